@@ -1,6 +1,6 @@
 /** The card for an open callback: approvals, questions and anything else that the agent asks. */
 import { APPROVAL, type ApprovalRequest, type Callback, type Json, type RemoteSession } from "../src/client/index.js";
-import { messageOf } from "../src/protocol/errors.js";
+import { messageOf } from "../src/support/errors.js";
 import { button, type Child, fill, folded, h, link } from "./dom.js";
 import { visible } from "./format.js";
 import { diffView, valueView } from "./values.js";

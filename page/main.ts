@@ -1,6 +1,6 @@
 /** The page that `vibe serve` shows. The address after `#` is the open session's id. */
 import { type Card, type RemoteAgent, remoteAgent, VibeError } from "../src/client/index.js";
-import { messageOf } from "../src/protocol/errors.js";
+import { messageOf } from "../src/support/errors.js";
 import { fill, h } from "./dom.js";
 import { SessionList } from "./session-list.js";
 import { SessionView } from "./session-view.js";

@@ -9,7 +9,7 @@ import {
   type SessionSnapshot,
   textOf,
 } from "../src/client/index.js";
-import { messageOf } from "../src/protocol/errors.js";
+import { messageOf } from "../src/support/errors.js";
 import { Asks } from "./asks.js";
 import { button, fill, h } from "./dom.js";
 import { STATUS_LABELS } from "./format.js";

@@ -1,6 +1,6 @@
 /** Arguments, results, images and diffs. */
 import type { ImageBlock, Json, JsonObject } from "../src/client/index.js";
-import { isObject } from "../src/protocol/record.js";
+import { isObject } from "../src/support/json.js";
 import { button, type Child, h, link } from "./dom.js";
 import { visible } from "./format.js";
 

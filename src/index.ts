@@ -77,22 +77,21 @@ export {
 } from "./models/model.js";
 export { type OpenaiCompatibleOptions, openaiCompatible } from "./models/openai-compatible.js";
 export * from "./protocol/index.js";
+export { ToolError, ToolResult } from "./protocol/tool-result.js";
 export { fileStore } from "./stores/file/file-store.js";
 export { memoryStore } from "./stores/memory-store.js";
 export type { SessionHeader, SessionStore, SessionSummary, SessionWriter, StoredSession } from "./stores/store.js";
-export { clientTool } from "./tools/client-tool.js";
 export type { Question, SessionContext, ToolContext } from "./tools/context.js";
-export { type CommandOptions, type CommandResult, runCommand } from "./tools/processes/run-command.js";
+export { type SessionInput, sessionInput } from "./tools/context.js";
 export type { Infer, InferInput, JsonSchema, Schema } from "./tools/schemas/schema.js";
-export { type SessionInput, sessionInput } from "./tools/session-input.js";
 export {
   type AssessedPart,
   type Assessment,
+  clientTool,
   type Decision,
   type Tool,
-  ToolError,
   type ToolOptions,
-  ToolResult,
   tool,
 } from "./tools/tool.js";
-export type { FileInfo, SpawnOptions, Workspace, WorkspaceFiles, WorkspaceProcess } from "./tools/workspace.js";
+export { type CommandOptions, type CommandResult, runCommand } from "./workspace/run-command.js";
+export type { FileInfo, SpawnOptions, Workspace, WorkspaceFiles, WorkspaceProcess } from "./workspace/workspace.js";

@@ -2,11 +2,11 @@ import type { ToolingOptions } from "../capabilities/programs/index.js";
 import type { Limits } from "../loop/limits.js";
 import type { CompactionOptions, TelemetryOptions } from "../loop/setup.js";
 import type { Model } from "../models/model.js";
-import { checkOptions, type Rules } from "../protocol/options/checks.js";
-import * as is from "../protocol/options/rules.js";
 import type { SessionStore } from "../stores/store.js";
+import * as is from "../support/option-rules.js";
+import { checkOptions, type Rules } from "../support/options.js";
+import { SESSION_INPUTS, type SessionInput } from "../tools/context.js";
 import { SCHEMA, type Schema } from "../tools/schemas/schema.js";
-import { SESSION_INPUTS, type SessionInput } from "../tools/session-input.js";
 import { type Harness, SLOT_RULES, type Slots } from "./harness.js";
 
 /** A string names a model of Mistral's API. In a list, each is the fallback of the one before. */

@@ -1,12 +1,13 @@
 import type { Setup } from "../loop/setup.js";
 import { readTypedAnswer } from "../loop/typed-answer.js";
-import { messageOf } from "../protocol/errors.js";
-import { isJson } from "../protocol/json.js";
-import { answerOf, turnError } from "../protocol/outcome.js";
-import type { AnswerValue, Json, Prompt, TurnState, Usage } from "../protocol/record.js";
+import { answerOf, turnError } from "../protocol/errors.js";
+import type { AnswerValue, Prompt, TurnState, Usage } from "../protocol/record.js";
 import type { RunOptions } from "../protocol/session.js";
 import { memoryStore } from "../stores/memory-store.js";
 import type { SessionStore } from "../stores/store.js";
+import { messageOf } from "../support/errors.js";
+import type { Json } from "../support/json.js";
+import { isJson } from "../support/json.js";
 import type { Infer, Schema } from "../tools/schemas/schema.js";
 import type { AgentOptions } from "./agent-options.js";
 import { assemble } from "./assemble.js";

@@ -11,7 +11,7 @@ import { checkPriced, DEFAULT_LIMITS, type Limits } from "../loop/limits.js";
 import type { Setup } from "../loop/setup.js";
 import { mistral } from "../models/mistral.js";
 import type { Model } from "../models/model.js";
-import { invalidConfig, refuseUnknownOptions, withDefaults } from "../protocol/options/checks.js";
+import { invalidConfig, refuseUnknownOptions, withDefaults } from "../support/options.js";
 import { TOOL_NAME } from "../tools/tool.js";
 import type { Agent } from "./agent.js";
 import {

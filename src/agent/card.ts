@@ -1,7 +1,7 @@
 import { APPROVAL } from "../protocol/events.js";
-import type { Card } from "../protocol/remote/backend.js";
-import { object, STRING } from "../protocol/schemas/shorthand.js";
-import { APPROVAL_DECISION, APPROVAL_REQUEST, PROMPT } from "../protocol/schemas/wire.js";
+import type { Card } from "../session/backend.js";
+import { APPROVAL_DECISION, APPROVAL_REQUEST, PROMPT } from "../session/server-wire.js";
+import { object, STRING } from "../support/json-schema.js";
 import { type Schema, toJsonSchema } from "../tools/schemas/schema.js";
 import type { Agent } from "./agent.js";
 

@@ -1,14 +1,15 @@
 /** Opens a session in its store, with its inputs checked. */
 import { missingInput } from "../loop/conversation.js";
-import { VibeError } from "../protocol/errors.js";
-import { copyJson, isJson } from "../protocol/json.js";
-import { checkOptions, type Rules } from "../protocol/options/checks.js";
-import * as is from "../protocol/options/rules.js";
-import type { HistoryEntry, JsonObject } from "../protocol/record.js";
+import type { HistoryEntry } from "../protocol/record.js";
 import { refuseChangedInputs } from "../stores/fixed-inputs.js";
 import { SESSION_ID, type SessionStore, type SessionWriter } from "../stores/store.js";
+import { VibeError } from "../support/errors.js";
+import type { JsonObject } from "../support/json.js";
+import { copyJson, isJson } from "../support/json.js";
+import * as is from "../support/option-rules.js";
+import { checkOptions, type Rules } from "../support/options.js";
+import type { SessionInput } from "../tools/context.js";
 import { validate } from "../tools/schemas/schema.js";
-import type { SessionInput } from "../tools/session-input.js";
 import type { ImportedHistory } from "./import-history.js";
 import { refuseUnkept } from "./one-off-store.js";
 

@@ -1,10 +1,9 @@
-import { sessionBusy } from "../protocol/errors.js";
+import { failureOf, sessionBusy } from "../protocol/errors.js";
 import type { Callback, TaskEvent } from "../protocol/events.js";
-import type { HistoryEntry, Json, JsonObject, MessageEntry, Prompt } from "../protocol/record.js";
-import type { Activity, BackendSession, SessionEvent } from "../protocol/remote/backend.js";
-import { failureOf } from "../protocol/remote/failure.js";
-import { findTurn, isLive } from "../protocol/session-queries.js";
-import { isUnfinished } from "../protocol/turns.js";
+import { findTurn, isLive, isUnfinished } from "../protocol/history.js";
+import type { HistoryEntry, MessageEntry, Prompt } from "../protocol/record.js";
+import type { Activity, BackendSession, SessionEvent } from "../session/backend.js";
+import type { Json, JsonObject } from "../support/json.js";
 import type { Session } from "./session.js";
 
 /** Keeps a session's turn going for as long as there is something to do. */

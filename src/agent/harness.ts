@@ -4,8 +4,8 @@ import type { SkillSource } from "../capabilities/skills/index.js";
 import type { Capability } from "../loop/capability.js";
 import type { Hooks } from "../loop/hooks.js";
 import { checkPermissions, type Permissions } from "../loop/permissions/permissions.js";
-import { checkOptions, type Rules } from "../protocol/options/checks.js";
-import * as is from "../protocol/options/rules.js";
+import * as is from "../support/option-rules.js";
+import { checkOptions, type Rules } from "../support/options.js";
 import type { Tool } from "../tools/tool.js";
 import type { Agent } from "./agent.js";
 

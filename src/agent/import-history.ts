@@ -1,13 +1,7 @@
 import { promptBlocks, userEntry } from "../loop/turn-entries.js";
-import { VibeError } from "../protocol/errors.js";
-import {
-  type ContentBlock,
-  type HistoryEntry,
-  isObject,
-  type Prompt,
-  type TaskOutput,
-  type TaskResultEntry,
-} from "../protocol/record.js";
+import type { ContentBlock, HistoryEntry, Prompt, TaskOutput, TaskResultEntry } from "../protocol/record.js";
+import { VibeError } from "../support/errors.js";
+import { isObject } from "../support/json.js";
 
 export type PlainMessage = { role: "system" | "user" | "assistant"; content: Prompt };
 /** Record entries, plain messages, or a mix. */

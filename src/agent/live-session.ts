@@ -8,15 +8,13 @@ import { stopSignal } from "../loop/stop-signal.js";
 import { TaskRecord } from "../loop/task-record.js";
 import { Turn } from "../loop/turn.js";
 import { endTurn } from "../loop/turn-entries.js";
-import { VibeError } from "../protocol/errors.js";
+import { turnError } from "../protocol/errors.js";
 import type { TaskEvent } from "../protocol/events.js";
-import { turnError } from "../protocol/outcome.js";
-import { lastTurnIndex } from "../protocol/queries.js";
+import { isUnfinished, lastTurnIndex, resultEvent, snapshot, turnState, updateEvent } from "../protocol/history.js";
 import type { TurnState } from "../protocol/record.js";
 import type { RunOptions } from "../protocol/session.js";
-import { snapshot } from "../protocol/snapshot.js";
-import { isUnfinished, resultEvent, turnState, updateEvent } from "../protocol/turns.js";
 import type { SessionWriter } from "../stores/store.js";
+import { VibeError } from "../support/errors.js";
 import type { Claim } from "./claim.js";
 import { warnOfFailures } from "./warnings.js";
 

@@ -1,8 +1,8 @@
 import { newId } from "../loop/ids.js";
 import { keepNothing } from "../loop/journal.js";
-import { VibeError } from "../protocol/errors.js";
 import type { HistoryEntry } from "../protocol/record.js";
 import type { SessionHeader, SessionStore, SessionWriter } from "../stores/store.js";
+import { VibeError } from "../support/errors.js";
 
 const ONE_OFF_ID = /^once-[0-9a-f-]{36}$/;
 

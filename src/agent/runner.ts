@@ -1,14 +1,13 @@
 import { newId } from "../loop/ids.js";
 import { promptBlocks } from "../loop/turn-entries.js";
-import { sessionBusy, VibeError } from "../protocol/errors.js";
-import { onAbort } from "../protocol/on-abort.js";
-import { checkOptions, type Rules } from "../protocol/options/checks.js";
-import { lastTurnIndex } from "../protocol/queries.js";
+import { sessionBusy } from "../protocol/errors.js";
+import { findTurn, isUnfinished, lastTurnIndex, resultEvent, turnState, updateEvent } from "../protocol/history.js";
 import type { ContentBlock, MessageEntry, Prompt } from "../protocol/record.js";
 import { RUN_RULES } from "../protocol/session.js";
-import { findTurn } from "../protocol/session-queries.js";
-import type { Reader } from "../protocol/streaming/event-stream.js";
-import { isUnfinished, resultEvent, turnState, updateEvent } from "../protocol/turns.js";
+import type { Reader } from "../session/event-stream.js";
+import { onAbort } from "../support/async.js";
+import { VibeError } from "../support/errors.js";
+import { checkOptions, type Rules } from "../support/options.js";
 import type { LiveSession, LocalRunOptions, RunResult } from "./live-session.js";
 
 const RULES: Rules<LocalRunOptions> = { ...RUN_RULES, pause: RUN_RULES.signal };

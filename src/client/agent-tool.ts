@@ -1,15 +1,16 @@
 /** Makes a tool of an agent that runs elsewhere. */
 import { RunError } from "../protocol/errors.js";
 import { APPROVAL, type ApprovalRequest, type Callback, type TaskEvent } from "../protocol/events.js";
+import { usageOf } from "../protocol/history.js";
 import { applyPatches } from "../protocol/patches.js";
-import { usageOf } from "../protocol/queries.js";
-import { createTaskState, isObject, type Json, type TaskState } from "../protocol/record.js";
-import { TASK_SCHEMA } from "../protocol/schemas/task.js";
+import { createTaskState, type TaskState } from "../protocol/record.js";
 import type { RunOptions } from "../protocol/session.js";
+import { ToolError, ToolResult } from "../protocol/tool-result.js";
+import { isObject, type Json } from "../support/json.js";
 import type { ToolContext } from "../tools/context.js";
 import type { Infer, Schema } from "../tools/schemas/schema.js";
 import type { Tool } from "../tools/tool.js";
-import { ToolError, ToolResult } from "../tools/tool-result.js";
+import { TASK_SCHEMA } from "../tools/tool.js";
 
 export interface AgentToolOptions<Output> {
   name: string;

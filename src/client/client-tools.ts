@@ -1,6 +1,6 @@
-import { messageOf } from "../protocol/errors.js";
-import type { Json } from "../protocol/record.js";
 import type { RunOptions } from "../protocol/session.js";
+import { messageOf } from "../support/errors.js";
+import type { Json } from "../support/json.js";
 
 /** Carries out the agent's client tools, by name. What one throws, the model reads. */
 export type ClientTools = Readonly<

@@ -1,7 +1,7 @@
-import { checkOptions, type Rules } from "../protocol/options/checks.js";
-import * as is from "../protocol/options/rules.js";
-import { isObject } from "../protocol/record.js";
-import type { Card } from "../protocol/remote/backend.js";
+import type { Card } from "../session/backend.js";
+import { isObject } from "../support/json.js";
+import * as is from "../support/option-rules.js";
+import { checkOptions, type Rules } from "../support/options.js";
 import type { ClientTools } from "./client-tools.js";
 import type { Fetch } from "./senders.js";
 import { CONNECTION_RULES, type ConnectionOptions, Transport } from "./transport.js";

@@ -1,5 +1,5 @@
-import { messageOf, VibeError } from "../protocol/errors.js";
-import { LONGEST_TIMER_MS } from "../protocol/timers.js";
+import { LONGEST_TIMER_MS } from "../support/async.js";
+import { messageOf, VibeError } from "../support/errors.js";
 import type { Incoming } from "./senders.js";
 
 /** One request and its reply. It is given up when `signal` aborts, or when the server is silent for too long. */

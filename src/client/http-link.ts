@@ -1,9 +1,9 @@
-import { VibeError } from "../protocol/errors.js";
 import { applyPatches, type Patch } from "../protocol/patches.js";
-import type { HistoryEntry, Json, JsonObject, Prompt } from "../protocol/record.js";
-import type { Activity, SessionEvent } from "../protocol/remote/backend.js";
-import type { SessionView } from "../protocol/remote/server-wire.js";
-import type { SessionLink, SessionUpdate } from "../protocol/remote/session-link.js";
+import type { HistoryEntry, Prompt } from "../protocol/record.js";
+import type { Activity, SessionEvent, SessionLink, SessionUpdate } from "../session/backend.js";
+import type { SessionView } from "../session/server-wire.js";
+import { VibeError } from "../support/errors.js";
+import type { Json, JsonObject } from "../support/json.js";
 import { randomId } from "./ids.js";
 import type { Transport } from "./transport.js";
 

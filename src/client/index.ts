@@ -1,10 +1,11 @@
 /** Reaches agents over HTTP, from Node or a browser. */
 
+export type { RemoteAnswer } from "../protocol/errors.js";
+export type { SessionStatus } from "../protocol/history.js";
 export * from "../protocol/index.js";
-export type { RemoteAnswer } from "../protocol/outcome.js";
-export type { Card } from "../protocol/remote/backend.js";
-export type { RemoteSession, SessionSnapshot } from "../protocol/remote/remote-session.js";
-export type { SessionListing, SessionStatus } from "../protocol/remote/server-wire.js";
+export type { Card } from "../session/backend.js";
+export type { RemoteSession, SessionSnapshot } from "../session/remote-session.js";
+export type { SessionListing } from "../session/server-wire.js";
 export type { AgentTool, AgentToolOptions } from "./agent-tool.js";
 export type { ClientTools } from "./client-tools.js";
 export type { RemoteAgentOptions } from "./endpoint.js";

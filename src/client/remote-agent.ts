@@ -1,12 +1,12 @@
+import { answerOf, type RemoteAnswer } from "../protocol/errors.js";
 import { APPROVAL } from "../protocol/events.js";
-import { checkOptions, type Rules } from "../protocol/options/checks.js";
-import * as is from "../protocol/options/rules.js";
-import { answerOf, type RemoteAnswer } from "../protocol/outcome.js";
+import { isLive } from "../protocol/history.js";
 import type { Prompt } from "../protocol/record.js";
-import { RemoteSession } from "../protocol/remote/remote-session.js";
-import type { SessionListing } from "../protocol/remote/server-wire.js";
 import type { RunOptions } from "../protocol/session.js";
-import { isLive } from "../protocol/session-queries.js";
+import { RemoteSession } from "../session/remote-session.js";
+import type { SessionListing } from "../session/server-wire.js";
+import * as is from "../support/option-rules.js";
+import { checkOptions, type Rules } from "../support/options.js";
 import type { ToolContext } from "../tools/context.js";
 import type { Schema } from "../tools/schemas/schema.js";
 import { type AgentTool, type AgentToolOptions, agentTool } from "./agent-tool.js";

@@ -1,19 +1,19 @@
-import { consult } from "../protocol/consult.js";
-import { messageOf, VibeError } from "../protocol/errors.js";
 import type { Callback, TaskEvent } from "../protocol/events.js";
+import { resultEvent, updateEvent } from "../protocol/history.js";
 import { applyPatches } from "../protocol/patches.js";
 import {
   type ContentBlock,
   createTaskState,
   type HistoryEntry,
-  type Json,
   type TaskOutput,
   type TaskState,
 } from "../protocol/record.js";
 import type { RunOptions } from "../protocol/session.js";
-import type { EventQueue } from "../protocol/streaming/event-queue.js";
-import { eventStream } from "../protocol/streaming/event-stream.js";
-import { resultEvent, updateEvent } from "../protocol/turns.js";
+import { consult } from "../protocol/session.js";
+import type { EventQueue } from "../session/event-stream.js";
+import { eventStream } from "../session/event-stream.js";
+import { messageOf, VibeError } from "../support/errors.js";
+import type { Json } from "../support/json.js";
 import type { Schema } from "../tools/schemas/schema.js";
 import { type AgentTool, type AgentToolOptions, agentTool } from "./agent-tool.js";
 import { withTools } from "./client-tools.js";

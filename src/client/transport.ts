@@ -1,12 +1,11 @@
 /** Requests to a server, repeated while the connection is at fault. */
 import { createParser, type EventSourceMessage } from "eventsource-parser";
-import { type ErrorCode, VibeError } from "../protocol/errors.js";
-import { parseJson } from "../protocol/json.js";
-import type { Rules } from "../protocol/options/checks.js";
-import * as is from "../protocol/options/rules.js";
-import { isObject } from "../protocol/record.js";
-import { BEARER_TOKEN } from "../protocol/remote/server-wire.js";
-import type { MaybePromise } from "../protocol/session.js";
+import { BEARER_TOKEN } from "../session/server-wire.js";
+import type { MaybePromise } from "../support/async.js";
+import { type ErrorCode, VibeError } from "../support/errors.js";
+import { isObject, parseJson } from "../support/json.js";
+import * as is from "../support/option-rules.js";
+import type { Rules } from "../support/options.js";
 import { Exchange } from "./exchange.js";
 import { randomId } from "./ids.js";
 import { type Fetch, type Incoming, type Outgoing, type Sender, senderOf } from "./senders.js";

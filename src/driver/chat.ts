@@ -1,8 +1,8 @@
 import { once } from "node:events";
 import { spawn } from "cross-spawn";
-import { messageOf } from "../protocol/errors.js";
-import { LONGEST_TIMER_MS } from "../protocol/timers.js";
-import { ProcessTree } from "../tools/processes/process-tree.js";
+import { LONGEST_TIMER_MS } from "../support/async.js";
+import { messageOf } from "../support/errors.js";
+import { ProcessTree } from "../workspace/process-tree.js";
 import { checkChat } from "./checks.js";
 import { commandFor } from "./command.js";
 import { failedRun, VibeCliError } from "./errors.js";

@@ -1,6 +1,6 @@
-import { VibeError } from "../protocol/errors.js";
-import { checkOptions, type Rules } from "../protocol/options/checks.js";
-import * as is from "../protocol/options/rules.js";
+import { VibeError } from "../support/errors.js";
+import * as is from "../support/option-rules.js";
+import { checkOptions, type Rules } from "../support/options.js";
 import type { ChatMessage, VibeCliOptions } from "./types.js";
 
 const ROLES = ["system", "user", "assistant"];

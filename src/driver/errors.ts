@@ -1,4 +1,4 @@
-import { type ErrorCode, VibeError } from "../protocol/errors.js";
+import { type ErrorCode, VibeError } from "../support/errors.js";
 
 type Details = { exitCode?: number | null; stderr?: string; sessionId?: string | undefined };
 

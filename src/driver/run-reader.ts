@@ -1,5 +1,5 @@
-import { parseJson } from "../protocol/json.js";
-import { isObject, type TextBlock, textOf } from "../protocol/record.js";
+import { type TextBlock, textOf } from "../protocol/record.js";
+import { isObject, parseJson } from "../support/json.js";
 import type { ReplyMetadata, VibeCliOptions, VibeCliReply } from "./types.js";
 
 type Line = Partial<Pick<ReplyMetadata, "sessionId" | "model" | "usage" | "costUsd">> & {

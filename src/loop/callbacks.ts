@@ -1,13 +1,13 @@
-import { consult } from "../protocol/consult.js";
-import { VibeError } from "../protocol/errors.js";
 import { APPROVAL, type Callback } from "../protocol/events.js";
-import { onAbort } from "../protocol/on-abort.js";
-import { openCallbacks, openResults } from "../protocol/queries.js";
+import { openCallbacks, openResults } from "../protocol/history.js";
 import type { HistoryEntry, TaskOutput, TaskResultEntry } from "../protocol/record.js";
 import type { RunOptions } from "../protocol/session.js";
+import { consult } from "../protocol/session.js";
+import { onAbort } from "../support/async.js";
+import { VibeError } from "../support/errors.js";
+import { PlainJson } from "../support/secrets.js";
 import { type Schema, validate } from "../tools/schemas/schema.js";
 import { DECISION_SCHEMA, Grants } from "./permissions/grants.js";
-import { PlainJson } from "./plain-json.js";
 import type { TaskRecord } from "./task-record.js";
 
 /** Unwinds a call that waits on callbacks, leaving it open in the record. */

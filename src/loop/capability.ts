@@ -1,9 +1,10 @@
 /** How anything beyond plain tools joins an agent. The loop knows no capability by name. */
-import type { HistoryEntry, Json } from "../protocol/record.js";
-import type { MaybePromise } from "../protocol/session.js";
-import type { SessionInput } from "../tools/session-input.js";
+import type { HistoryEntry } from "../protocol/record.js";
+import type { MaybePromise } from "../support/async.js";
+import type { Json } from "../support/json.js";
+import type { SessionInput } from "../tools/context.js";
 import type { Tool } from "../tools/tool.js";
-import type { Workspace } from "../tools/workspace.js";
+import type { Workspace } from "../workspace/workspace.js";
 
 export interface Capability {
   readonly inputs?: readonly SessionInput[] | undefined;

@@ -1,7 +1,6 @@
-import { VibeError } from "../protocol/errors.js";
 import type { HistoryEntry } from "../protocol/record.js";
-import type { SessionContext } from "../tools/context.js";
-import type { SessionInput } from "../tools/session-input.js";
+import { VibeError } from "../support/errors.js";
+import type { SessionContext, SessionInput } from "../tools/context.js";
 import { ContextWindow } from "./context/context-window.js";
 import type { Setup } from "./setup.js";
 import { Toolbox } from "./toolbox.js";

@@ -1,11 +1,11 @@
 import type { ModelMessage, ModelReply, ToolCall, ToolDeclaration } from "../models/model.js";
-import { messageOf, VibeError } from "../protocol/errors.js";
-import { invalidConfig, refuseUnknownOptions } from "../protocol/options/checks.js";
-import { isObject, type Json, type JsonObject, type Prompt, type TaskOutput } from "../protocol/record.js";
-import type { MaybePromise } from "../protocol/session.js";
-import type { SessionContext } from "../tools/context.js";
-import type { SessionInput } from "../tools/session-input.js";
-import { ToolResult } from "../tools/tool-result.js";
+import type { Prompt, TaskOutput } from "../protocol/record.js";
+import { ToolResult } from "../protocol/tool-result.js";
+import type { MaybePromise } from "../support/async.js";
+import { messageOf, VibeError } from "../support/errors.js";
+import { isObject, type Json, type JsonObject } from "../support/json.js";
+import { invalidConfig, refuseUnknownOptions } from "../support/options.js";
+import type { SessionContext, SessionInput } from "../tools/context.js";
 
 /** Returning nothing carries on. `refuse` gives the reason to stop. */
 type Hook<Subject, Change> = (

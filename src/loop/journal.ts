@@ -1,6 +1,6 @@
-import { messageOf, VibeError } from "../protocol/errors.js";
 import type { Patch } from "../protocol/patches.js";
 import type { SessionWriter } from "../stores/store.js";
+import { messageOf, VibeError } from "../support/errors.js";
 
 /** The store refused a write. The turn stays unfinished, so that it can be resumed. */
 export class StoreFailure extends VibeError {}

@@ -1,7 +1,7 @@
 import type { Model } from "../models/model.js";
-import { VibeError } from "../protocol/errors.js";
-import { invalidConfig } from "../protocol/options/checks.js";
 import type { Usage } from "../protocol/record.js";
+import { VibeError } from "../support/errors.js";
+import { invalidConfig } from "../support/options.js";
 
 /** Per turn. Tokens and cost include subagents and are checked before each model call, so calls under way can overshoot. */
 export interface Limits {

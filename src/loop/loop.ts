@@ -1,7 +1,8 @@
 /** The one loop. What it does next is read off the record, so any process can continue any turn. */
-import { VibeError } from "../protocol/errors.js";
-import { lastTurnIndex, openResults } from "../protocol/queries.js";
+
+import { lastTurnIndex, openResults } from "../protocol/history.js";
 import { type HistoryEntry, type MessageEntry, type TaskOutput, textOf } from "../protocol/record.js";
+import { VibeError } from "../support/errors.js";
 import { runCalls } from "./calls/tool-batch.js";
 import { runHooks } from "./hooks.js";
 import { askModel } from "./model-step.js";

@@ -1,16 +1,9 @@
 import type { Model, ModelReply, ToolCall } from "../models/model.js";
 import type { Retry, RetryingSink } from "../models/retry.js";
 import { pricedUsage, typicalTokens } from "../models/usage.js";
-import { isShallow, parseJson } from "../protocol/json.js";
-import {
-  type ContentBlock,
-  isObject,
-  type Json,
-  type MessageEntry,
-  type StepUsage,
-  type Usage,
-} from "../protocol/record.js";
-import { TextRelay } from "../protocol/streaming/text-relay.js";
+import type { ContentBlock, MessageEntry, StepUsage, Usage } from "../protocol/record.js";
+import { TextRelay } from "../session/text-relay.js";
+import { isObject, isShallow, type Json, parseJson } from "../support/json.js";
 import { newCallId } from "./ids.js";
 import { stateEntry, type TaskRecord } from "./task-record.js";
 import type { Turn } from "./turn.js";

@@ -1,9 +1,8 @@
 /** Starts or resumes a turn, and sees to it that the record is whole however the turn stops. */
 
-import { messageOf, VibeError } from "../protocol/errors.js";
-import { lastTurnIndex } from "../protocol/queries.js";
+import { isUnfinished, lastTurnIndex, promptOf } from "../protocol/history.js";
 import type { ContentBlock, TaskOutput } from "../protocol/record.js";
-import { isUnfinished, promptOf } from "../protocol/turns.js";
+import { messageOf, VibeError } from "../support/errors.js";
 import type { SessionContext } from "../tools/context.js";
 import { Parked } from "./callbacks.js";
 import { abandonCalls } from "./calls/abandon.js";

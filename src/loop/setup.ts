@@ -1,6 +1,6 @@
 import type { Model } from "../models/model.js";
+import type { SessionInput } from "../tools/context.js";
 import type { Schema } from "../tools/schemas/schema.js";
-import type { SessionInput } from "../tools/session-input.js";
 import type { Tool } from "../tools/tool.js";
 import type { Capability } from "./capability.js";
 import type { Hooks } from "./hooks.js";

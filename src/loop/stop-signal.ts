@@ -1,6 +1,5 @@
-import { VibeError } from "../protocol/errors.js";
-import { onAbort } from "../protocol/on-abort.js";
-import { LONGEST_TIMER_MS } from "../protocol/timers.js";
+import { LONGEST_TIMER_MS, onAbort } from "../support/async.js";
+import { VibeError } from "../support/errors.js";
 
 /** How long a cancelled turn waits for tools and hooks to notice, before it leaves them behind. */
 const GRACE_MS = 250;

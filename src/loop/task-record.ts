@@ -1,8 +1,7 @@
-import { VibeError } from "../protocol/errors.js";
+import { detach } from "../protocol/history.js";
 import type {
   Annotations,
   HistoryEntry,
-  Json,
   MessageEntry,
   StateEntry,
   TaskCallEntry,
@@ -11,7 +10,8 @@ import type {
   TextBlock,
   ThinkingBlock,
 } from "../protocol/record.js";
-import { detach } from "../protocol/snapshot.js";
+import { VibeError } from "../support/errors.js";
+import type { Json } from "../support/json.js";
 import type { Journal } from "./journal.js";
 
 /**

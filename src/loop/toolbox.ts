@@ -1,10 +1,11 @@
 import type { ToolDeclaration } from "../models/model.js";
-import { VibeError } from "../protocol/errors.js";
-import { invalidConfig } from "../protocol/options/checks.js";
-import type { HistoryEntry, Json } from "../protocol/record.js";
+import type { HistoryEntry } from "../protocol/record.js";
+import { VibeError } from "../support/errors.js";
+import type { Json } from "../support/json.js";
+import { invalidConfig } from "../support/options.js";
 import { toJsonSchema } from "../tools/schemas/schema.js";
 import type { Tool } from "../tools/tool.js";
-import type { Workspace } from "../tools/workspace.js";
+import type { Workspace } from "../workspace/workspace.js";
 import type { CapabilityContext, Offer, Provision } from "./capability.js";
 import type { Setup } from "./setup.js";
 

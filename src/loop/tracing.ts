@@ -2,8 +2,8 @@
 import type { Attributes, Context, Tracer } from "@opentelemetry/api";
 import type { ModelMessage, ModelRequest } from "../models/model.js";
 import type { Generated } from "../models/retry.js";
-import { messageOf, VibeError } from "../protocol/errors.js";
 import type { TaskOutput, Usage } from "../protocol/record.js";
+import { messageOf, VibeError } from "../support/errors.js";
 import { Parked } from "./callbacks.js";
 import type { CallPlace } from "./calls/call-context.js";
 import type { TurnEnd } from "./run-turn.js";

@@ -1,5 +1,5 @@
 /** How long a turn has run, kept on its opening message so that the time limit holds across parks and processes. */
-import { lastTurnIndex } from "../protocol/queries.js";
+import { lastTurnIndex } from "../protocol/history.js";
 import type { HistoryEntry, MessageEntry } from "../protocol/record.js";
 import type { TaskRecord } from "./task-record.js";
 

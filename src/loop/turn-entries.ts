@@ -1,15 +1,16 @@
 /** The user messages of a turn: the one that opens it and holds its outcome, steering, and feedback. */
-import { VibeError } from "../protocol/errors.js";
-import { lastTurnIndex, usageOf } from "../protocol/queries.js";
-import {
-  type ContentBlock,
-  type HistoryEntry,
-  isObject,
-  type MessageAnnotations,
-  type MessageEntry,
-  type Prompt,
-  type TaskOutput,
+
+import { lastTurnIndex, usageOf } from "../protocol/history.js";
+import type {
+  ContentBlock,
+  HistoryEntry,
+  MessageAnnotations,
+  MessageEntry,
+  Prompt,
+  TaskOutput,
 } from "../protocol/record.js";
+import { VibeError } from "../support/errors.js";
+import { isObject } from "../support/json.js";
 import { stateEntry, type TaskRecord } from "./task-record.js";
 
 import type { Turn } from "./turn.js";

@@ -1,5 +1,5 @@
-import { parseJson } from "../protocol/json.js";
-import type { JsonObject } from "../protocol/record.js";
+import type { JsonObject } from "../support/json.js";
+import { parseJson } from "../support/json.js";
 import { type Schema, toJsonSchema, type Validation, validate } from "../tools/schemas/schema.js";
 
 /** How often a turn's answer may be sent back for not fitting the schema. */

@@ -1,4 +1,4 @@
-import { invalidConfig } from "../protocol/options/checks.js";
+import { invalidConfig } from "../support/options.js";
 import { ModelError } from "./model.js";
 import { isHeaderValue } from "./options.js";
 

@@ -1,6 +1,8 @@
 /** What the loop needs from a model. Implement `Model` to add a provider. */
-import { type ErrorCode, VibeError } from "../protocol/errors.js";
-import type { ImageBlock, JsonObject, TextBlock, ThinkingBlock, Usage } from "../protocol/record.js";
+
+import type { ImageBlock, TextBlock, ThinkingBlock, Usage } from "../protocol/record.js";
+import { type ErrorCode, VibeError } from "../support/errors.js";
+import type { JsonObject } from "../support/json.js";
 
 export interface ToolDeclaration {
   readonly name: string;

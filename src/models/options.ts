@@ -1,6 +1,6 @@
-import { checkOptions, type Rules } from "../protocol/options/checks.js";
-import * as is from "../protocol/options/rules.js";
-import { isObject, type JsonObject } from "../protocol/record.js";
+import { isObject, type JsonObject } from "../support/json.js";
+import * as is from "../support/option-rules.js";
+import { checkOptions, type Rules } from "../support/options.js";
 import type { Price, RetryOptions } from "./model.js";
 
 /** What every kind of model takes. */

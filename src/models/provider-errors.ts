@@ -1,7 +1,8 @@
 /** Turns what a server or the network reports into one line with a code and a remedy. */
-import { type ErrorCode, messageOf } from "../protocol/errors.js";
-import { parseJson } from "../protocol/json.js";
-import { isObject, type JsonObject } from "../protocol/record.js";
+
+import type { ErrorCode } from "../support/errors.js";
+import { messageOf } from "../support/errors.js";
+import { isObject, type JsonObject, parseJson } from "../support/json.js";
 import { ModelError } from "./model.js";
 
 export interface Refusal {

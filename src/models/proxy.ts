@@ -1,5 +1,5 @@
 import type { Agent } from "node:http";
-import { invalidConfig } from "../protocol/options/checks.js";
+import { invalidConfig } from "../support/options.js";
 import type { Endpoint } from "./endpoint.js";
 import { KEEP_ALIVE } from "./http.js";
 

@@ -1,5 +1,5 @@
 import { createParser } from "eventsource-parser";
-import { parseJson } from "../protocol/json.js";
+import { parseJson } from "../support/json.js";
 import { type FinishReason, ModelError, type ModelReply, type Price, type ReplySink } from "./model.js";
 import { pricedUsage, type TokenCounts, typicalTokens } from "./usage.js";
 

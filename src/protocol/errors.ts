@@ -1,56 +1,8 @@
-import type { Callback } from "./events.js";
-import type { TaskState, Usage } from "./record.js";
-
-export type ErrorCode =
-  // The caller's side
-  | "invalid_config"
-  | "invalid_input"
-  | "invalid_patch"
-  | "missing_api_key"
-  | "not_found"
-  | "session_busy"
-  | "session_closed"
-  | "unavailable"
-  // The provider's side
-  | "authentication"
-  | "invalid_model"
-  | "invalid_request"
-  | "context_overflow"
-  | "rate_limited"
-  | "provider_error"
-  | "network"
-  | "stalled"
-  // Turns that end without an answer
-  | "canceled"
-  | "callback_pending"
-  | "paused"
-  | "step_limit"
-  | "token_limit"
-  | "cost_limit"
-  | "time_limit"
-  | "output_truncated"
-  | "empty_reply"
-  | "refusal"
-  | "invalid_output"
-  | "hook_failed"
-  | "cleanup_failed"
-  // Storage
-  | "session_locked"
-  | "store_failed"
-  | "store_damaged"
-  | "store_too_new"
-  | "internal";
-
-/** The base of every error that the SDK throws. `code` is stable; `message` names the cause and the remedy. */
-export class VibeError extends Error {
-  override name = "VibeError";
-  readonly code: ErrorCode;
-
-  constructor(code: ErrorCode, message: string, options?: ErrorOptions) {
-    super(message, options);
-    this.code = code;
-  }
-}
+import { type ErrorCode, messageOf, VibeError } from "../support/errors.js";
+import type { Json } from "../support/json.js";
+import { APPROVAL, type ApprovalRequest, type Callback } from "./events.js";
+import { NO_USAGE, openCallbacks } from "./history.js";
+import type { AnswerValue, TaskState, Usage } from "./record.js";
 
 export type RunErrorDetails = { state: TaskState; usage: Usage; sessionId: string; callbacks: Callback[] };
 
@@ -84,6 +36,74 @@ export function sessionClosed(id: string, remedy: string): VibeError {
   return new VibeError("session_closed", `Session ${id} is closed. ${remedy}`);
 }
 
-export function messageOf(error: unknown): string {
-  return error instanceof Error ? error.message : String(error);
+/** Refusals that a server, a workflow and a database must word alike. */
+
+export function noSuchSession(id: string): VibeError {
+  return new VibeError("not_found", `There is no session ${JSON.stringify(id)}. It may have been deleted.`);
+}
+
+export function idTaken(id: string): VibeError {
+  return new VibeError("invalid_input", `The session id ${id} is taken. Choose another.`);
+}
+
+export function alreadyExists(id: string): VibeError {
+  return new VibeError("invalid_input", `Session ${id} exists. Import into a new session.`);
+}
+
+export type Failure = { code: ErrorCode; message: string };
+
+/** Goes by name, since a served agent may come from another copy of this package. */
+export function isVibeError(error: unknown): error is VibeError {
+  return error instanceof Error && (error.name === "VibeError" || error.name === "RunError");
+}
+
+export function failureOf(error: unknown): Failure {
+  return { code: isVibeError(error) ? error.code : "internal", message: messageOf(error) };
+}
+
+export interface RemoteAnswer {
+  text: string;
+  /** The typed answer, if the agent has an `outputSchema`. */
+  output: Json | undefined;
+  usage: Usage;
+  state: TaskState;
+  sessionId: string;
+}
+
+/** Throws a `RunError` unless the turn has an answer. */
+export function answerOf(state: TaskState, sessionId: string, cause?: unknown): RemoteAnswer {
+  if (state.output.status !== "completed") throw runErrorOf(state, sessionId, cause);
+  const { response: text, output } = state.output.value as AnswerValue;
+  return { text, output, usage: state.output.usage ?? NO_USAGE, state, sessionId };
+}
+
+/** The error for a turn that has no answer, or none yet. */
+export function runErrorOf(state: TaskState, sessionId: string, cause?: unknown): RunError {
+  const { output } = state;
+
+  const error = (code: ErrorCode, message: string): RunError => turnError(code, message, state, sessionId, cause);
+
+  if (output.status === "failed") return error((output.code ?? "internal") as ErrorCode, output.error);
+  if (output.status !== "running") return error("canceled", "The turn was cancelled.");
+  const callbacks = openCallbacks(state.history);
+  if (callbacks.length === 0) return error("paused", `The turn is paused. Resume session ${sessionId} to finish it.`);
+  const names = callbacks.map(({ name, input }) =>
+    name === APPROVAL ? `approval of ${(input as ApprovalRequest).tool}` : name,
+  );
+  const remedy =
+    cause === undefined
+      ? `Pass onApproval or onCallback, or answer it in session ${sessionId} and resume.`
+      : `Its handler failed: ${messageOf(cause)}`;
+  return error("callback_pending", `The turn waits for ${[...new Set(names)].join(", ")}. ${remedy}`);
+}
+
+export function turnError(
+  code: ErrorCode,
+  message: string,
+  state: TaskState,
+  sessionId: string,
+  cause?: unknown,
+): RunError {
+  const details = { state, usage: state.output.usage ?? NO_USAGE, sessionId, callbacks: openCallbacks(state.history) };
+  return new RunError(code, message, details, cause === undefined ? {} : { cause });
 }

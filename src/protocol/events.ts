@@ -1,5 +1,6 @@
+import type { Json, JsonObject } from "../support/json.js";
 import type { Patch } from "./patches.js";
-import type { Json, JsonObject, TaskState } from "./record.js";
+import type { TaskState } from "./record.js";
 
 /** A question that a turn waits on: an approval, a client tool or a sign-in. */
 export type Callback = {

@@ -1,5 +1,7 @@
 /** The record, its events and patches, and errors. Runs in a browser. */
-export { type ErrorCode, RunError, VibeError } from "./errors.js";
+export { type ErrorCode, VibeError } from "../support/errors.js";
+export type { Json, JsonObject } from "../support/json.js";
+export { RunError } from "./errors.js";
 export {
   APPROVAL,
   type ApprovalDecision,
@@ -11,8 +13,8 @@ export {
   type TaskEvent,
   type TaskResultEvent,
 } from "./events.js";
+export { isReply, isUnfinished, lastTurnIndex, openCallbacks, opensTurn, usageOf } from "./history.js";
 export { applyPatches, type Patch } from "./patches.js";
-export { isReply, lastTurnIndex, openCallbacks, opensTurn, usageOf } from "./queries.js";
 export {
   type Annotations,
   type AnswerValue,
@@ -20,8 +22,6 @@ export {
   createTaskState,
   type HistoryEntry,
   type ImageBlock,
-  type Json,
-  type JsonObject,
   type MessageEntry,
   type Prompt,
   type StateEntry,
@@ -37,4 +37,3 @@ export {
   type Usage,
 } from "./record.js";
 export type { AgentSession, RunOptions } from "./session.js";
-export { isUnfinished } from "./turns.js";

@@ -1,4 +1,4 @@
-import { VibeError } from "./errors.js";
+import { VibeError } from "../support/errors.js";
 
 /** RFC 6902's three changing operations, and `append`, which extends a string. */
 export type Patch =

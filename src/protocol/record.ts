@@ -1,7 +1,6 @@
 /** The record: plain JSON in the task protocol's wire shape, hence the snake_case. */
+import type { Json, JsonObject } from "../support/json.js";
 
-export type Json = null | boolean | number | string | Json[] | JsonObject;
-export type JsonObject = { [key: string]: Json };
 export type Annotations = { [key: string]: unknown };
 
 export type TextBlock = { type: "text"; text: string };
@@ -115,8 +114,4 @@ export function textOf(content: readonly ContentBlock[]): string {
   let text = "";
   for (const block of content) if (block.type === "text") text += block.text;
   return text;
-}
-
-export function isObject(value: unknown): value is Record<string, unknown> {
-  return typeof value === "object" && value !== null && !Array.isArray(value);
 }

@@ -1,10 +1,10 @@
 /** The session interface, the same for a local agent, an HTTP server and a workflow. */
-import type { ApprovalDecision, ApprovalRequest, Callback, TaskEvent } from "./events.js";
-import type { Rules } from "./options/checks.js";
-import * as is from "./options/rules.js";
-import type { Json, Prompt, TurnState } from "./record.js";
-
-export type MaybePromise<T> = T | Promise<T>;
+import type { MaybePromise } from "../support/async.js";
+import type { Json } from "../support/json.js";
+import * as is from "../support/option-rules.js";
+import type { Rules } from "../support/options.js";
+import { APPROVAL, type ApprovalDecision, type ApprovalRequest, type Callback, type TaskEvent } from "./events.js";
+import type { Prompt, TurnState } from "./record.js";
 
 export interface RunOptions {
   /** Cancels the turn. What finished is kept, and the session stays usable. */
@@ -61,4 +61,16 @@ export interface AgentSession extends AsyncDisposable {
   /** A new session with a copy of this one's history. */
   fork(): Promise<AgentSession>;
   close(): Promise<void>;
+}
+
+/** Asks the handler that `options` has for a callback. Gives the answer, a promise of it, or `undefined`. */
+export function consult(
+  callback: Callback,
+  options: Pick<RunOptions, "onApproval" | "onCallback">,
+  signal: AbortSignal,
+): ReturnType<NonNullable<RunOptions["onCallback"]>> {
+  const { id, name, input } = callback;
+  return name === APPROVAL && options.onApproval
+    ? options.onApproval({ ...(input as ApprovalRequest), id }, signal)
+    : options.onCallback?.(callback, signal);
 }

@@ -2,9 +2,9 @@
 
 import { createHash, timingSafeEqual } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
-import { copyJson } from "../protocol/json.js";
-import { invalidConfig } from "../protocol/options/checks.js";
-import type { JsonObject } from "../protocol/record.js";
+import type { JsonObject } from "../support/json.js";
+import { copyJson } from "../support/json.js";
+import { invalidConfig } from "../support/options.js";
 import { HttpError } from "./failures.js";
 import { type Address, hashedId, type Labels } from "./labels.js";
 import type { Caller, HandlerOptions } from "./options.js";

@@ -3,7 +3,7 @@
 import { unescape as percentDecoded } from "node:querystring";
 import { cors } from "hono/cors";
 import { Hono } from "hono/tiny";
-import { VibeError } from "../protocol/errors.js";
+import { VibeError } from "../support/errors.js";
 import { readBody } from "./body.js";
 import { concealedRefusal } from "./concealment.js";
 import { failureResponse, HttpError } from "./failures.js";

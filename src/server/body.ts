@@ -1,6 +1,6 @@
-import { messageOf, VibeError } from "../protocol/errors.js";
-import { isShallow } from "../protocol/json.js";
-import type { JsonObject } from "../protocol/record.js";
+import { messageOf, VibeError } from "../support/errors.js";
+import type { JsonObject } from "../support/json.js";
+import { isShallow } from "../support/json.js";
 import { validate } from "../tools/schemas/schema.js";
 import { HttpError } from "./failures.js";
 

@@ -1,8 +1,10 @@
 /** Keeps the text of the server's own failures from the callers that `authenticate` names. */
-import { type ErrorCode, VibeError } from "../protocol/errors.js";
-import { lastTurnIndex } from "../protocol/queries.js";
-import { isObject, type TaskOutput } from "../protocol/record.js";
-import { failureOf } from "../protocol/remote/failure.js";
+
+import { failureOf } from "../protocol/errors.js";
+import { lastTurnIndex } from "../protocol/history.js";
+import type { TaskOutput } from "../protocol/record.js";
+import { type ErrorCode, VibeError } from "../support/errors.js";
+import { isObject } from "../support/json.js";
 import { HttpError } from "./failures.js";
 import type { OpenSession } from "./open-session.js";
 

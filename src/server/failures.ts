@@ -1,6 +1,7 @@
 /** What callers are told when something goes wrong. */
-import { type ErrorCode, VibeError } from "../protocol/errors.js";
-import { isVibeError } from "../protocol/remote/failure.js";
+
+import { isVibeError } from "../protocol/errors.js";
+import { type ErrorCode, VibeError } from "../support/errors.js";
 
 /** An error whose HTTP status does not follow from its code. */
 export class HttpError extends VibeError {

@@ -1,7 +1,7 @@
 import type { HistoryUpdateEvent } from "../protocol/events.js";
 import { applyPatches, type Patch } from "../protocol/patches.js";
 import type { HistoryEntry } from "../protocol/record.js";
-import type { Activity, SessionEvent } from "../protocol/remote/backend.js";
+import type { Activity, SessionEvent } from "../session/backend.js";
 import { frameOf, type Serialize } from "./event-stream.js";
 
 /** Streamed text is gathered for this long. A write costs far more than a token, and no eye is quicker. */

@@ -1,6 +1,5 @@
-import { VibeError } from "../protocol/errors.js";
-import { statusOf } from "../protocol/session-queries.js";
-import { isUnfinished } from "../protocol/turns.js";
+import { isUnfinished, statusOf } from "../protocol/history.js";
+import { VibeError } from "../support/errors.js";
 import { eventStream, frameOf } from "./event-stream.js";
 import type { OpenSession } from "./open-session.js";
 import type { RouteRequest } from "./route.js";

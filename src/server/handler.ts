@@ -1,6 +1,6 @@
 import type { Agent } from "../agent/agent.js";
-import { invalidConfig } from "../protocol/options/checks.js";
-import type { Backend } from "../protocol/remote/backend.js";
+import type { Backend } from "../session/backend.js";
+import { invalidConfig } from "../support/options.js";
 import { Access } from "./access.js";
 import { appOf } from "./app.js";
 import { concealedFailure, serializeConcealed } from "./concealment.js";

@@ -1,6 +1,6 @@
 /** Whose a stored session is, and what its owner calls it. */
 import { createHash } from "node:crypto";
-import type { JsonObject } from "../protocol/record.js";
+import type { JsonObject } from "../support/json.js";
 
 /** A stored session's metadata. The caller's own is kept apart, so that it cannot name another owner. */
 export type Labels = {

@@ -1,7 +1,7 @@
+import { statusOf } from "../protocol/history.js";
 import { type HistoryEntry, textOf } from "../protocol/record.js";
-import type { Backend } from "../protocol/remote/backend.js";
-import type { SessionListing } from "../protocol/remote/server-wire.js";
-import { statusOf } from "../protocol/session-queries.js";
+import type { Backend } from "../session/backend.js";
+import type { SessionListing } from "../session/server-wire.js";
 import { type Labels, publicIdOf } from "./labels.js";
 import type { Sessions } from "./sessions.js";
 

@@ -2,8 +2,8 @@
 import type { Agent } from "../agent/agent.js";
 import { cardOf } from "../agent/card.js";
 import { DrivenSession } from "../agent/driven-session.js";
-import type { Backend } from "../protocol/remote/backend.js";
-import { isUnfinished } from "../protocol/turns.js";
+import { isUnfinished } from "../protocol/history.js";
+import type { Backend } from "../session/backend.js";
 
 export function localBackend(agent: Agent): Backend {
   const { store } = agent;

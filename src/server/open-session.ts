@@ -1,8 +1,8 @@
 import { isNote as isWorkspaceNote } from "../capabilities/sandbox/reopening.js";
-import type { JsonObject } from "../protocol/record.js";
-import type { Backend, BackendOpening, BackendSession, SessionEvent } from "../protocol/remote/backend.js";
-import type { SessionView } from "../protocol/remote/server-wire.js";
-import { isUnfinished, turnState } from "../protocol/turns.js";
+import { isUnfinished, turnState } from "../protocol/history.js";
+import type { Backend, BackendOpening, BackendSession, SessionEvent } from "../session/backend.js";
+import type { SessionView } from "../session/server-wire.js";
+import type { JsonObject } from "../support/json.js";
 import type { Serialize } from "./event-stream.js";
 import { Feed } from "./feed.js";
 import { type KnownSession, type Labels, publicIdOf } from "./labels.js";

@@ -1,5 +1,5 @@
-import { STRING } from "../protocol/schemas/shorthand.js";
-import { FAILURE } from "../protocol/schemas/wire.js";
+import { FAILURE } from "../session/server-wire.js";
+import { STRING } from "../support/json-schema.js";
 import type { Route } from "./route.js";
 
 const PATH_PARAMETER = /:(\w+)/g;

@@ -1,8 +1,8 @@
-import { checkOptions, invalidConfig, type Rules, withDefaults } from "../protocol/options/checks.js";
-import * as is from "../protocol/options/rules.js";
-import type { JsonObject } from "../protocol/record.js";
-import { BEARER_TOKEN } from "../protocol/remote/server-wire.js";
-import type { MaybePromise } from "../protocol/session.js";
+import { BEARER_TOKEN } from "../session/server-wire.js";
+import type { MaybePromise } from "../support/async.js";
+import type { JsonObject } from "../support/json.js";
+import * as is from "../support/option-rules.js";
+import { checkOptions, invalidConfig, type Rules, withDefaults } from "../support/options.js";
 
 export interface Caller {
   /** Owns the sessions that it creates. No other caller can reach them. */

@@ -1,5 +1,5 @@
 /** Picks up what a process that stopped has left in the store. */
-import { failureOf } from "../protocol/remote/failure.js";
+import { failureOf } from "../protocol/errors.js";
 import type { Labels } from "./labels.js";
 import type { Services } from "./route.js";
 

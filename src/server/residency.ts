@@ -1,5 +1,5 @@
-import { VibeError } from "../protocol/errors.js";
-import { LONGEST_TIMER_MS } from "../protocol/timers.js";
+import { LONGEST_TIMER_MS } from "../support/async.js";
+import { VibeError } from "../support/errors.js";
 import type { Labels } from "./labels.js";
 import type { OpenSession } from "./open-session.js";
 import type { Limits } from "./options.js";

@@ -1,5 +1,5 @@
-import type { JsonObject } from "../protocol/record.js";
-import type { Backend } from "../protocol/remote/backend.js";
+import type { Backend } from "../session/backend.js";
+import type { JsonObject } from "../support/json.js";
 import type { Access } from "./access.js";
 import type { Serialize } from "./event-stream.js";
 import type { Listings } from "./listings.js";

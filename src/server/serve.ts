@@ -2,10 +2,10 @@ import { once } from "node:events";
 import { createServer } from "node:http";
 import { type AddressInfo, isIPv6 } from "node:net";
 import type { Agent } from "../agent/agent.js";
-import { messageOf, VibeError } from "../protocol/errors.js";
-import { checkOptions, type Rules } from "../protocol/options/checks.js";
-import * as is from "../protocol/options/rules.js";
-import type { Backend } from "../protocol/remote/backend.js";
+import type { Backend } from "../session/backend.js";
+import { messageOf, VibeError } from "../support/errors.js";
+import * as is from "../support/option-rules.js";
+import { checkOptions, type Rules } from "../support/options.js";
 import { type AgentHandler, createHandler } from "./handler.js";
 import { HANDLER_RULES, type HandlerOptions } from "./options.js";
 

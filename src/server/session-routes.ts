@@ -1,9 +1,10 @@
-import { VibeError } from "../protocol/errors.js";
-import type { HistoryEntry, Json, JsonObject, Prompt } from "../protocol/record.js";
-import { ANY, BOOLEAN, exactly, LIST, OBJECT, object, STRING } from "../protocol/schemas/shorthand.js";
-import { PROMPT, SESSION_LISTING, SESSION_VIEW } from "../protocol/schemas/wire.js";
-import { findTurn } from "../protocol/session-queries.js";
+import { findTurn } from "../protocol/history.js";
+import type { HistoryEntry, Prompt } from "../protocol/record.js";
+import { PROMPT, SESSION_LISTING, SESSION_VIEW } from "../session/server-wire.js";
 import { SESSION_ID } from "../stores/store.js";
+import { VibeError } from "../support/errors.js";
+import type { Json, JsonObject } from "../support/json.js";
+import { ANY, BOOLEAN, exactly, LIST, OBJECT, object, STRING } from "../support/json-schema.js";
 import { follow } from "./follow.js";
 import { hashedId, type Labels } from "./labels.js";
 import type { OpenSession } from "./open-session.js";

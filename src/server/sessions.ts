@@ -1,10 +1,11 @@
-import { VibeError } from "../protocol/errors.js";
-import type { HistoryEntry, JsonObject } from "../protocol/record.js";
-import type { Backend, BackendOpening } from "../protocol/remote/backend.js";
-import { alreadyExists, idTaken, noSuchSession } from "../protocol/remote/session-errors.js";
-import { LONGEST_TIMER_MS } from "../protocol/timers.js";
+import { alreadyExists, idTaken, noSuchSession } from "../protocol/errors.js";
+import type { HistoryEntry } from "../protocol/record.js";
+import type { Backend, BackendOpening } from "../session/backend.js";
 import { refuseChangedInputs } from "../stores/fixed-inputs.js";
 import { SESSION_ID } from "../stores/store.js";
+import { LONGEST_TIMER_MS } from "../support/async.js";
+import { VibeError } from "../support/errors.js";
+import type { JsonObject } from "../support/json.js";
 import type { Serialize } from "./event-stream.js";
 import { HttpError } from "./failures.js";
 import { type Address, type KnownSession, type Labels, publicIdOf } from "./labels.js";

@@ -1,9 +1,9 @@
 /** A session's one turn, told in the task protocol. */
 import type { TaskEvent } from "../protocol/events.js";
+import { lastTurnIndex, openCallbacks, resultEvent } from "../protocol/history.js";
 import type { Patch } from "../protocol/patches.js";
-import { lastTurnIndex, openCallbacks } from "../protocol/queries.js";
-import type { HistoryEntry, Json, TaskOutput, TextBlock, ThinkingBlock } from "../protocol/record.js";
-import { resultEvent } from "../protocol/turns.js";
+import type { HistoryEntry, TaskOutput, TextBlock, ThinkingBlock } from "../protocol/record.js";
+import type { Json } from "../support/json.js";
 import type { OpenSession } from "./open-session.js";
 
 /** The caller's state. Its `earlier` entries stay as it sent them, and `prompt` is the one that the turn's replace. */

@@ -1,8 +1,10 @@
 /** The task protocol of the Python Vibe SDK: one turn for each connection, with the history in the request. */
-import { VibeError } from "../protocol/errors.js";
-import { type HistoryEntry, isObject, type Json, type Prompt, type TaskOutput } from "../protocol/record.js";
-import { ANY, LIST, object, STRING } from "../protocol/schemas/shorthand.js";
-import { CARD, OUTPUT } from "../protocol/schemas/wire.js";
+
+import type { HistoryEntry, Prompt, TaskOutput } from "../protocol/record.js";
+import { CARD, OUTPUT } from "../session/server-wire.js";
+import { VibeError } from "../support/errors.js";
+import { isObject, type Json } from "../support/json.js";
+import { ANY, LIST, object, STRING } from "../support/json-schema.js";
 import { type EventSource, eventStream, frameOf } from "./event-stream.js";
 import { HttpError } from "./failures.js";
 import type { OpenSession } from "./open-session.js";

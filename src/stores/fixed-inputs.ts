@@ -1,5 +1,5 @@
-import { VibeError } from "../protocol/errors.js";
-import type { JsonObject } from "../protocol/record.js";
+import { VibeError } from "../support/errors.js";
+import type { JsonObject } from "../support/json.js";
 
 /** A session may be reopened with the inputs that it has, or without them. Only `names` are compared. */
 export function refuseChangedInputs(

@@ -1,9 +1,10 @@
-import { sessionClosed, VibeError } from "../protocol/errors.js";
-import { checkOptions } from "../protocol/options/checks.js";
-import * as is from "../protocol/options/rules.js";
+import { sessionClosed } from "../protocol/errors.js";
+import { isUnfinished } from "../protocol/history.js";
 import { applyPatches, type Patch } from "../protocol/patches.js";
 import type { HistoryEntry } from "../protocol/record.js";
-import { isUnfinished } from "../protocol/turns.js";
+import { VibeError } from "../support/errors.js";
+import * as is from "../support/option-rules.js";
+import { checkOptions } from "../support/options.js";
 import type { SessionHeader, SessionStore, StoredSession } from "./store.js";
 
 /** `patches` are those that have yet to be applied to `history`. */

@@ -1,6 +1,7 @@
 /** Where sessions are kept. Implement `SessionStore` to add a place. */
 import type { Patch } from "../protocol/patches.js";
-import type { HistoryEntry, JsonObject } from "../protocol/record.js";
+import type { HistoryEntry } from "../protocol/record.js";
+import type { JsonObject } from "../support/json.js";
 
 /** What is fixed when a session is created. */
 export type SessionHeader = {

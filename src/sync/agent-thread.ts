@@ -7,8 +7,8 @@ import {
   Worker,
   workerData,
 } from "node:worker_threads";
-import { messageOf, VibeError } from "../protocol/errors.js";
-import { invalidConfig } from "../protocol/options/checks.js";
+import { messageOf, VibeError } from "../support/errors.js";
+import { invalidConfig } from "../support/options.js";
 import { type Call, type HandlerName, type Reply, type Request, revive, type WorkerData } from "./messages.js";
 
 type Handler = ((argument: never) => unknown) | undefined;

@@ -1,8 +1,9 @@
 /** What passes between the blocked thread and the worker that runs the agent. */
 import type { MessagePort } from "node:worker_threads";
-import { type ErrorCode, messageOf, RunError, type RunErrorDetails, VibeError } from "../protocol/errors.js";
+import { RunError, type RunErrorDetails } from "../protocol/errors.js";
 import type { TaskEvent } from "../protocol/events.js";
 import type { HistoryEntry } from "../protocol/record.js";
+import { type ErrorCode, messageOf, VibeError } from "../support/errors.js";
 
 export type WorkerData = { module: string; port: MessagePort; posted: Int32Array };
 

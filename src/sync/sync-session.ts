@@ -3,9 +3,10 @@ import type { SessionOptions } from "../agent/claim.js";
 import type { ForkOptions } from "../agent/session.js";
 import { sessionClosed } from "../protocol/errors.js";
 import type { ApprovalDecision, ApprovalRequest, Callback, TaskEvent } from "../protocol/events.js";
-import { checkOptions } from "../protocol/options/checks.js";
-import type { HistoryEntry, Json, Prompt, TurnState } from "../protocol/record.js";
+import type { HistoryEntry, Prompt, TurnState } from "../protocol/record.js";
 import { RUN_RULES, type RunOptions } from "../protocol/session.js";
+import type { Json } from "../support/json.js";
+import { checkOptions } from "../support/options.js";
 import { AgentThread } from "./agent-thread.js";
 import { HANDLERS, type HistoryChange, mapHistories, type Opened } from "./messages.js";
 

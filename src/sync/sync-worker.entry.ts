@@ -3,8 +3,8 @@
 import { workerData } from "node:worker_threads";
 import type { Agent } from "../agent/agent.js";
 import type { Session } from "../agent/session.js";
-import { invalidConfig } from "../protocol/options/checks.js";
 import type { HistoryEntry } from "../protocol/record.js";
+import { invalidConfig } from "../support/options.js";
 import {
   type Call,
   flatten,

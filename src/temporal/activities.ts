@@ -1,4 +1,4 @@
-import { failureOf } from "../protocol/remote/failure.js";
+import { failureOf } from "../protocol/errors.js";
 import type { HeadStarts } from "./head-starts.js";
 import { missingPackage } from "./options.js";
 import type { Activities } from "./workflow-types.js";

@@ -1,14 +1,13 @@
 /** Lets the HTTP server stand in front of workers. No instance owns a session, so any can serve it. */
 import { setTimeout as sleep } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
-import { VibeError } from "../protocol/errors.js";
-import { lastTurnIndex, openCallbacks } from "../protocol/queries.js";
+import { failureOf, idTaken } from "../protocol/errors.js";
+import { lastTurnIndex, openCallbacks } from "../protocol/history.js";
 import type { MessageEntry } from "../protocol/record.js";
-import type { Activity, Backend, SessionEvent } from "../protocol/remote/backend.js";
-import { failureOf } from "../protocol/remote/failure.js";
-import { idTaken } from "../protocol/remote/session-errors.js";
+import type { Activity, Backend, SessionEvent } from "../session/backend.js";
 import type { Reader } from "../stores/postgres/follower.js";
 import { SESSION_ID } from "../stores/store.js";
+import { VibeError } from "../support/errors.js";
 import { type Dispatcher, Unopened } from "./dispatcher.js";
 import { activityOf, WorkflowLink } from "./workflow-link.js";
 

@@ -1,7 +1,8 @@
 /** Commands go from clients to workers through PostgreSQL, so that Temporal never sees what they say. */
 
-import type { Json, Prompt } from "../protocol/record.js";
-import type { Failure } from "../protocol/remote/failure.js";
+import type { Failure } from "../protocol/errors.js";
+import type { Prompt } from "../protocol/record.js";
+import type { Json } from "../support/json.js";
 
 /** Each is safe to carry out twice, as it is when a worker dies before it has replied. */
 export type Command =

@@ -1,6 +1,6 @@
 import type { Client } from "@temporalio/client";
-import { VibeError } from "../protocol/errors.js";
-import { noSuchSession } from "../protocol/remote/session-errors.js";
+import { noSuchSession } from "../protocol/errors.js";
+import { VibeError } from "../support/errors.js";
 import { Bell } from "./bell.js";
 import type { Command, Reply } from "./commands.js";
 import { missingPackage, type Settings, scopedQueue, unreachable } from "./options.js";

@@ -1,4 +1,4 @@
-import { onAbort } from "../protocol/on-abort.js";
+import { onAbort } from "../support/async.js";
 import type { Requests, SessionHost } from "./session-host.js";
 import type { Outcome, Target } from "./workflow-types.js";
 

@@ -1,11 +1,11 @@
 import { DrivenSession } from "../agent/driven-session.js";
 import type { Session } from "../agent/session.js";
-import { VibeError } from "../protocol/errors.js";
-import type { Activity } from "../protocol/remote/backend.js";
-import { type Failure, failureOf } from "../protocol/remote/failure.js";
-import { isUnfinished } from "../protocol/turns.js";
+import { type Failure, failureOf } from "../protocol/errors.js";
+import { isUnfinished } from "../protocol/history.js";
+import type { Activity } from "../session/backend.js";
 import type { WorkStatus } from "../stores/postgres/log.js";
 import type { PostgresWriter } from "../stores/postgres/writer.js";
+import { VibeError } from "../support/errors.js";
 import { Bell } from "./bell.js";
 import type { Command, Reply } from "./commands.js";
 import type { Inbox } from "./inbox.js";

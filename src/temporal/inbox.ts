@@ -1,5 +1,5 @@
-import type { Card } from "../protocol/remote/backend.js";
-import type { Failure } from "../protocol/remote/failure.js";
+import type { Failure } from "../protocol/errors.js";
+import type { Card } from "../session/backend.js";
 import type { Database } from "../stores/postgres/database.js";
 import type { Lease } from "../stores/postgres/leases.js";
 import type { WorkStatus } from "../stores/postgres/log.js";

@@ -1,9 +1,10 @@
 /** What a worker and a client must agree on. */
-import { messageOf, VibeError } from "../protocol/errors.js";
-import type { Rules } from "../protocol/options/checks.js";
-import * as is from "../protocol/options/rules.js";
+
 import { type PostgresStore, SessionTable } from "../stores/postgres/postgres-store.js";
 import { SESSION_ID } from "../stores/store.js";
+import { messageOf, VibeError } from "../support/errors.js";
+import * as is from "../support/option-rules.js";
+import type { Rules } from "../support/options.js";
 
 export interface TemporalOptions {
   /** Holds the records, and the prompts and answers that are on their way to a worker. */

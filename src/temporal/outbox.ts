@@ -1,5 +1,5 @@
-import type { Card } from "../protocol/remote/backend.js";
-import { noSuchSession } from "../protocol/remote/session-errors.js";
+import { noSuchSession } from "../protocol/errors.js";
+import type { Card } from "../session/backend.js";
 import type { Database } from "../stores/postgres/database.js";
 import type { SessionTable } from "../stores/postgres/postgres-store.js";
 import { type Command, headStartChannel, type Reply } from "./commands.js";

@@ -1,10 +1,10 @@
 import type { Agent } from "../agent/agent.js";
-import { VibeError } from "../protocol/errors.js";
-import { onAbort } from "../protocol/on-abort.js";
-import { failureOf } from "../protocol/remote/failure.js";
+import { failureOf } from "../protocol/errors.js";
 import type { SessionTable } from "../stores/postgres/postgres-store.js";
 import type { PostgresWriter } from "../stores/postgres/writer.js";
 import type { SessionStore } from "../stores/store.js";
+import { onAbort } from "../support/async.js";
+import { VibeError } from "../support/errors.js";
 import { HostedSession, isPassing } from "./hosted-session.js";
 import { Inbox } from "./inbox.js";
 import { KeptSessions } from "./kept-sessions.js";

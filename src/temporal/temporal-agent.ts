@@ -1,12 +1,12 @@
 import { createHash } from "node:crypto";
 import type { SessionOptions } from "../agent/claim.js";
-import { checkOptions, type Rules } from "../protocol/options/checks.js";
-import { answerOf, type RemoteAnswer } from "../protocol/outcome.js";
+import { answerOf, type RemoteAnswer } from "../protocol/errors.js";
 import type { Prompt } from "../protocol/record.js";
-import type { Backend } from "../protocol/remote/backend.js";
-import { RemoteSession } from "../protocol/remote/remote-session.js";
 import type { RunOptions } from "../protocol/session.js";
+import type { Backend } from "../session/backend.js";
+import { RemoteSession } from "../session/remote-session.js";
 import { TIMER_MS } from "../stores/postgres/database.js";
+import { checkOptions, type Rules } from "../support/options.js";
 import { workflowBackend } from "./backend.js";
 import { Dispatcher } from "./dispatcher.js";
 import { AGENT_NAME, settingsOf, TEMPORAL_RULES, type TemporalOptions } from "./options.js";

@@ -1,5 +1,5 @@
 import type { IncomingHttpHeaders } from "node:http";
-import type { JsonObject } from "../protocol/record.js";
+import type { JsonObject } from "../support/json.js";
 
 export interface ChatChunk {
   type: string;

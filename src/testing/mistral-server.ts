@@ -4,7 +4,7 @@ import type { AddressInfo } from "node:net";
 import { text } from "node:stream/consumers";
 import { knownModel, MISTRAL_MODELS } from "../models/catalog.js";
 import { typicalTokens } from "../models/usage.js";
-import { messageOf } from "../protocol/errors.js";
+import { messageOf } from "../support/errors.js";
 import { ApiRefusal, apiError, type ChatBody, type ChatRequest } from "./chat-request.js";
 import { checkRules, type RequestRules } from "./request-rules.js";
 import { checkShape } from "./request-shape.js";

@@ -1,6 +1,6 @@
 /** The rules that Mistral's API applies to a well-formed request, with its own error messages. */
 import { knownModel } from "../models/catalog.js";
-import { isObject } from "../protocol/record.js";
+import { isObject } from "../support/json.js";
 import { ApiRefusal, apiError, type ChatBody, type ChatChunk, type ChatMessage } from "./chat-request.js";
 
 export interface RequestRules {

@@ -1,5 +1,5 @@
 /** The checks that Mistral's API answers with 422: unknown, missing and mistyped fields, at any depth. */
-import { isObject } from "../protocol/record.js";
+import { isObject } from "../support/json.js";
 import { ApiRefusal } from "./chat-request.js";
 
 type Path = readonly (string | number)[];

@@ -3,9 +3,9 @@ import { randomUUID } from "node:crypto";
 import { buffer } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { OpenWorkspace, Sandbox } from "../capabilities/sandbox/sandbox.js";
-import type { MaybePromise } from "../protocol/session.js";
-import { runCommand } from "../tools/processes/run-command.js";
-import type { WorkspaceProcess } from "../tools/workspace.js";
+import type { MaybePromise } from "../support/async.js";
+import { runCommand } from "../workspace/run-command.js";
+import type { WorkspaceProcess } from "../workspace/workspace.js";
 
 interface SandboxCheck {
   readonly name: string;

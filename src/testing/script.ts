@@ -1,9 +1,9 @@
 /** How a test says what the model replies. The scripted model and the loopback server read the same steps. */
 import type { FinishReason } from "../models/model.js";
-import { checkOptions, type Rules } from "../protocol/options/checks.js";
-import * as is from "../protocol/options/rules.js";
-import type { Json } from "../protocol/record.js";
-import type { MaybePromise } from "../protocol/session.js";
+import type { MaybePromise } from "../support/async.js";
+import type { Json } from "../support/json.js";
+import * as is from "../support/option-rules.js";
+import { checkOptions, type Rules } from "../support/options.js";
 
 export interface ScriptedCall {
   name: string;

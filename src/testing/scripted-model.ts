@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Model, ModelReply, ModelRequest, Price, ReplySink, RetryOptions } from "../models/model.js";
 import { pricedUsage } from "../models/usage.js";
-import * as is from "../protocol/options/rules.js";
+import * as is from "../support/option-rules.js";
 import { argumentsOf, checkConsumed, deltasOf, type Script, type ScriptedReply, takeStep } from "./script.js";
 
 /** A string is a text reply. `error` is thrown after the text has streamed. */

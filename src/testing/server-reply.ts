@@ -2,8 +2,8 @@
 import type { ServerResponse } from "node:http";
 import { setTimeout as sleep } from "node:timers/promises";
 import { typicalTokens } from "../models/usage.js";
-import type { Rules } from "../protocol/options/checks.js";
-import * as is from "../protocol/options/rules.js";
+import * as is from "../support/option-rules.js";
+import type { Rules } from "../support/options.js";
 import { apiError } from "./chat-request.js";
 import { argumentsOf, deltasOf, type ScriptedReply } from "./script.js";
 

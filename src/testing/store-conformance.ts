@@ -2,8 +2,8 @@ import assert from "node:assert/strict";
 import { randomUUID } from "node:crypto";
 import type { Patch } from "../protocol/patches.js";
 import type { HistoryEntry } from "../protocol/record.js";
-import type { MaybePromise } from "../protocol/session.js";
 import type { SessionHeader, SessionStore } from "../stores/store.js";
+import type { MaybePromise } from "../support/async.js";
 
 const header = (id: string = randomUUID()): SessionHeader => ({
   id,

@@ -1,8 +1,10 @@
 import type { ApprovalRequest } from "../protocol/events.js";
-import type { HistoryEntry, Json, Usage } from "../protocol/record.js";
-import type { Schema } from "./schemas/schema.js";
-import type { SessionInput } from "./session-input.js";
-import type { Workspace } from "./workspace.js";
+import type { HistoryEntry, Usage } from "../protocol/record.js";
+import type { Json } from "../support/json.js";
+import * as is from "../support/option-rules.js";
+import { checkOptions } from "../support/options.js";
+import type { Workspace } from "../workspace/workspace.js";
+import { type Infer, SCHEMA, type Schema } from "./schemas/schema.js";
 
 /** What tools, hooks and permission checks all know. */
 export interface SessionContext {
@@ -46,3 +48,22 @@ export interface ToolContext extends SessionContext {
   /** Opens a callback and waits for its answer. If the turn parks, this rejects: let the error pass. */
   ask(question: Question): Promise<Json>;
 }
+
+/** A value fixed when a session starts. Tools and hooks read it; the model neither sees nor sets it. */
+export interface SessionInput<Value = unknown> {
+  readonly name: string;
+  readonly schema: Schema | undefined;
+  /** Carries the type only. */
+  readonly _value?: Value;
+}
+
+export function sessionInput<S extends Schema>(options: { name: string; schema: S }): SessionInput<Infer<S>>;
+export function sessionInput<Value = string>(options: { name: string }): SessionInput<Value>;
+export function sessionInput(options: { name: string; schema?: Schema }): SessionInput {
+  checkOptions("sessionInput()", options, { name: is.TEXT, schema: SCHEMA }, { required: ["name"] });
+  return { name: options.name, schema: options.schema };
+}
+
+export const SESSION_INPUTS: is.Rule = is.listOf(
+  is.rule("made by sessionInput()", (input) => is.TEXT.accepts((input as SessionInput | null)?.name)),
+);

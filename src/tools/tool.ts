@@ -1,15 +1,11 @@
 import type { ApprovalRequest } from "../protocol/events.js";
-import { checkOptions, invalidConfig, type Rules } from "../protocol/options/checks.js";
-import * as is from "../protocol/options/rules.js";
-import type { JsonObject } from "../protocol/record.js";
-import type { MaybePromise } from "../protocol/session.js";
-import type { SessionContext, ToolContext } from "./context.js";
+import type { ToolResult } from "../protocol/tool-result.js";
+import type { MaybePromise } from "../support/async.js";
+import type { Json, JsonObject } from "../support/json.js";
+import * as is from "../support/option-rules.js";
+import { checkOptions, invalidConfig, type Rules } from "../support/options.js";
+import { SESSION_INPUTS, type SessionContext, type SessionInput, type ToolContext } from "./context.js";
 import { type Infer, type InferInput, SCHEMA, type Schema } from "./schemas/schema.js";
-import { SESSION_INPUTS, type SessionInput } from "./session-input.js";
-
-import type { ToolResult } from "./tool-result.js";
-
-export { ToolError, ToolResult } from "./tool-result.js";
 
 export type Decision = "allow" | "ask" | "deny";
 
@@ -120,3 +116,31 @@ export function tool<
   }
   return { ...options } as Tool<Infer<Input, Args>, InferInput<Output>>;
 }
+
+export type ClientToolOptions<Args, Result> = Pick<ToolOptions<Args, Result>, "name" | "description" | "access"> & {
+  /** Answers in this process. Without it, each call is a callback that the host answers. */
+  handler?: ToolOptions<Args, Result>["execute"] | undefined;
+};
+
+/** A tool that the host carries out, such as asking the user something. */
+export function clientTool<Input extends Schema, Output extends Schema | undefined = undefined, Args = JsonObject>(
+  options: ClientToolOptions<Infer<Input, Args>, InferInput<Output>> & { inputSchema: Input; outputSchema?: Output },
+): Tool<Infer<Input, Args>, InferInput<Output>> {
+  const { handler, ...declaration } = options;
+  if (handler) return tool<Input, Output, Args>({ ...declaration, execute: handler });
+  // By its key, the question stays the same one although a default, such as an id, is made afresh at each attempt.
+  const question = { name: options.name, key: "call", answerSchema: options.outputSchema };
+  const asking = tool<Input, Output, Args>({
+    ...declaration,
+    idempotent: true,
+    execute: (args, context) => context.ask({ ...question, input: args as Json }) as Promise<InferInput<Output>>,
+  });
+  return { ...asking, answeredByHost: true };
+}
+
+/** The arguments of an agent that serves as a tool, local or remote. */
+export const TASK_SCHEMA = {
+  type: "object",
+  properties: { task: { type: "string", minLength: 1, description: "The whole task. The agent sees nothing else." } },
+  required: ["task"],
+};

@@ -1,6 +1,6 @@
-import { array, BOOLEAN, object, STRING } from "../../protocol/schemas/shorthand.js";
-import { type ClientToolOptions, clientTool } from "../../tools/client-tool.js";
+import { array, BOOLEAN, object, STRING } from "../../support/json-schema.js";
 import type { Tool } from "../../tools/tool.js";
+import { type ClientToolOptions, clientTool } from "../../tools/tool.js";
 
 export type UserQuestion = {
   question: string;

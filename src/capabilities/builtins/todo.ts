@@ -1,5 +1,6 @@
-import { type HistoryEntry, isObject } from "../../protocol/record.js";
-import { array, INTEGER, object, STRING } from "../../protocol/schemas/shorthand.js";
+import type { HistoryEntry } from "../../protocol/record.js";
+import { isObject } from "../../support/json.js";
+import { array, INTEGER, object, STRING } from "../../support/json-schema.js";
 import { type Tool, tool } from "../../tools/tool.js";
 import { latestResults } from "./call-results.js";
 

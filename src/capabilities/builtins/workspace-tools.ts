@@ -1,5 +1,5 @@
 import type { Tool } from "../../tools/tool.js";
-import type { Workspace } from "../../tools/workspace.js";
+import type { Workspace } from "../../workspace/workspace.js";
 
 /** The tools that a sandbox installs. Loaded on first use. */
 export async function workspaceTools(workspace: Workspace): Promise<readonly Tool[]> {

@@ -1,5 +1,5 @@
 /** The requests in flight to one server, and the questions that it asks during them. */
-import type { JsonObject } from "../../protocol/record.js";
+import type { JsonObject } from "../../support/json.js";
 import type { ToolContext } from "../../tools/context.js";
 import { Deadline } from "./deadline.js";
 import type { Link, LinkHost, RequestOptions } from "./links/link.js";

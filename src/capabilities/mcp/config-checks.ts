@@ -1,7 +1,8 @@
 /** Refuses a bad config when it is written. */
-import { checkOptions, invalidConfig, type Rules } from "../../protocol/options/checks.js";
-import * as is from "../../protocol/options/rules.js";
-import { isObject } from "../../protocol/record.js";
+
+import { isObject } from "../../support/json.js";
+import * as is from "../../support/option-rules.js";
+import { checkOptions, invalidConfig, type Rules } from "../../support/options.js";
 import type {
   ConnectorConfig,
   ConnectorDirectTransport,

@@ -1,4 +1,4 @@
-import { LONGEST_TIMER_MS } from "../../protocol/timers.js";
+import { LONGEST_TIMER_MS } from "../../support/async.js";
 import { Failure } from "./failure.js";
 
 /** A signal that aborts with its parent, or after too long a silence. It keeps the program alive meanwhile. */

@@ -1,5 +1,5 @@
 /** What can go wrong with a server, sorted by what may be done about it. */
-import { messageOf } from "../../protocol/errors.js";
+import { messageOf } from "../../support/errors.js";
 import type { ToolContext } from "../../tools/context.js";
 
 type FailureKind =

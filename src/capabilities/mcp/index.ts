@@ -1,7 +1,7 @@
 /** MCP servers and connectors. Only this file, the configs and the status load before a server is first used. */
 import type { Capability } from "../../loop/capability.js";
-import { invalidConfig } from "../../protocol/options/checks.js";
-import { isObject } from "../../protocol/record.js";
+import { isObject } from "../../support/json.js";
+import { invalidConfig } from "../../support/options.js";
 import {
   type ConnectorConfig,
   type ConnectorOptions,

@@ -1,5 +1,5 @@
 /** Reads a server's lists, keeping what is usable in them. */
-import { isObject, type JsonObject } from "../../protocol/record.js";
+import { isObject, type JsonObject } from "../../support/json.js";
 import { Failure } from "./failure.js";
 
 const MOST_PAGES = 1000;

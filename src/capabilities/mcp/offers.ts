@@ -1,5 +1,5 @@
 /** What one server adds to a session: tools, instructions, and a report for the host. */
-import { openResults } from "../../protocol/queries.js";
+import { openResults } from "../../protocol/history.js";
 import type { HistoryEntry, TaskResultEntry } from "../../protocol/record.js";
 import type { Tool } from "../../tools/tool.js";
 import { sha256, validNames } from "./names.js";

@@ -1,6 +1,6 @@
 /** The servers of one session. */
 import type { CapabilityContext, Offer, Provision } from "../../loop/capability.js";
-import { PlainJson } from "../../loop/plain-json.js";
+import { PlainJson } from "../../support/secrets.js";
 import type { Tool } from "../../tools/tool.js";
 import { type McpConfig, secretEnvVarsOf } from "./config.js";
 import { unlessAborted } from "./deadline.js";

@@ -1,7 +1,8 @@
 /** Turns what a server returns into a tool's result. */
-import { parseJson } from "../../protocol/json.js";
-import { type Annotations, type ImageBlock, isObject, type Json, type JsonObject } from "../../protocol/record.js";
-import { ToolError, ToolResult } from "../../tools/tool.js";
+
+import type { Annotations, ImageBlock } from "../../protocol/record.js";
+import { ToolError, ToolResult } from "../../protocol/tool-result.js";
+import { isObject, type Json, type JsonObject, parseJson } from "../../support/json.js";
 import { Failure } from "./failure.js";
 
 const IMAGE_TYPE = /^image\/(png|jpeg|gif|webp)$/i;

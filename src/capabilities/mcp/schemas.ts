@@ -1,6 +1,6 @@
 /** A server's schemas describe its tools. The server alone judges values, so a sloppy schema fails no good call. */
 import type { StandardJSONSchemaV1, StandardSchemaV1 } from "@standard-schema/spec";
-import { isObject, type Json, type JsonObject } from "../../protocol/record.js";
+import { isObject, type Json, type JsonObject } from "../../support/json.js";
 import { resolveReference } from "../../tools/schemas/json-pointer.js";
 
 const DEEPEST = 32;

@@ -1,8 +1,9 @@
 /** A server's catalog as tools. */
 import { matchesText } from "../../loop/permissions/patterns.js";
-import { isObject, type JsonObject } from "../../protocol/record.js";
+import { ToolError } from "../../protocol/tool-result.js";
+import { isObject, type JsonObject } from "../../support/json.js";
 import type { ToolContext } from "../../tools/context.js";
-import { type Tool, ToolError } from "../../tools/tool.js";
+import type { Tool } from "../../tools/tool.js";
 import type { McpConfig } from "./config.js";
 import { Failure } from "./failure.js";
 import { readList } from "./listing.js";

@@ -1,6 +1,6 @@
 /** One server as its sessions see it: connected once, and again whenever it is needed after a loss. */
 import { isDeepStrictEqual } from "node:util";
-import type { JsonObject } from "../../protocol/record.js";
+import type { JsonObject } from "../../support/json.js";
 import { type Call, Calls } from "./calls.js";
 import { type McpConfig, timeoutsOf } from "./config.js";
 import { Deadline, unlessAborted } from "./deadline.js";

@@ -1,8 +1,8 @@
 /** Which connection a session gets, and when it closes. */
 import { randomUUID } from "node:crypto";
 import type { CapabilityContext } from "../../loop/capability.js";
-import { opensTurn } from "../../protocol/queries.js";
-import { LONGEST_TIMER_MS } from "../../protocol/timers.js";
+import { opensTurn } from "../../protocol/history.js";
+import { LONGEST_TIMER_MS } from "../../support/async.js";
 import type { McpConfig } from "./config.js";
 import { Server } from "./server.js";
 

@@ -1,5 +1,6 @@
 /** What the host learns of servers, and what they can ask of it. */
-import type { HistoryEntry, JsonObject } from "../../protocol/record.js";
+import type { HistoryEntry } from "../../protocol/record.js";
+import type { JsonObject } from "../../support/json.js";
 import type { McpConfig } from "./config.js";
 
 /** The `state` entry that is recorded whenever a server's status or tools change. */

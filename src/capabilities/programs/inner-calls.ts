@@ -3,12 +3,13 @@ import { isDeepStrictEqual } from "node:util";
 import { Parked } from "../../loop/callbacks.js";
 import type { CallContext } from "../../loop/calls/call-context.js";
 import { resultText } from "../../loop/calls/result-text.js";
-import { Semaphore } from "../../loop/calls/semaphore.js";
 import { callTool } from "../../loop/calls/tool-pipeline.js";
 import { newId } from "../../loop/ids.js";
-import { isShallow } from "../../protocol/json.js";
-import type { Json } from "../../protocol/record.js";
-import { type Tool, ToolError } from "../../tools/tool.js";
+import { ToolError } from "../../protocol/tool-result.js";
+import { Semaphore } from "../../support/async.js";
+import type { Json } from "../../support/json.js";
+import { isShallow } from "../../support/json.js";
+import type { Tool } from "../../tools/tool.js";
 import type { Settlement } from "./engine/messages.js";
 
 const MAX_ARGUMENT_DEPTH = 100;

@@ -1,5 +1,5 @@
-import { checkOptions, type Rules, withDefaults } from "../../protocol/options/checks.js";
-import * as is from "../../protocol/options/rules.js";
+import * as is from "../../support/option-rules.js";
+import { checkOptions, type Rules, withDefaults } from "../../support/options.js";
 
 export interface ToolingOptions {
   /** Gives the model `run_typescript`, to call its tools from code. */

@@ -1,7 +1,7 @@
 /** Compact TypeScript for tools, made from their schemas. */
 import { declare } from "../../loop/toolbox.js";
 import type { ToolDeclaration } from "../../models/model.js";
-import { isObject } from "../../protocol/record.js";
+import { isObject } from "../../support/json.js";
 import { resolveReference } from "../../tools/schemas/json-pointer.js";
 import { toJsonSchema } from "../../tools/schemas/schema.js";
 import type { Tool } from "../../tools/tool.js";

@@ -1,6 +1,7 @@
 /** What a reopened session has lost, worked out from the notes in its record. */
 import type { HistoryEntry, StateEntry } from "../../protocol/record.js";
-import { type Tool, ToolError } from "../../tools/tool.js";
+import { ToolError } from "../../protocol/tool-result.js";
+import type { Tool } from "../../tools/tool.js";
 import type { OpenWorkspace } from "./sandbox.js";
 
 export const OPENED = "workspace_opened";

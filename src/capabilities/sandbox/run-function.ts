@@ -1,7 +1,7 @@
-import { invalidConfig } from "../../protocol/options/checks.js";
+import { ToolError } from "../../protocol/tool-result.js";
+import { invalidConfig } from "../../support/options.js";
 import type { ToolContext } from "../../tools/context.js";
-import { runCommand } from "../../tools/processes/run-command.js";
-import { ToolError } from "../../tools/tool.js";
+import { runCommand } from "../../workspace/run-command.js";
 
 const MOST_RESULT_CHARS = 10_000_000;
 const MOST_LOG_CHARS = 2000;

@@ -1,6 +1,6 @@
-import { invalidConfig } from "../../protocol/options/checks.js";
-import type { JsonObject } from "../../protocol/record.js";
-import type { MaybePromise } from "../../protocol/session.js";
+import type { MaybePromise } from "../../support/async.js";
+import type { JsonObject } from "../../support/json.js";
+import { invalidConfig } from "../../support/options.js";
 import type { Infer, InferInput, Schema } from "../../tools/schemas/schema.js";
 import { type Tool, type ToolOptions, tool } from "../../tools/tool.js";
 

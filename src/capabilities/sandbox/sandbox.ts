@@ -1,7 +1,7 @@
 import type { CapabilityContext } from "../../loop/capability.js";
-import type { MaybePromise } from "../../protocol/session.js";
-import type { SessionInput } from "../../tools/session-input.js";
-import type { Workspace } from "../../tools/workspace.js";
+import type { MaybePromise } from "../../support/async.js";
+import type { SessionInput } from "../../tools/context.js";
+import type { Workspace } from "../../workspace/workspace.js";
 
 /** Where an agent's files live and its commands run. One sandbox serves many sessions, and opens a workspace for each. */
 export interface Sandbox<Opened extends OpenWorkspace = OpenWorkspace> extends SandboxHooks<Opened> {

@@ -1,8 +1,9 @@
 /** The built-in sandboxes. Each loads its workspace on first use. */
-import { checkOptions, type Rules } from "../../protocol/options/checks.js";
-import * as is from "../../protocol/options/rules.js";
-import { isObject } from "../../protocol/record.js";
-import type { MaybePromise } from "../../protocol/session.js";
+
+import type { MaybePromise } from "../../support/async.js";
+import { isObject } from "../../support/json.js";
+import * as is from "../../support/option-rules.js";
+import { checkOptions, type Rules } from "../../support/options.js";
 import type { MemoryWorkspace } from "./memory/workspace.js";
 import type { OpenWorkspace, Sandbox, SandboxContext, SandboxHooks } from "./sandbox.js";
 

@@ -1,8 +1,8 @@
 /** The life of a session's workspace: opening, hooks, sharing with subagents and closing. */
 import type { CapabilityContext, Provision } from "../../loop/capability.js";
-import { messageOf, VibeError } from "../../protocol/errors.js";
+import { messageOf, VibeError } from "../../support/errors.js";
 import type { Tool } from "../../tools/tool.js";
-import type { Workspace } from "../../tools/workspace.js";
+import type { Workspace } from "../../workspace/workspace.js";
 import {
   describeLosses,
   hadNothingToLose,

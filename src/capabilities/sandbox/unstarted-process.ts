@@ -1,5 +1,5 @@
-import type { MaybePromise } from "../../protocol/session.js";
-import type { SpawnOptions, WorkspaceProcess } from "../../tools/workspace.js";
+import type { MaybePromise } from "../../support/async.js";
+import type { SpawnOptions, WorkspaceProcess } from "../../workspace/workspace.js";
 
 export const CLOSED = "The workspace is closed.";
 

@@ -1,8 +1,8 @@
 /** The files beside a SKILL.md. Nothing here leads outside that folder. */
 import { readdir, readFile, realpath, stat } from "node:fs/promises";
 import { join, posix, sep } from "node:path";
-import { mapInBatches } from "../../tools/files/batches.js";
-import type { Workspace } from "../../tools/workspace.js";
+import { mapInBatches } from "../../workspace/batches.js";
+import type { Workspace } from "../../workspace/workspace.js";
 import { isSkillFile } from "./skill.js";
 
 interface Asset {

@@ -1,5 +1,5 @@
 import type { Capability } from "../../loop/capability.js";
-import { invalidConfig } from "../../protocol/options/checks.js";
+import { invalidConfig } from "../../support/options.js";
 import { faultOf, isPath, type LoadedSkills, type SkillDefinition, type SkillSource } from "./skill.js";
 
 export type { SkillSource };

@@ -1,7 +1,7 @@
 /** Reads the text of a SKILL.md: YAML front matter, then the instructions. */
 import { type Document, parseDocument } from "yaml";
-import { messageOf } from "../../protocol/errors.js";
-import { isObject, type JsonObject } from "../../protocol/record.js";
+import { messageOf } from "../../support/errors.js";
+import { isObject, type JsonObject } from "../../support/json.js";
 import { faultOf, type SkillDefinition } from "./skill.js";
 
 export class SkillSyntaxError extends Error {

@@ -2,10 +2,10 @@
 import { readdir, readFile, stat } from "node:fs/promises";
 import { basename, dirname, join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
-import { messageOf } from "../../protocol/errors.js";
-import { invalidConfig } from "../../protocol/options/checks.js";
-import { mapInBatches } from "../../tools/files/batches.js";
-import { decodeFile } from "../../tools/files/file-text.js";
+import { messageOf } from "../../support/errors.js";
+import { invalidConfig } from "../../support/options.js";
+import { mapInBatches } from "../../workspace/batches.js";
+import { decodeFile } from "../../workspace/file-text.js";
 import { parseSkill, SkillSyntaxError } from "./parse-skill.js";
 import { isSkillFile, type LoadedSkills, type SkillDefinition } from "./skill.js";
 

@@ -1,11 +1,12 @@
 import { createReadStream } from "node:fs";
 import { resolve } from "node:path";
 import type { Provision } from "../../loop/capability.js";
-import { messageOf } from "../../protocol/errors.js";
-import { atLeast, object, STRING } from "../../protocol/schemas/shorthand.js";
+import { ToolError, type ToolResult } from "../../protocol/tool-result.js";
+import { messageOf } from "../../support/errors.js";
+import { atLeast, object, STRING } from "../../support/json-schema.js";
 import type { ToolContext } from "../../tools/context.js";
-import { PAGE_CHARS, type Page, readPage } from "../../tools/files/file-page.js";
-import { ToolError, type ToolResult, tool } from "../../tools/tool.js";
+import { tool } from "../../tools/tool.js";
+import { PAGE_CHARS, type Page, readPage } from "../../workspace/file-page.js";
 import { copyAssets, findAsset, listAssets } from "./assets.js";
 import type { SkillDefinition } from "./skill.js";
 

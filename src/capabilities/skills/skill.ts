@@ -1,4 +1,4 @@
-import { isObject, type JsonObject } from "../../protocol/record.js";
+import { isObject, type JsonObject } from "../../support/json.js";
 
 /** Instructions that the model loads when a task calls for them. */
 export interface SkillDefinition {

@@ -8,12 +8,13 @@ import { runTurn, type TurnEnd } from "../../loop/run-turn.js";
 import type { Setup } from "../../loop/setup.js";
 import type { Turn } from "../../loop/turn.js";
 import { promptBlocks } from "../../loop/turn-entries.js";
-import { messageOf } from "../../protocol/errors.js";
-import { lastTurnIndex } from "../../protocol/queries.js";
-import type { AnswerValue, Json, TaskOutput } from "../../protocol/record.js";
-import { TASK_SCHEMA } from "../../protocol/schemas/task.js";
+import { lastTurnIndex } from "../../protocol/history.js";
+import type { AnswerValue, TaskOutput } from "../../protocol/record.js";
+import { ToolError } from "../../protocol/tool-result.js";
+import { messageOf } from "../../support/errors.js";
+import type { Json } from "../../support/json.js";
 import type { Schema } from "../../tools/schemas/schema.js";
-import { type Tool, ToolError, tool } from "../../tools/tool.js";
+import { TASK_SCHEMA, type Tool, tool } from "../../tools/tool.js";
 
 export interface Subagent {
   readonly name: string;

@@ -1,4 +1,4 @@
-import { openResults } from "../../protocol/queries.js";
+import { openResults } from "../../protocol/history.js";
 import type { HistoryEntry, TaskResultEntry } from "../../protocol/record.js";
 import type { Conversation } from "../conversation.js";
 

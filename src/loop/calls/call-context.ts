@@ -1,19 +1,19 @@
 import { APPROVAL, type ApprovalDecision, type ApprovalRequest } from "../../protocol/events.js";
-import { onAbort } from "../../protocol/on-abort.js";
-import type { HistoryEntry, Json, TaskCallEntry, TaskOutput, Usage } from "../../protocol/record.js";
-import type { MaybePromise } from "../../protocol/session.js";
-import { LONGEST_TIMER_MS } from "../../protocol/timers.js";
+import type { HistoryEntry, TaskCallEntry, TaskOutput, Usage } from "../../protocol/record.js";
+import { ToolError } from "../../protocol/tool-result.js";
+import type { MaybePromise, Semaphore } from "../../support/async.js";
+import { LONGEST_TIMER_MS, onAbort } from "../../support/async.js";
+import type { Json } from "../../support/json.js";
 import type { Question, ToolContext } from "../../tools/context.js";
 import { toJsonSchema } from "../../tools/schemas/schema.js";
-import { type Tool, ToolError } from "../../tools/tool.js";
-import type { Workspace } from "../../tools/workspace.js";
+import type { Tool } from "../../tools/tool.js";
+import type { Workspace } from "../../workspace/workspace.js";
 import { Parked } from "../callbacks.js";
 import { newId } from "../ids.js";
 import { readDecision } from "../permissions/grants.js";
 import type { TaskRecord } from "../task-record.js";
 import type { Turn } from "../turn.js";
 import { chargeUpTo } from "./outside-spending.js";
-import type { Semaphore } from "./semaphore.js";
 
 /** Where calls are made: in a step, or inside another call. */
 export interface CallPlace {

@@ -1,8 +1,7 @@
 /** Rules and approvers judge what will run, and what was approved is what runs. */
-import { copyJson, isJson } from "../../protocol/json.js";
-import { isObject, type Json } from "../../protocol/record.js";
+import { copyJson, isJson, isObject, type Json } from "../../support/json.js";
+import type { PlainJson } from "../../support/secrets.js";
 import { type Schema, validate } from "../../tools/schemas/schema.js";
-import type { PlainJson } from "../plain-json.js";
 
 /** A call's arguments as hooks left them, and as its schema parsed them. */
 export type Arguments = { given: Json; parsed: unknown };

@@ -1,7 +1,7 @@
-import { messageOf } from "../../protocol/errors.js";
-import { NO_USAGE, usageOf } from "../../protocol/queries.js";
+import { NO_USAGE, usageOf } from "../../protocol/history.js";
 import type { StateEntry, Usage } from "../../protocol/record.js";
-import { ToolError } from "../../tools/tool-result.js";
+import { ToolError } from "../../protocol/tool-result.js";
+import { messageOf } from "../../support/errors.js";
 import { stateEntry } from "../task-record.js";
 import type { CallContext } from "./call-context.js";
 

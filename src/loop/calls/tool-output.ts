@@ -1,10 +1,12 @@
 /** What a call returned or threw, as the record holds it. */
-import { messageOf, VibeError } from "../../protocol/errors.js";
+
 import type { Annotations, TaskOutput } from "../../protocol/record.js";
-import { type Tool, ToolError, type ToolResult } from "../../tools/tool.js";
+import { ToolError, type ToolResult } from "../../protocol/tool-result.js";
+import { messageOf, VibeError } from "../../support/errors.js";
+import type { PlainJson } from "../../support/secrets.js";
+import type { Tool } from "../../tools/tool.js";
 import { Parked } from "../callbacks.js";
 import { StoreFailure } from "../journal.js";
-import type { PlainJson } from "../plain-json.js";
 import type { Turn } from "../turn.js";
 import { promptBlocks } from "../turn-entries.js";
 

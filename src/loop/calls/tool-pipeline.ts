@@ -1,10 +1,13 @@
 /** The one way to call a tool: validate, hooks, permission, execute, hooks, record. */
-import { VibeError } from "../../protocol/errors.js";
+
 import type { ApprovalRequest } from "../../protocol/events.js";
-import { copyJson } from "../../protocol/json.js";
-import type { Json, JsonObject, TaskOutput } from "../../protocol/record.js";
+import type { TaskOutput } from "../../protocol/record.js";
+import { ToolError, ToolResult } from "../../protocol/tool-result.js";
+import { VibeError } from "../../support/errors.js";
+import type { Json, JsonObject } from "../../support/json.js";
+import { copyJson } from "../../support/json.js";
 import { type Schema, validate } from "../../tools/schemas/schema.js";
-import { type Tool, ToolError, ToolResult } from "../../tools/tool.js";
+import type { Tool } from "../../tools/tool.js";
 import { Parked } from "../callbacks.js";
 import { type HookedCall, runHooks } from "../hooks.js";
 import { DECISIONS } from "../permissions/permission-rules.js";

@@ -1,7 +1,8 @@
 /** Replaces the older part of what the model sees with a summary. The record keeps everything. */
-import { messageOf } from "../../protocol/errors.js";
-import { lastTurnIndex } from "../../protocol/queries.js";
+
+import { lastTurnIndex } from "../../protocol/history.js";
 import { type HistoryEntry, type MessageEntry, textOf } from "../../protocol/record.js";
+import { messageOf } from "../../support/errors.js";
 import { cut, resultText } from "../calls/result-text.js";
 import { stateEntry } from "../task-record.js";
 import type { Turn } from "../turn.js";

@@ -1,8 +1,7 @@
 import { ModelError, type ModelMessage } from "../../models/model.js";
-
-import { VibeError } from "../../protocol/errors.js";
-import { addUsage, NO_USAGE } from "../../protocol/queries.js";
+import { addUsage, NO_USAGE } from "../../protocol/history.js";
 import { textOf, type Usage } from "../../protocol/record.js";
+import { VibeError } from "../../support/errors.js";
 import { cut } from "../calls/result-text.js";
 import { runHooks } from "../hooks.js";
 import type { Turn } from "../turn.js";

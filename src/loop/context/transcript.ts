@@ -1,12 +1,12 @@
 import type { ModelMessage, ToolCall, ToolMessage, UserMessage } from "../../models/model.js";
 import {
   type HistoryEntry,
-  isObject,
   type MessageEntry,
   type TaskResultEntry,
   type ThinkingBlock,
   textOf,
 } from "../../protocol/record.js";
+import { isObject } from "../../support/json.js";
 import { cut, resultText } from "../calls/result-text.js";
 import { newCallId, providerIdOf } from "../ids.js";
 import { tokensOf } from "./token-estimates.js";

@@ -1,6 +1,7 @@
 import type { StandardSchemaV1 } from "@standard-schema/spec";
 import { APPROVAL, type ApprovalDecision, type ApprovalRequest } from "../../protocol/events.js";
-import { type HistoryEntry, isObject, type Json } from "../../protocol/record.js";
+import type { HistoryEntry } from "../../protocol/record.js";
+import { isObject, type Json } from "../../support/json.js";
 
 export const DECISION_SCHEMA: StandardSchemaV1 = {
   "~standard": {

@@ -1,5 +1,5 @@
-import { invalidConfig } from "../../protocol/options/checks.js";
-import { isObject, type Json, type JsonObject } from "../../protocol/record.js";
+import { isObject, type Json, type JsonObject } from "../../support/json.js";
+import { invalidConfig } from "../../support/options.js";
 import type { AssessedPart, Decision } from "../../tools/tool.js";
 import { matchesPath, matchesText, mightMatchText } from "./patterns.js";
 

@@ -1,6 +1,6 @@
-import { invalidConfig } from "../../protocol/options/checks.js";
-import { isObject, type Json, type JsonObject } from "../../protocol/record.js";
-import type { MaybePromise } from "../../protocol/session.js";
+import type { MaybePromise } from "../../support/async.js";
+import { isObject, type Json, type JsonObject } from "../../support/json.js";
+import { invalidConfig } from "../../support/options.js";
 import type { SessionContext } from "../../tools/context.js";
 import type { AssessedPart, Assessment, Decision } from "../../tools/tool.js";
 import type { CallContext } from "../calls/call-context.js";

@@ -1,7 +1,7 @@
 import type { ToolDeclaration } from "../../models/model.js";
-import type { VibeError } from "../../protocol/errors.js";
-import { invalidConfig } from "../../protocol/options/checks.js";
-import { isObject } from "../../protocol/record.js";
+import type { VibeError } from "../../support/errors.js";
+import { isObject } from "../../support/json.js";
+import { invalidConfig } from "../../support/options.js";
 import type { Setup } from "../setup.js";
 import type { PermissionRule } from "./permission-rules.js";
 

@@ -1,6 +1,6 @@
-import { checkOptions, invalidConfig, type Rules } from "../../protocol/options/checks.js";
-import * as is from "../../protocol/options/rules.js";
-import type { JsonObject } from "../../protocol/record.js";
+import type { JsonObject } from "../../support/json.js";
+import * as is from "../../support/option-rules.js";
+import { checkOptions, invalidConfig, type Rules } from "../../support/options.js";
 import type { Model } from "../model.js";
 import { MODEL_RULES, type ModelOptions } from "../options.js";
 

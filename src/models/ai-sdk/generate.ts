@@ -1,5 +1,5 @@
-import { messageOf } from "../../protocol/errors.js";
-import { isObject } from "../../protocol/record.js";
+import { messageOf } from "../../support/errors.js";
+import { isObject } from "../../support/json.js";
 import { Concessions } from "../concessions.js";
 import { type Model, ModelError, type ModelReply, type ModelRequest, type ReplySink } from "../model.js";
 import { type Caller, networkError, oneLine, refusalError } from "../provider-errors.js";

@@ -1,4 +1,4 @@
-import { invalidConfig } from "../../protocol/options/checks.js";
+import { invalidConfig } from "../../support/options.js";
 import type { SessionStore } from "../store.js";
 
 /** Keeps each session in `directory` as an append-only journal that only its owner can read. */

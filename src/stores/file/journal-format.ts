@@ -1,7 +1,7 @@
 /** The bytes of a session's file. docs/storage.md describes the format; change both together. */
 import { crc32 } from "node:zlib";
-import { messageOf, VibeError } from "../../protocol/errors.js";
 import { applyPatchesInPlace, type Patch } from "../../protocol/patches.js";
+import { messageOf, VibeError } from "../../support/errors.js";
 import type { SessionHeader, StoredSession } from "../store.js";
 
 const FORMAT = "vibe-sdk-session";

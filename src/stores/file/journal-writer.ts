@@ -1,4 +1,4 @@
-import { messageOf, VibeError } from "../../protocol/errors.js";
+import { messageOf, VibeError } from "../../support/errors.js";
 import type { SessionWriter, StoredSession } from "../store.js";
 import type { FileLock } from "./file-lock.js";
 import { encodeCommit } from "./journal-format.js";

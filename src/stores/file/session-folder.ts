@@ -1,7 +1,7 @@
 import { closeSync, openSync, readSync, statSync } from "node:fs";
 import { appendFile, mkdir, open, readdir, readFile, rename, rm, truncate, writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import { VibeError } from "../../protocol/errors.js";
+import { VibeError } from "../../support/errors.js";
 import {
   SESSION_ID,
   type SessionHeader,

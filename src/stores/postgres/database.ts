@@ -2,10 +2,10 @@
 import { createHash } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Client, ClientConfig, Pool } from "pg";
-import { messageOf, VibeError } from "../../protocol/errors.js";
-import { checkOptions, invalidConfig, type Rules } from "../../protocol/options/checks.js";
-import * as is from "../../protocol/options/rules.js";
-import { LONGEST_TIMER_MS } from "../../protocol/timers.js";
+import { LONGEST_TIMER_MS } from "../../support/async.js";
+import { messageOf, VibeError } from "../../support/errors.js";
+import * as is from "../../support/option-rules.js";
+import { checkOptions, invalidConfig, type Rules } from "../../support/options.js";
 import { Channels } from "./channels.js";
 import { migrate } from "./schema.js";
 

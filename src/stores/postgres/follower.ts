@@ -1,7 +1,7 @@
-import { onAbort } from "../../protocol/on-abort.js";
+import { noSuchSession } from "../../protocol/errors.js";
 import type { Patch } from "../../protocol/patches.js";
 import type { HistoryEntry } from "../../protocol/record.js";
-import { noSuchSession } from "../../protocol/remote/session-errors.js";
+import { onAbort } from "../../support/async.js";
 import type { Database } from "./database.js";
 import { type Delta, DeltaReceiver, newsIn } from "./deltas.js";
 import { fold, type Log, readLog } from "./log.js";

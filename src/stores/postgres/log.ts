@@ -1,7 +1,8 @@
 /** Reading a session's row and its patches. */
-import { messageOf, VibeError } from "../../protocol/errors.js";
+
 import { applyPatches, type Patch } from "../../protocol/patches.js";
 import type { HistoryEntry } from "../../protocol/record.js";
+import { messageOf, VibeError } from "../../support/errors.js";
 import type { SessionHeader } from "../store.js";
 import type { Database } from "./database.js";
 

@@ -1,7 +1,7 @@
-import { VibeError } from "../../protocol/errors.js";
+import { noSuchSession } from "../../protocol/errors.js";
 import type { Patch } from "../../protocol/patches.js";
 import type { HistoryEntry } from "../../protocol/record.js";
-import { noSuchSession } from "../../protocol/remote/session-errors.js";
+import { VibeError } from "../../support/errors.js";
 import {
   SESSION_ID,
   type SessionHeader,

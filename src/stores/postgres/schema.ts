@@ -1,6 +1,6 @@
 import type { ClientBase } from "pg";
-import { VibeError } from "../../protocol/errors.js";
-import { invalidConfig } from "../../protocol/options/checks.js";
+import { VibeError } from "../../support/errors.js";
+import { invalidConfig } from "../../support/options.js";
 
 /**
  * Each takes the schema to the next version; a released one never changes. JSON is kept as `text`, in which NUL and

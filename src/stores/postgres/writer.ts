@@ -1,5 +1,6 @@
-import { sessionClosed, VibeError } from "../../protocol/errors.js";
+import { sessionClosed } from "../../protocol/errors.js";
 import type { Patch } from "../../protocol/patches.js";
+import { VibeError } from "../../support/errors.js";
 import type { SessionWriter, StoredSession } from "../store.js";
 import type { Database } from "./database.js";
 import { DeltaSender } from "./deltas.js";

@@ -1,4 +1,4 @@
-import { isObject, type JsonObject } from "../../protocol/record.js";
+import { isObject, type JsonObject } from "../../support/json.js";
 
 /** The part of `root` that a `$ref` names. Nothing for one that leads nowhere, or to another document. */
 export function resolveReference(reference: unknown, root: unknown): JsonObject | undefined {

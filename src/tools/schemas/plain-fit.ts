@@ -1,4 +1,4 @@
-import { isObject } from "../../protocol/record.js";
+import { isObject } from "../../support/json.js";
 
 /**
  * Whether `value` is sure to fit a JSON Schema that uses only the commonest keywords.

@@ -1,8 +1,8 @@
 import type { StandardJSONSchemaV1, StandardSchemaV1 } from "@standard-schema/spec";
-import { messageOf, VibeError } from "../../protocol/errors.js";
-import { type Rule, rule } from "../../protocol/options/rules.js";
-import { isObject, type JsonObject } from "../../protocol/record.js";
-import type { MaybePromise } from "../../protocol/session.js";
+import type { MaybePromise } from "../../support/async.js";
+import { messageOf, VibeError } from "../../support/errors.js";
+import { isObject, type JsonObject } from "../../support/json.js";
+import { type Rule, rule } from "../../support/option-rules.js";
 
 import { plainlyFits } from "./plain-fit.js";
 

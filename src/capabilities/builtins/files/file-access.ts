@@ -1,9 +1,10 @@
 /** What all file tools do before they touch a path. */
 import type { PermissionRequest } from "../../../loop/permissions/permissions.js";
-import type { JsonObject } from "../../../protocol/record.js";
+import { ToolError } from "../../../protocol/tool-result.js";
+import type { JsonObject } from "../../../support/json.js";
 import type { ToolContext } from "../../../tools/context.js";
-import { ToolError, type ToolOptions } from "../../../tools/tool.js";
-import type { FileInfo, Workspace } from "../../../tools/workspace.js";
+import type { ToolOptions } from "../../../tools/tool.js";
+import type { FileInfo, Workspace } from "../../../workspace/workspace.js";
 import { assessLocation, type Location, locate } from "./path-policy.js";
 
 const FAULTS: Record<string, string> = {

@@ -1,5 +1,5 @@
 import type { Tool } from "../../../tools/tool.js";
-import type { Workspace } from "../../../tools/workspace.js";
+import type { Workspace } from "../../../workspace/workspace.js";
 import { searchReplace } from "./edit/search-replace.js";
 import { writeFile } from "./edit/write-file.js";
 import { readFile } from "./read-file.js";

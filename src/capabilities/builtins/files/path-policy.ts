@@ -1,8 +1,8 @@
 /** Which paths a tool may touch without asking. Paths are judged after their symbolic links are resolved. */
 import { posix, win32 } from "node:path";
-import { isControlling } from "../../../tools/files/controlling-names.js";
 import type { Assessment, Decision } from "../../../tools/tool.js";
-import type { Workspace } from "../../../tools/workspace.js";
+import { isControlling } from "../../../workspace/controlling-names.js";
+import type { Workspace } from "../../../workspace/workspace.js";
 
 type Access = "read" | "write";
 

@@ -1,7 +1,7 @@
-import { atLeast, BOOLEAN, INTEGER, object, STRING } from "../../../protocol/schemas/shorthand.js";
-import { type PageRequest, readPage } from "../../../tools/files/file-page.js";
+import { atLeast, BOOLEAN, INTEGER, object, STRING } from "../../../support/json-schema.js";
 import { type Tool, tool } from "../../../tools/tool.js";
-import type { Workspace } from "../../../tools/workspace.js";
+import { type PageRequest, readPage } from "../../../workspace/file-page.js";
+import type { Workspace } from "../../../workspace/workspace.js";
 import { reading } from "./file-access.js";
 
 export function readFile(workspace: Workspace): Tool {

@@ -1,5 +1,5 @@
 import type { Assessment } from "../../../tools/tool.js";
-import type { Workspace } from "../../../tools/workspace.js";
+import type { Workspace } from "../../../workspace/workspace.js";
 import { reviewScript } from "./script-review.js";
 
 /** A command runs unasked only if each part of it is understood, only reads, and reads what `read_file` may. */

@@ -1,4 +1,4 @@
-import type { SpawnOptions, WorkspaceProcess } from "../../../tools/workspace.js";
+import type { SpawnOptions, WorkspaceProcess } from "../../../workspace/workspace.js";
 import { NotUnderstood } from "./options.js";
 
 const PROBE_TIMEOUT_MS = 3_000;

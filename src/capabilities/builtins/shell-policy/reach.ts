@@ -2,8 +2,8 @@
 import { posix } from "node:path";
 import { text as readText } from "node:stream/consumers";
 import { matchesText } from "../../../loop/permissions/patterns.js";
-import { mapInBatches } from "../../../tools/files/batches.js";
-import type { Workspace } from "../../../tools/workspace.js";
+import { mapInBatches } from "../../../workspace/batches.js";
+import type { Workspace } from "../../../workspace/workspace.js";
 import { assessLocation, type Location, locate, locationOf, namesInRoots } from "../files/path-policy.js";
 import type { Findings } from "./findings.js";
 import { NotUnderstood } from "./options.js";

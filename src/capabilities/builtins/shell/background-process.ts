@@ -1,5 +1,5 @@
-import { CommandOutput, MOST_OUTPUT_CHARS, type ShownOutput } from "../../../tools/processes/command-output.js";
-import type { Workspace, WorkspaceProcess } from "../../../tools/workspace.js";
+import { CommandOutput, MOST_OUTPUT_CHARS, type ShownOutput } from "../../../workspace/command-output.js";
+import type { Workspace, WorkspaceProcess } from "../../../workspace/workspace.js";
 
 /** Output comes in bursts, and a wait should return the whole of one. */
 const BURST_MS = 50;

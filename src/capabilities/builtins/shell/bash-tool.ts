@@ -1,9 +1,9 @@
-import { BOOLEAN, INTEGER, object, STRING } from "../../../protocol/schemas/shorthand.js";
+import { BOOLEAN, INTEGER, object, STRING } from "../../../support/json-schema.js";
 import type { ToolContext } from "../../../tools/context.js";
-import { MOST_OUTPUT_CHARS } from "../../../tools/processes/command-output.js";
-import { runCommand } from "../../../tools/processes/run-command.js";
 import { type Tool, tool } from "../../../tools/tool.js";
-import type { Workspace } from "../../../tools/workspace.js";
+import { MOST_OUTPUT_CHARS } from "../../../workspace/command-output.js";
+import { runCommand } from "../../../workspace/run-command.js";
+import type { Workspace } from "../../../workspace/workspace.js";
 import { commandPermission } from "./shell-permission.js";
 
 const DEFAULT_TIMEOUT_SECONDS = 300;

@@ -1,7 +1,8 @@
 import { randomBytes } from "node:crypto";
-import { BOOLEAN, INTEGER, object, STRING } from "../../../protocol/schemas/shorthand.js";
-import { type Tool, ToolError, tool } from "../../../tools/tool.js";
-import type { Workspace } from "../../../tools/workspace.js";
+import { ToolError } from "../../../protocol/tool-result.js";
+import { BOOLEAN, INTEGER, object, STRING } from "../../../support/json-schema.js";
+import { type Tool, tool } from "../../../tools/tool.js";
+import type { Workspace } from "../../../workspace/workspace.js";
 import { BackgroundProcess } from "./background-process.js";
 import { commandPermission, inputPermission } from "./shell-permission.js";
 

@@ -1,7 +1,7 @@
 import { hasPermissions } from "../../../loop/permissions/permissions.js";
 import type { SessionContext } from "../../../tools/context.js";
 import type { AssessedPart, Assessment } from "../../../tools/tool.js";
-import type { Workspace } from "../../../tools/workspace.js";
+import type { Workspace } from "../../../workspace/workspace.js";
 import { assessCommand } from "../shell-policy/assess-command.js";
 
 /** Skips parsing where nothing would read the result. */

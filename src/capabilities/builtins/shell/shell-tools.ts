@@ -1,5 +1,5 @@
 import type { Tool } from "../../../tools/tool.js";
-import type { Workspace } from "../../../tools/workspace.js";
+import type { Workspace } from "../../../workspace/workspace.js";
 import { bashTool } from "./bash-tool.js";
 import { processTools } from "./process-tools.js";
 

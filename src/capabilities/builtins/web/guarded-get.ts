@@ -4,7 +4,7 @@ import http, { type IncomingMessage } from "node:http";
 import https from "node:https";
 import type { LookupFunction } from "node:net";
 import ipaddr from "ipaddr.js";
-import { ToolError } from "../../../tools/tool.js";
+import { ToolError } from "../../../protocol/tool-result.js";
 import type { WebFetchOptions } from "./web-tools.js";
 
 const HEADERS = {

@@ -1,6 +1,6 @@
 import { once } from "node:events";
 import { Worker } from "node:worker_threads";
-import { ToolError } from "../../../tools/tool.js";
+import { ToolError } from "../../../protocol/tool-result.js";
 
 const LONGEST_CONVERSION_MS = 10_000;
 const LONGEST_IDLE_MS = 30_000;

@@ -7,9 +7,9 @@ import { postWithNode } from "../../../models/http.js";
 import { mistralBaseUrl } from "../../../models/mistral.js";
 import { proxyAgentFor } from "../../../models/proxy.js";
 import { pricedUsage } from "../../../models/usage.js";
-import { messageOf } from "../../../protocol/errors.js";
+import { ToolError } from "../../../protocol/tool-result.js";
+import { messageOf } from "../../../support/errors.js";
 import type { ToolContext } from "../../../tools/context.js";
-import { ToolError } from "../../../tools/tool.js";
 import type { SearchAnswer, WebSearchOptions } from "./web-tools.js";
 
 type Chunk = { type?: string; text?: string; title?: string; url?: string | null };

@@ -1,4 +1,5 @@
-import { type Assessment, ToolError } from "../../../tools/tool.js";
+import { ToolError } from "../../../protocol/tool-result.js";
+import type { Assessment } from "../../../tools/tool.js";
 
 export function readUrl(text: string, base?: URL): URL {
   const url = URL.canParse(text, base?.href) ? new URL(text, base) : undefined;

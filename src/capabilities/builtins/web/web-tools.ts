@@ -1,10 +1,11 @@
 /** The opt-in web tools. What they run is loaded on first use. */
-import { checkOptions, type Rules } from "../../../protocol/options/checks.js";
-import * as is from "../../../protocol/options/rules.js";
-import { atLeast, object, STRING } from "../../../protocol/schemas/shorthand.js";
-import type { MaybePromise } from "../../../protocol/session.js";
-import { MOST_OUTPUT_CHARS } from "../../../tools/processes/command-output.js";
+
+import type { MaybePromise } from "../../../support/async.js";
+import { atLeast, object, STRING } from "../../../support/json-schema.js";
+import * as is from "../../../support/option-rules.js";
+import { checkOptions, type Rules } from "../../../support/options.js";
 import { type Tool, tool } from "../../../tools/tool.js";
+import { MOST_OUTPUT_CHARS } from "../../../workspace/command-output.js";
 import { assessUrl, readUrl } from "./url.js";
 
 export interface WebFetchOptions {

@@ -14,8 +14,8 @@ import {
   UrlElicitationRequiredError,
 } from "@modelcontextprotocol/client";
 import manifest from "../../../../package.json" with { type: "json" };
-import type { JsonObject } from "../../../protocol/record.js";
-import { LONGEST_TIMER_MS } from "../../../protocol/timers.js";
+import { LONGEST_TIMER_MS } from "../../../support/async.js";
+import type { JsonObject } from "../../../support/json.js";
 import { asFailure, type Failure } from "../failure.js";
 import type { Link, LinkHost, RequestOptions } from "./link.js";
 

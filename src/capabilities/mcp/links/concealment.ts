@@ -2,7 +2,7 @@
  * A server may quote a key that it was given. The record hides those that a config names by their variable, and this
  * hides the others: tokens from a sign-in, and keys that a config holds by value.
  */
-import { SHORTEST_SECRET } from "../../../tools/secrets.js";
+import { SHORTEST_SECRET } from "../../../support/secrets.js";
 import { HEADER_VARIABLE, type McpConfig } from "../config.js";
 import { Failure } from "../failure.js";
 import type { Connect, Link } from "./link.js";

@@ -1,5 +1,5 @@
 /** A connector over bare JSON-RPC: no handshake, session or stream. */
-import { isObject } from "../../../protocol/record.js";
+import { isObject } from "../../../support/json.js";
 import type { ConnectorConfig, ConnectorDirectTransport } from "../config.js";
 import { asFailure, Failure } from "../failure.js";
 import { boundedFetch } from "./bounded-fetch.js";

@@ -1,7 +1,7 @@
 /** A connector through Mistral's official client, whose REST calls are put in MCP's terms. */
 import { HTTPClient, Mistral } from "@mistralai/mistralai";
 import { mistralBaseUrl } from "../../../models/mistral.js";
-import type { JsonObject } from "../../../protocol/record.js";
+import type { JsonObject } from "../../../support/json.js";
 import type { ConnectorConfig, ConnectorSdkTransport } from "../config.js";
 import { boundedFetch } from "./bounded-fetch.js";
 import { addHeaders, readVariable } from "./environment.js";

@@ -1,5 +1,5 @@
 /** One connection to a server, whatever carries it. */
-import type { JsonObject } from "../../../protocol/record.js";
+import type { JsonObject } from "../../../support/json.js";
 import { asFailure, type Failure } from "../failure.js";
 import type { McpElicitation } from "../status.js";
 

@@ -4,8 +4,8 @@
  */
 import type { ChildProcessWithoutNullStreams } from "node:child_process";
 import type { Socket } from "node:net";
-import { GRACE_MS, ProcessTree } from "../../../tools/processes/process-tree.js";
-import { Watchdog } from "../../../tools/processes/process-watchdog.js";
+import { GRACE_MS, ProcessTree } from "../../../workspace/process-tree.js";
+import { Watchdog } from "../../../workspace/process-watchdog.js";
 
 const running = new Set<ServerProcess>();
 /** For when a signal kills this program, which then runs no listener. */

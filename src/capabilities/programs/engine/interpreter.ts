@@ -9,7 +9,7 @@ import {
   type QuickJSHandle,
   type QuickJSSyncVariant,
 } from "quickjs-emscripten-core";
-import { messageOf } from "../../../protocol/errors.js";
+import { messageOf } from "../../../support/errors.js";
 import { compile } from "./compile.js";
 import { callLocaleMethod } from "./locale.js";
 import {

@@ -1,5 +1,5 @@
 /** The locale methods of programs, run in the worker, with defaults that are the same on every machine. */
-import { messageOf } from "../../../protocol/errors.js";
+import { messageOf } from "../../../support/errors.js";
 import type { LocaleCall } from "./messages.js";
 
 /** Takes a `LocaleCall` and gives `{ value }` or `{ error }`, both as JSON. */

@@ -1,5 +1,5 @@
 import { delimiter, dirname } from "node:path";
-import { Watchdog } from "../../../tools/processes/process-watchdog.js";
+import { Watchdog } from "../../../workspace/process-watchdog.js";
 import { grantedEnvironment, hostEnvironment } from "../local/environment.js";
 import { localFiles } from "../local/files.js";
 import { openFolders } from "../local/folders.js";

@@ -1,6 +1,6 @@
 import type { ChildProcess } from "node:child_process";
 import type { Socket } from "node:net";
-import type { SpawnOptions } from "../../../tools/workspace.js";
+import type { SpawnOptions } from "../../../workspace/workspace.js";
 import { encodeFrame, readFrames } from "./frames.js";
 import type { GuestReply, Operations } from "./guest.js";
 

@@ -1,6 +1,6 @@
 /** The program inside an isolated sandbox. It does all file work and starts all commands, so the kernel confines both. */
 import { writeSync } from "node:fs";
-import type { SpawnOptions, WorkspaceProcess } from "../../../tools/workspace.js";
+import type { SpawnOptions, WorkspaceProcess } from "../../../workspace/workspace.js";
 import { localFiles } from "../local/files.js";
 import { type Argv, LocalProcesses } from "../local/processes.js";
 import { encodeFrame, readFrames } from "./frames.js";

@@ -1,7 +1,7 @@
 /** Which paths of the host can be trusted, given that an earlier command may have changed anything that is `writable`. */
 import { existsSync, lstatSync, readFileSync, realpathSync } from "node:fs";
 import { basename, dirname, isAbsolute, join, resolve } from "node:path";
-import { invalidConfig } from "../../../protocol/options/checks.js";
+import { invalidConfig } from "../../../support/options.js";
 
 const MOST_LINK_BYTES = 8192;
 

@@ -1,6 +1,6 @@
-import { messageOf } from "../../../protocol/errors.js";
-import { GRACE_MS } from "../../../tools/processes/process-tree.js";
-import type { SpawnOptions, WorkspaceFiles, WorkspaceProcess } from "../../../tools/workspace.js";
+import { messageOf } from "../../../support/errors.js";
+import { GRACE_MS } from "../../../workspace/process-tree.js";
+import type { SpawnOptions, WorkspaceFiles, WorkspaceProcess } from "../../../workspace/workspace.js";
 import { grantedEnvironment } from "../local/environment.js";
 import { openFolders } from "../local/folders.js";
 import { type Argv, bashArgv } from "../local/processes.js";

@@ -1,4 +1,4 @@
-import { readSecrets } from "../../../tools/secrets.js";
+import { readSecrets } from "../../../support/secrets.js";
 import type { FolderSandboxOptions } from "../sandboxes.js";
 
 export type Environment = Record<string, string>;

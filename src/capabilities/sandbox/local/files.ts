@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import { constants, type Dirent, type Stats } from "node:fs";
 import * as fs from "node:fs/promises";
 import paths, { dirname, join } from "node:path";
-import type { FileInfo, WorkspaceFiles } from "../../../tools/workspace.js";
+import type { FileInfo, WorkspaceFiles } from "../../../workspace/workspace.js";
 import { ignoreMissing, resolvePath } from "../resolve-path.js";
 
 const CHUNK_BYTES = 256 * 1024;

@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import { mkdir, realpath, stat } from "node:fs/promises";
 import { hostname } from "node:os";
-import { invalidConfig } from "../../../protocol/options/checks.js";
+import { invalidConfig } from "../../../support/options.js";
 import type { OpenWorkspace, SandboxContext } from "../sandbox.js";
 import type { FolderSandboxOptions } from "../sandboxes.js";
 import { localFiles } from "./files.js";

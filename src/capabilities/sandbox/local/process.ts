@@ -4,9 +4,9 @@ import { Socket } from "node:net";
 import { constants } from "node:os";
 import { basename } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { messageOf } from "../../../protocol/errors.js";
-import { OWN_GROUP, ProcessTree } from "../../../tools/processes/process-tree.js";
-import type { SpawnOptions, WorkspaceProcess } from "../../../tools/workspace.js";
+import { messageOf } from "../../../support/errors.js";
+import { OWN_GROUP, ProcessTree } from "../../../workspace/process-tree.js";
+import type { SpawnOptions, WorkspaceProcess } from "../../../workspace/workspace.js";
 import { unstartedProcess } from "../unstarted-process.js";
 import { takePipe } from "./output-pipes.js";
 

@@ -1,4 +1,4 @@
-import type { SpawnOptions } from "../../../tools/workspace.js";
+import type { SpawnOptions } from "../../../workspace/workspace.js";
 import { CLOSED, unstartedProcess } from "../unstarted-process.js";
 import type { Environment } from "./environment.js";
 import { type LocalProcess, startProcess } from "./process.js";

@@ -1,6 +1,6 @@
 import { posix } from "node:path";
 import type { FsStat, IFileSystem } from "just-bash";
-import type { FileInfo, WorkspaceFiles } from "../../../tools/workspace.js";
+import type { FileInfo, WorkspaceFiles } from "../../../workspace/workspace.js";
 import { ignoreMissing, resolvePath } from "../resolve-path.js";
 
 export function memoryFiles(fs: IFileSystem): WorkspaceFiles {

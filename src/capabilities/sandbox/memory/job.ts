@@ -1,7 +1,7 @@
 /** Work for the interpreter, shown to the rest of the SDK as a process. */
 import type { Bash } from "just-bash";
-import { messageOf } from "../../../protocol/errors.js";
-import type { SpawnOptions, WorkspaceProcess } from "../../../tools/workspace.js";
+import { messageOf } from "../../../support/errors.js";
+import type { SpawnOptions, WorkspaceProcess } from "../../../workspace/workspace.js";
 
 /** Not 1, which from a search means that nothing matched. */
 const FAILED = 2;

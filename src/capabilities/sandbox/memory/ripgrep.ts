@@ -4,7 +4,7 @@
  */
 import { posix } from "node:path";
 import type { IFileSystem } from "just-bash";
-import { asBuffer, decodeFile } from "../../../tools/files/file-text.js";
+import { asBuffer, decodeFile } from "../../../workspace/file-text.js";
 import type { Job, JobContext, Outcome } from "./job.js";
 import { patternOptions } from "./pattern-dialect.js";
 import { hintsOf } from "./pattern-hints.js";

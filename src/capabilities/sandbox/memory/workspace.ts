@@ -1,7 +1,7 @@
 import { posix } from "node:path";
 import type { IFileSystem } from "just-bash";
-import { VibeError } from "../../../protocol/errors.js";
-import type { SpawnOptions, WorkspaceProcess } from "../../../tools/workspace.js";
+import { VibeError } from "../../../support/errors.js";
+import type { SpawnOptions, WorkspaceProcess } from "../../../workspace/workspace.js";
 import { existingFolder } from "../local/folders.js";
 import type { OpenWorkspace } from "../sandbox.js";
 import type { MemorySandboxOptions } from "../sandboxes.js";

@@ -1,5 +1,5 @@
 import type { StructuredPatchHunk } from "diff";
-import { withLf } from "../../../../tools/files/file-text.js";
+import { withLf } from "../../../../workspace/file-text.js";
 import { linesOf } from "./line-endings.js";
 
 type Block = { old_start_line: number; new_start_line: number; old_lines: string[]; new_lines: string[] };

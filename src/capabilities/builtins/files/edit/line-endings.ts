@@ -1,5 +1,5 @@
 /** The model sees and writes LF. A file keeps the endings that it has. */
-import { withLf } from "../../../../tools/files/file-text.js";
+import { withLf } from "../../../../workspace/file-text.js";
 
 export function linesOf(text: string): string[] {
   return text.match(/[^\n]*\n|[^\n]+/g) ?? [];

@@ -1,7 +1,7 @@
 /** Tells the agent's own changes to a file from someone else's. */
 import { createHash } from "node:crypto";
 import type { HistoryEntry } from "../../../../protocol/record.js";
-import type { Workspace } from "../../../../tools/workspace.js";
+import type { Workspace } from "../../../../workspace/workspace.js";
 import { latestResults } from "../../call-results.js";
 
 /** One write, as the revisions before and after it. Its result carries it as the annotation `revisions`. */

@@ -1,7 +1,8 @@
-import { array, BOOLEAN, INTEGER, object, STRING } from "../../../../protocol/schemas/shorthand.js";
-import { withLf } from "../../../../tools/files/file-text.js";
-import { type Tool, ToolError, tool } from "../../../../tools/tool.js";
-import type { Workspace } from "../../../../tools/workspace.js";
+import { ToolError } from "../../../../protocol/tool-result.js";
+import { array, BOOLEAN, INTEGER, object, STRING } from "../../../../support/json-schema.js";
+import { type Tool, tool } from "../../../../tools/tool.js";
+import { withLf } from "../../../../workspace/file-text.js";
+import type { Workspace } from "../../../../workspace/workspace.js";
 import { endingOf, hasOnlyCrlf, offsetsIn, withEndingsOf } from "./line-endings.js";
 import { checkAddition, type TextFile } from "./text-file.js";
 import { writing } from "./writing.js";

@@ -1,5 +1,5 @@
-import { bomOf, decode, encode, guessEncoding, isBinary, UTF_8 } from "../../../../tools/files/file-text.js";
-import { ToolError } from "../../../../tools/tool.js";
+import { ToolError } from "../../../../protocol/tool-result.js";
+import { bomOf, decode, encode, guessEncoding, isBinary, UTF_8 } from "../../../../workspace/file-text.js";
 
 /** A file's text, and what it takes to turn a changed text back into bytes. */
 export interface TextFile {

@@ -1,6 +1,7 @@
-import { BOOLEAN, INTEGER, object, STRING } from "../../../../protocol/schemas/shorthand.js";
-import { type Tool, ToolError, tool } from "../../../../tools/tool.js";
-import type { Workspace } from "../../../../tools/workspace.js";
+import { ToolError } from "../../../../protocol/tool-result.js";
+import { BOOLEAN, INTEGER, object, STRING } from "../../../../support/json-schema.js";
+import { type Tool, tool } from "../../../../tools/tool.js";
+import type { Workspace } from "../../../../workspace/workspace.js";
 import { endingOf, withEndingsOf } from "./line-endings.js";
 import { checkAddition } from "./text-file.js";
 import { writing } from "./writing.js";

@@ -1,8 +1,9 @@
 /** What the tools that change a file share: preview, order, conflicts and the write itself. */
 import { judgeCall } from "../../../../loop/permissions/permissions.js";
+import { ToolError, ToolResult } from "../../../../protocol/tool-result.js";
 import type { SessionContext, ToolContext } from "../../../../tools/context.js";
-import { type Assessment, ToolError, type ToolOptions, ToolResult } from "../../../../tools/tool.js";
-import type { Workspace } from "../../../../tools/workspace.js";
+import type { Assessment, ToolOptions } from "../../../../tools/tool.js";
+import type { Workspace } from "../../../../workspace/workspace.js";
 import { latestResults } from "../../call-results.js";
 import { explained, inspect, locateArgument, moved, readRequest } from "../file-access.js";
 import { assessLocation, type Location } from "../path-policy.js";

@@ -1,6 +1,6 @@
 import picomatch from "picomatch";
-import { ToolError } from "../../../../tools/tool.js";
-import type { Workspace } from "../../../../tools/workspace.js";
+import { ToolError } from "../../../../protocol/tool-result.js";
+import type { Workspace } from "../../../../workspace/workspace.js";
 import { type Location, pathsOf } from "../path-policy.js";
 
 /** A pattern without a slash matches names at any depth. Others match from `folder` or from the root. */

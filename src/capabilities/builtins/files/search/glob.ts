@@ -1,6 +1,6 @@
-import { array, atLeast, BOOLEAN, INTEGER, object, STRING } from "../../../../protocol/schemas/shorthand.js";
+import { array, atLeast, BOOLEAN, INTEGER, object, STRING } from "../../../../support/json-schema.js";
 import { type Tool, tool } from "../../../../tools/tool.js";
-import type { Workspace } from "../../../../tools/workspace.js";
+import type { Workspace } from "../../../../workspace/workspace.js";
 import { reading } from "../file-access.js";
 import { globFilter } from "./glob-filter.js";
 import { fitting, remainder } from "./paging.js";

@@ -1,8 +1,8 @@
 import { coverageOf } from "../../../../loop/permissions/permissions.js";
-import { atLeast, BOOLEAN, INTEGER, object, STRING } from "../../../../protocol/schemas/shorthand.js";
-import { decode } from "../../../../tools/files/file-text.js";
+import { atLeast, BOOLEAN, INTEGER, object, STRING } from "../../../../support/json-schema.js";
 import { type Tool, tool } from "../../../../tools/tool.js";
-import type { Workspace } from "../../../../tools/workspace.js";
+import { decode } from "../../../../workspace/file-text.js";
+import type { Workspace } from "../../../../workspace/workspace.js";
 import { reading, readRequest } from "../file-access.js";
 import { findMatches } from "./matches.js";
 import { fitting, remainder } from "./paging.js";

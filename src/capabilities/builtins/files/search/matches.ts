@@ -1,8 +1,8 @@
 /** The lines that match a pattern. ripgrep is fastest in no particular order, so they are gathered to be sorted after. */
 import { isUtf8 } from "node:buffer";
-import { iconvFor, LEGACY } from "../../../../tools/files/file-text.js";
-import { ToolError } from "../../../../tools/tool.js";
-import type { FileInfo, Workspace } from "../../../../tools/workspace.js";
+import { ToolError } from "../../../../protocol/tool-result.js";
+import { iconvFor, LEGACY } from "../../../../workspace/file-text.js";
+import type { FileInfo, Workspace } from "../../../../workspace/workspace.js";
 import { isSecretPath, type Location } from "../path-policy.js";
 import { globFilter } from "./glob-filter.js";
 import { locateFound, walk } from "./walk.js";

@@ -1,5 +1,5 @@
 /** One page of what a search found. */
-import { PAGE_CHARS } from "../../../../tools/files/file-page.js";
+import { PAGE_CHARS } from "../../../../workspace/file-page.js";
 
 /** The first of `lines` that fit in a result. */
 export function fitting(lines: readonly string[]): string[] {

@@ -1,8 +1,9 @@
 /** Walks a workspace with ripgrep, for `grep` and `glob`. */
-import { onAbort } from "../../../../protocol/on-abort.js";
-import { asBuffer } from "../../../../tools/files/file-text.js";
-import { ToolError } from "../../../../tools/tool.js";
-import type { Workspace } from "../../../../tools/workspace.js";
+
+import { ToolError } from "../../../../protocol/tool-result.js";
+import { onAbort } from "../../../../support/async.js";
+import { asBuffer } from "../../../../workspace/file-text.js";
+import type { Workspace } from "../../../../workspace/workspace.js";
 import { type Location, locationOf, pathsOf } from "../path-policy.js";
 
 export const SEARCH_TIMEOUT_MS = 60_000;

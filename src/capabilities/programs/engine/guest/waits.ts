@@ -1,5 +1,5 @@
 /** The calls and timers that a program waits for. */
-import { LONGEST_TIMER_MS } from "../../../../protocol/timers.js";
+import { LONGEST_TIMER_MS } from "../../../../support/async.js";
 import type { Settlement } from "../messages.js";
 import { parse, send } from "./host.js";
 import { track } from "./promises.js";

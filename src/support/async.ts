@@ -1,3 +1,15 @@
+export type MaybePromise<T> = T | Promise<T>;
+
+/** Calls `act` when `signal` aborts, or now if it has. Returns a function that stops waiting for that. */
+export function onAbort(signal: AbortSignal | undefined, act: () => void): () => void {
+  if (signal?.aborted) act();
+  else signal?.addEventListener("abort", act);
+  return () => signal?.removeEventListener("abort", act);
+}
+
+/** The longest delay that a timer can hold. A longer one fires at once. */
+export const LONGEST_TIMER_MS = 2 ** 31 - 1;
+
 /** Lets a fixed number of jobs run at once; the rest wait in order. */
 export class Semaphore {
   #free: number;

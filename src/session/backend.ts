@@ -1,9 +1,11 @@
 /** What the HTTP server needs of whatever runs its sessions. */
 
-import type { CallbackCallEvent, HistoryUpdateEvent } from "../events.js";
-import type { HistoryEntry, Json, JsonObject, Prompt } from "../record.js";
-import type { AgentSession } from "../session.js";
-import type { Failure } from "./failure.js";
+import type { Failure } from "../protocol/errors.js";
+import type { CallbackCallEvent, HistoryUpdateEvent } from "../protocol/events.js";
+import type { Patch } from "../protocol/patches.js";
+import type { HistoryEntry, Prompt } from "../protocol/record.js";
+import type { AgentSession } from "../protocol/session.js";
+import type { Json, JsonObject } from "../support/json.js";
 
 /** How the task protocol describes an agent. */
 export type Card = {
@@ -65,4 +67,27 @@ export interface BackendSession extends Pick<AgentSession, "reject" | "steer" | 
   fork(copy: { id: string; metadata: JsonObject }): Promise<void>;
   /** Lets go of the session. A turn that cannot outlive this process has `graceMs` to end or pause. */
   close(graceMs: number): Promise<void>;
+}
+
+/** How a session that runs elsewhere is reached. `RemoteSession` makes an `AgentSession` of it. */
+
+export interface SessionUpdate {
+  history: HistoryEntry[];
+  /** What led here from the previous update. Absent when `history` starts afresh, as the first one's does. */
+  patches?: Patch[] | undefined;
+  /** Absent while catching up, when `history` may be out of date. */
+  activity?: Activity | undefined;
+}
+
+export interface SessionLink extends Omit<BackendSession, "fork" | "close"> {
+  readonly id: string;
+  /** How long a run that was aborted waits for the other side to confirm. Default: until it does. */
+  readonly abortPatienceMs?: number;
+  history(): Promise<HistoryEntry[]>;
+  /**
+   * Calls `listener` until `signal` aborts. Rejects if the listener throws, or the session cannot be reached.
+   * `oneTurn` promises that `signal` aborts, at the latest, on hearing that no turn is running or unfinished.
+   */
+  follow(listener: (update: SessionUpdate) => void, signal: AbortSignal, oneTurn?: boolean): Promise<void>;
+  fork(): Promise<SessionLink>;
 }

@@ -1,5 +1,17 @@
-import type { Json } from "../protocol/record.js";
-import { readSecrets } from "../tools/secrets.js";
+import type { Json } from "./json.js";
+
+/** Shorter values are placeholders, which would match ordinary words. */
+export const SHORTEST_SECRET = 12;
+
+/** The keys that these environment variables hold now. */
+export function readSecrets(envVars: readonly string[]): [name: string, value: string][] {
+  const secrets: [string, string][] = [];
+  for (const name of envVars) {
+    const value = process.env[name]?.trim();
+    if (value && value.length >= SHORTEST_SECRET) secrets.push([name, value]);
+  }
+  return secrets;
+}
 
 /** Turns values from outside into what the record may hold: plain JSON, free of the agent's keys. */
 export class PlainJson {

@@ -1,5 +1,30 @@
+/** What the HTTP server and its clients agree on, beside the events. */
+
+import type { SessionStatus } from "../protocol/history.js";
+import type { TaskState } from "../protocol/record.js";
+import type { JsonObject } from "../support/json.js";
+import { ANY, BOOLEAN, OBJECT, object, STRING } from "../support/json-schema.js";
+import { type Rule, rule } from "../support/option-rules.js";
+
+export const BEARER_TOKEN: Rule = rule(
+  "printable ASCII without spaces",
+  (token) => typeof token === "string" && /^[!-~]+$/.test(token),
+);
+
+export type SessionListing = {
+  id: string;
+  created_at: number;
+  updated_at: number;
+  metadata: JsonObject;
+  /** The start of the first prompt. */
+  title: string;
+  status: SessionStatus;
+};
+
+/** A session as of the event `last_event_id`. */
+export type SessionView = { id: string; state: TaskState; running: boolean; last_event_id: string };
+
 /** JSON Schemas that both check requests and describe the API. */
-import { ANY, BOOLEAN, OBJECT, object, STRING } from "./shorthand.js";
 
 const TIME = { type: "integer", description: "Milliseconds since the epoch." };
 

@@ -1,7 +1,6 @@
-import { onAbort } from "../../protocol/on-abort.js";
-import { LONGEST_TIMER_MS } from "../../protocol/timers.js";
-import type { SpawnOptions, Workspace } from "../workspace.js";
+import { LONGEST_TIMER_MS, onAbort } from "../support/async.js";
 import { CommandOutput, type ShownOutput } from "./command-output.js";
+import type { SpawnOptions, Workspace } from "./workspace.js";
 
 export interface CommandOptions extends Pick<SpawnOptions, "cwd" | "env" | "onOutput"> {
   /** The command's standard input. */

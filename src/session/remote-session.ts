@@ -1,18 +1,17 @@
-import { sessionBusy, sessionClosed, VibeError } from "../errors.js";
-import type { Callback, TaskEvent } from "../events.js";
-import { onAbort } from "../on-abort.js";
-import { checkOptions } from "../options/checks.js";
-import { runErrorOf } from "../outcome.js";
-import { openCallbacks } from "../queries.js";
-import { createTaskState, type HistoryEntry, type Json, type Prompt, type TurnState } from "../record.js";
-import { type AgentSession, RUN_RULES, type RunOptions } from "../session.js";
-import { statusOf } from "../session-queries.js";
-import type { EventQueue } from "../streaming/event-queue.js";
-import { eventStream, type Reader } from "../streaming/event-stream.js";
-import { resultEvent, turnState } from "../turns.js";
+import { runErrorOf, sessionBusy, sessionClosed } from "../protocol/errors.js";
+import type { Callback, TaskEvent } from "../protocol/events.js";
+import type { SessionStatus } from "../protocol/history.js";
+import { openCallbacks, resultEvent, statusOf, turnState } from "../protocol/history.js";
+import { createTaskState, type HistoryEntry, type Prompt, type TurnState } from "../protocol/record.js";
+import { type AgentSession, RUN_RULES, type RunOptions } from "../protocol/session.js";
+import { onAbort } from "../support/async.js";
+import { VibeError } from "../support/errors.js";
+import type { Json } from "../support/json.js";
+import { checkOptions } from "../support/options.js";
+import type { SessionLink } from "./backend.js";
+import type { EventQueue } from "./event-stream.js";
+import { eventStream, type Reader } from "./event-stream.js";
 import { type RemoteResult, RemoteRun } from "./remote-run.js";
-import type { SessionStatus } from "./server-wire.js";
-import type { SessionLink } from "./session-link.js";
 
 export type SessionSnapshot = { history: HistoryEntry[]; status: SessionStatus };
 

@@ -1,6 +1,7 @@
 /** Shows a model one page of a file of any size, in constant memory. */
-import { characterStart } from "../processes/command-output.js";
-import { ToolError, ToolResult } from "../tool.js";
+
+import { ToolError, ToolResult } from "../protocol/tool-result.js";
+import { characterStart } from "./command-output.js";
 import { asBuffer, bomOf, decode, guessEncoding, iconvFor, isBinary, LEGACY, UTF_8, withLf } from "./file-text.js";
 
 export interface PageRequest {

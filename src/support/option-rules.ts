@@ -1,5 +1,5 @@
 /** What options can be. Import it as `is`, for tables such as `{ name: is.TEXT, limit: is.COUNT }`. */
-import { isObject } from "../record.js";
+import { isObject } from "./json.js";
 
 export interface Rule {
   /** Completes "needs the option to be …". */

@@ -1,4 +1,9 @@
-import type { Json } from "./record.js";
+export type Json = null | boolean | number | string | Json[] | JsonObject;
+export type JsonObject = { [key: string]: Json };
+
+export function isObject(value: unknown): value is Record<string, unknown> {
+  return typeof value === "object" && value !== null && !Array.isArray(value);
+}
 
 /** Whether `value` would come back from JSON as it is, but for properties that are undefined. */
 export function isJson(value: unknown): value is Json {

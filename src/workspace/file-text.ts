@@ -1,6 +1,6 @@
 /** Between a file's bytes and its text. */
 import { isUtf8 } from "node:buffer";
-import { ToolError } from "../tool.js";
+import { ToolError } from "../protocol/tool-result.js";
 
 export const UTF_8 = "utf-8";
 /** Assumed for bytes that are not UTF-8. Every byte has a character in it, so none is lost. */

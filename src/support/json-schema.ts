@@ -1,5 +1,5 @@
 /** Shorthand for the JSON Schemas of the API and of built-in tools. */
-import type { JsonObject } from "../record.js";
+import type { JsonObject } from "./json.js";
 
 export const ANY = {};
 export const STRING = { type: "string" };

@@ -1,7 +1,8 @@
 /** Refuses bad options when they are given. No message repeats a value, which might be a misplaced key. */
-import { VibeError } from "../errors.js";
-import { isObject } from "../record.js";
-import type { Rule } from "./rules.js";
+
+import { VibeError } from "./errors.js";
+import { isObject } from "./json.js";
+import type { Rule } from "./option-rules.js";
 
 /** A rule for each option, so that the compiler notices one that is left out. */
 export type Rules<Options> = { readonly [Name in keyof Required<Options>]: Rule };

@@ -1,4 +1,4 @@
-import type { Annotations, ImageBlock } from "../protocol/record.js";
+import type { Annotations, ImageBlock } from "./record.js";
 
 /** A tool's value, with more beside it. */
 export class ToolResult<Value = unknown> {

@@ -1,17 +1,24 @@
 /** One run of a turn that executes elsewhere, made to behave as a local one does. */
 
-import { consult } from "../consult.js";
-import { VibeError } from "../errors.js";
-import type { Callback, TaskEvent } from "../events.js";
-import { onAbort } from "../on-abort.js";
-import { lastTurnIndex, openCallbacks } from "../queries.js";
-import type { HistoryEntry, Json, MessageEntry, TurnState } from "../record.js";
-import type { RunOptions } from "../session.js";
-import { findTurn, isLive } from "../session-queries.js";
-import type { EventQueue } from "../streaming/event-queue.js";
-import { TextFollower } from "../streaming/text-follower.js";
-import { resultEvent, turnState, updateEvent } from "../turns.js";
-import type { SessionLink, SessionUpdate } from "./session-link.js";
+import type { Callback, TaskEvent } from "../protocol/events.js";
+import {
+  findTurn,
+  isLive,
+  lastTurnIndex,
+  openCallbacks,
+  resultEvent,
+  turnState,
+  updateEvent,
+} from "../protocol/history.js";
+import type { HistoryEntry, MessageEntry, TurnState } from "../protocol/record.js";
+import type { RunOptions } from "../protocol/session.js";
+import { consult } from "../protocol/session.js";
+import { onAbort } from "../support/async.js";
+import { VibeError } from "../support/errors.js";
+import type { Json } from "../support/json.js";
+import type { SessionLink, SessionUpdate } from "./backend.js";
+import type { EventQueue } from "./event-stream.js";
+import { TextFollower } from "./text-relay.js";
 
 /** `cause` is the error of a handler that left the turn parked. */
 export type RemoteResult = { state: TurnState; cause?: unknown };

@@ -1,5 +1,5 @@
 /** The contract between sandboxes and the tools that use them. */
-import type { MaybePromise } from "../protocol/session.js";
+import type { MaybePromise } from "../support/async.js";
 
 /** An open sandbox: the files and commands of one session. Paths are absolute, as its commands see them. */
 export interface Workspace {

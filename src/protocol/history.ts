@@ -1,0 +1,181 @@
+/** What a host can read off a history. */
+
+import type { Json } from "../support/json.js";
+import type { Callback, TaskEvent } from "./events.js";
+import type { Patch } from "./patches.js";
+import type {
+  ContentBlock,
+  HistoryEntry,
+  MessageAnnotations,
+  MessageEntry,
+  TaskOutput,
+  TaskResultEntry,
+  TaskState,
+  TurnState,
+  Usage,
+} from "./record.js";
+
+export const NO_USAGE: Usage = Object.freeze({
+  input_tokens: 0,
+  output_tokens: 0,
+  cache_read_tokens: 0,
+  cache_write_tokens: 0,
+  reasoning_tokens: 0,
+  total_tokens: 0,
+  cost_usd: 0,
+});
+
+export function addUsage(a: Usage, b: Usage): Usage {
+  return {
+    input_tokens: a.input_tokens + b.input_tokens,
+    output_tokens: a.output_tokens + b.output_tokens,
+    cache_read_tokens: a.cache_read_tokens + b.cache_read_tokens,
+    cache_write_tokens: a.cache_write_tokens + b.cache_write_tokens,
+    reasoning_tokens: a.reasoning_tokens + b.reasoning_tokens,
+    total_tokens: a.total_tokens + b.total_tokens,
+    cost_usd: typeof a.cost_usd === "number" && typeof b.cost_usd === "number" ? a.cost_usd + b.cost_usd : null,
+  };
+}
+
+/** What the entries from index `from` on have used, subagents and compactions included. */
+export function usageOf(history: readonly HistoryEntry[], from = 0): Usage {
+  let total = NO_USAGE;
+  for (let index = from; index < history.length; index++) {
+    const entry = history[index] as HistoryEntry;
+    const usage = entry.type === "task_result" ? usageOf(entry.payload.state.history) : entry.annotations?.usage;
+    if (usage && usage !== NO_USAGE) total = addUsage(total, usage as Usage);
+  }
+  return total;
+}
+
+export function opensTurn(entry: HistoryEntry): entry is MessageEntry {
+  return entry.type === "message" && entry.annotations?.turn !== undefined;
+}
+
+/** The index of the message that opens the latest turn, or -1. */
+export function lastTurnIndex(history: readonly HistoryEntry[]): number {
+  return history.findLastIndex(opensTurn);
+}
+
+/** The indexes of the result entries that are open. No message is added while a call is, so they follow the last. */
+export function openResults(history: readonly HistoryEntry[]): number[] {
+  const open: number[] = [];
+  for (let index = history.length - 1; index >= 0 && history[index]?.type !== "message"; index--) {
+    const entry = history[index];
+    if (entry?.type === "task_result" && entry.generation_status === "generating") open.push(index);
+  }
+  return open.reverse();
+}
+
+/** The callbacks that await an answer, at any depth. */
+export function openCallbacks(history: readonly HistoryEntry[], path: string[] = []): Callback[] {
+  return openResults(history).flatMap((index) => {
+    const { id, name, state } = (history[index] as TaskResultEntry).payload;
+    const call = history[index - 1];
+    return call?.type === "task_call" && call.payload.type === "callback"
+      ? { id, name, input: state.input, path }
+      : openCallbacks(state.history, [...path, id]);
+  });
+}
+
+/** The model's own text, as against its thinking. Each step has one such entry. */
+export function isReply(entry: HistoryEntry): entry is MessageEntry {
+  return entry.type === "message" && entry.payload.role === "assistant" && entry.payload.channel !== "thinking";
+}
+
+export function isUnfinished(history: readonly HistoryEntry[]): boolean {
+  const opening = history[lastTurnIndex(history)];
+  return opening !== undefined && opening.annotations?.outcome === undefined;
+}
+
+/** A lone text block as its string. */
+export function promptOf(content: ContentBlock[]): string | Exclude<ContentBlock, { type: "thinking" }>[] {
+  const [first] = content;
+  return content.length === 1 && first?.type === "text"
+    ? first.text
+    : content.filter((block) => block.type !== "thinking");
+}
+
+/** The state of the turn that opens at index `start`, by default the latest. */
+export function turnState(history: readonly HistoryEntry[], start = lastTurnIndex(history)): TurnState {
+  const opening = history[start] as MessageEntry | undefined;
+  let end = start + 1;
+  while (end < history.length && !opensTurn(history[end] as HistoryEntry)) end++;
+  return {
+    id: opening?.annotations?.turn?.id ?? "",
+    input: opening ? (promptOf(opening.payload.content) as Json) : null,
+    output: (opening?.annotations?.outcome as TurnState["output"] | undefined) ?? {
+      status: "running",
+      usage: usageOf(history, Math.max(start, 0)),
+    },
+    history: snapshot(end < history.length ? history.slice(0, end) : history),
+  };
+}
+
+export function updateEvent(turnId: string, patch: Patch): TaskEvent {
+  return { type: "history_update", payload: { task_id: turnId, patches: [patch] } };
+}
+
+export function resultEvent(result: TaskState): TaskEvent {
+  return { type: "task_result", payload: { task_id: result.id, result } };
+}
+
+/** `waiting` is for an answer. An `interrupted` turn was cut short by a restart, and can be resumed. */
+export type SessionStatus = "new" | "running" | "waiting" | "interrupted" | "completed" | "failed" | "canceled";
+
+export function statusOf(history: readonly HistoryEntry[], running: boolean): SessionStatus {
+  const opening = history[lastTurnIndex(history)] as MessageEntry | undefined;
+  const outcome: TaskOutput | undefined = opening?.annotations?.outcome;
+  if (opening && !outcome && openCallbacks(history).length > 0) return "waiting";
+  if (running) return "running";
+  return opening ? (outcome?.status ?? "interrupted") : "new";
+}
+
+/** The index of the message that opens the latest turn with this id or idempotency key, or -1. */
+export function findTurn(
+  history: readonly HistoryEntry[],
+  by: keyof NonNullable<MessageAnnotations["turn"]>,
+  value: string,
+): number {
+  return history.findLastIndex((entry) => opensTurn(entry) && entry.annotations?.turn?.[by] === value);
+}
+
+/** Whether the tool that asked must stay running for the answer, so that the turn cannot park on it. */
+export function isLive(history: readonly HistoryEntry[], { id, path }: Callback): boolean {
+  let entries = history;
+  for (const callId of path) {
+    const result = entries.findLast((entry) => entry.type === "task_result" && entry.payload.id === callId);
+    entries = result?.type === "task_result" ? result.payload.state.history : [];
+  }
+  return entries.some((entry) => entry.type === "task_call" && entry.payload.id === id && entry.annotations?.live);
+}
+
+/** A copy of `history` that later writes leave alone. */
+export function snapshot(history: readonly HistoryEntry[]): HistoryEntry[] {
+  const copy = history.slice();
+  // At the top level, whatever comes before a complete message is complete too.
+  for (let index = copy.length - 1; index >= 0; index--) {
+    const entry = copy[index] as HistoryEntry;
+    if (entry.type === "message" && entry.generation_status === "complete") break;
+    copy[index] = detach(entry);
+  }
+  return copy;
+}
+
+/** A copy of a generating entry, or a complete one itself. */
+export function detach(entry: HistoryEntry): HistoryEntry {
+  if (entry.generation_status === "complete") return entry;
+  if (entry.type === "message") {
+    return { ...entry, payload: { ...entry.payload, content: entry.payload.content.map((block) => ({ ...block })) } };
+  }
+  if (entry.type !== "task_result") return entry;
+  const { id, name, state } = entry.payload;
+  return {
+    ...entry,
+    payload: {
+      id,
+      name,
+      state: { id: state.id, input: state.input, output: state.output, history: state.history.map(detach) },
+    },
+  };
+}
