@@ -94,4 +94,5 @@ export {
   tool,
 } from "./tools/tool.js";
 export { type CommandOptions, type CommandResult, runCommand } from "./workspace/run-command.js";
+export { isSecretPath } from "./workspace/secret-files.js";
 export type { FileInfo, SpawnOptions, Workspace, WorkspaceFiles, WorkspaceProcess } from "./workspace/workspace.js";

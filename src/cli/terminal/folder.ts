@@ -5,6 +5,7 @@ import {
   type CommandResult,
   hostSandbox,
   type ImageBlock,
+  isSecretPath,
   type OpenWorkspace,
   runCommand,
   type TextBlock,
@@ -37,7 +38,7 @@ export class Folder {
     return runCommand(await this.#open(), command, options);
   }
 
-  /** Those that are neither hidden, ignored nor links. */
+  /** Those that are neither hidden, ignored, secret nor links. */
   files(): Promise<string[]> {
     const at = performance.now();
     if (!this.#listing || at - this.#listing.at > LISTING_LIFETIME_MS) this.#listing = { at, files: this.#list() };
@@ -87,7 +88,9 @@ export class Folder {
     await search.exited;
     clearTimeout(timer);
     const files = Buffer.concat(chunks).toString().split("\0").slice(0, -1);
-    return files.filter((path) => !/\p{C}/u.test(path)).sort((a, b) => a.length - b.length || (a < b ? -1 : 1));
+    return files
+      .filter((path) => !/\p{C}/u.test(path) && !isSecretPath(path))
+      .sort((a, b) => a.length - b.length || (a < b ? -1 : 1));
   }
 
   #open(): Promise<OpenWorkspace> {

@@ -2,6 +2,7 @@
 import { posix, win32 } from "node:path";
 import type { Assessment, Decision } from "../../../tools/tool.js";
 import { isControlling } from "../../../workspace/controlling-names.js";
+import { isSecretPath } from "../../../workspace/secret-files.js";
 import type { Workspace } from "../../../workspace/workspace.js";
 
 type Access = "read" | "write";
@@ -13,25 +14,6 @@ export interface Location {
   readonly real: string;
   /** `real` as rules and the model see it: with forward slashes, and relative when it is in the root. */
   readonly shown: string;
-}
-
-const anyOf = (patterns: readonly string[]): RegExp => new RegExp(`(?:^|/)(?:${patterns.join("|")})$`, "i");
-
-const SECRET = anyOf([
-  String.raw`\.env(?:rc)?(?:[._-][^/]*|~)?`,
-  String.raw`[^/]+\.(?:env|pem|key|p12|pfx|ppk|jks|keystore|kdbx|tfstate(?:\.backup)?)`,
-  "id_(?:rsa|dsa|ecdsa|ed25519)[^/.]*",
-  String.raw`[._]netrc|\.(?:npmrc|pypirc|pgpass|htpasswd|git-credentials|vault-token|dev\.vars)`,
-  String.raw`\.?(?:credentials|secrets?)\.(?:json|ya?ml|toml|ini)|\.?credentials`,
-  String.raw`\.(?:ssh|gnupg|aws|azure|kube)(?:/.*)?`,
-  String.raw`\.docker/config\.json|\.git/config|\.config/(?:gh|gcloud)(?:/.*)?`,
-]);
-const SAMPLE = /\.env[^/]*[._-](?:example|sample|template|dist)$/i;
-
-/** Whether a path's name says that it holds keys or credentials. */
-export function isSecretPath(path: string): boolean {
-  const slashed = path.replaceAll("\\", "/");
-  return SECRET.test(slashed) && !SAMPLE.test(slashed);
 }
 
 /** `path` is absolute or relative to the root. */
@@ -61,7 +43,8 @@ export function pathsOf(workspace: Workspace): typeof posix {
 }
 
 function concernAbout(workspace: Workspace, { given, real }: Location, access: Access): string | undefined {
-  if (isSecretPath(real) || (given !== real && isSecretPath(given))) return "may hold secrets";
+  const { root } = workspace;
+  if (isSecretPath(real, root) || (given !== real && isSecretPath(given, root))) return "may hold secrets";
   const names = namesInRoots(workspace, real);
   if (names.length === 0) return "is outside the workspace";
   if (access === "write" && [...names, ...namesInRoots(workspace, given)].some(isControlling)) {

@@ -2,8 +2,9 @@
 import { isUtf8 } from "node:buffer";
 import { ToolError } from "../../../../protocol/tool-result.js";
 import { iconvFor, LEGACY } from "../../../../workspace/file-text.js";
+import { isSecretPath } from "../../../../workspace/secret-files.js";
 import type { FileInfo, Workspace } from "../../../../workspace/workspace.js";
-import { isSecretPath, type Location } from "../path-policy.js";
+import type { Location } from "../path-policy.js";
 import { globFilter } from "./glob-filter.js";
 import { locateFound, walk } from "./walk.js";
 
@@ -30,7 +31,7 @@ const FORMAT = ["--line-number", "--with-filename", "--no-heading", "--max-colum
 /** ripgrep takes files as UTF-8, so a pattern with accents needs a second pass for those that are Windows-1252. */
 export async function findMatches(search: Search): Promise<Matches> {
   const { workspace, target, pattern } = search;
-  if (isHidden(workspace, target)) {
+  if (target.kind === "file" && isHidden(workspace, target)) {
     throw new ToolError(`${target.shown} may hold secrets, so grep skips it. Use read_file.`);
   }
   if (pattern.includes("\0")) throw new ToolError("A pattern cannot hold a NUL character.");
@@ -107,7 +108,7 @@ function typeFilter(glob: string): string[] {
 }
 
 function isHidden(workspace: Workspace, { real }: Location): boolean {
-  return !workspace.isolated && isSecretPath(real);
+  return !workspace.isolated && isSecretPath(real, workspace.root);
 }
 
 /** Of two lines with one number, keeps the later. */
