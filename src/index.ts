@@ -81,6 +81,7 @@ export { ToolError, ToolResult } from "./protocol/tool-result.js";
 export { fileStore } from "./stores/file/file-store.js";
 export { memoryStore } from "./stores/memory-store.js";
 export type { SessionHeader, SessionStore, SessionSummary, SessionWriter, StoredSession } from "./stores/store.js";
+export type { Secrets } from "./support/secrets.js";
 export type { Question, SessionContext, ToolContext } from "./tools/context.js";
 export { type SessionInput, sessionInput } from "./tools/context.js";
 export type { Infer, InferInput, JsonSchema, Schema } from "./tools/schemas/schema.js";

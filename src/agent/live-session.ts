@@ -41,7 +41,7 @@ export class LiveSession {
     this.writer = writer;
     this.record = new TaskRecord(history, new Journal(writer));
     this.conversation = new Conversation({ id, sessionId: id, inputs, setup, history });
-    this.callbacks = new Callbacks(this.record, this.conversation.secretEnvVars);
+    this.callbacks = new Callbacks(this.record, this.conversation.secrets);
     this.#turnId = turnState(history).id;
   }
 

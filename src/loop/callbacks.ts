@@ -5,7 +5,7 @@ import type { RunOptions } from "../protocol/session.js";
 import { consult } from "../protocol/session.js";
 import { onAbort } from "../support/async.js";
 import { VibeError } from "../support/errors.js";
-import { PlainJson } from "../support/secrets.js";
+import type { Redactor } from "../support/secrets.js";
 import { type Schema, validate } from "../tools/schemas/schema.js";
 import { DECISION_SCHEMA, Grants } from "./permissions/grants.js";
 import type { TaskRecord } from "./task-record.js";
@@ -45,13 +45,13 @@ type Offered = Place & {
 export class Callbacks {
   readonly grants: Grants;
   readonly #root: TaskRecord;
-  readonly #secretEnvVars: readonly string[];
+  readonly #secrets: Redactor;
   readonly #offered = new Map<string, Offered>();
   readonly #listeners = new Set<(id: string) => void>();
 
-  constructor(root: TaskRecord, secretEnvVars: readonly string[]) {
+  constructor(root: TaskRecord, secrets: Redactor) {
     this.#root = root;
-    this.#secretEnvVars = secretEnvVars;
+    this.#secrets = secrets;
     this.grants = new Grants(root.history);
   }
 
@@ -103,7 +103,7 @@ export class Callbacks {
     const place = this.#find(id);
     if (!place) return this.#alreadySettled(id);
     const { payload, annotations } = place.record.call(place.index);
-    const value = new PlainJson(this.#secretEnvVars).value(answer);
+    const value = this.#secrets.toJson(answer);
     const schema =
       payload.name === APPROVAL ? DECISION_SCHEMA : (this.#offered.get(id)?.schema ?? annotations?.answer_schema);
     const problem = schema && (await validate(schema, value)).problem;
@@ -113,7 +113,7 @@ export class Callbacks {
   }
 
   reject(id: string, error: string): Promise<boolean> {
-    return this.#settle(id, { status: "failed", error: new PlainJson(this.#secretEnvVars).text(String(error)) });
+    return this.#settle(id, { status: "failed", error: this.#secrets.hide(String(error)) });
   }
 
   async #consult(callback: Callback, host: Host, signal: AbortSignal): Promise<void> {

@@ -1,6 +1,8 @@
 import type { HistoryEntry } from "../protocol/record.js";
 import { VibeError } from "../support/errors.js";
+import { Redactor, readSecrets } from "../support/secrets.js";
 import type { SessionContext, SessionInput } from "../tools/context.js";
+import type { Tool } from "../tools/tool.js";
 import { ContextWindow } from "./context/context-window.js";
 import type { Setup } from "./setup.js";
 import { Toolbox } from "./toolbox.js";
@@ -21,6 +23,8 @@ export class Conversation {
   readonly inputs: ReadonlyMap<string, unknown>;
   /** The root agent's, which include its subagents'. */
   readonly secretEnvVars: string[];
+  /** Hides the values of `secretEnvVars`, and is shared in the same way. */
+  readonly secrets: Redactor;
   readonly toolbox: Toolbox;
   readonly window: ContextWindow;
   readonly #history: readonly HistoryEntry[];
@@ -31,6 +35,7 @@ export class Conversation {
     this.sessionId = sessionId;
     this.inputs = inputs;
     this.secretEnvVars = parent?.secretEnvVars ?? [...setup.secretEnvVars];
+    this.secrets = parent?.secrets ?? new Redactor(readSecrets(this.secretEnvVars));
     this.#setup = setup;
     this.#history = history;
     this.window = new ContextWindow(history, setup.limits.maxToolResultChars);
@@ -54,7 +59,22 @@ export class Conversation {
     this.window.forgetSize();
     this.#setup = setup;
     this.toolbox.reconfigure(setup);
-    this.secretEnvVars.push(...setup.secretEnvVars.filter((name) => !this.secretEnvVars.includes(name)));
+    this.learnKeysOf([setup]);
+  }
+
+  /** A variable may have been given another key since the last turn. */
+  readKeys(): void {
+    this.secrets.add(readSecrets(this.secretEnvVars));
+  }
+
+  /** For keys that the agent's options do not name, such as those of a capability's tools. */
+  learnKeysOf(users: readonly Pick<Tool, "secretEnvVars">[]): void {
+    for (const { secretEnvVars } of users) {
+      const added = secretEnvVars?.filter((name) => !this.secretEnvVars.includes(name));
+      if (!added?.length) continue;
+      this.secretEnvVars.push(...added);
+      this.secrets.add(readSecrets(added));
+    }
   }
 
   readonly input = <Value>({ name }: SessionInput<Value>): Value => {
@@ -72,13 +92,19 @@ class TurnContext implements SessionContext {
   readonly signal: AbortSignal;
   readonly history: readonly HistoryEntry[];
   readonly input: SessionContext["input"];
+  readonly secrets: Redactor;
   readonly #toolbox: Toolbox;
 
-  constructor({ sessionId, input, toolbox }: Conversation, history: readonly HistoryEntry[], signal: AbortSignal) {
+  constructor(
+    { sessionId, input, secrets, toolbox }: Conversation,
+    history: readonly HistoryEntry[],
+    signal: AbortSignal,
+  ) {
     this.sessionId = sessionId;
     this.signal = signal;
     this.history = history;
     this.input = input;
+    this.secrets = secrets;
     this.#toolbox = toolbox;
   }
 

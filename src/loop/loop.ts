@@ -72,7 +72,7 @@ async function conclude(turn: Turn, { payload, annotations }: MessageEntry): Pro
     return undefined;
   }
 
-  const output = typed && turn.plain.value(typed.value);
+  const output = typed && turn.secrets.toJson(typed.value);
   const { feedback } = await runHooks(setup.hooks, "afterTurn", { text, output }, context);
   if (!feedback)
     return { status: "completed", value: output === undefined ? { response: text } : { response: text, output } };

@@ -16,15 +16,15 @@ export class ReplyWriter implements RetryingSink {
   readonly #record: TaskRecord;
   readonly #relay: TextRelay | undefined;
   readonly #held: boolean;
-  readonly #plain: Turn["plain"];
+  readonly #secrets: Turn["secrets"];
   readonly #withheld: readonly string[];
   readonly #startedAt = Date.now();
   #streamed = 0;
   #textAt: number | undefined;
   #thinkingAt: number | undefined;
 
-  constructor({ record, options, setup, plain }: Turn, withheld: readonly string[]) {
-    this.#plain = plain;
+  constructor({ record, options, setup, secrets }: Turn, withheld: readonly string[]) {
+    this.#secrets = secrets;
     this.#withheld = withheld;
     this.#record = record;
     this.#relay = options.onText && new TextRelay(options.onText, options.onDiscard);
@@ -50,7 +50,7 @@ export class ReplyWriter implements RetryingSink {
   retry({ error, model, delayMs }: Retry): void {
     this.discard();
     this.#record.note("agent.retry", {
-      error: this.#plain.text(error.message),
+      error: this.#secrets.hide(error.message),
       code: error.code,
       model: model.id,
       delay_ms: delayMs,

@@ -96,7 +96,9 @@ function openingEntry({ id, idempotencyKey }: Opening, content: ContentBlock[]) 
   });
 }
 
-function outputOf({ plain }: Turn, cause: unknown): TaskOutput {
+function outputOf({ secrets }: Turn, cause: unknown): TaskOutput {
   const code = cause instanceof VibeError ? cause.code : "internal";
-  return code === "canceled" ? { status: "canceled" } : { status: "failed", error: plain.text(messageOf(cause)), code };
+  return code === "canceled"
+    ? { status: "canceled" }
+    : { status: "failed", error: secrets.hide(messageOf(cause)), code };
 }

@@ -123,15 +123,15 @@ export class Tracing {
       if (failure)
         span.setStatus({
           code: SpanStatusCode.ERROR,
-          message: this.#content ? turn.plain.text(failure.message) : failure.type,
+          message: this.#content ? turn.secrets.hide(failure.message) : failure.type,
         });
       span.end();
       if (key) this.#contexts.delete(key);
     }
   }
 
-  #json({ plain }: Turn, content: () => unknown): string | undefined {
-    return this.#content ? plain.text(JSON.stringify(content())) : undefined;
+  #json({ secrets }: Turn, content: () => unknown): string | undefined {
+    return this.#content ? secrets.hide(JSON.stringify(content())) : undefined;
   }
 }
 

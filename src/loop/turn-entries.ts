@@ -42,8 +42,8 @@ export function userEntry(content: ContentBlock[], annotations?: MessageAnnotati
   };
 }
 
-export function addFeedback({ record, plain }: Turn, text: string): void {
-  record.add(userEntry([{ type: "text", text: plain.text(text) }], { source: "feedback" }));
+export function addFeedback({ record, secrets }: Turn, text: string): void {
+  record.add(userEntry([{ type: "text", text: secrets.hide(text) }], { source: "feedback" }));
 }
 
 /** Queues a message in the record itself, so that a crash cannot lose it. */

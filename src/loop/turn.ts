@@ -4,7 +4,7 @@ import { addUsage, isReply, lastTurnIndex, NO_USAGE, opensTurn, usageOf } from "
 import type { HistoryEntry, Usage } from "../protocol/record.js";
 import type { RunOptions } from "../protocol/session.js";
 import { Semaphore } from "../support/async.js";
-import { PlainJson } from "../support/secrets.js";
+import type { Redactor } from "../support/secrets.js";
 import type { SessionContext } from "../tools/context.js";
 import type { Callbacks, Host } from "./callbacks.js";
 import type { Offer } from "./capability.js";
@@ -38,7 +38,7 @@ export class Turn {
   readonly lineage: readonly Turn[];
   /** Tool hooks are inherited, so that a subagent escapes no policy. */
   readonly toolHooks: readonly Hooks[];
-  readonly plain: PlainJson;
+  readonly secrets: Redactor;
   readonly slots: Semaphore;
   readonly tracing: Tracing | undefined;
   /** Once a fallback has answered, those before it are left out for the rest of the run. */
@@ -63,7 +63,8 @@ export class Turn {
     this.toolHooks = this.lineage
       .flatMap(({ setup }) => setup.hooks)
       .filter((hooks) => hooks.beforeTool || hooks.afterTool);
-    this.plain = new PlainJson(conversation.secretEnvVars);
+    this.secrets = conversation.secrets;
+    conversation.readKeys();
     this.slots = new Semaphore(this.setup.limits.maxConcurrentTools);
     this.context = conversation.context(signal);
   }
@@ -99,7 +100,8 @@ export class Turn {
   async newOffer(): Promise<Offer> {
     const { toolbox } = this.options.conversation;
     this.offer = await toolbox.offer(this.setup.instructions, this.record.history);
-    for (const [type, content] of toolbox.notes.splice(0)) this.record.note(type, this.plain.value(content));
+    this.options.conversation.learnKeysOf(this.offer.callable);
+    for (const [type, content] of toolbox.notes.splice(0)) this.record.note(type, this.secrets.toJson(content));
     return this.offer;
   }
 }

@@ -3,6 +3,7 @@
 import type { ErrorCode } from "../support/errors.js";
 import { messageOf } from "../support/errors.js";
 import { isObject, type JsonObject, parseJson } from "../support/json.js";
+import { Redactor } from "../support/secrets.js";
 import { ModelError } from "./model.js";
 
 export interface Refusal {
@@ -117,10 +118,7 @@ function describe(value: unknown): string {
 }
 
 export function oneLine(text: string, secrets: Caller["secrets"]): string {
-  const redacted = secrets.reduce<string>(
-    (rest, secret) => (secret ? rest.replaceAll(secret, "[redacted]") : rest),
-    text,
-  );
+  const redacted = new Redactor(secrets.map((secret) => ["redacted", secret ?? ""])).hide(text);
   const line = redacted.replace(/[\s\p{Cc}]+/gu, " ").trim();
   return (line.length > MAX_MESSAGE_CHARS ? `${line.slice(0, MAX_MESSAGE_CHARS)}…` : line).toWellFormed();
 }

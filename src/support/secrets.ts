@@ -1,11 +1,15 @@
+/** Keeps keys out of whatever is recorded, shown or sent on. */
 import type { Json } from "./json.js";
+
+/** A key, and the label that is shown in square brackets in its place. */
+export type Secret = readonly [label: string, value: string];
 
 /** Shorter values are placeholders, which would match ordinary words. */
 export const SHORTEST_SECRET = 12;
 
 /** The keys that these environment variables hold now. */
-export function readSecrets(envVars: readonly string[]): [name: string, value: string][] {
-  const secrets: [string, string][] = [];
+export function readSecrets(envVars: readonly string[]): Secret[] {
+  const secrets: Secret[] = [];
   for (const name of envVars) {
     const value = process.env[name]?.trim();
     if (value && value.length >= SHORTEST_SECRET) secrets.push([name, value]);
@@ -13,34 +17,77 @@ export function readSecrets(envVars: readonly string[]): [name: string, value: s
   return secrets;
 }
 
-/** Turns values from outside into what the record may hold: plain JSON, free of the agent's keys. */
-export class PlainJson {
-  readonly #secrets: [name: string, value: string][];
+/** The agent's keys, for a tool that cuts or rewrites text. Whole keys in a result are hidden without its help. */
+export interface Secrets {
+  /** Replaces each key with its label, such as `[MISTRAL_API_KEY]`. Call it before cutting: half a key is not found. */
+  hide(text: string): string;
+  /** As `hide`, for text that arrives in pieces. What may be the start of a key is held back until the next piece. */
+  hideInStream(): { push(piece: string): string; end(): string };
+  /** Undoes `hide` in `edited`, but only for the keys that `original` holds, so a label cannot fetch any other key. */
+  restore(edited: string, original: string): string;
+  /** Whether `text` holds a key. */
+  areIn(text: string): boolean;
+}
 
-  constructor(secretEnvVars: readonly string[]) {
-    this.#secrets = readSecrets(secretEnvVars);
-    // In JSON, a key with a line break or a quote is spelt another way.
-    for (const [name, secret] of this.#secrets.slice()) {
-      const escaped = JSON.stringify(secret).slice(1, -1);
-      if (escaped !== secret) this.#secrets.push([name, escaped]);
+export class Redactor implements Secrets {
+  /** Longest first, since one key may contain another. */
+  readonly #known: { value: string; label: string }[] = [];
+
+  constructor(secrets: readonly Secret[] = []) {
+    this.add(secrets);
+  }
+
+  /** A key is never forgotten: one that has been replaced may still work. */
+  add(secrets: readonly Secret[]): void {
+    for (const [name, secret] of secrets) {
+      if (!secret || this.#known.some(({ value }) => value === secret)) continue;
+      // In JSON, a key with a line break or a quote is spelt another way.
+      for (const value of new Set([secret, JSON.stringify(secret).slice(1, -1)]))
+        this.#known.push({ value, label: `[${name}]` });
+      this.#known.sort((a, b) => b.value.length - a.value.length);
     }
   }
 
-  text(text: string): string {
-    for (const [name, secret] of this.#secrets) text = text.replaceAll(secret, `[${name}]`);
+  hide(text: string): string {
+    for (const { value, label } of this.#known) text = text.replaceAll(value, () => label);
     return text;
   }
 
-  holdsSecret(value: Json): boolean {
-    const json = JSON.stringify(value);
-    return this.text(json) !== json;
+  hideInStream(): ReturnType<Secrets["hideInStream"]> {
+    let held = "";
+    return {
+      push: (piece) => {
+        const text = this.hide(held + piece);
+        const end = this.#startOfUnfinishedKey(text);
+        held = text.slice(end);
+        return text.slice(0, end);
+      },
+      end: () => held,
+    };
   }
 
-  /** A deep copy. Throws on what JSON cannot hold, such as a cycle or a promise. */
-  value(value: unknown): Json {
-    return typeof value === "string"
-      ? this.text(value)
-      : JSON.parse(this.text(JSON.stringify(value, withoutLoss) ?? "null"));
+  restore(edited: string, original: string): string {
+    for (const { value, label } of this.#known) {
+      if (original.includes(value)) edited = edited.replaceAll(label, () => value);
+    }
+    return edited;
+  }
+
+  areIn(text: string): boolean {
+    return this.#known.some(({ value }) => text.includes(value));
+  }
+
+  /** A deep copy that the record may hold: plain JSON without keys. Throws on a cycle, a promise and the like. */
+  toJson(value: unknown): Json {
+    if (typeof value === "string") return this.hide(value);
+    return JSON.parse(this.hide(JSON.stringify(value, withoutLoss) ?? "null"));
+  }
+
+  /** Where an ending of `text` begins that more text could make into a key. The length of `text` if there is none. */
+  #startOfUnfinishedKey(text: string): number {
+    let start = Math.max(0, text.length - (this.#known[0]?.value.length ?? 0));
+    while (start < text.length && !this.#known.some(({ value }) => value.startsWith(text.slice(start)))) start++;
+    return start;
   }
 }
 

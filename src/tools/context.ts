@@ -3,6 +3,7 @@ import type { HistoryEntry, Usage } from "../protocol/record.js";
 import type { Json } from "../support/json.js";
 import * as is from "../support/option-rules.js";
 import { checkOptions } from "../support/options.js";
+import type { Secrets } from "../support/secrets.js";
 import type { Workspace } from "../workspace/workspace.js";
 import { type Infer, SCHEMA, type Schema } from "./schemas/schema.js";
 
@@ -15,6 +16,8 @@ export interface SessionContext {
   readonly history: readonly HistoryEntry[];
   /** The session's sandbox, if the agent has one. */
   readonly workspace: Workspace | undefined;
+  /** Hides the agent's keys in text. A tool that cuts text must do that first. */
+  readonly secrets: Secrets;
   /** Reads a session input. List it under `inputs` too, so that a missing one fails at the start. */
   input<Value>(input: SessionInput<Value>): Value;
 }

@@ -37,6 +37,10 @@ export interface ToolOptions<Args, Result> {
   /** Up to 64 letters, digits, underscores and dashes. */
   name: string;
   description: string;
+  /** Other names that models call it by. They are not declared; hooks, rules and the host see `name`. */
+  aliases?: readonly string[] | undefined;
+  /** Turns a shape that models often send into that of `inputSchema`. It sees every call first, before any other repair. */
+  repairArguments?(given: JsonObject): JsonObject;
   /** The call fails, and its signal aborts, after this long. No limit by default. */
   timeoutMs?: number | undefined;
   /** Safe to run again if a crash left its outcome unknown. */
@@ -82,6 +86,8 @@ const RULES: Rules<Omit<Tool, "answeredByHost">> = {
   outputSchema: SCHEMA,
   execute: is.rule("a function; use clientTool() if the host answers it", is.FUNCTION.accepts),
   permission: is.either(is.oneOf("allow", "ask", "deny"), is.FUNCTION),
+  aliases: is.STRINGS,
+  repairArguments: is.FUNCTION,
   timeoutMs: is.DURATION,
   idempotent: is.FLAG,
   pinned: is.FLAG,

@@ -1,6 +1,6 @@
 /** The servers of one session. */
 import type { CapabilityContext, Offer, Provision } from "../../loop/capability.js";
-import { PlainJson } from "../../support/secrets.js";
+import { Redactor, readSecrets } from "../../support/secrets.js";
 import type { Tool } from "../../tools/tool.js";
 import { type McpConfig, secretEnvVarsOf } from "./config.js";
 import { unlessAborted } from "./deadline.js";
@@ -17,10 +17,10 @@ export async function open(configs: ReadonlyMap<string, McpConfig>, context: Cap
 }
 
 export async function inspect(configs: ReadonlyMap<string, McpConfig>): Promise<McpStatus[]> {
-  const plain = new PlainJson([...configs.values()].flatMap(secretEnvVarsOf));
+  const secrets = new Redactor(readSecrets([...configs.values()].flatMap(secretEnvVarsOf)));
   const statuses = new Map<string, McpStatus>();
   const servers = new Servers(configs, { sessionId: "", history: [] }, (report) => {
-    statuses.set(report.mcp_name, statusOf(plain.value(report) as McpInitialization));
+    statuses.set(report.mcp_name, statusOf(secrets.toJson(report) as McpInitialization));
   });
   await servers.start().finally(() => servers.close({ linger: false }));
   return [...statuses.values()];

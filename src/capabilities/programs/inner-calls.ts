@@ -59,7 +59,7 @@ export class InnerCalls {
     const args: Json = JSON.parse(json);
     if (!isShallow(args, MAX_ARGUMENT_DEPTH))
       throw new ToolError(`The arguments of ${name} nest over ${MAX_ARGUMENT_DEPTH} deep.`);
-    const input = turn.plain.value(args);
+    const input = turn.secrets.toJson(args);
     let index = this.#recorded[this.#indexes.size];
     if (index === undefined) {
       const defect = this.#defectOf(name);

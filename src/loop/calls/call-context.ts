@@ -75,18 +75,23 @@ export class CallContext implements ToolContext {
     return this.turn.context.workspace;
   }
 
+  get secrets(): ToolContext["secrets"] {
+    return this.turn.secrets;
+  }
+
   get input(): ToolContext["input"] {
     return this.turn.context.input;
   }
 
   // Arrow functions, so that a tool can destructure its context.
-  readonly progress = (update: unknown): void => this.place.record.progress(this.index, this.turn.plain.value(update));
+  readonly progress = (update: unknown): void =>
+    this.place.record.progress(this.index, this.turn.secrets.toJson(update));
 
   readonly spent = (total: Usage): void => chargeUpTo(total, this);
 
   readonly ask = async (question: Question): Promise<Json> => {
     const { name, key, replay = this.#tool.idempotent } = question;
-    const input = this.turn.plain.value(question.input);
+    const input = this.turn.secrets.toJson(question.input);
     const same = (call: TaskCallEntry): boolean =>
       key ? call.annotations?.key === key : sameJson(call.payload.input, input);
     // The schema goes into the record so that hosts can see it, and any process can check an answer.
@@ -111,7 +116,7 @@ export class CallContext implements ToolContext {
 
   /** An approval on record for the same arguments stands, even over a grant that came later. */
   async seekApproval(request: ApprovalRequest, granted: boolean): Promise<Exclude<ApprovalDecision, string>> {
-    const input = this.turn.plain.value(request);
+    const input = this.turn.secrets.toJson(request);
     const argumentsOf = (json: Json): Json => (json as ApprovalRequest).arguments;
     const earlier = this.#find(APPROVAL, (call) => sameJson(argumentsOf(call.payload.input), argumentsOf(input)));
     if (granted && (earlier === undefined || this.record.isOpen(earlier))) return { decision: "allow" };

@@ -3,7 +3,7 @@
 import type { Annotations, TaskOutput } from "../../protocol/record.js";
 import { ToolError, type ToolResult } from "../../protocol/tool-result.js";
 import { messageOf, VibeError } from "../../support/errors.js";
-import type { PlainJson } from "../../support/secrets.js";
+import type { Redactor } from "../../support/secrets.js";
 import type { Tool } from "../../tools/tool.js";
 import { Parked } from "../callbacks.js";
 import { StoreFailure } from "../journal.js";
@@ -12,10 +12,10 @@ import { promptBlocks } from "../turn-entries.js";
 
 const MOST_NAMES_SUGGESTED = 40;
 
-export function completed({ value, annotations, images }: ToolResult, plain: PlainJson): TaskOutput {
+export function completed({ value, annotations, images }: ToolResult, secrets: Redactor): TaskOutput {
   try {
-    const output: TaskOutput = { status: "completed", value: plain.value(value) };
-    if (annotations) output.annotations = plain.value(annotations) as Annotations;
+    const output: TaskOutput = { status: "completed", value: secrets.toJson(value) };
+    if (annotations) output.annotations = secrets.toJson(annotations) as Annotations;
     if (images?.length) output.images = promptBlocks(images).filter((block) => block.type === "image");
     return output;
   } catch (error) {
@@ -43,10 +43,10 @@ export function unknownTool(name: string, tools: readonly Tool[]): ToolError {
 }
 
 /** The output for an error that ends a call. Rethrows those that leave it open. */
-export function failure(error: unknown, { plain, setup }: Turn, signal: AbortSignal): TaskOutput {
+export function failure(error: unknown, { secrets, setup }: Turn, signal: AbortSignal): TaskOutput {
   if (error instanceof Parked || error instanceof StoreFailure) throw error;
   if (signal.aborted) return { status: "canceled" };
-  const message = plain.text(messageOf(error));
+  const message = secrets.hide(messageOf(error));
   if (error instanceof Denial || (error instanceof VibeError && error.code === "refusal")) {
     return { status: "failed", error: message, code: "tool_denied" };
   }
@@ -54,10 +54,10 @@ export function failure(error: unknown, { plain, setup }: Turn, signal: AbortSig
     return {
       status: "failed",
       error: message,
-      ...(error.annotations && { annotations: plain.value(error.annotations) as Annotations }),
+      ...(error.annotations && { annotations: secrets.toJson(error.annotations) as Annotations }),
     };
   }
-  const annotations = { stack: plain.text(process.getBuiltinModule("node:util").inspect(error)) };
+  const annotations = { stack: secrets.hide(process.getBuiltinModule("node:util").inspect(error)) };
   return {
     status: "failed",
     error: message,

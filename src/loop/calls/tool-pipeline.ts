@@ -42,7 +42,8 @@ async function finishCall(place: CallPlace, index: number): Promise<void> {
 async function produceOutput(place: CallPlace, index: number): Promise<TaskOutput> {
   const { record, turn, tools } = place;
   const { payload, annotations } = record.call(index);
-  const tool = tools.find(({ name }) => name === payload.name);
+  const tool =
+    tools.find(({ name }) => name === payload.name) ?? tools.find(({ aliases }) => aliases?.includes(payload.name));
   if (record.result(index).annotations?.started_at && !tool?.idempotent) return { status: "canceled" };
   if (annotations?.defect) throw new ToolError(annotations.defect);
   if (!tool) throw unknownTool(payload.name, tools);
@@ -50,6 +51,7 @@ async function produceOutput(place: CallPlace, index: number): Promise<TaskOutpu
   const context = new CallContext(place, index, tool);
   // Hooks and tools get a copy, so that changing it in place cannot change the record.
   let call: HookedCall = { id: payload.id, name: tool.name, arguments: copyJson(payload.input as JsonObject) };
+  if (tool.repairArguments) call.arguments = tool.repairArguments(call.arguments);
   let args = await checked(tool.inputSchema, call.arguments, "Invalid arguments");
   if (turn.toolHooks.length > 0) {
     call = await runHooks(turn.toolHooks, "beforeTool", call, context);
@@ -59,7 +61,7 @@ async function produceOutput(place: CallPlace, index: number): Promise<TaskOutpu
     let judged: Arguments = { given: call.arguments, parsed: args };
     const shown = context.argumentsShown;
     if (shown !== undefined)
-      judged = await asShown(judged, { input: payload.input, shown }, tool.inputSchema, turn.plain);
+      judged = await asShown(judged, { input: payload.input, shown }, tool.inputSchema, turn.secrets);
     args = judged.parsed;
     await permit(tool, asJudged(judged), args, context);
   }
@@ -70,7 +72,7 @@ async function produceOutput(place: CallPlace, index: number): Promise<TaskOutpu
     throw error instanceof VibeError && error.code === "refusal" ? error : new LostResult(error);
   });
   if (hooked.output === output || hooked.output.status !== "completed") return output;
-  return completed(new ToolResult(hooked.output), turn.plain);
+  return completed(new ToolResult(hooked.output), turn.secrets);
 }
 
 async function permit(tool: Tool, json: Json, args: unknown, context: CallContext): Promise<void> {
@@ -106,7 +108,7 @@ async function execute(tool: Tool, args: unknown, context: CallContext): Promise
     if (returned instanceof ToolError) throw returned;
     const result = returned instanceof ToolResult ? returned : new ToolResult({ value: returned });
     if (tool.outputSchema) await checked(tool.outputSchema, result.value, "The tool ran, but its result is invalid");
-    return completed(result, turn.plain);
+    return completed(result, turn.secrets);
   } catch (error) {
     // The tool's code is known not to be running, so a later run may start it again.
     if (error instanceof Parked || (!context.entered && record.writable))

@@ -42,7 +42,7 @@ export async function compact(turn: Turn, { keepTail }: { keepTail: boolean }): 
       entry({ summary, verbatim, keep_from: keepFrom }, { status: "completed", summary_length: summary.length }),
     );
   } catch (error) {
-    record.replace(index, entry(null, { status: "failed", error: turn.plain.text(messageOf(error)) }));
+    record.replace(index, entry(null, { status: "failed", error: turn.secrets.hide(messageOf(error)) }));
     throw error;
   }
   window.forget();

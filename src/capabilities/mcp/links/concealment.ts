@@ -2,12 +2,10 @@
  * A server may quote a key that it was given. The record hides those that a config names by their variable, and this
  * hides the others: tokens from a sign-in, and keys that a config holds by value.
  */
-import { SHORTEST_SECRET } from "../../../support/secrets.js";
+import { Redactor, type Secret, SHORTEST_SECRET } from "../../../support/secrets.js";
 import { HEADER_VARIABLE, type McpConfig } from "../config.js";
 import { Failure } from "../failure.js";
 import type { Connect, Link } from "./link.js";
-
-type Secret = [label: string, value: string];
 
 /** Narrow, since hiding an address or a path would spoil results. */
 const KEY_NAME = /(key|token|secret|password|authorization|cookie)$/i;
@@ -27,13 +25,10 @@ function literalsOf(config: McpConfig): Readonly<Record<string, string>> | undef
 
 /** `connect`, with whatever `secrets` gives at the time taken out of results, progress, questions and failures. */
 export function concealing(connect: Connect, secrets: () => readonly Secret[]): Connect {
+  const redactor = new Redactor();
   function hide<T>(value: T): T {
-    for (const [label, secret] of secrets()) {
-      if (secret.length < SHORTEST_SECRET) continue;
-      const json = JSON.stringify(value) ?? "";
-      if (json.includes(inJson(secret))) value = JSON.parse(json.replaceAll(inJson(secret), inJson(`[${label}]`)));
-    }
-    return value;
+    redactor.add(secrets().filter(([, secret]) => secret.length >= SHORTEST_SECRET));
+    return redactor.areIn(JSON.stringify(value) ?? "") ? (redactor.toJson(value) as T) : value;
   }
   const hideIn = (failure: Failure): Failure =>
     Object.assign(failure, hide({ message: failure.message, output: failure.output }));
@@ -53,8 +48,4 @@ export function concealing(connect: Connect, secrets: () => readonly Secret[]): 
         .then(hide, rethrow);
     return { ...link, instructions: hide(link.instructions), request };
   };
-}
-
-function inJson(text: string): string {
-  return JSON.stringify(text).slice(1, -1);
 }
