@@ -95,8 +95,12 @@ function withheld(offered: ModelRequest["tools"], sent: ModelRequest["tools"]): 
 async function madeRoom(turn: Turn, error: unknown, earlierOverflows: number): Promise<boolean> {
   const overflowed = error instanceof ModelError && error.code === "context_overflow";
   if (!overflowed || !turn.setup.compaction.automatic || earlierOverflows > 1) return false;
-  turn.options.conversation.window.noteOverflow(error);
-  return (earlierOverflows === 0 && (await tryToCompact(turn, true))) || tryToCompact(turn, false);
+  const { window } = turn.options.conversation;
+  window.noteOverflow(error);
+  const compacted = (earlierOverflows === 0 && (await tryToCompact(turn, true))) || (await tryToCompact(turn, false));
+  // The server may have objected to something in the history other than its size, so that says nothing of the window.
+  if (error.inferred) window.forgetSize();
+  return compacted;
 }
 
 /** A failure is in the record, and loses nothing, so the turn goes on if it can. */

@@ -111,6 +111,8 @@ interface ModelErrorDetails extends ErrorOptions {
   retryAfterMs?: number | undefined;
   /** With `context_overflow`, the window's size if the provider named it. */
   contextWindow?: number | undefined;
+  /** With `context_overflow`: the provider did not say so, but took the same request without its history. */
+  inferred?: boolean;
 }
 
 export class ModelError extends VibeError {
@@ -119,6 +121,7 @@ export class ModelError extends VibeError {
   readonly status: number | undefined;
   readonly retryAfterMs: number | undefined;
   readonly contextWindow: number | undefined;
+  readonly inferred: boolean;
 
   constructor(code: ErrorCode, message: string, details: ModelErrorDetails = {}) {
     super(code, message, details);
@@ -126,5 +129,6 @@ export class ModelError extends VibeError {
     this.status = details.status;
     this.retryAfterMs = details.retryAfterMs;
     this.contextWindow = details.contextWindow;
+    this.inferred = details.inferred ?? false;
   }
 }

@@ -1,4 +1,12 @@
-import { type Model, ModelError, type ModelReply, type ModelRequest, type ReplySink } from "./model.js";
+import { textOf } from "../protocol/record.js";
+import {
+  type Model,
+  ModelError,
+  type ModelMessage,
+  type ModelReply,
+  type ModelRequest,
+  type ReplySink,
+} from "./model.js";
 
 export interface Retry {
   readonly error: ModelError;
@@ -22,6 +30,9 @@ const ATTEMPTS_BEFORE_FALLBACK = 2;
 const MAX_WAIT_BEFORE_FALLBACK_MS = 5_000;
 /** A provider that asks for a longer pause is out of quota, and the caller should hear so now. */
 const MAX_RETRY_AFTER_MS = 120_000;
+/** A history shorter than this, in characters of text, overflows no model's window. */
+const SHORT_HISTORY_CHARS = 2_000;
+const PROBE_CHARS = 500;
 
 /** Asks each model in turn, with backoff on passing faults, until one replies. */
 export async function generateWithRetries(
@@ -50,7 +61,7 @@ export async function generateWithRetries(
         sink.retry({ error, model: fallback, delayMs: 0 });
         index++;
         attempt = 0;
-      } else throw error;
+      } else throw await diagnose(error, model, request);
     }
   }
 }
@@ -58,4 +69,41 @@ export async function generateWithRetries(
 function backoff({ retry }: Model, attempt: number): number {
   const doubled = (retry?.initialDelayMs ?? DEFAULTS.initialDelayMs) * 2 ** (attempt - 1);
   return Math.round(Math.min(doubled, retry?.maxDelayMs ?? DEFAULTS.maxDelayMs) * (0.75 + Math.random() / 4));
+}
+
+/**
+ * Recognises an overflow that the server reports in words we do not know, by sending the request again without its
+ * history. If the server takes that, the history is at fault and compaction can cure it. If not, the fault is in the
+ * options, the tools or the prompt, and compacting would lose detail for nothing.
+ */
+async function diagnose(error: ModelError, model: Model, request: ModelRequest): Promise<ModelError> {
+  if (error.code !== "invalid_request" && !(error.code === "provider_error" && error.status === 500)) return error;
+  const { messages, conversation } = request;
+  if (messages.reduce((sum, message) => sum + lengthOf(message), 0) < SHORT_HISTORY_CHARS) return error;
+
+  const last = messages.at(-1);
+  const prompt = last?.role === "user" ? last.content : [{ type: "text" as const, text: "Say OK." }];
+  const content = prompt.map((block) =>
+    block.type === "text" ? { ...block, text: block.text.slice(0, PROBE_CHARS) } : block,
+  );
+  // The first token proves that the request was taken, so the rest is not paid for.
+  const answered = new AbortController();
+  const stop = (): void => answered.abort();
+  const probe: ModelRequest = {
+    ...request,
+    messages: [{ role: "user", content }],
+    conversation: { id: conversation.id },
+    signal: AbortSignal.any([request.signal, answered.signal]),
+  };
+  await model.generate(probe, { text: stop, thinking: stop }).then(stop, () => {});
+  request.signal.throwIfAborted();
+  if (!answered.signal.aborted) return error;
+  const message = `${error.message} The server takes the same request without its history, which is probably too long.`;
+  return new ModelError("context_overflow", message, { inferred: true, cause: error });
+}
+
+function lengthOf(message: ModelMessage): number {
+  if (message.role === "user") return textOf(message.content).length;
+  const calls = message.role === "assistant" ? message.toolCalls : [];
+  return calls.reduce((sum, call) => sum + call.arguments.length, message.text.length);
 }

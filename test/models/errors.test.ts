@@ -120,3 +120,28 @@ describe("connections", () => {
     expect(sockets.map((socket) => socket === sockets[0])).toEqual([true, true, false]);
   });
 });
+
+describe("a refusal in words never seen", () => {
+  const compactions = ({ history }) => history.filter(({ payload }) => payload.type === "agent.compaction");
+
+  test.each([400, 422, 500])("with status %i is cured by compaction, if the history is its cause", async (status) => {
+    await using server = await mistralServer(({ raw }) => (raw.length > 20_000 ? { status, message: "Trop!" } : "ok"));
+    await using session = new Agent({ model: modelAt(server) }).session();
+    let state;
+    for (let turn = 0; turn < 12; turn++) {
+      state = await session.runToCompletion("word ".repeat(800));
+      expect(state.output.status).toBe("completed");
+    }
+    expect(compactions(state).length).toBeGreaterThan(0);
+  });
+
+  test("costs no history, if something else is its cause", async () => {
+    await using server = await mistralServer((_, index) => (index < 1 ? "ok" : { status: 400, message: "Trop!" }));
+    await using session = new Agent({ model: modelAt(server) }).session();
+    await session.runToCompletion("word ".repeat(800));
+    const state = await session.runToCompletion("More");
+    expect(state.output).toMatchObject({ code: "invalid_request", error: expect.stringContaining("Trop!") });
+    expect(compactions(state)).toEqual([]);
+    expect(server.requests).toHaveLength(3);
+  });
+});
