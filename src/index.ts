@@ -64,7 +64,6 @@ export type { ArgumentPattern, PermissionRule } from "./loop/permissions/permiss
 export type { PermissionFunction, PermissionRequest, Permissions, Verdict } from "./loop/permissions/permissions.js";
 export type { CompactionOptions, TelemetryOptions } from "./loop/setup.js";
 export { type AiSdkModel, type AiSdkOptions, fromAiSdk } from "./models/ai-sdk/from-ai-sdk.js";
-export { type MistralOptions, mistral } from "./models/mistral.js";
 export {
   type Model,
   ModelError,
@@ -75,7 +74,7 @@ export {
   type ReplySink,
   type RetryOptions,
 } from "./models/model.js";
-export { type OpenaiCompatibleOptions, openaiCompatible } from "./models/openai-compatible.js";
+export { type MistralOptions, mistral, type OpenaiCompatibleOptions, openaiCompatible } from "./models/providers.js";
 export * from "./protocol/index.js";
 export { ToolError, ToolResult } from "./protocol/tool-result.js";
 export { fileStore } from "./stores/file/file-store.js";

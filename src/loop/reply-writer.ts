@@ -1,6 +1,6 @@
 import type { Model, ModelReply, ToolCall } from "../models/model.js";
+import { pricedUsage, typicalTokens } from "../models/model.js";
 import type { Retry, RetryingSink } from "../models/retry.js";
-import { pricedUsage, typicalTokens } from "../models/usage.js";
 import type { ContentBlock, MessageEntry, StepUsage, Usage } from "../protocol/record.js";
 import { TextRelay } from "../session/text-relay.js";
 import { isObject, isShallow, type Json, parseJson } from "../support/json.js";

@@ -1,9 +1,8 @@
 import { Concessions } from "./concessions.js";
-import { Endpoint, readKey } from "./endpoint.js";
 import { exchange } from "./exchange.js";
+import { Endpoint, proxyAgentFor, readKey } from "./http.js";
 import type { Model, ModelReply, ModelRequest, ReplySink } from "./model.js";
 import type { ChatModelOptions } from "./options.js";
-import { proxyAgentFor } from "./proxy.js";
 import { RequestBody } from "./request-body.js";
 import { wellFormed } from "./wire-messages.js";
 

@@ -1,10 +1,9 @@
 import type { Agent } from "node:http";
 import { type Cancel, type Post, postWithFetch, postWithNode, type Receiver } from "./http.js";
 import { ModelError, type ModelReply, type ReplySink } from "./model.js";
-import type { ChatModelOptions } from "./options.js";
+import type { ChatModelOptions, ModelOptions } from "./options.js";
 import { type Caller, networkError, type Refusal, refusalError } from "./provider-errors.js";
 import { ReplyParser } from "./reply-parser.js";
-import { StallTimer } from "./stall-timer.js";
 
 /** Several times the stream of the longest reply that a model can write. */
 const MAX_REPLY_CHARS = 256 * 2 ** 20;
@@ -119,5 +118,34 @@ class Exchange implements Receiver {
     this.#stallTimer.stop();
     this.#attempt.signal.removeEventListener("abort", this.#onAbort);
     return true;
+  }
+}
+
+/** Notices a silent server. It counts ticks, so that a token costs no timer and a busy process raises no false alarm. */
+export class StallTimer {
+  readonly #timer: NodeJS.Timeout;
+  #started = false;
+  #silentTicks = 0;
+
+  /** `onTick` gets an error once the silence has lasted too long. */
+  constructor(options: ModelOptions, host: string, onTick: (stalled: ModelError | undefined) => void) {
+    const { startTimeoutMs = 600_000, stallTimeoutMs = 300_000 } = options;
+    const tickMs = Math.ceil(Math.min(1000, startTimeoutMs / 4, stallTimeoutMs / 4));
+    this.#timer = setInterval(() => {
+      const [limit, option] = this.#started ? [stallTimeoutMs, "stallTimeoutMs"] : [startTimeoutMs, "startTimeoutMs"];
+      const message = `${host} sent nothing for ${limit / 1000} s. Try again, or raise the model's ${option}.`;
+      onTick(
+        this.#silentTicks++ * tickMs < limit ? undefined : new ModelError("stalled", message, { retryable: true }),
+      );
+    }, tickMs);
+  }
+
+  heard(): void {
+    this.#started = true;
+    this.#silentTicks = 0;
+  }
+
+  stop(): void {
+    clearInterval(this.#timer);
   }
 }

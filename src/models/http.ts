@@ -1,7 +1,8 @@
 /** Two ways to POST and stream the answer. Neither follows a redirect, which could take a key to another host. */
 import type { Agent, ClientRequest, IncomingMessage, RequestOptions } from "node:http";
-import type { Endpoint } from "./endpoint.js";
-import type { ChatModelOptions } from "./options.js";
+import { invalidConfig } from "../support/options.js";
+import { ModelError } from "./model.js";
+import { type ChatModelOptions, isHeaderValue } from "./options.js";
 
 export interface Post {
   readonly endpoint: Endpoint;
@@ -112,4 +113,89 @@ export function postWithFetch(post: Post, receiver: Receiver, fetch: NonNullable
     (error: unknown) => receiver.fail(error),
   );
   return () => controller.abort();
+}
+
+/** Where requests go. */
+export class Endpoint {
+  readonly baseUrl: string;
+  readonly url: URL;
+  readonly isLoopback: boolean;
+  /** Whether it has ever replied. Until then, a refused connection is more likely a mistake than an outage. */
+  reached = false;
+
+  constructor(baseUrl: string) {
+    this.baseUrl = baseUrl;
+    this.url = parseBaseUrl(baseUrl);
+    this.url.pathname = `${this.url.pathname.replace(/(\/chat\/completions)?\/*$/, "")}/chat/completions`;
+    this.isLoopback = /^(localhost|127(\.\d+){3}|\[::1\])$/.test(this.url.hostname);
+  }
+}
+
+export function parseBaseUrl(baseUrl: string): URL {
+  const url = URL.canParse(baseUrl) ? new URL(baseUrl) : undefined;
+  if (url?.protocol !== "http:" && url?.protocol !== "https:") {
+    throw invalidConfig("A model's base URL must be an http(s) URL, such as http://localhost:8080/v1.");
+  }
+  if (url.username || url.password) {
+    throw invalidConfig("A model's base URL cannot hold a password. Use apiKeyEnvVar or headers.");
+  }
+  return url;
+}
+
+/** The key in the variable `name`, if there is one. */
+export function readKey(name: string, required: boolean): string | undefined {
+  const key = process.env[name]?.trim();
+  if (!key && required) {
+    throw new ModelError(
+      "missing_api_key",
+      `${name} is not set. Set it to your API key, or use a local model's base URL.`,
+    );
+  }
+  if (key && !isHeaderValue(key)) {
+    throw new ModelError(
+      "authentication",
+      `${name} holds a line break or another character that no key has. Set it again.`,
+    );
+  }
+  return key || undefined;
+}
+
+const TUNNEL_TIMEOUT_MS = 20_000;
+const proxyAgents = new Map<string, Promise<Agent>>();
+
+/** The agent that tunnels to `endpoint`, if the environment names a proxy for it. */
+export function proxyAgentFor({ url, isLoopback }: Endpoint): Promise<Agent> | undefined {
+  if (isLoopback || url.protocol !== "https:") return undefined;
+  const { env } = process;
+  const proxy = (env.https_proxy || env.HTTPS_PROXY)?.trim();
+  if (!proxy || isExempt(url, env.no_proxy || env.NO_PROXY || "")) return undefined;
+  if (!proxyAgents.has(proxy)) proxyAgents.set(proxy, createAgent(proxy.includes("://") ? proxy : `http://${proxy}`));
+  return proxyAgents.get(proxy);
+}
+
+async function createAgent(proxy: string): Promise<Agent> {
+  if (!/^https?:/i.test(proxy) || !URL.canParse(proxy)) {
+    throw invalidConfig("HTTPS_PROXY must be an http(s) URL, such as http://proxy:3128.");
+  }
+  const { HttpsProxyAgent } = await import("https-proxy-agent");
+  const agent = new HttpsProxyAgent(proxy, KEEP_ALIVE);
+  // Destroying a request does not end its wait for a tunnel, so a silent proxy would keep the program alive.
+  agent.connect = (request, options) => {
+    const controller = new AbortController();
+    const timer = setTimeout(() => controller.abort(new Error("the proxy opened no tunnel")), TUNNEL_TIMEOUT_MS);
+    const opener = new HttpsProxyAgent(proxy, { ...KEEP_ALIVE, signal: controller.signal });
+    return opener.connect(request, options).finally(() => clearTimeout(timer));
+  };
+  return agent;
+}
+
+/** Each entry of `list` is `*`, or a host with an optional port. A host covers its subdomains. */
+function isExempt({ hostname, port }: URL, list: string): boolean {
+  const names = [`.${hostname}`, `.${hostname}:${port || 443}`];
+  return list
+    .toLowerCase()
+    .split(/[\s,]+/)
+    .some(
+      (entry) => entry === "*" || (entry !== "" && names.some((name) => name.endsWith(entry.replace(/^\*?\.?/, ".")))),
+    );
 }

@@ -1,7 +1,15 @@
 import { createParser } from "eventsource-parser";
 import { parseJson } from "../support/json.js";
-import { type FinishReason, ModelError, type ModelReply, type Price, type ReplySink } from "./model.js";
-import { pricedUsage, type TokenCounts, typicalTokens } from "./usage.js";
+import {
+  type FinishReason,
+  ModelError,
+  type ModelReply,
+  type Price,
+  pricedUsage,
+  type ReplySink,
+  type TokenCounts,
+  typicalTokens,
+} from "./model.js";
 
 /** Only the fields that are read. Any may be missing or null. */
 type Maybe<Fields> = { [Name in keyof Fields]?: Fields[Name] | null };

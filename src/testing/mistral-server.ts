@@ -3,7 +3,7 @@ import { createServer, type IncomingMessage, type ServerResponse } from "node:ht
 import type { AddressInfo } from "node:net";
 import { text } from "node:stream/consumers";
 import { knownModel, MISTRAL_MODELS } from "../models/catalog.js";
-import { typicalTokens } from "../models/usage.js";
+import { typicalTokens } from "../models/model.js";
 import { messageOf } from "../support/errors.js";
 import { ApiRefusal, apiError, type ChatBody, type ChatRequest } from "./chat-request.js";
 import { checkRules, type RequestRules } from "./request-rules.js";

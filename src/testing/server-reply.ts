@@ -1,7 +1,7 @@
 /** A scripted step as Mistral's API would send it. */
 import type { ServerResponse } from "node:http";
 import { setTimeout as sleep } from "node:timers/promises";
-import { typicalTokens } from "../models/usage.js";
+import { typicalTokens } from "../models/model.js";
 import * as is from "../support/option-rules.js";
 import type { Rules } from "../support/options.js";
 import { apiError } from "./chat-request.js";

@@ -4,8 +4,7 @@
  */
 import { setMaxListeners } from "node:events";
 import type { Agent, IncomingMessage } from "node:http";
-import { Endpoint } from "../../../models/endpoint.js";
-import { proxyAgentFor } from "../../../models/proxy.js";
+import { Endpoint, proxyAgentFor } from "../../../models/http.js";
 import { Failure } from "../failure.js";
 import { LONGEST_MESSAGE, TOO_LONG } from "./link.js";
 

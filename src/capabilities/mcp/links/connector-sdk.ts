@@ -1,6 +1,6 @@
 /** A connector through Mistral's official client, whose REST calls are put in MCP's terms. */
 import { HTTPClient, Mistral } from "@mistralai/mistralai";
-import { mistralBaseUrl } from "../../../models/mistral.js";
+import { mistralBaseUrl } from "../../../models/providers.js";
 import type { JsonObject } from "../../../support/json.js";
 import type { ConnectorConfig, ConnectorSdkTransport } from "../config.js";
 import { boundedFetch } from "./bounded-fetch.js";
