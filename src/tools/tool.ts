@@ -1,4 +1,5 @@
 import type { ApprovalRequest } from "../protocol/events.js";
+import type { Annotations } from "../protocol/record.js";
 import type { ToolResult } from "../protocol/tool-result.js";
 import type { MaybePromise } from "../support/async.js";
 import type { Json, JsonObject } from "../support/json.js";
@@ -47,6 +48,17 @@ export interface ToolOptions<Args, Result> {
   idempotent?: boolean | undefined;
   /** Its latest result survives compaction word for word: right for a plan or a to-do list. */
   pinned?: boolean | undefined;
+  /** Rarely needed, so the model is told only its name, and loads it with `search_tools`. */
+  deferred?: boolean | undefined;
+  /**
+   * The text that the model reads in place of the result's JSON. Programs, hooks and the record keep the value.
+   * A hook may have changed the value: return undefined, and the model gets JSON.
+   */
+  formatResult?(value: Json, annotations: Annotations): string | undefined;
+  /** Its result is a log, so passing tests, progress and the like are folded. The model can still read all of it. */
+  foldNoise?: boolean | ((args: JsonObject) => boolean) | undefined;
+  /** In a long session, its old results give way to a pointer with which the model can read them again. */
+  expires?: boolean | ((value: Json) => boolean) | undefined;
   /** Who may call it when the agent has `programmaticTools`. Default: `both`. */
   access?: "direct" | "programmatic" | "both" | undefined;
   inputs?: readonly SessionInput[] | undefined;
@@ -91,6 +103,10 @@ const RULES: Rules<Omit<Tool, "answeredByHost">> = {
   timeoutMs: is.DURATION,
   idempotent: is.FLAG,
   pinned: is.FLAG,
+  deferred: is.FLAG,
+  formatResult: is.FUNCTION,
+  foldNoise: is.either(is.FLAG, is.FUNCTION),
+  expires: is.either(is.FLAG, is.FUNCTION),
   access: is.oneOf("direct", "programmatic", "both"),
   inputs: SESSION_INPUTS,
   secretEnvVars: is.VARIABLES,
