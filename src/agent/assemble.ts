@@ -2,7 +2,7 @@
 import { workspaceTools } from "../capabilities/builtins/workspace-tools.js";
 import { mcpCapability } from "../capabilities/mcp/index.js";
 import { toolingCapabilities } from "../capabilities/programs/index.js";
-import { sandboxCapability } from "../capabilities/sandbox/index.js";
+import { sandboxCapability } from "../capabilities/sandbox/sandbox.js";
 import { skillsCapability } from "../capabilities/skills/index.js";
 import { type Subagent, subagentsCapability } from "../capabilities/subagents/subagents.js";
 import type { Capability } from "../loop/capability.js";

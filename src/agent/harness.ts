@@ -1,5 +1,5 @@
 import type { ConnectorConfig, McpConfig } from "../capabilities/mcp/index.js";
-import type { Sandbox } from "../capabilities/sandbox/index.js";
+import type { Sandbox } from "../capabilities/sandbox/sandbox.js";
 import type { SkillSource } from "../capabilities/skills/index.js";
 import type { Capability } from "../loop/capability.js";
 import type { Hooks } from "../loop/hooks.js";

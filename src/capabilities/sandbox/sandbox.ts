@@ -1,7 +1,8 @@
-import type { CapabilityContext } from "../../loop/capability.js";
+import type { Capability, CapabilityContext } from "../../loop/capability.js";
 import type { MaybePromise } from "../../support/async.js";
 import type { SessionInput } from "../../tools/context.js";
 import type { Workspace } from "../../workspace/workspace.js";
+import type { ToolsFor } from "./session-workspace.js";
 
 /** Where an agent's files live and its commands run. One sandbox serves many sessions, and opens a workspace for each. */
 export interface Sandbox<Opened extends OpenWorkspace = OpenWorkspace> extends SandboxHooks<Opened> {
@@ -27,4 +28,11 @@ export interface OpenWorkspace extends Workspace {
   readonly storageId?: string | undefined;
   /** Ends every process. */
   close(): Promise<void>;
+}
+
+export function sandboxCapability(sandbox: Sandbox, toolsFor: ToolsFor): Capability {
+  return {
+    inputs: sandbox.inputs,
+    open: async (context) => (await import("./session-workspace.js")).provideWorkspace(sandbox, toolsFor, context),
+  };
 }

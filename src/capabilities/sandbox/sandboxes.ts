@@ -59,7 +59,7 @@ const MEMORY_RULES: Rules<MemorySandboxOptions> = {
 /** The user's own machine, guarded only by permissions. */
 export function hostSandbox(options: FolderSandboxOptions): Sandbox {
   checkOptions("hostSandbox()", options ?? {}, FOLDER_RULES, { required: ["root"] });
-  return define(options, async (context) => (await import("./host/workspace.js")).openHostWorkspace(options, context));
+  return define(options, async (context) => (await import("./local/workspace.js")).openHostWorkspace(options, context));
 }
 
 /** A bubblewrap container in which only the workspace is writable. Where that is unavailable, it refuses to open. */

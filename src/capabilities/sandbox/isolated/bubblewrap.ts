@@ -6,7 +6,7 @@ import { dirname, join, resolve } from "node:path";
 import { VibeError } from "../../../support/errors.js";
 import { invalidConfig } from "../../../support/options.js";
 import { CONTROLLING_NAMES } from "../../../workspace/controlling-names.js";
-import type { Folders } from "../local/folders.js";
+import type { Folders } from "../local/host-setup.js";
 import type { IsolatedSandboxOptions } from "../sandboxes.js";
 import guestSource from "./guest.js?source";
 import { checkMountable, contains, findProgram, realPathOf, repositoryOfWorktree } from "./host-paths.js";

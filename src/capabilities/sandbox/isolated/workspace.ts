@@ -1,13 +1,10 @@
 import { messageOf } from "../../../support/errors.js";
 import { GRACE_MS } from "../../../workspace/process-tree.js";
 import type { SpawnOptions, WorkspaceFiles, WorkspaceProcess } from "../../../workspace/workspace.js";
-import { grantedEnvironment } from "../local/environment.js";
-import { openFolders } from "../local/folders.js";
-import { type Argv, bashArgv } from "../local/processes.js";
-import { packagedRipgrep } from "../local/ripgrep-path.js";
+import { grantedEnvironment, openFolders, packagedRipgrep } from "../local/host-setup.js";
+import { type Argv, bashArgv, CLOSED, unstartedProcess } from "../local/processes.js";
 import type { OpenWorkspace, SandboxContext } from "../sandbox.js";
 import type { IsolatedSandboxOptions } from "../sandboxes.js";
-import { CLOSED, unstartedProcess } from "../unstarted-process.js";
 import { GUEST_ENVIRONMENT, GUEST_RIPGREP, isolationUnavailable, launchGuest } from "./bubblewrap.js";
 import { GuestLink } from "./guest-link.js";
 

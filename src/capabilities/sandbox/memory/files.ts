@@ -1,7 +1,7 @@
 import { posix } from "node:path";
 import type { FsStat, IFileSystem } from "just-bash";
 import type { FileInfo, WorkspaceFiles } from "../../../workspace/workspace.js";
-import { ignoreMissing, resolvePath } from "../resolve-path.js";
+import { ignoreMissing, resolvePath } from "../local/files.js";
 
 export function memoryFiles(fs: IFileSystem): WorkspaceFiles {
   const links = { realpath: (path: string) => fs.realpath(path).catch(withCode), readlink: fs.readlink.bind(fs) };

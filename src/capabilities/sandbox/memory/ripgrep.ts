@@ -6,8 +6,7 @@ import { posix } from "node:path";
 import type { IFileSystem } from "just-bash";
 import { asBuffer, decodeFile } from "../../../workspace/file-text.js";
 import type { Job, JobContext, Outcome } from "./job.js";
-import { patternOptions } from "./pattern-dialect.js";
-import { hintsOf } from "./pattern-hints.js";
+import { hintsOf, patternOptions } from "./patterns.js";
 import { searchedFiles } from "./searched-files.js";
 
 const CHOOSES_FILES = /^--(hidden$|glob=!\.git$|ignore-file=|type-add=wanted:\*\.\w+$|type=wanted$)/;

@@ -1,12 +1,10 @@
 import { delimiter, dirname } from "node:path";
 import { Watchdog } from "../../../workspace/process-watchdog.js";
-import { grantedEnvironment, hostEnvironment } from "../local/environment.js";
-import { localFiles } from "../local/files.js";
-import { openFolders } from "../local/folders.js";
-import { bashArgv, LocalProcesses } from "../local/processes.js";
-import { packagedRipgrep } from "../local/ripgrep-path.js";
 import type { OpenWorkspace, SandboxContext } from "../sandbox.js";
 import type { FolderSandboxOptions } from "../sandboxes.js";
+import { localFiles } from "./files.js";
+import { grantedEnvironment, hostEnvironment, openFolders, packagedRipgrep } from "./host-setup.js";
+import { bashArgv, LocalProcesses } from "./processes.js";
 
 export async function openHostWorkspace(
   options: FolderSandboxOptions,

@@ -1,5 +1,33 @@
+import { createHash } from "node:crypto";
+import { mkdir, realpath, stat } from "node:fs/promises";
+import { hostname } from "node:os";
+import { invalidConfig } from "../../../support/options.js";
 import { readSecrets } from "../../../support/secrets.js";
+import type { OpenWorkspace, SandboxContext } from "../sandbox.js";
 import type { FolderSandboxOptions } from "../sandboxes.js";
+import { localFiles } from "./files.js";
+
+export type Folders = Pick<OpenWorkspace, "root" | "extraRoots" | "storageId">;
+
+/** Finds a session's folders on the host. */
+export async function openFolders(options: FolderSandboxOptions, context: SandboxContext): Promise<Folders> {
+  const path = typeof options.root === "string" ? options.root : await options.root(context);
+  // Otherwise a missing root is most likely a typing mistake.
+  const mayCreate = typeof options.root !== "string" || options.onCreate !== undefined || context.reopened;
+  if (mayCreate && !(await localFiles.stat(path))) await mkdir(path, { recursive: true });
+  const root = await existingFolder(path);
+  const place = `${hostname()}:${(await stat(root)).ino}:${root}`;
+  return {
+    root,
+    extraRoots: await Promise.all((options.extraRoots ?? []).map(existingFolder)),
+    storageId: createHash("sha256").update(place).digest("hex").slice(0, 16),
+  };
+}
+
+export async function existingFolder(path: string): Promise<string> {
+  if ((await localFiles.stat(path))?.kind === "directory") return realpath(path);
+  throw invalidConfig(`The sandbox has no folder at ${path}. Create it, or correct the path.`);
+}
 
 export type Environment = Record<string, string>;
 
@@ -28,4 +56,9 @@ export function grantedEnvironment({ env, envKeyNames = [] }: FolderSandboxOptio
   const named = Object.entries(process.env as Environment).filter(([name]) => envKeyNames.includes(name));
   // Nobody is there to close an editor.
   return { GIT_EDITOR: "true", ...Object.fromEntries(named), ...env };
+}
+
+/** Undefined in an app that was bundled without the binary. Searches then use the `rg` on the PATH. */
+export function packagedRipgrep(): Promise<string | undefined> {
+  return import(/* webpackIgnore: true */ "@vscode/ripgrep").then(({ rgPath }) => rgPath).catch(() => undefined);
 }
