@@ -8,7 +8,8 @@ import type {
   HistoryEntry,
   MessageAnnotations,
   MessageEntry,
-  TaskOutput,
+  OpeningEntry,
+  TaskCallEntry,
   TaskResultEntry,
   TaskState,
   TurnState,
@@ -40,16 +41,68 @@ export function addUsage(a: Usage, b: Usage): Usage {
 /** What the entries from index `from` on have used, subagents and compactions included. */
 export function usageOf(history: readonly HistoryEntry[], from = 0): Usage {
   let total = NO_USAGE;
-  for (let index = from; index < history.length; index++) {
-    const entry = history[index] as HistoryEntry;
+  for (let index = from, entry = history[index]; entry; entry = history[++index]) {
+    if (entry.type === "task_call") continue;
     const usage = entry.type === "task_result" ? usageOf(entry.payload.state.history) : entry.annotations?.usage;
-    if (usage && usage !== NO_USAGE) total = addUsage(total, usage as Usage);
+    if (usage && usage !== NO_USAGE) total = addUsage(total, usage);
   }
   return total;
 }
 
-export function opensTurn(entry: HistoryEntry): entry is MessageEntry {
-  return entry.type === "message" && entry.annotations?.turn !== undefined;
+/** Whether the entry is a call of a tool, a subagent or a program, as against a callback. */
+export function isToolCall(
+  entry: HistoryEntry | undefined,
+): entry is TaskCallEntry & { payload: { type: "child_task" } } {
+  return entry?.type === "task_call" && entry.payload.type === "child_task";
+}
+
+/** Whether the entry opens a callback: an approval, a client tool's question or a sign-in. */
+export function isCallback(
+  entry: HistoryEntry | undefined,
+): entry is TaskCallEntry & { payload: { type: "callback" } } {
+  return entry?.type === "task_call" && entry.payload.type === "callback";
+}
+
+/** The two entries of a tool call or a callback. `index` is that of `result`. */
+export type CallEntries = { call: TaskCallEntry; result: TaskResultEntry; index: number };
+
+/** The tool call or callback whose result entry is at `index`, if there is one. */
+export function callAt(history: readonly HistoryEntry[], index: number): CallEntries | undefined {
+  const call = history[index - 1];
+  const result = history[index];
+  return call?.type === "task_call" && result?.type === "task_result" ? { call, result, index } : undefined;
+}
+
+/** The tool calls from index `from` on, each with its result. It does not look inside them. */
+export function toolCallsIn(history: readonly HistoryEntry[], from = 0): CallEntries[] {
+  return callsIn(history, from, isToolCall);
+}
+
+/** The callbacks from index `from` on, open or settled, each with its result. It does not look inside calls. */
+export function callbacksIn(history: readonly HistoryEntry[], from = 0): CallEntries[] {
+  return callsIn(history, from, isCallback);
+}
+
+function callsIn(
+  history: readonly HistoryEntry[],
+  from: number,
+  isWanted: (call: HistoryEntry) => boolean,
+): CallEntries[] {
+  const found: CallEntries[] = [];
+  for (let index = from; index < history.length; index++) {
+    const entries = callAt(history, index);
+    if (entries && isWanted(entries.call)) found.push(entries);
+  }
+  return found;
+}
+
+export function opensTurn(entry: HistoryEntry | undefined): entry is OpeningEntry {
+  return entry?.type === "message" && entry.annotations?.turn !== undefined;
+}
+
+/** The message that opens the latest turn. */
+export function lastOpening(history: readonly HistoryEntry[]): OpeningEntry | undefined {
+  return history.findLast(opensTurn);
 }
 
 /** The index of the message that opens the latest turn, or -1. */
@@ -69,13 +122,12 @@ export function openResults(history: readonly HistoryEntry[]): number[] {
 
 /** The callbacks that await an answer, at any depth. */
 export function openCallbacks(history: readonly HistoryEntry[], path: string[] = []): Callback[] {
-  return openResults(history).flatMap((index) => {
-    const { id, name, state } = (history[index] as TaskResultEntry).payload;
-    const call = history[index - 1];
-    return call?.type === "task_call" && call.payload.type === "callback"
-      ? { id, name, input: state.input, path }
-      : openCallbacks(state.history, [...path, id]);
-  });
+  return openResults(history)
+    .flatMap((index) => callAt(history, index) ?? [])
+    .flatMap(({ call, result }) => {
+      const { id, name, state } = result.payload;
+      return isCallback(call) ? { id, name, input: state.input, path } : openCallbacks(state.history, [...path, id]);
+    });
 }
 
 /** The model's own text, as against its thinking. Each step has one such entry. */
@@ -84,8 +136,8 @@ export function isReply(entry: HistoryEntry): entry is MessageEntry {
 }
 
 export function isUnfinished(history: readonly HistoryEntry[]): boolean {
-  const opening = history[lastTurnIndex(history)];
-  return opening !== undefined && opening.annotations?.outcome === undefined;
+  const opening = lastOpening(history);
+  return opening !== undefined && opening.annotations.outcome === undefined;
 }
 
 /** A lone text block as its string. */
@@ -98,13 +150,14 @@ export function promptOf(content: ContentBlock[]): string | Exclude<ContentBlock
 
 /** The state of the turn that opens at index `start`, by default the latest. */
 export function turnState(history: readonly HistoryEntry[], start = lastTurnIndex(history)): TurnState {
-  const opening = history[start] as MessageEntry | undefined;
+  const first = history[start];
+  const opening = opensTurn(first) ? first : undefined;
   let end = start + 1;
-  while (end < history.length && !opensTurn(history[end] as HistoryEntry)) end++;
+  while (end < history.length && !opensTurn(history[end])) end++;
   return {
-    id: opening?.annotations?.turn?.id ?? "",
+    id: opening?.annotations.turn.id ?? "",
     input: opening ? (promptOf(opening.payload.content) as Json) : null,
-    output: (opening?.annotations?.outcome as TurnState["output"] | undefined) ?? {
+    output: (opening?.annotations.outcome as TurnState["output"] | undefined) ?? {
       status: "running",
       usage: usageOf(history, Math.max(start, 0)),
     },
@@ -124,8 +177,8 @@ export function resultEvent(result: TaskState): TaskEvent {
 export type SessionStatus = "new" | "running" | "waiting" | "interrupted" | "completed" | "failed" | "canceled";
 
 export function statusOf(history: readonly HistoryEntry[], running: boolean): SessionStatus {
-  const opening = history[lastTurnIndex(history)] as MessageEntry | undefined;
-  const outcome: TaskOutput | undefined = opening?.annotations?.outcome;
+  const opening = lastOpening(history);
+  const outcome = opening?.annotations.outcome;
   if (opening && !outcome && openCallbacks(history).length > 0) return "waiting";
   if (running) return "running";
   return opening ? (outcome?.status ?? "interrupted") : "new";
@@ -137,7 +190,7 @@ export function findTurn(
   by: keyof NonNullable<MessageAnnotations["turn"]>,
   value: string,
 ): number {
-  return history.findLastIndex((entry) => opensTurn(entry) && entry.annotations?.turn?.[by] === value);
+  return history.findLastIndex((entry) => opensTurn(entry) && entry.annotations.turn[by] === value);
 }
 
 /** Whether the tool that asked must stay running for the answer, so that the turn cannot park on it. */
@@ -154,8 +207,7 @@ export function isLive(history: readonly HistoryEntry[], { id, path }: Callback)
 export function snapshot(history: readonly HistoryEntry[]): HistoryEntry[] {
   const copy = history.slice();
   // At the top level, whatever comes before a complete message is complete too.
-  for (let index = copy.length - 1; index >= 0; index--) {
-    const entry = copy[index] as HistoryEntry;
+  for (let index = copy.length - 1, entry = copy[index]; entry; entry = copy[--index]) {
     if (entry.type === "message" && entry.generation_status === "complete") break;
     copy[index] = detach(entry);
   }

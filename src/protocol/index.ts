@@ -13,7 +13,31 @@ export {
   type TaskEvent,
   type TaskResultEvent,
 } from "./events.js";
-export { isReply, isUnfinished, lastTurnIndex, openCallbacks, opensTurn, usageOf } from "./history.js";
+export {
+  type CallEntries,
+  callbacksIn,
+  isCallback,
+  isReply,
+  isToolCall,
+  isUnfinished,
+  lastTurnIndex,
+  openCallbacks,
+  opensTurn,
+  toolCallsIn,
+  usageOf,
+} from "./history.js";
+export type {
+  CallItem,
+  CallState,
+  Item,
+  NoteItem,
+  QuestionItem,
+  ReplyItem,
+  ThinkingItem,
+  TurnItem,
+  UserItem,
+} from "./items.js";
+export { isNote, type NoteContents, type NoteEntry, type NoteKind } from "./notes.js";
 export { applyPatches, type Patch } from "./patches.js";
 export {
   type Annotations,
@@ -23,6 +47,7 @@ export {
   type HistoryEntry,
   type ImageBlock,
   type MessageEntry,
+  type OpeningEntry,
   type Prompt,
   type StateEntry,
   type StepUsage,
@@ -37,3 +62,4 @@ export {
   type Usage,
 } from "./record.js";
 export type { AgentSession, RunOptions } from "./session.js";
+export { RecordView, type Step, stepsOf, type ViewEvent } from "./view.js";

@@ -24,6 +24,25 @@ export function applyPatchesInPlace(state: object, patches: readonly Patch[]): v
   walk(state, patches, (container) => container);
 }
 
+/**
+ * Adds `patch` to a batch that has yet to be delivered. More text for the same string extends the earlier `append`,
+ * and a call's newer output replaces its older one, so that a batch never outgrows the record. No patch is modified.
+ */
+export function mergePatch(batch: Patch[], patch: Patch): void {
+  // Any other kind of patch may change what a path means, so the search stops at the latest one.
+  for (let at = batch.length - 1, earlier = batch[at]; earlier && isMergeable(earlier); earlier = batch[--at]) {
+    if (earlier.path !== patch.path || earlier.op !== patch.op) continue;
+    batch[at] =
+      earlier.op === "append" && patch.op === "append" ? { ...patch, value: earlier.value + patch.value } : patch;
+    return;
+  }
+  batch.push(patch);
+}
+
+function isMergeable({ op, path }: Patch): boolean {
+  return op === "append" || (op === "replace" && path.endsWith("/output"));
+}
+
 function walk<State extends object>(
   state: State,
   patches: readonly Patch[],
@@ -91,6 +110,6 @@ function change(parent: Container, key: string, patch: Patch): void {
   }
 }
 
-function badPatch({ op, path }: Patch, reason: string): VibeError {
+export function badPatch({ op, path }: Patch, reason: string): VibeError {
   return new VibeError("invalid_patch", `Cannot ${op} at ${JSON.stringify(path)}: ${reason}.`);
 }

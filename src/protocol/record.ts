@@ -44,7 +44,7 @@ type GenerationStatus = "generating" | "complete";
 export type MessageAnnotations = Annotations & {
   /** On the user message that opens a turn. */
   turn?: { id: string; started_at: number; idempotency_key?: string };
-  /** On the same message, once the turn has ended. */
+  /** On the same message, once the turn has ended. It then has `ended_at` too. */
   outcome?: TaskOutput;
   /** On the same message, if a turn with a time limit has stopped on its way. */
   clock?: { worked_ms: number; running_since: number | null };
@@ -94,12 +94,16 @@ export type TaskResultEntry = {
   annotations?: Annotations & { started_at?: number | null; ended_at?: number };
 };
 
-/** A note for hosts, such as a retry or a compaction. `payload.type` names the kind. */
+/** The user message that opens a turn. */
+export type OpeningEntry = MessageEntry & { annotations: Required<Pick<MessageAnnotations, "turn">> };
+
+/** A note for hosts, such as a retry or a compaction. `payload.type` names the kind; `isNote` narrows by it. */
 export type StateEntry = {
   type: "state";
   payload: { type: string; content: Json };
   generation_status: GenerationStatus;
-  annotations?: Annotations;
+  /** `usage` is what the work behind the note cost. `delivered` marks steering that the model has been given. */
+  annotations?: Annotations & { usage?: Usage; delivered?: true };
 };
 
 export type HistoryEntry = MessageEntry | TaskCallEntry | TaskResultEntry | StateEntry;

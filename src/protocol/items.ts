@@ -1,0 +1,191 @@
+/** The items of a `RecordView`, and how each is read off its entry. */
+import type { Json, JsonObject } from "../support/json.js";
+import { APPROVAL, type ApprovalRequest } from "./events.js";
+import { NOTE_TYPES, type NoteContents, type NoteKind } from "./notes.js";
+import {
+  type ContentBlock,
+  type MessageEntry,
+  type StateEntry,
+  type StepUsage,
+  type TaskCallEntry,
+  type TaskOutput,
+  type TaskResultEntry,
+  textOf,
+  type Usage,
+} from "./record.js";
+
+/** Where an item stands in the record. */
+export interface Place {
+  /** Unique in the view, at any depth, and the same after a reload. */
+  readonly key: string;
+  /** Of its entry, in the history that holds it. For a call or a question, that is the result entry. */
+  readonly index: number;
+  /** Ids of the calls that it is nested in, outermost first. Empty at the top level. */
+  readonly path: readonly string[];
+}
+
+interface ItemBase extends Place {
+  /** False while it may still change. */
+  readonly done: boolean;
+  /** Milliseconds since the epoch, where the record has them. */
+  readonly startedAt?: number | undefined;
+  readonly endedAt?: number | undefined;
+  readonly usage?: Usage | undefined;
+}
+
+interface MessageBase extends ItemBase {
+  readonly text: string;
+  readonly content: readonly ContentBlock[];
+}
+
+/** The user's message that opens a turn. The items up to the next one belong to that turn. */
+export interface TurnItem extends MessageBase {
+  readonly type: "turn";
+  readonly id: string;
+  /** Undefined until the turn has ended. */
+  readonly outcome: TaskOutput | undefined;
+}
+
+/** Any other message to the model: from the user during a turn, from a hook, or from an imported history. */
+export interface UserItem extends MessageBase {
+  readonly type: "user";
+  readonly source: "steering" | "feedback" | "system" | undefined;
+}
+
+/** What the model said in one step. Its text is empty if it only called tools. */
+export interface ReplyItem extends MessageBase {
+  readonly type: "reply";
+  readonly usage?: StepUsage | undefined;
+  readonly finishReason: string | undefined;
+}
+
+export interface ThinkingItem extends MessageBase {
+  readonly type: "thinking";
+}
+
+/** `pending` has yet to start, and `waiting` has an open question inside it, at any depth. */
+export type CallState = "pending" | "waiting" | "running" | "completed" | "failed" | "denied" | "canceled";
+
+/** A call of a tool, a subagent or a program. Its `usage` and `startedAt` cover what is nested in it. */
+export interface CallItem extends ItemBase {
+  readonly type: "call";
+  readonly id: string;
+  readonly name: string;
+  readonly input: Json;
+  readonly state: CallState;
+  readonly output: TaskOutput;
+  /** Its questions, a subagent's turn, or a program's calls. */
+  readonly items: readonly Item[];
+}
+
+/** A callback: an approval, a client tool's request or a sign-in. It is open until `done`. */
+export interface QuestionItem extends ItemBase {
+  readonly type: "question";
+  /** For `session.answer`. */
+  readonly id: string;
+  readonly name: string;
+  readonly input: Json;
+  readonly output: TaskOutput;
+  /** The JSON Schema that an answer must fit, if there is one. */
+  readonly answerSchema: JsonObject | undefined;
+  /** The `input` of an approval. */
+  readonly approval: ApprovalRequest | undefined;
+  /** Set once an approval has been answered. */
+  readonly decision: "allow" | "deny" | undefined;
+}
+
+type NoteBody =
+  | { [Kind in NoteKind]: { readonly kind: Kind; readonly content: NoteContents[Kind] } }[NoteKind]
+  | { readonly kind: "other"; readonly content: Json };
+
+/** `kind` narrows `content`. A note of steering is `done` once the model has been given the message. */
+export type NoteItem = ItemBase & NoteBody & { readonly type: "note"; readonly name: string };
+
+export type Item = TurnItem | UserItem | ReplyItem | ThinkingItem | CallItem | QuestionItem | NoteItem;
+
+/** What a call's item takes from the history inside it. */
+export interface Nested {
+  readonly items: readonly Item[];
+  readonly usage: Usage;
+  readonly isWaiting: boolean;
+}
+
+const NOTE_KINDS = new Map<string, string>(Object.entries(NOTE_TYPES).map(([kind, type]) => [type, kind]));
+
+export function messageItem({ key, index, path }: Place, entry: MessageEntry): Item {
+  const { role, content, channel } = entry.payload;
+  const { turn, outcome, source, usage, finish_reason, started_at, ended_at } = entry.annotations ?? {};
+  const done = entry.generation_status === "complete";
+  const text = channel === "thinking" ? thinkingOf(content) : textOf(content);
+  const message = { key, index, path, done, text, content, usage, startedAt: started_at, endedAt: ended_at };
+  if (turn) return { ...message, type: "turn", id: turn.id, startedAt: turn.started_at, outcome };
+  if (role !== "assistant") return { ...message, type: "user", source: role === "system" ? role : source };
+  if (channel === "thinking") return { ...message, type: "thinking" };
+  return { ...message, type: "reply", finishReason: finish_reason };
+}
+
+export function callItem(place: Place, entry: TaskResultEntry, { items, usage, isWaiting }: Nested): CallItem {
+  const { id, name, state } = entry.payload;
+  const { started_at, ended_at } = entry.annotations ?? {};
+  const done = entry.generation_status === "complete";
+  // A call that waited for an answer was started again, so the work inside it can be older than its own start.
+  const firstWork = items.find((item) => item.startedAt !== undefined)?.startedAt;
+  const startedAt = firstWork && started_at ? Math.min(firstWork, started_at) : (started_at ?? firstWork);
+  const openState = isWaiting ? "waiting" : startedAt === undefined ? "pending" : "running";
+  return {
+    ...place,
+    type: "call",
+    id,
+    name,
+    input: state.input,
+    output: state.output,
+    state: done ? endStateOf(state.output) : openState,
+    done,
+    items,
+    usage,
+    startedAt,
+    endedAt: ended_at,
+  };
+}
+
+export function questionItem(place: Place, call: TaskCallEntry, entry: TaskResultEntry): QuestionItem {
+  const { id, name, state } = entry.payload;
+  const { input, output } = state;
+  const approval = name === APPROVAL ? (input as ApprovalRequest) : undefined;
+  return {
+    ...place,
+    type: "question",
+    id,
+    name,
+    input,
+    output,
+    done: entry.generation_status === "complete",
+    endedAt: entry.annotations?.ended_at,
+    answerSchema: call.annotations?.answer_schema,
+    approval,
+    decision: approval && output.status === "completed" ? decisionOf(output.value) : undefined,
+  };
+}
+
+export function noteItem(place: Place, { payload, generation_status, annotations }: StateEntry): NoteItem {
+  const body = { kind: NOTE_KINDS.get(payload.type) ?? "other", content: payload.content } as NoteBody;
+  const done = body.kind === "steering" ? annotations?.delivered === true : generation_status === "complete";
+  return { ...place, ...body, type: "note", name: payload.type, done, usage: annotations?.usage };
+}
+
+/** The thinking blocks of `content`, joined. */
+export function thinkingOf(content: readonly ContentBlock[]): string {
+  let text = "";
+  for (const block of content) if (block.type === "thinking") text += block.thinking;
+  return text;
+}
+
+function endStateOf(output: TaskOutput): CallState {
+  if (output.status === "failed") return output.code === "tool_denied" ? "denied" : "failed";
+  return output.status === "completed" ? "completed" : "canceled";
+}
+
+function decisionOf(answer: Json): "allow" | "deny" {
+  const decision = typeof answer === "object" && answer !== null && "decision" in answer ? answer.decision : answer;
+  return decision === "allow" ? "allow" : "deny";
+}
