@@ -88,7 +88,7 @@ export class LiveSession {
     try {
       end = await runTurn(turnOptions, opening);
       // An answer can arrive while the parked turn is being saved, when nobody else would resume it.
-      while (end.stop === "parked" && !callbacks.allOpen(end.parked.callbackIds)) end = await runTurn(turnOptions);
+      while (end.stop === "parked" && callbacks.canResume(end.parked)) end = await runTurn(turnOptions);
     } catch (error) {
       if (!(error instanceof StoreFailure)) throw error;
       throw turnError(error.code, error.message, turnState(record.history), conversation.id, error.cause);

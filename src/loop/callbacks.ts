@@ -47,7 +47,7 @@ export class Callbacks {
   readonly #root: TaskRecord;
   readonly #secrets: Redactor;
   readonly #offered = new Map<string, Offered>();
-  readonly #listeners = new Set<(id: string) => void>();
+  readonly #listeners = new Set<() => void>();
 
   constructor(root: TaskRecord, secrets: Redactor) {
     this.#root = root;
@@ -59,13 +59,16 @@ export class Callbacks {
     return openCallbacks(this.#root.history);
   }
 
-  /** For callbacks that a call has parked on. */
-  allOpen(ids: readonly string[]): boolean {
-    return ids.every((id) => this.#offered.get(id)?.entry.generation_status === "generating");
+  /**
+   * Whether what parked has had an answer since, and can go on. This is the one test for it. It reads the record,
+   * so it also sees an answer that came while the call was still unwinding, or while the parked turn was being saved.
+   */
+  canResume({ callbackIds }: Parked): boolean {
+    return callbackIds.some((id) => this.#offered.get(id)?.entry.generation_status !== "generating");
   }
 
   /** Returns a function that stops listening. */
-  onSettled(listener: (id: string) => void): () => void {
+  onSettled(listener: () => void): () => void {
     this.#listeners.add(listener);
     return () => this.#listeners.delete(listener);
   }
@@ -133,7 +136,7 @@ export class Callbacks {
     record.settle(index, output);
     if (name === APPROVAL && output.status === "completed") this.grants.add(input, output.value);
     this.#withdraw(id);
-    for (const listener of [...this.#listeners]) listener(id);
+    for (const listener of [...this.#listeners]) listener();
     await record.journal.commit();
     return true;
   }
@@ -160,6 +163,42 @@ export class Callbacks {
     // The store may have refused the first answer.
     await this.#root.journal.commit();
     return false;
+  }
+}
+
+/** Calls that are parked while others beside them still run. Each is started again as soon as it has an answer. */
+export class ParkedCalls {
+  readonly #callbacks: Callbacks;
+  readonly #restart: (call: number) => void;
+  readonly #parked = new Map<number, Parked>();
+  #stopListening: (() => void) | undefined;
+
+  constructor(callbacks: Callbacks, restart: (call: number) => void) {
+    this.#callbacks = callbacks;
+    this.#restart = restart;
+    this.#stopListening = callbacks.onSettled(() => this.#restartAnswered());
+  }
+
+  add(call: number, parked: Parked): void {
+    this.#parked.set(call, parked);
+    if (this.#stopListening) this.#restartAnswered();
+  }
+
+  /** From now on, no call is started again. */
+  close(): void {
+    this.#stopListening?.();
+    this.#stopListening = undefined;
+  }
+
+  /** Parks their caller on all that they wait for. */
+  throwIfAny(): void {
+    if (this.#parked.size > 0) throw new Parked([...this.#parked.values()].flatMap(({ callbackIds }) => callbackIds));
+  }
+
+  #restartAnswered(): void {
+    for (const [call, parked] of this.#parked) {
+      if (this.#callbacks.canResume(parked) && this.#parked.delete(call)) this.#restart(call);
+    }
   }
 }
 

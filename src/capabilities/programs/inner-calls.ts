@@ -1,6 +1,6 @@
 /** The tool calls of one program, each nested in its record and taken through the pipeline. */
 import { isDeepStrictEqual } from "node:util";
-import { Parked } from "../../loop/callbacks.js";
+import { Parked, ParkedCalls } from "../../loop/callbacks.js";
 import type { CallContext } from "../../loop/calls/call-context.js";
 import { resultText } from "../../loop/calls/result-text.js";
 import { callTool } from "../../loop/calls/tool-pipeline.js";
@@ -24,10 +24,8 @@ export class InnerCalls {
   /** From the program's id for a call to the index of its result entry. */
   readonly #indexes = new Map<number, number>();
   readonly #running = new Map<number, { controller: AbortController; ended: Promise<void> }>();
-  readonly #parked = new Map<number, readonly string[]>();
-  readonly #answered = new Set<string>();
+  readonly #parked: ParkedCalls;
   readonly #failures: unknown[] = [];
-  readonly #stopListening: () => void;
 
   constructor(context: CallContext, tools: readonly Tool[], onChange: (finishedId?: number) => void) {
     const { record, turn } = context;
@@ -38,10 +36,7 @@ export class InnerCalls {
     this.#recorded = record.history.flatMap((entry, index) =>
       entry.type === "task_call" && entry.payload.type === "child_task" ? index + 1 : [],
     );
-    this.#stopListening = turn.options.callbacks.onSettled((id) => {
-      this.#answered.add(id);
-      this.#restartAnswered();
-    });
+    this.#parked = new ParkedCalls(turn.options.callbacks, (id) => this.start(id));
   }
 
   get busy(): boolean {
@@ -88,14 +83,15 @@ export class InnerCalls {
     const controller = new AbortController();
     const place = { turn, record, path, signal: controller.signal, tools: this.#tools, slots: this.#slots };
     const run = async (): Promise<void> => {
+      let parked: Parked | undefined;
       try {
         await callTool(place, index);
       } catch (error) {
-        if (error instanceof Parked) this.#parked.set(id, error.callbackIds);
+        if (error instanceof Parked) parked = error;
         else this.#failures.push(error);
       }
       this.#running.delete(id);
-      this.#restartAnswered();
+      if (parked) this.#parked.add(id, parked);
       this.#onChange(record.isOpen(index) ? undefined : id);
     };
     this.#running.set(id, { controller, ended: run() });
@@ -118,7 +114,7 @@ export class InnerCalls {
   }
 
   throwIfParked(): void {
-    if (this.#parked.size > 0) throw new Parked([...this.#parked.values()].flat());
+    this.#parked.throwIfAny();
   }
 
   /** Cancels the calls that have not begun, or with `all` every call. */
@@ -132,8 +128,7 @@ export class InnerCalls {
 
   /** Starts nothing more, and waits for what is running. */
   async close(): Promise<void> {
-    this.#stopListening();
-    this.#answered.clear();
+    this.#parked.close();
     await Promise.all(Array.from(this.#running.values(), ({ ended }) => ended));
   }
 
@@ -146,14 +141,6 @@ export class InnerCalls {
       if (state.output.status === "completed") counts.set(name, (counts.get(name) ?? 0) + 1);
     }
     return Array.from(counts, ([name, count]) => `${name} ×${count}`).join(", ");
-  }
-
-  #restartAnswered(): void {
-    for (const [id, callbackIds] of this.#parked) {
-      if (callbackIds.filter((callbackId) => this.#answered.delete(callbackId)).length === 0) continue;
-      this.#parked.delete(id);
-      this.start(id);
-    }
   }
 }
 
