@@ -1,37 +1,74 @@
 /** `--worktree`: a git worktree under the home, laid out as the original's are. */
 import { spawnSync } from "node:child_process";
 import { createHash, randomUUID } from "node:crypto";
+import { devNull } from "node:os";
 import { basename, dirname, join, resolve } from "node:path";
+import {
+  type GitSetting,
+  LIST_SETTINGS,
+  namesProgram,
+  parseSettings,
+  unsafeFetchSetting,
+  // biome-ignore lint/style/noRestrictedImports: the permission check has the same list, which is no use to a program
+} from "../workspace/git-settings.js";
 import { exists, lineage, realFolder } from "./config/files.js";
-import { usageError } from "./problems.js";
+import { report, usageError } from "./problems.js";
 
 const MOST_WORDS_IN_A_NAME = 5;
 
 /** Creates or reuses the worktree. Returns its folders, from the one that corresponds to `cwd` up to its root. */
 export function enterWorktree(cwd: string, home: string, wanted: string | true, prompt = ""): string[] {
-  const location = git(cwd, "rev-parse", "--git-common-dir", "--show-prefix");
+  const location = git(cwd, ["rev-parse", "--git-common-dir", "--show-prefix"]);
   if (!location.ok) throw usageError("Path is not inside a git repository. --worktree needs one, and git.");
   const [gitDir = "", subfolder = ""] = location.output.split("\n");
   const repository = realFolder(resolve(cwd, gitDir)) ?? cwd;
   const hash = createHash("sha256").update(repository).digest("hex").slice(0, 12);
   const parent = join(home, "worktrees", `${basename(dirname(repository))}-${hash}`);
-  const hasBranch = (branch: string): boolean => git(cwd, "show-ref", "--verify", `refs/heads/${branch}`).ok;
+  const hasBranch = (branch: string): boolean => git(cwd, ["show-ref", "--verify", `refs/heads/${branch}`]).ok;
 
   const name =
     wanted === true ? freeName(prompt, (each) => exists(join(parent, each)) || hasBranch(`vibe/${each}`)) : wanted;
   const branch = wanted === true ? `vibe/${name}` : name;
-  if (!git(cwd, "check-ref-format", "--branch", branch).ok) {
+  if (!git(cwd, ["check-ref-format", "--branch", branch]).ok) {
     throw usageError(`--worktree ${JSON.stringify(name)} is no valid branch name. Put a prompt before the flag.`);
   }
   const folder = join(parent, name);
   if (!exists(folder)) {
-    const added = git(cwd, "worktree", "add", ...(hasBranch(branch) ? [folder, branch] : ["-b", branch, folder]));
-    if (!added.ok) throw usageError(`Cannot create the worktree: ${added.output}`);
-  } else if (!exists(join(folder, ".git")) || git(folder, "branch", "--show-current").output !== branch) {
+    createWorktree(cwd, folder, hasBranch(branch) ? [folder, branch] : ["-b", branch, folder]);
+  } else if (!exists(join(folder, ".git")) || git(folder, ["branch", "--show-current"]).output !== branch) {
     throw usageError(`${folder} exists, but is not a worktree on branch ${branch}. Choose another name.`);
   }
   const root = realFolder(folder) ?? folder;
   return lineage(realFolder(join(root, subfolder)) ?? root).filter((each) => each.startsWith(root));
+}
+
+/** Runs none of the repository's hooks or filters: nobody has been asked about them, and they would run on the host. */
+function createWorktree(cwd: string, folder: string, target: readonly string[]): void {
+  const must = (...command: Parameters<typeof git>): string => {
+    const { ok, output } = git(...command);
+    if (!ok) throw usageError(`Cannot create the worktree: ${output}`);
+    return output;
+  };
+  const settingsIn = (place: string): GitSetting[] => {
+    const settings = parseSettings(must(place, LIST_SETTINGS));
+    const unsafe = unsafeFetchSetting(settings);
+    if (!unsafe) return settings;
+    throw usageError(
+      `A checkout may run a program through the git setting ${unsafe.key}. Run git worktree add yourself.`,
+    );
+  };
+  const programsIn = (place: string): string[] =>
+    settingsIn(place).flatMap((setting) => (setting.isFolders && namesProgram(setting) ? [setting.key] : []));
+
+  const hasHook = exists(resolve(cwd, must(cwd, ["rev-parse", "--git-path", "hooks/post-checkout"])));
+  must(cwd, ["worktree", "add", "--no-checkout", ...target], programsIn(cwd));
+  // Read again, since an include can depend on the branch or the folder.
+  const programs = programsIn(folder);
+  const filters = programs.filter((key) => key.startsWith("filter."));
+  const demands = filters.map((key) => key.replace(/\w+$/, "required"));
+  must(folder, ["reset", "--hard", "--quiet", "--no-recurse-submodules"], [...programs, ...demands]);
+  const skipped = [...(hasHook ? ["the post-checkout hook"] : []), ...filters];
+  if (skipped.length > 0) report("Warning", `The worktree was checked out without ${skipped.join(", ")}.`);
 }
 
 function freeName(prompt: string, isTaken: (name: string) => boolean): string {
@@ -42,7 +79,13 @@ function freeName(prompt: string, isTaken: (name: string) => boolean): string {
   return name;
 }
 
-function git(cwd: string, ...args: string[]): { ok: boolean; output: string } {
-  const { status, stdout, stderr } = spawnSync("git", args, { cwd, encoding: "utf8" });
+/** Runs git with no hooks, and with the settings named in `blanked` turned off. */
+function git(cwd: string, args: readonly string[], blanked: readonly string[] = []): { ok: boolean; output: string } {
+  // Unlike -c, --config-env takes a key that has an equals sign in it.
+  const overrides = ["core.fsmonitor", ...blanked].map((key) => `--config-env=${key}=VIBE_BLANK`);
+  // `rev-parse` runs no hook, and is asked where they are.
+  if (args[0] !== "rev-parse") overrides.push("-c", `core.hooksPath=${devNull}`);
+  const env = { ...process.env, VIBE_BLANK: "" };
+  const { status, stdout, stderr } = spawnSync("git", [...overrides, ...args], { cwd, env, encoding: "utf8" });
   return { ok: status === 0, output: ((status === 0 ? stdout : stderr) ?? "").trim() };
 }

@@ -14,7 +14,7 @@ test("hooks get the original's input, and the user's variables without the model
   const hooks =
     hook("pre_tool", log, 'match = "edit"') + hook("post_tool", `${log};`) + hook("post_agent", "env > env");
   const user = await machine([edit, "ok"], { "home/hooks.toml": hooks, "work/a.txt": "a" });
-  await user.vibe(run, { env: { CHAT_WEBHOOK: "mine" } });
+  await user.vibe(run, { env: { CHAT_WEBHOOK: "mine", COPY: `Bearer ${user.env.MISTRAL_API_KEY}` } });
   const fields = {
     cwd: user.cwd,
     tool_name: "file_system.search_replace",
@@ -27,7 +27,7 @@ test("hooks get the original's input, and the user's variables without the model
   ]);
   expect(existsSync(inputs[0].transcript_path)).toBe(true);
   expect(user.read("work/env")).toContain("CHAT_WEBHOOK=mine");
-  expect(user.read("work/env")).not.toContain("MISTRAL_API_KEY");
+  expect(user.read("work/env")).not.toMatch(/MISTRAL_API_KEY|COPY=|test-key/);
 });
 
 test("a pre_tool hook denies or rewrites, and one on bash guards background commands too", async () => {

@@ -47,7 +47,9 @@ function concernAbout(workspace: Workspace, { given, real }: Location, access: A
   if (isSecretPath(real, root) || (given !== real && isSecretPath(given, root))) return "may hold secrets";
   const names = namesInRoots(workspace, real);
   if (names.length === 0) return "is outside the workspace";
-  if (access === "write" && [...names, ...namesInRoots(workspace, given)].some(isControlling)) {
+  // A file named HEAD makes git take its folder for a repository, and obey the `config` file beside it.
+  const controls = (name: string): boolean => isControlling(name) || /(?:^|\/)HEAD$/i.test(name);
+  if (access === "write" && [...names, ...namesInRoots(workspace, given)].some(controls)) {
     return "can run code on the host or change what the agent may do";
   }
   return undefined;

@@ -1,7 +1,6 @@
 /** The git commands that only read. Git itself says which files a patch would show. */
-import { posix } from "node:path";
+import { refuseGitPrograms } from "./git-programs.js";
 import { NotUnderstood, type Option, type Parsed, parseOptions, select, unknownOption, wordsOf } from "./options.js";
-import { probe } from "./probe.js";
 import type { Reach } from "./reach.js";
 import type { Reader } from "./readers.js";
 import { pathsAfterPattern } from "./searchers.js";
@@ -68,7 +67,7 @@ export function gitReader(all: readonly string[]): Reader | undefined {
   return async (_, start) => {
     const reach = folders.reduce((outer, folder) => outer.within(folder), start);
     if (!(await reach.lists(["."]))) throw new NotUnderstood("reads a repository outside the workspace");
-    await refuseBareRepository(reach);
+    await refuseGitPrograms(reach);
     await reader(args, reach);
     for (const path of reach.judged) start.judged.add(path);
   };
@@ -88,18 +87,8 @@ export function splitGitOptions(args: readonly string[]): { folders: string[]; u
   return { folders, ...(unknown && { unknown }), rest: args.slice(at) };
 }
 
-/** Git takes a folder with a `HEAD` file for a repository, and runs the programs that its `config` file names. */
-async function refuseBareRepository(reach: Reach): Promise<void> {
-  let folder = await reach.workspace.files.resolve(reach.cwd);
-  for (; folder.length > 1 && !(await reach.exists(`${folder}/.git/HEAD`)); folder = posix.dirname(folder)) {
-    if ((await reach.exists(`${folder}/HEAD`)) && !(await reach.isFolder(`${folder}/HEAD`))) {
-      throw new NotUnderstood("runs in a bare repository, whose settings can start programs");
-    }
-  }
-}
-
 async function remoteAddresses(_: readonly string[], reach: Reach): Promise<void> {
-  const config = `${(await run(reach, "git rev-parse --path-format=absolute --git-common-dir")).trimEnd()}/config`;
+  const config = `${(await reach.probe("git rev-parse --path-format=absolute --git-common-dir")).trimEnd()}/config`;
   if (!(await reach.isPlainGitConfig(config))) throw new NotUnderstood("shows addresses that may hold credentials");
 }
 
@@ -125,7 +114,15 @@ async function history(subcommand: string, args: readonly string[], reach: Reach
   if (!(await commitsAmong(revisions, reach)).every(Boolean)) throw new NotUnderstood("shows a file by its hash");
   if (!asksForPatch && isSummary) return;
   const listing = [subcommand, "--name-only", "-z", "--no-renames", ...(subcommand === "diff" ? [] : ["--format="])];
-  await readListed([...listing, ...wordsOf(selecting(options)), ...operandWords(parsed)], reach);
+  const chosen = [...wordsOf(selecting(options)), ...operandWords(parsed)];
+  await refuseSubmodulePatches([subcommand, "--raw", ...chosen], reach);
+  await readListed([...listing, ...chosen], reach);
+}
+
+/** With `diff.submodule=diff`, git starts another git for a submodule's patch, even for one that has been removed. */
+async function refuseSubmodulePatches(args: readonly string[], reach: Reach): Promise<void> {
+  const changes = `[ "$(git config diff.submodule)" != diff ] || git ${args.map(quote).join(" ")}`;
+  if (/^:.*\b160000 /m.test(await reach.probe(changes))) throw new NotUnderstood("shows the patch of a submodule");
 }
 
 /** The options that choose commits and files. A search is widened, since it tells of files that it skips. */
@@ -167,7 +164,7 @@ async function commitsAmong(words: readonly string[], reach: Reach): Promise<boo
   if (words.length === 0) return [];
   const peel = `for word in ${words.map(quote).join(" ")}; do git rev-parse --revs-only "$word"; done |
     while read -r id; do echo "\${id#^}^{commit}"; done | git cat-file --batch-check`;
-  return (await run(reach, peel))
+  return (await reach.probe(peel))
     .split("\n")
     .slice(0, -1)
     .map((line) => line.includes(" commit "));
@@ -176,14 +173,10 @@ async function commitsAmong(words: readonly string[], reach: Reach): Promise<boo
 async function readListed(args: readonly string[], reach: Reach): Promise<void> {
   // Outside a repository `git diff` compares any two files, so the repository is found first.
   const top = await topOf(reach);
-  const listed = await run(reach, `git -c diff.relative=false ${args.map(quote).join(" ")}`);
+  const listed = await reach.probe(`git -c diff.relative=false ${args.map(quote).join(" ")}`);
   await reach.readsListed(top, listed.split(/\0\n?/).filter(Boolean));
 }
 
 async function topOf(reach: Reach): Promise<string> {
-  return (await run(reach, "git rev-parse --show-toplevel")).slice(0, -1);
-}
-
-function run(reach: Reach, command: string): Promise<string> {
-  return probe(reach.cwd, (options) => reach.workspace.spawn(command, options));
+  return (await reach.probe("git rev-parse --show-toplevel")).slice(0, -1);
 }

@@ -7,6 +7,7 @@ import type { Workspace } from "../../../workspace/workspace.js";
 import { assessLocation, type Location, locate, locationOf, namesInRoots } from "../files/path-policy.js";
 import type { Findings } from "./findings.js";
 import { NotUnderstood } from "./options.js";
+import { probe } from "./probe.js";
 
 /** Links such as /proc/self/cwd lead to one place for this process, and to another for the command. */
 const PER_PROCESS = /^\/(proc|dev\/(fd|std\w+))(\/|$)/;
@@ -45,6 +46,22 @@ export class Reach {
 
   async isFolder(path: string): Promise<boolean> {
     return (await this.#kindOf(path)) === "directory";
+  }
+
+  /** Runs a command of our own in this folder, to learn what the model's would reach. Resolves with its output. */
+  probe(command: string): Promise<string> {
+    return probe(this.cwd, (options) => this.workspace.spawn(command, options));
+  }
+
+  /** Whether a path that one of the host's variables gives could lead to a file of the workspace. */
+  mayBeInWorkspace(path: string): boolean {
+    return !this.workspace.isolated && (!path.startsWith("/") || namesInRoots(this.workspace, path).length > 0);
+  }
+
+  /** Whether the PATH finds a program of this name in the workspace, as it may through `.` or `node_modules/.bin`. */
+  async holdsProgram(name: string): Promise<boolean> {
+    const folders = (process.env.PATH ?? "/").split(":").filter((folder) => this.mayBeInWorkspace(folder));
+    return (await this.#existing(folders.map((folder) => posix.join(folder, name)))).length > 0;
   }
 
   /** The command reads the content of these files. */

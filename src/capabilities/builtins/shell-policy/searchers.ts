@@ -1,7 +1,7 @@
 /** The readers that walk folders. */
 import { posix } from "node:path";
 import { matchesText } from "../../../loop/permissions/patterns.js";
-import { type Parsed, parseOptions, select, unknownOption, valuesOf, wordsOf } from "./options.js";
+import { NotUnderstood, type Parsed, parseOptions, select, unknownOption, valuesOf, wordsOf } from "./options.js";
 import { probe } from "./probe.js";
 import type { Reach } from "./reach.js";
 
@@ -50,6 +50,10 @@ const RIPGREP_OPTIONS = `${SEARCH_OPTIONS} .0acFHiIlnNoPpqsSuUvwx g:t:T:d:M:r: -
 
 /** ripgrep itself says which files it would search, since it honours ignore files. */
 export async function ripgrep(args: readonly string[], reach: Reach): Promise<void> {
+  const config = process.env.RIPGREP_CONFIG_PATH;
+  if (config && reach.mayBeInWorkspace(config) && (await reach.exists(config))) {
+    throw new NotUnderstood(`takes options from ${config}, which can name a program`);
+  }
   const parsed = parseOptions(args, { options: RIPGREP_OPTIONS });
   const onlyLists = select(parsed.options, "--files").length > 0;
   const given = onlyLists ? parsed.operands : pathsAfterPattern(parsed);

@@ -47,7 +47,10 @@ export async function examine(args: readonly Argument[], unwrapped: Unwrapped, r
   const [name = "", ...written] = args.map(({ text }) => text);
   const program = programOf(name);
   const isLiteral = args.every(({ kind }) => kind === "literal");
-  if (isLiteral && ENQUIRY.test(lineOf(args))) return { readOnly: true, doubt: undefined, readsUnknown: false };
+  // A program from the workspace is not the one that we know by that name. Nor is any, if the shell comes from there.
+  const isImpostor = (await reach.holdsProgram(program)) || (await reach.holdsProgram("bash"));
+  if (isLiteral && !isImpostor && ENQUIRY.test(lineOf(args)))
+    return { readOnly: true, doubt: undefined, readsUnknown: false };
   let words = written;
   try {
     const expansion = await expand(args.slice(1), reach);
@@ -62,6 +65,7 @@ export async function examine(args: readonly Argument[], unwrapped: Unwrapped, r
       await reach.mentions(possiblePaths(words));
       return { readOnly: false, doubt: undefined, readsUnknown: false };
     }
+    if (isImpostor) throw new NotUnderstood("may run a program of that name from the workspace, which is on the PATH");
     await reader(words, reach);
     // The order of matches depends on the locale, so each must have been judged as a path.
     if (program !== "echo" && !expansion.matches.every((match) => reach.judged.has(match))) {

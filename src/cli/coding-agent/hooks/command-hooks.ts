@@ -8,7 +8,6 @@ import {
   hostSandbox,
   type Json,
   lastTurnIndex,
-  type OpenWorkspace,
   type SessionContext,
   type TaskOutput,
   ToolResult,
@@ -19,7 +18,7 @@ import { guardedNamesOf, qualifiedName, type ToolSources } from "../../config/to
 import { messageOf } from "../../problems.js";
 import type { Project } from "../../project.js";
 import { fromHookInput, toHookInput } from "./hook-input.js";
-import { type HookResponse, runHook } from "./hook-process.js";
+import { type HookHost, type HookResponse, runHook } from "./hook-process.js";
 
 const MAX_RETRIES = 3;
 
@@ -29,15 +28,13 @@ export function commandHooks(
   sources: ToolSources,
   notify: (message: string) => void,
 ): { hooks: Hooks; capability: Capability } {
-  const hosts = new Map<string, OpenWorkspace>();
+  const hosts = new Map<string, HookHost>();
   /** When each call passed its `pre_tool` hooks. */
   const startedAt = new Map<string, number>();
   const capability: Capability = {
     async open(context) {
-      // A hook is the user's own script, so it gets their variables, though not the agent's keys.
-      const envKeyNames = Object.keys(process.env).filter((name) => !context.secretEnvVars.includes(name));
-      const host = await hostSandbox({ root: cwd, envKeyNames }).open({ ...context, reopened: false });
-      hosts.set(context.sessionId, host);
+      const host = await hostSandbox({ root: cwd }).open({ ...context, reopened: false });
+      hosts.set(context.sessionId, { workspace: host, keyVariables: context.secretEnvVars });
       return { close: () => host.close().finally(() => hosts.delete(context.sessionId)) };
     },
   };
@@ -48,12 +45,13 @@ export function commandHooks(
     );
 
   /** A failure is a warning, and for a strict tool hook a denial. A guard that breaks must not let calls through. */
-  async function ask(hook: HookConfig, fields: object, { sessionId, signal }: SessionContext): Promise<HookResponse> {
+  async function ask(hook: HookConfig, fields: object, context: SessionContext): Promise<HookResponse> {
+    const { sessionId, signal } = context;
     const transcript_path = join(sessionFolder, `${sessionId}.jsonl`);
     const session = { session_id: sessionId, parent_session_id: null, transcript_path };
     const input = { ...session, cwd, hook_event_name: hook.type, ...fields };
     try {
-      const response = await runHook(hook, input, hosts.get(sessionId) as OpenWorkspace, signal);
+      const response = await runHook(hook, input, hosts.get(sessionId) as HookHost, context);
       if (response.system_message) notify(`${hook.name}: ${response.system_message}`);
       return response;
     } catch (error) {

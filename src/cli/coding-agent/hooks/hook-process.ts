@@ -1,6 +1,6 @@
 /** Runs one hook's command: JSON in, JSON out. */
 import * as v from "valibot";
-import { runCommand, type Workspace } from "../../../index.js";
+import { runCommand, type SessionContext, type Workspace } from "../../../index.js";
 import type { HookConfig } from "../../config/hook-files.js";
 
 const DEFAULT_TIMEOUT_SECONDS = 60;
@@ -18,15 +18,25 @@ const RESPONSE_TEXT = v.pipe(v.string(), v.startsWith("{"), v.parseJson(), RESPO
 
 export type HookResponse = v.InferOutput<typeof RESPONSE>;
 
+/** Where one session's hooks run. */
+export interface HookHost {
+  readonly workspace: Workspace;
+  readonly keyVariables: readonly string[];
+}
+
 /** Rejects with the reason if the hook fails, takes too long or prints anything but a response. */
 export async function runHook(
   hook: HookConfig,
   input: object,
-  host: Workspace,
-  signal: AbortSignal,
+  { workspace, keyVariables }: HookHost,
+  { signal, secrets }: SessionContext,
 ): Promise<HookResponse> {
   const seconds = hook.timeout || DEFAULT_TIMEOUT_SECONDS;
-  const result = await runCommand(host, hook.command, {
+  // A hook is the user's own script, so it gets their variables, but none that is or holds a key of the agent's.
+  const variables = Object.entries(process.env as Record<string, string>);
+  const env = variables.filter(([name, value]) => !keyVariables.includes(name) && !secrets.areIn(value));
+  const result = await runCommand(workspace, hook.command, {
+    env: Object.fromEntries(env),
     input: JSON.stringify(input),
     signal,
     timeoutMs: seconds * 1000,

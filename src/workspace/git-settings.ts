@@ -1,0 +1,63 @@
+/** Finds the git settings through which a folder can make git start a program. */
+
+export interface GitSetting {
+  /** As git prints it: the section and the last name are in lower case. */
+  readonly key: string;
+  readonly value: string;
+  /** Whether it comes with the repository, includes too, and not from the user's or the system's settings. */
+  readonly isFolders: boolean;
+}
+
+/** Git's arguments for `parseSettings`. Git follows includes and `gitdir:` files for this, and starts nothing. */
+export const LIST_SETTINGS: readonly string[] = ["config", "--list", "--show-scope", "-z"];
+
+const anyOf = (...keys: string[]): RegExp => new RegExp(`^(?:${keys.join("|")})$`, "s");
+
+/** Programs that reading or checking out can start. Attributes only choose among these, and name none themselves. */
+const PROGRAM = anyOf(
+  String.raw`core\.(?:fsmonitor|virtualfilesystem|pager|alternaterefscommand)|pager\..*|hook\..*`,
+  String.raw`diff\.(?:external|.*\.(?:command|textconv))|filter\..*\.(?:clean|smudge|process)|merge\..*\.driver`,
+  String.raw`gpg\.(?:.*\.)?(?:program|defaultkeycommand)|lfs\.(?:extension|customtransfer)\..*`,
+);
+
+/** What decides how git reaches a remote. */
+const TRANSPORT = anyOf(
+  String.raw`core\.(?:sshcommand|askpass|gitproxy)|credential\.(?:.*\.)?helper|protocol\.(?:.*\.)?allow`,
+  String.raw`remote\..*\.(?:uploadpack|vcs)|url\..*|gc\.recentobjectshook`,
+);
+const NETWORK_ADDRESS = /^(?:(?:https?|ssh|git):\/\/|[\w.-]+@[\w.-]+:(?!:))/;
+
+/** A switch, or what `git lfs install` writes. */
+const NO_PROGRAM = /^(?:|true|false|cat|git-lfs (?:filter-process|(?:clean|smudge) -- %f))$/;
+
+export function parseSettings(listing: string): GitSetting[] {
+  return Array.from(listing.matchAll(/([^\0]*)\0([^\0\n]*)\n?([^\0]*)\0/g), ([, scope = "", key = "", value = ""]) => ({
+    key,
+    value,
+    isFolders: !["system", "global", "command"].includes(scope),
+  }));
+}
+
+export function namesProgram({ key, value }: GitSetting): boolean {
+  return PROGRAM.test(key) && !NO_PROGRAM.test(value);
+}
+
+/** A partial clone fetches what it lacks in the middle of any command. */
+export function isPartialClone(settings: readonly GitSetting[]): boolean {
+  return settings.some(({ key }) =>
+    /^(?:extensions\.partialclone|remote\..*\.(?:promisor|partialclonefilter))$/s.test(key),
+  );
+}
+
+/** A setting of the folder's by which such a fetch would start a program, or use a repository on this machine. */
+export function unsafeFetchSetting(settings: readonly GitSetting[]): GitSetting | undefined {
+  const hasAddress = (remote: string): boolean => settings.some(({ key }) => key === `remote.${remote}.url`);
+  const isUnsafe = ({ key, value }: GitSetting): boolean => {
+    const [, remote = "", name] = /^remote\.(.*)\.(\w+)$/s.exec(key) ?? [];
+    if (name === "url") return !NETWORK_ADDRESS.test(value);
+    // Git takes the name of a remote that has no address for its address.
+    if (name === "promisor" || name === "partialclonefilter") return !hasAddress(remote);
+    return key === "extensions.partialclone" ? !hasAddress(value) : TRANSPORT.test(key);
+  };
+  return isPartialClone(settings) ? settings.find((setting) => setting.isFolders && isUnsafe(setting)) : undefined;
+}
