@@ -59,10 +59,9 @@ export { loadSkills } from "./capabilities/skills/index.js";
 export type { LoadedSkills, SkillDefinition, SkillProblem, SkillSource } from "./capabilities/skills/skill.js";
 export type { Capability, CapabilityContext, Offer, Provision } from "./loop/capability.js";
 export type { HookedCall, HookedRequest, Hooks } from "./loop/hooks.js";
-export type { Limits } from "./loop/limits.js";
-export type { ArgumentPattern, PermissionRule } from "./loop/permissions/permission-rules.js";
-export type { PermissionFunction, PermissionRequest, Permissions, Verdict } from "./loop/permissions/permissions.js";
-export type { CompactionOptions, TelemetryOptions } from "./loop/setup.js";
+export type { PermissionFunction, Permissions } from "./loop/permissions/permissions.js";
+export type { ArgumentPattern, PermissionRule } from "./loop/permissions/rules.js";
+export type { CompactionOptions, Limits, TelemetryOptions } from "./loop/setup.js";
 export { type AiSdkModel, type AiSdkOptions, fromAiSdk } from "./models/ai-sdk/from-ai-sdk.js";
 export {
   type Model,
@@ -81,18 +80,11 @@ export { fileStore } from "./stores/file/file-store.js";
 export { memoryStore } from "./stores/memory-store.js";
 export type { SessionHeader, SessionStore, SessionSummary, SessionWriter, StoredSession } from "./stores/store.js";
 export type { Secrets } from "./support/secrets.js";
+export type { AssessedPart, Assessment, Decision, PermissionRequest, Verdict } from "./tools/assessment.js";
 export type { Question, SessionContext, ToolContext } from "./tools/context.js";
 export { type SessionInput, sessionInput } from "./tools/context.js";
 export type { Infer, InferInput, JsonSchema, Schema } from "./tools/schemas/schema.js";
-export {
-  type AssessedPart,
-  type Assessment,
-  clientTool,
-  type Decision,
-  type Tool,
-  type ToolOptions,
-  tool,
-} from "./tools/tool.js";
+export { clientTool, type Tool, type ToolOptions, tool } from "./tools/tool.js";
 export { type CommandOptions, type CommandResult, runCommand } from "./workspace/run-command.js";
 export { isSecretPath } from "./workspace/secret-files.js";
 export type { FileInfo, SpawnOptions, Workspace, WorkspaceFiles, WorkspaceProcess } from "./workspace/workspace.js";

@@ -1,6 +1,5 @@
 import type { ToolingOptions } from "../capabilities/programs/index.js";
-import type { Limits } from "../loop/limits.js";
-import type { CompactionOptions, TelemetryOptions } from "../loop/setup.js";
+import type { CompactionOptions, Limits, TelemetryOptions } from "../loop/setup.js";
 import type { Model } from "../models/model.js";
 import type { SessionStore } from "../stores/store.js";
 import * as is from "../support/option-rules.js";

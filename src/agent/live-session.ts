@@ -1,11 +1,8 @@
 import { Callbacks, type Host } from "../loop/callbacks.js";
-import { abandonCalls } from "../loop/calls/abandon.js";
-import { Conversation } from "../loop/conversation.js";
-import { Journal, StoreFailure } from "../loop/journal.js";
-import { type Opening, runTurn, type TurnEnd } from "../loop/run-turn.js";
+import { abandonCalls, Conversation } from "../loop/conversation.js";
+import { type Opening, runTurn, stopSignal, type TurnEnd } from "../loop/run-turn.js";
 import type { Setup } from "../loop/setup.js";
-import { stopSignal } from "../loop/stop-signal.js";
-import { TaskRecord } from "../loop/task-record.js";
+import { Journal, StoreFailure, TaskRecord } from "../loop/task-record.js";
 import { Turn } from "../loop/turn.js";
 import { endTurn } from "../loop/turn-entries.js";
 import { turnError } from "../protocol/errors.js";

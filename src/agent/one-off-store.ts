@@ -1,5 +1,4 @@
-import { newId } from "../loop/ids.js";
-import { keepNothing } from "../loop/journal.js";
+import { keepNothing, newId } from "../loop/task-record.js";
 import type { HistoryEntry } from "../protocol/record.js";
 import type { SessionHeader, SessionStore, SessionWriter } from "../stores/store.js";
 import { VibeError } from "../support/errors.js";

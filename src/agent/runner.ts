@@ -1,4 +1,4 @@
-import { newId } from "../loop/ids.js";
+import { newId } from "../loop/task-record.js";
 import { promptBlocks } from "../loop/turn-entries.js";
 import { sessionBusy } from "../protocol/errors.js";
 import { findTurn, isUnfinished, lastTurnIndex, resultEvent, turnState, updateEvent } from "../protocol/history.js";

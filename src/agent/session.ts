@@ -1,5 +1,5 @@
-import { newId } from "../loop/ids.js";
 import { screenPrompt } from "../loop/run-turn.js";
+import { newId } from "../loop/task-record.js";
 import { promptBlocks, queueSteering, wasSteeredWith } from "../loop/turn-entries.js";
 import { runErrorOf, sessionClosed } from "../protocol/errors.js";
 import type { Callback, TaskEvent } from "../protocol/events.js";

@@ -6,20 +6,10 @@ import { consult } from "../protocol/session.js";
 import { onAbort } from "../support/async.js";
 import { VibeError } from "../support/errors.js";
 import type { Redactor } from "../support/secrets.js";
+import { Parked } from "../tools/context.js";
 import { type Schema, validate } from "../tools/schemas/schema.js";
 import { DECISION_SCHEMA, Grants } from "./permissions/grants.js";
 import type { TaskRecord } from "./task-record.js";
-
-/** Unwinds a call that waits on callbacks, leaving it open in the record. */
-export class Parked extends Error {
-  override name = "Parked";
-  readonly callbackIds: readonly string[];
-
-  constructor(callbackIds: readonly string[]) {
-    super("The call waits for an answer. Let this error pass, and the call will run again once there is one.");
-    this.callbackIds = callbackIds;
-  }
-}
 
 /** Whoever runs a turn. */
 export interface Host extends Pick<RunOptions, "onApproval" | "onCallback"> {

@@ -1,11 +1,14 @@
-import type { HistoryEntry } from "../protocol/record.js";
+import { openResults } from "../protocol/history.js";
+import type { HistoryEntry, TaskResultEntry } from "../protocol/record.js";
 import { VibeError } from "../support/errors.js";
+import type { Json } from "../support/json.js";
 import { Redactor, readSecrets } from "../support/secrets.js";
 import type { SessionContext, SessionInput } from "../tools/context.js";
 import type { Tool } from "../tools/tool.js";
+import type { Workspace } from "../workspace/workspace.js";
+import type { CapabilityContext, Offer, Provision } from "./capability.js";
 import { ContextWindow } from "./context/context-window.js";
 import type { Setup } from "./setup.js";
-import { Toolbox } from "./toolbox.js";
 
 interface ConversationOptions {
   id: string;
@@ -118,4 +121,112 @@ export function missingInput(name: string): VibeError {
     "invalid_input",
     `The session input "${name}" is missing. Pass it as { inputs: { ${name}: ... } }.`,
   );
+}
+
+/** One session's open capabilities, and the tools that they add up to. */
+export class Toolbox {
+  /** Notes from capabilities that the loop has yet to record. */
+  readonly notes: [type: string, content: Json][] = [];
+  #setup: Setup;
+  readonly #context: Omit<CapabilityContext, "signal" | "note">;
+  #closing: AbortController | undefined;
+  #opening: (Promise<Provision> | undefined)[] = [];
+  #provisions: Provision[] = [];
+  #sources: (readonly Tool[] | undefined)[] | undefined;
+  #tools: readonly Tool[] = [];
+
+  constructor(setup: Setup, context: Omit<CapabilityContext, "signal" | "note">) {
+    this.#setup = setup;
+    this.#context = context;
+  }
+
+  /** Takes other tools or another filter. The capabilities must start with those that it has. */
+  reconfigure(setup: Setup): void {
+    this.#setup = setup;
+    this.#sources = undefined;
+  }
+
+  get workspace(): Workspace | undefined {
+    return this.#provisions.find((provision) => provision.workspace)?.workspace ?? this.#context.inherited;
+  }
+
+  /** Opens each capability that is not open yet, and refreshes the rest. */
+  async ready(signal: AbortSignal): Promise<void> {
+    const { capabilities } = this.#setup;
+    if (capabilities.length === 0) return;
+    this.#closing ??= new AbortController();
+    const context: CapabilityContext = {
+      ...this.#context,
+      signal: this.#closing.signal,
+      note: (type, content) => void this.notes.push([type, content]),
+    };
+    const readied = capabilities.map(async (capability, index) => {
+      const opened = await this.#opening[index]?.catch(() => undefined);
+      if (opened) await opened.refresh?.(signal);
+      else {
+        context.signal.throwIfAborted();
+        this.#opening[index] = (async () => capability.open(context))();
+      }
+      return opened ?? (this.#opening[index] as Promise<Provision>);
+    });
+    this.#provisions = await Promise.all(readied);
+  }
+
+  /** Every tool, shown or not. The agent's own win over a capability's of the same name. */
+  get tools(): readonly Tool[] {
+    const sources = this.#provisions.map((provision) => provision.tools);
+    if (this.#sources?.length === sources.length && sources.every((tools, index) => tools === this.#sources?.[index]))
+      return this.#tools;
+    this.#sources = sources;
+    const { tools: own, toolFilter } = this.#setup;
+    const byName = new Map<string, Tool>();
+    for (const tool of own.concat(...sources.map((tools) => tools ?? []))) {
+      if (!byName.has(tool.name) && (toolFilter?.(tool.name) ?? true)) byName.set(tool.name, tool);
+    }
+    // Keeping the agent's own array lets all its sessions share one encoding of it.
+    this.#tools = !toolFilter && byName.size === own.length ? own : [...byName.values()];
+    return this.#tools;
+  }
+
+  async offer(instructions: string, history: readonly HistoryEntry[]): Promise<Offer> {
+    for (const { instructions: more } of this.#provisions) {
+      if (more) instructions = instructions ? `${instructions}\n\n${more}` : more;
+    }
+    const { tools } = this;
+    let offer: Offer = {
+      callable: tools,
+      shown: tools,
+      instructions,
+      sources: [this.#setup.tools, ...(this.#sources ?? [])],
+    };
+    for (const provision of this.#provisions) if (provision.arrange) offer = await provision.arrange(offer, history);
+    return offer;
+  }
+
+  /** Closes every capability, last first, and then throws the first failure. */
+  async close(): Promise<void> {
+    this.#closing?.abort(new VibeError("session_closed", "The session was closed."));
+    const failures: unknown[] = [];
+    for (const opening of this.#opening.splice(0).reverse()) {
+      const provision = await opening?.catch(() => undefined);
+      try {
+        await provision?.close?.();
+      } catch (error) {
+        failures.push(error);
+      }
+    }
+    if (failures.length > 0) throw failures[0];
+  }
+}
+
+/** Tells the tools of the open calls in `history`, at any depth, that these will never go on. */
+export function abandonCalls(history: readonly HistoryEntry[], conversation: Conversation): void {
+  const { setup, sessionId } = conversation;
+  for (const index of openResults(history)) {
+    const { id: callId, name, state } = (history[index] as TaskResultEntry).payload;
+    const tool = setup.familyTools.find((each) => each.name === name && each.onAbandon);
+    // The call is over whether or not the tool can be told.
+    (async () => tool?.onAbandon?.({ sessionId, callId }))().catch(() => {});
+    abandonCalls(state.history, conversation);
+  }
 }

@@ -1,9 +1,9 @@
 import { type Model, ModelError, type ModelReply, type ModelRequest } from "../models/model.js";
 import type { Generated } from "../models/retry.js";
+import { declare } from "../tools/tool.js";
 import { runHooks } from "./hooks.js";
-import { refuseRuleTypos } from "./permissions/rule-typos.js";
+import { refuseRuleTypos } from "./permissions/rules.js";
 import { ReplyWriter, stepUsage } from "./reply-writer.js";
-import { declare } from "./toolbox.js";
 import type { Turn } from "./turn.js";
 import { addFeedback } from "./turn-entries.js";
 import { outputFormat } from "./typed-answer.js";

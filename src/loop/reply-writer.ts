@@ -4,8 +4,7 @@ import type { Retry, RetryingSink } from "../models/retry.js";
 import type { ContentBlock, MessageEntry, StepUsage, Usage } from "../protocol/record.js";
 import { TextRelay } from "../session/text-relay.js";
 import { isObject, isShallow, type Json, parseJson } from "../support/json.js";
-import { newCallId } from "./ids.js";
-import { stateEntry, type TaskRecord } from "./task-record.js";
+import { newCallId, stateEntry, type TaskRecord } from "./task-record.js";
 import type { Turn } from "./turn.js";
 
 /** Deeper arguments would overflow the stack of whatever reads the record. */

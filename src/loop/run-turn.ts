@@ -1,18 +1,17 @@
 /** Starts or resumes a turn, and sees to it that the record is whole however the turn stops. */
 
 import { isUnfinished, lastTurnIndex, promptOf } from "../protocol/history.js";
-import type { ContentBlock, TaskOutput } from "../protocol/record.js";
+import type { ContentBlock, HistoryEntry, MessageEntry, TaskOutput } from "../protocol/record.js";
+import { LONGEST_TIMER_MS, onAbort } from "../support/async.js";
 import { messageOf, VibeError } from "../support/errors.js";
-import type { SessionContext } from "../tools/context.js";
-import { Parked } from "./callbacks.js";
-import { abandonCalls } from "./calls/abandon.js";
+import { Parked, type SessionContext } from "../tools/context.js";
+import { abandonCalls } from "./conversation.js";
 import { type Hooks, runHooks } from "./hooks.js";
-import { StoreFailure } from "./journal.js";
 import { loop } from "./loop.js";
 import { DISCARDED } from "./reply-writer.js";
-import { stopSignal } from "./stop-signal.js";
+import type { TaskRecord } from "./task-record.js";
+import { StoreFailure } from "./task-record.js";
 import { Turn, type TurnOptions } from "./turn.js";
-import { startClock, stopClock } from "./turn-clock.js";
 import { endTurn, promptBlocks, userEntry } from "./turn-entries.js";
 
 export type Opening = { id: string; content: ContentBlock[]; idempotencyKey?: string | undefined };
@@ -101,4 +100,75 @@ function outputOf({ secrets }: Turn, cause: unknown): TaskOutput {
   return code === "canceled"
     ? { status: "canceled" }
     : { status: "failed", error: secrets.hide(messageOf(cause)), code };
+}
+
+/** How long a cancelled turn waits for tools and hooks to notice, before it leaves them behind. */
+const GRACE_MS = 250;
+
+interface StopSignal {
+  readonly signal: AbortSignal;
+  /** Rejects a grace period after `signal` aborts. */
+  readonly abandoned: Promise<never>;
+  release(): void;
+}
+
+/** Joins the caller's signal and the time limit, of which earlier runs have used `workedMs`. */
+export function stopSignal(outer: AbortSignal | undefined, maxTimeMs?: number, workedMs = 0): StopSignal {
+  const controller = new AbortController();
+  process.getBuiltinModule("node:events").setMaxListeners(0, controller.signal);
+  let timer: NodeJS.Timeout | undefined;
+  let abandon: (reason: unknown) => void;
+  const abandoned = new Promise<never>((_, reject) => {
+    abandon = reject;
+  });
+  const stop = (reason: VibeError): void => {
+    if (controller.signal.aborted) return;
+    clearTimeout(timer);
+    timer = setTimeout(() => abandon(reason), GRACE_MS);
+    controller.abort(reason);
+  };
+  const cancel = (): void => stop(new VibeError("canceled", "The turn was cancelled.", { cause: outer?.reason }));
+  const expire = (): void =>
+    stop(new VibeError("time_limit", `The turn ran for ${maxTimeMs} ms. Raise limits.maxTimeMs.`));
+
+  if (maxTimeMs !== undefined && maxTimeMs <= LONGEST_TIMER_MS && !outer?.aborted) {
+    if (workedMs < maxTimeMs) timer = setTimeout(expire, maxTimeMs - workedMs);
+    else expire();
+  }
+  const stopListening = onAbort(outer, cancel);
+  const release = (): void => {
+    clearTimeout(timer);
+    stopListening();
+  };
+  return { signal: controller.signal, abandoned, release };
+}
+
+/** How long a turn has run, kept on its opening message so that the time limit holds across parks and processes. */
+
+/** Notes that the unfinished turn runs again, and returns the milliseconds that it has run before. */
+export function startClock(record: TaskRecord): number {
+  const start = lastTurnIndex(record.history);
+  // A run that died never stopped the clock. It ran at least until its latest entry.
+  const lastSeenAt = record.history.slice(start).reduce((latest, entry) => Math.max(latest, timeOf(entry)), 0);
+  const worked_ms = workedUntil(record.history[start] as MessageEntry, lastSeenAt);
+  record.annotate(start, { clock: { worked_ms, running_since: Date.now() } });
+  return worked_ms;
+}
+
+export function stopClock(record: TaskRecord): void {
+  const start = lastTurnIndex(record.history);
+  const worked_ms = workedUntil(record.history[start] as MessageEntry, Date.now());
+  record.annotate(start, { clock: { worked_ms, running_since: null } });
+}
+
+function workedUntil({ annotations }: MessageEntry, time: number): number {
+  const { worked_ms, running_since } = annotations?.clock ?? {
+    worked_ms: 0,
+    running_since: annotations?.turn?.started_at,
+  };
+  return worked_ms + (running_since ? Math.max(0, time - running_since) : 0);
+}
+
+function timeOf({ annotations }: HistoryEntry): number {
+  return Number(annotations?.ended_at ?? annotations?.started_at ?? 0);
 }

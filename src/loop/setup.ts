@@ -1,10 +1,12 @@
 import type { Model } from "../models/model.js";
+import type { Usage } from "../protocol/record.js";
+import { VibeError } from "../support/errors.js";
+import { invalidConfig } from "../support/options.js";
 import type { SessionInput } from "../tools/context.js";
 import type { Schema } from "../tools/schemas/schema.js";
 import type { Tool } from "../tools/tool.js";
 import type { Capability } from "./capability.js";
 import type { Hooks } from "./hooks.js";
-import type { DEFAULT_LIMITS, Limits } from "./limits.js";
 import type { Permissions } from "./permissions/permissions.js";
 
 /** An agent as the loop sees it: every slot merged and every default filled in. */
@@ -39,4 +41,55 @@ export interface CompactionOptions {
 export interface TelemetryOptions {
   /** Puts prompts, replies, arguments, results and error messages on the spans. */
   content?: boolean | undefined;
+}
+
+/** Per turn. Tokens and cost include subagents and are checked before each model call, so calls under way can overshoot. */
+export interface Limits {
+  /** Model calls. Default: 100. */
+  maxSteps?: number | undefined;
+  /** Input plus output. */
+  maxTokens?: number | undefined;
+  maxCostUsd?: number | undefined;
+  /** Over all runs of the turn. Time spent parked, or between processes, is free. */
+  maxTimeMs?: number | undefined;
+  /** Calls of one step that run at once. Default: 8. */
+  maxConcurrentTools?: number | undefined;
+  /** How much of a result the model sees. The record keeps it whole. Default: 40,000. */
+  maxToolResultChars?: number | undefined;
+  /** Subagents started in all, at any depth. Default: 50. */
+  maxSubagents?: number | undefined;
+  /** Default: 3. */
+  maxSubagentDepth?: number | undefined;
+}
+
+export const DEFAULT_LIMITS = {
+  maxSteps: 100,
+  maxConcurrentTools: 8,
+  maxToolResultChars: 40_000,
+  maxSubagents: 50,
+  maxSubagentDepth: 3,
+};
+
+export function checkSteps({ maxSteps }: typeof DEFAULT_LIMITS, steps: number): void {
+  if (steps < maxSteps) return;
+  throw new VibeError("step_limit", `The turn took ${maxSteps} steps without an answer. Raise limits.maxSteps.`);
+}
+
+export function checkSpending({ maxTokens, maxCostUsd }: Limits, { total_tokens, cost_usd }: Usage): void {
+  if (maxTokens !== undefined && total_tokens >= maxTokens) {
+    throw new VibeError("token_limit", `The turn used ${total_tokens} tokens of ${maxTokens}. Raise limits.maxTokens.`);
+  }
+  if (maxCostUsd !== undefined && (cost_usd ?? 0) >= maxCostUsd) {
+    throw new VibeError(
+      "cost_limit",
+      `The turn cost $${cost_usd?.toFixed(4)} of $${maxCostUsd}. Raise limits.maxCostUsd.`,
+    );
+  }
+}
+
+export function checkPriced({ maxCostUsd }: Limits, models: readonly Model[]): void {
+  const unpriced = maxCostUsd !== undefined && models.find((model) => !model.price);
+  if (!unpriced) return;
+  const remedy = "Give the model a price, or use limits.maxTokens.";
+  throw invalidConfig(`limits.maxCostUsd needs the price of ${unpriced.id}, which is unknown. ${remedy}`);
 }

@@ -1,4 +1,5 @@
 import { detach } from "../protocol/history.js";
+import type { Patch } from "../protocol/patches.js";
 import type {
   Annotations,
   HistoryEntry,
@@ -10,9 +11,9 @@ import type {
   TextBlock,
   ThinkingBlock,
 } from "../protocol/record.js";
-import { VibeError } from "../support/errors.js";
+import type { SessionWriter } from "../stores/store.js";
+import { messageOf, VibeError } from "../support/errors.js";
 import type { Json } from "../support/json.js";
-import type { Journal } from "./journal.js";
 
 /**
  * A handle for writing one history: the session's, or the one nested in a call. Every change emits its patch.
@@ -169,4 +170,100 @@ export class TaskRecord {
 
 export function stateEntry(type: string, content: Json): StateEntry {
   return { type: "state", payload: { type, content }, generation_status: "complete" };
+}
+
+/** The store refused a write. The turn stays unfinished, so that it can be resumed. */
+export class StoreFailure extends VibeError {}
+
+/** The `append` of a writer that stores nothing. */
+export function keepNothing(): void {}
+
+const DONE = Promise.resolve();
+
+/** Carries a session's patches to its listener at once, and to its store at each commit. */
+export class Journal {
+  /** Set only while someone listens, so that an unwatched token costs no patch. */
+  listener: ((patch: Patch) => void) | undefined;
+  readonly #writer: SessionWriter;
+  #unsaved: Patch[] = [];
+  #writing: Promise<void> | undefined;
+  /** The one write that everyone shares who asked during the current one. */
+  #next: Promise<void> | undefined;
+
+  constructor(writer: SessionWriter) {
+    this.#writer = writer;
+  }
+
+  get watched(): boolean {
+    return this.listener !== undefined || this.#writer.publish !== undefined;
+  }
+
+  /** False while a patch would reach neither a store nor a listener, and need not be made. */
+  get wanted(): boolean {
+    return this.#writer.append !== keepNothing || this.listener !== undefined;
+  }
+
+  write(patch: Patch): void {
+    this.#unsaved.push(patch);
+    this.listener?.(patch);
+  }
+
+  /** For a change that a later write supersedes. */
+  show(patch: Patch): void {
+    this.listener?.(patch);
+    this.#writer.publish?.(patch, () => this.commit());
+  }
+
+  /** Resolves once every write so far is durable. After a failure, the next commit tries the same patches again. */
+  commit(): Promise<void> {
+    if (this.#next) return this.#next;
+    if (this.#writing) {
+      const again = (): Promise<void> => {
+        this.#next = undefined;
+        return this.commit();
+      };
+      this.#next = this.#writing.then(again, again);
+      return this.#next;
+    }
+    const patches = this.#unsaved;
+    if (patches.length === 0) return DONE;
+    this.#unsaved = [];
+    try {
+      const appending = this.#writer.append(patches);
+      if (!appending) return DONE;
+      this.#writing = appending.then(
+        () => (this.#writing = undefined),
+        (cause: unknown) => this.#fail(patches, cause),
+      );
+      return this.#writing;
+    } catch (cause) {
+      return this.#fail(patches, cause);
+    }
+  }
+
+  #fail(patches: Patch[], cause: unknown): Promise<never> {
+    this.#writing = undefined;
+    this.#unsaved = patches.concat(this.#unsaved);
+    return Promise.reject(
+      new StoreFailure(cause instanceof VibeError ? cause.code : "store_failed", messageOf(cause), { cause }),
+    );
+  }
+}
+
+export function newId(): string {
+  return crypto.randomUUID();
+}
+
+/** Random once per process. A counter completes it to the 32 hex digits of a UUID, at a tenth of the cost. */
+let stem: string | undefined;
+let count = 0x10000000;
+
+/** A call's id in the record: unique, whatever the provider sent, and carrying the provider's own. */
+export function newCallId(providerId: string): string {
+  stem ??= newId().replaceAll("-", "").slice(0, 24);
+  return `llm:${JSON.stringify(providerId)}:${stem}${(count++).toString(16)}`;
+}
+
+export function providerIdOf(callId: string): string {
+  return /^llm:"([^"\\]*)":\w+$/.exec(callId)?.[1] ?? callId;
 }

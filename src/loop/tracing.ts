@@ -4,7 +4,7 @@ import type { ModelMessage, ModelRequest } from "../models/model.js";
 import type { Generated } from "../models/retry.js";
 import type { TaskOutput, Usage } from "../protocol/record.js";
 import { messageOf, VibeError } from "../support/errors.js";
-import { Parked } from "./callbacks.js";
+import { Parked } from "../tools/context.js";
 import type { CallPlace } from "./calls/call-context.js";
 import type { TurnEnd } from "./run-turn.js";
 import type { TelemetryOptions } from "./setup.js";

@@ -10,9 +10,9 @@ import type { Callbacks, Host } from "./callbacks.js";
 import type { Offer } from "./capability.js";
 import type { Conversation } from "./conversation.js";
 import type { Hooks } from "./hooks.js";
-import { checkSpending, checkSteps } from "./limits.js";
 import type { Preamble } from "./model-step.js";
 import type { Setup } from "./setup.js";
+import { checkSpending, checkSteps } from "./setup.js";
 import type { TaskRecord } from "./task-record.js";
 import type { Tracing } from "./tracing.js";
 

@@ -1,9 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { checkSessionOptions, type SessionOptions } from "../agent/claim.js";
 import { importHistory } from "../agent/import-history.js";
-import { newId } from "../loop/ids.js";
-import { Journal } from "../loop/journal.js";
-import { TaskRecord } from "../loop/task-record.js";
+import { Journal, newId, TaskRecord } from "../loop/task-record.js";
 import { endTurn, promptBlocks } from "../loop/turn-entries.js";
 import { alreadyExists, idTaken, noSuchSession } from "../protocol/errors.js";
 import { isUnfinished, snapshot } from "../protocol/history.js";

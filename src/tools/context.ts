@@ -70,3 +70,14 @@ export function sessionInput(options: { name: string; schema?: Schema }): Sessio
 export const SESSION_INPUTS: is.Rule = is.listOf(
   is.rule("made by sessionInput()", (input) => is.TEXT.accepts((input as SessionInput | null)?.name)),
 );
+
+/** Unwinds a call that waits on callbacks, leaving it open in the record. */
+export class Parked extends Error {
+  override name = "Parked";
+  readonly callbackIds: readonly string[];
+
+  constructor(callbackIds: readonly string[]) {
+    super("The call waits for an answer. Let this error pass, and the call will run again once there is one.");
+    this.callbackIds = callbackIds;
+  }
+}

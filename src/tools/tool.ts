@@ -1,38 +1,12 @@
-import type { ApprovalRequest } from "../protocol/events.js";
 import type { Annotations } from "../protocol/record.js";
 import type { ToolResult } from "../protocol/tool-result.js";
 import type { MaybePromise } from "../support/async.js";
 import type { Json, JsonObject } from "../support/json.js";
 import * as is from "../support/option-rules.js";
 import { checkOptions, invalidConfig, type Rules } from "../support/options.js";
+import type { Assessment, Decision } from "./assessment.js";
 import { SESSION_INPUTS, type SessionContext, type SessionInput, type ToolContext } from "./context.js";
-import { type Infer, type InferInput, SCHEMA, type Schema } from "./schemas/schema.js";
-
-export type Decision = "allow" | "ask" | "deny";
-
-/** A tool's own verdict on a call. The agent's permissions have the last word. */
-export interface Assessment extends Pick<ApprovalRequest, "reason" | "preview" | "revision"> {
-  decision: Decision;
-  /** Splits a call, such as a shell pipeline, into parts that rules judge one by one. The strictest verdict wins. */
-  parts?: readonly AssessedPart[] | undefined;
-}
-
-export interface AssessedPart {
-  /** What rules match in place of the call's arguments. */
-  arguments: JsonObject;
-  decision: Decision;
-  reason?: string | undefined;
-  /** Not fully understood, so that no rule on arguments can allow it. */
-  opaque?: boolean | undefined;
-  /** Another tool whose rules judge this part too, as `read_file`'s do for a file that is searched. */
-  tool?: string | undefined;
-  /** A side effect of another part, such as a file that a command reads. The calling tool's rules on arguments skip it. */
-  incidental?: boolean | undefined;
-  /** Other spellings of `arguments`. Only rules that ask or deny match them. */
-  aliases?: readonly JsonObject[] | undefined;
-  /** How arguments begin whose rest is known only at run time. If a rule that asks or denies might match, the call asks. */
-  prefixes?: readonly JsonObject[] | undefined;
-}
+import { type Infer, type InferInput, SCHEMA, type Schema, toJsonSchema } from "./schemas/schema.js";
 
 export interface ToolOptions<Args, Result> {
   /** Up to 64 letters, digits, underscores and dashes. */
@@ -166,3 +140,27 @@ export const TASK_SCHEMA = {
   properties: { task: { type: "string", minLength: 1, description: "The whole task. The agent sees nothing else." } },
   required: ["task"],
 };
+
+/** A tool as a model is told of it. */
+type Declaration = { name: string; description: string; parameters: JsonObject };
+
+const declarationOfTool = new WeakMap<Tool, Promise<Declaration>>();
+const declarationsOfList = new WeakMap<readonly Tool[], Promise<readonly Declaration[]>>();
+
+/** Cached: the same list of tools gives the same array, so that a model can reuse its encoding of it. */
+export function declare(tools: readonly Tool[]): Promise<readonly Declaration[]> {
+  let declarations = declarationsOfList.get(tools);
+  if (!declarations) {
+    for (const tool of tools) if (!declarationOfTool.has(tool)) declarationOfTool.set(tool, declareOne(tool));
+    declarations = Promise.all(tools.map((tool) => declarationOfTool.get(tool) as Promise<Declaration>));
+    declarationsOfList.set(tools, declarations);
+  }
+  return declarations;
+}
+
+async function declareOne({ name, description, inputSchema }: Tool): Promise<Declaration> {
+  const parameters = await toJsonSchema(inputSchema, "input", `tool "${name}"`);
+  if (parameters.type === "object") return { name, description, parameters };
+  if (parameters.type === undefined) return { name, description, parameters: { type: "object", ...parameters } };
+  throw invalidConfig(`The inputSchema of tool "${name}" must describe an object. Wrap the value in one.`);
+}

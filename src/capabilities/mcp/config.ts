@@ -1,5 +1,5 @@
 /** How a server is described. Every config is plain data that names variables instead of holding secrets. */
-import type { Decision } from "../../tools/tool.js";
+import type { Decision } from "../../tools/assessment.js";
 
 export interface McpServerOptions {
   /** Offer only these tools, by the server's own names. `*` matches any text. */

@@ -1,7 +1,7 @@
 /** A server's schemas describe its tools. The server alone judges values, so a sloppy schema fails no good call. */
 import type { StandardJSONSchemaV1, StandardSchemaV1 } from "@standard-schema/spec";
 import { isObject, type Json, type JsonObject } from "../../support/json.js";
-import { resolveReference } from "../../tools/schemas/json-pointer.js";
+import { resolveReference } from "../../tools/schemas/schema.js";
 
 const DEEPEST = 32;
 const TYPES = ["object", "array", "string", "number", "integer", "boolean", "null"];

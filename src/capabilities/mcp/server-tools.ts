@@ -1,7 +1,8 @@
 /** A server's catalog as tools. */
-import { matchesText } from "../../loop/permissions/patterns.js";
+
 import { ToolError } from "../../protocol/tool-result.js";
 import { isObject, type JsonObject } from "../../support/json.js";
+import { matchesText } from "../../support/matching.js";
 import type { ToolContext } from "../../tools/context.js";
 import type { Tool } from "../../tools/tool.js";
 import type { McpConfig } from "./config.js";

@@ -1,14 +1,15 @@
 /** The tool calls of one program, each nested in its record and taken through the pipeline. */
 import { isDeepStrictEqual } from "node:util";
-import { Parked, ParkedCalls } from "../../loop/callbacks.js";
+import { ParkedCalls } from "../../loop/callbacks.js";
 import type { CallContext } from "../../loop/calls/call-context.js";
 import { resultText } from "../../loop/calls/result-text.js";
 import { callTool } from "../../loop/calls/tool-pipeline.js";
-import { newId } from "../../loop/ids.js";
+import { newId } from "../../loop/task-record.js";
 import { ToolError } from "../../protocol/tool-result.js";
 import { Semaphore } from "../../support/async.js";
 import type { Json } from "../../support/json.js";
 import { isShallow } from "../../support/json.js";
+import { Parked } from "../../tools/context.js";
 import type { Tool } from "../../tools/tool.js";
 import type { Settlement } from "./engine/messages.js";
 

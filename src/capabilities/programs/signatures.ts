@@ -1,10 +1,10 @@
 /** Compact TypeScript for tools, made from their schemas. */
-import { declare } from "../../loop/toolbox.js";
+
 import type { ToolDeclaration } from "../../models/model.js";
 import { isObject } from "../../support/json.js";
-import { resolveReference } from "../../tools/schemas/json-pointer.js";
-import { toJsonSchema } from "../../tools/schemas/schema.js";
+import { resolveReference, toJsonSchema } from "../../tools/schemas/schema.js";
 import type { Tool } from "../../tools/tool.js";
+import { declare } from "../../tools/tool.js";
 
 /** Past either, a type is `unknown`. References could otherwise make a small schema into an endless type. */
 const MAX_DEPTH = 12;

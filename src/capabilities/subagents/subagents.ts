@@ -2,10 +2,10 @@
 import type { CallContext } from "../../loop/calls/call-context.js";
 import type { Capability, CapabilityContext } from "../../loop/capability.js";
 import { Conversation } from "../../loop/conversation.js";
-import { newId } from "../../loop/ids.js";
-import { checkPriced } from "../../loop/limits.js";
 import { runTurn, type TurnEnd } from "../../loop/run-turn.js";
 import type { Setup } from "../../loop/setup.js";
+import { checkPriced } from "../../loop/setup.js";
+import { newId } from "../../loop/task-record.js";
 import type { Turn } from "../../loop/turn.js";
 import { promptBlocks } from "../../loop/turn-entries.js";
 import { lastTurnIndex } from "../../protocol/history.js";

@@ -1,19 +1,17 @@
 import { APPROVAL, type ApprovalDecision, type ApprovalRequest } from "../../protocol/events.js";
-import type { HistoryEntry, TaskCallEntry, TaskOutput, Usage } from "../../protocol/record.js";
+import { NO_USAGE, usageOf } from "../../protocol/history.js";
+import type { HistoryEntry, StateEntry, TaskCallEntry, TaskOutput, Usage } from "../../protocol/record.js";
 import { ToolError } from "../../protocol/tool-result.js";
-import type { MaybePromise, Semaphore } from "../../support/async.js";
-import { LONGEST_TIMER_MS, onAbort } from "../../support/async.js";
+import { LONGEST_TIMER_MS, type MaybePromise, onAbort, type Semaphore } from "../../support/async.js";
+import { messageOf } from "../../support/errors.js";
 import type { Json } from "../../support/json.js";
-import type { Question, ToolContext } from "../../tools/context.js";
+import { Parked, type Question, type ToolContext } from "../../tools/context.js";
 import { toJsonSchema } from "../../tools/schemas/schema.js";
 import type { Tool } from "../../tools/tool.js";
 import type { Workspace } from "../../workspace/workspace.js";
-import { Parked } from "../callbacks.js";
-import { newId } from "../ids.js";
 import { readDecision } from "../permissions/grants.js";
-import type { TaskRecord } from "../task-record.js";
+import { newId, stateEntry, type TaskRecord } from "../task-record.js";
 import type { Turn } from "../turn.js";
-import { chargeUpTo } from "./outside-spending.js";
 
 /** Where calls are made: in a step, or inside another call. */
 export interface CallPlace {
@@ -193,4 +191,34 @@ export class CallContext implements ToolContext {
 
 function sameJson(a: Json, b: Json): boolean {
   return process.getBuiltinModule("node:util").isDeepStrictEqual(a, b);
+}
+
+/** Counts what a call used outside this process. `entry` carries it in the call's history, where a subagent's is too. */
+export function charge(usage: Usage, entry: StateEntry, { turn, record }: CallContext): void {
+  record.add({ ...entry, annotations: { usage } });
+  turn.charge(usage);
+}
+
+/** Charges the part of a running total that is not counted yet, and stops the call at a limit. */
+export function chargeUpTo(spent: Usage, context: CallContext): void {
+  const { turn, record } = context;
+  const counted = usageOf(record.history);
+  const usage: Usage = { ...NO_USAGE };
+  // Another server's figures may be missing.
+  for (const name of Object.keys(usage) as (keyof Usage)[])
+    usage[name] = Math.max((spent[name] ?? 0) - (counted[name] ?? 0), 0) || 0;
+  if (usage.total_tokens === 0 && usage.cost_usd === 0) return;
+
+  // An unknown cost would make the total unknown, and so lift the limit.
+  const isCostLimited = turn.lineage.some(({ setup }) => setup.limits.maxCostUsd !== undefined);
+  if (spent.cost_usd === null && !isCostLimited) usage.cost_usd = null;
+  charge(usage, stateEntry("agent.usage", null), context);
+
+  if (spent.cost_usd === null && isCostLimited)
+    throw new ToolError("The call was stopped: limits.maxCostUsd needs the price of its model, which is unknown.");
+  try {
+    turn.checkSpending();
+  } catch (error) {
+    throw new ToolError(`The call was stopped. ${messageOf(error)}`);
+  }
 }

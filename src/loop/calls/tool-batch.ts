@@ -1,4 +1,5 @@
-import { Parked, ParkedCalls } from "../callbacks.js";
+import { Parked } from "../../tools/context.js";
+import { ParkedCalls } from "../callbacks.js";
 import type { Turn } from "../turn.js";
 import type { CallPlace } from "./call-context.js";
 import { callTool } from "./tool-pipeline.js";

@@ -8,7 +8,7 @@ import {
 } from "../../protocol/record.js";
 import { isObject } from "../../support/json.js";
 import { cut, resultText } from "../calls/result-text.js";
-import { newCallId, providerIdOf } from "../ids.js";
+import { newCallId, providerIdOf } from "../task-record.js";
 import { tokensOf } from "./token-estimates.js";
 
 /** A history as the model sees it. Each entry is read once, however many steps follow. */

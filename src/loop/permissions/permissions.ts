@@ -1,19 +1,10 @@
 import type { MaybePromise } from "../../support/async.js";
-import { isObject, type Json, type JsonObject } from "../../support/json.js";
+import { isObject, type JsonObject } from "../../support/json.js";
 import { invalidConfig } from "../../support/options.js";
+import type { AssessedPart, Decision, PermissionRequest, Verdict } from "../../tools/assessment.js";
 import type { SessionContext } from "../../tools/context.js";
-import type { AssessedPart, Assessment, Decision } from "../../tools/tool.js";
 import type { CallContext } from "../calls/call-context.js";
-import { checkRules, coversTool, DECISIONS, isBlanket, matchPart, type PermissionRule } from "./permission-rules.js";
-
-export type Verdict = { decision: Decision; reason?: string | undefined };
-
-export interface PermissionRequest {
-  tool: string;
-  arguments: Json;
-  /** What happens if no policy has a view. */
-  assessment: Assessment;
-}
+import { checkRules, coversTool, DECISIONS, isBlanket, matchPart, type PermissionRule } from "./rules.js";
 
 /** Returning `undefined` leaves it to what follows, and in the end to the tool's own default. */
 export type PermissionFunction = (

@@ -4,8 +4,6 @@ import { messageOf, VibeError } from "../../support/errors.js";
 import { isObject, type JsonObject } from "../../support/json.js";
 import { type Rule, rule } from "../../support/option-rules.js";
 
-import { plainlyFits } from "./plain-fit.js";
-
 export type JsonSchema = { readonly [keyword: string]: unknown; readonly "~standard"?: never };
 /** Any Standard Schema (zod, Valibot, ArkType and others), or plain JSON Schema. */
 export type Schema = StandardSchemaV1 | JsonSchema;
@@ -88,4 +86,53 @@ function isStandard(value: unknown): boolean {
 
 function isSchema(value: unknown): value is Schema {
   return isObject(value) || (typeof value === "function" && "~standard" in value);
+}
+
+/**
+ * Whether `value` is sure to fit a JSON Schema that uses only the commonest keywords.
+ * False means only that the full validator must decide; true saves loading and running it.
+ */
+export function plainlyFits(schema: unknown, value: unknown): boolean {
+  if (!isObject(schema)) return schema === true;
+  for (const keyword in schema) if (!holds(keyword, schema[keyword], schema, value)) return false;
+  return true;
+}
+
+function holds(keyword: string, rule: unknown, schema: Record<string, unknown>, value: unknown): boolean {
+  switch (keyword) {
+    case "$schema":
+    case "title":
+    case "description":
+    case "default":
+      return true;
+    case "type":
+      if (rule === "integer") return Number.isInteger(value);
+      if (rule === "array") return Array.isArray(value);
+      return rule === "object" ? isObject(value) : value !== null && typeof value === rule;
+    case "enum":
+      return Array.isArray(rule) && rule.includes(value);
+    case "items":
+      return Array.isArray(value) && value.every((item) => plainlyFits(rule, item));
+    case "required":
+      return isObject(value) && Array.isArray(rule) && rule.every((name) => Object.hasOwn(value, name));
+    case "properties":
+      if (!isObject(value) || !isObject(rule)) return false;
+      for (const name in rule) if (name in value && !plainlyFits(rule[name], value[name])) return false;
+      return true;
+    case "additionalProperties":
+      return isObject(value) && Object.keys(value).every((name) => Object.hasOwn(Object(schema.properties), name));
+    default:
+      return false;
+  }
+}
+
+/** The part of `root` that a `$ref` names. Nothing for one that leads nowhere, or to another document. */
+export function resolveReference(reference: unknown, root: unknown): JsonObject | undefined {
+  if (typeof reference !== "string" || !/^#(\/|$)/.test(reference)) return undefined;
+  const steps = reference.split("/").slice(1);
+  const found = steps.reduce(
+    (node, step) => (node as JsonObject | undefined)?.[step.replaceAll("~1", "/").replaceAll("~0", "~")],
+    root,
+  );
+  return isObject(found) ? (found as JsonObject) : undefined;
 }

@@ -1,7 +1,8 @@
 /** What all file tools do before they touch a path. */
-import type { PermissionRequest } from "../../../loop/permissions/permissions.js";
+
 import { ToolError } from "../../../protocol/tool-result.js";
 import type { JsonObject } from "../../../support/json.js";
+import type { PermissionRequest } from "../../../tools/assessment.js";
 import type { ToolContext } from "../../../tools/context.js";
 import type { ToolOptions } from "../../../tools/tool.js";
 import type { FileInfo, Workspace } from "../../../workspace/workspace.js";

@@ -1,4 +1,4 @@
-import type { Assessment } from "../../../tools/tool.js";
+import type { Assessment } from "../../../tools/assessment.js";
 import type { Workspace } from "../../../workspace/workspace.js";
 import { reviewScript } from "./script-review.js";
 

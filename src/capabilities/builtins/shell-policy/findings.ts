@@ -1,4 +1,4 @@
-import type { AssessedPart } from "../../../tools/tool.js";
+import type { AssessedPart } from "../../../tools/assessment.js";
 import { NotUnderstood } from "./options.js";
 
 const MOST_FILES = 200_000;

@@ -1,7 +1,7 @@
 /** The files that a command reaches, each judged as `read_file` would judge it. */
 import { posix } from "node:path";
 import { text as readText } from "node:stream/consumers";
-import { matchesText } from "../../../loop/permissions/patterns.js";
+import { matchesText } from "../../../support/matching.js";
 import { mapInBatches } from "../../../workspace/batches.js";
 import type { Workspace } from "../../../workspace/workspace.js";
 import { assessLocation, type Location, locate, locationOf, namesInRoots } from "../files/path-policy.js";

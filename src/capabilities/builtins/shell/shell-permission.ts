@@ -1,6 +1,6 @@
 import { hasPermissions } from "../../../loop/permissions/permissions.js";
+import type { AssessedPart, Assessment } from "../../../tools/assessment.js";
 import type { SessionContext } from "../../../tools/context.js";
-import type { AssessedPart, Assessment } from "../../../tools/tool.js";
 import type { Workspace } from "../../../workspace/workspace.js";
 import { assessCommand } from "../shell-policy/assess-command.js";
 

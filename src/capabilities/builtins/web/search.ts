@@ -1,5 +1,5 @@
 import type { CallContext } from "../../../loop/calls/call-context.js";
-import { charge } from "../../../loop/calls/outside-spending.js";
+import { charge } from "../../../loop/calls/call-context.js";
 import { stateEntry } from "../../../loop/task-record.js";
 import { knownModel } from "../../../models/catalog.js";
 import { Endpoint, postWithNode, proxyAgentFor, readKey } from "../../../models/http.js";

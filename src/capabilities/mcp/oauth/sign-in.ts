@@ -4,9 +4,9 @@
  */
 import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
-import { Parked } from "../../../loop/callbacks.js";
 import { ToolError } from "../../../protocol/tool-result.js";
 import type { ToolContext } from "../../../tools/context.js";
+import { Parked } from "../../../tools/context.js";
 import { asFailure } from "../failure.js";
 import { MCP_SIGN_IN } from "../status.js";
 import type { Grant } from "./credential-store.js";

@@ -1,8 +1,9 @@
 /** What the tools that change a file share: preview, order, conflicts and the write itself. */
 import { judgeCall } from "../../../../loop/permissions/permissions.js";
 import { ToolError, ToolResult } from "../../../../protocol/tool-result.js";
+import type { Assessment } from "../../../../tools/assessment.js";
 import type { SessionContext, ToolContext } from "../../../../tools/context.js";
-import type { Assessment, ToolOptions } from "../../../../tools/tool.js";
+import type { ToolOptions } from "../../../../tools/tool.js";
 import type { Workspace } from "../../../../workspace/workspace.js";
 import { latestResults } from "../../call-results.js";
 import { explained, inspect, locateArgument, moved, readRequest } from "../file-access.js";

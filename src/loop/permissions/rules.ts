@@ -1,7 +1,10 @@
+import type { ToolDeclaration } from "../../models/model.js";
+import type { VibeError } from "../../support/errors.js";
 import { isObject, type Json, type JsonObject } from "../../support/json.js";
+import { matchesPath, matchesText, meantName, mightMatchText } from "../../support/matching.js";
 import { invalidConfig } from "../../support/options.js";
-import type { AssessedPart, Decision } from "../../tools/tool.js";
-import { matchesPath, matchesText, mightMatchText } from "./patterns.js";
+import type { AssessedPart, Decision } from "../../tools/assessment.js";
+import type { Setup } from "../setup.js";
 
 /** In a string, `*` stands for any text, and a final ` *` for nothing too. For `path`, strings are as in `.gitignore`. */
 export type ArgumentPattern = string | RegExp | number | boolean | null;
@@ -115,4 +118,41 @@ function problemOf(rule: unknown): string | undefined {
 
 function isPattern(value: unknown): boolean {
   return value === null || value instanceof RegExp || ["string", "number", "boolean"].includes(typeof value);
+}
+
+/**
+ * Refuses a rule that asks or denies but, through a slip, matches nothing: that would let the call run.
+ * A name that is merely unknown is left alone, since it may be another agent's tool or a server's that is down.
+ */
+export function refuseRuleTypos(setup: Setup, declared: readonly ToolDeclaration[]): void {
+  const { permissions, tools: own, familyTools } = setup;
+  const rules = permissions
+    .flat()
+    .filter((entry): entry is PermissionRule => typeof entry !== "function" && entry.decision !== "allow");
+  if (rules.length === 0) return;
+  const known = [...declared, ...familyTools].map(({ name }) => name);
+  for (const rule of rules) {
+    // Of several tools, each may have only some of the arguments.
+    const names = [rule.tool].flat();
+    for (const name of names.filter((each) => !each.includes("*"))) {
+      const meant = meantName(name, known);
+      if (meant) {
+        const remedy = `Did you mean "${meant}"? If it is another agent's, write "${name}*".`;
+        throw typo(`the tool "${name}", which does not exist. ${remedy}`);
+      }
+
+      const tool = declared.find((each) => each.name === name);
+      // A tool that judges its own calls may give rules other arguments than the model's.
+      const isPlain = own.some((each) => each.name === name && typeof each.permission !== "function");
+      const { properties, additionalProperties } = tool?.parameters ?? {};
+      if (names.length > 1 || !isPlain || !isObject(properties) || additionalProperties) continue;
+      const missing = Object.keys(rule.arguments ?? {}).find((argument) => !(argument in properties));
+      if (missing)
+        throw typo(`the argument "${missing}", but those of ${name} are: ${Object.keys(properties).join(", ")}.`);
+    }
+  }
+}
+
+function typo(problem: string): VibeError {
+  return invalidConfig(`A permission rule names ${problem}`);
 }

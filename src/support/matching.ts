@@ -57,3 +57,22 @@ function matchesNames(pattern: readonly string[], names: readonly string[], broa
   }
   return taken.has(names.length);
 }
+
+/** The name of which `given`, if it is none of them, is a misspelling. */
+export function meantName(given: string, known: readonly string[]): string | undefined {
+  return known.includes(given) ? undefined : known.find((name) => isOneSlipFrom(loosely(given), loosely(name)));
+}
+
+function loosely(name: string): string {
+  return name.toLowerCase().replace(/[_-]|s$/g, "");
+}
+
+/** A letter dropped, added, changed or swapped. Sibling names differ in a first letter or a digit, so those are no slips. */
+function isOneSlipFrom(a: string, b: string): boolean {
+  if (a === b) return true;
+  let at = 0;
+  while (a[at] === b[at]) at++;
+  if (at === 0 || /\d/.test(a.charAt(at) + b.charAt(at))) return false;
+  const agree = (skipA: number, skipB: number): boolean => a.slice(at + skipA) === b.slice(at + skipB);
+  return agree(1, 0) || agree(0, 1) || agree(1, 1) || (a[at] === b[at + 1] && a[at + 1] === b[at] && agree(2, 2));
+}

@@ -1,0 +1,38 @@
+/** What a tool says about a call, and what the permissions are asked. */
+import type { ApprovalRequest } from "../protocol/events.js";
+import type { Json, JsonObject } from "../support/json.js";
+
+export type Decision = "allow" | "ask" | "deny";
+
+/** A tool's own verdict on a call. The agent's permissions have the last word. */
+export interface Assessment extends Pick<ApprovalRequest, "reason" | "preview" | "revision"> {
+  decision: Decision;
+  /** Splits a call, such as a shell pipeline, into parts that rules judge one by one. The strictest verdict wins. */
+  parts?: readonly AssessedPart[] | undefined;
+}
+
+export interface AssessedPart {
+  /** What rules match in place of the call's arguments. */
+  arguments: JsonObject;
+  decision: Decision;
+  reason?: string | undefined;
+  /** Not fully understood, so that no rule on arguments can allow it. */
+  opaque?: boolean | undefined;
+  /** Another tool whose rules judge this part too, as `read_file`'s do for a file that is searched. */
+  tool?: string | undefined;
+  /** A side effect of another part, such as a file that a command reads. The calling tool's rules on arguments skip it. */
+  incidental?: boolean | undefined;
+  /** Other spellings of `arguments`. Only rules that ask or deny match them. */
+  aliases?: readonly JsonObject[] | undefined;
+  /** How arguments begin whose rest is known only at run time. If a rule that asks or denies might match, the call asks. */
+  prefixes?: readonly JsonObject[] | undefined;
+}
+
+export type Verdict = { decision: Decision; reason?: string | undefined };
+
+export interface PermissionRequest {
+  tool: string;
+  arguments: Json;
+  /** What happens if no policy has a view. */
+  assessment: Assessment;
+}
