@@ -1,6 +1,6 @@
 /** The readers that walk folders. */
 import { posix } from "node:path";
-import { matchesText } from "../../../loop/permissions/patterns.js";
+import { matchesText } from "../../../support/matching.js";
 import { NotUnderstood, type Parsed, parseOptions, select, unknownOption, valuesOf, wordsOf } from "./options.js";
 import { probe } from "./probe.js";
 import type { Reach } from "./reach.js";
