@@ -6,7 +6,7 @@ import { defineConfig } from "vitest/config";
 const { exports } = JSON.parse(readFileSync("package.json", "utf8"));
 const alias = Object.entries(exports).map(([subpath, file]) => ({
   find: new RegExp(`^vibe-sdk${subpath.slice(1)}$`),
-  replacement: resolve(file),
+  replacement: resolve(file.default ?? file),
 }));
 
 const project = (name, include, exclude = []) => ({ extends: true, test: { name, include, exclude } });

@@ -1,79 +1,110 @@
-// Bundles src/ into dist/. tsc adds the declarations.
-import { existsSync, readdirSync, readFileSync, rmSync } from "node:fs";
-import { join, relative, resolve } from "node:path";
-import { build } from "esbuild";
-import { noteLicences } from "./licences.mjs";
+// Bundles src/ into dist/, as ES modules and as CommonJS. tsc adds the declarations.
+// Dependencies and peers stay imports. A development dependency that src/ uses is bundled, which keeps only the part
+// that is used, and saves loading it file by file.
+import { readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { builtinModules } from "node:module";
+import { basename, resolve } from "node:path";
+import { build } from "rolldown";
+import { esmExternalRequirePlugin } from "rolldown/plugins";
+import { embedded } from "./embedded.mjs";
 
 const manifest = JSON.parse(readFileSync("package.json", "utf8"));
-const published = [...Object.values(manifest.exports), ...Object.values(manifest.bin)];
-// A file named *.entry.ts is started by path, as a worker or a child process. It lands directly in dist/.
-const started = readdirSync("src", { recursive: true }).filter((path) => path.endsWith(".entry.ts"));
-const entryPoints = [
-  ...published.flatMap((path) => /dist\/(.*)\.js$/.exec(path)?.[1] ?? []).map((out) => ({ in: `src/${out}.ts`, out })),
-  ...started.map((path) => ({ in: `src/${path}`, out: path.replace(/^.*[\\/]|\.ts$/g, "") })),
-].filter((entry) => existsSync(entry.in));
+const peers = Object.keys(manifest.peerDependencies);
+const installed = [...Object.keys(manifest.dependencies), ...peers];
+const bundledFiles = new Set();
+const embedding = embedded({ external: peers, bundledFiles });
 
-const forNode = { bundle: true, format: "esm", platform: "node", target: "node20.19" };
-
-const inlined = [];
-
-// Importing "./name.js?source" gives that module, bundled, as a string: a program that survives an app's own bundler.
-const inlineSource = {
-  name: "inline-source",
-  setup(bundler) {
-    bundler.onResolve({ filter: /\.js\?source$/ }, ({ path, resolveDir }) => ({
-      path: relative(".", join(resolveDir, path.replace(/\.js\?source$/, ".ts"))),
-      namespace: "source",
-    }));
-    bundler.onLoad({ filter: /./, namespace: "source" }, async ({ path }) => {
-      const { outputFiles, metafile } = await build({ ...forNode, entryPoints: [path], write: false, metafile: true });
-      inlined.push(metafile);
-      return { contents: outputFiles[0].text, loader: "text" };
-    });
-  },
-};
-
-const options = {
-  ...forNode,
-  entryPoints,
-  outdir: "dist",
-  splitting: true,
-  metafile: true,
-  plugins: [inlineSource],
-  // What is left is bundled, to save start-up time.
-  external: Object.keys({ ...manifest.dependencies, ...manifest.peerDependencies }),
-  logLevel: "warning",
-};
-
-// esbuild makes a chunk for each set of importers, which cuts the root import into dozens of files to load.
-// Making every lazy part import the whole root leaves it in one piece, but for what also runs in a browser.
-const { inputs } = (await build({ ...options, write: false })).metafile;
-const loadedBy = (path, found = new Set()) => {
-  if (found.has(path) || !inputs[path]) return found;
-  found.add(path);
-  for (const { kind, path: next } of inputs[path].imports) if (kind === "import-statement") loadedBy(next, found);
-  return found;
-};
-const root = loadedBy("src/index.ts");
-const mustStaySmall = /^src\/(protocol|client)\/|workflow|\/vibe\.ts$/;
-const keepRootWhole = {
-  name: "keep-root-whole",
-  setup(bundler) {
-    bundler.onLoad({ filter: /\.ts$/, namespace: "file" }, ({ path }) => {
-      const file = relative(".", path).replaceAll("\\", "/");
-      const usesRoot =
-        !root.has(file) && !mustStaySmall.test(file) && [...loadedBy(file)].some((used) => root.has(used));
-      if (!usesRoot) return undefined;
-      return {
-        contents: `${readFileSync(path, "utf8")}\nimport ${JSON.stringify(resolve("src/index.ts"))};`,
-        loader: "ts",
-      };
-    });
-  },
-};
+/** For "dist/client/index.js" and the like, `{ "client/index": "src/client/index.ts" }`. */
+const sourcesOf = (paths) =>
+  Object.fromEntries(paths.map((path) => /dist\/(.*)\.js$/.exec(path)[1]).map((name) => [name, `src/${name}.ts`]));
+const libraries = sourcesOf(Object.values(manifest.exports).flatMap((conditions) => conditions.default ?? []));
+/** A file named *.entry.ts is loaded by path, such as a worker or a child process. It lands directly in dist/. */
+const { "command.entry": command, ...started } = Object.fromEntries(
+  readdirSync("src", { recursive: true })
+    .filter((path) => path.endsWith(".entry.ts"))
+    .map((path) => [basename(path, ".ts"), `src/${path}`]),
+);
 
 rmSync("dist", { recursive: true, force: true });
-const { metafile } = await build({ ...options, plugins: [inlineSource, keepRootWhole] });
-[metafile, ...inlined].forEach(noteLicences);
-// A part that needs a build of its own, such as a page for the browser, has a scripts/build-<name>.mjs.
-for (const script of readdirSync("scripts").filter((name) => name.startsWith("build-"))) await import(`./${script}`);
+await Promise.all([
+  bundle(
+    { ...libraries, ...sourcesOf(Object.values(manifest.bin)), ...started },
+    { format: "esm", polyfillRequire: false },
+    // Bundled CommonJS packages must import Node's modules too: `require` would not survive an app's own bundler.
+    esmExternalRequirePlugin({ external: [/^node:/, ...builtinModules] }),
+  ),
+  // For the command, which starts faster this way, and for tools such as Jest that cannot require an ES module.
+  bundle(
+    { ...libraries, "command.entry": command },
+    {
+      format: "cjs",
+      entryFileNames: "[name].cjs",
+      chunkFileNames: "[name]-[hash].cjs",
+      dynamicImportInCjs: false,
+      minify: { compress: false, mangle: false },
+      sourcemapExcludeSources: true,
+    },
+  ),
+]);
+for (const name of Object.keys(libraries)) {
+  const reason = "Both builds have the same types, which TypeScript's node16 mode would refuse to share.";
+  writeFileSync(`dist/${name}.d.cts`, `// @ts-ignore ${reason}\nexport * from "./${basename(name)}.js";\n`);
+}
+writeFileSync("dist/THIRD-PARTY-NOTICES.txt", licencesOf(bundledFiles));
+
+async function bundle(input, options, plugin) {
+  const { output } = await build({
+    input,
+    platform: "node",
+    transform: { target: "node20.19" },
+    external: (id) => installed.some((name) => id === name || id.startsWith(`${name}/`)),
+    plugins: [embedding, plugin],
+    preserveEntrySignatures: "allow-extension",
+    checks: { pluginTimings: false, bundlerTimings: false },
+    output: {
+      dir: "dist",
+      sourcemap: true,
+      comments: { jsdoc: false },
+      codeSplitting: { groups: [{ name: rootChunks(), debugName: "root", includeDependenciesRecursively: false }] },
+      ...options,
+    },
+  });
+  for (const chunk of output) for (const id of chunk.moduleIds ?? []) bundledFiles.add(id.replaceAll("\\", "/"));
+}
+
+/**
+ * Opening a file costs more than parsing its code, so what the root import loads is joined into two files: the part
+ * that the client and the protocol also load, in a browser, and the rest.
+ */
+function rootChunks() {
+  let loadedBy;
+  return (id, graph) => {
+    loadedBy ??= ["index.ts", "protocol/index.ts", "client/index.ts"].map((entry) => importsOf(entry, graph));
+    const [root, protocol, client] = loadedBy.map((modules) => modules.has(id));
+    if (!root) return null;
+    return protocol || client ? "common" : "index";
+  };
+}
+
+/** A module of src/, and every module that it imports statically, at any depth. */
+function importsOf(entry, graph) {
+  const found = new Set([resolve("src", entry)]);
+  for (const id of found) for (const next of graph.getModuleInfo(id)?.importedIds ?? []) found.add(next);
+  return found;
+}
+
+function licencesOf(files) {
+  const folders = new Map();
+  for (const file of files) {
+    const [folder, name] = /^.*node_modules\/((?:@[^/]+\/)?[^/]+)/.exec(file) ?? [];
+    if (name) folders.set(name, folder);
+  }
+  const notices = Array.from(folders, ([name, folder]) => {
+    const file = readdirSync(folder).find((each) => /^licen[cs]e/i.test(each));
+    const text = file
+      ? readFileSync(`${folder}/${file}`, "utf8")
+      : `Licence: ${JSON.parse(readFileSync(`${folder}/package.json`, "utf8")).license}\n`;
+    return `===== ${name}\n\n${text}\n`;
+  });
+  return notices.sort().join("");
+}

@@ -1,4 +1,4 @@
-/** What scripts/build-vibe.mjs joins into one file, since loading is most of a short run. A mode runs only if used. */
+/** What the commands run. It is built as CommonJS, which loads faster, since loading is most of a short run. */
 import { isHeadless, parseFlags } from "./flags.js";
 
 export { exit, fail } from "./exit.js";

@@ -54,7 +54,7 @@ function keyOf({ headers }: Request): string | undefined {
 }
 
 async function pageResponse(): Promise<Response> {
-  const { html, policy } = (await import("./page-assets.js")).page;
+  const { html, policy } = (await import("../../page/index.html?page")).default;
   return new Response(html, {
     headers: {
       "content-type": "text/html; charset=utf-8",

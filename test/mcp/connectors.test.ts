@@ -1,3 +1,4 @@
+import { Mistral } from "@mistralai/mistralai";
 import { connector, Harness, inspectMcp } from "vibe-sdk";
 import { afterEach, beforeEach, expect, test, vi } from "vitest";
 import { json, says, serve } from "../support/mcp-double.js";
@@ -17,9 +18,7 @@ function restDouble(tools, answer = () => json(says("found"))) {
 }
 
 test("the SDK transport calls a connector with its key and credentials", async () => {
-  vi.stubEnv("MISTRAL_DEBUG", "1");
   vi.stubEnv("OTHER_KEY", "another-key");
-  const log = vi.spyOn(console, "log");
   const { origin, requests } = await restDouble(toolsNamed(1));
   const transport = { serverUrl: `${origin}/v1`, apiKeyEnvVar: "OTHER_KEY" };
   const { call } = drive({
@@ -32,8 +31,29 @@ test("the SDK transport calls a connector with its key and credentials", async (
     headers: { authorization: "Bearer another-key" },
   });
   expect(requests[0].url.searchParams.get("credentials_name")).toBe("work");
-  expect(log).not.toHaveBeenCalled();
 });
+
+test.for([undefined, "my work"])(
+  "the requests are those of Mistral's own client, with credentials %s",
+  async (credentialsName) => {
+    const { origin, requests } = await restDouble(toolsNamed(1));
+    const target = { connectorIdOrName: "a b/é", credentialsName };
+    const { connectors } = new Mistral({ apiKey: process.env.MISTRAL_API_KEY, serverURL: origin }).beta;
+    await connectors.listTools(target);
+    await connectors.callTool({ ...target, toolName: "t0", connectorCallToolRequest: { arguments: { q: [1] } } });
+    const { call } = drive({ mcps: { c: connector("a b/é", { credentialsName, transport: { serverUrl: origin } }) } });
+    await call("c__t0", { q: [1] });
+
+    const seen = requests.map(({ method, url, body, headers }) => ({
+      method,
+      path: url.pathname,
+      query: Object.fromEntries(url.searchParams),
+      body,
+      headers: [headers.authorization, headers.accept, headers["content-type"]],
+    }));
+    expect(seen.slice(2)).toEqual(seen.slice(0, 2));
+  },
+);
 
 test("the SDK transport reads every page, and stops if pages repeat", async () => {
   const servers = [

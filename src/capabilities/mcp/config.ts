@@ -70,7 +70,7 @@ export interface McpOAuthOptions {
   identityProvider?: { tokenUrl: string; clientId: string; idTokenEnvVar: string } | undefined;
 }
 
-/** Through Mistral's official client. */
+/** Through Mistral's public API, with the requests that its official client makes. */
 export interface ConnectorSdkTransport {
   type?: "sdk" | undefined;
   /** Default: `MISTRAL_API_KEY`. */

@@ -12,8 +12,5 @@ export async function connectFor(config: McpConfig): Promise<Connect> {
 async function load(config: McpConfig): Promise<Connect> {
   if (config.type === "stdio") return (await import("./stdio.js")).stdioConnect(config);
   if (config.type === "http") return (await import("./http.js")).httpConnect(config);
-  const { transport = {} } = config;
-  return transport.type === "direct"
-    ? (await import("./connector-direct.js")).directConnect(config, transport)
-    : (await import("./connector-sdk.js")).sdkConnect(config, transport);
+  return (await import("./connectors.js")).connectorConnect(config);
 }

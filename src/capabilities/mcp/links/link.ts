@@ -1,6 +1,6 @@
 /** One connection to a server, whatever carries it. */
 import type { JsonObject } from "../../../support/json.js";
-import { asFailure, type Failure } from "../failure.js";
+import type { Failure } from "../failure.js";
 import type { McpElicitation } from "../status.js";
 
 export interface Link {
@@ -34,18 +34,3 @@ export type Connect = (host: LinkHost) => Promise<Link>;
 
 export const LONGEST_MESSAGE = 64 * 2 ** 20;
 export const TOO_LONG = "it sent a message of more than 64 MiB";
-
-/** A link with tools alone, and nothing to open, lose or close. */
-export function statelessLink(request: Link["request"]): Link {
-  return {
-    hasTools: true,
-    hasResources: false,
-    request: (method, params, options) =>
-      request(method, params, options).catch((error) => {
-        if (options.signal.aborted) throw asFailure(options.signal.reason);
-        // Mistral's client gives the status of a reply that it refuses.
-        throw asFailure(error, error?.statusCode ? "request" : "connection");
-      }),
-    close: async () => {},
-  };
-}

@@ -5,9 +5,8 @@
 import { Worker } from "node:worker_threads";
 import guestSource from "./guest/main.js?source";
 import { type Effect, type Order, outOfTime, type Report, type Start, type Step } from "./messages.js";
+import workerSource from "./worker.js?worker";
 
-/** scripts/build-programs.mjs puts the bundled text of worker.ts here. */
-const WORKER_SOURCE: string = "<program worker>";
 /** How long a step may keep other programs waiting. */
 const PATIENCE_MS = 250;
 /** QuickJS cannot be interrupted inside a built-in function. This long past its limit, the worker is ended. */
@@ -62,7 +61,7 @@ export class Machine {
 
 /** A worker, and the programs that live in it or wait for it. */
 class Lane {
-  readonly #worker = new Worker(WORKER_SOURCE, {
+  readonly #worker = new Worker(workerSource, {
     eval: true,
     workerData: guestSource,
     env: {},
