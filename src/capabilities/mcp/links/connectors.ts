@@ -1,5 +1,5 @@
 /** Mistral's connectors, which have tools alone and no handshake, session or stream. */
-import { mistralBaseUrl } from "../../../models/mistral.js";
+import { mistralBaseUrl } from "../../../models/providers.js";
 import { isObject, type JsonObject, parseJson } from "../../../support/json.js";
 import type { ConnectorConfig, ConnectorDirectTransport, ConnectorSdkTransport } from "../config.js";
 import { asFailure, Failure } from "../failure.js";
