@@ -10,6 +10,8 @@ export interface Workspace {
   readonly isolated: boolean;
   /** Its shell is an interpreter: it has no real programs, and gives output only when a command ends. */
   readonly emulated?: boolean | undefined;
+  /** What the model should know of the sandbox's rules, in a sentence or two. */
+  readonly rules?: string | undefined;
   readonly files: WorkspaceFiles;
   /** Starts a bash command. No process outlives the workspace. */
   spawn(command: string, options?: SpawnOptions): WorkspaceProcess;

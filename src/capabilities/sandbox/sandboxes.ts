@@ -32,6 +32,8 @@ export interface MemorySandboxOptions extends SandboxHooks<MemoryWorkspace> {
   root?: string | undefined;
   /** Files to start with, by path from the workspace's root. */
   files?: Readonly<Record<string, string | Uint8Array>> | undefined;
+  /** Secret files to show, such as `.env.test`, as globs from the root. The others are hidden. */
+  allowSecretFiles?: readonly string[] | undefined;
   /** Variables to set for commands. */
   env?: Readonly<Record<string, string>> | undefined;
 }
@@ -52,6 +54,7 @@ const ISOLATED_RULES: Rules<IsolatedSandboxOptions> = {
 const isContent = (value: unknown): boolean => typeof value === "string" || value instanceof Uint8Array;
 const MEMORY_RULES: Rules<MemorySandboxOptions> = {
   root: is.TEXT,
+  allowSecretFiles: is.STRINGS,
   files: is.rule("an object of strings or bytes", (value) => isObject(value) && Object.values(value).every(isContent)),
   ...COMMON_RULES,
 };

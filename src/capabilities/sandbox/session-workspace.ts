@@ -63,9 +63,10 @@ export async function provideWorkspace(
   }
 }
 
-function describe({ root, extraRoots, emulated }: Workspace): string {
+function describe({ root, extraRoots, emulated, rules }: Workspace): string {
   const extras = extraRoots.length > 0 ? ` It also includes ${extraRoots.join(", ")}.` : "";
-  return `The workspace root is ${root}.${extras}${emulated ? " Its shell is emulated: no git, node or network." : ""}`;
+  const shell = emulated ? " Its shell is emulated: no git, node or network." : "";
+  return `The workspace root is ${root}.${extras}${shell}${rules ? ` ${rules}` : ""}`;
 }
 
 async function runHook(

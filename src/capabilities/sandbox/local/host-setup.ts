@@ -1,6 +1,7 @@
 import { createHash } from "node:crypto";
 import { mkdir, realpath, stat } from "node:fs/promises";
 import { hostname } from "node:os";
+import { VibeError } from "../../../support/errors.js";
 import { invalidConfig } from "../../../support/options.js";
 import { readSecrets } from "../../../support/secrets.js";
 import type { OpenWorkspace, SandboxContext } from "../sandbox.js";
@@ -61,4 +62,19 @@ export function grantedEnvironment({ env, envKeyNames = [] }: FolderSandboxOptio
 /** Undefined in an app that was bundled without the binary. Searches then use the `rg` on the PATH. */
 export function packagedRipgrep(): Promise<string | undefined> {
   return import(/* webpackIgnore: true */ "@vscode/ripgrep").then(({ rgPath }) => rgPath).catch(() => undefined);
+}
+
+/**
+ * The path of an optional package's file, found as the program runs. A bundler cannot see the name, so it leaves the
+ * package in node_modules, where another process can load it too.
+ */
+export function optionalPackage(specifier: string, complaint: string): string {
+  try {
+    return process
+      .getBuiltinModule("node:module")
+      .createRequire(import.meta.url ?? __filename)
+      .resolve(specifier);
+  } catch (cause) {
+    throw new VibeError("unavailable", complaint, { cause });
+  }
 }

@@ -1,5 +1,6 @@
 import { posix } from "node:path";
 import type { IFileSystem } from "just-bash";
+import { filesUnder } from "./files.js";
 
 /** `path` is from the workspace's root. */
 export type FileChange =
@@ -14,7 +15,6 @@ const WRITTEN_ARGUMENTS: Partial<Record<string | symbol, number[]>> = {
   chmod: [0],
   rm: [0],
   cp: [1],
-  link: [1],
   mv: [0, 1],
 };
 
@@ -68,10 +68,4 @@ export function trackChanges(
 async function statFile(fs: IFileSystem, path: string): Promise<{ size: number; mode: number } | undefined> {
   const stats = await fs.lstat(path).catch(() => undefined);
   return stats?.isFile ? { size: stats.size, mode: stats.mode & 0o777 } : undefined;
-}
-
-async function* filesUnder(fs: IFileSystem, path: string): AsyncGenerator<string> {
-  const stats = await fs.lstat(path).catch(() => undefined);
-  if (stats?.isFile) yield path;
-  if (stats?.isDirectory) for (const name of await fs.readdir(path)) yield* filesUnder(fs, posix.join(path, name));
 }

@@ -1,6 +1,7 @@
 import { posix } from "node:path";
 import type { FsStat, IFileSystem } from "just-bash";
 import type { FileInfo, WorkspaceFiles } from "../../../workspace/workspace.js";
+import { hiddenFileError } from "../hidden-files.js";
 import { ignoreMissing, resolvePath } from "../local/files.js";
 
 export function memoryFiles(fs: IFileSystem): WorkspaceFiles {
@@ -42,13 +43,58 @@ export function memoryFiles(fs: IFileSystem): WorkspaceFiles {
   };
 }
 
-/** To just-bash, /dev/null is a regular file, which would give back what was last thrown away. */
-export function withNullDevice(fs: IFileSystem): IFileSystem {
-  for (const name of ["writeFile", "appendFile"] as const) {
-    const write = fs[name].bind(fs);
-    fs[name] = (path, content, options) => write(path, path === "/dev/null" ? "" : content, options);
+/** Each method that reads or changes a file's content, and which of its arguments are paths. */
+const CONTENT_ARGUMENTS: Partial<Record<string | symbol, number[]>> = {
+  ...{ readFile: [0], readFileBytes: [0], readFileBuffer: [0], writeFile: [0], appendFile: [0], chmod: [0] },
+  ...{ rm: [0], cp: [0, 1], mv: [0, 1] },
+};
+
+/**
+ * Refuses to read, change, copy or move the files that `isHidden` names. Copying or removing a folder deals with the
+ * rest of it, and then fails.
+ * @internal Its declaration would need the types of an optional package.
+ */
+export function hidingFiles(fs: IFileSystem, isHidden: (path: string) => Promise<boolean>): IFileSystem {
+  async function holdsHidden(path: string): Promise<boolean> {
+    for await (const file of filesUnder(fs, path)) if (await isHidden(file)) return true;
+    return false;
   }
-  return fs;
+
+  async function guarded(name: string | symbol, args: [string, ...unknown[]]): Promise<unknown> {
+    const paths = (CONTENT_ARGUMENTS[name] ?? []).map((index) => args[index] as string);
+    for (const path of paths) {
+      const real = name === "rm" ? path : await fs.realpath(path).catch(() => path);
+      if (await isHidden(real)) throw hiddenFileError(path);
+    }
+    const [source, target] = paths as [string, string];
+    const isRecursive = (args.at(-1) as { recursive?: boolean } | undefined)?.recursive;
+    if (name === "mv" && (await holdsHidden(source))) throw hiddenFileError(source);
+    if (!isRecursive || !(await Promise.all(paths.map(holdsHidden))).includes(true)) {
+      return Reflect.apply(Reflect.get(fs, name), fs, args);
+    }
+    if (name === "cp") await fs.mkdir(target, { recursive: true });
+    let failure: unknown;
+    for (const child of await fs.readdir(source)) {
+      const inner = paths.map((path) => posix.join(path, child)) as [string];
+      await guarded(name, [...inner, args.at(-1)]).catch((error) => {
+        failure ??= error;
+      });
+    }
+    if (failure) throw failure;
+    return undefined;
+  }
+
+  return new Proxy(fs, {
+    get: (target, name) =>
+      CONTENT_ARGUMENTS[name] ? (...args: [string]) => guarded(name, args) : Reflect.get(target, name),
+  });
+}
+
+/** @internal */
+export async function* filesUnder(fs: IFileSystem, path: string): AsyncGenerator<string> {
+  const stats = await fs.lstat(path).catch(() => undefined);
+  if (stats?.isFile) yield path;
+  if (stats?.isDirectory) for (const name of await fs.readdir(path)) yield* filesUnder(fs, posix.join(path, name));
 }
 
 function kindOf({ isFile, isDirectory }: Pick<FsStat, "isFile" | "isDirectory">): FileInfo["kind"] {

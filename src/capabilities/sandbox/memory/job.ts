@@ -1,13 +1,13 @@
 /** Work for the interpreter, shown to the rest of the SDK as a process. */
-import type { Bash } from "just-bash";
 import { messageOf } from "../../../support/errors.js";
 import type { SpawnOptions, WorkspaceProcess } from "../../../workspace/workspace.js";
+import type { Outcome, Script } from "./shell-process.js";
 
 /** Not 1, which from a search means that nothing matched. */
 const FAILED = 2;
 const STOPPED = 143;
 
-export type Outcome = { stdout: string; stderr: string; exitCode: number };
+export type Interpreter = (script: Script, signal: AbortSignal) => Promise<Outcome>;
 
 export interface JobContext {
   readonly cwd: string;
@@ -22,8 +22,8 @@ export interface JobContext {
 export type Job = (context: JobContext) => Promise<number>;
 
 /** The interpreter takes its input whole, so an interactive job starts when its input ends. */
-export function startJob(bash: Bash, job: Job, options: SpawnOptions): WorkspaceProcess {
-  const { cwd = bash.getCwd(), env, interactive, onOutput } = options;
+export function startJob(interpret: Interpreter, job: Job, options: SpawnOptions & { cwd: string }): WorkspaceProcess {
+  const { cwd, env, interactive, onOutput } = options;
   const stopper = new AbortController();
   const { signal } = stopper;
   const written: Uint8Array[] = [];
@@ -35,7 +35,7 @@ export function startJob(bash: Bash, job: Job, options: SpawnOptions): Workspace
 
   const run: JobContext["run"] = (command, { args = [], input } = {}) => {
     const stdin = (input === undefined ? Buffer.concat(written) : Buffer.from(input)).toString("latin1");
-    return bash.exec(command, { cwd, env: { ...env }, args, stdin, stdinKind: "bytes", rawScript: true, signal });
+    return interpret({ command, cwd, env: { ...env }, args, stdin }, signal);
   };
   const print: JobContext["print"] = ({ stdout, stderr, exitCode }) => {
     if (stdout) onOutput?.(Buffer.from(stdout), "stdout");
@@ -44,7 +44,7 @@ export function startJob(bash: Bash, job: Job, options: SpawnOptions): Workspace
   };
   const exited = inputEnded
     .then(() => job({ cwd, signal, run, print }))
-    .catch((error) => print({ stdout: "", stderr: `${messageOf(error)}\n`, exitCode: FAILED }))
+    .catch((error) => print({ stdout: "", stderr: signal.aborted ? "" : `${messageOf(error)}\n`, exitCode: FAILED }))
     .then((exitCode) => (signal.aborted ? STOPPED : exitCode));
   return {
     exited,

@@ -3,11 +3,13 @@
  * So for `grep` and `glob`, the files are listed and read here, and it sees only the lines that could match.
  */
 import { posix } from "node:path";
+import { setImmediate as giveWay } from "node:timers/promises";
 import type { IFileSystem } from "just-bash";
 import { asBuffer, decodeFile } from "../../../workspace/file-text.js";
-import type { Job, JobContext, Outcome } from "./job.js";
+import type { Job, JobContext } from "./job.js";
 import { hintsOf, patternOptions } from "./patterns.js";
 import { searchedFiles } from "./searched-files.js";
+import type { Outcome } from "./shell-process.js";
 
 const CHOOSES_FILES = /^--(hidden$|glob=!\.git$|ignore-file=|type-add=wanted:\*\.\w+$|type=wanted$)/;
 const CHOOSES_LINES = /^--(smart-case$|regexp=)/;
@@ -89,6 +91,8 @@ async function* candidateLines(
   let batch: Line[] = [];
   let chars = 0;
   for (const path of files) {
+    // Files in memory never make this wait, so timers and other sessions would get no turn.
+    await giveWay();
     signal.throwIfAborted();
     const bytes = await fs.readFileBuffer(posix.resolve(cwd, path)).catch(() => undefined);
     const content = bytes && (await decodeFile(asBuffer(bytes)));

@@ -1,5 +1,6 @@
 /** The files that ripgrep would search. just-bash's `rg` skips folders such as `venv`, and misreads nested ignore files. */
 import { posix } from "node:path";
+import { setImmediate as giveWay } from "node:timers/promises";
 import ignore, { type Ignore } from "ignore";
 import type { IFileSystem } from "just-bash";
 
@@ -34,6 +35,7 @@ export async function searchedFiles(fs: IFileSystem, start: string, scope: Scope
   }
 
   async function visit(folder: string, outer: Rules[]): Promise<void> {
+    await giveWay();
     scope.signal.throwIfAborted();
     const rules = await enter(folder, outer);
     for (const { name, isFile, isDirectory } of (await fs.readdirWithFileTypes?.(folder).catch(() => [])) ?? []) {

@@ -1,22 +1,24 @@
 import { posix } from "node:path";
-import type { IFileSystem } from "just-bash";
-import { VibeError } from "../../../support/errors.js";
+import type * as JustBash from "just-bash";
 import type { SpawnOptions, WorkspaceProcess } from "../../../workspace/workspace.js";
-import { existingFolder } from "../local/host-setup.js";
+import { hiddenNames } from "../hidden-files.js";
+import { existingFolder, optionalPackage } from "../local/host-setup.js";
 import { CLOSED, unstartedProcess } from "../local/processes.js";
 import type { OpenWorkspace } from "../sandbox.js";
 import type { MemorySandboxOptions } from "../sandboxes.js";
 import { type FileChange, trackChanges } from "./changes.js";
-import { memoryFiles, withNullDevice } from "./files.js";
-import { type Job, startJob } from "./job.js";
-import { pausingLoops, withPauses } from "./pauses.js";
+import { corrections } from "./corrections.js";
+import { hidingFiles, memoryFiles } from "./files.js";
+import { type Interpreter, type Job, startJob } from "./job.js";
 import { ripgrepJob } from "./ripgrep.js";
+import { shellFiles } from "./shell-files.js";
+import { interpret } from "./shell-pool.js";
 
 const ROOT = "/workspace";
-/** Enough for a loop to reach its own limit of 100,000 rounds. */
-const MOST_COMMANDS = 200_000;
 /** A file is read whole. */
 const MOST_FILE_BYTES = 256 * 2 ** 20;
+/** Of all the files that a workspace holds in memory. */
+const MOST_STORED_BYTES = 512 * 2 ** 20;
 
 export interface MemoryWorkspace extends OpenWorkspace {
   /** The files that differ from the sandbox's `root` and `files`, sorted by path. */
@@ -24,15 +26,16 @@ export interface MemoryWorkspace extends OpenWorkspace {
 }
 
 export async function openMemoryWorkspace(options: MemorySandboxOptions): Promise<MemoryWorkspace> {
-  const { Bash, InMemoryFs, OverlayFs, parse } = await import(/* webpackIgnore: true */ "just-bash").catch((cause) => {
-    throw new VibeError("unavailable", "memorySandbox needs the just-bash package: npm install just-bash", { cause });
-  });
+  const library = optionalPackage("just-bash", "memorySandbox needs the just-bash package: npm install just-bash");
+  const { createRequire } = process.getBuiltinModule("node:module");
+  const justBash: typeof JustBash = createRequire(library)(library);
+  const { Bash, InMemoryFs, OverlayFs } = justBash;
   const root = options.root === undefined ? undefined : await existingFolder(options.root);
 
-  async function startingFiles(): Promise<IFileSystem> {
-    const fs: IFileSystem = root
-      ? new OverlayFs({ root, mountPoint: ROOT, maxFileReadSize: MOST_FILE_BYTES })
-      : new InMemoryFs();
+  async function startingFiles(): Promise<JustBash.IFileSystem> {
+    const fs: JustBash.IFileSystem = root
+      ? new OverlayFs({ root, mountPoint: ROOT, maxFileReadSize: MOST_FILE_BYTES, maxMemoryBytes: MOST_STORED_BYTES })
+      : new InMemoryFs({}, { maxTotalBytes: MOST_STORED_BYTES });
     for (const folder of [ROOT, "/tmp"]) await fs.mkdir(folder, { recursive: true });
     const files = memoryFiles(fs);
     for (const [path, content] of Object.entries(options.files ?? {})) {
@@ -41,17 +44,29 @@ export async function openMemoryWorkspace(options: MemorySandboxOptions): Promis
     return fs;
   }
 
-  const { fs, changes } = trackChanges(await startingFiles(), withNullDevice(await startingFiles()), ROOT);
-  const pausing = withPauses(fs);
-  const executionLimits = { maxCommandCount: MOST_COMMANDS };
-  const bash = new Bash({ fs: pausing, cwd: ROOT, env: { ...options.env }, executionLimits });
-  bash.registerTransformPlugin(pausingLoops(parse));
+  const [original, current] = [await startingFiles(), await startingFiles()];
+  // Making a shell lays out /bin, /dev and /proc. This one is never run.
+  new Bash({ fs: current, cwd: ROOT, customCommands: corrections(justBash).commands });
+  const { fs: tracked, changes } = trackChanges(original, current, ROOT);
+  const hasHiddenName = hiddenNames(options.allowSecretFiles);
+  // A file that the session made itself is no secret from it.
+  const isHidden = async (path: string): Promise<boolean> =>
+    hasHiddenName(posix.relative(ROOT, path)) && (await original.stat(path).catch(() => {}))?.isFile === true;
+  const fs = hidingFiles(tracked, isHidden);
+
+  const interpreter: Interpreter = async (script, signal) => {
+    const warnings = new Set<string>();
+    const files = shellFiles(fs, (reason) => warnings.add(`bash: ${reason}\n`));
+    const env = { ...options.env, ...script.env };
+    const outcome = await interpret({ library, owner: fs, script: { ...script, env }, files, signal });
+    return { ...outcome, stderr: outcome.stderr + [...warnings].join("") };
+  };
   const running = new Set<WorkspaceProcess>();
   let closed = false;
 
   function start(job: Job, given: SpawnOptions = {}): WorkspaceProcess {
     if (closed) return unstartedProcess(CLOSED, given);
-    const child = startJob(bash, job, given);
+    const child = startJob(interpreter, job, { ...given, cwd: given.cwd ?? ROOT });
     running.add(child);
     void child.exited.then(() => running.delete(child));
     return child;
@@ -62,10 +77,11 @@ export async function openMemoryWorkspace(options: MemorySandboxOptions): Promis
     extraRoots: [],
     isolated: true,
     emulated: true,
+    rules: "Secret files such as .env are hidden.",
     files: memoryFiles(fs),
     changes,
     spawn: (command, given) => start(async ({ run, print }) => print(await run(command)), given),
-    ripgrep: (args, given) => start(ripgrepJob(args, pausing), given),
+    ripgrep: (args, given) => start(ripgrepJob(args, fs), given),
     async close() {
       closed = true;
       await Promise.all(Array.from(running, (child) => child.stop()));

@@ -1,0 +1,21 @@
+/** Which files of a workspace the isolated and memory sandboxes keep from the model. */
+import picomatch from "picomatch";
+import { isSecretPath } from "../../workspace/secret-files.js";
+
+/** Installed packages are public, and some need the certificates and sample keys that they ship with. */
+export const PACKAGE_FOLDERS: readonly string[] = ["node_modules", "site-packages"];
+
+/** Gives a test of a file's path from the root. `granted` holds the patterns of `allowSecretFiles`. */
+export function hiddenNames(granted: readonly string[] = []): (path: string) => boolean {
+  const isGranted = picomatch([...granted], { dot: true });
+  return (path) =>
+    isSecretPath(path) && !isGranted(path) && !path.split("/").some((name) => PACKAGE_FOLDERS.includes(name));
+}
+
+export function fileError(code: string, problem: string, path: string): NodeJS.ErrnoException {
+  return Object.assign(new Error(`${code}: ${problem}, '${path}'`), { code });
+}
+
+export function hiddenFileError(path: string): NodeJS.ErrnoException {
+  return fileError("EACCES", "permission denied: the sandbox hides files that may hold secrets", path);
+}

@@ -1,0 +1,173 @@
+/** Where just-bash would quietly do something other than bash does, these make it agree. They run in the shell's process. */
+import { isUtf8 } from "node:buffer";
+import type * as JustBash from "just-bash";
+import type { CommandNode, ExecResult, ResolvedCommandContext, SimpleCommandNode, WordNode } from "just-bash";
+
+const DEAF_TO_PIPES = ["For", "CStyleFor", "If", "Case"];
+const LINE_READERS = ["read", "mapfile", "readarray"];
+const VARIABLE = /^[A-Za-z_]\w*$/;
+
+type SyntaxNode = Record<string, unknown>;
+type Program = (args: string[], context: ResolvedCommandContext) => Promise<ExecResult>;
+
+/** The plugin and the commands to give a `Bash`. */
+export function corrections({ parse, serialize, defineCommand }: typeof JustBash) {
+  const commandOf = (text: string) => parse(text).statements[0]?.pipelines[0]?.commands[0] as SimpleCommandNode;
+
+  /** `{ first; second; }` */
+  function group(...commands: CommandNode[]): CommandNode {
+    const body = commands.map((command) => ({
+      type: "Statement" as const,
+      pipelines: [{ type: "Pipeline" as const, commands: [command], negated: false }],
+      operators: [],
+      background: false,
+    }));
+    return { type: "Group", body, redirections: [] };
+  }
+
+  /** The word `"$(name args)"`. */
+  function outputOf(name: string, args: WordNode[]): WordNode[] {
+    const outer = commandOf(`: "$(${name})"`);
+    const inner = nodesIn(outer.args).find(({ type }) => type === "SimpleCommand") as SyntaxNode;
+    inner.args = args;
+    return outer.args;
+  }
+
+  /** `read` stores one character for each byte, so its variables are decoded after it. */
+  function decodingAfter(command: SimpleCommandNode, name: string): CommandNode {
+    const words = command.args.map(literalOf);
+    const names = words.filter((word) => VARIABLE.test(word));
+    const array = name === "read" ? words.find((_, at) => /^-\w*a$/.test(words[at - 1] ?? "")) : names.at(-1);
+    const target = array ?? (name === "read" ? undefined : "MAPFILE");
+    const step = target ? `__decode_array $? ${target} "\${${target}[@]}"` : `__decode $? REPLY ${names.join(" ")}`;
+    return group(command, commandOf(step));
+  }
+
+  function corrected(command: CommandNode, isPiped: boolean): CommandNode {
+    if (command.type !== "SimpleCommand")
+      return isPiped && DEAF_TO_PIPES.includes(command.type) ? group(command) : command;
+    const name = command.name ? literalOf(command.name) : "";
+    const { args } = command;
+    const substitutes = nodesIn(command).some(({ type }) => type === "CommandSubstitution");
+    if (LINE_READERS.includes(name)) return decodingAfter(command, name);
+    // Plugins never see the text that `eval` and `source` run, or a script that is run by its path.
+    if (nodesIn(command.name).some(({ value }) => typeof value === "string" && value.includes("/"))) {
+      command.name = outputOf("__as_script", [command.name as WordNode])[0] as WordNode;
+    }
+    if (name === "eval") command.args = outputOf("__corrected", args);
+    if ((name === "source" || name === ".") && args.length > 0) {
+      command.args = [...outputOf("__as_script", args.slice(0, 1)), ...args.slice(1)];
+    }
+    return isPiped && substitutes ? group(command) : command;
+  }
+
+  function correct(ast: JustBash.ScriptNode): JustBash.ScriptNode {
+    for (const node of nodesIn(ast)) {
+      if (node.type !== "Pipeline") continue;
+      node.commands = (node.commands as CommandNode[]).map((command, at) => corrected(command, at > 0));
+    }
+    return ast;
+  }
+
+  /** Text that needs no correction, or has a syntax error for the shell to report, stays as it is. */
+  function correctedText(script: string): string {
+    try {
+      const text = serialize(correct(parse(script)));
+      return text === serialize(parse(script)) ? script : text;
+    } catch {
+      return script;
+    }
+  }
+
+  const aboutToRun = new Set<string>();
+  const helpers: Record<string, Program> = {
+    __corrected: async (args) => printed(correctedText(args.join(" "))),
+    async __as_script([path = ""], { fs, cwd }) {
+      aboutToRun.add(fs.resolvePath(cwd, path));
+      return printed(path);
+    },
+  };
+
+  return {
+    /** What the shell should get when it reads a file as text. */
+    textOf: (path: string, text: string): string => (aboutToRun.delete(path) ? correctedText(text) : text),
+    plugin: { name: "corrections", transform: ({ ast }: JustBash.TransformContext) => ({ ast: correct(ast) }) },
+    commands: Object.entries({ ...helpers, ...PROGRAMS }).map(([name, program]) => defineCommand(name, program)),
+  };
+}
+
+const PROGRAMS: Record<string, Program> = {
+  async __decode([status, ...names], { env }) {
+    for (const name of names) if (env.has(name)) env.set(name, decoded(env.get(name) as string));
+    return printed("", Number(status));
+  },
+
+  async __decode_array([status, name = "", ...values], { assignShellVariable }) {
+    for (const [at, value] of values.entries()) await assignShellVariable?.(name, decoded(value), String(at));
+    return printed("", Number(status));
+  },
+
+  /** It would edit in place and leave out the backup that `-i.bak` asks for. */
+  async sed(args, context) {
+    const { fs, cwd } = context;
+    const suffix = args.map((arg) => /^(?:-[nErs]*i|--in-place=)(\W.*|bak|orig)$/.exec(arg)?.[1]).find(Boolean);
+    for (const path of suffix ? args.map((arg) => fs.resolvePath(cwd, arg)) : []) {
+      if ((await fs.stat(path).catch(() => undefined))?.isFile) await fs.cp(path, path + suffix);
+    }
+    return original(args, context);
+  },
+
+  /** It would rename a file to `missing` when told to move it into `missing/`. */
+  async mv(args, context) {
+    const { fs, cwd } = context;
+    const [source = "", target = ""] = args.slice(-2);
+    const isFolder = async (path: string) => (await fs.stat(fs.resolvePath(cwd, path)).catch(() => {}))?.isDirectory;
+    if (!target.endsWith("/") || (await isFolder(target)) || (await isFolder(source))) return original(args, context);
+    return { stdout: "", stderr: `mv: cannot move '${source}' to '${target}': Not a directory\n`, exitCode: 1 };
+  },
+
+  /** It joins bytes into characters only when they are given in hexadecimal. */
+  printf(args, context) {
+    const format = args[0] === "-v" ? 2 : args[0] === "--" ? 1 : 0;
+    const inHex = (text: string): string =>
+      text.replace(/\\([23][0-7]{2}|.)/g, (all, code) =>
+        code[1] ? `\\x${Number.parseInt(code, 8).toString(16)}` : all,
+      );
+    return original(
+      args.map((arg, at) => (at === format ? inHex(arg) : arg)),
+      context,
+    );
+  },
+
+  /** It knows `-n 1`, but not `-n1`. */
+  xargs(args, context) {
+    const command = args.findIndex((arg) => !arg.startsWith("-"));
+    const split = (arg: string, at: number) =>
+      at < command && /^-[nIPd]./.test(arg) ? [arg.slice(0, 2), arg.slice(2)] : arg;
+    return original(args.flatMap(split), context);
+  },
+};
+
+const original: Program = (args, { origCommand }) => (origCommand as NonNullable<typeof origCommand>)(args);
+
+function printed(stdout: string, exitCode = 0): ExecResult {
+  return { stdout, stderr: "", exitCode };
+}
+
+function decoded(text: string): string {
+  const bytes = Buffer.from(text, "latin1");
+  return bytes.toString("latin1") === text && isUtf8(bytes) ? bytes.toString() : text;
+}
+
+/** Empty for a word that is known only when it runs. */
+function literalOf({ parts }: WordNode): string {
+  return parts.every(({ type }) => type === "Literal")
+    ? parts.map((part) => ("value" in part ? part.value : "")).join("")
+    : "";
+}
+
+/** Each node comes before those inside it. */
+function nodesIn(node: unknown): SyntaxNode[] {
+  if (typeof node !== "object" || node === null) return [];
+  return [node as SyntaxNode, ...Object.values(node).flatMap(nodesIn)];
+}

@@ -1,0 +1,75 @@
+/**
+ * The program that interprets a memory sandbox's commands, one at a time. It keeps nothing: each file operation is a
+ * message to the host. So it can be killed at any moment, and can serve another session next.
+ */
+import { posix } from "node:path";
+import type * as JustBash from "just-bash";
+import { corrections } from "./corrections.js";
+
+/** Enough for a loop to reach its own limit of 100,000 rounds. */
+const MOST_COMMANDS = 400_000;
+/** Each command is looked for here first. The answers do not change, so they are asked for once. */
+const PROGRAM_FOLDERS = /^(\/usr)?\/bin(\/|$)/;
+
+export type Script = { command: string; cwd: string; args: string[]; stdin: string; env: Record<string, string> };
+export type Outcome = { stdout: string; stderr: string; exitCode: number };
+export type FileCall = { id: number; method: string; args: unknown[] };
+export type ToShell = { script: Script } | { id: number; value?: unknown; error?: string };
+export type FromShell = "ready" | FileCall | { outcome: Outcome };
+
+const justBash: typeof JustBash = process.getBuiltinModule("node:module").createRequire(process.execPath)(
+  process.argv[1] as string,
+);
+const waiting = new Map<number, { resolve(value: unknown): void; reject(error: Error): void }>();
+let lastId = 0;
+// Bound now, since just-bash locks `process` away while a script runs.
+const send = (process.send as (message: FromShell) => boolean).bind(process);
+
+function callHost(method: string, args: unknown[]): Promise<unknown> {
+  return new Promise((resolve, reject) => {
+    waiting.set(++lastId, { resolve, reject });
+    send({ id: lastId, method, args });
+  });
+}
+
+function hostFiles(methods: readonly string[]): JustBash.IFileSystem {
+  const lookups = new Map<string, Promise<unknown>>();
+  const call = (method: string, args: unknown[]): Promise<unknown> => {
+    if (!["exists", "stat"].includes(method) || !PROGRAM_FOLDERS.test(args[0] as string)) return callHost(method, args);
+    const key = `${method} ${args[0]}`;
+    if (!lookups.has(key)) lookups.set(key, callHost(method, args));
+    return lookups.get(key) as Promise<unknown>;
+  };
+  const remote = Object.fromEntries(methods.map((method) => [method, (...args: unknown[]) => call(method, args)]));
+  // These two cannot wait for the host. No command uses the second.
+  return { ...remote, resolvePath: posix.resolve, getAllPaths: (): string[] => [] } as JustBash.IFileSystem;
+}
+
+async function run({ command, env, ...options }: Script): Promise<Outcome> {
+  const { plugin, commands, textOf } = corrections(justBash);
+  const files = hostFiles(process.argv.slice(2));
+  try {
+    const bash = new justBash.Bash({
+      fs: { ...files, readFile: async (path, encoding) => textOf(path, await files.readFile(path, encoding)) },
+      cwd: options.cwd,
+      env,
+      customCommands: commands,
+      executionLimits: { maxCommandCount: MOST_COMMANDS },
+    });
+    bash.registerTransformPlugin(plugin);
+    const { stdout, stderr, exitCode } = await bash.exec(command, { ...options, stdinKind: "bytes", rawScript: true });
+    return { stdout, stderr, exitCode };
+  } catch (error) {
+    return { stdout: "", stderr: `bash: ${(error as Error).message}\n`, exitCode: 1 };
+  }
+}
+
+process.on("disconnect", process.exit.bind(process, 0));
+process.on("message", async (message: ToShell) => {
+  if ("script" in message) return void send({ outcome: await run(message.script) });
+  const call = waiting.get(message.id);
+  waiting.delete(message.id);
+  if (message.error === undefined) call?.resolve(message.value);
+  else call?.reject(new Error(message.error));
+});
+send("ready");
