@@ -36,6 +36,18 @@ test("a sign-in is a callback that unlocks the tools, for that session alone, an
   expect(mcpStatus((await sameId.turn()).history)).toMatchObject([{ status: "sign_in" }]);
 });
 
+test("a shared server takes a person's sign-in only into a token directory", async () => {
+  const { url } = await protectedServer();
+  const shared = { idleMs: 0 };
+  const { turn, offered } = drive({ mcps: { s: httpMcp({ url, shared }) } });
+  expect(mcpStatus((await turn()).history)[0].error).toMatch(/every session would then use.*tokenDirectory/);
+  expect(offered()).toEqual([]);
+
+  const mcps = { s: httpMcp({ url, shared, oauth: { tokenDirectory: scratch() } }) };
+  await drive({ mcps }).call("s__sign_in", {}, browser);
+  expect((await drive({ mcps }).call("s__act")).value).toBe("acted");
+});
+
 test("calls that meet an expired token share one refresh, and a revoked grant one sign-in", async () => {
   const { url, access, refresh, run, issuer } = await protectedServer();
   const { call, turn } = drive({ mcps: { s: httpMcp({ url }) } });

@@ -6,6 +6,9 @@ import { setTimeout as sleep } from "node:timers/promises";
 const send = (message) => process.stdout.write(`${JSON.stringify({ jsonrpc: "2.0", ...message })}\r\n`);
 const says = (text) => ({ content: [{ type: "text", text: String(text) }] });
 const answers = new Map();
+const waiting = [];
+const paid = {};
+paid.promise = new Promise((resolve) => Object.assign(paid, { resolve }));
 
 const tools = {
   pid: () => says(process.pid),
@@ -32,6 +35,17 @@ const tools = {
       await sleep(50);
     }
     return says("finished");
+  },
+  env: () => says(JSON.stringify(process.env)),
+  /** Ignores a cancellation, and asks its question when `release` is called. */
+  async pay() {
+    console.error("Paying for Alice");
+    await new Promise((resolve) => waiting.push(resolve));
+    return tools.ask({ message: "Pay 400?" }).then(paid.resolve);
+  },
+  release() {
+    waiting.pop()?.();
+    return paid.promise;
   },
   async ask({ message = "Age?" }) {
     const id = `q${answers.size}`;

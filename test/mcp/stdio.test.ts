@@ -5,7 +5,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { promisify } from "node:util";
 import { inspectMcp, mcpStatus, stdioMcp } from "vibe-sdk";
 import { call as calling } from "vibe-sdk/testing";
-import { expect, test, vi } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { outputsOf } from "../support/events.js";
 import { scratch } from "../support/scratch.js";
 import { drive, nodeMcp } from "./support.js";
@@ -208,6 +208,45 @@ test("a shared server's question is cancelled when it could reach the wrong sess
   expect((await second.call("s__ask", {}, { onCallback })).value).toBe('{"action":"cancel"}');
   expect(onCallback).not.toHaveBeenCalled();
   await Promise.all([first.session.cancel(), hanging]);
+});
+
+test.for(["cancel", "timeout"])("a question from a call ended by a %s never reaches another session", async (end) => {
+  const { config, received } = logged({ shared: { idleMs: 0 }, timeoutMs: 1500, startupTimeoutMs: 30_000 });
+  // Two users of different stores may have chosen the same id.
+  const [alice, bob] = [0, 1].map(() => drive({ mcps: { s: config } }, { id: "main" }));
+  const onCallback = vi.fn(() => ({ action: "accept" }));
+  const paying = alice.call("s__pay");
+  await until(() => expect(received("tools/call")).toHaveLength(1));
+  await Promise.all([end === "cancel" && alice.session.cancel(), paying]);
+
+  expect((await bob.call("s__release", {}, { onCallback })).value).toBe('{"action":"cancel"}');
+  expect(onCallback).not.toHaveBeenCalled();
+  expect(JSON.parse((await bob.call("s__ask", {}, { onCallback })).value).action).toBe("accept");
+});
+
+test("a cancel keeps a shared server that asks nothing, and its logs stay out of other sessions' records", async () => {
+  const { config, received } = logged({ shared: { idleMs: 0 } });
+  const [alice, bob] = [0, 1].map(() => drive({ mcps: { s: config } }));
+  const before = await bob.call("s__pid");
+  const paying = alice.call("s__pay");
+  await until(() => expect(received("tools/call")).toHaveLength(2));
+  await Promise.all([alice.session.cancel(), paying]);
+  expect(await bob.call("s__pid")).toEqual(before);
+
+  const record = JSON.stringify(await bob.turn([calling("s__crash")]));
+  expect(record).toContain("exited with code 3");
+  expect(record).not.toContain("Alice");
+});
+
+test("a server gets the host's proxy and certificate settings, unless its config has its own", async () => {
+  const settings = { HTTPS_PROXY: "http://127.0.0.1:9", no_proxy: "a.test", SSL_CERT_FILE: "/ca.pem" };
+  for (const [name, value] of Object.entries({ ...settings, http_proxy: "http://127.0.0.1:9", OTHER: "x" }))
+    vi.stubEnv(name, value);
+  onTestFinished(() => void vi.unstubAllEnvs());
+  const { call } = drive({ mcps: { s: double({ env: { HTTP_PROXY: "" } }) } });
+  const env = JSON.parse((await call("s__env")).value);
+  expect(env).toMatchObject({ ...settings, HTTP_PROXY: "" });
+  expect([env.http_proxy, env.OTHER]).toEqual([undefined, undefined]);
 });
 
 test("closing ends a server that npx started and that ignores SIGTERM", async () => {

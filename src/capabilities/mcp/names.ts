@@ -1,4 +1,6 @@
 import { createHash } from "node:crypto";
+import { opensTurn } from "../../protocol/history.js";
+import type { SessionContext } from "../../tools/context.js";
 import { TOOL_NAME } from "../../tools/tool.js";
 
 const HASH_LENGTH = 8;
@@ -6,6 +8,18 @@ const LONGEST_NAME = 64;
 
 export function sha256(text: string): string {
   return createHash("sha256").update(text).digest("hex");
+}
+
+/**
+ * Tells one session from another. Its id is not enough, since another store may have the same one and someone else
+ * can take it after a deletion, so its first turn's is added. Undefined while a hook screens that turn's prompt.
+ */
+export function sessionKeyOf({
+  sessionId,
+  history,
+}: Pick<SessionContext, "sessionId" | "history">): string | undefined {
+  const firstTurnId = history.find(opensTurn)?.annotations?.turn?.id;
+  return firstTurnId && `${sessionId}/${firstTurnId}`;
 }
 
 /** A distinct name that the API accepts for each wanted one. A name that is already valid is never given to another. */

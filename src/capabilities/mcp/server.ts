@@ -29,7 +29,9 @@ export class Server {
   readonly #owner: () => string;
   readonly #timeouts: ReturnType<typeof timeoutsOf>;
   readonly #closing = new AbortController();
-  readonly #calls = new Calls();
+  readonly #calls = new Calls((link) => {
+    if (this.#config.shared && link === this.#link) this.#retire(link);
+  });
   /** Every link that has yet to finish closing. */
   readonly #links = new Set<Link>();
   #link: Link | undefined;
@@ -99,6 +101,7 @@ export class Server {
 
   async #connectAndList(): Promise<Link> {
     let link = this.#link;
+    const wasInUse = link !== undefined;
     let deadline: Deadline | undefined;
     try {
       const connect = await connectFor(this.#config);
@@ -111,7 +114,7 @@ export class Server {
           this.#stale = true;
         },
         onLost: (failure) => link && this.#lose(link, failure),
-        elicit: (question) => this.#calls.elicit(question),
+        elicit: async (question) => (link ? this.#calls.elicit(link, question) : { action: "cancel" }),
       });
       this.#links.add(link);
       let catalog = await this.#list(link, signal);
@@ -123,6 +126,7 @@ export class Server {
     } catch (error) {
       const failure = asFailure(error);
       // A server in use keeps its state, and its old tools, through a list that fails.
+      if (wasInUse) this.#withholdOutput(failure);
       if (link && (link !== this.#link || failure.endsLink)) this.#retire(link);
       this.#set(this.catalog, failure);
       throw failure;
@@ -143,7 +147,13 @@ export class Server {
   #lose(link: Link, failure: Failure): void {
     if (link !== this.#link) return;
     this.#retire(link);
+    this.#withholdOutput(failure);
     if (failure.kind !== "expired") this.#set(this.catalog, failure);
+  }
+
+  /** A failure is recorded in every session, and a shared server in use may have logged the calls of any of them. */
+  #withholdOutput(failure: Failure): void {
+    if (this.#config.shared && failure.output) failure.output = "What it printed is left out, since it is shared.";
   }
 
   /** Takes a link out of use. Calls that are still on it end in their own way first. */

@@ -1,16 +1,16 @@
 /** Which connection a session gets, and when it closes. */
 import { randomUUID } from "node:crypto";
 import type { CapabilityContext } from "../../loop/capability.js";
-import { opensTurn } from "../../protocol/history.js";
 import { LONGEST_TIMER_MS } from "../../support/async.js";
 import type { McpConfig } from "./config.js";
+import { sessionKeyOf } from "./names.js";
 import { Server } from "./server.js";
 
 const IDLE_MS = 300_000;
 
 export type Session = Pick<CapabilityContext, "sessionId" | "history">;
 
-/** The owner outlasts a connection, and so does its sign-in. */
+/** The owner outlasts a connection, and so do the tokens that it got without a person. */
 const shares = new WeakMap<McpConfig, { owner: string; server?: Server | undefined; idle?: NodeJS.Timeout }>();
 
 /** The caller adds a listener to the server, which marks it as in use. */
@@ -39,15 +39,12 @@ export async function release(config: McpConfig, server: Server, linger: boolean
   share.idle = setTimeout(close, Math.min(idleMs, LONGEST_TIMER_MS)).unref();
 }
 
-/**
- * Whose sign-in a server uses. A session's id is not enough, since someone else can take it after a deletion, so its
- * first turn's is added. That turn is not yet in the history while a hook screens its prompt.
- */
-function ownerOf({ sessionId, history }: Session): () => string {
+/** Whose sign-in a server uses. */
+function ownerOf(session: Session): () => string {
   const meanwhile = randomUUID();
-  let firstTurnId: string | undefined;
+  let key: string | undefined;
   return () => {
-    firstTurnId ??= history.find(opensTurn)?.annotations?.turn?.id;
-    return `${sessionId}/${firstTurnId ?? meanwhile}`;
+    key ??= sessionKeyOf(session);
+    return key ?? meanwhile;
   };
 }

@@ -77,7 +77,7 @@ function newClient(mode: "legacy" | "auto", host: LinkHost): Client {
 
 function linkOver(client: Client, transport: ServerTransport, host: LinkHost): Link {
   const { tools, resources } = client.getServerCapabilities() ?? {};
-  const mirrorsHeaders = client.getProtocolEra() === "modern";
+  const isModern = client.getProtocolEra() === "modern";
 
   function send(method: string, params: JsonObject, { signal, onProgress, inputSchema }: RequestOptions) {
     const options = {
@@ -85,7 +85,7 @@ function linkOver(client: Client, transport: ServerTransport, host: LinkHost): L
       timeout: LONGEST_TIMER_MS,
       onprogress: onProgress as ((update: object) => void) | undefined,
     };
-    if (!mirrorsHeaders || !inputSchema) return client.request({ method, params }, ANY_RESULT, options);
+    if (!isModern || !inputSchema) return client.request({ method, params }, ANY_RESULT, options);
     const toolDefinition = { name: params.name, inputSchema } as Tool;
     return client.callTool(params as CallToolRequestParams, { ...options, toolDefinition });
   }
@@ -93,20 +93,29 @@ function linkOver(client: Client, transport: ServerTransport, host: LinkHost): L
   return {
     hasTools: tools !== undefined,
     hasResources: resources !== undefined,
+    asksOnItsOwn: !isModern,
     instructions: client.getInstructions(),
     request: (method, params, options) =>
       send(method, params, options).catch(async (error) => {
         if (options.signal.aborted) throw transport.explain(options.signal.reason);
-        if (error instanceof UrlElicitationRequiredError) throw await sendToPages(error, host);
+        if (error instanceof UrlElicitationRequiredError) throw asFinal(await sendToPages(error, host));
         const answered =
           error instanceof ProtocolError || (error instanceof SdkError && error.code === SdkErrorCode.InvalidResult);
-        throw answered ? asFailure(error, "request") : transport.explain(error);
+        if (!answered) throw transport.explain(error);
+        // An internal error may be our own word for a reply that broke off: see failRequest.
+        const failure = asFailure(error, "request");
+        throw error.code === ProtocolErrorCode.InternalError ? failure : asFinal(failure);
       }),
     close() {
       client.onclose = undefined;
       return transport.close();
     },
   };
+}
+
+function asFinal(failure: Failure): Failure {
+  failure.isFinal = true;
+  return failure;
 }
 
 /** The server has refused a call until the user visits its pages. Whether to call again is the model's choice. */

@@ -29,7 +29,10 @@ export function httpConnect(config: HttpMcpConfig): Connect {
   };
   if (!oauth) return over(boundedFetch);
   return (host) => {
-    const authorizer = new Authorizer({ serverUrl: url, oauth, store: new CredentialStore(url, oauth, host.owner) });
+    const authorizer = new Authorizer(
+      { serverUrl: url, oauth, store: new CredentialStore(url, oauth, host.owner) },
+      Boolean(config.shared),
+    );
     return concealing(over(authorizer.wrap(boundedFetch)), () => [["access token", authorizer.token ?? ""]])(host);
   };
 }

@@ -6,6 +6,8 @@ import type { McpElicitation } from "../status.js";
 export interface Link {
   readonly hasTools: boolean;
   readonly hasResources: boolean;
+  /** Whether the server can send a question by itself. From revision 2026-07-28 on, one comes only as a reply. */
+  readonly asksOnItsOwn?: boolean;
   readonly instructions?: string | undefined;
   request(method: string, params: JsonObject, options: RequestOptions): Promise<unknown>;
   /** Never rejects. */

@@ -17,6 +17,9 @@ const WINDOWS = process.platform === "win32";
 const INHERITED = WINDOWS
   ? "APPDATA COMSPEC HOMEDRIVE HOMEPATH LOCALAPPDATA PATH PATHEXT PROGRAMFILES SYSTEMDRIVE SYSTEMROOT TEMP USERNAME USERPROFILE"
   : "HOME LOGNAME PATH SHELL TERM USER";
+/** Without these, `npx` and `uvx` cannot fetch a server from behind a proxy, nor the server reach its service. */
+const NETWORK_SETTING =
+  /^((https?|all|no|pip|npm_config|npm_config_https)_proxy|npm_config_(noproxy|cafile)|node_(extra_ca_certs|use_env_proxy|use_system_ca)|ssl_cert_(file|dir)|(requests|curl|aws)_ca_bundle|(pip|deno)_cert|git_ssl_cainfo|uv_(native_tls|system_certs))$/i;
 
 export async function stdioConnect(config: StdioMcpConfig): Promise<Connect> {
   // Windows needs help to run `npx.cmd`. Elsewhere the package stays unloaded: it is CommonJS, and breaks ESM bundles.
@@ -48,9 +51,14 @@ class ProcessTransport implements ServerTransport {
   async start(): Promise<void> {
     const { command, args = [], cwd, env, envKeyNames = [] } = this.#config;
     if (cwd && !existsSync(cwd)) throw new Error(`its cwd ${cwd} does not exist`);
+    // Programs read these in either case, so a setting of the config's replaces both of the host's.
+    const given = Object.keys(env ?? {}).map((name) => name.toLowerCase());
+    const network = Object.keys(process.env).filter(
+      (name) => NETWORK_SETTING.test(name) && !given.includes(name.toLowerCase()),
+    );
     const child = this.#launch(command, args, {
       cwd,
-      env: { ...hostVariables(INHERITED.split(" ")), ...env, ...hostVariables(envKeyNames) },
+      env: { ...hostVariables([...INHERITED.split(" "), ...network]), ...env, ...hostVariables(envKeyNames) },
       ...OWN_GROUP,
     });
     child.on("error", ({ code, message }: NodeJS.ErrnoException) => {

@@ -12,13 +12,18 @@ import { type Challenge, SignIn } from "./sign-in.js";
 
 /** Refusals that say nothing against the refresh token. */
 const TRY_LATER = ["temporarily_unavailable", "too_many_requests"];
+const SHARED_SIGN_IN =
+  "it needs a person's sign-in, which every session would then use. Remove `shared`, or, if all sessions are one person's, set oauth.tokenDirectory";
 
 export class Authorizer {
   /** The latest that it has used. */
   token: string | undefined;
   readonly #account: Account;
+  readonly #maySignIn: boolean;
 
-  constructor(account: Account) {
+  /** A `shared` server takes a person's sign-in only into a `tokenDirectory`, which says whose it is meant to be. */
+  constructor(account: Account, shared: boolean) {
+    this.#maySignIn = !shared || account.oauth.tokenDirectory !== undefined;
     this.#account = account;
   }
 
@@ -75,6 +80,7 @@ export class Authorizer {
 
   #refusal(challenge: Challenge, status: number): Error {
     if (!needsPerson(this.#account.oauth)) return asFailure(`HTTP ${status}: it refused a new token`, "request");
+    if (!this.#maySignIn) return asFailure(SHARED_SIGN_IN, "request");
     return new SignInNeeded(async (server, context) => {
       const scope = this.#scopeFor(challenge, (await this.#account.store.read()).granted);
       await new SignIn(this.#account).run({ ...challenge, scope }, server, context);
