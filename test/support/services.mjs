@@ -1,7 +1,7 @@
 /** A PostgreSQL cluster and a Temporal server of one's own, on free loopback ports. .ci/setup/workflows.sh installs both. */
 import { execFile, execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
-import { chownSync, mkdtempSync, readdirSync, rmSync } from "node:fs";
+import { chownSync, mkdtempSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import { createServer } from "node:net";
 import { homedir, tmpdir } from "node:os";
 import { join } from "node:path";
@@ -47,16 +47,20 @@ async function service({ directory, launch, isReady, stopSignal }) {
   return { start, crash, stop: () => crash().then(() => rmSync(directory, { recursive: true, force: true })) };
 }
 
+/** PostgreSQL and PgBouncer refuse to run as root. */
+function unprivileged() {
+  const directory = mkdtempSync(join(tmpdir(), "vibe-postgres-"));
+  const idOf = (flag) => Number(execFileSync("id", [flag, "postgres"]));
+  const user = process.getuid() === 0 ? { uid: idOf("-u"), gid: idOf("-g") } : {};
+  if (user.uid) chownSync(directory, user.uid, user.gid);
+  return { directory, options: { ...user, cwd: directory, stdio: ["ignore", "ignore", "pipe"] } };
+}
+
 /** Without `durable`, nothing is flushed to disk, which a crash of the server alone does not notice. */
 export async function startPostgres({ durable = false } = {}) {
   const version = Math.max(...readdirSync("/usr/lib/postgresql").map(Number));
   const bin = (name) => `/usr/lib/postgresql/${version}/bin/${name}`;
-  const directory = mkdtempSync(join(tmpdir(), "vibe-postgres-"));
-  // PostgreSQL refuses to run as root.
-  const idOf = (flag) => Number(execFileSync("id", [flag, "postgres"]));
-  const user = process.getuid() === 0 ? { uid: idOf("-u"), gid: idOf("-g") } : {};
-  if (user.uid) chownSync(directory, user.uid, user.gid);
-  const options = { ...user, cwd: directory, stdio: ["ignore", "ignore", "pipe"] };
+  const { directory, options } = unprivileged();
   await run(bin("initdb"), ["-D", directory, "-U", "vibe", "-A", "trust", "-E", "UTF8", "--no-locale", "-N"], options);
 
   const port = await freePort();
@@ -74,6 +78,25 @@ export async function startPostgres({ durable = false } = {}) {
     sql,
     ...(await service({ directory, launch, isReady: () => sql("SELECT"), stopSignal: "SIGQUIT" })),
   };
+}
+
+export async function startPgBouncer(postgres, mode) {
+  const { directory, options } = unprivileged();
+  const port = await freePort();
+  const url = `postgres://vibe@127.0.0.1:${port}/postgres`;
+  const settings = `[databases]
+postgres = host=127.0.0.1 port=${postgres.port} user=vibe
+[pgbouncer]
+listen_addr = 127.0.0.1
+listen_port = ${port}
+unix_socket_dir =
+auth_type = any
+pool_mode = ${mode}
+`;
+  writeFileSync(join(directory, "pgbouncer.ini"), settings);
+  const launch = () => spawn("/usr/sbin/pgbouncer", ["pgbouncer.ini"], options);
+  const isReady = async () => (await new pg.Client(url).on("error", () => {}).connect()).end();
+  return { url, ...(await service({ directory, launch, isReady, stopSignal: "SIGKILL" })) };
 }
 
 /** With `durable`, workflows are kept in a file, and so outlive a crash. */

@@ -1,5 +1,5 @@
 /** The connections to PostgreSQL. */
-import { createHash } from "node:crypto";
+import { createHash, randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Client, ClientConfig, Pool } from "pg";
 import { LONGEST_TIMER_MS } from "../../support/async.js";
@@ -40,6 +40,9 @@ const RULES: Rules<PostgresOptions> = {
 const PASSING = /^(08|40|53300|57P0[1-3]|25006)/;
 const QUERY_TIMEOUT_MS = 60_000;
 const CONNECT_TIMEOUT_MS = 10_000;
+const BEHIND_POOLER =
+  "PostgreSQL's notifications do not arrive, as happens behind PgBouncer or another pooler in transaction mode. " +
+  "The store needs LISTEN and prepared statements: use the database's direct address, or pool_mode = session.";
 
 export class Database {
   /** Quoted, for use in SQL. */
@@ -114,10 +117,31 @@ export class Database {
 
   async #connect(): Promise<Pool> {
     const client = await this.#newClient();
-    await migrate(client, this.schema).finally(() => client.end());
+    try {
+      await this.#requireNotifications(client);
+      await migrate(client, this.schema);
+    } finally {
+      await client.end();
+    }
     const { Pool } = await loadDriver();
     // The pool replaces a connection that breaks while it is idle.
     return new Pool({ ...this.#config, max: this.#maxConnections, allowExitOnIdle: true }).on("error", () => {});
+  }
+
+  /** A pooler that lends a connection for each transaction drops notifications in silence, so one is sent as a test. */
+  async #requireNotifications(listener: Client): Promise<void> {
+    const channel = this.channel(randomUUID());
+    let heard = false;
+    listener.once("notification", (notification) => {
+      heard = notification.channel === channel;
+    });
+    await listener.query(`LISTEN ${channel}`);
+    const sender = await this.#newClient();
+    await sender.query(`NOTIFY ${channel}`).finally(() => sender.end());
+    // PostgreSQL delivers what is waiting before it ends a statement.
+    await listener.query("SELECT");
+    await listener.query(`UNLISTEN ${channel}`);
+    if (!heard) throw new VibeError("store_failed", BEHIND_POOLER);
   }
 
   async #newClient(): Promise<Client> {

@@ -28,8 +28,18 @@ export const GUEST_ENVIRONMENT = {
   PATH: `${BIN}:/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin`,
 };
 
+/** What bubblewrap says when it may make a user namespace but has no rights inside it, which is AppArmor's way. */
+const DENIED_BY_APPARMOR = /setting up uid map: Permission denied|RTM_NEW(ADDR|LINK): Operation not permitted/;
+const APPARMOR_REMEDY =
+  "The usual cause is AppArmor, which on Ubuntu 24.04 and later restricts user namespaces " +
+  "(kernel.apparmor_restrict_unprivileged_userns). To allow them for bubblewrap, save " +
+  '"abi <abi/4.0>, profile bwrap /usr/bin/bwrap flags=(unconfined) { userns, }" as /etc/apparmor.d/bwrap ' +
+  "and run: sudo apparmor_parser -r /etc/apparmor.d/bwrap";
+
 export function isolationUnavailable(reason: string): VibeError {
-  const remedy = "It needs Linux, user namespaces and the bubblewrap package. memorySandbox runs anywhere.";
+  const remedy = DENIED_BY_APPARMOR.test(reason)
+    ? APPARMOR_REMEDY
+    : "It needs Linux, user namespaces and the bubblewrap package. memorySandbox runs anywhere.";
   return new VibeError("unavailable", `The isolated sandbox cannot start: ${reason} ${remedy}`);
 }
 
