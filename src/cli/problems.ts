@@ -1,6 +1,7 @@
 /** What the command tells its user when something is wrong. */
+
 import { VibeError } from "../index.js";
-import { inert } from "./wording/safe-text.js";
+import { inert } from "../support/safe-text.js";
 
 export interface Warning {
   message: string;

@@ -1,5 +1,6 @@
 import { type TextBlock, textOf } from "../protocol/record.js";
 import { isObject, parseJson } from "../support/json.js";
+import { inert } from "../support/safe-text.js";
 import type { ReplyMetadata, VibeCliOptions, VibeCliReply } from "./types.js";
 
 type Line = Partial<Pick<ReplyMetadata, "sessionId" | "model" | "usage" | "costUsd">> & {
@@ -75,7 +76,7 @@ export class RunReader {
   #deliver(text: string): void {
     const { stream } = this.#options;
     if (typeof stream === "function") stream(this.#separator + text);
-    else if (stream) process.stdout.write(this.#separator + text.replace(/[^\P{Cc}\n\t]/gu, ""));
+    else if (stream) process.stdout.write(this.#separator + inert(text));
     this.#separator = "";
   }
 }

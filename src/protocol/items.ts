@@ -98,8 +98,14 @@ type NoteBody =
   | { [Kind in NoteKind]: { readonly kind: Kind; readonly content: NoteContents[Kind] } }[NoteKind]
   | { readonly kind: "other"; readonly content: Json };
 
-/** `kind` narrows `content`. A note of steering is `done` once the model has been given the message. */
-export type NoteItem = ItemBase & NoteBody & { readonly type: "note"; readonly name: string };
+/** `kind` narrows `content`. `name` is the stored type, which tells the `other` notes apart. */
+export type NoteItem = ItemBase &
+  NoteBody & {
+    readonly type: "note";
+    readonly name: string;
+    /** True for steering that the model has yet to be given. */
+    readonly queued: boolean;
+  };
 
 export type Item = TurnItem | UserItem | ReplyItem | ThinkingItem | CallItem | QuestionItem | NoteItem;
 
@@ -169,12 +175,13 @@ export function questionItem(place: Place, call: TaskCallEntry, entry: TaskResul
 
 export function noteItem(place: Place, { payload, generation_status, annotations }: StateEntry): NoteItem {
   const body = { kind: NOTE_KINDS.get(payload.type) ?? "other", content: payload.content } as NoteBody;
-  const done = body.kind === "steering" ? annotations?.delivered === true : generation_status === "complete";
-  return { ...place, ...body, type: "note", name: payload.type, done, usage: annotations?.usage };
+  const done = generation_status === "complete";
+  const queued = body.kind === "steering" && !annotations?.delivered;
+  return { ...place, ...body, type: "note", name: payload.type, done, queued, usage: annotations?.usage };
 }
 
 /** The thinking blocks of `content`, joined. */
-export function thinkingOf(content: readonly ContentBlock[]): string {
+function thinkingOf(content: readonly ContentBlock[]): string {
   let text = "";
   for (const block of content) if (block.type === "thinking") text += block.thinking;
   return text;

@@ -60,7 +60,7 @@ export const NOTE_TYPES = {
   workspaceReset: "workspace_reset",
 } as const satisfies Record<NoteKind, string>;
 
-export type NoteEntry<Kind extends NoteKind> = StateEntry & {
+export type NoteEntry<Kind extends NoteKind> = Omit<StateEntry, "payload"> & {
   payload: { type: (typeof NOTE_TYPES)[Kind]; content: NoteContents[Kind] };
 };
 

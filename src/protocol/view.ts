@@ -312,7 +312,7 @@ function eventsOf(before: Item | undefined, item: Item, appended: string | undef
       if (hasEnded) events.push({ type: "question_end", item });
       break;
     case "note":
-      if (item.kind === "steering" ? !before : hasEnded) events.push({ type: "note", item });
+      if (hasEnded) events.push({ type: "note", item });
   }
   return events;
 }

@@ -33,3 +33,8 @@ export function isShallow(value: unknown, depth: number): boolean {
   if (typeof value !== "object" || value === null) return true;
   return depth > 0 && Object.values(value).every((child) => isShallow(child, depth - 1));
 }
+
+/** Anything but an object has no fields. For reading values, such as a model's arguments, that may be invalid. */
+export function fieldsOf(value: Json | undefined): JsonObject {
+  return isObject(value) ? value : {};
+}

@@ -1,11 +1,10 @@
 import type { AgentContext, ContentBlock, PromptResponse, SessionUpdate, StopReason } from "@agentclientprotocol/sdk";
-import { type ErrorCode, type TaskOutput, VibeError } from "../../index.js";
+import { type ErrorCode, RecordView, type TaskOutput, VibeError } from "../../index.js";
 import { requireKey } from "../config/keys.js";
 import { requireModel } from "../config/models.js";
 import { allowsAllOf } from "../config/profiles.js";
 import { invocableSkills, invokedSkill, parseCommand, partsOf } from "../interactive/attachments.js";
 import type { Chat } from "../interactive/chat.js";
-import { totalsOf } from "../interactive/totals.js";
 import { usageError } from "../problems.js";
 import { profileInForce } from "../project.js";
 import { promptBlock } from "./from-editor.js";
@@ -43,10 +42,11 @@ export class EditorSession implements Editor {
     if (trust.ignored.length > 0) {
       this.#warnings.push(`This folder is not trusted: ${trust.ignored.join(", ")} ignored. Run vibe in it to decide.`);
     }
-    this.#updates = new Updates(chat.history, cwd);
-    const past = this.#updates.read(true);
-    if (replay) this.#send(past);
-    chat.history.onChange = () => {
+    this.#updates = new Updates(cwd);
+    if (replay) this.#updates.gather(new RecordView().update(chat.session?.history ?? []), true);
+    this.tell();
+    chat.history.onChange = (events) => {
+      this.#updates.gather(events);
       this.#telling ??= setTimeout(() => this.tell(), GATHER_MS);
     };
     setImmediate(() => this.#send([this.#commands()]));
@@ -100,7 +100,7 @@ export class EditorSession implements Editor {
   tell(...more: SessionUpdate[]): void {
     clearTimeout(this.#telling);
     this.#telling = undefined;
-    this.#send([...this.#updates.read(), ...more]);
+    this.#send([...this.#updates.take(), ...more]);
   }
 
   async close(): Promise<void> {
@@ -133,7 +133,7 @@ export class EditorSession implements Editor {
   #usage(): SessionUpdate[] {
     const { history, model } = this.chat;
     const size = model.model.contextWindow;
-    const { contextTokens: used, costUsd: amount } = totalsOf(history.entries);
+    const [used, amount] = [history.contextTokens, history.usage.cost_usd];
     const cost = amount === null ? null : { amount, currency: "USD" };
     return size ? [{ sessionUpdate: "usage_update", used, size, cost }] : [];
   }

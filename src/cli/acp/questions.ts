@@ -1,4 +1,5 @@
 /** Puts one run's callbacks to the editor's user. */
+
 import type {
   AgentContext,
   ElicitationSchema,
@@ -15,17 +16,16 @@ import {
   MCP_ELICITATION,
   MCP_SIGN_IN,
   type McpElicitation,
-  openCallbacks,
   type RunOptions,
   type UserAnswers,
   type UserQuestions,
 } from "../../index.js";
+import { fieldsOf } from "../../support/json.js";
+import { spelledOut } from "../../support/safe-text.js";
+import { parseDiff } from "../../support/unified-diff.js";
 import { waysToAllow } from "../interactive/approvals.js";
 import type { Chat } from "../interactive/chat.js";
 import { QuestionQueue } from "../interactive/question-queue.js";
-import { fieldsOf } from "../json.js";
-import { isWholeDiff } from "../wording/calls.js";
-import { spelledOut } from "../wording/safe-text.js";
 import { codeBlock, describeCall, diffContent } from "./tool-calls.js";
 import { aside, callIdOf } from "./updates.js";
 
@@ -53,13 +53,11 @@ async function askApproval(
 ): Promise<ApprovalDecision> {
   const { tool, arguments: args, preview, reason, id } = request;
   const { history, project } = editor.chat;
-  const path = openCallbacks(history.entries).find((callback) => callback.id === id)?.path ?? [id];
+  const path = history.questions.find((question) => question.id === id)?.path ?? [id];
   const call = describeCall(callIdOf(path), tool, args, project.cwd);
-  const [diff, file] = [preview?.diff, call.locations?.[0]?.path];
+  const [diff, file] = [preview?.diff ? parseDiff(spelledOut(preview.diff)) : undefined, call.locations?.[0]?.path];
   const shown =
-    diff && file && isWholeDiff(diff)
-      ? diffContent(spelledOut(diff), file)
-      : [codeBlock(spelledOut(JSON.stringify(args, null, 2)))];
+    diff?.isWhole && file ? diffContent(diff, file) : [codeBlock(spelledOut(JSON.stringify(args, null, 2)))];
   const ways = waysToAllow(request);
   const content = reason ? [...shown, codeBlock(spelledOut(reason))] : shown;
   const chosen = await choose(

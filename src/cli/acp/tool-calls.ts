@@ -1,9 +1,11 @@
 /** Tool calls as an editor shows them. */
+
 import { resolve } from "node:path";
-import type { ToolCall, ToolCallContent, ToolCallUpdate } from "@agentclientprotocol/sdk";
-import type { Json, TaskResultEntry } from "../../index.js";
-import { fieldsOf } from "../json.js";
-import { diffOf, outputText, summarizeCall } from "../wording/calls.js";
+import type { ToolCall, ToolCallContent, ToolCallStatus } from "@agentclientprotocol/sdk";
+import type { Json } from "../../index.js";
+import { type CallItem, diffOf, outputText, summarizeCall } from "../../index.js";
+import { fieldsOf } from "../../support/json.js";
+import { type Diff, type DiffLine, parseDiff } from "../../support/unified-diff.js";
 
 const MOST_OUTPUT_CHARS = 20_000;
 
@@ -20,27 +22,24 @@ export function describeCall(toolCallId: string, tool: string, input: Json, cwd:
 }
 
 /** The part of a call that changes as it runs. */
-export function progressOf(entry: TaskResultEntry, cwd: string): Pick<ToolCallUpdate, "status" | "content"> {
-  const { name, state } = entry.payload;
-  const { input, output } = state;
+export function progressOf(call: CallItem, cwd: string): { status: ToolCallStatus; content?: ToolCallContent[] } {
+  const { name, input, output, startedAt } = call;
   const diff = diffOf(output);
   const text = outputText(output).slice(0, MOST_OUTPUT_CHARS).toWellFormed();
-  const content = diff ? diffContent(diff, pathOf(name, input, cwd) ?? cwd) : text ? [codeBlock(text)] : [];
+  const content = diff ? diffContent(parseDiff(diff), pathOf(name, input, cwd) ?? cwd) : text ? [codeBlock(text)] : [];
   if (output.status !== "running") return { status: output.status === "completed" ? "completed" : "failed", content };
-  return { status: entry.annotations?.started_at ? "in_progress" : "pending", ...(text && { content }) };
+  return { status: startedAt ? "in_progress" : "pending", ...(text && { content }) };
 }
 
-/** One for each hunk of a unified diff, with the lines around it. */
-export function diffContent(diff: string, path: string): ToolCallContent[] {
-  const [header = "", ...hunks] = diff.split(/^@@ .*\n/m);
-  return hunks.map((hunk) => {
-    const lines = hunk.replace(/\n\\ No newline at end of file\n/g, "\0\n").split("\n");
-    const side = (sign: string): string =>
+/** One for each hunk, with the lines around it. */
+export function diffContent({ hunks, isNewFile }: Diff, path: string): ToolCallContent[] {
+  return hunks.map((lines) => {
+    const side = (own: DiffLine["kind"]): string =>
       lines
-        .filter((line) => line[0] === " " || line[0] === sign)
-        .map((line) => (line.endsWith("\0") ? line.slice(1, -1) : `${line.slice(1)}\n`))
+        .filter(({ kind }) => kind === "same" || kind === own)
+        .map(({ text, unterminated }) => (unterminated ? text : `${text}\n`))
         .join("");
-    return { type: "diff", path, oldText: header.startsWith("--- /dev/null") ? null : side("-"), newText: side("+") };
+    return { type: "diff", path, oldText: isNewFile ? null : side("removed"), newText: side("added") };
   });
 }
 

@@ -1,82 +1,77 @@
 import type { PlanEntry, SessionUpdate } from "@agentclientprotocol/sdk";
-import type { MessageEntry, StateEntry, TaskResultEntry, TodoList } from "../../index.js";
+import { type CallItem, noteText, type TodoList, type ViewEvent } from "../../index.js";
 import { partsOf } from "../interactive/attachments.js";
-import { isThinking, type LiveHistory } from "../interactive/live-history.js";
-import { callsIn } from "../wording/calls.js";
-import { BROKE_OFF, noteOf } from "../wording/notes.js";
+import { BROKE_OFF } from "../interactive/live-history.js";
 import { describeCall, progressOf } from "./tool-calls.js";
 
-/** Follows a growing history, and gives what an editor has not yet been told. */
-export class Updates {
-  readonly #history: LiveHistory;
-  readonly #cwd: string;
-  /** The first entry that may still change. */
-  #next = 0;
-  /** By index: how much of each message has been told, and which notes have. */
-  readonly #toldLengths = new Map<number, number>();
-  readonly #toldNotes = new Set<number>();
-  /** By id: each call's last update. */
-  readonly #calls = new Map<string, string>();
+type ChunkKind = `${"user_message" | "agent_message" | "agent_thought"}_chunk`;
+type Untold = { kind: ChunkKind; text: string } | { call: CallItem; isNew: boolean };
 
-  constructor(history: LiveHistory, cwd: string) {
-    this.#history = history;
+/** Gathers what an editor has yet to be told, so that a burst of events makes one update for each item. */
+export class Updates {
+  readonly #cwd: string;
+  /** By the item's key, in the order in which they are to be told. */
+  readonly #untold = new Map<string, Untold>();
+
+  constructor(cwd: string) {
     this.#cwd = cwd;
   }
 
   /** The editor shows the user's messages itself, unless it is `loading` the session. */
-  read(loading = false): SessionUpdate[] {
-    const { entries } = this.#history;
-    const updates = entries.slice(this.#next).flatMap((entry, offset) => {
-      if (entry.type === "task_call") return [];
-      if (entry.type === "task_result") return this.#call(entry, []);
-      if (entry.type === "state") return this.#note(entry, this.#next + offset);
-      const { role, content } = entry.payload;
-      if (role === "assistant") return this.#reply(entry, this.#next + offset);
-      return loading && role === "user" ? chunk("user_message_chunk", partsOf(content).typed) : [];
-    });
-    while (this.#next < entries.length && !this.#history.mayChange(this.#next)) this.#next++;
-    return updates;
+  gather(events: readonly ViewEvent[], loading = false): void {
+    for (const event of events) {
+      // The calls of a subagent or a program follow it, as calls of their own. Its messages are left out.
+      if (event.item.type === "call" && event.type !== "rewind")
+        this.#gatherCall(event.item, event.type === "call_start");
+      else if (event.item.path.length === 0) this.#gatherText(event, loading);
+    }
   }
 
-  #reply(entry: MessageEntry, index: number): SessionUpdate[] {
-    const told = this.#toldLengths.get(index) ?? 0;
-    const fresh = this.#history.textFrom(index, told);
-    if (!fresh) return [];
-    this.#toldLengths.set(index, told + fresh.length);
-    return [chunk(isThinking(entry) ? "agent_thought_chunk" : "agent_message_chunk", fresh)];
+  take(): SessionUpdate[] {
+    const untold = [...this.#untold.values()];
+    this.#untold.clear();
+    return untold.flatMap((each) =>
+      "call" in each ? this.#updatesOf(each.call, each.isNew) : chunk(each.kind, each.text),
+    );
   }
 
-  /** A reply that is discarded becomes a note, in its place. */
-  #note(entry: StateEntry, index: number): SessionUpdate[] {
-    if (entry.generation_status !== "complete" || this.#toldNotes.has(index)) return [];
-    this.#toldNotes.add(index);
-    const note = this.#toldLengths.has(index) ? BROKE_OFF : noteOf(entry);
-    return note ? [aside(note)] : [];
+  #gatherCall(call: CallItem, hasJustStarted: boolean): void {
+    const earlier = this.#untold.get(call.key);
+    const isNew = hasJustStarted || (earlier !== undefined && "call" in earlier && earlier.isNew);
+    // A new call keeps its place before the calls inside it, and an update moves behind them.
+    if (!isNew) this.#untold.delete(call.key);
+    this.#untold.set(call.key, { call, isNew });
   }
 
-  /** The calls of a subagent or a program follow it, as calls of their own. */
-  #call(entry: TaskResultEntry, outer: string[]): SessionUpdate[] {
-    const { id, name, state } = entry.payload;
-    const path = [...outer, id];
-    const toolCallId = callIdOf(path);
-    const last = this.#calls.get(toolCallId);
-    if (last === "complete") return [];
-    const progress = progressOf(entry, this.#cwd);
-    const latest = entry.generation_status === "complete" ? "complete" : JSON.stringify(progress);
-    this.#calls.set(toolCallId, latest);
+  #gatherText(event: ViewEvent, loading: boolean): void {
+    const { key } = event.item;
+    const earlier = this.#untold.get(key);
+    const untold = earlier && "text" in earlier ? earlier.text : "";
+    if (event.type === "message_delta") {
+      const kind = event.item.type === "thinking" ? "agent_thought_chunk" : "agent_message_chunk";
+      this.#untold.set(key, { kind, text: untold + event.delta });
+    } else if (event.type === "message_discard") {
+      this.#untold.delete(key);
+      if (event.item.text.length > untold.length) this.#setAside(key, BROKE_OFF);
+    } else if (event.type === "note") this.#setAside(key, noteText(event.item));
+    else if (loading && (event.type === "turn_start" || event.type === "user_message")) {
+      const isSystem = event.item.type === "user" && event.item.source === "system";
+      if (!isSystem) this.#untold.set(key, { kind: "user_message_chunk", text: partsOf(event.item.content).typed });
+    }
+  }
 
-    const updates = callsIn(state.history).flatMap((call) => this.#call(call, path));
-    if (last === undefined) {
-      const call = describeCall(toolCallId, name, state.input, this.#cwd);
-      updates.unshift({
-        sessionUpdate: "tool_call",
-        ...call,
-        status: progress.status ?? "pending",
-        content: progress.content ?? [],
-      });
-    } else if (last !== latest) updates.push({ sessionUpdate: "tool_call_update", toolCallId, ...progress });
-    if (name === "todo" && state.output.status === "completed") updates.push(plan(state.output.value as TodoList));
-    return updates;
+  #setAside(key: string, text: string | undefined): void {
+    if (text) this.#untold.set(`${key} aside`, { kind: "agent_message_chunk", text: setApart(text) });
+  }
+
+  #updatesOf(call: CallItem, isNew: boolean): SessionUpdate[] {
+    const { id, path, name, input, output } = call;
+    const toolCallId = callIdOf([...path, id]);
+    const progress = progressOf(call, this.#cwd);
+    const update: SessionUpdate = isNew
+      ? { sessionUpdate: "tool_call", ...describeCall(toolCallId, name, input, this.#cwd), content: [], ...progress }
+      : { sessionUpdate: "tool_call_update", toolCallId, ...progress };
+    return name === "todo" && output.status === "completed" ? [update, plan(output.value as TodoList)] : [update];
   }
 }
 
@@ -87,13 +82,14 @@ export function callIdOf(path: readonly string[]): string {
 
 /** A word from the command itself, set apart from the agent's. */
 export function aside(text: string): SessionUpdate {
-  return chunk("agent_message_chunk", `\n\n> ${text}\n\n`);
+  return chunk("agent_message_chunk", setApart(text));
 }
 
-function chunk(
-  sessionUpdate: `${"user_message" | "agent_message" | "agent_thought"}_chunk`,
-  text: string,
-): SessionUpdate {
+function setApart(text: string): string {
+  return `\n\n> ${text}\n\n`;
+}
+
+function chunk(sessionUpdate: ChunkKind, text: string): SessionUpdate {
   return { sessionUpdate, content: { type: "text", text } };
 }
 

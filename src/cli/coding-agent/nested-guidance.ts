@@ -1,10 +1,9 @@
 import { dirname, join } from "node:path";
 import type { HistoryEntry, Hooks, JsonObject, Workspace } from "../../index.js";
+import { isNote, toolCallsIn } from "../../index.js";
 import { contains, decodeText, lineage, realFolder, resolvePath } from "../config/files.js";
 import { isDistrusted } from "../config/trust.js";
-import { fieldsOf } from "../json.js";
 import type { Project } from "../project.js";
-import { isCompaction } from "../wording/notes.js";
 import { guidance } from "./instructions.js";
 
 /** Hands the model a subfolder's AGENTS.md with the first file that it reads beneath it. */
@@ -31,8 +30,8 @@ export function nestedGuidance({ cwd, home }: Project): Hooks {
 
 /** A model does not see its subagents' calls, nor those that a compaction or a rewind has taken away. */
 function seesAnyOf(calls: ReadonlySet<string>, history: readonly HistoryEntry[]): boolean {
-  const keptFrom = Number(fieldsOf(history.findLast(isCompaction)?.payload.content).keep_from ?? 0);
-  return history.slice(keptFrom).some((entry) => entry.type === "task_call" && calls.has(entry.payload.id));
+  const summaries = history.flatMap((entry) => (isNote(entry, "compaction") && entry.payload.content) || []);
+  return toolCallsIn(history, summaries.at(-1)?.keep_from).some(({ call }) => calls.has(call.payload.id));
 }
 
 /** Read through the workspace, so that it reaches nothing that the agent's tools cannot. */

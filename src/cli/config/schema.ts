@@ -1,7 +1,8 @@
 /** The keys of one layer of configuration. Numbers and switches may be strings, as they are in the environment. */
+
 import * as v from "valibot";
 import type { Json } from "../../index.js";
-import { fieldsOf } from "../json.js";
+import { fieldsOf } from "../../support/json.js";
 import { compilePattern } from "./patterns.js";
 import { meantName } from "./typos.js";
 

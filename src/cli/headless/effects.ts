@@ -1,31 +1,25 @@
 /** A tool call as the original prints it. */
-import type { ApprovalDecision, JsonObject, TaskOutput, TaskState } from "../../index.js";
-import { qualifiedName } from "../config/tool-names.js";
-import { fieldsOf } from "../json.js";
-import { summarizeCall } from "../wording/calls.js";
 
-interface Look {
-  kind: string;
-  /** While it runs, and once it has. */
-  verbs: [string, string];
-  input?(args: JsonObject): object;
-  output?(value: JsonObject, args: JsonObject): object;
+import type { JsonObject, TaskOutput } from "../../index.js";
+import { type CallItem, type CallSummary, hasFailed, summarizeCall } from "../../index.js";
+import { fieldsOf } from "../../support/json.js";
+import { qualifiedName } from "../config/tool-names.js";
+
+/** Turns a tool's arguments and its result into the original's. */
+interface Translation {
+  input(args: JsonObject): object;
+  output(value: JsonObject, args: JsonObject): object;
 }
 
-const SEARCH: Look = { kind: "file_search", verbs: ["Searching", "Searched"] };
-
-const LOOKS: Record<string, Look> = {
-  bash: {
-    kind: "shell",
-    verbs: ["Running", "Ran"],
+/** By the kind of effect. Other kinds are printed as they are. */
+const TRANSLATIONS: Record<string, Translation> = {
+  shell: {
     input: ({ command }) => ({ command }),
     output: ({ stdout = "", stderr = "", was_truncated = false, returncode }) => {
       return { stdout, stderr, output: "", truncated: was_truncated, returncode };
     },
   },
-  read_file: {
-    kind: "file_read",
-    verbs: ["Reading", "Read"],
+  file_read: {
     input: ({ path, offset = null, limit = null }) => ({ filePath: path, offset, limit }),
     output: (value, { offset = null, limit = null }) => ({
       filePath: value.path,
@@ -38,17 +32,13 @@ const LOOKS: Record<string, Look> = {
       wasTruncated: value.was_truncated,
     }),
   },
-  write_file: {
-    kind: "file_write",
-    verbs: ["Writing", "Wrote"],
+  file_write: {
     input: ({ path, content }) => ({ filePath: path, content }),
     output: (value, { path, content }) => {
       return { filePath: value.path ?? path, content, fileExisted: value.file_existed, previousContent: null };
     },
   },
-  search_replace: {
-    kind: "file_edit",
-    verbs: ["Editing", "Edited"],
+  file_edit: {
     input: (args) => ({
       filePath: args.file_path,
       changes: changesOf(args).map(({ old_str, new_str, replace_all = false }) => {
@@ -65,31 +55,26 @@ const LOOKS: Record<string, Look> = {
       previousContent: null,
     }),
   },
-  grep: SEARCH,
-  glob: SEARCH,
-  todo: { kind: "todo", verbs: ["Updating", "Updated"] },
-  skill: { kind: "skill", verbs: ["Loading", "Loaded"] },
-  web_fetch: { kind: "web_fetch", verbs: ["Fetching", "Fetched"] },
-  web_search: { kind: "web_search", verbs: ["Searching", "Searched"] },
 };
 
-function lookOf(name: string, { history }: TaskState): Look {
-  if (Object.hasOwn(LOOKS, name)) return LOOKS[name] as Look;
-  if (history.some(({ type }) => type === "message")) return { kind: "subagent", verbs: ["Asking", "Asked"] };
-  return { kind: name.startsWith("process_") ? "process" : "tool", verbs: ["Running", "Ran"] };
+function effectOf({ name, input, items }: CallItem): NonNullable<CallSummary["effect"]> {
+  const { effect } = summarizeCall(name, input);
+  if (effect) return effect;
+  if (items.some(({ type }) => type === "turn")) return ["subagent", "Asking", "Asked"];
+  return [name.startsWith("process_") ? "process" : "tool", "Running", "Ran"];
 }
 
-export function effectDetail(name: string, call: TaskState) {
-  const { kind, verbs, input } = lookOf(name, call);
+export function effectDetail(call: CallItem) {
+  const { name } = call;
+  const [kind, verb, settledVerb] = effectOf(call);
   const args = fieldsOf(call.input);
   const { argument, subject } = summarizeCall(name, args);
   const message = (argument && subject) || name;
-  const [verb, settledVerb] = verbs;
   const summary = `${verb} ${message}`;
   return {
     toolName: qualifiedName(name),
     kind,
-    input: input?.(args) ?? args,
+    input: TRANSLATIONS[kind]?.input(args) ?? args,
     display: {
       summary,
       content: null,
@@ -103,26 +88,27 @@ export function effectDetail(name: string, call: TaskState) {
   };
 }
 
-/** `approval` is the answer that the call got, if it had to ask. */
-export function effectState(name: string, call: TaskState, durationMs: number, approval: ApprovalDecision | undefined) {
-  const { output } = call;
-  const { settledVerb, message } = effectDetail(name, call).display;
-  const skipped = output.status === "failed" && output.code === "tool_denied";
+/** `wasAsked` says that the call got an answer to an approval. */
+export function effectState(call: CallItem, wasAsked: boolean) {
+  const { name, output, startedAt, endedAt } = call;
+  const { kind, display } = effectDetail(call);
+  const durationMs = startedAt && endedAt ? endedAt - startedAt : 0;
+  const skipped = call.state === "denied";
   const shown = (success: boolean, verb: string, text: string) => ({
     durationMs,
     display: { success, verb, message: text, warnings: [], approvalNote: null, suffix: "" },
     decision: skipped ? "skip" : "execute",
-    approvalType: approval ? "ask" : skipped ? "never" : "always",
-    approvalSource: approval ? "user" : skipped ? "never" : "config",
+    approvalType: wasAsked ? "ask" : skipped ? "never" : "always",
+    approvalSource: wasAsked ? "user" : skipped ? "never" : "config",
   });
 
   if (output.status === "completed") {
     const value = fieldsOf(output.value);
     return {
       status: "completed",
-      output: (value === output.value && lookOf(name, call).output?.(value, fieldsOf(call.input))) || output.value,
+      output: (value === output.value && TRANSLATIONS[kind]?.output(value, fieldsOf(call.input))) || output.value,
       outputText: textOfOutput(name, output),
-      ...shown(!value.returncode, settledVerb, message),
+      ...shown(!hasFailed(output), display.settledVerb, display.message),
     };
   }
   if (output.status !== "failed") {

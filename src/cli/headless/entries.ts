@@ -1,140 +1,122 @@
 /** The record as the original's `json` and `streaming` formats print it. */
-import {
-  APPROVAL,
-  type ApprovalDecision,
-  type HistoryEntry,
-  type MessageEntry,
-  opensTurn,
-  type StateEntry,
-  type TaskResultEntry,
-  textOf,
-  usageOf,
-} from "../../index.js";
+import type { CallItem, Item, ReplyItem, ThinkingItem, TurnItem, Usage, UserItem } from "../../index.js";
 import { effectDetail, effectState } from "./effects.js";
-import { isFinishedReply } from "./replies.js";
 
 export type Entry = { id: string; turnId: string; type: string; [field: string]: unknown };
 
-const SOURCES = { steering: "turn_steer", feedback: "harness" };
+const SOURCES = { steering: "turn_steer", feedback: "harness", system: "harness" };
+const COMMITTED = { type: "committed" };
 
-/** Follows one session's history as it grows. */
+/** Follows the items of one session as they grow. */
 export class EntryReader {
   readonly #sessionId: string;
   #next = 0;
   #turnId = "";
   #inputEntryId: string | null = null;
   #time = 0;
-  /** Where the usage that no entry has carried yet begins. */
-  #uncounted = 0;
+  /** The usage that no printed entry has carried yet. */
+  #uncounted: Usage[] = [];
 
   constructor(sessionId: string) {
     this.#sessionId = sessionId;
   }
 
-  /** The entries that have been completed since the last call, in the record's order. */
-  read(history: readonly HistoryEntry[]): Entry[] {
+  /** The entries for the items that are done since the last call, in the record's order. */
+  read(items: readonly Item[]): Entry[] {
     const entries: Entry[] = [];
-    for (; history[this.#next]?.generation_status === "complete"; this.#next++) {
-      const entry = history[this.#next] as HistoryEntry;
-      if (entry.type === "task_result") entries.push(...this.#call(entry));
-      else if (entry.type === "state") entries.push(...this.#note(entry));
-      else if (entry.type !== "message" || asksAgain(history, this.#next)) continue;
-      else if (entry.payload.role === "user") entries.push(this.#user(entry));
-      else entries.push(...this.#assistant(entry, history));
+    for (let item = items[this.#next]; item?.done; item = items[++this.#next]) {
+      if (item.usage) this.#uncounted.push(item.usage);
+      if (item.type === "call") entries.push(...this.#call(item));
+      else if (item.type === "reply") entries.push(...this.#reply(item, items[this.#next + 1]));
+      else if (item.type === "thinking") entries.push(...this.#thoughts(item));
+      else if (item.type === "turn" || item.type === "user") {
+        if (!asksAgain(items[this.#next - 1], item)) entries.push(this.#user(item));
+      } else if (item.type === "note" && item.kind === "compaction") {
+        const fields = { kind: "compaction", message: "Context compacted", details: null };
+        entries.push(this.#entry("checkpoint", "checkpoint", item, fields));
+      }
     }
     return entries;
   }
 
-  #user(entry: MessageEntry): Entry {
-    const { turn, source } = entry.annotations ?? {};
-    if (turn) [this.#turnId, this.#inputEntryId, this.#time] = [turn.id, null, turn.started_at];
-    const content = entry.payload.content.map((block) =>
-      block.type === "image" ? { type: "image", url: block.image_url } : block,
+  #user(item: TurnItem | UserItem): Entry {
+    if (item.type === "turn") [this.#turnId, this.#inputEntryId, this.#uncounted] = [item.id, null, []];
+    // A turn's `endedAt` is not its message's.
+    const printed = this.#entry(
+      "user",
+      "message",
+      { ...item, endedAt: undefined },
+      {
+        role: "user",
+        content: item.content.map((block) =>
+          block.type === "image" ? { type: "image", url: block.image_url } : block,
+        ),
+        source: item.type === "user" && item.source ? SOURCES[item.source] : "turn_start",
+        userDisplayContent: null,
+        outcome: null,
+      },
     );
-    const printed = this.#entry("user", "message", entry, {
-      role: "user",
-      content,
-      source: source ? SOURCES[source] : "turn_start",
-      userDisplayContent: null,
-      outcome: null,
-    });
-    if (opensTurn(entry)) [this.#inputEntryId, this.#uncounted] = [printed.id, this.#next];
+    if (item.type === "turn") this.#inputEntryId = printed.id;
     return printed;
   }
 
-  #assistant(entry: MessageEntry, history: readonly HistoryEntry[]): Entry[] {
-    const { content, channel } = entry.payload;
-    const committed = { type: "committed" };
-    const thoughts = content.flatMap((block) =>
+  #thoughts(item: ReplyItem | ThinkingItem): Entry[] {
+    return item.content.flatMap((block) =>
       block.type === "thinking" && block.thinking
-        ? this.#entry("reasoning", "reasoning", entry, { text: block.thinking, summary: [], outcome: committed })
+        ? this.#entry("reasoning", "reasoning", item, { text: block.thinking, summary: [], outcome: COMMITTED })
         : [],
     );
-    const text = textOf(content);
-    if (channel === "thinking" || (!text && history[this.#next + 1]?.type === "task_call")) return thoughts;
+  }
 
+  #reply(item: ReplyItem, next: Item | undefined): Entry[] {
+    const thoughts = this.#thoughts(item);
     // A step with calls alone prints no message, so its usage joins that of the next one.
-    const usage = usageOf(history.slice(this.#uncounted, this.#next + 1));
-    this.#uncounted = this.#next + 1;
-    const model = entry.annotations?.usage?.model;
-    const isRetried = asksAgain(history, this.#next + 1);
-    const cause = isFinishedReply(entry) ? isRetried && "retry" : "interrupt";
-    const message = this.#entry("assistant", "message", entry, {
+    if (!item.text && next?.type === "call") return thoughts;
+    const usages = this.#uncounted.splice(0);
+    const sum = (field: keyof Usage): number => usages.reduce((total, usage) => total + (usage[field] ?? 0), 0);
+    const cause = isFinishedReply(item) ? asksAgain(item, next) && "retry" : "interrupt";
+    const message = this.#entry("assistant", "message", item, {
       role: "assistant",
-      content: [{ type: "text", text }],
+      content: [{ type: "text", text: item.text }],
       source: "harness",
       userDisplayContent: null,
-      outcome: cause ? { type: "discarded", cause } : committed,
-      model: model ?? null,
+      outcome: cause ? { type: "discarded", cause } : COMMITTED,
+      model: item.usage?.model ?? null,
       usage: {
-        inputTokens: usage.input_tokens,
-        outputTokens: usage.output_tokens,
-        cachedInputTokens: usage.cache_read_tokens,
-        totalTokens: usage.total_tokens,
+        inputTokens: sum("input_tokens"),
+        outputTokens: sum("output_tokens"),
+        cachedInputTokens: sum("cache_read_tokens"),
+        totalTokens: sum("total_tokens"),
       },
-      costUsd: usage.cost_usd,
+      costUsd: usages.some(({ cost_usd }) => cost_usd === null) ? null : sum("cost_usd"),
     });
     return [...thoughts, message];
   }
 
-  #call(entry: TaskResultEntry): Entry[] {
-    const { name, state } = entry.payload;
-    const asked = state.history.find((nested) => nested.type === "task_result" && nested.payload.name === APPROVAL);
-    const answer = (asked as TaskResultEntry | undefined)?.payload.state.output;
-    const approval = answer?.status === "completed" ? (answer.value as ApprovalDecision) : undefined;
-    const { started_at, ended_at } = entry.annotations ?? {};
-    const detail = effectDetail(name, state);
-    const effect = this.#entry("effect", "effect", entry, {
-      title: detail.toolName,
-      detail,
-      state: effectState(name, state, started_at && ended_at ? ended_at - started_at : 0, approval),
-    });
-    if (!approval) return [effect];
+  #call(call: CallItem): Entry[] {
+    const [decision] = call.items.flatMap((item) => (item.type === "question" && item.decision) || []);
+    const detail = effectDetail(call);
+    const state = effectState(call, decision !== undefined);
+    const effect = this.#entry("effect", "effect", call, { title: detail.toolName, detail, state });
+    if (!decision) return [effect];
 
-    const allowed = (typeof approval === "string" ? approval : approval.decision) === "allow";
-    const callback = this.#entry("approval", "callback", entry, {
+    const callback = this.#entry("approval", "callback", call, {
       relatedEntryId: effect.id,
       title: `Approve ${detail.toolName}`,
       detail: { kind: "approval", effect: detail, relatedEntryId: effect.id },
       state: {
         status: "answered",
-        output: { type: "approval", decision: { type: allowed ? "approve" : "deny" }, feedback: null },
+        output: { type: "approval", decision: { type: decision === "allow" ? "approve" : "deny" }, feedback: null },
       },
     });
     return [{ ...callback, callbackId: callback.id }, effect];
   }
 
-  #note(entry: StateEntry): Entry[] {
-    if (entry.payload.type !== "agent.compaction") return [];
-    const fields = { kind: "compaction", message: "Context compacted", details: null };
-    return [this.#entry("checkpoint", "checkpoint", entry, fields)];
-  }
-
-  #entry(prefix: string, type: string, { annotations }: HistoryEntry, fields: object): Entry {
-    const createdAt = Number(annotations?.started_at ?? this.#time);
-    this.#time = Number(annotations?.ended_at ?? createdAt);
+  #entry(prefix: string, type: string, { index, startedAt, endedAt }: Item, fields: object): Entry {
+    const createdAt = startedAt ?? this.#time;
+    this.#time = endedAt ?? createdAt;
     return {
-      id: `${prefix}-${this.#turnId}-${this.#next}`,
+      id: `${prefix}-${this.#turnId}-${index}`,
       sessionId: this.#sessionId,
       turnId: this.#turnId,
       inputEntryId: this.#inputEntryId,
@@ -148,9 +130,14 @@ export class EntryReader {
   }
 }
 
-/** Whether the entry at `index` sends back a reply that was cut off. The original does not print that. */
-function asksAgain(history: readonly HistoryEntry[], index: number): boolean {
+/** Whether a model call came to its end. One that was interrupted has usage too, as an estimate. */
+export function isFinishedReply({ usage, finishReason }: ReplyItem): boolean {
+  return usage !== undefined && finishReason !== "interrupted";
+}
+
+/** Whether `next` sends back a reply that was cut off. The original does not print that message. */
+function asksAgain(reply: Item | undefined, next: Item | undefined): boolean {
   return (
-    history[index]?.annotations?.source === "feedback" && history[index - 1]?.annotations?.finish_reason === "length"
+    reply?.type === "reply" && reply.finishReason === "length" && next?.type === "user" && next.source === "feedback"
   );
 }

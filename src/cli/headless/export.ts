@@ -1,19 +1,19 @@
 /** `--output-dir`: what a run did, for the program that started it. */
 import { mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import type { TaskState } from "../../index.js";
+import type { TurnState } from "../../index.js";
 import type { Flags } from "../flags.js";
 import { messageOf, usageError, type Warning } from "../problems.js";
 import type { Project } from "../project.js";
 import { VERSION } from "../version.js";
 import type { Ending } from "./outcome.js";
-import { repliesOfRun } from "./replies.js";
+import { repliesOfRun } from "./output.js";
 
 /** How far a run got. */
 export interface Progress {
   project?: Project;
   sessionId?: string;
-  state?: TaskState;
+  state?: TurnState;
   warnings: Warning[];
 }
 
@@ -53,7 +53,7 @@ export function writeExport(folder: string, flags: Flags, ending: Ending, progre
         }
       : null,
     cost_usd: usage?.cost_usd ?? null,
-    steps: state ? repliesOfRun(state.history).length : null,
+    steps: state ? repliesOfRun(state).length : null,
     config: project ? JSON.parse(JSON.stringify(project.config, redact)) : null,
     journal_dir: state ? "session" : null,
     started_at: new Date(performance.timeOrigin).toISOString(),

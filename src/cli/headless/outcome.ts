@@ -1,5 +1,8 @@
 /** How a run ended, in the original's words and exit codes. */
+
 import { type ErrorCode, type TaskOutput, VibeError } from "../../index.js";
+import { LONGEST_TIMER_MS } from "../../support/async.js";
+import { STOP_SIGNALS, WIND_DOWN_MS } from "../exit.js";
 import type { Flags } from "../flags.js";
 import { messageOf } from "../problems.js";
 
@@ -87,4 +90,22 @@ function lead(code: ErrorCode, message: string, keyVariable: string | undefined)
   if (code === "authentication") return keyVariable ? `Invalid API key (from env var ${keyVariable}). ` : "";
   const status = /^\S+ answered (\d{3})\b/.exec(message)?.[1];
   return status ? `API error occurred: Status ${status}. ` : "";
+}
+
+/**
+ * Stops the run on a process signal or at its time limit. The abort's reason is the outcome.
+ * `overdue` resolves if the run is still going long after it.
+ */
+export function watchForStop(timeLimit: number | undefined): { signal: AbortSignal; overdue: Promise<Ending> } {
+  const controller = new AbortController();
+  const { signal } = controller;
+  const stopWith = (outcome: Outcome) => () => controller.abort(outcome);
+  for (const name of STOP_SIGNALS) process.on(name, stopWith("terminated"));
+  // The reader of the output has gone.
+  for (const stream of [process.stdout, process.stderr]) stream.on("error", stopWith("terminated"));
+  if (timeLimit) setTimeout(stopWith("deadline"), Math.min((timeLimit - process.uptime()) * 1000, LONGEST_TIMER_MS));
+  const overdue = new Promise<Ending>((settle) => {
+    signal.addEventListener("abort", () => setTimeout(settle, WIND_DOWN_MS, ending(signal.reason)));
+  });
+  return { signal, overdue };
 }

@@ -1,22 +1,95 @@
-/** The formats that print when the run is over. */
-import { type Json, type TaskState, textOf } from "../../index.js";
-import { inert } from "../wording/safe-text.js";
-import { EntryReader } from "./entries.js";
-import { repliesOfRun } from "./replies.js";
+/** What `vibe -p` prints, in each of its formats. Nothing else writes to standard output. */
+import {
+  type Item,
+  RecordView,
+  type ReplyItem,
+  type RunOptions,
+  stepsOf,
+  type TextBlock,
+  type TurnState,
+  textOf,
+  type ViewEvent,
+} from "../../index.js";
+import { inert } from "../../support/safe-text.js";
+import { EntryReader, isFinishedReply } from "./entries.js";
+
+/** One for each model call of the latest turn. */
+export function repliesOfRun({ history }: TurnState): ReplyItem[] {
+  return stepsOf(new RecordView(history).items)
+    .map(({ reply }) => reply)
+    .filter(isFinishedReply);
+}
 
 /** Prints this run's last reply. A typed answer is printed as validated, or not at all. */
-export function printText({ history, output }: TaskState, typed: boolean): void {
-  const replies = repliesOfRun(history).map(({ payload }) => textOf(payload.content));
-  const value = output.status === "completed" ? (output.value as { output?: Json }).output : undefined;
-  const text = typed ? JSON.stringify(value) : replies.findLast((reply) => reply.trim());
+export function printText(state: TurnState, typed: boolean): void {
+  const value = state.output.status === "completed" ? state.output.value.output : undefined;
+  const text = typed ? JSON.stringify(value) : repliesOfRun(state).findLast(({ text }) => text.trim())?.text;
   if (text) print(text);
 }
 
-export function printJson(sessionId: string, { history }: TaskState): void {
-  print(JSON.stringify(new EntryReader(sessionId).read(history), null, 2));
+export function printJson(sessionId: string, { history }: TurnState): void {
+  print(JSON.stringify(new EntryReader(sessionId).read(new RecordView(history).items), null, 2));
 }
 
-/** Nothing else writes to standard output. */
-export function print(line: string): void {
+/** `--output streaming`: prints each entry of one run once it is complete. */
+export class StreamPrinter {
+  /** The run needs these. */
+  readonly runOptions: RunOptions;
+  readonly #sessionId: string;
+  readonly #withDeltas: boolean;
+  readonly #reader: EntryReader;
+  readonly #items: readonly Item[];
+  #turnId: string | undefined;
+  /** Text that arrives together is printed as one delta, since a line costs far more than a token. */
+  #unprinted = "";
+
+  constructor(sessionId: string, view: RecordView, withDeltas: boolean) {
+    this.#sessionId = sessionId;
+    this.#withDeltas = withDeltas;
+    this.#reader = new EntryReader(sessionId);
+    this.#items = view.items;
+    this.runOptions = withDeltas
+      ? { onText: (text) => this.#gather(text), onDiscard: (text) => this.#discard(text) }
+      : {};
+  }
+
+  /** Takes the events of this run. */
+  hear({ type, item }: ViewEvent): void {
+    if (type === "message_delta" || item.path.length > 0) return;
+    if (type === "turn_start") this.#turnId = item.id;
+    // A reply and its calls arrive as several events in a row, and are read together.
+    queueMicrotask(() => this.#flush());
+  }
+
+  #gather(text: string): void {
+    if (!this.#unprinted) {
+      this.#flush();
+      queueMicrotask(() => this.#flush());
+    }
+    this.#unprinted += text;
+  }
+
+  #discard(text: string): void {
+    this.#flush();
+    this.#printText("discard", text);
+  }
+
+  #flush(): void {
+    this.#printText("delta", this.#unprinted);
+    this.#unprinted = "";
+    for (const entry of this.#reader.read(this.#items)) {
+      if (entry.turnId !== this.#turnId) continue;
+      const { outcome, content = [] } = entry as { outcome?: { cause?: string }; content?: TextBlock[] };
+      if (this.#withDeltas && outcome?.cause === "retry") this.#printText("discard", textOf(content));
+      print(JSON.stringify(entry));
+    }
+  }
+
+  #printText(type: "delta" | "discard", text: string): void {
+    if (text) print(JSON.stringify({ type, sessionId: this.#sessionId, turnId: this.#turnId, text }));
+  }
+}
+
+function print(line: string): void {
   process.stdout.write(`${process.stdout.isTTY ? inert(line) : line}\n`);
 }

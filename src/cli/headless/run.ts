@@ -1,6 +1,8 @@
 /** `vibe -p`: one turn, with nobody to ask. */
+
 import { resolve } from "node:path";
 import type { JsonSchema } from "../../index.js";
+import { RecordView } from "../../index.js";
 import { createAgent } from "../coding-agent/create-agent.js";
 import { readText } from "../config/files.js";
 import { requireKey } from "../config/keys.js";
@@ -9,15 +11,11 @@ import { messageOf, report, usageError, type Warning } from "../problems.js";
 import { loadProject, type Project } from "../project.js";
 import { findSession, modelOf, newSessionOptions } from "../sessions.js";
 import { enterWorkspace } from "../workspace.js";
-import { retryCutOff } from "./cut-off.js";
 import { type Progress, prepareExport, writeExport } from "./export.js";
-import { watchNotes } from "./notes.js";
-import { type Ending, ending, endingOfError, endingOfTurn } from "./outcome.js";
-import { printJson, printText } from "./output.js";
+import { type Ending, ending, endingOfError, endingOfTurn, watchForStop } from "./outcome.js";
+import { printJson, printText, StreamPrinter } from "./output.js";
 import { readPrompt } from "./prompt.js";
-import { watchForStop } from "./stop.js";
-import { StreamPrinter } from "./streaming.js";
-import { unattended } from "./unattended.js";
+import { retryCutOff, unattended, warningOf } from "./unattended.js";
 
 /** Resolves with the exit code. */
 export async function runHeadless(flags: Flags): Promise<number> {
@@ -64,15 +62,24 @@ async function run(given: Flags, progress: Progress, signal: AbortSignal): Promi
 
   const session = agent.session(stored ? { id: stored.id } : newSessionOptions(project, model, prompt));
   try {
-    await watchNotes(session, warn);
+    const view = new RecordView();
+    const printer =
+      flags.output === "streaming" ? new StreamPrinter(session.id, view, flags.streamDeltas === true) : undefined;
+    // What the session holds already comes first, and is not this run's.
+    let isPast = true;
+    await session.subscribe((event) => {
+      const events = view.apply(event);
+      for (const each of isPast ? [] : events) {
+        const message = each.type === "note" && warningOf(each.item);
+        if (message) warn({ message });
+        printer?.hear(each);
+      }
+    });
+    isPast = false;
     progress.sessionId = session.id;
-    const printing =
-      flags.output === "streaming"
-        ? await new StreamPrinter(session.id, flags.streamDeltas === true).follow(session)
-        : {};
     progress.state = await session.runToCompletion(prompt, {
       ...unattended(session, warn),
-      ...printing,
+      ...printer?.runOptions,
       signal,
     });
   } finally {

@@ -1,8 +1,12 @@
+/** What a run does in place of the person who is not there. */
+
 import type { RunOptions, Session } from "../../index.js";
+import { type Hooks, type NoteItem, noteText, summarizeCall } from "../../index.js";
 import type { Warning } from "../problems.js";
-import { summarizeCall } from "../wording/calls.js";
 
 const QUOTED_CHARS = 100;
+const MOST_RETRIES = 3;
+const FEEDBACK = "The output limit cut your reply off, so it was discarded. Give all of it again, more briefly.";
 
 /** Turns down approvals, and a server's questions and sign-ins, which would otherwise park the turn. */
 export function unattended(session: Session, warn: (warning: Warning) => void): RunOptions {
@@ -18,4 +22,24 @@ export function unattended(session: Session, warn: (warning: Warning) => void): 
       return undefined;
     },
   };
+}
+
+/** Asks again for an answer that the output limit cut off, since a script cannot. It serves one run. */
+export function retryCutOff(): Hooks {
+  let retries = 0;
+  return {
+    streamUnchecked: true,
+    afterModel: ({ finishReason, toolCalls }) =>
+      finishReason === "length" && toolCalls.length === 0 && retries++ < MOST_RETRIES
+        ? { feedback: FEEDBACK }
+        : undefined,
+  };
+}
+
+/** Says why a run is waiting, or lacks a server. */
+export function warningOf(note: NoteItem): string | undefined {
+  if (note.kind === "compaction") return undefined;
+  const server = note.kind === "mcpServer" ? note.content : undefined;
+  if (server?.detail.status !== "error" || server.detail.error_type !== "sign_in") return noteText(note);
+  return `The MCP server "${server.mcp_name}" is unavailable: sign in by running vibe without -p.`;
 }

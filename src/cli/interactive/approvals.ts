@@ -1,7 +1,8 @@
 /** What a person can grant at an approval. */
+
 import type { ApprovalDecision, ApprovalRequest } from "../../index.js";
+import { summarizeCall } from "../../index.js";
 import { READERS } from "../config/permissions.js";
-import { summarizeCall } from "../wording/calls.js";
 
 /** To the SDK this allows one call, since its own grant would cover any path. `QuestionQueue` knows it by identity. */
 export const ORDINARY_EDITS: ApprovalDecision = { decision: "allow", scope: "once" };

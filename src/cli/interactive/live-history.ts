@@ -1,68 +1,39 @@
-import { type HistoryEntry, type MessageEntry, opensTurn, type Session, type TaskEvent, textOf } from "../../index.js";
+import { RecordView, type ReplyItem, type Session, type ThinkingItem, type ViewEvent } from "../../index.js";
 
-/**
- * A session's history, for a screen that looks at it many times a second. While only text streams in, a look costs
- * what the new text does, however long the session or the reply.
- */
-export class LiveHistory {
-  onChange: () => void = () => {};
-  #session: Session | undefined;
-  #entries: readonly HistoryEntry[] | undefined;
-  /** By index, what has streamed into a message past the offset `from`. Slicing the whole text would copy it. */
-  readonly #unread = new Map<number, { from: number; text: string }>();
+export const BROKE_OFF = "The reply above broke off, and was discarded.";
+
+/** The view of a chat's record. It outlasts the session object, which is opened anew when the profile changes. */
+export class LiveHistory extends RecordView {
+  onChange: (events: ViewEvent[]) => void = () => {};
+  /** By key, what has streamed into a message past the offset `from`. */
+  readonly #unread = new Map<string, { from: number; text: string }>();
 
   /** Opens the session, and rejects if that fails. */
   async follow(session: Session): Promise<void> {
-    await session.subscribe((event) => this.#note(event));
-    this.#session = session;
-    this.#forget();
+    await session.subscribe((event) => this.#hear(this.apply(event)));
   }
 
-  /** The same array for as long as only text streams in, so read a message's text with `textFrom`. */
-  get entries(): readonly HistoryEntry[] {
-    this.#entries ??= this.#session?.history ?? [];
-    return this.#entries;
+  /** The size of what the model saw last: 0 before the first reply, and just after a compaction. */
+  get contextTokens(): number {
+    const last = this.items.findLast((item) =>
+      item.type === "note" ? item.kind === "compaction" && item.content : item.type === "reply" && item.usage,
+    );
+    return (last?.type === "reply" && last.usage?.context_tokens) || 0;
   }
 
-  /** False for an entry that is complete, or that a crash left open in an earlier turn. */
-  mayChange(index: number): boolean {
-    const { entries } = this;
-    return entries[index]?.generation_status === "generating" && !entries.slice(index + 1).some(opensTurn);
+  /** A message's text from `offset` on. Slicing a text that grows would copy all of it in every frame. */
+  textFrom({ key, text, done }: ReplyItem | ThinkingItem, offset: number): string {
+    const unread = this.#unread.get(key);
+    if (!done) this.#unread.set(key, { from: text.length, text: "" });
+    return unread?.from === offset ? unread.text : text.slice(offset);
   }
 
-  /** The text or the thinking of the message at `index`, from `offset` on. */
-  textFrom(index: number, offset: number): string {
-    const entry = this.entries[index] as MessageEntry;
-    if (entry.generation_status === "complete") return wordsOf(entry).slice(offset);
-    const unread = this.#unread.get(index);
-    const text =
-      unread?.from === offset ? unread.text : wordsOf(this.#session?.history[index] as MessageEntry).slice(offset);
-    this.#unread.set(index, { from: offset + text.length, text: "" });
-    return text;
-  }
-
-  #note(event: TaskEvent): void {
-    if (event.type !== "history_update") return;
-    for (const patch of event.payload.patches) {
-      if (patch.op === "append") {
-        const unread = this.#unread.get(Number.parseInt(patch.path.slice("/history/".length), 10));
-        if (unread) unread.text += patch.value;
-      } else this.#forget();
+  #hear(events: ViewEvent[]): void {
+    for (const event of events) {
+      const unread = this.#unread.get(event.item.key);
+      if (unread && event.type === "message_delta") unread.text += event.delta;
+      else this.#unread.delete(event.item.key);
     }
-    this.onChange();
+    this.onChange(events);
   }
-
-  #forget(): void {
-    this.#entries = undefined;
-    this.#unread.clear();
-  }
-}
-
-export function isThinking(entry: HistoryEntry): boolean {
-  return entry.type === "message" && entry.payload.channel === "thinking";
-}
-
-function wordsOf(entry: MessageEntry): string {
-  const { content, channel } = entry.payload;
-  return channel === "thinking" && content[0]?.type === "thinking" ? content[0].thinking : textOf(content);
 }

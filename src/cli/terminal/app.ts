@@ -1,11 +1,10 @@
 import { type Editor, visibleWidth } from "@earendil-works/pi-tui";
-import { type ImageBlock, isUnfinished, type TextBlock } from "../../index.js";
+import type { ImageBlock, TextBlock } from "../../index.js";
 import type { AgentExtras } from "../coding-agent/create-agent.js";
 import { invocableSkills, invokedSkill, parseCommand } from "../interactive/attachments.js";
 import { Chat } from "../interactive/chat.js";
 import { messageOf } from "../problems.js";
 import type { Project } from "../project.js";
-import { callsIn } from "../wording/calls.js";
 import { COMMANDS } from "./commands.js";
 import { createEditor, remember } from "./composer.js";
 import { callbackHandlers } from "./dialogs/callbacks.js";
@@ -122,7 +121,7 @@ export class App {
   /** Offers to go on with a turn that a crash or a question left unfinished. */
   async finishTurn(signal: AbortSignal): Promise<void> {
     const { session, history } = this.chat;
-    if (!session || !isUnfinished(history.entries)) return;
+    if (!session || !history.turn || history.turn.outcome) return;
     const goOn = await this.dialogs.choose({
       title: "The last turn is unfinished",
       body: paragraphs("A command that was running is not run again."),
@@ -138,7 +137,7 @@ export class App {
   }
 
   showLastCall(): void {
-    const call = callsIn(this.chat.history.entries).at(-1);
+    const call = this.chat.history.items.findLast((item) => item.type === "call");
     if (call) this.#display.print(["", ...wholeCallRows(call, this.#screen.width)]);
   }
 

@@ -1,5 +1,5 @@
 /** The slash commands. */
-import { inspectMcp, mcpStatus, opensTurn, usageOf } from "../../index.js";
+import { inspectMcp, mcpStatus } from "../../index.js";
 import { modelAliases, requireModel } from "../config/models.js";
 import { selectable } from "../config/profiles.js";
 import { invocableSkills, partsOf } from "../interactive/attachments.js";
@@ -116,23 +116,23 @@ async function fork(app: App): Promise<void> {
 
 async function rewind(app: App): Promise<void> {
   const { chat } = app;
-  const choices = chat.history.entries
-    .filter(opensTurn)
-    .map((opening) => ({ label: partsOf(opening.payload.content).typed, value: opening }))
+  const choices = chat.history.items
+    .filter((item) => item.type === "turn")
+    .map((turn) => ({ label: partsOf(turn.content).typed, value: turn }))
     .reverse();
   if (choices.length === 0) return app.say("There is nothing to rewind.");
-  const opening = await app.dialogs.choose({ title: "Rewind to before…", choices, mode: "search" });
-  if (!opening) return;
-  await (await chat.open()).rewind(opening.annotations?.turn?.id ?? "");
+  const turn = await app.dialogs.choose({ title: "Rewind to before…", choices, mode: "search" });
+  if (!turn) return;
+  await (await chat.open()).rewind(turn.id);
   await app.switchTo(chat, { replay: false });
   app.say("Rewound: the agent has forgotten that message and all after it. Files stay as they are.");
-  app.editor.setText(plain(partsOf(opening.payload.content).typed));
+  app.editor.setText(plain(partsOf(turn.content).typed));
 }
 
 async function listServers(app: App): Promise<void> {
-  const { project, history } = app.chat;
+  const { project, session } = app.chat;
   if (Object.keys(project.mcps).length === 0) return app.say("No MCP servers. Add [[mcp_servers]] to config.toml.");
-  const known = mcpStatus(history.entries);
+  const known = mcpStatus(session?.history ?? []);
   const servers = known.length > 0 ? known : await inspectMcp(project.mcps);
   const states = { ok: "connected", error: "unavailable", sign_in: "needs sign-in" };
   app.list(servers.map(({ name, status, tools, error }) => [name, `${states[status]}: ${error ?? tools.join(", ")}`]));
@@ -151,7 +151,7 @@ function listSkills(app: App): void {
 function status(app: App): void {
   const { id, model, project, history, session } = app.chat;
   const { context, cost } = metersOf(app.chat);
-  const { input_tokens, cache_read_tokens, output_tokens } = usageOf(history.entries);
+  const { input_tokens, cache_read_tokens, output_tokens } = history.usage;
   const [input, cached, output] = [input_tokens, cache_read_tokens, output_tokens].map((n) => n.toLocaleString("en"));
   app.list([
     ["Session", session ? id : "starts with your first message"],

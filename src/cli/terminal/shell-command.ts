@@ -1,6 +1,6 @@
 import type { TextBlock } from "../../index.js";
+import { outputText } from "../../index.js";
 import { attachment } from "../interactive/attachments.js";
-import { outputText } from "../wording/calls.js";
 import type { Folder } from "./folder.js";
 import { plain } from "./style.js";
 import { tailRows } from "./transcript/call-rows.js";

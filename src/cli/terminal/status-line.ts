@@ -2,11 +2,10 @@ import { homedir } from "node:os";
 import { sep } from "node:path";
 import { visibleWidth } from "@earendil-works/pi-tui";
 import type { Chat } from "../interactive/chat.js";
-import { totalsOf } from "../interactive/totals.js";
 import { dim, oneLine, plain, red } from "./style.js";
 
-export function metersOf({ history: { entries }, model }: Chat): { context: string; cost: string } {
-  const { contextTokens: used, costUsd: cost } = totalsOf(entries);
+export function metersOf({ history, model }: Chat): { context: string; cost: string } {
+  const [used, cost] = [history.contextTokens, history.usage.cost_usd];
   const window = model.model.contextWindow;
   return {
     context: window ? `${Math.round((100 * used) / window)}% of ${compactly(window)}` : `${compactly(used)} tokens`,

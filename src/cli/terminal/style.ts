@@ -1,7 +1,8 @@
 /** Colours, and making outside text safe to print. */
+
 import { stripVTControlCharacters } from "node:util";
 import { truncateToWidth, visibleWidth, wrapTextWithAnsi } from "@earendil-works/pi-tui";
-import { inert, spelledOut } from "../wording/safe-text.js";
+import { inert, spelledOut } from "../../support/safe-text.js";
 
 export type Paint = (text: string) => string;
 

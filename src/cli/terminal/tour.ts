@@ -1,12 +1,12 @@
 /** A short scripted session. Only the model's replies are scripted: the loop and the tools are the real ones. */
+
 import { mkdtemp, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { delimiter, dirname, join } from "node:path";
-import { Agent, hostSandbox, type RunOptions, type Session } from "../../index.js";
+import { Agent, hostSandbox, type RunOptions, type Session, toolCallsIn } from "../../index.js";
+import { fieldsOf } from "../../support/json.js";
 import { call, scriptedModel } from "../../testing/index.js";
 import { LiveHistory } from "../interactive/live-history.js";
-import { fieldsOf } from "../json.js";
-import { callsIn } from "../wording/calls.js";
 import { isLeaving } from "./keys.js";
 import { withScreen } from "./lifetime.js";
 import { accent, bold, dim, wrap } from "./style.js";
@@ -70,7 +70,7 @@ export async function runTour(): Promise<number> {
 
 async function play(session: Session, options: RunOptions): Promise<number> {
   const { history } = await session.runToCompletion(PROMPT, { ...options, onApproval: () => "allow" });
-  const check = callsIn(history).at(-1)?.payload.state.output;
+  const check = toolCallsIn(history).at(-1)?.result.payload.state.output;
   return check?.status === "completed" && fieldsOf(check.value).returncode === 0 ? 0 : 1;
 }
 

@@ -1,20 +1,15 @@
 import type { ApprovalDecision, ApprovalRequest, Json } from "../../../index.js";
+import { summarizeCall } from "../../../index.js";
+import { fieldsOf } from "../../../support/json.js";
+import { parseDiff } from "../../../support/unified-diff.js";
 import { waysToAllow } from "../../interactive/approvals.js";
-import { fieldsOf } from "../../json.js";
-import { isWholeDiff, summarizeCall } from "../../wording/calls.js";
 import { bold, chop, cyan, dim, literal, wrap, yellow } from "../style.js";
 import { diffRows } from "../transcript/diff.js";
 import type { Dialogs } from "./dialogs.js";
 
-const TITLES = new Map([
-  ["bash", "Run this command?"],
-  ["write_file", "Write this file?"],
-  ["search_replace", "Make this edit?"],
-]);
-
 /** Undefined if the user wants the turn to stop. */
 export async function askApproval(dialogs: Dialogs, request: ApprovalRequest): Promise<ApprovalDecision | undefined> {
-  const title = TITLES.get(request.tool) ?? `Allow ${literal(request.tool)}?`;
+  const title = summarizeCall(request.tool, request.arguments).question ?? `Allow ${literal(request.tool)}?`;
   const heading = { title, body: (width: number) => requestRows(request, width) };
   const choices = [...waysToAllow(request), { label: "Deny, and say what to do instead", value: "deny" as const }];
   for (;;) {
@@ -48,6 +43,6 @@ function requestRows({ tool, arguments: args, preview, reason }: ApprovalRequest
     ...(argument ? exactly(subject).map(kind === "execute" ? cyan : bold) : []),
     ...(reason ? wrap(literal(reason), width, "", yellow) : []),
     ...(diff ? diffRows(diff, width) : []),
-    ...(diff && kind === "edit" && isWholeDiff(diff) ? [] : others.flatMap(argumentRows)),
+    ...(diff && kind === "edit" && parseDiff(diff).isWhole ? [] : others.flatMap(argumentRows)),
   ];
 }

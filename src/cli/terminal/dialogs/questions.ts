@@ -1,4 +1,5 @@
 /** Dialogs for what the agent and its MCP servers ask of the user. */
+
 import { spawn } from "node:child_process";
 import {
   type Callback,
@@ -11,7 +12,7 @@ import {
   type UserAnswers,
   type UserQuestions,
 } from "../../../index.js";
-import { fieldsOf } from "../../json.js";
+import { fieldsOf } from "../../../support/json.js";
 import type { Screen } from "../screen.js";
 import { cyan, literal } from "../style.js";
 import { type Dialogs, paragraphs } from "./dialogs.js";

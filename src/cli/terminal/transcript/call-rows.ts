@@ -1,8 +1,9 @@
 /** How a tool call looks in the transcript. */
+
 import { visibleWidth } from "@earendil-works/pi-tui";
-import type { TaskOutput, TaskResultEntry, TodoList, UserAnswers } from "../../../index.js";
-import { fieldsOf } from "../../json.js";
-import { callsIn, diffOf, outputText, summarizeCall } from "../../wording/calls.js";
+import type { TaskOutput, TodoList, UserAnswers } from "../../../index.js";
+import { type CallItem, diffOf, hasFailed, outputText, summarizeCall } from "../../../index.js";
+import { fieldsOf } from "../../../support/json.js";
 import { accent, bold, clip, count, dim, green, oneLine, plain, red, struck, wrap, yellow } from "../style.js";
 import { diffRows } from "./diff.js";
 
@@ -11,17 +12,17 @@ const DIFF_ROWS = 24;
 const NESTED_CALLS = 6;
 const TODO_MARKS = { pending: "○", in_progress: "◐", completed: "✓", cancelled: "✗", blocked: "!" };
 
-export function callRows(entry: TaskResultEntry, width: number): string[] {
+export function callRows(call: CallItem, width: number): string[] {
   const inner = width - 4;
-  const body = [...nestedRows(entry, inner), ...resultRows(entry, inner)];
-  return [heading(entry, width), ...body.map((row, index) => `  ${index === 0 ? dim("└") : " "} ${row}`)];
+  const body = [...nestedRows(call, inner), ...resultRows(call, inner)];
+  return [heading(call, width), ...body.map((row, index) => `  ${index === 0 ? dim("└") : " "} ${row}`)];
 }
 
-export function wholeCallRows({ payload: { name, state } }: TaskResultEntry, width: number): string[] {
-  const { verb, subject } = summarizeCall(name, state.input);
-  const diff = diffOf(state.output);
-  const output = diff ? diffRows(diff, width) : plain(outputText(state.output)).split("\n");
-  return [...wrap(`${bold(plain(verb))} ${plain(subject)}`, width, `${markOf(state.output)} `), ...output];
+export function wholeCallRows({ name, input, output }: CallItem, width: number): string[] {
+  const { verb, subject } = summarizeCall(name, input);
+  const diff = diffOf(output);
+  const rows = diff ? diffRows(diff, width) : plain(outputText(output)).split("\n");
+  return [...wrap(`${bold(plain(verb))} ${plain(subject)}`, width, `${markOf(output)} `), ...rows];
 }
 
 /** The last rows of a command's output. A progress bar shows its latest state. */
@@ -31,27 +32,29 @@ export function tailRows(text: string, width: number): string[] {
   return lastOf(lines, OUTPUT_ROWS, "line", (line) => dim(clip(plain(latest(line).slice(0, width * 8)), width)));
 }
 
-function heading({ payload: { name, state } }: TaskResultEntry, width: number): string {
-  const { verb, subject } = summarizeCall(name, state.input);
-  const start = `${markOf(state.output)} ${bold(oneLine(verb, width - 2))}`;
+function heading({ name, input, output }: CallItem, width: number): string {
+  const { verb, subject } = summarizeCall(name, input);
+  const start = `${markOf(output)} ${bold(oneLine(verb, width - 2))}`;
   return `${start} ${oneLine(subject, width - visibleWidth(start) - 1)}`.trimEnd();
 }
 
 function markOf(output: TaskOutput): string {
   if (output.status === "running") return accent("○");
   if (output.status === "canceled") return yellow("✗");
-  return output.status === "failed" || fieldsOf(output.value).returncode ? red("✗") : green("✓");
+  return hasFailed(output) ? red("✗") : green("✓");
 }
 
 /** The calls of a subagent or a program. */
-function nestedRows({ payload }: TaskResultEntry, width: number): string[] {
-  return lastOf(callsIn(payload.state.history), NESTED_CALLS, "call", (call) =>
-    call.generation_status === "complete" ? heading(call, width) : callRows(call, width),
+function nestedRows({ items }: CallItem, width: number): string[] {
+  return lastOf(
+    items.filter((item) => item.type === "call"),
+    NESTED_CALLS,
+    "call",
+    (call) => (call.done ? heading(call, width) : callRows(call, width)),
   );
 }
 
-function resultRows({ payload: { name, state } }: TaskResultEntry, width: number): string[] {
-  const { output } = state;
+function resultRows({ name, output }: CallItem, width: number): string[] {
   if (output.status === "failed") return firstOf(wrap(plain(output.error.slice(0, 2000)), width, "", red), OUTPUT_ROWS);
   if (output.status !== "completed") return tailRows(outputText(output), width);
   const diff = diffOf(output);

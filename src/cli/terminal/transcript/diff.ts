@@ -1,32 +1,24 @@
-import { chop, dim, green, literal, type Paint, red } from "../style.js";
+import { type DiffLine, parseDiff } from "../../../support/unified-diff.js";
+import { chop, dim, green, literal, red } from "../style.js";
 
-const PAINTS: Record<string, Paint> = { "+": green, "-": red };
+const LOOKS = {
+  added: { sign: "+", paint: green },
+  removed: { sign: "-", paint: red },
+  same: { sign: " ", paint: dim },
+};
 
 /** A unified diff in colour, with line numbers. Long lines wrap. */
 export function diffRows(diff: string, width: number): string[] {
-  const lines = diff.replace(/\n$/, "").split("\n").slice(2);
-  const highest = lines.reduce((most, line) => Math.max(most, ...(startsOf(line) ?? [])), 0) + lines.length;
+  const { hunks } = parseDiff(diff);
+  const highest = hunks.flat().reduce((most, { number }) => Math.max(most, number), 0);
   const digits = width < 40 ? 0 : String(highest).length + 1;
-  let [oldLine, newLine] = [0, 0];
-  return lines.flatMap((line, index) => {
-    const starts = startsOf(line);
-    if (starts) {
-      [oldLine, newLine] = starts;
-      return index === 0 ? [] : dim("⋮".padStart(digits - 1));
-    }
-    const sign = line.charAt(0);
-    if (!/[-+ ]/.test(sign)) return chop(literal(line), width).map(dim);
-    const number = digits ? `${sign === "-" ? oldLine : newLine} `.padStart(digits) : "";
-    if (sign !== "+") oldLine++;
-    if (sign !== "-") newLine++;
-    const paint = PAINTS[sign] ?? dim;
-    return chop(literal(line.slice(1)), width - digits - 2).map(
-      (row, at) => dim(at === 0 ? number : " ".repeat(digits)) + paint(`${at === 0 ? sign : "↪"} ${row}`),
+  const rowsOf = ({ kind, text, number }: DiffLine): string[] => {
+    if (kind === "remark") return chop(literal(text), width).map(dim);
+    const { sign, paint } = LOOKS[kind];
+    const label = digits ? `${number} `.padStart(digits) : "";
+    return chop(literal(text), width - digits - 2).map(
+      (row, at) => dim(at === 0 ? label : " ".repeat(digits)) + paint(`${at === 0 ? sign : "↪"} ${row}`),
     );
-  });
-}
-
-function startsOf(line: string): [number, number] | undefined {
-  const match = /^@@ -(\d+)\S* \+(\d+)/.exec(line);
-  return match ? [Number(match[1]), Number(match[2])] : undefined;
+  };
+  return hunks.flatMap((lines, at) => [...(at === 0 ? [] : [dim("⋮".padStart(digits - 1))]), ...lines.flatMap(rowsOf)]);
 }

@@ -1,26 +1,26 @@
 /** How messages and notes look in the transcript. */
-import type { HistoryEntry } from "../../../index.js";
+
+import { type Item, noteText } from "../../../index.js";
 import { partsOf } from "../../interactive/attachments.js";
-import { noteOf } from "../../wording/notes.js";
 import { accent, bold, count, dim, italic, oneLine, plain, red, wrap, yellow } from "../style.js";
 import { callRows } from "./call-rows.js";
 
 const PROMPT_LINES = 20;
 const THINKING_ROWS = 3;
 
-/** Of any entry but a reply, which is laid out as it streams. Thinking shows its first words. */
-export function entryRows(entry: HistoryEntry, width: number): string[] {
-  if (entry.type === "task_call") return [];
-  if (entry.type === "task_result") return ["", ...callRows(entry, width)];
-  if (entry.type === "state") {
-    const note = noteOf(entry);
-    return note ? notice(note, width) : [];
+/** Of any item but a reply, which is laid out as it streams. Thinking shows its first words. */
+export function itemRows(item: Item, width: number): string[] {
+  if (item.type === "call") return ["", ...callRows(item, width)];
+  if (item.type === "thinking") return ["", faint(`∴ ${oneLine(item.text, width - 2)}`)];
+  if (item.type === "note") {
+    const text = noteText(item);
+    return text ? notice(text, width) : [];
   }
-  const { role, content } = entry.payload;
-  if (content[0]?.type === "thinking") return ["", faint(`∴ ${oneLine(content[0].thinking, width - 2)}`)];
-  if (role !== "user") return [];
-  const { typed, attached } = partsOf(content);
-  return entry.annotations?.source === "feedback" ? notice(typed, width) : promptRows(typed, width, attached);
+  if (item.type !== "turn" && item.type !== "user") return [];
+  const { typed, attached } = partsOf(item.content);
+  const source = item.type === "user" ? item.source : undefined;
+  if (source === "system") return [];
+  return source === "feedback" ? notice(typed, width) : promptRows(typed, width, attached);
 }
 
 /** The latest words of thinking that goes on. */

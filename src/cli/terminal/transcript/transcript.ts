@@ -1,98 +1,90 @@
-import {
-  type ContentBlock,
-  type HistoryEntry,
-  isReply,
-  lastTurnIndex,
-  opensTurn,
-  type StateEntry,
-  type TaskOutput,
-} from "../../../index.js";
+import type { Item, ReplyItem, ThinkingItem } from "../../../index.js";
 import { partsOf } from "../../interactive/attachments.js";
-import { isThinking, type LiveHistory } from "../../interactive/live-history.js";
-import { BROKE_OFF } from "../../wording/notes.js";
+import { BROKE_OFF, type LiveHistory } from "../../interactive/live-history.js";
 import { accent, count, dim } from "../style.js";
-import { entryRows, failure, notice, queuedRows, thinkingRows } from "./entry-rows.js";
+import { failure, itemRows, notice, queuedRows, thinkingRows } from "./entry-rows.js";
 import { MarkdownStream } from "./markdown.js";
 
 /** How much of a reopened session is shown. */
-const REPLAYED_ENTRIES = 100;
-/** No screen has room for more unfinished entries. */
-const OPEN_ENTRIES = 60;
+const REPLAYED_ITEMS = 100;
+/** No screen has room for more unfinished items. */
+const OPEN_ITEMS = 60;
 /** A longer paragraph of thinking starts afresh, since it is laid out again in every frame. */
 const MOST_PARAGRAPH_CHARS = 4000;
 const CUT_OFF = "The output limit cut the reply off. Ask for the rest, or raise the model's max_output_tokens.";
 
-/** Follows a growing history, and gives each row once it is final. */
+/** Follows a growing history, and gives each row once it is final. Positions count the history's items. */
 export class Transcript {
   readonly #history: LiveHistory;
-  /** The first entry that has not been given whole. */
+  /** The first item that has not been given whole. */
   #next: number;
   #skipped: number;
-  /** What has been read of the entry at `#next`, if that is a reply or thinking. */
+  /** How much has been read of the item at `#next`, if that is a reply or thinking. */
   #length = 0;
   #reply: { stream: MarkdownStream; shown: boolean } | undefined;
   #paragraph = "";
-  /** The opening entry of the turn whose end has not been given. */
-  #turn: number | undefined;
-  /** No steering waits before this entry. */
+  /** The turn whose end has not been given, or -1. */
+  #turn: number;
+  /** No steering waits before this item. */
   #steeringFrom = 0;
 
   constructor(history: LiveHistory) {
-    const { entries } = history;
+    const { items } = history;
     this.#history = history;
-    this.#next = this.#skipped = Math.max(entries.length - REPLAYED_ENTRIES, 0);
-    const turn = lastTurnIndex(entries.slice(0, this.#next));
-    if (turn >= 0) this.#turn = turn;
+    this.#next = this.#skipped = Math.max(items.length - REPLAYED_ITEMS, 0);
+    this.#turn = items.slice(0, this.#next).findLastIndex(({ type }) => type === "turn");
   }
 
   /** `finished` rows are new and will not change. `open` ones stand for the rest, for now. */
   read(width: number): { finished: string[]; open: string[] } {
-    const { entries } = this.#history;
+    const { items } = this.#history;
     const finished = [this.#skipped > 0 ? ["", dim(`… ${count(this.#skipped, "earlier record")} not shown`)] : []];
     this.#skipped = 0;
-    for (let entry = entries[this.#next]; entry; entry = entries[++this.#next]) {
-      if (opensTurn(entry)) {
+    for (let item = items[this.#next]; item; item = items[++this.#next]) {
+      if (item.type === "turn") {
         finished.push(this.#ending(width));
         this.#turn = this.#next;
       }
-      const isOver = this.#isOver(entry);
-      if (isReply(entry)) finished.push(this.#stream(isOver, width));
-      // Rows in the scrollback cannot be taken back.
-      else if (isOver) finished.push(this.#reply?.shown ? notice(BROKE_OFF, width) : entryRows(entry, width));
+      const isOver = this.#isOver(item);
+      if (item.type === "reply") finished.push(this.#stream(item, isOver, width));
+      // Rows in the scrollback cannot be taken back, so a notice follows a reply that was discarded.
+      else if (isOver) finished.push(this.#reply?.shown ? notice(BROKE_OFF, width) : itemRows(item, width));
       if (!isOver) break;
       this.#length = 0;
       this.#reply = undefined;
       this.#paragraph = "";
     }
-    if (this.#next >= entries.length) finished.push(this.#ending(width));
+    if (this.#next >= items.length) finished.push(this.#ending(width));
     return { finished: finished.flat(), open: [...this.#open(width), ...this.#queued(width)] };
   }
 
-  /** Thinking stays open in the record until its reply is whole, but has ended once the reply begins. */
-  #isOver(entry: HistoryEntry): boolean {
-    if (!this.#history.mayChange(this.#next)) return true;
-    return isThinking(entry) && this.#history.entries.slice(this.#next).some(isReply);
+  #isOver(item: Item): boolean {
+    const { items, turn } = this.#history;
+    // A crash can leave an item of an earlier turn open for good.
+    if (item.done || item.index < (turn?.index ?? 0)) return true;
+    // Thinking stays open in the record until its reply is whole, but has ended once the reply begins.
+    return item.type === "thinking" && items.slice(this.#next).some(({ type }) => type === "reply");
   }
 
-  #freshText(): string {
-    const text = this.#history.textFrom(this.#next, this.#length);
+  #freshText(item: ReplyItem | ThinkingItem): string {
+    const text = this.#history.textFrom(item, this.#length);
     this.#length += text.length;
     return text;
   }
 
-  #stream(isOver: boolean, width: number): string[] {
+  #stream(item: ReplyItem, isOver: boolean, width: number): string[] {
     this.#reply ??= { stream: new MarkdownStream(), shown: false };
     const { stream, shown } = this.#reply;
-    const rows = [...stream.write(this.#freshText(), width - 2), ...(isOver ? stream.end(width - 2) : [])];
+    const rows = [...stream.write(this.#freshText(item), width - 2), ...(isOver ? stream.end(width - 2) : [])];
     this.#reply.shown ||= rows.length > 0;
     return replyRows(rows, shown);
   }
 
   #open(width: number): string[] {
     if (this.#reply) return replyRows(this.#reply.stream.preview(width - 2), this.#reply.shown);
-    const open = this.#history.entries.slice(this.#next, this.#next + OPEN_ENTRIES);
-    if (!open[0] || !isThinking(open[0])) return open.flatMap((entry) => entryRows(entry, width));
-    const text = this.#paragraph + this.#freshText();
+    const open = this.#history.items.slice(this.#next, this.#next + OPEN_ITEMS);
+    if (open[0]?.type !== "thinking") return open.flatMap((item) => itemRows(item, width));
+    const text = this.#paragraph + this.#freshText(open[0]);
     const paragraph = text.slice(text.trimEnd().lastIndexOf("\n") + 1);
     this.#paragraph = paragraph.slice(paragraph.length - (paragraph.length % MOST_PARAGRAPH_CHARS));
     return thinkingRows(this.#paragraph.trim(), width);
@@ -100,25 +92,24 @@ export class Transcript {
 
   /** Steering that the model has yet to see. */
   #queued(width: number): string[] {
-    const { entries } = this.#history;
-    const from = Math.max(this.#steeringFrom, this.#turn ?? entries.length);
-    const waiting = entries.slice(from).filter(isWaitingSteering);
-    this.#steeringFrom = waiting[0] ? entries.indexOf(waiting[0], from) : entries.length;
-    return waiting.flatMap(({ payload }) => queuedRows(partsOf(payload.content as ContentBlock[]).typed, width));
+    const { items } = this.#history;
+    const from = this.#turn < 0 ? items.length : Math.max(this.#steeringFrom, this.#turn);
+    const waiting = items
+      .slice(from)
+      .flatMap((item) => (item.type === "note" && item.kind === "steering" && item.queued ? item : []));
+    this.#steeringFrom = waiting[0] ? items.indexOf(waiting[0], from) : items.length;
+    return waiting.flatMap(({ content }) => queuedRows(partsOf(content).typed, width));
   }
 
   #ending(width: number): string[] {
-    const outcome = this.#history.entries[this.#turn ?? -1]?.annotations?.outcome as TaskOutput | undefined;
+    const turn = this.#history.items[this.#turn];
+    const outcome = turn?.type === "turn" && turn.outcome;
     if (!outcome) return [];
-    this.#turn = undefined;
+    this.#turn = -1;
     if (outcome.status === "canceled") return notice("Interrupted.", width);
     if (outcome.status !== "failed") return [];
     return failure(outcome.code === "output_truncated" ? CUT_OFF : outcome.error, width);
   }
-}
-
-function isWaitingSteering(entry: HistoryEntry): entry is StateEntry {
-  return entry.type === "state" && entry.payload.type === "agent.steering" && !entry.annotations?.delivered;
 }
 
 function replyRows(rows: string[], continues: boolean): string[] {

@@ -1,0 +1,119 @@
+/** Calls and notes in words, for every screen. The words come from models and tools, so escape them before showing them. */
+import { fieldsOf, type Json } from "../support/json.js";
+import type { NoteItem } from "./items.js";
+import type { TaskOutput } from "./record.js";
+
+/** How a built-in tool's calls are shown. */
+interface Look {
+  /** Starts the call's heading: "Read", "Run". For any other tool, its name. */
+  verb: string;
+  /** What sort of thing it does, in the Agent Client Protocol's words. */
+  kind: "read" | "edit" | "search" | "execute" | "fetch" | "think" | "other";
+  /** The argument that says what a call is about. */
+  argument?: string;
+  /** The title of its approval. */
+  question?: string;
+  /** Its `kind` in the command's JSON output, and its verbs there while it runs and once it has. */
+  effect?: readonly [kind: string, running: string, ended: string];
+}
+
+export interface CallSummary extends Look {
+  /** The value of `argument`. For a tool that is not built in, all the arguments. */
+  subject: string;
+}
+
+const FILE_SEARCH = ["file_search", "Searching", "Searched"] as const;
+
+const BUILT_IN_TOOLS = new Map<string, Look>(
+  Object.entries({
+    read_file: { verb: "Read", kind: "read", argument: "path", effect: ["file_read", "Reading", "Read"] },
+    write_file: {
+      verb: "Write",
+      kind: "edit",
+      argument: "path",
+      question: "Write this file?",
+      effect: ["file_write", "Writing", "Wrote"],
+    },
+    search_replace: {
+      verb: "Edit",
+      kind: "edit",
+      argument: "file_path",
+      question: "Make this edit?",
+      effect: ["file_edit", "Editing", "Edited"],
+    },
+    grep: { verb: "Search", kind: "search", argument: "pattern", effect: FILE_SEARCH },
+    glob: { verb: "Find", kind: "search", argument: "pattern", effect: FILE_SEARCH },
+    bash: {
+      verb: "Run",
+      kind: "execute",
+      argument: "command",
+      question: "Run this command?",
+      effect: ["shell", "Running", "Ran"],
+    },
+    process_start: { verb: "Start", kind: "execute", argument: "command" },
+    run_typescript: { verb: "Program", kind: "execute", argument: "code" },
+    read_output: { verb: "Read the output of", kind: "read", argument: "id" },
+    web_fetch: { verb: "Fetch", kind: "fetch", argument: "url", effect: ["web_fetch", "Fetching", "Fetched"] },
+    web_search: {
+      verb: "Search the web",
+      kind: "fetch",
+      argument: "query",
+      effect: ["web_search", "Searching", "Searched"],
+    },
+    skill: { verb: "Load skill", kind: "read", argument: "name", effect: ["skill", "Loading", "Loaded"] },
+    explore: { verb: "Explore", kind: "search", argument: "task" },
+    todo: { verb: "Plan", kind: "think", effect: ["todo", "Updating", "Updated"] },
+    ask_user_question: { verb: "Ask", kind: "other" },
+  } satisfies Record<string, Look>),
+);
+
+/** A call's heading, such as "Run" and "npm test". */
+export function summarizeCall(tool: string, input: Json): CallSummary {
+  const look = BUILT_IN_TOOLS.get(tool);
+  const fields = fieldsOf(input);
+  if (look) return { ...look, subject: look.argument ? asText(fields[look.argument] ?? "") : "" };
+  const pairs = Object.entries(fields).map(([name, value]) => `${name}: ${asText(value)}`);
+  return { verb: tool, kind: "other", subject: pairs.join(", ") };
+}
+
+/** What a call has put out so far, or its error. */
+export function outputText(output: TaskOutput): string {
+  if (output.status === "failed") return output.error;
+  if (output.status === "canceled") return "Interrupted";
+  const value = output.status === "running" ? (output.progress ?? "") : output.value;
+  const { stdout, stderr, returncode, timed_out, ...fields } = fieldsOf(value);
+  if (typeof stdout === "string") {
+    const ending = timed_out ? "Timed out" : returncode ? `Exit code ${returncode}` : "";
+    return [stdout.trimEnd(), String(stderr ?? "").trimEnd(), ending].filter(Boolean).join("\n");
+  }
+  const text = [fields.output, fields.content, fields.matches, fields.message].find((each) => typeof each === "string");
+  return asText(text ?? value);
+}
+
+/** Whether a person would say that the call failed. A command that exits with an error has still completed. */
+export function hasFailed(output: TaskOutput): boolean {
+  if (output.status !== "completed") return output.status === "failed";
+  const { returncode, timed_out } = fieldsOf(output.value);
+  return Boolean(returncode || timed_out);
+}
+
+/** The unified diff of a call that changed a file. */
+export function diffOf(output: TaskOutput): string | undefined {
+  const diff = output.status === "completed" ? output.annotations?.diff : undefined;
+  return typeof diff === "string" ? diff : undefined;
+}
+
+/** What a person should be told of a note, if anything. */
+export function noteText({ kind, content }: NoteItem): string | undefined {
+  if (kind === "retry") return `${content.error} Trying again in ${Math.ceil(content.delay_ms / 1000)} s.`;
+  if (kind === "workspaceReset") return content.message;
+  if (kind === "compaction" && content) return "The conversation was summarised to make room.";
+  // A server that needs a sign-in asks for it with a question.
+  if (kind !== "mcpServer" || content.detail.status === "ok" || content.detail.error_type === "sign_in")
+    return undefined;
+  return `The MCP server "${content.mcp_name}" is unavailable: ${content.detail.error}`;
+}
+
+function asText(value: Json): string {
+  return typeof value === "string" ? value : JSON.stringify(value);
+}
