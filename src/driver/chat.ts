@@ -3,11 +3,11 @@ import { spawn } from "cross-spawn";
 import { LONGEST_TIMER_MS } from "../support/async.js";
 import { messageOf } from "../support/errors.js";
 import { ProcessTree } from "../workspace/process-tree.js";
-import { checkChat } from "./checks.js";
 import { commandFor } from "./command.js";
 import { failedRun, VibeCliError } from "./errors.js";
+import type { ChatMessage, VibeCliCommand, VibeCliOptions, VibeCliReply, VibeCliResult } from "./options.js";
+import { checkChat } from "./options.js";
 import { RunReader } from "./run-reader.js";
-import type { ChatMessage, VibeCliCommand, VibeCliOptions, VibeCliReply, VibeCliResult } from "./types.js";
 
 type Conversation = string | readonly ChatMessage[];
 

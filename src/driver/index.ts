@@ -8,4 +8,4 @@ export type {
   VibeCliOptions,
   VibeCliReply,
   VibeCliResult,
-} from "./types.js";
+} from "./options.js";

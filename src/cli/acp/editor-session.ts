@@ -1,18 +1,25 @@
-import type { AgentContext, ContentBlock, PromptResponse, SessionUpdate, StopReason } from "@agentclientprotocol/sdk";
+import type {
+  AgentContext,
+  ContentBlock,
+  PromptResponse,
+  SessionConfigOption,
+  SessionModeState,
+  SessionUpdate,
+  StopReason,
+} from "@agentclientprotocol/sdk";
 import { type ErrorCode, RecordView, type TaskOutput, VibeError } from "../../index.js";
 import { requireKey } from "../config/keys.js";
-import { requireModel } from "../config/models.js";
-import { allowsAllOf } from "../config/profiles.js";
+import { modelAliases, requireModel } from "../config/models.js";
+import { allowsAllOf, selectable } from "../config/profiles.js";
 import { invocableSkills, invokedSkill, parseCommand, partsOf } from "../interactive/attachments.js";
 import type { Chat } from "../interactive/chat.js";
 import { usageError } from "../problems.js";
-import { profileInForce } from "../project.js";
+import { profileInForce, type Selection } from "../project.js";
 import { promptBlock } from "./from-editor.js";
 import { callbackHandlers, type Editor } from "./questions.js";
-import { describeSettings, type Settings } from "./settings.js";
 import { aside, Updates } from "./updates.js";
 
-/** Changes are gathered for this long. An update costs far more than a token, and no eye is quicker. */
+/** Changes are gathered for this long. Sending each token would be costly, and nobody would see the difference. */
 const GATHER_MS = 40;
 
 const STOP_REASONS: Partial<Record<ErrorCode, StopReason>> = {
@@ -60,7 +67,7 @@ export class EditorSession implements Editor {
     return describeSettings(this.chat);
   }
 
-  /** A turn keeps its settings, so one is stopped if it might be allowed more than the editor now shows. */
+  /** A running turn keeps its old profile, so it is stopped if that allows anything that the new one does not. */
   async configure(option: string, value: string): Promise<void> {
     const { chat } = this;
     const before = profileInForce(chat.project);
@@ -150,4 +157,28 @@ function stopReasonOf(output: TaskOutput): StopReason {
   const reason = STOP_REASONS[code];
   if (!reason) throw new VibeError(code, output.error);
   return reason;
+}
+
+/** What an editor's user can choose for a session: the profile, which is its mode, and the model. */
+export interface Settings {
+  modes: SessionModeState;
+  configOptions: SessionConfigOption[];
+}
+
+export function describeSettings({ project, model }: Selection): Settings {
+  const currentModeId = profileInForce(project);
+  const availableModes = selectable(project.profiles).map(({ name, description }) => ({ id: name, name, description }));
+  const modeIds = availableModes.map(({ id }) => id);
+  return {
+    modes: { currentModeId, availableModes },
+    configOptions: [
+      select("mode", "Profile", currentModeId, modeIds),
+      select("model", "Model", model.alias, modelAliases(project)),
+    ],
+  };
+}
+
+function select(id: "mode" | "model", name: string, currentValue: string, values: string[]): SessionConfigOption {
+  const options = [...new Set([...values, currentValue])].map((value) => ({ value, name: value }));
+  return { type: "select", id, category: id, name, currentValue, options };
 }

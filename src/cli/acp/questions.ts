@@ -23,11 +23,9 @@ import {
 import { fieldsOf } from "../../support/json.js";
 import { spelledOut } from "../../support/safe-text.js";
 import { parseDiff } from "../../support/unified-diff.js";
-import { waysToAllow } from "../interactive/approvals.js";
+import { QuestionQueue, waysToAllow } from "../interactive/approvals.js";
 import type { Chat } from "../interactive/chat.js";
-import { QuestionQueue } from "../interactive/question-queue.js";
-import { codeBlock, describeCall, diffContent } from "./tool-calls.js";
-import { aside, callIdOf } from "./updates.js";
+import { aside, callIdOf, codeBlock, describeCall, diffContent } from "./updates.js";
 
 export interface Editor {
   readonly chat: Chat;

@@ -15,9 +15,8 @@ import { InputView } from "./input-view.js";
 import type { Screen } from "./screen.js";
 import { runShellCommand } from "./shell-command.js";
 import { accent, dim, oneLine, plain, wrap } from "./style.js";
-import { wholeCallRows } from "./transcript/call-rows.js";
 import { Display } from "./transcript/display.js";
-import { failure, notice, promptRows } from "./transcript/entry-rows.js";
+import { failure, notice, promptRows, wholeCallRows } from "./transcript/rows.js";
 
 /** The chat in the terminal. It does one job at a time: a turn, a slash command or a shell command. */
 export class App {

@@ -20,7 +20,7 @@ const MOST_REMEMBERED_CHARS = 10_000;
 
 export function createEditor(screen: Screen, project: Project, folder: Folder, commands: SlashCommand[]): Editor {
   const selectList = { selectedPrefix: accent, selectedText: accent, description: dim, scrollInfo: dim, noMatch: dim };
-  // Of its host, the editor uses only `terminal.rows` and `requestRender`.
+  // The editor expects a whole TUI, but uses only `terminal.rows` and `requestRender`.
   const editor = new Editor(
     screen as unknown as TUI,
     { borderColor: dim, selectList },
@@ -60,7 +60,7 @@ function completion({ cwd }: Project, folder: Folder, commands: SlashCommand[]):
   const standard = new CombinedAutocompleteProvider(commands, cwd);
   return {
     applyCompletion(lines, cursorLine, cursorCol, item, prefix) {
-      // Fast typing outruns the suggestions, which are then for other text.
+      // After fast typing, the suggestions on show may be for text that has since changed.
       if (!lines[cursorLine]?.slice(0, cursorCol).endsWith(prefix)) return { lines, cursorLine, cursorCol };
       return standard.applyCompletion(lines, cursorLine, cursorCol, item, prefix);
     },

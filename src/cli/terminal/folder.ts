@@ -38,7 +38,7 @@ export class Folder {
     return runCommand(await this.#open(), command, options);
   }
 
-  /** Those that are neither hidden, ignored, secret nor links. */
+  /** The folder's files, but for hidden, ignored and secret ones, and links. */
   files(): Promise<string[]> {
     const at = performance.now();
     if (!this.#listing || at - this.#listing.at > LISTING_LIFETIME_MS) this.#listing = { at, files: this.#list() };
@@ -46,7 +46,7 @@ export class Folder {
   }
 
   /**
-   * The files that `text` names as `@path`. Only listed ones go, so that pasted text cannot send a secret off.
+   * The files that `text` names as `@path`. Only listed files are attached, so pasted text cannot leak a secret.
    * The agent can still read any other with its tools, under their rules.
    */
   async mentionedIn(text: string): Promise<(TextBlock | ImageBlock)[]> {

@@ -8,11 +8,11 @@ import { findSession } from "../sessions.js";
 import { VERSION } from "../version.js";
 import { enterWorkspace } from "../workspace.js";
 import { App } from "./app.js";
+import { resumeCommand } from "./commands.js";
 import { Dialogs } from "./dialogs/dialogs.js";
 import { askForKey, settleKey, settleTrust } from "./dialogs/first-run.js";
-import { withScreen } from "./lifetime.js";
-import { resumeCommand } from "./resume-command.js";
-import { shortPath } from "./status-line.js";
+import { shortPath } from "./input-view.js";
+import { withScreen } from "./screen.js";
 import { accent, bold, dim, plain, wrap } from "./style.js";
 
 /** Resolves with the exit code. */

@@ -1,5 +1,7 @@
+import { constants } from "node:os";
 import { CURSOR_MARKER, isKeyRelease, matchesKey, ProcessTerminal, visibleWidth } from "@earendil-works/pi-tui";
-import { clip } from "./style.js";
+import { STOP_SIGNALS, WIND_DOWN_MS } from "../exit.js";
+import { clip, plain } from "./style.js";
 
 /** What has the keyboard, at the bottom of the screen. */
 export interface View {
@@ -130,4 +132,42 @@ export class Screen {
 
 function moveBy(rows: number): string {
   return rows === 0 ? "" : `\x1b[${Math.abs(rows)}${rows < 0 ? "A" : "B"}`;
+}
+
+/**
+ * Takes over the terminal for `work`, and gives it back however that ends.
+ * `lifetime` aborts on a signal, with the exit code as its reason.
+ */
+export async function withScreen(
+  work: (screen: Screen, lifetime: AbortController) => Promise<number>,
+): Promise<number> {
+  const screen = new Screen();
+  const lifetime = new AbortController();
+  const stopFor = (signal: NodeJS.Signals) => () => lifetime.abort(128 + constants.signals[signal]);
+  for (const signal of STOP_SIGNALS) process.on(signal, stopFor(signal));
+  // The terminal has gone.
+  for (const stream of [process.stdin, process.stdout]) stream.on("error", stopFor("SIGHUP"));
+  process.stdin.on("end", stopFor("SIGHUP"));
+  const { signal } = lifetime;
+  signal.addEventListener("abort", () => setTimeout(() => process.exit(signal.reason), WIND_DOWN_MS).unref());
+  screen.start();
+  try {
+    const code = await work(screen, lifetime);
+    return signal.aborted ? signal.reason : code;
+  } finally {
+    // Key releases and replies that are still on their way must not reach the shell.
+    await screen.terminal.drainInput(200, 30);
+    screen.stop();
+  }
+}
+
+/** Input with the escape codes taken out of what was pasted. */
+export function safePaste(data: string): string {
+  const [start, end] = ["\x1b[200~", "\x1b[201~"];
+  if (!data.startsWith(start)) return data;
+  return start + plain(data.slice(start.length, -end.length).replace(/\r\n?/g, "\n")) + end;
+}
+
+export function isLeaving(data: string): boolean {
+  return matchesKey(data, "escape") || matchesKey(data, "ctrl+c");
 }

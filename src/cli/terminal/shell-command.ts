@@ -3,8 +3,8 @@ import { outputText } from "../../index.js";
 import { attachment } from "../interactive/attachments.js";
 import type { Folder } from "./folder.js";
 import { plain } from "./style.js";
-import { tailRows } from "./transcript/call-rows.js";
 import type { Display } from "./transcript/display.js";
+import { tailRows } from "./transcript/rows.js";
 
 const MOST_OUTPUT_CHARS = 20_000;
 const LIVE_CHARS = 2000;

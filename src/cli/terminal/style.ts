@@ -29,7 +29,7 @@ export function plain(text: string): string {
     .replaceAll("\t", "    ");
 }
 
-/** For an approver: nothing is dropped. */
+/** Text for an approver to read: invisible characters are spelled out, and none is dropped. */
 export function literal(text: string): string {
   return spelledOut(text).replaceAll("\t", "    ");
 }

@@ -7,8 +7,7 @@ import { Agent, hostSandbox, type RunOptions, type Session, toolCallsIn } from "
 import { fieldsOf } from "../../support/json.js";
 import { call, scriptedModel } from "../../testing/index.js";
 import { LiveHistory } from "../interactive/live-history.js";
-import { isLeaving } from "./keys.js";
-import { withScreen } from "./lifetime.js";
+import { isLeaving, withScreen } from "./screen.js";
 import { accent, bold, dim, wrap } from "./style.js";
 import { Display } from "./transcript/display.js";
 import { Transcript } from "./transcript/transcript.js";

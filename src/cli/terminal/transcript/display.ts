@@ -1,7 +1,7 @@
 import type { LiveHistory } from "../../interactive/live-history.js";
 import type { Screen } from "../screen.js";
 import { accent, dim } from "../style.js";
-import { queuedRows } from "./entry-rows.js";
+import { queuedRows } from "./rows.js";
 import { Transcript } from "./transcript.js";
 
 const SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏";

@@ -2,8 +2,8 @@ import type { Item, ReplyItem, ThinkingItem } from "../../../index.js";
 import { partsOf } from "../../interactive/attachments.js";
 import { BROKE_OFF, type LiveHistory } from "../../interactive/live-history.js";
 import { accent, count, dim } from "../style.js";
-import { failure, itemRows, notice, queuedRows, thinkingRows } from "./entry-rows.js";
 import { MarkdownStream } from "./markdown.js";
+import { failure, itemRows, notice, queuedRows, thinkingRows } from "./rows.js";
 
 /** How much of a reopened session is shown. */
 const REPLAYED_ITEMS = 100;

@@ -1,11 +1,88 @@
-/** How a tool call looks in the transcript. */
+/** How messages, notes, calls and diffs look in the transcript. */
 
 import { visibleWidth } from "@earendil-works/pi-tui";
-import type { TaskOutput, TodoList, UserAnswers } from "../../../index.js";
-import { type CallItem, diffOf, hasFailed, outputText, summarizeCall } from "../../../index.js";
+import {
+  type CallItem,
+  diffOf,
+  hasFailed,
+  type Item,
+  noteText,
+  outputText,
+  summarizeCall,
+  type TaskOutput,
+  type TodoList,
+  type UserAnswers,
+} from "../../../index.js";
 import { fieldsOf } from "../../../support/json.js";
-import { accent, bold, clip, count, dim, green, oneLine, plain, red, struck, wrap, yellow } from "../style.js";
-import { diffRows } from "./diff.js";
+import { type DiffLine, parseDiff } from "../../../support/unified-diff.js";
+import { partsOf } from "../../interactive/attachments.js";
+import {
+  accent,
+  bold,
+  chop,
+  clip,
+  count,
+  dim,
+  green,
+  italic,
+  literal,
+  oneLine,
+  plain,
+  red,
+  struck,
+  wrap,
+  yellow,
+} from "../style.js";
+
+const PROMPT_LINES = 20;
+const THINKING_ROWS = 3;
+
+/** The rows for any item but a reply, which is laid out as it streams. Thinking shows only its first words. */
+export function itemRows(item: Item, width: number): string[] {
+  if (item.type === "call") return ["", ...callRows(item, width)];
+  if (item.type === "thinking") return ["", faint(`∴ ${oneLine(item.text, width - 2)}`)];
+  if (item.type === "note") {
+    const text = noteText(item);
+    return text ? notice(text, width) : [];
+  }
+  if (item.type !== "turn" && item.type !== "user") return [];
+  const { typed, attached } = partsOf(item.content);
+  const source = item.type === "user" ? item.source : undefined;
+  if (source === "system") return [];
+  return source === "feedback" ? notice(typed, width) : promptRows(typed, width, attached);
+}
+
+/** The latest words, while the model is still thinking. */
+export function thinkingRows(paragraph: string, width: number): string[] {
+  return ["", ...wrap(plain(paragraph), width, dim("∴ "), faint).slice(-THINKING_ROWS)];
+}
+
+export function notice(text: string, width: number): string[] {
+  return ["", ...wrap(plain(text), width, yellow("! "), yellow)];
+}
+
+export function failure(text: string, width: number): string[] {
+  return ["", ...wrap(plain(text), width, red("✗ "), red)];
+}
+
+/** What the user typed, and a label for each attachment. */
+export function promptRows(typed: string, width: number, attached: string[] = []): string[] {
+  const rows = wrap(plain(typed.slice(0, PROMPT_LINES * width * 2)), width, accent("› "), bold);
+  return [
+    "",
+    ...rows.slice(0, PROMPT_LINES),
+    ...(rows.length > PROMPT_LINES ? [dim(`  … ${count(typed.length, "character")} in all`)] : []),
+    ...attached.map((label) => dim(`  + ${oneLine(label, width - 4)}`)),
+  ];
+}
+
+export function queuedRows(typed: string, width: number): string[] {
+  return ["", dim(`› ${oneLine(typed, width - 11)} (queued)`)];
+}
+
+function faint(text: string): string {
+  return dim(italic(text));
+}
 
 const OUTPUT_ROWS = 5;
 const DIFF_ROWS = 24;
@@ -18,6 +95,7 @@ export function callRows(call: CallItem, width: number): string[] {
   return [heading(call, width), ...body.map((row, index) => `  ${index === 0 ? dim("└") : " "} ${row}`)];
 }
 
+/** A call with nothing cut, for Ctrl+O. */
 export function wholeCallRows({ name, input, output }: CallItem, width: number): string[] {
   const { verb, subject } = summarizeCall(name, input);
   const diff = diffOf(output);
@@ -92,4 +170,26 @@ function firstOf(lines: string[], most: number, show = (line: string): string =>
 function lastOf<T>(items: T[], most: number, noun: string, show: (item: T) => string | string[]): string[] {
   if (items.length <= most + 1) return items.flatMap(show);
   return [dim(`… ${count(items.length - most, `earlier ${noun}`)}`), ...items.slice(-most).flatMap(show)];
+}
+
+const LOOKS = {
+  added: { sign: "+", paint: green },
+  removed: { sign: "-", paint: red },
+  same: { sign: " ", paint: dim },
+};
+
+/** A unified diff in colour, with line numbers. Long lines wrap. */
+export function diffRows(diff: string, width: number): string[] {
+  const { hunks } = parseDiff(diff);
+  const highest = hunks.flat().reduce((most, { number }) => Math.max(most, number), 0);
+  const digits = width < 40 ? 0 : String(highest).length + 1;
+  const rowsOf = ({ kind, text, number }: DiffLine): string[] => {
+    if (kind === "remark") return chop(literal(text), width).map(dim);
+    const { sign, paint } = LOOKS[kind];
+    const label = digits ? `${number} `.padStart(digits) : "";
+    return chop(literal(text), width - digits - 2).map(
+      (row, at) => dim(at === 0 ? label : " ".repeat(digits)) + paint(`${at === 0 ? sign : "↪"} ${row}`),
+    );
+  };
+  return hunks.flatMap((lines, at) => [...(at === 0 ? [] : [dim("⋮".padStart(digits - 1))]), ...lines.flatMap(rowsOf)]);
 }

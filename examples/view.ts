@@ -1,0 +1,28 @@
+// Follows a run through RecordView: prints text as it streams and each call as it goes, and then lists the steps.
+import { Agent, RecordView, stepsOf, summarizeCall, tool } from "vibe-sdk";
+import { call, scriptedModel } from "vibe-sdk/testing";
+import { z } from "zod";
+
+const weather = tool({
+  name: "weather",
+  description: "The weather in a city.",
+  inputSchema: z.object({ city: z.string() }),
+  execute: () => "18 °C",
+});
+const model = scriptedModel([call("weather", { city: "Paris" }), "It is mild in Paris."]);
+const session = new Agent({ model, tools: [weather] }).session();
+
+const view = new RecordView();
+for await (const event of session.run("What is the weather in Paris?")) {
+  for (const change of view.apply(event)) {
+    if (change.type === "message_delta" && change.item.type === "reply") process.stdout.write(change.delta);
+    if (change.type === "call_start" || change.type === "call_end") {
+      const { verb, subject } = summarizeCall(change.item.name, change.item.input);
+      console.log(`${verb} (${subject}): ${change.item.state}`);
+    }
+  }
+}
+await session.close();
+
+const steps = stepsOf(view.items);
+console.log(`\n${steps.length} steps, which called: ${steps.flatMap(({ calls }) => calls.map(({ name }) => name))}`);
