@@ -1,6 +1,5 @@
 // Follows a run through RecordView: prints text as it streams and each call as it goes, and then lists the steps.
 import { Agent, RecordView, stepsOf, summarizeCall, tool } from "vibe-sdk";
-import { call, scriptedModel } from "vibe-sdk/testing";
 import { z } from "zod";
 
 const weather = tool({
@@ -9,8 +8,7 @@ const weather = tool({
   inputSchema: z.object({ city: z.string() }),
   execute: () => "18 °C",
 });
-const model = scriptedModel([call("weather", { city: "Paris" }), "It is mild in Paris."]);
-const session = new Agent({ model, tools: [weather] }).session();
+await using session = new Agent({ model: "mistral-large-4", tools: [weather] }).session();
 
 const view = new RecordView();
 for await (const event of session.run("What is the weather in Paris?")) {
@@ -22,7 +20,6 @@ for await (const event of session.run("What is the weather in Paris?")) {
     }
   }
 }
-await session.close();
 
 const steps = stepsOf(view.items);
 console.log(`\n${steps.length} steps, which called: ${steps.flatMap(({ calls }) => calls.map(({ name }) => name))}`);

@@ -13,6 +13,11 @@ test.each([
   ],
   ["client-tool.ts", [call("get_time_zone"), "You are in it."], /"completed".*You are in it/],
   ["subagents.ts", [call("rate_review", { task: "Superb" }), '{"stars":5}', '{"average":3}'], /^3\.0\n$/],
+  [
+    "view.ts",
+    [call("weather", { city: "Paris" }), "Mild."],
+    /^weather \(city: Paris\): \w+\n.*: completed\nMild\.\n2 steps, which called: weather\n$/,
+  ],
   ["sync.ts", ["Hi."], /^Hi\.\ncompleted\n$/],
 ])("%s", async (name, script, printed) => {
   await using server = await mistralServer(script);
