@@ -1,4 +1,5 @@
 import type { ToolingOptions } from "../capabilities/programs/index.js";
+import type { SavedGrants } from "../loop/permissions/grants.js";
 import type { CompactionOptions, Limits, TelemetryOptions } from "../loop/setup.js";
 import type { Model } from "../models/model.js";
 import type { SessionStore } from "../stores/store.js";
@@ -25,6 +26,8 @@ export interface AgentOptions<OutputSchema = unknown> extends Slots, ToolingOpti
   inputs?: readonly SessionInput[] | undefined;
   /** Default: this process's memory. */
   store?: SessionStore | undefined;
+  /** Lets an approver allow a kind of call for later sessions too. */
+  savedGrants?: SavedGrants | undefined;
   /** Tools that it rejects are neither shown nor callable. To restrict subagents too, use `permissions`. */
   toolFilter?: ((name: string) => boolean) | undefined;
   /** Whether the model reads the message of an exception other than `ToolError`. Default: `hide`. */
@@ -50,6 +53,7 @@ const RULES: Rules<AgentOptions> = {
   outputSchema: SCHEMA,
   inputs: SESSION_INPUTS,
   store: is.withMethod("open", 'a store, such as fileStore("sessions")'),
+  savedGrants: is.withMethod("list", "an object with list() and add(patterns)"),
   toolFilter: is.FUNCTION,
   toolErrors: is.oneOf("hide", "show"),
   compaction: is.either(is.OBJECT, is.oneOf(false)),

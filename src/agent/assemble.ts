@@ -43,6 +43,7 @@ export function assemble(options: AgentOptions): Setup {
     capabilities,
     hooks,
     permissions: harness.policies,
+    savedGrants: options.savedGrants,
     inputs: [...new Set([options, ...tools, ...hooks, ...capabilities].flatMap((user) => user.inputs ?? []))],
     secretEnvVars: [
       ...new Set([

@@ -113,6 +113,19 @@ export class Session<Value extends AnswerValue = AnswerValue> implements AgentSe
     return (await this.#open()).callbacks.reject(callbackId, error);
   }
 
+  /** The names of what approvers have allowed for the rest of this session. */
+  async grants(): Promise<string[]> {
+    return (await this.#open()).callbacks.grants.list();
+  }
+
+  /** Takes back one of `grants()`, so that such calls ask again. Resolves with false if there is none of that name. */
+  async revokeGrant(name: string): Promise<boolean> {
+    const { callbacks, record } = await this.#open();
+    const wasGranted = callbacks.grants.revoke(name);
+    await record.journal.commit();
+    return wasGranted;
+  }
+
   async steer(prompt: Prompt, { idempotencyKey }: { idempotencyKey?: string | undefined } = {}): Promise<boolean> {
     const given = promptBlocks(prompt);
     const live = await this.#open();

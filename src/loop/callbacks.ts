@@ -8,7 +8,7 @@ import { VibeError } from "../support/errors.js";
 import type { Redactor } from "../support/secrets.js";
 import { Parked } from "../tools/context.js";
 import { type Schema, validate } from "../tools/schemas/schema.js";
-import { DECISION_SCHEMA, Grants } from "./permissions/grants.js";
+import { DECISION_SCHEMA, Grants, unofferedGrant } from "./permissions/grants.js";
 import type { TaskRecord } from "./task-record.js";
 
 /** Whoever runs a turn. */
@@ -42,7 +42,7 @@ export class Callbacks {
   constructor(root: TaskRecord, secrets: Redactor) {
     this.#root = root;
     this.#secrets = secrets;
-    this.grants = new Grants(root.history);
+    this.grants = new Grants(root);
   }
 
   open(): Callback[] {
@@ -99,7 +99,8 @@ export class Callbacks {
     const value = this.#secrets.toJson(answer);
     const schema =
       payload.name === APPROVAL ? DECISION_SCHEMA : (this.#offered.get(id)?.schema ?? annotations?.answer_schema);
-    const problem = schema && (await validate(schema, value)).problem;
+    let problem = schema && (await validate(schema, value)).problem;
+    if (payload.name === APPROVAL) problem ??= unofferedGrant(payload.input, value);
     if (problem)
       throw new VibeError("invalid_input", `The answer to ${payload.name} does not fit (${problem}). Answer it again.`);
     return this.#settle(id, { status: "completed", value });

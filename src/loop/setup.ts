@@ -7,6 +7,7 @@ import type { Schema } from "../tools/schemas/schema.js";
 import type { Tool } from "../tools/tool.js";
 import type { Capability } from "./capability.js";
 import type { Hooks } from "./hooks.js";
+import type { SavedGrants } from "./permissions/grants.js";
 import type { Permissions } from "./permissions/permissions.js";
 
 /** An agent as the loop sees it: every slot merged and every default filled in. */
@@ -22,6 +23,7 @@ export interface Setup {
   readonly capabilities: readonly Capability[];
   readonly hooks: readonly Hooks[];
   readonly permissions: readonly Permissions[];
+  readonly savedGrants: SavedGrants | undefined;
   readonly inputs: readonly SessionInput[];
   readonly secretEnvVars: readonly string[];
   readonly limits: Limits & typeof DEFAULT_LIMITS;

@@ -34,11 +34,45 @@ export type ApprovalRequest = {
   preview?: { diff?: string; [key: string]: Json | undefined };
   /** Names the state that the preview was made from, so that the tool can refuse if it has changed. */
   revision?: string;
+  /** The kinds of call that an answer with `similar` allows from then on, such as `node --test *`. */
+  patterns?: string[];
+  /** Whether the agent can keep those for later sessions, so that the scope `always` is on offer. */
+  savable?: true;
 };
 
-/** A `session` grant covers later calls of the same tool with the same arguments, or any with `allArguments`. */
+/**
+ * A `session` grant covers later calls of the same tool with the same arguments, or any with `allArguments`.
+ * With `similar`, it covers the request's `patterns`, and can have the scope `always` if the request is `savable`.
+ */
 export type ApprovalDecision =
   | "allow"
   | "deny"
-  | { decision: "allow"; scope?: "once" | "session"; allArguments?: boolean }
+  | { decision: "allow"; scope?: "once" | "session" | "always"; allArguments?: boolean; similar?: boolean }
   | { decision: "deny"; reason?: string };
+
+/** The pattern of the edits that are neither to secrets, nor outside the workspace, nor to what runs on the host. */
+export const ORDINARY_EDITS = "edits in this folder";
+
+const COMMAND_TOOLS = ["bash", "process_start", "process_write"];
+const READING_TOOLS = ["read_file", "grep", "glob"];
+const EDITING_TOOLS = ["write_file", "search_replace"];
+
+/** The ways to allow a request that a person should be shown, the narrowest first. None covers every command or file. */
+export function approvalChoices(request: ApprovalRequest): { label: string; decision: ApprovalDecision }[] {
+  const { tool, patterns, savable } = request;
+  const choices: ReturnType<typeof approvalChoices> = [{ label: "Allow once", decision: "allow" }];
+  const offer = (label: string, decision: ApprovalDecision): number => choices.push({ label, decision });
+  const session = { decision: "allow", scope: "session" } as const;
+  if (patterns) {
+    const kinds = patterns.join(", ");
+    offer(`Allow ${kinds} for the session`, { ...session, similar: true });
+    if (savable) offer(`Always allow ${kinds}`, { decision: "allow", scope: "always", similar: true });
+  } else if (COMMAND_TOOLS.includes(tool)) offer("Allow this command for the session", session);
+  // The same edit is never made twice, so it gets no grant of its own.
+  else if (!EDITING_TOOLS.includes(tool)) {
+    offer("Allow this same call for the session", session);
+    if (!READING_TOOLS.includes(tool))
+      offer(`Allow every ${tool} call for the session`, { ...session, allArguments: true });
+  }
+  return choices;
+}

@@ -8,10 +8,12 @@ export {
   APPROVAL,
   type ApprovalDecision,
   type ApprovalRequest,
+  approvalChoices,
   type Callback,
   type CallbackCallEvent,
   type HistoryUpdateEvent,
   isApproval,
+  ORDINARY_EDITS,
   type TaskEvent,
   type TaskResultEvent,
 } from "./events.js";

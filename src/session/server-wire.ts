@@ -68,13 +68,19 @@ export const CARD = object({
   callbacks: { type: "array", items: object({ type: { const: "task_callback" }, card: OBJECT }) },
 });
 
-export const APPROVAL_REQUEST = object({ tool: STRING, arguments: ANY }, { reason: STRING, preview: OBJECT });
+export const APPROVAL_REQUEST = object(
+  { tool: STRING, arguments: ANY },
+  { reason: STRING, preview: OBJECT, patterns: { type: "array", items: STRING }, savable: BOOLEAN },
+);
 
 const DECISION = { enum: ["allow", "deny"] };
 export const APPROVAL_DECISION = {
   anyOf: [
     DECISION,
-    object({ decision: DECISION }, { scope: { enum: ["once", "session"] }, allArguments: BOOLEAN, reason: STRING }),
+    object(
+      { decision: DECISION },
+      { scope: { enum: ["once", "session", "always"] }, allArguments: BOOLEAN, similar: BOOLEAN, reason: STRING },
+    ),
   ],
 };
 

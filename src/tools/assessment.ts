@@ -18,6 +18,8 @@ export interface AssessedPart {
   reason?: string | undefined;
   /** Not fully understood, so that no rule on arguments can allow it. */
   opaque?: boolean | undefined;
+  /** Names the kind of call that this is, such as `npm test *`. An approver can allow all parts of that name at once. */
+  pattern?: string | undefined;
   /** Another tool whose rules judge this part too, as `read_file`'s do for a file that is searched. */
   tool?: string | undefined;
   /** A side effect of another part, such as a file that a command reads. The calling tool's rules on arguments skip it. */

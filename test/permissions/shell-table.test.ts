@@ -29,7 +29,7 @@ const RUNS = table(String.raw`
   git log --oneline -5 ¦ git log -p -1 ¦ git log -p -- src ¦ git log --format='%h %s' main~1..main ¦ git show ¦ git show --stat HEAD~1
   git show HEAD:src/a.ts ¦ git blame -L1,2 README.md ¦ git branch -a ¦ git branch --show-current ¦ git remote -v ¦ git tag
   git ls-files ¦ git rev-parse HEAD ¦ git --no-pager log ¦ git -C src status ¦ git grep -n TODO -- src ¦ git stash list
-  git diff src/*.ts ¦ git log @{u}..HEAD
+  timeout 5 ls ¦ env CI=1 ls ¦ LC_ALL=C sort README.md ¦ git diff src/*.ts ¦ git log @{u}..HEAD
   cd src && ls ¦ cd src && cat ../README.md ¦ (cd src; cat a.ts) ¦ ls 2>&1 ¦ ls 2>/dev/null ¦ ls >/dev/null 2>&1 ¦ echo no >&2
   ls && pwd || echo no ¦ ls⏎pwd ¦ ls # ; rm -rf x ¦ test -f README.md && cat README.md ¦ if [ -d src ]; then ls src; fi
 `);
@@ -58,7 +58,7 @@ const ASKS = {
     cat < .env ¦ cat < ../outside/notes.txt ¦ (cat) < .env ¦ cat < .en*
   `),
   wrappers: table(`
-    env ¦ env ls ¦ sudo ls ¦ ls | xargs cat ¦ timeout 5 ls ¦ command ls ¦ exec ls ¦ eval ls ¦ bash -c ls ¦ . ./x ¦ nohup ls
+    env ¦ env -i ls ¦ env CI=1 ¦ sudo ls ¦ ls | xargs cat ¦ timeout 5 rm x ¦ timeout 5 cat .env ¦ command ls ¦ exec ls ¦ eval ls ¦ bash -c ls ¦ . ./x ¦ nohup ls
   `),
   "options that write, run or read": table(String.raw`
     sort --output=x README.md ¦ sort -o x README.md ¦ sort -ro x README.md ¦ sort --out=x README.md ¦ sort --compress-program=sh

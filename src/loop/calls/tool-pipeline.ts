@@ -86,17 +86,24 @@ async function permit(tool: Tool, json: Json, args: unknown, context: CallContex
   if (!DECISIONS.includes(assessment?.decision))
     throw new TypeError(`The permission of ${tool.name} must return "allow", "ask" or "deny".`);
   const policies = lineage.map(({ setup }) => setup.permissions);
-  const { decision, reason } = await decide(policies, { tool: tool.name, arguments: json, assessment }, context);
+  const { decision, reason, questions } = await decide(
+    policies,
+    { tool: tool.name, arguments: json, assessment },
+    context,
+  );
   if (decision === "allow") return;
   if (decision !== "ask") throw denial(reason);
 
   const { preview, revision } = assessment;
-  const request = { tool: tool.name, arguments: json, reason: reason ?? assessment.reason, preview, revision };
-  const answer = await context.seekApproval(
-    request as ApprovalRequest,
-    options.callbacks.grants.covers(tool.name, json),
-  );
+  const { grants } = options.callbacks;
+  const saved = lineage[0]?.setup.savedGrants;
+  const { isGranted, open, patterns } = await grants.review(tool.name, json, questions, saved);
+  const offer = patterns && { patterns, savable: saved && true };
+  const why = open[0]?.reason ?? reason ?? assessment.reason;
+  const request = { tool: tool.name, arguments: json, reason: why, preview, revision, ...offer };
+  const answer = await context.seekApproval(request as ApprovalRequest, isGranted);
   if (answer.decision !== "allow") throw denial(answer.reason);
+  if (answer.scope === "always") await saved?.add(context.approved?.patterns ?? []);
 }
 
 async function execute(tool: Tool, args: unknown, context: CallContext): Promise<TaskOutput> {

@@ -17,6 +17,13 @@ export type Permissions = PermissionFunction | readonly Entry[];
 type Entry = PermissionRule | PermissionFunction;
 type Lineage = readonly (readonly Permissions[])[];
 
+interface Ruling extends Verdict {
+  /** The parts that ask, each with the pattern whose grant would answer it. */
+  questions: Pick<AssessedPart, "reason" | "pattern">[];
+}
+
+const QUOTED_CHARS = 80;
+
 export function checkPermissions(permissions: Permissions | undefined): void {
   if (permissions === undefined || typeof permissions === "function") return;
   if (!Array.isArray(permissions)) {
@@ -31,30 +38,45 @@ export function checkPermissions(permissions: Permissions | undefined): void {
  * `lineage` holds each agent's policies, its own and its harness's, from the root down to the caller. The strictest
  * view wins. Only the root's policies can loosen the tool's default.
  */
-export async function decide(lineage: Lineage, request: PermissionRequest, context: SessionContext): Promise<Verdict> {
+export async function decide(lineage: Lineage, request: PermissionRequest, context: SessionContext): Promise<Ruling> {
   const { assessment } = request;
   const levels = lineage.map((policies) => policies.map((policy) => new Judge([policy].flat(), request, context)));
-  if (levels.every((judges) => judges.every(({ entries }) => entries.length === 0))) return assessment;
+  if (levels.every((judges) => judges.every(({ entries }) => entries.length === 0))) {
+    return { ...assessment, questions: assessment.parts?.filter(({ decision }) => decision === "ask") ?? [] };
+  }
   const whole = isObject(request.arguments) ? (request.arguments as JsonObject) : {};
   const parts: readonly AssessedPart[] = assessment.parts?.length
     ? assessment.parts
     : [{ ...assessment, arguments: {} }];
-  let overall: Verdict = { decision: "allow" };
+  const questions: Ruling["questions"] = [];
   for (const given of parts) {
     const part = given.incidental ? given : { ...given, arguments: { ...whole, ...given.arguments } };
     let verdict: Verdict | undefined;
+    let { pattern } = part;
     for (const judges of levels) {
       for (const judge of judges) {
         const view = await judge.viewOf(part);
         if (view) verdict = stricter(verdict ?? view, view);
+        // A grant for a whole kind of call must not silence a question about this one in particular.
+        if (view?.decision === "ask" && !judge.isGeneral(view)) pattern = undefined;
       }
       // If the root has no view, the default stands from here on, so that a subagent can only tighten it.
       verdict ??= part;
     }
-    overall = stricter(overall, verdict ?? part);
-    if (overall.decision === "deny") break;
+    const { decision, reason } = verdict ?? part;
+    if (decision === "deny") return { decision, reason: withCulprit(reason, given, whole), questions: [] };
+    if (decision === "ask") questions.push({ reason: reason ?? part.reason, pattern });
   }
-  return { decision: overall.decision, reason: overall.reason };
+  return { decision: questions.length > 0 ? "ask" : "allow", reason: questions[0]?.reason, questions };
+}
+
+/** Tells the model which part of a command was denied, since the rest of it may well be allowed. */
+function withCulprit(reason: string | undefined, part: AssessedPart, whole: JsonObject): string | undefined {
+  const subject = part.arguments.command ?? part.arguments.path;
+  const isWhole = subject === whole.command && !part.opaque;
+  if (typeof whole.command !== "string" || typeof subject !== "string" || isWhole) return reason;
+  const culprit = (part.opaque && part.reason) || `\`${subject.slice(0, QUOTED_CHARS)}\``;
+  return `${reason ?? ""} The part that was denied: ${culprit}.`.trimStart();
 }
 
 /** Whether any policy will look at the parts of an assessment. */
@@ -111,6 +133,13 @@ class Judge {
     this.entries = entries;
     this.#request = request;
     this.#context = context;
+  }
+
+  /** Whether a view comes from a rule on a whole tool that gives no reason, and not from a function. */
+  isGeneral(view: Verdict): boolean {
+    return (
+      this.entries.some((entry) => entry === view && isBlanket(entry as PermissionRule)) && view.reason === undefined
+    );
   }
 
   async viewOf(part: AssessedPart): Promise<Verdict | undefined> {

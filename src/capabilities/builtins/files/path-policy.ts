@@ -1,5 +1,6 @@
 /** Which paths a tool may touch without asking. Paths are judged after their symbolic links are resolved. */
 import { posix, win32 } from "node:path";
+import { ORDINARY_EDITS } from "../../../protocol/events.js";
 import type { Assessment, Decision } from "../../../tools/assessment.js";
 import { isControlling } from "../../../workspace/controlling-names.js";
 import { isSecretPath } from "../../../workspace/secret-files.js";
@@ -35,7 +36,8 @@ export function assessLocation(workspace: Workspace, location: Location, access:
   const decision: Decision = concern || (access === "write" && !workspace.isolated) ? "ask" : "allow";
   const reason = concern && `${location.shown} ${concern}`;
   const opaque = access === "write" && concern !== undefined;
-  return { decision, reason, parts: [{ arguments: { path: location.shown }, decision, reason, opaque }] };
+  const pattern = access === "write" && !opaque ? ORDINARY_EDITS : undefined;
+  return { decision, reason, parts: [{ arguments: { path: location.shown }, decision, reason, opaque, pattern }] };
 }
 
 export function pathsOf(workspace: Workspace): typeof posix {

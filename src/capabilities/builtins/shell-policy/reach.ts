@@ -2,6 +2,7 @@
 import { posix } from "node:path";
 import { text as readText } from "node:stream/consumers";
 import { matchesText } from "../../../support/matching.js";
+import type { AssessedPart } from "../../../tools/assessment.js";
 import { mapInBatches } from "../../../workspace/batches.js";
 import type { Workspace } from "../../../workspace/workspace.js";
 import { assessLocation, type Location, locate, locationOf, namesInRoots } from "../files/path-policy.js";
@@ -90,6 +91,17 @@ export class Reach {
 
   async writes(path: string): Promise<void> {
     this.#findings.add("write_file", (await this.#locate(path)).shown, { decision: "allow" });
+  }
+
+  /** How `write_file` would judge this path. */
+  async edits(path: string): Promise<readonly AssessedPart[]> {
+    return assessLocation(this.workspace, await this.#locate(path), "write").parts ?? [];
+  }
+
+  /** Whether a word, or the value in `--name=value`, is written as a path that leaves the workspace. */
+  pointsOutside(word: string): boolean {
+    const path = posix.resolve(this.cwd, word.replace(/^--[\w-]+=|^-\w(?=[./])/, ""));
+    return namesInRoots(this.workspace, path).length === 0;
   }
 
   /** The command reads these files, and all that is in those that are folders. */

@@ -8,11 +8,13 @@ import { Findings } from "./findings.js";
 import { NotUnderstood } from "./options.js";
 import { Reach } from "./reach.js";
 import { examine, lineOf, spell } from "./simple-command.js";
+import { isHarmlessAssignment, prefixPattern, quotedHeredoc, withoutHarmlessWrappers } from "./usual-forms.js";
 import { type Argument, readWord } from "./words.js";
 
 const MOST_COMMANDS = 2_000;
 const MOST_DEPTH = 200;
 const MOST_FOLDERS = 16;
+const LONGEST_SHOWN = 80;
 
 /** Syntax that sets variables, evaluates text or repeats, so that its commands cannot be followed. */
 const UNFOLLOWED = new Set(
@@ -40,6 +42,8 @@ class ScriptReview {
   #destinations: readonly string[] | undefined;
   /** Whether the shell may be in a folder that `#folders` lacks. */
   #lost = false;
+  /** How many pipes and redirections around the current command give it input. */
+  #feeders = 0;
 
   constructor(workspace: Workspace) {
     this.#workspace = workspace;
@@ -61,8 +65,13 @@ class ScriptReview {
 
     const children: SyntaxNode[] = [];
     forEachChild(node, (child) => void children.push(child));
-    for (const child of children) await this.visit(child, source, depth + 1);
-    if (node.type === "Command") await this.#visitCommand(node, text, depth);
+    for (const [index, child] of children.entries()) {
+      const feeds = node.type === "Pipeline" ? index > 0 : node.type === "Redirected" && node.redirects.some(isInput);
+      if (feeds) this.#feeders++;
+      await this.visit(child, source, depth + 1);
+      if (feeds) this.#feeders--;
+    }
+    if (node.type === "Command") await this.#visitCommand(node, source, depth);
   }
 
   /** Adds a part that could be any command and reach any file. */
@@ -84,17 +93,27 @@ class ScriptReview {
     }
   }
 
-  async #visitCommand(node: Command, text: string, depth: number): Promise<void> {
+  async #visitCommand(node: Command, source: string, depth: number): Promise<void> {
+    const text = source.slice(node.pos, node.end);
     const words = [...(node.name ? [node.name] : []), ...node.args];
-    const args = words.map((word): Argument => {
+    const written = words.map((word): Argument => {
       if (word.type === "Assignment") return { kind: "dynamic", text: `${word.name}=` };
+      const quoted = quotedHeredoc(word, source);
+      if (quoted !== undefined) return { kind: "literal", text: quoted };
       return node.name?.text === "echo" && printsOnlyStatus(word)
         ? { kind: "literal", text: word.value }
         : this.#read(word);
     });
     let doubt = await this.#redirect(node.redirects);
-    if (node.prefix.some(({ type }) => type === "Assignment")) doubt ??= "sets a variable";
+    const variable = node.prefix.find((each) => each.type === "Assignment" && !isHarmlessAssignment(each));
+    // With no command after it, even a harmless assignment lasts for the rest of the script.
+    if (variable?.type === "Assignment") doubt ??= `sets the variable ${variable.name}`;
+    if (!node.name && node.prefix.some(({ type }) => type === "Assignment")) doubt ??= "sets a variable";
+    const args = await this.#unwrapped(written);
     const spelling = spell(args);
+    // A rule against `timeout *` still holds.
+    const aliases =
+      args === written ? spelling.aliases : [...(spelling.aliases ?? []), ...(spell(written).aliases ?? [])];
     let readOnly = true;
     this.#destinations = undefined;
     if (args[0]?.text === "cd") {
@@ -110,15 +129,56 @@ class ScriptReview {
       if (spelling.commands.some(([name]) => name === "cd" || name === "pushd" || name === "popd")) this.#lost = true;
     }
     const isKnown = args.length > 0 && args.every(({ kind }) => kind !== "dynamic");
-    this.#add(isKnown ? lineOf(args) : text, {
-      readOnly,
-      doubt,
-      aliases: spelling.aliases,
-      prefixes: spelling.prefixes,
-    });
+    const line = isKnown ? lineOf(args) : text;
+    const isUnderstood = isKnown && !doubt && !this.#lost;
+    const isEdit = isUnderstood && (await this.#makesFolders(args, line, aliases));
+    const isFed = this.#feeders > 0 || node.redirects.some(isInput);
+    const pattern = isUnderstood && !readOnly ? this.#patternOf(args, line, isFed) : undefined;
+    this.#add(line, { readOnly: readOnly || isEdit, doubt, pattern, aliases, prefixes: spelling.prefixes });
     for (const script of spelling.scripts) {
       if (script !== text) await this.visit(parse(script), script, depth + MOST_DEPTH / 10);
     }
+  }
+
+  /** The command inside `timeout` or `env`, if they are the real ones and change nothing that matters. */
+  async #unwrapped(args: readonly Argument[]): Promise<readonly Argument[]> {
+    const inner = withoutHarmlessWrappers(args);
+    if (inner.length === args.length || inner[0]?.text === "cd") return args;
+    for (const reach of this.#reaches()) {
+      if ((await reach.holdsProgram("timeout")) || (await reach.holdsProgram("env"))) return args;
+    }
+    return inner;
+  }
+
+  /** A plain `mkdir` in the workspace counts as an edit of each folder that it names. Resolves with whether this is one. */
+  async #makesFolders(args: readonly Argument[], command: string, aliases: AssessedPart["aliases"]): Promise<boolean> {
+    const [name, ...words] = args.map(({ text }) => text);
+    const paths = words.filter((word) => !/^(?:-[pv]+|--parents)$/.test(word));
+    // `mkdir -p` also makes the folders that a path passes through before a `..`.
+    const isPlain =
+      args.every(({ kind }) => kind === "literal") && !paths.some((path) => /^-|(?:^|\/)\.\.(?:\/|$)/.test(path));
+    if (name !== "mkdir" || !isPlain) return false;
+    const edits: AssessedPart[] = [];
+    for (const reach of this.#reaches()) {
+      if (await reach.holdsProgram(name)) return false;
+      for (const path of paths) edits.push(...(await reach.edits(path)));
+    }
+    if (edits.some(({ opaque }) => opaque)) return false;
+    for (const edit of edits)
+      this.commands.push({ ...edit, tool: "write_file", arguments: { ...edit.arguments, command }, aliases });
+    return true;
+  }
+
+  /** A prefix if there is a sensible one. Otherwise the command itself, where its words alone say what it does. */
+  #patternOf(args: readonly Argument[], line: string, isFed: boolean): string | undefined {
+    const words = args.map(({ text }) => text);
+    const staysInside = this.#reaches().every((reach) => !words.some((word) => reach.pointsOutside(word)));
+    const prefix = staysInside ? prefixPattern(line, words) : undefined;
+    if (prefix) return prefix;
+    const isAtRoot = this.#folders.every((folder) => folder === posix.resolve(this.#workspace.root));
+    const isSelfContained = isAtRoot && !isFed && args.every(({ kind }) => kind === "literal");
+    // The backticks keep a command from taking the name of another grant.
+    return isSelfContained && line.length <= LONGEST_SHOWN && !line.includes("\n") ? `\`${line}\`` : undefined;
   }
 
   /** Resolves with a doubt, if there is one. */
@@ -188,11 +248,11 @@ class ScriptReview {
       readOnly,
       doubt,
       ...spellings
-    }: Pick<AssessedPart, "aliases" | "prefixes"> & { readOnly?: boolean; doubt?: string | undefined },
+    }: Pick<AssessedPart, "aliases" | "prefixes" | "pattern"> & { readOnly?: boolean; doubt?: string | undefined },
   ): void {
     if (this.#lost) doubt ??= "runs in a folder that is not named";
     const runs = this.#workspace.isolated || (readOnly && !doubt);
-    const shown = command.length > 80 ? `${command.slice(0, 80)}…` : command;
+    const shown = command.length > LONGEST_SHOWN ? `${command.slice(0, LONGEST_SHOWN)}…` : command;
     this.commands.push({
       ...spellings,
       tool: "bash",
@@ -202,6 +262,10 @@ class ScriptReview {
       opaque: doubt !== undefined,
     });
   }
+}
+
+function isInput({ operator }: Redirection): boolean {
+  return operator.startsWith("<");
 }
 
 /** As in `echo "exit: $?"`. */

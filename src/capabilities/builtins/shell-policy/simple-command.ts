@@ -102,7 +102,7 @@ async function expand(args: readonly Argument[], reach: Reach) {
   return { words, matches, exact };
 }
 
-/** Each word, and the path in forms such as `--file=path`, `@path` and `HEAD:path`. */
+/** Each word, and the path in forms such as `--file=path`, `-Fpath`, `@path` and `HEAD:path`. */
 function possiblePaths(words: readonly string[]): Set<string> {
-  return new Set(words.flatMap((word) => [word, word.replace(/^[^=@:]*[=@:]@?/, "")]));
+  return new Set(words.flatMap((word) => [word, word.replace(/^[^=@:]*[=@:]@?/, ""), word.replace(/^-\w/, "")]));
 }
