@@ -1,4 +1,5 @@
 /** `--worktree`: a git worktree under the home, laid out as the original's are. */
+// biome-ignore-all lint/style/noRestrictedImports: the permission check shares its list of git settings, which is not public
 import { spawnSync } from "node:child_process";
 import { createHash, randomUUID } from "node:crypto";
 import { devNull } from "node:os";
@@ -9,7 +10,6 @@ import {
   namesProgram,
   parseSettings,
   unsafeFetchSetting,
-  // biome-ignore lint/style/noRestrictedImports: the permission check has the same list, which is no use to a program
 } from "../workspace/git-settings.js";
 import { exists, lineage, realFolder } from "./config/files.js";
 import { report, usageError } from "./problems.js";
