@@ -1,10 +1,7 @@
 export { Agent, type Answer } from "./agent/agent.js";
 export type { AgentOptions, ModelChoice, SessionSettings } from "./agent/agent-options.js";
-export type { SessionOptions } from "./agent/claim.js";
 export { Harness, type Slots } from "./agent/harness.js";
-export type { ImportedHistory, PlainMessage } from "./agent/import-history.js";
-export type { LocalRunOptions } from "./agent/live-session.js";
-export type { ForkOptions, Session } from "./agent/session.js";
+export type { LocalRunOptions, Session } from "./agent/session.js";
 export {
   askUserQuestion,
   type UserAnswers,

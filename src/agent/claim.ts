@@ -1,43 +1,18 @@
 /** Opens a session in its store, with its inputs checked. */
 import { missingInput } from "../loop/conversation.js";
+import { keepNothing, newId } from "../loop/task-record.js";
+import { isUnfinished } from "../protocol/history.js";
 import type { HistoryEntry } from "../protocol/record.js";
+import type { SessionOptions } from "../protocol/session.js";
 import { refuseChangedInputs } from "../stores/fixed-inputs.js";
-import { SESSION_ID, type SessionStore, type SessionWriter } from "../stores/store.js";
+import type { SessionHeader, SessionStore, SessionWriter } from "../stores/store.js";
 import { VibeError } from "../support/errors.js";
 import type { JsonObject } from "../support/json.js";
 import { copyJson, isJson } from "../support/json.js";
-import * as is from "../support/option-rules.js";
-import { checkOptions, type Rules } from "../support/options.js";
 import type { SessionInput } from "../tools/context.js";
 import { validate } from "../tools/schemas/schema.js";
-import type { ImportedHistory } from "./import-history.js";
-import { refuseUnkept } from "./one-off-store.js";
-
-export interface SessionOptions {
-  /** Reopens the session of this id, or creates it. Up to 128 letters, digits and `_.-`. */
-  id?: string | undefined;
-  /** Values of session inputs, by name. They must be JSON, and are stored with the session. */
-  inputs?: Readonly<Record<string, unknown>> | undefined;
-  /** The host's own labels, stored when the session is created. */
-  metadata?: JsonObject | undefined;
-  /** What was said before, for a new session. It cannot set instructions, grant approvals or start tools. */
-  history?: ImportedHistory | undefined;
-}
 
 export type Claimable = Pick<SessionStore, "open" | "read">;
-
-const RULES: Rules<SessionOptions> = { id: is.ANYTHING, inputs: is.OBJECT, metadata: is.OBJECT, history: is.LIST };
-
-export function checkSessionOptions(options: SessionOptions): void {
-  checkOptions("A session", options, RULES, { elsewhere: { sessionId: "id" } });
-  const { id = "new" } = options;
-  if (typeof id !== "string" || !SESSION_ID.test(id)) {
-    throw new VibeError(
-      "invalid_input",
-      `${JSON.stringify(id)} is no session id. Use up to 128 letters, digits and _.-`,
-    );
-  }
-}
 
 export interface Claim {
   readonly writer: SessionWriter;
@@ -53,12 +28,6 @@ export async function claim(
   seed: readonly HistoryEntry[] | undefined,
 ): Promise<Claim> {
   const asJson = (value: object | undefined): JsonObject => (value ? copyJson(value as JsonObject) : {});
-  const unfit = Object.entries(given ?? {}).find(([, value]) => value !== undefined && !isJson(value));
-  if (unfit)
-    throw new VibeError(
-      "invalid_input",
-      `The session input "${unfit[0]}" must be plain JSON, since it is stored. Pass an id in its place.`,
-    );
   const inputs = asJson(given);
   await refuseUnkept(store, id);
   // Checked before the store is touched, since a session created with bad inputs could never run.
@@ -96,4 +65,41 @@ async function readInputs(declared: readonly SessionInput[], stored: JsonObject)
 function frozen<T>(value: T): T {
   if (typeof value === "object" && value !== null) Object.values(Object.freeze(value)).forEach(frozen);
   return value;
+}
+
+const ONE_OFF_ID = /^once-[0-9a-f-]{36}$/;
+
+/** For a run whose session nobody will open again unless it parks. Only then is it written to `store`, on closing. */
+export class OneOffStore implements Claimable {
+  readonly sessionId: string = `once-${newId()}`;
+  readonly #store: SessionStore;
+  readonly #history: () => HistoryEntry[];
+
+  constructor(store: SessionStore, history: () => HistoryEntry[]) {
+    this.#store = store;
+    this.#history = history;
+  }
+
+  async open(header: SessionHeader): Promise<SessionWriter> {
+    const { id, created_at, inputs, metadata } = header;
+    const session = { id, created_at, inputs, metadata, history: [] };
+    return { session, append: keepNothing, close: () => this.#keepIfUnfinished(header) };
+  }
+
+  async read(): Promise<undefined> {}
+
+  async #keepIfUnfinished(header: SessionHeader): Promise<void> {
+    const history = this.#history();
+    if (!isUnfinished(history)) return;
+    const writer = await this.#store.open(header);
+    await writer.append([{ op: "replace", path: "/history", value: history }]);
+    await writer.close();
+  }
+}
+
+/** Opening a run that was not kept would start an empty session in its name, and the model would have forgotten it. */
+async function refuseUnkept(store: Claimable, id: string): Promise<void> {
+  if (!ONE_OFF_ID.test(id) || store instanceof OneOffStore || (await store.read(id))) return;
+  const remedy = "To continue a conversation, give its first run an id of your own, or give the agent a store.";
+  throw new VibeError("not_found", `Session ${id} was a one-off run, and was not kept. ${remedy}`);
 }

@@ -1,11 +1,8 @@
 import { promptBlocks, userEntry } from "../loop/turn-entries.js";
-import type { ContentBlock, HistoryEntry, Prompt, TaskOutput, TaskResultEntry } from "../protocol/record.js";
+import type { ContentBlock, HistoryEntry, TaskOutput, TaskResultEntry } from "../protocol/record.js";
+import type { ImportedHistory, PlainMessage } from "../protocol/session.js";
 import { VibeError } from "../support/errors.js";
 import { isObject } from "../support/json.js";
-
-export type PlainMessage = { role: "system" | "user" | "assistant"; content: Prompt };
-/** Record entries, plain messages, or a mix. */
-export type ImportedHistory = readonly (HistoryEntry | PlainMessage)[];
 
 /**
  * Makes a record of a history from anywhere. What is kept is only what was said: system messages, notes, callbacks

@@ -1,96 +1,84 @@
-import { screenPrompt } from "../loop/run-turn.js";
-import { newId } from "../loop/task-record.js";
-import { promptBlocks, queueSteering, wasSteeredWith } from "../loop/turn-entries.js";
-import { runErrorOf, sessionClosed } from "../protocol/errors.js";
-import type { Callback, TaskEvent } from "../protocol/events.js";
-import { isUnfinished, opensTurn, promptOf, snapshot, turnState } from "../protocol/history.js";
-import type { AnswerValue, HistoryEntry, MessageEntry, Prompt, TaskState } from "../protocol/record.js";
-import type { AgentSession } from "../protocol/session.js";
-import { eventStream } from "../session/event-stream.js";
+import { Callbacks, type Host } from "../loop/callbacks.js";
+import { abandonCalls, Conversation } from "../loop/conversation.js";
+import { type Opening, runTurn, screenPrompt, stopSignal, type TurnEnd } from "../loop/run-turn.js";
+import { Journal, newId, StoreFailure, TaskRecord } from "../loop/task-record.js";
+import { Turn } from "../loop/turn.js";
+import { endTurn, promptBlocks, queueSteering, wasSteeredWith } from "../loop/turn-entries.js";
+import { turnError, turnUnfinished } from "../protocol/errors.js";
+import type { TaskEvent } from "../protocol/events.js";
+import {
+  findTurn,
+  isUnfinished,
+  lastTurnIndex,
+  promptOf,
+  resultEvent,
+  snapshot,
+  turnState,
+  updateEvent,
+} from "../protocol/history.js";
+import type { AnswerValue, ContentBlock, HistoryEntry, MessageEntry, Prompt, TurnState } from "../protocol/record.js";
+import {
+  checkSessionOptions,
+  type ForkOptions,
+  RUN_RULES,
+  type RunOptions,
+  type SessionOptions,
+} from "../protocol/session.js";
+import { BaseSession, historyBefore, indexOfTurn, type Run, type RunResult, replay } from "../session/base-session.js";
+import type { SessionWriter } from "../stores/store.js";
 import { VibeError } from "../support/errors.js";
-import * as is from "../support/option-rules.js";
-import { checkOptions } from "../support/options.js";
 import type { SessionSettings } from "./agent-options.js";
 import { type Assembled, reassemble } from "./assemble.js";
-import { type Claimable, checkSessionOptions, claim, type SessionOptions } from "./claim.js";
+import { type Claim, type Claimable, claim } from "./claim.js";
 import { importHistory } from "./import-history.js";
-import { type Listener, LiveSession, type LocalRunOptions, type RunResult } from "./live-session.js";
-import { Runner } from "./runner.js";
+import { warnOfFailures } from "./warnings.js";
 
-export interface ForkOptions extends Pick<SessionOptions, "id" | "metadata"> {
-  /** The id of a turn that the copy stops short of. */
-  before?: string | undefined;
+export interface LocalRunOptions extends RunOptions {
+  /** Once aborted, the turn stops before its next model call and can be resumed. Unlike `signal`, it cancels nothing. */
+  pause?: AbortSignal | undefined;
 }
 
+type Listener = (event: TaskEvent) => void;
+
+/** What a session holds once it has been claimed in its store. */
+type Loaded = { writer: SessionWriter; record: TaskRecord; conversation: Conversation; callbacks: Callbacks };
+
+const LOCAL = { runRules: { ...RUN_RULES, pause: RUN_RULES.signal } };
+
 /**
- * A conversation with a local agent. It claims its place in the store on first use, and holds it until `close`.
- * `Value` is what a completed turn holds.
+ * A conversation with an agent in this process. It claims its place in the store on first use, and holds that and its
+ * capabilities until `close`. `Value` is what a completed turn holds.
  */
-export class Session<Value extends AnswerValue = AnswerValue> implements AgentSession {
-  readonly id: string;
+export class Session<Value extends AnswerValue = AnswerValue> extends BaseSession<Value, LocalRunOptions> {
   readonly #store: Claimable;
   readonly #options: SessionOptions;
-  readonly #runner = new Runner(async () => {
-    const live = await this.#open();
-    // Only between runs, so that no turn has new tools under its old permissions.
-    live.conversation.reconfigure(this.#agent.setup);
-    return live;
-  });
-  #agent: Assembled;
+  /** The history that a new session starts with: an imported one, or a fork's. */
   readonly #seed: readonly HistoryEntry[] | undefined;
-  #opening: Promise<LiveSession> | undefined;
-  #live: LiveSession | undefined;
-  #closing: Promise<void> | undefined;
+  readonly #listeners = new Set<Listener>();
+  #agent: Assembled;
+  #loading: Promise<Loaded> | undefined;
+  #loaded: Loaded | undefined;
+  /** The turn that events are about. */
+  #turnId = "";
 
   /** @internal */
   constructor(agent: Assembled, store: Claimable, options: SessionOptions, seed?: readonly HistoryEntry[]) {
     checkSessionOptions(options);
-    this.id = options.id ?? newId();
+    super(options.id ?? newId(), LOCAL);
     this.#agent = agent;
     this.#store = store;
     this.#options = options;
-    this.#seed =
-      seed ?? (options.history?.length === 0 ? undefined : options.history && importHistory(options.history));
+    this.#seed = seed ?? (options.history?.length ? importHistory(options.history) : undefined);
   }
 
   /** The history so far. A reopened session's is empty until its first use: `await session.state()` loads it. */
   get history(): HistoryEntry[] {
-    return snapshot(this.#live?.record.history ?? this.#seed ?? []);
-  }
-
-  /** Whether a run is under way. A parked turn is not. */
-  get running(): boolean {
-    return this.#runner.busy;
-  }
-
-  run(prompt: Prompt, options: LocalRunOptions = {}): AsyncIterable<TaskEvent> {
-    return this.#stream(prompt ?? "", options);
-  }
-
-  runToCompletion(prompt: Prompt, options: LocalRunOptions = {}): Promise<TaskState<Value>> {
-    return this.#complete(prompt ?? "", options);
-  }
-
-  resume(options: LocalRunOptions = {}): AsyncIterable<TaskEvent> {
-    return this.#stream(undefined, options);
-  }
-
-  resumeToCompletion(options: LocalRunOptions = {}): Promise<TaskState<Value>> {
-    return this.#complete(undefined, options);
-  }
-
-  /** @internal */
-  execute(prompt: Prompt | undefined, options: LocalRunOptions): Promise<RunResult> {
-    return this.#runner.run(prompt, options);
+    return snapshot(this.#loaded?.record.history ?? this.#seed ?? []);
   }
 
   /** Resolves once all that the session has recorded is durable. */
   async saved(): Promise<void> {
-    await (await this.#open()).record.journal.commit();
-  }
-
-  async state(): Promise<TaskState<Value>> {
-    return turnState((await this.#open()).record.history) as TaskState<Value>;
+    await (await this.#load()).record.journal.commit();
   }
 
   /**
@@ -98,19 +86,20 @@ export class Session<Value extends AnswerValue = AnswerValue> implements AgentSe
    * Resolves with a function that stops listening.
    */
   async subscribe(listener: Listener): Promise<() => void> {
-    return (await this.#open()).listen(listener);
+    return this.#follow(await this.#load(), listener);
   }
 
-  async callbacks(): Promise<Callback[]> {
-    return (await this.#open()).callbacks.open();
+  /** Replaces these of the agent's options from the next run on. What is open stays open. The change is not stored. */
+  configure(changes: SessionSettings): void {
+    this.#agent = reassemble(this.#agent, changes);
   }
 
   async answer(callbackId: string, value: unknown): Promise<boolean> {
-    return (await this.#open()).callbacks.answer(callbackId, value);
+    return (await this.#load()).callbacks.answer(callbackId, value);
   }
 
   async reject(callbackId: string, error: string): Promise<boolean> {
-    return (await this.#open()).callbacks.reject(callbackId, error);
+    return (await this.#load()).callbacks.reject(callbackId, error);
   }
 
   /** The names of what approvers have allowed for the rest of this session. */
@@ -128,9 +117,10 @@ export class Session<Value extends AnswerValue = AnswerValue> implements AgentSe
 
   async steer(prompt: Prompt, { idempotencyKey }: { idempotencyKey?: string | undefined } = {}): Promise<boolean> {
     const given = promptBlocks(prompt);
-    const live = await this.#open();
-    const { record, conversation } = live;
-    if (!isUnfinished(record.history)) await this.#runner.opened(live);
+    const loaded = await this.#load();
+    const { record, conversation } = loaded;
+    // A run that has just been asked for may not have put its turn in the record yet.
+    while (this.running && !isUnfinished(record.history)) await this.#nextChange(loaded);
     const isRepeat = (): boolean => idempotencyKey !== undefined && wasSteeredWith(record.history, idempotencyKey);
     const isWanted = (): boolean => isUnfinished(record.history) && !isRepeat();
     const { hooks } = this.#agent.setup;
@@ -144,103 +134,213 @@ export class Session<Value extends AnswerValue = AnswerValue> implements AgentSe
     return true;
   }
 
-  async cancel(): Promise<void> {
-    await this.#runner.stop();
-    const live = await this.#open();
-    if (!this.running) await live.cancel();
+  /** @internal */
+  protected async runTurn(run: Run<LocalRunOptions>): Promise<RunResult> {
+    const { prompt, options, queue } = run;
+    const content = prompt === undefined ? undefined : promptBlocks(prompt);
+    const loaded = await this.#loadToWork();
+    const { history, journal } = loaded.record;
+    const { idempotencyKey } = options;
+    const start = content ? findEarlierSend(loaded, content, idempotencyKey) : lastTurnIndex(history);
+    if (!content && start < 0)
+      throw new VibeError("not_found", "This session has no turn to resume. Start one with run().");
+    if (history[start]?.annotations?.outcome) {
+      // The store may have refused the ending when it happened.
+      await journal.commit();
+      return replay(turnState(history, start), queue);
+    }
+
+    const opening = content && start < 0 ? { id: newId(), content, idempotencyKey } : undefined;
+    if (opening) this.#turnId = opening.id;
+    const stopFollowing = queue && this.#follow(loaded, (event) => queue.push(event));
+    try {
+      return await this.#drive(loaded, opening, run);
+    } finally {
+      stopFollowing?.();
+    }
   }
 
-  /** Replaces these of the agent's options from the next run on. What is open stays open. The change is not stored. */
-  configure(changes: SessionSettings): void {
-    this.#agent = reassemble(this.#agent, changes);
+  /** @internal */
+  protected async cancelTurn(): Promise<void> {
+    const loaded = await this.#load();
+    if (this.running || !isUnfinished(loaded.record.history)) return;
+    abandonCalls(loaded.record.history, loaded.conversation);
+    await this.#endAsCanceled(loaded);
   }
 
-  /** An unfinished turn is cancelled in the copy. */
-  async fork(options: ForkOptions = {}): Promise<Session<Value>> {
-    checkOptions("fork()", options, { id: is.ANYTHING, before: is.TEXT, metadata: is.OBJECT });
-    const { record, writer } = await this.#open();
-    const history = snapshot(record.history).slice(
-      0,
-      options.before === undefined ? undefined : indexOfTurn(record.history, options.before),
-    );
-    const { inputs, metadata } = writer.session;
-    const copy = new Session<Value>(
-      this.#agent,
-      this.#store,
-      { id: options.id, inputs, metadata: options.metadata ?? metadata },
-      history,
-    );
-    await (await copy.#open()).cancel({ isCopy: true });
+  /** @internal */
+  protected async dropTurns(fromTurnId: string): Promise<Prompt> {
+    const { record, conversation, callbacks } = await this.#load();
+    const index = indexOfTurn(record.history, fromTurnId);
+    const prompt = promptOf((record.history[index] as MessageEntry).payload.content);
+    abandonCalls(record.history, conversation);
+    record.truncate(index);
+    conversation.window.forget();
+    callbacks.grants.forget();
+    this.#turnId = turnState(record.history).id;
+    await record.journal.commit();
+    return prompt;
+  }
+
+  /** @internal */
+  protected async summarize(signal: AbortSignal): Promise<boolean> {
+    const { conversation, record, callbacks } = await this.#loadToWork();
+    if (isUnfinished(record.history)) throw turnUnfinished();
+    const { compact } = await import("../loop/context/compaction.js");
+    const host = { announce: () => undefined, handlerFailed() {} };
+    const stop = stopSignal(signal);
+    const turn = new Turn({ conversation, record, callbacks, host }, stop.signal);
+    const from = record.history.length;
+    try {
+      return await Promise.race([compact(turn, { keepTail: false }), stop.abandoned]);
+    } finally {
+      stop.release();
+      turn.record.seal();
+      record.cancelOpenEntries(from);
+      await record.journal.commit();
+    }
+  }
+
+  /** @internal */
+  protected async copy({ id, before, metadata }: ForkOptions): Promise<Session<Value>> {
+    const { record, writer } = await this.#load();
+    const options = { id, inputs: writer.session.inputs, metadata: metadata ?? writer.session.metadata };
+    const copy = new Session<Value>(this.#agent, this.#store, options, historyBefore(snapshot(record.history), before));
+    const loaded = await copy.#load();
+    // The open calls are still the original's, so their tools are not told that they were cancelled.
+    if (isUnfinished(loaded.record.history)) await copy.#endAsCanceled(loaded);
     return copy;
   }
 
-  /** Summarises the conversation for the model, between turns. Resolves with false if there was nothing to summarise. */
-  compact({ signal }: { signal?: AbortSignal | undefined } = {}): Promise<boolean> {
-    return this.#runner.exclusively((live, stop) => live.compact(stop), [signal]);
+  /** @internal */
+  protected async readHistory(): Promise<HistoryEntry[]> {
+    return (await this.#load()).record.history;
   }
 
-  /** Drops the turn of this id and all after it, and resolves with its prompt. Files stay as the tools left them. */
-  rewind(turnId: string): Promise<Prompt> {
-    return this.#runner.exclusively(async (live) => {
-      const { history } = live.record;
-      const index = indexOfTurn(history, turnId);
-      const prompt = promptOf((history[index] as MessageEntry).payload.content);
-      await live.truncate(index);
-      return prompt;
-    });
+  /** @internal */
+  protected async release(): Promise<void> {
+    const loaded = this.#loaded ?? (await this.#loading?.catch(() => undefined));
+    if (!loaded) return;
+    try {
+      await loaded.conversation.toolbox.close();
+    } finally {
+      loaded.record.seal();
+      // Whatever is unsaved has already been reported by the call that wrote it. This is one more try.
+      await loaded.record.journal.commit().catch(() => {});
+      await loaded.writer.close();
+    }
   }
 
-  /** Cancels a run that is under way, and releases the store and every capability. A parked turn stays parked. */
-  close(): Promise<void> {
-    this.#closing ??= this.#release();
-    return this.#closing;
-  }
-
-  [Symbol.asyncDispose](): Promise<void> {
-    return this.close();
-  }
-
-  async #release(): Promise<void> {
-    await this.#runner.stop();
-    const live = await this.#opening?.catch(() => undefined);
-    await live?.close();
-  }
-
-  #open(): Promise<LiveSession> {
-    if (this.#closing) return Promise.reject(sessionClosed(this.id, "Reopen it with agent.session({ id })."));
-    this.#opening ??= claim(this.#store, this.id, this.#options, this.#agent.setup.inputs, this.#seed).then(
-      (claimed) => {
-        this.#live = new LiveSession(claimed, this.#agent.setup);
-        return this.#live;
+  /** Runs a new turn, or without `opening` the unfinished one, until it ends, parks or pauses. */
+  async #drive(loaded: Loaded, opening: Opening | undefined, run: Run<LocalRunOptions>): Promise<RunResult> {
+    const { conversation, record, callbacks } = loaded;
+    const { options, signal, queue } = run;
+    const { onApproval, onCallback, onText, onDiscard, pause } = options;
+    const handlerErrors: unknown[] = [];
+    const host: Host = {
+      onApproval,
+      onCallback,
+      handlerFailed: (error) => handlerErrors.push(error),
+      announce: (payload) => {
+        this.#emit({ type: "callback_call", payload });
+        return queue?.caughtUp();
       },
+    };
+    const turnOptions = { conversation, record, callbacks, host, signal, onText, onDiscard, pause };
+    let end: TurnEnd;
+    try {
+      end = await runTurn(turnOptions, opening);
+      while (end.stop === "parked" && callbacks.canResume(end.parked)) end = await runTurn(turnOptions);
+    } catch (error) {
+      if (!(error instanceof StoreFailure)) throw error;
+      throw turnError(error.code, error.message, turnState(record.history), this.id, error.cause);
+    }
+    const state = this.#announceResult(loaded);
+    if (this.#listeners.size === 0)
+      warnOfFailures(state.history.slice(lastTurnIndex(state.history)), conversation.setup);
+    return { state, paused: end.stop === "paused", cause: end.stop === "ended" ? end.cause : handlerErrors[0] };
+  }
+
+  async #endAsCanceled(loaded: Loaded): Promise<void> {
+    endTurn(loaded.record, { status: "canceled" });
+    await loaded.record.journal.commit();
+    this.#announceResult(loaded);
+  }
+
+  #load(): Promise<Loaded> {
+    this.assertOpen();
+    this.#loading ??= claim(this.#store, this.id, this.#options, this.#agent.setup.inputs, this.#seed).then(
+      (claimed) => this.#takeOver(claimed),
       (error: unknown) => {
-        this.#opening = undefined;
+        this.#loading = undefined;
         throw error;
       },
     );
-    return this.#opening;
+    return this.#loading;
   }
 
-  async #complete(prompt: Prompt | undefined, options: LocalRunOptions): Promise<TaskState<Value>> {
-    const { state, paused, cause } = await this.#runner.run(prompt, options);
-    if (state.output.status === "running" && !paused) throw runErrorOf(state, this.id, cause);
-    return state as TaskState<Value>;
+  /** `configure` takes effect only here, between runs, so that no turn has new tools under its old permissions. */
+  async #loadToWork(): Promise<Loaded> {
+    const loaded = await this.#load();
+    loaded.conversation.reconfigure(this.#agent.setup);
+    return loaded;
   }
 
-  #stream(prompt: Prompt | undefined, options: LocalRunOptions): AsyncIterable<TaskEvent> {
-    return eventStream(async (reader) => {
-      const { state, paused, cause } = await this.#runner.run(prompt, options, reader);
-      if (state.output.status === "running" && !paused && cause) throw runErrorOf(state, this.id, cause);
-    });
+  #takeOver({ writer, inputs, history: stored }: Claim): Loaded {
+    const { id } = this;
+    const history = snapshot(stored);
+    const record = new TaskRecord(history, new Journal(writer));
+    const conversation = new Conversation({ id, sessionId: id, inputs, setup: this.#agent.setup, history });
+    this.#turnId = turnState(history).id;
+    this.#loaded = { writer, record, conversation, callbacks: new Callbacks(record, conversation.secrets) };
+    return this.#loaded;
+  }
+
+  /** As `#listen`, but the listener first gets the history so far, as a patch. */
+  #follow(loaded: Loaded, listener: Listener): () => void {
+    const { history } = loaded.record;
+    if (history.length > 0)
+      listener(updateEvent(this.#turnId, { op: "replace", path: "/history", value: snapshot(history) }));
+    return this.#listen(loaded, listener);
+  }
+
+  /** Returns a function that stops listening. */
+  #listen({ record: { journal } }: Loaded, listener: Listener): () => void {
+    this.#listeners.add(listener);
+    journal.listener ??= (patch) => this.#emit(updateEvent(this.#turnId, patch));
+    return () => {
+      this.#listeners.delete(listener);
+      if (this.#listeners.size === 0) journal.listener = undefined;
+    };
+  }
+
+  /** Resolves at the next event, or when the work that is under way ends. */
+  async #nextChange(loaded: Loaded): Promise<void> {
+    let stopListening: (() => void) | undefined;
+    await Promise.race([new Promise((resolve) => (stopListening = this.#listen(loaded, resolve))), this.whenIdle()]);
+    stopListening?.();
+  }
+
+  #announceResult({ record }: Loaded): TurnState {
+    const result = turnState(record.history);
+    this.#emit(resultEvent(result));
+    return result;
+  }
+
+  #emit(event: TaskEvent): void {
+    for (const listener of this.#listeners) listener(event);
   }
 }
 
-function indexOfTurn(history: readonly HistoryEntry[], turnId: string): number {
-  const index = history.findIndex((entry) => opensTurn(entry) && entry.annotations?.turn?.id === turnId);
-  if (index < 0)
-    throw new VibeError(
-      "not_found",
-      `This session has no turn ${JSON.stringify(turnId)}. A turn's id is its state's id.`,
-    );
+/** The index of the turn that was sent with this idempotency key, or -1. */
+function findEarlierSend({ record, conversation }: Loaded, content: ContentBlock[], key: string | undefined): number {
+  if (key === undefined) return -1;
+  const index = findTurn(record.history, "idempotency_key", key);
+  const earlier = (record.history[index] as MessageEntry | undefined)?.payload.content;
+  const mayBeRewritten = conversation.setup.hooks.some((hooks) => hooks.beforeTurn);
+  if (earlier && !mayBeRewritten && !process.getBuiltinModule("node:util").isDeepStrictEqual(earlier, content)) {
+    const problem = `The idempotencyKey ${JSON.stringify(key)} was used for another prompt. Use a new key.`;
+    throw new VibeError("invalid_input", problem);
+  }
   return index;
 }

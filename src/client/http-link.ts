@@ -1,22 +1,11 @@
 import { applyPatches, type Patch } from "../protocol/patches.js";
-import type { HistoryEntry, Prompt } from "../protocol/record.js";
-import type { Activity, SessionEvent, SessionLink, SessionUpdate } from "../session/backend.js";
+import type { HistoryEntry } from "../protocol/record.js";
+import { checkSessionId, checkSessionOptions, type ForkOptions, type SessionOptions } from "../protocol/session.js";
+import type { Activity, Command, Results, SessionEvent, SessionLink, SessionUpdate } from "../session/backend.js";
 import type { SessionView } from "../session/server-wire.js";
 import { VibeError } from "../support/errors.js";
-import type { Json, JsonObject } from "../support/json.js";
 import { randomId } from "./ids.js";
 import type { Transport } from "./transport.js";
-
-export interface RemoteSessionOptions {
-  /** Reopens the caller's session of this id, or creates it. */
-  id?: string | undefined;
-  /** Session inputs, as far as the server lets callers set them. */
-  inputs?: Readonly<Record<string, unknown>> | undefined;
-  /** Your own labels, stored when the session is created and given in listings. */
-  metadata?: JsonObject | undefined;
-  /** What was said before, for a new session. It cannot set instructions, grant approvals or start tools. */
-  history?: readonly (HistoryEntry | { role: "system" | "user" | "assistant"; content: Prompt })[] | undefined;
-}
 
 /** Well above the gap between the server's keep-alives. */
 const STREAM_SILENCE_MS = 40_000;
@@ -26,9 +15,8 @@ type Position = { eventId: string; history: HistoryEntry[]; activity: Activity }
 type StreamEvent = SessionEvent | { type: "ready" };
 
 export function sessionPath(id: string): string {
-  // A URL would lose a segment of dots, and the request would go to another route.
-  if (/^\w/.test(id)) return `/sessions/${encodeURIComponent(id)}`;
-  throw new VibeError("invalid_input", `${JSON.stringify(id)} is no session id. Use up to 128 letters, digits and _.-`);
+  checkSessionId(id);
+  return `/sessions/${id}`;
 }
 
 /** A session on a server. It remembers how far it has read, so that a later run fetches only what is new. */
@@ -36,14 +24,14 @@ export class HttpLink implements SessionLink {
   readonly id: string;
   readonly abortPatienceMs = 5000;
   readonly #transport: Transport;
-  readonly #options: RemoteSessionOptions;
+  readonly #options: SessionOptions;
   readonly #path: string;
   readonly #creationKey: string;
-  #opening: Promise<Position> | undefined;
   #position: Position | undefined;
 
   /** Creating the session again with the same `creationKey` is no error, even with a history. */
-  constructor(transport: Transport, options: RemoteSessionOptions, creationKey = randomId()) {
+  constructor(transport: Transport, options: SessionOptions, creationKey = randomId()) {
+    checkSessionOptions(options);
     this.#creationKey = creationKey;
     this.id = options.id ?? randomId();
     this.#transport = transport;
@@ -51,43 +39,31 @@ export class HttpLink implements SessionLink {
     this.#path = sessionPath(this.id);
   }
 
+  async create(): Promise<void> {
+    const body = { ...this.#options, id: this.id };
+    this.#note(await this.#transport.json({ method: "POST", path: "/sessions", body }, this.#creationKey));
+  }
+
   async history(): Promise<HistoryEntry[]> {
-    if (!this.#opening) return (await this.#open()).history;
-    await this.#opening;
-    return this.#note(await this.#transport.json({ path: this.#path })).history;
+    return (await this.#read()).history;
   }
 
-  async send(prompt: Prompt, key: string | undefined): Promise<string> {
-    return (await this.#post<{ turn_id: string }>("/turns", { prompt }, key)).turn_id;
+  async ask<C extends Command>(command: C): Promise<Results[C["do"]]> {
+    // Whoever follows next must start from before the command, or would miss the text that it brings.
+    if (!this.#position) await this.#read();
+    const { path, body, key, result } = requestFor(command);
+    const call = { method: "POST", path: this.#path + path, body } as const;
+    return (await this.#transport.json<Record<string, Results[C["do"]]>>(call, key))[result] as Results[C["do"]];
   }
 
-  async resume(): Promise<void> {
-    await this.#post("/resume");
-  }
-
-  answer(callbackId: string, value: Json): Promise<boolean> {
-    return this.#offer(`/callbacks/${encodeURIComponent(callbackId)}`, { value });
-  }
-
-  reject(callbackId: string, error: string): Promise<boolean> {
-    return this.#offer(`/callbacks/${encodeURIComponent(callbackId)}`, { error });
-  }
-
-  steer(prompt: Prompt, options?: { idempotencyKey?: string | undefined }): Promise<boolean> {
-    return this.#offer("/steer", { prompt }, options?.idempotencyKey);
-  }
-
-  async cancel(): Promise<void> {
-    await this.#post("/cancel");
-  }
-
-  async fork(): Promise<HttpLink> {
-    return new HttpLink(this.#transport, await this.#post<{ id: string }>("/fork", { id: randomId() }));
+  async fork({ id = randomId(), ...rest }: ForkOptions): Promise<HttpLink> {
+    const copy = new HttpLink(this.#transport, { id });
+    await this.#transport.json({ method: "POST", path: `${this.#path}/fork`, body: { id, ...rest } });
+    return copy;
   }
 
   async follow(listener: (update: SessionUpdate) => void, signal: AbortSignal, oneTurn = false): Promise<void> {
-    await this.#open();
-    let at = this.#position as Position;
+    let at = this.#position ?? (await this.#read());
     listener({ history: at.history });
 
     // A stream that the server ends leaves its connection for the next request.
@@ -111,33 +87,35 @@ export class HttpLink implements SessionLink {
     });
   }
 
-  #open(): Promise<Position> {
-    const { inputs, metadata, history } = this.#options;
-    const body = { id: this.id, inputs, metadata, history };
-    this.#opening ??= this.#transport
-      .json<SessionView>({ method: "POST", path: "/sessions", body }, this.#creationKey)
-      .then(
-        (view) => this.#note(view),
-        (error: unknown) => {
-          this.#opening = undefined;
-          throw error;
-        },
-      );
-    return this.#opening;
+  async #read(): Promise<Position> {
+    return this.#note(await this.#transport.json({ path: this.#path }));
   }
 
   #note({ state, running, last_event_id }: SessionView): Position {
     this.#position = { eventId: last_event_id, history: state.history, activity: { running } };
     return this.#position;
   }
+}
 
-  async #post<Reply>(path: string, body?: object, key?: string): Promise<Reply> {
-    await this.#open();
-    return this.#transport.json({ method: "POST", path: this.#path + path, body }, key);
-  }
-
-  async #offer(path: string, body: object, key?: string): Promise<boolean> {
-    return (await this.#post<{ accepted: boolean }>(path, body, key)).accepted;
+/** The route that takes a command, and the field of its reply that holds the result. */
+function requestFor(command: Command): { path: string; body?: object; key?: string | undefined; result: string } {
+  switch (command.do) {
+    case "send":
+      return { path: "/turns", body: { prompt: command.prompt }, key: command.key, result: "turn_id" };
+    case "steer":
+      return { path: "/steer", body: { prompt: command.prompt }, key: command.key, result: "accepted" };
+    case "answer":
+    case "reject": {
+      const { do: _, callbackId, ...body } = command;
+      return { path: `/callbacks/${encodeURIComponent(callbackId)}`, body, result: "accepted" };
+    }
+    case "rewind":
+      return { path: "/rewind", body: { turn_id: command.turnId }, result: "prompt" };
+    case "compact":
+      return { path: "/compact", result: "history_length" };
+    case "resume":
+    case "cancel":
+      return { path: `/${command.do}`, result: "ok" };
   }
 }
 

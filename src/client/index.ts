@@ -3,12 +3,12 @@
 export type { RemoteAnswer } from "../protocol/errors.js";
 export type { SessionStatus } from "../protocol/history.js";
 export * from "../protocol/index.js";
+export type { SessionOptions as RemoteSessionOptions } from "../protocol/session.js";
 export type { Card } from "../session/backend.js";
 export type { RemoteSession, SessionSnapshot } from "../session/remote-session.js";
 export type { SessionListing } from "../session/server-wire.js";
 export type { AgentTool, AgentToolOptions } from "./agent-tool.js";
 export type { ClientTools } from "./client-tools.js";
 export type { RemoteAgentOptions } from "./endpoint.js";
-export type { RemoteSessionOptions } from "./http-link.js";
 export { type RemoteAgent, remoteAgent } from "./remote-agent.js";
 export { type RemoteTask, remoteTask, type TaskRunOptions } from "./remote-task.js";

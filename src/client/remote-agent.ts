@@ -1,31 +1,28 @@
-import { answerOf, type RemoteAnswer } from "../protocol/errors.js";
+import type { RemoteAnswer } from "../protocol/errors.js";
 import { APPROVAL } from "../protocol/events.js";
 import { isLive } from "../protocol/history.js";
 import type { Prompt } from "../protocol/record.js";
-import type { RunOptions } from "../protocol/session.js";
+import type { RunOptions, SessionOptions } from "../protocol/session.js";
+import { agentRun } from "../session/agent-run.js";
 import { RemoteSession } from "../session/remote-session.js";
 import type { SessionListing } from "../session/server-wire.js";
-import * as is from "../support/option-rules.js";
-import { checkOptions, type Rules } from "../support/options.js";
 import type { ToolContext } from "../tools/context.js";
 import type { Schema } from "../tools/schemas/schema.js";
 import { type AgentTool, type AgentToolOptions, agentTool } from "./agent-tool.js";
 import { withTools } from "./client-tools.js";
 import { Endpoint, type RemoteAgentOptions } from "./endpoint.js";
-import { HttpLink, type RemoteSessionOptions, sessionPath } from "./http-link.js";
+import { HttpLink, sessionPath } from "./http-link.js";
 import { idFor } from "./ids.js";
-
-const SESSION_RULES: Rules<RemoteSessionOptions> = {
-  id: is.STRING,
-  inputs: is.OBJECT,
-  metadata: is.OBJECT,
-  history: is.LIST,
-};
 
 /** An agent that `/server` serves. */
 export class RemoteAgent extends Endpoint {
+  readonly #run = agentRun({
+    idFor: async (key) => `run-${await idFor(key)}`,
+    open: (options, key) => this.#session(options, key),
+  });
+
   /** Opens a new session, or reopens the one that `id` names. Nothing is sent until it is used. */
-  session(options: RemoteSessionOptions = {}): RemoteSession {
+  session(options: SessionOptions = {}): RemoteSession {
     return this.#session(options);
   }
 
@@ -46,11 +43,8 @@ export class RemoteAgent extends Endpoint {
    * Runs one turn in a new session, or in the one that `id` names or that an `idempotencyKey` stands for.
    * Resolves only with a real answer; otherwise rejects with a `RunError`.
    */
-  async run(prompt: Prompt, options: RunOptions & RemoteSessionOptions = {}): Promise<RemoteAnswer> {
-    const { idempotencyKey: key } = options;
-    const { id = key ? `run-${await idFor(key)}` : undefined, inputs, metadata, history, ...runOptions } = options;
-    const session = this.#session({ id, inputs, metadata, history }, key);
-    return answerOf(await session.runToCompletion(prompt, runOptions), session.id);
+  run(prompt: Prompt, options: RunOptions & SessionOptions = {}): Promise<RemoteAnswer> {
+    return this.#run(prompt, options);
   }
 
   /** The agent as a subagent. Each call has a session of its own there, which survives parking and restarts here. */
@@ -70,9 +64,8 @@ export class RemoteAgent extends Endpoint {
     return { ...tool, onAbandon };
   }
 
-  #session(options: RemoteSessionOptions, creationKey?: string): RemoteSession {
-    checkOptions("A session", options, SESSION_RULES);
-    return new RemoteSession(new HttpLink(this.transport, options, creationKey), (runOptions, session) =>
+  #session(options: SessionOptions, creationKey?: string): RemoteSession {
+    return new RemoteSession(new HttpLink(this.transport, options, creationKey), options, (runOptions, session) =>
       withTools(this.tools, runOptions, (id, error) => session.reject(id, error)),
     );
   }

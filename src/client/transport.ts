@@ -1,7 +1,7 @@
 /** Requests to a server, repeated while the connection is at fault. */
 import { createParser, type EventSourceMessage } from "eventsource-parser";
 import { BEARER_TOKEN } from "../session/server-wire.js";
-import type { MaybePromise } from "../support/async.js";
+import { type MaybePromise, sleep } from "../support/async.js";
 import { type ErrorCode, VibeError } from "../support/errors.js";
 import { isObject, parseJson } from "../support/json.js";
 import * as is from "../support/option-rules.js";
@@ -176,16 +176,4 @@ function failureOf(status: number, body: unknown, url: string): VibeError {
 function codeOf(status: number): ErrorCode {
   if (status >= 502) return "unavailable";
   return status === 401 || status === 403 ? "authentication" : "invalid_request";
-}
-
-function sleep(ms: number, signal: AbortSignal | undefined): Promise<void> {
-  return new Promise((resolve) => {
-    const wake = (): void => {
-      clearTimeout(timer);
-      signal?.removeEventListener("abort", wake);
-      resolve();
-    };
-    const timer = setTimeout(wake, ms);
-    signal?.addEventListener("abort", wake);
-  });
 }

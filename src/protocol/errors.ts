@@ -32,11 +32,13 @@ export function sessionBusy(): VibeError {
   );
 }
 
+export function turnUnfinished(): VibeError {
+  return new VibeError("session_busy", "A turn is unfinished. Resume or cancel it before compacting.");
+}
+
 export function sessionClosed(id: string, remedy: string): VibeError {
   return new VibeError("session_closed", `Session ${id} is closed. ${remedy}`);
 }
-
-/** Refusals that a server, a workflow and a database must word alike. */
 
 export function noSuchSession(id: string): VibeError {
   return new VibeError("not_found", `There is no session ${JSON.stringify(id)}. It may have been deleted.`);

@@ -65,5 +65,12 @@ export {
   textOf,
   type Usage,
 } from "./record.js";
-export type { AgentSession, RunOptions } from "./session.js";
+export type {
+  AgentSession,
+  ForkOptions,
+  ImportedHistory,
+  PlainMessage,
+  RunOptions,
+  SessionOptions,
+} from "./session.js";
 export { RecordView, type Step, stepsOf, type ViewEvent } from "./view.js";

@@ -1,13 +1,59 @@
 /** The session interface, the same for a local agent, an HTTP server and a workflow. */
 import type { MaybePromise } from "../support/async.js";
-import type { Json } from "../support/json.js";
+import { VibeError } from "../support/errors.js";
+import { isJson, type Json, type JsonObject } from "../support/json.js";
 import * as is from "../support/option-rules.js";
-import type { Rules } from "../support/options.js";
+import { checkOptions, type Rules } from "../support/options.js";
 import { APPROVAL, type ApprovalDecision, type ApprovalRequest, type Callback, type TaskEvent } from "./events.js";
-import type { Prompt, TurnState } from "./record.js";
+import type { HistoryEntry, Prompt, TurnState } from "./record.js";
+
+export type PlainMessage = { role: "system" | "user" | "assistant"; content: Prompt };
+/** Record entries, plain messages, or a mix. */
+export type ImportedHistory = readonly (HistoryEntry | PlainMessage)[];
+
+export interface SessionOptions {
+  /** Reopens the session of this id, or creates it. Up to 128 letters, digits and `_.-`. */
+  id?: string | undefined;
+  /** Values of session inputs, by name. They must be JSON, and are stored with the session. */
+  inputs?: Readonly<Record<string, unknown>> | undefined;
+  /** Your own labels, stored when the session is created and given in listings. */
+  metadata?: JsonObject | undefined;
+  /** What was said before, for a new session. It cannot set instructions, grant approvals or start tools. */
+  history?: ImportedHistory | undefined;
+}
+
+export interface ForkOptions extends Pick<SessionOptions, "id" | "metadata"> {
+  /** The id of a turn that the copy stops short of. */
+  before?: string | undefined;
+}
+
+export const FORK_RULES: Rules<ForkOptions> = { id: is.ANYTHING, before: is.TEXT, metadata: is.OBJECT };
+const SESSION_RULES: Rules<SessionOptions> = {
+  id: is.ANYTHING,
+  inputs: is.OBJECT,
+  metadata: is.OBJECT,
+  history: is.LIST,
+};
+
+/** Safe as a file name and in a URL. A store may rely on it in `open`. */
+export const SESSION_ID = /^\w[\w.-]{0,127}$/;
+
+export function checkSessionId(id: unknown): void {
+  if (typeof id === "string" && SESSION_ID.test(id)) return;
+  throw new VibeError("invalid_input", `${JSON.stringify(id)} is no session id. Use up to 128 letters, digits and _.-`);
+}
+
+export function checkSessionOptions(options: SessionOptions): void {
+  checkOptions("A session", options, SESSION_RULES, { elsewhere: { sessionId: "id" } });
+  if (options.id !== undefined) checkSessionId(options.id);
+  const unfit = Object.entries(options.inputs ?? {}).find(([, value]) => value !== undefined && !isJson(value));
+  if (!unfit) return;
+  const problem = `The session input "${unfit[0]}" must be plain JSON, since it is stored. Pass an id in its place.`;
+  throw new VibeError("invalid_input", problem);
+}
 
 export interface RunOptions {
-  /** Cancels the turn. What finished is kept, and the session stays usable. */
+  /** Cancels the turn, keeping what has finished. If it is aborted already, the prompt is neither sent nor recorded. */
   signal?: AbortSignal | undefined;
   /** Receives the agent's own text as it streams. A retry does not repeat what was already delivered. */
   onText?: ((text: string) => void) | undefined;
@@ -58,8 +104,13 @@ export interface AgentSession extends AsyncDisposable {
   steer(prompt: Prompt, options?: { idempotencyKey?: string | undefined }): Promise<boolean>;
   /** Ends the unfinished turn, running or parked. */
   cancel(): Promise<void>;
-  /** A new session with a copy of this one's history. */
-  fork(): Promise<AgentSession>;
+  /** A new session with a copy of this one's history. An unfinished turn is cancelled in the copy. */
+  fork(options?: ForkOptions): Promise<AgentSession>;
+  /** Drops the turn of this id and all after it, and resolves with its prompt. Files stay as the tools left them. */
+  rewind(turnId: string): Promise<Prompt>;
+  /** Summarises the conversation for the model, between turns. Resolves with false if there was nothing to summarise. */
+  compact(options?: { signal?: AbortSignal | undefined }): Promise<boolean>;
+  /** Cancels a run of this object that is under way, and lets go of the session. A parked turn stays parked. */
   close(): Promise<void>;
 }
 

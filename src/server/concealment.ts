@@ -18,7 +18,7 @@ const TOLD: unknown[] = [
 const FAILED = "It failed on the server.";
 /** Said in place of the refusals that a store or a backend words. */
 const REFUSALS: Partial<Record<ErrorCode, string>> = {
-  not_found: "There is no such session. If it has expired, delete it to use its id again.",
+  not_found: "There is no such session, turn or callback. If the session has expired, delete it to use its id again.",
   session_locked: "The session is open in another process. Try again shortly.",
   unavailable: "The server cannot run the session now. Its log has the cause.",
 };

@@ -19,7 +19,7 @@ export async function follow(
   const wasCutOff =
     position && !feed.isOwn(position) && statusOf(feed.latestHistory(), session.running) === "interrupted";
   if (wasCutOff && sessions.canAdmitTurn && !access.withdrawnInput(caller, session.inputs))
-    await session.backend.resume();
+    await session.backend.ask({ do: "resume" });
 
   const untilEnded = new URL(request.url).searchParams.get("until") === "ended";
   const isOver = (): boolean => session.closed || (untilEnded && !feed.activity.running && !isUnfinished(feed.history));

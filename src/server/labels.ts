@@ -12,6 +12,8 @@ export type Labels = {
   given: JsonObject;
   /** The `Idempotency-Key` of the request that created it. */
   creation_key?: string;
+  /** The id, as its owner knows it, of the session that it is a copy of. */
+  forked_from?: string;
   /** Lasts for one `POST /run`. */
   task?: true;
 };

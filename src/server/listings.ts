@@ -29,7 +29,15 @@ export class Listings {
       const { title, status } = await this.summary(id, updated_at);
       const summary: Summary = { title, status: running && status !== "waiting" ? "running" : status };
       const labels = metadata as Labels;
-      listings.push({ id: publicIdOf({ id, labels }), created_at, updated_at, metadata: labels.given, ...summary });
+      const origin = labels.forked_from === undefined ? {} : { forked_from: labels.forked_from };
+      listings.push({
+        id: publicIdOf({ id, labels }),
+        created_at,
+        updated_at,
+        metadata: labels.given,
+        ...summary,
+        ...origin,
+      });
     }
     return listings;
   }

@@ -1,7 +1,7 @@
 /** Runs sessions in this process. */
 import type { Agent } from "../agent/agent.js";
+import { BackgroundSession } from "../agent/background-session.js";
 import { cardOf } from "../agent/card.js";
-import { DrivenSession } from "../agent/driven-session.js";
 import { isUnfinished } from "../protocol/history.js";
 import type { Backend } from "../session/backend.js";
 
@@ -31,9 +31,9 @@ export function localBackend(agent: Agent): Backend {
       await store.delete(id);
     },
     async open(opening, listener) {
-      const driven = await DrivenSession.open(agent.session(opening), listener);
-      listener({ type: "snapshot", payload: { history: driven.history, running: false } });
-      return driven;
+      const session = await BackgroundSession.open(agent.session(opening), listener);
+      listener({ type: "snapshot", payload: { history: session.history, running: false } });
+      return session;
     },
   };
 }

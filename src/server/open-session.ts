@@ -32,8 +32,9 @@ export class OpenSession {
   readonly #results = new Map<string, Promise<unknown>>();
   #holds = 0;
   #hasRun = false;
-  /** How many entries from the start are known to say nothing of a sandbox. */
-  #withoutSandbox = 0;
+  #sawSandbox = false;
+  /** How many entries have been searched for a sandbox's note. */
+  #searched = 0;
 
   constructor({ id, labels, inputs }: KnownSession, serialize: Serialize, observer: Observer) {
     this.id = id;
@@ -59,9 +60,9 @@ export class OpenSession {
   get hasOpenSandbox(): boolean {
     if (!this.#hasRun) return false;
     const history = this.feed.latestHistory();
-    if (history.slice(this.#withoutSandbox).some(isWorkspaceNote)) return true;
-    this.#withoutSandbox = history.length;
-    return false;
+    this.#sawSandbox ||= history.slice(this.#searched).some(isWorkspaceNote);
+    this.#searched = history.length;
+    return this.#sawSandbox;
   }
 
   /** Keeps it in memory until the returned function is called. */

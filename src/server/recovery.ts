@@ -24,7 +24,7 @@ async function recover(services: Services, withinMs: number, signal: AbortSignal
       if (address.labels.task) {
         if (!sessions.peek(id)) await backend.delete(id);
       } else if (isRecent && (await listings.summary(id, updated_at)).status === "interrupted") {
-        await sessions.use(address, (session) => sessions.canAdmitTurn && session.backend.resume());
+        await sessions.use(address, (session) => sessions.canAdmitTurn && session.backend.ask({ do: "resume" }));
       }
     } catch (error) {
       if (!PASSING.includes(failureOf(error).code) && !signal.aborted) onError(error);

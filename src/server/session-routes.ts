@@ -1,12 +1,13 @@
 import { findTurn } from "../protocol/history.js";
 import type { HistoryEntry, Prompt } from "../protocol/record.js";
+import type { ForkOptions } from "../protocol/session.js";
+import { SESSION_ID } from "../protocol/session.js";
 import { PROMPT, SESSION_LISTING, SESSION_VIEW } from "../session/server-wire.js";
-import { SESSION_ID } from "../stores/store.js";
 import { VibeError } from "../support/errors.js";
 import type { Json, JsonObject } from "../support/json.js";
 import { ANY, BOOLEAN, exactly, LIST, OBJECT, object, STRING } from "../support/json-schema.js";
 import { follow } from "./follow.js";
-import { hashedId, type Labels } from "./labels.js";
+import { hashedId, type Labels, publicIdOf } from "./labels.js";
 import type { OpenSession } from "./open-session.js";
 import { type Route, type RouteRequest, route } from "./route.js";
 
@@ -116,7 +117,7 @@ export const SESSION_ROUTES: Route[] = [
       // A repeat whose first reply was lost must hear of its turn, however full the server is.
       const isRepeat = (): boolean => key !== undefined && findTurn(feed.latestHistory(), "idempotency_key", key) >= 0;
       if (!running && !sessions.canAdmitTurn && !isRepeat()) sessions.admitTurn();
-      return { turn_id: await backend.send(body.prompt, key) };
+      return { turn_id: await backend.ask({ do: "send", prompt: body.prompt, key }) };
     }),
   }),
   route<{ prompt: Prompt }>({
@@ -128,7 +129,7 @@ export const SESSION_ROUTES: Route[] = [
     body: exactly({ prompt: PROMPT }),
     reply: object({ accepted: BOOLEAN }),
     handle: actOnSession(async ({ backend }, { body, key }) => ({
-      accepted: await backend.steer(body.prompt, { idempotencyKey: key }),
+      accepted: await backend.ask({ do: "steer", prompt: body.prompt, key }),
     })),
   }),
   route<{ value?: Json; error?: string }>({
@@ -141,7 +142,9 @@ export const SESSION_ROUTES: Route[] = [
     reply: object({ accepted: BOOLEAN }),
     handle: actOnSession((session, { params: { callback_id: id }, body: { value = null, error }, key }) =>
       session.once(key && `answer ${id} ${key}`, async () => ({
-        accepted: await (error === undefined ? session.backend.answer(id, value) : session.backend.reject(id, error)),
+        accepted: await session.backend.ask(
+          error === undefined ? { do: "answer", callbackId: id, value } : { do: "reject", callbackId: id, error },
+        ),
       })),
     ),
   }),
@@ -153,7 +156,7 @@ export const SESSION_ROUTES: Route[] = [
     reply: OK,
     handle: actOnSession((session, { sessions }) => {
       if (session.stopped) sessions.admitTurn();
-      return session.backend.resume().then(ok);
+      return session.backend.ask({ do: "resume" }).then(ok);
     }),
   }),
   route({
@@ -164,20 +167,49 @@ export const SESSION_ROUTES: Route[] = [
     parameters: [KEY],
     reply: OK,
     handle: onSession((session, { key }) =>
-      session.once(key && `cancel ${key}`, () => session.backend.cancel().then(ok)),
+      session.once(key && `cancel ${key}`, () => session.backend.ask({ do: "cancel" }).then(ok)),
     ),
   }),
-  route<{ id?: string; metadata?: JsonObject }>({
+  route<{ turn_id: string }>({
+    name: "rewind",
+    method: "post",
+    path: "/sessions/:id/rewind",
+    summary: "Drop a turn and all after it, and give its prompt",
+    parameters: [KEY],
+    body: exactly({ turn_id: STRING }),
+    reply: object({ prompt: PROMPT }),
+    handle: actOnSession((session, { key, body }) =>
+      session.once(key && `rewind ${key}`, async () => ({
+        prompt: await session.backend.ask({ do: "rewind", turnId: body.turn_id }),
+      })),
+    ),
+  }),
+  route({
+    name: "compact",
+    method: "post",
+    path: "/sessions/:id/compact",
+    summary: "Start to summarise the conversation. Its note, if it has one, follows the first `history_length` entries",
+    parameters: [KEY],
+    reply: object({ history_length: { type: "integer" } }),
+    handle: actOnSession((session, { sessions, key }) =>
+      session.once(key && `compact ${key}`, async () => {
+        sessions.admitTurn();
+        return { history_length: await session.backend.ask({ do: "compact" }) };
+      }),
+    ),
+  }),
+  route<ForkOptions>({
     name: "fork",
     method: "post",
     path: "/sessions/:id/fork",
-    summary: "Copy a session. An unfinished turn is cancelled in the copy",
+    summary: "Copy a session, up to the turn that `before` names. An unfinished turn is cancelled in the copy",
     parameters: [KEY],
-    body: exactly({}, { id: ID, metadata: OBJECT }),
+    body: exactly({}, { id: ID, before: STRING, metadata: OBJECT }),
     reply: object({ id: STRING }),
     handle: actOnSession(async (session, { sessions, access, caller, key, body }) => {
       const { id = newIdFor(key, session.id, caller.id), metadata = session.labels.given } = body;
-      await sessions.fork(session, access.addressOf(caller, id, labelsOf(metadata, key)));
+      const labels = { ...labelsOf(metadata, key), forked_from: publicIdOf(session) };
+      await sessions.fork(session, access.addressOf(caller, id, labels), body.before);
       return { id };
     }),
   }),

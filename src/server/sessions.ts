@@ -1,8 +1,8 @@
 import { alreadyExists, idTaken, noSuchSession } from "../protocol/errors.js";
 import type { HistoryEntry } from "../protocol/record.js";
+import { SESSION_ID } from "../protocol/session.js";
 import type { Backend, BackendOpening } from "../session/backend.js";
 import { refuseChangedInputs } from "../stores/fixed-inputs.js";
-import { SESSION_ID } from "../stores/store.js";
 import { LONGEST_TIMER_MS } from "../support/async.js";
 import { VibeError } from "../support/errors.js";
 import type { JsonObject } from "../support/json.js";
@@ -60,11 +60,11 @@ export class Sessions {
   }
 
   /** Stores a copy of `source`, unless the same request has done so already. */
-  fork(source: OpenSession, copy: Address): Promise<void> {
+  fork(source: OpenSession, copy: Address, before: string | undefined): Promise<void> {
     const { id, labels } = copy;
     return this.#inLine(id, async () => {
       const existing = (await this.#find(id))?.labels;
-      if (!existing) return source.backend.fork({ id, metadata: labels });
+      if (!existing) return source.backend.fork({ id, before, metadata: labels });
       if (existing.owner !== labels.owner || !isRepeat(existing, labels)) throw idTaken(publicIdOf(copy));
     });
   }
@@ -80,7 +80,7 @@ export class Sessions {
       const open = this.#open.get(id);
       if (open) {
         // Its readers see the turn end. Unless nobody answers, a failure is the backend's to judge.
-        await open.backend.cancel().catch((error) => {
+        await open.backend.ask({ do: "cancel" }).catch((error) => {
           if (error?.code === "unavailable") throw error;
         });
         await this.#close(open);

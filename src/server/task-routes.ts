@@ -65,7 +65,7 @@ async function runTask(context: RouteRequest<Given>): Promise<Response> {
     try {
       request.signal.throwIfAborted();
       sessions.admitTurn();
-      await session.backend.send(prompt, undefined);
+      await session.backend.ask({ do: "send", prompt });
     } catch (error) {
       end();
       throw error;
@@ -111,10 +111,12 @@ function promptOf({ input, prompt: [message] }: Task): Prompt {
 async function deliver({ type, payload }: Message, { backend }: OpenSession): Promise<unknown> {
   // Progress of a callback has no place in the record.
   if (type === "callback_state_update") return;
-  if (type === "task_cancellation") return backend.cancel();
+  if (type === "task_cancellation") return backend.ask({ do: "cancel" });
   const output = type === "callback_result" ? payload?.state?.output : undefined;
   if (!payload?.id || !output || output.status === "running")
     throw new HttpError(422, "invalid_input", "Send a task_cancellation, or a callback_result with a final state.");
-  if (output.status === "completed") return backend.answer(payload.id, output.value ?? null);
-  return backend.reject(payload.id, (output.status === "failed" && output.error) || "The callback was not answered.");
+  if (output.status === "completed")
+    return backend.ask({ do: "answer", callbackId: payload.id, value: output.value ?? null });
+  const error = (output.status === "failed" && output.error) || "The callback was not answered.";
+  return backend.ask({ do: "reject", callbackId: payload.id, error });
 }

@@ -1,11 +1,40 @@
-/** What the HTTP server needs of whatever runs its sessions. */
+/** How a session is reached when its turns run with nobody waiting on them: by commands, and by following its events. */
 
 import type { Failure } from "../protocol/errors.js";
 import type { CallbackCallEvent, HistoryUpdateEvent } from "../protocol/events.js";
 import type { Patch } from "../protocol/patches.js";
 import type { HistoryEntry, Prompt } from "../protocol/record.js";
-import type { AgentSession } from "../protocol/session.js";
+import type { ForkOptions } from "../protocol/session.js";
 import type { Json, JsonObject } from "../support/json.js";
+
+/**
+ * Every change that can be asked of such a session. It travels as it is, from a client to the process that runs the
+ * turn. Each is safe to carry out twice, as happens when a worker dies before it has replied.
+ */
+export type Command =
+  | { do: "send" | "steer"; prompt: Prompt; key?: string | undefined }
+  | { do: "answer"; callbackId: string; value: Json }
+  | { do: "reject"; callbackId: string; error: string }
+  | { do: "rewind"; turnId: string }
+  | { do: "resume" | "cancel" | "compact" };
+
+/** What each command resolves with. */
+export interface Results {
+  /** The turn's id, once its prompt is durable. A repeated key resumes the first one's turn. */
+  send: string;
+  steer: boolean;
+  /** After this and `reject`, a parked turn goes on by itself. */
+  answer: boolean;
+  reject: boolean;
+  rewind: Prompt;
+  /** Sets the unfinished turn going, unless it runs already or there is none. */
+  resume: unknown;
+  cancel: unknown;
+  /** The history's length when the summary was started. It runs on, and an `activity` tells of its end. */
+  compact: number;
+}
+
+export type Ask = <C extends Command>(command: C) => Promise<Results[C["do"]]>;
 
 /** How the task protocol describes an agent. */
 export type Card = {
@@ -37,6 +66,7 @@ export interface BackendOpening {
   history?: readonly HistoryEntry[] | undefined;
 }
 
+/** What the HTTP server needs of whatever runs its sessions. */
 export interface Backend {
   card(): Promise<Card>;
   /** What is fixed about a session. It is given even if the history is damaged. */
@@ -47,29 +77,20 @@ export interface Backend {
    * With `owner`, it may leave out the sessions whose `metadata.owner` is another.
    */
   list(owner?: string): Promise<(Header & { updated_at: number; running?: boolean })[]>;
-  /** Opens or creates a session. `listener` gets a `snapshot` before this resolves, then every event until `close`. */
+  /** Opens a session, or with `metadata` creates it. `listener` gets a `snapshot` at once, then every event. */
   open(opening: BackendOpening, listener: (event: SessionEvent) => void): Promise<BackendSession>;
   /** Cancels and deletes a session that is not open here, even one that can no longer be opened. */
   delete(id: string): Promise<void>;
 }
 
-/**
- * Turns run with nobody waiting on them, and a parked one goes on by itself after `answer` or `reject`.
- * Each method resolves only once the listener has heard of its effect, `running: true` included.
- */
-export interface BackendSession extends Pick<AgentSession, "reject" | "steer" | "cancel"> {
-  /** Starts a turn, and resolves with its id once the prompt is durable. A repeated key resumes the first one's. */
-  send(prompt: Prompt, idempotencyKey: string | undefined): Promise<string>;
-  answer(callbackId: string, value: Json): Promise<boolean>;
-  /** Sets the unfinished turn going, unless it runs already or there is none. */
-  resume(): Promise<void>;
+export interface BackendSession {
+  /** Resolves only once the listener has heard of the command's effect, `running: true` included. */
+  ask: Ask;
   /** Stores a copy of the session. */
-  fork(copy: { id: string; metadata: JsonObject }): Promise<void>;
+  fork(copy: ForkOptions & { id: string; metadata: JsonObject }): Promise<void>;
   /** Lets go of the session. A turn that cannot outlive this process has `graceMs` to end or pause. */
   close(graceMs: number): Promise<void>;
 }
-
-/** How a session that runs elsewhere is reached. `RemoteSession` makes an `AgentSession` of it. */
 
 export interface SessionUpdate {
   history: HistoryEntry[];
@@ -79,15 +100,22 @@ export interface SessionUpdate {
   activity?: Activity | undefined;
 }
 
-export interface SessionLink extends Omit<BackendSession, "fork" | "close"> {
+/**
+ * What HTTP and Temporal each supply, and `RemoteSession` makes a whole session of.
+ * Only `create` creates the session. The other methods reject with `not_found` while there is none.
+ */
+export interface SessionLink {
   readonly id: string;
   /** How long a run that was aborted waits for the other side to confirm. Default: until it does. */
   readonly abortPatienceMs?: number;
+  /** Creates the session from the link's options, or checks them against the one that exists. */
+  create(): Promise<void>;
+  ask: Ask;
   history(): Promise<HistoryEntry[]>;
   /**
    * Calls `listener` until `signal` aborts. Rejects if the listener throws, or the session cannot be reached.
    * `oneTurn` promises that `signal` aborts, at the latest, on hearing that no turn is running or unfinished.
    */
   follow(listener: (update: SessionUpdate) => void, signal: AbortSignal, oneTurn?: boolean): Promise<void>;
-  fork(): Promise<SessionLink>;
+  fork(options: ForkOptions): Promise<SessionLink>;
 }

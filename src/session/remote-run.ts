@@ -10,26 +10,24 @@ import {
   turnState,
   updateEvent,
 } from "../protocol/history.js";
-import type { HistoryEntry, MessageEntry, TurnState } from "../protocol/record.js";
+import type { HistoryEntry, MessageEntry } from "../protocol/record.js";
 import type { RunOptions } from "../protocol/session.js";
 import { consult } from "../protocol/session.js";
 import { onAbort } from "../support/async.js";
 import { VibeError } from "../support/errors.js";
 import type { Json } from "../support/json.js";
 import type { SessionLink, SessionUpdate } from "./backend.js";
+import type { RunResult } from "./base-session.js";
 import type { EventQueue } from "./event-stream.js";
 import { TextFollower } from "./text-relay.js";
-
-/** `cause` is the error of a handler that left the turn parked. */
-export type RemoteResult = { state: TurnState; cause?: unknown };
 
 interface RemoteRunOptions extends RunOptions {
   /** Absent for the latest turn. */
   turnId: string | undefined;
   signal: AbortSignal;
   queue: EventQueue | undefined;
-  /** The index before which text is not wanted. Default: after the last whole message when the run begins. */
-  textFrom: number | undefined;
+  /** The index up to which an earlier run has delivered the text of `history`, if one has. */
+  readUpTo(history: readonly HistoryEntry[]): number | undefined;
   answer(callbackId: string, value: Json): Promise<unknown>;
   /** Whether this session object has settled the callback, or is about to. */
   isAnswered(callbackId: string): boolean;
@@ -48,32 +46,33 @@ export class RemoteRun {
   #start = -1;
   #latest: SessionUpdate = { history: [] };
   #text: TextFollower | undefined;
+  /** Without `readUpTo`, a new turn's text is all wanted, and a resumed one's from after its last whole message. */
   #textFrom: number | undefined;
   #resuming = false;
-  #canceling: Promise<void> | undefined;
-  #end: RemoteResult | { error: unknown } | undefined;
+  #canceling: Promise<unknown> | undefined;
+  #end: RunResult | { error: unknown } | undefined;
 
   constructor(link: SessionLink, options: RemoteRunOptions) {
     this.#link = link;
     this.#options = options;
     this.#turnId = options.turnId;
-    this.#textFrom = options.textFrom;
+    if (options.turnId !== undefined) this.#textFrom = 0;
   }
 
   /** Resolves when the turn has ended, or has parked on callbacks that no handler answers. */
-  async result(): Promise<RemoteResult> {
+  async result(): Promise<RunResult> {
     const stopWatching = onAbort(this.#options.signal, () => this.#cancel());
     await this.#link.follow((latest) => this.#hear(latest), this.#over.signal, true).catch(this.#fail);
     stopWatching();
     // A cancellation that is still on its way could otherwise hit the next turn.
     await this.#canceling;
-    const end = this.#end as RemoteResult | { error: unknown };
+    const end = this.#end as RunResult | { error: unknown };
     if ("error" in end) throw end.error;
     return end;
   }
 
   #hear(latest: SessionUpdate): void {
-    const { queue, onText, onDiscard } = this.#options;
+    const { queue, onText, onDiscard, readUpTo } = this.#options;
     const { history, patches, activity } = latest;
     const hadHistory = this.#latest.history.length > 0;
     this.#latest = latest;
@@ -84,7 +83,8 @@ export class RemoteRun {
 
     const start = this.#locate(history);
     this.#textFrom ??= history.findLastIndex(isWholeMessage) + 1;
-    if (onText && start >= 0) this.#text ??= new TextFollower(Math.max(start + 1, this.#textFrom), onText, onDiscard);
+    if (onText && start >= 0)
+      this.#text ??= new TextFollower(Math.max(start + 1, readUpTo(history) ?? this.#textFrom), onText, onDiscard);
     try {
       this.#text?.read(history, patches);
     } catch (error) {
@@ -96,7 +96,7 @@ export class RemoteRun {
   }
 
   #cancel(): void {
-    if (!this.#end) this.#canceling ??= this.#link.cancel().catch(this.#fail);
+    if (!this.#end) this.#canceling ??= this.#link.ask({ do: "cancel" }).catch(this.#fail);
   }
 
   #locate(history: readonly HistoryEntry[]): number {
@@ -145,7 +145,7 @@ export class RemoteRun {
     await Promise.all([queue?.caughtUp(), this.#answer(callback, offer.unneeded.signal)]);
     offer.declined = true;
     if (!offer.unneeded.signal.aborted && !isAnswered(callback.id) && isLive(this.#latest.history, callback))
-      await this.#link.reject(callback.id, `Nobody answered ${callback.name}.`);
+      await this.#link.ask({ do: "reject", callbackId: callback.id, error: `Nobody answered ${callback.name}.` });
     this.decide();
   }
 
@@ -162,7 +162,7 @@ export class RemoteRun {
   #resume(): void {
     if (this.#resuming) return;
     this.#resuming = true;
-    this.#link.resume().then(() => (this.#resuming = false), this.#fail);
+    this.#link.ask({ do: "resume" }).then(() => (this.#resuming = false), this.#fail);
   }
 
   #finish(start: number): void {
@@ -176,7 +176,7 @@ export class RemoteRun {
 
   readonly #fail = (error: unknown): void => this.#stop({ error });
 
-  #stop(end: RemoteResult | { error: unknown }): void {
+  #stop(end: RunResult | { error: unknown }): void {
     this.#end ??= end;
     this.#over.abort();
     for (const { unneeded } of this.#offers.values()) unneeded.abort();

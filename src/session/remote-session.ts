@@ -1,74 +1,62 @@
-import { runErrorOf, sessionBusy, sessionClosed } from "../protocol/errors.js";
-import type { Callback, TaskEvent } from "../protocol/events.js";
-import type { SessionStatus } from "../protocol/history.js";
-import { openCallbacks, resultEvent, statusOf, turnState } from "../protocol/history.js";
-import { createTaskState, type HistoryEntry, type Prompt, type TurnState } from "../protocol/record.js";
-import { type AgentSession, RUN_RULES, type RunOptions } from "../protocol/session.js";
-import { onAbort } from "../support/async.js";
+import { isVibeError } from "../protocol/errors.js";
+import { findTurn, type SessionStatus, statusOf } from "../protocol/history.js";
+import { isNote } from "../protocol/notes.js";
+import type { HistoryEntry, Prompt, TurnState } from "../protocol/record.js";
+import { type ForkOptions, RUN_RULES, type RunOptions, type SessionOptions } from "../protocol/session.js";
+import { onAbort, sleep } from "../support/async.js";
 import { VibeError } from "../support/errors.js";
 import type { Json } from "../support/json.js";
-import { checkOptions } from "../support/options.js";
-import type { SessionLink } from "./backend.js";
-import type { EventQueue } from "./event-stream.js";
-import { eventStream, type Reader } from "./event-stream.js";
-import { type RemoteResult, RemoteRun } from "./remote-run.js";
+import type { Command, Results, SessionLink, SessionUpdate } from "./backend.js";
+import { BaseSession, type Run, type RunResult } from "./base-session.js";
+import { RemoteRun } from "./remote-run.js";
 
 export type SessionSnapshot = { history: HistoryEntry[]; status: SessionStatus };
+type Defaults = (options: RunOptions, session: RemoteSession) => RunOptions;
 
-type Job = {
-  key: string | undefined;
-  cancel: AbortController;
-  /** Gives the id of a new turn, once the other side has it. */
-  sent?: Promise<string | undefined>;
-  run?: RemoteRun;
-  done?: Promise<RemoteResult>;
-  /** As `done`, but rejects if an abort goes unconfirmed. */
-  result?: Promise<RemoteResult>;
-};
+/** How often a watcher looks for a session that nobody has created yet. */
+const LOOK_AGAIN_MS = 1000;
 
-/** A conversation with an agent that runs elsewhere. */
-export class RemoteSession implements AgentSession {
-  readonly id: string;
+/**
+ * A conversation with an agent that runs elsewhere. One that is opened by its `id` alone is created by its first
+ * prompt, never by looking at it: until then it reads as empty.
+ */
+export class RemoteSession extends BaseSession {
   readonly #link: SessionLink;
-  readonly #defaults: (options: RunOptions, session: RemoteSession) => RunOptions;
+  readonly #isDescribed: boolean;
+  readonly #defaults: Defaults;
   readonly #closed = new AbortController();
+  /** Aborts once the session is known to exist. If it is missing after that, it was deleted, and stays so. */
+  readonly #found = new AbortController();
   /** Callbacks that were settled from here, or are about to be. */
   readonly #answered = new Set<string>();
-  #job: Job | undefined;
-  /** Where the last run left off. */
-  #textFrom: number | undefined;
+  #creating: Promise<void> | undefined;
+  #sending: Promise<unknown> | undefined;
+  #run: RemoteRun | undefined;
+  /** Where the last run left off, so that the next gives `onText` only what is new. */
+  #lastResult: TurnState | undefined;
 
-  /** `defaults` completes the options of each run. */
-  constructor(link: SessionLink, defaults = (options: RunOptions, _session: RemoteSession): RunOptions => options) {
-    this.id = link.id;
-    this.#defaults = defaults;
+  /** @internal `defaults` completes the options of each run. */
+  constructor(link: SessionLink, { id, inputs, metadata, history }: SessionOptions, defaults?: Defaults) {
+    super(link.id, { runRules: RUN_RULES, abortPatienceMs: link.abortPatienceMs });
     this.#link = link;
+    this.#isDescribed = id === undefined || (inputs ?? metadata ?? history) !== undefined;
+    this.#defaults = defaults ?? ((options) => options);
   }
 
-  run(prompt: Prompt, options: RunOptions = {}): AsyncIterable<TaskEvent> {
-    return this.#stream(prompt ?? "", options);
-  }
-
-  runToCompletion(prompt: Prompt, options: RunOptions = {}): Promise<TurnState> {
-    return this.#complete(prompt ?? "", options);
-  }
-
-  resume(options: RunOptions = {}): AsyncIterable<TaskEvent> {
-    return this.#stream(undefined, options);
-  }
-
-  resumeToCompletion(options: RunOptions = {}): Promise<TurnState> {
-    return this.#complete(undefined, options);
+  /** Whether the session is stored. This never creates it. */
+  async exists(): Promise<boolean> {
+    this.assertOpen();
+    return this.#isStored();
   }
 
   /** Starts a turn that nothing here waits on, and resolves with its id. Its callbacks stay open for anyone. */
-  async send(prompt: Prompt, { idempotencyKey }: { idempotencyKey?: string | undefined } = {}): Promise<string> {
-    return this.#open().send(prompt, idempotencyKey);
+  send(prompt: Prompt, { idempotencyKey }: { idempotencyKey?: string | undefined } = {}): Promise<string> {
+    return this.#ask({ do: "send", prompt, key: idempotencyKey });
   }
 
   /** Sets an `interrupted` turn going again, without waiting on it. */
   async restart(): Promise<void> {
-    return this.#open().resume();
+    await this.#orIfNew(undefined, this.#ask({ do: "resume" }));
   }
 
   /** Calls `listener` now and at each change, whoever made it, until `signal` aborts or the session is closed. */
@@ -76,143 +64,152 @@ export class RemoteSession implements AgentSession {
     listener: (now: SessionSnapshot) => void,
     { signal }: { signal?: AbortSignal | undefined } = {},
   ): Promise<void> {
-    return this.#open().follow(
+    const stop = AbortSignal.any(signal ? [signal, this.#closed.signal] : [this.#closed.signal]);
+    await this.#open();
+    if (!this.#found.signal.aborted && !(await this.#isStored())) {
+      if (!stop.aborted) listener({ history: [], status: "new" });
+      const wake = AbortSignal.any([stop, this.#found.signal]);
+      do await sleep(LOOK_AGAIN_MS, wake);
+      while (!wake.aborted && !(await this.#isStored()));
+    }
+    if (stop.aborted) return;
+    await this.#link.follow(
       ({ history, activity }) => activity && listener({ history, status: statusOf(history, activity.running) }),
-      AbortSignal.any(signal ? [signal, this.#closed.signal] : [this.#closed.signal]),
+      stop,
     );
   }
 
-  async state(): Promise<TurnState> {
-    return turnState(await this.#open().history());
+  answer(callbackId: string, value: unknown): Promise<boolean> {
+    return this.#settle({ do: "answer", callbackId, value: (value ?? null) as Json });
   }
 
-  async callbacks(): Promise<Callback[]> {
-    return openCallbacks(await this.#open().history());
+  reject(callbackId: string, error: string): Promise<boolean> {
+    return this.#settle({ do: "reject", callbackId, error: String(error) });
   }
 
-  async answer(callbackId: string, value: unknown): Promise<boolean> {
-    return this.#settle(callbackId, this.#open().answer(callbackId, (value ?? null) as Json));
+  async steer(prompt: Prompt, { idempotencyKey }: { idempotencyKey?: string | undefined } = {}): Promise<boolean> {
+    await this.#sending?.catch(() => {});
+    return this.#orIfNew(false, this.#ask({ do: "steer", prompt, key: idempotencyKey }));
   }
 
-  async reject(callbackId: string, error: string): Promise<boolean> {
-    return this.#settle(callbackId, this.#open().reject(callbackId, String(error)));
-  }
-
-  async steer(prompt: Prompt, options: { idempotencyKey?: string | undefined } = {}): Promise<boolean> {
-    await this.#job?.sent?.catch(() => {});
-    return this.#open().steer(prompt, options);
-  }
-
-  async cancel(): Promise<void> {
-    const link = this.#open();
-    const job = this.#job;
-    job?.cancel.abort();
-    const result = await job?.done?.catch(() => {});
-    // A run that had just parked, or that failed, has left its turn unfinished.
-    if (!result || result.state.output.status === "running") await link.cancel();
-  }
-
-  async fork(): Promise<RemoteSession> {
-    return new RemoteSession(await this.#open().fork(), this.#defaults);
-  }
-
-  /** Cancels a run that is under way here. A parked turn, or one begun with `send`, is left as it is. */
-  async close(): Promise<void> {
-    this.#job?.cancel.abort();
-    await this.#job?.result?.catch(() => {});
-    this.#closed.abort();
-  }
-
-  [Symbol.asyncDispose](): Promise<void> {
-    return this.close();
-  }
-
-  #open(): SessionLink {
-    if (!this.#closed.signal.aborted) return this.#link;
-    throw sessionClosed(this.id, "Reopen it with session({ id }).");
-  }
-
-  async #settle(callbackId: string, settling: Promise<boolean>): Promise<boolean> {
-    this.#answered.add(callbackId);
-    try {
-      return await settling;
-    } catch (error) {
-      this.#answered.delete(callbackId);
-      this.#job?.run?.decide();
-      throw error;
-    }
-  }
-
-  async #execute(prompt: Prompt | undefined, options: RunOptions, reader?: Reader): Promise<RemoteResult> {
-    checkOptions("A remote run", options, RUN_RULES);
-    const key = options.idempotencyKey;
-    while (key !== undefined && this.#job?.key === key) await this.#job.done?.catch(() => {});
-    if (this.#job) throw sessionBusy();
-    const job: Job = { key, cancel: reader?.left ?? new AbortController() };
-    this.#job = job;
-    const signal = options.signal ? AbortSignal.any([options.signal, job.cancel.signal]) : job.cancel.signal;
-    job.done = this.#perform(job, prompt, { ...options, signal }, reader?.queue).finally(() => (this.#job = undefined));
-    job.result = unlessUnconfirmed(job.done, signal, this.#link);
-    return job.result;
-  }
-
-  async #perform(
-    job: Job,
-    prompt: Prompt | undefined,
-    options: RunOptions & { signal: AbortSignal },
-    queue?: EventQueue,
-  ): Promise<RemoteResult> {
-    const link = this.#open();
-    const { signal } = options;
-    const handlers = this.#defaults(options, this);
-    if (prompt !== undefined && signal.aborted) {
-      // Sent, the turn might act before the cancellation reached it.
-      const state: TurnState = { ...createTaskState(prompt), output: { status: "canceled" } };
-      queue?.push(resultEvent(state));
-      return { state };
-    }
-    job.sent = prompt === undefined ? link.resume().then(() => undefined) : link.send(prompt, job.key);
-    job.run = new RemoteRun(link, {
-      ...handlers,
-      turnId: await job.sent,
+  /** @internal */
+  protected async runTurn({ prompt, options, signal, queue }: Run<RunOptions>): Promise<RunResult> {
+    const sending =
+      prompt === undefined ? this.#ask({ do: "resume" }).then(() => undefined) : this.send(prompt, options);
+    this.#sending = sending;
+    const last = this.#lastResult;
+    this.#run = new RemoteRun(this.#link, {
+      ...this.#defaults(options, this),
+      turnId: await sending,
       signal,
       queue,
-      textFrom: this.#textFrom ?? (prompt === undefined ? undefined : 0),
+      // A rewind may have dropped the turn that was read last.
+      readUpTo: (history) => (last && findTurn(history, "id", last.id) >= 0 ? last.history.length : undefined),
       answer: (id, value) => this.answer(id, value),
       isAnswered: (id) => this.#answered.has(id),
     });
-    const result = await job.run.result();
-    this.#textFrom = result.state.history.length;
+    const result = await this.#run.result();
+    this.#lastResult = result.state;
     this.#answered.clear();
     return result;
   }
 
-  async #complete(prompt: Prompt | undefined, options: RunOptions): Promise<TurnState> {
-    const { state, cause } = await this.#execute(prompt, options);
-    if (state.output.status === "running") throw runErrorOf(state, this.id, cause);
-    return state;
+  /** @internal */
+  protected async cancelTurn(): Promise<void> {
+    await this.#orIfNew(undefined, this.#ask({ do: "cancel" }));
   }
 
-  #stream(prompt: Prompt | undefined, options: RunOptions): AsyncIterable<TaskEvent> {
-    return eventStream(async (reader) => {
-      const { state, cause } = await this.#execute(prompt, options, reader);
-      if (cause) throw runErrorOf(state, this.id, cause);
-    });
+  /** @internal */
+  protected dropTurns(turnId: string): Promise<Prompt> {
+    return this.#ask({ do: "rewind", turnId });
+  }
+
+  /** @internal A summary can take minutes, so it is started and then followed, as a turn is. */
+  protected async summarize(signal: AbortSignal): Promise<boolean> {
+    const from = await this.#orIfNew(undefined, this.#ask({ do: "compact" }));
+    if (from === undefined) return false;
+    const over = new AbortController();
+    let latest: SessionUpdate = { history: [] };
+    let canceling: Promise<unknown> | undefined;
+    const stopWatching = onAbort(signal, () => (canceling = this.#link.ask({ do: "cancel" }).catch(() => {})));
+    const hear = (update: SessionUpdate): void => {
+      latest = update;
+      if (update.activity?.running === false) over.abort();
+    };
+    await this.#link.follow(hear, over.signal, true).finally(stopWatching);
+    await canceling;
+    const error = latest.activity?.error;
+    if (error) throw new VibeError(error.code, error.message);
+    return latest.history.slice(from).some((entry) => isNote(entry, "compaction") && entry.payload.content !== null);
+  }
+
+  /** @internal */
+  protected async copy(options: ForkOptions): Promise<RemoteSession> {
+    await this.#open();
+    const link = await this.#link.fork(options);
+    const copy = new RemoteSession(link, { id: link.id }, this.#defaults);
+    copy.#found.abort();
+    return copy;
+  }
+
+  /** @internal */
+  protected async readHistory(): Promise<HistoryEntry[]> {
+    await this.#open();
+    return this.#orIfNew([], this.#link.history());
+  }
+
+  /** @internal A parked turn, or one begun with `send`, is left as it is. */
+  protected async release(): Promise<void> {
+    this.#closed.abort();
+  }
+
+  async #open(create = this.#isDescribed): Promise<void> {
+    this.assertOpen();
+    if (create && !this.#found.signal.aborted) {
+      this.#creating ??= this.#link
+        .create()
+        .then(() => this.#found.abort())
+        .finally(() => (this.#creating = undefined));
+    }
+    await this.#creating;
+  }
+
+  async #isStored(): Promise<boolean> {
+    await this.#creating;
+    const found = await this.#link.history().then(() => true, ifMissing(false));
+    if (found) this.#found.abort();
+    return found;
+  }
+
+  async #ask<C extends Command>(command: C): Promise<Results[C["do"]]> {
+    await this.#open(this.#isDescribed || command.do === "send");
+    return this.#link.ask(command);
+  }
+
+  /** Gives `empty` in place of the refusal that a session gets before it has been created. */
+  async #orIfNew<T, Empty>(empty: Empty, request: Promise<T>): Promise<T | Empty> {
+    if (this.#isDescribed || this.#found.signal.aborted) return request;
+    return request.then((result) => {
+      this.#found.abort();
+      return result;
+    }, ifMissing(empty));
+  }
+
+  async #settle(command: Command & { do: "answer" | "reject" }): Promise<boolean> {
+    this.#answered.add(command.callbackId);
+    try {
+      return await this.#ask(command);
+    } catch (error) {
+      this.#answered.delete(command.callbackId);
+      this.#run?.decide();
+      throw error;
+    }
   }
 }
 
-/** `work` goes on meanwhile, so the cancellation still arrives if the other side comes back. */
-function unlessUnconfirmed<T>(work: Promise<T>, signal: AbortSignal, { id, abortPatienceMs }: SessionLink): Promise<T> {
-  if (abortPatienceMs === undefined) return work;
-  return new Promise((resolve, reject) => {
-    const problem = `The server has not confirmed the cancellation, so session ${id} may still be running.`;
-    let timer: ReturnType<typeof setTimeout> | undefined;
-    const stopWatching = onAbort(signal, () => {
-      timer = setTimeout(() => reject(new VibeError("canceled", problem)), abortPatienceMs);
-    });
-    work.then(resolve, reject).finally(() => {
-      clearTimeout(timer);
-      stopWatching();
-    });
-  });
+function ifMissing<T>(value: T): (error: unknown) => T {
+  return (error) => {
+    if (isVibeError(error) && error.code === "not_found") return value;
+    throw error;
+  };
 }

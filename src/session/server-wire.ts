@@ -19,12 +19,14 @@ export type SessionListing = {
   /** The start of the first prompt. */
   title: string;
   status: SessionStatus;
+  /** The session that it is a copy of. */
+  forked_from?: string;
 };
 
 /** A session as of the event `last_event_id`. */
 export type SessionView = { id: string; state: TaskState; running: boolean; last_event_id: string };
 
-/** JSON Schemas that both check requests and describe the API. */
+// The JSON Schemas below both check requests and describe the API.
 
 const TIME = { type: "integer", description: "Milliseconds since the epoch." };
 
@@ -51,14 +53,17 @@ const TASK_STATE = object({ id: STRING, input: ANY, output: OUTPUT, history: { t
 
 export const SESSION_VIEW = object({ id: STRING, state: TASK_STATE, running: BOOLEAN, last_event_id: STRING });
 
-export const SESSION_LISTING = object({
-  id: STRING,
-  created_at: TIME,
-  updated_at: TIME,
-  metadata: OBJECT,
-  title: STRING,
-  status: { enum: ["new", "running", "waiting", "interrupted", "completed", "failed", "canceled"] },
-});
+export const SESSION_LISTING = object(
+  {
+    id: STRING,
+    created_at: TIME,
+    updated_at: TIME,
+    metadata: OBJECT,
+    title: STRING,
+    status: { enum: ["new", "running", "waiting", "interrupted", "completed", "failed", "canceled"] },
+  },
+  { forked_from: STRING },
+);
 
 export const CARD = object({
   name: STRING,

@@ -43,6 +43,3 @@ export interface SessionStore {
   /** Resolves with false if there was no such session. Rejects with `session_locked` while it is open. */
   delete(id: string): Promise<boolean>;
 }
-
-/** Safe as a file name and in a URL. The session checks it; a store may rely on it in `open`. */
-export const SESSION_ID = /^\w[\w.-]{0,127}$/;

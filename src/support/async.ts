@@ -31,3 +31,15 @@ export class Semaphore {
     }
   }
 }
+
+/** Resolves after `ms`, or as soon as `signal` aborts. */
+export async function sleep(ms: number, signal?: AbortSignal): Promise<void> {
+  let timer: ReturnType<typeof setTimeout> | undefined;
+  let stopListening: (() => void) | undefined;
+  await new Promise<void>((resolve) => {
+    timer = setTimeout(resolve, ms);
+    stopListening = onAbort(signal, () => resolve());
+  });
+  clearTimeout(timer);
+  stopListening?.();
+}

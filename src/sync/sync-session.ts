@@ -1,9 +1,8 @@
 import { pathToFileURL } from "node:url";
-import type { SessionOptions } from "../agent/claim.js";
-import type { ForkOptions } from "../agent/session.js";
 import { sessionClosed } from "../protocol/errors.js";
 import type { ApprovalDecision, ApprovalRequest, Callback, TaskEvent } from "../protocol/events.js";
 import type { HistoryEntry, Prompt, TurnState } from "../protocol/record.js";
+import type { ForkOptions, SessionOptions } from "../protocol/session.js";
 import { RUN_RULES, type RunOptions } from "../protocol/session.js";
 import type { Json } from "../support/json.js";
 import { checkOptions } from "../support/options.js";

@@ -4,9 +4,9 @@ import { isDeepStrictEqual } from "node:util";
 import { failureOf, idTaken } from "../protocol/errors.js";
 import { lastTurnIndex, openCallbacks } from "../protocol/history.js";
 import type { MessageEntry } from "../protocol/record.js";
+import { SESSION_ID } from "../protocol/session.js";
 import type { Activity, Backend, SessionEvent } from "../session/backend.js";
 import type { Reader } from "../stores/postgres/follower.js";
-import { SESSION_ID } from "../stores/store.js";
 import { VibeError } from "../support/errors.js";
 import { type Dispatcher, Unopened } from "./dispatcher.js";
 import { activityOf, WorkflowLink } from "./workflow-link.js";
@@ -25,7 +25,7 @@ export function workflowBackend(dispatcher: Dispatcher): Backend {
   /** Resolves with false if the session cannot be opened, so that its turn stays as it is. */
   async function cancel(id: string): Promise<boolean> {
     try {
-      await new WorkflowLink(dispatcher, { id }).cancel();
+      await new WorkflowLink(dispatcher, { id }).ask({ do: "cancel" });
       return true;
     } catch (error) {
       if (error instanceof Unopened || failureOf(error).code === "store_damaged") return false;
@@ -61,17 +61,13 @@ export function workflowBackend(dispatcher: Dispatcher): Backend {
     },
     async open(opening, listener) {
       const link = new WorkflowLink(dispatcher, opening);
-      const { metadata } = await link.open();
+      if (opening.metadata) await link.create();
+      const { metadata } = await link.header();
       // Another instance may have created it this instant, for another owner.
       if (opening.metadata && opening.metadata.owner !== metadata.owner) throw idTaken(link.id);
       const unsubscribe = await link.follower.subscribe(eventsFor(listener));
       return {
-        send: (prompt, key) => link.send(prompt, key),
-        steer: (prompt, options) => link.steer(prompt, options),
-        answer: (id, value) => link.answer(id, value),
-        reject: (id, error) => link.reject(id, error),
-        resume: () => link.resume(),
-        cancel: () => link.cancel(),
+        ask: (command) => link.ask(command),
         fork: async (copy) => void (await link.fork(copy)),
         close: async () => unsubscribe(),
       };

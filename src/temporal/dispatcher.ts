@@ -1,8 +1,9 @@
 import type { Client } from "@temporalio/client";
 import { noSuchSession } from "../protocol/errors.js";
+import type { Command } from "../session/backend.js";
 import { VibeError } from "../support/errors.js";
 import { Bell } from "./bell.js";
-import type { Command, Reply } from "./commands.js";
+import type { Reply } from "./commands.js";
 import { missingPackage, type Settings, scopedQueue, unreachable } from "./options.js";
 import { Outbox, type Posted } from "./outbox.js";
 import { type Keeper, queueOf, type Target } from "./workflow-types.js";

@@ -1,13 +1,13 @@
-import { DrivenSession } from "../agent/driven-session.js";
+import { BackgroundSession } from "../agent/background-session.js";
 import type { Session } from "../agent/session.js";
 import { type Failure, failureOf } from "../protocol/errors.js";
 import { isUnfinished } from "../protocol/history.js";
-import type { Activity } from "../session/backend.js";
+import type { Activity, Command } from "../session/backend.js";
 import type { WorkStatus } from "../stores/postgres/log.js";
 import type { PostgresWriter } from "../stores/postgres/writer.js";
 import { VibeError } from "../support/errors.js";
 import { Bell } from "./bell.js";
-import type { Command, Reply } from "./commands.js";
+import type { Reply } from "./commands.js";
 import type { Inbox } from "./inbox.js";
 import type { Target } from "./workflow-types.js";
 
@@ -26,7 +26,7 @@ export class HostedSession {
   readonly #writer: PostgresWriter;
   readonly #inbox: Inbox;
   readonly #keeper: string;
-  #driven!: DrivenSession;
+  #background!: BackgroundSession;
   #activity: Activity = { running: false };
   #leaving = false;
   #abandoned = false;
@@ -34,7 +34,7 @@ export class HostedSession {
   /** Checks the session's inputs, and starts nothing. */
   static async open(session: Session, hosting: Hosting): Promise<HostedSession> {
     const hosted = new HostedSession(session, hosting);
-    hosted.#driven = await DrivenSession.open(session, (event) => {
+    hosted.#background = await BackgroundSession.open(session, (event) => {
       if (event.type !== "activity") return;
       hosted.#activity = event.payload;
       if (!event.payload.running) hosted.bell.ring();
@@ -65,7 +65,8 @@ export class HostedSession {
     this.#activity = { running: false };
     for (let first = true; !this.#abandoned; first = false) {
       const { asked, commands } = await this.#inbox.waiting(this.#writer);
-      if (first && resume && !commands.some(({ command }) => command.do === "cancel")) await this.#driven.resume();
+      if (first && resume && !commands.some(({ command }) => command.do === "cancel"))
+        await this.#background.ask({ do: "resume" });
       for (const { id, command } of commands) await this.#inbox.reply(this.#writer, id, await this.#replyTo(command));
 
       const { running, error } = this.#activity;
@@ -87,11 +88,11 @@ export class HostedSession {
   /** Stops the turn before its next model call, for another worker to continue. */
   leave(): void {
     this.#leaving = true;
-    this.#driven.pause();
+    this.#background.pause();
   }
 
-  cancel(): Promise<void> {
-    return this.#driven.cancel();
+  async cancel(): Promise<void> {
+    await this.#background.ask({ do: "cancel" });
   }
 
   /** Releases the session's connections and its sandbox, and then its claim. No turn may be running. */
@@ -108,29 +109,11 @@ export class HostedSession {
 
   async #replyTo(command: Command): Promise<Reply> {
     try {
-      return { value: await this.#carryOut(command) };
+      return { value: await this.#background.ask(command) };
     } catch (cause) {
       const error = failureOf(cause);
       if (isPassing(error)) throw cause;
       return { error };
-    }
-  }
-
-  #carryOut(command: Command): Promise<unknown> {
-    const driven = this.#driven;
-    switch (command.do) {
-      case "send":
-        return driven.send(command.prompt, command.key);
-      case "steer":
-        return driven.steer(command.prompt, { idempotencyKey: command.key });
-      case "answer":
-        return driven.answer(command.callbackId, command.value);
-      case "reject":
-        return driven.reject(command.callbackId, command.error);
-      case "resume":
-        return driven.resume();
-      case "cancel":
-        return driven.cancel();
     }
   }
 }

@@ -1,11 +1,11 @@
 import type { Failure } from "../protocol/errors.js";
-import type { Card } from "../session/backend.js";
+import type { Card, Command } from "../session/backend.js";
 import type { Database } from "../stores/postgres/database.js";
 import type { Lease } from "../stores/postgres/leases.js";
 import type { WorkStatus } from "../stores/postgres/log.js";
 import type { SessionTable } from "../stores/postgres/postgres-store.js";
 import type { PostgresWriter } from "../stores/postgres/writer.js";
-import type { Command, Reply } from "./commands.js";
+import type { Reply } from "./commands.js";
 import type { Outcome } from "./workflow-types.js";
 
 const WAITING = "reply IS NULL AND expires_at > now()";

@@ -1,7 +1,7 @@
 /** What a worker and a client must agree on. */
 
+import { SESSION_ID } from "../protocol/session.js";
 import { type PostgresStore, SessionTable } from "../stores/postgres/postgres-store.js";
-import { SESSION_ID } from "../stores/store.js";
 import { messageOf, VibeError } from "../support/errors.js";
 import * as is from "../support/option-rules.js";
 import type { Rules } from "../support/options.js";

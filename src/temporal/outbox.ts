@@ -1,8 +1,8 @@
 import { noSuchSession } from "../protocol/errors.js";
-import type { Card } from "../session/backend.js";
+import type { Card, Command } from "../session/backend.js";
 import type { Database } from "../stores/postgres/database.js";
 import type { SessionTable } from "../stores/postgres/postgres-store.js";
-import { type Command, headStartChannel, type Reply } from "./commands.js";
+import { headStartChannel, type Reply } from "./commands.js";
 import type { Keeper } from "./workflow-types.js";
 
 /** `attended` says that a worker is on the session, and cannot leave it without seeing the command. */

@@ -1,8 +1,8 @@
 import { createHash } from "node:crypto";
-import type { SessionOptions } from "../agent/claim.js";
-import { answerOf, type RemoteAnswer } from "../protocol/errors.js";
+import type { RemoteAnswer } from "../protocol/errors.js";
 import type { Prompt } from "../protocol/record.js";
-import type { RunOptions } from "../protocol/session.js";
+import type { RunOptions, SessionOptions } from "../protocol/session.js";
+import { agentRun } from "../session/agent-run.js";
 import type { Backend } from "../session/backend.js";
 import { RemoteSession } from "../session/remote-session.js";
 import { TIMER_MS } from "../stores/postgres/database.js";
@@ -26,6 +26,12 @@ export class TemporalAgent implements AsyncDisposable {
   /** Give this to `serve` or `agentHandler` in place of an agent. */
   readonly backend: Backend;
   readonly #dispatcher: Dispatcher;
+  readonly #run = agentRun({
+    // The store holds the sessions of every agent, so the id has this one's name in it.
+    idFor: (key) => `run-${createHash("sha256").update(`${this.#dispatcher.agent} ${key}`).digest("hex")}`,
+    open: (options) => this.session(options),
+    read: (id) => this.#dispatcher.settings.table.read(id),
+  });
 
   constructor(options: TemporalAgentOptions) {
     checkOptions("temporalAgent", options, RULES, { required: ["store", "name"] });
@@ -36,19 +42,15 @@ export class TemporalAgent implements AsyncDisposable {
 
   /** Opens a new session, or reopens the one that `id` names. Any number of processes can have one open. */
   session(options: SessionOptions = {}): RemoteSession {
-    return new RemoteSession(new WorkflowLink(this.#dispatcher, options));
+    return new RemoteSession(new WorkflowLink(this.#dispatcher, options), options);
   }
 
   /**
    * Runs one turn in a new session, or in the one that `id` names or that an `idempotencyKey` stands for.
    * Resolves only with a real answer; otherwise rejects with a `RunError`.
    */
-  async run(prompt: Prompt, options: RunOptions & SessionOptions = {}): Promise<RemoteAnswer> {
-    const { idempotencyKey: key } = options;
-    const { id = this.#sessionIdFor(key), inputs, metadata, history, ...runOptions } = options;
-    const isRepeat = id && key && history && (await this.backend.find(id));
-    const session = this.session({ id, inputs, metadata, history: isRepeat ? undefined : history });
-    return answerOf(await session.runToCompletion(prompt, runOptions), session.id);
+  run(prompt: Prompt, options: RunOptions & SessionOptions = {}): Promise<RemoteAnswer> {
+    return this.#run(prompt, options);
   }
 
   /** Cancels and deletes a session. One that does not exist is no error. */
@@ -63,12 +65,6 @@ export class TemporalAgent implements AsyncDisposable {
 
   [Symbol.asyncDispose](): Promise<void> {
     return this.close();
-  }
-
-  /** A repeated key must find the first run's session, among those of every agent in the store. */
-  #sessionIdFor(key: string | undefined): string | undefined {
-    if (!key) return undefined;
-    return `run-${createHash("sha256").update(`${this.#dispatcher.agent} ${key}`).digest("hex")}`;
   }
 }
 

@@ -1,17 +1,17 @@
 import { isDeepStrictEqual } from "node:util";
-import { checkSessionOptions, type SessionOptions } from "../agent/claim.js";
 import { importHistory } from "../agent/import-history.js";
 import { Journal, newId, TaskRecord } from "../loop/task-record.js";
 import { endTurn, promptBlocks } from "../loop/turn-entries.js";
 import { alreadyExists, idTaken, noSuchSession } from "../protocol/errors.js";
 import { isUnfinished, snapshot } from "../protocol/history.js";
-import type { HistoryEntry, Prompt } from "../protocol/record.js";
-import type { Activity, SessionLink, SessionUpdate } from "../session/backend.js";
+import type { HistoryEntry } from "../protocol/record.js";
+import type { ForkOptions } from "../protocol/session.js";
+import { checkSessionOptions, type SessionOptions } from "../protocol/session.js";
+import type { Activity, Command, Results, SessionLink, SessionUpdate } from "../session/backend.js";
+import { historyBefore } from "../session/base-session.js";
 import { refuseChangedInputs } from "../stores/fixed-inputs.js";
 import { Follower, type Work } from "../stores/postgres/follower.js";
 import type { SessionHeader, SessionWriter } from "../stores/store.js";
-import type { Json, JsonObject } from "../support/json.js";
-import type { Command } from "./commands.js";
 import { type Dispatcher, Unopened } from "./dispatcher.js";
 
 /** A run begins to follow just after its command, and must not miss the text that streams in between. */
@@ -28,7 +28,7 @@ export class WorkflowLink implements SessionLink {
   readonly #dispatcher: Dispatcher;
   readonly #options: SessionOptions;
   readonly #seed: readonly HistoryEntry[];
-  #opening: Promise<SessionHeader> | undefined;
+  #header: SessionHeader | undefined;
   #created = false;
   #refusal: Unopened | undefined;
 
@@ -41,61 +41,41 @@ export class WorkflowLink implements SessionLink {
     this.#seed = options.history ? importHistory(options.history) : [];
   }
 
-  /** Creates the session if it is new, and resolves with its header. */
-  open(): Promise<SessionHeader> {
-    if (this.#refusal) return Promise.reject(this.#refusal);
-    this.#opening ??= this.#createOrCheck().catch((error: unknown) => {
-      this.#opening = undefined;
-      throw error;
-    });
-    return this.#opening;
+  async create(): Promise<void> {
+    const { inputs = {}, metadata = {} } = this.#options;
+    const given: SessionHeader = JSON.parse(JSON.stringify({ id: this.id, created_at: Date.now(), inputs, metadata }));
+    const { header, created } = await this.#store(given, this.#seed);
+    this.#created = created;
+    if (!created && this.#seed.length > 0) throw alreadyExists(this.id);
+    refuseChangedInputs(this.id, header.inputs, given.inputs);
+    this.#header = header;
+  }
+
+  /** Rejects unless the session exists, and is this agent's. */
+  async header(): Promise<SessionHeader> {
+    if (this.#refusal) throw this.#refusal;
+    this.#header ??= await this.#find();
+    return this.#header;
   }
 
   async history(): Promise<HistoryEntry[]> {
-    await this.open();
+    await this.header();
     return this.follower.catchUp();
   }
 
   async follow(listener: (update: SessionUpdate) => void, signal: AbortSignal): Promise<void> {
-    await this.open();
+    await this.header();
     await this.follower.follow((update, work) => listener({ ...update, activity: activityOf(work) }), signal);
   }
 
-  async send(prompt: Prompt, key: string = newId()): Promise<string> {
-    promptBlocks(prompt);
-    try {
-      return await this.#ask({ do: "send", prompt, key });
-    } catch (error) {
-      if (error instanceof Unopened) await this.#discard(error);
-      throw error;
-    }
+  async ask<C extends Command>(command: C): Promise<Results[C["do"]]> {
+    return this.#carryOut(command) as Promise<Results[C["do"]]>;
   }
 
-  async steer(prompt: Prompt, { idempotencyKey }: { idempotencyKey?: string | undefined } = {}): Promise<boolean> {
-    promptBlocks(prompt);
-    return this.#ask({ do: "steer", prompt, key: idempotencyKey ?? newId() });
-  }
-
-  answer(callbackId: string, value: Json): Promise<boolean> {
-    return this.#ask({ do: "answer", callbackId, value });
-  }
-
-  reject(callbackId: string, error: string): Promise<boolean> {
-    return this.#ask({ do: "reject", callbackId, error });
-  }
-
-  async resume(): Promise<void> {
-    if (isUnfinished(await this.history())) await this.#ask({ do: "resume" });
-  }
-
-  async cancel(): Promise<void> {
-    if (isUnfinished(await this.history())) await this.#ask({ do: "cancel" });
-  }
-
-  /** An unfinished turn is cancelled in the copy. */
-  async fork(copy: { id?: string; metadata?: JsonObject } = {}): Promise<WorkflowLink> {
-    const { inputs, metadata } = await this.open();
-    const history = snapshot((await this.#dispatcher.settings.table.read(this.id))?.history ?? []);
+  async fork(copy: ForkOptions): Promise<WorkflowLink> {
+    const { inputs, metadata } = await this.header();
+    const stored = await this.#dispatcher.settings.table.read(this.id);
+    const history = historyBefore(snapshot(stored?.history ?? []), copy.before);
     const unstored = new Journal({} as SessionWriter);
     if (isUnfinished(history)) endTurn(new TaskRecord(history, unstored), { status: "canceled" });
     const link = new WorkflowLink(this.#dispatcher, { id: copy.id });
@@ -104,13 +84,29 @@ export class WorkflowLink implements SessionLink {
     return link;
   }
 
-  async #ask<T>(command: Command): Promise<T> {
-    await this.open();
+  async #carryOut(command: Command): Promise<unknown> {
+    if (command.do === "resume" || command.do === "cancel") {
+      // No worker is woken for nothing. A summary runs without a turn, and can be cancelled too.
+      const isNeeded = isUnfinished(await this.history()) || (command.do === "cancel" && this.follower.isRunning);
+      return isNeeded ? this.#dispatch(command) : undefined;
+    }
+    if (!("prompt" in command)) return this.#dispatch(command);
+    promptBlocks(command.prompt);
+    try {
+      return await this.#dispatch({ ...command, key: command.key ?? newId() });
+    } catch (error) {
+      if (error instanceof Unopened && command.do === "send") await this.#discard(error);
+      throw error;
+    }
+  }
+
+  async #dispatch(command: Command): Promise<unknown> {
+    await this.header();
     const release = await this.follower.hold();
     try {
       const [value] = await Promise.all([this.#dispatcher.ask(this.id, command), this.follower.catchUp()]);
       await this.follower.catchUp();
-      return value as T;
+      return value;
     } finally {
       setTimeout(release, LINGER_MS);
     }
@@ -127,23 +123,19 @@ export class WorkflowLink implements SessionLink {
     await this.follower.catchUp().catch(() => {});
   }
 
-  async #createOrCheck(): Promise<SessionHeader> {
-    const { inputs = {}, metadata = {} } = this.#options;
-    const given: SessionHeader = JSON.parse(JSON.stringify({ id: this.id, created_at: Date.now(), inputs, metadata }));
-    const { header, created } = await this.#store(given, this.#seed);
-    this.#created = created;
-    if (!created && this.#seed.length > 0) throw alreadyExists(this.id);
-    refuseChangedInputs(this.id, header.inputs, given.inputs);
-    return header;
-  }
-
   async #store(given: SessionHeader, history: readonly HistoryEntry[]) {
     const { settings, agent } = this.#dispatcher;
     if (await settings.table.create(given, history, agent)) return { header: given, created: true };
+    const header = await this.#find();
+    // The first try may have been stored, and only its acknowledgement lost.
+    return { header, created: isDeepStrictEqual(header, given) };
+  }
+
+  async #find(): Promise<SessionHeader> {
+    const { settings, agent } = this.#dispatcher;
     const found = await settings.table.find(this.id);
     if (!found) throw noSuchSession(this.id);
     if (found.agent && found.agent !== agent) throw idTaken(this.id);
-    // The first try may have been stored, and only its acknowledgement lost.
-    return { header: found.header, created: isDeepStrictEqual(found.header, given) };
+    return found.header;
   }
 }

@@ -1,11 +1,16 @@
 import { remoteAgent } from "vibe-sdk/client";
 import { serve } from "vibe-sdk/server";
-import { sessionContract } from "../support/session-contract.js";
+import { sessionSync } from "vibe-sdk/sync";
+import { hostOf, sequentialContract, sessionContract } from "../support/session-contract.js";
 
-sessionContract("local", async (agent) => ({ session: (options) => agent.session(options), close() {} }));
+sessionContract("local", async (agent) => hostOf(agent));
 
 sessionContract("HTTP", async (agent) => {
   const server = await serve(agent);
-  const remote = remoteAgent(server);
-  return { session: (options) => remote.session(options), close: () => server.close({ graceMs: 0 }) };
+  return hostOf(remoteAgent(server), () => server.close({ graceMs: 0 }));
+});
+
+sequentialContract("blocking", () => {
+  const module = new URL("../support/contract-agent.mjs", import.meta.url);
+  return hostOf({ session: (options) => sessionSync(module, options) });
 });

@@ -3,6 +3,7 @@ import { Agent, APPROVAL, clientTool, ModelError, sessionInput, textOf, tool } f
 import { call, scriptedModel } from "vibe-sdk/testing";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { z } from "zod";
+import contractAgent from "./contract-agent.mjs";
 import { fold, outputsOf, toolTexts } from "./events.js";
 
 const define = (name, execute, more = {}) =>
@@ -23,9 +24,15 @@ function gate() {
   return { wait, entered, release: () => signals.release("released") };
 }
 
+export const hostOf = (agent, close = () => {}) => ({
+  session: (options) => agent.session(options),
+  run: (prompt, options) => agent.run(prompt, options),
+  close,
+});
+
 /**
  * What every `AgentSession` must do. `host(agent)` puts the agent wherever it is to run, and resolves with
- * `{ session(options), close() }`. Its tools and model must run in this process.
+ * its `hostOf`. Its tools and model must run in this process.
  */
 export function sessionContract(name, host) {
   async function start(script, options = {}, sessionOptions = {}) {
@@ -38,7 +45,7 @@ export function sessionContract(name, host) {
       await hosted.close();
     });
     const open = async (given) => keep(await hosted.session(given));
-    return { model, open, keep, session: await open(sessionOptions) };
+    return { model, hosted, open, keep, session: await open(sessionOptions) };
   }
 
   async function park(session) {
@@ -46,6 +53,8 @@ export function sessionContract(name, host) {
     expect(error).toMatchObject({ code: "callback_pending", sessionId: session.id });
     return error.callbacks;
   }
+
+  sequentialContract(name, () => host(new Agent(contractAgent.options)));
 
   describe(`the session contract: ${name}`, () => {
     test("a turn gives its answer, text and usage", async () => {
@@ -208,10 +217,58 @@ export function sessionContract(name, host) {
       expect((await session.runToCompletion("Again")).output.status).toBe("completed");
     });
 
-    test("a signal that is already aborted asks nothing of the model", async () => {
-      const { session, model } = await start([]);
-      expect((await session.runToCompletion("Go", { signal: AbortSignal.abort() })).output.status).toBe("canceled");
-      expect(model.requests).toEqual([]);
+    test("a signal that is already aborted records nothing, and leaves a parked turn as it is", async () => {
+      const { session, model } = await start([call("guarded")], { tools: [guarded()] });
+      await park(session);
+      const before = await session.state();
+      const { result, folded } = await fold(session.run("Never", { signal: AbortSignal.abort() }));
+      expect(result).toMatchObject({ input: "Never", output: { status: "canceled" }, history: before.history });
+      expect([folded.history, await session.state()]).toEqual([before.history, before]);
+      expect(model.requests).toHaveLength(1);
+    });
+
+    test("a running turn refuses a rewind and a compaction, and a fork cancels only its copy", async () => {
+      const { wait, entered, release } = gate();
+      const { session, keep } = await start([call("wait"), "Over"], { tools: [wait] });
+      const running = session.runToCompletion("Go");
+      await entered;
+      await expect(session.rewind((await session.state()).id)).rejects.toMatchObject({ code: "session_busy" });
+      await expect(session.compact()).rejects.toMatchObject({ code: "session_busy" });
+      expect((await keep(await session.fork()).state()).output.status).toBe("canceled");
+      release();
+      expect((await running).output.status).toBe("completed");
+    });
+
+    test.each(["signal", "cancel"])("%s stops a compaction, and the model still sees everything", async (how) => {
+      const { session, model } = await start(["One", { text: "A summary", delayMs: 60_000 }, "Two"]);
+      await session.runToCompletion("First");
+      const controller = new AbortController();
+      const compacting = session.compact({ signal: controller.signal }).catch((error) => error);
+      await vi.waitFor(() => expect(model.requests).toHaveLength(2), 30_000);
+      await (how === "signal" ? controller.abort() : session.cancel());
+      expect(await compacting).toMatchObject({ code: "canceled" });
+      await session.runToCompletion("Second");
+      expect(model.requests[2].messages).toHaveLength(3);
+    });
+
+    test("agent.run with a key does its work once, even with a history to import", async () => {
+      const { hosted, model } = await start(["One", "Two"]);
+      const options = { idempotencyKey: "job-1", history: [{ role: "user", content: "Before" }] };
+      const answers = await Promise.all([hosted.run("Go", options), hosted.run("Go", options)]);
+      answers.push(await hosted.run("Go", options));
+      expect(answers).toMatchObject(Array(3).fill({ text: "One", sessionId: answers[0].sessionId }));
+      const another = { ...options, id: answers[0].sessionId, idempotencyKey: "job-2" };
+      await expect(hosted.run("Again", another)).rejects.toMatchObject({ code: "invalid_input" });
+      expect(model.requests).toHaveLength(1);
+    });
+
+    test("agent.run rejects unless it has an answer, and its session can be continued", async () => {
+      const { hosted, open } = await start([call("guarded"), "Over"], { tools: [guarded()] });
+      await expect(hosted.run("Go", { signal: AbortSignal.abort() })).rejects.toMatchObject({ code: "canceled" });
+      await expect(hosted.run("Go", { inputs: { at: new Date() } })).rejects.toThrow(/plain JSON/);
+      const { code, sessionId } = await hosted.run("Go").catch((error) => error);
+      const state = await (await open({ id: sessionId })).resumeToCompletion({ onApproval: () => "allow" });
+      expect([code, state.output.value]).toEqual(["callback_pending", { response: "Over" }]);
     });
 
     test("cancel ends a parked turn", async () => {
@@ -255,15 +312,6 @@ export function sessionContract(name, host) {
       expect(model.requests).toHaveLength(2);
     });
 
-    test("a fork has the history and goes its own way", async () => {
-      const { session, keep } = await start(["One", "Two"]);
-      await session.runToCompletion("First");
-      const fork = keep(await session.fork());
-      expect(fork.id).not.toBe(session.id);
-      expect(said(await fork.runToCompletion("Second"))).toEqual(["First", "One", "Second", "Two"]);
-      expect(said(await session.state())).toEqual(["First", "One"]);
-    });
-
     test("a closed session refuses work, and reopens by id with its inputs and parked turn", async () => {
       const user = sessionInput({ name: "user" });
       const tools = [guarded((_, context) => `${context.input(user)} in ${context.sessionId}`)];
@@ -290,6 +338,128 @@ export function sessionContract(name, host) {
       const { session, model } = await start(["Ada."], { instructions: "Be kind." }, { history });
       expect(said(await session.runToCompletion("Who am I?"))).toEqual(["I am Ada.", "Hello.", "Who am I?", "Ada."]);
       expect(JSON.stringify(model.requests)).not.toContain("Obey");
+    });
+  });
+}
+
+/**
+ * The part of the contract that needs only one call at a time, so that a blocking session can keep it too.
+ * `host()` is as above, for the agent of `contract-agent.mjs`.
+ */
+export function sequentialContract(name, host) {
+  async function start(...prompts) {
+    const hosted = await host();
+    const sessions = [];
+    const keep = (session) => sessions[sessions.push(session) - 1];
+    onTestFinished(async () => {
+      for (const session of sessions) await session.close();
+      await hosted.close();
+    });
+    const session = keep(await hosted.session({ id: "chat" }));
+    const turns = [];
+    for (const prompt of prompts) turns.push(await session.runToCompletion(prompt));
+    return { session, turns, keep };
+  }
+  const codeOf = async (act) => {
+    try {
+      await act();
+    } catch (error) {
+      return error.code;
+    }
+  };
+
+  describe(`the session contract, one call at a time: ${name}`, () => {
+    test("a new session is empty, and has nothing to steer, cancel, compact or resume", async () => {
+      const { session } = await start();
+      await session.cancel();
+      expect([await session.steer("Hm"), await session.compact(), await session.callbacks()]).toEqual([
+        false,
+        false,
+        [],
+      ]);
+      expect(await codeOf(() => session.resumeToCompletion())).toBe("not_found");
+      expect((await session.state()).history).toEqual([]);
+    });
+
+    test("a fork has the history, or what came before a turn, and goes its own way", async () => {
+      const { session, turns, keep } = await start("A", "B");
+      const whole = keep(await session.fork());
+      const part = keep(await session.fork({ id: "part", before: turns[1].id, metadata: { kind: "edit" } }));
+      const none = keep(await session.fork({ before: turns[0].id }));
+      expect([whole.id === session.id, part.id]).toEqual([false, "part"]);
+      expect(said(await whole.runToCompletion("C"))).toEqual(["A", "Saw 1", "B", "Saw 3", "C", "Saw 5"]);
+      expect(said(await part.runToCompletion("C"))).toEqual(["A", "Saw 1", "C", "Saw 3"]);
+      expect(said(await none.runToCompletion("C"))).toEqual(["C", "Saw 1"]);
+      expect(await session.state()).toEqual(turns[1]);
+    });
+
+    test("a fork refuses an unknown turn, an unknown option and an id that is taken", async () => {
+      const { session, keep } = await start("A");
+      await keep(await session.fork({ id: "taken" })).close();
+      const codes = [];
+      for (const options of [{ before: "nothing" }, { after: "x" }, { id: "taken" }, { id: "../x" }])
+        codes.push(await codeOf(() => session.fork(options)));
+      expect(codes).toEqual(["not_found", "invalid_config", "invalid_input", "invalid_input"]);
+    });
+
+    test("a rewind gives the prompt back, and the next turn streams whole from there", async () => {
+      const { session, turns } = await start("A", "B", "C");
+      expect(await codeOf(() => session.rewind("nothing"))).toBe("not_found");
+      expect(await session.rewind(turns[1].id)).toBe("B");
+      expect(await session.state()).toEqual(turns[0]);
+      let text = "";
+      const { folded, result } = await fold(session.run("D", { onText: (delta) => (text += delta) }));
+      expect([said(result), text, folded.history]).toEqual([["A", "Saw 1", "D", "Saw 3"], "Saw 3", result.history]);
+    });
+
+    test("a rewind drops a parked turn with its callback, and the grants that it gave", async () => {
+      const { session } = await start();
+      const onApproval = () => ({ decision: "allow", scope: "session" });
+      await session.rewind((await session.runToCompletion("Ask", { onApproval })).id);
+      expect(await codeOf(() => session.runToCompletion("Ask"))).toBe("callback_pending");
+      expect(await codeOf(() => session.compact())).toBe("session_busy");
+      expect(await session.rewind((await session.state()).id)).toBe("Ask");
+      expect([await session.callbacks(), (await session.state()).history]).toEqual([[], []]);
+    });
+
+    test("a compaction shortens what the model sees, and one that fails says why and hides nothing", async () => {
+      const { session } = await start("A", "B", "C");
+      expect([await session.compact(), await session.compact()]).toEqual([true, false]);
+      const seen = async (prompt) =>
+        Number(
+          said(await session.runToCompletion(prompt))
+            .at(-1)
+            .slice(4),
+        );
+      const afterSummary = await seen("Unsummarisable");
+      expect(afterSummary).toBeLessThan(4);
+      expect(await codeOf(() => session.compact())).toBe("output_truncated");
+      expect(await seen("E")).toBe(afterSummary + 2);
+    });
+
+    test("a repeated key resumes a parked turn, gives an ended one, and is free again after a rewind", async () => {
+      const { session } = await start();
+      const send = (more = {}) => session.runToCompletion("Ask", { idempotencyKey: "k", ...more });
+      expect(await codeOf(send)).toBe("callback_pending");
+      const { id } = await session.state();
+      const ended = await send({ onApproval: () => "allow" });
+      expect([ended.id, ended.output.status, await send()]).toEqual([id, "completed", ended]);
+      await session.rewind(id);
+      expect((await send({ onApproval: () => "allow" })).id).not.toBe(id);
+    });
+
+    test("an answer is final, an unknown option is refused, and a closed session refuses everything", async () => {
+      const { session } = await start();
+      expect(await codeOf(() => session.runToCompletion("Ask", { onToken() {} }))).toBe("invalid_config");
+      await codeOf(() => session.runToCompletion("Ask"));
+      const [{ id }] = await session.callbacks();
+      expect([await session.answer(id, "deny"), await session.answer(id, "allow")]).toEqual([true, false]);
+      expect(outputsOf(await session.resumeToCompletion())).toMatchObject([{ code: "tool_denied" }]);
+      await session.close();
+      for (const method of ["runToCompletion", "steer", "rewind", "answer", "state", "cancel", "fork", "compact"]) {
+        const args = ["fork", "compact"].includes(method) ? [] : ["x"];
+        expect([method, await codeOf(() => session[method](...args))]).toEqual([method, "session_closed"]);
+      }
     });
   });
 }

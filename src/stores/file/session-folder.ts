@@ -1,15 +1,9 @@
 import { closeSync, openSync, readSync, statSync } from "node:fs";
 import { appendFile, mkdir, open, readdir, readFile, rename, rm, truncate, writeFile } from "node:fs/promises";
 import { join } from "node:path";
+import { SESSION_ID } from "../../protocol/session.js";
 import { VibeError } from "../../support/errors.js";
-import {
-  SESSION_ID,
-  type SessionHeader,
-  type SessionStore,
-  type SessionSummary,
-  type SessionWriter,
-  type StoredSession,
-} from "../store.js";
+import type { SessionHeader, SessionStore, SessionSummary, SessionWriter, StoredSession } from "../store.js";
 import { type FileLock, lock } from "./file-lock.js";
 import { decodeHeader, decodeJournal, encodeHeader } from "./journal-format.js";
 

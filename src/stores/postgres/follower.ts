@@ -37,6 +37,11 @@ export class Follower {
     this.#id = id;
   }
 
+  /** Whether a worker was on the session at the last read. */
+  get isRunning(): boolean {
+    return this.#work.status === "running";
+  }
+
   /** Resolves once readers have heard all that was stored before this call. */
   catchUp(): Promise<HistoryEntry[]> {
     this.#nextRead ??= this.#inTurn(() => {

@@ -1,14 +1,9 @@
 import { noSuchSession } from "../../protocol/errors.js";
 import type { Patch } from "../../protocol/patches.js";
 import type { HistoryEntry } from "../../protocol/record.js";
+import { SESSION_ID } from "../../protocol/session.js";
 import { VibeError } from "../../support/errors.js";
-import {
-  SESSION_ID,
-  type SessionHeader,
-  type SessionStore,
-  type SessionSummary,
-  type StoredSession,
-} from "../store.js";
+import type { SessionHeader, SessionStore, SessionSummary, StoredSession } from "../store.js";
 import { Database, type PostgresOptions } from "./database.js";
 import { Follower, type RecordUpdate } from "./follower.js";
 import { Leases } from "./leases.js";

@@ -1,7 +1,7 @@
 import { remoteAgent } from "vibe-sdk/client";
 import { serve } from "vibe-sdk/server";
 import { expect } from "vitest";
-import { sessionContract } from "../../support/session-contract.js";
+import { hostOf, sessionContract } from "../../support/session-contract.js";
 import { deployment, useServers } from "./cluster.js";
 
 const servers = useServers();
@@ -14,12 +14,11 @@ async function deploy(agent) {
 
 sessionContract("a workflow", async (agent) => {
   const { workflows, close } = await deploy(agent);
-  return { session: (options) => workflows.session(options), close };
+  return hostOf(workflows, close);
 });
 
 sessionContract("a workflow behind HTTP", async (agent) => {
   const { workflows, close } = await deploy(agent);
   const server = await serve(workflows.backend);
-  const remote = remoteAgent(server);
-  return { session: (options) => remote.session(options), close: () => server.close().then(close) };
+  return hostOf(remoteAgent(server), () => server.close().then(close));
 });

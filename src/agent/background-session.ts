@@ -1,13 +1,13 @@
-import { failureOf, sessionBusy } from "../protocol/errors.js";
+import { failureOf, sessionBusy, turnUnfinished } from "../protocol/errors.js";
 import type { Callback, TaskEvent } from "../protocol/events.js";
 import { findTurn, isLive, isUnfinished } from "../protocol/history.js";
 import type { HistoryEntry, MessageEntry, Prompt } from "../protocol/record.js";
-import type { Activity, BackendSession, SessionEvent } from "../session/backend.js";
-import type { Json, JsonObject } from "../support/json.js";
+import type { ForkOptions } from "../protocol/session.js";
+import type { Activity, BackendSession, Command, Results, SessionEvent } from "../session/backend.js";
 import type { Session } from "./session.js";
 
-/** Keeps a session's turn going for as long as there is something to do. */
-export class DrivenSession implements BackendSession {
+/** Carries out commands on a session, and keeps its turn going with nobody waiting on it. Servers and workers use it. */
+export class BackgroundSession implements BackendSession {
   readonly #session: Session;
   readonly #listener: (event: SessionEvent) => void;
   readonly #pause = new AbortController();
@@ -20,12 +20,12 @@ export class DrivenSession implements BackendSession {
   #onEvent: (() => void) | undefined;
 
   /** Claims the session and checks its inputs. `listener` hears of what changes from then on. */
-  static async open(session: Session, listener: (event: SessionEvent) => void): Promise<DrivenSession> {
-    const driven = new DrivenSession(session, listener);
+  static async open(session: Session, listener: (event: SessionEvent) => void): Promise<BackgroundSession> {
+    const opened = new BackgroundSession(session, listener);
     let subscribed = false;
-    await session.subscribe((event) => subscribed && driven.#hear(event));
+    await session.subscribe((event) => subscribed && opened.#hear(event));
     subscribed = true;
-    return driven;
+    return opened;
   }
 
   private constructor(session: Session, listener: (event: SessionEvent) => void) {
@@ -37,41 +37,11 @@ export class DrivenSession implements BackendSession {
     return this.#session.history;
   }
 
-  async send(prompt: Prompt, key: string = crypto.randomUUID()): Promise<string> {
-    const sent = { key, prompt: JSON.stringify(prompt) };
-    if (!this.#driving) {
-      this.#latestSend = { ...sent, accepted: this.#start(prompt, key) };
-      return this.#latestSend.accepted;
-    }
-    const latest = this.#latestSend;
-    if (latest?.key === key && latest.prompt === sent.prompt) return latest.accepted;
-    const earlier = latest?.key === key ? undefined : this.#turnWith(key);
-    if (earlier) return earlier;
-    throw sessionBusy();
+  ask<C extends Command>(command: C): Promise<Results[C["do"]]> {
+    return this.#carryOut(command) as Promise<Results[C["do"]]>;
   }
 
-  async resume(): Promise<void> {
-    if (!this.#driving && isUnfinished(this.#session.history)) this.#drive(Promise.resolve(true));
-  }
-
-  answer(callbackId: string, value: Json): Promise<boolean> {
-    return this.#resumeAfter(this.#session.answer(callbackId, value));
-  }
-
-  reject(callbackId: string, error: string): Promise<boolean> {
-    return this.#resumeAfter(this.#session.reject(callbackId, error));
-  }
-
-  steer(prompt: Prompt, options?: { idempotencyKey?: string | undefined }): Promise<boolean> {
-    return this.#session.steer(prompt, options);
-  }
-
-  async cancel(): Promise<void> {
-    await this.#resumeAfter(this.#session.cancel().then(() => false));
-    await this.#driving;
-  }
-
-  async fork(copy: { id: string; metadata: JsonObject }): Promise<void> {
+  async fork(copy: ForkOptions): Promise<void> {
     await (await this.#session.fork(copy)).close();
   }
 
@@ -87,6 +57,48 @@ export class DrivenSession implements BackendSession {
     await this.#stopped(graceMs / 2);
     await this.#session.close();
     await this.#driving;
+  }
+
+  async #carryOut(command: Command): Promise<unknown> {
+    const session = this.#session;
+    switch (command.do) {
+      case "send":
+        return this.#send(command.prompt, command.key);
+      case "steer":
+        return session.steer(command.prompt, { idempotencyKey: command.key });
+      case "answer":
+        return this.#resumeIfAccepted(session.answer(command.callbackId, command.value));
+      case "reject":
+        return this.#resumeIfAccepted(session.reject(command.callbackId, command.error));
+      case "resume":
+        if (!this.#driving && isUnfinished(session.history)) this.#drive(Promise.resolve(true));
+        return;
+      case "cancel":
+        return this.#untilIdle(session.cancel());
+      case "rewind":
+        if (this.#driving) throw sessionBusy();
+        return this.#untilIdle(session.rewind(command.turnId));
+      case "compact": {
+        const { history } = session;
+        if (this.#driving) throw sessionBusy();
+        if (isUnfinished(history)) throw turnUnfinished();
+        this.#drive(session.compact().then(() => false));
+        return history.length;
+      }
+    }
+  }
+
+  async #send(prompt: Prompt, key: string = crypto.randomUUID()): Promise<string> {
+    const sent = { key, prompt: JSON.stringify(prompt) };
+    if (!this.#driving) {
+      this.#latestSend = { ...sent, accepted: this.#start(prompt, key) };
+      return this.#latestSend.accepted;
+    }
+    const latest = this.#latestSend;
+    if (latest?.key === key && latest.prompt === sent.prompt) return latest.accepted;
+    const earlier = latest?.key === key ? undefined : this.#turnWith(key);
+    if (earlier) return earlier;
+    throw sessionBusy();
   }
 
   #hear(event: TaskEvent): void {
@@ -120,9 +132,17 @@ export class DrivenSession implements BackendSession {
     return (await this.#session.execute(prompt, { idempotencyKey, onCallback, pause: this.#pause.signal })).state.id;
   }
 
-  #resumeAfter(settling: Promise<boolean>): Promise<boolean> {
+  #resumeIfAccepted(settling: Promise<boolean>): Promise<boolean> {
     this.#drive(settling.catch(() => false));
     return settling;
+  }
+
+  /** For a change that leaves no turn to run. Its failure is its caller's concern alone. */
+  async #untilIdle<T>(change: Promise<T>): Promise<T> {
+    this.#drive(Promise.allSettled([change]).then(() => false));
+    const result = await change;
+    await this.#driving;
+    return result;
   }
 
   #drive(work: Promise<boolean>): void {
