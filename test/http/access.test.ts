@@ -28,7 +28,7 @@ test("by default it is on loopback, and every route needs the random token", asy
     expect.stringMatching(/^\w{32}$/),
   ]);
   const routes = await routesOf(request, "s");
-  expect(routes).toHaveLength(14);
+  expect(routes).toHaveLength(16);
   for (const route of routes) {
     for (const authorization of ["", "Bearer ", "Bearer wrong", server.token])
       expect(await request(route, undefined, { authorization })).toMatchObject({
@@ -74,7 +74,12 @@ test.each([60_000, 0])("one caller cannot see or answer another's session (idleM
   const session = as(server, "ada").session({ metadata: { owner: '["","bob"]' } });
   const { callbacks } = await session.runToCompletion("Secret plan").catch((error) => error);
 
-  const bodies = { turns: { prompt: "x" }, steer: { prompt: "x" }, [callbacks[0].id]: { value: "allow" } };
+  const bodies = {
+    rewind: { turn_id: "x" },
+    turns: { prompt: "x" },
+    steer: { prompt: "x" },
+    [callbacks[0].id]: { value: "allow" },
+  };
   const routes = (await routesOf(request, session.id, callbacks[0].id)).filter((route) => route.includes(session.id));
   for (const route of routes) {
     const body = route.includes("/send/") ? { type: "task_cancellation" } : bodies[route.split("/").at(-1)];

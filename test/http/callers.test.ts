@@ -14,7 +14,7 @@ test.each([60_000, 0])("each caller has session ids of its own (idleMs %i)", asy
   const { server, request } = await served(script, { tools }, { authenticate, limits: { idleMs } });
   const id = "x".repeat(128);
   for (const user of ["ada", "bob"]) await as(server, user).session({ id }).runToCompletion(`I am ${user}`);
-  await as(server, "eve").session({ id: "own" }).state();
+  await as(server, "eve").session({ id: "own", metadata: {} }).state();
   expect(await request("POST /sessions/own/fork", { id }, { "x-user": "eve" })).toEqual({ httpStatus: 200, id });
   await as(server, "bob").delete(id);
 
@@ -25,8 +25,8 @@ test.each([60_000, 0])("each caller has session ids of its own (idleMs %i)", asy
 test("an id that another namespace uses is said to be taken", async () => {
   const store = memoryStore();
   const [one, two] = await Promise.all(["one", "two"].map((namespace) => served([], { store }, { namespace })));
-  await one.remote.session({ id: "demo" }).state();
-  await expect(two.remote.session({ id: "demo" }).state()).rejects.toThrow(/demo is taken/);
+  await one.remote.session({ id: "demo", metadata: {} }).state();
+  await expect(two.remote.session({ id: "demo" }).send("Hello")).rejects.toThrow(/demo is taken/);
 });
 
 test("one caller cannot take all of the server", async () => {

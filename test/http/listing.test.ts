@@ -8,7 +8,7 @@ test("a turn that another process runs is listed as running", async () => {
   const agent = new Agent({ model: scriptedModel([]) });
   {
     await using first = await serve(agent, { port: 0 });
-    await remoteAgent({ url: first.url, token: first.token }).session({ id: "s" }).state();
+    await remoteAgent({ url: first.url, token: first.token }).session({ id: "s", metadata: {} }).state();
   }
   const list = async () => (await agent.store.list()).map((row) => ({ ...row, running: true }));
   await using second = await serve(new Agent({ ...agent.options, store: { ...agent.store, list } }), { port: 0 });

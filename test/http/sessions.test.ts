@@ -126,9 +126,36 @@ test("a session that the memory store has dropped is refused until it is deleted
 
 test.each(["/sessions", "/sessions/a/fork"])("POST %s with a key and no id makes one session", async (path) => {
   const { remote, request } = await served([]);
-  await remote.session({ id: "a" }).state();
+  await remote.session({ id: "a", metadata: {} }).state();
   const post = async (key) => (await request(`POST ${path}`, {}, { "idempotency-key": key })).id;
   const ids = [await post("one"), await post("one"), await post("two")];
   expect(ids[1]).toBe(ids[0]);
   expect((await remote.sessions()).map(({ id }) => id).sort()).toEqual(["a", ids[0], ids[2]].sort());
+});
+
+test("looking at a session never creates it, and a watcher sees it once somebody does", async () => {
+  const { remote, agent } = await served(["Hello"]);
+  await using session = remote.session({ id: "later" });
+  const seen = [];
+  const watching = session.watch(({ status }) => seen.push(status));
+  await Promise.all([session.state(), session.callbacks(), session.cancel(), session.restart(), session.steer("Hm")]);
+  await expect(session.answer("c", 1)).rejects.toMatchObject({ code: "not_found" });
+  await eventually(() => seen).toEqual(["new"]);
+  expect([await session.exists(), await agent.store.list()]).toEqual([false, []]);
+
+  await remote.run("Hi", { id: "later" });
+  await eventually(() => seen.at(-1)).toBe("completed");
+  const ended = expect(watching).rejects.toMatchObject({ code: "not_found" });
+  await remote.delete("later");
+  await ended;
+  await expect(session.send("Still there?")).rejects.toMatchObject({ code: "not_found" });
+  expect([await remote.session({ id: "later" }).exists(), await agent.store.list()]).toEqual([false, []]);
+});
+
+test("a fork is listed with the session that it came from", async () => {
+  const { remote } = await served(["Hello"]);
+  await remote.run("Hi", { id: "source" });
+  await remote.session({ id: "source" }).fork({ id: "copy" });
+  const origins = (await remote.sessions()).map(({ id, forked_from }) => [id, forked_from]);
+  expect(Object.fromEntries(origins)).toEqual({ source: undefined, copy: "source" });
 });

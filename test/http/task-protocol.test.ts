@@ -116,8 +116,13 @@ test("a shutdown ends a waiting run with a failure", async () => {
 test("replies fit the OpenAPI description", async () => {
   const { request, remote } = await served([call("pick")], { tools: [pick] });
   const { paths } = await request("GET /openapi.json");
-  const { sessionId, callbacks } = await remote.run("Go").catch((error) => error);
-  const bodies = { steer: { prompt: "x" }, turns: { prompt: "x" }, "{callback_id}": { value: 1 } };
+  const { sessionId, callbacks, state } = await remote.run("Go").catch((error) => error);
+  const bodies = {
+    rewind: { turn_id: state.id },
+    steer: { prompt: "x" },
+    turns: { prompt: "x" },
+    "{callback_id}": { value: 1 },
+  };
   const checked = [];
   for (const method of ["get", "post", "delete"]) {
     for (const [path, { [method]: operation }] of Object.entries(paths)) {
@@ -130,5 +135,5 @@ test("replies fit the OpenAPI description", async () => {
       checked.push(route);
     }
   }
-  expect(checked).toHaveLength(11);
+  expect(checked).toHaveLength(13);
 });
