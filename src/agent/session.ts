@@ -104,12 +104,12 @@ export class Session<Value extends AnswerValue = AnswerValue> extends BaseSessio
 
   /** The names of what approvers have allowed for the rest of this session. */
   async grants(): Promise<string[]> {
-    return (await this.#open()).callbacks.grants.list();
+    return (await this.#load()).callbacks.grants.list();
   }
 
   /** Takes back one of `grants()`, so that such calls ask again. Resolves with false if there is none of that name. */
   async revokeGrant(name: string): Promise<boolean> {
-    const { callbacks, record } = await this.#open();
+    const { callbacks, record } = await this.#load();
     const wasGranted = callbacks.grants.revoke(name);
     await record.journal.commit();
     return wasGranted;
