@@ -5,7 +5,7 @@ import type { Workspace } from "../../workspace/workspace.js";
 export async function workspaceTools(workspace: Workspace): Promise<readonly Tool[]> {
   const [{ fileTools }, { shellTools }] = await Promise.all([
     import("./files/file-tools.js"),
-    import("./shell/shell-tools.js"),
+    import("./shell/bash-tool.js"),
   ]);
   return [...fileTools(workspace), ...shellTools(workspace)];
 }

@@ -1,8 +1,7 @@
 import type { ModelError, ModelMessage, ModelRequest } from "../../models/model.js";
 import type { HistoryEntry } from "../../protocol/record.js";
 import type { Setup } from "../setup.js";
-import { estimateTokens } from "./token-estimates.js";
-import { Transcript } from "./transcript.js";
+import { estimateTokens, Transcript } from "./transcript.js";
 
 export const COMPACTION = "agent.compaction";
 /** The model sees `verbatim` and `summary`, and then the entries from index `keep_from` on. */

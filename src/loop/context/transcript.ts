@@ -9,7 +9,6 @@ import {
 import { isObject } from "../../support/json.js";
 import { cut, resultText } from "../calls/result-text.js";
 import { newCallId, providerIdOf } from "../task-record.js";
-import { tokensOf } from "./token-estimates.js";
 
 /** A history as the model sees it. Each entry is read once, however many steps follow. */
 export class Transcript {
@@ -112,4 +111,25 @@ function absorb(step: Step, { payload, annotations }: MessageEntry): void {
   step.spoken = payload.channel !== "thinking";
   step.text = textOf(payload.content);
   step.model = annotations?.usage?.model;
+}
+
+const TOKENS_PER_MESSAGE = 16;
+const TOKENS_PER_IMAGE = 1500;
+
+/** High for prose, about right for code and for scripts other than Latin. */
+export function estimateTokens(text: string): number {
+  return Math.ceil(Buffer.byteLength(text) / 3);
+}
+
+export function tokensOf(message: ModelMessage): number {
+  let tokens = TOKENS_PER_MESSAGE;
+  if (message.role === "tool")
+    return tokens + estimateTokens(message.text) + (message.images?.length ?? 0) * TOKENS_PER_IMAGE;
+  if (message.role === "user") {
+    for (const block of message.content)
+      tokens += block.type === "text" ? estimateTokens(block.text) : TOKENS_PER_IMAGE;
+    return tokens;
+  }
+  for (const call of message.toolCalls) tokens += TOKENS_PER_MESSAGE + estimateTokens(call.arguments);
+  return tokens + estimateTokens(message.text) + estimateTokens(message.thinking?.thinking ?? "");
 }

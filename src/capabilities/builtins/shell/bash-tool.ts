@@ -4,6 +4,7 @@ import { type Tool, tool } from "../../../tools/tool.js";
 import { MOST_OUTPUT_CHARS } from "../../../workspace/command-output.js";
 import { runCommand } from "../../../workspace/run-command.js";
 import type { Workspace } from "../../../workspace/workspace.js";
+import { processTools } from "./process-tools.js";
 import { commandPermission } from "./shell-permission.js";
 
 const DEFAULT_TIMEOUT_SECONDS = 300;
@@ -56,4 +57,8 @@ function reportTail(progress: ToolContext["progress"]): { onOutput(chunk: Uint8A
       clearTimeout(timer);
     },
   };
+}
+
+export function shellTools(workspace: Workspace): Tool[] {
+  return [bashTool(workspace), ...(workspace.emulated ? [] : processTools(workspace))];
 }

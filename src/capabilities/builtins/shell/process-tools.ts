@@ -2,8 +2,8 @@ import { randomBytes } from "node:crypto";
 import { ToolError } from "../../../protocol/tool-result.js";
 import { BOOLEAN, INTEGER, object, STRING } from "../../../support/json-schema.js";
 import { type Tool, tool } from "../../../tools/tool.js";
-import type { Workspace } from "../../../workspace/workspace.js";
-import { BackgroundProcess } from "./background-process.js";
+import { CommandOutput, MOST_OUTPUT_CHARS, type ShownOutput } from "../../../workspace/command-output.js";
+import type { Workspace, WorkspaceProcess } from "../../../workspace/workspace.js";
 import { commandPermission, inputPermission } from "./shell-permission.js";
 
 const MOST_RUNNING = 32;
@@ -91,4 +91,74 @@ export function processTools(workspace: Workspace): Tool[] {
       },
     }),
   ];
+}
+
+/** Output comes in bursts, and a wait should return the whole of one. */
+const BURST_MS = 50;
+
+type ProcessState = { status: "running" | "exited" | "stopped"; returncode?: number };
+
+/** A command that runs on between tool calls, with the output that the model has yet to read. */
+export class BackgroundProcess {
+  readonly command: string;
+  readonly child: WorkspaceProcess;
+  state: ProcessState = { status: "running" };
+  inputClosed = false;
+  readonly #unread = new CommandOutput(MOST_OUTPUT_CHARS);
+  readonly #waiters = new Set<() => void>();
+  #stopped = false;
+
+  constructor(workspace: Workspace, command: string) {
+    this.command = command;
+    this.child = workspace.spawn(command, {
+      interactive: true,
+      background: true,
+      onOutput: (chunk, stream) => {
+        this.#unread.add(chunk, stream);
+        this.#wake();
+      },
+    });
+    void this.child.exited.then((returncode) => {
+      this.state = { status: this.#stopped ? "stopped" : "exited", returncode };
+      this.#wake();
+    });
+  }
+
+  /** Takes the unread output. If there is none, waits up to `waitMs` for some. */
+  async read(waitMs: number, signal: AbortSignal): Promise<ProcessState & ShownOutput> {
+    if (waitMs > 0) {
+      await this.#waitUntil(() => this.#unread.hasMore, waitMs, signal);
+      await this.#waitUntil(() => false, BURST_MS, signal);
+    }
+    signal.throwIfAborted();
+    return { ...this.state, ...this.#unread.take({ hasEnded: this.state.status !== "running" }) };
+  }
+
+  async stop(): Promise<void> {
+    this.#stopped = true;
+    await this.child.stop();
+  }
+
+  /** Also ends when the process does, or on `signal`. */
+  #waitUntil(ready: () => boolean, mostMs: number, signal: AbortSignal): Promise<void> {
+    return new Promise((resolve) => {
+      const finish = (): void => {
+        clearTimeout(timer);
+        this.#waiters.delete(check);
+        signal.removeEventListener("abort", finish);
+        resolve();
+      };
+      const check = (): void => {
+        if (ready() || this.state.status !== "running" || signal.aborted) finish();
+      };
+      const timer = setTimeout(finish, mostMs);
+      this.#waiters.add(check);
+      signal.addEventListener("abort", finish);
+      check();
+    });
+  }
+
+  #wake(): void {
+    for (const waiter of this.#waiters) waiter();
+  }
 }

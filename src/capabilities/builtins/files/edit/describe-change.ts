@@ -1,6 +1,6 @@
 import type { StructuredPatchHunk } from "diff";
 import { withLf } from "../../../../workspace/file-text.js";
-import { linesOf } from "./line-endings.js";
+import { linesOf } from "./text-file.js";
 
 type Block = { old_start_line: number; new_start_line: number; old_lines: string[]; new_lines: string[] };
 

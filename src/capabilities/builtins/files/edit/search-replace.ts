@@ -3,8 +3,7 @@ import { array, BOOLEAN, INTEGER, object, STRING } from "../../../../support/jso
 import { type Tool, tool } from "../../../../tools/tool.js";
 import { withLf } from "../../../../workspace/file-text.js";
 import type { Workspace } from "../../../../workspace/workspace.js";
-import { endingOf, hasOnlyCrlf, offsetsIn, withEndingsOf } from "./line-endings.js";
-import { checkAddition, type TextFile } from "./text-file.js";
+import { checkAddition, endingOf, hasOnlyCrlf, offsetsIn, type TextFile, withEndingsOf } from "./text-file.js";
 import { writing } from "./writing.js";
 
 type Edit = { old_str: string; new_str: string; replace_all?: boolean };

@@ -2,8 +2,7 @@ import { ToolError } from "../../../../protocol/tool-result.js";
 import { BOOLEAN, INTEGER, object, STRING } from "../../../../support/json-schema.js";
 import { type Tool, tool } from "../../../../tools/tool.js";
 import type { Workspace } from "../../../../workspace/workspace.js";
-import { endingOf, withEndingsOf } from "./line-endings.js";
-import { checkAddition } from "./text-file.js";
+import { checkAddition, endingOf, withEndingsOf } from "./text-file.js";
 import { writing } from "./writing.js";
 
 type Args = { path: string; content: string; overwrite?: boolean; encoding?: string };

@@ -9,7 +9,6 @@ import { latestResults } from "../../call-results.js";
 import { explained, inspect, locateArgument, moved, readRequest } from "../file-access.js";
 import { assessLocation, type Location } from "../path-policy.js";
 import { type ChangeDescription, describeChange } from "./describe-change.js";
-import { inTurn } from "./in-turn.js";
 import { isOwnChange, remember, revisionOf, type Transition } from "./revisions.js";
 import { parseTextFile, serialize, type TextFile } from "./text-file.js";
 
@@ -126,4 +125,15 @@ function hasCompany({ history }: SessionContext): boolean {
 async function isFreeToRead(workspace: Workspace, location: Location, context: SessionContext): Promise<boolean> {
   if (assessLocation(workspace, location, "read").decision !== "allow") return false;
   return (await judgeCall(readRequest("read_file", {}, location.shown), context)).decision === "allow";
+}
+
+const queues = new Map<unknown, Promise<unknown>>();
+
+/** Starts `work` once all earlier work with the same key has ended. */
+export function inTurn<T>(key: unknown, work: () => Promise<T>): Promise<T> {
+  const result = (queues.get(key) ?? Promise.resolve()).then(work);
+  const release = (): void => void (queues.get(key) === last && queues.delete(key));
+  const last = result.then(release, release);
+  queues.set(key, last);
+  return result;
 }

@@ -2,9 +2,7 @@ import { array, atLeast, BOOLEAN, INTEGER, object, STRING } from "../../../../su
 import { type Tool, tool } from "../../../../tools/tool.js";
 import type { Workspace } from "../../../../workspace/workspace.js";
 import { reading } from "../file-access.js";
-import { globFilter } from "./glob-filter.js";
-import { fitting, remainder } from "./paging.js";
-import { locateFound, SEARCH_TIMEOUT_MS, walk } from "./walk.js";
+import { fitting, globFilter, locateFound, remainder, SEARCH_TIMEOUT_MS, walk } from "./walk.js";
 
 type Args = { pattern: string; path?: string; offset?: number };
 

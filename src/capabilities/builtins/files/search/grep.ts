@@ -5,8 +5,7 @@ import { decode } from "../../../../workspace/file-text.js";
 import type { Workspace } from "../../../../workspace/workspace.js";
 import { reading, readRequest } from "../file-access.js";
 import { findMatches } from "./matches.js";
-import { fitting, remainder } from "./paging.js";
-import { SEARCH_TIMEOUT_MS } from "./walk.js";
+import { fitting, remainder, SEARCH_TIMEOUT_MS } from "./walk.js";
 
 type Args = { pattern: string; path?: string; glob?: string; max_matches?: number; offset?: number };
 

@@ -5,8 +5,7 @@ import { iconvFor, LEGACY } from "../../../../workspace/file-text.js";
 import { isSecretPath } from "../../../../workspace/secret-files.js";
 import type { FileInfo, Workspace } from "../../../../workspace/workspace.js";
 import type { Location } from "../path-policy.js";
-import { globFilter } from "./glob-filter.js";
-import { locateFound, walk } from "./walk.js";
+import { globFilter, locateFound, walk } from "./walk.js";
 
 interface Search {
   workspace: Workspace;

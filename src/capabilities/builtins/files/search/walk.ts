@@ -1,7 +1,9 @@
 /** Walks a workspace with ripgrep, for `grep` and `glob`. */
 
+import picomatch from "picomatch";
 import { ToolError } from "../../../../protocol/tool-result.js";
 import { onAbort } from "../../../../support/async.js";
+import { PAGE_CHARS } from "../../../../workspace/file-page.js";
 import { asBuffer } from "../../../../workspace/file-text.js";
 import type { Workspace } from "../../../../workspace/workspace.js";
 import { type Location, locationOf, pathsOf } from "../path-policy.js";
@@ -63,4 +65,56 @@ export async function walk(
 /** For a path that ripgrep printed. It follows no link, so the path is real. */
 export function locateFound(workspace: Workspace, printed: string): Location {
   return locationOf(workspace, pathsOf(workspace).resolve(workspace.root, printed));
+}
+
+/** One page of what a search found. */
+
+/** The first of `lines` that fit in a result. */
+export function fitting(lines: readonly string[]): string[] {
+  let room = PAGE_CHARS;
+  return lines.filter((line) => {
+    room -= JSON.stringify(line).length + 1;
+    return room >= 0;
+  });
+}
+
+/** How a result says that there is more: `found` counts what the walk met. */
+export function remainder(
+  found: number,
+  shownUpTo: number,
+  isComplete: boolean,
+): { was_truncated: boolean; next?: { offset: number }; note?: string } {
+  if (!isComplete) return { was_truncated: true, note: "Too many to page through. Narrow the search." };
+  if (shownUpTo >= found) return { was_truncated: false };
+  return { was_truncated: true, next: { offset: shownUpTo }, note: `${found} in all.` };
+}
+
+/** A pattern without a slash matches names at any depth. Others match from `folder` or from the root. */
+export function globFilter(workspace: Workspace, folder: Location, glob: string): (file: Location) => boolean {
+  const isNegated = glob.startsWith("!");
+  const pattern = isNegated ? glob.slice(1) : glob;
+  if (!pattern) return () => true;
+  checkGlob(pattern);
+  // picomatch would read these as a regular expression's.
+  const escaped = pattern.replace(/(?<!\\)[()|]/g, "\\$&");
+  const matches = picomatch(pattern.includes("/") ? escaped : `**/${escaped}`, { dot: true, noextglob: true });
+  const prefix = `${folder.shown}/`;
+  return ({ shown, real }) => {
+    const spellings = [shown.startsWith(prefix) ? shown.slice(prefix.length) : shown, shown];
+    if (pathsOf(workspace).isAbsolute(pattern)) spellings.push(real);
+    return spellings.some((spelling) => matches(spelling)) !== isNegated;
+  };
+}
+
+/** Matching backtracks, so a glob with many wildcards could stall the process. */
+function checkGlob(glob: string): void {
+  const stars = (text: string): number => text.match(/\*+/g)?.length ?? 0;
+  const starriest = (_: string, list: string): string => list.split(",").sort((a, b) => stars(b) - stars(a))[0] ?? "";
+  const groups = glob.split("{").length - 1;
+  if (glob.length <= 1000 && groups <= 8) {
+    let worst = glob;
+    for (let pass = 0; pass < groups; pass++) worst = worst.replace(/\{([^{}]*)\}/g, starriest);
+    if (worst.split("**").length <= 5 && worst.split("/").every((name) => stars(name) <= 4)) return;
+  }
+  throw new ToolError("The glob is too complex. Keep to 1,000 characters, 8 {} groups, 4 ** and 4 * in a name.");
 }
