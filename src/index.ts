@@ -62,17 +62,30 @@ export type { ArgumentPattern, PermissionRule } from "./loop/permissions/rules.j
 export type { CompactionOptions, Limits, TelemetryOptions } from "./loop/setup.js";
 export { type AiSdkModel, type AiSdkOptions, fromAiSdk } from "./models/ai-sdk/from-ai-sdk.js";
 export {
+  type AssistantMessage,
+  type FinishReason,
+  type ListedModel,
   type Model,
   ModelError,
+  type ModelErrorDetails,
   type ModelMessage,
   type ModelReply,
   type ModelRequest,
   type Price,
+  pricedUsage,
   type ReplySink,
   type RetryOptions,
+  type TokenCounts,
+  type ToolCall,
+  type ToolCallDelta,
+  type ToolChoice,
+  type ToolDeclaration,
+  type ToolMessage,
+  type UserMessage,
 } from "./models/model.js";
 export { type MistralOptions, mistral, type OpenaiCompatibleOptions, openaiCompatible } from "./models/providers.js";
 export * from "./protocol/index.js";
+export type { DocumentBlock, PromptBlock } from "./protocol/record.js";
 export { ToolError, ToolResult } from "./protocol/tool-result.js";
 export { fileStore } from "./stores/file/file-store.js";
 export { memoryStore } from "./stores/memory-store.js";

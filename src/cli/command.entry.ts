@@ -7,6 +7,7 @@ export { exit, fail } from "./exit.js";
 export async function runVibe(argv: readonly string[]): Promise<number> {
   const flags = parseFlags(argv);
   if (flags.setup) return (await import("./terminal/index.js")).runSetup(flags);
+  if (flags.listModels) return (await import("./list-models.js")).runListModels(flags);
   if (isHeadless(flags)) return (await import("./headless/run.js")).runHeadless(flags);
   return (await import("./terminal/index.js")).runTerminal(flags);
 }

@@ -39,6 +39,7 @@ export interface Flags {
   /** `true` asks for the picker. */
   resume?: string | true | undefined;
   setup?: boolean | undefined;
+  listModels?: boolean | undefined;
 }
 
 /** What the original has and this command does not, with what to do instead. */
@@ -123,6 +124,7 @@ function describeCommand(): Command {
     .option("--time-limit <seconds>", "stop after this long", amount)
     .optionsGroup("Model:")
     .option("--model <alias>", "a configured model, or a Mistral model id")
+    .option("--list-models", "list the models that your key has, with their windows")
     .option("--thinking <level>", "off, low, medium, high, ...")
     .option("--base-url <url>", "use an OpenAI-compatible server, such as http://localhost:8080/v1", filled)
     .option("--api-key-env <name>", "the variable that holds the key for --base-url (default: no key)")

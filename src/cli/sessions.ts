@@ -67,7 +67,11 @@ function pinnedModel(project: Project, session: StoredSession): ConfiguredModel 
   // A local server may go by the name of one of Mistral's models.
   if (provider === BASE_URL_PROVIDER && !project.flags.baseUrl) return undefined;
   const used = lastUsage(session);
-  if (!used) return findModel(project, String(alias));
+  if (!used) {
+    // An alias that has left the configuration would be taken for an id of Mistral's.
+    const found = findModel(project, String(alias));
+    return !provider || project.flags.baseUrl || found?.provider === provider ? found : undefined;
+  }
   // Several providers may serve one name. The session's first model comes first, since it has its own settings.
   const namesakes = Object.entries(project.config.models ?? {}).filter(([, { name }]) => name === used.model);
   for (const name of [String(alias), used.model, ...namesakes.map(([each]) => each)]) {

@@ -163,7 +163,7 @@ function conventional(message: ModelMessage): { role: string; parts: object[] } 
     return {
       role,
       parts: message.content.map((block) =>
-        block.type === "text" ? { type: "text", content: block.text } : { type: "image" },
+        block.type === "text" ? { type: "text", content: block.text } : { type: block.type },
       ),
     };
   }

@@ -15,17 +15,27 @@ import { stateEntry, type TaskRecord } from "./task-record.js";
 
 import type { Turn } from "./turn.js";
 
+const MAX_DOCUMENT_MB = 50;
 const STEERING = "agent.steering";
 
 /** Checks a prompt, and copies it into blocks. */
 export function promptBlocks(prompt: Prompt): ContentBlock[] {
   const given: unknown = typeof prompt === "string" ? [{ type: "text", text: prompt }] : prompt;
   const blocks = (Array.isArray(given) ? given : [undefined]).flatMap((block: unknown): ContentBlock[] => {
-    const { type, text, image_url } = isObject(block) ? block : ({} as Record<string, unknown>);
+    const { type, text, image_url, document_url, document_name } = isObject(block)
+      ? block
+      : ({} as Record<string, unknown>);
     if (type === "text" && typeof text === "string") return text.trim() ? [{ type, text }] : [];
     if (type === "image" && typeof image_url === "string" && /^(https?:\/\/|data:image\/)/i.test(image_url))
       return [{ type, image_url }];
-    const forms = '{ type: "text", text } and { type: "image", image_url } with an http(s) or data:image/ URL';
+    if (type === "document" && typeof document_url === "string" && /^(https?:\/\/|data:[^,]*,)/i.test(document_url)) {
+      if (document_url.length > (MAX_DOCUMENT_MB * 2 ** 20 * 4) / 3)
+        throw new VibeError("invalid_input", `A document may have ${MAX_DOCUMENT_MB} MB at most. Split it.`);
+      if (document_name == null) return [{ type, document_url }];
+      if (typeof document_name === "string") return [{ type, document_url, document_name }];
+    }
+    const forms =
+      '{ type: "text", text }, { type: "image", image_url } with an http(s) or data:image/ URL, and { type: "document", document_url, document_name? } with an http(s) or data: URL';
     throw new VibeError("invalid_input", `A prompt is a string, or a list of ${forms}.`);
   });
   if (blocks.length === 0)

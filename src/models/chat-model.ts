@@ -1,10 +1,19 @@
-import { Concessions } from "./concessions.js";
+import { isObject, parseJson } from "../support/json.js";
+import { Concessions, type Spelling } from "./concessions.js";
 import { exchange } from "./exchange.js";
-import { Endpoint, proxyAgentFor, readKey } from "./http.js";
-import type { Model, ModelReply, ModelRequest, ReplySink } from "./model.js";
+import { Endpoint, proxyAgentFor, readKey, sendWhole } from "./http.js";
+import {
+  forcedChoice,
+  type ListedModel,
+  type Model,
+  type ModelReply,
+  type ModelRequest,
+  type ReplySink,
+} from "./model.js";
 import type { ChatModelOptions } from "./options.js";
+import { type Caller, networkError, refusalError } from "./provider-errors.js";
 import { RequestBody } from "./request-body.js";
-import { wellFormed } from "./wire-messages.js";
+import { type Shaping, wellFormed } from "./wire-messages.js";
 
 /** How one family of servers differs from the others. */
 interface Dialect {
@@ -12,12 +21,14 @@ interface Dialect {
   defaultBaseUrl(): string;
   /** Sent with every request. */
   readonly fields: object;
-  readonly maxTokensField: string;
+  readonly maxTokensField: Spelling["maxTokensField"];
   /** Whether it takes `prompt_cache_key`. */
   readonly cacheKey: boolean;
   /** A header that sends a conversation's requests to the same replica. */
   readonly affinityHeader?: string;
-  readonly replaysThinking: boolean;
+  readonly forms: Shaping["forms"];
+  /** Whether to ask the server for a window that is not known. */
+  readonly asksForWindow: boolean;
   /** Whether `strict` output works with any object schema. */
   readonly strictSchema: boolean;
 }
@@ -29,6 +40,7 @@ interface Thread {
   body: RequestBody;
 }
 
+const LISTING_TIMEOUT_MS = 10_000;
 const SECRET_HEADER = /auth|key|token|secret|cookie/i;
 
 /** A model reached through `POST /chat/completions`. */
@@ -48,15 +60,21 @@ export function chatModel(options: ChatModelOptions, dialect: Dialect): Model {
   const threads = new WeakMap<ModelRequest["conversation"], Thread>();
   let endpoint = options.baseUrl === undefined ? undefined : new Endpoint(options.baseUrl);
 
+  /** As the server last accepted it, so that a new conversation need not be refused again. */
+  let spelling: Spelling = { maxTokensField: dialect.maxTokensField, effort: options.reasoningEffort };
+  // A custom `fetch` may be a test's double that expects chat requests only.
+  let lacksWindow = dialect.asksForWindow && contextWindow === undefined && !options.fetch;
+
   function newBody(request: ModelRequest, concessions: Concessions): RequestBody {
+    const { maxTokensField, effort } = concessions.spelling as Spelling;
     const fields = {
       model,
       stream: true,
       temperature: options.temperature,
       top_p: options.topP,
-      [dialect.maxTokensField]: options.maxTokens,
+      [maxTokensField]: options.maxTokens,
       stop: options.stop,
-      reasoning_effort: options.reasoningEffort,
+      reasoning_effort: effort,
       prompt_cache_key: dialect.cacheKey ? cacheKeyOf(request) : undefined,
       ...dialect.fields,
       ...options.extraBody,
@@ -67,7 +85,7 @@ export function chatModel(options: ChatModelOptions, dialect: Dialect): Model {
   function threadOf(request: ModelRequest): Thread {
     let thread = threads.get(request.conversation);
     if (!thread) {
-      const concessions = new Concessions(dialect.replaysThinking ? model : undefined);
+      const concessions = new Concessions(model, dialect.forms, { ...spelling });
       const { affinityHeader } = dialect;
       const affinity = affinityHeader && !fixedHeaders[affinityHeader] ? [affinityHeader, cacheKeyOf(request)] : [];
       thread = { concessions, headers: fixedList.concat(affinity), body: newBody(request, concessions) };
@@ -77,38 +95,91 @@ export function chatModel(options: ChatModelOptions, dialect: Dialect): Model {
   }
 
   /** Closes the body. What may change from step to step goes here, behind the messages. */
-  function tailOf({ tools, outputSchema: schema }: ModelRequest, concessions: Concessions): string {
+  function tailOf(request: ModelRequest, concessions: Concessions): string {
+    const { tools, outputSchema: schema } = request;
+    const choice = forcedChoice(request);
+    if (choice) {
+      const named = typeof choice === "string" ? choice : { type: "function", function: { name: choice.tool } };
+      return `],"tool_choice":${JSON.stringify(named)}}`;
+    }
     // Beside tools, a response format is refused by some servers and stops others from calling them.
     if (schema?.type !== "object" || tools.length > 0 || !concessions.responseFormat) return "]}";
     const format = { type: "json_schema", json_schema: { name: "answer", schema, strict: dialect.strictSchema } };
     return `],"response_format":${wellFormed(JSON.stringify(format))}}`;
   }
 
-  async function generate(request: ModelRequest, sink: ReplySink): Promise<ModelReply> {
-    // Read at the same moment as the key, so that the two always belong together.
+  /** Reads the base URL and the key at the same moment, so that the two always belong together. */
+  function destination(): { target: Endpoint; caller: Caller; authorization: string[] } {
     const baseUrl = options.baseUrl ?? dialect.defaultBaseUrl();
     if (endpoint?.baseUrl !== baseUrl) endpoint = new Endpoint(baseUrl);
-    const target = endpoint;
-    const key = apiKeyEnvVar && readKey(apiKeyEnvVar, !target.isLoopback && ownSecrets.length === 0);
-    const caller = { host: target.url.host, model, apiKeyEnvVar, secrets: [key, ...ownSecrets] };
+    const key = apiKeyEnvVar && readKey(apiKeyEnvVar, !endpoint.isLoopback && ownSecrets.length === 0);
+    return {
+      target: endpoint,
+      caller: { host: endpoint.url.host, model, apiKeyEnvVar, secrets: [key, ...ownSecrets] },
+      authorization: key && !fixedHeaders.authorization ? ["authorization", `Bearer ${key}`] : [],
+    };
+  }
+
+  async function generate(request: ModelRequest, sink: ReplySink): Promise<ModelReply> {
+    const { target, caller, authorization } = destination();
     const loadingProxy = options.fetch ? undefined : proxyAgentFor(target);
     const proxy = loadingProxy && (await loadingProxy);
-    const { signal } = request;
     const thread = threadOf(request);
     const { concessions } = thread;
-    const headers =
-      key && !fixedHeaders.authorization ? thread.headers.concat("authorization", `Bearer ${key}`) : thread.headers;
+    const headers = thread.headers.concat(authorization);
 
-    return concessions.negotiate(request, (conceded) => {
+    const reply = await concessions.negotiate(request, (conceded) => {
       if (conceded) thread.body = newBody(request, concessions);
       const body = thread.body.encode(request);
       const tail = tailOf(request, concessions);
-      return exchange({ endpoint: target, headers, body, tail, options, caller, proxy, signal, sink });
+      return exchange({ endpoint: target, headers, body, tail, options, caller, proxy, request, sink });
     });
+    spelling = concessions.spelling as Spelling;
+    if (lacksWindow) {
+      lacksWindow = false;
+      // Without the listing, the window is learnt from the first overflow.
+      const listed = await listModels(request.signal).catch(() => []);
+      self.contextWindow = listed.find(({ id }) => id === model)?.contextWindow;
+    }
+    return reply;
+  }
+
+  async function listModels(abort?: AbortSignal): Promise<ListedModel[]> {
+    const { target, caller, authorization } = destination();
+    const headers = Object.entries({ ...fixedHeaders, accept: "application/json" })
+      .flat()
+      .concat(authorization);
+    const signal = AbortSignal.any([AbortSignal.timeout(LISTING_TIMEOUT_MS), ...(abort ? [abort] : [])]);
+    const route = new Endpoint(target.baseUrl, "models");
+    const reply = await sendWhole(route, { headers, signal, fetch: options.fetch }).catch((error: unknown) => {
+      throw networkError(error, caller, target.reached);
+    });
+    const body = parseJson(reply.body);
+    const cards = isObject(body) ? body.data : body;
+    if (reply.status !== 200 || !Array.isArray(cards)) throw refusalError(reply, caller);
+    return cards.flatMap(listedModels);
   }
 
   const secretEnvVars = apiKeyEnvVar ? [apiKeyEnvVar] : [];
-  return { id: model, provider: dialect.provider, price, contextWindow, retry, secretEnvVars, generate };
+  const self = {
+    id: model,
+    provider: dialect.provider,
+    price,
+    contextWindow,
+    retry,
+    secretEnvVars,
+    generate,
+    listModels,
+  };
+  return self;
+}
+
+/** One entry of `GET /models`, if it is a chat model. */
+function listedModels(card: unknown): ListedModel[] {
+  if (!isObject(card) || typeof card.id !== "string") return [];
+  if (isObject(card.capabilities) && card.capabilities.completion_chat === false) return [];
+  const size = card.max_context_length ?? card.max_model_len ?? card.context_length ?? card.context_window;
+  return [{ id: card.id, contextWindow: typeof size === "number" && size > 0 ? size : undefined }];
 }
 
 function cacheKeyOf({ conversation }: ModelRequest): string {

@@ -1,19 +1,45 @@
+import { EFFORT_LEVELS, nearestEffort } from "./catalog.js";
 import { ModelError, type ModelMessage, type ModelReply, type ModelRequest } from "./model.js";
-import { hasImages, type Shaping } from "./wire-messages.js";
+import { attachmentsOf, type Shaping } from "./wire-messages.js";
 
-/** What one conversation leaves out because the server refused it, so that no past message fails every request. */
+/** Request fields whose right form depends on the model, and can be learnt from its refusal. */
+export interface Spelling {
+  maxTokensField: "max_tokens" | "max_completion_tokens";
+  effort: string | undefined;
+}
+
+const THINKING_REFUSED =
+  /reasoning input|ThinkChunk|signature|invalid message format|content\[\]\.type|reasoning_(content|details)|extra_content/i;
+const THINKING_DEMANDED = /reasoning_content.{0,60}(must be passed|is missing)|missing.{0,20}reasoning_content/i;
+const SIGNATURE_DEMANDED = /missing.{0,20}thought_signature/i;
+const TOO_MANY_ATTACHMENTS = /number of images|too many (images|documents|files)|at most [1-9]\d* image/i;
+const IMAGE_REFUSED = /image|multimodal|\bvision|GET request|\burl\b|fetch|download/i;
+const DOCUMENT_REFUSED = /document|\bfile|pdf|\bocr\b|mime|media.?type|content.{0,12}(type|block|part)|message format/i;
+
+/**
+ * How one conversation's requests have been changed to suit a server that refused them.
+ * Without this, one past message that the server dislikes would fail every later request.
+ */
 export class Concessions implements Shaping {
+  readonly forms: Shaping["forms"];
   thinker: string | undefined;
-  readonly imageless = new WeakSet<ModelMessage>();
+  demandsThinking = false;
+  demandsSignatures = false;
+  readonly withoutAttachments = new WeakSet<ModelMessage>();
   responseFormat = true;
+  readonly spelling: Spelling | undefined;
+  /** Each field is respelt once at most, so that a server that refuses both forms gets no endless requests. */
+  readonly #respelt = new Set<keyof Spelling>();
   /** How many messages the last accepted request had. */
   #accepted = 0;
 
-  constructor(thinker: string | undefined) {
+  constructor(thinker: string, forms?: Shaping["forms"], spelling?: Spelling) {
+    this.forms = forms;
     this.thinker = thinker;
+    this.spelling = spelling;
   }
 
-  /** Calls `send`, and again after each refusal that leaving something out could cure. */
+  /** Calls `send`, and again after each refusal that a change to the request could cure. */
   async negotiate(request: ModelRequest, send: (conceded: boolean) => Promise<ModelReply>): Promise<ModelReply> {
     for (let conceded = false; ; conceded = true) {
       try {
@@ -22,48 +48,101 @@ export class Concessions implements Shaping {
         return reply;
       } catch (error) {
         // Without a status the reply had begun, and asking again here would double its text.
-        if (!(error instanceof ModelError && error.status !== undefined && this.#concede(error, request)))
-          throw asOverflow(error);
+        if (!(error instanceof ModelError) || error.status === undefined) throw error;
+        if (!this.#concede(error, request)) throw explained(error, request);
       }
     }
   }
 
   #concede(refusal: ModelError, request: ModelRequest): boolean {
-    if (refusal.code !== "invalid_request") return false;
-    const { message, status } = refusal;
+    const cured = refusal.code === "invalid_request" && (this.#respell(refusal) || this.#reshape(refusal, request));
+    return cured || this.#dropAttachments(refusal, request.messages);
+  }
+
+  #respell({ message }: ModelError): boolean {
+    const { spelling } = this;
+    if (!spelling) return false;
     if (
-      this.thinker !== undefined &&
-      /reasoning input|ThinkChunk|signature|invalid message format|content\[\]\.type/i.test(message)
+      !this.#respelt.has("maxTokensField") &&
+      /max_completion_tokens/.test(message) &&
+      /support|permit|unrecogni|unknown/i.test(message)
     ) {
+      spelling.maxTokensField = spelling.maxTokensField === "max_tokens" ? "max_completion_tokens" : "max_tokens";
+      this.#respelt.add("maxTokensField");
+      return true;
+    }
+    if (this.#respelt.has("effort") || !/reasoning_effort/.test(message)) return false;
+    const listed = /supported values(.*)/i.exec(message)?.[1]?.match(/[a-z]+/g);
+    const taken = /is not enabled/.test(message) ? [] : listed?.filter((word) => EFFORT_LEVELS.has(word));
+    const refused = spelling.effort;
+    spelling.effort = nearestEffort(refused, taken);
+    this.#respelt.add("effort");
+    return spelling.effort !== refused;
+  }
+
+  #reshape({ message }: ModelError, request: ModelRequest): boolean {
+    if (!this.demandsThinking && THINKING_DEMANDED.test(message)) this.demandsThinking = true;
+    else if (!this.demandsSignatures && SIGNATURE_DEMANDED.test(message)) this.demandsSignatures = true;
+    else if (this.thinker !== undefined && THINKING_REFUSED.test(message) && request.messages.some(hasThinking))
       this.thinker = undefined;
-      return true;
-    }
-    if (this.responseFormat && request.outputSchema && /response.format|schema|grammar/i.test(message)) {
+    else if (
+      this.responseFormat &&
+      request.outputSchema &&
+      /response.format|text\.format|output.format|schema|grammar/i.test(message)
+    )
       this.responseFormat = false;
-      return true;
-    }
-    const tooMany = status === 413 || /number of images|too many images|at most [1-9]\d* image/i.test(message);
-    if (!tooMany && !/image|multimodal|\bvision|GET request|\burl\b|fetch|download/i.test(message)) return false;
-    const dropped = this.#imagesToDrop(request.messages, tooMany);
-    for (const message of dropped) this.imageless.add(message);
-    return dropped.length > 0;
+    else return false;
+    return true;
   }
 
   /** Never those of the prompt being answered: an answer that ignored them would be wrong. */
-  #imagesToDrop(messages: readonly ModelMessage[], tooMany: boolean): ModelMessage[] {
+  #dropAttachments(refusal: ModelError, messages: readonly ModelMessage[]): boolean {
     const last = messages.at(-1);
-    const prompt = last?.role === "user" && hasImages(last) ? last : undefined;
+    const prompt = last?.role === "user" && blames(refusal, last) ? last : undefined;
     const droppable = (message: ModelMessage): boolean =>
-      message !== prompt && hasImages(message) && !this.imageless.has(message);
+      message !== prompt && blames(refusal, message) && !this.withoutAttachments.has(message);
     const past = messages.filter(droppable);
-    if (tooMany) return past.slice(0, Math.ceil(past.length / 2));
     const untried = messages.slice(this.#accepted).filter(droppable);
-    return untried.length > 0 || prompt ? untried : past;
+    let dropped = untried.length > 0 || prompt ? untried : past;
+    if (isTooMany(refusal)) dropped = past.slice(0, Math.ceil(past.length / 2));
+    for (const message of dropped) this.withoutAttachments.add(message);
+    return dropped.length > 0;
   }
 }
 
-/** A body that is too large, with no image left to drop, can be cured only as an overflow is. */
-function asOverflow(error: unknown): unknown {
-  if (!(error instanceof ModelError) || error.status !== 413) return error;
-  return new ModelError("context_overflow", error.message, { status: 413, cause: error });
+function hasThinking(message: ModelMessage): boolean {
+  return message.role === "assistant" && message.thinking !== undefined;
+}
+
+function isTooMany({ status, message }: ModelError): boolean {
+  return status === 413 || TOO_MANY_ATTACHMENTS.test(message);
+}
+
+/** Whether the refusal may be about an image or a document in `message`. */
+function blames(refusal: ModelError, message: ModelMessage): boolean {
+  // Mistral reads a document with a second model, and says "model not found" if the key may not use that one.
+  if (refusal.code !== "invalid_request" && !(refusal.code === "invalid_model" && /\bocr\b/.test(refusal.message)))
+    return false;
+  return attachmentsOf(message).some(
+    ({ type }) =>
+      isTooMany(refusal) ||
+      IMAGE_REFUSED.test(refusal.message) ||
+      (type === "document" && DOCUMENT_REFUSED.test(refusal.message)),
+  );
+}
+
+/** A refusal that nothing could cure, with what the request shows of its cause. */
+function explained(refusal: ModelError, { messages }: ModelRequest): ModelError {
+  const details = { status: refusal.status as number, cause: refusal };
+  // A body that is too large, with no attachment left to drop, can be cured only as an overflow is.
+  if (refusal.status === 413) return new ModelError("context_overflow", refusal.message, details);
+  const prompt = messages.at(-1);
+  if (prompt?.role !== "user" || !blames(refusal, prompt)) return refusal;
+  const kinds = [...new Set(attachmentsOf(prompt).map(({ type }) => type))].join(" or ");
+  const remedy = "Send its content as text, or use a model that can. The next turn goes on without it.";
+  return new ModelError(
+    "invalid_request",
+    `The model could not read the prompt's ${kinds}. ${remedy} ${refusal.message}`,
+    details,
+  );
 }

@@ -1,6 +1,6 @@
 import type { Agent } from "node:http";
 import { type Cancel, type Post, postWithFetch, postWithNode, type Receiver } from "./http.js";
-import { ModelError, type ModelReply, type ReplySink } from "./model.js";
+import { ModelError, type ModelReply, type ModelRequest, type ReplySink } from "./model.js";
 import type { ChatModelOptions, ModelOptions } from "./options.js";
 import { type Caller, networkError, type Refusal, refusalError } from "./provider-errors.js";
 import { ReplyParser } from "./reply-parser.js";
@@ -13,13 +13,13 @@ interface Attempt extends Post {
   readonly options: ChatModelOptions;
   readonly caller: Caller;
   readonly proxy: Agent | undefined;
-  readonly signal: AbortSignal;
+  readonly request: ModelRequest;
   readonly sink: ReplySink;
 }
 
 /** Sends one request and reads its reply. However it ends, it leaves no timer, listener or busy socket behind. */
 export function exchange(attempt: Attempt): Promise<ModelReply> {
-  attempt.signal.throwIfAborted();
+  attempt.request.signal.throwIfAborted();
   return new Promise((resolve, reject) => new Exchange(attempt, resolve, reject));
 }
 
@@ -39,7 +39,7 @@ class Exchange implements Receiver {
   #settled = false;
 
   constructor(attempt: Attempt, resolve: (reply: ModelReply) => void, reject: (error: unknown) => void) {
-    const { options, caller, signal, proxy } = attempt;
+    const { options, caller, request, proxy } = attempt;
     this.#attempt = attempt;
     this.#resolve = resolve;
     this.#reject = reject;
@@ -48,13 +48,13 @@ class Exchange implements Receiver {
     this.#stallTimer = new StallTimer(options, caller.host, (stalled) => {
       if (stalled || this.#parser?.done) this.#breakOff(stalled);
     });
-    signal.addEventListener("abort", this.#onAbort);
+    request.signal.addEventListener("abort", this.#onAbort);
   }
 
   head(status: number, header: Refusal["header"]): void {
-    const { endpoint, sink, caller } = this.#attempt;
+    const { endpoint, request, sink, caller } = this.#attempt;
     endpoint.reached = true;
-    this.#parser = new ReplyParser(sink, (body) => refusalError({ body, header }, caller));
+    this.#parser = new ReplyParser(request, sink, (body) => refusalError({ body, header }, caller));
     this.#status = status;
     this.#header = header;
     if (status !== 200) this.#room = MAX_ERROR_CHARS;
@@ -84,7 +84,7 @@ class Exchange implements Receiver {
         if (this.#status !== 200 || !this.#whole.trimStart().startsWith("{")) {
           throw refusalError({ status: this.#status, body: this.#whole, header: this.#header }, caller);
         }
-        parser.frame(this.#whole);
+        parser.readWhole(this.#whole);
       }
       this.#resolve(parser.finish(options.price, body.length));
     } catch (error) {
@@ -96,7 +96,7 @@ class Exchange implements Receiver {
     if (!this.#settled) this.#breakOff(networkError(error, this.#attempt.caller, this.#attempt.endpoint.reached));
   }
 
-  readonly #onAbort = (): void => this.#abandon(this.#attempt.signal.reason);
+  readonly #onAbort = (): void => this.#abandon(this.#attempt.request.signal.reason);
 
   /** Stops reading. If a whole reply or an error status has already come, that is the outcome rather than `error`. */
   #breakOff(error: ModelError | undefined): void {
@@ -116,7 +116,7 @@ class Exchange implements Receiver {
     if (this.#settled) return false;
     this.#settled = true;
     this.#stallTimer.stop();
-    this.#attempt.signal.removeEventListener("abort", this.#onAbort);
+    this.#attempt.request.signal.removeEventListener("abort", this.#onAbort);
     return true;
   }
 }

@@ -1,11 +1,15 @@
-/** Two ways to POST and stream the answer. Neither follows a redirect, which could take a key to another host. */
+/** How a request reaches a provider: its address, key and proxy. No redirect is followed, as it could take a key to another host. */
+
 import type { Agent, ClientRequest, IncomingMessage, RequestOptions } from "node:http";
 import { invalidConfig } from "../support/options.js";
 import { ModelError } from "./model.js";
 import { type ChatModelOptions, isHeaderValue } from "./options.js";
+import type { Refusal } from "./provider-errors.js";
 
 export interface Post {
   readonly endpoint: Endpoint;
+  /** Default: POST. */
+  readonly method?: "GET" | undefined;
   /** Names and values in turn: a list skips the bookkeeping that node:http does for an object. */
   readonly headers: readonly string[];
   /** The body is `body`, then `tail`. */
@@ -57,14 +61,14 @@ class NodePost {
     this.#request?.destroy();
   }
 
-  #send({ endpoint, headers, body, tail }: Post): void {
+  #send({ endpoint, method, headers, body, tail }: Post): void {
     const { protocol, host, hostname, port, pathname, search } = endpoint.url;
     const scheme = protocol === "https:" ? "https" : "http";
     const client = process.getBuiltinModule(`node:${scheme}`) as typeof import("node:http");
     agents[scheme] ??= newAgent(scheme);
     const options: RequestOptions = {
       agent: this.#proxy ?? agents[scheme],
-      method: "POST",
+      method: method ?? "POST",
       host: hostname.startsWith("[") ? hostname.slice(1, -1) : hostname,
       port,
       path: pathname + search,
@@ -85,7 +89,7 @@ class NodePost {
     response.on("error", (error) => this.#fail(error));
     response.on("end", () => {
       this.#receiver?.end();
-      // Under load, parts of a request are born in the old generation, and would keep all this until a full collection.
+      // Under load V8 allocates parts of a request as long-lived, and they would hold the reply until a full collection.
       this.#receiver = this.#request = undefined;
     });
   }
@@ -103,7 +107,8 @@ export function postWithFetch(post: Post, receiver: Receiver, fetch: NonNullable
   const { signal } = controller;
   const read = async (): Promise<void> => {
     const pairs = post.headers.flatMap((name, at, all) => (at % 2 ? [] : [[name, all[at + 1]]]));
-    const init = { method: "POST", headers: Object.fromEntries(pairs), body: post.body.toString() + post.tail, signal };
+    const body = post.method ? null : post.body.toString() + post.tail;
+    const init = { method: post.method ?? "POST", headers: Object.fromEntries(pairs), body, signal };
     const response = await fetch(post.endpoint.url.href, { ...init, redirect: "manual" });
     receiver.head(response.status, (name) => response.headers.get(name));
     for await (const text of response.body?.pipeThrough(new TextDecoderStream(), { signal }) ?? []) receiver.data(text);
@@ -115,6 +120,41 @@ export function postWithFetch(post: Post, receiver: Receiver, fetch: NonNullable
   return () => controller.abort();
 }
 
+const MAX_WHOLE_REPLY_CHARS = 16 * 2 ** 20;
+
+/** Posts `json`, or sends a GET without it, and reads the whole reply. */
+export async function sendWhole(
+  endpoint: Endpoint,
+  options: { headers: readonly string[]; json?: object; signal: AbortSignal; fetch?: ChatModelOptions["fetch"] },
+): Promise<Refusal & { status: number }> {
+  const { headers, json, signal, fetch } = options;
+  const proxy = fetch ? undefined : await proxyAgentFor(endpoint);
+  signal.throwIfAborted();
+  const body = Buffer.from(json ? JSON.stringify(json) : "");
+  const post: Post = { endpoint, method: json ? undefined : "GET", headers, body, tail: "" };
+  const reply = { status: 0, body: "", header: (() => undefined) as Refusal["header"] };
+  let cancel: Cancel | undefined;
+  let onAbort = (): void => {};
+  await new Promise<void>((end, fail) => {
+    const receiver: Receiver = {
+      head: (status, header) => Object.assign(reply, { status, header }),
+      data(text) {
+        reply.body += text;
+        if (reply.body.length > MAX_WHOLE_REPLY_CHARS) fail(new Error("the reply is too large."));
+      },
+      end,
+      fail,
+    };
+    cancel = fetch ? postWithFetch(post, receiver, fetch) : postWithNode(post, receiver, proxy);
+    onAbort = () => fail(signal.reason);
+    signal.addEventListener("abort", onAbort);
+  }).finally(() => {
+    signal.removeEventListener("abort", onAbort);
+    cancel?.();
+  });
+  return reply;
+}
+
 /** Where requests go. */
 export class Endpoint {
   readonly baseUrl: string;
@@ -123,10 +163,10 @@ export class Endpoint {
   /** Whether it has ever replied. Until then, a refused connection is more likely a mistake than an outage. */
   reached = false;
 
-  constructor(baseUrl: string) {
+  constructor(baseUrl: string, route = "chat/completions") {
     this.baseUrl = baseUrl;
     this.url = parseBaseUrl(baseUrl);
-    this.url.pathname = `${this.url.pathname.replace(/(\/chat\/completions)?\/*$/, "")}/chat/completions`;
+    this.url.pathname = `${this.url.pathname.replace(/(\/chat\/completions)?\/*$/, "")}/${route}`;
     this.isLoopback = /^(localhost|127(\.\d+){3}|\[::1\])$/.test(this.url.hostname);
   }
 }

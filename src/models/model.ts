@@ -1,6 +1,6 @@
 /** What the loop needs from a model. Implement `Model` to add a provider. */
 
-import type { ImageBlock, TextBlock, ThinkingBlock, Usage } from "../protocol/record.js";
+import type { ImageBlock, PromptBlock, ThinkingBlock, Usage } from "../protocol/record.js";
 import { type ErrorCode, VibeError } from "../support/errors.js";
 import type { JsonObject } from "../support/json.js";
 
@@ -19,7 +19,7 @@ export interface ToolCall {
 
 export interface UserMessage {
   readonly role: "user";
-  readonly content: readonly (TextBlock | ImageBlock)[];
+  readonly content: readonly PromptBlock[];
 }
 
 export interface AssistantMessage {
@@ -42,6 +42,9 @@ export interface ToolMessage {
 
 export type ModelMessage = UserMessage | AssistantMessage | ToolMessage;
 
+/** Whether the model may call tools, must call one, may call none, or must call the one named. */
+export type ToolChoice = "auto" | "required" | "none" | { readonly tool: string };
+
 export interface ModelRequest {
   readonly instructions: string;
   /**
@@ -51,6 +54,8 @@ export interface ModelRequest {
    */
   readonly messages: readonly ModelMessage[];
   readonly tools: readonly ToolDeclaration[];
+  /** Default: `"auto"`. */
+  readonly toolChoice?: ToolChoice | undefined;
   /** The same object for every request of one conversation: a key for caches, the provider's and the model's. */
   readonly conversation: { readonly id: string };
   /** Asks for a final answer that is JSON of this schema. The loop validates it either way. */
@@ -63,13 +68,26 @@ export interface ModelRequest {
 export interface ReplySink {
   text(delta: string): void;
   thinking(delta: string): void;
+  /** For showing a call while it is written. A model need not call it: only the reply's `toolCalls` run. */
+  toolCall?(delta: ToolCallDelta): void;
+}
+
+export interface ToolCallDelta {
+  /** The call's place in the reply's `toolCalls`. */
+  readonly index: number;
+  /** As far as it is known yet, like `name`. */
+  readonly id: string;
+  readonly name: string;
+  /** The next piece of the arguments' JSON text. It is empty if the call has only just been named. */
+  readonly arguments: string;
 }
 
 export type FinishReason = "stop" | "tool_calls" | "length" | "refusal";
 
 export interface ModelReply {
-  /** Everything given to the sink's `text`, like `thinking` for its `thinking`. */
+  /** Everything that was given to the sink's `text`. */
   readonly text: string;
+  /** Its `signature` is stored, and comes back in later requests: keep there whatever the provider wants back. */
   readonly thinking?: ThinkingBlock | undefined;
   /** An id may be empty or repeat an earlier one. */
   readonly toolCalls: readonly ToolCall[];
@@ -81,8 +99,9 @@ export interface ModelReply {
 export interface Price {
   readonly input: number;
   readonly output: number;
-  /** Default: `input`, like `cacheWrite`. */
+  /** For input read from the provider's cache. Default: `input`. */
   readonly cachedInput?: number | undefined;
+  /** For input written to that cache. Default: `input`. */
   readonly cacheWrite?: number | undefined;
 }
 
@@ -96,6 +115,14 @@ export interface Model {
   readonly secretEnvVars?: readonly string[] | undefined;
   /** One attempt. Rejects with a `ModelError`, or with the signal's reason. */
   generate(request: ModelRequest, sink: ReplySink): Promise<ModelReply>;
+  /** Asks the server which chat models this model's key can use. */
+  listModels?(): Promise<ListedModel[]>;
+}
+
+export interface ListedModel {
+  readonly id: string;
+  /** In tokens, if the server says. */
+  readonly contextWindow: number | undefined;
 }
 
 export interface RetryOptions {
@@ -105,7 +132,7 @@ export interface RetryOptions {
   readonly maxDelayMs?: number | undefined;
 }
 
-interface ModelErrorDetails extends ErrorOptions {
+export interface ModelErrorDetails extends ErrorOptions {
   retryable?: boolean;
   status?: number;
   retryAfterMs?: number | undefined;
@@ -142,6 +169,7 @@ export interface TokenCounts {
   reasoning?: number | undefined;
 }
 
+/** A reply's `usage`, from its token counts and the model's price. */
 export function pricedUsage(counts: TokenCounts, price: Price | undefined): Usage {
   const { input, output, cacheRead = 0, cacheWrite = 0, reasoning = 0 } = counts;
   const cost = ({ input: fresh, output: written, cachedInput = fresh, cacheWrite: stored = fresh }: Price): number =>
@@ -163,4 +191,14 @@ export function pricedUsage(counts: TokenCounts, price: Price | undefined): Usag
 /** Stands in for a count that the provider did not report. */
 export function typicalTokens(characters: number): number {
   return Math.ceil(characters / 4);
+}
+
+/** The request's tool choice, or undefined if the model is free to choose. Throws if it cannot be met. */
+export function forcedChoice({ tools, toolChoice = "auto" }: ModelRequest): Exclude<ToolChoice, "auto"> | undefined {
+  if (toolChoice === "auto" || (toolChoice === "none" && tools.length === 0)) return undefined;
+  const isNamed = typeof toolChoice === "object";
+  if (tools.some(({ name }) => !isNamed || name === toolChoice.tool)) return toolChoice;
+  const offered = tools.map(({ name }) => name).join(", ") || "none";
+  const message = `The toolChoice ${JSON.stringify(toolChoice)} needs a tool that is not offered. Offered: ${offered}.`;
+  throw new ModelError("invalid_config", message);
 }

@@ -22,9 +22,25 @@ export interface Caller {
 }
 
 const MAX_MESSAGE_CHARS = 500;
-const OVERFLOW =
-  /prompt_too_long|exceed_context_size|context_length_exceeded|maximum context length|maximum model length|context (size|window)|prompt is too long|input token count.*exceeds/i;
-const WINDOW = /(\d+) maximum context length|(?:context length is|model length of|context size \(|tokens >) ?(\d+)/i;
+/** How providers say that the prompt does not fit. `diagnose` in retry.ts catches the wordings that are not here. */
+const OVERFLOW = new RegExp(
+  [
+    "context.(length|size|window|limit)",
+    "(prompt|input|messages?|conversation)(.is|.are|.was)?.too.(long|large)",
+    "maximum (model|prompt|allowed input) length",
+    "too.many.(prompt.|input.)?tokens",
+    "(input|prompt) (token count|tokens|length).{0,40}exceed",
+    "prompt exceeds max",
+    "exceeded model token limit|token limit exceeded",
+    "reduce the length of the (messages|prompt)",
+    "range of input length",
+    "`inputs` tokens \\+ `max_new_tokens`",
+  ].join("|"),
+  "i",
+);
+const WINDOW =
+  /(\d+) maximum context length|(?:(?:context|prompt) length (?:is|of)|(?:model|input) length of|context (?:size|length) \(|tokens >|tokens allowed \(|limit of) ?(\d[\d,]*)/i;
+const NO_CREDIT = /insufficient.(quota|balance|credit)|credit balance|exceeded_current_quota/i;
 /** llama.cpp reports these faults of the request with status 500. */
 const PERMANENT_500 =
   /roles must alternate|jinja|not supported|cannot make GET request|cannot use both|failed to load image/i;
@@ -32,7 +48,10 @@ const PERMANENT_500 =
 export function refusalError(refusal: Refusal, caller: Caller): ModelError {
   const fields = errorFields(refusal.body);
   const status = refusal.status ?? statusWithin(fields);
-  const detail = oneLine(describe(fields.message ?? fields.detail ?? fields.error) || refusal.body, caller.secrets);
+  // OpenRouter says only "Provider returned error", and puts that provider's words in `metadata.raw`.
+  const upstream = isObject(fields.metadata) ? describe(fields.metadata.raw) : "";
+  const said = describe(fields.message ?? fields.detail ?? fields.error) || refusal.body;
+  const detail = oneLine(upstream ? `${said}: ${upstream}` : said, caller.secrets);
   const facts = `${describe(fields.type)} ${describe(fields.code)} ${detail}`;
   const [code, remedy, retryable = false] = classify(status, facts, refusal, caller);
   const retryAfterMs = retryable ? retryAfter(refusal) : undefined;
@@ -47,7 +66,7 @@ export function refusalError(refusal: Refusal, caller: Caller): ModelError {
     retryable,
     retryAfterMs,
     ...(refusal.status !== undefined && { status: refusal.status }),
-    contextWindow: window ? Number(window[1] ?? window[2]) : undefined,
+    contextWindow: window ? Number((window[1] ?? window[2])?.replaceAll(",", "")) : undefined,
   });
 }
 
@@ -59,14 +78,35 @@ function classify(
   { model, apiKeyEnvVar }: Caller,
 ): [code: ErrorCode, remedy: string, retryable?: boolean] {
   if (status === 429) {
-    const excluded = refusal.header("x-ratelimit-limit-req-minute") === "0" || /insufficient_quota/.test(facts);
+    const excluded = refusal.header("x-ratelimit-limit-req-minute") === "0" || NO_CREDIT.test(facts);
     if (excluded) return ["rate_limited", `Your plan has no quota for ${model}. Change the model or the plan.`];
     return ["rate_limited", "Try again later, or add a fallback model.", true];
   }
-  if (status === 401 || status === 403) {
+  if (status === 402 || (status === 400 && NO_CREDIT.test(facts))) {
+    return [
+      "rate_limited",
+      "The account's credit or spending limit is used up. Add credit, or raise the limit, in the provider's billing settings.",
+    ];
+  }
+  if (status === 403 && /api_key_scope|APIKeyScope/.test(facts)) {
+    return [
+      "invalid_model",
+      `This key's scope does not cover ${model}. Choose another model, or use a key with a wider scope.`,
+    ];
+  }
+  if (
+    status === 403 &&
+    /tier_not_allowed|subscription|\bplan\b|access to (the )?model/i.test(facts) &&
+    !/invalid/i.test(facts)
+  ) {
+    return ["invalid_model", `Your plan does not include ${model}. Choose another model, or change the plan.`];
+  }
+  if (status === 401 || status === 403 || (status === 400 && /API key not valid|Incorrect API key/i.test(facts))) {
     if (!apiKeyEnvVar) return ["authentication", "Name a key's variable in apiKeyEnvVar."];
     const isSet = Boolean(process.env[apiKeyEnvVar]?.trim());
-    return ["authentication", isSet ? `Check the key in ${apiKeyEnvVar}.` : `${apiKeyEnvVar} is not set. Set it.`];
+    const check =
+      status === 403 ? `Check that the key in ${apiKeyEnvVar} may use ${model}.` : `Check the key in ${apiKeyEnvVar}.`;
+    return ["authentication", isSet ? check : `${apiKeyEnvVar} is not set. Set it.`];
   }
   if (status === 407) return ["network", "Put the proxy's user and password in HTTPS_PROXY."];
   if (status !== undefined && status < 400) {
@@ -74,7 +114,11 @@ function classify(
   }
   if (OVERFLOW.test(facts))
     return ["context_overflow", "Shorten the conversation, or use a model with a larger window."];
-  if (/invalid_model|model_not_found|model\b.{0,200}(not found|does not exist)/i.test(facts)) {
+  if (
+    /invalid.model|model_not_found|DeploymentNotFound|not a valid model|model not exist|model\b.{0,200}(not found|does not exist)/i.test(
+      facts,
+    )
+  ) {
     return ["invalid_model", `Check the model id "${model}" against the server's /v1/models.`];
   }
   if (status === 404 || status === 405) return ["invalid_config", "Check the base URL, which usually ends in /v1."];

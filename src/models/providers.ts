@@ -1,4 +1,4 @@
-import { knownModel } from "./catalog.js";
+import { knownModel, nearestEffort } from "./catalog.js";
 import { chatModel } from "./chat-model.js";
 import { parseBaseUrl } from "./http.js";
 import type { Model } from "./model.js";
@@ -22,6 +22,7 @@ export function mistral(options: MistralOptions): Model {
       apiKeyEnvVar: options.apiKeyEnvVar ?? "MISTRAL_API_KEY",
       price: options.price ?? known?.price,
       contextWindow: options.contextWindow ?? known?.contextWindow,
+      reasoningEffort: nearestEffort(options.reasoningEffort, known?.efforts),
       // Greedy sampling is refused unless top_p is 1, which is not every model's default.
       topP: options.temperature === 0 ? 1 : options.topP,
     },
@@ -32,7 +33,8 @@ export function mistral(options: MistralOptions): Model {
       maxTokensField: "max_tokens",
       cacheKey: true,
       affinityHeader: "x-affinity",
-      replaysThinking: true,
+      forms: "mistral",
+      asksForWindow: true,
       strictSchema: true,
     },
   );
@@ -46,16 +48,19 @@ export interface OpenaiCompatibleOptions extends ChatModelOptions {
 /** A model behind any server that speaks OpenAI's chat completions: vLLM, llama.cpp, Ollama, OpenAI. */
 export function openaiCompatible(options: OpenaiCompatibleOptions): Model {
   checkChatModelOptions("openaiCompatible()", options, ["model", "baseUrl"]);
-  const isOpenai = parseBaseUrl(options.baseUrl).origin === "https://api.openai.com";
+  const { origin, hostname } = parseBaseUrl(options.baseUrl);
+  const isOpenai = origin === "https://api.openai.com";
+  const isAzure = /\.(openai|cognitiveservices)\.azure\.com$/.test(hostname);
   return chatModel(
     { ...options, apiKeyEnvVar: options.apiKeyEnvVar ?? (isOpenai ? "OPENAI_API_KEY" : undefined) },
     {
       provider: isOpenai ? "openai" : "openai-compatible",
       defaultBaseUrl: () => options.baseUrl,
       fields: { seed: options.seed, stream_options: { include_usage: true } },
-      maxTokensField: isOpenai ? "max_completion_tokens" : "max_tokens",
+      maxTokensField: isOpenai || isAzure ? "max_completion_tokens" : "max_tokens",
       cacheKey: isOpenai,
-      replaysThinking: false,
+      forms: "openai",
+      asksForWindow: false,
       strictSchema: false,
     },
   );

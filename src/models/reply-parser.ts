@@ -1,71 +1,100 @@
 import { createParser } from "eventsource-parser";
-import { parseJson } from "../support/json.js";
+import { isObject, type JsonObject, parseJson } from "../support/json.js";
 import {
   type FinishReason,
   ModelError,
   type ModelReply,
+  type ModelRequest,
   type Price,
   pricedUsage,
   type ReplySink,
   type TokenCounts,
   typicalTokens,
 } from "./model.js";
+import { ReplyText } from "./reply-text.js";
+import type { Echo } from "./wire-messages.js";
 
 /** Only the fields that are read. Any may be missing or null. */
 type Maybe<Fields> = { [Name in keyof Fields]?: Fields[Name] | null };
-type Chunk = Maybe<{ type: string; text: string; thinking: Content; signature: string }>;
+type Chunk = Maybe<{ type: string; text: string; thinking: Content; signature: string; reference_ids: unknown[] }>;
 type Content = string | (Chunk | null)[];
-type CallFragment = Maybe<{ id: string; index: number; function: Maybe<{ name: string; arguments: unknown }> }>;
+type CallFragment = Maybe<{
+  id: string;
+  index: number;
+  function: Maybe<{ name: string; arguments: unknown }>;
+  extra_content: JsonObject;
+}>;
 type Delta = Maybe<{
   content: Content;
   reasoning_content: string;
   reasoning: string;
+  reasoning_details: JsonObject[];
+  extra_content: JsonObject;
   refusal: string;
   tool_calls: CallFragment[];
 }>;
-type WireUsage = Maybe<{
-  prompt_tokens: number;
-  completion_tokens: number;
-  prompt_tokens_details: Maybe<{ cached_tokens: number }>;
-  completion_tokens_details: Maybe<{ reasoning_tokens: number }>;
+type CacheCounts = Maybe<{
+  cached_tokens: number;
+  num_cached_tokens: number;
+  prompt_cache_hit_tokens: number;
+  cache_read_input_tokens: number;
+  cache_write_tokens: number;
+  cache_creation_tokens: number;
+  cache_creation_input_tokens: number;
 }>;
+type WireUsage = CacheCounts &
+  Maybe<{
+    prompt_tokens: number;
+    completion_tokens: number;
+    total_tokens: number;
+    reasoning_tokens: number;
+    prompt_tokens_details: CacheCounts;
+    prompt_token_details: CacheCounts;
+    completion_tokens_details: Maybe<{ reasoning_tokens: number }>;
+  }>;
 type Frame = Maybe<{
   object: string;
   error: unknown;
   usage: WireUsage;
-  choices: Maybe<{ delta: Delta; message: Delta; finish_reason: string }>[];
+  x_groq: Maybe<{ usage: WireUsage }>;
+  choices: Maybe<{ delta: Delta; message: Delta; finish_reason: string; usage: WireUsage }>[];
 }>;
 type Call = { id: string; name: string; arguments: string };
 
 const FINISH_REASONS = new Map<string, FinishReason>([
   ["length", "length"],
   ["model_length", "length"],
+  ["max_tokens", "length"],
+  ["model_context_window_exceeded", "length"],
   ["content_filter", "refusal"],
+  ["sensitive", "refusal"],
 ]);
-
-/** A token as Mistral sends it, with nothing to unescape. Most frames are these, and matching costs far less than parsing. */
-const PLAIN_TOKEN =
-  /^\{"id":"[\w-]*","object":"chat\.completion\.chunk","created":\d+,"model":"[\w.-]*","choices":\[\{"index":0,"delta":\{"content":"[^"\\]*"\},"finish_reason":null\}\](?:,"p":"\w*")?\}$/;
-const CONTENT = '"content":"';
+const FAILURES = ["error", "abort", "network_error", "insufficient_system_resource"];
 
 /** Gathers one attempt's reply from its server-sent events. */
 export class ReplyParser {
-  /** Whether the stream has said that nothing follows. */
+  /** Whether the server has said that nothing follows. */
   done = false;
   readonly #sink: ReplySink;
+  readonly #said: ReplyText;
+  /** A citation's mark would break a typed answer. */
+  readonly #marksCitations: boolean;
   readonly #explain: (errorFrame: string) => ModelError;
-  readonly #events = createParser({ onEvent: ({ data }) => this.frame(data) });
-  #text = "";
-  #thinking = "";
+  readonly #events = createParser({ onEvent: ({ data }) => this.#frame(data) });
   #signature: string | undefined;
+  readonly #echo: Echo = {};
+  #begun = false;
   #refused = false;
   #finishReason: string | undefined;
-  #usage: WireUsage | undefined;
+  #usage: WireUsage | null | undefined;
   readonly #calls: Call[] = [];
-  readonly #callAt = new Map<number, Call>();
+  /** For each `index` on the wire, the place in `#calls` of the latest call that had it. */
+  readonly #placeOf = new Map<number, number>();
 
-  constructor(sink: ReplySink, explain: (errorFrame: string) => ModelError) {
+  constructor(request: ModelRequest, sink: ReplySink, explain: (errorFrame: string) => ModelError) {
     this.#sink = sink;
+    this.#said = new ReplyText(sink, request);
+    this.#marksCitations = !request.outputSchema;
     this.#explain = explain;
   }
 
@@ -73,32 +102,32 @@ export class ReplyParser {
     this.#events.feed(text);
   }
 
-  /** Takes one event's data, or the whole body of a reply that was not streamed. */
-  frame(data: string): void {
-    if (data === "[DONE]") this.done = true;
-    if (this.done || data === "") return;
-    if (!PLAIN_TOKEN.test(data)) this.#read(data);
-    else {
-      const start = data.indexOf(CONTENT) + CONTENT.length;
-      this.#say(data.slice(start, data.indexOf('"', start)));
-    }
+  /** Takes the body of a reply that was not streamed. */
+  readWhole(body: string): void {
+    this.#frame(body);
+    this.done = true;
   }
 
-  #read(data: string): void {
+  #frame(data: string): void {
+    if (data === "[DONE]") this.done = true;
+    if (this.done || data === "") return;
     const frame = parseFrame(data);
     if (frame.error || frame.object === "error") throw this.#explain(data);
-    if (frame.usage) this.#usage = frame.usage;
     const choice = frame.choices?.[0];
-    if (!choice) return;
-    if (choice.finish_reason) this.#finishReason = choice.finish_reason;
-    const delta = choice.delta ?? choice.message;
+    this.#usage = frame.usage ?? frame.x_groq?.usage ?? choice?.usage ?? this.#usage;
+    if (choice?.finish_reason) this.#finishReason = choice.finish_reason;
+    const delta = choice?.delta ?? choice?.message;
     if (!delta) return;
+    this.#begun = true;
     this.#think(delta.reasoning_content || delta.reasoning);
     this.#say(delta.content);
     if (delta.refusal) {
       this.#refused = true;
       this.#say(delta.refusal);
     }
+    if (delta.reasoning_content) this.#echo.reasoningContent = true;
+    if (delta.extra_content) this.#echo.message = { ...this.#echo.message, extra_content: delta.extra_content };
+    if (Array.isArray(delta.reasoning_details)) for (const detail of delta.reasoning_details) this.#addDetail(detail);
     if (Array.isArray(delta.tool_calls)) for (const fragment of delta.tool_calls) this.#addFragment(fragment ?? {});
   }
 
@@ -106,35 +135,35 @@ export class ReplyParser {
   finish(price: Price | undefined, requestBytes: number): ModelReply {
     // The last event may lack its blank line.
     if (!this.done) this.feed("\n\n");
-    const reason = this.#finishReason;
+    // Some servers never give a reason, but do say that they have finished.
+    const reason = this.#finishReason ?? (this.done && this.#begun ? "stop" : undefined);
     if (reason === undefined) throw broken("The model's reply ended before it was complete.");
-    if (reason === "error" || reason === "abort") throw broken("The model failed in the middle of its reply.");
-    const toolCalls = this.#calls;
-    const signature = this.#signature;
+    if (FAILURES.includes(reason)) throw broken("The model failed in the middle of its reply.");
+    const stopped = this.#refused ? "refusal" : FINISH_REASONS.get(reason);
+    const toolCalls = this.#said.finish(this.#calls, stopped !== undefined);
+    const { text, thinking } = this.#said;
+    const echoes = Object.keys(this.#echo).length > 0;
+    const signature = this.#signature ?? (echoes ? JSON.stringify({ echo: this.#echo }) : undefined);
+    const written = toolCalls.reduce((sum, call) => sum + call.arguments.length, text.length + thinking.length);
     return {
-      text: this.#text,
-      thinking: this.#thinking
-        ? { type: "thinking", thinking: this.#thinking, ...(signature && { signature }) }
-        : undefined,
+      text,
+      thinking: thinking || echoes ? { type: "thinking", thinking, ...(signature && { signature }) } : undefined,
       toolCalls,
-      finishReason: this.#refused
-        ? "refusal"
-        : (FINISH_REASONS.get(reason) ?? (toolCalls.length > 0 ? "tool_calls" : "stop")),
-      usage: pricedUsage(this.#counts(requestBytes), price),
+      finishReason: stopped ?? (toolCalls.length > 0 ? "tool_calls" : "stop"),
+      usage: pricedUsage(countsOf(this.#usage ?? {}, requestBytes, written), price),
     };
   }
 
   #say(content: Content | null | undefined): void {
-    if (typeof content === "string") {
-      if (content === "") return;
-      this.#text += content;
-      this.#sink.text(content);
-    } else if (Array.isArray(content)) {
+    if (typeof content === "string") this.#said.say(content);
+    else if (Array.isArray(content)) {
       for (const chunk of content) {
         if (chunk?.type === "text") this.#say(chunk.text);
         else if (chunk?.type === "thinking") {
           this.#think(chunk.thinking);
           if (typeof chunk.signature === "string") this.#signature = chunk.signature;
+        } else if (Array.isArray(chunk?.reference_ids) && this.#marksCitations) {
+          this.#say(chunk.reference_ids.map((id) => `[${id}]`).join(""));
         }
       }
     }
@@ -142,42 +171,65 @@ export class ReplyParser {
 
   #think(content: Content | null | undefined): void {
     if (Array.isArray(content)) for (const chunk of content) this.#think(chunk?.text);
-    else if (typeof content === "string" && content !== "") {
-      this.#thinking += content;
-      this.#sink.thinking(content);
+    else if (typeof content === "string") this.#said.think(content);
+  }
+
+  /** OpenRouter streams each signed block of reasoning in pieces, and wants it back whole. */
+  #addDetail(piece: JsonObject): void {
+    if (!isObject(piece)) return;
+    this.#echo.message ??= {};
+    this.#echo.message.reasoning_details ??= [];
+    const details = this.#echo.message.reasoning_details as JsonObject[];
+    const last = details.at(-1);
+    if (!last || last.type !== piece.type || last.index !== piece.index || "data" in piece) details.push(piece);
+    else {
+      for (const [name, value] of Object.entries(piece)) {
+        const continues = (name === "text" || name === "summary") && typeof value === "string";
+        if (value) last[name] = continues ? `${last[name] ?? ""}${value}` : value;
+      }
     }
   }
 
-  #addFragment({ id: givenId, index, function: part }: CallFragment): void {
+  #addFragment({ id: givenId, index, function: part, extra_content }: CallFragment): void {
     // "null" and index 0 are the defaults of Mistral's schema, so neither says much.
     const id = typeof givenId === "string" && givenId !== "null" ? givenId : "";
     const name = typeof part?.name === "string" ? part.name : "";
     const args = part?.arguments ?? "";
     const text = typeof args === "string" ? args : JSON.stringify(args);
-    let call = this.#callAt.get(index ?? 0);
+    let place = this.#placeOf.get(index ?? 0) ?? -1;
+    let call = this.#calls[place];
     if (!call || startsAnother(call, id, name, text)) {
       call = { id: "", name: "", arguments: "" };
-      this.#calls.push(call);
-      this.#callAt.set(index ?? 0, call);
+      place = this.#calls.push(call) - 1;
+      this.#placeOf.set(index ?? 0, place);
     }
     call.id ||= id;
     call.name ||= name;
     call.arguments += text;
+    if (extra_content) {
+      this.#echo.calls ??= [];
+      this.#echo.calls[place] = { extra_content };
+    }
+    if (name || text) this.#sink.toolCall?.({ index: place, id: call.id, name: call.name, arguments: text });
   }
+}
 
-  #counts(requestBytes: number): TokenCounts {
-    const usage = this.#usage;
-    const written = this.#calls.reduce(
-      (sum, call) => sum + call.arguments.length,
-      this.#text.length + this.#thinking.length,
-    );
-    return {
-      input: count(usage?.prompt_tokens) ?? typicalTokens(requestBytes),
-      output: count(usage?.completion_tokens) ?? typicalTokens(written),
-      cacheRead: count(usage?.prompt_tokens_details?.cached_tokens),
-      reasoning: count(usage?.completion_tokens_details?.reasoning_tokens),
-    };
-  }
+/** Providers name the cache's counts differently, and differ on what the two main counts include. */
+function countsOf(usage: WireUsage, requestBytes: number, writtenChars: number): TokenCounts {
+  const places = [usage, usage.prompt_tokens_details, usage.prompt_token_details];
+  const largest = (...names: (keyof CacheCounts)[]): number =>
+    Math.max(...places.flatMap((place) => names.map((name) => count(place?.[name]) ?? 0)));
+  const cacheRead = largest("cached_tokens", "num_cached_tokens", "prompt_cache_hit_tokens", "cache_read_input_tokens");
+  const cacheWrite = largest("cache_write_tokens", "cache_creation_tokens", "cache_creation_input_tokens");
+  const reasoning = count(usage.completion_tokens_details?.reasoning_tokens ?? usage.reasoning_tokens) ?? 0;
+  const prompt = count(usage.prompt_tokens) ?? typicalTokens(requestBytes);
+  const completion = count(usage.completion_tokens) ?? typicalTokens(writtenChars);
+  // A part that is larger than its whole was counted outside it.
+  const input = Math.max(cacheRead, cacheWrite) > prompt ? prompt + cacheRead + cacheWrite : prompt;
+  const output = reasoning > completion ? completion + reasoning : completion;
+  // Gemini and xAI bill thinking as output, yet leave it out of `completion_tokens`. It shows in the total.
+  const beyondInput = count(usage.prompt_tokens) === undefined ? 0 : (count(usage.total_tokens) ?? 0) - input;
+  return { input, output: Math.max(output, beyondInput), cacheRead, cacheWrite, reasoning };
 }
 
 /** Some servers repeat the id or the name in each fragment, and some give whole calls neither id nor index. */

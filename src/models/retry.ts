@@ -95,7 +95,7 @@ async function diagnose(error: ModelError, model: Model, request: ModelRequest):
     conversation: { id: conversation.id },
     signal: AbortSignal.any([request.signal, answered.signal]),
   };
-  await model.generate(probe, { text: stop, thinking: stop }).then(stop, () => {});
+  await model.generate(probe, { text: stop, thinking: stop, toolCall: stop }).then(stop, () => {});
   request.signal.throwIfAborted();
   if (!answered.signal.aborted) return error;
   const message = `${error.message} The server takes the same request without its history, which is probably too long.`;

@@ -1,34 +1,64 @@
 /** History as chat-completions messages, shaped so that the strictest server accepts it. */
-import type { ImageBlock, TextBlock } from "../protocol/record.js";
+import type { DocumentBlock, ImageBlock, PromptBlock, TextBlock } from "../protocol/record.js";
+import { type JsonObject, parseJson } from "../support/json.js";
+import { documentText } from "./documents.js";
 import type { AssistantMessage, ModelMessage, ToolMessage } from "./model.js";
 
-type TextChunk = { type: "text"; text: string };
 type ImageChunk = { type: "image_url"; image_url: { url: string } };
-type ThinkingChunk = { type: "thinking"; thinking: TextChunk[]; signature: string | undefined };
+type DocumentChunk = { type: "document_url"; document_url: string; document_name: string | undefined };
+type FileChunk = { type: "file"; file: { filename: string; file_data: string } };
+type UserChunk = TextBlock | ImageChunk | DocumentChunk | FileChunk;
+type ThinkingChunk = { type: "thinking"; thinking: TextBlock[]; signature: string | undefined };
 type WireCall = { id: string; type: "function"; function: { name: string; arguments: string } };
+type WireAssistant = {
+  role: "assistant";
+  content: string | (ThinkingChunk | TextBlock)[];
+  tool_calls?: WireCall[] | undefined;
+};
 
 export type WireMessage =
-  | { role: "user"; content: string | (TextChunk | ImageChunk)[] }
-  | { role: "assistant"; content: string | (ThinkingChunk | TextChunk)[]; tool_calls?: WireCall[] | undefined }
+  | { role: "user"; content: string | UserChunk[] }
+  | WireAssistant
   | { role: "tool"; tool_call_id: string; name: string; content: string };
 
+/**
+ * What an OpenAI-compatible server sent with a reply and wants back with it in later requests.
+ * It is stored as JSON in the thinking block's `signature`, so it outlasts the process.
+ */
+export interface Echo {
+  /** Whether the thinking came as `reasoning_content`. Servers that use another field refuse this one. */
+  reasoningContent?: true | undefined;
+  /** More fields for the message, and for each of its calls. */
+  message?: JsonObject | undefined;
+  calls?: (JsonObject | null)[] | undefined;
+}
+
 export interface Shaping {
+  /** Whose forms to use for thinking and documents. Default: Mistral's. */
+  readonly forms?: "mistral" | "openai" | undefined;
   /** The model that gets its own call ids back as it wrote them, if any. */
   readonly idOwner?: string | undefined;
-  /** The model whose thinking is replayed, if any. */
+  /** The model that gets its own thinking back, if any. */
   readonly thinker: string | undefined;
-  /** Messages whose images the server refused. */
-  readonly imageless: WeakSet<ModelMessage>;
+  /** The server wants `reasoning_content` even on messages that it did not write, as DeepSeek does. */
+  readonly demandsThinking?: boolean;
+  /** The server wants a signature even on calls that it did not make, as Gemini does. */
+  readonly demandsSignatures?: boolean;
+  /** Messages whose images or documents the server refused. */
+  readonly withoutAttachments: WeakSet<ModelMessage>;
 }
 
 const IMAGE_LEFT_OUT = "[An image was left out: the model could not take it.]";
+const DOCUMENT_LEFT_OUT = "[A document was left out: the model could not take it.]";
+/** What Google documents for a call that no Gemini model made. */
+const NO_SIGNATURE = { extra_content: { google: { thought_signature: "skip_thought_signature_validator" } } };
 const NO_RESULT = "Error: The call was interrupted. Its outcome is unknown.";
 /** Chat templates want user and assistant turns to alternate, and do not count tool calls as a turn. */
-const ASSISTANT_BRIDGE: WireMessage = { role: "assistant", content: "Noted." };
+const ASSISTANT_BRIDGE: WireAssistant = { role: "assistant", content: "Noted." };
 const USER_BRIDGE: WireMessage = { role: "user", content: "Continue." };
 /** What Mistral's models demand, on any server. */
 const MISTRAL_ID = /^[a-zA-Z0-9]{9}$/;
-const PLAIN_ID = /^[\w-]{1,64}$/;
+const PLAIN_ID = /^[\w.:-]{1,64}$/;
 /** Starts the ids that are made here. No provider's id that starts so is kept, so none can collide. */
 const OWN_ID = "Z0";
 
@@ -52,26 +82,38 @@ export function shapeRound(
   shaping: Shaping,
 ): WireMessage[] {
   const results = new Map<string, ToolMessage>();
-  const said: (TextBlock | ImageBlock)[] = [];
+  const said: PromptBlock[] = [];
   for (const message of messages.slice(start, end)) {
     if (message.role === "tool") results.set(message.callId, message);
     else if (message.role === "user")
-      said.push(...(shaping.imageless.has(message) ? message.content.map(withoutImage) : message.content));
+      said.push(...message.content.map((block) => readable(block, shaping.withoutAttachments.has(message))));
   }
 
   const first = messages[start];
-  if (start === end || !startsRound(first)) return [said.length > 0 ? userMessage(said) : USER_BRIDGE];
+  if (start === end || !startsRound(first)) return [said.length > 0 ? userMessage(said, shaping) : USER_BRIDGE];
 
-  const keptIds = shaping.idOwner !== undefined && shaping.idOwner === first.model ? PLAIN_ID : MISTRAL_ID;
+  const isOwn = shaping.thinker !== undefined && shaping.thinker === first.model;
+  const echo = isOwn && shaping.forms === "openai" ? echoOf(first) : undefined;
+  // What is echoed can refer to the calls by their ids.
+  const keepsIds = echo?.message || echo?.calls || (shaping.idOwner !== undefined && shaping.idOwner === first.model);
+  const keptIds = keepsIds ? PLAIN_ID : MISTRAL_ID;
   const calls = first.toolCalls.map(
     ({ id, name, arguments: args }, index): WireCall => ({
       id: keptIds.test(id) && !id.startsWith(OWN_ID) ? id : ownId(start, index),
       type: "function",
       function: { name: wireName(name), arguments: wellFormed(args) },
+      ...(echo?.calls?.[index] ?? (shaping.demandsSignatures && NO_SIGNATURE)),
     }),
   );
+  const reasoning = echo?.reasoningContent || shaping.demandsThinking;
   const shaped: WireMessage[] = [
-    { role: "assistant", content: assistantContent(first, shaping), tool_calls: calls.length > 0 ? calls : undefined },
+    {
+      role: "assistant",
+      content: isOwn && shaping.forms !== "openai" ? withThinkingChunk(first) : first.text,
+      tool_calls: calls.length > 0 ? calls : undefined,
+      ...(reasoning && { reasoning_content: (isOwn && first.thinking?.thinking) || "" }),
+      ...echo?.message,
+    },
   ];
   // Few models take images in a tool result, so they follow in a user message.
   const shown: (TextBlock | ImageBlock)[] = [];
@@ -79,47 +121,57 @@ export function shapeRound(
     const result = results.get(first.toolCalls[index]?.id as string);
     let content = result?.text ?? NO_RESULT;
     if (result?.images?.length) {
-      if (shaping.imageless.has(result)) content += `\n${IMAGE_LEFT_OUT}`;
+      if (shaping.withoutAttachments.has(result)) content += `\n${IMAGE_LEFT_OUT}`;
       else shown.push({ type: "text", text: `Returned by ${called.name} (call ${id}):` }, ...result.images);
     }
     shaped.push({ role: "tool", tool_call_id: id, name: called.name, content });
   }
 
   if (shown.length + said.length === 0) return calls.length > 0 ? shaped : [...shaped, USER_BRIDGE];
-  if (calls.length > 0) shaped.push(ASSISTANT_BRIDGE);
-  return [...shaped, userMessage([...shown, ...said])];
+  if (calls.length > 0) shaped.push({ ...ASSISTANT_BRIDGE, ...(reasoning && { reasoning_content: "" }) });
+  return [...shaped, userMessage([...shown, ...said], shaping)];
 }
 
-export function hasImages(message: ModelMessage): boolean {
-  if (message.role === "user") return message.content.some(({ type }) => type === "image");
-  return message.role === "tool" && Boolean(message.images?.length);
+/** The images and documents of `message` that are not sent as text, and so that a model may be unable to read. */
+export function attachmentsOf(message: ModelMessage): readonly (ImageBlock | DocumentBlock)[] {
+  if (message.role === "user")
+    return message.content.map((block) => readable(block, false)).filter((block) => block.type !== "text");
+  return (message.role === "tool" && message.images) || [];
 }
 
-function withoutImage(block: TextBlock | ImageBlock): TextBlock {
-  return block.type === "text" ? block : { type: "text", text: IMAGE_LEFT_OUT };
+/** Turns a text document into text, and an attachment that the server has refused into a note. */
+function readable(block: PromptBlock, refused: boolean): PromptBlock {
+  if (block.type === "text") return block;
+  const text = block.type === "document" ? documentText(block) : undefined;
+  if (text !== undefined) return { type: "text", text };
+  return refused ? { type: "text", text: block.type === "image" ? IMAGE_LEFT_OUT : DOCUMENT_LEFT_OUT } : block;
 }
 
-function userMessage(blocks: readonly (TextBlock | ImageBlock)[]): WireMessage {
+function userMessage(blocks: readonly PromptBlock[], { forms }: Shaping): WireMessage {
   if (blocks.every((block) => block.type === "text")) {
     return { role: "user", content: blocks.map(({ text }) => text).join("\n\n") };
   }
-  const content = blocks.map((block): TextChunk | ImageChunk =>
-    block.type === "text"
-      ? { type: "text", text: block.text }
-      : { type: "image_url", image_url: { url: block.image_url } },
-  );
+  const content = blocks.map((block): UserChunk => {
+    if (block.type === "text") return { type: "text", text: block.text };
+    if (block.type === "image") return { type: "image_url", image_url: { url: block.image_url } };
+    const { document_url, document_name } = block;
+    if (forms !== "openai") return { type: "document_url", document_url, document_name };
+    return { type: "file", file: { filename: document_name ?? "document.pdf", file_data: document_url } };
+  });
   return { role: "user", content };
 }
 
-function assistantContent(
-  { text, thinking, model }: AssistantMessage,
-  { thinker }: Shaping,
-): string | (ThinkingChunk | TextChunk)[] {
-  if (!thinking?.thinking || thinker === undefined || model !== thinker) return text;
+function echoOf({ thinking }: AssistantMessage): Echo | undefined {
+  return (parseJson(thinking?.signature ?? "null") as { echo?: Echo } | null | undefined)?.echo;
+}
+
+function withThinkingChunk({ text, thinking }: AssistantMessage): WireAssistant["content"] {
+  if (!thinking?.thinking) return text;
   const chunk: ThinkingChunk = {
     type: "thinking",
     thinking: [{ type: "text", text: thinking.thinking }],
-    signature: thinking.signature,
+    // JSON there is our own note for another kind of server.
+    signature: thinking.signature?.startsWith("{") ? undefined : thinking.signature,
   };
   return text ? [chunk, { type: "text", text }] : [chunk];
 }

@@ -7,8 +7,11 @@ export type TextBlock = { type: "text"; text: string };
 export type ThinkingBlock = { type: "thinking"; thinking: string; signature?: string };
 /** `image_url` is an http(s) or `data:` URL. */
 export type ImageBlock = { type: "image"; image_url: string };
-export type ContentBlock = TextBlock | ThinkingBlock | ImageBlock;
-export type Prompt = string | readonly (TextBlock | ImageBlock)[];
+/** A PDF, a CSV or another file. `document_url` is an http(s) or `data:` URL. */
+export type DocumentBlock = { type: "document"; document_url: string; document_name?: string };
+export type PromptBlock = TextBlock | ImageBlock | DocumentBlock;
+export type ContentBlock = PromptBlock | ThinkingBlock;
+export type Prompt = string | readonly PromptBlock[];
 
 export type Usage = {
   /** Includes `cache_read_tokens`. */

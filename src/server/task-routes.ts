@@ -103,7 +103,8 @@ function taskOf({ id, input = null, history = [] }: Given): Task {
 function promptOf({ input, prompt: [message] }: Task): Prompt {
   if (message?.type === "message") return (message.payload.content as Prompt | undefined) ?? "";
   if (input === null) throw new VibeError("invalid_input", 'The task has no input. Send { "input": "your prompt" }.');
-  const isBlock = (item: Json): boolean => isObject(item) && (item.type === "text" || item.type === "image");
+  const isBlock = (item: Json): boolean =>
+    isObject(item) && ["text", "image", "document"].includes(item.type as string);
   const isPrompt = typeof input === "string" || (Array.isArray(input) && input.every(isBlock));
   return isPrompt ? (input as Prompt) : JSON.stringify(input);
 }

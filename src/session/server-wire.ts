@@ -32,7 +32,8 @@ const TIME = { type: "integer", description: "Milliseconds since the epoch." };
 
 export const PROMPT = {
   type: ["string", "array"],
-  description: 'Text, or a list of { type: "text", text } and { type: "image", image_url }.',
+  description:
+    'Text, or a list of { type: "text", text }, { type: "image", image_url } and { type: "document", document_url, document_name? }.',
 };
 
 export const OUTPUT = object(

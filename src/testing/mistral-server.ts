@@ -34,7 +34,7 @@ export interface MistralServer extends AsyncDisposable {
   close(): Promise<void>;
 }
 
-const TOKENS_PER_IMAGE = 1000;
+const TOKENS_PER_ATTACHMENT = 1000;
 
 /** Mistral's chat API on 127.0.0.1. It refuses what the real one refuses, and takes one step of `script` per request. */
 export async function mistralServer(script: ServerScript, options: MistralServerOptions = {}): Promise<MistralServer> {
@@ -91,9 +91,11 @@ export async function mistralServer(script: ServerScript, options: MistralServer
 }
 
 function countTokens({ messages, tools }: ChatBody): number {
-  let images = 0;
-  const prompt = JSON.stringify([messages, tools], (key, value) => (key === "image_url" ? ++images : value));
-  return typicalTokens(prompt.length) + images * TOKENS_PER_IMAGE;
+  let attachments = 0;
+  const prompt = JSON.stringify([messages, tools], (key, value) =>
+    key === "image_url" || key === "document_url" ? ++attachments : value,
+  );
+  return typicalTokens(prompt.length) + attachments * TOKENS_PER_ATTACHMENT;
 }
 
 function listModels({ models = [], contextWindow }: MistralServerOptions): object {
@@ -109,7 +111,7 @@ function listModels({ models = [], contextWindow }: MistralServerOptions): objec
         completion_chat: true,
         function_calling: true,
         vision: known?.vision ?? true,
-        reasoning: known?.efforts.length !== 0,
+        reasoning: known?.efforts?.length !== 0,
       },
     };
   });

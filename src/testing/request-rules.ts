@@ -12,6 +12,8 @@ export interface RequestRules {
   contextWindow?: number | undefined;
   /** Per request. Default: 8. */
   maxImages?: number | undefined;
+  /** `false` refuses documents, as the API does for some models and keys. */
+  documents?: boolean | undefined;
   /** Adds the rule of llama.cpp's chat templates: one leading system message, then user and assistant in turn. */
   alternateRoles?: boolean | undefined;
 }
@@ -51,8 +53,7 @@ function chunksOf({ content }: ChatMessage, type: string): ChatChunk[] {
 function checkModel({ model, messages, reasoning_effort: effort }: ChatBody, rules: RequestRules): void {
   const { lenient, models, maxImages = 8 } = rules;
   const known = knownModel(model);
-  // The API serves this alias, though which model it stands for is not settled.
-  if (!known && !lenient && model !== "mistral-large-latest" && !models?.includes(model))
+  if (!known && !lenient && !models?.includes(model))
     throw apiError("invalid_model", "1500", `Invalid model: ${model}`);
 
   const images = messages.flatMap((message) => chunksOf(message, "image_url"));
@@ -63,12 +64,22 @@ function checkModel({ model, messages, reasoning_effort: effort }: ChatBody, rul
     throw badArgs("Image input is only supported in user messages");
   }
 
-  if (known?.efforts.length === 0) {
+  for (const { document_url: url } of messages.flatMap((message) => chunksOf(message, "document_url"))) {
+    if (rules.documents === false) {
+      throw apiError("model_not_found", "3040", "The model `mistral-ocr-2411` does not exist for router `ocr`.", 404);
+    }
+    if (!/^(https:|data:application\/[^;,]+;base64,)/.test(url as string)) {
+      const forms = "a URL (starting with 'https') or base64 encoded document (starting with 'data:application/')";
+      throw apiError("invalid_request_error", null, `Document content must be ${forms}`, 422);
+    }
+  }
+
+  if (known?.efforts?.length === 0) {
     if (effort) throw badArgs("reasoning_effort is not enabled for this model");
     if (messages.some((message) => chunksOf(message, "thinking").length > 0)) {
       throw badArgs("Reasoning input is not enabled for this model");
     }
-  } else if (known && effort && !known.efforts.includes(effort as string)) {
+  } else if (known?.efforts && effort && !known.efforts.includes(effort as string)) {
     throw badArgs(`reasoning_effort ${effort} is not supported for this model, supported values: ${known.efforts}`);
   }
 }
@@ -85,6 +96,11 @@ function checkOptions({ tools, temperature, top_p, reasoning_effort, response_fo
     (tool_choice ?? "auto") !== "auto"
   ) {
     throw badArgs("`json_schema` response type with tools is only compatible with `tool_choice: auto`");
+  }
+  const named = isObject(tool_choice) && isObject(tool_choice.function) ? tool_choice.function.name : undefined;
+  const isForced = named !== undefined || tool_choice === "any" || tool_choice === "required";
+  if (isForced && !tools?.some((tool) => named === undefined || tool.function.name === named)) {
+    throw badArgs("`tool_choice` asks for a tool that is not in `tools`");
   }
   for (const { function: declared } of tools ?? []) {
     checkName(declared.name);

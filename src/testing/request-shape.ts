@@ -64,8 +64,8 @@ const content = stringOr(
       ...plainChunks,
       image_url: object({ image_url: stringOr(object({ url: string }, { detail: string })) }),
       thinking: object({ thinking: list(tagged("type", plainChunks)) }, { closed: boolean, signature: string }),
-      document_url: anything,
-      file: anything,
+      document_url: object({ document_url: string }, { document_name: string }),
+      file: object({ file_id: string }),
       input_audio: anything,
     }),
   ),
@@ -84,6 +84,7 @@ const tool = object(
   { function: object({ name: string, parameters: dictionary }, { description: string, strict: boolean }) },
   { type: oneOf("function") },
 );
+const namedTool = object({ function: object({ name: string }) }, { type: oneOf("function") });
 const jsonSchema = object({ name: string, schema: dictionary }, { description: string, strict: boolean });
 
 const UNCHECKED = ["prediction", "prompt_mode", "guardrails", "service_tier", "stream_options", "top_logprobs"];
@@ -104,8 +105,7 @@ const request = object(
     metadata: dictionary,
     response_format: object({ type: oneOf("text", "json_object", "json_schema") }, { json_schema: jsonSchema }),
     tools: list(tool, 128),
-    tool_choice: (value, path) =>
-      (isObject(value) ? dictionary : oneOf("auto", "none", "any", "required"))(value, path),
+    tool_choice: (value, path) => (isObject(value) ? namedTool : oneOf("auto", "none", "any", "required"))(value, path),
     parallel_tool_calls: boolean,
     presence_penalty: between(-2, 2),
     frequency_penalty: between(-2, 2),

@@ -44,6 +44,7 @@ export function scriptedModel(script: ModelScript, options: ScriptedModelOptions
       name: call.name,
       arguments: argumentsOf(call),
     }));
+    for (const [index, each] of toolCalls.entries()) sink.toolCall?.({ index, ...each });
     const { input = 10, output = 5, cached = 0 } = step.usage ?? {};
     const { price = { input: 0, output: 0 } } = options;
     return {

@@ -42,6 +42,7 @@ interface ReplyContext {
 
 const SSE = { "content-type": "text/event-stream; charset=utf-8" };
 const ERRORS: Record<number, [type: string, code: string, message: string]> = {
+  403: ["tier_not_allowed", "1910", "This model is not available in your subscription tier"],
   429: ["rate_limited", "1300", "Rate limit exceeded"],
   503: ["internal_server_error", "3800", "Service unavailable."],
 };

@@ -61,7 +61,7 @@ describe("prompts", () => {
     [["-p", "fix", "the", "bug"], "Put it in quotes"],
     [["-p", "Review this.", "-"], "Error: Standard input was empty"],
     [["--time-limit", "5"], "--time-limit needs -p"],
-    [["-p", "x", "--model", "gpt"], "Error: Unknown model: gpt. Available: mistral-medium-3.5"],
+    [["-p", "x", "--model", "gpt"], "Error: Unknown model: gpt. Available: mistral-large-4-0"],
     [["-p", "x", "--workdir", "nowhere"], "--workdir does not exist"],
     [["-p", "x", "--max-turns", "1.5"], "whole number"],
     [["-p", "x", "--disabled-tools", "re:("], "no valid glob or regular expression"],

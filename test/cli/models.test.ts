@@ -13,6 +13,9 @@ test.each([
   ["mistral-medium-latest", "Medium", "high"],
   ["mistral-large-4", "low", "low"],
   ["mistral-large-4", "max", "high"],
+  ["mistral-5-flash", "medium", "high"],
+  ["mistral-5-flash", "max", "max"],
+  ["codestral-latest", "high", undefined],
 ])("%s with thinking %s gets an effort that it takes", async (name, thinking, effort) => {
   const user = await machine(["ok"]);
   expect((await user.vibe(ask, { env: named(name, { thinking }) })).stdout).toBe("ok\n");
@@ -28,6 +31,7 @@ describe("tidyllm's call with --max-price", () => {
 
   test.each([
     ["mistral-large-4", {}, 3, 0.07],
+    ["mistral-large-latest", {}, 3, 0.2],
     ["mistral-medium-3.5", {}, 3, 0.15],
     ["mistral-small-latest", { input_price: 0, output_price: 0 }, 3, 0.015],
     ["ministral-3b-2512", { input_price: 0.01 }, 0, 0.001],
@@ -55,6 +59,17 @@ describe("what was meant for a local model does not go to Mistral", () => {
     },
   );
 
+  test.each(["gpt-5", "qwen3:8b", "org/model", "devstral-small-2", "mine"])("with --model %s", async (name) => {
+    const user = await machine([], {
+      "home/config.toml": '[[models]]\nname = "devstral-small-24b"\nprovider = "llamacpp"',
+    });
+    expect(await user.vibe([...ask, "--model", name])).toMatchObject({
+      code: 1,
+      stderr: expect.stringContaining("Unknown model"),
+    });
+    expect(user.server.requests).toEqual([]);
+  });
+
   test.each(["qwen", "mistral-large-4"])("when a session on %s is resumed without its --base-url", async (name) => {
     const user = await machine(["1", "2", "3"], {}, { lenient: true });
     const local = ["--base-url", user.server.url];
@@ -64,4 +79,32 @@ describe("what was meant for a local model does not go to Mistral", () => {
     await user.vibe([...ask, "-c", "--model", "mistral-small-latest"]);
     expect(user.server.requests.map(({ body }) => body.model)).toEqual([name, name, "mistral-small-latest"]);
   });
+});
+
+test("the default is Large 4, and an id that we do not know is tried", async () => {
+  const user = await machine(["1", "2"], {}, { models: ["mistral-9"] });
+  await user.vibe(ask);
+  expect((await user.vibe([...ask, "--model", "mistral-9"])).stdout).toBe("2\n");
+  expect(user.server.requests.map(({ body }) => body.model)).toEqual(["mistral-large-4-0", "mistral-9"]);
+});
+
+test("--list-models prints what the key has, or why it cannot", async () => {
+  const user = await machine([], {}, { models: ["mistral-9"], contextWindow: 5000, apiKey: "right-key" });
+  const list = (key) => user.vibe(["--list-models"], { env: { MISTRAL_API_KEY: key } });
+  expect(await list("right-key")).toMatchObject({ code: 0, stdout: expect.stringContaining("\nmistral-9\t5000\n") });
+  expect(await list("wrong-key")).toMatchObject({
+    code: 1,
+    stderr: expect.stringMatching(/^Error: .*MISTRAL_API_KEY.\n$/),
+  });
+});
+
+test.each([
+  [{ status: 403 }, "Your plan does not include"],
+  [{ status: 403, body: "" }, "may use mistral-large-4-0"],
+  [{ status: 402 }, "Add credit"],
+])("%j does not blame the key or the prompt", async (step, remedy) => {
+  const user = await machine([step]);
+  const { stderr } = await user.vibe(ask);
+  expect(stderr).toContain(remedy);
+  expect(stderr).not.toMatch(/Invalid API key|Check the prompt/);
 });

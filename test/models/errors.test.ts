@@ -13,6 +13,30 @@ test.each([
     { code: "rate_limited", retryable: true },
     "fallback",
   ],
+  [{ status: 403 }, { code: "invalid_model", retryable: false }, "Your plan does not include mistral-large-4"],
+  [
+    { status: 403, body: wrapped({ type: "api_key_scope_not_allowed", message: "No" }) },
+    { code: "invalid_model" },
+    "scope does not cover",
+  ],
+  [{ status: 402 }, { code: "rate_limited", retryable: false }, "Add credit"],
+  [
+    { status: 400, message: "Your credit balance is too low" },
+    { code: "rate_limited", retryable: false },
+    "Add credit",
+  ],
+  [{ status: 400, message: "API key not valid." }, { code: "authentication" }, "MISTRAL_API_KEY"],
+  [
+    {
+      status: 400,
+      body: wrapped({
+        message: "Provider returned error",
+        metadata: { raw: "prompt is too long: 9 tokens > 8 maximum" },
+      }),
+    },
+    { code: "context_overflow", contextWindow: 8 },
+    "Shorten",
+  ],
   [{ status: 429, headers: { "retry-after": "7" } }, { retryAfterMs: 7000 }, "in 7 s"],
   [{ status: 429, headers: { "x-ratelimit-limit-req-minute": "0" } }, { retryable: false }, "plan"],
   [{ status: 503, headers: { "mistral-correlation-id": "r-1" } }, { code: "provider_error", retryable: true }, "r-1"],
@@ -47,6 +71,19 @@ test.each([
   expect(error).toMatchObject({ name: "ModelError", ...fields });
   expect(error.message).toContain(remedy);
   expect(error.message).toMatch(/^\P{Cc}{1,700}$/u);
+});
+
+test.each([
+  ["prompt too long; exceeded max context length by 12 tokens", undefined],
+  ["The total length of all messages is too long.", undefined],
+  ["Input is too long for requested model.", undefined],
+  ["This model's maximum prompt length is 131072 but the request contains 140000 tokens.", 131_072],
+  ["The input token count (9000) exceeds the maximum number of tokens allowed (8192).", 8192],
+  ["prompt token count of 9000 exceeds the limit of 8,192", 8192],
+  ["Range of input length should be [1, 30720]", undefined],
+])("%j is an overflow", async (message, contextWindow) => {
+  await using server = await mistralServer([{ status: 400, message }]);
+  expect(await failure(modelAt(server))).toMatchObject({ code: "context_overflow", contextWindow });
 });
 
 test("the server's own refusals are explained", async () => {

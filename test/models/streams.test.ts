@@ -158,7 +158,7 @@ describe("parsing", () => {
     expect(finishReason).toBe("tool_calls");
   });
 
-  test("thinking stays one block apart from the text, and unknown chunks are skipped", async () => {
+  test("thinking stays one block apart from the text, and a citation leaves its mark", async () => {
     const thinking = (text, rest = {}) => ({ type: "thinking", thinking: [{ type: "text", text }], ...rest });
     const reply = await parse(
       { content: [thinking("Let me ")] },
@@ -172,7 +172,7 @@ describe("parsing", () => {
       },
       { content: null },
     );
-    expect(reply.text).toBe("Paris it is.");
+    expect(reply.text).toBe("Paris[1] it is.");
     expect(reply.thinking).toEqual({ type: "thinking", thinking: "Let me see.", signature: "s" });
   });
 

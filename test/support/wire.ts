@@ -17,6 +17,15 @@ export const user = (...content) => ({
   content: content.map((block) => (typeof block === "string" ? { type: "text", text: block } : block)),
 });
 
+/** A stream of chat frames with these deltas. `last` is merged into the frame that ends it. */
+export function streamOf(deltas, last = {}) {
+  const frames = [
+    ...deltas.map((delta) => ({ choices: [{ delta }] })),
+    { choices: [{ delta: {}, finish_reason: "stop" }], ...last },
+  ];
+  return `${frames.map((frame) => `data: ${JSON.stringify(frame)}\n\n`).join("")}data: [DONE]\n\n`;
+}
+
 /** One attempt, without an agent. `streamed` is what the sink was given. */
 export async function generate(model, request = {}) {
   const streamed = { text: "", thinking: "" };

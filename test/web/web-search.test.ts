@@ -46,7 +46,7 @@ test("gives the answer with each source once, over the wire that Mistral's clien
   });
 
   const { outputs } = await new Mistral({ apiKey: KEY, serverURL: url }).beta.conversations.start({
-    model: "mistral-vibe-cli-with-tools",
+    model: "mistral-large-4-0",
     instructions: bodies[0].instructions,
     inputs: "capital",
     tools: [{ type: "web_search" }],
@@ -59,7 +59,7 @@ test("gives the answer with each source once, over the wire that Mistral's clien
 });
 
 test("options come before the environment", async () => {
-  const given = await api(200, { outputs: [{ type: "message.output", content: "Plain." }] });
+  const given = await api(200, { outputs: [REPLY.outputs[0], { type: "message.output", content: "Plain." }] });
   const other = await api();
   vi.stubEnv("SEARCH_KEY", "another");
   const search = webSearch({ baseUrl: `${given.url}/v1/`, apiKeyEnvVar: "SEARCH_KEY" });
@@ -71,11 +71,11 @@ test("options come before the environment", async () => {
 test("a failure names its cause, and the key goes nowhere else", async () => {
   const failure = async () => (await use(webSearch(), { query: "x" })).error;
   await api(401, { message: `bad key ${KEY}` });
-  expect(await failure()).toMatch(/HTTP 401.*bad key \[MISTRAL_API_KEY\]/);
+  expect(await failure()).toMatch(/answered 401.*bad key \[redacted\]/);
   const elsewhere = await api(200, { outputs: [] });
   expect(await failure()).toMatch(/no answer/);
   await api(307, {}, { location: `${elsewhere.url}/v1/conversations` });
-  expect(await failure()).toMatch(/HTTP 307/);
+  expect(await failure()).toMatch(/answered 307/);
   expect(elsewhere.requests).toHaveLength(1);
   vi.stubEnv("MISTRAL_API_KEY", "");
   expect(await failure()).toMatch(/key in MISTRAL_API_KEY/);
@@ -101,6 +101,24 @@ test("a search counts towards usage and limits", async () => {
   };
   const { usage: used } = await run({});
   expect(used.input_tokens).toBeGreaterThanOrEqual(1_000_000);
-  expect(used.cost_usd).toBeCloseTo(1.5 + 2 * 0.03);
-  await expect(run({ maxCostUsd: 1 })).rejects.toMatchObject({ code: "cost_limit" });
+  expect(used.cost_usd).toBeCloseTo(0.7 + 2 * 0.03);
+  await expect(run({ maxCostUsd: 0.5 })).rejects.toMatchObject({ code: "cost_limit" });
+});
+
+test("an answer made without searching is refused, and costs no search fee", async () => {
+  await api(200, { outputs: [{ type: "message.output", content: "From memory." }] });
+  const model = scriptedModel([call("web_search", { query: "x" }), "Done."]);
+  const { usage } = await new Agent({ model, tools: [webSearch()] }).run("Go.", { onApproval: () => "allow" });
+  expect(model.requests[1].messages.at(-1)).toMatchObject({
+    isError: true,
+    text: expect.stringContaining("no search"),
+  });
+  expect(usage.cost_usd).toBe(0);
+});
+
+test("a default model that is refused gives way to the next, and a chosen one does not", async () => {
+  const { bodies } = await api(403, { type: "tier_not_allowed", message: "Not in your tier" });
+  expect((await use(webSearch(), { query: "x" })).error).toContain("Your plan does not include");
+  await use(webSearch({ model: "mine" }), { query: "x" });
+  expect(bodies.map(({ model }) => model)).toEqual(["mistral-large-4-0", "mistral-medium-latest", "mine"]);
 });

@@ -26,7 +26,12 @@ interface ModelSettings {
 /** Stands for the provider of a model that `--base-url` serves. */
 export const BASE_URL_PROVIDER = "--base-url";
 
-const DEFAULT_ALIAS = "mistral-medium-3.5";
+const DEFAULT_ALIAS = "mistral-large-4-0";
+/** How the ids of Mistral's API start. */
+const MISTRAL_FAMILY = /^((mi|mini|magi|code|dev)stral|pixtral|voxtral|labs|zai|open-mi[sx]tral)-/;
+/** Other makers' models, and the names that local servers and routers give theirs. */
+const FOREIGN_NAME =
+  /[/:\\]|\.gguf$|^(local$|gpt|o\d|claude|sonnet|opus|haiku|gemini|gemma|grok|llama|qwen|phi|deepseek-(chat|reasoner|r\d))/i;
 
 /** The bottom layer of configuration. An empty `api_base` is Mistral's API, or `MISTRAL_BASE_URL`. */
 export const DEFAULT_MODELS: Config = {
@@ -35,8 +40,9 @@ export const DEFAULT_MODELS: Config = {
     { name: "llamacpp", api_base: "http://127.0.0.1:8080/v1" },
   ],
   models: {
-    [DEFAULT_ALIAS]: { name: "mistral-vibe-cli-latest", provider: "mistral", thinking: "high" },
+    [DEFAULT_ALIAS]: { provider: "mistral", thinking: "high" },
     "mistral-large-4": { provider: "mistral" },
+    "mistral-medium-3.5": { name: "mistral-vibe-cli-latest", provider: "mistral", thinking: "high" },
   },
 };
 
@@ -50,7 +56,10 @@ export function activeModel(settings: ModelSettings, warnings: Warning[]): Confi
   if (flags.model) return requireModel(settings, flags.model);
   // A server with one model answers to any name.
   if (flags.baseUrl) return requireModel(settings, config.active_model || "default");
-  const active = config.active_model ? findModel(settings, config.active_model) : undefined;
+  // The original once wrote these aliases into its users' files. They were never ids.
+  const isRetired =
+    /^devstral-(2|small)$/.test(config.active_model ?? "") && !config.models?.[config.active_model ?? ""];
+  const active = config.active_model && !isRetired ? findModel(settings, config.active_model) : undefined;
   const model =
     active ?? findModel(settings, DEFAULT_ALIAS) ?? requireModel(settings, modelAliases(settings)[0] ?? DEFAULT_ALIAS);
   if (config.active_model && !active) {
@@ -67,10 +76,12 @@ export function activeModel(settings: ModelSettings, warnings: Warning[]): Confi
 export function requireModel(settings: ModelSettings, alias: string): ConfiguredModel {
   const model = findModel(settings, alias);
   if (model) return model;
-  throw configError(`Unknown model: ${alias}. Available: ${modelAliases(settings).join(", ")}.`);
+  throw configError(
+    `Unknown model: ${alias}. Available: ${modelAliases(settings).join(", ")}. For more, run vibe --list-models.`,
+  );
 }
 
-/** By alias, else by the name of a configured model, else by the id of one of Mistral's. */
+/** By alias, else by the name of a configured model, else as an id to try on Mistral's API. */
 export function findModel(settings: ModelSettings, wanted: string): ConfiguredModel | undefined {
   const { config, flags } = settings;
   const entries = Object.entries(config.models ?? {});
@@ -82,11 +93,24 @@ export function findModel(settings: ModelSettings, wanted: string): ConfiguredMo
     const provider = { name: BASE_URL_PROVIDER, api_base: flags.baseUrl, api_key_env_var: flags.apiKeyEnv };
     return build(settings, alias, entry, provider);
   }
-  if (!known && !mistral({ model: wanted }).price) return undefined;
+  if (!known && !mayBeMistrals(wanted, config)) return undefined;
   const provider = config.providers?.find(({ name }) => name === entry.provider);
   if (provider) return build(settings, alias, entry, provider);
   const names = config.providers?.map(({ name }) => name).join(", ");
   throw configError(`The model "${alias}" needs a provider, one of: ${names}. It has ${entry.provider ?? "none"}.`);
+}
+
+/**
+ * Our table of models ages, so an id that it lacks is tried. But a name that was meant for another provider, or is a
+ * slip for one, must not send a prompt to Mistral.
+ */
+function mayBeMistrals(wanted: string, { models = {} }: Config): boolean {
+  if (!wanted.trim() || FOREIGN_NAME.test(wanted)) return false;
+  if (mistral({ model: wanted }).price) return true;
+  const others = Object.entries(models).filter(([, { provider }]) => provider !== "mistral");
+  if (others.length === 0) return true;
+  const family = MISTRAL_FAMILY.exec(wanted)?.[1];
+  return family !== undefined && !others.some(([alias, { name }]) => `${alias} ${name}`.toLowerCase().includes(family));
 }
 
 function build(
@@ -112,7 +136,7 @@ function build(
     temperature: entry.temperature,
     topP: entry.top_p,
     maxTokens: entry.max_output_tokens || undefined,
-    reasoningEffort: !thinking || thinking === "off" ? undefined : isMistral ? mistralEffort(id, thinking) : thinking,
+    reasoningEffort: !thinking || thinking === "off" ? undefined : thinking,
     price: priceOf(entry, listed?.price),
     contextWindow: entry.max_context_length || listed?.contextWindow,
     startTimeoutMs: config.api_timeout ? config.api_timeout * 1000 : undefined,
@@ -129,13 +153,6 @@ function build(
   const compactAt = [entry.auto_compact_threshold, config.auto_compact_threshold].find((size = -1) => size >= 0);
   const needsKey = keyVariable !== undefined && Boolean(api_base || !process.env.MISTRAL_BASE_URL);
   return { alias, provider: name, model, keyVariable, needsKey, mistralApi, compactAt };
-}
-
-/** Mistral refuses a level that the model lacks. Large 4 has three; the others think or do not. */
-function mistralEffort(id: string, thinking: string): string {
-  if (thinking === "xhigh" || thinking === "max") return "high";
-  if (id.startsWith("mistral-large-4")) return thinking;
-  return thinking === "low" ? "none" : thinking === "medium" ? "high" : thinking;
 }
 
 /** The original writes 0 for a price that it does not know, so Mistral's own wins over that. */

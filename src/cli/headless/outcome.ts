@@ -87,8 +87,10 @@ function failure(code: ErrorCode, message: string): Ending {
 
 /** The opening words that wrappers of the original match. */
 function lead(code: ErrorCode, message: string, keyVariable: string | undefined): string {
-  if (code === "authentication") return keyVariable ? `Invalid API key (from env var ${keyVariable}). ` : "";
   const status = /^\S+ answered (\d{3})\b/.exec(message)?.[1];
+  // A 403 refuses a key that the server knows.
+  if (code === "authentication" && status !== "403")
+    return keyVariable ? `Invalid API key (from env var ${keyVariable}). ` : "";
   return status ? `API error occurred: Status ${status}. ` : "";
 }
 

@@ -4,6 +4,7 @@ import { Concessions } from "../concessions.js";
 import { StallTimer } from "../exchange.js";
 import {
   type FinishReason,
+  forcedChoice,
   type Model,
   ModelError,
   type ModelReply,
@@ -16,8 +17,9 @@ import {
 } from "../model.js";
 import { type Caller, networkError, oneLine, refusalError } from "../provider-errors.js";
 import { broken } from "../reply-parser.js";
+import { ReplyText } from "../reply-text.js";
 import type { AiSdkModel, AiSdkOptions } from "./from-ai-sdk.js";
-import { type Metadata, promptOf, type Replay } from "./prompt.js";
+import { type Metadata, promptOf, type Replay, type Stretch } from "./prompt.js";
 
 type Options = AiSdkOptions & { secretEnvVars: readonly string[] };
 /** The fields of the AI SDK's errors that are read. */
@@ -36,7 +38,7 @@ async function attempt(
   model: AiSdkModel,
   options: Options,
   request: ModelRequest,
-  { thinker, imageless }: Concessions,
+  { thinker, withoutAttachments, responseFormat }: Concessions,
   sink: ReplySink,
 ): Promise<ModelReply> {
   request.signal.throwIfAborted();
@@ -49,9 +51,15 @@ async function attempt(
     ...tool,
     inputSchema: parameters,
   }));
+  const choice = forcedChoice(request);
+  const schema = request.outputSchema;
+  // As for any other model, a response format beside tools could stop it from calling them.
+  const isTyped = schema?.type === "object" && tools.length === 0 && responseFormat;
   const call = {
-    prompt: promptOf(request, { thinker, imageless, idOwner: model.modelId }, model.specificationVersion),
+    prompt: promptOf(request, { thinker, withoutAttachments, idOwner: model.modelId }, model.specificationVersion),
     tools: tools.length > 0 ? tools : undefined,
+    toolChoice: typeof choice === "object" ? { type: "tool", toolName: choice.tool } : choice && { type: choice },
+    responseFormat: isTyped ? { type: "json", name: "answer", schema } : undefined,
     maxOutputTokens: options.maxTokens,
     stopSequences: stop && [stop].flat(),
     temperature,
@@ -65,7 +73,7 @@ async function attempt(
   const onAbort = (): void => controller.abort(request.signal.reason);
   const stallTimer = new StallTimer(options, caller.host, (stalled) => stalled && controller.abort(stalled));
   request.signal.addEventListener("abort", onAbort);
-  const reply = new Reply(sink);
+  const reply = new Reply(request, sink);
   let begun = false;
   const write = (part: Part): void => {
     if (part.type === "error") throw part.error;
@@ -96,6 +104,10 @@ function explain(error: unknown, caller: Caller, begun: boolean): ModelError {
   const { name, message, cause, statusCode, responseBody, responseHeaders } = (error ?? {}) as ProviderError;
   const header = (field: string): string | undefined => responseHeaders?.[field];
   if (name === "AI_LoadAPIKeyError") return new ModelError("missing_api_key", message);
+  // The provider's package refuses such things as a kind of file itself, where a server would answer 400.
+  if (name === "AI_UnsupportedFunctionalityError") {
+    return new ModelError("invalid_request", `${caller.host}: ${oneLine(message, caller.secrets)}`, { status: 400 });
+  }
   if (statusCode !== undefined && statusCode >= 300) {
     return refusalError({ status: begun ? undefined : statusCode, body: responseBody ?? message, header }, caller);
   }
@@ -120,74 +132,118 @@ type Finish = {
 };
 
 /** The stream parts that are read. Others are skipped. */
-export type Part = { providerMetadata?: Metadata } & (
-  | { type: "text-delta"; delta: string }
-  | { type: "reasoning-start" | "reasoning-delta" | "reasoning-end"; id: string; delta?: string }
+type Part = { providerMetadata?: Metadata } & (
+  | { type: `${"text" | "reasoning"}-${"start" | "delta" | "end"}`; id: string; delta?: string }
+  | { type: "tool-input-start"; id: string; toolName: string; providerExecuted?: boolean }
+  | { type: "tool-input-delta"; id: string; delta: string }
   | { type: "tool-call"; toolCallId: string; toolName: string; input: string; providerExecuted?: boolean }
   | { type: "error"; error: unknown }
   | Finish
 );
 
 /** Gathers one attempt's reply from an AI SDK stream. */
-export class Reply {
+class Reply {
   readonly #sink: ReplySink;
-  #text = "";
-  #thinking = "";
-  readonly #calls: ToolCall[] = [];
-  readonly #replay: Replay = { reasoning: [], calls: [] };
-  readonly #stretches = new Map<string, Replay["reasoning"][number]>();
+  readonly #said: ReplyText;
+  /** In the order in which they began. A call that never ended has no `arguments`. */
+  readonly #calls: { id: string; name: string; arguments?: string; metadata?: Metadata | undefined }[] = [];
+  readonly #stretches = { text: [] as Stretch[], reasoning: [] as Stretch[] };
+  readonly #open = new Map<string, Stretch>();
   #finish: Finish | undefined;
 
-  constructor(sink: ReplySink) {
+  constructor(request: ModelRequest, sink: ReplySink) {
     this.#sink = sink;
+    this.#said = new ReplyText(sink, request);
   }
 
   add(part: Part): void {
-    if (part.type === "text-delta" && part.delta) {
-      this.#text += part.delta;
-      this.#sink.text(part.delta);
-    } else if (part.type === "reasoning-start" || part.type === "reasoning-delta" || part.type === "reasoning-end") {
-      let stretch = this.#stretches.get(part.id);
-      if (!stretch || part.type === "reasoning-start") {
-        stretch = { length: 0 };
-        this.#stretches.set(part.id, stretch);
-        this.#replay.reasoning.push(stretch);
+    switch (part.type) {
+      case "text-start":
+      case "text-delta":
+      case "text-end":
+        this.#extend("text", part);
+        this.#said.say(part.delta ?? "");
+        break;
+      case "reasoning-start":
+      case "reasoning-delta":
+      case "reasoning-end":
+        this.#extend("reasoning", part);
+        this.#said.think(part.delta ?? "");
+        break;
+      case "tool-input-start":
+        if (part.providerExecuted) break;
+        this.#calls.push({ id: part.id, name: part.toolName });
+        this.#streamCall(part.id, "");
+        break;
+      case "tool-input-delta":
+        if (part.delta) this.#streamCall(part.id, part.delta);
+        break;
+      case "tool-call": {
+        if (part.providerExecuted) break;
+        const { toolCallId: id, toolName: name, input, providerMetadata: metadata } = part;
+        if (this.#unfinished(id) < 0) {
+          this.#calls.push({ id, name });
+          this.#streamCall(id, input);
+        }
+        this.#calls[this.#unfinished(id)] = { id, name, arguments: input, metadata };
+        break;
       }
-      stretch.metadata = part.providerMetadata ?? stretch.metadata;
-      if (!part.delta) return;
-      stretch.length += part.delta.length;
-      this.#thinking += part.delta;
-      this.#sink.thinking(part.delta);
-    } else if (part.type === "tool-call" && !part.providerExecuted) {
-      this.#calls.push({ id: part.toolCallId, name: part.toolName, arguments: part.input });
-      this.#replay.calls.push(part.providerMetadata ?? null);
-    } else if (part.type === "finish") this.#finish = part;
+      case "finish":
+        this.#finish = part;
+    }
   }
 
   finish(price: Price | undefined): ModelReply {
-    const finishReason = this.#finish && finishReasonOf(this.#finish, this.#calls.length > 0);
-    if (!this.#finish || !finishReason) throw broken("The model's reply ended before it was complete.");
-    const { reasoning, calls } = this.#replay;
-    const signed = reasoning.some(({ metadata }) => metadata) || calls.some(Boolean);
-    const signature = signed && { signature: JSON.stringify({ reasoning, calls }) };
+    const reason = this.#finish && finishReasonOf(this.#finish);
+    if (!this.#finish || !reason) throw broken("The model's reply ended before it was complete.");
+    const ended = this.#calls.filter((call) => call.arguments !== undefined);
+    const parsed = ended.map(({ id, name, arguments: args = "" }): ToolCall => ({ id, name, arguments: args }));
+    const toolCalls = this.#said.finish(parsed, reason !== "stop");
+    const { text, thinking } = this.#said;
+    const { reasoning, text: texts } = this.#stretches;
+    const replay: Replay = { reasoning, calls: ended.map(({ metadata }) => metadata ?? null) };
+    if (texts.some(({ metadata }) => metadata)) replay.text = texts;
+    const signed = [...reasoning, ...texts, ...ended].some(({ metadata }) => metadata);
+    const signature = signed && { signature: JSON.stringify(replay) };
     return {
-      text: this.#text,
-      thinking: this.#thinking || signed ? { type: "thinking", thinking: this.#thinking, ...signature } : undefined,
-      toolCalls: this.#calls,
-      finishReason,
+      text,
+      thinking: thinking || signed ? { type: "thinking", thinking, ...signature } : undefined,
+      toolCalls,
+      finishReason: reason === "stop" && toolCalls.length > 0 ? "tool_calls" : reason,
       usage: pricedUsage(countsOf(this.#finish), price),
     };
+  }
+
+  #extend(kind: "text" | "reasoning", part: Part & { id: string; delta?: string }): void {
+    let stretch = this.#open.get(kind + part.id);
+    if (!stretch || part.type.endsWith("-start")) {
+      stretch = { length: 0 };
+      this.#open.set(kind + part.id, stretch);
+      this.#stretches[kind].push(stretch);
+    }
+    stretch.metadata = part.providerMetadata ?? stretch.metadata;
+    stretch.length += part.delta?.length ?? 0;
+  }
+
+  #unfinished(id: string): number {
+    return this.#calls.findLastIndex((call) => call.id === id && call.arguments === undefined);
+  }
+
+  #streamCall(id: string, piece: string): void {
+    const index = this.#unfinished(id);
+    const call = this.#calls[index];
+    if (call) this.#sink.toolCall?.({ index, id, name: call.name, arguments: piece });
   }
 }
 
 /** Undefined if the reply is not whole: a provider gives "other" with no reason of its own when its stream just ends. */
-function finishReasonOf({ finishReason }: Finish, hasCalls: boolean): FinishReason | undefined {
+function finishReasonOf({ finishReason }: Finish): FinishReason | undefined {
   const { unified, raw } =
     typeof finishReason === "string" ? { unified: finishReason, raw: finishReason } : finishReason;
   if (unified === "length") return "length";
   if (unified === "content-filter") return "refusal";
   const whole = unified === "stop" || unified === "tool-calls" || (unified === "other" && raw);
-  return whole ? (hasCalls ? "tool_calls" : "stop") : undefined;
+  return whole ? "stop" : undefined;
 }
 
 function countsOf({ usage, providerMetadata }: Finish): TokenCounts {

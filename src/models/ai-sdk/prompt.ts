@@ -6,10 +6,14 @@ export type Metadata = Record<string, Record<string, unknown>>;
 
 /** What a provider wants back with its reply, such as signatures. It is kept as the thinking block's signature. */
 export interface Replay {
-  /** Consecutive stretches of the thinking text. */
-  reasoning: { length: number; metadata?: Metadata | undefined }[];
+  reasoning: Stretch[];
   calls: (Metadata | null)[];
+  /** Only if some part of the text had metadata. */
+  text?: Stretch[];
 }
+
+/** One of the consecutive parts that the thinking or the text came in. */
+export type Stretch = { length: number; metadata?: Metadata | undefined };
 
 type Version = AiSdkModel["specificationVersion"];
 
@@ -45,7 +49,9 @@ function partsOf(message: WireMessage, version: Version, source: AssistantMessag
   }
   const { content } = message;
   const said = (typeof content === "string" ? [{ type: "text" as const, text: content }] : content).flatMap((chunk) => {
-    if (chunk.type === "image_url") return imagePart(chunk.image_url.url, version);
+    if (chunk.type === "image_url") return filePart(chunk.image_url.url, "image/*", version);
+    if (chunk.type === "document_url")
+      return filePart(chunk.document_url, "application/pdf", version, chunk.document_name);
     return chunk.type === "text" && chunk.text.trim() ? { type: "text", text: chunk.text.toWellFormed() } : [];
   });
   if (message.role === "user") return said.length > 0 ? said : [{ type: "text", text: "(empty)" }];
@@ -55,29 +61,39 @@ function partsOf(message: WireMessage, version: Version, source: AssistantMessag
     reasoning: thinking ? [{ length: thinking.length }] : [],
     calls: [],
   };
-  let read = 0;
-  const reasoning = replay.reasoning.map(({ length, metadata }) => {
-    read += length;
-    return { type: "reasoning", text: thinking.slice(read - length, read).toWellFormed(), providerOptions: metadata };
-  });
+  // If a hook has rewritten the text, the provider's ids for the reply would bring the old text back.
+  const textLength = replay.text?.reduce((sum, { length }) => sum + length, 0);
+  const isRewritten = textLength !== undefined && textLength !== source?.text.length;
+  const reasoning = isRewritten ? [] : partsFrom("reasoning", thinking, replay.reasoning);
+  const texts = replay.text && !isRewritten ? partsFrom("text", source?.text ?? "", replay.text) : said;
   const calls = (message.tool_calls ?? []).map(({ id, function: called }, index) => ({
     type: "tool-call",
     toolCallId: id,
     toolName: called.name,
     input: JSON.parse(called.arguments),
-    providerOptions: replay.calls[index] ?? undefined,
+    providerOptions: (!isRewritten && replay.calls[index]) || undefined,
   }));
-  return [...reasoning, ...said, ...calls];
+  return [...reasoning, ...texts, ...calls];
+}
+
+function partsFrom(type: "text" | "reasoning", whole: string, stretches: readonly Stretch[]): object[] {
+  let read = 0;
+  return stretches.flatMap(({ length, metadata }) => {
+    read += length;
+    const text = whole.slice(read - length, read).toWellFormed();
+    return text.trim() || metadata ? { type, text, providerOptions: metadata } : [];
+  });
 }
 
 function parseReplay(signature = ""): Replay | undefined {
   return signature.startsWith('{"reasoning":') ? JSON.parse(signature) : undefined;
 }
 
-function imagePart(url: string, version: Version): object {
-  const [header, mediaType = "image/*"] = /^data:([^;,]+)[^,]*;base64,/i.exec(url) ?? [];
-  if (!header && !URL.canParse(url)) return { type: "text", text: "[An image was left out: its URL is not valid.]" };
+/** A link does not say what it leads to, so it is given `usualType`. */
+function filePart(url: string, usualType: string, version: Version, filename?: string): object {
+  const [header, mediaType = usualType] = /^data:([^;,]+)[^,]*;base64,/i.exec(url) ?? [];
+  if (!header && !URL.canParse(url)) return { type: "text", text: "[A file was left out: its URL is not valid.]" };
   const data = header ? url.slice(header.length) : new URL(url);
   const tagged = header ? { type: "data", data } : { type: "url", url: data };
-  return { type: "file", mediaType, data: version === "v4" ? tagged : data };
+  return { type: "file", mediaType, filename, data: version === "v4" ? tagged : data };
 }

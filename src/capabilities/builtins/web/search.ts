@@ -2,8 +2,9 @@ import type { CallContext } from "../../../loop/calls/call-context.js";
 import { charge } from "../../../loop/calls/call-context.js";
 import { stateEntry } from "../../../loop/task-record.js";
 import { knownModel } from "../../../models/catalog.js";
-import { Endpoint, postWithNode, proxyAgentFor, readKey } from "../../../models/http.js";
-import { pricedUsage } from "../../../models/model.js";
+import { Endpoint, readKey, sendWhole } from "../../../models/http.js";
+import { type ModelError, pricedUsage } from "../../../models/model.js";
+import { refusalError } from "../../../models/provider-errors.js";
 import { mistralBaseUrl } from "../../../models/providers.js";
 import { ToolError } from "../../../protocol/tool-result.js";
 import { messageOf } from "../../../support/errors.js";
@@ -23,80 +24,69 @@ type Reply = {
 
 /** An estimate, not confirmed against Mistral's price list. One call can make several searches. */
 const USD_PER_SEARCH = 0.03;
-/** What the default model is an alias of. Its price also stands in for one that is unknown. */
+/** Tried in turn. Free and Pro plans lack the second, which Mistral's own command searches with. */
+const DEFAULT_MODELS = ["mistral-large-4-0", "mistral-medium-latest"];
+/** Its price stands in for one that is unknown. */
 const PRICED_AS = "mistral-medium-latest";
-const MOST_CHARACTERS = 4 * 2 ** 20;
+const INSTRUCTIONS = "Always search the web before you answer, never answer from memory, and cite your sources.";
 
 export async function search(
   query: string,
   options: WebSearchOptions & { apiKeyEnvVar: string },
   context: ToolContext,
 ): Promise<SearchAnswer> {
-  const { apiKeyEnvVar, model = "mistral-vibe-cli-with-tools" } = options;
   try {
-    const endpoint = new Endpoint(mistralBaseUrl(options.baseUrl));
-    endpoint.url.pathname = endpoint.url.pathname.replace(/chat\/completions$/, "conversations");
-    const key = readKey(apiKeyEnvVar, false);
-    if (!key) throw new Error(`it needs a Mistral API key in ${apiKeyEnvVar}.`);
-    const instructions = "Search the web before you answer, and cite your sources.";
-    const request = {
-      model,
-      instructions,
-      inputs: query,
-      tools: [{ type: "web_search" }],
-      store: false,
-      stream: false,
-    };
-    const { status, body } = await post(endpoint, key, request, context.signal);
-    const text = body.replaceAll(key, `[${apiKeyEnvVar}]`);
-    if (status !== 200) throw new Error(`HTTP ${status} ${text.slice(0, 500)}`);
-    const reply: Reply = JSON.parse(text);
-    chargeFor(reply, model, context as CallContext);
-    return readAnswer(reply);
+    const { reply, model } = await converse(query, options, context.signal);
+    const outputs = reply.outputs ?? [];
+    const firstSearch = outputs.findIndex(({ type }) => type === "tool.execution");
+    const searches =
+      reply.usage?.connectors?.web_search ?? outputs.filter(({ type }) => type === "tool.execution").length;
+    chargeFor(reply, model, searches, context as CallContext);
+    if (firstSearch < 0 && searches === 0)
+      throw new Error("no search was made, so there is no answer from the web. Try a more specific query.");
+    return readAnswer(outputs.slice(firstSearch + 1));
   } catch (error) {
     throw new ToolError(`The search failed: ${messageOf(error)}`);
   }
 }
 
-/** Goes the way of a model's requests: through the environment's proxy, and never after a redirect. */
-async function post(endpoint: Endpoint, key: string, request: object, signal: AbortSignal) {
-  const headers = { authorization: `Bearer ${key}`, "content-type": "application/json" };
-  const proxy = await proxyAgentFor(endpoint);
-  signal.throwIfAborted();
-  const reply = { status: 0, body: "" };
-  let cancel = (): void => {};
-  await new Promise<void>((end, fail) => {
-    const head = (status: number): void => {
-      reply.status = status;
+/** Asks each model in turn, until the service does not refuse the model. */
+async function converse(
+  query: string,
+  { apiKeyEnvVar, baseUrl, model: chosen }: WebSearchOptions & { apiKeyEnvVar: string },
+  signal: AbortSignal,
+): Promise<{ reply: Reply; model: string }> {
+  const endpoint = new Endpoint(mistralBaseUrl(baseUrl), "conversations");
+  const key = readKey(apiKeyEnvVar, false);
+  if (!key) throw new Error(`it needs a Mistral API key in ${apiKeyEnvVar}.`);
+  const headers = ["authorization", `Bearer ${key}`, "content-type", "application/json"];
+  let refusal: ModelError | undefined;
+  for (const model of chosen ? [chosen] : DEFAULT_MODELS) {
+    const json = {
+      model,
+      instructions: INSTRUCTIONS,
+      inputs: query,
+      tools: [{ type: "web_search" }],
+      store: false,
+      stream: false,
     };
-    const data = (text: string): void => {
-      reply.body += text;
-      if (reply.body.length > MOST_CHARACTERS) fail(new Error("the reply is too large."));
-    };
-    const body = Buffer.from(JSON.stringify(request));
-    cancel = postWithNode(
-      { endpoint, headers: Object.entries(headers).flat(), body, tail: "" },
-      { head, data, end, fail },
-      proxy,
-    );
-    signal.addEventListener("abort", cancel);
-  }).finally(() => {
-    signal.removeEventListener("abort", cancel);
-    cancel();
-  });
-  return reply;
+    const answer = await sendWhole(endpoint, { headers, json, signal });
+    if (answer.status === 200) return { reply: JSON.parse(answer.body.replaceAll(key, `[${apiKeyEnvVar}]`)), model };
+    refusal = refusalError(answer, { host: endpoint.url.host, model, apiKeyEnvVar, secrets: [key] });
+    if (refusal.code !== "invalid_model" && refusal.code !== "invalid_request") break;
+  }
+  throw refusal;
 }
 
-function chargeFor({ usage: counts }: Reply, model: string, context: CallContext): void {
+function chargeFor({ usage: counts }: Reply, model: string, searches: number, context: CallContext): void {
   const input = (counts?.prompt_tokens ?? 0) + (counts?.connector_tokens ?? 0);
   const { price } = knownModel(model) ?? knownModel(PRICED_AS) ?? {};
   const tokens = pricedUsage({ input, output: counts?.completion_tokens ?? 0 }, price);
-  const searches = counts?.connectors?.web_search ?? 1;
   const usage = { ...tokens, cost_usd: (tokens.cost_usd ?? 0) + searches * USD_PER_SEARCH };
   charge(usage, stateEntry("web_search.usage", { model, searches }), context);
 }
 
-function readAnswer({ outputs = [] }: Reply): SearchAnswer {
+function readAnswer(outputs: NonNullable<Reply["outputs"]>): SearchAnswer {
   const messages = outputs
     .filter(({ type = "message.output" }) => type === "message.output")
     .map(({ content = [] }): Chunk[] => (typeof content === "string" ? [{ text: content }] : content));

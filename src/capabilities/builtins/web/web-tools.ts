@@ -70,7 +70,7 @@ export interface WebSearchOptions {
   baseUrl?: string | undefined;
   /** Default: `MISTRAL_API_KEY`. */
   apiKeyEnvVar?: string | undefined;
-  /** The model that searches and answers. Default: `mistral-vibe-cli-with-tools`. */
+  /** The model that searches and answers. Default: `mistral-large-4-0`, or `mistral-medium-latest` if that is refused. */
   model?: string | undefined;
   /** Default: 120 seconds. */
   timeoutMs?: number | undefined;
