@@ -96,7 +96,10 @@ function capabilitiesOf(harness: Harness, options: AgentOptions): Capability[] {
   if (Object.keys(mcps).length + connectors.length > 0) capabilities.push(mcpCapability(mcps, connectors));
   return [
     ...capabilities,
-    ...toolingCapabilities(options, capabilities.length > 0 || harness.tools.length > FEW_TOOLS),
+    ...toolingCapabilities(
+      options,
+      capabilities.length > 0 || harness.tools.length > FEW_TOOLS || harness.tools.some((tool) => tool.deferred),
+    ),
   ];
 }
 

@@ -8,6 +8,7 @@ import type { Tool } from "../tools/tool.js";
 import type { Workspace } from "../workspace/workspace.js";
 import type { CapabilityContext, Offer, Provision } from "./capability.js";
 import { ContextWindow } from "./context/context-window.js";
+import { readOutput } from "./context/read-output.js";
 import type { Setup } from "./setup.js";
 
 interface ConversationOptions {
@@ -41,7 +42,11 @@ export class Conversation {
     this.secrets = parent?.secrets ?? new Redactor(readSecrets(this.secretEnvVars));
     this.#setup = setup;
     this.#history = history;
-    this.window = new ContextWindow(history, setup.limits.maxToolResultChars);
+    this.window = new ContextWindow(history, {
+      maxChars: setup.limits.maxToolResultChars,
+      mayExpire: setup.compaction.automatic,
+      toolNamed: (name) => this.toolbox.find(name),
+    });
     const { input, secretEnvVars } = this;
     this.toolbox = new Toolbox(setup, {
       sessionId,
@@ -134,6 +139,7 @@ export class Toolbox {
   #provisions: Provision[] = [];
   #sources: (readonly Tool[] | undefined)[] | undefined;
   #tools: readonly Tool[] = [];
+  #needsReadOutput = false;
 
   constructor(setup: Setup, context: Omit<CapabilityContext, "signal" | "note">) {
     this.#setup = setup;
@@ -183,9 +189,30 @@ export class Toolbox {
     for (const tool of own.concat(...sources.map((tools) => tools ?? []))) {
       if (!byName.has(tool.name) && (toolFilter?.(tool.name) ?? true)) byName.set(tool.name, tool);
     }
+    // Logs are sure to be folded, and adding a tool later would cost the provider's cache.
+    const expectsLogs = [...byName.values()].some((tool) => tool.foldNoise) && (toolFilter?.(readOutput.name) ?? true);
+    if ((expectsLogs || this.#needsReadOutput) && !byName.has(readOutput.name)) byName.set(readOutput.name, readOutput);
     // Keeping the agent's own array lets all its sessions share one encoding of it.
     this.#tools = !toolFilter && byName.size === own.length ? own : [...byName.values()];
     return this.#tools;
+  }
+
+  /** Finds a tool that the filter hides too, so that its earlier results read as they did. */
+  find(name: string): Tool | undefined {
+    const isCalled = (tool: Tool): boolean => tool.name === name || tool.aliases?.includes(name) === true;
+    for (const tools of [this.#setup.tools, ...this.#provisions.map(({ tools }) => tools), [readOutput]]) {
+      const found = tools?.find(isCalled);
+      if (found) return found;
+    }
+    return undefined;
+  }
+
+  /** Call once a result has been shortened. Returns whether that is news. */
+  addReadOutput(): boolean {
+    if (this.#needsReadOutput) return false;
+    this.#needsReadOutput = true;
+    if (!this.#tools.includes(readOutput)) this.#sources = undefined;
+    return true;
   }
 
   async offer(instructions: string, history: readonly HistoryEntry[]): Promise<Offer> {

@@ -18,6 +18,7 @@ export type Preamble = Pick<ModelRequest, "instructions" | "tools" | "outputSche
 export async function askModel(turn: Turn): Promise<void> {
   const { setup, signal, record } = turn;
   const { conversation } = turn.options;
+  if (conversation.window.hasLeftOut() && conversation.toolbox.addReadOutput()) turn.preamble = undefined;
   if (!turn.preamble || setup.capabilities.length > 0) turn.preamble = await makePreamble(turn);
   const { instructions, tools, outputSchema } = turn.preamble;
   if (conversation.window.isFull(setup, turn.preamble)) await tryToCompact(turn, true);
@@ -56,9 +57,11 @@ export async function askModel(turn: Turn): Promise<void> {
 }
 
 async function makePreamble(turn: Turn): Promise<Preamble> {
-  const { instructions, shown } = await turn.newOffer();
+  const { instructions, shown, callable } = await turn.newOffer();
   const tools = await declare(shown);
-  if (tools !== turn.preamble?.tools) refuseRuleTypos(turn.setup, tools);
+  if (tools !== turn.preamble?.tools) {
+    refuseRuleTypos(turn.setup, [...tools, ...(await declare(callable.filter((tool) => tool.deferred)))]);
+  }
   if (!turn.setup.outputSchema) return { instructions, tools };
   const format = await outputFormat(turn.setup.outputSchema);
   return { instructions: `${instructions}\n\n${format.instructions}`.trimStart(), tools, outputSchema: format.schema };

@@ -27,6 +27,8 @@ export interface Secrets {
   restore(edited: string, original: string): string;
   /** Whether `text` holds a key. */
   areIn(text: string): boolean;
+  /** The labels of keys that `text` holds, with their brackets. */
+  labelsIn(text: string): string[];
 }
 
 export class Redactor implements Secrets {
@@ -75,6 +77,10 @@ export class Redactor implements Secrets {
 
   areIn(text: string): boolean {
     return this.#known.some(({ value }) => text.includes(value));
+  }
+
+  labelsIn(text: string): string[] {
+    return [...new Set(this.#known.map(({ label }) => label))].filter((label) => text.includes(label));
   }
 
   /** A deep copy that the record may hold: plain JSON without keys. Throws on a cycle, a promise and the like. */

@@ -56,13 +56,15 @@ export interface Tool<Args = unknown, Result = unknown> extends Readonly<ToolOpt
   readonly outputSchema?: Schema | undefined;
   /** Each call is a callback of the same name. */
   readonly answeredByHost?: true;
+  /** It only gives the model what was held back to save tokens, so no rule asks about it or denies it. */
+  readonly isExemptFromPermissions?: true;
 }
 
 export const TOOL_NAME = /^[\w-]{1,64}$/;
 
 type DeepReadonly<T> = unknown extends T ? T : { readonly [Key in keyof T]: DeepReadonly<T[Key]> };
 
-const RULES: Rules<Omit<Tool, "answeredByHost">> = {
+const RULES: Rules<Omit<Tool, "answeredByHost" | "isExemptFromPermissions">> = {
   name: is.rule(
     "1 to 64 letters, digits, underscores and dashes",
     (name) => typeof name === "string" && TOOL_NAME.test(name),

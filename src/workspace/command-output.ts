@@ -1,11 +1,7 @@
 /** A command's output, in fixed memory. Only the bytes that are shown are ever decoded. */
 
-/** For output that the model reads. It leaves room under the loop's own cut, which would break the JSON around it. */
-export const MOST_OUTPUT_CHARS = 30_000;
 /** In UTF-8, for each of a string's characters. */
 const MOST_BYTES_PER_CHAR = 3;
-/** The first bytes of a UTF-8 character without its last, read as Latin-1. */
-const UNFINISHED_CHARACTER = /(?:[\xc2-\xdf]|[\xe0-\xef][\x80-\xbf]?|[\xf0-\xf4][\x80-\xbf]{0,2})$/;
 
 export type ShownOutput = {
   stdout: string;
@@ -32,13 +28,10 @@ export class CommandOutput {
     this.hasMore = true;
   }
 
-  /** Gives the output so far, and forgets it. Until the command has ended, half a character waits for its rest. */
-  take({ hasEnded }: { hasEnded: boolean }): ShownOutput {
-    const streams = Object.values(this.#streams);
-    const unfinished = hasEnded ? [] : streams.map((stream) => stream.removeUnfinished());
+  /** Gives the output so far, and forgets it. */
+  take(): ShownOutput {
     const shown = this.#cutToFit();
-    for (const stream of streams) stream.clear();
-    for (const [index, bytes] of unfinished.entries()) streams[index]?.add(bytes);
+    for (const stream of Object.values(this.#streams)) stream.clear();
     this.hasMore = false;
     return shown;
   }
@@ -79,14 +72,6 @@ class StreamEnds {
       this.#used += piece.length;
       at += piece.length;
     }
-  }
-
-  removeUnfinished(): Uint8Array {
-    const lastBytes = this.#kept.toString("latin1", Math.max(this.#used - 3, 0), this.#used);
-    const unfinished = Buffer.from(UNFINISHED_CHARACTER.exec(lastBytes)?.[0] ?? "", "latin1");
-    this.#used -= unfinished.length;
-    this.length -= unfinished.length;
-    return unfinished;
   }
 
   clear(): void {

@@ -1,6 +1,7 @@
 /** Shows a model one page of a file of any size, in constant memory. */
 
 import { ToolError, ToolResult } from "../protocol/tool-result.js";
+import type { Secrets } from "../support/secrets.js";
 import { characterStart } from "./command-output.js";
 import { asBuffer, bomOf, decode, guessEncoding, iconvFor, isBinary, LEGACY, UTF_8, withLf } from "./file-text.js";
 
@@ -19,6 +20,7 @@ export type Page = {
   file_size_bytes: number;
   offset: number;
   lines_read: number;
+  /** The page ends before the lines that were asked for do. */
   was_truncated: boolean;
   /** The arguments that fetch the next page. */
   next?: { offset: number; column?: number } | undefined;
@@ -29,6 +31,8 @@ interface PagedFile {
   path: string;
   size: number;
   chunks: AsyncIterable<Uint8Array> | Iterable<Uint8Array>;
+  /** Hidden before the page is cut out. */
+  secrets?: Secrets;
 }
 
 /** As JSON. With the rest of a result, this stays under the length at which the loop cuts it. */
@@ -59,7 +63,8 @@ export async function readPage(file: PagedFile, request: PageRequest, signal: Ab
     const known = bom.encoding ?? request.encoding;
     if (isBinary(head, known)) throw new ToolError(`${path} is a binary file of ${size} bytes, not text.`);
     const body = prepend(head.subarray(bom.length), source);
-    const rest = skip(known && known !== UTF_8 ? toUtf8(body, known) : body, offset, column, path);
+    const lines = skipLines(known && known !== UTF_8 ? toUtf8(body, known) : body, offset, path);
+    const rest = skipBytes(file.secrets ? hideKeys(lines, file.secrets) : lines, column);
     const { encoding, ...page } = await fillPage(await take(rest, PAGE_CHARS + 1), request, known && UTF_8);
     const note = encoding === LEGACY ? `Not UTF-8, so read as ${LEGACY}. If garbled, pass encoding.` : undefined;
     return new ToolResult({ value: { ...blank, ...page, ...(note && { note }) } });
@@ -71,13 +76,13 @@ export async function readPage(file: PagedFile, request: PageRequest, signal: Ab
 /** The most whole lines of `window` that fit a page, or else the start of its first line. */
 async function fillPage(
   window: Buffer,
-  { offset = 0, column = 0, limit = PAGE_LINES }: PageRequest,
+  { offset = 0, column = 0, limit }: PageRequest,
   known: string | undefined,
 ): Promise<Pick<Page, "content" | "lines_read" | "was_truncated" | "next"> & { encoding: string }> {
   for (let room = PAGE_CHARS; ; room = Math.floor(room * 0.9)) {
     let end = 0;
     let lines = 0;
-    for (; lines < limit && end < window.length; lines++) {
+    for (; lines < (limit ?? PAGE_LINES) && end < window.length; lines++) {
       const lineEnd = window.indexOf(NEWLINE, end) + 1 || window.length;
       if (lineEnd > room) break;
       end = lineEnd;
@@ -90,7 +95,7 @@ async function fillPage(
     if (JSON.stringify(content).length > PAGE_CHARS) continue;
     const next = isPartOfLine ? { offset, column: column + end } : { offset: offset + lines };
     const more = end < window.length;
-    return { content, lines_read: lines, was_truncated: more, ...(more && { next }), encoding };
+    return { content, lines_read: lines, was_truncated: more && lines !== limit, ...(more && { next }), encoding };
   }
 }
 
@@ -132,9 +137,23 @@ async function* toUtf8(source: Buffers, encoding: string): Buffers {
   yield Buffer.from(decoder.end() ?? "");
 }
 
-async function* skip(source: Buffers, offset: number, column: number, path: string): Buffers {
+/** Latin-1 carries any bytes through unchanged, whatever the file's encoding. */
+async function* hideKeys(source: Buffers, secrets: Secrets): Buffers {
+  const hider = secrets.hideInStream();
+  for await (const chunk of source) yield Buffer.from(hider.push(chunk.toString("latin1")), "latin1");
+  yield Buffer.from(hider.end(), "latin1");
+}
+
+async function* skipBytes(source: Buffers, count: number): Buffers {
+  let left = count;
+  for await (const chunk of source) {
+    if (left < chunk.length) yield chunk.subarray(left);
+    left = Math.max(0, left - chunk.length);
+  }
+}
+
+async function* skipLines(source: Buffers, offset: number, path: string): Buffers {
   let lines = 0;
-  let bytesLeft = column;
   let isInLine = false;
   for await (const chunk of source) {
     let at = 0;
@@ -144,10 +163,8 @@ async function* skip(source: Buffers, offset: number, column: number, path: stri
       at = isInLine ? chunk.length : end + 1;
       if (!isInLine) lines++;
     }
-    const skipped = Math.min(bytesLeft, chunk.length - at);
-    bytesLeft -= skipped;
-    if (at + skipped < chunk.length) yield chunk.subarray(at + skipped);
+    if (at < chunk.length) yield chunk.subarray(at);
   }
   if (isInLine) lines++;
-  if (lines < offset) throw new ToolError(`offset ${offset} is past the end of ${path}, which has ${lines} lines.`);
+  if (lines < offset) throw new ToolError(`Line ${offset + 1} is past the end of ${path}, which has ${lines} lines.`);
 }

@@ -13,7 +13,8 @@ export interface CommandOptions extends Pick<SpawnOptions, "cwd" | "env" | "onOu
   maxChars?: number | undefined;
 }
 
-export type CommandResult = ShownOutput & { returncode: number; timed_out?: true };
+type Ending = { returncode: number; timed_out?: true };
+export type CommandResult = ShownOutput & Ending;
 
 /** Runs a bash command to its end. A nonzero exit is a result, not an error. */
 export async function runCommand(
@@ -21,18 +22,22 @@ export async function runCommand(
   command: string,
   options: CommandOptions = {},
 ): Promise<CommandResult> {
-  const { cwd, env, input, signal, timeoutMs = Infinity, maxChars = 10_000_000 } = options;
-  signal?.throwIfAborted();
-  const output = new CommandOutput(maxChars);
-  const child = workspace.spawn(command, {
-    cwd,
-    env,
-    interactive: input !== undefined,
+  const output = new CommandOutput(options.maxChars ?? 10_000_000);
+  const ending = await runToEnd(workspace, command, {
+    ...options,
     onOutput(chunk, stream) {
       output.add(chunk, stream);
       options.onOutput?.(chunk, stream);
     },
   });
+  return { ...output.take(), ...ending };
+}
+
+/** As `runCommand`, but the output goes only to `onOutput`. */
+export async function runToEnd(workspace: Workspace, command: string, options: CommandOptions): Promise<Ending> {
+  const { cwd, env, input, signal, timeoutMs = Infinity, onOutput } = options;
+  signal?.throwIfAborted();
+  const child = workspace.spawn(command, { cwd, env, interactive: input !== undefined, onOutput });
   if (input !== undefined) void Promise.resolve(child.write(Buffer.from(input))).then(() => child.endInput());
 
   let stopping: Promise<void> | undefined;
@@ -53,5 +58,5 @@ export async function runCommand(
   });
   // The shell's children may take longer to die than the shell.
   await stopping;
-  return { ...output.take({ hasEnded: true }), returncode, ...(stopping && { timed_out: true }) };
+  return { returncode, ...(stopping && { timed_out: true }) };
 }

@@ -16,7 +16,7 @@ test("reads a range of lines without asking", async () => {
     file_size_bytes: 7,
     offset: 1,
     lines_read: 2,
-    was_truncated: true,
+    was_truncated: false,
     next: { offset: 3 },
   });
   expect(asked).toEqual([]);

@@ -79,7 +79,7 @@ test("grep pages in a stable order, and each page reaches the model uncut", asyn
   const places = [];
   for (let next = {}; next; ) {
     const { value, text } = await call("grep", { pattern: '"', max_matches: 1000, ...next });
-    expect(text).toBe(JSON.stringify(value));
+    expect(text.match(/^\d+:"/gm)).toHaveLength(value.match_count);
     places.push(...value.matches.match(/^f\d+:\d+/gm));
     next = value.next;
   }

@@ -69,7 +69,7 @@ describe("search_replace", () => {
     ];
     const { value, annotations } = await call("search_replace", { file_path: "f", content });
     expect(text("f")).toBe("one\n$&\n");
-    expect(value).toEqual({ file: "f", lines_changed: 2, warnings: [] });
+    expect(value).toEqual({ file: "f", lines_changed: 2, lines: [2], warnings: [] });
     expect(annotations["mistralai.vibe.sdk.search_replace"].blocks).toEqual([
       { old_start_line: 2, new_start_line: 2, old_lines: ["two", "two"], new_lines: ["$&"] },
     ]);

@@ -3,24 +3,38 @@ import { isObject } from "../../support/json.js";
 import { array, INTEGER, object, STRING } from "../../support/json-schema.js";
 import { type Tool, tool } from "../../tools/tool.js";
 import { latestResults } from "./call-results.js";
+import { plainText } from "./model-text.js";
 
 const STATUSES = ["pending", "in_progress", "completed", "cancelled", "blocked"] as const;
 const MOST_TODOS = 100;
 
-export type Todo = { content: string; status: (typeof STATUSES)[number] };
+export type Todo = { content: string; status: (typeof STATUSES)[number]; id?: string; priority?: string };
 export type TodoList = { todos: Todo[]; counts: Partial<Record<Todo["status"], number>> };
 
 /** A task list for the model. It lives in the record, so it survives a restart and follows a fork. */
 export function todo(): Tool<{ todos?: Todo[] }> {
-  const todos = array(object({ content: STRING, status: { ...STRING, enum: [...STATUSES] } }), {
-    maxItems: MOST_TODOS,
-  });
+  const todos = array(
+    object({ content: STRING, status: { ...STRING, enum: [...STATUSES] } }, { id: STRING, priority: STRING }),
+    {
+      maxItems: MOST_TODOS,
+    },
+  );
   return tool({
     name: "todo",
     access: "direct",
     description: "Track the steps of a longer task. todos replaces the whole list; omit it to read the list.",
     inputSchema: object({}, { todos }),
-    outputSchema: object({ todos, counts: { type: "object", additionalProperties: INTEGER } }),
+    // Mistral's own command also says which of the two is meant.
+    repairArguments(given) {
+      const { action, ...args } = given;
+      const hasList = Array.isArray(args.todos) && args.todos.length > 0;
+      if (action === "read" && !hasList) delete args.todos;
+      return action === (args.todos ? "write" : "read") ? args : given;
+    },
+    ...plainText(
+      object({ todos, counts: { type: "object", additionalProperties: INTEGER } }),
+      ({ todos }: TodoList) => todos.map(({ status, content }) => `[${status}] ${content}`).join("\n") || "No todos.",
+    ),
     idempotent: true,
     pinned: true,
     execute(args: { todos?: Todo[] }, { history }): TodoList {

@@ -17,7 +17,7 @@ export function toolingCapabilities(options: ToolingOptions, mayNeedSearch: bool
 
 export type Arranging = Provision & Required<Pick<Provision, "arrange">>;
 
-/** Leaves the offer alone until its tools are too many to show. */
+/** Leaves the offer alone until its tools are too many to show, or one of them is deferred. */
 function onceTooMany({ thresholdChars }: ToolSearchOptions, load: () => Promise<Arranging>): Provision {
   let fitting: readonly Tool[] | undefined;
   let tooling: Arranging | undefined;
@@ -25,7 +25,8 @@ function onceTooMany({ thresholdChars }: ToolSearchOptions, load: () => Promise<
     async arrange(offer, history) {
       const { shown } = offer;
       if (!tooling && shown !== fitting) {
-        if (shown.length <= MAX_TOOLS && JSON.stringify(await declare(shown)).length <= thresholdChars) fitting = shown;
+        const mayFit = shown.length <= MAX_TOOLS && !shown.some((tool) => tool.deferred);
+        if (mayFit && JSON.stringify(await declare(shown)).length <= thresholdChars) fitting = shown;
         else tooling = await load();
       }
       return tooling ? tooling.arrange(offer, history) : offer;

@@ -4,8 +4,8 @@
  */
 import { createHash } from "node:crypto";
 import type { CallContext } from "../../loop/calls/call-context.js";
-import { cut } from "../../loop/calls/result-text.js";
 import { ToolError } from "../../protocol/tool-result.js";
+import { cut } from "../../support/text.js";
 import type { Tool } from "../../tools/tool.js";
 import { Machine } from "./engine/machine.js";
 import { type Effect, outOfMemory, PROGRAM_FILE } from "./engine/messages.js";

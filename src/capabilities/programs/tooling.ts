@@ -73,7 +73,10 @@ async function layOut(offer: Offer, runner: Tool | undefined, search: ToolSearch
     (inPrograms(tool) ? (await signature(tool)).length : 0);
 
   const usable = offer.shown.filter((tool) => isDirect(tool) || inPrograms(tool));
-  const pinned = usable.filter((tool) => tool === runner || search.alwaysShow.includes(tool.name));
+  const pinned = usable.filter(
+    (tool) => tool === runner || tool.isExemptFromPermissions || search.alwaysShow.includes(tool.name),
+  );
+  const wanted = usable.filter((tool) => !tool.deferred || pinned.includes(tool));
   const fits = async (tools: readonly Tool[], most: number): Promise<boolean> => {
     if (tools.filter(isDirect).length > most) return false;
     let size = 0;
@@ -81,8 +84,8 @@ async function layOut(offer: Offer, runner: Tool | undefined, search: ToolSearch
     return size <= search.thresholdChars;
   };
 
-  let kept = new Set(usable);
-  if (!(await fits(usable, MAX_TOOLS))) {
+  let kept = new Set(wanted);
+  if (!(await fits(wanted, MAX_TOOLS))) {
     // Each source is kept or deferred whole: the model would take a part of one for all of it.
     const available = kept;
     kept = new Set(pinned);

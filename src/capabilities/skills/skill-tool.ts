@@ -44,7 +44,11 @@ async function load(skill: SkillDefinition, { offset, column }: Args, context: T
   const { name, content } = skill;
   const bytes = Buffer.from(content);
   const request = { offset, column, limit: PAGE_CHARS };
-  const { value: page } = await readPage({ path: name, size: bytes.length, chunks: [bytes] }, request, context.signal);
+  const { value: page } = await readPage(
+    { path: name, size: bytes.length, chunks: [bytes], secrets: context.secrets },
+    request,
+    context.signal,
+  );
   const parts = [`<skill_content name="${name}">\n${page.content}\n</skill_content>`];
   if (page.next) parts.push(`There is more. next: ${JSON.stringify(page.next)}`);
   if (!offset && !column) parts.push(...(await describeAssets(skill, context)));
@@ -70,9 +74,13 @@ async function readAsset(
   { name, directory }: SkillDefinition,
   file: string,
   { offset, column }: Args,
-  { signal }: ToolContext,
+  { signal, secrets }: ToolContext,
 ): Promise<ToolResult<Page>> {
   const asset = directory && (await findAsset(directory, file));
   if (!asset) throw new ToolError(`Skill "${name}" has no file ${JSON.stringify(file)}. Load the skill for a list.`);
-  return readPage({ path: file, size: asset.size, chunks: createReadStream(asset.real) }, { offset, column }, signal);
+  return readPage(
+    { path: file, size: asset.size, chunks: createReadStream(asset.real), secrets },
+    { offset, column },
+    signal,
+  );
 }

@@ -32,7 +32,8 @@ export function filterOf(config: Config, sources: ToolSources): (tool: string) =
 /** Those that come from no sandbox, server, skill or subagent. */
 export function ownTools(project: Project, model: ConfiguredModel, userAnswers: UserReach): Tool[] {
   const questions = userAnswers === "anything" ? [askUserQuestion()] : [];
-  return [todo(), ...webTools(project, model, userAnswers === "nothing"), ...questions];
+  const rare = [todo(), ...webTools(project, model, userAnswers === "nothing")];
+  return [...rare.map((tool) => ({ ...tool, deferred: true })), ...questions];
 }
 
 /** They run outside the sandbox, so `--sandbox` leaves them out. Search is a service of the model's provider. */

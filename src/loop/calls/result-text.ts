@@ -1,10 +1,18 @@
 import type { TaskResultEntry } from "../../protocol/record.js";
+import type { Tool } from "../../tools/tool.js";
 
-/** A finished call as its caller may see it. */
-export function resultText({ payload, annotations }: TaskResultEntry): string {
+/** The whole text of a finished call, as its caller may see it. With `tool`, in the form that it gives to models. */
+export function resultText({ payload, annotations }: TaskResultEntry, tool?: Pick<Tool, "formatResult">): string {
   const { output } = payload.state;
-  if (output.status === "completed")
+  if (output.status === "completed") {
+    try {
+      const text = tool?.formatResult?.(output.value, output.annotations ?? {});
+      if (typeof text === "string") return text;
+    } catch {
+      // The value may be a hook's, or an earlier version's. JSON shows any value, and a throw would end every later turn.
+    }
     return typeof output.value === "string" ? output.value : JSON.stringify(output.value);
+  }
   if (output.status === "failed") {
     if (!output.hidden) return `Error: ${output.error}`;
     return output.code === "result_lost" ? "Error: The tool ran, but its result was lost." : "Error: The tool failed.";
@@ -12,12 +20,4 @@ export function resultText({ payload, annotations }: TaskResultEntry): string {
   return annotations?.started_at
     ? "Error: The call was interrupted. Its outcome is unknown."
     : "Error: The call was interrupted before it ran.";
-}
-
-/** Keeps the head and the tail. */
-export function cut(text: string, maxChars: number): string {
-  if (text.length <= maxChars) return text;
-  const half = Math.max(1, Math.floor(maxChars / 2));
-  const gap = `\n[... ${text.length - 2 * half} of ${text.length} characters cut ...]\n`;
-  return (text.slice(0, half) + gap + text.slice(-half)).toWellFormed();
 }

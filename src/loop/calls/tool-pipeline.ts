@@ -59,7 +59,8 @@ async function produceOutput(place: CallPlace, index: number): Promise<TaskOutpu
     call = await runHooks(turn.toolHooks, "beforeTool", call, context);
     args = await checked(tool.inputSchema, call.arguments, "Invalid arguments after a hook");
   }
-  if (tool.permission || turn.lineage.some(({ setup }) => setup.permissions.length > 0)) {
+  const hasRules = turn.lineage.some(({ setup }) => setup.permissions.length > 0);
+  if (tool.permission || (hasRules && !tool.isExemptFromPermissions)) {
     let judged: Arguments = { given: call.arguments, parsed: args };
     const shown = context.argumentsShown;
     if (shown !== undefined)

@@ -4,12 +4,13 @@ import { ModelError, type ModelMessage } from "../../models/model.js";
 import { addUsage, lastTurnIndex, NO_USAGE } from "../../protocol/history.js";
 import { type HistoryEntry, type MessageEntry, textOf, type Usage } from "../../protocol/record.js";
 import { messageOf, VibeError } from "../../support/errors.js";
-import { cut, resultText } from "../calls/result-text.js";
+import { cut } from "../../support/text.js";
+import { resultText } from "../calls/result-text.js";
 import { runHooks } from "../hooks.js";
 import { stateEntry } from "../task-record.js";
 import type { Turn } from "../turn.js";
 import { COMPACTION, type Compaction, latestCompaction } from "./context-window.js";
-import { estimateTokens, Transcript } from "./transcript.js";
+import { estimateTokens, type ResultStyle, Transcript } from "./transcript.js";
 
 /** Shares of the threshold, in tokens: the latest steps kept as they are, and the text carried forward word for word. */
 const TAIL_SHARE = 0.25;
@@ -20,12 +21,11 @@ export async function compact(turn: Turn, { keepTail }: { keepTail: boolean }): 
   const { record, setup, options } = turn;
   const { history } = record;
   const { window } = options.conversation;
-  const { maxToolResultChars } = setup.limits;
   const threshold = window.threshold(setup);
   const previous = latestCompaction(history);
   const from = previous?.keep_from ?? 0;
-  const keepFrom = startOfTail(history, from, keepTail ? threshold * TAIL_SHARE : 0, maxToolResultChars);
-  const older = new Transcript(maxToolResultChars, from).update(history, keepFrom);
+  const keepFrom = startOfTail(history, from, keepTail ? threshold * TAIL_SHARE : 0, window.style);
+  const older = new Transcript(window.style, from).update(history, keepFrom);
   if (older.length === 0) return false;
 
   const details = { threshold: Math.round(threshold), old_context_tokens: window.tokens() };
@@ -45,13 +45,15 @@ export async function compact(turn: Turn, { keepTail }: { keepTail: boolean }): 
   } catch (error) {
     record.replace(index, entry(null, { status: "failed", error: turn.secrets.hide(messageOf(error)) }));
     throw error;
+  } finally {
+    // After a failure too: between turns the tools may not be open, and results then read as JSON.
+    window.forget();
   }
-  window.forget();
   return true;
 }
 
 /** The earliest step boundary from which the rest fits in `budget`. What the user has just said is always kept. */
-function startOfTail(history: readonly HistoryEntry[], from: number, budget: number, maxResultChars: number): number {
+function startOfTail(history: readonly HistoryEntry[], from: number, budget: number, style: ResultStyle): number {
   const turnStart = lastTurnIndex(history);
   let unanswered = turnStart >= 0 && history[turnStart]?.annotations?.outcome === undefined;
   let start = history.length;
@@ -60,7 +62,7 @@ function startOfTail(history: readonly HistoryEntry[], from: number, budget: num
     const before = history[index - 1];
     if (entry?.type !== "message" || (before?.type === "message" && before.payload.channel === "thinking")) continue;
     unanswered &&= entry.payload.role === "user" && index >= turnStart;
-    const part = new Transcript(maxResultChars, index);
+    const part = new Transcript(style, index);
     part.update(history, start);
     budget -= part.estimatedTokens;
     if (budget < 0 && !unanswered) break;

@@ -1,7 +1,7 @@
 import type { ModelError, ModelMessage, ModelRequest } from "../../models/model.js";
 import type { HistoryEntry } from "../../protocol/record.js";
 import type { Setup } from "../setup.js";
-import { estimateTokens, Transcript } from "./transcript.js";
+import { estimateTokens, type ResultStyle, Transcript } from "./transcript.js";
 
 export const COMPACTION = "agent.compaction";
 /** The model sees `verbatim` and `summary`, and then the entries from index `keep_from` on. */
@@ -13,8 +13,8 @@ const ASSUMED_THRESHOLD = 100_000;
 
 /** What the model sees of a history, and how near that is to filling its window. */
 export class ContextWindow {
+  readonly style: ResultStyle;
   readonly #history: readonly HistoryEntry[];
-  readonly #maxResultChars: number;
   #transcript: Transcript | undefined;
   #promptTokens = 0;
   /** Learned from the provider's refusals. */
@@ -22,13 +22,18 @@ export class ContextWindow {
   /** After an attempt that failed or freed too little, the next waits until the context has grown to this. */
   #retryAt = 0;
 
-  constructor(history: readonly HistoryEntry[], maxResultChars: number) {
+  constructor(history: readonly HistoryEntry[], style: ResultStyle) {
     this.#history = history;
-    this.#maxResultChars = maxResultChars;
+    this.style = style;
   }
 
   messages(): readonly ModelMessage[] {
     return this.#current().messages;
+  }
+
+  /** Whether the model is sent less than the whole of some result. */
+  hasLeftOut(): boolean {
+    return this.#current().hasLeftOut;
   }
 
   /** The provider's last count plus an estimate of what came after it. */
@@ -84,7 +89,7 @@ export class ContextWindow {
     const at = this.#history.findLastIndex(isCompaction);
     const compaction = latestCompaction(this.#history);
     // Counts that the provider gave before the compaction describe a context that is gone.
-    const transcript = new Transcript(this.#maxResultChars, compaction?.keep_from, at + 1);
+    const transcript = new Transcript(this.style, compaction?.keep_from, at + 1);
     if (compaction) {
       const text = `The earlier part of this conversation was summarised. Carry on from it.\n\n${compaction.verbatim}\n\n## Summary\n${compaction.summary}`;
       transcript.push({ role: "user", content: [{ type: "text", text }] });

@@ -6,9 +6,22 @@ import {
   type ThinkingBlock,
   textOf,
 } from "../../protocol/record.js";
-import { isObject } from "../../support/json.js";
-import { cut, resultText } from "../calls/result-text.js";
+import { isObject, type JsonObject } from "../../support/json.js";
+import type { Tool } from "../../tools/tool.js";
+import { resultText } from "../calls/result-text.js";
 import { newCallId, providerIdOf } from "../task-record.js";
+import { Expiry } from "./expiry.js";
+import { READ_OUTPUT, shorten } from "./shorten.js";
+
+/** What decides how results are shown to the model. */
+export interface ResultStyle {
+  readonly maxChars: number;
+  readonly mayExpire: boolean;
+  toolNamed(name: string): Tool | undefined;
+}
+
+/** A shorter result takes little more room than its pointer would. */
+const FEWEST_EXPIRING_TOKENS = 80;
 
 /** A history as the model sees it. Each entry is read once, however many steps follow. */
 export class Transcript {
@@ -16,21 +29,26 @@ export class Transcript {
   /** The provider's latest count of the context, or 0, and an estimate of the messages since. */
   reportedTokens = 0;
   estimatedTokens = 0;
-  readonly #maxResultChars: number;
+  /** Whether a message points to `read_output`. */
+  hasLeftOut = false;
+  readonly #style: ResultStyle;
+  readonly #expiry = new Expiry();
+  /** For each message, the estimated tokens of all before it, and last those of all. */
+  #tokensBefore = [0];
   readonly #countsFrom: number;
   readonly #callIds = new Set<string>();
   #read: number;
 
   /** Starts at index `from`, and believes the provider's counts from index `countsFrom` on. */
-  constructor(maxResultChars: number, from = 0, countsFrom = Number.POSITIVE_INFINITY) {
-    this.#maxResultChars = maxResultChars;
+  constructor(style: ResultStyle, from = 0, countsFrom = Number.POSITIVE_INFINITY) {
+    this.#style = style;
     this.#read = from;
     this.#countsFrom = countsFrom;
   }
 
   push(message: ModelMessage): void {
     this.messages.push(message);
-    this.estimatedTokens += tokensOf(message);
+    this.estimatedTokens += this.#count(message);
   }
 
   /** Catches up with `history`, up to index `end`. Call it between steps, when no entry is open. */
@@ -41,7 +59,8 @@ export class Transcript {
       const { text, thinking, model, toolCalls, results, contextTokens } = step;
       if (text.trim() || toolCalls.length > 0) this.push({ role: "assistant", text, thinking, toolCalls, model });
       if (contextTokens) [this.reportedTokens, this.estimatedTokens] = [contextTokens, 0];
-      for (const result of results) this.push(result);
+      for (const result of results) this.#pushResult(result);
+      if (text.trim() || toolCalls.length > 0) this.#expireOldResults();
       step = emptyStep();
     };
 
@@ -51,7 +70,13 @@ export class Transcript {
         const { id: recordId, name, input } = entry.payload;
         const id = this.#uniqueId(recordId);
         step.toolCalls.push({ id, name, arguments: JSON.stringify(isObject(input) ? input : {}) });
-        step.results.push(this.#toolMessage(id, history[this.#read + 1] as TaskResultEntry));
+        const index = this.#read + 1;
+        step.results.push({
+          callId: id,
+          args: isObject(input) ? input : {},
+          index,
+          entry: history[index] as TaskResultEntry,
+        });
       } else if (entry.type === "message" && entry.payload.role === "user") {
         closeStep();
         const content = entry.payload.content as UserMessage["content"];
@@ -73,13 +98,56 @@ export class Transcript {
     return id;
   }
 
-  #toolMessage(callId: string, entry: TaskResultEntry): ToolMessage {
+  #pushResult({ callId, args, index, entry }: Result): void {
     const { name, state } = entry.payload;
-    const text = cut(resultText(entry), this.#maxResultChars);
-    const images = state.output.status === "completed" ? state.output.images : undefined;
-    return { role: "tool", callId, name, text, images, isError: state.output.status !== "completed" };
+    const { maxChars, mayExpire, toolNamed } = this.#style;
+    const tool = toolNamed(name);
+    const isLog = applies(tool?.foldNoise, args);
+    const { text, isPartial } = shorten(resultText(entry, tool), { id: index, maxChars, isLog });
+    const output = state.output.status === "completed" ? state.output : undefined;
+    const message: ToolMessage = { role: "tool", callId, name, text, images: output?.images, isError: !output };
+    this.hasLeftOut ||= isPartial;
+    this.push(message);
+
+    const tokens = tokensOf(message);
+    if (!mayExpire || !output || tokens < FEWEST_EXPIRING_TOKENS || !applies(tool?.expires, output.value)) return;
+    const pointer = `[Old result. ${READ_OUTPUT} id ${index} has it.]`;
+    const savedTokens = tokens - TOKENS_PER_MESSAGE - estimateTokens(pointer);
+    this.#expiry.add({ at: this.messages.length - 1, pointer, savedTokens });
+  }
+
+  #expireOldResults(): void {
+    const batch = this.#expiry.endStep((at) => (this.#tokensBefore.at(-1) ?? 0) - (this.#tokensBefore[at] ?? 0));
+    if (batch.length === 0) return;
+    for (const { at, pointer, savedTokens } of batch) {
+      // A new object, since a model knows by identity which messages it has encoded.
+      this.messages[at] = { ...(this.messages[at] as ToolMessage), text: pointer, images: undefined };
+      // Estimates run high, and the context must not be thought smaller than it is.
+      this.estimatedTokens -= this.reportedTokens ? Math.floor(savedTokens / 2) : savedTokens;
+    }
+    this.hasLeftOut = true;
+    this.#tokensBefore = [0];
+    for (const message of this.messages) this.#count(message);
+  }
+
+  #count(message: ModelMessage): number {
+    const tokens = tokensOf(message);
+    this.#tokensBefore.push((this.#tokensBefore.at(-1) ?? 0) + tokens);
+    return tokens;
   }
 }
+
+/** Reads a tool's option. The function may be given what its tool never accepted, and a throw would end every later turn. */
+function applies<Subject>(option: boolean | ((subject: Subject) => boolean) | undefined, subject: Subject): boolean {
+  try {
+    return typeof option === "function" ? option(subject) : option === true;
+  } catch {
+    return false;
+  }
+}
+
+/** `index` is that of `entry` in the history. */
+type Result = { callId: string; args: JsonObject; index: number; entry: TaskResultEntry };
 
 type Step = {
   spoken: boolean;
@@ -88,7 +156,7 @@ type Step = {
   thinking: ThinkingBlock | undefined;
   model: string | undefined;
   toolCalls: ToolCall[];
-  results: ToolMessage[];
+  results: Result[];
 };
 
 function emptyStep(): Step {

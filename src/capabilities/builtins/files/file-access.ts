@@ -6,7 +6,10 @@ import type { PermissionRequest } from "../../../tools/assessment.js";
 import type { ToolContext } from "../../../tools/context.js";
 import type { ToolOptions } from "../../../tools/tool.js";
 import type { FileInfo, Workspace } from "../../../workspace/workspace.js";
-import { assessLocation, type Location, locate } from "./path-policy.js";
+import { lookAlikeName } from "./look-alikes.js";
+import { assessLocation, type Location, locate, pathsOf } from "./path-policy.js";
+
+export const MOST_FILE_BYTES = 64 * 2 ** 20;
 
 const FAULTS: Record<string, string> = {
   ENOENT: "does not exist",
@@ -36,7 +39,33 @@ export async function explained<T>(path: string, work: () => Promise<T>): Promis
 export function locateArgument(workspace: Workspace, path: string): Promise<Location> {
   if (path.includes("\0")) throw new ToolError("A path cannot hold a NUL character.");
   if (/^~(\/|$)/.test(path)) throw new ToolError(`~ is not expanded. Use a path that is absolute, or from the root.`);
-  return explained(path, () => locate(workspace, path));
+  return explained(path, async () => {
+    const location = await locate(workspace, path);
+    const meant = await lookAlikePath(workspace, location.real);
+    return meant === location.real ? location : locate(workspace, meant);
+  });
+}
+
+/** Where a name in `path` does not exist and exactly one beside it looks the same, that one was meant. */
+async function lookAlikePath(workspace: Workspace, path: string): Promise<string> {
+  const paths = pathsOf(workspace);
+  // Whatever is wrong with a path is reported when it is used.
+  const isMissing = (path: string): Promise<boolean> =>
+    workspace.files.stat(path).then(
+      (info) => !info,
+      () => false,
+    );
+  if (path === paths.dirname(path) || !(await isMissing(path))) return path;
+  const folder = await lookAlikePath(workspace, paths.dirname(path));
+  const names = (await workspace.files.list(folder).catch(() => [])).map(({ name }) => name);
+  const name = paths.basename(path);
+  return paths.join(folder, lookAlikeName(name, names) ?? name);
+}
+
+export async function readBytes(workspace: Workspace, real: string): Promise<Buffer> {
+  const chunks: Uint8Array[] = [];
+  for await (const chunk of workspace.files.read(real)) chunks.push(chunk);
+  return Buffer.concat(chunks);
 }
 
 /** Describes a file or a folder. Refuses what could block or never end. */

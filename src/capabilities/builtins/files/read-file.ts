@@ -1,27 +1,64 @@
+import type { JsonObject } from "../../../support/json.js";
 import { atLeast, BOOLEAN, INTEGER, object, STRING } from "../../../support/json-schema.js";
 import { type Tool, tool } from "../../../tools/tool.js";
-import { type PageRequest, readPage } from "../../../workspace/file-page.js";
+import { type Page, type PageRequest, readPage } from "../../../workspace/file-page.js";
 import type { Workspace } from "../../../workspace/workspace.js";
+import { joinLines, plainText } from "../model-text.js";
 import { reading } from "./file-access.js";
+
+type Args = Omit<PageRequest, "offset"> & { path: string; start_line?: number };
+
+const RESULT_SCHEMA = object(
+  { path: STRING, content: STRING, file_size_bytes: INTEGER, lines_read: INTEGER, was_truncated: BOOLEAN },
+  { offset: INTEGER, next: object({ offset: INTEGER }, { column: INTEGER }), note: STRING },
+);
 
 export function readFile(workspace: Workspace): Tool {
   return tool({
     name: "read_file",
-    description:
-      "Read a text file or image, or list a folder. offset (from 0) and limit count lines. To read on, pass the result's next.",
+    aliases: ["read"],
+    description: "Read a file or image, or list a folder. limit counts lines.",
     inputSchema: object(
       { path: STRING },
-      { offset: atLeast(0), limit: atLeast(1), column: atLeast(0), encoding: STRING },
+      { start_line: atLeast(1), limit: atLeast(1), column: atLeast(0), encoding: STRING },
     ),
-    outputSchema: object(
-      { path: STRING, content: STRING, file_size_bytes: INTEGER, lines_read: INTEGER, was_truncated: BOOLEAN },
-      { next: object({ offset: INTEGER }, { column: INTEGER }) },
-    ),
-    ...reading(workspace, async (args: PageRequest & { path: string }, { real, shown, kind, size }, { signal }) => {
+    repairArguments: asLineRange,
+    ...plainText(RESULT_SCHEMA, pageText, { expires: true }),
+    ...reading(workspace, async ({ start_line = 1, ...request }: Args, { real, shown, kind, size }, context) => {
       const chunks = kind === "file" ? workspace.files.read(real) : [await listing(workspace, real)];
-      return readPage({ path: shown, size: kind === "file" ? size : 0, chunks }, args, signal);
+      const file = { path: shown, size: kind === "file" ? size : 0, chunks, secrets: context.secrets };
+      return readPage(file, { ...request, offset: start_line - 1 }, context.signal);
     }),
   });
+}
+
+/** Takes `offset` and `end_line` too. An offset counts the lines to skip, but beside `file_path` it is a line number. */
+function asLineRange(given: JsonObject): JsonObject {
+  const args = { ...given };
+  const numberOf = (name: string): number => Number(args[name] ?? Number.NaN);
+  if (numberOf("offset") >= 0 && (args.start_line ?? null) === null) {
+    // Mistral's own command has `file_path`, and numbers its offset from 1.
+    args.start_line = "file_path" in args ? Math.max(1, numberOf("offset")) : numberOf("offset") + 1;
+    delete args.offset;
+  }
+  const count = numberOf("end_line") - (numberOf("start_line") || 1) + 1;
+  if (count > 0 && (args.limit ?? null) === null) {
+    args.limit = count;
+    delete args.end_line;
+  }
+  for (const name of ["offset", "end_line"]) if (args[name] === null) delete args[name];
+  return args;
+}
+
+function pageText({ content, offset, lines_read, was_truncated, next, note }: Page): string {
+  const remarks = note ? [note] : [];
+  if (lines_read > 0 && (offset > 0 || next)) {
+    remarks.push(`Lines ${offset + 1}-${offset + lines_read}${next ? "" : ", the last"}.`);
+  }
+  if (next && was_truncated) {
+    remarks.push(`Next: start_line ${next.offset + 1}${next.column ? `, column ${next.column}` : ""}.`);
+  }
+  return joinLines(content, remarks.length > 0 && `[${remarks.join(" ")}]`) || (offset ? "[past the end]" : "[empty]");
 }
 
 async function listing(workspace: Workspace, folder: string): Promise<Buffer> {

@@ -1,15 +1,17 @@
 import { BOOLEAN, INTEGER, object, STRING } from "../../../support/json-schema.js";
 import type { ToolContext } from "../../../tools/context.js";
 import { type Tool, tool } from "../../../tools/tool.js";
-import { MOST_OUTPUT_CHARS } from "../../../workspace/command-output.js";
-import { runCommand } from "../../../workspace/run-command.js";
+import { type CommandResult, runToEnd } from "../../../workspace/run-command.js";
 import type { Workspace } from "../../../workspace/workspace.js";
+import { refuseLabels } from "../key-labels.js";
+import { plainText, renamed } from "../model-text.js";
+import { Capture, outputText, printsLog, roomForOutput } from "./command-result.js";
 import { processTools } from "./process-tools.js";
 import { commandPermission } from "./shell-permission.js";
 
 const DEFAULT_TIMEOUT_SECONDS = 300;
 const PROGRESS_INTERVAL_MS = 100;
-const PROGRESS_BYTES = 2000;
+const PROGRESS_CHARS = 2000;
 
 type BashArguments = { command: string; timeout_seconds?: number };
 
@@ -22,34 +24,54 @@ const RESULT_SCHEMA = object(
   { timed_out: BOOLEAN, was_truncated: BOOLEAN },
 );
 
-export function bashTool(workspace: Workspace): Tool {
+export function shellTools(workspace: Workspace): Tool[] {
+  return [bashTool(workspace), ...(workspace.emulated ? [] : processTools(workspace))];
+}
+
+function bashTool(workspace: Workspace): Tool {
   return tool({
     name: "bash",
-    description: "Run a command in a fresh shell at the workspace root, with no stdin. Long output loses its middle.",
+    description: "Run a command in a fresh shell at the root, with no stdin. Noise is folded: no need for tail.",
     inputSchema: INPUT_SCHEMA,
-    outputSchema: RESULT_SCHEMA,
-    permission: ({ command }: BashArguments, context) => commandPermission(command, workspace, context),
-    async execute({ command, timeout_seconds = DEFAULT_TIMEOUT_SECONDS }: BashArguments, { signal, progress }) {
-      const { onOutput, end } = reportTail(progress);
-      const timeoutMs = timeout_seconds * 1000;
-      return runCommand(workspace, command, { signal, timeoutMs, maxChars: MOST_OUTPUT_CHARS, onOutput }).finally(end);
+    repairArguments: (given) => renamed(given, { timeout: "timeout_seconds", cmd: "command" }),
+    ...plainText(RESULT_SCHEMA, resultText, { expires: true }),
+    foldNoise: ({ command, cmd }) => printsLog(String(command ?? cmd)),
+    permission({ command }: BashArguments, context) {
+      refuseLabels(command, context);
+      return commandPermission(command, workspace, context);
+    },
+    async execute({ command, timeout_seconds = DEFAULT_TIMEOUT_SECONDS }: BashArguments, context) {
+      const capture = new Capture(context.secrets, roomForOutput(context));
+      const tail = reportTail(context.progress);
+      const ending = await runToEnd(workspace, command, {
+        signal: context.signal,
+        timeoutMs: timeout_seconds * 1000,
+        onOutput: (chunk, stream) => tail.add(capture.add(chunk, stream)),
+      }).finally(tail.end);
+      capture.end();
+      return capture.take(ending);
     },
   });
 }
 
+function resultText(result: CommandResult, annotations: Record<string, unknown>): string {
+  const status = result.timed_out ? "timed out" : result.returncode !== 0 && `exit ${result.returncode}`;
+  return outputText(result, annotations, status);
+}
+
 /** Reports the latest output at a steady pace, until `end`. A quick command reports nothing. */
-function reportTail(progress: ToolContext["progress"]): { onOutput(chunk: Uint8Array): void; end(): void } {
-  let tail = Buffer.alloc(0);
+function reportTail(progress: ToolContext["progress"]): { add(text: string): void; end(): void } {
+  let tail = "";
   let timer: NodeJS.Timeout | undefined;
   let ended = false;
   const report = (): void => {
     timer = undefined;
-    progress({ output: tail.toString().replace(/^\uFFFD+|\uFFFD$/g, "") });
+    progress({ output: tail.replace(/^[\udc00-\udfff]/, "") });
   };
   return {
-    onOutput(chunk) {
+    add(text) {
       if (ended) return;
-      tail = Buffer.concat([tail, chunk.subarray(-PROGRESS_BYTES)]).subarray(-PROGRESS_BYTES);
+      tail = (tail + text.slice(-PROGRESS_CHARS)).slice(-PROGRESS_CHARS);
       timer ??= setTimeout(report, PROGRESS_INTERVAL_MS);
     },
     end() {
@@ -57,8 +79,4 @@ function reportTail(progress: ToolContext["progress"]): { onOutput(chunk: Uint8A
       clearTimeout(timer);
     },
   };
-}
-
-export function shellTools(workspace: Workspace): Tool[] {
-  return [bashTool(workspace), ...(workspace.emulated ? [] : processTools(workspace))];
 }

@@ -5,6 +5,7 @@ import { createGunzip } from "node:zlib";
 import { decodeBuffer } from "encoding-sniffer";
 import { judgeCall } from "../../../loop/permissions/permissions.js";
 import { ToolError } from "../../../protocol/tool-result.js";
+import { LONGEST_TIMER_MS } from "../../../support/async.js";
 import { messageOf } from "../../../support/errors.js";
 import type { ToolContext } from "../../../tools/context.js";
 import { checkedAddresses, get } from "./guarded-get.js";
@@ -19,14 +20,20 @@ const REDIRECTS = [301, 302, 303, 307, 308];
 const TEXT_TYPE = /^text\/|[/+](json|xml|yaml|toml|javascript|x-ndjson|x-sh)$/;
 
 export async function fetchPage(
-  { url: given, offset = 0 }: FetchArguments,
+  { url: given, offset = 0, timeout }: FetchArguments,
   options: WebFetchOptions & { maxCharacters: number },
   context: ToolContext,
 ): Promise<FetchedPage> {
+  const signal = timeout
+    ? AbortSignal.any([context.signal, AbortSignal.timeout(Math.min(timeout * 1000, LONGEST_TIMER_MS))])
+    : context.signal;
   try {
-    const { url, response } = await follow(readUrl(given), options, context);
+    const { url, response } = await follow(readUrl(given), options, context, signal);
     const { text, type, isCut } = await readBody(url, response).finally(() => response.destroy());
-    const whole = type.includes("html") ? await toMarkdown(text, url, context.signal) : text;
+    // Keys are hidden before Markdown escapes their characters, and again in case markup had split one.
+    const { secrets } = context;
+    const body = isCut ? secrets.hideInStream().push(text) : secrets.hide(text);
+    const whole = type.includes("html") ? secrets.hide(await toMarkdown(body, url, signal)) : body;
     const end = endOfPiece(whole, offset, options.maxCharacters);
     const hasMore = end < whole.length;
     const page = { url: url.href, content: whole.slice(offset, end), content_type: type };
@@ -38,7 +45,7 @@ export async function fetchPage(
   }
 }
 
-/** A piece is measured as JSON: the loop cuts the middle out of a result that is too long, and that text would be lost. */
+/** A piece is measured as JSON, which is how programs and the record get it. */
 function endOfPiece(text: string, start: number, mostChars: number): number {
   const quotes = 2;
   let end = Math.min(start + mostChars, text.length);
@@ -49,12 +56,12 @@ function endOfPiece(text: string, start: number, mostChars: number): number {
   return splitsCharacter ? end + 1 : end;
 }
 
-async function follow(first: URL, options: WebFetchOptions, context: ToolContext) {
+async function follow(first: URL, options: WebFetchOptions, context: ToolContext, signal: AbortSignal) {
   let url = first;
   for (let redirects = 0; redirects <= MOST_REDIRECTS; redirects++) {
     const addresses = await checkedAddresses(url, options);
     if (redirects > 0) await permitRedirect(first, url, context);
-    const response = await get(url, addresses, context.signal);
+    const response = await get(url, addresses, signal);
     const { location } = response.headers;
     if (!location || !REDIRECTS.includes(response.statusCode ?? 0)) return { url, response };
     response.destroy();

@@ -7,8 +7,8 @@ const DEFAULT_RESULTS = 5;
 const MAX_OVERVIEW_CHARS = 1200;
 
 const ARGUMENTS = {
-  query: { type: "string", minLength: 1, maxLength: 1000, description: "Keywords for one task, or exact tool names." },
-  limit: { type: "integer", minimum: 1, maximum: 20, default: DEFAULT_RESULTS },
+  query: { type: "string", minLength: 1, maxLength: 1000 },
+  limit: { type: "integer", minimum: 1, maximum: 20 },
 };
 const DIRECT = { type: "boolean", description: "Load for direct calls, which alone can show you images." };
 
@@ -28,14 +28,14 @@ export function searchTool(deferred: readonly Tool[], { isDirect, inPrograms }: 
   let name = "search_tools";
   while (others.some((other) => other.name === name)) name += "_";
   const properties = deferred.some(inPrograms) ? { ...ARGUMENTS, direct: DIRECT } : ARGUMENTS;
-  return tool({
+  const finder = tool({
     name,
-    description: `Finds and loads tools. Search before you decide that you lack one. ${deferred.length} more exist: ${overview(deferred)}`,
+    description: `Load tools by keywords or name. ${deferred.length} more exist: ${overview(deferred)}`,
     inputSchema: { type: "object", properties, required: ["query"] },
     idempotent: true,
     async execute({ query, limit = DEFAULT_RESULTS, direct }: Query, context) {
       const { findTools } = await import("./tool-index.js");
-      const found = await findTools(deferred, query, limit);
+      const found = withRelatives(await findTools(deferred, query, limit), deferred);
       const described = found.filter((tool) => inPrograms(tool) && !(direct && isDirect(tool)));
       const loaded = found.filter((tool) => !described.includes(tool)).map((tool) => tool.name);
       const signatures = await Promise.all(described.map((tool) => signatureOf(tool, { documented: true })));
@@ -47,6 +47,14 @@ export function searchTool(deferred: readonly Tool[], { isDirect, inPrograms }: 
       return lines.join("\n") || "No tool matches. Try other words.";
     },
   });
+  return { ...finder, isExemptFromPermissions: true };
+}
+
+/** Each load costs the provider's cache, so deferred tools that share a first word, such as `process_*`, come together. */
+function withRelatives(found: readonly Tool[], tools: readonly Tool[]): Tool[] {
+  const familyOf = ({ name, deferred }: Tool): string | undefined => (deferred ? name.split("_")[0] : undefined);
+  const families = new Set(found.flatMap((tool) => familyOf(tool) ?? []));
+  return [...new Set([...found, ...tools.filter((tool) => families.has(familyOf(tool) ?? ""))])];
 }
 
 /** The names, or if they are too many, their commonest first words. */

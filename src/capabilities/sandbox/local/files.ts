@@ -38,19 +38,54 @@ export const localFiles: WorkspaceFiles = {
     if (old) await fs.access(target, constants.W_OK);
     else await fs.mkdir(dirname(target), { recursive: true });
     const mode = options?.mode ?? old?.mode;
-    const draft = join(dirname(target), `.vibe-${randomUUID()}.tmp`);
+    // A new file could not take the place of one that has other names too.
+    if (old && old.nlink > 1) return overwrite(target, content, mode);
     try {
-      await fs.writeFile(draft, content, { flag: "wx", mode, flush: true });
-      // Only root may give a file away.
-      if (old) await fs.chown(draft, old.uid, old.gid).catch(() => {});
-      if (mode !== undefined) await fs.chmod(draft, mode);
-      await fs.rename(draft, target);
+      await replace(target, content, mode, old);
     } catch (error) {
-      await fs.rm(draft, { force: true });
-      throw error;
+      // Nor of one that is someone else's, in a read-only folder, or mounted on its own.
+      if (
+        !old ||
+        !["EPERM", "EINVAL", "EACCES", "EROFS", "EBUSY"].includes((error as NodeJS.ErrnoException).code ?? "")
+      )
+        throw error;
+      await overwrite(target, content, mode);
     }
   },
 };
+
+/** Atomic: writes a new file, and renames it over `target`. */
+async function replace(
+  target: string,
+  content: Uint8Array,
+  mode: number | undefined,
+  old: Stats | undefined,
+): Promise<void> {
+  const draft = join(dirname(target), `.vibe-${randomUUID()}.tmp`);
+  try {
+    await fs.writeFile(draft, content, { flag: "wx", mode, flush: true });
+    if (old) await fs.chown(draft, old.uid, old.gid);
+    if (mode !== undefined) await fs.chmod(draft, mode);
+    await fs.rename(draft, target);
+  } catch (error) {
+    await fs.rm(draft, { force: true });
+    throw error;
+  }
+}
+
+/** Writes into the file itself. It grows first, so that a full disk fails before any of the old content is lost. */
+async function overwrite(target: string, content: Uint8Array, mode: number | undefined): Promise<void> {
+  const old = await fs.stat(target);
+  try {
+    await fs.appendFile(target, content.subarray(old.size));
+  } catch (error) {
+    await fs.truncate(target, old.size);
+    throw error;
+  }
+  await fs.writeFile(target, content, { flag: "r+", flush: true });
+  await fs.truncate(target, content.length);
+  if (mode !== undefined && mode !== (await fs.stat(target)).mode) await fs.chmod(target, mode);
+}
 
 function resolve(path: string): Promise<string> {
   return resolvePath(path, fs, paths);

@@ -11,7 +11,7 @@ import { hintsOf, patternOptions } from "./patterns.js";
 import { searchedFiles } from "./searched-files.js";
 import type { Outcome } from "./shell-process.js";
 
-const CHOOSES_FILES = /^--(hidden$|glob=!\.git$|ignore-file=|type-add=wanted:\*\.\w+$|type=wanted$)/;
+const CHOOSES_FILES = /^--(hidden$|no-ignore$|glob=!\.git$|ignore-file=|type-add=wanted:\*\.\w+$|type=wanted$)/;
 const CHOOSES_LINES = /^--(smart-case$|regexp=)/;
 /** How it behaves anyway. */
 const NEEDLESS = /^--(no-config|no-require-git|no-heading|crlf|encoding=auto|max-columns-preview)$/;
@@ -71,7 +71,13 @@ async function listFiles(options: string[], paths: string[], fs: IFileSystem, co
     (name.startsWith(".") && !options.includes("--hidden")) ||
     (name === ".git" && options.includes("--glob=!.git")) ||
     (!isFolder && !name.endsWith(extension));
-  const scope = { cwd, signal, skips, ignoreFiles: valuesOf(options, "--ignore-file=") };
+  const scope = {
+    cwd,
+    signal,
+    skips,
+    honoursIgnoreFiles: !options.includes("--no-ignore"),
+    ignoreFiles: valuesOf(options, "--ignore-file="),
+  };
   const listings = (paths.length > 0 ? paths : ["."]).map(async (path) => {
     const start = posix.resolve(cwd, path);
     return (await searchedFiles(fs, start, scope)).map((file) =>

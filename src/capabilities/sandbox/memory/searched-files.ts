@@ -10,6 +10,7 @@ type Rules = { rank: number; folder: string; patterns: Ignore };
 export interface Scope {
   cwd: string;
   signal: AbortSignal;
+  honoursIgnoreFiles: boolean;
   /** Further ignore files, which rank below those that are found. */
   ignoreFiles: readonly string[];
   skips(name: string, isFolder: boolean): boolean;
@@ -25,7 +26,7 @@ export async function searchedFiles(fs: IFileSystem, start: string, scope: Scope
 
   async function readRules(folder: string, name: string, rank: number): Promise<Rules[]> {
     const path = posix.resolve(folder, name);
-    const text = (await fs.exists(path)) && (await fs.readFile(path).catch(() => ""));
+    const text = scope.honoursIgnoreFiles && (await fs.exists(path)) && (await fs.readFile(path).catch(() => ""));
     return text ? [{ rank, folder, patterns: ignore({ ignorecase: false }).add(text) }] : [];
   }
 

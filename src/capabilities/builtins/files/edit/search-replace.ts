@@ -1,17 +1,25 @@
 import { ToolError } from "../../../../protocol/tool-result.js";
+import { isObject, type Json, type JsonObject } from "../../../../support/json.js";
 import { array, BOOLEAN, INTEGER, object, STRING } from "../../../../support/json-schema.js";
 import { type Tool, tool } from "../../../../tools/tool.js";
 import { withLf } from "../../../../workspace/file-text.js";
 import type { Workspace } from "../../../../workspace/workspace.js";
+import { joinLines, plainText, renamed } from "../../model-text.js";
+import { lookAlikeEdits } from "../look-alikes.js";
 import { checkAddition, endingOf, hasOnlyCrlf, offsetsIn, type TextFile, withEndingsOf } from "./text-file.js";
 import { writing } from "./writing.js";
 
 type Edit = { old_str: string; new_str: string; replace_all?: boolean };
 type Args = { file_path: string; content: Edit[]; encoding?: string };
+type Result = { file: string; lines?: number[]; warnings: string[] };
 type Style = { ending: string | undefined; isGuessed: boolean };
 
 const MOST_CHARS = 2 ** 27;
 const BATCH = 4096;
+const MOST_LINES_NAMED = 20;
+/** What other agents' edit tools call the fields of an edit. */
+const EDIT_FIELDS = { old_string: "old_str", new_string: "new_str", oldText: "old_str", newText: "new_str" };
+const MARKED_EDIT = /^<{5,} SEARCH\r?\n(.*?)^={5,}\r?\n(.*?)^>{5,} REPLACE$/gms;
 /** In Shift-JIS, GBK and Big5, the byte after a high one can look like a letter and be half of a character. */
 const MAYBE_ONE_CHARACTER = /^[^\p{ASCII}][^\p{Cc} -?]$/u;
 
@@ -19,35 +27,82 @@ export function searchReplace(workspace: Workspace): Tool {
   const edit = object({ old_str: STRING, new_str: STRING }, { replace_all: BOOLEAN });
   return tool({
     name: "search_replace",
-    description:
-      "Edit a file. Each old_str must match exactly, and once unless replace_all. Applied in order, all or none.",
+    aliases: ["edit"],
+    description: "Edit a file. Each old_str must match once, unless replace_all.",
     inputSchema: object({ file_path: STRING, content: array(edit, { minItems: 1 }) }, { encoding: STRING }),
-    outputSchema: object({ file: STRING, lines_changed: INTEGER, warnings: array(STRING) }),
+    repairArguments: asEditList,
+    ...plainText(
+      object({ file: STRING, lines_changed: INTEGER, warnings: array(STRING) }, { lines: array(INTEGER) }),
+      ({ file, lines, warnings }: Result) =>
+        joinLines(`Edited ${file}${lines?.length ? `:${lines.join(", ")}` : ""}`, ...warnings),
+    ),
     ...writing(workspace, {
       pathOf: ({ file_path }: Args) => file_path,
-      revise({ content }, file, exists) {
+      async revise({ content }, file, exists) {
         if (!exists) throw new ToolError(`${file.path} does not exist. Create it with write_file.`);
         // Converting once spares each edit the work of keeping line endings.
         if (!hasOnlyCrlf(file.text)) return applyEdits(file, content);
-        return applyEdits({ ...file, text: withLf(file.text) }, content).replaceAll("\n", "\r\n");
+        return (await applyEdits({ ...file, text: withLf(file.text) }, content)).replaceAll("\n", "\r\n");
       },
       report: ({ path, linesChanged, blocks }) => ({
-        value: { file: path, lines_changed: linesChanged, warnings: linesChanged ? [] : ["The edits change nothing."] },
+        value: {
+          file: path,
+          lines_changed: linesChanged,
+          lines: blocks.slice(0, MOST_LINES_NAMED).map((block) => block.new_start_line),
+          warnings: linesChanged ? [] : ["The edits change nothing."],
+        },
         annotations: { "mistralai.vibe.sdk.search_replace": { blocks } },
       }),
     }),
   });
 }
 
-function applyEdits(file: TextFile, edits: readonly Edit[]): string {
+/** Takes one edit without its list, as Mistral's own command does, and the SEARCH and REPLACE blocks that it once took. */
+function asEditList(given: JsonObject): JsonObject {
+  const args = renamed(given, { ...EDIT_FIELDS, edits: "content" });
+  const { old_str, new_str, replace_all, ...rest } = args;
+  const { content = null } = args;
+  if (content === null && old_str !== undefined && new_str !== undefined) {
+    return { ...rest, content: [{ old_str, new_str, ...(replace_all !== undefined && { replace_all }) }] };
+  }
+  if (
+    typeof content === "string" &&
+    !content
+      .replace(MARKED_EDIT, "")
+      .replace(/^```.*/gm, "")
+      .trim()
+  ) {
+    const edits = Array.from(content.matchAll(MARKED_EDIT), ([, old = "", wanted = ""]) =>
+      // The line break before a marker belongs to the marker, unless whole lines are deleted.
+      wanted ? { old_str: old.slice(0, -1), new_str: wanted.slice(0, -1) } : { old_str: old, new_str: "" },
+    );
+    return { ...args, content: edits };
+  }
+  const repaired = (edit: Json): Json => (isObject(edit) ? renamed(edit as JsonObject, EDIT_FIELDS) : edit);
+  return Array.isArray(content) ? { ...args, content: content.map(repaired) } : args;
+}
+
+async function applyEdits(file: TextFile, edits: readonly Edit[]): Promise<string> {
   const style = { ending: endingOf(file.text), isGuessed: file.isGuessed };
   let { text } = file;
   for (const [index, edit] of edits.entries()) {
     checkAddition(file, edit.new_str);
     const which = edits.length > 1 ? `Edit ${index + 1} of ${edits.length}: ` : "";
-    text = replace(text, edit, style, (problem) => new ToolError(`${which}${problem} ${file.path} is unchanged.`));
+    const refusal = (problem: string): Error => new ToolError(`${which}${problem} ${file.path} is unchanged.`);
+    text = replace(text, await asSpeltIn(withLf(text), edit, refusal), style, refusal);
   }
   return text;
+}
+
+/** If `old_str` only looks like a part of the text, the edit in the text's own characters. */
+async function asSpeltIn(text: string, edit: Edit, refusal: (problem: string) => Error): Promise<Edit> {
+  const old = withLf(edit.old_str);
+  if (text.includes(old)) return edit;
+  const [meant, other] = await lookAlikeEdits(text, { old, wanted: withLf(edit.new_str) });
+  if (!meant) return edit;
+  if (!other) return { ...edit, old_str: meant.old, new_str: meant.wanted };
+  const lines = [meant, other].map(({ old }) => lineAt(text, text.indexOf(old))).join(" and ");
+  throw refusal(`old_str was not found, and the text at lines ${lines} only looks like it. Quote more.`);
 }
 
 /** Matches whatever the line endings are, and copies everything around a match as it is. */

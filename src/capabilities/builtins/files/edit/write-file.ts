@@ -2,6 +2,7 @@ import { ToolError } from "../../../../protocol/tool-result.js";
 import { BOOLEAN, INTEGER, object, STRING } from "../../../../support/json-schema.js";
 import { type Tool, tool } from "../../../../tools/tool.js";
 import type { Workspace } from "../../../../workspace/workspace.js";
+import { plainText } from "../../model-text.js";
 import { checkAddition, endingOf, withEndingsOf } from "./text-file.js";
 import { writing } from "./writing.js";
 
@@ -10,10 +11,14 @@ type Args = { path: string; content: string; overwrite?: boolean; encoding?: str
 export function writeFile(workspace: Workspace): Tool {
   return tool({
     name: "write_file",
-    description:
-      "Create a file and its folders, or replace one with overwrite. To change part of one, use search_replace.",
+    aliases: ["write"],
+    description: "Create a file and its folders, or replace one with overwrite.",
     inputSchema: object({ path: STRING, content: STRING }, { overwrite: BOOLEAN, encoding: STRING }),
-    outputSchema: object({ path: STRING, bytes_written: INTEGER, file_existed: BOOLEAN }),
+    ...plainText(
+      object({ path: STRING, bytes_written: INTEGER, file_existed: BOOLEAN }),
+      ({ path, file_existed }: { path: string; file_existed: boolean }) =>
+        `${file_existed ? "Replaced" : "Created"} ${path}`,
+    ),
     ...writing(workspace, {
       pathOf: ({ path }: Args) => path,
       revise({ path: given, content, overwrite }, file, exists) {

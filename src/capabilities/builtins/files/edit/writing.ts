@@ -1,4 +1,5 @@
 /** What the tools that change a file share: preview, order, conflicts and the write itself. */
+
 import { judgeCall } from "../../../../loop/permissions/permissions.js";
 import { ToolError, ToolResult } from "../../../../protocol/tool-result.js";
 import type { Assessment } from "../../../../tools/assessment.js";
@@ -6,7 +7,8 @@ import type { SessionContext, ToolContext } from "../../../../tools/context.js";
 import type { ToolOptions } from "../../../../tools/tool.js";
 import type { Workspace } from "../../../../workspace/workspace.js";
 import { latestResults } from "../../call-results.js";
-import { explained, inspect, locateArgument, moved, readRequest } from "../file-access.js";
+import { reviseKeepingKeys } from "../../key-labels.js";
+import { explained, inspect, locateArgument, MOST_FILE_BYTES, moved, readBytes, readRequest } from "../file-access.js";
 import { assessLocation, type Location } from "../path-policy.js";
 import { type ChangeDescription, describeChange } from "./describe-change.js";
 import { isOwnChange, remember, revisionOf, type Transition } from "./revisions.js";
@@ -21,11 +23,10 @@ interface Change extends ChangeDescription {
 interface Writer<Args, Result> {
   pathOf(args: Args): string;
   /** The file's new text. Throws a `ToolError` if the call does not fit the file. */
-  revise(args: Args, file: TextFile, exists: boolean): string;
+  revise(args: Args, file: TextFile, exists: boolean): Promise<string> | string;
   report(change: Change): { value: Result; annotations: Record<string, unknown> };
 }
 
-const MOST_FILE_BYTES = 64 * 2 ** 20;
 const WRITING_TOOLS = ["write_file", "search_replace"];
 
 export function writing<Args extends { encoding?: string }, Result>(
@@ -43,11 +44,23 @@ export function writing<Args extends { encoding?: string }, Result>(
     });
   }
 
-  async function plan(args: Args, { shown }: Location, old: Buffer | undefined): Promise<Change> {
+  async function plan(
+    args: Args,
+    { shown }: Location,
+    old: Buffer | undefined,
+    context: SessionContext,
+  ): Promise<Change> {
     const file = await parseTextFile(shown, old ?? Buffer.alloc(0), args.encoding);
-    const text = writer.revise(args, file, old !== undefined);
+    const text = await reviseKeepingKeys(
+      file.text,
+      (seen) => writer.revise(args, { ...file, text: seen }, !!old),
+      context,
+    );
     const bytes = await serialize(file, text);
-    return { path: shown, bytes, existed: !!old, ...(await describeChange(shown, old && file.text, text)) };
+    // A diff may be cut, so keys are hidden first.
+    const { secrets } = context;
+    const description = await describeChange(shown, old && secrets.hide(file.text), secrets.hide(text));
+    return { path: shown, bytes, existed: !!old, ...description };
   }
 
   async function assess(args: Args, location: Location, context: SessionContext): Promise<Assessment> {
@@ -58,12 +71,12 @@ export function writing<Args extends { encoding?: string }, Result>(
     try {
       const old = await load(workspace, location);
       revision = revisionOf(real, old);
-      const change = await plan(args, location, old);
+      const change = await plan(args, location, old, context);
       judged.set(args, { real, revision, change });
       return { ...assessment, revision, preview: { diff: change.diff } };
     } catch (refusal) {
       if (!(refusal instanceof ToolError)) throw refusal;
-      // The call may yet fit after another of its step, and why it fails tells something of what the file holds.
+      // Still ask if another write in this step could make the call fit, or if the error would reveal a guarded file's text.
       if (hasCompany(context) || !(await isFreeToRead(workspace, location, context))) {
         return { ...assessment, revision };
       }
@@ -85,7 +98,7 @@ export function writing<Args extends { encoding?: string }, Result>(
     if (approved !== current && !isOwnChange(workspace, context.history, [approved, current])) {
       throw new ToolError(`${shown} changed while this call awaited approval. Nothing was written. Read it again.`);
     }
-    const change = (verdict.revision === current && verdict.change) || (await plan(args, location, old));
+    const change = (verdict.revision === current && verdict.change) || (await plan(args, location, old, context));
     context.signal.throwIfAborted();
     if (!old?.equals(change.bytes)) await explained(shown, () => workspace.files.write(real, change.bytes));
     const revisions: Transition = [current, revisionOf(real, change.bytes)];
@@ -107,9 +120,7 @@ function load(workspace: Workspace, location: Location): Promise<Buffer | undefi
     if (!info) return undefined;
     if (info.kind === "directory") throw new ToolError(`${shown} is a folder.`);
     if (info.size > MOST_FILE_BYTES) throw new ToolError(`${shown} is over 64 MiB. Change it with a command instead.`);
-    const chunks: Uint8Array[] = [];
-    for await (const chunk of workspace.files.read(real)) chunks.push(chunk);
-    return Buffer.concat(chunks);
+    return readBytes(workspace, real);
   });
 }
 

@@ -1,41 +1,159 @@
 import { coverageOf } from "../../../../loop/permissions/permissions.js";
+import type { JsonObject } from "../../../../support/json.js";
 import { atLeast, BOOLEAN, INTEGER, object, STRING } from "../../../../support/json-schema.js";
+import type { Secrets } from "../../../../support/secrets.js";
+import { firstMatches } from "../../../../support/text.js";
 import { type Tool, tool } from "../../../../tools/tool.js";
-import { decode } from "../../../../workspace/file-text.js";
+import { PAGE_CHARS } from "../../../../workspace/file-page.js";
+import { decode, decodeFile } from "../../../../workspace/file-text.js";
 import type { Workspace } from "../../../../workspace/workspace.js";
-import { reading, readRequest } from "../file-access.js";
-import { findMatches } from "./matches.js";
-import { fitting, remainder, SEARCH_TIMEOUT_MS } from "./walk.js";
+import { joinLines, plainText, renamed } from "../../model-text.js";
+import { MOST_FILE_BYTES, readBytes, reading, readRequest } from "../file-access.js";
+import { CUT_END, findMatches, MOST_COLUMNS } from "./matches.js";
+import { locateFound, noteOnIgnored, type Remainder, remainder, remainderText, SEARCH_TIMEOUT_MS } from "./walk.js";
 
-type Args = { pattern: string; path?: string; glob?: string; max_matches?: number; offset?: number };
+type Args = {
+  pattern: string;
+  path?: string;
+  glob?: string;
+  context?: number;
+  max_matches?: number;
+  offset?: number;
+  include_ignored?: boolean;
+};
+/** `text` is as ripgrep printed it, so a long line is cut. */
+type Match = { path: string; number: number; text: string };
+
+const MOST_CONTEXT_LINES = 100;
+const RESULT_SCHEMA = object(
+  { matches: { ...STRING, description: "Lines of path:line:text" }, match_count: INTEGER, was_truncated: BOOLEAN },
+  { next: object({ offset: INTEGER }), note: STRING },
+);
 
 export function grep(workspace: Workspace): Tool {
   return tool({
     name: "grep",
-    description: "Search file contents by regex (ripgrep, smart case). Skips ignored, binary and secret files.",
+    description: "Search files by regex (ripgrep, smart case).",
     inputSchema: object(
       { pattern: STRING },
-      { path: STRING, glob: STRING, max_matches: atLeast(1), offset: atLeast(0) },
+      {
+        path: STRING,
+        glob: STRING,
+        context: { ...INTEGER, maximum: MOST_CONTEXT_LINES },
+        max_matches: atLeast(1),
+        offset: atLeast(0),
+        include_ignored: BOOLEAN,
+      },
     ),
-    outputSchema: object(
-      { matches: { ...STRING, description: "Lines of path:line:text" }, match_count: INTEGER, was_truncated: BOOLEAN },
-      { next: object({ offset: INTEGER }) },
-    ),
+    repairArguments,
+    ...plainText(RESULT_SCHEMA, resultText, { expires: true }),
     timeoutMs: SEARCH_TIMEOUT_MS,
     ...reading(workspace, async (args: Args, target, context) => {
-      const { pattern, glob = "", offset = 0, max_matches = 100 } = args;
-      const { byPath, isComplete } = await findMatches({ workspace, target, pattern, glob, signal: context.signal });
+      const { pattern, glob = "", offset = 0, max_matches = 100, include_ignored = false } = args;
       const isCovered = await coverageOf(readRequest("grep", args, target.shown), context);
-      const found: { path: string; line: Buffer }[] = [];
-      for (const [path, lines] of [...byPath].sort(([a], [b]) => (a < b ? -1 : 1))) {
-        if (path !== target.shown && !(await isCovered(readRequest("grep", args, path)))) continue;
-        for (const line of lines) found.push({ path, line });
+      const search = async (includeIgnored: boolean, signal: AbortSignal) => {
+        const { byPath, isComplete } = await findMatches({ workspace, target, pattern, glob, includeIgnored, signal });
+        const found: { path: string; line: Buffer }[] = [];
+        for (const [path, lines] of [...byPath].sort(([a], [b]) => (a < b ? -1 : 1))) {
+          if (path !== target.shown && !(await isCovered(readRequest("grep", args, path)))) continue;
+          for (const line of lines) found.push({ path, line });
+        }
+        return { found, isComplete };
+      };
+
+      const { found, isComplete } = await search(include_ignored, context.signal);
+      if (found.length === 0 && !include_ignored && target.kind === "directory") {
+        const ignored = async (signal: AbortSignal) => (await search(true, signal)).found.map(({ path }) => path);
+        return { matches: "", match_count: 0, was_truncated: false, ...(await noteOnIgnored(ignored, context.signal)) };
       }
-      const page = found.slice(offset, offset + max_matches);
-      const texts = page.map(async ({ path, line }) => `${path}:${(await decode(line)).replace(/\r$/, "")}`);
-      const shown = fitting(await Promise.all(texts));
+      const page = await Promise.all(found.slice(offset, offset + max_matches).map(parseMatch));
+      const shown = await describeMatches(workspace, page, args, context.secrets);
+      const gotAllItAskedFor = shown.length === args.max_matches;
       const more = remainder(found.length, offset + shown.length, isComplete);
-      return { matches: shown.join("\n"), match_count: shown.length, ...more };
+      return {
+        matches: shown.join("\n"),
+        match_count: shown.length,
+        ...more,
+        was_truncated: more.was_truncated && !gotAllItAskedFor,
+      };
     }),
   });
+}
+
+function repairArguments(given: JsonObject): JsonObject {
+  const names = { include: "glob", limit: "max_matches", context_lines: "context", "-C": "context" };
+  const { use_default_ignore: honoursIgnoreFiles, ...args } = renamed(given, names);
+  return String(honoursIgnoreFiles) === "false" ? { ...args, include_ignored: true } : args;
+}
+
+async function parseMatch({ path, line }: { path: string; line: Buffer }): Promise<Match> {
+  const printed = (await decode(line)).replace(/\r$/, "");
+  return { path, number: Number.parseInt(printed, 10), text: printed.slice(printed.indexOf(":") + 1) };
+}
+
+/** One text for each match that fits in a result: `path:line:text`, and around it `path:line-text` for context. */
+async function describeMatches(
+  workspace: Workspace,
+  page: readonly Match[],
+  { pattern, context = 0 }: Args,
+  secrets: Secrets,
+): Promise<string[]> {
+  const texts: string[] = [];
+  let room = PAGE_CHARS;
+  let file: { path: string; lines: readonly string[] } | undefined;
+  let shownUpTo = 0;
+  for (const [index, { path, number, text }] of page.entries()) {
+    if (path !== page[index - 1]?.path) shownUpTo = 0;
+    const isCut = CUT_END.test(text);
+    if ((isCut || context > 0) && file?.path !== path) file = { path, lines: await linesOf(workspace, path) };
+    const lines = file?.path === path ? file.lines : [];
+    const next = page[index + 1];
+    const last = Math.min(number + context, lines.length, next?.path === path ? next.number - 1 : Infinity);
+
+    const rows: string[] = [];
+    for (let at = Math.max(Math.min(number - context, number), shownUpTo + 1); at <= Math.max(last, number); at++) {
+      const whole = lines[at - 1];
+      if (whole !== undefined)
+        rows.push(`${path}:${at}${at === number ? ":" : "-"}${clip(secrets.hide(whole), pattern)}`);
+      // The cut may have split a key, and a stream holds back what could be the start of one.
+      else if (at === number && isCut)
+        rows.push(`${path}:${at}:${secrets.hideInStream().push(text.replace(CUT_END, ""))}[...]`);
+      else if (at === number) rows.push(`${path}:${at}:${text}`);
+      shownUpTo = at;
+    }
+    room -= JSON.stringify(rows).length;
+    if (room < 0 && texts.length > 0) break;
+    texts.push(rows.join("\n"));
+  }
+  return texts;
+}
+
+/** None, if the file is too large to hold or has gone since the search. */
+async function linesOf(workspace: Workspace, path: string): Promise<string[]> {
+  const { real } = locateFound(workspace, path);
+  const info = await workspace.files.stat(real);
+  if (info?.kind !== "file" || info.size > MOST_FILE_BYTES) return [];
+  return (await decodeFile(await readBytes(workspace, real)))?.replace(/\r?\n$/, "").split(/\r?\n/) ?? [];
+}
+
+/** Of a long line, the part around its match. The column is the one that `read_file` takes. */
+function clip(line: string, pattern: string): string {
+  if (line.length <= MOST_COLUMNS) return line;
+  const [[, matchAt] = [0, 0]] = firstMatches([line], pattern, { most: 1 }) ?? [];
+  const start = Math.max(0, Math.min(matchAt - MOST_COLUMNS / 3, line.length - MOST_COLUMNS));
+  const before = start > 0 ? `[column ${Buffer.byteLength(line.slice(0, start))}] ` : "";
+  const after = start + MOST_COLUMNS < line.length ? "[...]" : "";
+  return before + line.slice(start, start + MOST_COLUMNS).toWellFormed() + after;
+}
+
+/** Names each file once, above its lines. */
+function resultText(result: Remainder & { matches: string }): string {
+  let current: string | undefined;
+  const rows = result.matches.split("\n").map((row) => {
+    const [, path, rest] = /^(.*?):(\d+[:-].*)$/s.exec(row) ?? [];
+    if (path === undefined || path === current) return rest ?? row;
+    current = path;
+    return `${path}\n${rest}`;
+  });
+  return joinLines(rows.join("\n") || "No matches.", remainderText(result));
 }

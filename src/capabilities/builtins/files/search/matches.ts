@@ -12,6 +12,7 @@ interface Search {
   target: Location & FileInfo;
   pattern: string;
   glob: string;
+  includeIgnored: boolean;
   signal: AbortSignal;
 }
 
@@ -21,11 +22,19 @@ interface Matches {
   isComplete: boolean;
 }
 
+export const MOST_COLUMNS = 300;
 const MOST_GATHERED = 10_000;
 const BINARY_NOTICE = /binary file.*around offset \d+\)\r?$/;
 const LEGACY_LETTER = /[\u00a0-\u017f\u2013-\u2122]/;
-const CUT_END = /\P{ASCII}* \[\.\.\. [^\]]*\]\r?$/u;
-const FORMAT = ["--line-number", "--with-filename", "--no-heading", "--max-columns=300", "--max-columns-preview"];
+/** How ripgrep ends a line that it has cut, perhaps inside a character. */
+export const CUT_END = /\P{ASCII}* \[\.\.\. [^\]]*\]\r?$/u;
+const FORMAT = [
+  "--line-number",
+  "--with-filename",
+  "--no-heading",
+  `--max-columns=${MOST_COLUMNS}`,
+  "--max-columns-preview",
+];
 
 /** ripgrep takes files as UTF-8, so a pattern with accents needs a second pass for those that are Windows-1252. */
 export async function findMatches(search: Search): Promise<Matches> {
@@ -47,7 +56,7 @@ export async function findMatches(search: Search): Promise<Matches> {
 }
 
 async function gather(search: Search, encoding: string, keeps: (line: Buffer) => boolean): Promise<Matches> {
-  const { workspace, target, pattern, glob, signal } = search;
+  const { workspace, target, pattern, glob, includeIgnored, signal } = search;
   const isWanted = globFilter(workspace, target, glob);
   const byPath: Matches["byPath"] = new Map();
   const reader = new MatchReader();
@@ -60,6 +69,7 @@ async function gather(search: Search, encoding: string, keeps: (line: Buffer) =>
     target,
     args: [...FORMAT, ...typeFilter(glob), "--smart-case", "--crlf", `--encoding=${encoding}`, `--regexp=${pattern}`],
     separator: "\n",
+    includeIgnored,
     signal,
     onRecord(record) {
       const match = reader.read(record);

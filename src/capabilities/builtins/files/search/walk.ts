@@ -3,12 +3,13 @@
 import picomatch from "picomatch";
 import { ToolError } from "../../../../protocol/tool-result.js";
 import { onAbort } from "../../../../support/async.js";
-import { PAGE_CHARS } from "../../../../workspace/file-page.js";
 import { asBuffer } from "../../../../workspace/file-text.js";
 import type { Workspace } from "../../../../workspace/workspace.js";
 import { type Location, locationOf, pathsOf } from "../path-policy.js";
 
 export const SEARCH_TIMEOUT_MS = 60_000;
+const IGNORED_SEARCH_MS = 3000;
+const MOST_IGNORED_NAMED = 3;
 const IGNORE_FILE = ".vibeignore";
 const MOST_COMPLAINT_CHARS = 2000;
 
@@ -17,6 +18,7 @@ interface Walk {
   args: readonly string[];
   /** What ends each record of the output. */
   separator: "\0" | "\n";
+  includeIgnored: boolean;
   signal: AbortSignal;
   /** Returns false to end the walk. */
   onRecord(record: Buffer): boolean;
@@ -25,12 +27,13 @@ interface Walk {
 /** Resolves to whether the walk reached its end. */
 export async function walk(
   workspace: Workspace,
-  { target, args, separator, signal, onRecord }: Walk,
+  { target, args, separator, includeIgnored, signal, onRecord }: Walk,
 ): Promise<boolean> {
   const paths = pathsOf(workspace);
   const hasIgnoreFile = (await workspace.files.stat(paths.join(workspace.root, IGNORE_FILE)))?.kind === "file";
   const scope = ["--no-config", "--hidden", "--no-require-git", "--glob=!.git", "--null"];
-  if (hasIgnoreFile) scope.push(`--ignore-file=${IGNORE_FILE}`);
+  if (includeIgnored) scope.push("--no-ignore");
+  else if (hasIgnoreFile) scope.push(`--ignore-file=${IGNORE_FILE}`);
   signal.throwIfAborted();
 
   const separatorByte = separator.charCodeAt(0);
@@ -67,23 +70,32 @@ export function locateFound(workspace: Workspace, printed: string): Location {
   return locationOf(workspace, pathsOf(workspace).resolve(workspace.root, printed));
 }
 
-/** One page of what a search found. */
+export type Remainder = { was_truncated: boolean; next?: { offset: number }; note?: string };
 
-/** The first of `lines` that fit in a result. */
-export function fitting(lines: readonly string[]): string[] {
-  let room = PAGE_CHARS;
-  return lines.filter((line) => {
-    room -= JSON.stringify(line).length + 1;
-    return room >= 0;
-  });
+export function remainderText({ next, note }: Remainder): string | undefined {
+  return note && `[${note}${next ? ` Next: offset ${next.offset}.` : ""}]`;
 }
 
-/** How a result says that there is more: `found` counts what the walk met. */
-export function remainder(
-  found: number,
-  shownUpTo: number,
-  isComplete: boolean,
-): { was_truncated: boolean; next?: { offset: number }; note?: string } {
+/** For a search that found nothing: whether it would have, but for ignore rules. `search` gives the paths. */
+export async function noteOnIgnored(
+  search: (signal: AbortSignal) => Promise<string[]>,
+  signal: AbortSignal,
+): Promise<{ note?: string }> {
+  const deadline = AbortSignal.timeout(IGNORED_SEARCH_MS);
+  try {
+    const paths = [...new Set(await search(AbortSignal.any([signal, deadline])))];
+    if (paths.length === 0) return {};
+    const named =
+      paths.slice(0, MOST_IGNORED_NAMED).join(", ") + (paths.length > MOST_IGNORED_NAMED ? " and more" : "");
+    return { note: `Ignore rules hide matches: ${named}. Set include_ignored.` };
+  } catch (error) {
+    if (!deadline.aborted) throw error;
+    return { note: "Ignored files were not searched. Set include_ignored." };
+  }
+}
+
+/** How a result says that there is more. `found` is the number of all results, shown or not. */
+export function remainder(found: number, shownUpTo: number, isComplete: boolean): Remainder {
   if (!isComplete) return { was_truncated: true, note: "Too many to page through. Narrow the search." };
   if (shownUpTo >= found) return { was_truncated: false };
   return { was_truncated: true, next: { offset: shownUpTo }, note: `${found} in all.` };

@@ -1,0 +1,51 @@
+/** The model sees a key as a label, such as `[MISTRAL_API_KEY]`. What it writes back must not put the label in the key's place. */
+import { ToolError } from "../../protocol/tool-result.js";
+import type { Secrets } from "../../support/secrets.js";
+import type { SessionContext } from "../../tools/context.js";
+import { latestResults } from "./call-results.js";
+
+/** Refuses text that has a label which the model may have taken from a result, in place of the key. */
+export function refuseLabels(text: string, { secrets, history }: SessionContext): void {
+  for (const label of secrets.labelsIn(text)) {
+    for (const { state } of latestResults(history)) {
+      if (!JSON.stringify(state.output).includes(label)) continue;
+      throw new ToolError(
+        `${label} only stands for a key that is hidden from you, so writing it could lose the key. Nothing was done. ` +
+          "search_replace and write_file keep a key in the file that holds it, and cp or mv keep it too.",
+      );
+    }
+  }
+}
+
+/** Lets `revise` change a file's text as the model sees it, and then puts the file's own keys back. */
+export async function reviseKeepingKeys(
+  text: string,
+  revise: (seen: string) => Promise<string> | string,
+  context: SessionContext,
+): Promise<string> {
+  const { secrets } = context;
+  const seen = secrets.hide(text);
+  const revised = await revise(seen);
+  const ownLabels = secrets.labelsIn(seen);
+  refuseLabels(String(secrets.labelsIn(revised).filter((label) => !ownLabels.includes(label))), context);
+  if (seen === text) return revised;
+  return secrets.restore(seen, text) === text ? secrets.restore(revised, text) : restoreByLine(revised, text, secrets);
+}
+
+/** For a file in which one label has two meanings, as when it holds both a key and the label itself. */
+function restoreByLine(revised: string, text: string, secrets: Secrets): string {
+  const originals = new Map<string, string[]>();
+  for (const line of text.split("\n")) {
+    const seen = secrets.hide(line);
+    if (secrets.labelsIn(seen).length > 0) originals.set(seen, [...(originals.get(seen) ?? []), line]);
+  }
+  const restore = (line: string): string => {
+    const [label] = secrets.labelsIn(line);
+    const original = label ? originals.get(line)?.shift() : line;
+    if (original !== undefined) return original;
+    throw new ToolError(
+      `In this file, ${label} does not always stand for one key. Leave the lines that have it alone.`,
+    );
+  };
+  return revised.split("\n").map(restore).join("\n");
+}

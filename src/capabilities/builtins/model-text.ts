@@ -1,0 +1,51 @@
+/** How the built-in tools read to a model, and how they understand the other shapes that models send. */
+import type { Annotations } from "../../protocol/record.js";
+import { isObject, type Json, type JsonObject } from "../../support/json.js";
+import type { Tool } from "../../tools/tool.js";
+
+type Presentation = Pick<Tool, "formatResult" | "expires"> & { outputSchema: JsonObject };
+
+/**
+ * Shows a result as the text that `format` makes of it. A field that `outputSchema` lacks, such as a note or what a
+ * hook added, follows that text. Such a result never expires, since the field may hold instructions.
+ */
+export function plainText<Value>(
+  outputSchema: JsonObject,
+  format: (value: Value, annotations: Annotations) => string,
+  { expires = false }: { expires?: boolean } = {},
+): Presentation {
+  const { properties, required } = outputSchema as { properties: JsonObject; required: string[] };
+  const fits = (value: Json): value is JsonObject => isObject(value) && required.every((name) => name in value);
+  const extrasOf = (value: JsonObject): [string, Json][] =>
+    Object.entries(value).filter(([name]) => !(name in properties));
+  return {
+    outputSchema,
+    formatResult(value, annotations) {
+      if (!fits(value)) return undefined;
+      const extras = extrasOf(value).map(
+        ([name, it]) => `${name}: ${typeof it === "string" ? it : JSON.stringify(it)}`,
+      );
+      return joinLines(format(value as Value, annotations), ...extras);
+    },
+    expires: expires && ((value) => fits(value) && extrasOf(value).length === 0),
+  };
+}
+
+/** Starts each part that is not empty on a line of its own. */
+export function joinLines(...parts: (string | false | undefined)[]): string {
+  let text = "";
+  for (const part of parts) if (part) text += !text || text.endsWith("\n") ? part : `\n${part}`;
+  return text;
+}
+
+/** Gives arguments their names in `names`. One that was sent under both names is left for validation to refuse. */
+export function renamed(given: JsonObject, names: Record<string, string>): JsonObject {
+  const result = { ...given };
+  for (const [other, name] of Object.entries(names)) {
+    const value = result[other];
+    if (value === undefined || (result[name] ?? null) !== null) continue;
+    result[name] = value;
+    delete result[other];
+  }
+  return result;
+}

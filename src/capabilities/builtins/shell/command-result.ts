@@ -1,0 +1,105 @@
+/** A command's output, as the record keeps it and as the model reads it. */
+
+import { StringDecoder } from "node:string_decoder";
+import type { Annotations } from "../../../protocol/record.js";
+import { ToolResult } from "../../../protocol/tool-result.js";
+import { isObject } from "../../../support/json.js";
+import type { Secrets } from "../../../support/secrets.js";
+import { inOrder } from "../../../support/text.js";
+import type { SessionContext } from "../../../tools/context.js";
+import { CommandOutput, type ShownOutput } from "../../../workspace/command-output.js";
+import { latestResults } from "../call-results.js";
+import { joinLines } from "../model-text.js";
+
+type Stream = "stdout" | "stderr";
+
+/** Output is kept in the record, so these bound both memory and disk. Past them, a command's output loses its middle. */
+const MOST_COMMAND_CHARS = 8_000_000;
+const MOST_SESSION_CHARS = 64_000_000;
+const FEWEST_COMMAND_CHARS = 100_000;
+/** How often the streams can take turns before their order is no longer kept. */
+const MOST_TURNS = 10_000;
+
+/** Commands that print a file or a part of one, wherever they stand in a pipeline. */
+const SELECTS_TEXT =
+  /^(?:[ef]?grep|rg|sed(?!.* (?:-i|--in-place))|awk|jq|diff|git\b.* (?:diff|show|log|blame|grep))(?: |$)/;
+/** Commands that print a file if they start a pipeline. */
+const PRINTS_FILE = /^(?:z?cat|head|tail|nl|tac|less|more|bat|cut|sort|uniq|xxd|od|curl)\b(?!.*(?<!2)>)/;
+
+/** How much output the session's next command may keep. */
+export function roomForOutput({ history }: SessionContext): number {
+  let left = MOST_SESSION_CHARS;
+  for (const { state } of latestResults(history)) {
+    const value = state.output.status === "completed" && state.output.value;
+    if (isObject(value) && typeof value.stdout === "string") left -= value.stdout.length + String(value.stderr).length;
+  }
+  return Math.max(FEWEST_COMMAND_CHARS, Math.min(left, MOST_COMMAND_CHARS));
+}
+
+/** False if any part of `command` shows text that the model asked to see. A wrong guess only costs a fold or a re-read. */
+export function printsLog(command: string): boolean {
+  return !command.split(/&&|\|\||[;\n(]/).some((pipeline) =>
+    pipeline.split("|").some((stage, index) => {
+      const words = stage.trim().replace(/^(?:(?:do|then|else|sudo|\{)\s+|\w+=\S*\s+)*(?:\S*\/)?/, "");
+      if (/^(?:xargs|find)\b.* (?:cat|head|tail|grep)\b/.test(words)) return true;
+      return SELECTS_TEXT.test(words) || (index === 0 && PRINTS_FILE.test(words));
+    }),
+  );
+}
+
+/** Collects both streams. Keys are hidden as the output arrives, before anything is cut. */
+export class Capture {
+  readonly #output: CommandOutput;
+  readonly #streams: Record<Stream, { decoder: StringDecoder; hider: ReturnType<Secrets["hideInStream"]> }>;
+  /** How many characters each stream wrote in its turn, starting with stdout. */
+  #order = [0];
+
+  constructor(secrets: Secrets, maxChars: number) {
+    const open = () => ({ decoder: new StringDecoder(), hider: secrets.hideInStream() });
+    this.#output = new CommandOutput(maxChars);
+    this.#streams = { stdout: open(), stderr: open() };
+  }
+
+  get hasMore(): boolean {
+    return this.#output.hasMore;
+  }
+
+  /** Returns the text that `chunk` adds. */
+  add(chunk: Uint8Array, stream: Stream): string {
+    const { decoder, hider } = this.#streams[stream];
+    return this.#keep(hider.push(decoder.write(chunk)), stream);
+  }
+
+  /** Call once, when the command has ended. */
+  end(): void {
+    for (const stream of ["stdout", "stderr"] as const) {
+      const { decoder, hider } = this.#streams[stream];
+      this.#keep(hider.push(decoder.end()) + hider.end(), stream);
+    }
+  }
+
+  /** The output since the last `take`, with `more` beside it. */
+  take<More extends object>(more: More): ToolResult<ShownOutput & More> {
+    const output = this.#output.take();
+    const order = this.#order;
+    this.#order = [0];
+    const needsOrder = order.length > 2 && !output.was_truncated;
+    return new ToolResult({ value: { ...output, ...more }, annotations: needsOrder ? { order } : undefined });
+  }
+
+  #keep(text: string, stream: Stream): string {
+    if (!text) return text;
+    this.#output.add(Buffer.from(text), stream);
+    const order = this.#order;
+    if (order.length > MOST_TURNS) return text;
+    const isSameStream = order.length % 2 === (stream === "stdout" ? 1 : 0);
+    order.push(text.length + (isSameStream ? (order.pop() as number) : 0));
+    return text;
+  }
+}
+
+/** Both streams as a terminal would have shown them, and then `status`. */
+export function outputText(output: ShownOutput, { order }: Annotations, status: string | false): string {
+  const lost = output.was_truncated && "[Too long to keep, so the middle is lost. Send such output to a file.]";
+  return joinLines(inOrder(output, order), lost, status && `[${status}]`) || "[no output]";
+}

@@ -1,0 +1,120 @@
+/** Finds the lines of a log that tell a model nothing: passing tests, progress, and the runtime's own stack frames. */
+
+/** A line, with its number in the whole text. */
+export type Line = { number: number; text: string };
+
+type Kind = "passing tests" | "progress" | "runtime stack frames" | "repeats";
+
+/** Saving less than this is not worth the note that says so. */
+const FEWEST_SAVED_CHARS = 300;
+/** No rule describes a longer line, and leaving those alone keeps matching cheap. */
+const LONGEST_NOISE = 500;
+
+const anyOf = (...patterns: RegExp[]): RegExp => new RegExp(patterns.map(({ source }) => source).join("|"));
+
+const PASSED = anyOf(
+  /^\s*(?:[✓✔√] |ok \d+\b|(?:--- )?PASS:? |\[ {7}OK \] |1\.\.\d+$)/,
+  / \.\.\. ok$|::.* PASSED(?: +\[ *\d+%\])?$|^(?:\S+ )?\.+ *\[ *\d+%\]$/,
+  /^ok {2}\t\S+\t\S+$|\t\[no test files\]$|Failures: 0, Errors: 0, Skipped: 0, Time elapsed/,
+);
+/** Beside a mark of success, these still need attention. A test's name may well hold the word "error". */
+const NOT_ALL_WELL = /[✗✖✘×]|\b[1-9]\d* (?:fail|error|warning|skipped)|# (?:SKIP|TODO)/i;
+/** Names the test whose output follows. */
+const TEST_STARTS = /^\s*(?:# Subtest: |=== (?:RUN|PAUSE|CONT|NAME) |\[ RUN {6}\] |(?:\[INFO\] )?Running [\w.$]+$)/;
+const PROGRESS = anyOf(
+  /^(?:\[INFO\]|go:)? *(?:[Dd]ownload(?:ing|ed)|Collecting|Using cached|Requirement already satisfied:) /,
+  /^ +(?:Compiling|Checking) \S+ v\d|^\[INFO\][ -]*$|^\[INFO\] --- .* ---$|^Progress \(\d+\)/,
+  /[█━]{5}.*\d(?:%|\/\d)|\d%.*[█━]{5}|\[[=#]+>? *\] +\d+%/,
+);
+const RUNTIME_FRAME = anyOf(
+  /^\s+(?:at )?(?:async )?(?:(?:new )?\S+ (?:\[as \S+\] )?\()?node:[\w/]+:\d+:\d+\)?$|^\s+(?:at )?new Promise \(<anonymous>\)$/,
+  /^\s+(?:at|❯) .*node_modules\/(?:@?jest|@?vitest|mocha)[\w-]*\//,
+  /^\s+at (?:java\.base\/|jdk\.internal\.|sun\.reflect\.|java\.lang\.reflect\.|org\.junit\.|org\.apache\.maven\.)/,
+);
+/** Go and Rust give a frame two lines: the function, and then this. */
+const RUNTIME_PLACE = /^\s+at \/rustc\/|^\t\S*\/src\/(?:runtime|testing|reflect)\/\w+\.(?:go|s):\d+/;
+const FUNCTION_OF_FRAME = /^\s+\d+: |^created by |^\S+\(.*\)$/;
+// biome-ignore lint/suspicious/noControlCharactersInRegex: these are the terminal's escape sequences
+const ESCAPES = /\x1b(?:\[[\d;?]*[A-Za-z]|\][^\x07\x1b]*(?:\x07|\x1b\\)|\(B)/g;
+
+/** The marks with which test runners and compilers report a failure. */
+export const FAILURE_MARK = /^\s*(?:not ok\b|[✗✖✘×●] |E {3}|error\b)|\b(?:FAIL|ERROR|FATAL)|Error\b|: error\b|\bpanic/;
+export const FAILURE_WORD = /fail|error|exception|fatal|traceback|warning/i;
+
+/** `lines` as a terminal would show them, less their noise, and what was left out. */
+export function foldNoise(lines: readonly Line[]): { kept: Line[]; folded: string[] } {
+  const shown = lines.map(({ number, text }) => ({ number, text: asDisplayed(text) }));
+  const kinds = classify(shown.map(({ text }) => text));
+  const counts = new Map<Kind, number>();
+  const kept: Line[] = [];
+  let saved = 0;
+  for (const [index, line] of shown.entries()) {
+    const kind = kinds[index];
+    if (kind) {
+      saved += line.text.length + 1;
+      counts.set(kind, (counts.get(kind) ?? 0) + 1);
+      if (kind === "repeats" && kinds[index - 1] !== kind) kept.push({ ...line, text: "[repeats]" });
+    } else if (line.text || !kinds[index - 1] || kept.at(-1)?.text) kept.push(line);
+  }
+  if (saved < FEWEST_SAVED_CHARS) return { kept: shown, folded: [] };
+  return { kept, folded: Array.from(counts, ([kind, count]) => `${count} lines of ${kind}`) };
+}
+
+/** Without colours, and without what a carriage return wrote over, unless that told of a failure. */
+function asDisplayed(line: string): string {
+  const plain = line.replace(ESCAPES, "");
+  if (!plain.includes("\r")) return plain;
+  const drafts = plain.split("\r").filter((draft) => draft.trim());
+  return drafts.filter((draft, at) => at === drafts.length - 1 || FAILURE_MARK.test(draft)).join(" ");
+}
+
+function classify(lines: readonly string[]): (Kind | undefined)[] {
+  const kinds = lines.map(kindOf);
+  for (const [at, line] of lines.entries()) {
+    if (kinds[at] === "passing tests" && lines[at + 1]?.trim() === "---") foldTapDetails(lines, kinds, at + 1);
+    else if (RUNTIME_PLACE.test(line.slice(0, LONGEST_NOISE))) {
+      const hasFunction = FUNCTION_OF_FRAME.test(lines[at - 1]?.slice(0, LONGEST_NOISE) ?? "");
+      kinds.fill("runtime stack frames", hasFunction ? at - 1 : at, at + 1);
+    } else if (!kinds[at] && line.trim() && line === lines[at - 1] && line === lines[at - 2]) kinds[at] = "repeats";
+  }
+  // Backwards, so that a group of groups is judged after its members.
+  for (let at = lines.length - 2; at >= 0; at--) {
+    if (!kinds[at] && headsOnlyPasses(lines, kinds, at)) kinds[at] = "passing tests";
+  }
+  return kinds;
+}
+
+function kindOf(line: string): Kind | undefined {
+  if (line.length > LONGEST_NOISE) return undefined;
+  if (PASSED.test(line) && !NOT_ALL_WELL.test(line)) return "passing tests";
+  if (RUNTIME_FRAME.test(line)) return "runtime stack frames";
+  return PROGRESS.test(line) && !/\b(?:fail|error)\w*[: ]/i.test(line) ? "progress" : undefined;
+}
+
+/** In TAP, a test's details follow it, indented, from `---` to `...`. */
+function foldTapDetails(lines: readonly string[], kinds: (Kind | undefined)[], start: number): void {
+  const depth = indentOf(lines[start - 1]);
+  for (let at = start; indentOf(lines[at]) > depth; at++) {
+    kinds[at] = "passing tests";
+    if (lines[at]?.trim() === "...") return;
+  }
+}
+
+/** Whether the line is the title of a test or a group, and nothing but passing tests come under it. */
+function headsOnlyPasses(lines: readonly string[], kinds: readonly (Kind | undefined)[], at: number): boolean {
+  const title = lines[at] as string;
+  if (TEST_STARTS.test(title)) return kinds[at + 1] === "passing tests" || TEST_STARTS.test(lines[at + 1] as string);
+  if (kinds[at + 1] !== "passing tests" || !title.trim() || FAILURE_WORD.test(title) || FAILURE_MARK.test(title)) {
+    return false;
+  }
+  const isUnder = (line = ""): boolean =>
+    title.startsWith("# ") ? /^(?:not )?ok /.test(line) : indentOf(line) > indentOf(title);
+  let end = at + 1;
+  while (isUnder(lines[end]) && kinds[end] === "passing tests") end++;
+  return end > at + 1 && !isUnder(lines[end]);
+}
+
+/** -1 for a blank line. */
+function indentOf(line = ""): number {
+  return line.search(/\S/);
+}

@@ -1,0 +1,86 @@
+/** Makes a result's text short enough to send, and tells the model how to get the rest. */
+import { FAILURE_MARK, FAILURE_WORD, foldNoise, type Line } from "./noise.js";
+
+export const READ_OUTPUT = "read_output";
+
+/** A log is seldom read from end to end, so it gets less room than text that the model asked to see. */
+const MOST_LOG_CHARS = 12_000;
+const SHORTEST_CLIP = 500;
+/** What the mark of a gap takes. */
+const GAP_CHARS = 30;
+const LINES_AFTER_FAILURE = 25;
+
+type Shortening = { id: number; maxChars: number; isLog: boolean };
+
+/** `isPartial` says that the text points to `read_output`, which knows the result as `id`. */
+export function shorten(whole: string, { id, maxChars, isLog }: Shortening): { text: string; isPartial: boolean } {
+  if (!isLog && whole.length <= maxChars) return { text: whole, isPartial: false };
+  const lines = numbered(whole);
+  const { kept, folded } = isLog ? foldNoise(lines) : { kept: lines, folded: [] };
+  const room = isLog ? Math.min(maxChars, MOST_LOG_CHARS) : maxChars;
+  let text = kept.map((line) => line.text).join("\n");
+  const notes = folded.length > 0 ? [`Folded ${folded.join(", ")}.`] : [];
+  if (text.length > room) {
+    text = excerpt(kept, room);
+    notes.push("Cut to fit.");
+  }
+  if (notes.length === 0) return { text, isPartial: false };
+  return { text: `${text}\n[${notes.join(" ")} ${READ_OUTPUT} id ${id} has it all.]`, isPartial: true };
+}
+
+export function numbered(text: string): Line[] {
+  const lines = text.split("\n");
+  if (lines.length > 1 && !lines.at(-1)) lines.pop();
+  return lines.map((line, index) => ({ number: index + 1, text: line }));
+}
+
+/** The start, the end, and the failures between them, with as much of what follows each failure as fits. */
+function excerpt(lines: readonly Line[], maxChars: number): string {
+  const clipAt = Math.max(Math.min(SHORTEST_CLIP, maxChars / 4), maxChars / lines.length - GAP_CHARS);
+  const chosen = new Set<number>();
+  let used = 0;
+  /** Chooses lines in this order until `share` of the room is used. */
+  const choose = (indexes: Iterable<number>, share: number): void => {
+    for (const at of indexes) {
+      const line = lines[at];
+      if (!line || chosen.has(at)) continue;
+      const opensGap = !chosen.has(at - 1) && !chosen.has(at + 1);
+      const size = Math.min(line.text.length, clipAt + GAP_CHARS) + 1 + (opensGap ? GAP_CHARS : 0);
+      if (used + size > maxChars * share && chosen.size > 0) return;
+      used += size;
+      chosen.add(at);
+    }
+  };
+  const matching = (pattern: RegExp): number[] => lines.flatMap(({ text }, at) => (pattern.test(text) ? at : []));
+
+  const fromStart = [...lines.keys()];
+  const fromEnd = fromStart.toReversed();
+  choose(fromStart, 0.1);
+  choose(fromEnd, 0.3);
+  const failures = matching(FAILURE_MARK);
+  choose(failures, 0.7);
+  const shownFailures = failures.filter((at) => chosen.has(at));
+  for (let after = 1; after <= LINES_AFTER_FAILURE; after++) {
+    const following = shownFailures.map((at) => at + after);
+    choose(following, 0.9);
+  }
+  choose(matching(FAILURE_WORD), 0.9);
+  choose(fromStart, (1 + used / maxChars) / 2);
+  choose(fromEnd, 1);
+
+  const parts: string[] = [];
+  let next = 0;
+  for (const at of [...chosen, lines.length].sort((a, b) => a - b)) {
+    if (at > next) parts.push(`[... lines ${lines[next]?.number}-${lines[at - 1]?.number} ...]`);
+    if (lines[at]) parts.push(clip(lines[at], clipAt));
+    next = at + 1;
+  }
+  return parts.join("\n");
+}
+
+function clip({ number, text }: Line, maxChars: number): string {
+  if (text.length <= maxChars + GAP_CHARS) return text;
+  const half = Math.max(1, Math.floor(maxChars / 2));
+  const gap = `[... line ${number}, columns ${half}-${text.length - half} ...]`;
+  return (text.slice(0, half) + gap + text.slice(-half)).toWellFormed();
+}

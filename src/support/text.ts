@@ -1,0 +1,66 @@
+/** Cutting, joining and searching long text. */
+
+const SEARCH_TIMEOUT_MS = 1000;
+/** Of a long line, this much is shown on each side of a match. */
+export const AROUND_MATCH = 150;
+
+/** Keeps the head and the tail. */
+export function cut(text: string, maxChars: number): string {
+  if (text.length <= maxChars) return text;
+  const half = Math.max(1, Math.floor(maxChars / 2));
+  const gap = `\n[... ${text.length - 2 * half} of ${text.length} characters cut ...]\n`;
+  return (text.slice(0, half) + gap + text.slice(-half)).toWellFormed();
+}
+
+/** Both streams as one text. `order` is a result's annotation: the length of each stream's turns, starting with stdout. */
+export function inOrder({ stdout, stderr }: { stdout: string; stderr: string }, order: unknown): string {
+  const streams = [stdout, stderr];
+  let text = "";
+  for (const [turn, length] of (Array.isArray(order) ? order : []).entries()) {
+    const rest = streams[turn % 2] as string;
+    text += rest.slice(0, length);
+    streams[turn % 2] = rest.slice(length);
+  }
+  const [out = "", err = ""] = streams;
+  return text + out + (out && err && !out.endsWith("\n") ? "\n" : "") + err;
+}
+
+/**
+ * The index of each match's line, and its column. A long line can have several. The first line is searched from
+ * `column` on. Gives undefined if the search takes too long.
+ */
+export function firstMatches(
+  lines: readonly string[],
+  pattern: string,
+  { column = 0, most }: { column?: number; most: number },
+): [at: number, offset: number][] | undefined {
+  const regex = compile(pattern);
+  const matches: [number, number][] = [];
+  const find = (): void => {
+    for (const [at, text] of lines.entries()) {
+      regex.lastIndex = at === 0 ? column : 0;
+      for (let match = regex.exec(text); match && matches.length < most; match = regex.exec(text)) {
+        matches.push([at, match.index]);
+        if (text.length <= 2 * AROUND_MATCH) break;
+        regex.lastIndex = match.index + AROUND_MATCH;
+      }
+    }
+  };
+  try {
+    // Only a timeout of `vm` can stop a pattern that backtracks without end.
+    process.getBuiltinModule("node:vm").runInNewContext("find()", { find }, { timeout: SEARCH_TIMEOUT_MS });
+  } catch {
+    return undefined;
+  }
+  return matches;
+}
+
+/** As in grep, case matters only if the pattern has a capital. What is no regular expression is taken literally. */
+function compile(pattern: string): RegExp {
+  const flags = /(?<!\\)\p{Lu}/u.test(pattern) && !pattern.startsWith("(?i)") ? "g" : "gi";
+  try {
+    return new RegExp(pattern.replace(/^\(\?i\)/, ""), flags);
+  } catch {
+    return new RegExp(pattern.replace(/[^\w\s]/g, "\\$&"), flags);
+  }
+}
