@@ -85,7 +85,6 @@ export {
 } from "./models/model.js";
 export { type MistralOptions, mistral, type OpenaiCompatibleOptions, openaiCompatible } from "./models/providers.js";
 export * from "./protocol/index.js";
-export type { DocumentBlock, PromptBlock } from "./protocol/record.js";
 export { ToolError, ToolResult } from "./protocol/tool-result.js";
 export { fileStore } from "./stores/file/file-store.js";
 export { memoryStore } from "./stores/memory-store.js";

@@ -33,7 +33,8 @@ type Delta = Maybe<{
   refusal: string;
   tool_calls: CallFragment[];
 }>;
-type CacheCounts = Maybe<{
+type InputCounts = Maybe<{
+  audio_tokens: number;
   cached_tokens: number;
   num_cached_tokens: number;
   prompt_cache_hit_tokens: number;
@@ -42,14 +43,14 @@ type CacheCounts = Maybe<{
   cache_creation_tokens: number;
   cache_creation_input_tokens: number;
 }>;
-type WireUsage = CacheCounts &
+type WireUsage = InputCounts &
   Maybe<{
     prompt_tokens: number;
     completion_tokens: number;
     total_tokens: number;
     reasoning_tokens: number;
-    prompt_tokens_details: CacheCounts;
-    prompt_token_details: CacheCounts;
+    prompt_tokens_details: InputCounts;
+    prompt_token_details: InputCounts;
     completion_tokens_details: Maybe<{ reasoning_tokens: number }>;
   }>;
 type Frame = Maybe<{
@@ -217,18 +218,21 @@ export class ReplyParser {
 /** Providers name the cache's counts differently, and differ on what the two main counts include. */
 function countsOf(usage: WireUsage, requestBytes: number, writtenChars: number): TokenCounts {
   const places = [usage, usage.prompt_tokens_details, usage.prompt_token_details];
-  const largest = (...names: (keyof CacheCounts)[]): number =>
+  const largest = (...names: (keyof InputCounts)[]): number =>
     Math.max(...places.flatMap((place) => names.map((name) => count(place?.[name]) ?? 0)));
   const cacheRead = largest("cached_tokens", "num_cached_tokens", "prompt_cache_hit_tokens", "cache_read_input_tokens");
   const cacheWrite = largest("cache_write_tokens", "cache_creation_tokens", "cache_creation_input_tokens");
   const reasoning = count(usage.completion_tokens_details?.reasoning_tokens ?? usage.reasoning_tokens) ?? 0;
   const prompt = count(usage.prompt_tokens) ?? typicalTokens(requestBytes);
   const completion = count(usage.completion_tokens) ?? typicalTokens(writtenChars);
-  // A part that is larger than its whole was counted outside it.
-  const input = Math.max(cacheRead, cacheWrite) > prompt ? prompt + cacheRead + cacheWrite : prompt;
+  // Gateways that pass on Anthropic's counts may leave them out of the prompt's. They have if a part exceeds the whole.
+  const anthropicCache = largest("cache_read_input_tokens", "cache_creation_input_tokens");
+  const input = anthropicCache > prompt ? prompt + cacheRead + cacheWrite : prompt;
   const output = reasoning > completion ? completion + reasoning : completion;
-  // Gemini and xAI bill thinking as output, yet leave it out of `completion_tokens`. It shows in the total.
-  const beyondInput = count(usage.prompt_tokens) === undefined ? 0 : (count(usage.total_tokens) ?? 0) - input;
+  // Gemini and xAI bill thinking as output, yet leave it out of `completion_tokens`, so it shows only in the total.
+  // So does Mistral's audio, which is not output.
+  const total = count(usage.prompt_tokens) === undefined ? 0 : (count(usage.total_tokens) ?? 0);
+  const beyondInput = total - input - largest("audio_tokens");
   return { input, output: Math.max(output, beyondInput), cacheRead, cacheWrite, reasoning };
 }
 

@@ -33,6 +33,7 @@ test.each([
     { cache_read_input_tokens: 900, total_tokens: 1005 },
     { input_tokens: 1000, output_tokens: 5 },
   ],
+  [{ total_tokens: 150, prompt_tokens_details: { audio_tokens: 45 } }, { output_tokens: 5 }],
   [{ total_tokens: 150 }, { output_tokens: 50 }],
   [{ completion_tokens_details: { reasoning_tokens: 40 } }, { output_tokens: 45, reasoning_tokens: 40 }],
   [{ completion_tokens_details: { reasoning_tokens: 4 }, total_tokens: 105 }, { output_tokens: 5 }],

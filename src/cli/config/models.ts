@@ -56,10 +56,10 @@ export function activeModel(settings: ModelSettings, warnings: Warning[]): Confi
   if (flags.model) return requireModel(settings, flags.model);
   // A server with one model answers to any name.
   if (flags.baseUrl) return requireModel(settings, config.active_model || "default");
-  // The original once wrote these aliases into its users' files. They were never ids.
-  const isRetired =
-    /^devstral-(2|small)$/.test(config.active_model ?? "") && !config.models?.[config.active_model ?? ""];
-  const active = config.active_model && !isRetired ? findModel(settings, config.active_model) : undefined;
+  const active =
+    config.active_model && !isStaleAlias(config.active_model, config)
+      ? findModel(settings, config.active_model)
+      : undefined;
   const model =
     active ?? findModel(settings, DEFAULT_ALIAS) ?? requireModel(settings, modelAliases(settings)[0] ?? DEFAULT_ALIAS);
   if (config.active_model && !active) {
@@ -71,6 +71,12 @@ export function activeModel(settings: ModelSettings, warnings: Warning[]): Confi
     });
   }
   return model;
+}
+
+/** Whether a name in a file is more likely an alias that has gone, such as the original's `devstral-2`, than an id. */
+function isStaleAlias(wanted: string, { models = {} }: Config): boolean {
+  if (Object.entries(models).some(([alias, { name }]) => wanted === alias || wanted === name)) return false;
+  return !/^mistral-|-(latest|v?\d)/.test(wanted) || wanted === "devstral-2";
 }
 
 export function requireModel(settings: ModelSettings, alias: string): ConfiguredModel {
