@@ -10,6 +10,7 @@ import type {
 import {
   type ApprovalDecision,
   type ApprovalRequest,
+  approvalChoices,
   type Callback,
   type Json,
   type JsonObject,
@@ -23,8 +24,8 @@ import {
 import { fieldsOf } from "../../support/json.js";
 import { spelledOut } from "../../support/safe-text.js";
 import { parseDiff } from "../../support/unified-diff.js";
-import { QuestionQueue, waysToAllow } from "../interactive/approvals.js";
 import type { Chat } from "../interactive/chat.js";
+import { QuestionQueue } from "../interactive/question-queue.js";
 import { aside, callIdOf, codeBlock, describeCall, diffContent } from "./updates.js";
 
 export interface Editor {
@@ -37,7 +38,7 @@ export interface Editor {
 }
 
 export function callbackHandlers(editor: Editor): RunOptions {
-  const queue = new QuestionQueue(editor.chat);
+  const queue = new QuestionQueue();
   return {
     onApproval: (request, signal) => queue.approve(request, signal, () => askApproval(editor, request, signal)),
     onCallback: (callback, signal) => queue.ask(signal, () => askUser(editor, callback, signal)),
@@ -56,15 +57,15 @@ async function askApproval(
   const [diff, file] = [preview?.diff ? parseDiff(spelledOut(preview.diff)) : undefined, call.locations?.[0]?.path];
   const shown =
     diff?.isWhole && file ? diffContent(diff, file) : [codeBlock(spelledOut(JSON.stringify(args, null, 2)))];
-  const ways = waysToAllow(request);
+  const ways = approvalChoices(request);
   const content = reason ? [...shown, codeBlock(spelledOut(reason))] : shown;
   const chosen = await choose(
     editor,
     { ...call, title: spelledOut(call.title), content },
-    ways.map(({ label }) => label),
+    ways.map(({ label }) => spelledOut(label)),
     signal,
   );
-  return ways[chosen]?.value ?? "deny";
+  return ways[chosen]?.decision ?? "deny";
 }
 
 /** The index of the chosen label, or -1 for a refusal. The first label allows once, and the others for longer. */

@@ -2,6 +2,7 @@
 import { Agent, type Hooks, type JsonSchema, type SessionSettings, type SkillDefinition } from "../../index.js";
 import { keyVariablesOf } from "../config/keys.js";
 import { permissionRules } from "../config/permissions.js";
+import { FolderGrants } from "../config/saved-grants.js";
 import { configError, report } from "../problems.js";
 import type { Project, Selection } from "../project.js";
 import { commandHooks } from "./hooks/command-hooks.js";
@@ -57,6 +58,7 @@ export function createAgent(current: () => Selection, extras: AgentExtras = {}):
     limits: { maxSteps: flags.maxTurns ?? Infinity, maxCostUsd: flags.maxPrice, maxTokens: flags.maxTokens },
     outputSchema: extras.outputSchema,
     store: project.store,
+    savedGrants: new FolderGrants(project),
   });
 }
 

@@ -4,7 +4,7 @@ import { matcher } from "./patterns.js";
 import type { Config, ToolSettings } from "./schema.js";
 import { TASK, toolNamed } from "./tool-names.js";
 
-export const READERS = ["read_file", "grep", "glob"];
+const READERS = ["read_file", "grep", "glob"];
 const WRITERS = ["write_file", "search_replace"];
 /** No rule on arguments allows a write outside the workspace, to a secret or to a file such as a git hook. */
 const ORDINARY_FILES = { path: /./ };

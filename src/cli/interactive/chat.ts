@@ -1,4 +1,4 @@
-import type { Session, StoredSession } from "../../index.js";
+import { ORDINARY_EDITS, type Session, type StoredSession } from "../../index.js";
 import { type AgentExtras, createAgent, differOnlyInSettings, settingsOf } from "../coding-agent/create-agent.js";
 import type { ConfiguredModel } from "../config/models.js";
 import { loadProject, type Project, type Selection } from "../project.js";
@@ -11,8 +11,6 @@ export class Chat {
   project: Project;
   /** A change holds from the next turn on. */
   model: ConfiguredModel;
-  /** Whether the user has allowed ordinary edits at an approval. Choosing a profile takes that back. */
-  acceptsEdits = false;
   readonly history = new LiveHistory();
   readonly #extras: AgentExtras;
   #session: Session | undefined;
@@ -56,12 +54,12 @@ export class Chat {
     return this.#session !== undefined && (await this.open()).compact({ signal });
   }
 
-  /** From the next turn on. It ends an auto-approval that came from a flag or a setting. */
+  /** From the next turn on. It ends an auto-approval that came from a flag or a setting, and the session's grant for edits. */
   async useProfile(name: string): Promise<void> {
     const { flags, store } = this.project;
     // The store stays, since it may be in memory.
     this.project = { ...(await loadProject({ ...flags, agent: name, autoApprove: false })), store };
-    this.acceptsEdits = false;
+    await this.#session?.revokeGrant(ORDINARY_EDITS);
     if (this.project.profile.overrides.active_model) this.model = this.project.model;
   }
 

@@ -2,6 +2,7 @@
 import { inspectMcp, mcpStatus } from "../../index.js";
 import { modelAliases, requireModel } from "../config/models.js";
 import { selectable } from "../config/profiles.js";
+import { FolderGrants } from "../config/saved-grants.js";
 import { invocableSkills, partsOf } from "../interactive/attachments.js";
 import { Chat } from "../interactive/chat.js";
 import type { Project } from "../project.js";
@@ -10,7 +11,7 @@ import { listSessions, sessionById } from "../sessions.js";
 import type { App } from "./app.js";
 import { settleKey } from "./dialogs/first-run.js";
 import { metersOf, shortPath } from "./input-view.js";
-import { plain } from "./style.js";
+import { literal, plain } from "./style.js";
 
 export interface Command {
   name: string;
@@ -24,6 +25,7 @@ export const COMMANDS: readonly Command[] = [
   { name: "help", description: "List commands and keys", instant: true, run: help },
   { name: "model", description: "Change the model", run: chooseModel },
   { name: "agent", description: "Change the profile: what needs approval", run: chooseProfile },
+  { name: "permissions", description: "List what you have allowed, and take it back", run: permissions },
   { name: "clear", description: "Start a new session", run: clear },
   { name: "compact", description: "Summarise the conversation to make room", run: compact },
   { name: "resume", description: "Open an earlier session", run: resume },
@@ -75,6 +77,25 @@ async function chooseProfile(app: App, argument: string): Promise<void> {
   if (!name) return;
   await app.chat.useProfile(name);
   app.say(`The profile is now ${app.chat.project.profile.name}.`);
+}
+
+async function permissions(app: App): Promise<void> {
+  const { project, session } = app.chat;
+  const saved = new FolderGrants(project);
+  const grant = (name: string, description: string, remove: () => unknown) => ({
+    label: literal(name),
+    description,
+    value: { name, remove },
+  });
+  const choices = [
+    ...((await session?.grants()) ?? []).map((name) => grant(name, "this session", () => session?.revokeGrant(name))),
+    ...saved.list().map((name) => grant(name, "always, in this folder", () => saved.remove(name))),
+  ];
+  if (choices.length === 0) return app.say("You have allowed nothing beyond the profile and config.toml.");
+  const chosen = await app.dialogs.choose({ title: "Allowed. Choose one to remove", choices, mode: "search" });
+  if (!chosen) return;
+  await chosen.remove();
+  app.say(`Removed: ${chosen.name}`);
 }
 
 function choice(value: string, isCurrent: boolean): { label: string; value: string } {

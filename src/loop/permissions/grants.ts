@@ -12,6 +12,9 @@ export interface SavedGrants {
   add(patterns: readonly string[]): MaybePromise<void>;
 }
 
+/** In characters. Nobody would read a longer list of patterns before agreeing to it. */
+const LONGEST_OFFER = 120;
+
 type Question = Pick<AssessedPart, "reason" | "pattern">;
 
 export const DECISION_SCHEMA: StandardSchemaV1 = {
@@ -77,7 +80,8 @@ export class Grants {
     const open = questions.filter(({ pattern }) => !pattern || !(names.has(pattern) || kept.includes(pattern)));
     const isAnswered = questions.length > 0 && open.length === 0;
     const wanted = open.flatMap(({ pattern }) => pattern ?? []);
-    const patterns = open.length > 0 && wanted.length === open.length ? [...new Set(wanted)] : undefined;
+    const offer = wanted.length === open.length ? [...new Set(wanted)] : [];
+    const patterns = offer.length > 0 && offer.join().length <= LONGEST_OFFER ? offer : undefined;
     return { isGranted: isAnswered || names.has(everyCall(tool)) || names.has(keyOf(tool, args)), open, patterns };
   }
 

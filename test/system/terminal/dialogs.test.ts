@@ -27,7 +27,7 @@ test("shows an edit in colour, and makes it once allowed", async () => {
 test("queues approvals: a denial gives its reason, and a grant answers those that wait", async () => {
   const t = await terminal([calls(write("a"), write("b"), write("c")), calls(write("d")), "Done."]);
   await t.open(ASK, { ready: /Write this file\?\s+a\n/ });
-  await t.press("3");
+  await t.press("4");
   await t.sees("instead? (optional)");
   await t.send("not that one");
   await t.sees(/Write this file\?\s+b\n/);

@@ -2,14 +2,15 @@ import { setTimeout as sleep } from "node:timers/promises";
 import {
   type ApprovalDecision,
   type ApprovalRequest,
+  approvalChoices,
   type Json,
   type RunOptions,
   summarizeCall,
 } from "../../../index.js";
 import { fieldsOf } from "../../../support/json.js";
 import { parseDiff } from "../../../support/unified-diff.js";
-import { QuestionQueue, waysToAllow } from "../../interactive/approvals.js";
 import type { Chat } from "../../interactive/chat.js";
+import { QuestionQueue } from "../../interactive/question-queue.js";
 import type { Screen } from "../screen.js";
 import { bold, chop, cyan, dim, literal, wrap, yellow } from "../style.js";
 import { diffRows } from "../transcript/rows.js";
@@ -21,7 +22,7 @@ const TYPING_PAUSE_MS = 700;
 
 /** Handlers that put one run's callbacks to the user. */
 export function callbackHandlers(screen: Screen, chat: Chat, interrupt: () => void): RunOptions {
-  const queue = new QuestionQueue(chat);
+  const queue = new QuestionQueue();
 
   async function afterTyping(signal: AbortSignal): Promise<Dialogs> {
     const remaining = (): number => screen.typedAt + TYPING_PAUSE_MS - performance.now();
@@ -49,7 +50,8 @@ export function callbackHandlers(screen: Screen, chat: Chat, interrupt: () => vo
 async function askApproval(dialogs: Dialogs, request: ApprovalRequest): Promise<ApprovalDecision | undefined> {
   const title = summarizeCall(request.tool, request.arguments).question ?? `Allow ${literal(request.tool)}?`;
   const heading = { title, body: (width: number) => requestRows(request, width) };
-  const choices = [...waysToAllow(request), { label: "Deny, and say what to do instead", value: "deny" as const }];
+  const ways = approvalChoices(request).map(({ label, decision }) => ({ label: literal(label), value: decision }));
+  const choices = [...ways, { label: "Deny, and say what to do instead", value: "deny" as const }];
   for (;;) {
     const decision = await dialogs.choose<ApprovalDecision>({ ...heading, choices, escape: "interrupt" });
     if (decision !== "deny") return decision;

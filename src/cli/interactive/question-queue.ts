@@ -1,0 +1,34 @@
+import type { ApprovalDecision, ApprovalRequest } from "../../index.js";
+
+/** Calls run side by side, but a person answers one question at a time. One queue serves one run. */
+export class QuestionQueue {
+  #last: Promise<unknown> = Promise.resolve();
+  readonly #granted = new Set<string>();
+
+  /** Resolves with undefined, without asking, if `signal` aborts while the question waits. */
+  ask<T>(signal: AbortSignal, question: () => Promise<T>): Promise<T | undefined> {
+    const answer = this.#last.then(() => (signal.aborted ? undefined : question()));
+    this.#last = answer.catch(() => {});
+    return answer;
+  }
+
+  /** A grant also answers the approvals that were already waiting behind it. */
+  approve(
+    request: ApprovalRequest,
+    signal: AbortSignal,
+    question: () => Promise<ApprovalDecision | undefined>,
+  ): Promise<ApprovalDecision | undefined> {
+    const { tool, arguments: args, patterns } = request;
+    const [call, everyCall] = [`${tool} ${JSON.stringify(args)}`, `every ${tool} call`];
+    const isGranted = (name: string): boolean => this.#granted.has(name);
+    return this.ask(signal, async () => {
+      if (isGranted(everyCall) || isGranted(call) || patterns?.every(isGranted)) return "allow";
+      const answer = await question();
+      if (typeof answer === "object" && answer.decision === "allow" && (answer.scope ?? "once") !== "once") {
+        const names = answer.similar ? patterns : [answer.allArguments ? everyCall : call];
+        for (const name of names ?? []) this.#granted.add(name);
+      }
+      return answer;
+    });
+  }
+}
