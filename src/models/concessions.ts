@@ -65,15 +65,16 @@ export class Concessions implements Shaping {
     if (
       !this.#respelt.has("maxTokensField") &&
       /max_completion_tokens/.test(message) &&
-      /support|permit|unrecogni|unknown/i.test(message)
+      /unsupported|not (supported|permitted)|unrecogni|unknown/i.test(message)
     ) {
       spelling.maxTokensField = spelling.maxTokensField === "max_tokens" ? "max_completion_tokens" : "max_tokens";
       this.#respelt.add("maxTokensField");
       return true;
     }
     if (this.#respelt.has("effort") || !/reasoning_effort/.test(message)) return false;
-    const listed = /supported values(.*)/i.exec(message)?.[1]?.match(/[a-z]+/g);
-    const taken = /is not enabled/.test(message) ? [] : listed?.filter((word) => EFFORT_LEVELS.has(word));
+    const listed = /supported values(.*)/i.exec(message)?.[1]?.match(/[a-z]+/g) ?? [];
+    const taken = listed.filter((word) => EFFORT_LEVELS.has(word));
+    if (taken.length === 0 && !/is not enabled/.test(message)) return false;
     const refused = spelling.effort;
     spelling.effort = nearestEffort(refused, taken);
     this.#respelt.add("effort");

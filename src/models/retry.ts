@@ -78,8 +78,11 @@ function backoff({ retry }: Model, attempt: number): number {
  */
 async function diagnose(error: ModelError, model: Model, request: ModelRequest): Promise<ModelError> {
   if (error.code !== "invalid_request" && !(error.code === "provider_error" && error.status === 500)) return error;
+  // A refusal that has been put in other words, such as one of the prompt's image, has a known cause.
+  if (error.cause instanceof ModelError) return error;
   const { messages, conversation } = request;
-  if (messages.reduce((sum, message) => sum + lengthOf(message), 0) < SHORT_HISTORY_CHARS) return error;
+  const isShort = messages.reduce((sum, message) => sum + lengthOf(message), 0) < SHORT_HISTORY_CHARS;
+  if (isShort && !messages.some((message, index) => hasFiles(message, index === messages.length - 1))) return error;
 
   const last = messages.at(-1);
   const prompt = last?.role === "user" ? last.content : [{ type: "text" as const, text: "Say OK." }];
@@ -100,6 +103,12 @@ async function diagnose(error: ModelError, model: Model, request: ModelRequest):
   if (!answered.signal.aborted) return error;
   const message = `${error.message} The server takes the same request without its history, which is probably too long.`;
   return new ModelError("context_overflow", message, { inferred: true, cause: error });
+}
+
+/** Those of the prompt do not count, since the probe has them too. */
+function hasFiles(message: ModelMessage, isLast: boolean): boolean {
+  if (message.role === "user") return !isLast && message.content.some(({ type }) => type !== "text");
+  return message.role === "tool" && Boolean(message.images?.length);
 }
 
 function lengthOf(message: ModelMessage): number {

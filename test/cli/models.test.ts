@@ -50,14 +50,15 @@ describe("tidyllm's call with --max-price", () => {
 });
 
 describe("what was meant for a local model does not go to Mistral", () => {
-  test.each(['active_model = "local"', 'active_model = "qwn"\n[[models]]\nname = "qwen"\nprovider = "llamacpp"'])(
-    "with %j",
-    async (config) => {
-      const user = await machine([], { "home/config.toml": config });
-      expect(await user.vibe(ask)).toMatchObject({ code: 1, stderr: expect.stringContaining("Unknown model") });
-      expect(user.server.requests).toEqual([]);
-    },
-  );
+  test.each([
+    'active_model = "local"',
+    'active_model = "devstral-2"\n[[models]]\nname = "qwen"\nprovider = "llamacpp"',
+    'active_model = "qwn"\n[[models]]\nname = "qwen"\nprovider = "llamacpp"',
+  ])("with %j", async (config) => {
+    const user = await machine([], { "home/config.toml": config });
+    expect(await user.vibe(ask)).toMatchObject({ code: 1, stderr: expect.stringContaining("Unknown model") });
+    expect(user.server.requests).toEqual([]);
+  });
 
   test.each(["gpt-5", "qwen3:8b", "org/model", "devstral-small-2", "mine"])("with --model %s", async (name) => {
     const user = await machine([], {

@@ -115,6 +115,24 @@ describe("documents", () => {
     expect(server.requests.at(-1).raw).toContain("was left out");
   });
 
+  test("a text document counts towards the window, and reaches the summary", async () => {
+    await using server = await mistralServer(() => "ok");
+    await using session = new Agent({ model: modelAt(server, { contextWindow: 8000 }) }).session();
+    for (const row of ["first,row\n", "other,row\n"])
+      await session.runToCompletion([documentOf("text/csv", row.repeat(1400))]);
+    expect(server.requests[1].raw).toMatch(/<record>.*first,row/);
+    expect(server.requests.at(-1).raw).not.toContain("first,row");
+  });
+
+  test("the session goes on even if the refusal's words say nothing", async () => {
+    await using server = await mistralServer(({ raw }) =>
+      raw.includes("base64") ? { status: 400, message: "Non" } : "ok",
+    );
+    await using session = new Agent({ model: modelAt(server) }).session();
+    expect((await session.runToCompletion([PDF])).output).toMatchObject({ code: "invalid_request" });
+    expect((await session.runToCompletion("Never mind")).output.status).toBe("completed");
+  });
+
   test("a path is no document", async () => {
     const run = new Agent({ model: aiSdk().model }).run([{ type: "document", document_url: "a.pdf" }]);
     await expect(run).rejects.toMatchObject({ code: "invalid_input", message: expect.stringContaining("data: URL") });

@@ -65,7 +65,7 @@ export function activeModel(settings: ModelSettings, warnings: Warning[]): Confi
   if (config.active_model && !active) {
     // The name may be a slip for a local model, whose prompts must not go to the default one's provider.
     const hasOthers = Object.values(config.models ?? {}).some(({ provider }) => provider !== model.provider);
-    if (hasOthers || config.active_model === "local") return requireModel(settings, config.active_model);
+    if (hasOthers || config.active_model === "local") throw unknownModel(settings, config.active_model);
     warnings.push({
       message: `The active_model "${config.active_model}" is unknown. Using ${model.alias}.`,
     });
@@ -82,7 +82,11 @@ function isStaleAlias(wanted: string, { models = {} }: Config): boolean {
 export function requireModel(settings: ModelSettings, alias: string): ConfiguredModel {
   const model = findModel(settings, alias);
   if (model) return model;
-  throw configError(
+  throw unknownModel(settings, alias);
+}
+
+function unknownModel(settings: ModelSettings, alias: string): Error {
+  return configError(
     `Unknown model: ${alias}. Available: ${modelAliases(settings).join(", ")}. For more, run vibe --list-models.`,
   );
 }

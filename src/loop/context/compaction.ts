@@ -1,7 +1,9 @@
 /** Replaces the older part of what the model sees with a summary. The record keeps everything. */
 
+import { documentText } from "../../models/documents.js";
 import { ModelError, type ModelMessage } from "../../models/model.js";
 import { addUsage, lastTurnIndex, NO_USAGE } from "../../protocol/history.js";
+import type { PromptBlock } from "../../protocol/record.js";
 import { type HistoryEntry, type MessageEntry, textOf, type Usage } from "../../protocol/record.js";
 import { messageOf, VibeError } from "../../support/errors.js";
 import { cut } from "../../support/text.js";
@@ -176,10 +178,14 @@ export class Summarizer {
 
 function render(message: ModelMessage): string {
   if (message.role === "tool") return `Result of ${message.name}: ${message.text}`;
-  if (message.role === "user")
-    return `User: ${textOf(message.content)}${message.content.some(({ type }) => type === "image") ? " [image]" : ""}`;
+  if (message.role === "user") return `User: ${message.content.map(renderBlock).join("\n")}`;
   const calls = message.toolCalls.map((call) => `\nCall ${call.name} ${call.arguments}`);
   return `Agent: ${message.text}${calls.join("")}`;
+}
+
+function renderBlock(block: PromptBlock): string {
+  if (block.type === "document") return documentText(block) ?? `[document ${block.document_name ?? "without a name"}]`;
+  return block.type === "text" ? block.text : "[image]";
 }
 
 /** The longest start of `text` that is estimated at no more than `tokens`. */

@@ -1,4 +1,6 @@
+import { documentText } from "../../models/documents.js";
 import type { ModelMessage, ToolCall, ToolMessage, UserMessage } from "../../models/model.js";
+import type { PromptBlock } from "../../protocol/record.js";
 import {
   type HistoryEntry,
   type MessageEntry,
@@ -194,10 +196,18 @@ export function tokensOf(message: ModelMessage): number {
   if (message.role === "tool")
     return tokens + estimateTokens(message.text) + (message.images?.length ?? 0) * TOKENS_PER_IMAGE;
   if (message.role === "user") {
-    for (const block of message.content)
-      tokens += block.type === "text" ? estimateTokens(block.text) : TOKENS_PER_IMAGE;
+    for (const block of message.content) tokens += tokensOfBlock(block);
     return tokens;
   }
   for (const call of message.toolCalls) tokens += TOKENS_PER_MESSAGE + estimateTokens(call.arguments);
   return tokens + estimateTokens(message.text) + estimateTokens(message.thinking?.thinking ?? "");
+}
+
+function tokensOfBlock(block: PromptBlock): number {
+  if (block.type === "image") return TOKENS_PER_IMAGE;
+  const text = block.type === "text" ? block.text : documentText(block);
+  if (text !== undefined) return estimateTokens(text);
+  // A PDF's size says little of its text, and the provider's own count replaces this guess after one step.
+  const size = block.type === "document" ? block.document_url.length : 0;
+  return Math.min(TOKENS_PER_IMAGE + Math.ceil(size / 100), 20 * TOKENS_PER_IMAGE);
 }
