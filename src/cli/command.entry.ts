@@ -5,7 +5,9 @@ export { exit, fail } from "./exit.js";
 
 /** Resolves with the exit code. */
 export async function runVibe(argv: readonly string[]): Promise<number> {
+  if (argv[0] === "mcp") return (await import("./mcp-command.js")).runMcp(argv.slice(1));
   const flags = parseFlags(argv);
+  if (flags.tour) return (await import("./terminal/tour.js")).runTour();
   if (flags.setup) return (await import("./terminal/index.js")).runSetup(flags);
   if (flags.listModels) return (await import("./list-models.js")).runListModels(flags);
   if (isHeadless(flags)) return (await import("./headless/run.js")).runHeadless(flags);

@@ -8,7 +8,7 @@ export interface Flags {
   /** `true` reads standard input. */
   prompt?: string | true | undefined;
   promptFile?: string | undefined;
-  /** The argument `-`: standard input follows the prompt. */
+  /** The argument `-`: wait for standard input however long it takes. */
   withStdin?: boolean | undefined;
   output?: "text" | "json" | "streaming" | undefined;
   streamDeltas?: boolean | undefined;
@@ -40,6 +40,7 @@ export interface Flags {
   resume?: string | true | undefined;
   setup?: boolean | undefined;
   listModels?: boolean | undefined;
+  tour?: boolean | undefined;
 }
 
 /** What the original has and this command does not, with what to do instead. */
@@ -50,7 +51,6 @@ const UNSUPPORTED_FLAGS = {
   "--agent-socket": "Use vibe serve.",
 };
 const UNSUPPORTED_COMMANDS = new Map([
-  ["mcp", "Edit [[mcp_servers]] in config.toml."],
   ["config", "See docs/configuration.md for the keys."],
   ["update", "Update it with npm."],
   ["run-server", "Use vibe serve."],
@@ -60,6 +60,7 @@ const SCRIPTS_ONLY = ["outputDir", "jsonSchema", "timeLimit"];
 
 const MORE_HELP = `
 Commands:
+  vibe mcp              add, list or remove MCP servers
   vibe serve [module]   serve an agent over HTTP
   vibe worker [module]  run an agent as a Temporal worker
 
@@ -77,9 +78,13 @@ export function parseFlags(argv: readonly string[]): Flags {
   }
   const remedy = UNSUPPORTED_COMMANDS.get(argv[0] ?? "");
   if (remedy) refuse(`vibe ${argv[0]}`, remedy);
+  const pasted = argv.find((word) => /^[\u2010-\u2015\u2212]+-?[a-z][\w-]*$/.test(word));
+  if (pasted) command.error(`error: ${pasted} starts with a typographic dash. Type it with plain hyphens.`);
   if (argv[0] === "help") command.help();
 
-  const { yolo, ...flags } = command.parse(argv, { from: "user" }).opts<Flags & { yolo?: boolean }>();
+  const { yolo, ...flags } = command
+    .parse(withTextMarked(argv, command), { from: "user" })
+    .opts<Flags & { yolo?: boolean }>();
   if (command.getOptionValueSource("streamDeltas") === "cli" && flags.output !== "streaming") {
     command.error("error: --stream-deltas needs --output streaming");
   }
@@ -97,7 +102,18 @@ export function parseFlags(argv: readonly string[]): Flags {
   // They are meant for this run, not for a vibe that one of its commands starts.
   delete process.env.VIBE_STREAM_DELTAS;
   delete process.env.VIBE_CWD;
-  return { ...flags, initialPrompt: words[0], withStdin, autoApprove: flags.autoApprove ?? yolo };
+  return { ...flags, initialPrompt: words[0]?.trimStart(), withStdin, autoApprove: flags.autoApprove ?? yolo };
+}
+
+/** No flag has a space in its name, so an argument such as "- fix the tests" is text. A leading space tells the parser. */
+function withTextMarked(argv: readonly string[], { options }: Command): string[] {
+  return argv.map((word, index) => {
+    const previous = options.find(({ short, long }) => index > 0 && [short, long].includes(argv[index - 1]));
+    if (!/^-.*\s/s.test(word) || previous?.required) return word;
+    const isFlagWithValue =
+      options.some(({ long }) => word.startsWith(`${long}=`)) || (!previous?.optional && word.startsWith("-p"));
+    return isFlagWithValue ? word : ` ${word}`;
+  });
 }
 
 export function isHeadless({ prompt, promptFile }: Flags): boolean {
@@ -107,12 +123,13 @@ export function isHeadless({ prompt, promptFile }: Flags): boolean {
 function describeCommand(): Command {
   return new Command("vibe")
     .description("A coding agent for Mistral models, in the terminal or in a script.")
-    .argument("[prompt]", "the first message; after -p TEXT, - adds standard input")
+    .argument("[prompt]", "the first message; after -p TEXT, - waits for standard input")
     .allowExcessArguments()
     .version(`vibe ${VERSION}`, "-v, --version", "print the version")
     .option("--setup", "save an API key")
+    .option("--tour", "play a short scripted session, which needs no model")
     .optionsGroup("Scripts:")
-    .option("-p, --prompt [text]", "answer one prompt and exit; without text, read standard input")
+    .option("-p, --prompt [text]", "answer one prompt and exit; what is piped in follows the text")
     .option("--prompt-file <path>", "like -p, with the prompt from a file")
     .addOption(new Option("--output <format>", "what to print").choices(["text", "json", "streaming"]).default("text"))
     .addOption(new Option("--stream-deltas", "with streaming, also print text as it arrives").env("VIBE_STREAM_DELTAS"))

@@ -22,6 +22,6 @@ export function messageOf(error: unknown): string {
 }
 
 /** Prints to standard error. The text may quote a file or a server, so its control characters are dropped. */
-export function report(label: "Error" | "Warning" | "Stopped", message: string): void {
+export function report(label: "Error" | "Warning" | "Note" | "Stopped", message: string): void {
   process.stderr.write(`${label}: ${inert(message)}\n`);
 }

@@ -58,7 +58,7 @@ export async function loadProject(flags: SettledFlags): Promise<Project> {
   const trustedAdditions = added(flags.addDir);
   const addedFolders = [...trustedAdditions, ...added(flags.untrustedDirs)];
   const warnings: Warning[] = [];
-  await loadDotEnv(home, warnings);
+  loadDotEnv(home, warnings);
 
   const trust = trustOf(cwd, home, flags.trustedFrom ?? (flags.trust ? cwd : undefined));
   warnings.push(...trust.doubted.map(doubtAbout));

@@ -1,4 +1,4 @@
-/** `npm start`: the `vibe` command if it has a model to talk to, and otherwise a scripted tour. */
+/** `npm start`: the `vibe` command, which also does something useful without a terminal. */
 import { hasKey } from "./config/keys.js";
 import { loadProject } from "./project.js";
 
@@ -11,11 +11,12 @@ const hasModel = (): Promise<boolean> =>
     ({ model }) => hasKey(model),
     () => true,
   );
-if (process.argv.length <= 2 && !(await hasModel())) process.exit(await (await import("./terminal/tour.js")).runTour());
 
-// Without a terminal, what is piped in is the one prompt.
 const args = process.argv.slice(2);
 const onlyFlags = (args[0] ?? "-").startsWith("-");
-if (!process.stdin.isTTY && onlyFlags && !args.some((word) => /^(-p|--prompt)/.test(word)))
+const isInteractive = process.stdin.isTTY && process.stdout.isTTY;
+// With nobody to ask for a key the tour plays, and with a model what is piped in is the one prompt.
+if (!isInteractive && args.length === 0 && !(await hasModel())) process.argv.push("--tour");
+else if (!process.stdin.isTTY && onlyFlags && !args.some((word) => /^(-p|--prompt)/.test(word)))
   process.argv.push("--prompt");
 await import("./vibe.js");

@@ -100,7 +100,7 @@ describe("bad files", () => {
     ["config.toml", 'disabled_tools = ["bsh"]', /no tool "bsh".*Did you mean "bash"/],
     ["config.toml", 'tools.bsh.permission = "never"', /"bsh".*Did you mean "bash"/],
     ["hooks.toml", '[[hooks]]\nname = "a"\ntype = "pre_tool"\nmatch = "edti"\ncommand = "false"', /mean "edit"/],
-    ["config.toml", Buffer.from("\uFEFFa = 1", "utf16le"), /config\.toml:1: This is not UTF-8/],
+    ["config.toml", Buffer.from("a = 1", "utf16le"), /config\.toml:1: This is not UTF-8/],
     ["config.toml", 'default_agent = "auto-approve"\nenable_auto_approve = false', /enable_auto_approve/],
     ["hooks.toml", '[[hooks]]\nname = "a"\ntype = "pre_tool"', /hooks\.toml:1: hooks\.command is missing/],
     ["trusted_folders.toml", 'trusted = "/a"', /trusted_folders\.toml:1: trusted must be a list/],

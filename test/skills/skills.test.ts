@@ -112,6 +112,42 @@ describe("loadSkills", () => {
     });
   });
 
+  test.each(
+    [
+      ...[
+        "Post to the #releases channel",
+        "#1 helper",
+        "Use the # key",
+        "&c. and more",
+        "!important notes",
+        "*Bold* start",
+      ],
+      ...[
+        "[beta] Deploys",
+        "[beta]",
+        "{name} is filled in",
+        "@mentions",
+        "`code` first",
+        '"Quoted" start',
+        "'tis short",
+      ],
+      ...["- a dash", "> 5 files", "Ends with:", "a: b #c", "null", "%d items"],
+    ]
+      .map((text) => [text, text])
+      .concat([
+        ["Post to\n  #releases: now\n\n  and stop", "Post to #releases: now\nand stop"],
+        ["\n\tUse when: asked", "Use when: asked"],
+        ['"Reads C:\\Users"', "Reads C:\\Users"],
+        ["'It's fine'", "It's fine"],
+        ['"In #quotes" # a comment', "In #quotes"],
+        [">-\n  Folded #1\n  text", "Folded #1 text"],
+        ["|\n  One\n    two", "One\n  two"],
+      ]),
+  )("the description %j is read as it was meant", async (written, description) => {
+    const { skills } = await loadOne(`---\ndescription: ${written}\nname: a # a comment\n---\n`);
+    expect(skills).toMatchObject([{ name: "a", description }]);
+  });
+
   test.each([
     ["---\nname: a\n", 1, /never ends/],
     ["---\nname: a\n---\n", 1, /needs a description/],

@@ -25,7 +25,7 @@ export function parseSkill(text: string, folderName: string): SkillDefinition {
 
   // Blank lines stand in for the opening, so that the parser counts lines as the file does.
   const front = lines.slice(0, closing).map((line, index) => (index > opening ? line.replaceAll("\u00a0", " ") : ""));
-  const fields = fieldsOf(front);
+  const fields = fieldsOf(withProseQuoted(front));
   const refuse = (key: string, message: string): never => {
     const index = front.findIndex((line) => keyOf(line.split(":", 1)[0] ?? "") === key);
     throw new SkillSyntaxError((index < 0 ? opening : index) + 1, message);
@@ -63,8 +63,38 @@ export function parseSkill(text: string, folderName: string): SkillDefinition {
 
 /** As in `read_file, Bash(git log *)`. */
 const TOOL_IN_LIST = /[^\s,(]+(?:\([^)]*\))?/g;
-/** YAML forbids `description: Use when: x`, yet many skills have it. */
+/** YAML forbids `argument-hint: [a] [b]` and a second colon in a line, yet many skills have them. */
 const UNQUOTED_VALUE = /^([\w-]+:\s+)([^\s"'|>{].*)$/;
+
+const PROSE_FIELD = /^((?:description|compatibility)\s*:)(.*)/i;
+
+/**
+ * People write a description as a sentence, in which YAML would take `#` for a comment, `&` or `!` for an anchor or
+ * a tag, and brackets for a list. Unless it is in YAML's own quotes or block form, it is taken as written.
+ */
+function withProseQuoted(front: readonly string[]): string[] {
+  const lines = [...front];
+  for (const [start, line] of front.entries()) {
+    const [, key, first] = PROSE_FIELD.exec(line) ?? [];
+    if (first === undefined) continue;
+    let end = start + 1;
+    while (end < front.length && /^(\s|$)/.test(front[end] as string)) end++;
+    const value = [first, ...front.slice(start + 1, end)].join("\n").trim();
+    const isYaml = /^["'|>]/.test(value) && parseDocument(`key: ${value}`).errors.length === 0;
+    const isList = !first.trim() && value.startsWith("- ");
+    if (isYaml || isList) continue;
+    // As in YAML, a line break is a space, and an empty line is a line break.
+    const paragraphs = value.split(/\n\s*\n/).map((each) =>
+      each
+        .split("\n")
+        .map((part) => part.trim())
+        .join(" "),
+    );
+    const text = paragraphs.join("\n").replace(/^(["'])(.*)\1$/s, "$2");
+    lines.fill("", start, end)[start] = `${key} ${JSON.stringify(text)}`;
+  }
+  return lines;
+}
 
 /** Every scalar is text, so that `name: 007` stays as written. */
 function fieldsOf(front: readonly string[]): Map<string, unknown> {

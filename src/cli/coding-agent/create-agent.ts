@@ -10,7 +10,7 @@ import { instructionsFor, promptNamed } from "./instructions.js";
 import { refuseMisspeltGuards } from "./misspelt-guards.js";
 import { nestedGuidance } from "./nested-guidance.js";
 import { controllingPaths, sandboxOf } from "./sandbox.js";
-import { subagentOf } from "./subagents.js";
+import { subagentsOf } from "./subagents.js";
 import { filterOf, hasTools, ownTools, sourcesOf, subagentProfiles, type UserReach } from "./tools.js";
 
 export interface AgentExtras {
@@ -42,7 +42,7 @@ export function createAgent(current: () => Selection, extras: AgentExtras = {}):
       sandbox,
       mcps: project.mcps,
       skills: offeredSkills(project),
-      subagents: subagentProfiles(project).map((profile) => subagentOf(profile, current, sandbox)),
+      subagents: subagentsOf(current, sandbox),
     }),
     toolErrors: "show",
     hooks: [

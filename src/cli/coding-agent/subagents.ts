@@ -4,15 +4,29 @@ import { activeModel } from "../config/models.js";
 import { permissionRules } from "../config/permissions.js";
 import type { Profile } from "../config/profiles.js";
 import { asToolName } from "../config/tool-names.js";
+import { messageOf } from "../problems.js";
 import type { Selection } from "../project.js";
 import { instructionsFor } from "./instructions.js";
 import { refuseMisspeltGuards } from "./misspelt-guards.js";
-import { filterOf, sourcesOf } from "./tools.js";
+import { filterOf, sourcesOf, subagentProfiles } from "./tools.js";
 
 const NO_SOURCES = { servers: [], subagents: [] };
 
+/** A profile that cannot be set up, say for a missing prompt, is left out with a warning: the task may never need it. */
+export function subagentsOf(parentNow: () => Selection, sandbox: Sandbox): Agent[] {
+  const { project } = parentNow();
+  return subagentProfiles(project).flatMap((profile) => {
+    try {
+      return subagentOf(profile, parentNow, sandbox);
+    } catch (error) {
+      project.warnings.push({ message: `The subagent "${profile.name}" is left out: ${messageOf(error)}` });
+      return [];
+    }
+  });
+}
+
 /** A subagent has at most the tools that its parent has now. The parent's rules and hooks reach it through the SDK. */
-export function subagentOf(profile: Profile, parentNow: () => Selection, sandbox: Sandbox): Agent {
+function subagentOf(profile: Profile, parentNow: () => Selection, sandbox: Sandbox): Agent {
   const { project: parent } = parentNow();
   const { overrides, description } = profile;
   const { baseUrl, apiKeyEnv } = parent.flags;

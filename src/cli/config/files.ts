@@ -10,6 +10,7 @@ const fs = process.getBuiltinModule("node:fs");
 export const CONFIG_FOLDERS = [".vibe", ".agents"];
 /** Starts the name of the empty folder by which a sandboxed run holds one of them. */
 export const HOLD_PREFIX = ".held-";
+const UTF_16_MARKS: Record<string, string> = { fffe: "utf-16le", feff: "utf-16be" };
 
 export function vibeHome(): string {
   return resolvePath(process.env.VIBE_HOME || "~/.vibe");
@@ -59,19 +60,32 @@ export function lineage(folder: string): string[] {
   return parent === folder ? [folder] : [folder, ...lineage(parent)];
 }
 
-/** Reads UTF-8, dropping a byte order mark and ending lines in LF. Anything else is refused, since a guess could change its meaning. */
-export function decodeText(bytes: Uint8Array, source: string): string {
-  const text = new TextDecoder().decode(bytes);
-  if (process.getBuiltinModule("node:buffer").isUtf8(bytes) && !text.includes("\0"))
-    return text.replace(/\r\n?/g, "\n");
-  const line = text.slice(0, text.search(/[\0\uFFFD]/)).split("\n").length;
-  throw configError(`${source}:${line}: This is not UTF-8 text. Save it in the UTF-8 encoding.`);
+/**
+ * Reads UTF-8, or UTF-16 with a byte order mark as PowerShell saves it, and ends lines in LF. A line in another
+ * encoding goes to `guess`. Without that it is refused, since a wrong guess could change what a setting means.
+ */
+export function decodeText(bytes: Buffer, source: string, guess?: (line: Buffer) => string): string {
+  const { isUtf8 } = process.getBuiltinModule("node:buffer");
+  const utf16 = UTF_16_MARKS[bytes.toString("hex", 0, 2)];
+  const refuse = (line: number): never => {
+    throw configError(`${source}:${line}: This is not UTF-8 text. Save it in the UTF-8 encoding.`);
+  };
+  const decodeLine = (latin1: string, index: number): string => {
+    const line = Buffer.from(latin1, "latin1");
+    return isUtf8(line) ? new TextDecoder().decode(line) : (guess?.(line) ?? refuse(index + 1));
+  };
+  const text =
+    utf16 || isUtf8(bytes)
+      ? new TextDecoder(utf16).decode(bytes)
+      : bytes.toString("latin1").split("\n").map(decodeLine).join("\n");
+  if (text.includes("\0")) refuse(text.slice(0, text.indexOf("\0")).split("\n").length);
+  return text.replace(/\r\n?/g, "\n");
 }
 
 /** Undefined if there is no such file. */
 export function readText(path: string): string | undefined {
   if (!fs.existsSync(path)) return undefined;
-  let bytes: Uint8Array;
+  let bytes: Buffer;
   try {
     bytes = fs.readFileSync(path);
   } catch (error) {

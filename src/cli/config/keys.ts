@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { VibeError } from "../../index.js";
 import type { Flags } from "../flags.js";
 import { usageError, type Warning } from "../problems.js";
-import { readText, writePrivately } from "./files.js";
+import { readText, realFolder, writePrivately } from "./files.js";
 import type { ConfiguredModel } from "./models.js";
 import type { Config } from "./schema.js";
 
@@ -11,21 +11,45 @@ import type { Config } from "./schema.js";
 const KEYRING_SERVICE = "ai.mistral.vibe";
 const KEYRING_TIMEOUT_MS = 10_000;
 
-/** Adds the home's `.env` to the environment. A variable that is already set wins. */
-export async function loadDotEnv(home: string, warnings: Warning[]): Promise<void> {
-  const source = join(home, ".env");
-  const text = readText(source);
-  if (text === undefined) return;
-  const { parse } = await import("dotenv");
-  const variables = parse(text);
-  for (const [name, value] of Object.entries(variables)) process.env[name] ||= value;
+/** One line of a `.env`, or several for a quoted value: a setting, or else anything. Shells' prefixes are allowed. */
+const DOT_ENV_ENTRY =
+  /^[^\S\n]*(?:export[^\S\n]+|set[^\S\n]+|\$env:)?'?(?<name>[\w.-]+)'?(?:[^\S\n]*=|:(?= ))(?:[^\S\n]*(?<quoted>"(?:\\"|[^"])*"|'(?:\\'|[^'])*'|`[^`]*`|[“‘].*[”’])[^\S\n]*(?:#.*)?|(?![^\S\n]*["'])(?<bare>.*))$|^.+$/gim;
+const ESCAPES: Record<string, string> = { n: "\n", r: "\r", t: "\t" };
 
-  const longValues = Object.values(variables).filter((value) => value.includes("\n"));
-  const isStray = (line: string): boolean =>
-    !/^\s*(#|$|(export\s+)?[\w.-]+(\s*=|:\s))/.test(line) &&
-    !longValues.some((value) => value.includes(line.replace(/["'`]\s*$/, "")));
-  const stray = text.split("\n").findIndex(isStray);
-  if (stray >= 0) warnings.push({ message: `${source}:${stray + 1}: This line is ignored. Write NAME=value.`, source });
+/**
+ * Adds the home's `.env` to the environment. A variable that is already set wins. The rules are those of the original,
+ * which npm's dotenv lacks: `#` starts a comment only after a space, and `${NAME}` and `${NAME:-default}` are filled in.
+ */
+export function loadDotEnv(home: string, warnings: Warning[]): void {
+  const source = join(home, ".env");
+  // Python's virtual environments are often given this name.
+  const text = realFolder(source) ? "" : (readText(source) ?? "");
+  const variables = new Map<string, string>();
+  let strayAt: number | undefined;
+  for (const { 0: entry, groups = {}, index } of text.matchAll(DOT_ENV_ENTRY)) {
+    const { name, quoted, bare = "" } = groups;
+    if (!name) {
+      if (!/^\s*(#|$)/.test(entry)) strayAt ??= index;
+      continue;
+    }
+    const value = (quoted ? unquoted(quoted) : bare.replace(/\s#.*/, "").trim()).replace(
+      /\$\{(\w+)(?::-([^}]*))?\}/g,
+      (_, other, fallback = "") => variables.get(other) ?? process.env[other] ?? fallback,
+    );
+    variables.set(name, value);
+  }
+  for (const [name, value] of variables) process.env[name] ||= value;
+  if (strayAt === undefined) return;
+  const line = text.slice(0, strayAt).split("\n").length;
+  warnings.push({
+    message: `${source}:${line}: This line is ignored. Write NAME=value, and close any quotes.`,
+    source,
+  });
+}
+
+function unquoted(quoted: string): string {
+  const escaped = quoted.startsWith('"') ? /\\([\\'"nrt])/g : /\\([\\'])/g;
+  return quoted.slice(1, -1).replace(escaped, (_, character) => ESCAPES[character] ?? character);
 }
 
 /** Whether the model can be used. Looks in the keyring as a last resort. */
@@ -47,7 +71,7 @@ export function saveKey(home: string, variable: string, given: string): string {
   const key = given.trim();
   if (!/^[!-&(-~]+$/.test(key)) throw usageError("That is no API key: a key has no spaces, quotes or accents.");
   const file = join(home, ".env");
-  const setsIt = (line: string): boolean => /^\s*(?:export\s+)?(\w+)\s*=/.exec(line)?.[1] === variable;
+  const setsIt = (line: string): boolean => [...line.matchAll(DOT_ENV_ENTRY)][0]?.groups?.name === variable;
   const kept = (readText(file)?.trimEnd().split("\n") ?? []).filter((line) => !setsIt(line));
   writePrivately(file, [...kept, `${variable}='${key}'`, ""].join("\n"));
   process.env[variable] = key;

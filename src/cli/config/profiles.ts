@@ -1,5 +1,5 @@
 /** Agent profiles: the built-in ones, and `agents/NAME.toml`. */
-import { basename, join } from "node:path";
+import { join, parse } from "node:path";
 import * as v from "valibot";
 import { VibeError } from "../../index.js";
 import { messageOf, type Warning } from "../problems.js";
@@ -57,8 +57,7 @@ export function loadProfiles(
 ): Profile[] {
   const files = new Map<string, string>();
   for (const folder of folders.toReversed()) {
-    for (const file of namesIn(folder))
-      if (file.endsWith(".toml")) files.set(basename(file, ".toml"), join(folder, file));
+    for (const file of namesIn(folder)) if (/\.toml$/i.test(file)) files.set(parse(file).name, join(folder, file));
   }
   const profiles = new Map(BUILT_IN.map((profile) => [profile.name, profile]));
   for (const [name, file] of files) {

@@ -7,8 +7,8 @@ import { compilePattern } from "./patterns.js";
 import { meantName } from "./typos.js";
 
 const SWITCHES = new Map<string, boolean>([
-  ...["true", "1", "yes", "on"].map((word) => [word, true] as const),
-  ...["false", "0", "no", "off"].map((word) => [word, false] as const),
+  ...["true", "1", "yes", "on", "t", "y"].map((word) => [word, true] as const),
+  ...["false", "0", "no", "off", "f", "n"].map((word) => [word, false] as const),
 ]);
 
 export const text = v.string("must be text in quotes");

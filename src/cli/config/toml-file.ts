@@ -7,6 +7,12 @@ import { readText } from "./files.js";
 type Path = readonly unknown[];
 
 const MAY_END_A_VALUE = /[\]}]\s*(#.*)?$|"""|'''/;
+/** Usual causes of a line that is not TOML, which the parser's own words do not give away. */
+const HINTS: [sign: RegExp, hint: string][] = [
+  [/^[^#"']*[“”‘’]/, "Replace the curly quotes with straight ones."],
+  [/^[^#"']*[\u00a0\u200b\ufeff]/, "Replace the no-break or zero-width space, which looks like a plain one."],
+  [/"[^"]*\\[^"\\]/, "Put a Windows path in single quotes, where a backslash is no escape."],
+];
 
 interface TomlFile<Value> {
   readonly value: Value;
@@ -27,7 +33,9 @@ export function readToml<Schema extends v.GenericSchema>(
   } catch (error) {
     if (!(error instanceof TomlError)) throw error;
     // The rest of the message quotes the file, which may hold a key.
-    throw configError(`${file}:${error.line}: ${error.message.split("\n")[0]}.`);
+    const line = text.split("\n")[error.line - 1] ?? "";
+    const hint = HINTS.find(([sign]) => sign.test(line))?.[1] ?? "";
+    throw configError(`${file}:${error.line}: ${error.message.split("\n")[0]}. ${hint}`.trimEnd());
   }
 }
 

@@ -1,39 +1,73 @@
 /** Where a headless run gets its prompt. */
+import type { Readable } from "node:stream";
 import { decodeText } from "../config/files.js";
 import type { Flags } from "../flags.js";
-import { messageOf, usageError, type Warning } from "../problems.js";
+import { messageOf, report, usageError, type Warning } from "../problems.js";
 
 const MAX_PROMPT_BYTES = 16 * 1024 * 1024;
+/** A program that starts the command often leaves it a pipe that it never writes to or closes. */
+const SILENT_PIPE_SECONDS = 3;
 const NO_PROMPT = "No prompt provided for programmatic mode";
 const NOTHING_TO_ADD = 'Standard input was empty, so "-" has nothing to add to the prompt.';
-const STDIN_UNREAD = 'Standard input is not read when there is a prompt. To add it, end the command with " -".';
+const PIPE_EMPTY = "The pipe on standard input was empty, so the prompt goes alone.";
+const PIPE_SILENT = `Standard input was silent for ${SILENT_PIPE_SECONDS} seconds, so the prompt goes alone. End the command with " -" to wait for it, or with "</dev/null" to skip the wait.`;
 
-/** Standard input joins a prompt only on request: an inherited pipe would hang the run, and a shell loop lose its lines. */
-export async function readPrompt(flags: Flags, signal: AbortSignal, warn: (warning: Warning) => void): Promise<string> {
+const fs = process.getBuiltinModule("node:fs");
+
+type Warn = (warning: Warning) => void;
+
+/** The prompt from the arguments or a file, followed by whatever standard input brings. */
+export async function readPrompt(flags: Flags, signal: AbortSignal, warn: Warn): Promise<string> {
   const { prompt, promptFile, initialPrompt, withStdin } = flags;
   const given = (prompt !== true && prompt !== "-" && prompt) || initialPrompt;
   if (given && promptFile !== undefined) throw usageError("Pass either -p TEXT or --prompt-file");
-  const own = given || (promptFile === undefined ? undefined : await readInput(promptFile, signal));
-  if (own !== undefined && !withStdin) {
-    if (promptFile !== "/dev/stdin" && isRedirected()) warn({ message: STDIN_UNREAD });
-    if (!own.trim()) throw usageError(NO_PROMPT);
-    return own.trim();
+  const own =
+    promptFile === undefined
+      ? given
+        ? given.trim()
+        : undefined
+      : await readText(fs.createReadStream(promptFile), promptFile, signal, warn);
+
+  if (own === undefined || withStdin) {
+    const piped = process.stdin.isTTY ? "" : await readText(process.stdin, "standard input", signal, warn);
+    if (!piped) throw usageError(own === undefined ? `${NO_PROMPT}. Standard input was empty.` : NOTHING_TO_ADD);
+    return own ? `${own}\n\n${piped}` : piped;
   }
-  const piped = (await readInput(undefined, signal)).trim();
-  if (!piped) throw usageError(own === undefined ? `${NO_PROMPT}. Standard input was empty.` : NOTHING_TO_ADD);
-  return own === undefined ? piped : `${own.trim()}\n\n${piped}`;
+  if (!own) throw usageError(NO_PROMPT);
+  const piped = promptFile === "/dev/stdin" ? "" : await readRedirected(signal, warn);
+  return piped ? `${own}\n\n${piped}` : own;
 }
 
-/** Whether a shell has put a pipe or a file with something in it there. */
-function isRedirected(): boolean {
-  const input = process.getBuiltinModule("node:fs").fstatSync(0);
-  return input.isFIFO() || (input.isFile() && input.size > 0);
+/** What a pipe or a file on standard input brings, if it starts soon. */
+async function readRedirected(signal: AbortSignal, warn: Warn): Promise<string> {
+  const input = fs.fstatSync(0);
+  if (input.isCharacterDevice() || input.isDirectory()) return "";
+  if (!(await startsSoon(process.stdin, signal))) {
+    process.stdin.destroy();
+    warn({ message: PIPE_SILENT });
+    return "";
+  }
+  const text = await readText(process.stdin, "standard input", signal, warn);
+  if (text) report("Note", `Added ${Buffer.byteLength(text)} bytes from standard input to the prompt.`);
+  else if (input.isFIFO()) warn({ message: PIPE_EMPTY });
+  return text;
 }
 
-async function readInput(file: string | undefined, signal: AbortSignal): Promise<string> {
-  if (file === undefined && process.stdin.isTTY) return "";
-  const source = file === undefined ? "standard input" : `the prompt file ${file}`;
-  const stream = file === undefined ? process.stdin : process.getBuiltinModule("node:fs").createReadStream(file);
+/** Whether the stream gives data, ends or fails before the wait is over. */
+function startsSoon(stream: Readable, signal: AbortSignal): Promise<boolean> {
+  return new Promise((resolve, reject) => {
+    const timer = setTimeout(resolve, SILENT_PIPE_SECONDS * 1000, false);
+    const started = (): void => {
+      clearTimeout(timer);
+      resolve(true);
+    };
+    stream.once("readable", started).once("end", started).once("error", started);
+    signal.addEventListener("abort", () => reject(signal.reason));
+  });
+}
+
+/** A diff can mix the encodings of its files, so only the lines that are not UTF-8 are guessed at. */
+async function readText(stream: Readable, source: string, signal: AbortSignal, warn: Warn): Promise<string> {
   const chunks: Buffer[] = [];
   let size = 0;
   try {
@@ -43,7 +77,15 @@ async function readInput(file: string | undefined, signal: AbortSignal): Promise
       chunks.push(chunk);
     }
   } catch (error) {
-    throw usageError(`Cannot read ${source}: ${messageOf(error)}`);
+    const name = stream === process.stdin ? source : `the prompt file ${source}`;
+    throw usageError(`Cannot read ${name}: ${messageOf(error)}`);
   }
-  return decodeText(Buffer.concat(chunks), file ?? "standard input");
+  let guessed = 0;
+  const text = decodeText(Buffer.concat(chunks), source, (line) => {
+    guessed++;
+    // Without `stream`, some versions of Node read this encoding as Latin-1, which lacks curly quotes and the euro.
+    return new TextDecoder("windows-1252").decode(line, { stream: true });
+  });
+  if (guessed > 0) warn({ message: `${source} is not all UTF-8. Lines read as Windows-1252: ${guessed}.` });
+  return text.trim();
 }

@@ -10,7 +10,7 @@ import { enterWorkspace } from "../workspace.js";
 import { App } from "./app.js";
 import { resumeCommand } from "./commands.js";
 import { Dialogs } from "./dialogs/dialogs.js";
-import { askForKey, settleKey, settleTrust } from "./dialogs/first-run.js";
+import { askForKey, settleModel, settleTrust } from "./dialogs/first-run.js";
 import { shortPath } from "./input-view.js";
 import { withScreen } from "./screen.js";
 import { accent, bold, dim, plain, wrap } from "./style.js";
@@ -20,13 +20,16 @@ export async function runTerminal(given: Flags): Promise<number> {
   requireTerminal("Interactive mode needs a terminal. Use -p/--prompt to run without one.");
   const flags = await enterWorkspace(given);
   const untrusted = await loadProject(flags);
-  return withScreen(async (screen, lifetime) => {
+  let wantsTour = false;
+  const code = await withScreen(async (screen, lifetime) => {
     screen.print(banner(untrusted.cwd, screen.width));
     const dialogs = new Dialogs(screen, lifetime.signal);
-    const project = await settleTrust(dialogs, untrusted);
-    if (!project) return 1;
-    const stored = await findSession(project);
-    if (!stored && !(await settleKey(dialogs, project.home, project.model))) return 1;
+    const trusted = await settleTrust(dialogs, untrusted);
+    if (!trusted) return 1;
+    const stored = await findSession(trusted);
+    const project = stored ? trusted : await settleModel(dialogs, trusted);
+    wantsTour = project === "tour";
+    if (!project || project === "tour") return 1;
 
     const app = new App(screen, project, lifetime);
     try {
@@ -45,6 +48,7 @@ export async function runTerminal(given: Flags): Promise<number> {
     if (isStored) screen.print(["", `${dim("To go on:")} ${plain(resumeCommand(app.chat.project, app.chat.id))}`]);
     return 0;
   });
+  return wantsTour ? (await import("./tour.js")).runTour() : code;
 }
 
 /** Asks for a key and saves it. Resolves with the exit code. */

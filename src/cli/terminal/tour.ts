@@ -38,10 +38,9 @@ const SCRIPT = [
   { text: "Fixed: `total` now multiplies each price by its quantity, and the check passes." },
 ];
 const INTRODUCTION =
-  "No model is set up, so the replies below are scripted. The loop and the tools are real, and work in a scratch folder. The tour approves its own edit and commands.";
-const NEXT_STEPS = `That was scripted. For a live agent in this folder:
-  MISTRAL_API_KEY=... npm start
-  npm start -- --base-url http://localhost:8080/v1`;
+  "The replies below are scripted. The loop and the tools are real, and work in a scratch folder. The tour approves its own edit and commands.";
+const NEXT_STEPS = `That was scripted. For a live agent, start again in a terminal and give a key or a local server.
+Scripts set MISTRAL_API_KEY, or pass --base-url http://localhost:8080/v1.`;
 
 /** Resolves with the exit code. */
 export async function runTour(): Promise<number> {

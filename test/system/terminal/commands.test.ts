@@ -178,11 +178,21 @@ test("a turn that was killed at an approval goes on in the next run", async () =
   expect(t.read("work/made")).toBe("");
 });
 
-test("npm start is the chat if there is a model, and otherwise the tour", async () => {
+test("with no key, npm start offers a local server and the tour", async () => {
   const t = await terminal(["Live."], {}, { lenient: true });
-  const options = { program: resolve("dist/start.entry.js"), env: keyless(t) };
-  await t.open([], { ...options, ready: /scripted tour.*the total is 10.*exit 0, restored/s });
-  await t.open(["--base-url", t.server.url], { ...options, ready: "0 tokens" });
+  const options = { program: resolve("dist/start.entry.js"), env: keyless(t), ready: /API key.*local server.*tour/s };
+  await t.open([], options);
+  await t.press("3");
+  await t.sees(/The replies below are scripted.*the total is 10.*exit 0, restored/s);
+
+  await t.open([], options);
+  await t.press("2");
+  await t.sees("The server's address");
+  await t.send(new URL(t.server.url).host);
+  await t.sees("The model's name");
+  await t.send("qwen3:8b");
+  await t.sees("0 tokens");
   await t.send("Hello");
   await t.sees("Live.");
+  expect(t.body(0).model).toBe("qwen3:8b");
 });

@@ -135,7 +135,9 @@ test("asks for a missing key, never shows it, and saves it privately", async () 
   const key = "sk-first-run-0123456789";
   const t = await terminal(["Welcome."], { "home/.env": "\uFEFF# Mine\r\nOTHER=1\r\n" }, { apiKey: key });
   const env = keyless(t);
-  await t.open(["Hi"], { env, ready: "Paste your API key" });
+  await t.open(["Hi"], { env, ready: "There is no API key" });
+  await t.press("Enter");
+  await t.sees("Paste your API key");
   await t.send("not a key");
   await t.sees("That is no API key");
   await t.paste(key);

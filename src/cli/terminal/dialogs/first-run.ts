@@ -6,6 +6,8 @@ import { messageOf } from "../../problems.js";
 import { loadProject, type Project } from "../../project.js";
 import { type Dialogs, paragraphs } from "./dialogs.js";
 
+const LOCAL_SERVER = "http://127.0.0.1:8080/v1";
+
 /** The project as far as it is trusted. Undefined if the user would rather leave. */
 export async function settleTrust(dialogs: Dialogs, project: Project): Promise<Project | undefined> {
   const { cwd, home, trust, flags } = project;
@@ -25,6 +27,50 @@ export async function settleTrust(dialogs: Dialogs, project: Project): Promise<P
   if (trusted === undefined) return undefined;
   saveTrust(cwd, home, trusted);
   return loadProject(flags);
+}
+
+/** The project with a model that can be used, after offering the ways to get one. Undefined if the user leaves. */
+export async function settleModel(dialogs: Dialogs, project: Project): Promise<Project | "tour" | undefined> {
+  const { home, model } = project;
+  while (!hasKey(model)) {
+    const way = await dialogs.choose({
+      title: `There is no API key for ${model.provider}`,
+      choices: [
+        { label: "Paste an API key", value: "key" },
+        { label: "Use a local server, such as llama.cpp, Ollama or LM Studio", value: "server" },
+        { label: "Play a scripted tour", value: "tour" },
+      ] as const,
+      escape: "quit",
+    });
+    if (way === undefined || way === "tour") return way;
+    if (way === "key") await askForKey(dialogs, home, model);
+    const local = way === "server" && (await askForServer(dialogs, project));
+    if (local) return local;
+  }
+  return project;
+}
+
+async function askForServer(dialogs: Dialogs, { flags }: Project): Promise<Project | undefined> {
+  const ports = `Enter alone takes llama.cpp's, ${LOCAL_SERVER}. Ollama's port is 11434, and LM Studio's 1234.`;
+  for (let problem = ""; ; ) {
+    const address = await dialogs.text({ title: "The server's address", body: paragraphs(ports, problem) });
+    if (address === undefined) return undefined;
+    const baseUrl = apiAddressOf(address.trim() || LOCAL_SERVER);
+    const about = `Enter alone suits a server with one model. To skip these questions: vibe --base-url ${baseUrl} --model NAME`;
+    const name = await dialogs.text({ title: "The model's name", body: paragraphs(about) });
+    if (name === undefined) return undefined;
+    try {
+      return await loadProject({ ...flags, baseUrl, model: name.trim() || flags.model });
+    } catch (error) {
+      problem = messageOf(error);
+    }
+  }
+}
+
+/** Fills in what people leave out of `http://localhost:11434/v1`. */
+function apiAddressOf(typed: string): string {
+  const address = typed.includes("://") ? typed : `http://${typed}`;
+  return address.replace(/^(\w+:\/\/[^/]+)\/?$/, "$1/v1");
 }
 
 /** Whether the model has a key, after asking for one if need be. */

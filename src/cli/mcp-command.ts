@@ -1,0 +1,183 @@
+/** `vibe mcp add`, `list` and `remove`. They edit the home's config.toml in place, so that its comments stay. */
+import { join } from "node:path";
+import { isDeepStrictEqual } from "node:util";
+import { Command, InvalidArgumentError, Option } from "commander";
+import { parse, stringify } from "smol-toml";
+import { inert } from "../support/safe-text.js";
+import { readText, vibeHome, writePrivately } from "./config/files.js";
+import { mcpServers } from "./config/mcp-servers.js";
+import { LAYER, type McpServerConfig } from "./config/schema.js";
+import { checked, readToml } from "./config/toml-file.js";
+import { asToolName } from "./config/tool-names.js";
+import { configError, usageError, type Warning } from "./problems.js";
+import { loadProject } from "./project.js";
+
+type Pairs = Record<string, string>;
+
+interface AddOptions {
+  name?: string;
+  url?: string;
+  transport?: string;
+  command?: string;
+  arg?: string[];
+  env?: Pairs;
+  header?: Pairs;
+  apiKeyEnv?: string;
+  apiKeyHeader?: string;
+  apiKeyFormat?: string;
+  scope?: string[];
+  allowInsecureHttp?: boolean;
+  startupTimeoutSec?: number;
+  toolTimeoutSec?: number;
+}
+
+const WEB_ADDRESS = /^https?:\/\//i;
+const LOCAL_HOST = /^(localhost|127(\.\d+){3}|\[::1\])$/;
+const SERVER_HEADER = /^\s*\[\[\s*mcp_servers\s*\]\]/;
+/** Starts any table but one inside a server, such as `[mcp_servers.env]`. */
+const OTHER_HEADER = /^\s*\[(?!\s*mcp_servers\s*\.)\[?\s*[\w"'-][^,]*\]\s*(#.*)?$/;
+
+/** Resolves with the exit code. The flags of `add` are the original's. */
+export async function runMcp(argv: readonly string[]): Promise<number> {
+  const mcp = new Command("vibe mcp").description("Manage the MCP servers in the home's config.toml.");
+  mcp
+    .command("add")
+    .description("add a server: NAME URL, or NAME -- COMMAND [ARG...]")
+    .argument("<name>")
+    .argument("[target...]")
+    .option("--url <url>", "a remote server's address")
+    .option("--name <name>", "the name, if the first argument is the address")
+    .addOption(new Option("--transport <kind>").choices(["stdio", "http", "streamable-http"]))
+    .option("--command <program>", "a local server's program")
+    .option("--arg <value>", "an argument of the program; repeatable", collect)
+    .option("-e, --env <name=value>", "a variable for the program; repeatable", collectPair)
+    .option("--header <name=value>", "a header, stored as plain text; repeatable", collectPair)
+    .option("--api-key-env <name>", "the variable that holds a remote server's key")
+    .option("--api-key-header <name>", "the header for that key (default: Authorization)")
+    .option("--api-key-format <format>", "its value (default: Bearer {token})")
+    .option("--scope <scope>", "an OAuth scope; repeatable", collect)
+    .option("--allow-insecure-http", "allow http:// to another machine")
+    .addOption(new Option("--no-login", "always so: a sign-in happens at first use").hideHelp())
+    .option("--startup-timeout-sec <seconds>", "how long the server may take to start", Number)
+    .option("--tool-timeout-sec <seconds>", "how long a call may take", Number)
+    .action((name, target, options) => add(serverOf(name, target, options)));
+  mcp.command("list").description("list the servers of this folder, without starting them").action(list);
+  mcp.command("remove").description("remove a server").argument("<name>").action(remove);
+  await mcp.parseAsync(argv, { from: "user" });
+  return 0;
+}
+
+function collect(value: string, earlier: string[] = []): string[] {
+  return [...earlier, value];
+}
+
+function collectPair(pair: string, earlier: Pairs = {}): Pairs {
+  const [, name, value = ""] = /^([^\s=:]+)(?:=|:\s*)(.*)$/s.exec(pair) ?? [];
+  if (!name) throw new InvalidArgumentError("Write NAME=VALUE.");
+  return { ...earlier, [name]: value };
+}
+
+function serverOf(first: string, target: readonly string[], options: AddOptions): McpServerConfig {
+  const isAddressFirst = WEB_ADDRESS.test(first);
+  const words = [options.url, options.command, ...(isAddressFirst ? [first] : []), ...target, ...(options.arg ?? [])];
+  const [place, ...args] = words.filter((word) => word !== undefined);
+  if (!place) throw usageError("Give the server's address or command: vibe mcp add NAME URL, or NAME -- COMMAND.");
+  const isRemote = options.url !== undefined || WEB_ADDRESS.test(place);
+  if (isRemote && !(WEB_ADDRESS.test(place) && URL.canParse(place)))
+    throw usageError("The address must be an http(s) URL.");
+
+  const { env, header, apiKeyEnv, apiKeyHeader, apiKeyFormat, scope, transport } = options;
+  const hasKey = Boolean(header ?? apiKeyEnv);
+  const misplaced = Object.entries({
+    "A command or its arguments cannot go with an address": isRemote && (args.length > 0 || transport === "stdio"),
+    "--env is for a server that is a command": isRemote && env,
+    "Headers, keys, scopes and HTTP transports are for an address":
+      !isRemote && (hasKey || scope || transport?.includes("http")),
+    "--api-key-header and --api-key-format need --api-key-env": (apiKeyHeader ?? apiKeyFormat) && !apiKeyEnv,
+    "--api-key-env takes the name of a variable": apiKeyEnv && !/^[a-z_]\w*$/i.test(apiKeyEnv),
+    "--scope is for a sign-in, which a key or a header replaces": scope && hasKey,
+    "--name goes with an address as the first argument": options.name && !isAddressFirst,
+    "Keys would cross the network unencrypted. Use https, or --allow-insecure-http":
+      /^http:/i.test(place) && !LOCAL_HOST.test(new URL(place).hostname) && !options.allowInsecureHttp,
+  }).find(([, applies]) => applies);
+  if (misplaced) throw usageError(`${misplaced[0]}.`);
+
+  const name = isAddressFirst ? (options.name ?? asToolName(new URL(first).hostname)) : first;
+  const key = { headers: header, api_key_env: apiKeyEnv, api_key_header: apiKeyHeader, api_key_format: apiKeyFormat };
+  const auth = hasKey ? { type: "static", ...key } : { type: "oauth", scopes: scope ?? [] };
+  const server = {
+    name,
+    // As a list, a program's path may have spaces.
+    ...(isRemote
+      ? { transport: transport ?? "streamable-http", url: place, auth }
+      : { transport: "stdio", command: /[\s"']/.test(place) && args.length > 0 ? [place] : place, args, env }),
+    startup_timeout_sec: options.startupTimeoutSec,
+    tool_timeout_sec: options.toolTimeoutSec,
+  };
+  const config = checked(LAYER, { mcp_servers: [server] }, () => "vibe mcp add");
+  const problems: Warning[] = [];
+  mcpServers(config, ".", vibeHome(), problems);
+  if (problems[0]) throw usageError(problems[0].message);
+  return server as McpServerConfig;
+}
+
+function add(server: McpServerConfig): void {
+  const { file, lines, names } = readHomeConfig();
+  if (names.some((name) => asToolName(name) === asToolName(server.name))) {
+    throw usageError(`There is already a server "${server.name}". Remove it first: vibe mcp remove ${server.name}`);
+  }
+  writePrivately(file, `${lines.join("\n").trimEnd()}\n\n${stringify({ mcp_servers: [server] })}`.trimStart());
+  console.log(inert(`Added "${server.name}" to ${file}.`));
+}
+
+function remove(name: string): void {
+  const { file, lines, names } = readHomeConfig();
+  const index = names.indexOf(name);
+  if (index < 0) throw usageError(`${file} has no server "${name}". It has: ${names.join(", ") || "none"}.`);
+  const start = lines.flatMap((line, at) => (SERVER_HEADER.test(line) ? at : []))[index] ?? 0;
+  const next = lines.findIndex((line, at) => at > start && OTHER_HEADER.test(line));
+  // Comments just above the next table are about that one.
+  const end = 1 + lines.slice(0, next < 0 ? undefined : next).findLastIndex((line) => !/^\s*(#|$)/.test(line));
+  const text = lines.toSpliced(start, end - start + (lines[end] === "" ? 1 : 0)).join("\n");
+
+  // A line inside a long string can look like a header, so the result is checked against the parsed file.
+  const before = parse(lines.join("\n"));
+  const expected = { ...before, mcp_servers: (before.mcp_servers as unknown[]).toSpliced(index, 1) };
+  if (!isDeepStrictEqual({ mcp_servers: [], ...parsed(text) }, expected)) {
+    throw configError(`Cannot find the lines of "${name}" in ${file}. Remove them in an editor.`);
+  }
+  writePrivately(file, text);
+  console.log(inert(`Removed "${name}" from ${file}.`));
+}
+
+/** Arguments, headers and an address's query are left out, since they may hold keys. */
+async function list(): Promise<void> {
+  const { mcp_servers: servers = [], enable_mcp } = (await loadProject({})).config;
+  if (servers.length === 0) console.log("There are no MCP servers. Add one with vibe mcp add.");
+  for (const { name, transport, command = [], url = "", disabled } of servers) {
+    const place =
+      transport === "stdio" ? [command].flat()[0]?.split(" -")[0] : url.replace(/(?<=\/\/)[^/]*@|[?#].*/g, "");
+    console.log(inert(`${name}  ${transport}  ${place}${disabled || enable_mcp === false ? "  (disabled)" : ""}`));
+  }
+}
+
+/** Servers that are written as `mcp_servers = [...]` come back as `[[mcp_servers]]` tables at the end. */
+function readHomeConfig(): { file: string; lines: string[]; names: string[] } {
+  const file = join(vibeHome(), "config.toml");
+  const names = readToml(file, LAYER)?.value.mcp_servers?.map(({ name }) => name) ?? [];
+  const lines = (readText(file) ?? "").split("\n");
+  const start = lines.findIndex((line) => /^\s*mcp_servers\s*=/.test(line));
+  if (start < 0) return { file, lines, names };
+  const statement = (end: number): ReturnType<typeof parsed> => parsed(lines.slice(start, end + 1).join("\n"));
+  const end = lines.findIndex((_, at) => at >= start && statement(at));
+  const tables = names.length > 0 ? ["", ...stringify(statement(end)).split("\n")] : [];
+  return { file, lines: [...lines.toSpliced(start, end + 1 - start), ...tables], names };
+}
+
+function parsed(text: string): Record<string, unknown> | undefined {
+  try {
+    return parse(text);
+  } catch {
+    return undefined;
+  }
+}

@@ -1,0 +1,54 @@
+import { parse } from "smol-toml";
+import { expect, test } from "vitest";
+import { binOf } from "../mcp/support";
+import { machine } from "../support/vibe";
+
+const serversOf = (user) => parse(user.read("home/config.toml")).mcp_servers;
+
+test("a server that is added serves the next run, and removing it gives the file back", async () => {
+  const before = '# Mine\napi_timeout = 60\n\n# About bash\n[tools.bash]\npermission = "ask"\n';
+  const user = await machine(["ok"], { "home/config.toml": before });
+  const command = [process.execPath, binOf("server-filesystem"), "."];
+  expect(await user.vibe(["mcp", "add", "files", "-e", "A=b=c", "--", ...command])).toMatchObject({ code: 0 });
+  await user.vibe(["mcp", "add", "web", "https://mcp.test/mcp?key=hidden", "--api-key-env", "WEB_KEY"]);
+  expect(serversOf(user)).toMatchObject([{ env: { A: "b=c" } }, { auth: { type: "static", api_key_env: "WEB_KEY" } }]);
+  expect((await user.vibe(["mcp", "list"])).stdout).toBe(
+    `files  stdio  ${process.execPath}\nweb  streamable-http  https://mcp.test/mcp\n`,
+  );
+
+  await user.vibe(["mcp", "remove", "web"]);
+  await user.vibe(["-p", "x", "--auto-approve"]);
+  expect(user.server.requests[0].raw).toContain("files_");
+  await user.vibe(["mcp", "remove", "files"]);
+  expect(user.read("home/config.toml").trim()).toBe(before.trim());
+});
+
+test.each([
+  ["mcp_servers = []", []],
+  ['mcp_servers = [\n  { name = "a", transport = "stdio", command = "a", prompt = "Kept" },\n]', [{ prompt: "Kept" }]],
+])("the original's flags work, on a list that is written inline: %#", async (line, earlier) => {
+  const user = await machine([], { "home/config.toml": `${line}\n[tools.bash]\npermission = "ask"` });
+  await user.vibe(["mcp", "add", "b", "--transport", "stdio", "--command", "npx", "--arg", "-y", "--arg", "b"]);
+  await user.vibe(["mcp", "add", "https://mcp.test/", "--name", "c", "--scope", "read", "--no-login"]);
+  expect(serversOf(user)).toMatchObject([
+    ...earlier,
+    { name: "b", command: "npx", args: ["-y", "b"] },
+    { name: "c", auth: { type: "oauth", scopes: ["read"] } },
+  ]);
+  await user.vibe(["mcp", "remove", "b"]);
+  expect(serversOf(user)).toMatchObject([...earlier, { name: "c" }]);
+});
+
+test.each([
+  [["add", "x"], "Give the server's address or command"],
+  [["add", "a", "other"], 'already a server "a"'],
+  [["add", "x", "http://mcp.test"], "unencrypted"],
+  [["add", "x", "https://mcp.test", "-e", "A=1"], "--env is for a server that is a command"],
+  [["add", "x", "run", "--tool-timeout-sec", "soon"], "must be a number"],
+  [["remove", "x"], 'no server "x". It has: a'],
+])("vibe mcp %j is refused, and changes nothing", async (args, message) => {
+  const config = '[[mcp_servers]]\nname = "a"\ntransport = "stdio"\ncommand = "a"\n';
+  const user = await machine([], { "home/config.toml": config });
+  expect(await user.vibe(["mcp", ...args])).toMatchObject({ code: 1, stderr: expect.stringContaining(message) });
+  expect(user.read("home/config.toml")).toBe(config);
+});

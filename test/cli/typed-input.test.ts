@@ -1,0 +1,97 @@
+import { execFile } from "node:child_process";
+import { setTimeout as sleep } from "node:timers/promises";
+import { promisify } from "node:util";
+import { expect, test } from "vitest";
+import { machine, VIBE } from "../support/vibe";
+
+const prompts = (user) => user.server.requests.map(({ body }) => body.messages[1].content);
+const utf16 = (text) => Buffer.from(`\uFEFF${text.replaceAll("\n", "\r\n")}`, "utf16le");
+
+test.each([
+  [["-p", "- fix the tests"], "- fix the tests"],
+  [["--prompt", "--help is broken", "--max-turns", "1"], "--help is broken"],
+  [["-p", "-p does nothing"], "-p does nothing"],
+  [["-p", "--trust", "---\ntitle: a"], "---\ntitle: a"],
+  [["--prompt=- a list", "--system-prompt", "- be brief"], "- a list"],
+  [["-pin one word"], "in one word"],
+])("the arguments %j give their prompt", async (args, prompt) => {
+  const user = await machine(["ok"]);
+  expect(await user.vibe(args)).toEqual({ code: 0, stdout: "ok\n", stderr: "" });
+  expect(prompts(user)).toEqual([prompt]);
+});
+
+test("a flag pasted with a typographic dash is named", async () => {
+  const user = await machine();
+  expect((await user.vibe(["-p", "x", "—trust"])).stderr).toContain("—trust starts with a typographic dash");
+});
+
+test("a shell's pipe or file joins the prompt, and </dev/null keeps a loop's lines", async () => {
+  const user = await machine(() => "ok", { "work/a.diff": "FILE\n" });
+  const script = 'echo DIFF | "$@"; "$@" <a.diff; true | "$@"; echo LINE | { "$@" </dev/null; cat; }';
+  const words = ["-c", script, "sh", process.execPath, VIBE, "-p", "Review."];
+  const { stdout, stderr } = await promisify(execFile)("sh", words, { cwd: user.cwd, env: user.env });
+  expect(prompts(user)).toEqual(["Review.\n\nDIFF", "Review.\n\nFILE", "Review.", "Review."]);
+  expect(stdout).toMatch(/LINE\n$/);
+  expect(stderr).toMatch(/^(Note: Added 4 bytes from standard input.*\n){2}Warning: The pipe .* was empty.*\n$/);
+});
+
+test("a silent pipe is left with a warning, unless it has begun or - says to wait", async () => {
+  const user = await machine(() => "ok");
+  const [left, waiting, begun] = [["Left."], ["Waiting.", "-"], ["Begun."]].map((args) =>
+    user.start(["-p", ...args], { input: null }),
+  );
+  begun.child.stdin.write("EARLY ");
+  expect(await left.done).toMatchObject({ code: 0, stderr: expect.stringContaining("silent for 3 seconds") });
+  await sleep(300);
+  for (const { child } of [waiting, begun]) child.stdin.end("LATE");
+  await Promise.all([waiting.done, begun.done]);
+  expect(prompts(user).sort()).toEqual(["Begun.\n\nEARLY LATE", "Left.", "Waiting.\n\nLATE"]);
+});
+
+test("a pipe may mix encodings or be UTF-16, and binary data is refused", async () => {
+  const user = await machine(() => "ok");
+  const mixed = Buffer.concat([Buffer.from("-café ✓\n"), Buffer.from("+caf\xe9 \x80\n", "latin1")]);
+  expect((await user.vibe(["-p"], { input: mixed })).stderr).toContain("Lines read as Windows-1252: 1");
+  await user.vibe(["-p"], { input: utf16("café\n✓") });
+  expect(prompts(user)).toEqual(["-café ✓\n+café €", "café\n✓"]);
+  expect(await user.vibe(["-p", "x"], { input: "a\n\0" })).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining("standard input:2: This is not UTF-8 text"),
+  });
+});
+
+test.each([
+  [utf16("MISTRAL_API_KEY=a-key\n"), "a-key"],
+  ["MISTRAL_API_KEY=a#b # mine", "a#b"],
+  // biome-ignore lint/suspicious/noTemplateCurlyInString: it is the syntax of the file.
+  ['PART=a\nMISTRAL_API_KEY="${PART}-${UNSET:-b}"', "a-b"],
+  ['NOTE="say \\"hi\\"\nMISTRAL_API_KEY=no"\nMISTRAL_API_KEY=\'yes\'', "yes"],
+  ["set MISTRAL_API_KEY=a-key", "a-key"],
+  ['$env:MISTRAL_API_KEY = "a-key"', "a-key"],
+  ["MISTRAL_API_KEY=“a-key”", "a-key"],
+])("the .env of case %# gives its key", async (content, key) => {
+  const user = await machine(["ok"], { "home/.env": content });
+  expect(await user.vibe(["-p", "x"], { env: { MISTRAL_API_KEY: "" } })).toMatchObject({ code: 0, stderr: "" });
+  expect(user.server.requests[0].headers.authorization).toBe(`Bearer ${key}`);
+});
+
+test("a configuration in UTF-16 is read, and a subagent that cannot be set up is only a warning", async () => {
+  const user = await machine(["ok"], {
+    "home/config.toml": utf16('disabled_tools = ["bash"]\n'),
+    "home/.env/pyvenv.cfg": "",
+    "home/agents/lost.toml": 'agent_type = "subagent"\nsystem_prompt_id = "gone"',
+    "home/agents/found.TOML": 'agent_type = "subagent"',
+  });
+  const { code, stderr } = await user.vibe(["-p", "x"]);
+  expect([code, stderr]).toEqual([0, expect.stringMatching(/^Warning: The subagent "lost" .* no prompt "gone".*\n$/)]);
+  expect(user.tools().filter((name) => /^(bash|lost|found)$/.test(name))).toEqual(["found"]);
+});
+
+test.each([
+  ['skill_paths = ["C:\\Users\\me"]', "Windows path in single quotes"],
+  ["active_model = “local”", "curly quotes"],
+  ['active_model =\u00a0"local"', "no-break"],
+])("the cause of the bad line %s is named", async (line, cause) => {
+  const user = await machine([], { "home/config.toml": line });
+  expect((await user.vibe(["-p", "x"])).stderr).toMatch(new RegExp(`config.toml:1: .*${cause}`));
+});
