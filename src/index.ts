@@ -55,8 +55,8 @@ export {
 export { loadSkills } from "./capabilities/skills/index.js";
 export type { LoadedSkills, SkillDefinition, SkillProblem, SkillSource } from "./capabilities/skills/skill.js";
 export type { Capability, CapabilityContext, Offer, Provision } from "./loop/capability.js";
-export type { HookedCall, HookedRequest, Hooks } from "./loop/hooks.js";
 export type { SavedGrants } from "./loop/permissions/grants.js";
+export type { HookedCall, HookedPrompt, HookedReply, HookedRequest, Hooks } from "./loop/hooks.js";
 export type { PermissionFunction, Permissions } from "./loop/permissions/permissions.js";
 export type { ArgumentPattern, PermissionRule } from "./loop/permissions/rules.js";
 export type { CompactionOptions, Limits, TelemetryOptions } from "./loop/setup.js";
@@ -90,11 +90,28 @@ export { fileStore } from "./stores/file/file-store.js";
 export { memoryStore } from "./stores/memory-store.js";
 export type { SessionHeader, SessionStore, SessionSummary, SessionWriter, StoredSession } from "./stores/store.js";
 export type { Secrets } from "./support/secrets.js";
-export type { AssessedPart, Assessment, Decision, PermissionRequest, Verdict } from "./tools/assessment.js";
-export type { Question, SessionContext, ToolContext } from "./tools/context.js";
-export { type SessionInput, sessionInput } from "./tools/context.js";
+export type {
+  AssessedPart,
+  Assessment,
+  Decision,
+  PermissionChecks,
+  PermissionRequest,
+  Verdict,
+} from "./tools/assessment.js";
 export type { Infer, InferInput, JsonSchema, Schema } from "./tools/schemas/schema.js";
-export { clientTool, type Tool, type ToolOptions, tool } from "./tools/tool.js";
+export type { Question, SessionContext, ToolContext } from "./tools/tool.js";
+export {
+  clientTool,
+  type NestableAgent,
+  type NestedCall,
+  type NestedWork,
+  Parked,
+  type SessionInput,
+  sessionInput,
+  type Tool,
+  type ToolOptions,
+  tool,
+} from "./tools/tool.js";
 export { type CommandOptions, type CommandResult, runCommand } from "./workspace/run-command.js";
 export { isSecretPath } from "./workspace/secret-files.js";
 export type { FileInfo, SpawnOptions, Workspace, WorkspaceFiles, WorkspaceProcess } from "./workspace/workspace.js";

@@ -5,8 +5,8 @@ import type { Model } from "../models/model.js";
 import type { SessionStore } from "../stores/store.js";
 import * as is from "../support/option-rules.js";
 import { checkOptions, type Rules } from "../support/options.js";
-import { SESSION_INPUTS, type SessionInput } from "../tools/context.js";
 import { SCHEMA, type Schema } from "../tools/schemas/schema.js";
+import { SESSION_INPUTS, type SessionInput } from "../tools/tool.js";
 import { type Harness, SLOT_RULES, type Slots } from "./harness.js";
 
 /** A string names a model of Mistral's API. In a list, each is the fallback of the one before. */
@@ -65,6 +65,7 @@ const RULES: Rules<AgentOptions> = {
 
 const LIMIT_RULES: Rules<Limits> = {
   maxSteps: is.AMOUNT,
+  maxRepeats: is.atLeast(1),
   maxTokens: is.AMOUNT,
   maxCostUsd: is.AMOUNT,
   maxTimeMs: is.AMOUNT,

@@ -1,4 +1,5 @@
 /** Turns an agent's options into the loop's `Setup`: the one place that knows every capability. */
+
 import { workspaceTools } from "../capabilities/builtins/workspace-tools.js";
 import { mcpCapability } from "../capabilities/mcp/index.js";
 import { toolingCapabilities } from "../capabilities/programs/index.js";
@@ -11,7 +12,8 @@ import type { Setup } from "../loop/setup.js";
 import { checkPriced, DEFAULT_LIMITS, type Limits } from "../loop/setup.js";
 import type { Model } from "../models/model.js";
 import { mistral } from "../models/providers.js";
-import { invalidConfig, refuseUnknownOptions, withDefaults } from "../support/options.js";
+import { ANYTHING } from "../support/option-rules.js";
+import { checkOptions, invalidConfig, withDefaults } from "../support/options.js";
 import { TOOL_NAME } from "../tools/tool.js";
 import type { Agent } from "./agent.js";
 import {
@@ -63,7 +65,7 @@ export type Assembled = Pick<Agent, "options" | "setup">;
 
 /** An agent with other settings, for a session that keeps its capabilities open and its inputs as they were checked. */
 export function reassemble({ options: before, setup }: Assembled, changes: SessionSettings): Assembled {
-  refuseUnknownOptions("configure", changes, SETTING_NAMES);
+  checkOptions("configure", changes, Object.fromEntries(SETTING_NAMES.map((name) => [name, ANYTHING])));
   const options = withDefaults(before, changes) as AgentOptions;
   const changed = assemble(options);
   const added = changed.inputs.find((input) => !setup.inputs.includes(input));
@@ -105,8 +107,11 @@ function capabilitiesOf(harness: Harness, options: AgentOptions): Capability[] {
 
 const FEW_TOOLS = 20;
 
-function asSubagent({ name, description, setup }: Agent): Subagent {
-  if (name && description && TOOL_NAME.test(name)) return { name, description, setup };
+function asSubagent(agent: Agent): Subagent {
+  const { name, description } = agent;
+  const { outputSchema, inputs, secretEnvVars } = agent.setup;
+  if (name && description && TOOL_NAME.test(name))
+    return { name, description, outputSchema, inputs, secretEnvVars, agent };
   throw invalidConfig(
     "A subagent needs a description, and a name of letters, digits, underscores and dashes: they make its tool.",
   );

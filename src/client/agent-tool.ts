@@ -7,9 +7,8 @@ import { createTaskState, type TaskState } from "../protocol/record.js";
 import type { RunOptions } from "../protocol/session.js";
 import { ToolError, ToolResult } from "../protocol/tool-result.js";
 import { isObject, type Json } from "../support/json.js";
-import type { ToolContext } from "../tools/context.js";
 import type { Infer, Schema } from "../tools/schemas/schema.js";
-import type { Tool } from "../tools/tool.js";
+import type { Tool, ToolContext } from "../tools/tool.js";
 import { TASK_SCHEMA } from "../tools/tool.js";
 
 export interface AgentToolOptions<Output> {

@@ -1,14 +1,18 @@
+import type { TaskCallEntry } from "../protocol/record.js";
 import { APPROVAL, type Callback } from "../protocol/events.js";
-import { openCallbacks, openResults } from "../protocol/history.js";
+import { type CallEntries, callbacksIn, openCallbacks, openResults } from "../protocol/history.js";
 import type { HistoryEntry, TaskOutput, TaskResultEntry } from "../protocol/record.js";
 import type { RunOptions } from "../protocol/session.js";
 import { consult } from "../protocol/session.js";
 import { onAbort } from "../support/async.js";
 import { VibeError } from "../support/errors.js";
+import { isObject, type Json } from "../support/json.js";
+import * as is from "../support/option-rules.js";
+import { problemWith } from "../support/options.js";
 import type { Redactor } from "../support/secrets.js";
-import { Parked } from "../tools/context.js";
 import { type Schema, validate } from "../tools/schemas/schema.js";
-import { DECISION_SCHEMA, Grants, unofferedGrant } from "./permissions/grants.js";
+import type { Parked } from "../tools/tool.js";
+import { Grants, unofferedGrant } from "./permissions/grants.js";
 import type { TaskRecord } from "./task-record.js";
 
 /** Whoever runs a turn. */
@@ -95,12 +99,12 @@ export class Callbacks {
   async answer(id: string, answer: unknown): Promise<boolean> {
     const place = this.#find(id);
     if (!place) return this.#alreadySettled(id);
-    const { payload, annotations } = place.record.call(place.index);
+    const call = place.record.call(place.index);
+    const { payload, annotations } = call;
     const value = this.#secrets.toJson(answer);
-    const schema =
-      payload.name === APPROVAL ? DECISION_SCHEMA : (this.#offered.get(id)?.schema ?? annotations?.answer_schema);
-    let problem = schema && (await validate(schema, value)).problem;
-    if (payload.name === APPROVAL) problem ??= unofferedGrant(payload.input, value);
+    const schema = this.#offered.get(id)?.schema ?? annotations?.answer_schema;
+    const problem =
+      (payload.name === APPROVAL && problemWithDecision(value, call)) || (schema && (await validate(schema, value)).problem);
     if (problem)
       throw new VibeError("invalid_input", `The answer to ${payload.name} does not fit (${problem}). Answer it again.`);
     return this.#settle(id, { status: "completed", value });
@@ -157,40 +161,35 @@ export class Callbacks {
   }
 }
 
-/** Calls that are parked while others beside them still run. Each is started again as soon as it has an answer. */
-export class ParkedCalls {
-  readonly #callbacks: Callbacks;
-  readonly #restart: (call: number) => void;
-  readonly #parked = new Map<number, Parked>();
-  #stopListening: (() => void) | undefined;
+/** The approvals that the permissions asked for a call, from its nested history. Those that a tool passes on are not. */
+export function approvalsIn(history: readonly HistoryEntry[]): CallEntries[] {
+  return callbacksIn(history).filter(({ call }) => call.payload.name === APPROVAL && !call.annotations);
+}
 
-  constructor(callbacks: Callbacks, restart: (call: number) => void) {
-    this.#callbacks = callbacks;
-    this.#restart = restart;
-    this.#stopListening = callbacks.onSettled(() => this.#restartAnswered());
-  }
+/** Marks an approval that a running tool asked for with `context.permit`. */
+export const PERMIT_KEY = "agent.permit";
 
-  add(call: number, parked: Parked): void {
-    this.#parked.set(call, parked);
-    if (this.#stopListening) this.#restartAnswered();
-  }
+const DENIAL_RULES = { decision: is.oneOf("allow", "deny"), reason: is.STRING, scope: is.oneOf("once") };
+const ALLOWANCE_RULES = {
+  ...DENIAL_RULES,
+  scope: is.oneOf("once", "session", "always"),
+  similar: is.FLAG,
+  allArguments: is.FLAG,
+  arguments: is.OBJECT,
+};
 
-  /** From now on, no call is started again. */
-  close(): void {
-    this.#stopListening?.();
-    this.#stopListening = undefined;
-  }
-
-  /** Parks their caller on all that they wait for. */
-  throwIfAny(): void {
-    if (this.#parked.size > 0) throw new Parked([...this.#parked.values()].flatMap(({ callbackIds }) => callbackIds));
-  }
-
-  #restartAnswered(): void {
-    for (const [call, parked] of this.#parked) {
-      if (this.#callbacks.canResume(parked) && this.#parked.delete(call)) this.#restart(call);
-    }
-  }
+/** A field that would have no effect is a problem: the approver meant something by it. */
+function problemWithDecision(answer: Json, { payload, annotations }: TaskCallEntry): string | undefined {
+  const given = Object.entries(isObject(answer) ? answer : { decision: answer });
+  const fields = Object.fromEntries(given.filter(([, value]) => value !== null));
+  const [owner, rules] = fields.decision === "deny" ? ["A denial", DENIAL_RULES] : ["An approval", ALLOWANCE_RULES];
+  const problem = problemWith(owner, fields, rules, { required: ["decision"] });
+  if (problem) return problem.slice(0, -1);
+  const { scope = "once" } = fields;
+  if (fields.arguments && annotations?.key === PERMIT_KEY) return "This request has no arguments that can be edited";
+  if (fields.arguments && scope !== "once") return 'Edited arguments hold for one call, so they need the scope "once"';
+  if (fields.allArguments && scope !== "session") return '`allArguments` needs the scope "session"';
+  return unofferedGrant(payload.input, answer);
 }
 
 function findOpen(record: TaskRecord, id: string): Place | undefined {

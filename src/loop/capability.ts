@@ -2,8 +2,7 @@
 import type { HistoryEntry } from "../protocol/record.js";
 import type { MaybePromise } from "../support/async.js";
 import type { Json } from "../support/json.js";
-import type { SessionInput } from "../tools/context.js";
-import type { Tool } from "../tools/tool.js";
+import type { SessionInput, Tool } from "../tools/tool.js";
 import type { Workspace } from "../workspace/workspace.js";
 
 export interface Capability {

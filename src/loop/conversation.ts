@@ -1,15 +1,17 @@
 import { openResults } from "../protocol/history.js";
+import { NOTE_TYPES } from "../protocol/notes.js";
 import type { HistoryEntry, TaskResultEntry } from "../protocol/record.js";
-import { VibeError } from "../support/errors.js";
+import { messageOf, VibeError } from "../support/errors.js";
 import type { Json } from "../support/json.js";
 import { Redactor, readSecrets } from "../support/secrets.js";
-import type { SessionContext, SessionInput } from "../tools/context.js";
-import type { Tool } from "../tools/tool.js";
+import type { SessionContext, SessionInput, Tool } from "../tools/tool.js";
 import type { Workspace } from "../workspace/workspace.js";
 import type { CapabilityContext, Offer, Provision } from "./capability.js";
 import { ContextWindow } from "./context/context-window.js";
 import { readOutput } from "./context/read-output.js";
+import { type Permissions, permissionChecks } from "./permissions/permissions.js";
 import type { Setup } from "./setup.js";
+import { newId } from "./task-record.js";
 
 interface ConversationOptions {
   id: string;
@@ -20,18 +22,22 @@ interface ConversationOptions {
   parent?: Conversation | undefined;
 }
 
+/** A nested conversation, and whether the call that it is nested in is still open. */
+type Child = { conversation: Conversation; isWanted(): boolean };
+
 /** What one agent keeps in memory for one history, between turns. All of it can be made again from the record. */
 export class Conversation {
   readonly id: string;
   readonly sessionId: string;
   readonly inputs: ReadonlyMap<string, unknown>;
-  /** The root agent's, which include its subagents'. */
+  /** One list for the whole session, shared with the conversations that are nested in it. */
   readonly secretEnvVars: string[];
   /** Hides the values of `secretEnvVars`, and is shared in the same way. */
   readonly secrets: Redactor;
   readonly toolbox: Toolbox;
   readonly window: ContextWindow;
   readonly #history: readonly HistoryEntry[];
+  readonly #parent: Conversation | undefined;
   #setup: Setup;
 
   constructor({ id, sessionId, inputs, setup, history, parent }: ConversationOptions) {
@@ -42,6 +48,7 @@ export class Conversation {
     this.secrets = parent?.secrets ?? new Redactor(readSecrets(this.secretEnvVars));
     this.#setup = setup;
     this.#history = history;
+    this.#parent = parent;
     this.window = new ContextWindow(history, {
       maxChars: setup.limits.maxToolResultChars,
       mayExpire: setup.compaction.automatic,
@@ -59,6 +66,41 @@ export class Conversation {
 
   get setup(): Setup {
     return this.#setup;
+  }
+
+  /** The permissions of each agent, from the root down to this one. */
+  get policies(): (readonly Permissions[])[] {
+    return [...(this.#parent?.policies ?? []), this.#setup.permissions];
+  }
+
+  /** Opens or refreshes the capabilities, and closes the children whose calls have been dropped. */
+  async ready(signal: AbortSignal): Promise<void> {
+    for (const [callId, { isWanted }] of this.toolbox.children) if (!isWanted()) await this.closeChild(callId);
+    return this.toolbox.ready(signal);
+  }
+
+  /** The conversation that is nested in a call. It stays open while the call is parked, and keeps its capabilities. */
+  child(
+    callId: string,
+    { setup, history, isWanted }: Pick<ConversationOptions, "setup" | "history"> & Pick<Child, "isWanted">,
+  ): Conversation {
+    const { sessionId, inputs, toolbox } = this;
+    const conversation =
+      toolbox.children.get(callId)?.conversation ??
+      new Conversation({ id: newId(), sessionId, inputs, setup, history, parent: this });
+    toolbox.children.set(callId, { conversation, isWanted });
+    this.learnKeysOf([setup]);
+    return conversation;
+  }
+
+  /** A failed clean-up is noted, and does not undo the child's answer. */
+  async closeChild(callId: string): Promise<void> {
+    const { children, notes } = this.toolbox;
+    const child = children.get(callId);
+    children.delete(callId);
+    await child?.conversation.toolbox.close().catch((error: unknown) => {
+      notes.push([NOTE_TYPES.cleanupFailed, { call_id: callId, error: messageOf(error) }]);
+    });
   }
 
   /** Takes a setup that keeps the capabilities. Call it between runs. */
@@ -101,23 +143,24 @@ class TurnContext implements SessionContext {
   readonly history: readonly HistoryEntry[];
   readonly input: SessionContext["input"];
   readonly secrets: Redactor;
-  readonly #toolbox: Toolbox;
+  readonly #conversation: Conversation;
 
-  constructor(
-    { sessionId, input, secrets, toolbox }: Conversation,
-    history: readonly HistoryEntry[],
-    signal: AbortSignal,
-  ) {
+  constructor(conversation: Conversation, history: readonly HistoryEntry[], signal: AbortSignal) {
+    const { sessionId, input, secrets } = conversation;
     this.sessionId = sessionId;
     this.signal = signal;
     this.history = history;
     this.input = input;
     this.secrets = secrets;
-    this.#toolbox = toolbox;
+    this.#conversation = conversation;
   }
 
   get workspace(): SessionContext["workspace"] {
-    return this.#toolbox.workspace;
+    return this.#conversation.toolbox.workspace;
+  }
+
+  get permissions(): SessionContext["permissions"] {
+    return permissionChecks(this.#conversation.policies, this);
   }
 }
 
@@ -132,6 +175,10 @@ export function missingInput(name: string): VibeError {
 export class Toolbox {
   /** Notes from capabilities that the loop has yet to record. */
   readonly notes: [type: string, content: Json][] = [];
+  /** The conversations that are nested in open calls, by call id. They close with this one. */
+  readonly children = new Map<string, Child>();
+  /** Set while capabilities are being opened only so that a tool of theirs can be told of an abandoned call. */
+  #abandoning: Promise<unknown> | undefined;
   #setup: Setup;
   readonly #context: Omit<CapabilityContext, "signal" | "note">;
   #closing: AbortController | undefined;
@@ -158,8 +205,24 @@ export class Toolbox {
 
   /** Opens each capability that is not open yet, and refreshes the rest. */
   async ready(signal: AbortSignal): Promise<void> {
+    if (this.#abandoning) await this.#abandoning;
+    if (this.#setup.capabilities.length > 0) await this.#open(signal);
+  }
+
+  /** Calls the `onAbandon` of the tool of that name. If the record says that it has one, finds it even in a reopened session. */
+  abandon(name: string, call: { sessionId: string; callId: string }, hasHandler: boolean): void {
+    const find = (): Tool | undefined =>
+      [...this.tools, ...this.#setup.familyTools].find((tool) => tool.name === name && tool.onAbandon);
+    // The call is over whether or not the tool can be told.
+    const tell = (): void => void (async () => find()?.onAbandon?.(call))().catch(() => {});
+    if (hasHandler && !find() && (this.#abandoning || this.#opening.length === 0)) {
+      const opening = this.#abandoning ?? this.#open(new AbortController().signal);
+      this.#abandoning = opening.then(tell, () => {});
+    } else tell();
+  }
+
+  async #open(signal: AbortSignal): Promise<void> {
     const { capabilities } = this.#setup;
-    if (capabilities.length === 0) return;
     this.#closing ??= new AbortController();
     const context: CapabilityContext = {
       ...this.#context,
@@ -230,10 +293,13 @@ export class Toolbox {
     return offer;
   }
 
-  /** Closes every capability, last first, and then throws the first failure. */
+  /** Closes the children, then every capability, last first, and then throws the first failure. */
   async close(): Promise<void> {
+    if (this.#abandoning) await this.#abandoning;
     this.#closing?.abort(new VibeError("session_closed", "The session was closed."));
     const failures: unknown[] = [];
+    for (const { conversation } of this.children.values())
+      await conversation.toolbox.close().catch((error: unknown) => failures.push(error));
     for (const opening of this.#opening.splice(0).reverse()) {
       const provision = await opening?.catch(() => undefined);
       try {
@@ -248,12 +314,11 @@ export class Toolbox {
 
 /** Tells the tools of the open calls in `history`, at any depth, that these will never go on. */
 export function abandonCalls(history: readonly HistoryEntry[], conversation: Conversation): void {
-  const { setup, sessionId } = conversation;
+  const { toolbox, sessionId } = conversation;
   for (const index of openResults(history)) {
-    const { id: callId, name, state } = (history[index] as TaskResultEntry).payload;
-    const tool = setup.familyTools.find((each) => each.name === name && each.onAbandon);
-    // The call is over whether or not the tool can be told.
-    (async () => tool?.onAbandon?.({ sessionId, callId }))().catch(() => {});
-    abandonCalls(state.history, conversation);
+    const { payload, annotations } = history[index] as TaskResultEntry;
+    const { id: callId, name, state } = payload;
+    toolbox.abandon(name, { sessionId, callId }, annotations?.abandonable === true);
+    abandonCalls(state.history, toolbox.children.get(callId)?.conversation ?? conversation);
   }
 }

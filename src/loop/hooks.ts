@@ -4,8 +4,10 @@ import { ToolResult } from "../protocol/tool-result.js";
 import type { MaybePromise } from "../support/async.js";
 import { messageOf, VibeError } from "../support/errors.js";
 import { isObject, type Json, type JsonObject } from "../support/json.js";
-import { invalidConfig, refuseUnknownOptions } from "../support/options.js";
-import type { SessionContext, SessionInput } from "../tools/context.js";
+import * as is from "../support/option-rules.js";
+import { checkOptions } from "../support/options.js";
+import type { SessionContext, SessionInput } from "../tools/tool.js";
+import { SESSION_INPUTS } from "../tools/tool.js";
 
 /** Returning nothing carries on. `refuse` gives the reason to stop. */
 type Hook<Subject, Change> = (
@@ -19,6 +21,15 @@ export type HookedRequest = {
   messages: readonly ModelMessage[];
   tools: readonly ToolDeclaration[];
 };
+export type HookedPrompt = {
+  prompt: Prompt;
+  /** Set for text other than a new message: a piece of an imported history, or the reason for denying a call. */
+  source?: "history" | "denial" | undefined;
+};
+export type HookedReply = ModelReply & {
+  /** Set when `text` is not a reply of this agent, but reaches its caller too. */
+  source?: "thinking" | "subagent" | "summary" | undefined;
+};
 export type HookedCall = { id: string; name: string; arguments: JsonObject };
 
 /**
@@ -27,12 +38,12 @@ export type HookedCall = { id: string; name: string; arguments: JsonObject };
  */
 export interface Hooks {
   inputs?: readonly SessionInput[] | undefined;
-  /** Sees each user message, steering too, before it is recorded. */
-  beforeTurn?: Hook<{ prompt: Prompt }, { prompt?: Prompt }>;
+  /** Sees each user message, steering too, before it is recorded, and any other text that a caller brings. */
+  beforeTurn?: Hook<HookedPrompt, { prompt?: Prompt }>;
   /** Changes apply to this request alone. A call to a tool that it took out does not run. */
   beforeModel?: Hook<HookedRequest, Partial<HookedRequest>>;
   /** The reply is held back from the host until this passes it. With `feedback`, its calls are dropped and the model tries again. */
-  afterModel?: Hook<ModelReply, { text?: string; toolCalls?: readonly ToolCall[]; feedback?: string }>;
+  afterModel?: Hook<HookedReply, { text?: string; toolCalls?: readonly ToolCall[]; feedback?: string }>;
   /** Streams replies without waiting for `afterModel`: for a hook that only observes. */
   streamUnchecked?: boolean | undefined;
   /** Runs before the permission check, for subagents' calls too. New arguments are validated again. */
@@ -79,7 +90,10 @@ export async function runHooks<P extends Point>(
   return subject as SubjectOf<P> & ChangeOf<P>;
 }
 
-/** A return value that looks like a verdict but is none fails closed. A count or a collection is an observer's by-product. */
+/**
+ * `false`, a string or a misspelt field was probably meant as a refusal, so it fails the hook. Any other value is
+ * ignored, since a hook that only observes may return something by accident, as `(call) => log.push(call)` does.
+ */
 function readChange(point: Point, subject: object, returned: unknown): object | undefined {
   const known = [...CHANGES[point], "refuse"];
   const isPlain = isObject(returned) && Object.getPrototypeOf(returned) === Object.prototype;
@@ -103,11 +117,14 @@ function readChange(point: Point, subject: object, returned: unknown): object | 
   );
 }
 
+const RULES = {
+  ...Object.fromEntries(POINTS.map((point) => [point, is.FUNCTION])),
+  inputs: SESSION_INPUTS,
+  streamUnchecked: is.FLAG,
+};
+
 export function checkHooks(hooks: Hooks): void {
-  if (!isObject(hooks) || POINTS.some((point) => hooks[point] !== undefined && typeof hooks[point] !== "function")) {
-    throw invalidConfig(`Hooks are an object of functions, named ${POINTS.join(", ")}.`);
-  }
   // An instance of a class may have fields of its own.
-  if (Object.getPrototypeOf(hooks) === Object.prototype)
-    refuseUnknownOptions("hooks", hooks, [...POINTS, "inputs", "streamUnchecked"]);
+  const isInstance = isObject(hooks) && Object.getPrototypeOf(hooks) !== Object.prototype;
+  checkOptions("hooks", isInstance ? Object.fromEntries(POINTS.map((point) => [point, hooks[point]])) : hooks, RULES);
 }

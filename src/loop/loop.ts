@@ -3,17 +3,18 @@
 import { lastTurnIndex, openResults } from "../protocol/history.js";
 import { type HistoryEntry, type MessageEntry, type TaskOutput, textOf } from "../protocol/record.js";
 import { VibeError } from "../support/errors.js";
-import { runCalls } from "./calls/tool-batch.js";
+import { runCalls } from "./calls/nested-work.js";
 import { runHooks } from "./hooks.js";
 import { askModel } from "./model-step.js";
-import type { Turn } from "./turn.js";
+import { checkProgress } from "./repeats.js";
+import type { RunTurn, Turn } from "./turn.js";
 import { addFeedback, deliverSteering, endTurn } from "./turn-entries.js";
 import { MAX_REPAIRS, REPAIR_PREFIX, readTypedAnswer } from "./typed-answer.js";
 
 type Next = { do: "ask" } | { do: "call"; open: number[] } | { do: "conclude"; answer: MessageEntry };
 
 /** Takes steps until the turn has an answer, or is asked to pause. Throws whatever else stops it. */
-export async function loop(turn: Turn): Promise<TaskOutput | "paused"> {
+export async function loop(turn: Turn, runTurn: RunTurn): Promise<TaskOutput | "paused"> {
   const { record, signal, options } = turn;
   let steeredUpTo = lastTurnIndex(record.history);
   const steer = (): boolean => {
@@ -25,13 +26,14 @@ export async function loop(turn: Turn): Promise<TaskOutput | "paused"> {
   for (;;) {
     signal.throwIfAborted();
     const next = whatIsNext(record.history);
-    if (next.do === "call") await runCalls(turn, next.open);
+    if (next.do === "call") await runCalls(turn, next.open, runTurn);
     else if (steer()) continue;
     else if (next.do === "conclude") {
       const output = await conclude(turn, next.answer);
       if (output && !steer()) return endTurn(record, output);
     } else if (options.pause?.aborted) return "paused";
     else {
+      checkProgress(turn);
       turn.checkLimits();
       await askModel(turn);
     }

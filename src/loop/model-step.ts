@@ -1,15 +1,15 @@
 import { type Model, ModelError, type ModelReply, type ModelRequest } from "../models/model.js";
 import type { Generated } from "../models/retry.js";
-import { declare } from "../tools/tool.js";
+import type { StepUsage } from "../protocol/record.js";
+import { repairToolName } from "../tools/repair.js";
+import { declare, type Tool } from "../tools/tool.js";
+import { isGuarded, screenReply } from "./guardrails.js";
 import { runHooks } from "./hooks.js";
 import { refuseRuleTypos } from "./permissions/rules.js";
 import { ReplyWriter, stepUsage } from "./reply-writer.js";
-import type { Turn } from "./turn.js";
+import type { Preamble, Turn } from "./turn.js";
 import { addFeedback } from "./turn-entries.js";
 import { outputFormat } from "./typed-answer.js";
-
-/** The part of a request that stays the same from step to step, unless a capability changes it. */
-export type Preamble = Pick<ModelRequest, "instructions" | "tools" | "outputSchema">;
 
 /**
  * Asks the model, and records its reply and calls.
@@ -50,8 +50,10 @@ export async function askModel(turn: Turn): Promise<void> {
     if (model !== turn.models[0]) turn.models = turn.models.slice(turn.models.indexOf(model));
     turn.steps++;
     turn.charge(generated.reply.usage);
-    if (setup.hooks.length > 0) await screenReply(turn, generated, writer);
-    else writer.finish(generated.reply, stepUsage(generated.reply.usage, generated.model), false);
+    const reply = withToolNamesRepaired(generated.reply, turn.offer?.callable ?? []);
+    const usage = stepUsage(reply.usage, model);
+    if (setup.hooks.length > 0 || isGuarded(turn)) await finishScreened(turn, reply, usage, writer);
+    else writer.finish(reply, usage, false);
     return;
   }
 }
@@ -75,10 +77,14 @@ async function screenRequest({ setup, context }: Turn, request: ModelRequest): P
   };
 }
 
-async function screenReply(turn: Turn, generated: Generated, writer: ReplyWriter): Promise<void> {
-  const { reply } = generated;
-  const usage = stepUsage(generated.reply.usage, generated.model);
-  const checked = await runHooks(turn.setup.hooks, "afterModel", reply, turn.context).catch((error: unknown) => {
+/** Done before the reply is screened or recorded, so that hooks, rules and hosts all know a tool by one name. */
+function withToolNamesRepaired(reply: ModelReply, tools: readonly Tool[]): ModelReply {
+  if (reply.toolCalls.every((call) => tools.some(({ name }) => name === call.name))) return reply;
+  return { ...reply, toolCalls: reply.toolCalls.map((call) => ({ ...call, name: repairToolName(call.name, tools) })) };
+}
+
+async function finishScreened(turn: Turn, reply: ModelReply, usage: StepUsage, writer: ReplyWriter): Promise<void> {
+  const checked = await screenReply(turn, reply).catch((error: unknown) => {
     const refused: ModelReply = { text: "", toolCalls: [], finishReason: "refusal", usage: reply.usage };
     writer.finish(refused, usage, true);
     throw error;

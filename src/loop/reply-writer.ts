@@ -4,6 +4,7 @@ import type { Retry, RetryingSink } from "../models/retry.js";
 import type { ContentBlock, MessageEntry, StepUsage, Usage } from "../protocol/record.js";
 import { TextRelay } from "../session/text-relay.js";
 import { isObject, isShallow, type Json, parseJson } from "../support/json.js";
+import { isGuarded } from "./guardrails.js";
 import { newCallId, stateEntry, type TaskRecord } from "./task-record.js";
 import type { Turn } from "./turn.js";
 
@@ -22,12 +23,13 @@ export class ReplyWriter implements RetryingSink {
   #textAt: number | undefined;
   #thinkingAt: number | undefined;
 
-  constructor({ record, options, setup, secrets }: Turn, withheld: readonly string[]) {
+  constructor(turn: Turn, withheld: readonly string[]) {
+    const { record, options, secrets } = turn;
     this.#secrets = secrets;
     this.#withheld = withheld;
     this.#record = record;
     this.#relay = options.onText && new TextRelay(options.onText, options.onDiscard);
-    this.#held = setup.hooks.some((hooks) => hooks.afterModel && !hooks.streamUnchecked);
+    this.#held = isGuarded(turn);
   }
 
   text(delta: string): void {

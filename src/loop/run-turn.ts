@@ -1,23 +1,18 @@
 /** Starts or resumes a turn, and sees to it that the record is whole however the turn stops. */
 
-import { isUnfinished, lastTurnIndex, promptOf } from "../protocol/history.js";
+import { isUnfinished, lastTurnIndex } from "../protocol/history.js";
 import type { ContentBlock, HistoryEntry, MessageEntry, TaskOutput } from "../protocol/record.js";
 import { LONGEST_TIMER_MS, onAbort } from "../support/async.js";
 import { messageOf, VibeError } from "../support/errors.js";
-import { Parked, type SessionContext } from "../tools/context.js";
+import { Parked } from "../tools/tool.js";
 import { abandonCalls } from "./conversation.js";
-import { type Hooks, runHooks } from "./hooks.js";
+import { screenImportedHistory, screenPrompt } from "./guardrails.js";
 import { loop } from "./loop.js";
 import { DISCARDED } from "./reply-writer.js";
 import type { TaskRecord } from "./task-record.js";
 import { StoreFailure } from "./task-record.js";
-import { Turn, type TurnOptions } from "./turn.js";
-import { endTurn, promptBlocks, userEntry } from "./turn-entries.js";
-
-export type Opening = { id: string; content: ContentBlock[]; idempotencyKey?: string | undefined };
-
-export type TurnEnd =
-  { stop: "ended"; output: TaskOutput; cause?: unknown } | { stop: "parked"; parked: Parked } | { stop: "paused" };
+import { type Opening, Turn, type TurnEnd, type TurnOptions } from "./turn.js";
+import { endTurn, userEntry } from "./turn-entries.js";
 
 /** Without `opening`, continues the unfinished turn. Rejects only if the store fails. */
 export async function runTurn(options: TurnOptions, opening?: Opening): Promise<TurnEnd> {
@@ -70,23 +65,20 @@ async function openAndLoop(turn: Turn, opening: Opening | undefined): ReturnType
   const screened = opening && setup.hooks.some((hooks) => hooks.beforeTurn);
   if (opening && !screened) record.add(openingEntry(opening, opening.content));
   signal.throwIfAborted();
-  await options.conversation.toolbox.ready(signal);
-  if (screened) record.add(openingEntry(opening, await screenPrompt(opening.content, setup.hooks, context)));
+  await options.conversation.ready(signal);
+  if (screened) {
+    const recordHistory = await screenImportedHistory(turn);
+    const content = await screenPrompt(opening.content, setup.hooks, context);
+    recordHistory();
+    record.add(openingEntry(opening, content));
+  }
   if (!opening) {
     for (let index = lastTurnIndex(record.history); index < record.history.length; index++) {
       if (record.isOpen(index) && record.history[index]?.type !== "task_result") record.replace(index, DISCARDED);
     }
     turn.recall();
   }
-  return loop(turn);
-}
-
-export async function screenPrompt(
-  content: ContentBlock[],
-  hooks: readonly Hooks[],
-  context: SessionContext,
-): Promise<ContentBlock[]> {
-  return promptBlocks((await runHooks(hooks, "beforeTurn", { prompt: promptOf(content) }, context)).prompt);
+  return loop(turn, runTurn);
 }
 
 function openingEntry({ id, idempotencyKey }: Opening, content: ContentBlock[]) {

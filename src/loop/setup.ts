@@ -2,9 +2,8 @@ import type { Model } from "../models/model.js";
 import type { Usage } from "../protocol/record.js";
 import { VibeError } from "../support/errors.js";
 import { invalidConfig } from "../support/options.js";
-import type { SessionInput } from "../tools/context.js";
 import type { Schema } from "../tools/schemas/schema.js";
-import type { Tool } from "../tools/tool.js";
+import type { SessionInput, Tool } from "../tools/tool.js";
 import type { Capability } from "./capability.js";
 import type { Hooks } from "./hooks.js";
 import type { SavedGrants } from "./permissions/grants.js";
@@ -17,7 +16,7 @@ export interface Setup {
   readonly models: readonly Model[];
   readonly instructions: string;
   readonly tools: readonly Tool[];
-  /** Its own and its subagents', at any depth. */
+  /** Its own, and those of every agent that is known to run nested in its calls. */
   readonly familyTools: readonly Tool[];
   readonly toolFilter: ((name: string) => boolean) | undefined;
   readonly capabilities: readonly Capability[];
@@ -49,6 +48,8 @@ export interface TelemetryOptions {
 export interface Limits {
   /** Model calls. Default: 100. */
   maxSteps?: number | undefined;
+  /** Steps in a row that repeat earlier calls and get the same results. Slow calls, as in polling, do not count. Default: 30. */
+  maxRepeats?: number | undefined;
   /** Input plus output. */
   maxTokens?: number | undefined;
   maxCostUsd?: number | undefined;
@@ -66,6 +67,7 @@ export interface Limits {
 
 export const DEFAULT_LIMITS = {
   maxSteps: 100,
+  maxRepeats: 30,
   maxConcurrentTools: 8,
   maxToolResultChars: 40_000,
   maxSubagents: 50,

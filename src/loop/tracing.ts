@@ -4,11 +4,9 @@ import type { ModelMessage, ModelRequest } from "../models/model.js";
 import type { Generated } from "../models/retry.js";
 import type { TaskOutput, Usage } from "../protocol/record.js";
 import { messageOf, VibeError } from "../support/errors.js";
-import { Parked } from "../tools/context.js";
-import type { CallPlace } from "./calls/call-context.js";
-import type { TurnEnd } from "./run-turn.js";
+import { Parked } from "../tools/tool.js";
 import type { TelemetryOptions } from "./setup.js";
-import type { Turn } from "./turn.js";
+import type { CallPlace, Tracing, Turn, TurnEnd } from "./turn.js";
 
 type Description = { attributes?: Attributes; failure?: { type: string; message: string } | undefined };
 
@@ -18,11 +16,11 @@ export async function startTracing(options: TelemetryOptions): Promise<Tracing> 
   const api = await import(/* webpackIgnore: true */ "@opentelemetry/api").catch((cause: unknown) => {
     throw new VibeError("unavailable", "Telemetry needs @opentelemetry/api. Install it beside vibe-sdk.", { cause });
   });
-  return new Tracing(api, options);
+  return new OpenTelemetryTracing(api, options);
 }
 
 /** Traces one run of a root turn, with all that is nested in it. */
-export class Tracing {
+class OpenTelemetryTracing implements Tracing {
   readonly #api: Api;
   readonly #tracer: Tracer;
   readonly #content: boolean;

@@ -11,9 +11,8 @@ import type {
 } from "../protocol/record.js";
 import { VibeError } from "../support/errors.js";
 import { isObject } from "../support/json.js";
+import type { Secrets } from "../support/secrets.js";
 import { stateEntry, type TaskRecord } from "./task-record.js";
-
-import type { Turn } from "./turn.js";
 
 const MAX_DOCUMENT_MB = 50;
 const STEERING = "agent.steering";
@@ -52,7 +51,7 @@ export function userEntry(content: ContentBlock[], annotations?: MessageAnnotati
   };
 }
 
-export function addFeedback({ record, secrets }: Turn, text: string): void {
+export function addFeedback({ record, secrets }: { record: TaskRecord; secrets: Secrets }, text: string): void {
   record.add(userEntry([{ type: "text", text: secrets.hide(text) }], { source: "feedback" }));
 }
 
@@ -86,6 +85,6 @@ export function endTurn(record: TaskRecord, output: TaskOutput): TaskOutput {
   record.cancelOpenEntries(start);
   deliverSteering(record, start);
   const outcome = { ...output, usage: usageOf(record.history, start) };
-  record.annotate(start, { outcome });
+  record.annotate(start, { outcome, ended_at: Date.now() });
   return outcome;
 }

@@ -1,20 +1,18 @@
 import type { Model, ModelRequest } from "../models/model.js";
 import { type Generated, generateWithRetries, type RetryingSink } from "../models/retry.js";
 import { addUsage, isReply, lastTurnIndex, NO_USAGE, opensTurn, usageOf } from "../protocol/history.js";
-import type { HistoryEntry, Usage } from "../protocol/record.js";
+import type { ContentBlock, HistoryEntry, TaskOutput, Usage } from "../protocol/record.js";
 import type { RunOptions } from "../protocol/session.js";
 import { Semaphore } from "../support/async.js";
 import type { Redactor } from "../support/secrets.js";
-import type { SessionContext } from "../tools/context.js";
+import type { Parked, SessionContext, Tool } from "../tools/tool.js";
 import type { Callbacks, Host } from "./callbacks.js";
 import type { Offer } from "./capability.js";
 import type { Conversation } from "./conversation.js";
 import type { Hooks } from "./hooks.js";
-import type { Preamble } from "./model-step.js";
 import type { Setup } from "./setup.js";
 import { checkSpending, checkSteps } from "./setup.js";
 import type { TaskRecord } from "./task-record.js";
-import type { Tracing } from "./tracing.js";
 
 export interface TurnOptions extends Pick<RunOptions, "signal" | "onText" | "onDiscard"> {
   conversation: Conversation;
@@ -23,8 +21,37 @@ export interface TurnOptions extends Pick<RunOptions, "signal" | "onText" | "onD
   host: Host;
   /** Stops before the next model call, leaving the turn to be resumed. */
   pause?: AbortSignal | undefined;
-  /** For a subagent: the turn that called it, and the ids of the calls that it is nested in. */
+  /** For a turn that is nested in a call: the turn of that call, and the ids of the calls that it is nested in. */
   parent?: { turn: Turn; path: string[] } | undefined;
+}
+
+export type Opening = { id: string; content: ContentBlock[]; idempotencyKey?: string | undefined };
+
+export type TurnEnd =
+  { stop: "ended"; output: TaskOutput; cause?: unknown } | { stop: "parked"; parked: Parked } | { stop: "paused" };
+
+/** Handed down to the calls of a turn, which may nest turns of their own. */
+export type RunTurn = (options: TurnOptions, opening?: Opening) => Promise<TurnEnd>;
+
+/** The part of a request that stays the same from step to step, unless a capability changes it. */
+export type Preamble = Pick<ModelRequest, "instructions" | "tools" | "outputSchema">;
+
+/** Where calls are made: in a step, or inside another call. */
+export interface CallPlace {
+  readonly turn: Turn;
+  readonly record: TaskRecord;
+  /** Ids of the calls that `record` is nested in. */
+  readonly path: string[];
+  readonly signal: AbortSignal;
+  readonly tools: readonly Tool[];
+  readonly slots: Semaphore;
+}
+
+/** Wraps each turn, model call and tool call in a span. */
+export interface Tracing {
+  turn(turn: Turn, run: () => Promise<TurnEnd>): Promise<TurnEnd>;
+  chat(turn: Turn, request: ModelRequest, run: () => Promise<Generated>): Promise<Generated>;
+  call(place: CallPlace, index: number, run: () => Promise<void>): Promise<void>;
 }
 
 /** One run of a turn: what its steps and calls share. */
@@ -36,7 +63,7 @@ export class Turn {
   readonly context: SessionContext;
   /** The turns from the root down to this one. */
   readonly lineage: readonly Turn[];
-  /** Tool hooks are inherited, so that a subagent escapes no policy. */
+  /** Tool hooks are inherited, so that a nested turn escapes no policy. */
   readonly toolHooks: readonly Hooks[];
   readonly secrets: Redactor;
   readonly slots: Semaphore;
@@ -46,7 +73,7 @@ export class Turn {
   usage: Usage = NO_USAGE;
   steps = 0;
   /** Turns started beneath this one. */
-  subagents = 0;
+  nestedTurns = 0;
   /** What the latest request offered, and so what the open calls answer. */
   offer: Offer | undefined;
   preamble: Preamble | undefined;
@@ -75,7 +102,7 @@ export class Turn {
     const start = lastTurnIndex(history);
     this.usage = usageOf(history, start);
     this.steps = history.slice(start).filter(isReply).length;
-    this.subagents = nestedTurns(history.slice(start));
+    this.nestedTurns = countNestedTurns(history.slice(start));
   }
 
   generate(request: ModelRequest, sink: RetryingSink): Promise<Generated> {
@@ -106,12 +133,12 @@ export class Turn {
   }
 }
 
-function nestedTurns(history: readonly HistoryEntry[]): number {
+function countNestedTurns(history: readonly HistoryEntry[]): number {
   let count = 0;
   for (const entry of history) {
     if (entry.type !== "task_result") continue;
     const nested = entry.payload.state.history;
-    count += nestedTurns(nested) + (nested.some(opensTurn) ? 1 : 0);
+    count += countNestedTurns(nested) + (nested.some(opensTurn) ? 1 : 0);
   }
   return count;
 }

@@ -1,7 +1,7 @@
 /** What the loop needs from a model. Implement `Model` to add a provider. */
 
 import type { ImageBlock, PromptBlock, ThinkingBlock, Usage } from "../protocol/record.js";
-import { type ErrorCode, VibeError } from "../support/errors.js";
+import { type ErrorCode, recogniseAcrossCopies, VibeError } from "../support/errors.js";
 import type { JsonObject } from "../support/json.js";
 
 export interface ToolDeclaration {
@@ -157,6 +157,10 @@ export class ModelError extends VibeError {
     this.retryAfterMs = details.retryAfterMs;
     this.contextWindow = details.contextWindow;
     this.inferred = details.inferred ?? false;
+  }
+
+  static {
+    recogniseAcrossCopies(ModelError, "ModelError");
   }
 }
 

@@ -1,4 +1,4 @@
-import { type ErrorCode, messageOf, VibeError } from "../support/errors.js";
+import { type ErrorCode, messageOf, recogniseAcrossCopies, VibeError } from "../support/errors.js";
 import type { Json } from "../support/json.js";
 import { APPROVAL, type ApprovalRequest, type Callback } from "./events.js";
 import { NO_USAGE, openCallbacks } from "./history.js";
@@ -22,6 +22,10 @@ export class RunError extends VibeError {
     this.usage = details.usage;
     this.sessionId = details.sessionId;
     this.callbacks = details.callbacks;
+  }
+
+  static {
+    recogniseAcrossCopies(RunError, "RunError");
   }
 }
 

@@ -47,7 +47,14 @@ export type ApprovalRequest = {
 export type ApprovalDecision =
   | "allow"
   | "deny"
-  | { decision: "allow"; scope?: "once" | "session" | "always"; allArguments?: boolean; similar?: boolean }
+  | {
+      decision: "allow";
+      scope?: "once" | "session" | "always";
+      similar?: boolean;
+      allArguments?: boolean;
+      /** Runs this one call with other arguments. A required one that is left out keeps its value. */
+      arguments?: JsonObject;
+    }
   | { decision: "deny"; reason?: string };
 
 /** The pattern of the edits that are neither to secrets, nor outside the workspace, nor to what runs on the host. */

@@ -94,7 +94,18 @@ export type TaskResultEntry = {
   payload: { id: string; name: string; state: TaskState };
   generation_status: GenerationStatus;
   /** `started_at` without `ended_at` means that the tool's own code may be running. */
-  annotations?: Annotations & { started_at?: number | null; ended_at?: number };
+  annotations?: Annotations & {
+    started_at?: number | null;
+    ended_at?: number;
+    /** What the approver changed the call's arguments to. */
+    edited_arguments?: JsonObject;
+    /** How many steps in a row, up to this one, repeated earlier calls and got the same results. */
+    repeats?: number;
+    /** The call came with a caller's history, which `beforeTurn` has screened. */
+    imported?: true;
+    /** The tool has an `onAbandon`. */
+    abandonable?: true;
+  };
 };
 
 /** The user message that opens a turn. */

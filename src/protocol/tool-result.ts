@@ -1,3 +1,4 @@
+import { recogniseAcrossCopies } from "../support/errors.js";
 import type { Annotations, ImageBlock } from "./record.js";
 
 /** A tool's value, with more beside it. */
@@ -17,6 +18,10 @@ export class ToolResult<Value = unknown> {
     this.annotations = result.annotations;
     this.images = result.images;
   }
+
+  static {
+    recogniseAcrossCopies(ToolResult, "ToolResult");
+  }
 }
 
 /** A failure whose message is meant for the model. */
@@ -27,5 +32,9 @@ export class ToolError extends Error {
   constructor(message: string, options: ErrorOptions & { annotations?: Annotations } = {}) {
     super(message, options);
     this.annotations = options.annotations;
+  }
+
+  static {
+    recogniseAcrossCopies(ToolError, "ToolError");
   }
 }

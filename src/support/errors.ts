@@ -22,6 +22,7 @@ export type ErrorCode =
   | "callback_pending"
   | "paused"
   | "step_limit"
+  | "no_progress"
   | "token_limit"
   | "cost_limit"
   | "time_limit"
@@ -47,6 +48,25 @@ export class VibeError extends Error {
     super(message, options);
     this.code = code;
   }
+
+  static {
+    recogniseAcrossCopies(VibeError, "VibeError");
+  }
+}
+
+/**
+ * Makes `instanceof type` true also for the same class of another installed copy of this package, such as a plugin's.
+ * Its subclasses keep the ordinary test, unless they are marked too.
+ */
+export function recogniseAcrossCopies(type: { prototype: object }, name: string): void {
+  const mark = Symbol.for(`vibe-sdk.${name}`);
+  Object.defineProperty(type.prototype, mark, { value: true });
+  Object.defineProperty(type, Symbol.hasInstance, {
+    value(this: unknown, value: unknown): boolean {
+      if (this !== type) return Function.prototype[Symbol.hasInstance].call(this, value);
+      return typeof value === "object" && value !== null && mark in value;
+    },
+  });
 }
 
 export function messageOf(error: unknown): string {

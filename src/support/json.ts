@@ -19,6 +19,17 @@ export function copyJson<T extends Json>(value: T): T {
   return JSON.parse(JSON.stringify(value));
 }
 
+/** Whether two JSON values are equal, in whatever order their keys come. */
+export function sameJson(a: unknown, b: unknown): boolean {
+  if (a === b) return true;
+  if (typeof a !== "object" || typeof b !== "object" || !a || !b || Array.isArray(a) !== Array.isArray(b)) return false;
+  const entries = Object.entries(a);
+  return (
+    entries.length === Object.keys(b).length &&
+    entries.every(([key, value]) => Object.hasOwn(b, key) && sameJson(value, Reflect.get(b, key)))
+  );
+}
+
 /** Undefined if `text` is not JSON. */
 export function parseJson(text: string): Json | undefined {
   try {

@@ -38,3 +38,16 @@ export interface PermissionRequest {
   /** What happens if no policy has a view. */
   assessment: Assessment;
 }
+
+/** The verdicts of the agent's permissions, and of those of the agents above it. None of these asks a person. */
+export interface PermissionChecks {
+  /** False if there is no rule or function, so that a tool can spare itself a costly assessment. */
+  readonly hasRules: boolean;
+  /** The verdict on something that a running tool would do besides its own call, such as following a redirect. */
+  judge(request: PermissionRequest): Promise<Verdict>;
+  /**
+   * For a tool that was allowed to run on something broad, such as a folder. Returns a function that says whether a
+   * narrower case, such as a file in that folder, is allowed too. A rule that asked about `broad` counts as answered.
+   */
+  within(broad: PermissionRequest): Promise<(narrower: PermissionRequest) => Promise<boolean>>;
+}

@@ -1,12 +1,142 @@
-import type { Annotations } from "../protocol/record.js";
+/** Tools: the context that they get, how they are defined, and how they are declared to a model. */
+import type { PermissionRequest } from "./assessment.js";
+import type { ApprovalRequest } from "../protocol/events.js";
+import type { Annotations, HistoryEntry, Prompt, TaskOutput, Usage } from "../protocol/record.js";
 import type { ToolResult } from "../protocol/tool-result.js";
 import type { MaybePromise } from "../support/async.js";
+import { recogniseAcrossCopies } from "../support/errors.js";
 import type { Json, JsonObject } from "../support/json.js";
 import * as is from "../support/option-rules.js";
 import { checkOptions, invalidConfig, type Rules } from "../support/options.js";
-import type { Assessment, Decision } from "./assessment.js";
-import { SESSION_INPUTS, type SessionContext, type SessionInput, type ToolContext } from "./context.js";
+import type { Secrets } from "../support/secrets.js";
+import type { Workspace } from "../workspace/workspace.js";
+import type { Assessment, Decision, PermissionChecks } from "./assessment.js";
 import { type Infer, type InferInput, SCHEMA, type Schema, toJsonSchema } from "./schemas/schema.js";
+
+/** What tools, hooks and permission checks all know. */
+export interface SessionContext {
+  readonly sessionId: string;
+  /** Aborts when the turn is cancelled or out of time, and for a tool when its own timeout passes. */
+  readonly signal: AbortSignal;
+  /** The conversation so far. Read it; do not keep or change it. */
+  readonly history: readonly HistoryEntry[];
+  /** The session's sandbox, if the agent has one. */
+  readonly workspace: Workspace | undefined;
+  /** Hides the agent's keys in text. A tool that cuts text must do that first. */
+  readonly secrets: Secrets;
+  /** Asks the permissions about what a tool meets as it runs, such as a redirect. */
+  readonly permissions: PermissionChecks;
+  /** Reads a session input. List it under `inputs` too, so that a missing one fails at the start. */
+  input<Value>(input: SessionInput<Value>): Value;
+}
+
+export interface Question {
+  name: string;
+  input: Json;
+  /** Finds the question again when the tool runs again. By default it is found by name and input. */
+  key?: string | undefined;
+  /** An answer that does not fit is refused, and the callback stays open. */
+  answerSchema?: Schema | undefined;
+  /**
+   * Whether the tool may run again from its start to collect the answer, which lets the turn park.
+   * Defaults to the tool's `idempotent`. Otherwise a question that no handler answers fails with a `ToolError`.
+   */
+  replay?: boolean | undefined;
+}
+
+export interface ToolContext extends SessionContext {
+  /** Unique, and the same when a call runs again after a crash: a good idempotency key. */
+  readonly callId: string;
+  /** What the approver saw, if this call needed approval. */
+  readonly approved: ApprovalRequest | undefined;
+  /** Shows the host how the call is going. Each update replaces the last, and none is stored. */
+  progress(update: unknown): void;
+  /**
+   * Reports all that this call has used elsewhere so far, earlier attempts included.
+   * It counts towards the turn's limits, and throws a `ToolError` past one.
+   */
+  spent(total: Usage): void;
+  /** Opens a callback and waits for its answer. If the turn parks, this rejects: let the error pass. */
+  ask(question: Question): Promise<Json>;
+  /**
+   * Gets permission for a further action of the running call, under a tool name of its own: by the rules, a grant or an
+   * approval. Throws a `ToolError` if it is denied. `replay` is as for `ask`.
+   */
+  permit(action: PermissionRequest, options?: Pick<Question, "replay">): Promise<void>;
+  /** Keeps facts for the host on the call's result entry. Unlike those of a `ToolResult`, no hook replaces them. */
+  annotate(annotations: Annotations): void;
+  /** Calls other tools, or runs an agent, inside this call. */
+  readonly nested: NestedWork;
+}
+
+/**
+ * Work that is recorded inside a call, and passes the same hooks, permissions and limits as the model's own calls.
+ * The tool must be `idempotent`: after a park or a crash it runs again from its start, and finds its earlier work.
+ */
+export interface NestedWork {
+  /** All that has been nested in the call, by earlier attempts too. */
+  readonly history: readonly HistoryEntry[];
+  /** Adds a `state` entry that the model does not see. `usage` counts towards the turn's. Any tool may do this. */
+  note(type: string, content: Json, usage?: Usage): void;
+  /**
+   * Records a call, or finds it among an earlier attempt's, which must have made the same calls in the same order.
+   * It does not start until `run`. `tools` are by default those that the model may call. With a `refusal`, the call
+   * is recorded as failing for that reason.
+   */
+  call(name: string, args: Json, options?: { tools?: readonly Tool[]; refusal?: string | undefined }): NestedCall;
+  /** Runs one turn of `agent`, or goes on with the earlier attempt's. A call can nest one agent, and then no calls. */
+  runAgent(agent: NestableAgent, prompt: Prompt): Promise<TaskOutput>;
+}
+
+/** An `Agent`. */
+export type NestableAgent = { readonly options: { readonly model: unknown } };
+
+export interface NestedCall {
+  /**
+   * Runs the call, unless it has already ended, and then does as `result`. If it waits for an answer and no other
+   * nested call is running, this rejects with `Parked`: let that error pass.
+   */
+  run(signal?: AbortSignal): Promise<Json>;
+  /** The value of a call that has ended. Throws a `ToolError` with what a model would read if it has none. */
+  result(): Json;
+  readonly output: TaskOutput;
+  /** Whether the tool's own code is running, or has run to its end. */
+  readonly hasStarted: boolean;
+}
+
+/** A value fixed when a session starts. Tools and hooks read it; the model neither sees nor sets it. */
+export interface SessionInput<Value = unknown> {
+  readonly name: string;
+  readonly schema: Schema | undefined;
+  /** Carries the type only. */
+  readonly _value?: Value;
+}
+
+export function sessionInput<S extends Schema>(options: { name: string; schema: S }): SessionInput<Infer<S>>;
+export function sessionInput<Value = string>(options: { name: string }): SessionInput<Value>;
+export function sessionInput(options: { name: string; schema?: Schema }): SessionInput {
+  checkOptions("sessionInput()", options, { name: is.TEXT, schema: SCHEMA }, { required: ["name"] });
+  return { name: options.name, schema: options.schema };
+}
+
+export const SESSION_INPUTS: is.Rule = is.listOf(
+  is.rule("made by sessionInput()", (input) => is.TEXT.accepts((input as SessionInput | null)?.name)),
+);
+
+/** Unwinds a call that waits on callbacks, leaving it open in the record. */
+export class Parked extends Error {
+  override name = "Parked";
+  readonly callbackIds: readonly string[];
+
+  constructor(callbackIds: readonly string[]) {
+    super("The call waits for an answer. Let this error pass, and the call will run again once there is one.");
+    this.callbackIds = callbackIds;
+  }
+
+  static {
+    recogniseAcrossCopies(Parked, "Parked");
+  }
+}
 
 export interface ToolOptions<Args, Result> {
   /** Up to 64 letters, digits, underscores and dashes. */
@@ -153,11 +283,16 @@ const declarationsOfList = new WeakMap<readonly Tool[], Promise<readonly Declara
 export function declare(tools: readonly Tool[]): Promise<readonly Declaration[]> {
   let declarations = declarationsOfList.get(tools);
   if (!declarations) {
-    for (const tool of tools) if (!declarationOfTool.has(tool)) declarationOfTool.set(tool, declareOne(tool));
-    declarations = Promise.all(tools.map((tool) => declarationOfTool.get(tool) as Promise<Declaration>));
+    declarations = Promise.all(tools.map(declarationOf));
     declarationsOfList.set(tools, declarations);
   }
   return declarations;
+}
+
+export function declarationOf(tool: Tool): Promise<Declaration> {
+  const declaration = declarationOfTool.get(tool) ?? declareOne(tool);
+  declarationOfTool.set(tool, declaration);
+  return declaration;
 }
 
 async function declareOne({ name, description, inputSchema }: Tool): Promise<Declaration> {

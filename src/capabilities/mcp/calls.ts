@@ -1,6 +1,6 @@
 /** The requests in flight to one server, and the questions that it asks during them. */
 import type { JsonObject } from "../../support/json.js";
-import type { ToolContext } from "../../tools/context.js";
+import type { ToolContext } from "../../tools/tool.js";
 import { Deadline } from "./deadline.js";
 import { Failure } from "./failure.js";
 import type { Link, RequestOptions } from "./links/link.js";

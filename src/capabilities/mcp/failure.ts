@@ -1,6 +1,6 @@
 /** What can go wrong with a server, sorted by what may be done about it. */
 import { messageOf } from "../../support/errors.js";
-import type { ToolContext } from "../../tools/context.js";
+import type { ToolContext } from "../../tools/tool.js";
 
 type FailureKind =
   /** The request failed, and the link is still good. */

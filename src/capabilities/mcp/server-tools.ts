@@ -3,8 +3,7 @@
 import { ToolError } from "../../protocol/tool-result.js";
 import { isObject, type JsonObject } from "../../support/json.js";
 import { matchesText } from "../../support/matching.js";
-import type { ToolContext } from "../../tools/context.js";
-import type { Tool } from "../../tools/tool.js";
+import type { Tool, ToolContext } from "../../tools/tool.js";
 import type { McpConfig } from "./config.js";
 import { Failure } from "./failure.js";
 import { readList } from "./listing.js";

@@ -3,34 +3,33 @@
  * process, reaches the same state by replaying them, and goes on from there.
  */
 import { createHash } from "node:crypto";
-import type { CallContext } from "../../loop/calls/call-context.js";
-import { ToolError } from "../../protocol/tool-result.js";
 import { cut } from "../../support/text.js";
-import type { Tool } from "../../tools/tool.js";
+import { isNote, NOTE_TYPES, type NoteContents } from "../../protocol/notes.js";
+import { ToolError } from "../../protocol/tool-result.js";
+import type { Tool, ToolContext } from "../../tools/tool.js";
 import { Machine } from "./engine/machine.js";
 import { type Effect, outOfMemory, PROGRAM_FILE } from "./engine/messages.js";
 import { divergence, InnerCalls } from "./inner-calls.js";
 import type { ProgramLimits } from "./options.js";
 import { Timers } from "./timers.js";
 
-const STEP_NOTE = "program.step";
 const MAX_ERROR_CHARS = 2000;
 const MAX_QUOTED_CHARS = 200;
 
-type NotedStep = { at: number; settled: number[] };
+type NotedStep = NoteContents["programStep"];
 
 /** Resolves with what the model reads. Throws `Parked` when only unanswered callbacks are left. */
 export function runProgram(
   code: string,
   limits: ProgramLimits,
   tools: readonly Tool[],
-  context: CallContext,
+  context: ToolContext,
 ): Promise<string> {
   return new Program(code, limits, tools, context).run();
 }
 
 class Program {
-  readonly #context: CallContext;
+  readonly #context: ToolContext;
   readonly #machine: Machine;
   readonly #calls: InnerCalls;
   readonly #timers: Timers;
@@ -42,7 +41,7 @@ class Program {
   #sleptMs = 0;
   #wake = (): void => {};
 
-  constructor(code: string, limits: ProgramLimits, tools: readonly Tool[], context: CallContext) {
+  constructor(code: string, limits: ProgramLimits, tools: readonly Tool[], context: ToolContext) {
     const onChange = (finishedId?: number): void => {
       if (finishedId !== undefined) this.#finished.push(finishedId);
       this.#wake();
@@ -51,14 +50,13 @@ class Program {
     const toolNames = tools.filter(({ access }) => access !== "direct").map(({ name }) => name);
     this.#context = context;
     this.#machine = new Machine({ code, seed, toolNames, limits });
-    this.#calls = new InnerCalls(context, tools, onChange);
+    this.#calls = new InnerCalls({ nested: context.nested, tools, maxMemoryMb: limits.maxMemoryMb, onChange });
     this.#timers = new Timers(onChange);
   }
 
   async run(): Promise<string> {
     const { signal } = this.#context;
     const abort = (): void => {
-      this.#calls.cancel({ all: true });
       this.#machine.close();
       this.#wake();
     };
@@ -72,7 +70,7 @@ class Program {
       return this.#output.join("\n").toWellFormed() || "The program returned and printed nothing.";
     } catch (error) {
       if (!(error instanceof ToolError)) throw error;
-      this.#calls.cancel({ all: false });
+      this.#calls.cancelUnstarted();
       await this.#close();
       this.#calls.throwIfBroken();
       throw new ToolError(this.#explain(error.message.replace(/^Error: /, "")));
@@ -83,8 +81,8 @@ class Program {
   }
 
   async #replay(): Promise<void> {
-    const noted = this.#context.record.history.flatMap((entry) =>
-      entry.type === "state" && entry.payload.type === STEP_NOTE ? (entry.payload.content as NotedStep) : [],
+    const noted = this.#context.nested.history.flatMap<NotedStep>((entry) =>
+      isNote(entry, "programStep") ? entry.payload.content : [],
     );
     for (const step of noted.length > 0 ? noted : [this.#note([])]) await this.#step(step);
     if (!this.#calls.caughtUp) throw divergence();
@@ -93,7 +91,7 @@ class Program {
   /** The note precedes the calls that the step leads to, so whichever commit stores them stores it too. */
   #note(settled: number[]): NotedStep {
     const step = { at: Date.now(), settled };
-    this.#context.record.note(STEP_NOTE, step);
+    this.#context.nested.note(NOTE_TYPES.programStep, step);
     return step;
   }
 
@@ -139,6 +137,7 @@ class Program {
   async #waitForResults(): Promise<boolean> {
     for (const id of this.#unstarted) (this.#timers.has(id) ? this.#timers : this.#calls).start(id);
     this.#unstarted.clear();
+    this.#calls.restartParked();
     for (;;) {
       this.#context.signal.throwIfAborted();
       this.#calls.throwIfBroken();
@@ -167,9 +166,7 @@ class Program {
   }
 
   #explain(problem: string): string {
-    const tally = this.#calls.tally();
     const parts = [problem];
-    if (tally) parts.push(`Calls that completed: ${tally}`);
     if (this.#output.length > 0) parts.push("Printed:", ...this.#output);
     return parts.join("\n").toWellFormed();
   }

@@ -1,5 +1,4 @@
 /** Decides how each tool reaches the model: declared, as a function for programs, or through search. */
-import type { CallContext } from "../../loop/calls/call-context.js";
 import type { Offer } from "../../loop/capability.js";
 import { declare, type Tool, tool } from "../../tools/tool.js";
 import type { Arranging } from "./index.js";
@@ -56,7 +55,7 @@ function programTool(limits: ProgramLimits, tools: () => readonly Tool[]): Tool 
     idempotent: true,
     async execute({ code }: { code: string }, context) {
       const { runProgram } = await import("./program.js");
-      return runProgram(code, limits, tools(), context as CallContext);
+      return runProgram(code, limits, tools(), context);
     },
   });
 }

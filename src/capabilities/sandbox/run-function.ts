@@ -1,6 +1,6 @@
 import { ToolError } from "../../protocol/tool-result.js";
 import { invalidConfig } from "../../support/options.js";
-import type { ToolContext } from "../../tools/context.js";
+import type { ToolContext } from "../../tools/tool.js";
 import { runCommand } from "../../workspace/run-command.js";
 
 const MOST_RESULT_CHARS = 10_000_000;

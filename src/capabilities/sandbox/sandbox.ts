@@ -1,6 +1,6 @@
 import type { Capability, CapabilityContext } from "../../loop/capability.js";
 import type { MaybePromise } from "../../support/async.js";
-import type { SessionInput } from "../../tools/context.js";
+import type { SessionInput } from "../../tools/tool.js";
 import type { Workspace } from "../../workspace/workspace.js";
 import type { ToolsFor } from "./session-workspace.js";
 

@@ -4,7 +4,7 @@ import type { Provision } from "../../loop/capability.js";
 import { ToolError, type ToolResult } from "../../protocol/tool-result.js";
 import { messageOf } from "../../support/errors.js";
 import { atLeast, object, STRING } from "../../support/json-schema.js";
-import type { ToolContext } from "../../tools/context.js";
+import type { ToolContext } from "../../tools/tool.js";
 import { tool } from "../../tools/tool.js";
 import { PAGE_CHARS, type Page, readPage } from "../../workspace/file-page.js";
 import { copyAssets, findAsset, listAssets } from "./assets.js";

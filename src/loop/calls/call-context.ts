@@ -1,30 +1,38 @@
-import { APPROVAL, type ApprovalDecision, type ApprovalRequest } from "../../protocol/events.js";
-import { NO_USAGE, usageOf } from "../../protocol/history.js";
-import type { HistoryEntry, StateEntry, TaskCallEntry, TaskOutput, Usage } from "../../protocol/record.js";
+import { APPROVAL } from "../../protocol/events.js";
+import type { JsonObject } from "../../support/json.js";
+import type { PermissionRequest } from "../../tools/assessment.js";
+import { PERMIT_KEY } from "../callbacks.js";
+import { screenReason } from "../guardrails.js";
+import { readDecision } from "../permissions/grants.js";
+import type { ApprovalRequest } from "../../protocol/events.js";
+import { type CallEntries, callbacksIn, NO_USAGE, usageOf } from "../../protocol/history.js";
+import { NOTE_TYPES } from "../../protocol/notes.js";
+import type { Annotations, HistoryEntry, TaskCallEntry, TaskOutput, Usage } from "../../protocol/record.js";
 import { ToolError } from "../../protocol/tool-result.js";
-import { LONGEST_TIMER_MS, type MaybePromise, onAbort, type Semaphore } from "../../support/async.js";
+import { LONGEST_TIMER_MS, type MaybePromise, onAbort } from "../../support/async.js";
 import { messageOf } from "../../support/errors.js";
 import type { Json } from "../../support/json.js";
-import { Parked, type Question, type ToolContext } from "../../tools/context.js";
+import { sameJson } from "../../support/json.js";
+import { invalidConfig } from "../../support/options.js";
+import type { Schema } from "../../tools/schemas/schema.js";
 import { toJsonSchema } from "../../tools/schemas/schema.js";
-import type { Tool } from "../../tools/tool.js";
+import type { NestedWork, Tool } from "../../tools/tool.js";
+import { Parked, type Question, type ToolContext } from "../../tools/tool.js";
 import type { Workspace } from "../../workspace/workspace.js";
-import { readDecision } from "../permissions/grants.js";
+import { decide, permissionChecks } from "../permissions/permissions.js";
 import { newId, stateEntry, type TaskRecord } from "../task-record.js";
-import type { Turn } from "../turn.js";
+import type { CallPlace, Turn } from "../turn.js";
 
-/** Where calls are made: in a step, or inside another call. */
-export interface CallPlace {
-  readonly turn: Turn;
-  readonly record: TaskRecord;
-  /** Ids of the calls that `record` is nested in. */
-  readonly path: string[];
-  readonly signal: AbortSignal;
-  readonly tools: readonly Tool[];
-  readonly slots: Semaphore;
+/** The annotations of a result entry that the loop itself writes and reads. */
+const RESERVED_ANNOTATIONS = ["started_at", "ended_at", "edited_arguments", "repeats", "imported", "abandonable", "revoked"];
+
+export class Denial extends ToolError {
+  constructor(reason: string | undefined) {
+    super(reason ? `Permission denied: ${reason}` : "Permission denied.");
+  }
 }
 
-/** The `ToolContext` of one attempt at a call. Capabilities that nest work in a call use the rest of it. */
+/** The `ToolContext` of one attempt at a call. Its other members are for the pipeline alone. */
 export class CallContext implements ToolContext {
   readonly place: CallPlace;
   /** Of the call's result entry. */
@@ -34,23 +42,35 @@ export class CallContext implements ToolContext {
   approved: ApprovalRequest | undefined;
   /** Whether the tool's own code has been started. */
   entered = false;
-  readonly #tool: Tool;
+  readonly tool: Tool;
+  readonly #nest: (context: CallContext) => NestedWork;
+  #nested: NestedWork | undefined;
   #record: TaskRecord | undefined;
   #collected: Set<number> | undefined;
 
-  constructor(place: CallPlace, index: number, tool: Tool) {
+  constructor(place: CallPlace, index: number, tool: Tool, nest: (context: CallContext) => NestedWork) {
     this.place = place;
     this.index = index;
     this.callId = place.record.result(index).payload.id;
     this.signal = place.signal;
-    this.#tool = tool;
+    this.tool = tool;
+    this.#nest = nest;
   }
 
   get turn(): Turn {
     return this.place.turn;
   }
 
-  /** The history nested in this call. */
+  get nested(): NestedWork {
+    this.#nested ??= this.#nest(this);
+    return this.#nested;
+  }
+
+  get nestedHistory(): readonly HistoryEntry[] {
+    return this.place.record.result(this.index).payload.state.history;
+  }
+
+  /** For writing `nestedHistory`. */
   get record(): TaskRecord {
     this.#record ??= this.place.record.nested(this.index);
     return this.#record;
@@ -77,6 +97,10 @@ export class CallContext implements ToolContext {
     return this.turn.secrets;
   }
 
+  get permissions(): ToolContext["permissions"] {
+    return permissionChecks(this.turn.options.conversation.policies, this);
+  }
+
   get input(): ToolContext["input"] {
     return this.turn.context.input;
   }
@@ -88,7 +112,7 @@ export class CallContext implements ToolContext {
   readonly spent = (total: Usage): void => chargeUpTo(total, this);
 
   readonly ask = async (question: Question): Promise<Json> => {
-    const { name, key, replay = this.#tool.idempotent } = question;
+    const { name, key, replay = this.tool.idempotent } = question;
     const input = this.turn.secrets.toJson(question.input);
     const same = (call: TaskCallEntry): boolean =>
       key ? call.annotations?.key === key : sameJson(call.payload.input, input);
@@ -100,29 +124,75 @@ export class CallContext implements ToolContext {
       ...(!replay && { live: true as const }),
       ...(answer_schema && { answer_schema }),
     };
-    const index = this.#find(name, same) ?? this.#open(name, input, annotations);
-    const output = await this.#collect(index, question, replay === true);
+    const index = this.#find(name, same) ?? this.openCallback(name, input, annotations);
+    const output = await this.awaitAnswer(index, question.answerSchema, replay === true);
     if (output.status === "completed") return output.value;
     throw new ToolError(output.status === "failed" ? output.error : `Nobody answered ${name}.`);
   };
 
-  /** The arguments that an earlier attempt showed to the approver. */
-  get argumentsShown(): Json | undefined {
-    const index = this.#find(APPROVAL, () => true);
-    return index === undefined ? undefined : (this.record.call(index).payload.input as ApprovalRequest).arguments;
+  readonly permit = async (action: PermissionRequest, { replay = this.tool.idempotent } = {}): Promise<void> => {
+    const { mustAsk, request } = await this.judge(action);
+    const input = this.turn.secrets.toJson(request) as ApprovalRequest;
+    const isSame = ({ payload, annotations }: TaskCallEntry): boolean => {
+      const asked = payload.input as ApprovalRequest;
+      return annotations?.key === PERMIT_KEY && asked.tool === input.tool && sameJson(asked.arguments, input.arguments);
+    };
+    // An answer that has been given stands, even if there is no longer a need to ask.
+    const earlier = this.#find(APPROVAL, isSame);
+    if (!mustAsk && (earlier === undefined || this.record.isOpen(earlier))) {
+      if (earlier !== undefined) this.withdraw(earlier);
+      return;
+    }
+    const index = earlier ?? this.openCallback(APPROVAL, input as Json, { key: PERMIT_KEY, ...(!replay && { live: true }) });
+    const output = await this.awaitAnswer(index, undefined, replay === true);
+    if (output.status !== "completed") {
+      if (mustAsk || output.status === "failed") throw new Denial(output.status === "failed" ? output.error : undefined);
+      return;
+    }
+    const answer = readDecision(output.value);
+    if (answer.decision === "deny") throw new Denial(await screenReason(this.turn, answer.reason));
+    await this.saveGrant(input, output.value);
+  };
+
+  /** Throws if the permissions deny `call`. Otherwise says whether a person must be asked, and what to show them. */
+  async judge(call: PermissionRequest): Promise<{ mustAsk: boolean; request: ApprovalRequest }> {
+    const { lineage, options } = this.turn;
+    const { tool, arguments: args, assessment } = call;
+    const { decision, reason, questions } = await decide(options.conversation.policies, call, this);
+    if (decision === "deny") throw new Denial(reason);
+    if (decision === "allow") return { mustAsk: false, request: { tool, arguments: args as JsonObject } };
+
+    const saved = lineage[0]?.setup.savedGrants;
+    const { isGranted, open, patterns } = await options.callbacks.grants.review(tool, args, questions, saved);
+    const { preview, revision } = assessment;
+    const why = open[0]?.reason ?? reason ?? assessment.reason;
+    const offer = patterns && { patterns, savable: saved && true };
+    return { mustAsk: !isGranted, request: { tool, arguments: args, reason: why, preview, revision, ...offer } as ApprovalRequest };
   }
 
-  /** An approval on record for the same arguments stands, even over a grant that came later. */
-  async seekApproval(request: ApprovalRequest, granted: boolean): Promise<Exclude<ApprovalDecision, string>> {
-    const input = this.turn.secrets.toJson(request);
-    const argumentsOf = (json: Json): Json => (json as ApprovalRequest).arguments;
-    const earlier = this.#find(APPROVAL, (call) => sameJson(argumentsOf(call.payload.input), argumentsOf(input)));
-    if (granted && (earlier === undefined || this.record.isOpen(earlier))) return { decision: "allow" };
-    const index = earlier ?? this.#open(APPROVAL, input);
-    const output = await this.#collect(index, {}, true);
-    this.approved = this.record.call(index).payload.input as ApprovalRequest;
-    if (output.status === "completed") return readDecision(output.value);
-    return output.status === "failed" ? { decision: "deny", reason: output.error } : { decision: "deny" };
+  /** Keeps a grant that was given for always. The others are read off the record. */
+  async saveGrant({ patterns = [] }: ApprovalRequest, answer: Json): Promise<void> {
+    const decision = readDecision(answer);
+    if (decision.decision === "allow" && decision.scope === "always") await this.turn.lineage[0]?.setup.savedGrants?.add(patterns);
+  }
+
+  /** Closes a question that no longer matters, so that nobody is told that a denial was taken while the call runs. */
+  withdraw(index: number): void {
+    this.record.settle(index, { status: "canceled" });
+    this.turn.options.callbacks.withdrawCancelled();
+  }
+
+  readonly annotate = (annotations: Annotations): void => {
+    const reserved = RESERVED_ANNOTATIONS.find((name) => name in annotations);
+    if (reserved) throw invalidConfig(`The annotation "${reserved}" is reserved. Use another name.`);
+    this.place.record.annotate(this.index, this.turn.secrets.toJson(annotations) as Annotations);
+  };
+
+  /** Usage that is not a model reply of this session is kept on a note in the call's history. */
+  note(type: string, content: Json, usage?: Usage): void {
+    const entry = stateEntry(type, this.turn.secrets.toJson(content));
+    this.record.add(usage ? { ...entry, annotations: { usage } } : entry);
+    if (usage) this.turn.charge(usage);
   }
 
   /** Runs the tool's own code, giving up on it after `timeoutMs`. */
@@ -152,26 +222,17 @@ export class CallContext implements ToolContext {
 
   /** The first callback of an earlier attempt that matches and that this attempt has not collected. */
   #find(name: string, same: (call: TaskCallEntry) => boolean): number | undefined {
-    const at = this.record.history.findIndex(
-      (entry, at) =>
-        entry.type === "task_call" &&
-        entry.payload.type === "callback" &&
-        entry.payload.name === name &&
-        !this.#collected?.has(at + 1) &&
-        same(entry),
-    );
-    return at < 0 ? undefined : at + 1;
+    const isMatch = ({ call, index }: CallEntries): boolean =>
+      call.payload.name === name && !this.#collected?.has(index) && same(call);
+    return callbacksIn(this.nestedHistory).find(isMatch)?.index;
   }
 
-  #open(name: string, input: Json, annotations?: TaskCallEntry["annotations"]): number {
+  openCallback(name: string, input: Json, annotations?: TaskCallEntry["annotations"]): number {
     return this.record.addCall({ type: "callback", id: newId(), name, input }, annotations);
   }
 
-  async #collect(
-    index: number,
-    { answerSchema }: Pick<Question, "answerSchema">,
-    canPark: boolean,
-  ): Promise<TaskOutput> {
+  /** Puts the callback to the host. If it is left open, throws `Parked`, or cancels it if the call cannot park. */
+  async awaitAnswer(index: number, answerSchema: Schema | undefined, canPark: boolean): Promise<TaskOutput> {
     const { record, signal } = this;
     const { callbacks, host } = this.turn.options;
 
@@ -189,18 +250,8 @@ export class CallContext implements ToolContext {
   }
 }
 
-function sameJson(a: Json, b: Json): boolean {
-  return process.getBuiltinModule("node:util").isDeepStrictEqual(a, b);
-}
-
-/** Counts what a call used outside this process. `entry` carries it in the call's history, where a subagent's is too. */
-export function charge(usage: Usage, entry: StateEntry, { turn, record }: CallContext): void {
-  record.add({ ...entry, annotations: { usage } });
-  turn.charge(usage);
-}
-
 /** Charges the part of a running total that is not counted yet, and stops the call at a limit. */
-export function chargeUpTo(spent: Usage, context: CallContext): void {
+function chargeUpTo(spent: Usage, context: CallContext): void {
   const { turn, record } = context;
   const counted = usageOf(record.history);
   const usage: Usage = { ...NO_USAGE };
@@ -212,7 +263,7 @@ export function chargeUpTo(spent: Usage, context: CallContext): void {
   // An unknown cost would make the total unknown, and so lift the limit.
   const isCostLimited = turn.lineage.some(({ setup }) => setup.limits.maxCostUsd !== undefined);
   if (spent.cost_usd === null && !isCostLimited) usage.cost_usd = null;
-  charge(usage, stateEntry("agent.usage", null), context);
+  context.note(NOTE_TYPES.usage, null, usage);
 
   if (spent.cost_usd === null && isCostLimited)
     throw new ToolError("The call was stopped: limits.maxCostUsd needs the price of its model, which is unknown.");

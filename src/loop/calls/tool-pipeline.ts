@@ -1,38 +1,54 @@
-/** The one way to call a tool: validate, hooks, permission, execute, hooks, record. */
+/** The one way to call a tool: repair, validate, hooks, permission, execute, hooks, record. */
 
 import type { ApprovalRequest } from "../../protocol/events.js";
 import type { Annotations, TaskOutput } from "../../protocol/record.js";
 import { ToolError, ToolResult } from "../../protocol/tool-result.js";
 import { messageOf, VibeError } from "../../support/errors.js";
-import { copyJson, type Json, type JsonObject } from "../../support/json.js";
+import { copyJson, type JsonObject, sameJson } from "../../support/json.js";
 import type { Redactor } from "../../support/secrets.js";
-import { Parked } from "../../tools/context.js";
+import type { Assessment, Verdict } from "../../tools/assessment.js";
+import { describeArguments, repairArguments } from "../../tools/repair.js";
 import { type Schema, validate } from "../../tools/schemas/schema.js";
 import type { Tool } from "../../tools/tool.js";
+import { declarationOf, type NestedWork, Parked } from "../../tools/tool.js";
 import { abandonCalls } from "../conversation.js";
+import { screenReason } from "../guardrails.js";
 import { type HookedCall, runHooks } from "../hooks.js";
-import { decide } from "../permissions/permissions.js";
 import { DECISIONS } from "../permissions/rules.js";
 import { StoreFailure } from "../task-record.js";
-import type { Turn } from "../turn.js";
+import type { CallPlace, Turn } from "../turn.js";
 import { promptBlocks } from "../turn-entries.js";
-import { CallContext, type CallPlace } from "./call-context.js";
-import { type Arguments, asJudged, asShown } from "./judged-arguments.js";
+import {
+  type Arguments,
+  allowanceOf,
+  applyEdit,
+  argumentsShown,
+  asJudged,
+  askApprover,
+  asShown,
+  finalAnswerTo,
+  withdrawQuestions,
+} from "./approval.js";
+import { CallContext, Denial } from "./call-context.js";
+
+type Nest = (context: CallContext) => NestedWork;
 
 /** Takes the call whose result entry is at `index` to its end, or throws `Parked` and leaves it open. */
-export function callTool(place: CallPlace, index: number): Promise<void> {
+export function callTool(place: CallPlace, index: number, nest: Nest): Promise<void> {
   const { tracing } = place.turn;
-  return tracing ? tracing.call(place, index, () => finishCall(place, index)) : finishCall(place, index);
+  return tracing ? tracing.call(place, index, () => finishCall(place, index, nest)) : finishCall(place, index, nest);
 }
 
-async function finishCall(place: CallPlace, index: number): Promise<void> {
+async function finishCall(place: CallPlace, index: number, nest: Nest): Promise<void> {
   const { record, turn, signal } = place;
   let output: TaskOutput;
   try {
-    output = await produceOutput(place, index);
+    output = await produceOutput(place, index, nest);
   } catch (error) {
     output = failure(error, turn, signal);
   }
+  // Images are for a model, and no model reads the result of a call that a tool has made.
+  if (record !== turn.record && output.status === "completed") delete output.images;
   const { history } = record.result(index).payload.state;
   const leftOpen = history.some((entry) => entry.generation_status === "generating");
   if (leftOpen && record.writable) abandonCalls(history, turn.options.conversation);
@@ -41,75 +57,131 @@ async function finishCall(place: CallPlace, index: number): Promise<void> {
   await record.journal.commit();
 }
 
-async function produceOutput(place: CallPlace, index: number): Promise<TaskOutput> {
+async function produceOutput(place: CallPlace, index: number, nest: Nest): Promise<TaskOutput> {
   const { record, turn, tools } = place;
   const { payload, annotations } = record.call(index);
-  const tool =
-    tools.find(({ name }) => name === payload.name) ?? tools.find(({ aliases }) => aliases?.includes(payload.name));
+  const tool = tools.find(({ name }) => name === payload.name);
   if (record.result(index).annotations?.started_at && !tool?.idempotent) return { status: "canceled" };
   if (annotations?.defect) throw new ToolError(annotations.defect);
   if (!tool) throw unknownTool(payload.name, tools);
+  if (tool.onAbandon) record.annotate(index, { abandonable: true });
 
-  const context = new CallContext(place, index, tool);
+  const context = new CallContext(place, index, tool, nest);
   // Hooks and tools get a copy, so that changing it in place cannot change the record.
-  let call: HookedCall = { id: payload.id, name: tool.name, arguments: copyJson(payload.input as JsonObject) };
-  if (tool.repairArguments) call.arguments = tool.repairArguments(call.arguments);
-  let args = await checked(tool.inputSchema, call.arguments, "Invalid arguments");
-  if (turn.toolHooks.length > 0) {
-    call = await runHooks(turn.toolHooks, "beforeTool", call, context);
-    args = await checked(tool.inputSchema, call.arguments, "Invalid arguments after a hook");
-  }
-  const hasRules = turn.lineage.some(({ setup }) => setup.permissions.length > 0);
-  if (tool.permission || (hasRules && !tool.isExemptFromPermissions)) {
-    let judged: Arguments = { given: call.arguments, parsed: args };
-    const shown = context.argumentsShown;
-    if (shown !== undefined)
-      judged = await asShown(judged, { input: payload.input, shown }, tool.inputSchema, turn.secrets);
-    args = judged.parsed;
-    await permit(tool, asJudged(judged), args, context);
-  }
-
-  const output = await place.slots.run(() => execute(tool, args, context));
+  const made = await repairArguments(tool, copyJson(payload.input as JsonObject));
+  const args = await clearToRun(made, context);
+  const output = await place.slots.run(() => execute(tool, args.parsed, context));
   if (turn.toolHooks.length === 0 || output.status === "canceled") return output;
-  const hooked = await runHooks(turn.toolHooks, "afterTool", { ...call, output }, context).catch((error: unknown) => {
+
+  const call = { id: payload.id, name: tool.name, arguments: args.given, output };
+  const hooked = await runHooks(turn.toolHooks, "afterTool", call, context).catch((error: unknown) => {
     throw error instanceof VibeError && error.code === "refusal" ? error : new LostResult(error);
   });
   if (hooked.output === output || hooked.output.status !== "completed") return output;
   return completed(new ToolResult(hooked.output), turn.secrets);
 }
 
-async function permit(tool: Tool, json: Json, args: unknown, context: CallContext): Promise<void> {
-  const { lineage, options } = context.turn;
+/**
+ * Takes a call past its schema, the hooks, the permissions and, if they ask, the approver. Returns the arguments to run
+ * with. A denial or an edit can arrive during any of this, and makes it start again.
+ */
+async function clearToRun(byModel: JsonObject, context: CallContext): Promise<Arguments> {
+  const { tool, turn, place } = context;
+  const hasRules = turn.lineage.some(({ setup }) => setup.permissions.length > 0);
+  const isJudged = tool.permission || (hasRules && !tool.isExemptFromPermissions);
+  if (!isJudged && context.nestedHistory.length === 0) return (await prepare(byModel, context)).args;
+
+  for (;;) {
+    const final = finalAnswerTo(context);
+    if (final?.decision === "deny") throw new Denial(await screenReason(turn, final.reason));
+    const made = final ? await edited(byModel, final.request.arguments, final.arguments, tool) : byModel;
+    if (final && !sameJson(made, byModel)) place.record.annotate(context.index, { edited_arguments: copyJson(made) });
+
+    let { args, beforeHooks } = await prepare(made, context);
+    const shown = argumentsShown(context);
+    if (shown) args = await asShown(args, { made, shown }, tool.inputSchema, turn.secrets);
+    if (beforeHooks) await refuseIfDeniedAsMade(beforeHooks, context);
+    const call = { tool: tool.name, arguments: asJudged(args), assessment: await assess(args, context) };
+    const { mustAsk, request } = await context.judge(call);
+    if (finalAnswerTo(context)?.index !== final?.index) continue;
+
+    if (final) context.approved = { ...final.request, arguments: request.arguments };
+    else {
+      if (mustAsk && !allowanceOf(context, request.arguments)) {
+        await askApprover(context, request, editSchema(byModel, request.arguments, tool));
+        if (finalAnswerTo(context)) continue;
+      }
+      const allowance = allowanceOf(context, request.arguments);
+      if (mustAsk && !allowance) throw new Denial(undefined);
+      context.approved = allowance?.request;
+      if (allowance) await context.saveGrant(allowance.request, allowance.answer);
+    }
+    withdrawQuestions(context);
+    return args;
+  }
+}
+
+/** Validates the arguments, and lets hooks rewrite them. If they did, `beforeHooks` has the call as it was made. */
+async function prepare(made: JsonObject, context: CallContext): Promise<{ args: Arguments; beforeHooks?: Arguments }> {
+  const { tool, turn, callId } = context;
+  const first = await parse(tool, made, "Invalid arguments");
+  if (turn.toolHooks.length === 0) return { args: first };
+  const call: HookedCall = { id: callId, name: tool.name, arguments: copyJson(made) };
+  const hooked = await runHooks(turn.toolHooks, "beforeTool", call, context);
+  if (sameJson(hooked.arguments, made)) return { args: first };
+  return { args: await parse(tool, hooked.arguments, "Invalid arguments after a hook"), beforeHooks: first };
+}
+
+async function parse(tool: Tool, given: JsonObject, complaint: string): Promise<Arguments> {
+  const result = await validate(tool.inputSchema, given);
+  if (result.problem === undefined) return { given, parsed: result.value };
+  throw new ToolError(`${complaint}: ${result.problem}
+${await describeArguments(tool)}`);
+}
+
+async function edited(made: JsonObject, shown: JsonObject, edit: JsonObject, tool: Tool): Promise<JsonObject> {
+  const { required } = (await declarationOf(tool)).parameters;
+  return repairArguments(tool, copyJson(applyEdit(edit, { made, shown, required })));
+}
+
+/** Lets an edit that does not fit the tool be refused when it is given, so that the question stays open. */
+function editSchema(made: JsonObject, shown: JsonObject, tool: Tool): Schema {
+  const check = async (answer: unknown) => {
+    const edit = (answer as { arguments?: JsonObject }).arguments;
+    try {
+      if (edit) await parse(tool, await edited(made, shown, edit, tool), "Invalid arguments");
+      return { value: answer };
+    } catch (error) {
+      return { issues: [{ message: messageOf(error) }] };
+    }
+  };
+  return { "~standard": { version: 1, vendor: "vibe-sdk", validate: check } };
+}
+
+/** The tool's own verdict. */
+async function assess({ parsed }: Arguments, context: CallContext): Promise<Assessment> {
+  const { tool } = context;
   const own =
-    typeof tool.permission === "function" ? await tool.permission(args, context) : (tool.permission ?? "allow");
+    typeof tool.permission === "function" ? await tool.permission(parsed, context) : (tool.permission ?? "allow");
   const assessment = typeof own === "string" ? { decision: own } : own;
+  if (DECISIONS.includes(assessment?.decision)) return assessment;
+  throw new TypeError(`The permission of ${tool.name} must return "allow", "ask" or "deny".`);
+}
 
-  if (!DECISIONS.includes(assessment?.decision))
-    throw new TypeError(`The permission of ${tool.name} must return "allow", "ask" or "deny".`);
-  const policies = lineage.map(({ setup }) => setup.permissions);
-  const { decision, reason, questions } = await decide(
-    policies,
-    { tool: tool.name, arguments: json, assessment },
-    context,
-  );
-  if (decision === "allow") return;
-  if (decision !== "ask") throw denial(reason);
-
-  const { preview, revision } = assessment;
-  const { grants } = options.callbacks;
-  const saved = lineage[0]?.setup.savedGrants;
-  const { isGranted, open, patterns } = await grants.review(tool.name, json, questions, saved);
-  const offer = patterns && { patterns, savable: saved && true };
-  const why = open[0]?.reason ?? reason ?? assessment.reason;
-  const request = { tool: tool.name, arguments: json, reason: why, preview, revision, ...offer };
-  const answer = await context.seekApproval(request as ApprovalRequest, isGranted);
-  if (answer.decision !== "allow") throw denial(answer.reason);
-  if (answer.scope === "always") await saved?.add(context.approved?.patterns ?? []);
+/** A hook that wraps a command or moves a path must not carry it past a rule that denies it. */
+async function refuseIfDeniedAsMade(args: Arguments, context: CallContext): Promise<void> {
+  // The tool may object to just what the hook has put right, such as a path that does not exist. Rules still apply.
+  const assessment = await assess(args, context).catch((error: unknown): Assessment => {
+    if (error instanceof ToolError) return { decision: "allow" };
+    throw error;
+  });
+  await context.judge({ tool: context.tool.name, arguments: asJudged(args), assessment });
 }
 
 async function execute(tool: Tool, args: unknown, context: CallContext): Promise<TaskOutput> {
   const { turn, record, signal } = context.place;
   signal.throwIfAborted();
+  const startedBefore = record.result(context.index).annotations?.started_at ?? null;
   record.annotate(context.index, { started_at: Date.now() });
   try {
     await record.journal.commit();
@@ -117,27 +189,20 @@ async function execute(tool: Tool, args: unknown, context: CallContext): Promise
     const returned = await context.within(tool.timeoutMs, () => tool.execute(args, context));
     if (returned instanceof ToolError) throw returned;
     const result = returned instanceof ToolResult ? returned : new ToolResult({ value: returned });
-    if (tool.outputSchema) await checked(tool.outputSchema, result.value, "The tool ran, but its result is invalid");
+    const problem = tool.outputSchema && (await validate(tool.outputSchema, result.value)).problem;
+    if (problem) throw new ToolError(`The tool ran, but its result is invalid: ${problem}`);
     return completed(result, turn.secrets);
   } catch (error) {
     // The tool's code is known not to be running, so a later run may start it again.
-    if (error instanceof Parked || (!context.entered && record.writable))
-      record.annotate(context.index, { started_at: null });
+    if (error instanceof Parked) record.annotate(context.index, { started_at: null });
+    else if (!context.entered && record.writable) record.annotate(context.index, { started_at: startedBefore });
     return failure(error, turn, signal);
   }
 }
 
-async function checked(schema: Schema, value: unknown, complaint: string): Promise<unknown> {
-  const result = await validate(schema, value);
-  if (result.problem !== undefined) throw new ToolError(`${complaint}: ${result.problem}`);
-  return result.value;
-}
-
-/** What a call returned or threw, as the record holds it. */
-
 const MOST_NAMES_SUGGESTED = 40;
 
-export function completed({ value, annotations, images }: ToolResult, secrets: Redactor): TaskOutput {
+function completed({ value, annotations, images }: ToolResult, secrets: Redactor): TaskOutput {
   try {
     const output: TaskOutput = { status: "completed", value: secrets.toJson(value) };
     if (annotations) output.annotations = secrets.toJson(annotations) as Annotations;
@@ -149,26 +214,20 @@ export function completed({ value, annotations, images }: ToolResult, secrets: R
 }
 
 /** The model must know that the tool ran, or it would repeat the side effect. */
-export class LostResult extends Error {
+class LostResult extends Error {
   constructor(cause: unknown) {
     super(`The tool ran, but its result was lost: ${messageOf(cause)}`, { cause });
   }
 }
 
-class Denial extends ToolError {}
-
-export function denial(reason: string | undefined): Denial {
-  return new Denial(reason ? `Permission denied: ${reason}` : "Permission denied.");
-}
-
-export function unknownTool(name: string, tools: readonly Tool[]): ToolError {
+function unknownTool(name: string, tools: readonly Tool[]): ToolError {
   const names =
     tools.length <= MOST_NAMES_SUGGESTED ? ` Available: ${tools.map((tool) => tool.name).join(", ") || "none"}.` : "";
   return new ToolError(`There is no tool named ${JSON.stringify(name)}.${names}`);
 }
 
 /** The output for an error that ends a call. Rethrows those that leave it open. */
-export function failure(error: unknown, { secrets, setup }: Turn, signal: AbortSignal): TaskOutput {
+function failure(error: unknown, { secrets, setup }: Turn, signal: AbortSignal): TaskOutput {
   if (error instanceof Parked || error instanceof StoreFailure) throw error;
   if (signal.aborted) return { status: "canceled" };
   const message = secrets.hide(messageOf(error));

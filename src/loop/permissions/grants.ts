@@ -1,4 +1,3 @@
-import type { StandardSchemaV1 } from "@standard-schema/spec";
 import { APPROVAL, type ApprovalDecision, type ApprovalRequest } from "../../protocol/events.js";
 import type { HistoryEntry } from "../../protocol/record.js";
 import type { MaybePromise } from "../../support/async.js";
@@ -16,26 +15,6 @@ export interface SavedGrants {
 const LONGEST_OFFER = 120;
 
 type Question = Pick<AssessedPart, "reason" | "pattern">;
-
-export const DECISION_SCHEMA: StandardSchemaV1 = {
-  "~standard": {
-    version: 1,
-    vendor: "vibe-sdk",
-    validate(value) {
-      const { decision, scope = "once" } = isObject(value) ? value : { decision: value };
-      if ((decision === "allow" || decision === "deny") && ["once", "session", "always"].includes(scope as string))
-        return { value };
-      return {
-        issues: [
-          {
-            message:
-              'expected "allow", "deny" or { decision, scope?: "once" | "session" | "always", similar?, reason? }',
-          },
-        ],
-      };
-    },
-  },
-};
 
 export function readDecision(answer: Json): Exclude<ApprovalDecision, string> {
   return (typeof answer === "string" ? { decision: answer } : answer) as Exclude<ApprovalDecision, string>;

@@ -1,9 +1,8 @@
 import type { MaybePromise } from "../../support/async.js";
 import { isObject, type JsonObject } from "../../support/json.js";
 import { invalidConfig } from "../../support/options.js";
-import type { AssessedPart, Decision, PermissionRequest, Verdict } from "../../tools/assessment.js";
-import type { SessionContext } from "../../tools/context.js";
-import type { CallContext } from "../calls/call-context.js";
+import type { AssessedPart, Decision, PermissionChecks, PermissionRequest, Verdict } from "../../tools/assessment.js";
+import type { SessionContext } from "../../tools/tool.js";
 import { checkRules, coversTool, DECISIONS, isBlanket, matchPart, type PermissionRule } from "./rules.js";
 
 /** Returning `undefined` leaves it to what follows, and in the end to the tool's own default. */
@@ -15,6 +14,7 @@ export type PermissionFunction = (
 /** In a list, the first rule or function that has a view decides. */
 export type Permissions = PermissionFunction | readonly Entry[];
 type Entry = PermissionRule | PermissionFunction;
+/** The policies of each agent, from the root down to the one that makes the call. */
 type Lineage = readonly (readonly Permissions[])[];
 
 interface Ruling extends Verdict {
@@ -34,10 +34,7 @@ export function checkPermissions(permissions: Permissions | undefined): void {
   checkRules(permissions);
 }
 
-/**
- * `lineage` holds each agent's policies, its own and its harness's, from the root down to the caller. The strictest
- * view wins. Only the root's policies can loosen the tool's default.
- */
+/** The strictest verdict of any policy wins. Only the root agent's policies can loosen the tool's own default. */
 export async function decide(lineage: Lineage, request: PermissionRequest, context: SessionContext): Promise<Ruling> {
   const { assessment } = request;
   const levels = lineage.map((policies) => policies.map((policy) => new Judge([policy].flat(), request, context)));
@@ -79,43 +76,37 @@ function withCulprit(reason: string | undefined, part: AssessedPart, whole: Json
   return `${reason ?? ""} The part that was denied: ${culprit}.`.trimStart();
 }
 
-/** Whether any policy will look at the parts of an assessment. */
-export function hasPermissions(context: SessionContext): boolean {
-  return lineageOf(context).some((policies) => policies.flat().length > 0);
+/** `context.permissions`. */
+export function permissionChecks(lineage: Lineage, context: SessionContext): PermissionChecks {
+  return {
+    hasRules: lineage.some((policies) => policies.flat().length > 0),
+    judge: (request) => decide(lineage, request, context),
+    async within(broad) {
+      const asks = async (some: Lineage): Promise<boolean> => (await decide(some, broad, context)).decision === "ask";
+      const settle = async (entry: Entry): Promise<Entry> => ((await asks([[[entry]]])) ? answered(entry) : entry);
+      const settleAll = (policy: Permissions): Promise<Permissions> => Promise.all([policy].flat().map(settle));
+      const settled = (await asks(lineage))
+        ? await Promise.all(lineage.map((policies) => Promise.all(policies.map(settleAll))))
+        : lineage;
+      return async (narrower) => (await decide(settled, narrower, context)).decision === "allow";
+    },
+  };
 }
 
-/** The verdict on a call that a running tool would make in its own stead, as when it follows a redirect. */
-export function judgeCall(request: PermissionRequest, context: SessionContext): Promise<Verdict> {
-  return decide(lineageOf(context), request, context);
-}
-
-/**
- * For a tool that was let run on `whole`, such as a folder, and meets narrower cases as it runs, such as files. Gives
- * a test of whether one needs no leave beyond that of `whole`.
- */
-export async function coverageOf(
-  whole: PermissionRequest,
+export const judgeCall = (request: PermissionRequest, context: SessionContext): Promise<Verdict> =>
+  context.permissions.judge(request);
+export const coverageOf = (
+  request: PermissionRequest,
   context: SessionContext,
-): Promise<(narrower: PermissionRequest) => Promise<boolean>> {
-  const asks = async (lineage: Lineage): Promise<boolean> => (await decide(lineage, whole, context)).decision === "ask";
-  const settle = async (entry: Entry): Promise<Entry> => ((await asks([[[entry]]])) ? answered(entry) : entry);
-  const settleAll = (policy: Permissions): Promise<Permissions> => Promise.all([policy].flat().map(settle));
-  let lineage = lineageOf(context);
-  if (await asks(lineage)) lineage = await Promise.all(lineage.map((policies) => Promise.all(policies.map(settleAll))));
-  return async (narrower) => (await decide(lineage, narrower, context)).decision === "allow";
-}
+): ReturnType<PermissionChecks["within"]> => context.permissions.within(request);
 
-/** An entry whose question has had a yes. */
+/** The same rule or function, allowing what it would ask about. */
 function answered(entry: Entry): Entry {
   if (typeof entry !== "function") return { ...entry, decision: "allow" };
   return async (request, context) => {
     const verdict = verdictOf(await entry(request, context));
     return verdict?.decision === "ask" ? "allow" : verdict;
   };
-}
-
-function lineageOf(context: SessionContext): Lineage {
-  return (context as CallContext).turn.lineage.map(({ setup }) => setup.permissions);
 }
 
 function stricter(first: Verdict, second: Verdict): Verdict {

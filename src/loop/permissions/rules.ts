@@ -4,7 +4,7 @@ import { isObject, type Json, type JsonObject } from "../../support/json.js";
 import { matchesPath, matchesText, meantName, mightMatchText } from "../../support/matching.js";
 import { invalidConfig } from "../../support/options.js";
 import type { AssessedPart, Decision } from "../../tools/assessment.js";
-import type { Setup } from "../setup.js";
+import type { Tool } from "../../tools/tool.js";
 
 /** In a string, `*` stands for any text, and a final ` *` for nothing too. For `path`, strings are as in `.gitignore`. */
 export type ArgumentPattern = string | RegExp | number | boolean | null;
@@ -124,11 +124,17 @@ function isPattern(value: unknown): boolean {
  * Refuses a rule that asks or denies but, through a slip, matches nothing: that would let the call run.
  * A name that is merely unknown is left alone, since it may be another agent's tool or a server's that is down.
  */
-export function refuseRuleTypos(setup: Setup, declared: readonly ToolDeclaration[]): void {
-  const { permissions, tools: own, familyTools } = setup;
+export function refuseRuleTypos(
+  {
+    permissions,
+    tools: own,
+    familyTools,
+  }: { permissions: readonly unknown[]; tools: readonly Tool[]; familyTools: readonly Tool[] },
+  declared: readonly ToolDeclaration[],
+): void {
   const rules = permissions
     .flat()
-    .filter((entry): entry is PermissionRule => typeof entry !== "function" && entry.decision !== "allow");
+    .filter((entry): entry is PermissionRule => isObject(entry) && entry.decision !== "allow");
   if (rules.length === 0) return;
   const known = [...declared, ...familyTools].map(({ name }) => name);
   for (const rule of rules) {

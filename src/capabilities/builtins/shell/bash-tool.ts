@@ -1,5 +1,5 @@
 import { BOOLEAN, INTEGER, object, STRING } from "../../../support/json-schema.js";
-import type { ToolContext } from "../../../tools/context.js";
+import type { ToolContext } from "../../../tools/tool.js";
 import { type Tool, tool } from "../../../tools/tool.js";
 import { type CommandResult, runToEnd } from "../../../workspace/run-command.js";
 import type { Workspace } from "../../../workspace/workspace.js";

@@ -1,6 +1,5 @@
-import { hasPermissions } from "../../../loop/permissions/permissions.js";
 import type { AssessedPart, Assessment } from "../../../tools/assessment.js";
-import type { SessionContext } from "../../../tools/context.js";
+import type { SessionContext } from "../../../tools/tool.js";
 import type { Workspace } from "../../../workspace/workspace.js";
 import { assessCommand } from "../shell-policy/assess-command.js";
 
@@ -10,7 +9,9 @@ export async function commandPermission(
   workspace: Workspace,
   context: SessionContext,
 ): Promise<Assessment> {
-  return workspace.isolated && !hasPermissions(context) ? { decision: "allow" } : assessCommand(command, workspace);
+  return workspace.isolated && !context.permissions.hasRules
+    ? { decision: "allow" }
+    : assessCommand(command, workspace);
 }
 
 /** The reader may be a shell. So input asks on the host, and the rules for `bash` can restrict it but never allow it. */
@@ -21,7 +22,7 @@ export async function inputPermission(
   context: SessionContext,
 ): Promise<Assessment> {
   const own = { decision: workspace.isolated ? "allow" : "ask", reason: `It is input for: ${reader}` } as const;
-  if (!hasPermissions(context)) return own;
+  if (!context.permissions.hasRules) return own;
   const { parts = [] } = await assessCommand(text, workspace);
   const asCommands = parts.map(
     (part): AssessedPart => ({ ...part, tool: part.tool ?? "bash", incidental: true, decision: "allow" }),

@@ -3,11 +3,10 @@ import { pipeline } from "node:stream";
 import { MIMEType } from "node:util";
 import { createGunzip } from "node:zlib";
 import { decodeBuffer } from "encoding-sniffer";
-import { judgeCall } from "../../../loop/permissions/permissions.js";
 import { ToolError } from "../../../protocol/tool-result.js";
 import { LONGEST_TIMER_MS } from "../../../support/async.js";
 import { messageOf } from "../../../support/errors.js";
-import type { ToolContext } from "../../../tools/context.js";
+import type { ToolContext } from "../../../tools/tool.js";
 import { checkedAddresses, get } from "./guarded-get.js";
 import { toMarkdown } from "./markdown.js";
 import { assessUrl, readUrl } from "./url.js";
@@ -73,7 +72,7 @@ async function follow(first: URL, options: WebFetchOptions, context: ToolContext
 /** An approval covers its own host. Any other needs a call of its own, unless the permissions allow it. */
 async function permitRedirect(first: URL, url: URL, context: ToolContext): Promise<void> {
   const request = { tool: "web_fetch", arguments: { url: url.href }, assessment: assessUrl(url) };
-  const { decision } = await judgeCall(request, context);
+  const { decision } = await context.permissions.judge(request);
   if (decision === "deny") throw new ToolError(`${first} redirects to ${url}, which the permissions deny.`);
   if (decision === "ask" && url.hostname !== first.hostname) {
     throw new ToolError(`${first} redirects to another host. To follow, fetch ${url}`);

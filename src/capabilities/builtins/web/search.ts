@@ -1,6 +1,4 @@
-import type { CallContext } from "../../../loop/calls/call-context.js";
-import { charge } from "../../../loop/calls/call-context.js";
-import { stateEntry } from "../../../loop/task-record.js";
+import { NOTE_TYPES } from "../../../protocol/notes.js";
 import { knownModel } from "../../../models/catalog.js";
 import { Endpoint, readKey, sendWhole } from "../../../models/http.js";
 import { type ModelError, pricedUsage } from "../../../models/model.js";
@@ -41,7 +39,7 @@ export async function search(
     const firstSearch = outputs.findIndex(({ type }) => type === "tool.execution");
     const searches =
       reply.usage?.connectors?.web_search ?? outputs.filter(({ type }) => type === "tool.execution").length;
-    chargeFor(reply, model, searches, context as CallContext);
+    chargeFor(reply, model, searches, context);
     if (firstSearch < 0 && searches === 0)
       throw new Error("no search was made, so there is no answer from the web. Try a more specific query.");
     return readAnswer(outputs.slice(firstSearch + 1));
@@ -78,12 +76,12 @@ async function converse(
   throw refusal;
 }
 
-function chargeFor({ usage: counts }: Reply, model: string, searches: number, context: CallContext): void {
+function chargeFor({ usage: counts }: Reply, model: string, searches: number, context: ToolContext): void {
   const input = (counts?.prompt_tokens ?? 0) + (counts?.connector_tokens ?? 0);
   const { price } = knownModel(model) ?? knownModel(PRICED_AS) ?? {};
   const tokens = pricedUsage({ input, output: counts?.completion_tokens ?? 0 }, price);
   const usage = { ...tokens, cost_usd: (tokens.cost_usd ?? 0) + searches * USD_PER_SEARCH };
-  charge(usage, stateEntry("web_search.usage", { model, searches }), context);
+  context.nested.note(NOTE_TYPES.webSearch, { model, searches }, usage);
 }
 
 function readAnswer(outputs: NonNullable<Reply["outputs"]>): SearchAnswer {

@@ -1,4 +1,3 @@
-import type { CallContext } from "../../../loop/calls/call-context.js";
 import { type Tool, tool } from "../../../tools/tool.js";
 import { signatureOf } from "../signatures.js";
 import { LOADED_TOOLS } from "./discoveries.js";
@@ -42,8 +41,7 @@ export function searchTool(deferred: readonly Tool[], { isDirect, inPrograms }: 
       const lines = signatures.length > 0 ? ["In run_typescript, `tools` has:", ...signatures] : [];
       if (loaded.length > 0) lines.push(`You can now call: ${loaded.join(", ")}`);
       // On the entry, since a hook may replace the output and its annotations.
-      const { place, index } = context as CallContext;
-      place.record.annotate(index, { [LOADED_TOOLS]: loaded });
+      context.annotate({ [LOADED_TOOLS]: loaded });
       return lines.join("\n") || "No tool matches. Try other words.";
     },
   });

@@ -1,0 +1,210 @@
+/** Runs calls side by side: those of a step, and the calls and agents that a tool nests in its own call. */
+import { lastOpening, toolCallsIn } from "../../protocol/history.js";
+import type { HistoryEntry, Prompt, TaskOutput, Usage } from "../../protocol/record.js";
+import { ToolError } from "../../protocol/tool-result.js";
+import { Semaphore } from "../../support/async.js";
+import { isShallow, type Json, sameJson } from "../../support/json.js";
+import { invalidConfig } from "../../support/options.js";
+import { type NestedCall, type NestedWork, Parked } from "../../tools/tool.js";
+import type { Callbacks } from "../callbacks.js";
+import { checkPriced, type Setup } from "../setup.js";
+import { newId } from "../task-record.js";
+import type { CallPlace, RunTurn, Turn, TurnEnd } from "../turn.js";
+import { promptBlocks } from "../turn-entries.js";
+import type { CallContext } from "./call-context.js";
+import { callTool } from "./tool-pipeline.js";
+import { failureText, remarksOn } from "./what-ran.js";
+
+const MAX_ARGUMENT_DEPTH = 100;
+
+/** Runs the open calls of a step. Throws `Parked` once all that are left wait on callbacks. */
+export async function runCalls(turn: Turn, indexes: readonly number[], runTurn: RunTurn): Promise<void> {
+  const { record, signal, slots, options } = turn;
+  const { callable: tools } = turn.offer ?? (await turn.newOffer());
+  const place = { turn, record, path: options.parent?.path ?? [], signal, tools, slots };
+  const nest = (context: CallContext): NestedWork => new Nest(context, runTurn);
+  if (indexes.length === 1) return callTool(place, indexes[0] as number, nest);
+
+  const group = new CallGroup(options.callbacks, nest);
+  const ends = await Promise.allSettled(indexes.map((index) => group.run(place, index)));
+  const errors = ends.flatMap((end) => (end.status === "rejected" ? [end.reason] : []));
+  if (errors.length > 0) throw errors.find((error) => !(error instanceof Parked)) ?? errors[0];
+}
+
+/**
+ * Calls that run side by side. While any of them is running, one that has parked starts again as soon as it has an
+ * answer. Once none is running, those that wait all throw the same `Parked`.
+ */
+class CallGroup {
+  readonly #callbacks: Callbacks;
+  readonly #nest: (context: CallContext) => NestedWork;
+  /** What each call last parked on, by the index of its result entry. */
+  readonly #parked = new Map<number, Parked>();
+  readonly #waiting = new Map<Parked, (giveUp?: Parked) => void>();
+  /** Includes those that wait. */
+  #unfinished = 0;
+
+  constructor(callbacks: Callbacks, nest: (context: CallContext) => NestedWork) {
+    this.#callbacks = callbacks;
+    this.#nest = nest;
+  }
+
+  async run(place: CallPlace, index: number): Promise<void> {
+    this.#unfinished++;
+    try {
+      while (place.record.isOpen(index)) {
+        const parked = this.#parked.get(index);
+        if (parked && !this.#callbacks.canResume(parked)) await this.#waitForAnswer(parked);
+        if (parked && place.signal.aborted) throw parked;
+        await callTool(place, index, this.#nest).catch((error: unknown) => {
+          if (!(error instanceof Parked)) throw error;
+          this.#parked.set(index, error);
+        });
+      }
+    } finally {
+      this.#unfinished--;
+      this.#parkIfAllWait();
+    }
+  }
+
+  #waitForAnswer(parked: Parked): Promise<void> {
+    return new Promise((resolve, reject) => {
+      const stopWaiting = (giveUp?: Parked): void => {
+        stopListening();
+        this.#waiting.delete(parked);
+        if (giveUp) reject(giveUp);
+        else resolve();
+      };
+      const stopListening = this.#callbacks.onSettled(() => this.#callbacks.canResume(parked) && stopWaiting());
+      this.#waiting.set(parked, stopWaiting);
+      // Not at once, since the caller may be about to start more calls.
+      queueMicrotask(() => this.#parkIfAllWait());
+    });
+  }
+
+  #parkIfAllWait(): void {
+    if (this.#waiting.size === 0 || this.#waiting.size < this.#unfinished) return;
+    const all = new Parked([...this.#waiting.keys()].flatMap(({ callbackIds }) => callbackIds));
+    for (const stopWaiting of this.#waiting.values()) stopWaiting(all);
+  }
+}
+
+/** `context.nested`, for one attempt at a call. */
+class Nest implements NestedWork {
+  readonly #context: CallContext;
+  readonly #runTurn: RunTurn;
+  readonly #group: CallGroup;
+  readonly #slots: Semaphore;
+  /** The result entries of earlier attempts' calls, in the order in which this attempt must make them again. */
+  readonly #recorded: number[];
+  #callsMade = 0;
+  #hasAgent = false;
+
+  constructor(context: CallContext, runTurn: RunTurn) {
+    const { options, setup } = context.turn;
+    this.#context = context;
+    this.#runTurn = runTurn;
+    this.#group = new CallGroup(options.callbacks, (inner) => new Nest(inner, runTurn));
+    this.#slots = new Semaphore(setup.limits.maxConcurrentTools);
+    this.#recorded = toolCallsIn(this.history).map(({ index }) => index);
+  }
+
+  get history(): readonly HistoryEntry[] {
+    return this.#context.nestedHistory;
+  }
+
+  note(type: string, content: Json, usage?: Usage): void {
+    this.#context.note(type, content, usage);
+  }
+
+  call(name: string, args: Json, options: Parameters<NestedWork["call"]>[2] = {}): NestedCall {
+    this.#checkUse({ alone: false });
+    const context = this.#context;
+    const { record, turn, path } = context;
+    const index = this.#findOrAdd(name, args, options.refusal);
+    const entry = record.result(index);
+    const { tools = context.place.tools } = options;
+    const result = (): Json => {
+      const { output } = entry.payload.state;
+      if (output.status === "completed") return output.value;
+      throw new ToolError(failureText(entry).replace(/^Error/, name) + remarksOn(entry));
+    };
+    return {
+      get hasStarted() {
+        return Boolean(entry.annotations?.started_at);
+      },
+      get output() {
+        return entry.payload.state.output;
+      },
+      result,
+      run: async (own) => {
+        const signal = own ? AbortSignal.any([own, context.signal]) : context.signal;
+        await this.#group.run({ turn, record, path, signal, tools, slots: this.#slots }, index);
+        return result();
+      },
+    };
+  }
+
+  #findOrAdd(name: string, args: Json, refusal: string | undefined): number {
+    const { record, turn, place, index: ownIndex } = this.#context;
+    if (!isShallow(args, MAX_ARGUMENT_DEPTH))
+      throw new ToolError(`The arguments of ${name} nest over ${MAX_ARGUMENT_DEPTH} deep.`);
+    const input = turn.secrets.toJson(args);
+    const index = this.#recorded[this.#callsMade++];
+    if (index !== undefined) {
+      const { payload } = record.call(index);
+      if (payload.name === name && sameJson(payload.input, input)) return index;
+      throw new ToolError("The call was stopped: on resuming, it did not make the same calls as before.");
+    }
+    const withheld = place.record.call(ownIndex).annotations?.withheld;
+    const defect = withheld?.includes(name) ? "This tool is not available now." : refusal;
+    const annotations = defect ? { defect } : withheld && { withheld };
+    return record.addCall({ type: "child_task", id: newId(), name, input }, annotations);
+  }
+
+  async runAgent(agent: object, prompt: Prompt): Promise<TaskOutput> {
+    this.#checkUse({ alone: true });
+    const { setup } = agent as { setup?: Setup };
+    if (!setup) throw invalidConfig("nested.runAgent takes a new Agent({ ... }).");
+    const { record, turn, callId, signal, path, place, index } = this.#context;
+    const opening = lastOpening(record.history);
+    if (opening?.annotations.outcome) return opening.annotations.outcome;
+    if (!opening) admitNestedTurn(turn, setup);
+
+    const { conversation: parent, callbacks, host } = turn.options;
+    const entry = place.record.result(index);
+    const isWanted = (): boolean => place.record.isOpen(index) && place.record.history[index] === entry;
+    const conversation = parent.child(callId, { setup, history: record.history, isWanted });
+    let end: TurnEnd | undefined;
+    try {
+      const options = { conversation, record, callbacks, host, signal, parent: { turn, path } };
+      end = await this.#runTurn(options, opening ? undefined : { id: callId, content: promptBlocks(prompt) });
+    } finally {
+      if (end?.stop === "ended" || signal.aborted) await parent.closeChild(callId);
+    }
+    if (end.stop === "ended") return end.output;
+    throw end.stop === "parked" ? end.parked : new Error("Only the root turn can pause.");
+  }
+
+  #checkUse({ alone }: { alone: boolean }): void {
+    const { name, idempotent } = this.#context.tool;
+    if (!idempotent)
+      throw invalidConfig(`Tool "${name}" nests work in its call, so it may run again. Give it idempotent: true.`);
+    if (this.#hasAgent || (alone && this.#callsMade > 0))
+      throw invalidConfig(`Tool "${name}" can nest calls, or one agent. To run more, call their tools.`);
+    this.#hasAgent = alone;
+  }
+}
+
+/** Refuses a turn that would go past the limits of any agent above it, and otherwise counts it towards them. */
+function admitNestedTurn({ lineage }: Turn, { models }: Setup): void {
+  for (const [depth, { setup, nestedTurns }] of lineage.entries()) {
+    const { maxSubagentDepth, maxSubagents } = setup.limits;
+    if (lineage.length - depth > maxSubagentDepth)
+      throw new ToolError(`Subagents may nest ${maxSubagentDepth} deep. Do the task yourself.`);
+    if (nestedTurns >= maxSubagents)
+      throw new ToolError(`A turn may start ${maxSubagents} subagents. Do the task yourself.`);
+    checkPriced(setup.limits, models);
+  }
+  for (const above of lineage) above.nestedTurns++;
+}

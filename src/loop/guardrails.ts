@@ -1,0 +1,129 @@
+/** Takes all text that enters a conversation past `beforeTurn`, and all text that a model writes past `afterModel`. */
+import type { ModelReply } from "../models/model.js";
+import { NO_USAGE, opensTurn, promptOf } from "../protocol/history.js";
+import { isNote, noteEntry } from "../protocol/notes.js";
+import { type ContentBlock, type HistoryEntry, type ImageBlock, type TaskOutput, textOf } from "../protocol/record.js";
+import { type Json, parseJson, sameJson } from "../support/json.js";
+import { type SessionContext, TOOL_NAME } from "../tools/tool.js";
+import { type HookedPrompt, type HookedReply, type Hooks, runHooks } from "./hooks.js";
+import type { Turn } from "./turn.js";
+import { promptBlocks } from "./turn-entries.js";
+
+export async function screenPrompt(
+  content: ContentBlock[],
+  hooks: readonly Hooks[],
+  context: SessionContext,
+  source?: HookedPrompt["source"],
+): Promise<ContentBlock[]> {
+  const subject = { prompt: promptOf(content), ...(source && { source }) };
+  return promptBlocks((await runHooks(hooks, "beforeTurn", subject, context)).prompt);
+}
+
+/** An approver's reason is a caller's text too. If it is refused, the denial stands without it. */
+export async function screenReason(turn: Turn, reason: string | undefined): Promise<string | undefined> {
+  const [{ setup, context } = turn] = turn.lineage;
+  if (!reason) return undefined;
+  return screenPrompt([{ type: "text", text: reason }], setup.hooks, context, "denial").then(textOf, () => undefined);
+}
+
+/**
+ * Screens the history that a session was created with, unless a prompt has been accepted since. Returns a function
+ * that records the changes: call it when the prompt is accepted too, so that no text is rewritten twice.
+ */
+export async function screenImportedHistory(turn: Turn): Promise<() => void> {
+  const { record, setup, context, options } = turn;
+  const { history } = record;
+  if (history.some((entry) => opensTurn(entry) && entry.payload.content.length > 0)) return () => {};
+  const screen = async (content: ContentBlock[]): Promise<ContentBlock[]> =>
+    textOf(content).trim() || content.some(({ type }) => type === "image")
+      ? screenPrompt(content, setup.hooks, context, "history")
+      : content;
+
+  const screened: HistoryEntry[] = [];
+  for (const entry of history) {
+    if (opensTurn(entry)) break;
+    screened.push(await screenEntry(entry, screened.at(-1), screen));
+  }
+  return () => {
+    for (const [index, entry] of screened.entries()) if (!sameJson(entry, history[index])) record.replace(index, entry);
+    options.conversation.window.forget();
+  };
+}
+
+type Screen = (content: ContentBlock[]) => Promise<ContentBlock[]>;
+
+async function screenEntry(
+  entry: HistoryEntry,
+  previous: HistoryEntry | undefined,
+  screen: Screen,
+): Promise<HistoryEntry> {
+  // A summary that was written before the first turn is one of the unscreened text.
+  if (isNote(entry, "compaction")) return noteEntry("discarded", null);
+  if (entry.type === "message")
+    return { ...entry, payload: { ...entry.payload, content: await screen(entry.payload.content) } };
+  if (entry.type === "task_call") {
+    const { name, input } = entry.payload;
+    const screenedName = TOOL_NAME.test(name) ? name : String(await screenJson(name, screen));
+    return { ...entry, payload: { ...entry.payload, name: screenedName, input: await screenJson(input, screen) } };
+  }
+  if (entry.type !== "task_result" || previous?.type !== "task_call") return entry;
+  const { id, name, input } = previous.payload;
+  const state = { id, input, output: await screenOutput(entry.payload.state.output, screen), history: [] };
+  return { ...entry, payload: { id, name, state }, annotations: { ...entry.annotations, imported: true } };
+}
+
+async function screenOutput(output: TaskOutput, screen: Screen): Promise<TaskOutput> {
+  if (output.status === "failed") return { ...output, error: String(await screenJson(output.error, screen)) };
+  if (output.status !== "completed") return output;
+  const value = await screenJson(output.value, screen);
+  if (!output.images) return { ...output, value };
+  const images = (await screen(output.images)).filter((block): block is ImageBlock => block.type === "image");
+  return { ...output, value, images };
+}
+
+/** A value that a hook has rewritten into something other than JSON becomes that text. */
+async function screenJson(value: Json, screen: Screen): Promise<Json> {
+  const text = textOf(
+    await screen([{ type: "text", text: typeof value === "string" ? value : JSON.stringify(value) }]),
+  );
+  return typeof value === "string" ? text : (parseJson(text) ?? text);
+}
+
+/** Whether a reply must be held back until hooks have passed it. */
+export function isGuarded({ lineage }: Turn): boolean {
+  return lineage.some(({ setup }) => setup.hooks.some(isGuard));
+}
+
+function isGuard(hooks: Hooks): boolean {
+  return hooks.afterModel !== undefined && !hooks.streamUnchecked;
+}
+
+/** The hooks that guard what the agents above a turn show to their caller, nearest first. */
+function guardsAbove({ lineage }: Turn): Hooks[] {
+  return lineage
+    .toReversed()
+    .slice(1)
+    .flatMap(({ setup }) => setup.hooks.filter(isGuard));
+}
+
+/** A nested turn's replies reach the caller in the record, so the agents above it screen them too. Throws on a refusal. */
+export async function screenReply(turn: Turn, reply: ModelReply): Promise<ModelReply & { feedback?: string }> {
+  const { setup, context } = turn;
+  const own = await runHooks(setup.hooks, "afterModel", reply, context);
+  // Their feedback is about their own agent's answer, and is left out.
+  const { text, toolCalls } = await runHooks(guardsAbove(turn), "afterModel", { ...own, source: "subagent" }, context);
+  const { thinking } = reply;
+  if (!thinking) return { ...own, text, toolCalls };
+  const thought = await screenText(turn, thinking.thinking, "thinking").catch(() => "");
+  // A provider's signature holds only for the text that it was given with.
+  const rewritten = thought ? { type: "thinking" as const, thinking: thought } : undefined;
+  return { ...own, text, toolCalls, thinking: thought === thinking.thinking ? thinking : rewritten };
+}
+
+/** Screens what a model wrote other than a reply, which is recorded all the same. Throws on a refusal. */
+export async function screenText(turn: Turn, text: string, source: HookedReply["source"]): Promise<string> {
+  const guards = [...turn.setup.hooks.filter(isGuard), ...guardsAbove(turn)];
+  const subject: HookedReply = { text, source, toolCalls: [], finishReason: "stop", usage: NO_USAGE };
+  const checked = await runHooks(guards, "afterModel", subject, turn.context);
+  return checked.feedback && source === "thinking" ? "" : checked.text;
+}

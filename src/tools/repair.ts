@@ -1,0 +1,218 @@
+/** Repairs a model's near misses where they have one meaning, before hooks and permissions see the call. */
+import { ToolError } from "../protocol/tool-result.js";
+import { isObject, isShallow, type Json, type JsonObject, parseJson } from "../support/json.js";
+import { resolveReference } from "./schemas/schema.js";
+import { declarationOf, type Tool } from "./tool.js";
+
+type Node = Record<string, unknown>;
+
+/** Names that other agents teach for the same argument, as `plainName` spells them. */
+const PATH_NAMES = ["path", "filepath", "filename", "file"];
+/** A schema with one of these keywords takes properties that it does not list. */
+const OPENING_KEYWORDS = [
+  "additionalProperties",
+  "patternProperties",
+  "unevaluatedProperties",
+  "if",
+  "dependentSchemas",
+  "dependencies",
+];
+const MAX_PARSED_DEPTH = 100;
+
+/** The name of the tool that was meant: by an alias, or in another letter case or with a prefix such as `functions.`. */
+export function repairToolName(given: string, tools: readonly Tool[]): string {
+  if (tools.some(({ name }) => name === given)) return given;
+  const plain = plainName(given.replace(/^(functions|tools)\./, ""));
+  const named = tools.filter(({ name }) => plainName(name) === plain);
+  const meant = named.length > 0 ? named : tools.filter(({ aliases }) => aliases?.map(plainName).includes(plain));
+  return meant.length === 1 && meant[0] ? meant[0].name : given;
+}
+
+/** Returns arguments that may still be invalid. Throws if one is unknown, since the tool would ignore it. */
+export async function repairArguments(tool: Tool, given: JsonObject): Promise<JsonObject> {
+  if (!isObject(given)) return given;
+  const { parameters } = await declarationOf(tool);
+  const repair = new Repair(parameters, tool.inputSchema["~standard"] !== undefined);
+  const repaired = repair.value([parameters], tool.repairArguments?.(given) ?? given, "") as JsonObject;
+  if (repair.unknown.length === 0) return repaired;
+  const names = repair.unknown.slice(0, 8).map((name) => JSON.stringify(name));
+  throw new ToolError(
+    `Invalid arguments: ${tool.name} has no ${names.join(" or ")}.\n${await describeArguments(tool)}`,
+  );
+}
+
+/** A line for an error message, such as `Expected: { path: string; limit?: number }`. */
+export async function describeArguments(tool: Tool): Promise<string> {
+  const { typeOf } = await import("./schemas/type-writer.js");
+  return `Expected: ${typeOf((await declarationOf(tool)).parameters, false)}`;
+}
+
+function plainName(name: string): string {
+  return name.toLowerCase().replace(/[\s_-]/g, "");
+}
+
+/** Walks a value beside its JSON Schema. Wherever the schema gives a choice, all the choices are taken together. */
+class Repair {
+  /** The paths of the properties that the schema does not have. */
+  readonly unknown: string[] = [];
+  readonly #root: Node;
+  /** Whether an object schema with no properties takes none. In plain JSON Schema, people write that for any object. */
+  readonly #emptyIsClosed: boolean;
+
+  constructor(root: Node, emptyIsClosed: boolean) {
+    this.#root = root;
+    this.#emptyIsClosed = emptyIsClosed;
+  }
+
+  value(schemas: readonly unknown[], given: Json, path: string): Json {
+    const nodes = this.#nodes(schemas);
+    if (nodes.length === 0 || nodes.some(acceptsAnything)) return given;
+    const value = nodes.some((node) => hasType(node, given)) ? given : converted(given, nodes);
+    if (typeof value === "string") return listedSpelling(value, nodes);
+    if (Array.isArray(value)) return value.map((item, at) => this.value(itemSchemas(nodes, at), item, `${path}${at}.`));
+    return isObject(value) ? this.#object(nodes, value, path) : value;
+  }
+
+  #object(all: readonly Node[], given: JsonObject, path: string): JsonObject {
+    const objects = all.filter((node) => node.properties || hasType(node, given));
+    const matching = objects.filter((node) => !hasOtherTag(node, given));
+    const nodes = matching.some((node) => node.properties) ? matching : objects;
+    const listed = nodes.flatMap(({ properties }) => (isObject(properties) ? [properties] : []));
+    const schemasOf = (name: string): unknown[] =>
+      listed.flatMap((each) => (Object.hasOwn(each, name) ? [each[name]] : []));
+
+    const entries: [string, Json][] = [];
+    for (const [givenName, value] of Object.entries(given)) {
+      let name = givenName;
+      if (schemasOf(name).length === 0) {
+        if (nodes.length === 0 || nodes.some((node) => this.#isOpen(node))) {
+          entries.push([
+            name,
+            this.value(
+              nodes.map((node) => node.additionalProperties ?? true),
+              value,
+              `${path}${name}.`,
+            ),
+          ]);
+          continue;
+        }
+        if (value === null) continue;
+        const meant = meantProperty(name, listed.flatMap(Object.keys));
+        const taken = meant && (given[meant] ?? entries.find(([other]) => other === meant)?.[1]);
+        if (taken === value) continue;
+        if (meant === undefined || taken !== undefined) {
+          this.unknown.push(path + name);
+          continue;
+        }
+        name = meant;
+      }
+      const schemas = schemasOf(name);
+      if (value !== null || this.#acceptsNull(schemas))
+        entries.push([name, this.value(schemas, value, `${path}${name}.`)]);
+    }
+    return Object.fromEntries(entries);
+  }
+
+  #acceptsNull(schemas: readonly unknown[]): boolean {
+    return this.#nodes(schemas).some((node) => acceptsAnything(node) || hasType(node, null));
+  }
+
+  #isOpen(node: Node): boolean {
+    if (OPENING_KEYWORDS.some((keyword) => node[keyword])) return true;
+    if (node.additionalProperties === false || isComposed(node)) return false;
+    return !isObject(node.properties) || (!this.#emptyIsClosed && Object.keys(node.properties).length === 0);
+  }
+
+  /** The schemas, with all that they refer to or are composed of. */
+  #nodes(schemas: readonly unknown[]): Node[] {
+    const nodes = new Set<Node>();
+    const add = (schema: unknown): void => {
+      if (schema === false || nodes.has(schema as Node)) return;
+      const node = isObject(schema) ? schema : {};
+      nodes.add(node);
+      if (node.$ref) add(resolveReference(node.$ref, this.#root));
+      for (const parts of [node.allOf, node.anyOf, node.oneOf]) {
+        // A part that only demands properties, as in `anyOf: [{ required: ["id"] }, …]`, says nothing of types.
+        if (Array.isArray(parts)) parts.filter((part) => !(part?.required && acceptsAnything(part))).forEach(add);
+      }
+    };
+    schemas.forEach(add);
+    return [...nodes];
+  }
+}
+
+function isComposed({ $ref, allOf, anyOf, oneOf }: Node): boolean {
+  return Boolean($ref ?? allOf ?? anyOf ?? oneOf);
+}
+
+function acceptsAnything(node: Node): boolean {
+  return !(node.type || node.properties || node.items || node.enum || "const" in node || isComposed(node));
+}
+
+/** The values that a schema lists, if it does. */
+function choicesOf(node: Node): unknown[] | undefined {
+  if ("const" in node) return [node.const];
+  return Array.isArray(node.enum) ? node.enum : undefined;
+}
+
+function hasType(node: Node, value: Json): boolean {
+  if (value === null && node.nullable === true) return true;
+  const type = typeName(value);
+  if (node.type === type) return true;
+  if (node.type) return [node.type].flat().some((each) => each === type || (each === "integer" && type === "number"));
+  return (
+    choicesOf(node)?.some((choice) => typeName(choice) === type) ??
+    Boolean(type === "array" ? node.items : type === "object" && node.properties)
+  );
+}
+
+function typeName(value: unknown): string {
+  if (value === null) return "null";
+  return Array.isArray(value) ? "array" : typeof value;
+}
+
+/** A value of the wrong type as one of the right type: JSON that came as a string, or one item for a list. */
+function converted(value: Json, nodes: readonly Node[]): Json {
+  const fits = (candidate: Json): boolean => nodes.some((node) => hasType(node, candidate));
+  if (typeof value === "string") {
+    const parsed = parseJson(/^(true|false)$/i.test(value) ? value.toLowerCase() : value);
+    // A long id would come back from a number as another id.
+    const isExact = typeof parsed !== "number" || Math.abs(parsed) <= Number.MAX_SAFE_INTEGER;
+    if (parsed !== undefined && isExact && fits(parsed) && isShallow(parsed, MAX_PARSED_DEPTH)) return parsed;
+    // This may be several items, or none.
+    if (/^\s*(\[|$)|[,\n]/.test(value)) return value;
+  }
+  return value !== null && fits([value]) ? [value] : value;
+}
+
+/** One of the strings that the schema lists, if `value` differs from it only in letter case. */
+function listedSpelling(value: string, nodes: readonly Node[]): string {
+  const lists = nodes.filter((node) => hasType(node, value)).map(choicesOf);
+  if (lists.includes(undefined) || lists.some((list) => list?.includes(value))) return value;
+  const [meant, other] = lists
+    .flat()
+    .filter((choice) => typeof choice === "string" && choice.toLowerCase() === value.toLowerCase());
+  return meant === undefined || other !== undefined ? value : (meant as string);
+}
+
+function itemSchemas(nodes: readonly Node[], at: number): unknown[] {
+  return nodes
+    .filter((node) => hasType(node, []))
+    .map(({ items, prefixItems = items }) => (Array.isArray(prefixItems) ? prefixItems[at] : items));
+}
+
+/** Whether `node` is a member of a union that a constant property, such as `kind: "move"`, rules out. */
+function hasOtherTag({ properties }: Node, given: JsonObject): boolean {
+  return Object.entries(isObject(properties) ? properties : {}).some(
+    ([name, schema]) =>
+      isObject(schema) && "const" in schema && Object.hasOwn(given, name) && given[name] !== schema.const,
+  );
+}
+
+function meantProperty(given: string, known: readonly string[]): string | undefined {
+  const plain = plainName(given);
+  const among = (names: readonly string[]): string[] =>
+    [...new Set(known)].filter((name) => names.includes(plainName(name)));
+  const [meant, other] = among([plain]).length === 0 && PATH_NAMES.includes(plain) ? among(PATH_NAMES) : among([plain]);
+  return other === undefined ? meant : undefined;
+}
