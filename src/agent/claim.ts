@@ -9,8 +9,8 @@ import type { SessionHeader, SessionStore, SessionWriter } from "../stores/store
 import { VibeError } from "../support/errors.js";
 import type { JsonObject } from "../support/json.js";
 import { copyJson, isJson } from "../support/json.js";
-import type { SessionInput } from "../tools/context.js";
 import { validate } from "../tools/schemas/schema.js";
+import type { SessionInput } from "../tools/tool.js";
 
 export type Claimable = Pick<SessionStore, "open" | "read">;
 

@@ -1,8 +1,9 @@
 import { Callbacks, type Host } from "../loop/callbacks.js";
 import { abandonCalls, Conversation } from "../loop/conversation.js";
-import { type Opening, runTurn, screenPrompt, stopSignal, type TurnEnd } from "../loop/run-turn.js";
+import { screenPrompt } from "../loop/guardrails.js";
+import { runTurn, stopSignal } from "../loop/run-turn.js";
 import { Journal, newId, StoreFailure, TaskRecord } from "../loop/task-record.js";
-import { Turn } from "../loop/turn.js";
+import { type Opening, Turn, type TurnEnd } from "../loop/turn.js";
 import { endTurn, promptBlocks, queueSteering, wasSteeredWith } from "../loop/turn-entries.js";
 import { turnError, turnUnfinished } from "../protocol/errors.js";
 import type { TaskEvent } from "../protocol/events.js";

@@ -1,7 +1,6 @@
-import type { TaskCallEntry } from "../protocol/record.js";
 import { APPROVAL, type Callback } from "../protocol/events.js";
 import { type CallEntries, callbacksIn, openCallbacks, openResults } from "../protocol/history.js";
-import type { HistoryEntry, TaskOutput, TaskResultEntry } from "../protocol/record.js";
+import type { HistoryEntry, TaskCallEntry, TaskOutput, TaskResultEntry } from "../protocol/record.js";
 import type { RunOptions } from "../protocol/session.js";
 import { consult } from "../protocol/session.js";
 import { onAbort } from "../support/async.js";
@@ -104,7 +103,8 @@ export class Callbacks {
     const value = this.#secrets.toJson(answer);
     const schema = this.#offered.get(id)?.schema ?? annotations?.answer_schema;
     const problem =
-      (payload.name === APPROVAL && problemWithDecision(value, call)) || (schema && (await validate(schema, value)).problem);
+      (payload.name === APPROVAL && problemWithDecision(value, call)) ||
+      (schema && (await validate(schema, value)).problem);
     if (problem)
       throw new VibeError("invalid_input", `The answer to ${payload.name} does not fit (${problem}). Answer it again.`);
     return this.#settle(id, { status: "completed", value });

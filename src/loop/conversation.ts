@@ -8,7 +8,8 @@ import type { SessionContext, SessionInput, Tool } from "../tools/tool.js";
 import type { Workspace } from "../workspace/workspace.js";
 import type { CapabilityContext, Offer, Provision } from "./capability.js";
 import { ContextWindow } from "./context/context-window.js";
-import { readOutput } from "./context/read-output.js";
+import { readOutputTool } from "./context/read-output.js";
+import { READ_OUTPUT } from "./context/shorten.js";
 import { type Permissions, permissionChecks } from "./permissions/permissions.js";
 import type { Setup } from "./setup.js";
 import { newId } from "./task-record.js";
@@ -187,6 +188,7 @@ export class Toolbox {
   #sources: (readonly Tool[] | undefined)[] | undefined;
   #tools: readonly Tool[] = [];
   #needsReadOutput = false;
+  #madeReadOutput: Tool | undefined;
 
   constructor(setup: Setup, context: Omit<CapabilityContext, "signal" | "note">) {
     this.#setup = setup;
@@ -253,8 +255,8 @@ export class Toolbox {
       if (!byName.has(tool.name) && (toolFilter?.(tool.name) ?? true)) byName.set(tool.name, tool);
     }
     // Logs are sure to be folded, and adding a tool later would cost the provider's cache.
-    const expectsLogs = [...byName.values()].some((tool) => tool.foldNoise) && (toolFilter?.(readOutput.name) ?? true);
-    if ((expectsLogs || this.#needsReadOutput) && !byName.has(readOutput.name)) byName.set(readOutput.name, readOutput);
+    const expectsLogs = [...byName.values()].some((tool) => tool.foldNoise) && (toolFilter?.(READ_OUTPUT) ?? true);
+    if ((expectsLogs || this.#needsReadOutput) && !byName.has(READ_OUTPUT)) byName.set(READ_OUTPUT, this.#readOutput);
     // Keeping the agent's own array lets all its sessions share one encoding of it.
     this.#tools = !toolFilter && byName.size === own.length ? own : [...byName.values()];
     return this.#tools;
@@ -263,18 +265,23 @@ export class Toolbox {
   /** Finds a tool that the filter hides too, so that its earlier results read as they did. */
   find(name: string): Tool | undefined {
     const isCalled = (tool: Tool): boolean => tool.name === name || tool.aliases?.includes(name) === true;
-    for (const tools of [this.#setup.tools, ...this.#provisions.map(({ tools }) => tools), [readOutput]]) {
+    for (const tools of [this.#setup.tools, ...this.#provisions.map(({ tools }) => tools)]) {
       const found = tools?.find(isCalled);
       if (found) return found;
     }
-    return undefined;
+    return name === READ_OUTPUT ? this.#readOutput : undefined;
+  }
+
+  get #readOutput(): Tool {
+    this.#madeReadOutput ??= readOutputTool(this.#setup.limits.maxToolResultChars, (name) => this.find(name));
+    return this.#madeReadOutput;
   }
 
   /** Call once a result has been shortened. Returns whether that is news. */
   addReadOutput(): boolean {
     if (this.#needsReadOutput) return false;
     this.#needsReadOutput = true;
-    if (!this.#tools.includes(readOutput)) this.#sources = undefined;
+    if (!this.#tools.includes(this.#readOutput)) this.#sources = undefined;
     return true;
   }
 

@@ -1,5 +1,5 @@
 /** Tools: the context that they get, how they are defined, and how they are declared to a model. */
-import type { PermissionRequest } from "./assessment.js";
+
 import type { ApprovalRequest } from "../protocol/events.js";
 import type { Annotations, HistoryEntry, Prompt, TaskOutput, Usage } from "../protocol/record.js";
 import type { ToolResult } from "../protocol/tool-result.js";
@@ -10,7 +10,7 @@ import * as is from "../support/option-rules.js";
 import { checkOptions, invalidConfig, type Rules } from "../support/options.js";
 import type { Secrets } from "../support/secrets.js";
 import type { Workspace } from "../workspace/workspace.js";
-import type { Assessment, Decision, PermissionChecks } from "./assessment.js";
+import type { Assessment, Decision, PermissionChecks, PermissionRequest } from "./assessment.js";
 import { type Infer, type InferInput, SCHEMA, type Schema, toJsonSchema } from "./schemas/schema.js";
 
 /** What tools, hooks and permission checks all know. */

@@ -1,7 +1,7 @@
 /** The model sees a key as a label, such as `[MISTRAL_API_KEY]`. What it writes back must not put the label in the key's place. */
 import { ToolError } from "../../protocol/tool-result.js";
 import type { Secrets } from "../../support/secrets.js";
-import type { SessionContext } from "../../tools/context.js";
+import type { SessionContext } from "../../tools/tool.js";
 import { latestResults } from "./call-results.js";
 
 /** Refuses text that has a label which the model may have taken from a result, in place of the key. */

@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
 import { opensTurn } from "../../protocol/history.js";
-import type { SessionContext } from "../../tools/context.js";
+import type { SessionContext } from "../../tools/tool.js";
 import { TOOL_NAME } from "../../tools/tool.js";
 
 const HASH_LENGTH = 8;

@@ -3,9 +3,9 @@
  * process, reaches the same state by replaying them, and goes on from there.
  */
 import { createHash } from "node:crypto";
-import { cut } from "../../support/text.js";
 import { isNote, NOTE_TYPES, type NoteContents } from "../../protocol/notes.js";
 import { ToolError } from "../../protocol/tool-result.js";
+import { cut } from "../../support/text.js";
 import type { Tool, ToolContext } from "../../tools/tool.js";
 import { Machine } from "./engine/machine.js";
 import { type Effect, outOfMemory, PROGRAM_FILE } from "./engine/messages.js";

@@ -1,30 +1,37 @@
-import { APPROVAL } from "../../protocol/events.js";
-import type { JsonObject } from "../../support/json.js";
-import type { PermissionRequest } from "../../tools/assessment.js";
-import { PERMIT_KEY } from "../callbacks.js";
-import { screenReason } from "../guardrails.js";
-import { readDecision } from "../permissions/grants.js";
 import type { ApprovalRequest } from "../../protocol/events.js";
+import { APPROVAL } from "../../protocol/events.js";
 import { type CallEntries, callbacksIn, NO_USAGE, usageOf } from "../../protocol/history.js";
 import { NOTE_TYPES } from "../../protocol/notes.js";
 import type { Annotations, HistoryEntry, TaskCallEntry, TaskOutput, Usage } from "../../protocol/record.js";
 import { ToolError } from "../../protocol/tool-result.js";
 import { LONGEST_TIMER_MS, type MaybePromise, onAbort } from "../../support/async.js";
 import { messageOf } from "../../support/errors.js";
-import type { Json } from "../../support/json.js";
+import type { Json, JsonObject } from "../../support/json.js";
 import { sameJson } from "../../support/json.js";
 import { invalidConfig } from "../../support/options.js";
+import type { PermissionRequest } from "../../tools/assessment.js";
 import type { Schema } from "../../tools/schemas/schema.js";
 import { toJsonSchema } from "../../tools/schemas/schema.js";
 import type { NestedWork, Tool } from "../../tools/tool.js";
 import { Parked, type Question, type ToolContext } from "../../tools/tool.js";
 import type { Workspace } from "../../workspace/workspace.js";
+import { PERMIT_KEY } from "../callbacks.js";
+import { screenReason } from "../guardrails.js";
+import { readDecision } from "../permissions/grants.js";
 import { decide, permissionChecks } from "../permissions/permissions.js";
 import { newId, stateEntry, type TaskRecord } from "../task-record.js";
 import type { CallPlace, Turn } from "../turn.js";
 
 /** The annotations of a result entry that the loop itself writes and reads. */
-const RESERVED_ANNOTATIONS = ["started_at", "ended_at", "edited_arguments", "repeats", "imported", "abandonable", "revoked"];
+const RESERVED_ANNOTATIONS = [
+  "started_at",
+  "ended_at",
+  "edited_arguments",
+  "repeats",
+  "imported",
+  "abandonable",
+  "revoked",
+];
 
 export class Denial extends ToolError {
   constructor(reason: string | undefined) {
@@ -143,10 +150,12 @@ export class CallContext implements ToolContext {
       if (earlier !== undefined) this.withdraw(earlier);
       return;
     }
-    const index = earlier ?? this.openCallback(APPROVAL, input as Json, { key: PERMIT_KEY, ...(!replay && { live: true }) });
+    const index =
+      earlier ?? this.openCallback(APPROVAL, input as Json, { key: PERMIT_KEY, ...(!replay && { live: true }) });
     const output = await this.awaitAnswer(index, undefined, replay === true);
     if (output.status !== "completed") {
-      if (mustAsk || output.status === "failed") throw new Denial(output.status === "failed" ? output.error : undefined);
+      if (mustAsk || output.status === "failed")
+        throw new Denial(output.status === "failed" ? output.error : undefined);
       return;
     }
     const answer = readDecision(output.value);
@@ -167,13 +176,17 @@ export class CallContext implements ToolContext {
     const { preview, revision } = assessment;
     const why = open[0]?.reason ?? reason ?? assessment.reason;
     const offer = patterns && { patterns, savable: saved && true };
-    return { mustAsk: !isGranted, request: { tool, arguments: args, reason: why, preview, revision, ...offer } as ApprovalRequest };
+    return {
+      mustAsk: !isGranted,
+      request: { tool, arguments: args, reason: why, preview, revision, ...offer } as ApprovalRequest,
+    };
   }
 
   /** Keeps a grant that was given for always. The others are read off the record. */
   async saveGrant({ patterns = [] }: ApprovalRequest, answer: Json): Promise<void> {
     const decision = readDecision(answer);
-    if (decision.decision === "allow" && decision.scope === "always") await this.turn.lineage[0]?.setup.savedGrants?.add(patterns);
+    if (decision.decision === "allow" && decision.scope === "always")
+      await this.turn.lineage[0]?.setup.savedGrants?.add(patterns);
   }
 
   /** Closes a question that no longer matters, so that nobody is told that a denial was taken while the call runs. */

@@ -1,6 +1,6 @@
-import { failureText } from "./what-ran.js";
 import type { TaskResultEntry } from "../../protocol/record.js";
 import type { Tool } from "../../tools/tool.js";
+import { failureText } from "./what-ran.js";
 
 /** The whole text of a finished call, as its caller may see it. With `tool`, in the form that it gives to models. */
 export function resultText(entry: TaskResultEntry, tool?: Pick<Tool, "formatResult">): string {

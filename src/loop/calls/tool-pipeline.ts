@@ -1,12 +1,11 @@
 /** The one way to call a tool: repair, validate, hooks, permission, execute, hooks, record. */
 
-import type { ApprovalRequest } from "../../protocol/events.js";
 import type { Annotations, TaskOutput } from "../../protocol/record.js";
 import { ToolError, ToolResult } from "../../protocol/tool-result.js";
 import { messageOf, VibeError } from "../../support/errors.js";
 import { copyJson, type JsonObject, sameJson } from "../../support/json.js";
 import type { Redactor } from "../../support/secrets.js";
-import type { Assessment, Verdict } from "../../tools/assessment.js";
+import type { Assessment } from "../../tools/assessment.js";
 import { describeArguments, repairArguments } from "../../tools/repair.js";
 import { type Schema, validate } from "../../tools/schemas/schema.js";
 import type { Tool } from "../../tools/tool.js";

@@ -8,6 +8,7 @@ import { type HistoryEntry, type MessageEntry, textOf, type Usage } from "../../
 import { messageOf, VibeError } from "../../support/errors.js";
 import { cut } from "../../support/text.js";
 import { resultText } from "../calls/result-text.js";
+import { screenText } from "../guardrails.js";
 import { runHooks } from "../hooks.js";
 import { stateEntry } from "../task-record.js";
 import type { Turn } from "../turn.js";
@@ -38,7 +39,7 @@ export async function compact(turn: Turn, { keepTail }: { keepTail: boolean }): 
   const summarizer = new Summarizer(turn, threshold);
   const index = record.add({ ...entry(null, { status: "running" }), generation_status: "generating" });
   try {
-    const summary = await summarizer.summarize(previous?.summary, older);
+    const summary = await screenText(turn, await summarizer.summarize(previous?.summary, older), "summary");
     const verbatim = carriedForward(turn, keepFrom, threshold * VERBATIM_SHARE * 3);
     record.replace(
       index,

@@ -3,9 +3,7 @@
 import { ToolError, ToolResult } from "../../protocol/tool-result.js";
 import { INTEGER, object, STRING } from "../../support/json-schema.js";
 import { AROUND_MATCH, firstMatches } from "../../support/text.js";
-import type { ToolContext } from "../../tools/context.js";
-import type { Tool } from "../../tools/tool.js";
-import type { CallContext } from "../calls/call-context.js";
+import type { Tool, ToolContext } from "../../tools/tool.js";
 import { resultText } from "../calls/result-text.js";
 import type { Line } from "./noise.js";
 import { numbered, READ_OUTPUT } from "./shorten.js";
@@ -16,7 +14,7 @@ type Args = { id: number; pattern?: string; context?: number; start_line?: numbe
 const NOTE_CHARS = 80;
 const MOST_MATCHES = 2000;
 
-export const readOutput: Tool = {
+export const readOutputTool = (maxChars: number, toolNamed: (name: string) => Tool | undefined): Tool => ({
   name: READ_OUTPUT,
   description: "Read or search an earlier result in full.",
   inputSchema: object(
@@ -28,23 +26,22 @@ export const readOutput: Tool = {
   isExemptFromPermissions: true,
   expires: true,
   execute(args: Args, context: ToolContext) {
-    const { setup, options } = (context as CallContext).turn;
     const entry = context.history[args.id];
     if (entry?.type !== "task_result" || entry.generation_status !== "complete") {
       throw new ToolError(`No result has the id ${args.id}. Use the id that a shortened result gives.`);
     }
-    const all = numbered(resultText(entry, options.conversation.toolbox.find(entry.payload.name)));
+    const all = numbered(resultText(entry, toolNamed(entry.payload.name)));
     const start = Math.max(1, args.start_line ?? 1);
     if (start > all.length) throw new ToolError(`start_line ${start} is past the end: there are ${all.length} lines.`);
     const lines = all.slice(start - 1, args.limit && args.limit > 0 ? start - 1 + args.limit : undefined);
-    const room = Math.max(setup.limits.maxToolResultChars - NOTE_CHARS, 1);
+    const room = Math.max(maxChars - NOTE_CHARS, 1);
     const column = Math.max(0, args.column ?? 0);
     if (args.pattern) return search(lines, args.pattern, { context: args.context ?? 0, column, room });
     const { output } = entry.payload.state;
     const images = output.status === "completed" ? output.images : undefined;
     return new ToolResult({ value: page(lines, all.length, column, room), images });
   },
-};
+});
 
 /** As many of `lines` as fit, or else a piece of the first. */
 function page(lines: readonly Line[], total: number, column: number, room: number): string {

@@ -11,6 +11,7 @@ import {
 import { isObject, type JsonObject } from "../../support/json.js";
 import type { Tool } from "../../tools/tool.js";
 import { resultText } from "../calls/result-text.js";
+import { remarksOn } from "../calls/what-ran.js";
 import { newCallId, providerIdOf } from "../task-record.js";
 import { Expiry } from "./expiry.js";
 import { READ_OUTPUT, shorten } from "./shorten.js";
@@ -105,7 +106,9 @@ export class Transcript {
     const { maxChars, mayExpire, toolNamed } = this.#style;
     const tool = toolNamed(name);
     const isLog = applies(tool?.foldNoise, args);
-    const { text, isPartial } = shorten(resultText(entry, tool), { id: index, maxChars, isLog });
+    const { text: shown, isPartial } = shorten(resultText(entry, tool), { id: index, maxChars, isLog });
+    const remarks = remarksOn(entry);
+    const text = shown + remarks;
     const output = state.output.status === "completed" ? state.output : undefined;
     const message: ToolMessage = { role: "tool", callId, name, text, images: output?.images, isError: !output };
     this.hasLeftOut ||= isPartial;
@@ -113,7 +116,7 @@ export class Transcript {
 
     const tokens = tokensOf(message);
     if (!mayExpire || !output || tokens < FEWEST_EXPIRING_TOKENS || !applies(tool?.expires, output.value)) return;
-    const pointer = `[Old result. ${READ_OUTPUT} id ${index} has it.]`;
+    const pointer = `[Old result. ${READ_OUTPUT} id ${index} has it.]${remarks}`;
     const savedTokens = tokens - TOKENS_PER_MESSAGE - estimateTokens(pointer);
     this.#expiry.add({ at: this.messages.length - 1, pointer, savedTokens });
   }

@@ -93,13 +93,6 @@ export function permissionChecks(lineage: Lineage, context: SessionContext): Per
   };
 }
 
-export const judgeCall = (request: PermissionRequest, context: SessionContext): Promise<Verdict> =>
-  context.permissions.judge(request);
-export const coverageOf = (
-  request: PermissionRequest,
-  context: SessionContext,
-): ReturnType<PermissionChecks["within"]> => context.permissions.within(request);
-
 /** The same rule or function, allowing what it would ask about. */
 function answered(entry: Entry): Entry {
   if (typeof entry !== "function") return { ...entry, decision: "allow" };

@@ -6,7 +6,7 @@ import { ToolResult } from "../../../protocol/tool-result.js";
 import { isObject } from "../../../support/json.js";
 import type { Secrets } from "../../../support/secrets.js";
 import { inOrder } from "../../../support/text.js";
-import type { SessionContext } from "../../../tools/context.js";
+import type { SessionContext } from "../../../tools/tool.js";
 import { CommandOutput, type ShownOutput } from "../../../workspace/command-output.js";
 import { latestResults } from "../call-results.js";
 import { joinLines } from "../model-text.js";

@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { ToolError, type ToolResult } from "../../../protocol/tool-result.js";
 import { BOOLEAN, INTEGER, object, STRING } from "../../../support/json-schema.js";
-import type { SessionContext } from "../../../tools/context.js";
+import type { SessionContext } from "../../../tools/tool.js";
 import { type Tool, tool } from "../../../tools/tool.js";
 import type { ShownOutput } from "../../../workspace/command-output.js";
 import type { Workspace, WorkspaceProcess } from "../../../workspace/workspace.js";

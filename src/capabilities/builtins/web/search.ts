@@ -1,12 +1,12 @@
-import { NOTE_TYPES } from "../../../protocol/notes.js";
 import { knownModel } from "../../../models/catalog.js";
 import { Endpoint, readKey, sendWhole } from "../../../models/http.js";
 import { type ModelError, pricedUsage } from "../../../models/model.js";
 import { refusalError } from "../../../models/provider-errors.js";
 import { mistralBaseUrl } from "../../../models/providers.js";
+import { NOTE_TYPES } from "../../../protocol/notes.js";
 import { ToolError } from "../../../protocol/tool-result.js";
 import { messageOf } from "../../../support/errors.js";
-import type { ToolContext } from "../../../tools/context.js";
+import type { ToolContext } from "../../../tools/tool.js";
 import type { SearchAnswer, WebSearchOptions } from "./web-tools.js";
 
 type Chunk = { type?: string; text?: string; title?: string; url?: string | null };

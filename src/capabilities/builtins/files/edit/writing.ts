@@ -1,6 +1,5 @@
 /** What the tools that change a file share: preview, order, conflicts and the write itself. */
 
-import { judgeCall } from "../../../../loop/permissions/permissions.js";
 import { ToolError, ToolResult } from "../../../../protocol/tool-result.js";
 import type { Assessment } from "../../../../tools/assessment.js";
 import type { SessionContext, ToolContext, ToolOptions } from "../../../../tools/tool.js";
@@ -134,7 +133,7 @@ function hasCompany({ history }: SessionContext): boolean {
 
 async function isFreeToRead(workspace: Workspace, location: Location, context: SessionContext): Promise<boolean> {
   if (assessLocation(workspace, location, "read").decision !== "allow") return false;
-  return (await judgeCall(readRequest("read_file", {}, location.shown), context)).decision === "allow";
+  return (await context.permissions.judge(readRequest("read_file", {}, location.shown))).decision === "allow";
 }
 
 const queues = new Map<unknown, Promise<unknown>>();

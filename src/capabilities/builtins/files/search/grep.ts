@@ -1,4 +1,3 @@
-import { coverageOf } from "../../../../loop/permissions/permissions.js";
 import type { JsonObject } from "../../../../support/json.js";
 import { atLeast, BOOLEAN, INTEGER, object, STRING } from "../../../../support/json-schema.js";
 import type { Secrets } from "../../../../support/secrets.js";
@@ -50,7 +49,7 @@ export function grep(workspace: Workspace): Tool {
     timeoutMs: SEARCH_TIMEOUT_MS,
     ...reading(workspace, async (args: Args, target, context) => {
       const { pattern, glob = "", offset = 0, max_matches = 100, include_ignored = false } = args;
-      const isCovered = await coverageOf(readRequest("grep", args, target.shown), context);
+      const isCovered = await context.permissions.within(readRequest("grep", args, target.shown));
       const search = async (includeIgnored: boolean, signal: AbortSignal) => {
         const { byPath, isComplete } = await findMatches({ workspace, target, pattern, glob, includeIgnored, signal });
         const found: { path: string; line: Buffer }[] = [];
