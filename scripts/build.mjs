@@ -19,7 +19,11 @@ const sourcesOf = (paths) =>
   Object.fromEntries(paths.map((path) => /dist\/(.*)\.js$/.exec(path)[1]).map((name) => [name, `src/${name}.ts`]));
 const libraries = sourcesOf(Object.values(manifest.exports).flatMap((conditions) => conditions.default ?? []));
 /** A file named *.entry.ts is loaded by path, such as a worker or a child process. It lands directly in dist/. */
-const { "command.entry": command, ...started } = Object.fromEntries(
+const {
+  "command.entry": command,
+  "workflow.entry": workflow,
+  ...started
+} = Object.fromEntries(
   readdirSync("src", { recursive: true })
     .filter((path) => path.endsWith(".entry.ts"))
     .map((path) => [basename(path, ".ts"), `src/${path}`]),
@@ -33,6 +37,8 @@ await Promise.all([
     // Bundled CommonJS packages must import Node's modules too: `require` would not survive an app's own bundler.
     esmExternalRequirePlugin({ external: [/^node:/, ...builtinModules] }),
   ),
+  // By itself, since Temporal's sandbox has none of Node's modules, which a shared chunk may import.
+  bundle({ "workflow.entry": workflow }, { format: "esm", polyfillRequire: false }),
   // For the command, which starts faster this way, and for tools such as Jest that cannot require an ES module.
   bundle(
     { ...libraries, "command.entry": command },
