@@ -4,6 +4,7 @@ import { keepNothing, newId } from "../loop/task-record.js";
 import { isUnfinished } from "../protocol/history.js";
 import type { HistoryEntry } from "../protocol/record.js";
 import type { SessionOptions } from "../protocol/session.js";
+import { checkNewSessionSize } from "../session/session-size.js";
 import { refuseChangedInputs } from "../stores/fixed-inputs.js";
 import type { SessionHeader, SessionStore, SessionWriter } from "../stores/store.js";
 import { VibeError } from "../support/errors.js";
@@ -28,6 +29,7 @@ export async function claim(
   seed: readonly HistoryEntry[] | undefined,
 ): Promise<Claim> {
   const asJson = (value: object | undefined): JsonObject => (value ? copyJson(value as JsonObject) : {});
+  checkNewSessionSize([given, metadata], seed);
   const inputs = asJson(given);
   await refuseUnkept(store, id);
   // Checked before the store is touched, since a session created with bad inputs could never run.

@@ -129,8 +129,11 @@ export class Session<Value extends AnswerValue = AnswerValue> extends BaseSessio
       isWanted() && hooks.length > 0
         ? await screenPrompt(given, hooks, conversation.context(new AbortController().signal))
         : given;
-    if (isWanted()) queueSteering(record, content, idempotencyKey);
-    else if (!isRepeat()) return false;
+    if (isWanted()) {
+      // It is recorded twice: as it is queued, and as it is delivered.
+      record.journal.size.check("The prompt", [content, content]);
+      queueSteering(record, content, idempotencyKey);
+    } else if (!isRepeat()) return false;
     await record.journal.commit();
     return true;
   }
@@ -152,7 +155,10 @@ export class Session<Value extends AnswerValue = AnswerValue> extends BaseSessio
     }
 
     const opening = content && start < 0 ? { id: newId(), content, idempotencyKey } : undefined;
-    if (opening) this.#turnId = opening.id;
+    if (opening) {
+      journal.size.check("The prompt", content);
+      this.#turnId = opening.id;
+    }
     const stopFollowing = queue && this.#follow(loaded, (event) => queue.push(event));
     try {
       return await this.#drive(loaded, opening, run);
@@ -290,7 +296,7 @@ export class Session<Value extends AnswerValue = AnswerValue> extends BaseSessio
   #takeOver({ writer, inputs, history: stored }: Claim): Loaded {
     const { id } = this;
     const history = snapshot(stored);
-    const record = new TaskRecord(history, new Journal(writer));
+    const record = new TaskRecord(history, new Journal(writer, history));
     const conversation = new Conversation({ id, sessionId: id, inputs, setup: this.#agent.setup, history });
     this.#turnId = turnState(history).id;
     this.#loaded = { writer, record, conversation, callbacks: new Callbacks(record, conversation.secrets) };

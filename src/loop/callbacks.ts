@@ -128,6 +128,7 @@ export class Callbacks {
     if (!place) return this.#alreadySettled(id);
     const { record, index } = place;
     const { name, input } = record.call(index).payload;
+    record.journal.size.checkUnlessSmall("The answer", output);
     record.settle(index, output);
     if (name === APPROVAL && output.status === "completed") this.grants.add(input, output.value);
     this.#withdraw(id);

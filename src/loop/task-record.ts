@@ -11,6 +11,7 @@ import type {
   TextBlock,
   ThinkingBlock,
 } from "../protocol/record.js";
+import { checkPartSize, MAX_REPLY_CHARS, SessionSize } from "../session/session-size.js";
 import type { SessionWriter } from "../stores/store.js";
 import { messageOf, VibeError } from "../support/errors.js";
 import type { Json } from "../support/json.js";
@@ -73,6 +74,9 @@ export class TaskRecord {
 
   add(entry: HistoryEntry): number {
     this.#assertWritable();
+    if (entry.type === "state") this.journal.size.checkUnlessSmall("A note", entry);
+    else if (entry.type === "message") checkPartSize("A message", entry.payload.content);
+    this.journal.size.count(entry);
     const index = this.history.push(entry) - 1;
     if (this.journal.wanted) this.#emit("add", "-", detach(entry));
     return index;
@@ -85,6 +89,8 @@ export class TaskRecord {
   /** Adds a call and its open result entry, and returns the latter's index. */
   addCall(payload: TaskCallEntry["payload"], annotations?: TaskCallEntry["annotations"]): number {
     const { id, name, input } = payload;
+    // Both entries hold the input.
+    this.journal.size.check(`A call of ${name}`, [input, input]);
     const call: TaskCallEntry = { type: "task_call", payload, generation_status: "complete" };
     this.add(annotations ? { ...call, annotations } : call);
     const state = { id, input, output: { status: "running" as const }, history: [] };
@@ -98,12 +104,15 @@ export class TaskRecord {
 
   replace(index: number, entry: HistoryEntry): void {
     this.#assertWritable();
+    if (entry.type === "message") checkPartSize("A message", entry.payload.content);
+    this.journal.size.count(entry);
     this.history[index] = entry;
     if (this.journal.wanted) this.#emit("replace", index, detach(entry));
   }
 
   annotate(index: number, more: Annotations): void {
     this.#assertWritable();
+    this.journal.size.count(more);
     let entry = this.history[index] as HistoryEntry;
     if (entry.generation_status === "complete") entry = this.history[index] = { ...entry };
     entry.annotations = entry.annotations ? Object.assign({}, entry.annotations, more) : more;
@@ -111,7 +120,9 @@ export class TaskRecord {
   }
 
   /** Completes a result entry, cancelling whatever is still open inside it. */
-  settle(index: number, output: TaskOutput): void {
+  settle(index: number, given: TaskOutput): void {
+    const output = this.#fitted(given);
+    this.journal.size.count(output);
     const entry = this.result(index);
     const { state } = entry.payload;
     if (state.history.length > 0) this.nested(index).cancelOpenEntries();
@@ -145,6 +156,8 @@ export class TaskRecord {
   stream(index: number, delta: string): void {
     this.#assertWritable();
     const block = (this.history[index] as MessageEntry).payload.content[0] as TextBlock | ThinkingBlock;
+    if ((block.type === "text" ? block.text : block.thinking).length + delta.length > MAX_REPLY_CHARS)
+      throw new VibeError("output_truncated", `The reply ran past ${MAX_REPLY_CHARS} characters. Set maxTokens.`);
     if (block.type === "text") block.text += delta;
     else block.thinking += delta;
     if (!this.journal.watched) return;
@@ -157,6 +170,17 @@ export class TaskRecord {
     const output = { status: "running" as const, progress };
     this.result(index).payload.state.output = output;
     this.journal.show({ op: "replace", path: `${this.#path}/${index}/payload/state/output`, value: output });
+  }
+
+  /** A result that there is no room for becomes a failure, which tells the model that the tool did run. */
+  #fitted(output: TaskOutput): TaskOutput {
+    try {
+      this.journal.size.checkUnlessSmall("It", output);
+      return output;
+    } catch (cause) {
+      const error = `The tool ran, but its result was lost. ${messageOf(cause)}`;
+      return { status: "failed", code: "result_lost", error };
+    }
   }
 
   #emit(op: "add" | "replace", at: string | number, value: unknown): void {
@@ -184,13 +208,15 @@ const DONE = Promise.resolve();
 export class Journal {
   /** Set only while someone listens, so that an unwatched token costs no patch. */
   listener: ((patch: Patch) => void) | undefined;
+  readonly size: SessionSize;
   readonly #writer: SessionWriter;
   #unsaved: Patch[] = [];
   #writing: Promise<void> | undefined;
   /** The one write that everyone shares who asked during the current one. */
   #next: Promise<void> | undefined;
 
-  constructor(writer: SessionWriter) {
+  constructor(writer: SessionWriter, history: readonly HistoryEntry[]) {
+    this.size = new SessionSize(history);
     this.#writer = writer;
   }
 

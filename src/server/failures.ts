@@ -20,6 +20,7 @@ const STATUS: Partial<Record<ErrorCode, number>> = {
   session_busy: 409,
   session_locked: 409,
   session_closed: 409,
+  session_full: 413,
   rate_limited: 429,
   unavailable: 503,
 };

@@ -33,6 +33,7 @@ export type ErrorCode =
   | "hook_failed"
   | "cleanup_failed"
   // Storage
+  | "session_full"
   | "session_locked"
   | "store_failed"
   | "store_damaged"

@@ -9,6 +9,7 @@ import type { ForkOptions } from "../protocol/session.js";
 import { checkSessionOptions, type SessionOptions } from "../protocol/session.js";
 import type { Activity, Command, Results, SessionLink, SessionUpdate } from "../session/backend.js";
 import { historyBefore } from "../session/base-session.js";
+import { checkNewSessionSize, checkPartSize } from "../session/session-size.js";
 import { refuseChangedInputs } from "../stores/fixed-inputs.js";
 import { Follower, type Work } from "../stores/postgres/follower.js";
 import type { SessionHeader, SessionWriter } from "../stores/store.js";
@@ -76,7 +77,7 @@ export class WorkflowLink implements SessionLink {
     const { inputs, metadata } = await this.header();
     const stored = await this.#dispatcher.settings.table.read(this.id);
     const history = historyBefore(snapshot(stored?.history ?? []), copy.before);
-    const unstored = new Journal({} as SessionWriter);
+    const unstored = new Journal({} as SessionWriter, history);
     if (isUnfinished(history)) endTurn(new TaskRecord(history, unstored), { status: "canceled" });
     const link = new WorkflowLink(this.#dispatcher, { id: copy.id });
     const header = { id: link.id, created_at: Date.now(), inputs, metadata: copy.metadata ?? metadata };
@@ -101,6 +102,7 @@ export class WorkflowLink implements SessionLink {
   }
 
   async #dispatch(command: Command): Promise<unknown> {
+    checkPartSize("The request", command);
     await this.header();
     const release = await this.follower.hold();
     try {
@@ -125,6 +127,7 @@ export class WorkflowLink implements SessionLink {
 
   async #store(given: SessionHeader, history: readonly HistoryEntry[]) {
     const { settings, agent } = this.#dispatcher;
+    checkNewSessionSize(given, history);
     if (await settings.table.create(given, history, agent)) return { header: given, created: true };
     const header = await this.#find();
     // The first try may have been stored, and only its acknowledgement lost.

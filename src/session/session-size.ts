@@ -1,0 +1,100 @@
+/**
+ * Keeps a session small enough to be read back, from any store and over HTTP. A reader holds the record as one JSON
+ * text, and JavaScript's longest is 512 MiB. The limits are half of that, so a full session can still end its turn.
+ */
+import type { HistoryEntry } from "../protocol/record.js";
+import { VibeError } from "../support/errors.js";
+
+const MIB = 2 ** 20;
+const MAX_SESSION_BYTES = 256 * MIB;
+/** Of one prompt, result, answer or note. */
+const MAX_PART_BYTES = 64 * MIB;
+/** Several times what any model writes in one reply. */
+export const MAX_REPLY_CHARS = 8 * MIB;
+/** What it takes to answer an approval or to report a failure. Even a full session has room for that. */
+const ALWAYS_FITS_BYTES = 16 * 1024;
+/** JSON writes a control character as six bytes. */
+const MOST_BYTES_PER_CHAR = 6;
+
+/** The size of a session's record. Text is read only when a bound from its length is not enough to decide. */
+export class SessionSize {
+  readonly #history: readonly HistoryEntry[];
+  #atMost: number;
+
+  constructor(history: readonly HistoryEntry[]) {
+    this.#history = history;
+    this.#atMost = jsonBytes(history, false);
+  }
+
+  /** Counts what is being written. */
+  count(value: unknown): void {
+    this.#atMost += jsonBytes(value, false);
+  }
+
+  /** Throws unless there is room for `value`, which `what` names. It is for what starts new work. */
+  check(what: string, value: unknown): void {
+    if (this.#atMost + checkPartSize(what, value) <= MAX_SESSION_BYTES) return;
+    this.#atMost = jsonBytes(this.#history, true);
+    if (this.#atMost + jsonBytes(value, true) > MAX_SESSION_BYTES) throw sessionFull(what);
+  }
+
+  /** As `check`, for what work that has begun needs in order to end. */
+  checkUnlessSmall(what: string, value: unknown): void {
+    if (jsonBytes(value, false) > ALWAYS_FITS_BYTES) this.check(what, value);
+  }
+}
+
+/** Throws if `value` is too large for any session. Otherwise returns a bound on its bytes. */
+export function checkPartSize(what: string, value: unknown): number {
+  const bytes = bytesWithin(MAX_PART_BYTES, value);
+  if (bytes <= MAX_PART_BYTES) return bytes;
+  const problem = `${what} takes ${Math.ceil(bytes / MIB)} MiB as JSON, and the limit is ${MAX_PART_BYTES / MIB} MiB.`;
+  throw new VibeError("invalid_input", `${problem} Give less, or the name of a file that holds it.`);
+}
+
+/** Throws unless a new session can start with this header and history. */
+export function checkNewSessionSize(header: object, history: readonly HistoryEntry[] | undefined): void {
+  checkPartSize("The session's header", header);
+  if (history && bytesWithin(MAX_SESSION_BYTES, history) > MAX_SESSION_BYTES) throw sessionFull("This history");
+}
+
+function sessionFull(what: string): VibeError {
+  const problem = `${what} would take the session past ${MAX_SESSION_BYTES / MIB} MiB, and was not stored.`;
+  return new VibeError("session_full", `${problem} Start a new session, or rewind or fork to an earlier turn.`);
+}
+
+/** A bound on the bytes, which is exact if it is over `limit`. */
+function bytesWithin(limit: number, value: unknown): number {
+  const atMost = jsonBytes(value, false);
+  return atMost <= limit ? atMost : jsonBytes(value, true);
+}
+
+/** A complete entry never changes. */
+const measured = new WeakMap<object, number>();
+
+/** The UTF-8 bytes of `value` as JSON, or a few more. Without `readText`, each character counts as the worst would. */
+function jsonBytes(value: unknown, readText: boolean): number {
+  if (typeof value === "string") return 3 + (readText ? textBytes(value) : value.length * MOST_BYTES_PER_CHAR);
+  if (typeof value !== "object" || value === null) return readText ? String(value).length + 1 : 26;
+  let bytes = 3;
+  if (Array.isArray(value)) {
+    for (const item of value) bytes += jsonBytes(item, readText);
+    return bytes;
+  }
+  const isFinal = readText && (value as HistoryEntry).generation_status === "complete";
+  const known = isFinal && measured.get(value);
+  if (known) return known;
+  for (const key in value) bytes += jsonBytes(key, readText) + jsonBytes(value[key as keyof object], readText);
+  if (isFinal) measured.set(value, bytes);
+  return bytes;
+}
+
+/** In pieces, since the whole may be too long to escape. */
+function textBytes(text: string): number {
+  let bytes = 0;
+  for (let at = 0; at < text.length; at += MIB) {
+    const escaped = JSON.stringify(text.slice(at, at + MIB));
+    bytes += (/[^ -~]/.test(escaped) ? new TextEncoder().encode(escaped) : escaped).length - 2;
+  }
+  return bytes;
+}
