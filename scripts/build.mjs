@@ -1,7 +1,7 @@
 // Bundles src/ into dist/, as ES modules and as CommonJS. tsc adds the declarations.
 // Dependencies and peers stay imports. A development dependency that src/ uses is bundled, which keeps only the part
 // that is used, and saves loading it file by file.
-import { readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { chmodSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { builtinModules } from "node:module";
 import { basename, resolve } from "node:path";
 import { build } from "rolldown";
@@ -10,9 +10,14 @@ import { embedded } from "./embedded.mjs";
 
 const manifest = JSON.parse(readFileSync("package.json", "utf8"));
 const peers = Object.keys(manifest.peerDependencies);
-const installed = [...Object.keys(manifest.dependencies), ...peers];
+const dependencies = Object.keys(manifest.dependencies);
 const bundledFiles = new Set();
 const embedding = embedded({ external: peers, bundledFiles });
+/** Source maps of the bundled packages would add 5 MB to an install. */
+const ownSourcesOnly = {
+  name: "own-sources-only",
+  transform: { filter: { id: /node_modules/ }, handler: (code) => ({ code, map: { mappings: "" } }) },
+};
 
 /** For "dist/client/index.js" and the like, `{ "client/index": "src/client/index.ts" }`. */
 const sourcesOf = (paths) =>
@@ -47,7 +52,7 @@ await Promise.all([
       entryFileNames: "[name].cjs",
       chunkFileNames: "[name]-[hash].cjs",
       dynamicImportInCjs: false,
-      minify: { compress: false, mangle: false },
+      minify: { compress: false, mangle: { keepNames: true } },
       sourcemapExcludeSources: true,
     },
   ),
@@ -56,6 +61,7 @@ for (const name of Object.keys(libraries)) {
   const reason = "Both builds have the same types, which TypeScript's node16 mode would refuse to share.";
   writeFileSync(`dist/${name}.d.cts`, `// @ts-ignore ${reason}\nexport * from "./${basename(name)}.js";\n`);
 }
+for (const path of Object.values(manifest.bin)) chmodSync(path, 0o755);
 writeFileSync("dist/THIRD-PARTY-NOTICES.txt", licencesOf(bundledFiles));
 
 async function bundle(input, options, plugin) {
@@ -63,19 +69,27 @@ async function bundle(input, options, plugin) {
     input,
     platform: "node",
     transform: { target: "node20.19" },
-    external: (id) => installed.some((name) => id === name || id.startsWith(`${name}/`)),
-    plugins: [embedding, plugin],
+    external: staysAnImport,
+    plugins: [embedding, ownSourcesOnly, plugin],
     preserveEntrySignatures: "allow-extension",
     checks: { pluginTimings: false, bundlerTimings: false },
     output: {
       dir: "dist",
       sourcemap: true,
+      // Node decodes and parses ASCII faster.
+      charset: "ascii",
       comments: { jsdoc: false },
       codeSplitting: { groups: [{ name: rootChunks(), debugName: "root", includeDependenciesRecursively: false }] },
       ...options,
     },
   });
   for (const chunk of output) for (const id of chunk.moduleIds ?? []) bundledFiles.add(id.replaceAll("\\", "/"));
+}
+
+/** A peer may be missing from an install, so a bundled package that imports one gets its own copy. */
+function staysAnImport(id, importer) {
+  const names = importer?.includes("node_modules") ? dependencies : [...dependencies, ...peers];
+  return names.some((name) => id === name || id.startsWith(`${name}/`));
 }
 
 /**

@@ -1,7 +1,11 @@
 import type { AssessedPart, Assessment } from "../../../tools/assessment.js";
 import type { SessionContext } from "../../../tools/tool.js";
 import type { Workspace } from "../../../workspace/workspace.js";
-import { assessCommand } from "../shell-policy/assess-command.js";
+
+/** The policy and its parser are large, so they are loaded with the first command. */
+async function assessCommand(command: string, workspace: Workspace): Promise<Assessment> {
+  return (await import("../shell-policy/assess-command.js")).assessCommand(command, workspace);
+}
 
 /** Skips parsing where nothing would read the result. */
 export async function commandPermission(
