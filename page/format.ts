@@ -1,10 +1,12 @@
-import type { Usage } from "../src/client/index.js";
+import type { SessionListing, Usage } from "../src/client/index.js";
 
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 });
 
 export function duration(ms: number): string {
   if (ms < 1000) return `${Math.round(ms)} ms`;
-  return ms < 90_000 ? `${(ms / 1000).toFixed(1)} s` : `${Math.round(ms / 60_000)} min`;
+  if (ms < 60_000) return `${(ms / 1000).toFixed(1)} s`;
+  const seconds = Math.round(ms / 1000);
+  return `${Math.floor(seconds / 60)} min ${seconds % 60} s`;
 }
 
 export function cost({ cost_usd }: Usage): string {
@@ -23,11 +25,9 @@ export function ago(time: number): string {
   return minutes < 24 * 60 ? `${Math.floor(minutes / 60)} h ago` : new Date(time).toLocaleDateString();
 }
 
-/** Spells out characters that would hide or reorder what an approver reads. */
-export function visible(text: string): string {
-  return text
-    .replaceAll("\r\n", "\n")
-    .replace(/(?![\n\t])[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu, (hidden) => `\\u{${hidden.codePointAt(0)?.toString(16)}}`);
+/** A fork starts with the same message as its source, which is what the server titles both by. */
+export function titleOf({ title, forked_from }: SessionListing): string {
+  return `${forked_from ? "Fork of " : ""}${title || "Untitled"}`;
 }
 
 export const STATUS_LABELS = {

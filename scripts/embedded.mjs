@@ -35,7 +35,7 @@ export function embedded({ external, bundledFiles }) {
         define: { "import.meta.url": "process.execPath" },
       }),
     async page(file) {
-      const parts = ["main.ts", "style.css"].map((name) => bundle(resolve(dirname(file), name), { minify: true }));
+      const parts = ["main.tsx", "style.css"].map((name) => bundle(resolve(dirname(file), name), { minify: true }));
       return pageOf(readFileSync(file, "utf8"), ...(await Promise.all(parts)));
     },
   };

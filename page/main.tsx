@@ -1,0 +1,162 @@
+/** The page that `vibe serve` shows. The address after `#` is the open session's id. */
+import { render } from "preact";
+import { type Card, type RemoteAgent, remoteAgent, VibeError } from "../src/client/index.js";
+import { messageOf } from "../src/support/errors.js";
+import { Conversation, type Host } from "./conversation.js";
+import { keepFocus, paced } from "./hooks.js";
+import { Listings, SessionList } from "./session-list.js";
+import { SessionPane } from "./session-pane.js";
+
+const REFRESH_MS = 3000;
+const TOKEN_KEY = `vibe-token ${location.pathname}`;
+
+/** Holds the page's state, and draws all of it whenever any of it changes. */
+class App implements Host {
+  readonly agent: RemoteAgent;
+  readonly drawSoon = paced(() => this.draw());
+  readonly #card: Card;
+  readonly #listings: Listings;
+  /** The open one, and those with something left to send. The new session's key is the empty string. */
+  readonly #conversations = new Map<string, Conversation>();
+  #current: Conversation;
+  #isOffline = false;
+  #isRefused = false;
+  /** On a narrow screen, the list covers the session. */
+  #isListing = false;
+
+  constructor(agent: RemoteAgent, card: Card) {
+    this.agent = agent;
+    this.#card = card;
+    this.#listings = new Listings(agent);
+    this.#current = this.conversation(location.hash.slice(1));
+  }
+
+  start(): void {
+    addEventListener("hashchange", () => this.#open());
+    document.addEventListener("visibilitychange", () => this.#watch());
+    // A hidden tab asks too, so that its title can say when an approval waits.
+    setInterval(() => {
+      this.#isOffline = this.#listings.isWaiting;
+      if (this.#isOffline) this.draw();
+      else this.changed();
+    }, REFRESH_MS);
+    keepFocus();
+    this.#open();
+  }
+
+  conversation(id: string): Conversation {
+    const conversation = this.#conversations.get(id) ?? new Conversation(this, id || undefined);
+    this.#conversations.set(id, conversation);
+    return conversation;
+  }
+
+  readonly changed = (): void => {
+    this.#listings
+      .refresh()
+      .then(
+        () => (this.#isOffline = false),
+        (error: unknown) => (this.#isRefused = isRefusal(error)),
+      )
+      .then(() => this.draw());
+  };
+
+  created(conversation: Conversation): void {
+    this.#conversations.delete("");
+    this.#conversations.set(conversation.id, conversation);
+    this.changed();
+    if (conversation !== this.#current) return;
+    history.replaceState(null, "", `#${conversation.id}`);
+    this.#watch();
+  }
+
+  draw(): void {
+    const current = this.#current;
+    const { rows } = this.#listings;
+    // The open session is followed, and so known better than its row, unless the tab is hidden.
+    const isFollowed = (id: string): boolean => id === current.id && !document.hidden;
+    const needsUser =
+      (isFollowed(current.id) && current.status === "waiting") ||
+      rows.some(({ id, status }) => status === "waiting" && !isFollowed(id));
+    document.title = `${needsUser ? "● Needs you · " : ""}${this.#card.name}`;
+    render(this.#isRefused ? <TokenForm /> : this.#layout(), document.body);
+  }
+
+  #layout() {
+    const current = this.#current;
+    const showList = (isListing: boolean): void => {
+      this.#isListing = isListing;
+      this.draw();
+      document.querySelector<HTMLElement>(isListing ? ".side .narrow" : ".top .narrow")?.focus();
+    };
+    return (
+      <div class={this.#isListing ? "app listing" : "app"}>
+        <SessionList name={this.#card.name} listings={this.#listings} currentId={current.id} onChange={this.changed} onClose={() => showList(false)} />
+        <SessionPane key={current.id} card={this.#card} host={this} conversation={current} listing={this.#listings.rows.find(({ id }) => id === current.id)} onList={() => showList(true)} />
+        {this.#isOffline && <p class="offline" role="status">Reconnecting to the server</p>}
+      </div>
+    );
+  }
+
+  #open(): void {
+    this.#current.unwatch();
+    this.#current = this.conversation(location.hash.slice(1));
+    for (const [id, conversation] of this.#conversations) {
+      if (conversation !== this.#current && !conversation.hasUnsent) this.#conversations.delete(id);
+    }
+    this.#isListing = false;
+    this.#watch();
+    this.draw();
+    this.changed();
+  }
+
+  /** Follows the session only while the tab shows, since a browser allows six connections to a server. */
+  #watch(): void {
+    if (document.hidden) this.#current.unwatch();
+    else void this.#current.watch();
+  }
+}
+
+function TokenForm({ problem = "Open the address that the server printed, or paste its token." }: { problem?: string }) {
+  const connect = (event: SubmitEvent): void => {
+    event.preventDefault();
+    localStorage.setItem(TOKEN_KEY, String(new FormData(event.target as HTMLFormElement).get("token")).trim());
+    location.reload();
+  };
+  return (
+    <div class="welcome">
+      <h2>Connect</h2>
+      <p class="muted">{problem}</p>
+      <form class="composer" onSubmit={connect}>
+        <input name="token" type="password" required aria-label="Token" placeholder="Token" />
+        <button type="submit" class="primary">Connect</button>
+      </form>
+    </div>
+  );
+}
+
+/** Moves a token from the address, where it would be seen and bookmarked, to storage that the page's tabs share. */
+function takeToken(): boolean {
+  const token = new URLSearchParams(location.hash.slice(1)).get("token");
+  if (!token) return false;
+  localStorage.setItem(TOKEN_KEY, token);
+  history.replaceState(null, "", location.pathname);
+  return true;
+}
+
+function isRefusal(error: unknown): boolean {
+  return error instanceof VibeError && error.code === "authentication";
+}
+
+takeToken();
+addEventListener("hashchange", (event) => {
+  if (!takeToken()) return;
+  event.stopImmediatePropagation();
+  location.reload();
+});
+try {
+  const token = localStorage.getItem(TOKEN_KEY) ?? undefined;
+  const agent = remoteAgent({ url: location.pathname, token, reconnectMs: Number.POSITIVE_INFINITY });
+  new App(agent, await agent.definition()).start();
+} catch (error) {
+  render(isRefusal(error) ? <TokenForm /> : <TokenForm problem={messageOf(error)} />, document.body);
+}
