@@ -1,7 +1,15 @@
 /** The card for an open question: an approval, a client tool's request, a form or a sign-in. */
 import type { ComponentChildren } from "preact";
 import { useEffect, useMemo, useRef, useState } from "preact/hooks";
-import { type ApprovalRequest, approvalChoices, type Json, type JsonObject, type QuestionItem, type RemoteSession, spelledOut } from "../src/client/index.js";
+import {
+  type ApprovalRequest,
+  approvalChoices,
+  type Json,
+  type JsonObject,
+  type QuestionItem,
+  type RemoteSession,
+  spelledOut,
+} from "../src/client/index.js";
 import { messageOf } from "../src/support/errors.js";
 import { fieldsOf } from "../src/support/json.js";
 import { parseDiff } from "../src/support/unified-diff.js";
@@ -67,23 +75,47 @@ function Ask({ question, session }: { question: QuestionItem; session: RemoteSes
   };
   const answer = (value: () => Json) => settle(() => session.answer(question.id, value()));
   // Made once, so that drawing the page again cannot disturb what is being typed.
-  const { title, body, actions, submit } = useMemo(() => cardOf(question, {
-    button: (label, value, isPrimary) => (
-      <button key={label} type="button" class={isPrimary ? "primary" : undefined} onClick={() => answer(value)}>{label}</button>
-    ),
-    decline: <button type="button" onClick={() => settle(() => session.reject(question.id, "The user declined to answer."))}>Decline</button>,
-  }), []);
+  const { title, body, actions, submit } = useMemo(
+    () =>
+      cardOf(question, {
+        button: (label, value, isPrimary) => (
+          <button key={label} type="button" class={isPrimary ? "primary" : undefined} onClick={() => answer(value)}>
+            {label}
+          </button>
+        ),
+        decline: (
+          <button
+            type="button"
+            onClick={() => settle(() => session.reject(question.id, "The user declined to answer."))}
+          >
+            Decline
+          </button>
+        ),
+      }),
+    [],
+  );
 
   return (
-    <form class="ask" ref={form} tabIndex={-1} onSubmit={(event) => {
-      event.preventDefault();
-      const { currentTarget } = event;
-      if (isReady) void answer(() => submit(currentTarget));
-    }}>
+    <form
+      class="ask"
+      ref={form}
+      tabIndex={-1}
+      onSubmit={(event) => {
+        event.preventDefault();
+        const { currentTarget } = event;
+        if (isReady) void answer(() => submit(currentTarget));
+      }}
+    >
       <h2>{title}</h2>
       <div class="body form">{body}</div>
-      {problem && <p class="error" role="alert">{problem}</p>}
-      <fieldset class="actions" disabled={!isReady}>{actions}</fieldset>
+      {problem && (
+        <p class="error" role="alert">
+          {problem}
+        </p>
+      )}
+      <fieldset class="actions" disabled={!isReady}>
+        {actions}
+      </fieldset>
     </form>
   );
 }
@@ -91,20 +123,44 @@ function Ask({ question, session }: { question: QuestionItem; session: RemoteSes
 function cardOf({ name, input, approval, answerSchema = {} }: QuestionItem, reply: Reply): Card {
   if (approval) return approvalCard(approval, reply);
   const { questions, content_preview, server, url } = fieldsOf(input);
-  if (name === "ask_user_question" && Array.isArray(questions)) return questionsCard(questions as UserQuestion[], content_preview, reply);
+  if (name === "ask_user_question" && Array.isArray(questions))
+    return questionsCard(questions as UserQuestion[], content_preview, reply);
   if (name === "mcp_elicitation") return elicitationCard(input as Elicitation, reply);
   if (name === "mcp_sign_in") {
     return {
       title: `Sign in to ${server}`,
-      body: <p><Link href={String(url)}>{spelledOut(String(url))}</Link></p>,
-      actions: <>{reply.decline}{submitButton("Continue")}</>,
+      body: (
+        <p>
+          <Link href={String(url)}>{spelledOut(String(url))}</Link>
+        </p>
+      ),
+      actions: (
+        <>
+          {reply.decline}
+          {submitButton("Continue")}
+        </>
+      ),
       submit: () => true,
     };
   }
   return {
-    title: <>The agent asks for <code>{spelledOut(name)}</code></>,
-    body: <>{input !== null && <ValueView value={input} exact />}<SchemaFields schema={answerSchema} label="Your answer" /></>,
-    actions: <>{reply.decline}{submitButton("Answer")}</>,
+    title: (
+      <>
+        The agent asks for <code>{spelledOut(name)}</code>
+      </>
+    ),
+    body: (
+      <>
+        {input !== null && <ValueView value={input} exact />}
+        <SchemaFields schema={answerSchema} label="Your answer" />
+      </>
+    ),
+    actions: (
+      <>
+        {reply.decline}
+        {submitButton("Answer")}
+      </>
+    ),
     submit: (form) => readForm(form, answerSchema),
   };
 }
@@ -116,12 +172,22 @@ function approvalCard(request: ApprovalRequest, { button }: Reply): Card {
   const diff = preview?.diff;
   const allArguments = () => <ValueView value={args} exact />;
   return {
-    title: <>Allow <code>{spelledOut(tool)}</code>?</>,
+    title: (
+      <>
+        Allow <code>{spelledOut(tool)}</code>?
+      </>
+    ),
     body: (
       <>
         {reason && <p class="muted">{spelledOut(reason)}</p>}
         {diff && <DiffView diff={diff} />}
-        {diff && parseDiff(diff).isWhole ? <Folded class="note" summary="Arguments">{allArguments}</Folded> : allArguments()}
+        {diff && parseDiff(diff).isWhole ? (
+          <Folded class="note" summary="Arguments">
+            {allArguments}
+          </Folded>
+        ) : (
+          allArguments()
+        )}
       </>
     ),
     actions: (
@@ -132,7 +198,10 @@ function approvalCard(request: ApprovalRequest, { button }: Reply): Card {
         <div class="lasting">{lasting.map(({ label, decision }) => button(spelledOut(label), () => decision))}</div>
       </>
     ),
-    submit: (form) => ({ decision: "deny", reason: form.querySelector<HTMLInputElement>("[name=reason]")?.value ?? "" }),
+    submit: (form) => ({
+      decision: "deny",
+      reason: form.querySelector<HTMLInputElement>("[name=reason]")?.value ?? "",
+    }),
   };
 }
 
@@ -145,13 +214,31 @@ function questionsCard(questions: UserQuestion[], preview: Json | undefined, { b
   };
   return {
     title: questions.length > 1 ? "Questions for you" : "A question for you",
-    body: <>{preview && <ValueView value={preview} />}{questions.map((asked, at) => <Choices key={at} asked={asked} at={at} />)}</>,
-    actions: <>{button("Skip", () => ({ answers: [], cancelled: true }))}{submitButton("Answer")}</>,
+    body: (
+      <>
+        {preview && <ValueView value={preview} />}
+        {questions.map((asked, at) => (
+          <Choices key={at} asked={asked} at={at} />
+        ))}
+      </>
+    ),
+    actions: (
+      <>
+        {button("Skip", () => ({ answers: [], cancelled: true }))}
+        {submitButton("Answer")}
+      </>
+    ),
     submit: (form) => ({ answers: questions.map((asked, at) => answerTo(new FormData(form), asked, at)) }),
   };
 }
 
-function Choices({ asked: { question, options = [], multi_select, hide_other }, at }: { asked: UserQuestion; at: number }) {
+function Choices({
+  asked: { question, options = [], multi_select, hide_other },
+  at,
+}: {
+  asked: UserQuestion;
+  at: number;
+}) {
   // Where only one answer is allowed, choosing clears what was typed, and typing clears the choice.
   const keepOnly = ({ target, currentTarget }: Event & { currentTarget: HTMLElement }): void => {
     for (const input of multi_select ? [] : currentTarget.querySelectorAll("input")) {
@@ -166,7 +253,10 @@ function Choices({ asked: { question, options = [], multi_select, hide_other }, 
       {options.map(({ label, description }) => (
         <label key={label} class="option">
           <input type={(multi_select ? "checkbox" : "radio") as "radio"} name={`choice ${at}`} value={label} />
-          <span>{label}{description && <small>{description}</small>}</span>
+          <span>
+            {label}
+            {description && <small>{description}</small>}
+          </span>
         </label>
       ))}
       {!hide_other && <input name={`other ${at}`} placeholder="Something else" aria-label="Another answer" />}
@@ -177,19 +267,36 @@ function Choices({ asked: { question, options = [], multi_select, hide_other }, 
 function elicitationCard({ server, message, url, schema }: Elicitation, { button }: Reply): Card {
   const fields = { properties: {}, ...schema };
   return {
-    title: <><code>{spelledOut(server)}</code> asks</>,
+    title: (
+      <>
+        <code>{spelledOut(server)}</code> asks
+      </>
+    ),
     body: (
       <>
         <p>{message}</p>
-        {url && <p><Link href={url}>{spelledOut(url)}</Link></p>}
+        {url && (
+          <p>
+            <Link href={url}>{spelledOut(url)}</Link>
+          </p>
+        )}
         <SchemaFields schema={fields} label="Your answer" />
       </>
     ),
-    actions: <>{button("Decline", () => ({ action: "decline" }))}{submitButton("Accept")}</>,
+    actions: (
+      <>
+        {button("Decline", () => ({ action: "decline" }))}
+        {submitButton("Accept")}
+      </>
+    ),
     submit: (form) => ({ action: "accept", content: readForm(form, fields) }),
   };
 }
 
 function submitButton(label: string): ComponentChildren {
-  return <button type="submit" class="primary">{label}</button>;
+  return (
+    <button type="submit" class="primary">
+      {label}
+    </button>
+  );
 }

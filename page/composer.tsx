@@ -28,7 +28,9 @@ export function Composer({ conversation, onSend }: { conversation: Conversation;
           {attachments.map((attachment, at) => (
             <span key={attachment} class="attached">
               <AttachmentView attachment={attachment} />
-              <button type="button" class="quiet" aria-label="Remove attachment" onClick={() => remove(at)}>×</button>
+              <button type="button" class="quiet" aria-label="Remove attachment" onClick={() => remove(at)}>
+                ×
+              </button>
             </span>
           ))}
         </div>
@@ -54,9 +56,17 @@ export function Composer({ conversation, onSend }: { conversation: Conversation;
           currentTarget.value = "";
         }}
       />
-      <button type="button" class="quiet" onClick={() => picker.current?.click()}>Attach</button>
-      {isBusy && <button type="button" onClick={() => conversation.attempt(() => conversation.session.cancel())}>Stop</button>}
-      <button type="button" class="primary" onClick={onSend}>Send</button>
+      <button type="button" class="quiet" onClick={() => picker.current?.click()}>
+        Attach
+      </button>
+      {isBusy && (
+        <button type="button" onClick={() => conversation.attempt(() => conversation.session.cancel())}>
+          Stop
+        </button>
+      )}
+      <button type="button" class="primary" onClick={onSend}>
+        Send
+      </button>
     </div>
   );
 }
@@ -71,7 +81,8 @@ export function onEnter(action: () => unknown): (event: KeyboardEvent) => void {
 }
 
 async function attachmentOf(file: File): Promise<Attachment> {
-  if (file.size > MOST_FILE_MB * 2 ** 20) throw new Error(`${file.name} is over ${MOST_FILE_MB} MB. Attach a smaller file.`);
+  if (file.size > MOST_FILE_MB * 2 ** 20)
+    throw new Error(`${file.name} is over ${MOST_FILE_MB} MB. Attach a smaller file.`);
   if (file.size === 0) throw new Error(`${file.name} is empty.`);
   const url = await new Promise<string>((resolve, reject) => {
     const reader = new FileReader();

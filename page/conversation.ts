@@ -1,4 +1,6 @@
 /** One session as the page knows it: its record, the draft, and the messages that are on their way. No DOM here. */
+
+import { randomId } from "../src/client/ids.js";
 import {
   type ContentBlock,
   type JsonObject,
@@ -12,7 +14,6 @@ import {
   textOf,
   VibeError,
 } from "../src/client/index.js";
-import { randomId } from "../src/client/ids.js";
 import { SESSION_ID } from "../src/protocol/session.js";
 import { sleep } from "../src/support/async.js";
 import { messageOf } from "../src/support/errors.js";

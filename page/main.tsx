@@ -90,9 +90,26 @@ class App implements Host {
     };
     return (
       <div class={this.#isListing ? "app listing" : "app"}>
-        <SessionList name={this.#card.name} listings={this.#listings} currentId={current.id} onChange={this.changed} onClose={() => showList(false)} />
-        <SessionPane key={current.id} card={this.#card} host={this} conversation={current} listing={this.#listings.rows.find(({ id }) => id === current.id)} onList={() => showList(true)} />
-        {this.#isOffline && <p class="offline" role="status">Reconnecting to the server</p>}
+        <SessionList
+          name={this.#card.name}
+          listings={this.#listings}
+          currentId={current.id}
+          onChange={this.changed}
+          onClose={() => showList(false)}
+        />
+        <SessionPane
+          key={current.id}
+          card={this.#card}
+          host={this}
+          conversation={current}
+          listing={this.#listings.rows.find(({ id }) => id === current.id)}
+          onList={() => showList(true)}
+        />
+        {this.#isOffline && (
+          <p class="offline" role="status">
+            Reconnecting to the server
+          </p>
+        )}
       </div>
     );
   }
@@ -116,7 +133,11 @@ class App implements Host {
   }
 }
 
-function TokenForm({ problem = "Open the address that the server printed, or paste its token." }: { problem?: string }) {
+function TokenForm({
+  problem = "Open the address that the server printed, or paste its token.",
+}: {
+  problem?: string;
+}) {
   const connect = (event: SubmitEvent): void => {
     event.preventDefault();
     localStorage.setItem(TOKEN_KEY, String(new FormData(event.target as HTMLFormElement).get("token")).trim());
@@ -128,7 +149,9 @@ function TokenForm({ problem = "Open the address that the server printed, or pas
       <p class="muted">{problem}</p>
       <form class="composer" onSubmit={connect}>
         <input name="token" type="password" required aria-label="Token" placeholder="Token" />
-        <button type="submit" class="primary">Connect</button>
+        <button type="submit" class="primary">
+          Connect
+        </button>
       </form>
     </div>
   );

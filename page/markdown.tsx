@@ -20,7 +20,13 @@ export function Markdown({ text }: { text: string }) {
   if (!blocks) return <p class="markdown verbatim">{text}</p>;
   // A definition at the end changes the links in the blocks before it.
   const links = JSON.stringify(blocks.links);
-  return <div class="markdown">{blocks.map((token, at) => <Block key={at} token={token} links={links} />)}</div>;
+  return (
+    <div class="markdown">
+      {blocks.map((token, at) => (
+        <Block key={at} token={token} links={links} />
+      ))}
+    </div>
+  );
 }
 
 function lex(text: string): ReturnType<typeof Lexer.lex> | undefined {
@@ -75,7 +81,11 @@ function nodeOf(given: Token, depth: number): ComponentChildren {
     case "table": {
       const row = (Cell: "th" | "td", cells: Tokens.TableCell[]) => (
         <tr>
-          {cells.map(({ align, tokens }, at) => <Cell key={at} class={align ?? undefined}><span>{all(tokens)}</span></Cell>)}
+          {cells.map(({ align, tokens }, at) => (
+            <Cell key={at} class={align ?? undefined}>
+              <span>{all(tokens)}</span>
+            </Cell>
+          ))}
         </tr>
       );
       return (
@@ -118,7 +128,9 @@ function Code({ text, language }: { text: string; language: string }) {
     <div class="code">
       <header>
         <span class="label">{language}</span>
-        <button type="button" class="quiet small" onClick={copy}>{label}</button>
+        <button type="button" class="quiet small" onClick={copy}>
+          {label}
+        </button>
       </header>
       <pre ref={code}>{useMemo(() => highlighted(text, language), [text, language])}</pre>
     </div>
@@ -130,6 +142,14 @@ function highlighted(text: string, language: string): ComponentChildren {
   if (!config || text.length > MOST_HIGHLIGHTED_CHARS) return text;
   return parse(text, config).lines.flatMap(({ tokens }, at) => [
     at > 0 && "\n",
-    ...tokens.map(({ type, value }, index) => (COLOURED.includes(type) ? <span key={`${at} ${index}`} class={`token-${type}`}>{value}</span> : value)),
+    ...tokens.map(({ type, value }, index) =>
+      COLOURED.includes(type) ? (
+        <span key={`${at} ${index}`} class={`token-${type}`}>
+          {value}
+        </span>
+      ) : (
+        value
+      ),
+    ),
   ]);
 }

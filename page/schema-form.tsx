@@ -44,7 +44,10 @@ function fieldAt(given: Json | undefined, outerRoot: JsonObject, path: string[],
   const others = options.filter(({ type }) => type !== "null");
   if (others.length === 1) schema = { ...others[0], ...schema, anyOf: [], oneOf: [] };
   if (typeof schema.$ref === "string" && schema.$ref.startsWith("#")) {
-    const target = schema.$ref.split("/").slice(1).reduce((part, key) => fieldsOf(part[key]), root);
+    const target = schema.$ref
+      .split("/")
+      .slice(1)
+      .reduce((part, key) => fieldsOf(part[key]), root);
     schema = { ...target, ...schema };
   }
   const types = [schema.type ?? []].flat();
@@ -61,12 +64,21 @@ function shapeOf({ schema, root, path, required, nullable }: Field): Shape {
   if (type === "number" || type === "integer") return { kind: "number" };
   if (type === "boolean") {
     if (required && !nullable && path.length > 0) return { kind: "checkbox" };
-    return { kind: "choice", choices: [{ label: "Yes", value: true }, { label: "No", value: false }] };
+    return {
+      kind: "choice",
+      choices: [
+        { label: "Yes", value: true },
+        { label: "No", value: false },
+      ],
+    };
   }
   if (path.length >= MOST_DEPTH) return { kind: "json" };
   if (properties && (Object.keys(fieldsOf(properties)).length > 0 || path.length === 0)) {
     const needed = required && !nullable ? [schema.required ?? []].flat() : [];
-    const member = ([name, each]: [string, Json]): [string, Field] => [name, fieldAt(each, root, [...path, name], needed.includes(name))];
+    const member = ([name, each]: [string, Json]): [string, Field] => [
+      name,
+      fieldAt(each, root, [...path, name], needed.includes(name)),
+    ];
     return { kind: "object", fields: Object.entries(fieldsOf(properties)).map(member) };
   }
   if (type !== "array" || !items || schema.prefixItems || Array.isArray(items)) return { kind: "json" };
@@ -76,10 +88,16 @@ function shapeOf({ schema, root, path, required, nullable }: Field): Shape {
 }
 
 function choicesOf(schema: JsonObject): Choice[] | undefined {
-  const choice = (value: Json, title?: Json): Choice => ({ value, label: String(title ?? (typeof value === "string" ? value : JSON.stringify(value))) });
+  const choice = (value: Json, title?: Json): Choice => ({
+    value,
+    label: String(title ?? (typeof value === "string" ? value : JSON.stringify(value))),
+  });
   if (Array.isArray(schema.enum)) return schema.enum.map((value) => choice(value));
-  const options = schema.const === undefined ? [schema.anyOf ?? schema.oneOf ?? []].flat().map(fieldsOf) : [{ const: schema.const }];
-  const constants = options.flatMap((option: JsonObject) => (option.const === undefined ? [] : choice(option.const, option.title)));
+  const options =
+    schema.const === undefined ? [schema.anyOf ?? schema.oneOf ?? []].flat().map(fieldsOf) : [{ const: schema.const }];
+  const constants = options.flatMap((option: JsonObject) =>
+    option.const === undefined ? [] : choice(option.const, option.title),
+  );
   return constants.length > 0 && constants.length === options.length ? constants : undefined;
 }
 
@@ -89,7 +107,8 @@ function read(field: Field, form: FormData): Json | undefined {
   const entries = form.getAll(JSON.stringify(field.path)).map(String);
   const [text = ""] = entries;
   const blank = field.required && field.nullable ? null : undefined;
-  const orBlank = (value: Json, size: number): Json | undefined => (size > 0 || (field.required && !field.nullable) ? value : blank);
+  const orBlank = (value: Json, size: number): Json | undefined =>
+    size > 0 || (field.required && !field.nullable) ? value : blank;
   switch (shape.kind) {
     case "object": {
       const members = shape.fields.flatMap(([name, member]) => {
@@ -99,9 +118,15 @@ function read(field: Field, form: FormData): Json | undefined {
       return orBlank(Object.fromEntries(members), members.length);
     }
     case "list":
-      return orBlank(entries.map((id) => read(shape.item(id), form) ?? null), entries.length);
+      return orBlank(
+        entries.map((id) => read(shape.item(id), form) ?? null),
+        entries.length,
+      );
     case "choices":
-      return orBlank(entries.map((at) => shape.choices[Number(at)]?.value ?? null), entries.length);
+      return orBlank(
+        entries.map((at) => shape.choices[Number(at)]?.value ?? null),
+        entries.length,
+      );
     case "checkbox":
       return entries.length > 0;
     case "choice":
@@ -118,7 +143,13 @@ function read(field: Field, form: FormData): Json | undefined {
 }
 
 function Members({ fields }: { fields: [string, Field][] }) {
-  return <>{fields.map(([name, field]) => <Control key={name} field={field} label={name} />)}</>;
+  return (
+    <>
+      {fields.map(([name, field]) => (
+        <Control key={name} field={field} label={name} />
+      ))}
+    </>
+  );
 }
 
 function Control({ field, label }: { field: Field; label: string }) {
@@ -133,7 +164,12 @@ function Control({ field, label }: { field: Field; label: string }) {
       {typeof schema.description === "string" && <small>{schema.description}</small>}
     </span>
   );
-  const group = (content: ComponentChildren) => <fieldset class="form group"><legend>{caption}</legend>{content}</fieldset>;
+  const group = (content: ComponentChildren) => (
+    <fieldset class="form group">
+      <legend>{caption}</legend>
+      {content}
+    </fieldset>
+  );
   const number = (value: Json | undefined): number | undefined => (typeof value === "number" ? value : undefined);
   const initial = schema.default === undefined || schema.default === null ? undefined : String(schema.default);
 
@@ -143,21 +179,32 @@ function Control({ field, label }: { field: Field; label: string }) {
     case "list":
       return group(<Items name={name} item={shape.item} label={label} />);
     case "choices":
-      return group(shape.choices.map(({ label, value }, at) => (
-        <label key={at} class="option">
-          <input type="checkbox" name={name} value={at} defaultChecked={[schema.default].flat().includes(value)} />
-          {label}
-        </label>
-      )));
+      return group(
+        shape.choices.map(({ label, value }, at) => (
+          <label key={at} class="option">
+            <input type="checkbox" name={name} value={at} defaultChecked={[schema.default].flat().includes(value)} />
+            {label}
+          </label>
+        )),
+      );
     case "checkbox":
-      return <label class="option"><input type="checkbox" name={name} defaultChecked={schema.default === true} />{caption}</label>;
+      return (
+        <label class="option">
+          <input type="checkbox" name={name} defaultChecked={schema.default === true} />
+          {caption}
+        </label>
+      );
     case "choice":
       return (
         <label class="field">
           {caption}
           <select name={name} required={required}>
             <option value="" />
-            {shape.choices.map(({ label, value }, at) => <option key={at} value={at} selected={value === schema.default || undefined}>{label}</option>)}
+            {shape.choices.map(({ label, value }, at) => (
+              <option key={at} value={at} selected={value === schema.default || undefined}>
+                {label}
+              </option>
+            ))}
           </select>
         </label>
       );
@@ -165,14 +212,28 @@ function Control({ field, label }: { field: Field; label: string }) {
       return (
         <label class="field">
           {caption}
-          <input type="number" name={name} required={required} defaultValue={initial} step={schema.type === "integer" ? 1 : "any"} min={number(schema.minimum)} max={number(schema.maximum)} />
+          <input
+            type="number"
+            name={name}
+            required={required}
+            defaultValue={initial}
+            step={schema.type === "integer" ? 1 : "any"}
+            min={number(schema.minimum)}
+            max={number(schema.maximum)}
+          />
         </label>
       );
     case "text":
       return (
         <label class="field">
           {caption}
-          <input type={(INPUT_TYPES[String(schema.format)] ?? "text") as "text"} name={name} required={required} defaultValue={initial} placeholder={String(schema.format ?? schema.pattern ?? "")} />
+          <input
+            type={(INPUT_TYPES[String(schema.format)] ?? "text") as "text"}
+            name={name}
+            required={required}
+            defaultValue={initial}
+            placeholder={String(schema.format ?? schema.pattern ?? "")}
+          />
         </label>
       );
     case "json":
@@ -182,7 +243,11 @@ function Control({ field, label }: { field: Field; label: string }) {
             {caption}
             <textarea name={name} required={required} rows={2} placeholder="JSON, or plain text" />
           </label>
-          {Object.keys(schema).length > 0 && <Folded class="note" summary="Its JSON Schema">{() => <ValueView value={schema} />}</Folded>}
+          {Object.keys(schema).length > 0 && (
+            <Folded class="note" summary="Its JSON Schema">
+              {() => <ValueView value={schema} />}
+            </Folded>
+          )}
         </div>
       );
   }
@@ -197,10 +262,14 @@ function Items({ name, item, label }: { name: string; item(id: string): Field; l
         <div key={id} class="item">
           <input type="hidden" name={name} value={id} />
           <Control field={item(String(id))} label={`${label} ${at + 1}`} />
-          <button type="button" class="quiet" onClick={() => setIds(ids.filter((other) => other !== id))}>Remove</button>
+          <button type="button" class="quiet" onClick={() => setIds(ids.filter((other) => other !== id))}>
+            Remove
+          </button>
         </div>
       ))}
-      <button type="button" aria-label={`Add to ${label}`} onClick={() => setIds([...ids, (ids.at(-1) ?? 0) + 1])}>Add</button>
+      <button type="button" aria-label={`Add to ${label}`} onClick={() => setIds([...ids, (ids.at(-1) ?? 0) + 1])}>
+        Add
+      </button>
     </>
   );
 }

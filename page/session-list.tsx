@@ -84,14 +84,30 @@ export function SessionList({ name, listings, currentId, onChange, onClose }: Pr
       <header>
         <span class="logo" />
         <strong>{name}</strong>
-        <button type="button" class="narrow" onClick={onClose}>Close</button>
+        <button type="button" class="narrow" onClick={onClose}>
+          Close
+        </button>
       </header>
       {/* biome-ignore lint/a11y/useValidAnchor: the empty fragment is the new session's address */}
-      <a class="new" href="#" onClick={onClose}>New session</a>
-      <input type="search" aria-label="Search sessions" placeholder="Search" value={query} onInput={(event) => search(event.currentTarget.value)} />
+      <a class="new" href="#" onClick={onClose}>
+        New session
+      </a>
+      <input
+        type="search"
+        aria-label="Search sessions"
+        placeholder="Search"
+        value={query}
+        onInput={(event) => search(event.currentTarget.value)}
+      />
       <nav class="sessions" aria-label="Sessions">
         {rows.slice(0, shown).map((row) => (
-          <a key={row.id} href={`#${row.id}`} data-status={row.status} aria-current={row.id === currentId ? "page" : undefined} onClick={onClose}>
+          <a
+            key={row.id}
+            href={`#${row.id}`}
+            data-status={row.status}
+            aria-current={row.id === currentId ? "page" : undefined}
+            onClick={onClose}
+          >
             <span>{titleOf(row)}</span>
             <small>
               <span class="dot" />
@@ -99,7 +115,11 @@ export function SessionList({ name, listings, currentId, onChange, onClose }: Pr
             </small>
           </a>
         ))}
-        {rows.length > shown && <button type="button" onClick={showMore}>Show more</button>}
+        {rows.length > shown && (
+          <button type="button" onClick={showMore}>
+            Show more
+          </button>
+        )}
         {rows.length === 0 && words.length > 0 && <p class="muted">{all ? "No session matches." : "Searching…"}</p>}
       </nav>
     </aside>

@@ -1,6 +1,7 @@
 /** One session: its transcript, what it waits for, the message box and the timeline. */
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import type { Card, SessionListing } from "../src/client/index.js";
+import { fieldsOf } from "../src/support/json.js";
 import { Asks } from "./asks.js";
 import { Composer } from "./composer.js";
 import type { Conversation, Host } from "./conversation.js";
@@ -9,7 +10,6 @@ import { focusNextInput, useNow } from "./hooks.js";
 import { readForm, SchemaFields } from "./schema-form.js";
 import { Timeline } from "./timeline.js";
 import { Message, Transcript } from "./transcript.js";
-import { fieldsOf } from "../src/support/json.js";
 
 const NEAR_BOTTOM_PX = 60;
 /** A silence of the model's that is longer than this is shown. */
@@ -24,7 +24,7 @@ interface Props {
 }
 
 export function SessionPane(props: Props) {
-  const { card, host, conversation } = props;
+  const { card, conversation } = props;
   const { view, status, isNew, isMissing, pending } = conversation;
   const [timelineToggled, setTimelineToggled] = useState(false);
   const inputsForm = useRef<HTMLFormElement>(null);
@@ -52,7 +52,14 @@ export function SessionPane(props: Props) {
               <h2>{card.name}</h2>
               <p class="muted">{card.description || "What should it work on?"}</p>
               {card.session_inputs && (
-                <form class="form inputs" ref={inputsForm} onSubmit={(event) => { event.preventDefault(); send(); }}>
+                <form
+                  class="form inputs"
+                  ref={inputsForm}
+                  onSubmit={(event) => {
+                    event.preventDefault();
+                    send();
+                  }}
+                >
                   <p class="muted">The agent needs these to start a session.</p>
                   <SchemaFields schema={card.session_inputs} label="Inputs" />
                 </form>
@@ -60,14 +67,20 @@ export function SessionPane(props: Props) {
             </div>
           )}
           {!isMissing && <Transcript items={view.items} following={following.current} conversation={conversation} />}
-          {pending.map(({ key, content }) => <Message key={key} content={content} label="pending" />)}
+          {pending.map(({ key, content }) => (
+            <Message key={key} content={content} label="pending" />
+          ))}
           {hasStarted && <Activity conversation={conversation} />}
         </div>
       </div>
       {!isMissing && (
         <div class="dock">
           {hasStarted && <Asks questions={view.questions} session={conversation.session} />}
-          {conversation.problem && <p class="error" role="alert">{conversation.problem}</p>}
+          {conversation.problem && (
+            <p class="error" role="alert">
+              {conversation.problem}
+            </p>
+          )}
           <Composer conversation={conversation} onSend={send} />
         </div>
       )}
@@ -76,7 +89,14 @@ export function SessionPane(props: Props) {
   );
 }
 
-function Header({ host, conversation, listing, hasStarted, onList, onTimeline }: Props & { hasStarted: boolean; onTimeline(): void }) {
+function Header({
+  host,
+  conversation,
+  listing,
+  hasStarted,
+  onList,
+  onTimeline,
+}: Props & { hasStarted: boolean; onTimeline(): void }) {
   const { view, status = "new", isNew } = conversation;
   const first = view.items.find((item) => item.type === "turn" || item.type === "user");
   const title = listing ? titleOf(listing) : isNew ? "New session" : first?.text.slice(0, 200);
@@ -91,7 +111,9 @@ function Header({ host, conversation, listing, hasStarted, onList, onTimeline }:
   };
   return (
     <header class="top">
-      <button type="button" class="narrow" onClick={onList}>Sessions</button>
+      <button type="button" class="narrow" onClick={onList}>
+        Sessions
+      </button>
       <h1>{title}</h1>
       {hasStarted && (
         <>
@@ -99,9 +121,15 @@ function Header({ host, conversation, listing, hasStarted, onList, onTimeline }:
             <span class="dot" />
             {STATUS_LABELS[status]}
           </span>
-          <button type="button" class="quiet" onClick={onTimeline}>Timeline</button>
-          <button type="button" class="quiet" onClick={() => conversation.attempt(fork)}>Fork</button>
-          <button type="button" class="quiet" onClick={() => conversation.attempt(remove)}>Delete</button>
+          <button type="button" class="quiet" onClick={onTimeline}>
+            Timeline
+          </button>
+          <button type="button" class="quiet" onClick={() => conversation.attempt(fork)}>
+            Fork
+          </button>
+          <button type="button" class="quiet" onClick={() => conversation.attempt(remove)}>
+            Delete
+          </button>
         </>
       )}
     </header>
@@ -127,14 +155,18 @@ function Activity({ conversation }: { conversation: Conversation }) {
     return (
       <p class="muted">
         This turn was cut short.{" "}
-        <button type="button" onClick={() => conversation.attempt(() => conversation.session.restart())}>Resume</button>
+        <button type="button" onClick={() => conversation.attempt(() => conversation.session.restart())}>
+          Resume
+        </button>
       </p>
     );
   }
   if (turn?.outcome && !conversation.isBusy && pending.length === 0) {
     return (
       <p>
-        <button type="button" class="quiet small" onClick={() => conversation.redo(turn)}>Regenerate</button>
+        <button type="button" class="quiet small" onClick={() => conversation.redo(turn)}>
+          Regenerate
+        </button>
       </p>
     );
   }

@@ -1,8 +1,8 @@
 /** Where each turn's time, tokens and money went. */
 import { useMemo, useState } from "preact/hooks";
 import type { Item, RecordView, TurnItem, Usage } from "../src/client/index.js";
-import { addUsage, NO_USAGE } from "../src/protocol/history.js";
 import { hasFailed } from "../src/client/index.js";
+import { addUsage, NO_USAGE } from "../src/protocol/history.js";
 import { cost, duration, tokens } from "./format.js";
 import { useNow } from "./hooks.js";
 
@@ -36,12 +36,23 @@ export function Timeline({ view, isBusy }: { view: RecordView; isBusy: boolean }
     <aside class="timeline" aria-label="Timeline">
       <header>
         <h2>Timeline</h2>
-        <span class="muted">{tokens(usage)} · {cost(usage)}</span>
+        <span class="muted">
+          {tokens(usage)} · {cost(usage)}
+        </span>
       </header>
       {turns.slice(0, shown).map(({ turn, from, to }) => (
-        <Turn key={turn.id} turn={turn} readItems={() => items.slice(from, to)} now={isBusy && !turn.outcome ? now : undefined} />
+        <Turn
+          key={turn.id}
+          turn={turn}
+          readItems={() => items.slice(from, to)}
+          now={isBusy && !turn.outcome ? now : undefined}
+        />
       ))}
-      {turns.length > shown && <button type="button" onClick={() => setShown(shown + TURNS_AT_ONCE)}>Show earlier turns</button>}
+      {turns.length > shown && (
+        <button type="button" onClick={() => setShown(shown + TURNS_AT_ONCE)}>
+          Show earlier turns
+        </button>
+      )}
     </aside>
   );
 }
@@ -58,28 +69,57 @@ function Turn({ turn, readItems, now }: { turn: TurnItem; readItems(): Item[]; n
     // A model call that failed, or has yet to answer, leaves no reply to carry its time.
     const failed = turn.outcome?.status === "failed";
     if (end > accounted && (failed || now)) {
-      spans.push({ kind: failed ? "failed" : "model", label: failed ? "Failed" : "Model", depth: 0, start: accounted, end });
+      spans.push({
+        kind: failed ? "failed" : "model",
+        label: failed ? "Failed" : "Model",
+        depth: 0,
+        start: accounted,
+        end,
+      });
     }
     const hidden = isWhole ? 0 : Math.max(spans.length - ROWS_AT_ONCE, 0);
     return (
       <section>
         <h3>
           <span class="label">{turn.text.slice(0, 120)}</span>
-          <span class="time">{cost(totalOf(items))}{end > start && ` · ${duration(end - start)}`}</span>
+          <span class="time">
+            {cost(totalOf(items))}
+            {end > start && ` · ${duration(end - start)}`}
+          </span>
         </h3>
-        {hidden > 0 && <button type="button" onClick={() => setWhole(true)}>Show {hidden} earlier steps</button>}
-        {spans.slice(hidden).map((span, at) => <SpanRow key={hidden + at} span={span} from={start} length={Math.max(end - start, 1)} />)}
+        {hidden > 0 && (
+          <button type="button" onClick={() => setWhole(true)}>
+            Show {hidden} earlier steps
+          </button>
+        )}
+        {spans.slice(hidden).map((span, at) => (
+          <SpanRow key={hidden + at} span={span} from={start} length={Math.max(end - start, 1)} />
+        ))}
       </section>
     );
   }, [turn, isWhole, now && Math.floor(now / REFRESH_MS)]);
 }
 
-function SpanRow({ span: { kind, label, depth, start, end, usage }, from, length }: { span: Span; from: number; length: number }) {
+function SpanRow({
+  span: { kind, label, depth, start, end, usage },
+  from,
+  length,
+}: {
+  span: Span;
+  from: number;
+  length: number;
+}) {
   const percent = (ms: number): string => `${Math.min((ms / length) * 100, 99.5)}%`;
   return (
     <div class="span">
-      <span class="label" style={{ paddingLeft: `${Math.min(depth, 6) * 12}px` }}>{label}</span>
-      {usage && usage.total_tokens > 0 && <span class="muted">{tokens(usage)} · {cost(usage)}</span>}
+      <span class="label" style={{ paddingLeft: `${Math.min(depth, 6) * 12}px` }}>
+        {label}
+      </span>
+      {usage && usage.total_tokens > 0 && (
+        <span class="muted">
+          {tokens(usage)} · {cost(usage)}
+        </span>
+      )}
       <span class="time">{duration(Math.max(end - start, 0))}</span>
       <div class="track">
         <div class={`bar ${kind}`} style={{ marginLeft: percent(start - from), width: percent(end - start) }} />

@@ -2,7 +2,19 @@
 import type { ComponentChildren } from "preact";
 import { useMemo, useRef, useState } from "preact/hooks";
 import {
-  type CallItem, type ContentBlock, diffOf, hasFailed, type Item, type NoteItem, noteText, outputText, type QuestionItem, spelledOut, summarizeCall, type TurnItem, textOf,
+  type CallItem,
+  type ContentBlock,
+  diffOf,
+  hasFailed,
+  type Item,
+  type NoteItem,
+  noteText,
+  outputText,
+  type QuestionItem,
+  spelledOut,
+  summarizeCall,
+  type TurnItem,
+  textOf,
 } from "../src/client/index.js";
 import { fieldsOf } from "../src/support/json.js";
 import { onEnter } from "./composer.js";
@@ -51,13 +63,18 @@ export function Transcript({ items, following = true, conversation }: Props) {
     if (item.type !== "note") retries = 0;
     else if (item.kind === "retry") retries++;
     // A subagent's prompt is its call's own argument.
-    if (item.type !== "turn" || conversation) rows.push(<Row key={item.key} item={item} retries={retries} editor={editor} />);
+    if (item.type !== "turn" || conversation)
+      rows.push(<Row key={item.key} item={item} retries={retries} editor={editor} />);
   }
   endTurn();
 
   return (
     <div class="transcript">
-      {first.current > 0 && <button type="button" onClick={showEarlier}>Show earlier</button>}
+      {first.current > 0 && (
+        <button type="button" onClick={showEarlier}>
+          Show earlier
+        </button>
+      )}
       <div class="entries">{rows}</div>
     </div>
   );
@@ -74,7 +91,11 @@ function Row({ item, retries, editor }: { item: Item; retries: number; editor: C
       case "reply":
         return item.text ? <Markdown text={item.text} /> : null;
       case "thinking":
-        return <Folded class="thinking" summary="Thinking">{() => <Markdown text={item.text} />}</Folded>;
+        return (
+          <Folded class="thinking" summary="Thinking">
+            {() => <Markdown text={item.text} />}
+          </Folded>
+        );
       case "call":
         return <Call key={item.id} call={item} />;
       case "question":
@@ -90,7 +111,9 @@ export function Message({ content, label }: { content: readonly ContentBlock[]; 
     <div class={label === "pending" || label === "queued" ? `prompt ${label}` : "prompt"}>
       {label && <span class="source">{label}</span>}
       {textOf(content)}
-      {attachmentsOf(content).map((attachment, at) => <AttachmentView key={at} attachment={attachment} />)}
+      {attachmentsOf(content).map((attachment, at) => (
+        <AttachmentView key={at} attachment={attachment} />
+      ))}
     </div>
   );
 }
@@ -100,7 +123,11 @@ function Prompt({ turn, editor }: { turn: TurnItem; editor: Conversation | undef
   if (text === undefined) {
     return (
       <div class="asked">
-        {editor && <button type="button" class="quiet small" onClick={() => setText(turn.text)}>Edit</button>}
+        {editor && (
+          <button type="button" class="quiet small" onClick={() => setText(turn.text)}>
+            Edit
+          </button>
+        )}
         <Message content={turn.content} />
       </div>
     );
@@ -109,8 +136,17 @@ function Prompt({ turn, editor }: { turn: TurnItem; editor: Conversation | undef
   const save = () => isEmpty || editor?.redo(turn, text);
   return (
     <div class="composer editing">
-      <textarea ref={focusAtOnce} rows={2} aria-label="Edited prompt" value={text} onInput={(event) => setText(event.currentTarget.value)} onKeyDown={onEnter(save)} />
-      <button type="button" onClick={() => setText(undefined)}>Cancel</button>
+      <textarea
+        ref={focusAtOnce}
+        rows={2}
+        aria-label="Edited prompt"
+        value={text}
+        onInput={(event) => setText(event.currentTarget.value)}
+        onKeyDown={onEnter(save)}
+      />
+      <button type="button" onClick={() => setText(undefined)}>
+        Cancel
+      </button>
       <button type="button" class="primary" disabled={!editor || isEmpty} onClick={save}>
         {editor && editor.view.turn?.id !== turn.id ? "Send in a fork" : "Send again"}
       </button>
@@ -131,25 +167,40 @@ function Question({ question: { name, approval, decision, output, done } }: { qu
   if (!done) return <div class="note waiting">{approval ? "Waiting for approval" : "Waiting for an answer"}</div>;
   if (decision) return <div class="note">{decision === "allow" ? "Allowed" : "Denied"}</div>;
   if (output.status !== "completed") return <div class="note">{approval ? "Approval" : name}: no answer</div>;
-  return <Folded class="note" summary="Answered">{() => <ValueView value={output.value} />}</Folded>;
+  return (
+    <Folded class="note" summary="Answered">
+      {() => <ValueView value={output.value} />}
+    </Folded>
+  );
 }
 
 function Note({ note, retries }: { note: NoteItem; retries: number }) {
   if (note.kind === "steering") return note.queued ? <Message content={note.content} label="queued" /> : null;
   if (note.kind === "retry") {
     const { error, delay_ms } = note.content;
-    return <p class="note retry">Retry {retries}, after {duration(delay_ms)}: {error}</p>;
+    return (
+      <p class="note retry">
+        Retry {retries}, after {duration(delay_ms)}: {error}
+      </p>
+    );
   }
   if (note.kind === "compaction" && !note.done) return <p class="note">Summarising earlier messages…</p>;
   const summary = note.kind === "other" || note.kind === "cleanupFailed" ? note.name : noteText(note);
-  return summary ? <Folded class="note" summary={summary}>{() => <ValueView value={note.content} />}</Folded> : null;
+  return summary ? (
+    <Folded class="note" summary={summary}>
+      {() => <ValueView value={note.content} />}
+    </Folded>
+  ) : null;
 }
 
 /** A tool, subagent or program call. What it did inside is always on show; its arguments and result are folded. */
 function Call({ call }: { call: CallItem }) {
   const { name, input, output, state, items, startedAt, endedAt } = call;
   const now = useNow(!call.done);
-  const gist = useMemo(() => spelledOut(summarizeCall(name, input).subject.slice(0, 200)).replace(/\s+/g, " "), [name, input]);
+  const gist = useMemo(
+    () => spelledOut(summarizeCall(name, input).subject.slice(0, 200)).replace(/\s+/g, " "),
+    [name, input],
+  );
   const failed = hasFailed(output);
   const { returncode, timed_out } = fieldsOf(failed && output.status === "completed" ? output.value : null);
   const tag = timed_out ? "timed out" : returncode ? `exit ${returncode}` : CALL_TAGS[state];
@@ -169,8 +220,16 @@ function Call({ call }: { call: CallItem }) {
     <div class="call" data-status={failed ? "failed" : state}>
       <Folded summary={summary}>{() => <CallDetails call={call} />}</Folded>
       {items.some(({ type }) => type !== "note") && <Transcript items={items} />}
-      {output.status === "failed" && <div class="error"><ValueView value={output.error} /></div>}
-      {progress && <div class="details"><ValueView value={progress} /></div>}
+      {output.status === "failed" && (
+        <div class="error">
+          <ValueView value={output.error} />
+        </div>
+      )}
+      {progress && (
+        <div class="details">
+          <ValueView value={progress} />
+        </div>
+      )}
       {diff && <DiffView diff={diff} />}
     </div>
   );
@@ -185,7 +244,9 @@ function CallDetails({ call: { input, output } }: { call: CallItem }) {
         <>
           <h5>Result</h5>
           <ValueView value={output.value} />
-          {output.images?.map((image, at) => <AttachmentView key={at} attachment={image} />)}
+          {output.images?.map((image, at) => (
+            <AttachmentView key={at} attachment={image} />
+          ))}
         </>
       )}
     </div>

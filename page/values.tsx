@@ -24,7 +24,9 @@ export function ValueView({ value, exact = false }: ValueProps) {
       {fields.map(([name, field]) => (
         <Fragment key={name}>
           <dt>{spelledOut(name)}</dt>
-          <dd><TextView value={field} exact={exact} /></dd>
+          <dd>
+            <TextView value={field} exact={exact} />
+          </dd>
         </Fragment>
       ))}
     </dl>
@@ -40,7 +42,9 @@ function TextView({ value, exact }: ValueProps) {
       <>
         <pre>{exact ? spelledOut(shown) : inert(shown)}</pre>
         {shown.length < text.length && (
-          <button type="button" onClick={() => setWhole(true)}>Show all {text.length.toLocaleString()} characters</button>
+          <button type="button" onClick={() => setWhole(true)}>
+            Show all {text.length.toLocaleString()} characters
+          </button>
         )}
       </>
     );
@@ -70,7 +74,9 @@ export function DiffView({ diff }: { diff: string }) {
           </div>
         ))}
         {shown.length < lines.length && (
-          <button type="button" onClick={() => setWhole(true)}>Show {(lines.length - shown.length).toLocaleString()} more lines</button>
+          <button type="button" onClick={() => setWhole(true)}>
+            Show {(lines.length - shown.length).toLocaleString()} more lines
+          </button>
         )}
       </div>
     );
@@ -91,5 +97,9 @@ export function Folded(props: { class?: string; summary: ComponentChildren; chil
 /** Only web addresses become links. */
 export function Link({ href, children }: { href: string; children: ComponentChildren }) {
   if (!/^https?:\/\//i.test(href)) return <span>{children}</span>;
-  return <a href={href} title={href} target="_blank" rel="noreferrer">{children}</a>;
+  return (
+    <a href={href} title={href} target="_blank" rel="noreferrer">
+      {children}
+    </a>
+  );
 }

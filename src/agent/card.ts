@@ -1,7 +1,9 @@
 import { APPROVAL } from "../protocol/events.js";
 import type { Card } from "../session/backend.js";
 import { APPROVAL_DECISION, APPROVAL_REQUEST, PROMPT } from "../session/server-wire.js";
-import { object, STRING } from "../support/json-schema.js";
+import type { JsonObject } from "../support/json.js";
+import { ANY, object, STRING } from "../support/json-schema.js";
+import type { SessionInput } from "../tools/context.js";
 import { type Schema, toJsonSchema } from "../tools/schemas/schema.js";
 import type { Agent } from "./agent.js";
 
@@ -19,7 +21,15 @@ export async function cardOf({ name = "agent", description = "", setup }: Agent)
   const output = setup.outputSchema && (await toJsonSchema(setup.outputSchema, "input", name));
   const outputSchema = object({ response: STRING, ...(output && { output }) });
   const callbacks = [...setup.tools.filter((tool) => tool.answeredByHost), APPROVAL_TASK];
-  return describe({ name, description, inputSchema: PROMPT, outputSchema }, callbacks);
+  const card = await describe({ name, description, inputSchema: PROMPT, outputSchema }, callbacks);
+  if (setup.inputs.length === 0) return card;
+  const inputs = await Promise.all(setup.inputs.map(async (input) => [input.name, await schemaOf(input)] as const));
+  return { ...card, session_inputs: object(Object.fromEntries(inputs)) };
+}
+
+/** An input without a schema is typed as a string. One whose schema has no JSON form is still checked when given. */
+async function schemaOf({ name, schema }: SessionInput): Promise<JsonObject> {
+  return schema ? toJsonSchema(schema, "input", name).catch(() => ANY) : STRING;
 }
 
 async function describe(task: Described, callbacks: readonly Described[] = []): Promise<Card> {

@@ -1,5 +1,7 @@
 /** Calls and notes in words, for every screen. The words come from models and tools, so escape them before showing them. */
+
 import { fieldsOf, type Json } from "../support/json.js";
+import { inOrder } from "../support/text.js";
 import type { NoteItem } from "./items.js";
 import type { TaskOutput } from "./record.js";
 
@@ -50,6 +52,14 @@ const BUILT_IN_TOOLS = new Map<string, Look>(
       question: "Run this command?",
       effect: ["shell", "Running", "Ran"],
     },
+    // These two are approvals that a running command asks for.
+    network_access: { verb: "Connect to", kind: "fetch", argument: "host", question: "Connect to this host?" },
+    outside_sandbox: {
+      verb: "Run outside the sandbox",
+      kind: "execute",
+      argument: "command",
+      question: "Run this command outside the sandbox?",
+    },
     process_start: { verb: "Start", kind: "execute", argument: "command" },
     run_typescript: { verb: "Program", kind: "execute", argument: "code" },
     read_output: { verb: "Read the output of", kind: "read", argument: "id" },
@@ -84,7 +94,8 @@ export function outputText(output: TaskOutput): string {
   const { stdout, stderr, returncode, timed_out, ...fields } = fieldsOf(value);
   if (typeof stdout === "string") {
     const ending = timed_out ? "Timed out" : returncode ? `Exit code ${returncode}` : "";
-    return [stdout.trimEnd(), String(stderr ?? "").trimEnd(), ending].filter(Boolean).join("\n");
+    const order = output.status === "completed" ? output.annotations?.order : undefined;
+    return [inOrder({ stdout, stderr: String(stderr ?? "") }, order).trimEnd(), ending].filter(Boolean).join("\n");
   }
   const text = [fields.output, fields.content, fields.matches, fields.message].find((each) => typeof each === "string");
   return asText(text ?? value);

@@ -3,7 +3,7 @@
 import type { HistoryEntry, Prompt, TaskOutput } from "../protocol/record.js";
 import { CARD, OUTPUT } from "../session/server-wire.js";
 import { VibeError } from "../support/errors.js";
-import { isObject, type Json } from "../support/json.js";
+import { fieldsOf, isObject, type Json } from "../support/json.js";
 import { ANY, LIST, object, STRING } from "../support/json-schema.js";
 import { type EventSource, eventStream, frameOf } from "./event-stream.js";
 import { HttpError } from "./failures.js";
@@ -21,7 +21,18 @@ export const TASK_ROUTES: Route[] = [
     path: "/definition",
     summary: "Describe the agent",
     reply: CARD,
-    handle: ({ backend }) => backend.card(),
+    async handle({ backend, caller }) {
+      // The inputs that `authenticate` sets are not the caller's to give.
+      const { session_inputs, ...card } = await backend.card();
+      const asked = Object.entries(fieldsOf(session_inputs?.properties)).filter(
+        ([name]) => caller.inputs?.[name] === undefined,
+      );
+      if (asked.length === 0) return card;
+      return {
+        ...card,
+        session_inputs: object(Object.fromEntries(asked.map(([name, schema]) => [name, fieldsOf(schema)]))),
+      };
+    },
   }),
   route<Given>({
     name: "runTask",

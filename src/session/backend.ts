@@ -43,6 +43,8 @@ export type Card = {
   input_schema: JsonObject | null;
   output_schema: JsonObject | null;
   callbacks: { type: "task_callback"; card: Card }[];
+  /** The JSON Schema of the `inputs` that a caller must give a new session. Absent if there are none. */
+  session_inputs?: JsonObject;
 };
 
 /** `running` is false for a turn that has ended or parked, and is durable. `error` says why one stopped short. */

@@ -66,13 +66,16 @@ export const SESSION_LISTING = object(
   { forked_from: STRING },
 );
 
-export const CARD = object({
-  name: STRING,
-  description: STRING,
-  input_schema: ANY,
-  output_schema: ANY,
-  callbacks: { type: "array", items: object({ type: { const: "task_callback" }, card: OBJECT }) },
-});
+export const CARD = object(
+  {
+    name: STRING,
+    description: STRING,
+    input_schema: ANY,
+    output_schema: ANY,
+    callbacks: { type: "array", items: object({ type: { const: "task_callback" }, card: OBJECT }) },
+  },
+  { session_inputs: OBJECT },
+);
 
 export const APPROVAL_REQUEST = object(
   { tool: STRING, arguments: ANY },

@@ -1,13 +1,14 @@
 /** What an editor sends, in the SDK's terms. */
+
 import { fileURLToPath } from "node:url";
 import type { ContentBlock, McpServer } from "@agentclientprotocol/sdk";
-import { httpMcp, type ImageBlock, stdioMcp, type TextBlock } from "../../index.js";
+import { httpMcp, type ImageBlock, type PromptBlock, stdioMcp } from "../../index.js";
 import { type McpServers, SERVER_DEFAULTS } from "../config/mcp-servers.js";
 import { asToolName } from "../config/tool-names.js";
 import { attachment } from "../interactive/attachments.js";
 import { usageError } from "../problems.js";
 
-export function promptBlock(block: ContentBlock): TextBlock | ImageBlock {
+export function promptBlock(block: ContentBlock): PromptBlock {
   if (block.type === "text") return { type: "text", text: block.text };
   if (block.type === "image") return image(block.mimeType, block.data);
   if (block.type === "resource_link") return { type: "text", text: `@${placeOf(block.uri)}` };
@@ -15,6 +16,13 @@ export function promptBlock(block: ContentBlock): TextBlock | ImageBlock {
   const { resource } = block;
   if ("text" in resource) return attachment("file", placeOf(resource.uri), resource.text);
   if (resource.mimeType?.startsWith("image/")) return image(resource.mimeType, resource.blob);
+  if (resource.mimeType === "application/pdf") {
+    return {
+      type: "document",
+      document_url: `data:application/pdf;base64,${resource.blob}`,
+      document_name: placeOf(resource.uri),
+    };
+  }
   return { type: "text", text: `@${placeOf(resource.uri)}` };
 }
 

@@ -12,6 +12,7 @@ export function partsOf(content: readonly ContentBlock[]): { typed: string; atta
   const attached: string[] = [];
   for (const block of content) {
     if (block.type === "image") attached.push("image");
+    if (block.type === "document") attached.push(`document ${block.document_name ?? ""}`.trim());
     if (block.type !== "text") continue;
     const [, kind, name] = /^<attached_(\w+) name="(.*)">\n/.exec(block.text) ?? [];
     if (kind) attached.push(`${kind} ${name?.replace(/\\(["\\])/g, "$1")}`);

@@ -1,0 +1,299 @@
+// What people do in the page beyond a plain chat, and whether what it shows them is true.
+import { setTimeout as sleep } from "node:timers/promises";
+import { Agent, clientTool, fileStore, ModelError, sessionInput } from "vibe-sdk";
+import { call, scriptedModel } from "vibe-sdk/testing";
+import { describe, expect, test } from "vitest";
+import { z } from "zod";
+import { toolTexts } from "../../support/events.js";
+import { scratch } from "../../support/scratch.js";
+import { eventually, served, simpleTool } from "../../support/served.js";
+import { BROWSERS, PHONE, photograph, useBrowser } from "./browser.js";
+
+const PAGE = { page: true };
+const risky = () => simpleTool("risky", () => "ran", { permission: "ask" });
+const echo = ({ messages }) => `Heard ${messages.length}`;
+const prompts = (page) => page.locator(".prompt").allTextContents();
+const focused = (page) => page.evaluate(() => document.activeElement.ariaLabel ?? document.activeElement.className);
+const milliseconds = (text) => Number(/([\d.]+) m?s$/.exec(text)[1]) * (text.endsWith("ms") ? 1 : 1000);
+const PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg==";
+
+describe.each(Object.keys(BROWSERS))("in %s", (name) => {
+  const visit = useBrowser(name);
+
+  test("asks for the session's inputs, and keeps the message if they are refused", async () => {
+    const customer = sessionInput({ name: "customer" });
+    const plan = sessionInput({
+      name: "plan",
+      schema: z.object({ seats: z.int().refine((n) => n !== 13, "Unlucky") }),
+    });
+    const tools = [simpleTool("who", (_, { input }) => [input(customer), input(plan)], { inputs: [customer, plan] })];
+    const { server, model, remote } = await served([call("who"), "Hello."], { tools }, PAGE);
+    const { page, click, say, status } = await visit(server);
+    await say("Who am I?");
+    await page.getByLabel("customer").fill("0042");
+    await page.getByLabel("seats").fill("13");
+    await photograph(page, "inputs");
+    await click("Send");
+    await page.getByRole("alert").getByText("Unlucky").waitFor();
+    expect([await page.getByLabel("Message").inputValue(), await remote.sessions()]).toEqual(["Who am I?", []]);
+    await page.getByLabel("seats").fill("3");
+    await click("Send");
+    await status("Done");
+    expect(JSON.parse(toolTexts(model.requests[1])[0])).toEqual(["0042", { seats: 3 }]);
+  });
+
+  test("makes a client tool's form from its schema", async () => {
+    const address = z.object({
+      floor: z.int().nullable(),
+      kind: z.enum(["home", "work"]),
+      note: z.string().optional(),
+      lift: z.boolean(),
+      days: z.array(z.enum(["Mon", "Tue"])),
+      people: z.array(z.object({ name: z.string() })),
+    });
+    const tools = Object.entries({ postcode: z.string(), address }).map(([name, outputSchema]) =>
+      clientTool({ name, description: name, inputSchema: z.object({}), outputSchema }),
+    );
+    const { server, model } = await served([call("postcode"), call("address"), "Thanks."], { tools }, PAGE);
+    const { page, click, say, status } = await visit(server);
+    await say("Go");
+    await page.getByLabel("Your answer").fill("75001");
+    await click("Answer");
+    await page.getByLabel("kind").selectOption("work");
+    await page.getByLabel("Tue").check();
+    await click("Add to people");
+    await page.getByLabel("name").fill("007");
+    await photograph(page, "form");
+    await click("Answer");
+    await status("Done");
+    const [postcode, filled] = toolTexts(model.requests[2]);
+    expect([postcode, JSON.parse(filled)]).toEqual([
+      "75001",
+      { floor: null, kind: "work", lift: false, days: ["Tue"], people: [{ name: "007" }] },
+    ]);
+  });
+
+  test("attaches files, regenerates, edits, and searches the list", async () => {
+    const { server, remote } = await served(echo, {}, PAGE);
+    await remote.run("Le café est prêt");
+    const { page, button, click, say, status } = await visit(server);
+    await page.locator("input[type=file]").setInputFiles([
+      { name: "dot.png", mimeType: "image/png", buffer: Buffer.from(PIXEL, "base64") },
+      { name: "sales.csv", mimeType: "text/csv", buffer: Buffer.from("a,b\n1,2\n") },
+    ]);
+    await page.getByText("sales.csv").waitFor();
+    await say("First");
+    await status("Done");
+    const session = remote.session({ id: new URL(page.url()).hash.slice(1) });
+    const firstId = (await session.state()).id;
+    await click("Regenerate");
+    await eventually(async () => (await session.state()).id).not.toMatch(new RegExp(`^(${firstId})?$`));
+    await button("Regenerate").waitFor();
+    const { input, history } = await session.state();
+    expect([input.map(({ type }) => type), history.length]).toEqual([["text", "image", "document"], 2]);
+
+    await say("Second");
+    await eventually(() => page.locator(".markdown").count()).toBe(2);
+    await button("Regenerate").waitFor();
+    await button("Edit").last().click();
+    await page.getByLabel("Edited prompt").fill("Second, better");
+    await page.keyboard.press("Enter");
+    await eventually(() => prompts(page)).toEqual(["Firstsales.csv", "Second, better"]);
+    await button("Regenerate").waitFor();
+    await button("Edit").first().click();
+    await page.getByLabel("Edited prompt").fill("Other");
+    await click("Send in a fork");
+    await eventually(() => prompts(page)).toEqual(["Othersales.csv"]);
+    expect((await session.state()).history).toHaveLength(4);
+
+    await page.getByLabel("Search sessions").fill("PRET cafe");
+    await eventually(() => page.locator(".sessions a > span").allTextContents()).toEqual(["Le café est prêt"]);
+  });
+
+  test("keeps drafts across sessions and reloads, and messages while the server is away", async () => {
+    const agent = { store: fileStore(scratch()) };
+    const { server } = await served(echo, agent, PAGE);
+    const { page, say, status } = await visit(server);
+    const box = page.getByLabel("Message");
+    await say("One");
+    await status("Done");
+    await box.fill("Half a thought");
+    await page.getByRole("link", { name: "New session" }).click();
+    await eventually(() => box.inputValue()).toBe("");
+    await page.getByRole("link", { name: "One" }).click();
+    await page.reload();
+    await status("Done");
+    expect(await box.inputValue()).toBe("Half a thought");
+
+    await server.close();
+    await say("Two");
+    await page.locator(".prompt.pending", { hasText: "Two" }).waitFor();
+    await served(["Back."], agent, { ...PAGE, token: server.token, port: Number(new URL(server.url).port) });
+    await page.getByText("Back.").waitFor();
+    await eventually(() => prompts(page)).toEqual(["One", "Two"]);
+  });
+
+  test("quick messages all arrive, once and in order", async () => {
+    const { server, remote } = await served(() => ({ text: "Fine so far.", delayMs: 50 }), {}, PAGE);
+    const { page, say } = await visit(server);
+    for (const text of ["A", "B", "C"]) await say(text);
+    await eventually(async () => (await prompts(page)).map((text) => text.replace("steering", ""))).toEqual([
+      "A",
+      "B",
+      "C",
+    ]);
+    expect([await page.getByRole("alert").count(), (await remote.sessions()).length]).toEqual([0, 1]);
+  });
+
+  test("looking never creates a session, and a link opens in a new tab", async () => {
+    const { server, remote } = await served(echo, {}, PAGE);
+    const { page, click, say, status } = await visit(server);
+    await say("Hello");
+    await status("Done");
+    const address = page.url();
+    const tab = await page.context().newPage();
+    await tab.goto(address);
+    await tab.getByText("Heard").waitFor();
+    await tab.close();
+
+    page.once("dialog", (dialog) => dialog.accept());
+    await click("Delete");
+    for (const gone of [address, `${server.url}/#-x`]) {
+      await page.getByText("What should it work on?").waitFor();
+      await page.evaluate((url) => location.assign(url), gone);
+      await page.getByText("No such session").waitFor();
+      await page.getByRole("link", { name: "New session" }).click();
+    }
+    expect(await remote.sessions()).toEqual([]);
+  });
+
+  test("streamed Markdown ends as it does after a reload, with whole words in its tables", async () => {
+    const text = `1. One\n\n1. Two\n\n1. Three\n\nSee [the guide][g] &amp; caf&eacute; \`&amp;\`.
+
+| Item | Notes | Units | Price |\n|:-|-|:-:|-:|\n| Widget | ${"A long remark about it. ".repeat(12)}| 1450 | 12.50 |
+
+\`\`\`py\ndef total(x):\n    return "done"  # as asked\n\`\`\`\n\nLast.\n\n[g]: https://example.com/guide\n`;
+    const { server } = await served([{ text: text.match(/.{1,12}/gs), delayMs: 15 }], {}, PAGE);
+    const { page, click, say, status } = await visit(server);
+    await say("Go");
+    await status("Done");
+    const reply = page.locator(".markdown");
+    const streamed = await reply.innerHTML();
+    await page.reload();
+    expect(await reply.innerHTML()).toBe(streamed);
+    expect(await reply.locator("ol > li").count()).toBe(3);
+    expect(await reply.locator("p", { has: page.getByRole("link") }).textContent()).toBe("See the guide & café &amp;.");
+    expect(await reply.locator(".token-keyword").allTextContents()).toEqual(["def", "return"]);
+    expect(await reply.locator("pre").textContent()).toBe('def total(x):\n    return "done"  # as asked');
+    await photograph(page, "markdown");
+    await click("Copy");
+    await page.getByText(/^(Copied|Selected)$/).waitFor();
+
+    const height = async (word) => (await page.getByText(word, { exact: true }).boundingBox()).height;
+    expect(await height("1450")).toBe(await height("Units"));
+    await page.setViewportSize(PHONE);
+    expect(await height("1450")).toBeLessThan(30);
+    const overflows = (selector) => page.locator(selector).evaluate((box) => box.scrollWidth > box.clientWidth);
+    expect([await overflows(".table"), await overflows(".scroller")]).toEqual([true, false]);
+    expect(
+      await reply
+        .locator("td")
+        .last()
+        .evaluate((cell) => getComputedStyle(cell).textAlign),
+    ).toBe("right");
+  });
+
+  test("each failure keeps its own cause, and retries and silences are shown", async () => {
+    const failure = (code, message, retryable = false) => ({ error: new ModelError(code, message, { retryable }) });
+    let answer;
+    const silence = new Promise((resolve) => (answer = resolve));
+    const steps = [
+      failure("authentication", "Refused with 401."),
+      failure("invalid_request", "Refused with 400."),
+      failure("network", "Dropped.", true),
+      failure("network", "Dropped again.", true),
+    ];
+    const { server } = await served((_, index) => steps[index] ?? silence, {}, PAGE);
+    const { page, say, status } = await visit(server);
+    const causes = () => page.locator(".ending").allTextContents();
+    await say("One");
+    await status("Failed");
+    await say("Two");
+    await eventually(causes).toEqual([expect.stringContaining("401"), expect.stringContaining("400")]);
+    await say("Three");
+    await page.getByText(/^Retry 2, .*Dropped again/).waitFor();
+    await page.getByText(/^Waiting for the model · \d/).waitFor();
+    await photograph(page, "failures");
+    answer(failure("invalid_request", "Gave up."));
+    await eventually(causes).toHaveLength(3);
+    expect(milliseconds(await page.locator(".timeline h3 .time").first().textContent())).toBeGreaterThanOrEqual(2000);
+  });
+
+  test("a call's time covers what it waited for, and a command that fails is marked", async () => {
+    const child = new Agent({
+      name: "child",
+      description: "Helps.",
+      tools: [risky()],
+      model: scriptedModel([call("risky"), "Over."]),
+    });
+    const tools = [simpleTool("bash", () => ({ stdout: "", stderr: "No.", returncode: 1 }))];
+    const { server } = await served(
+      [call("child", { task: "Go" }), call("bash", { command: "false" }), "Done."],
+      { tools, subagents: [child] },
+      PAGE,
+    );
+    const { page, click, say, status } = await visit(server);
+    await say("Go");
+    await status("Needs you");
+    await sleep(500);
+    await click("Allow");
+    await status("Done");
+    expect(milliseconds(await page.locator(".call .time").first().textContent())).toBeGreaterThanOrEqual(500);
+    await page.locator('.call[data-status="failed"]', { hasText: "exit 1" }).waitFor();
+  });
+
+  test("works from the keyboard, and the tab says that an approval waits", async () => {
+    const { server, model, remote } = await served(
+      [call("risky", { path: "a\u3164\ufe0f" }), call("risky"), "Over.", "Other."],
+      { tools: [risky()] },
+      PAGE,
+    );
+    const { page, button, say, status } = await visit(server);
+    await say("Go");
+    await page.locator(".ask", { hasText: "a\\u{3164}\\u{fe0f}" }).waitFor();
+    expect(await page.title()).toContain("Needs you");
+    await page.getByLabel("Reason to deny").fill("Not that");
+    await page.keyboard.press("Enter");
+    await eventually(() => model.requests.length).toBe(2);
+    expect(toolTexts(model.requests[1])[0]).toContain("Not that");
+    await eventually(() => page.locator(".call").count()).toBe(2);
+    await eventually(() => button("Allow").isEnabled()).toBe(true);
+    await button("Allow").press("Enter");
+    await status("Done");
+    await eventually(() => focused(page)).toBe("Message");
+    await eventually(() => page.title()).toBe("agent");
+
+    await page.getByRole("link", { name: "Go" }).focus();
+    await remote.run("Another");
+    await eventually(() => page.locator(".sessions a").count()).toBe(2);
+    expect(await page.evaluate(() => document.activeElement.textContent)).toMatch(/^Go/);
+  });
+
+  test("on a phone the list closes, buttons fit a finger, and the timeline hides no approval", async () => {
+    const { server } = await served(() => call("risky"), { tools: [risky()] }, PAGE);
+    const { page, button, click, say } = await visit(server, { viewport: PHONE });
+    await say("One");
+    await click("Timeline");
+    await button("Allow").waitFor();
+    const heights = await page.locator("button:visible").evaluateAll((all) => all.map((each) => each.offsetHeight));
+    expect(Math.min(...heights)).toBeGreaterThanOrEqual(44);
+    await click("Sessions");
+    await click("Close");
+    await click("Sessions");
+    await page.getByRole("link", { name: "New session" }).click();
+    await page.getByText("What should it work on?").waitFor();
+    await say("Two");
+    await page.getByText("Waiting for approval").waitFor();
+    expect(await page.locator(".timeline").isVisible()).toBe(false);
+  });
+});
