@@ -3,8 +3,8 @@ import type { Card } from "../session/backend.js";
 import { APPROVAL_DECISION, APPROVAL_REQUEST, PROMPT } from "../session/server-wire.js";
 import type { JsonObject } from "../support/json.js";
 import { ANY, object, STRING } from "../support/json-schema.js";
-import type { SessionInput } from "../tools/context.js";
 import { type Schema, toJsonSchema } from "../tools/schemas/schema.js";
+import type { SessionInput } from "../tools/tool.js";
 import type { Agent } from "./agent.js";
 
 type Described = { name: string; description: string; inputSchema: Schema; outputSchema?: Schema | undefined };
