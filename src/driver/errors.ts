@@ -21,6 +21,7 @@ export class VibeCliError extends VibeError {
 
 const CAUSES: [RegExp, ErrorCode][] = [
   [/^Stopped: turn_limit/m, "step_limit"],
+  [/^Stopped: no_progress/m, "no_progress"],
   [/^Stopped: price_limit/m, "cost_limit"],
   [/^Stopped: token_limit/m, "token_limit"],
   [/^Stopped: length/m, "output_truncated"],

@@ -1,6 +1,7 @@
 /** Starts or resumes a turn, and sees to it that the record is whole however the turn stops. */
 
 import { isUnfinished, lastTurnIndex } from "../protocol/history.js";
+import { noteEntry } from "../protocol/notes.js";
 import type { ContentBlock, HistoryEntry, MessageEntry, TaskOutput } from "../protocol/record.js";
 import { LONGEST_TIMER_MS, onAbort } from "../support/async.js";
 import { messageOf, VibeError } from "../support/errors.js";
@@ -8,7 +9,6 @@ import { Parked } from "../tools/tool.js";
 import { abandonCalls } from "./conversation.js";
 import { screenImportedHistory, screenPrompt } from "./guardrails.js";
 import { loop } from "./loop.js";
-import { DISCARDED } from "./reply-writer.js";
 import type { TaskRecord } from "./task-record.js";
 import { StoreFailure } from "./task-record.js";
 import { type Opening, Turn, type TurnEnd, type TurnOptions } from "./turn.js";
@@ -74,7 +74,8 @@ async function openAndLoop(turn: Turn, opening: Opening | undefined): ReturnType
   }
   if (!opening) {
     for (let index = lastTurnIndex(record.history); index < record.history.length; index++) {
-      if (record.isOpen(index) && record.history[index]?.type !== "task_result") record.replace(index, DISCARDED);
+      if (record.isOpen(index) && record.history[index]?.type !== "task_result")
+        record.replace(index, noteEntry("discarded", null));
     }
     turn.recall();
   }

@@ -12,7 +12,7 @@ type Fields = Record<string, unknown>;
 
 /** Failures that are about the turn itself. The text of any other may name a host, a path or an account. */
 const TOLD: unknown[] = [
-  ...["step_limit", "token_limit", "cost_limit", "time_limit", "output_truncated", "empty_reply"],
+  ...["step_limit", "no_progress", "token_limit", "cost_limit", "time_limit", "output_truncated", "empty_reply"],
   ...["refusal", "invalid_input", "invalid_output", "tool_denied", "session_full", undefined],
 ];
 const FAILED = "It failed on the server.";

@@ -88,7 +88,13 @@ export const APPROVAL_DECISION = {
     DECISION,
     object(
       { decision: DECISION },
-      { scope: { enum: ["once", "session", "always"] }, allArguments: BOOLEAN, similar: BOOLEAN, reason: STRING },
+      {
+        scope: { enum: ["once", "session", "always"] },
+        allArguments: BOOLEAN,
+        similar: BOOLEAN,
+        arguments: OBJECT,
+        reason: STRING,
+      },
     ),
   ],
 };

@@ -90,7 +90,8 @@ describe("a turn without an answer is never completed, and reports its usage", (
   const looping = () => call("ping");
   test.each([
     ["step_limit", looping, { maxSteps: 3 }, 45],
-    ["step_limit", looping, {}, 1500],
+    ["step_limit", looping, { maxRepeats: Infinity }, 1500],
+    ["no_progress", looping, {}, 465],
     ["token_limit", looping, { maxTokens: 31 }, 45],
     ["cost_limit", looping, { maxCostUsd: 25 }, 30],
     ["time_limit", [call("wait")], { maxTimeMs: 100 }, 15],

@@ -75,7 +75,7 @@ test("annotations reach the record and not the model", async () => {
 test("a large result is cut for the model and whole in the record", async () => {
   const large = `start${"🙂".repeat(50_000)}end`;
   const { told, outputs } = await runStep(call("dump"), [anyTool("dump", () => large)]);
-  expect(told[0]).toMatch(/^start.*characters cut.*end$/s);
+  expect(told[0]).toMatch(/^start.*read_output/s);
   expect(told[0].length).toBeLessThan(40_100);
   expect(told[0].isWellFormed()).toBe(true);
   expect(outputs[0].value).toBe(large);
@@ -203,7 +203,7 @@ test.each([
 });
 
 test("a schema that is no object, or has no JSON form, names its tool", async () => {
-  for (const inputSchema of [z.string(), z.object({ at: z.date() })]) {
+  for (const inputSchema of [z.string(), z.object({ at: z.bigint() })]) {
     await expect(runStep("Hi.", [anyTool("odd", () => 1, { inputSchema })])).rejects.toMatchObject({
       code: "invalid_config",
       message: expect.stringContaining('"odd"'),
@@ -259,9 +259,9 @@ test("JSON Schema validation agrees with the reference validator, fast path or n
   );
   await fc.assert(
     fc.asyncProperty(few, fc.array(value, { minLength: 8, maxLength: 8 }), async (inner, values) => {
-      const inputSchema = { type: "object", properties: { it: inner } };
+      // Results are validated as they are, with no repair.
       const { outputs } = await runStep({ calls: values.map((it) => ({ name: "a", arguments: { it } })) }, [
-        anyTool("a", () => 1, { inputSchema }),
+        anyTool("a", ({ it }) => it, { outputSchema: inner }),
       ]);
       const reference = new Validator(structuredClone(inner), "2020-12");
       expect(outputs.map(({ status }) => status === "completed")).toEqual(

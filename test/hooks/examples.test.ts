@@ -16,7 +16,11 @@ test("the hooks example masks, refuses and sends back", async () => {
 });
 
 test("the session inputs example stays with its tenant", async () => {
-  await using server = await mistralServer([call("list_invoices", { tenant: "globex" }), "120 euros."]);
+  await using server = await mistralServer([
+    call("list_invoices", { tenant: "globex" }),
+    call("list_invoices"),
+    "120 euros.",
+  ]);
   expect((await runExample("session-inputs.ts", { server })).stdout).toBe("120 euros.");
   expect(lastRequest(server)).toContain("A-1");
   expect(lastRequest(server)).not.toContain("G-1");

@@ -170,5 +170,5 @@ test("a hook that hangs does not hold up cancellation", async () => {
 
 test("a misspelt hook is refused", () => {
   expect(() => setUp({ beforeToll: fail })).toThrow(/no option "beforeToll"/);
-  expect(() => setUp(fail)).toThrow(/an object of functions/);
+  expect(() => setUp(fail)).toThrow(/an object of options/);
 });

@@ -22,7 +22,6 @@ const FOR_SESSION = { decision: "allow", scope: "session" };
 
 test.each([
   ["allow", ["a", "a", "b"]],
-  [{ decision: "allow", allArguments: true }, ["a", "a", "b"]],
   [FOR_SESSION, ["a", "b"]],
   [{ ...FOR_SESSION, allArguments: true }, ["a"]],
 ])("the answer %j is asked for %j", async (answer, expected) => {

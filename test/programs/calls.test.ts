@@ -1,10 +1,11 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { Agent, ToolError } from "vibe-sdk";
+import { Agent, ToolError, ToolResult } from "vibe-sdk";
 import { call, scriptedModel } from "vibe-sdk/testing";
 import { expect, test } from "vitest";
 import { z } from "zod";
 import { fold, outputsOf, toolTexts } from "../support/events";
 import { anyTool, innerHistory, programmer, runCode } from "../support/programs";
+import { runCall } from "../support/tool-calls";
 
 const double = anyTool("double", ({ n }) => n * 2, { inputSchema: z.object({ n: z.number() }) });
 const attempt = (expression) => `return await ${expression}.catch((error) => error.message);`;
@@ -35,7 +36,7 @@ test("calls run concurrently, up to the agent's limit", async () => {
 test("validation, hooks and permissions apply", async () => {
   const tools = [double];
   const code = attempt("tools.double({ n: 1 })");
-  expect(await runCode(attempt('tools.double({ n: "1" })'), { tools })).toMatch(/^double: Invalid arguments: n/);
+  expect(await runCode(attempt('tools.double({ n: "one" })'), { tools })).toMatch(/^double: Invalid arguments: n/);
   const beforeTool = (hooked) => (hooked.name === "double" ? { ...hooked, arguments: { n: 4 } } : hooked);
   expect(await runCode(code, { tools, hooks: { beforeTool } })).toBe("8");
   const permissions = ({ tool }) => (tool === "double" ? "deny" : undefined);
@@ -75,7 +76,7 @@ test("when a program fails, running calls finish and waiting ones never start", 
   const code = `const writes = [1, 2, 3, 4, 5, 6, 7, 8, 9].map((n) => tools.write({ n }));
     await tools.nope();`;
   const text = await runCode(code, { tools: [write], limits: { maxConcurrentTools: 1 } });
-  expect(text).toContain(`Calls that completed: write ×${ran.length}`);
+  expect(text).toContain(`whose effects stand: write ×${ran.length}`);
   expect(ran.length).toBeLessThan(9);
 });
 
@@ -119,4 +120,16 @@ test("a tool that a hook takes out of the request is out of a program's reach to
   const beforeModel = ({ tools }) => ({ tools: tools.filter(({ name }) => name !== "double") });
   const text = await runCode(attempt("tools.double({ n: 1 })"), { tools: [double], hooks: { beforeModel } });
   expect(text).toBe("double: This tool is not available now.");
+});
+
+test("the host keeps no images of a program's calls, and only so much of their results", async () => {
+  const image_url = `data:image/png;base64,${"A".repeat(3e6)}`;
+  const picture = anyTool("picture", () => new ToolResult({ value: "A cat.", images: [{ type: "image", image_url }] }));
+  let reads = 0;
+  const large = anyTool("large", () => String(reads++).padEnd(3e6));
+  const options = { tools: [picture, large], programmaticTools: { maxMemoryMb: 32 } };
+  const looping = (name) => ({ code: `for (let n = 0; n < 40; n++) await tools.${name}(); return "Done.";` });
+  expect((await runCall(options, "run_typescript", looping("picture"))).text).toBe("Done.");
+  expect((await runCall(options, "run_typescript", looping("large"))).text).toContain("32 MB in all");
+  expect(reads).toBe(12);
 });

@@ -27,7 +27,8 @@ test.each([
   [z.record(z.string(), z.boolean()), "Record<string, boolean>"],
   [z.tuple([z.string(), z.number()]), "[string, number]"],
   [tree, "{ children: unknown[] }"],
-  [z.date(), "unknown"],
+  [z.date(), "string"],
+  [z.bigint(), "unknown"],
   [{ type: ["string", "null"] }, "string | null"],
   [
     { allOf: [{ $ref: "#/$defs/a" }, { properties: { b: {} } }], $defs: { a: { type: "object" } } },

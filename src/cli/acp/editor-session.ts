@@ -24,6 +24,7 @@ const GATHER_MS = 40;
 
 const STOP_REASONS: Partial<Record<ErrorCode, StopReason>> = {
   step_limit: "max_turn_requests",
+  no_progress: "max_turn_requests",
   token_limit: "max_tokens",
   output_truncated: "max_tokens",
   refusal: "refusal",

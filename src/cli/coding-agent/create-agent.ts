@@ -1,8 +1,10 @@
 /** Builds the coding agent that a project describes. */
+
 import { Agent, type Hooks, type JsonSchema, type SessionSettings, type SkillDefinition } from "../../index.js";
 import { keyVariablesOf } from "../config/keys.js";
 import { permissionRules } from "../config/permissions.js";
 import { FolderGrants } from "../config/saved-grants.js";
+import { isHeadless } from "../flags.js";
 import { configError, report } from "../problems.js";
 import type { Project, Selection } from "../project.js";
 import { commandHooks } from "./hooks/command-hooks.js";
@@ -31,6 +33,8 @@ export function createAgent(current: () => Selection, extras: AgentExtras = {}):
   const { flags, trust } = project;
   const { notify = (message) => report("Warning", message) } = extras;
   const sources = sourcesOf(project);
+  // Nobody is there to stop an unattended run.
+  const defaultSteps = isHeadless(flags) ? 500 : Infinity;
   const sandbox = sandboxOf(project);
   const commands = project.hooks.length > 0 ? [commandHooks(project, sources, notify)] : [];
 
@@ -55,7 +59,7 @@ export function createAgent(current: () => Selection, extras: AgentExtras = {}):
       refuseMisspeltGuards(() => guardPatterns(current().project), sources),
       ...commands.map(({ capability }) => capability),
     ],
-    limits: { maxSteps: flags.maxTurns ?? Infinity, maxCostUsd: flags.maxPrice, maxTokens: flags.maxTokens },
+    limits: { maxSteps: flags.maxTurns ?? defaultSteps, maxCostUsd: flags.maxPrice, maxTokens: flags.maxTokens },
     outputSchema: extras.outputSchema,
     store: project.store,
     savedGrants: new FolderGrants(project),

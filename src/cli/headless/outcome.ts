@@ -12,6 +12,7 @@ const OUTCOMES = {
   config_error: { exitCode: 1, stopReason: null },
   infrastructure_failure: { exitCode: 2, stopReason: null },
   turn_limit: { exitCode: 3, stopReason: "limit" },
+  no_progress: { exitCode: 3, stopReason: "limit" },
   token_limit: { exitCode: 3, stopReason: "interrupted" },
   price_limit: { exitCode: 3, stopReason: "interrupted" },
   deadline: { exitCode: 3, stopReason: "interrupted" },
@@ -35,6 +36,7 @@ export interface Ending {
 const STOPS: Partial<Record<ErrorCode, Outcome>> = {
   empty_reply: "finished",
   step_limit: "turn_limit",
+  no_progress: "no_progress",
   token_limit: "token_limit",
   cost_limit: "price_limit",
   output_truncated: "length",

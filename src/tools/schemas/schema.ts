@@ -19,14 +19,54 @@ const MOST_PROBLEMS_SHOWN = 8;
 /** `problem` is short text that a model can act on. */
 export function validate(schema: Schema, value: unknown): MaybePromise<Validation> {
   if (!schema["~standard"]) return validateJson(schema, value);
+  const finish = (result: StandardSchemaV1.Result<unknown>): MaybePromise<Validation> => {
+    const revived = result.issues && withDates(value, result.issues);
+    return revived === undefined ? describe(result) : validate(schema, revived);
+  };
   const result = schema["~standard"].validate(value);
-  return result instanceof Promise ? result.then(describe) : describe(result);
+  return result instanceof Promise ? result.then(finish) : finish(result);
+}
+
+/** JSON has no dates. Returns a copy of `value` with a `Date` for each ISO string where the schema wanted one, if any. */
+function withDates(value: unknown, issues: readonly StandardSchemaV1.Issue[]): unknown {
+  let root: { value: unknown } | undefined;
+  for (const issue of issues) {
+    if (!wantsDate(issue)) continue;
+    const keys = ["value", ...keysOf(issue)];
+    const date = isoDate(keys.reduce<unknown>((parent, key) => Object(parent)[key], { value }));
+    if (!date) continue;
+    root ??= { value: structuredClone(value) };
+    const last = keys.pop() as PropertyKey;
+    keys.reduce((parent, key) => parent[key], Object(root))[last] = date;
+  }
+  return root?.value;
+}
+
+/** Zod, Valibot and ArkType each say what they `expected`. Zod nests the issues of a union's members in `errors`. */
+function wantsDate(issue: object): boolean {
+  const { expected, errors } = issue as { expected?: unknown; errors?: unknown };
+  return /\bdate\b/i.test(String(expected)) || (Array.isArray(errors) && errors.flat().some(wantsDate));
+}
+
+/** A time without a zone is left alone: it would mean another moment on each machine. */
+function isoDate(text: unknown): Date | undefined {
+  const day = typeof text === "string" && /^(\d{4}-\d\d-\d\d)(T[\d:.]+(Z|[+-]\d\d:\d\d))?$/.exec(text)?.[1];
+  if (!day || Number.isNaN(Date.parse(text))) return undefined;
+  // `Date` would take 30 February for a day in March.
+  return new Date(day).toISOString().startsWith(day) ? new Date(text) : undefined;
+}
+
+function keysOf({ path = [] }: StandardSchemaV1.Issue): PropertyKey[] {
+  return Array.from(path, (part) => (typeof part === "object" ? part.key : part));
 }
 
 function describe(result: StandardSchemaV1.Result<unknown>): Validation {
   if (!result.issues) return { value: result.value };
-  const problems = Array.from(result.issues, ({ path = [], message }) => {
-    const where = Array.from(path, (part) => String(typeof part === "object" ? part.key : part)).join(".");
+  const problems = Array.from(result.issues, (issue) => {
+    const where = keysOf(issue).map(String).join(".");
+    const message = wantsDate(issue)
+      ? `${issue.message} (such as "2030-01-31" or "2030-01-31T09:00:00Z")`
+      : issue.message;
     return where ? `${where}: ${message}` : message;
   });
   return { problem: problems.slice(0, MOST_PROBLEMS_SHOWN).join("; ") };
@@ -47,32 +87,59 @@ function validateJson(schema: JsonSchema, value: unknown): MaybePromise<Validati
 /** The JSON Schema of what `schema` accepts or yields. `owner` names its user in errors. */
 export async function toJsonSchema(schema: Schema, side: "input" | "output", owner: string): Promise<JsonObject> {
   try {
-    const { $schema: _, ...json } = schema["~standard"] ? (await converterFor(schema))[side](DRAFT_7) : schema;
+    const { $schema: _, ...json } = schema["~standard"] ? await convert(schema, side) : schema;
     return json as JsonObject;
   } catch (cause) {
-    const remedy = "Use types that JSON can hold, or pass plain JSON Schema.";
+    const remedy =
+      "Use a string, number, array or object there, and convert it in your code; or pass plain JSON Schema.";
     throw new VibeError("invalid_config", `The schema of ${owner} has no JSON Schema: ${messageOf(cause)}. ${remedy}`, {
       cause,
     });
   }
 }
 
-const DRAFT_7 = { target: "draft-07" };
+const DATE = { type: "string", format: "date-time" };
+const ZOD_TYPES_BEYOND_JSON = ["bigint", "symbol", "map", "set", "function", "nan", "custom"];
 
-async function converterFor(schema: StandardSchemaV1): Promise<StandardJSONSchemaV1.Converter> {
-  const { vendor, jsonSchema } = schema["~standard"] as Partial<StandardJSONSchemaV1.Props>;
-  if (jsonSchema) return jsonSchema;
+type ZodNode = { zodSchema: { _zod: { def: { type: string } } }; jsonSchema: object; path: unknown[] };
+
+/** Has each library describe a date as a string, which `validate` turns back into one. */
+const LIBRARY_OPTIONS: Record<string, Record<string, unknown>> = {
+  zod: {
+    unrepresentable: "any",
+    override({ zodSchema, jsonSchema, path }: ZodNode): void {
+      const { type } = zodSchema._zod.def;
+      if (type === "date") Object.assign(jsonSchema, DATE);
+      if (!ZOD_TYPES_BEYOND_JSON.includes(type)) return;
+      const field = path.filter((_, at) => path[at - 1] === "properties").join(".");
+      throw new Error(`${field ? `the field "${field}"` : "it"} is of the type ${type}, which JSON cannot hold`);
+    },
+  },
+  arktype: { fallback: { date: ({ base }: { base: object }) => ({ ...base, ...DATE }) } },
+  valibot: {
+    errorMode: "ignore",
+    overrideSchema({ valibotSchema: { type }, jsonSchema }: { valibotSchema: { type: string }; jsonSchema: object }) {
+      if (type === "loose_object") return { ...jsonSchema, additionalProperties: true };
+      return type === "date" ? { ...jsonSchema, ...DATE } : undefined;
+    },
+  },
+};
+
+async function convert(schema: StandardSchemaV1, side: "input" | "output"): Promise<Record<string, unknown>> {
+  const { vendor, jsonSchema } = schema["~standard"] as StandardSchemaV1.Props & Partial<StandardJSONSchemaV1.Props>;
+  const libraryOptions = LIBRARY_OPTIONS[vendor];
+  if (jsonSchema) return jsonSchema[side]({ target: "draft-07", libraryOptions });
   if (vendor !== "valibot") throw new Error(`this ${vendor} schema cannot describe itself (zod needs 4.2, not mini)`);
   // Valibot keeps its converter in a separate package.
-  const { toJsonSchema: convert } = await import(/* webpackIgnore: true */ "@valibot/to-json-schema").catch(
-    (cause: unknown) => {
-      throw new Error("Valibot needs @valibot/to-json-schema installed beside it", { cause });
-    },
-  );
-  const side = (typeMode: "input" | "output") => () => ({
-    ...convert(schema as Parameters<typeof convert>[0], { typeMode, errorMode: "ignore" }),
+  const valibot = await import(/* webpackIgnore: true */ "@valibot/to-json-schema").catch((cause: unknown) => {
+    throw new Error("Valibot needs @valibot/to-json-schema installed beside it", { cause });
   });
-  return { input: side("input"), output: side("output") };
+  return {
+    ...valibot.toJsonSchema(schema as Parameters<typeof valibot.toJsonSchema>[0], {
+      typeMode: side,
+      ...libraryOptions,
+    }),
+  };
 }
 
 export const SCHEMA: Rule = rule(

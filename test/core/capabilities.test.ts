@@ -1,0 +1,131 @@
+import { cpSync } from "node:fs";
+import { createRequire } from "node:module";
+import { join } from "node:path";
+import * as ours from "vibe-sdk";
+import { Agent, memoryStore } from "vibe-sdk";
+import { call, scriptedModel } from "vibe-sdk/testing";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
+import { toolTexts } from "../support/events";
+import { scratch } from "../support/scratch";
+import { runCall, runCalls } from "../support/tool-calls";
+import { anyTool } from "../support/tools";
+
+const providing = (...tools) => ({ capabilities: [{ open: () => ({ tools }) }] });
+
+describe("a tool of the user's own", () => {
+  const each = anyTool(
+    "each",
+    ({ ids }, { nested }) => Promise.all(ids.map((id) => nested.call("send", { id }).run())),
+    {
+      idempotent: true,
+    },
+  );
+
+  test("nests calls, which ask, park and resume in another session without running twice", async () => {
+    const sent = [];
+    const send = anyTool("send", ({ id }) => `sent ${sent.push(id) && id}`);
+    const model = scriptedModel([call("each", { ids: [1, 2] }), "Done."]);
+    const permissions = [{ tool: "send", arguments: { id: 2 }, decision: "ask" }];
+    const agent = new Agent({ model, tools: [each, send], permissions });
+    await expect(agent.run("Go.", { id: "s" })).rejects.toMatchObject({ code: "callback_pending" });
+    await using session = agent.session({ id: "s" });
+    await session.resumeToCompletion({ onApproval: () => "allow" });
+    expect(sent).toEqual([1, 2]);
+    expect(toolTexts(model.requests[1])).toEqual(['["sent 1","sent 2"]']);
+  });
+
+  test("nests an agent, under the limits and permissions of its own", async () => {
+    const child = new Agent({ model: scriptedModel([call("send"), "Could not."]), tools: [anyTool("send", () => 1)] });
+    const delegate = anyTool("delegate", async (_, { nested }) => (await nested.runAgent(child, "Send.")).value, {
+      idempotent: true,
+    });
+    const permissions = [{ tool: "send", decision: "ask" }];
+    const { value, asked } = await runCall({ tools: [delegate], permissions }, "delegate", {}, () => "deny");
+    expect([value, asked.length]).toEqual([{ response: "Could not." }, 1]);
+    expect((await runCall({ tools: [delegate], limits: { maxSubagents: 0 } }, "delegate", {})).status).toBe("failed");
+  });
+
+  test("must be idempotent to nest anything", async () => {
+    const { error } = await runCall({ tools: [{ ...each, idempotent: false }] }, "each", { ids: [1] });
+    expect(error).toContain("idempotent: true");
+  });
+});
+
+describe("keys", () => {
+  const KEY = "k3y-0123456789abcdefghij";
+  const withKey = (execute) => {
+    vi.stubEnv("PLUGIN_KEY", KEY);
+    onTestFinished(() => void vi.unstubAllEnvs());
+    return providing(anyTool("t", execute, { secretEnvVars: ["PLUGIN_KEY"] }));
+  };
+
+  test("of a capability's tool are hidden", async () => {
+    expect(
+      (
+        await runCall(
+          withKey(() => `key=${KEY}`),
+          "t",
+          {},
+        )
+      ).text,
+    ).toBe("key=[PLUGIN_KEY]");
+  });
+
+  test("are hidden in a stream, wherever it is split", async () => {
+    const text = `k3y ${KEY}${KEY} k3y-`;
+    const inPieces = (_, { secrets }) =>
+      Array.from(text, (_, at) => {
+        const stream = secrets.hideInStream();
+        return stream.push(text.slice(0, at)) + stream.push(text.slice(at)) + stream.end();
+      });
+    const { value } = await runCall(withKey(inPieces), "t", {});
+    expect(new Set(value)).toEqual(new Set(["k3y [PLUGIN_KEY][PLUGIN_KEY] k3y-"]));
+  });
+
+  test("are restored only into text that held them", async () => {
+    const restoring = (_, { secrets }) =>
+      [`a=${KEY}`, "a=1"].map((old) => secrets.restore("b=[PLUGIN_KEY]", old) === `b=${KEY}`);
+    expect((await runCall(withKey(restoring), "t", {})).value).toEqual([true, false]);
+  });
+});
+
+test.each([false, true])("a capability's tool is told of an abandoned call (session reopened: %s)", async (reopen) => {
+  const onAbandon = vi.fn();
+  const tools = providing(anyTool("job", () => 1, { permission: "ask", onAbandon }));
+  const agent = new Agent({ model: scriptedModel([call("job")]), store: memoryStore(), ...tools });
+  let session = agent.session({ id: "s" });
+  await session.runToCompletion("Go.").catch(() => {});
+  if (reopen) session = await session.close().then(() => agent.session({ id: "s" }));
+  await session.cancel();
+  await session.close();
+  expect(onAbandon.mock.calls).toEqual([[{ sessionId: "s", callId: expect.any(String) }]]);
+});
+
+test("results and errors of another installed copy are recognised", async () => {
+  const folder = scratch();
+  for (const part of ["dist", "package.json"])
+    cpSync(new URL(`../../${part}`, import.meta.url), join(folder, "node_modules/vibe-sdk", part), { recursive: true });
+  const theirs = createRequire(join(folder, "plugin.js"))("vibe-sdk");
+  expect(theirs.ToolResult).not.toBe(ours.ToolResult);
+
+  const tools = [
+    anyTool("result", () => new theirs.ToolResult({ value: "Shown.", annotations: { hostOnly: 1 } })),
+    anyTool("error", () => Promise.reject(new theirs.ToolError("Try later."))),
+  ];
+  const { texts, outputs } = await runCalls({ tools }, [
+    ["result", {}],
+    ["error", {}],
+  ]);
+  expect(texts).toEqual(["Shown.", "Error: Try later."]);
+  expect(outputs[0].annotations).toEqual({ hostOnly: 1 });
+
+  const busy = new theirs.ModelError("rate_limited", "Busy.", { retryable: true });
+  expect((await new Agent({ model: scriptedModel([{ error: busy }, "Retried."]) }).run("Go.")).text).toBe("Retried.");
+  const plain = new theirs.VibeError("network", "Down.");
+  expect([busy, plain].map((error) => error instanceof ours.VibeError)).toEqual([true, true]);
+  expect([plain instanceof ours.ModelError, busy instanceof ours.RunError, null instanceof ours.VibeError]).toEqual([
+    false,
+    false,
+    false,
+  ]);
+});
