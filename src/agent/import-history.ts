@@ -13,8 +13,10 @@ export function importHistory(given: ImportedHistory): HistoryEntry[] {
     throw new VibeError("invalid_input", "A history is an array of record entries or messages.");
   const items: unknown[] = JSON.parse(JSON.stringify(given));
   const results = new Map<unknown, TaskResultEntry[]>();
-  for (const item of items as HistoryEntry[]) {
-    if (item?.type === "task_result") results.set(item.payload?.id, [...(results.get(item.payload?.id) ?? []), item]);
+  // Last first, so that each call pops the earliest result that has its id.
+  for (const item of (items as HistoryEntry[]).toReversed()) {
+    if (item?.type === "task_result" && !results.get(item.payload?.id)?.push(item))
+      results.set(item.payload?.id, [item]);
   }
   return items.flatMap((item, index) => {
     try {
@@ -34,7 +36,7 @@ function importItem(item: HistoryEntry | PlainMessage, results: Map<unknown, Tas
   if (item.type !== "task_call" || typeof id !== "string" || typeof name !== "string")
     throw new TypeError("not a call");
   if (type !== "child_task") return [];
-  const state = { id, input, output: importOutput(results.get(id)?.shift()?.payload.state.output), history: [] };
+  const state = { id, input, output: importOutput(results.get(id)?.pop()?.payload.state.output), history: [] };
   return [
     { type: "task_call", payload: { type, id, name, input }, generation_status: "complete" },
     {

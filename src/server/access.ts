@@ -10,6 +10,7 @@ import { type Address, hashedId, type Labels } from "./labels.js";
 import type { Caller, HandlerOptions } from "./options.js";
 
 const LOOPBACK = ["localhost", "127.0.0.1", "[::1]"];
+const MAX_LABEL_CHARS = 64 * 1024;
 
 export class Access {
   readonly token: string | undefined;
@@ -87,6 +88,13 @@ export class Access {
     const name = this.withdrawnInput(caller, inputs);
     if (name !== undefined)
       throw forbidden(`Your "${name}" has changed since this session began. Start a new session.`);
+  }
+
+  /** Every listing reads the headers of all sessions, so no caller may make its own large. */
+  checkLabelSize(labels: unknown): void {
+    if (this.token || JSON.stringify(labels ?? null).length <= MAX_LABEL_CHARS) return;
+    const problem = `A session's inputs and metadata are limited to ${MAX_LABEL_CHARS} characters. Send an id instead.`;
+    throw new HttpError(413, "invalid_input", problem);
   }
 
   /** The inputs of a new session: those that `authenticate` set, and those that the caller may set. */

@@ -6,29 +6,37 @@ import { Hono } from "hono/tiny";
 import { VibeError } from "../support/errors.js";
 import { readBody } from "./body.js";
 import { concealedRefusal } from "./concealment.js";
+import { jsonResponse } from "./event-stream.js";
 import { failureResponse, HttpError } from "./failures.js";
 import { openApiOf } from "./openapi.js";
 import type { HandlerOptions, Limits } from "./options.js";
-import type { RouteRequest, Services } from "./route.js";
+import type { Route, RouteRequest, Services } from "./route.js";
 import { SESSION_ROUTES } from "./session-routes.js";
+import { queuesByKey } from "./sessions.js";
 import { TASK_ROUTES } from "./task-routes.js";
 
 const ROUTES = [...TASK_ROUTES, ...SESSION_ROUTES];
-const JSON_HEADERS = { "content-type": "application/json", "cache-control": "no-store" };
+/** A body up to this size costs about as much as its connection does. */
+const SMALL_BODY_BYTES = 64 * 1024;
+const HEAVY_REQUESTS_PER_CALLER = 4;
 
 export function appOf(services: Services, limits: Limits, { basePath = "/", page }: HandlerOptions): Hono {
-  const { access, serialize, onError } = services;
+  const { access, replacer, onError } = services;
   const app = new Hono({ strict: false }).basePath(basePath);
   if (access.origins.length > 0)
     app.use(cors({ origin: access.origins, credentials: true, exposeHeaders: ["x-session-id"], maxAge: 600 }));
+  const inTurn = queuesByKey(HEAVY_REQUESTS_PER_CALLER);
   for (const route of ROUTES) {
     app.on(route.method, route.path, async ({ req }) => {
       const request = req.raw;
       const caller = await access.callerOf(request);
-      const body = route.body && (await readBody(request, route.body, limits.maxBodyBytes));
-      const params = req.param() as RouteRequest<unknown>["params"];
-      const reply = await route.handle({ ...services, request, caller, params, body, key: keyOf(request) });
-      return reply instanceof Response ? reply : new Response(serialize(reply), { headers: JSON_HEADERS });
+      const respond = async (): Promise<Response> => {
+        const body = route.body && (await readBody(request, route.body, limits.maxBodyBytes));
+        const params = req.param() as RouteRequest<unknown>["params"];
+        const reply = await route.handle({ ...services, request, caller, params, body, key: keyOf(request) });
+        return reply instanceof Response ? reply : jsonResponse(reply, replacer);
+      };
+      return !access.token && isHeavy(route, request) ? inTurn(caller.id, respond) : respond();
     });
   }
   app.get("/openapi.json", () => Response.json(openApiOf(ROUTES)));
@@ -43,6 +51,11 @@ export function appOf(services: Services, limits: Limits, { basePath = "/", page
     return failureResponse(access.token ? error : concealedRefusal(error, report), report);
   });
   return app;
+}
+
+/** A caller's heavy requests wait for each other, unread, so that they cannot fill the server's memory or time. */
+function isHeavy({ body, isCostly }: Route, { headers }: Request): boolean {
+  return isCostly || (body !== undefined && Number(headers.get("content-length") ?? Infinity) > SMALL_BODY_BYTES);
 }
 
 function keyOf({ headers }: Request): string | undefined {

@@ -23,12 +23,6 @@ const REFUSALS: Partial<Record<ErrorCode, string>> = {
   unavailable: "The server cannot run the session now. Its log has the cause.",
 };
 
-/** As `JSON.stringify`, but without stacks, or what an exception, a provider or a store has said. */
-export function serializeConcealed(value: unknown): string {
-  const text = JSON.stringify(value);
-  return text.includes('"error":') ? JSON.stringify(value, conceal) : text;
-}
-
 /** What a caller may hear of the error that ended its request. */
 export function concealedRefusal(error: unknown, onError: (error: unknown) => void): unknown {
   const { code } = failureOf(error);
@@ -48,8 +42,11 @@ export function concealedFailure({ id, feed }: OpenSession): VibeError | undefin
   return new VibeError(failure.code as ErrorCode, `Session ${id} failed: ${failure.message}`);
 }
 
-/** Goes by where a part stands in `this`, so that a tool's own data of the same shape stays as it is. */
-function conceal(this: Fields, key: string, part: unknown): unknown {
+/**
+ * A JSON replacer that leaves out stacks, and what an exception, a provider or a store has said.
+ * It goes by where a part stands in `this`, so that a tool's own data of the same shape stays as it is.
+ */
+export function conceal(this: Fields, key: string, part: unknown): unknown {
   if (!isObject(part)) return part;
   const hasFailed = part.status === "failed";
   if (hasFailed && (part.code === "tool_threw" || part.code === "result_lost"))

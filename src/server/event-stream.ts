@@ -1,64 +1,148 @@
-/** Server-sent events, written only as fast as they are read. */
+/**
+ * Responses that are written only as fast as they are read. A record's entries never change, so a reader needs only a
+ * reference to them: it is turned into text a piece at a time, and one that stalls holds one piece.
+ */
 
-export type Serialize = (value: unknown) => string;
+/** As the second argument of `JSON.stringify`. It changes only objects that are an `error`, or have one. */
+export type Replacer = ((this: Record<string, unknown>, key: string, part: unknown) => unknown) | undefined;
 
+export const PIECE_CHARS = 32 * 1024;
 const KEEP_ALIVE_MS = 15_000;
+/** A reader that takes nothing for this long is let go, with the version of the history that it was reading. */
+const STALL_MS = 120_000;
+const JSON_HEADERS = { "content-type": "application/json", "cache-control": "no-store" };
+const EVENT_HEADERS = {
+  "content-type": "text/event-stream",
+  "cache-control": "no-cache, no-transform",
+  "x-accel-buffering": "no",
+};
 
-export function frameOf(event: { type: string; payload?: unknown }, serialize: Serialize): string {
-  return `event: ${event.type}\ndata: ${serialize(event)}\n\n`;
+/** About how many characters `value` has. Counting stops soon after `limit`. */
+export function charsOf(value: unknown, limit = Infinity): number {
+  if (typeof value === "string") return value.length + 3;
+  if (typeof value !== "object" || value === null) return 8;
+  let chars = 2;
+  for (const key of Array.isArray(value) ? value.keys() : Object.keys(value)) {
+    chars += (typeof key === "string" ? key.length + 3 : 0) + charsOf(value[key as keyof object], limit - chars);
+    if (chars > limit) break;
+  }
+  return chars;
 }
 
-export interface EventSource {
+function isSmall(value: unknown): boolean {
+  return charsOf(value, PIECE_CHARS) <= PIECE_CHARS;
+}
+
+function stringify(value: unknown, replacer: Replacer): string {
+  const text = JSON.stringify(value);
+  return replacer && text.includes('"error":') ? JSON.stringify(value, replacer) : text;
+}
+
+/** The JSON text of `value`, in pieces. */
+function* jsonPieces(value: unknown, replacer: Replacer): Generator<string> {
+  if (isSmall(value)) yield stringify(value ?? null, replacer);
+  else if (typeof value === "string") {
+    yield '"';
+    for (let at = 0; at < value.length; at += PIECE_CHARS)
+      yield JSON.stringify(value.slice(at, at + PIECE_CHARS)).slice(1, -1);
+    yield '"';
+  } else {
+    const parent = value as Record<string, unknown>;
+    const isList = Array.isArray(value);
+    let separator = "";
+    yield isList ? "[" : "{";
+    for (const index of isList ? value.keys() : Object.keys(parent)) {
+      const part = replacer ? replacer.call(parent, String(index), parent[index]) : parent[index];
+      if (part === undefined && !isList) continue;
+      yield isList ? separator : `${separator}${JSON.stringify(index)}:`;
+      yield* jsonPieces(part, replacer);
+      separator = ",";
+    }
+    yield isList ? "]" : "}";
+  }
+}
+
+/** A server-sent event, in pieces. */
+export function* frameOf(event: { type: string }, replacer: Replacer, id?: string): Generator<string> {
+  yield `${id ? `id: ${id}\n` : ""}event: ${event.type}\ndata: `;
+  yield* jsonPieces(event, replacer);
+  yield "\n\n";
+}
+
+export function jsonResponse(value: object, replacer: Replacer): Response {
+  if (isSmall(value)) return new Response(stringify(value, replacer), { headers: JSON_HEADERS });
+  const unread = [jsonPieces(value, replacer)];
+  return new Response(bodyOf({ start: () => () => {}, read: () => unread.pop() }), { headers: JSON_HEADERS });
+}
+
+export interface TextSource {
   /** Called when reading starts. `wake` says that `read` may have more. Returns what to do when reading stops. */
   start(wake: () => void): () => void;
-  /** What is new, which may be nothing, or `undefined` once the stream is over. */
-  read(): string | undefined;
+  /** The pieces of what is new, which may be none, or `undefined` once the stream is over. */
+  read(): Iterator<string> | undefined;
 }
 
-export function eventStream(source: EventSource, headers: Record<string, string> = {}): Response {
-  let stop: (() => void) | undefined;
-  let wanted = false;
+export function eventResponse(source: TextSource, headers: Record<string, string> = {}): Response {
+  return new Response(bodyOf(source), { headers: { ...EVENT_HEADERS, ...headers } });
+}
 
-  function begin(controller: ReadableStreamDefaultController<Uint8Array>): () => void {
-    const keepAlive = setInterval(() => send(controller, ":\n\n"), KEEP_ALIVE_MS).unref();
+function bodyOf(source: TextSource): ReadableStream<Uint8Array> {
+  type Controller = ReadableStreamDefaultController<Uint8Array>;
+  let stop: (() => void) | undefined;
+  let pieces: Iterator<string> | undefined;
+  let wanted = false;
+  let stalledMs = 0;
+
+  function begin(controller: Controller): () => void {
+    const tick = setInterval(() => {
+      stalledMs += KEEP_ALIVE_MS;
+      if (wanted) send(controller, ":\n\n");
+      else if (stalledMs > STALL_MS) end(controller);
+    }, KEEP_ALIVE_MS).unref();
     const release = source.start(() => send(controller));
     return () => {
+      stop = () => {};
       wanted = false;
-      clearInterval(keepAlive);
+      pieces = undefined;
+      clearInterval(tick);
       release();
     };
   }
 
-  function send(controller: ReadableStreamDefaultController<Uint8Array>, filler = ""): void {
+  function end(controller: Controller): void {
+    stop?.();
+    controller.close();
+  }
+
+  function nextChunk(): string {
+    let text = "";
+    for (let next = pieces?.next(); next && !next.done; next = pieces?.next()) {
+      text += next.value;
+      if (text.length >= PIECE_CHARS) break;
+    }
+    return text;
+  }
+
+  function send(controller: Controller, filler = ""): void {
     if (!wanted) return;
-    const text = source.read();
-    if (text === undefined) {
-      stop?.();
-      controller.close();
-    } else if (text || filler) {
+    let text = nextChunk();
+    if (!text) {
+      pieces = source.read();
+      text = nextChunk() || filler;
+    }
+    if (!pieces) end(controller);
+    else if (text) {
       wanted = false;
-      controller.enqueue(Buffer.from(text || filler));
+      controller.enqueue(Buffer.from(text));
     }
   }
 
-  const body = new ReadableStream<Uint8Array>(
-    {
-      pull(controller) {
-        stop ??= begin(controller);
-        wanted = true;
-        send(controller);
-      },
-      cancel: () => stop?.(),
-    },
-    // Nothing is read ahead, so a response that nobody reads holds nothing.
-    { highWaterMark: 0 },
-  );
-  return new Response(body, {
-    headers: {
-      "content-type": "text/event-stream",
-      "cache-control": "no-cache, no-transform",
-      "x-accel-buffering": "no",
-      ...headers,
-    },
-  });
+  const pull = (controller: Controller): void => {
+    stop ??= begin(controller);
+    wanted = true;
+    stalledMs = 0;
+    send(controller);
+  };
+  // Nothing is read ahead, so a response that nobody reads holds nothing.
+  return new ReadableStream<Uint8Array>({ pull, cancel: () => stop?.() }, { highWaterMark: 0 });
 }

@@ -1,13 +1,16 @@
 import type { HistoryUpdateEvent } from "../protocol/events.js";
-import { applyPatches, type Patch } from "../protocol/patches.js";
+import { applyPatches, mergePatch, type Patch } from "../protocol/patches.js";
 import type { HistoryEntry } from "../protocol/record.js";
 import type { Activity, SessionEvent } from "../session/backend.js";
-import { frameOf, type Serialize } from "./event-stream.js";
+import { charsOf, frameOf, PIECE_CHARS, type Replacer } from "./event-stream.js";
 
 /** Streamed text is gathered for this long. A write costs far more than a token, and no eye is quicker. */
 const GATHER_MS = 40;
 /** The least of the latest events that is kept for readers that are behind. Beyond it, they get a snapshot. */
 const REPLAY_CHARS = 64 * 1024;
+
+/** A small event is turned into text once, for all readers. A large one stays a reference to the record's entries. */
+type Frame = { chars: number; pieces(): Iterable<string> };
 
 /**
  * Numbers an open session's events and keeps the latest. A reader is only a position in it, so a slow one costs
@@ -17,12 +20,14 @@ export class Feed {
   /** As of `lastEventId`, like `activity`. */
   history: HistoryEntry[] = [];
   activity: Activity = { running: false };
+  /** No less than the characters in `history`. `measure` makes it exact. */
+  historyChars = 0;
   /** Called after each flush. */
   readonly readers = new Set<() => void>();
-  readonly #serialize: Serialize;
+  readonly #replacer: Replacer;
   readonly #epoch = `${crypto.randomUUID().slice(0, 8)}-`;
   #count = 0;
-  #frames: string[] = [];
+  #frames: Frame[] = [];
   #chars = 0;
   /** Grows to the size of the last snapshot, so that a slow reader's snapshots cost no more than its events would. */
   #replayChars = REPLAY_CHARS;
@@ -30,8 +35,8 @@ export class Feed {
   #gathering: NodeJS.Timeout | undefined;
   #flushing: NodeJS.Immediate | undefined;
 
-  constructor(serialize: Serialize) {
-    this.#serialize = serialize;
+  constructor(replacer: Replacer) {
+    this.#replacer = replacer;
   }
 
   get lastEventId(): string {
@@ -62,19 +67,31 @@ export class Feed {
     this.#gathering = this.#flushing = undefined;
     if (this.#pending.length === 0) return;
     // Trimming first means that a reader who keeps up gets every event, however large.
-    while (this.#chars > this.#replayChars) this.#chars -= (this.#frames.shift() as string).length;
+    while (this.#chars > this.#replayChars) this.#chars -= (this.#frames.shift() as Frame).chars;
     for (const event of this.#pending.splice(0)) this.#publish(event);
     for (const wake of this.readers) wake();
   };
 
-  /** The events after `eventId`, or a snapshot if some of them are gone. */
-  since(eventId: string | undefined): string {
-    const missed = eventId && this.isOwn(eventId) ? this.#count - Number(eventId.slice(this.#epoch.length)) : -1;
-    if (Number.isInteger(missed) && missed >= 0 && missed <= this.#frames.length)
-      return this.#frames.slice(this.#frames.length - missed).join("");
-    const snapshot = this.#frame({ type: "snapshot", payload: { ...this.activity, history: this.history } });
-    this.#replayChars = Math.max(REPLAY_CHARS, snapshot.length);
-    return snapshot;
+  measure(): void {
+    this.historyChars = charsOf(this.history);
+  }
+
+  /** The text of the events after `reader.eventId`, or of a snapshot if some are gone. It moves the reader on. */
+  *since(reader: { eventId: string | undefined }): Generator<string> {
+    const last = this.#count;
+    let at = reader.eventId && this.isOwn(reader.eventId) ? Number(reader.eventId.slice(this.#epoch.length)) : NaN;
+    while (at !== last) {
+      const frame = this.#frames[this.#frames.length - (this.#count - at)];
+      if (!frame) break;
+      reader.eventId = this.#epoch + ++at;
+      yield* frame.pieces();
+    }
+    if (at === last) return;
+    this.measure();
+    this.#replayChars = Math.max(REPLAY_CHARS, this.historyChars);
+    reader.eventId = this.lastEventId;
+    const snapshot = { type: "snapshot", payload: { ...this.activity, history: this.history } };
+    yield* frameOf(snapshot, this.#replacer, this.lastEventId);
   }
 
   #gather({ payload }: HistoryUpdateEvent): void {
@@ -82,12 +99,7 @@ export class Feed {
     const patches: Patch[] =
       last?.type === "history_update" && last.payload.task_id === payload.task_id ? last.payload.patches : [];
     if (patches.length === 0) this.#pending.push({ type: "history_update", payload: { ...payload, patches } });
-    for (const patch of payload.patches) {
-      const previous = patches.at(-1);
-      if (patch.op === "append" && previous?.op === "append" && previous.path === patch.path) {
-        patches[patches.length - 1] = { ...patch, value: previous.value + patch.value };
-      } else patches.push(patch);
-    }
+    for (const patch of payload.patches) mergePatch(patches, patch);
   }
 
   #publish(event: SessionEvent): void {
@@ -98,17 +110,18 @@ export class Feed {
       this.activity = activity;
       this.#frames = [];
       this.#chars = 0;
+      this.measure();
       return;
     }
     if (event.type === "activity") this.activity = event.payload;
     if (event.type === "history_update")
       this.history = applyPatches({ history: this.history }, event.payload.patches).history;
-    const text = this.#frame(event);
-    this.#frames.push(text);
-    this.#chars += text.length;
-  }
-
-  #frame(event: SessionEvent): string {
-    return `id: ${this.lastEventId}\n${frameOf(event, this.#serialize)}`;
+    const id = this.lastEventId;
+    const chars = charsOf(event);
+    const pieces = (): Iterable<string> => frameOf(event, this.#replacer, id);
+    const text = chars <= PIECE_CHARS && [[...pieces()].join("")];
+    this.#frames.push({ chars, pieces: text ? () => text : pieces });
+    this.#chars += chars;
+    this.historyChars += chars;
   }
 }

@@ -3,7 +3,7 @@ import type { Backend } from "../session/backend.js";
 import { invalidConfig } from "../support/options.js";
 import { Access } from "./access.js";
 import { appOf } from "./app.js";
-import { concealedFailure, serializeConcealed } from "./concealment.js";
+import { conceal, concealedFailure } from "./concealment.js";
 import { failureResponse } from "./failures.js";
 import { Listings } from "./listings.js";
 import { localBackend } from "./local-backend.js";
@@ -40,18 +40,18 @@ export function createHandler(
   const backend = backendOf(agent);
   const access = new Access(options, isAgent(agent) ? agent.name : undefined);
   // The holder of the token runs the server. Callers that `authenticate` names are its users.
-  const serialize = access.token ? JSON.stringify : serializeConcealed;
+  const replacer = access.token ? undefined : conceal;
   const onStop = (session: OpenSession): void => {
     const failure = access.token ? undefined : concealedFailure(session);
     if (failure) onError(failure);
   };
-  const sessions = new Sessions({ backend, limits, serialize, onError, onStop });
+  const sessions = new Sessions({ backend, limits, replacer, onError, onStop });
   const services: Services = {
     backend,
     access,
     sessions,
     listings: new Listings(backend, sessions),
-    serialize,
+    replacer,
     onError,
   };
 

@@ -26,7 +26,7 @@ export class Listings {
     const owned = stored.filter(({ metadata }) => metadata.owner === owner && !metadata.task);
     const listings: SessionListing[] = [];
     for (const { id, created_at, updated_at, metadata, running } of owned.slice(offset, offset + limit)) {
-      const { title, status } = await this.summary(id, updated_at);
+      const { title, status } = await this.#summary(id, updated_at);
       const summary: Summary = { title, status: running && status !== "waiting" ? "running" : status };
       const labels = metadata as Labels;
       const origin = labels.forked_from === undefined ? {} : { forked_from: labels.forked_from };
@@ -42,7 +42,7 @@ export class Listings {
     return listings;
   }
 
-  async summary(id: string, updatedAt: number): Promise<Summary> {
+  async #summary(id: string, updatedAt: number): Promise<Summary> {
     const open = this.#sessions.peek(id);
     if (open) return summarize(open.feed.latestHistory(), open.running);
     const remembered = this.#summaries.get(id);
@@ -51,7 +51,8 @@ export class Listings {
     // One session that cannot be read must not hide the others. Opening it gives the cause.
     if (!history) return { title: "", status: "failed" };
     const summary = summarize(history, false);
-    if (this.#summaries.size >= REMEMBERED_SUMMARIES) this.#summaries.clear();
+    const [oldest] = this.#summaries.keys();
+    if (oldest && this.#summaries.size >= REMEMBERED_SUMMARIES) this.#summaries.delete(oldest);
     this.#summaries.set(id, { updatedAt, summary });
     return summary;
   }
@@ -63,5 +64,6 @@ function summarize(history: readonly HistoryEntry[], running: boolean): Summary 
     .trimStart()
     .slice(0, TITLE_LENGTH)
     .replace(/\s+/g, " ");
-  return { title: title.toWellFormed(), status: statusOf(history, running) };
+  // A copy, since a slice would keep the whole prompt in memory. It also mends a character that was cut in two.
+  return { title: Buffer.from(title).toString(), status: statusOf(history, running) };
 }

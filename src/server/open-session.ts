@@ -3,7 +3,7 @@ import { isUnfinished, turnState } from "../protocol/history.js";
 import type { Backend, BackendOpening, BackendSession, SessionEvent } from "../session/backend.js";
 import type { SessionView } from "../session/server-wire.js";
 import type { JsonObject } from "../support/json.js";
-import type { Serialize } from "./event-stream.js";
+import type { Replacer } from "./event-stream.js";
 import { Feed } from "./feed.js";
 import { type KnownSession, type Labels, publicIdOf } from "./labels.js";
 
@@ -36,11 +36,11 @@ export class OpenSession {
   /** How many entries have been searched for a sandbox's note. */
   #searched = 0;
 
-  constructor({ id, labels, inputs }: KnownSession, serialize: Serialize, observer: Observer) {
+  constructor({ id, labels, inputs }: KnownSession, replacer: Replacer, observer: Observer) {
     this.id = id;
     this.labels = labels;
     this.inputs = inputs;
-    this.feed = new Feed(serialize);
+    this.feed = new Feed(replacer);
     this.#observer = observer;
   }
 

@@ -20,6 +20,8 @@ export interface ServerLimits {
   maxOpenSessions?: number | undefined;
   /** The same for each caller that `authenticate` names, and so the most turns that one can run. Default: 100. */
   maxOpenSessionsPerCaller?: number | undefined;
+  /** The characters in those sessions of one caller. Idle ones make way first. Default: 300 million. */
+  maxCharsPerCaller?: number | undefined;
   /** A session with no running turn and no reader leaves memory after this long. Default: 60 s. */
   idleMs?: number | undefined;
   /** In place of `idleMs` for a session whose sandbox is open, since its processes end with it. Default: 30 min. */
@@ -69,6 +71,7 @@ const DEFAULT_LIMITS: Limits = {
   maxTurns: 2000,
   maxOpenSessions: 5000,
   maxOpenSessionsPerCaller: 100,
+  maxCharsPerCaller: 300e6,
   idleMs: 60_000,
   sandboxIdleMs: 30 * 60_000,
   resumeWithinMs: 60 * 60_000,

@@ -9,7 +9,7 @@ export class Residency {
   readonly #limits: Limits;
   readonly #evict: (session: OpenSession) => void;
   readonly #members = new Set<OpenSession>();
-  readonly #countByOwner = new Map<string, number>();
+  readonly #byOwner = new Map<string, Set<OpenSession>>();
   readonly #running = new Set<OpenSession>();
   /** Longest idle first. */
   readonly #idle = new Map<OpenSession, NodeJS.Timeout>();
@@ -29,9 +29,11 @@ export class Residency {
 
   /** Counts a session that is about to open. Throws if there is no room, and none can be made. */
   admit(session: OpenSession): void {
+    this.makeRoomForText(session.labels, 0);
     this.#makeRoom(session.labels);
     this.#members.add(session);
-    this.#count(session.labels.owner, 1);
+    const { owner } = session.labels;
+    this.#byOwner.set(owner, (this.#byOwner.get(owner) ?? new Set()).add(session));
   }
 
   /** Call it when `running` or `idle` may have changed. */
@@ -49,13 +51,32 @@ export class Residency {
   remove(session: OpenSession): void {
     this.#stopTimer(session);
     this.#running.delete(session);
-    if (this.#members.delete(session)) this.#count(session.labels.owner, -1);
+    this.#members.delete(session);
+    const owned = this.#byOwner.get(session.labels.owner);
+    if (owned?.delete(session) && owned.size === 0) this.#byOwner.delete(session.labels.owner);
+  }
+
+  /** Closes a caller's idle sessions until `chars` more fit in its share. Throws if those in use leave no room. */
+  makeRoomForText({ owner, alias }: Labels, chars: number): void {
+    if (alias === undefined) return;
+    const { maxCharsPerCaller } = this.#limits;
+    const owned = new Set(this.#byOwner.get(owner));
+    const fits = (): boolean =>
+      [...owned].reduce((sum, { feed }) => sum + feed.historyChars, chars) <= maxCharsPerCaller;
+    if (fits()) return;
+    for (const { feed } of owned) feed.measure();
+    for (const session of [...this.#idle.keys()]) {
+      if (owned.has(session) && !fits() && owned.delete(session)) this.#evict(session);
+    }
+    if (fits()) return;
+    const problem = `Your sessions in use hold over ${maxCharsPerCaller} characters.`;
+    throw new VibeError("rate_limited", `${problem} Try again later, or raise limits.maxCharsPerCaller.`);
   }
 
   #makeRoom({ owner, alias }: Labels): void {
     const { maxOpenSessions, maxOpenSessionsPerCaller } = this.#limits;
     const isNamedCaller = alias !== undefined;
-    if (isNamedCaller && (this.#countByOwner.get(owner) ?? 0) >= maxOpenSessionsPerCaller)
+    if (isNamedCaller && (this.#byOwner.get(owner)?.size ?? 0) >= maxOpenSessionsPerCaller)
       this.#evictOne("maxOpenSessionsPerCaller", owner);
     else if (this.#members.size >= maxOpenSessions) this.#evictOne("maxOpenSessions");
   }
@@ -74,11 +95,5 @@ export class Residency {
   #stopTimer(session: OpenSession): void {
     clearTimeout(this.#idle.get(session));
     this.#idle.delete(session);
-  }
-
-  #count(owner: string, change: number): void {
-    const count = (this.#countByOwner.get(owner) ?? 0) + change;
-    if (count > 0) this.#countByOwner.set(owner, count);
-    else this.#countByOwner.delete(owner);
   }
 }

@@ -1,7 +1,7 @@
 import type { Backend } from "../session/backend.js";
 import type { JsonObject } from "../support/json.js";
 import type { Access } from "./access.js";
-import type { Serialize } from "./event-stream.js";
+import type { Replacer } from "./event-stream.js";
 import type { Listings } from "./listings.js";
 import type { Caller } from "./options.js";
 import type { Sessions } from "./sessions.js";
@@ -11,7 +11,7 @@ export interface Services {
   access: Access;
   sessions: Sessions;
   listings: Listings;
-  serialize: Serialize;
+  replacer: Replacer;
   onError(error: unknown): void;
 }
 
@@ -36,6 +36,8 @@ export interface Route<Body = unknown> {
   body?: JsonObject;
   /** The schema of a JSON reply, or a description of an event stream. */
   reply: JsonObject | string;
+  /** Its work grows with the store or the session, however small the request is. */
+  isCostly?: true;
   /** Anything but a `Response` is sent as JSON. */
   handle(request: RouteRequest<Body>): Promise<object>;
 }

@@ -36,6 +36,7 @@ function onSession<Body>(work: Work<Body>): Route<Body>["handle"] {
 function actOnSession<Body>(work: Work<Body>): Route<Body>["handle"] {
   return onSession((session, request) => {
     request.access.checkInputs(request.caller, session.inputs);
+    request.sessions.admitText(session, request.body);
     return work(session, request);
   });
 }
@@ -51,6 +52,7 @@ export const SESSION_ROUTES: Route[] = [
     reply: SESSION_VIEW,
     handle({ sessions, access, caller, key, body }) {
       const { id = newIdFor(key, caller.id), inputs, metadata = {}, history } = body;
+      access.checkLabelSize([inputs, metadata]);
       const creation = { inputs: access.inputsFor(caller, inputs), requested: inputs, history };
       return sessions.use(access.addressOf(caller, id, labelsOf(metadata, key)), (session) => session.view(), creation);
     },
@@ -65,6 +67,7 @@ export const SESSION_ROUTES: Route[] = [
       { name: "offset", in: "query", schema: { type: "integer", minimum: 0, default: 0 } },
     ],
     reply: object({ sessions: { type: "array", items: SESSION_LISTING } }),
+    isCostly: true,
     async handle({ listings, caller, request }) {
       const { offset = "0", limit = String(PAGE.default) } = Object.fromEntries(new URL(request.url).searchParams);
       if (!/^\d+$/.test(offset) || !/^\d+$/.test(limit) || Number(limit) > PAGE.maximum)
@@ -206,8 +209,10 @@ export const SESSION_ROUTES: Route[] = [
     parameters: [KEY],
     body: exactly({}, { id: ID, before: STRING, metadata: OBJECT }),
     reply: object({ id: STRING }),
+    isCostly: true,
     handle: actOnSession(async (session, { sessions, access, caller, key, body }) => {
       const { id = newIdFor(key, session.id, caller.id), metadata = session.labels.given } = body;
+      access.checkLabelSize(body.metadata);
       const labels = { ...labelsOf(metadata, key), forked_from: publicIdOf(session) };
       await sessions.fork(session, access.addressOf(caller, id, labels), body.before);
       return { id };

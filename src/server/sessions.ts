@@ -3,10 +3,10 @@ import type { HistoryEntry } from "../protocol/record.js";
 import { SESSION_ID } from "../protocol/session.js";
 import type { Backend, BackendOpening } from "../session/backend.js";
 import { refuseChangedInputs } from "../stores/fixed-inputs.js";
-import { LONGEST_TIMER_MS } from "../support/async.js";
+import { LONGEST_TIMER_MS, Semaphore } from "../support/async.js";
 import { VibeError } from "../support/errors.js";
 import type { JsonObject } from "../support/json.js";
-import type { Serialize } from "./event-stream.js";
+import { charsOf, PIECE_CHARS, type Replacer } from "./event-stream.js";
 import { HttpError } from "./failures.js";
 import { type Address, type KnownSession, type Labels, publicIdOf } from "./labels.js";
 import { OpenSession } from "./open-session.js";
@@ -22,7 +22,7 @@ type Creation = {
 type SessionsOptions = {
   backend: Backend;
   limits: Limits;
-  serialize: Serialize;
+  replacer: Replacer;
   onError(error: unknown): void;
   /** A turn has ended, parked or failed. */
   onStop(session: OpenSession): void;
@@ -33,8 +33,7 @@ export class Sessions {
   readonly #options: SessionsOptions;
   readonly #residency: Residency;
   readonly #open = new Map<string, OpenSession>();
-  /** By id, the last operation in line. */
-  readonly #queues = new Map<string, Promise<unknown>>();
+  readonly #inLine = queuesByKey(1);
   #draining = false;
 
   constructor(options: SessionsOptions) {
@@ -105,6 +104,12 @@ export class Sessions {
     throw new VibeError("rate_limited", `${maxTurns} turns are running. Try again later, or raise limits.maxTurns.`);
   }
 
+  /** Throws unless the session's owner has room in memory for `body`. A small one, such as an answer, always fits. */
+  admitText(session: OpenSession, body: unknown): void {
+    const chars = charsOf(body);
+    if (chars > PIECE_CHARS) this.#residency.makeRoomForText(session.labels, chars);
+  }
+
   async drain(graceMs: number): Promise<void> {
     const { backend, onError } = this.#options;
     // A session stays within reach while it closes, since its turn may need an answer in order to end.
@@ -114,16 +119,8 @@ export class Sessions {
       if (session.labels.task) await backend.delete(session.id);
     };
     this.#draining = true;
-    await Promise.all(this.#queues.values());
+    await this.#inLine.finished();
     await Promise.all(Array.from(this.#open.values(), (session) => close(session).catch(onError)));
-  }
-
-  #inLine<T>(id: string, operation: () => Promise<T>): Promise<T> {
-    const result = (this.#queues.get(id) ?? Promise.resolve()).then(operation);
-    const leave = (): unknown => this.#queues.get(id) === last && this.#queues.delete(id);
-    const last = result.then(leave, leave);
-    this.#queues.set(id, last);
-    return result;
   }
 
   async #find(id: string): Promise<KnownSession | undefined> {
@@ -152,8 +149,8 @@ export class Sessions {
   async #load(known: KnownSession, opening: BackendOpening = { id: known.id }): Promise<OpenSession> {
     if (known instanceof OpenSession) return known;
     this.#refuseIfDraining();
-    const { backend, serialize, onStop } = this.#options;
-    const session = new OpenSession(known, serialize, {
+    const { backend, replacer, onStop } = this.#options;
+    const session = new OpenSession(known, replacer, {
       onChange: () => (session.deleted ? this.#evict(session) : this.#residency.update(session)),
       onStop: () => onStop(session),
     });
@@ -194,4 +191,26 @@ function ownedAt(address: Address, known: KnownSession | undefined): KnownSessio
 
 function isRepeat(first: Labels, again: Labels): boolean {
   return first.creation_key !== undefined && first.creation_key === again.creation_key;
+}
+
+/** Gives a function that runs `width` jobs of each key at once, and keeps the others of that key waiting in order. */
+export function queuesByKey(width: number): Queues {
+  const queues = new Map<string, { slots: Semaphore; jobs: Set<Promise<unknown>> }>();
+  const run = <T>(key: string, job: () => Promise<T>): Promise<T> => {
+    const queue = queues.get(key) ?? { slots: new Semaphore(width), jobs: new Set() };
+    queues.set(key, queue);
+    const result: Promise<T> = queue.slots
+      .run(() => Promise.resolve().then(job))
+      .finally(() => queue.jobs.delete(result) && queue.jobs.size === 0 && queues.delete(key));
+    queue.jobs.add(result);
+    return result;
+  };
+  const finished = (): Promise<unknown> => Promise.allSettled([...queues.values()].flatMap(({ jobs }) => [...jobs]));
+  return Object.assign(run, { finished });
+}
+
+interface Queues {
+  <T>(key: string, job: () => Promise<T>): Promise<T>;
+  /** Resolves when the jobs that have been given so far have ended. */
+  finished(): Promise<unknown>;
 }

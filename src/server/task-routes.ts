@@ -1,11 +1,12 @@
 /** The task protocol of the Python Vibe SDK: one turn for each connection, with the history in the request. */
 
+import type { TaskEvent } from "../protocol/events.js";
 import type { HistoryEntry, Prompt, TaskOutput } from "../protocol/record.js";
 import { CARD, OUTPUT } from "../session/server-wire.js";
 import { VibeError } from "../support/errors.js";
 import { fieldsOf, isObject, type Json } from "../support/json.js";
 import { ANY, LIST, object, STRING } from "../support/json-schema.js";
-import { type EventSource, eventStream, frameOf } from "./event-stream.js";
+import { eventResponse, frameOf, type TextSource } from "./event-stream.js";
 import { HttpError } from "./failures.js";
 import type { OpenSession } from "./open-session.js";
 import { type Route, type RouteRequest, route } from "./route.js";
@@ -61,10 +62,14 @@ export const TASK_ROUTES: Route[] = [
 ];
 
 async function runTask(context: RouteRequest<Given>): Promise<Response> {
-  const { sessions, access, caller, body, serialize, onError, request } = context;
+  const { sessions, access, caller, body, replacer, onError, request } = context;
   const task = taskOf(body);
   const prompt = promptOf(task);
   const id = crypto.randomUUID();
+
+  function* framesOf(events: readonly TaskEvent[]): Generator<string> {
+    for (const event of events) yield* frameOf(event, replacer);
+  }
 
   async function start(session: OpenSession): Promise<Response> {
     const over = new AbortController();
@@ -83,7 +88,7 @@ async function runTask(context: RouteRequest<Given>): Promise<Response> {
     }
     session.feed.flush();
     const nextEvents = taskReader(session, task);
-    const source: EventSource = {
+    const source: TextSource = {
       start(wake) {
         const leave = session.follow(wake);
         return () => {
@@ -91,12 +96,12 @@ async function runTask(context: RouteRequest<Given>): Promise<Response> {
           end();
         };
       },
-      read: () =>
-        nextEvents()
-          ?.map((event) => frameOf(event, serialize))
-          .join(""),
+      read() {
+        const events = nextEvents();
+        return events && framesOf(events);
+      },
     };
-    return eventStream(source, { "x-session-id": id });
+    return eventResponse(source, { "x-session-id": id });
   }
 
   const creation = { inputs: access.inputsFor(caller), history: task.earlier };

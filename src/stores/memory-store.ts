@@ -13,6 +13,11 @@ type Kept = { header: SessionHeader; history: HistoryEntry[]; patches: Patch[]; 
 /** How many ids of forgotten sessions are remembered: about 10 MB. */
 const MOST_FORGOTTEN = 100_000;
 
+function ownerOf(kept: Kept | undefined): string | undefined {
+  const owner = kept?.header.metadata?.owner;
+  return typeof owner === "string" ? owner : undefined;
+}
+
 function load(kept: Kept): StoredSession {
   kept.history = applyPatches({ history: kept.history }, kept.patches).history;
   kept.patches = [];
@@ -20,31 +25,42 @@ function load(kept: Kept): StoredSession {
 }
 
 /**
- * Keeps sessions in this process. Past `maxSessions`, it forgets the session that was closed longest ago,
- * but never one with an unfinished turn. Opening a forgotten one is refused, since it would start again empty.
+ * Keeps sessions in this process. Past `maxSessions` closed ones, it forgets the oldest of whichever `metadata.owner`
+ * has the most, so that one caller of a server cannot push out another's. It never forgets an unfinished turn.
+ * Opening a forgotten session is refused, since it would start again empty.
  */
 export function memoryStore(options: { maxSessions?: number | undefined } = {}): SessionStore {
   checkOptions("memoryStore()", options, { maxSessions: is.AMOUNT });
   const { maxSessions = 1000 } = options;
   const sessions = new Map<string, Kept>();
   const claimed = new Set<string>();
-  /** Closed sessions, oldest first. */
-  const forgettable = new Set<string>();
+  /** By owner, the ids of the closed sessions, oldest first. */
+  const forgettable = new Map<unknown, Set<string>>();
+  let forgettableCount = 0;
   const forgotten = new Set<string>();
 
   const refuseIfClaimed = (id: string): void => {
     if (claimed.has(id)) throw new VibeError("session_locked", `Session ${id} is already open. Close it there first.`);
   };
-  const forgetOldest = (): void => {
-    for (const id of forgettable) {
-      if (forgettable.size <= maxSessions) return;
-      forgettable.delete(id);
-      const kept = sessions.get(id);
-      if (!kept || isUnfinished(load(kept).history)) continue;
-      sessions.delete(id);
-      if (kept.history.length > 0) forgotten.add(id);
-      if (forgotten.size > MOST_FORGOTTEN) forgotten.delete(forgotten.values().next().value as string);
-    }
+  const spare = (id: string): void => {
+    const owner = ownerOf(sessions.get(id));
+    const owned = forgettable.get(owner);
+    if (owned?.delete(id)) forgettableCount--;
+    if (owned?.size === 0) forgettable.delete(owner);
+  };
+  const markClosed = (kept: Kept): void => {
+    const owner = ownerOf(kept);
+    forgettable.set(owner, (forgettable.get(owner) ?? new Set()).add(kept.header.id));
+    if (++forgettableCount > maxSessions) forgetOne();
+  };
+  const forgetOne = (): void => {
+    const [id = ""] = [...forgettable.values()].reduce((most, owned) => (owned.size > most.size ? owned : most));
+    const { history } = load(sessions.get(id) as Kept);
+    spare(id);
+    if (isUnfinished(history)) return;
+    sessions.delete(id);
+    if (history.length > 0) forgotten.add(id);
+    if (forgotten.size > MOST_FORGOTTEN) forgotten.delete(forgotten.values().next().value as string);
   };
 
   return {
@@ -59,21 +75,22 @@ export function memoryStore(options: { maxSessions?: number | undefined } = {}):
       sessions.delete(id);
       sessions.set(id, kept);
       claimed.add(id);
-      forgettable.delete(id);
+      spare(id);
       let open = true;
       return {
         session: load(kept),
         append(patches) {
           if (!open) throw sessionClosed(id, "Open it again to write.");
           for (const patch of patches) kept.patches.push(patch);
+          // What a rewind drops must not live on in the patches.
+          if (patches.at(-1)?.op === "remove") load(kept);
           kept.updatedAt = Date.now();
         },
         async close() {
           if (!open) return;
           open = false;
           claimed.delete(id);
-          forgettable.add(id);
-          forgetOldest();
+          markClosed(kept);
         },
       };
     },
@@ -87,7 +104,7 @@ export function memoryStore(options: { maxSessions?: number | undefined } = {}):
     },
     async delete(id) {
       refuseIfClaimed(id);
-      forgettable.delete(id);
+      spare(id);
       forgotten.delete(id);
       return sessions.delete(id);
     },

@@ -1,7 +1,7 @@
 import { failureOf } from "../protocol/errors.js";
 import type { HeadStarts } from "./head-starts.js";
 import { missingPackage } from "./options.js";
-import type { Activities } from "./workflow-types.js";
+import { type Activities, silenceMsOf } from "./workflow-types.js";
 
 type Events = { onError(error: unknown): void; onShutdown(): void };
 
@@ -19,7 +19,7 @@ export async function activitiesOf(work: HeadStarts, { onError, onShutdown }: Ev
         (cancelRequested ? cancel : leave).abort();
         if (workerShutdown) onShutdown();
       });
-      const heartbeat = setInterval(() => context.heartbeat(), target.leaseMs / 8);
+      const heartbeat = setInterval(() => context.heartbeat(), silenceMsOf(target.leaseMs) / 8);
       try {
         return await work.advance(target, { keeperTried, leave: leave.signal, cancel: cancel.signal });
       } catch (error) {

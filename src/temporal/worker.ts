@@ -21,7 +21,7 @@ import {
   unreachable,
 } from "./options.js";
 import { SessionHost } from "./session-host.js";
-import { queueOf } from "./workflow-types.js";
+import { ACTIVITY_POLLS, queueOf, silenceMsOf } from "./workflow-types.js";
 
 export interface WorkerOptions extends TemporalOptions {
   /** By the names that clients use. Their own stores are not used. */
@@ -128,7 +128,8 @@ async function connect(
   const turns = {
     activities,
     maxConcurrentActivityTaskExecutions: maxTurns,
-    maxHeartbeatThrottleInterval: settings.table.database.leaseMs / 4,
+    maxConcurrentActivityTaskPolls: ACTIVITY_POLLS,
+    maxHeartbeatThrottleInterval: Math.ceil(silenceMsOf(settings.table.database.leaseMs) / 4),
   };
   const workers: Worker[] = [];
   try {

@@ -6,6 +6,17 @@ export function queueOf(taskQueue: string, agent: string): string {
   return `${taskQueue}/${agent}`;
 }
 
+/**
+ * How long an attempt may be silent before it is tried again. A frozen worker still has its polls open, and each can
+ * swallow one more attempt. Together with the attempt that it was running, they must fit within one lease.
+ */
+export function silenceMsOf(leaseMs: number): number {
+  return Math.ceil(leaseMs / (1 + ACTIVITY_POLLS));
+}
+
+/** Of one worker, on one task queue. */
+export const ACTIVITY_POLLS = 2;
+
 export type Target = { agent: string; sessionId: string; leaseMs: number };
 
 /** The private task queue of the worker that has the session in memory. */

@@ -9,7 +9,7 @@ import {
   setHandler,
   workflowInfo,
 } from "@temporalio/workflow";
-import { type Activities, type Keeper, type Outcome, queueOf, type Target } from "./workflow-types.js";
+import { type Activities, type Keeper, type Outcome, queueOf, silenceMsOf, type Target } from "./workflow-types.js";
 
 /** Far below Temporal's limit, so that any worker can replay it quickly. */
 const MAX_HISTORY_EVENTS = 200;
@@ -41,7 +41,7 @@ async function advance(target: Target, keeper: Keeper): Promise<Outcome> {
   const { leaseMs } = target;
   const options = {
     startToCloseTimeout: "365 days",
-    heartbeatTimeout: leaseMs,
+    heartbeatTimeout: silenceMsOf(leaseMs),
     cancellationType: ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
   } as const;
   if (keeper) {
@@ -52,7 +52,7 @@ async function advance(target: Target, keeper: Keeper): Promise<Outcome> {
       if (isCancellation(error)) throw error;
     }
   }
-  const retry = { initialInterval: 250, maximumInterval: 5000 };
+  const retry = { initialInterval: 250, maximumInterval: Math.min(Math.max(Math.round(leaseMs / 16), 250), 5000) };
   const taskQueue = queueOf(workflowInfo().taskQueue, target.agent);
   return proxyActivities<Activities>({ ...options, taskQueue, retry }).vibeAdvance(target, keeper !== null);
 }

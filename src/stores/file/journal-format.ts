@@ -1,4 +1,5 @@
 /** The bytes of a session's file. docs/storage.md describes the format; change both together. */
+import { type FileHandle, open } from "node:fs/promises";
 import { crc32 } from "node:zlib";
 import { applyPatchesInPlace, type Patch } from "../../protocol/patches.js";
 import { messageOf, VibeError } from "../../support/errors.js";
@@ -6,6 +7,7 @@ import type { SessionHeader, StoredSession } from "../store.js";
 
 const FORMAT = "vibe-sdk-session";
 const VERSION = 1;
+const READ_BYTES = 8 * 2 ** 20;
 const NEWLINE = 0x0a;
 const RETURN = 0x0d;
 const COMMA = 0x2c;
@@ -41,45 +43,82 @@ export function decodeHeader(line: string, path: string): SessionHeader {
   return header.session;
 }
 
-interface Decoded {
+export interface Decoded {
   session: StoredSession;
   checksum: number;
   /** The length of the sound part, up to the end of its last line's text. What follows is a newline or a torn write. */
   soundBytes: number;
+  fileBytes: number;
 }
 
-export function decodeJournal(bytes: Buffer, path: string): Decoded {
-  const endOfLine = (from: number): number => {
-    const end = bytes.indexOf(NEWLINE, from);
-    return end < 0 ? bytes.length : end;
-  };
-  let soundBytes = endOfLine(0);
-  const session: StoredSession = { ...decodeHeader(bytes.toString("utf8", 0, soundBytes), path), history: [] };
-  let checksum = 0;
-
-  for (let number = 2, start = soundBytes + 1; start < bytes.length; number++, start = soundBytes + 1) {
-    const end = endOfLine(start);
-    const textEnd = bytes[end - 1] === RETURN ? end - 1 : end;
-    if (textEnd > start) {
-      const comma = bytes.indexOf(COMMA, start);
-      const json = bytes.subarray(comma + 1, textEnd - 1);
-      const next = crc32(json, checksum);
-      if (bytes[textEnd - 1] !== CLOSING_BRACKET || bytes.toString("latin1", start, comma) !== `[${next}`) {
-        // A kill leaves a last line without its newline; a power cut can leave one with holes of zeros.
-        if (end === bytes.length || (end === bytes.length - 1 && bytes.includes(0, start))) break;
-        throw damaged(path, `line ${number} does not match its checksum`);
+/** Reads a line at a time, since rewinds can make a journal far larger than its session. */
+export async function readJournal(path: string): Promise<Decoded> {
+  const file = await open(path, "r");
+  try {
+    const { size } = await file.stat();
+    let decoded: Decoded | undefined;
+    let number = 0;
+    for await (const lines of linesOf(file, size)) {
+      for (const line of lines) {
+        number++;
+        if (decoded) {
+          if (!applyLine(decoded, line, number, path)) return decoded;
+        } else {
+          const session = { ...decodeHeader(line.toString(), path), history: [] };
+          decoded = { session, checksum: 0, soundBytes: line.length, fileBytes: size };
+        }
       }
-      try {
-        applyPatchesInPlace(session, JSON.parse(json.toString()));
-      } catch (cause) {
-        throw damaged(path, `line ${number} does not apply (${messageOf(cause)})`, cause);
-      }
-      checksum = next;
     }
-    soundBytes = end;
+    if (!decoded) throw damaged(path, "line 1 is not JSON");
+    return decoded;
+  } finally {
+    await file.close();
   }
+}
 
-  return { session, checksum, soundBytes };
+/** The lines in the first `size` bytes, without their newlines, as many at a time as one read brings. */
+async function* linesOf(file: FileHandle, size: number): AsyncGenerator<Buffer[]> {
+  let unfinished: Buffer[] = [];
+  for (let position = 0; position < size; ) {
+    const { buffer, bytesRead } = await file.read(Buffer.allocUnsafe(Math.min(size - position, READ_BYTES)));
+    if (bytesRead === 0) break;
+    position += bytesRead;
+    const chunk = buffer.subarray(0, bytesRead);
+    const lines: Buffer[] = [];
+    let start = 0;
+    for (let end = chunk.indexOf(NEWLINE); end >= 0; start = end + 1, end = chunk.indexOf(NEWLINE, start)) {
+      const rest = chunk.subarray(start, end);
+      lines.push(unfinished.length > 0 ? Buffer.concat([...unfinished, rest]) : rest);
+      unfinished = [];
+    }
+    if (start < chunk.length) unfinished.push(chunk.subarray(start));
+    yield lines;
+  }
+  if (unfinished.length > 0) yield [Buffer.concat(unfinished)];
+}
+
+/** Returns false for a last line that was torn, and so never acknowledged. */
+function applyLine(decoded: Decoded, line: Buffer, number: number, path: string): boolean {
+  const end = decoded.soundBytes + 1 + line.length;
+  const text = line.at(-1) === RETURN ? line.subarray(0, -1) : line;
+  if (text.length > 0) {
+    const comma = text.indexOf(COMMA);
+    const json = text.subarray(comma + 1, -1);
+    const checksum = crc32(json, decoded.checksum);
+    if (text.at(-1) !== CLOSING_BRACKET || text.toString("latin1", 0, comma) !== `[${checksum}`) {
+      // A kill leaves a last line without its newline; a power cut can leave one with holes of zeros.
+      if (end === decoded.fileBytes || (end === decoded.fileBytes - 1 && line.includes(0))) return false;
+      throw damaged(path, `line ${number} does not match its checksum`);
+    }
+    try {
+      applyPatchesInPlace(decoded.session, JSON.parse(json.toString()));
+    } catch (cause) {
+      throw damaged(path, `line ${number} does not apply (${messageOf(cause)})`, cause);
+    }
+    decoded.checksum = checksum;
+  }
+  decoded.soundBytes = end;
+  return true;
 }
 
 function damaged(path: string, problem: string, cause?: unknown): VibeError {

@@ -1,15 +1,18 @@
 import { closeSync, openSync, readSync, statSync } from "node:fs";
-import { appendFile, mkdir, open, readdir, readFile, rename, rm, truncate, writeFile } from "node:fs/promises";
+import { appendFile, mkdir, open, readdir, rename, rm, truncate, writeFile } from "node:fs/promises";
 import { join } from "node:path";
+import { setImmediate as nextTask } from "node:timers/promises";
 import { SESSION_ID } from "../../protocol/session.js";
 import { VibeError } from "../../support/errors.js";
 import type { SessionHeader, SessionStore, SessionSummary, SessionWriter, StoredSession } from "../store.js";
 import { type FileLock, lock } from "./file-lock.js";
-import { decodeHeader, decodeJournal, encodeHeader } from "./journal-format.js";
+import { type Decoded, decodeHeader, encodeHeader, readJournal } from "./journal-format.js";
 
 import { failure, journalWriter } from "./journal-writer.js";
 
 const SUFFIX = ".jsonl";
+/** A listing uses the blocking calls, which cost far less, and lets other work run after this many files. */
+const FILES_AT_A_TIME = 500;
 
 /** The work behind `fileStore`. */
 export class SessionFolder implements SessionStore {
@@ -25,11 +28,11 @@ export class SessionFolder implements SessionStore {
     const path = this.#pathOf(header.id);
     const held = await this.#lock(header.id);
     try {
-      const bytes = (await readIfThere(path)) ?? (await this.#create(path, header));
-      const { session, checksum, soundBytes } = decodeJournal(bytes, path);
+      const { session, checksum, soundBytes, fileBytes } =
+        (await readIfThere(path)) ?? (await this.#create(path, header));
       const size = soundBytes + 1;
-      if (bytes.length > size) await truncate(path, size);
-      if (bytes.length < size) await appendFile(path, "\n");
+      if (fileBytes > size) await truncate(path, size);
+      if (fileBytes < size) await appendFile(path, "\n");
       // The file's name decides the id, so that a copy under another name is a session of its own.
       return journalWriter({ ...session, id: header.id }, { path, held, size, checksum });
     } catch (error) {
@@ -41,14 +44,15 @@ export class SessionFolder implements SessionStore {
   async read(id: string): Promise<StoredSession | undefined> {
     if (!SESSION_ID.test(id)) return undefined;
     const path = this.#pathOf(id);
-    const bytes = await readIfThere(path);
-    return bytes && { ...decodeJournal(bytes, path).session, id };
+    const decoded = await readIfThere(path);
+    return decoded && { ...decoded.session, id };
   }
 
   async list(): Promise<SessionSummary[]> {
     const names = (await readdir(this.#directory).catch(ifMissing(this.#directory))) ?? [];
     const summaries = new Map<string, SessionSummary>();
-    for (const name of names) {
+    for (const [index, name] of names.entries()) {
+      if (index % FILES_AT_A_TIME === FILES_AT_A_TIME - 1) await nextTask();
       const id = name.slice(0, -SUFFIX.length).replace(/\+([a-z])/g, (_, letter: string) => letter.toUpperCase());
       const path = join(this.#directory, name);
       const updatedAt =
@@ -88,14 +92,16 @@ export class SessionFolder implements SessionStore {
   }
 
   /** The file appears whole or not at all. */
-  async #create(path: string, header: SessionHeader): Promise<Buffer> {
+  async #create(path: string, header: SessionHeader): Promise<Decoded> {
     const bytes = Buffer.from(encodeHeader(header));
     await writeFile(`${path}.new`, bytes, { mode: 0o600, flush: true });
     await rename(`${path}.new`, path);
-    if (process.platform === "win32") return bytes;
-    const directory = await open(this.#directory, "r");
-    await directory.sync().finally(() => directory.close());
-    return bytes;
+    if (process.platform !== "win32") {
+      const directory = await open(this.#directory, "r");
+      await directory.sync().finally(() => directory.close());
+    }
+    const session = { ...decodeHeader(bytes.toString(), path), history: [] };
+    return { session, checksum: 0, soundBytes: bytes.length - 1, fileBytes: bytes.length };
   }
 }
 
@@ -124,8 +130,8 @@ function firstLine(path: string): string {
   }
 }
 
-function readIfThere(path: string): Promise<Buffer | undefined> {
-  return readFile(path).catch(ifMissing(path));
+function readIfThere(path: string): Promise<Decoded | undefined> {
+  return readJournal(path).catch(ifMissing(path));
 }
 
 function ifMissing(path: string): (error: NodeJS.ErrnoException) => undefined {

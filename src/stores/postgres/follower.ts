@@ -122,7 +122,7 @@ export class Follower {
     this.#failed = false;
     this.#work = { status, failure };
     this.#apply(patches);
-    this.#position += patches.length;
+    this.#position = log.length;
     return this.#history;
   }
 

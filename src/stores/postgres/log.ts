@@ -16,24 +16,45 @@ export interface Log {
   agent: string | null;
   status: WorkStatus;
   failure: string | null;
-  /** Those after the first `from`. */
+  /** They lead from the first `from` patches to the latest. A long log's beginning is given as one. */
   patches: Patch[];
+  /** The number of the latest patch. */
+  length: number;
 }
 
-type Row = Omit<Log, "header" | "patches"> & { header: string; up_to: number | null; patches: string | null };
+type Row = Omit<Log, "header" | "patches" | "length"> & {
+  header: string;
+  up_to: number | null;
+  patches: string | null;
+  last: number | null;
+};
+
+/** Rewinds can make a log far larger than its session, so it is read this much at a time. */
+const PAGE_BYTES = 32 * 2 ** 20;
 
 /** Reads a session as of one moment. */
 export async function readLog(database: Database, id: string, from = 0): Promise<Log | undefined> {
   const { schema } = database;
-  const rows = await database.query<Row>(
-    `SELECT key, agent, status, failure, up_to, patches,
-       CASE WHEN row_number() OVER (ORDER BY up_to) = 1 THEN header END AS header
-     FROM ${schema}.sessions LEFT JOIN ${schema}.patches ON session = key AND up_to > $2
-     WHERE id = $1 ORDER BY up_to`,
-    [id, from],
-  );
-  const [first] = rows;
-  return first && intact(id, () => ({ ...first, header: JSON.parse(first.header), patches: patchesOf(rows, from) }));
+  let earlier: Log | undefined;
+  for (;;) {
+    const at = earlier?.length ?? from;
+    const rows = await database.query<Row>(
+      `SELECT key, agent, status, failure, up_to, patches, last, CASE WHEN bytes_before IS NULL THEN header END AS header
+       FROM (
+         SELECT *, max(up_to) OVER () AS last, sum(octet_length(patches))
+           OVER (ORDER BY up_to ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS bytes_before
+         FROM ${schema}.sessions LEFT JOIN ${schema}.patches ON session = key AND up_to > $2 WHERE id = $1
+       ) AS log WHERE coalesce(bytes_before, 0) < ${PAGE_BYTES} ORDER BY up_to`,
+      [id, at],
+    );
+    const [first] = rows;
+    if (!first || (earlier && earlier.key !== first.key)) return undefined;
+    const [header, page] = intact(id, () => [JSON.parse(first.header), patchesOf(rows, at)] as const);
+    const log = { ...first, header, patches: earlier?.patches.concat(page) ?? page, length: at + page.length };
+    if (log.length >= (first.last ?? 0)) return log;
+    if (from === 0) log.patches = [{ op: "replace", path: "/history", value: fold(id, [], log.patches) }];
+    earlier = log;
+  }
 }
 
 export function fold(id: string, history: HistoryEntry[], patches: readonly Patch[]): HistoryEntry[] {

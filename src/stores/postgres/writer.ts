@@ -21,14 +21,14 @@ export class PostgresWriter implements SessionWriter {
   #stored: number;
   #refusal: VibeError | undefined;
 
-  constructor(database: Database, leases: Leases, claim: string, { key, header, patches }: Log) {
+  constructor(database: Database, leases: Leases, claim: string, { key, header, patches, length }: Log) {
     this.session = { ...header, history: fold(header.id, [], patches) };
     this.key = key;
     this.claim = claim;
     this.#database = database;
     this.#leases = leases;
     this.#channel = database.channel(header.id);
-    this.#stored = patches.length;
+    this.#stored = length;
     this.#deltas = new DeltaSender((parts) =>
       database.query(
         `SELECT pg_notify($3, part) FROM ${database.schema}.sessions, unnest($4::text[]) AS part
