@@ -63,6 +63,7 @@ export class Residency {
     const owned = new Set(this.#byOwner.get(owner));
     const fits = (): boolean =>
       [...owned].reduce((sum, { feed }) => sum + feed.historyChars, chars) <= maxCharsPerCaller;
+    for (const { feed } of owned) feed.flush();
     if (fits()) return;
     for (const { feed } of owned) feed.measure();
     for (const session of [...this.#idle.keys()]) {

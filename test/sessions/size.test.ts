@@ -80,3 +80,15 @@ test("a session that was stored past the limit opens whole, and can be answered,
   await using copy = await session.fork({ before: state.id });
   expect(copy.history).toEqual([]);
 });
+
+test("a journal is read in pieces, whatever lines they cut", async () => {
+  const store = fileStore(scratch());
+  const writer = await store.open({ id: "s", created_at: 0, inputs: {}, metadata: {} });
+  const history = [3, 17, 0, 5].map((mebibytes) => ({
+    type: "state",
+    payload: { content: "é".repeat(mebibytes * 2 ** 19) },
+  }));
+  for (const value of history) await writer.append([{ op: "add", path: "/history/-", value }]);
+  await writer.close();
+  expect(JSON.stringify((await store.read("s")).history) === JSON.stringify(history)).toBe(true);
+});

@@ -253,7 +253,7 @@ export function sessionContract(name, host) {
 
     test("agent.run with a key does its work once, even with a history to import", async () => {
       const { hosted, model } = await start(["One", "Two"]);
-      const options = { idempotencyKey: "job-1", history: [{ role: "user", content: "Before" }] };
+      const options = { idempotencyKey: crypto.randomUUID(), history: [{ role: "user", content: "Before" }] };
       const answers = await Promise.all([hosted.run("Go", options), hosted.run("Go", options)]);
       answers.push(await hosted.run("Go", options));
       expect(answers).toMatchObject(Array(3).fill({ text: "One", sessionId: answers[0].sessionId }));
@@ -355,7 +355,7 @@ export function sequentialContract(name, host) {
       for (const session of sessions) await session.close();
       await hosted.close();
     });
-    const session = keep(await hosted.session({ id: "chat" }));
+    const session = keep(await hosted.session({ id: crypto.randomUUID() }));
     const turns = [];
     for (const prompt of prompts) turns.push(await session.runToCompletion(prompt));
     return { session, turns, keep };
@@ -384,9 +384,11 @@ export function sequentialContract(name, host) {
     test("a fork has the history, or what came before a turn, and goes its own way", async () => {
       const { session, turns, keep } = await start("A", "B");
       const whole = keep(await session.fork());
-      const part = keep(await session.fork({ id: "part", before: turns[1].id, metadata: { kind: "edit" } }));
+      const part = keep(
+        await session.fork({ id: `${session.id}-part`, before: turns[1].id, metadata: { kind: "edit" } }),
+      );
       const none = keep(await session.fork({ before: turns[0].id }));
-      expect([whole.id === session.id, part.id]).toEqual([false, "part"]);
+      expect([whole.id === session.id, part.id]).toEqual([false, `${session.id}-part`]);
       expect(said(await whole.runToCompletion("C"))).toEqual(["A", "Saw 1", "B", "Saw 3", "C", "Saw 5"]);
       expect(said(await part.runToCompletion("C"))).toEqual(["A", "Saw 1", "C", "Saw 3"]);
       expect(said(await none.runToCompletion("C"))).toEqual(["C", "Saw 1"]);
@@ -395,9 +397,10 @@ export function sequentialContract(name, host) {
 
     test("a fork refuses an unknown turn, an unknown option and an id that is taken", async () => {
       const { session, keep } = await start("A");
-      await keep(await session.fork({ id: "taken" })).close();
+      const taken = keep(await session.fork());
+      await taken.close();
       const codes = [];
-      for (const options of [{ before: "nothing" }, { after: "x" }, { id: "taken" }, { id: "../x" }])
+      for (const options of [{ before: "nothing" }, { after: "x" }, { id: taken.id }, { id: "../x" }])
         codes.push(await codeOf(() => session.fork(options)));
       expect(codes).toEqual(["not_found", "invalid_config", "invalid_input", "invalid_input"]);
     });

@@ -64,6 +64,21 @@ describe("conformance", () => {
   for (const { name, run } of storeConformance(newStore)) test(name, run);
 });
 
+test("a log of several pages is read whole, and written on", async () => {
+  const [store, session] = [newStore(), header()];
+  const first = await store.open(session);
+  await first.append([add("kept")]);
+  for (let count = 0; count < 3; count++) {
+    await first.append([add("x".repeat(20 * 2 ** 20))]);
+    await first.append([{ op: "remove", path: "/history/1" }, ...(count === 2 ? [add("late")] : [])]);
+  }
+  await first.close();
+  const second = await store.open(session);
+  await second.append([add("after")]);
+  await second.close();
+  expect(await notes(store, session.id)).toEqual(["kept", "late", "after"]);
+});
+
 describe("the schema", () => {
   test("is created once when many start together", async () => {
     const stores = Array.from({ length: 12 }, () => newStore({ schema: "together" }));
