@@ -1,5 +1,4 @@
 import type { Setup } from "../loop/setup.js";
-import { readTypedAnswer } from "../loop/typed-answer.js";
 import type { AnswerValue, Prompt, TurnState, Usage } from "../protocol/record.js";
 import type { RunOptions, SessionOptions } from "../protocol/session.js";
 import { agentRun } from "../session/agent-run.js";
@@ -8,6 +7,7 @@ import type { SessionStore } from "../stores/store.js";
 import type { Json } from "../support/json.js";
 import { isJson } from "../support/json.js";
 import type { Infer, Schema } from "../tools/schemas/schema.js";
+import { readTypedAnswer } from "../tools/schemas/typed-answer.js";
 import type { AgentOptions } from "./agent-options.js";
 import { assemble } from "./assemble.js";
 import { OneOffStore } from "./claim.js";

@@ -14,7 +14,7 @@ import type { Parked } from "../tools/tool.js";
 import { Grants, unofferedGrant } from "./permissions/grants.js";
 import type { TaskRecord } from "./task-record.js";
 
-/** Whoever runs a turn. */
+/** The program that runs a turn, as callbacks see it. */
 export interface Host extends Pick<RunOptions, "onApproval" | "onCallback"> {
   /** Tells listeners. Resolves when a reader of events has had its chance to answer. */
   announce(callback: Callback): Promise<void> | undefined;
@@ -22,7 +22,7 @@ export interface Host extends Pick<RunOptions, "onApproval" | "onCallback"> {
   handlerFailed(error: unknown): void;
 }
 
-/** A callback's result entry, and the way to write it. */
+/** Where a callback's result entry is: its index, in a history that may be nested. */
 type Place = { record: TaskRecord; index: number };
 
 /** A callback that this process has put to a host. */
@@ -66,7 +66,7 @@ export class Callbacks {
     return () => this.#listeners.delete(listener);
   }
 
-  /** Resolves when the callback is settled, or when the host has left it open. A run's host is asked once. */
+  /** Puts a callback to the host, once in each run. Resolves when it is settled, or when the host has left it open. */
   async offer(
     { record, index }: Place,
     path: string[],

@@ -35,7 +35,7 @@ export async function screenImportedHistory(turn: Turn): Promise<() => void> {
   const { history } = record;
   if (history.some((entry) => opensTurn(entry) && entry.payload.content.length > 0)) return () => {};
   const screen = async (content: ContentBlock[]): Promise<ContentBlock[]> =>
-    textOf(content).trim() || content.some(({ type }) => type === "image")
+    content.some((block) => block.type !== "text" || block.text.trim())
       ? screenPrompt(content, setup.hooks, context, "history")
       : content;
 
@@ -57,7 +57,7 @@ async function screenEntry(
   previous: HistoryEntry | undefined,
   screen: Screen,
 ): Promise<HistoryEntry> {
-  // A summary that was written before the first turn is one of the unscreened text.
+  // A summary that was written before the first turn was made from the unscreened text.
   if (isNote(entry, "compaction")) return noteEntry("discarded", null);
   if (entry.type === "message")
     return { ...entry, payload: { ...entry.payload, content: await screen(entry.payload.content) } };

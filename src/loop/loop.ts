@@ -3,13 +3,13 @@
 import { lastTurnIndex, openResults } from "../protocol/history.js";
 import { type HistoryEntry, type MessageEntry, type TaskOutput, textOf } from "../protocol/record.js";
 import { VibeError } from "../support/errors.js";
+import { MAX_REPAIRS, REPAIR_PREFIX, readTypedAnswer } from "../tools/schemas/typed-answer.js";
 import { runCalls } from "./calls/nested-work.js";
 import { runHooks } from "./hooks.js";
 import { askModel } from "./model-step.js";
-import { checkProgress } from "./repeats.js";
 import type { RunTurn, Turn } from "./turn.js";
+import { checkProgress } from "./turn.js";
 import { addFeedback, deliverSteering, endTurn } from "./turn-entries.js";
-import { MAX_REPAIRS, REPAIR_PREFIX, readTypedAnswer } from "./typed-answer.js";
 
 type Next = { do: "ask" } | { do: "call"; open: number[] } | { do: "conclude"; answer: MessageEntry };
 

@@ -15,6 +15,7 @@ import type { ContentBlock, MessageEntry, StepUsage, Usage } from "../protocol/r
 import { TextRelay } from "../session/text-relay.js";
 import { isObject, isShallow, type Json, parseJson } from "../support/json.js";
 import { repairToolName } from "../tools/repair.js";
+import { outputFormat } from "../tools/schemas/typed-answer.js";
 import { declare, type Tool } from "../tools/tool.js";
 import { isGuarded, screenReply } from "./guardrails.js";
 import { runHooks } from "./hooks.js";
@@ -22,7 +23,6 @@ import { refuseRuleTypos } from "./permissions/rules.js";
 import { newCallId, type TaskRecord } from "./task-record.js";
 import type { Preamble, Turn } from "./turn.js";
 import { addFeedback } from "./turn-entries.js";
-import { outputFormat } from "./typed-answer.js";
 
 /**
  * Asks the model, and records its reply and calls.

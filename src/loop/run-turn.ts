@@ -1,6 +1,6 @@
-/** Starts or resumes a turn, and sees to it that the record is whole however the turn stops. */
+/** Starts or resumes a turn, keeps its time limit, and leaves the record in order however the turn stops. */
 
-import { isUnfinished, lastTurnIndex } from "../protocol/history.js";
+import { isUnfinished, lastOpening, lastTurnIndex } from "../protocol/history.js";
 import { noteEntry } from "../protocol/notes.js";
 import type { ContentBlock, HistoryEntry, MessageEntry, TaskOutput } from "../protocol/record.js";
 import { LONGEST_TIMER_MS, onAbort } from "../support/async.js";
@@ -77,7 +77,7 @@ async function openAndLoop(turn: Turn, opening: Opening | undefined): ReturnType
       if (record.isOpen(index) && record.history[index]?.type !== "task_result")
         record.replace(index, noteEntry("discarded", null));
     }
-    turn.recall();
+    turn.countEarlierRuns();
   }
   return loop(turn, runTurn);
 }
@@ -136,25 +136,27 @@ export function stopSignal(outer: AbortSignal | undefined, maxTimeMs?: number, w
   return { signal: controller.signal, abandoned, release };
 }
 
-/** How long a turn has run, kept on its opening message so that the time limit holds across parks and processes. */
-
-/** Notes that the unfinished turn runs again, and returns the milliseconds that it has run before. */
+/**
+ * Notes that the unfinished turn runs again, and returns the milliseconds that it has run before.
+ * They are kept on its opening message, so that the time limit holds across parks and processes.
+ */
 export function startClock(record: TaskRecord): number {
   const start = lastTurnIndex(record.history);
   // A run that died never stopped the clock. It ran at least until its latest entry.
   const lastSeenAt = record.history.slice(start).reduce((latest, entry) => Math.max(latest, timeOf(entry)), 0);
-  const worked_ms = workedUntil(record.history[start] as MessageEntry, lastSeenAt);
+  const worked_ms = workedUntil(lastOpening(record.history), lastSeenAt);
   record.annotate(start, { clock: { worked_ms, running_since: Date.now() } });
   return worked_ms;
 }
 
 export function stopClock(record: TaskRecord): void {
   const start = lastTurnIndex(record.history);
-  const worked_ms = workedUntil(record.history[start] as MessageEntry, Date.now());
+  const worked_ms = workedUntil(lastOpening(record.history), Date.now());
   record.annotate(start, { clock: { worked_ms, running_since: null } });
 }
 
-function workedUntil({ annotations }: MessageEntry, time: number): number {
+function workedUntil(opening: MessageEntry | undefined, time: number): number {
+  const annotations = opening?.annotations;
   const { worked_ms, running_since } = annotations?.clock ?? {
     worked_ms: 0,
     running_since: annotations?.turn?.started_at,

@@ -38,7 +38,7 @@ export class TaskRecord {
     return !this.#sealed && this.#isWritable();
   }
 
-  /** Another handle on the same history, for work that may have to be abandoned. */
+  /** Another handle on the same history. It can be sealed by itself, so that work that was left behind cannot write. */
   lend(): TaskRecord {
     return new TaskRecord(this.history, this.journal, this.#path, () => this.writable);
   }
@@ -199,7 +199,7 @@ export function stateEntry(type: string, content: Json): StateEntry {
 /** The store refused a write. The turn stays unfinished, so that it can be resumed. */
 export class StoreFailure extends VibeError {}
 
-/** The `append` of a writer that stores nothing. */
+/** The `append` of a writer that stores nothing. The journal recognises it, and then makes no patches. */
 export function keepNothing(): void {}
 
 const DONE = Promise.resolve();
@@ -212,7 +212,7 @@ export class Journal {
   readonly #writer: SessionWriter;
   #unsaved: Patch[] = [];
   #writing: Promise<void> | undefined;
-  /** The one write that everyone shares who asked during the current one. */
+  /** Commits that are asked for during a write wait for it to end, and then share this one. */
   #next: Promise<void> | undefined;
 
   constructor(writer: SessionWriter, history: readonly HistoryEntry[]) {
@@ -234,7 +234,7 @@ export class Journal {
     this.listener?.(patch);
   }
 
-  /** For a change that a later write supersedes. */
+  /** Sends a patch to those who are watching, without storing it: a later write brings the finished value. */
   show(patch: Patch): void {
     this.listener?.(patch);
     this.#writer.publish?.(patch, () => this.commit());

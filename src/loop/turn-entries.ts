@@ -1,6 +1,7 @@
 /** The user messages of a turn: the one that opens it and holds its outcome, steering, and feedback. */
 
 import { lastTurnIndex, usageOf } from "../protocol/history.js";
+import { isNote, noteEntry } from "../protocol/notes.js";
 import type {
   ContentBlock,
   HistoryEntry,
@@ -12,10 +13,9 @@ import type {
 import { VibeError } from "../support/errors.js";
 import { isObject } from "../support/json.js";
 import type { Secrets } from "../support/secrets.js";
-import { stateEntry, type TaskRecord } from "./task-record.js";
+import type { TaskRecord } from "./task-record.js";
 
 const MAX_DOCUMENT_MB = 50;
-const STEERING = "agent.steering";
 
 /** Checks a prompt, and copies it into blocks. */
 export function promptBlocks(prompt: Prompt): ContentBlock[] {
@@ -58,7 +58,7 @@ export function addFeedback({ record, secrets }: { record: TaskRecord; secrets: 
 /** Queues a message in the record itself, so that a crash cannot lose it. */
 export function queueSteering(record: TaskRecord, content: ContentBlock[], idempotencyKey: string | undefined): void {
   record.add({
-    ...stateEntry(STEERING, content),
+    ...noteEntry("steering", content),
     ...(idempotencyKey && { annotations: { idempotency_key: idempotencyKey } }),
   });
 }
@@ -71,10 +71,10 @@ export function wasSteeredWith(history: readonly HistoryEntry[], idempotencyKey:
 export function deliverSteering(record: TaskRecord, from: number): boolean {
   const end = record.history.length;
   for (let index = from; index < end; index++) {
-    const entry = record.history[index] as HistoryEntry;
-    if (entry.type !== "state" || entry.payload.type !== STEERING || entry.annotations?.delivered) continue;
+    const entry = record.history[index];
+    if (!isNote(entry, "steering") || entry.annotations?.delivered) continue;
     record.annotate(index, { delivered: true });
-    record.add(userEntry(entry.payload.content as ContentBlock[], { source: "steering" }));
+    record.add(userEntry(entry.payload.content, { source: "steering" }));
   }
   return record.history.length > end;
 }

@@ -1,17 +1,27 @@
 import type { Model, ModelRequest } from "../models/model.js";
 import { type Generated, generateWithRetries, type RetryingSink } from "../models/retry.js";
-import { addUsage, isReply, lastTurnIndex, NO_USAGE, opensTurn, usageOf } from "../protocol/history.js";
+import {
+  addUsage,
+  type CallEntries,
+  callAt,
+  isReply,
+  lastTurnIndex,
+  NO_USAGE,
+  opensTurn,
+  usageOf,
+} from "../protocol/history.js";
 import type { ContentBlock, HistoryEntry, TaskOutput, Usage } from "../protocol/record.js";
 import type { RunOptions } from "../protocol/session.js";
 import { Semaphore } from "../support/async.js";
+import { VibeError } from "../support/errors.js";
+import { sameJson } from "../support/json.js";
 import type { Redactor } from "../support/secrets.js";
 import type { Parked, SessionContext, Tool } from "../tools/tool.js";
 import type { Callbacks, Host } from "./callbacks.js";
 import type { Offer } from "./capability.js";
 import type { Conversation } from "./conversation.js";
 import type { Hooks } from "./hooks.js";
-import type { Setup } from "./setup.js";
-import { checkSpending, checkSteps } from "./setup.js";
+import { checkSpending, checkSteps, type Setup } from "./setup.js";
 import type { TaskRecord } from "./task-record.js";
 
 export interface TurnOptions extends Pick<RunOptions, "signal" | "onText" | "onDiscard"> {
@@ -74,7 +84,7 @@ export class Turn {
   steps = 0;
   /** Turns started beneath this one. */
   nestedTurns = 0;
-  /** What the latest request offered, and so what the open calls answer. */
+  /** The tools of the latest request. Open calls are looked up among them. */
   offer: Offer | undefined;
   preamble: Preamble | undefined;
 
@@ -97,7 +107,7 @@ export class Turn {
   }
 
   /** Counts what earlier runs of this turn have spent. */
-  recall(): void {
+  countEarlierRuns(): void {
     const { history } = this.record;
     const start = lastTurnIndex(history);
     this.usage = usageOf(history, start);
@@ -123,7 +133,7 @@ export class Turn {
     for (const { setup, usage } of this.lineage) checkSpending(setup.limits, usage);
   }
 
-  /** Makes the offer for the next step, and records what capabilities have noted since the last. */
+  /** Gathers the tools and instructions for the next step, and records the notes that capabilities have left. */
   async newOffer(): Promise<Offer> {
     const { toolbox } = this.options.conversation;
     this.offer = await toolbox.offer(this.setup.instructions, this.record.history);
@@ -141,4 +151,60 @@ function countNestedTurns(history: readonly HistoryEntry[]): number {
     count += countNestedTurns(nested) + (nested.some(opensTurn) ? 1 : 0);
   }
   return count;
+}
+
+/** A model that goes round in a circle of up to this many steps is noticed. */
+const LONGEST_CIRCLE = 4;
+/** A call that takes this long and succeeds may be waiting for something, which is worth repeating. */
+const POLLING_MS = 1000;
+
+/**
+ * Counts the steps in a row that made the same calls as a recent step and got the same results. The count is kept on
+ * the step's last result, where the model is told of it, and ends the turn at `limits.maxRepeats`.
+ */
+export function checkProgress({ record, setup }: Turn): void {
+  const [latest, ...earlier] = latestSteps(record.history, LONGEST_CIRCLE + 1);
+  const last = latest?.at(-1);
+  if (!latest || !last || !earlier.some((step) => isSameStep(step, latest)) || latest.some(isPolling)) return;
+  const repeats = (earlier[0]?.at(-1)?.result.annotations?.repeats ?? 0) + 1;
+  record.annotate(last.index, { repeats });
+  if (repeats < setup.limits.maxRepeats) return;
+  throw new VibeError(
+    "no_progress",
+    `The model repeated its calls (${last.call.payload.name}) ${repeats} times and got the same results. ` +
+      "Give it more to go on, or raise limits.maxRepeats if that is intended.",
+  );
+}
+
+/** The calls of each step since the user last spoke, newest step first. */
+function latestSteps(history: readonly HistoryEntry[], most: number): CallEntries[][] {
+  const steps: CallEntries[][] = [];
+  let calls: CallEntries[] = [];
+  for (let index = history.length - 1, entry = history[index]; entry && steps.length < most; entry = history[--index]) {
+    if (entry.type === "message" && entry.payload.role === "user") break;
+    const call = callAt(history, index);
+    if (call) calls.push(call);
+    if (!isReply(entry)) continue;
+    steps.push(calls.reverse());
+    calls = [];
+  }
+  return steps;
+}
+
+function isSameStep(a: readonly CallEntries[], b: readonly CallEntries[]): boolean {
+  return (
+    a.length === b.length &&
+    a.every(({ result }, at) => sameJson(gistOf(result.payload), gistOf(b[at]?.result.payload)))
+  );
+}
+
+/** What the model sent and saw. Annotations are left out, since they may hold times. */
+function gistOf(call: CallEntries["result"]["payload"] | undefined): unknown {
+  const output: (TaskOutput & { value?: unknown; images?: unknown; error?: unknown }) | undefined = call?.state.output;
+  return [call?.name, call?.state.input, output?.value, output?.images, output?.error];
+}
+
+function isPolling({ result }: CallEntries): boolean {
+  const { started_at, ended_at = 0 } = result.annotations ?? {};
+  return result.payload.state.output.status === "completed" && ended_at - (started_at ?? ended_at) >= POLLING_MS;
 }

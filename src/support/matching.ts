@@ -1,4 +1,4 @@
-/** Wildcard matching for permission rules. No backtracking on text, since a model writes what is matched. */
+/** Matches wildcards and misspelt names. It never backtracks over text, since a model writes what is matched. */
 
 /** `*` stands for any text. */
 export function matchesText(pattern: string, text: string): boolean {
@@ -58,7 +58,7 @@ function matchesNames(pattern: readonly string[], names: readonly string[], broa
   return taken.has(names.length);
 }
 
-/** The name of which `given`, if it is none of them, is a misspelling. */
+/** The known name that `given` is a misspelling of. Nothing if `given` is itself known. */
 export function meantName(given: string, known: readonly string[]): string | undefined {
   return known.includes(given) ? undefined : known.find((name) => isOneSlipFrom(loosely(given), loosely(name)));
 }
@@ -67,7 +67,7 @@ function loosely(name: string): string {
   return name.toLowerCase().replace(/[_-]|s$/g, "");
 }
 
-/** A letter dropped, added, changed or swapped. Sibling names differ in a first letter or a digit, so those are no slips. */
+/** A letter dropped, added, changed or swapped. A different first letter or digit is taken to be meant. */
 function isOneSlipFrom(a: string, b: string): boolean {
   if (a === b) return true;
   let at = 0;

@@ -48,7 +48,7 @@ export const DURATION: Rule = rule(
   "a number of milliseconds above 0",
   (value) => typeof value === "number" && value > 0,
 );
-/** Mistral's keys are 32 letters and digits. */
+/** Refuses 32 letters and digits, which is what a Mistral key looks like: the key was given in place of its name. */
 export const VARIABLE: Rule = rule(
   "the name of an environment variable, not its value",
   (value) => typeof value === "string" && /^[A-Za-z_]\w*$/.test(value) && !/^[A-Za-z0-9]{32}$/.test(value),

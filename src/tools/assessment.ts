@@ -22,11 +22,14 @@ export interface AssessedPart {
   pattern?: string | undefined;
   /** Another tool whose rules judge this part too, as `read_file`'s do for a file that is searched. */
   tool?: string | undefined;
-  /** A side effect of another part, such as a file that a command reads. The calling tool's rules on arguments skip it. */
+  /** A side effect of another part, such as a file that a command reads. Rules on the call's own arguments skip it. */
   incidental?: boolean | undefined;
   /** Other spellings of `arguments`. Only rules that ask or deny match them. */
   aliases?: readonly JsonObject[] | undefined;
-  /** How arguments begin whose rest is known only at run time. If a rule that asks or denies might match, the call asks. */
+  /**
+   * The known start of arguments that are completed only at run time, such as `rm ` for `rm $FILE`.
+   * If a rule that asks or denies might match the finished argument, the call asks.
+   */
   prefixes?: readonly JsonObject[] | undefined;
 }
 

@@ -22,6 +22,7 @@ describe("beforeTurn", () => {
   test.each([
     ["a user's message", [{ role: "user", content: "BAD" }]],
     ["an assistant's message", [{ role: "assistant", content: "BAD" }]],
+    ["a document", [{ role: "user", content: [{ type: "document", document_url: "https://a.example/BAD.pdf" }] }]],
     ["a call's name", pastCall({ name: "BAD words" })],
     ["a call's arguments", pastCall({ input: { note: "BAD" } })],
     ["a result", pastCall({ output: { status: "completed", value: { note: "BAD" } } })],

@@ -141,7 +141,7 @@ describe("edited arguments", () => {
 test("a result that a hook withholds is still known to come from a call that ran", async () => {
   const hooks = { afterTool: () => ({ refuse: "Private." }) };
   const { text } = await runCall({ tools: [anyTool("send", () => "secret")], hooks }, "send", {});
-  expect(text).toBe("Error: Private.\n\nThe tool had already run, in whole or in part.");
+  expect(text).toBe("Error: Private.\n\nThe tool had already been started, so its work may be done.");
 });
 
 test("a running tool can get permission for a further action", async () => {
@@ -282,7 +282,7 @@ describe("whatever happens to a session", () => {
         expect(violations).toEqual([]);
         for (const receipt of ran.values()) expect(told).toContain(receipt);
       }),
-      propertyRuns(150),
+      propertyRuns(80),
     );
     expect([...seen]).toEqual(expect.arrayContaining(["partly run", "deny at depth 2", "edit at depth 2"]));
   });

@@ -39,7 +39,6 @@ export class InnerCalls {
   /** Records a new call, or matches it to the earlier run's. It does not start yet. */
   add(id: number, name: string, json: string): void {
     const { nested, tools } = this.#options;
-    this.#count(json);
     const directOnly = tools.some((tool) => tool.name === name && tool.access === "direct");
     const refusal = directOnly ? `A program cannot call ${name}. Call it directly.` : undefined;
     this.#calls.set(id, nested.call(name, JSON.parse(json), { tools, refusal }));
@@ -97,12 +96,12 @@ export class InnerCalls {
     await Promise.all(Array.from(this.#running.values(), ({ ended }) => ended));
   }
 
-  /** The record keeps every argument and result, even after the program has dropped it, so they have a limit too. */
+  /** The record keeps every result, even after the program has dropped it, so they have a limit too. */
   #count(json: string): void {
     const { maxMemoryMb } = this.#options;
     this.#recordedChars += json.length;
     if (this.#recordedChars > maxMemoryMb * 2 ** 20)
-      throw new ToolError(`A program's calls may send and return ${maxMemoryMb} MB in all. Ask for less.`);
+      throw new ToolError(`A program's calls may return ${maxMemoryMb} MB in all. Ask for less.`);
   }
 }
 

@@ -12,8 +12,8 @@ import { newId } from "../task-record.js";
 import type { CallPlace, RunTurn, Turn, TurnEnd } from "../turn.js";
 import { promptBlocks } from "../turn-entries.js";
 import type { CallContext } from "./call-context.js";
+import { failureText, remarksOn } from "./result-text.js";
 import { callTool } from "./tool-pipeline.js";
-import { failureText, remarksOn } from "./what-ran.js";
 
 const MAX_ARGUMENT_DEPTH = 100;
 

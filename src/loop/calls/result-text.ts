@@ -1,6 +1,8 @@
+/** What the model is told of a finished call. It is never told less than what ran. */
+import { toolCallsIn } from "../../protocol/history.js";
 import type { TaskResultEntry } from "../../protocol/record.js";
 import type { Tool } from "../../tools/tool.js";
-import { failureText } from "./what-ran.js";
+import { approvalsIn } from "../callbacks.js";
 
 /** The whole text of a finished call, as its caller may see it. With `tool`, in the form that it gives to models. */
 export function resultText(entry: TaskResultEntry, tool?: Pick<Tool, "formatResult">): string {
@@ -15,4 +17,91 @@ export function resultText(entry: TaskResultEntry, tool?: Pick<Tool, "formatResu
     return typeof output.value === "string" ? output.value : JSON.stringify(output.value);
   }
   return failureText(entry);
+}
+
+const MOST_CALLS_LISTED = 20;
+const MAX_QUOTED_CHARS = 160;
+/** How many steps in a row may repeat earlier ones before the model is told. */
+const REPEATS_UNREMARKED = 2;
+
+/** Why a call has no result, as its caller may see it. */
+export function failureText(entry: TaskResultEntry): string {
+  const { output } = entry.payload.state;
+  if (output.status === "failed") {
+    if (!output.hidden) return `Error: ${output.error}`;
+    return output.code === "result_lost" ? "Error: The tool ran, but its result was lost." : "Error: The tool failed.";
+  }
+  return hasBegun(entry)
+    ? "Error: The call was interrupted. Its outcome is unknown."
+    : "Error: The call was interrupted before it ran.";
+}
+
+/** Text to put after a call's result, however that is cut or shortened. Usually empty. */
+export function remarksOn(entry: TaskResultEntry): string {
+  const { output, history } = entry.payload.state;
+  if (
+    output.status === "completed" &&
+    history.length === 0 &&
+    !entry.annotations?.repeats &&
+    !entry.annotations?.imported
+  )
+    return "";
+  const { edited_arguments, repeats = 0, imported, started_at } = entry.annotations ?? {};
+  const inner = begunInside(entry);
+  const code = output.status === "failed" ? output.code : undefined;
+  const remarks: string[] = [];
+
+  if (imported) remarks.push("This call and its result came with the caller's history. It did not run here.");
+  if (edited_arguments) remarks.push(`The approver changed the arguments to ${JSON.stringify(edited_arguments)}.`);
+  for (const { payload, annotations } of inner) {
+    if (annotations?.edited_arguments)
+      remarks.push(`The approver changed the arguments of ${payload.name} to ${quote(annotations.edited_arguments)}.`);
+  }
+  // Such a failure reads as if the tool had never been started.
+  if (output.status === "failed" && hasBegun(entry) && (code === "tool_denied" || !started_at))
+    remarks.push("The tool had already been started, so its work may be done.");
+  if (output.status !== "completed" && inner.length > 0) {
+    // What a hook kept from the model must not reach it through this list.
+    const isWithheld = started_at && (code === "tool_denied" || code === "result_lost");
+    remarks.push(`It had made these calls, whose effects stand: ${isWithheld ? tally(inner) : list(inner)}`);
+  }
+  if (repeats > REPEATS_UNREMARKED) {
+    const advice = "Try something else, or say what blocks you. If you are waiting for a change, pause between checks.";
+    remarks.push(`Your last ${repeats} steps repeated earlier calls and got the same results. ${advice}`);
+  }
+  return remarks.map((remark) => `\n\n${remark}`).join("");
+}
+
+/** A call that has parked has no `started_at`, but what it did before is nested in it. Approvals come before it begins. */
+function hasBegun({ payload, annotations }: TaskResultEntry): boolean {
+  const { history } = payload.state;
+  return Boolean(annotations?.started_at) || history.length > 2 * approvalsIn(history).length;
+}
+
+/** The calls nested in `entry`, at any depth, that got as far as running. */
+function begunInside(entry: TaskResultEntry): TaskResultEntry[] {
+  return toolCallsIn(entry.payload.state.history).flatMap(({ result }) =>
+    hasBegun(result) ? [result, ...begunInside(result)] : [],
+  );
+}
+
+function list(calls: readonly TaskResultEntry[]): string {
+  const lines = calls.slice(-MOST_CALLS_LISTED).map((entry) => {
+    const { name, state } = entry.payload;
+    const outcome = state.output.status === "completed" ? state.output.value : failureText(entry);
+    return `\n- ${name} ${quote(entry.annotations?.edited_arguments ?? state.input)} → ${quote(outcome)}`;
+  });
+  return tally(calls) + lines.join("");
+}
+
+/** Such as `read ×2, write ×1`. */
+function tally(calls: readonly TaskResultEntry[]): string {
+  const counts = new Map<string, number>();
+  for (const { payload } of calls) counts.set(payload.name, (counts.get(payload.name) ?? 0) + 1);
+  return Array.from(counts, ([name, count]) => `${name} ×${count}`).join(", ");
+}
+
+function quote(value: unknown): string {
+  const json = JSON.stringify(value);
+  return json.length > MAX_QUOTED_CHARS ? `${json.slice(0, MAX_QUOTED_CHARS).toWellFormed()}…` : json;
 }

@@ -104,18 +104,15 @@ async function clearToRun(byModel: JsonObject, context: CallContext): Promise<Ar
     const { mustAsk, request } = await context.judge(call);
     if (finalAnswerTo(context)?.index !== final?.index) continue;
 
-    if (final) context.approved = { ...final.request, arguments: request.arguments };
-    else {
-      if (mustAsk && !allowanceOf(context, request.arguments)) {
-        await askApprover(context, request, editSchema(byModel, request.arguments, tool));
-        if (finalAnswerTo(context)) continue;
-      }
-      const allowance = allowanceOf(context, request.arguments);
-      if (mustAsk && !allowance) throw new Denial(undefined);
-      context.approved = allowance?.request;
-      if (allowance) await context.saveGrant(allowance.request, allowance.answer);
+    if (!final && mustAsk && !allowanceOf(context, request.arguments)) {
+      await askApprover(context, request, editSchema(byModel, request.arguments, tool));
+      if (finalAnswerTo(context)) continue;
     }
+    const allowance = final ? undefined : allowanceOf(context, request.arguments);
+    context.approved = final ? { ...final.request, arguments: request.arguments } : allowance?.request;
+    if (mustAsk && !context.approved) throw new Denial(undefined);
     withdrawQuestions(context);
+    if (allowance) await context.saveGrant(allowance.request, allowance.answer);
     return args;
   }
 }

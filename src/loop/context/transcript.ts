@@ -10,8 +10,7 @@ import {
 } from "../../protocol/record.js";
 import { isObject, type JsonObject } from "../../support/json.js";
 import type { Tool } from "../../tools/tool.js";
-import { resultText } from "../calls/result-text.js";
-import { remarksOn } from "../calls/what-ran.js";
+import { remarksOn, resultText } from "../calls/result-text.js";
 import { newCallId, providerIdOf } from "../task-record.js";
 import { Expiry } from "./expiry.js";
 import { READ_OUTPUT, shorten } from "./shorten.js";

@@ -106,7 +106,7 @@ function stricter(first: Verdict, second: Verdict): Verdict {
   return DECISIONS.indexOf(second.decision) > DECISIONS.indexOf(first.decision) ? second : first;
 }
 
-/** One policy's view of one call. */
+/** Finds what one policy says about the parts of one call. */
 class Judge {
   readonly entries: readonly Entry[];
   readonly #request: PermissionRequest;
@@ -153,7 +153,10 @@ class Judge {
     return doubt;
   }
 
-  /** Gives a function's answer as a rule. It judges the call once, and may restrict each part that is another tool's. */
+  /**
+   * Turns a permission function's answer into a rule. The function is asked once about the whole call. It is also asked
+   * about each part that stands for another tool's call, where it can only ask or deny.
+   */
   async #consult(policy: PermissionFunction, tool: string, part: AssessedPart): Promise<PermissionRule | undefined> {
     if (tool !== this.#request.tool) {
       const assessment = { decision: part.decision, reason: part.reason, parts: [part] };

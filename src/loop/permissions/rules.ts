@@ -2,7 +2,8 @@ import type { ToolDeclaration } from "../../models/model.js";
 import type { VibeError } from "../../support/errors.js";
 import { isObject, type Json, type JsonObject } from "../../support/json.js";
 import { matchesPath, matchesText, meantName, mightMatchText } from "../../support/matching.js";
-import { invalidConfig } from "../../support/options.js";
+import * as is from "../../support/option-rules.js";
+import { checkOptions, invalidConfig, type Rules } from "../../support/options.js";
 import type { AssessedPart, Decision } from "../../tools/assessment.js";
 import type { Tool } from "../../tools/tool.js";
 
@@ -30,7 +31,7 @@ export function isBlanket(rule: PermissionRule): boolean {
   return Object.keys(rule.arguments ?? {}).length === 0;
 }
 
-/** `maybe` is for a rule that restricts, and arguments that are known only at run time. */
+/** Gives `maybe` if the rule asks or denies, and the part has arguments that are known only once it runs. */
 export function matchPart(rule: PermissionRule, part: AssessedPart, root: string | undefined): "yes" | "maybe" | "no" {
   if (isBlanket(rule)) return "yes";
   const restricts = rule.decision !== "allow";
@@ -59,7 +60,7 @@ function matchesValue(pattern: ArgumentPattern, value: Json, { name, root, restr
   return matchesText(pattern, value) || (pattern.endsWith(" *") && matchesText(pattern.slice(0, -2), value));
 }
 
-/** Judged by itself, so that a `*` in a host or port cannot reach into a password, or the path of another site. */
+/** The origin is matched separately, so that `https://*.example.com/*` does not allow `https://evil.test/a.example.com/`. */
 function allowsOrigin(pattern: string, url: string): boolean {
   return !originOf(url).includes("@") && matchesText(originOf(pattern), originOf(url));
 }
@@ -72,7 +73,18 @@ function mightMatchValue(pattern: ArgumentPattern, prefix: Json, { name }: Match
   return typeof pattern !== "string" || name === "path" || mightMatchText(pattern, String(prefix));
 }
 
-const RULE_KEYS = ["tool", "arguments", "decision", "reason"];
+const RULE_FIELDS: Rules<PermissionRule> = {
+  tool: is.rule('a name such as "bash", a pattern such as "github__*", or a list of them', (given) => {
+    const tools = [given].flat();
+    return tools.length > 0 && tools.every((tool) => typeof tool === "string" && /^[\w*-]+$/.test(tool));
+  }),
+  arguments: is.rule(
+    'patterns by name, such as { command: "npm test *" }: strings, RegExps, numbers, booleans or null, or lists of them',
+    (given) => isObject(given) && !(given instanceof RegExp) && Object.values(given).flat().every(isPattern),
+  ),
+  decision: is.oneOf(...DECISIONS),
+  reason: is.STRING,
+};
 
 /** Refuses a list in which a rule is malformed, or denies what an earlier one has already allowed. */
 export function checkRules(entries: readonly unknown[]): void {
@@ -82,9 +94,13 @@ export function checkRules(entries: readonly unknown[]): void {
     const refuse = (problem: string): never => {
       throw invalidConfig(`permissions[${index}] ${problem}.`);
     };
-    const problem = problemOf(entry);
-    if (problem) refuse(problem);
+    if (!isObject(entry)) refuse('must be a function, or a rule such as { tool: "bash", decision: "ask" }');
+    checkOptions(`permissions[${index}]`, entry, RULE_FIELDS, { required: ["tool", "decision"] });
     const rule = entry as PermissionRule;
+    // Taken literally, braces or a negation would leave a denial matching nothing.
+    const fancy = [rule.arguments?.path].flat().find((path) => typeof path === "string" && /^!|\{[^{}]*,/.test(path));
+    if (fancy)
+      refuse(`has the path "${fancy}", but only * and ** are wildcards. Give a list of patterns, or more rules`);
     if (rule.decision === "allow" && isBlanket(rule)) blanketAllows.set(index, rule);
     if (rule.decision !== "deny") continue;
     for (const [earlier, allow] of blanketAllows) {
@@ -93,27 +109,6 @@ export function checkRules(entries: readonly unknown[]): void {
       }
     }
   }
-}
-
-function problemOf(rule: unknown): string | undefined {
-  if (!isObject(rule)) return 'must be a function, or a rule such as { tool: "bash", decision: "ask" }';
-  const unknown = Object.keys(rule).find((key) => !RULE_KEYS.includes(key));
-  if (unknown !== undefined) return `has no field "${unknown}". A rule's fields are ${RULE_KEYS.join(", ")}`;
-  const tools = [rule.tool].flat();
-  if (tools.length === 0 || !tools.every((tool) => typeof tool === "string" && /^[\w*-]+$/.test(tool))) {
-    return 'needs a tool: a name such as "bash", a pattern such as "github__*", or a list of them';
-  }
-  if (!DECISIONS.includes(rule.decision as Decision)) return 'needs a decision: "allow", "ask" or "deny"';
-  if (rule.reason !== undefined && typeof rule.reason !== "string") return "has a reason that is not a string";
-  if (rule.arguments === undefined) return undefined;
-  if (!isObject(rule.arguments) || rule.arguments instanceof RegExp) {
-    return 'needs its arguments by name, such as { command: "npm test *" }';
-  }
-  // Taken literally, these would leave a denial matching nothing.
-  const fancy = [rule.arguments.path].flat().find((path) => typeof path === "string" && /^!|\{[^{}]*,/.test(path));
-  if (fancy) return `has the path "${fancy}", but only * and ** are wildcards. Give a list of patterns, or more rules`;
-  const bad = Object.entries(rule.arguments).find(([, patterns]) => ![patterns].flat().every(isPattern));
-  return bad && `needs a string, RegExp, number, boolean or null, or a list of them, for the argument "${bad[0]}"`;
 }
 
 function isPattern(value: unknown): boolean {

@@ -1,6 +1,6 @@
-import type { JsonObject } from "../support/json.js";
-import { parseJson } from "../support/json.js";
-import { type Schema, toJsonSchema, type Validation, validate } from "../tools/schemas/schema.js";
+import type { JsonObject } from "../../support/json.js";
+import { parseJson } from "../../support/json.js";
+import { type Schema, toJsonSchema, type Validation, validate } from "./schema.js";
 
 /** How often a turn's answer may be sent back for not fitting the schema. */
 export const MAX_REPAIRS = 2;
