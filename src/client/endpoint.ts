@@ -1,9 +1,13 @@
+/** What a remote agent and a remote task share: the connection, and the tools that the client carries out. */
+
+import type { RunOptions } from "../protocol/session.js";
 import type { Card } from "../session/backend.js";
+import { messageOf } from "../support/errors.js";
+import type { Json } from "../support/json.js";
 import { isObject } from "../support/json.js";
 import * as is from "../support/option-rules.js";
 import { checkOptions, type Rules } from "../support/options.js";
-import type { ClientTools } from "./client-tools.js";
-import type { Fetch } from "./senders.js";
+import type { Fetch } from "./transport.js";
 import { CONNECTION_RULES, type ConnectionOptions, Transport } from "./transport.js";
 
 export interface RemoteAgentOptions extends ConnectionOptions {
@@ -30,4 +34,28 @@ export class Endpoint {
   definition(): Promise<Card> {
     return this.transport.json({ path: "/definition" });
   }
+}
+
+/** Carries out the agent's client tools, by name. What one throws, the model reads. */
+export type ClientTools = Readonly<
+  Record<string, { run(input: never, context: { signal: AbortSignal }): unknown }["run"]>
+>;
+
+/** `options`, with `tools` answering the callbacks that they name. */
+export function withTools(
+  tools: ClientTools,
+  options: RunOptions,
+  reject: (callbackId: string, error: string) => Promise<unknown>,
+): RunOptions {
+  const onCallback: RunOptions["onCallback"] = async (callback, signal) => {
+    const { id, name, input } = callback;
+    if (!Object.hasOwn(tools, name)) return options.onCallback?.(callback, signal);
+    try {
+      return ((await tools[name]?.(input as never, { signal })) ?? null) as Json;
+    } catch (error) {
+      if (!signal.aborted) await reject(id, messageOf(error));
+      return undefined;
+    }
+  };
+  return { ...options, onCallback };
 }

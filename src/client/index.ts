@@ -8,7 +8,6 @@ export type { Card } from "../session/backend.js";
 export type { RemoteSession, SessionSnapshot } from "../session/remote-session.js";
 export type { SessionListing } from "../session/server-wire.js";
 export type { AgentTool, AgentToolOptions } from "./agent-tool.js";
-export type { ClientTools } from "./client-tools.js";
-export type { RemoteAgentOptions } from "./endpoint.js";
+export type { ClientTools, RemoteAgentOptions } from "./endpoint.js";
 export { type RemoteAgent, remoteAgent } from "./remote-agent.js";
 export { type RemoteTask, remoteTask, type TaskRunOptions } from "./remote-task.js";

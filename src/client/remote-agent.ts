@@ -9,8 +9,7 @@ import type { SessionListing } from "../session/server-wire.js";
 import type { Schema } from "../tools/schemas/schema.js";
 import type { ToolContext } from "../tools/tool.js";
 import { type AgentTool, type AgentToolOptions, agentTool } from "./agent-tool.js";
-import { withTools } from "./client-tools.js";
-import { Endpoint, type RemoteAgentOptions } from "./endpoint.js";
+import { Endpoint, type RemoteAgentOptions, withTools } from "./endpoint.js";
 import { HttpLink, sessionPath } from "./http-link.js";
 import { idFor } from "./ids.js";
 

@@ -16,10 +16,9 @@ import { messageOf, VibeError } from "../support/errors.js";
 import type { Json } from "../support/json.js";
 import type { Schema } from "../tools/schemas/schema.js";
 import { type AgentTool, type AgentToolOptions, agentTool } from "./agent-tool.js";
-import { withTools } from "./client-tools.js";
-import { Endpoint, type RemoteAgentOptions } from "./endpoint.js";
+import { Endpoint, type RemoteAgentOptions, withTools } from "./endpoint.js";
 import { randomId } from "./ids.js";
-import type { Incoming } from "./senders.js";
+import type { Incoming } from "./transport.js";
 
 export interface TaskRunOptions extends Pick<RunOptions, "signal" | "onApproval" | "onCallback"> {
   /** An earlier result's history. The input is added to it as a user message. */

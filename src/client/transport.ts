@@ -1,14 +1,16 @@
-/** Requests to a server, repeated while the connection is at fault. */
+/**
+ * Requests to a server, repeated while the connection is at fault. No redirect is followed, since it could hand the
+ * credentials to another host.
+ */
+
 import { createParser, type EventSourceMessage } from "eventsource-parser";
 import { BEARER_TOKEN } from "../session/server-wire.js";
-import { type MaybePromise, sleep } from "../support/async.js";
-import { type ErrorCode, VibeError } from "../support/errors.js";
+import { LONGEST_TIMER_MS, type MaybePromise, sleep } from "../support/async.js";
+import { type ErrorCode, messageOf, VibeError } from "../support/errors.js";
 import { isObject, parseJson } from "../support/json.js";
 import * as is from "../support/option-rules.js";
 import type { Rules } from "../support/options.js";
-import { Exchange } from "./exchange.js";
 import { randomId } from "./ids.js";
-import { type Fetch, type Incoming, type Outgoing, type Sender, senderOf } from "./senders.js";
 
 type HeaderValues = Record<string, string>;
 
@@ -42,7 +44,7 @@ const LONGEST_PAUSE_MS = 2000;
 /** A request's time limit grows with its body, so that a slow link can carry an image. */
 const SLOWEST_CHARS_PER_MS = 20;
 /** A session is locked while a server that is shutting down still has it. */
-const PASSING: ErrorCode[] = ["network", "stalled", "unavailable", "session_locked"];
+const TEMPORARY: ErrorCode[] = ["network", "stalled", "unavailable", "session_locked"];
 
 export const CONNECTION_RULES: Rules<ConnectionOptions> = {
   url: is.either(is.STRING, is.OBJECT),
@@ -94,7 +96,7 @@ export class Transport {
     });
   }
 
-  /** Repeats `attempt` while it fails for a passing reason. It calls `progressed` to renew the time allowed. */
+  /** Repeats `attempt` while it fails for a temporary reason. It calls `progressed` to renew the time allowed. */
   async persist<T>(attempt: (progressed: () => void) => Promise<T>, signal?: AbortSignal): Promise<T> {
     const firstContactEnds = performance.now() + Math.min(this.#reconnectMs, FIRST_CONTACT_MS);
     let failingSince: number | undefined;
@@ -109,8 +111,8 @@ export class Transport {
       } catch (error) {
         failingSince ??= performance.now();
         const giveUpAt = this.#reached ? failingSince + this.#reconnectMs : firstContactEnds;
-        const passing = error instanceof VibeError && PASSING.includes(error.code);
-        if (!passing || signal?.aborted || performance.now() >= giveUpAt) throw error;
+        const temporary = error instanceof VibeError && TEMPORARY.includes(error.code);
+        if (!temporary || signal?.aborted || performance.now() >= giveUpAt) throw error;
       }
       // Jitter spreads out the clients of a server that has just come back.
       await sleep(pauseMs * (0.5 + Math.random()), signal);
@@ -176,4 +178,108 @@ function failureOf(status: number, body: unknown, url: string): VibeError {
 function codeOf(status: number): ErrorCode {
   if (status >= 502) return "unavailable";
   return status === 401 || status === 403 ? "authentication" : "invalid_request";
+}
+
+/** One request and its reply. It is given up when `signal` aborts, or when the server is silent for too long. */
+class Exchange {
+  readonly #server: string;
+  readonly #signal: AbortSignal | undefined;
+  readonly #over = new AbortController();
+  #reply: Incoming | undefined;
+  #silence: VibeError | undefined;
+
+  constructor(server: string, signal: AbortSignal | undefined) {
+    this.#server = server;
+    this.#signal = signal;
+    signal?.addEventListener("abort", this.close);
+  }
+
+  /** Resolves once the reply's status and headers have come. */
+  async start(send: (signal: AbortSignal) => Promise<Incoming>, withinMs: number): Promise<Incoming> {
+    this.#signal?.throwIfAborted();
+    this.#reply = await this.#within(withinMs, send(this.#over.signal));
+    return this.#reply;
+  }
+
+  /** Gives `onText` each piece of the body. What that throws is passed on as it is. */
+  async read(onText: (text: string) => void, silenceMs: number): Promise<void> {
+    for (;;) {
+      const text = await this.#within(silenceMs, (this.#reply as Incoming).read());
+      if (text === undefined) return;
+      onText(text);
+    }
+  }
+
+  async text(silenceMs: number): Promise<string> {
+    let whole = "";
+    await this.read((text) => (whole += text), silenceMs);
+    return whole;
+  }
+
+  readonly close = (): void => {
+    this.#signal?.removeEventListener("abort", this.close);
+    this.#over.abort("The request was given up.");
+  };
+
+  async #within<T>(ms: number, arriving: Promise<T>): Promise<T> {
+    const timer = setTimeout(() => this.#giveUp(ms), Math.min(ms, LONGEST_TIMER_MS));
+    try {
+      return await arriving;
+    } catch (cause) {
+      const reason = messageOf((cause as Error | undefined)?.cause ?? cause) || (cause as { code?: string }).code;
+      const problem = `Cannot reach ${this.#server} (${reason}). Check that the server is running.`;
+      throw this.#silence ?? new VibeError("network", problem, { cause });
+    } finally {
+      clearTimeout(timer);
+    }
+  }
+
+  #giveUp(afterMs: number): void {
+    const problem = `${this.#server} has sent nothing for ${Math.round(afterMs)} ms, and may yet act on the request`;
+    this.#silence = new VibeError("stalled", `${problem}. Check the server, or raise timeoutMs.`);
+    this.close();
+  }
+}
+
+type IncomingMessage = import("node:http").IncomingMessage;
+
+export type Fetch = (url: string, init: RequestInit) => Promise<Response>;
+export type Outgoing = { method: string; headers: Record<string, string>; body: string | undefined };
+
+export interface Incoming {
+  status: number;
+  header(name: string): string | undefined;
+  /** The next piece of the body, or `undefined` at its end. */
+  read(): Promise<string | undefined>;
+}
+
+export type Sender = (url: string, request: Outgoing, signal: AbortSignal) => Promise<Incoming>;
+
+/** In Node, `fetch` takes longer to load than all the rest of a client, and costs more for each request. */
+function senderOf(given: Fetch | undefined): Sender {
+  if (!given && typeof globalThis.process?.getBuiltinModule === "function") return sendWithNode;
+  return (url, request, signal) => sendWithFetch(url, request, signal, given ?? fetch);
+}
+
+async function sendWithNode(url: string, { method, headers, body }: Outgoing, signal: AbortSignal): Promise<Incoming> {
+  const client = process.getBuiltinModule(url.startsWith("https:") ? "node:https" : "node:http");
+  const request = (client as typeof import("node:http")).request(url, { method, headers });
+  let response: IncomingMessage | undefined;
+  // Only a connection that has carried both in full is fit for the next request. A body that is still being written
+  // after its refusal can fail where Node no longer listens for errors.
+  signal.addEventListener("abort", () =>
+    request.writableFinished && response?.complete ? response.resume() : request.destroy(),
+  );
+  response = await new Promise<IncomingMessage>((resolve, reject) => {
+    request.on("response", resolve).on("error", reject).end(body);
+  });
+  const { statusCode: status = 0, headers: received } = response;
+  const pieces = response.setEncoding("utf8")[Symbol.asyncIterator]();
+  return { status, header: (name) => received[name]?.toString(), read: async () => (await pieces.next()).value };
+}
+
+async function sendWithFetch(url: string, request: Outgoing, signal: AbortSignal, fetch: Fetch): Promise<Incoming> {
+  const { status, headers, body } = await fetch(url, { ...request, redirect: "manual", signal });
+  const reader = body?.pipeThrough(new TextDecoderStream(), { signal }).getReader();
+  return { status, header: (name) => headers.get(name) ?? undefined, read: async () => (await reader?.read())?.value };
 }

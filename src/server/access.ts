@@ -2,11 +2,9 @@
 
 import { createHash, timingSafeEqual } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
-import type { JsonObject } from "../support/json.js";
-import { copyJson } from "../support/json.js";
+import { copyJson, type JsonObject } from "../support/json.js";
 import { invalidConfig } from "../support/options.js";
 import { HttpError } from "./failures.js";
-import { type Address, hashedId, type Labels } from "./labels.js";
 import type { Caller, HandlerOptions } from "./options.js";
 
 const LOOPBACK = ["localhost", "127.0.0.1", "[::1]"];
@@ -123,4 +121,33 @@ function digest(text: string): Buffer {
 
 function forbidden(message: string): HttpError {
   return new HttpError(403, "authentication", message);
+}
+
+/** A stored session's metadata. The caller's own is kept apart, so that it cannot name another owner. */
+export type Labels = {
+  owner: string;
+  /** The id that its owner knows it by, where that is not the one it is stored under. */
+  alias?: string;
+  /** The name of the agent that it was created for. */
+  agent?: string;
+  given: JsonObject;
+  /** The `Idempotency-Key` of the request that created it. */
+  creation_key?: string;
+  /** The id, as its owner knows it, of the session that it is a copy of. */
+  forked_from?: string;
+  /** Lasts for one `POST /run`. */
+  task?: true;
+};
+
+/** `id` is the one in the store. */
+export type Address = { id: string; labels: Labels };
+export type KnownSession = Address & { inputs: JsonObject };
+
+/** A session id that is the same for the same parts. */
+export function hashedId(parts: readonly string[]): string {
+  return createHash("sha256").update(JSON.stringify(parts)).digest().toString("hex", 0, 16);
+}
+
+export function publicIdOf({ id, labels }: Address): string {
+  return labels.alias ?? id;
 }

@@ -1,14 +1,15 @@
-/** Takes a request to its route. */
+/** Takes a request to its route, with its caller named and its body checked. */
 
 import { unescape as percentDecoded } from "node:querystring";
 import { cors } from "hono/cors";
 import { Hono } from "hono/tiny";
-import { VibeError } from "../support/errors.js";
-import { readBody } from "./body.js";
-import { concealedRefusal } from "./concealment.js";
+import { FAILURE } from "../session/server-wire.js";
+import { messageOf, VibeError } from "../support/errors.js";
+import { isShallow, type JsonObject } from "../support/json.js";
+import { STRING } from "../support/json-schema.js";
+import { validate } from "../tools/schemas/schema.js";
 import { jsonResponse } from "./event-stream.js";
-import { failureResponse, HttpError } from "./failures.js";
-import { openApiOf } from "./openapi.js";
+import { concealedRefusal, failureResponse, HttpError } from "./failures.js";
 import type { HandlerOptions, Limits } from "./options.js";
 import type { Route, RouteRequest, Services } from "./route.js";
 import { SESSION_ROUTES } from "./session-routes.js";
@@ -76,4 +77,90 @@ async function pageResponse(): Promise<Response> {
       "cache-control": "no-cache",
     },
   });
+}
+
+/** Above any record's own nesting, and far below what would overflow a stack. */
+const MAX_DEPTH = 500;
+
+/** The request's JSON, once it is within the limits and fits `schema`. No body counts as `{}`. */
+async function readBody(request: Request, schema: JsonObject, maxBytes: number): Promise<unknown> {
+  const body = parse((await readText(request, maxBytes)) || "{}");
+  if (!isShallow(body, MAX_DEPTH))
+    throw new VibeError("invalid_input", `The body nests deeper than ${MAX_DEPTH} levels. Flatten it.`);
+  const { problem } = await validate(schema, body);
+  if (problem) throw new VibeError("invalid_input", `The body is invalid (${problem}). See openapi.json.`);
+  return body;
+}
+
+async function readText(request: Request, maxBytes: number): Promise<string> {
+  const checkSize = (bytes: number): void => {
+    if (bytes <= maxBytes) return;
+    throw new HttpError(
+      413,
+      "invalid_input",
+      `The body is over ${maxBytes} bytes. Send less, or raise limits.maxBodyBytes.`,
+    );
+  };
+  const declared = request.headers.get("content-length");
+  if (declared !== null) {
+    checkSize(Number(declared));
+    return request.text();
+  }
+  const chunks: Uint8Array[] = [];
+  let bytes = 0;
+  for await (const chunk of request.body ?? []) {
+    bytes += chunk.length;
+    checkSize(bytes);
+    chunks.push(chunk);
+  }
+  return new Blob(chunks).text();
+}
+
+function parse(text: string): unknown {
+  try {
+    return JSON.parse(text.replace(/^\uFEFF/, ""));
+  } catch (error) {
+    throw new VibeError("invalid_input", `The body is not JSON in UTF-8: ${messageOf(error)}`);
+  }
+}
+
+const PATH_PARAMETER = /:(\w+)/g;
+
+function openApiOf(routes: readonly Route[]): object {
+  const paths: Record<string, object> = {};
+  for (const route of routes) {
+    const path = route.path.replace(PATH_PARAMETER, "{$1}");
+    paths[path] = { ...paths[path], [route.method]: operationOf(route) };
+  }
+  return {
+    openapi: "3.1.0",
+    info: { title: "vibe-sdk agent server", version: "1" },
+    servers: [{ url: "." }],
+    security: [{ token: [] }],
+    components: { securitySchemes: { token: { type: "http", scheme: "bearer" } } },
+    paths,
+  };
+}
+
+function operationOf({ name, path, summary, parameters = [], body, reply }: Route): object {
+  const json = (schema: object): object => ({ content: { "application/json": { schema } } });
+  const inPath = Array.from(path.matchAll(PATH_PARAMETER), ([, name]) => ({
+    name,
+    in: "path",
+    required: true,
+    schema: STRING,
+  }));
+  return {
+    operationId: name,
+    summary,
+    parameters: [...inPath, ...parameters],
+    requestBody: body && json(body),
+    responses: {
+      200:
+        typeof reply === "string"
+          ? { description: reply, content: { "text/event-stream": { schema: STRING } } }
+          : { description: "Done.", ...json(reply) },
+      default: { description: "Refused or failed. `code` is stable.", ...json(FAILURE) },
+    },
+  };
 }

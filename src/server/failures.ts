@@ -1,7 +1,11 @@
 /** What callers are told when something goes wrong. */
 
-import { isVibeError } from "../protocol/errors.js";
+import { failureOf, isVibeError } from "../protocol/errors.js";
+import { lastTurnIndex } from "../protocol/history.js";
+import type { TaskOutput } from "../protocol/record.js";
 import { type ErrorCode, VibeError } from "../support/errors.js";
+import { isObject } from "../support/json.js";
+import type { ServedSession } from "./served-session.js";
 
 /** An error whose HTTP status does not follow from its code. */
 export class HttpError extends VibeError {
@@ -31,4 +35,78 @@ export function failureResponse(error: unknown, onError: (error: unknown) => voi
   if (!status) onError(error);
   const message = status ? known?.message : "The server failed. Its log has the cause.";
   return Response.json({ error: message, code: known?.code ?? "internal" }, { status: status ?? 500 });
+}
+
+type Fields = Record<string, unknown>;
+
+/**
+ * The failures whose text a caller that `authenticate` names may read, since they are about the turn itself.
+ * The text of any other may name a host, a path or an account.
+ */
+const SHOWN_CODES: unknown[] = [
+  ...["step_limit", "no_progress", "token_limit", "cost_limit", "time_limit", "output_truncated", "empty_reply"],
+  ...["refusal", "invalid_input", "invalid_output", "tool_denied", "session_full", undefined],
+];
+const FAILED = "It failed on the server.";
+/** Said in place of the refusals that a store or a backend words. */
+const REFUSALS: Partial<Record<ErrorCode, string>> = {
+  not_found: "There is no such session, turn or callback. If the session has expired, delete it to use its id again.",
+  session_locked: "The session is open in another process. Try again shortly.",
+  unavailable: "The server cannot run the session now. Its log has the cause.",
+};
+
+/** What a caller may hear of the error that ended its request. */
+export function concealedRefusal(error: unknown, onError: (error: unknown) => void): unknown {
+  const { code } = failureOf(error);
+  const message = REFUSALS[code];
+  if (!message || error instanceof HttpError) return error;
+  if (code === "unavailable") onError(error);
+  return new VibeError(code, message);
+}
+
+/** Why the session's turn has just stopped, if its caller is not told. */
+export function concealedFailure({ id, feed }: ServedSession): VibeError | undefined {
+  const history = feed.latestHistory();
+  const outcome = history[lastTurnIndex(history)]?.annotations?.outcome as TaskOutput | undefined;
+  const ofTurn = outcome?.status === "failed" ? { code: outcome.code, message: outcome.error } : undefined;
+  const failure = feed.activity.error ?? ofTurn;
+  if (!failure || SHOWN_CODES.includes(failure.code)) return undefined;
+  return new VibeError(failure.code as ErrorCode, `Session ${id} failed: ${failure.message}`);
+}
+
+/**
+ * A JSON replacer that leaves out stacks, and what an exception, a provider or a store has said.
+ * It goes by where a part stands in `this`, so that a tool's own data of the same shape stays as it is.
+ */
+export function conceal(this: Fields, key: string, part: unknown): unknown {
+  if (!isObject(part)) return part;
+  const hasFailed = part.status === "failed";
+  if (hasFailed && (part.code === "tool_threw" || part.code === "result_lost"))
+    return { ...part, annotations: undefined, ...(part.hidden === true && { error: "The tool failed." }) };
+  if (isActivityError(this, key)) return { ...part, message: turnFailed(part) };
+  if (hasFailed && isOutput(this, key) && !SHOWN_CODES.includes(part.code)) return { ...part, error: turnFailed(part) };
+  if ("error" in part && isNote(this, key, part)) return { ...part, error: FAILED };
+  return part;
+}
+
+function isActivityError(parent: Fields, key: string): boolean {
+  return key === "error" && typeof parent.running === "boolean";
+}
+
+/** Of a turn, or of a call in one. */
+function isOutput(parent: Fields, key: string): boolean {
+  return (key === "outcome" && "turn" in parent) || (key === "output" && "history" in parent);
+}
+
+/** Of a retry, a compaction or an MCP server's start. */
+function isNote(parent: Fields, key: string, part: Fields): boolean {
+  return (
+    (key === "content" && parent.type === "agent.retry") ||
+    (key === "compaction" && "threshold" in part) ||
+    (key === "detail" && "mcp_name" in parent)
+  );
+}
+
+function turnFailed({ code }: Fields): string {
+  return `The turn failed on the server (${code}). Its log has the cause.`;
 }

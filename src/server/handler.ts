@@ -1,17 +1,24 @@
+/** Puts a server together: as a fetch handler, or listening on a port. */
+
+import { once } from "node:events";
+import { createServer } from "node:http";
+import { type AddressInfo, isIPv6 } from "node:net";
 import type { Agent } from "../agent/agent.js";
+import { BackgroundSession } from "../agent/background-session.js";
+import { cardOf } from "../agent/card.js";
+import { isUnfinished } from "../protocol/history.js";
 import type { Backend } from "../session/backend.js";
-import { invalidConfig } from "../support/options.js";
+import { messageOf, VibeError } from "../support/errors.js";
+import * as is from "../support/option-rules.js";
+import { checkOptions, invalidConfig, type Rules } from "../support/options.js";
 import { Access } from "./access.js";
 import { appOf } from "./app.js";
-import { conceal, concealedFailure } from "./concealment.js";
-import { failureResponse } from "./failures.js";
-import { Listings } from "./listings.js";
-import { localBackend } from "./local-backend.js";
-import type { OpenSession } from "./open-session.js";
-import { checkedLimits, type HandlerOptions } from "./options.js";
-import { keepRecovering } from "./recovery.js";
+import { conceal, concealedFailure, failureResponse } from "./failures.js";
+import { checkedLimits, HANDLER_RULES, type HandlerOptions } from "./options.js";
 import type { Services } from "./route.js";
+import type { ServedSession } from "./served-session.js";
 import { Sessions } from "./sessions.js";
+import { keepRecovering, Listings } from "./stored-sessions.js";
 
 export interface AgentHandler extends AsyncDisposable {
   /** A standard fetch handler. It needs no `this`. */
@@ -31,17 +38,14 @@ export function agentHandler(agent: Agent | Backend, options: HandlerOptions = {
 }
 
 /** Nothing runs before `start` or the first request, since a framework's build step may create a handler too. */
-export function createHandler(
-  agent: Agent | Backend,
-  options: HandlerOptions,
-): { handler: AgentHandler; start(): void } {
+function createHandler(agent: Agent | Backend, options: HandlerOptions): { handler: AgentHandler; start(): void } {
   const limits = checkedLimits(options);
   const { onError = console.error } = options;
   const backend = backendOf(agent);
   const access = new Access(options, isAgent(agent) ? agent.name : undefined);
   // The holder of the token runs the server. Callers that `authenticate` names are its users.
   const replacer = access.token ? undefined : conceal;
-  const onStop = (session: OpenSession): void => {
+  const onStop = (session: ServedSession): void => {
     const failure = access.token ? undefined : concealedFailure(session);
     if (failure) onError(failure);
   };
@@ -90,4 +94,80 @@ function backendOf(agent: Agent | Backend): Backend {
   if (isAgent(agent)) return localBackend(agent);
   if (typeof agent?.open === "function") return agent;
   throw invalidConfig("The server needs an Agent, or a Backend.");
+}
+
+export interface ServeOptions extends HandlerOptions {
+  /** Default: 0, which is any free one. */
+  port?: number | undefined;
+  /** The address to listen on. Default: `127.0.0.1`. */
+  host?: string | undefined;
+}
+
+export interface AgentServer extends Omit<AgentHandler, "fetch"> {
+  readonly url: string;
+}
+
+const SERVE_RULES: Rules<ServeOptions> = { ...HANDLER_RULES, port: is.AMOUNT, host: is.TEXT };
+/** Enough for a burst of connections, such as every client coming back after a restart. */
+const BACKLOG = 4096;
+/** How long the last events of a shutdown have to reach a slow reader. */
+const LINGER_MS = 250;
+
+/** Listens with Node's HTTP server. */
+export async function serve(agent: Agent | Backend, options: ServeOptions = {}): Promise<AgentServer> {
+  checkOptions("The server", options, SERVE_RULES);
+  const { port = 0, host = "127.0.0.1", allowedHosts = [], ...rest } = options;
+  const name = { "0.0.0.0": "127.0.0.1", "::": "[::1]" }[host] ?? (isIPv6(host) ? `[${host}]` : host);
+  const { handler, start } = createHandler(agent, { ...rest, allowedHosts: [name, ...allowedHosts] });
+  const { getRequestListener } = await import("@hono/node-server");
+  const server = createServer(getRequestListener(handler.fetch, { overrideGlobalObjects: false }));
+  try {
+    await once(server.listen({ port, host, backlog: BACKLOG }), "listening");
+  } catch (cause) {
+    const problem = `Cannot listen on ${host}:${port} (${messageOf(cause)}). Choose another port or host.`;
+    throw new VibeError("unavailable", problem, { cause });
+  }
+  start();
+
+  const close: AgentHandler["close"] = async (closeOptions) => {
+    await handler.close(closeOptions);
+    const impatience = setTimeout(() => server.closeAllConnections(), LINGER_MS);
+    await new Promise((resolve) => server.close(resolve));
+    clearTimeout(impatience);
+  };
+  const url = `http://${name}:${(server.address() as AddressInfo).port}${rest.basePath?.replace(/\/$/, "") ?? ""}`;
+  return { url, token: handler.token, close, [Symbol.asyncDispose]: () => close() };
+}
+
+function localBackend(agent: Agent): Backend {
+  const { store } = agent;
+
+  /** Tells the tools of a parked turn, such as a remote subagent, that no answer will come. */
+  async function cancelStored(id: string): Promise<void> {
+    if (!isUnfinished((await store.read(id))?.history ?? [])) return;
+    const session = agent.session({ id });
+    await session.cancel().finally(() => session.close());
+  }
+
+  return {
+    card: () => cardOf(agent),
+    find: (id) =>
+      store.read(id).catch(async (error) => {
+        const listed = error?.code === "store_damaged" && (await store.list()).find((header) => header.id === id);
+        if (listed) return listed;
+        throw error;
+      }),
+    history: async (id) => (await store.read(id))?.history ?? [],
+    list: () => store.list(),
+    async delete(id) {
+      // One that cannot be opened is deleted all the same. If it is open elsewhere, the store refuses.
+      await cancelStored(id).catch(() => {});
+      await store.delete(id);
+    },
+    async open(opening, listener) {
+      const session = await BackgroundSession.open(agent.session(opening), listener);
+      listener({ type: "snapshot", payload: { history: session.history, running: false } });
+      return session;
+    },
+  };
 }

@@ -1,6 +1,7 @@
 /** Agents over HTTP. */
 export type {
   Activity,
+  Ask,
   Backend,
   BackendOpening,
   BackendSession,
@@ -9,6 +10,5 @@ export type {
   Results,
   SessionEvent,
 } from "../session/backend.js";
-export { type AgentHandler, agentHandler } from "./handler.js";
+export { type AgentHandler, type AgentServer, agentHandler, type ServeOptions, serve } from "./handler.js";
 export type { Caller, HandlerOptions, ServerLimits } from "./options.js";
-export { type AgentServer, type ServeOptions, serve } from "./serve.js";

@@ -2,9 +2,9 @@ import type { Backend } from "../session/backend.js";
 import type { JsonObject } from "../support/json.js";
 import type { Access } from "./access.js";
 import type { Replacer } from "./event-stream.js";
-import type { Listings } from "./listings.js";
 import type { Caller } from "./options.js";
 import type { Sessions } from "./sessions.js";
+import type { Listings } from "./stored-sessions.js";
 
 export interface Services {
   backend: Backend;

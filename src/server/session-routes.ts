@@ -1,15 +1,16 @@
-import { findTurn } from "../protocol/history.js";
+/** The routes under `/sessions`. */
+
+import { findTurn, isUnfinished, statusOf } from "../protocol/history.js";
 import type { HistoryEntry, Prompt } from "../protocol/record.js";
-import type { ForkOptions } from "../protocol/session.js";
-import { SESSION_ID } from "../protocol/session.js";
+import { type ForkOptions, SESSION_ID } from "../protocol/session.js";
 import { PROMPT, SESSION_LISTING, SESSION_VIEW } from "../session/server-wire.js";
 import { VibeError } from "../support/errors.js";
 import type { Json, JsonObject } from "../support/json.js";
 import { ANY, BOOLEAN, exactly, LIST, OBJECT, object, STRING } from "../support/json-schema.js";
-import { follow } from "./follow.js";
-import { hashedId, type Labels, publicIdOf } from "./labels.js";
-import type { OpenSession } from "./open-session.js";
+import { hashedId, type Labels, publicIdOf } from "./access.js";
+import { eventResponse, frameOf } from "./event-stream.js";
 import { type Route, type RouteRequest, route } from "./route.js";
+import type { ServedSession } from "./served-session.js";
 
 const PAGE = { default: 50, maximum: 500 };
 
@@ -22,7 +23,7 @@ const KEY = {
 const ID = { type: "string", pattern: SESSION_ID.source };
 const OK = object({ ok: { const: true } });
 
-type Work<Body> = (session: OpenSession, request: RouteRequest<Body>) => Promise<object> | object;
+type Work<Body> = (session: ServedSession, request: RouteRequest<Body>) => Promise<object> | object;
 
 /** A handler that works on the caller's session `:id`. */
 function onSession<Body>(work: Work<Body>): Route<Body>["handle"] {
@@ -231,4 +232,38 @@ function labelsOf(given: JsonObject, key: string | undefined): Partial<Labels> {
 
 function ok(): { ok: true } {
   return { ok: true };
+}
+
+const MAX_READERS = 100;
+
+/** The session's events from the reader's `Last-Event-ID` on, as a response. */
+async function follow(
+  session: ServedSession,
+  { request, sessions, access, caller, replacer }: RouteRequest<unknown>,
+): Promise<Response> {
+  const { feed } = session;
+  if (feed.readers.size >= MAX_READERS)
+    throw new VibeError("rate_limited", `This session has ${MAX_READERS} readers already. Close one.`);
+  const reader = { eventId: request.headers.get("last-event-id") ?? undefined };
+  // This reader was following the turn in a process that is gone.
+  const wasCutOff =
+    reader.eventId && !feed.isOwn(reader.eventId) && statusOf(feed.latestHistory(), session.running) === "interrupted";
+  if (wasCutOff && sessions.canAdmitTurn && !access.withdrawnInput(caller, session.inputs))
+    await session.backend.ask({ do: "resume" });
+
+  const untilEnded = new URL(request.url).searchParams.get("until") === "ended";
+  const isOver = (): boolean => session.closed || (untilEnded && !feed.activity.running && !isUnfinished(feed.history));
+  let isReady = false;
+  function* news(): Generator<string> {
+    yield* feed.since(reader);
+    if (!isReady) yield* frameOf({ type: "ready" }, replacer);
+    isReady = true;
+  }
+  return eventResponse({
+    start(wake) {
+      feed.flush();
+      return session.follow(wake);
+    },
+    read: () => (isReady && reader.eventId === feed.lastEventId && isOver() ? undefined : news()),
+  });
 }

@@ -1,17 +1,18 @@
+/** Which sessions the server has in memory, and how much of it each caller may take. */
+
 import { alreadyExists, idTaken, noSuchSession } from "../protocol/errors.js";
 import type { HistoryEntry } from "../protocol/record.js";
 import { SESSION_ID } from "../protocol/session.js";
 import type { Backend, BackendOpening } from "../session/backend.js";
-import { refuseChangedInputs } from "../stores/fixed-inputs.js";
+import { refuseChangedInputs } from "../stores/store.js";
 import { LONGEST_TIMER_MS, Semaphore } from "../support/async.js";
 import { VibeError } from "../support/errors.js";
 import type { JsonObject } from "../support/json.js";
+import { type Address, type KnownSession, type Labels, publicIdOf } from "./access.js";
 import { charsOf, PIECE_CHARS, type Replacer } from "./event-stream.js";
 import { HttpError } from "./failures.js";
-import { type Address, type KnownSession, type Labels, publicIdOf } from "./labels.js";
-import { OpenSession } from "./open-session.js";
 import type { Limits } from "./options.js";
-import { Residency } from "./residency.js";
+import { ServedSession } from "./served-session.js";
 
 type Creation = {
   inputs: JsonObject;
@@ -25,28 +26,28 @@ type SessionsOptions = {
   replacer: Replacer;
   onError(error: unknown): void;
   /** A turn has ended, parked or failed. */
-  onStop(session: OpenSession): void;
+  onStop(session: ServedSession): void;
 };
 
 /** Opens, copies, closes and deletes sessions for their owners, one operation at a time for each id. */
 export class Sessions {
   readonly #options: SessionsOptions;
-  readonly #residency: Residency;
-  readonly #open = new Map<string, OpenSession>();
+  readonly #quotas: SessionQuotas;
+  readonly #open = new Map<string, ServedSession>();
   readonly #inLine = queuesByKey(1);
   #draining = false;
 
   constructor(options: SessionsOptions) {
     this.#options = options;
-    this.#residency = new Residency(options.limits, (session) => this.#evict(session));
+    this.#quotas = new SessionQuotas(options.limits, (session) => this.#evict(session));
   }
 
-  peek(id: string): OpenSession | undefined {
+  peek(id: string): ServedSession | undefined {
     return this.#open.get(id);
   }
 
   /** Runs `work` on the owner's session. With `creation`, a session that does not exist is made. */
-  async use<T>(address: Address, work: (session: OpenSession) => T, creation?: Creation): Promise<Awaited<T>> {
+  async use<T>(address: Address, work: (session: ServedSession) => T, creation?: Creation): Promise<Awaited<T>> {
     const { session, release } = await this.#inLine(address.id, async () => {
       const session = await (creation ? this.#createOrReopen(address, creation) : this.#reopen(address));
       return { session, release: session.hold() };
@@ -59,7 +60,7 @@ export class Sessions {
   }
 
   /** Stores a copy of `source`, unless the same request has done so already. */
-  fork(source: OpenSession, copy: Address, before: string | undefined): Promise<void> {
+  fork(source: ServedSession, copy: Address, before: string | undefined): Promise<void> {
     const { id, labels } = copy;
     return this.#inLine(id, async () => {
       const existing = (await this.#find(id))?.labels;
@@ -93,7 +94,7 @@ export class Sessions {
   }
 
   get canAdmitTurn(): boolean {
-    return !this.#draining && this.#residency.hasRoomForTurn;
+    return !this.#draining && this.#quotas.hasRoomForTurn;
   }
 
   /** Throws unless another turn may start now. */
@@ -105,16 +106,16 @@ export class Sessions {
   }
 
   /** Throws unless the session's owner has room in memory for `body`. A small one, such as an answer, always fits. */
-  admitText(session: OpenSession, body: unknown): void {
+  admitText(session: ServedSession, body: unknown): void {
     const chars = charsOf(body);
-    if (chars > PIECE_CHARS) this.#residency.makeRoomForText(session.labels, chars);
+    if (chars > PIECE_CHARS) this.#quotas.makeRoomForText(session.labels, chars);
   }
 
   async drain(graceMs: number): Promise<void> {
     const { backend, onError } = this.#options;
     // A session stays within reach while it closes, since its turn may need an answer in order to end.
-    const close = async (session: OpenSession): Promise<void> => {
-      this.#residency.remove(session);
+    const close = async (session: ServedSession): Promise<void> => {
+      this.#quotas.remove(session);
       await session.close(Math.min(graceMs, LONGEST_TIMER_MS)).finally(() => this.#open.delete(session.id));
       if (session.labels.task) await backend.delete(session.id);
     };
@@ -130,11 +131,11 @@ export class Sessions {
     return header && { id, labels: header.metadata as Labels, inputs: header.inputs };
   }
 
-  async #reopen(address: Address): Promise<OpenSession> {
+  async #reopen(address: Address): Promise<ServedSession> {
     return this.#load(ownedAt(address, await this.#find(address.id)));
   }
 
-  async #createOrReopen(address: Address, { inputs, requested = {}, history }: Creation): Promise<OpenSession> {
+  async #createOrReopen(address: Address, { inputs, requested = {}, history }: Creation): Promise<ServedSession> {
     const { id, labels } = address;
     const known = await this.#find(id);
     if (!known) return this.#load({ id, labels, inputs }, { id, inputs, history, metadata: labels });
@@ -146,34 +147,34 @@ export class Sessions {
     return this.#load(known);
   }
 
-  async #load(known: KnownSession, opening: BackendOpening = { id: known.id }): Promise<OpenSession> {
-    if (known instanceof OpenSession) return known;
+  async #load(known: KnownSession, opening: BackendOpening = { id: known.id }): Promise<ServedSession> {
+    if (known instanceof ServedSession) return known;
     this.#refuseIfDraining();
     const { backend, replacer, onStop } = this.#options;
-    const session = new OpenSession(known, replacer, {
-      onChange: () => (session.deleted ? this.#evict(session) : this.#residency.update(session)),
+    const session = new ServedSession(known, replacer, {
+      onChange: () => (session.deleted ? this.#evict(session) : this.#quotas.update(session)),
       onStop: () => onStop(session),
     });
-    this.#residency.admit(session);
+    this.#quotas.admit(session);
     try {
       await session.open(backend, opening);
     } catch (error) {
-      this.#residency.remove(session);
+      this.#quotas.remove(session);
       throw error;
     }
     this.#open.set(session.id, session);
     return session;
   }
 
-  #evict(session: OpenSession): void {
+  #evict(session: ServedSession): void {
     this.#inLine(session.id, async () => {
       const isOurs = this.#open.get(session.id) === session && !this.#draining;
       if (isOurs && (session.idle || session.deleted)) await this.#close(session);
     }).catch(this.#options.onError);
   }
 
-  #close(session: OpenSession): Promise<void> {
-    this.#residency.remove(session);
+  #close(session: ServedSession): Promise<void> {
+    this.#quotas.remove(session);
     this.#open.delete(session.id);
     return session.close(0);
   }
@@ -213,4 +214,99 @@ interface Queues {
   <T>(key: string, job: () => Promise<T>): Promise<T>;
   /** Resolves when the jobs that have been given so far have ended. */
   finished(): Promise<unknown>;
+}
+
+/** Holds the sessions in memory to the limits, and names those that should leave. */
+class SessionQuotas {
+  readonly #limits: Limits;
+  readonly #evict: (session: ServedSession) => void;
+  readonly #members = new Set<ServedSession>();
+  readonly #byOwner = new Map<string, Set<ServedSession>>();
+  readonly #running = new Set<ServedSession>();
+  /** Longest idle first. */
+  readonly #idle = new Map<ServedSession, NodeJS.Timeout>();
+
+  /** `evict` may find the session in use again, and leave it. */
+  constructor(limits: Limits, evict: (session: ServedSession) => void) {
+    this.#limits = limits;
+    this.#evict = (session) => {
+      this.#stopTimer(session);
+      evict(session);
+    };
+  }
+
+  get hasRoomForTurn(): boolean {
+    return this.#running.size < this.#limits.maxTurns;
+  }
+
+  /** Counts a session that is about to open. Throws if there is no room, and none can be made. */
+  admit(session: ServedSession): void {
+    this.makeRoomForText(session.labels, 0);
+    this.#makeRoom(session.labels);
+    this.#members.add(session);
+    const { owner } = session.labels;
+    this.#byOwner.set(owner, (this.#byOwner.get(owner) ?? new Set()).add(session));
+  }
+
+  /** Call it when `running` or `idle` may have changed. */
+  update(session: ServedSession): void {
+    if (!this.#members.has(session)) return;
+    const { idleMs, sandboxIdleMs } = this.#limits;
+    if (session.running) this.#running.add(session);
+    else this.#running.delete(session);
+    this.#stopTimer(session);
+    if (!session.idle) return;
+    const afterMs = Math.min(session.hasOpenSandbox ? sandboxIdleMs : idleMs, LONGEST_TIMER_MS);
+    this.#idle.set(session, setTimeout(this.#evict, afterMs, session).unref());
+  }
+
+  remove(session: ServedSession): void {
+    this.#stopTimer(session);
+    this.#running.delete(session);
+    this.#members.delete(session);
+    const owned = this.#byOwner.get(session.labels.owner);
+    if (owned?.delete(session) && owned.size === 0) this.#byOwner.delete(session.labels.owner);
+  }
+
+  /** Closes a caller's idle sessions until `chars` more fit in its share. Throws if those in use leave no room. */
+  makeRoomForText({ owner, alias }: Labels, chars: number): void {
+    if (alias === undefined) return;
+    const { maxCharsPerCaller } = this.#limits;
+    const owned = new Set(this.#byOwner.get(owner));
+    const fits = (): boolean =>
+      [...owned].reduce((sum, { feed }) => sum + feed.historyChars, chars) <= maxCharsPerCaller;
+    for (const { feed } of owned) feed.flush();
+    if (fits()) return;
+    for (const { feed } of owned) feed.measure();
+    for (const session of [...this.#idle.keys()]) {
+      if (owned.has(session) && !fits() && owned.delete(session)) this.#evict(session);
+    }
+    if (fits()) return;
+    const problem = `Your sessions in use hold over ${maxCharsPerCaller} characters.`;
+    throw new VibeError("rate_limited", `${problem} Try again later, or raise limits.maxCharsPerCaller.`);
+  }
+
+  #makeRoom({ owner, alias }: Labels): void {
+    const { maxOpenSessions, maxOpenSessionsPerCaller } = this.#limits;
+    const isNamedCaller = alias !== undefined;
+    if (isNamedCaller && (this.#byOwner.get(owner)?.size ?? 0) >= maxOpenSessionsPerCaller)
+      this.#evictOne("maxOpenSessionsPerCaller", owner);
+    else if (this.#members.size >= maxOpenSessions) this.#evictOne("maxOpenSessions");
+  }
+
+  /** The one that has been idle longest goes, though any with no sandbox to lose goes first. */
+  #evictOne(limit: keyof Limits, owner?: string): void {
+    const idle = Array.from(this.#idle.keys()).filter(({ labels }) => owner === undefined || labels.owner === owner);
+    const chosen = idle.find(({ hasOpenSandbox }) => !hasOpenSandbox) ?? idle[0];
+    if (!chosen) {
+      const remedy = `Try again later, or raise limits.${limit}.`;
+      throw new VibeError("rate_limited", `${this.#limits[limit]} sessions are in use. ${remedy}`);
+    }
+    this.#evict(chosen);
+  }
+
+  #stopTimer(session: ServedSession): void {
+    clearTimeout(this.#idle.get(session));
+    this.#idle.delete(session);
+  }
 }

@@ -1,6 +1,8 @@
 /** Where sessions are kept. Implement `SessionStore` to add a place. */
+
 import type { Patch } from "../protocol/patches.js";
 import type { HistoryEntry } from "../protocol/record.js";
+import { VibeError } from "../support/errors.js";
 import type { JsonObject } from "../support/json.js";
 
 /** What is fixed when a session is created. */
@@ -34,7 +36,10 @@ export interface SessionWriter {
 }
 
 export interface SessionStore {
-  /** Claims the session `header.id`, creating it from `header` if it is new. Rejects with `session_locked` if taken. */
+  /**
+   * Claims the session `header.id`, creating it from `header` if it is new. The id is safe as a file name.
+   * While someone else holds it, rejects with a `VibeError` whose code is `session_locked`.
+   */
   open(header: SessionHeader): Promise<SessionWriter>;
   /** Reads a session without claiming it. */
   read(id: string): Promise<StoredSession | undefined>;
@@ -42,4 +47,21 @@ export interface SessionStore {
   list(): Promise<SessionSummary[]>;
   /** Resolves with false if there was no such session. Rejects with `session_locked` while it is open. */
   delete(id: string): Promise<boolean>;
+}
+
+/** A session may be reopened with the inputs that it has, or without them. Only `names` are compared. */
+export function refuseChangedInputs(
+  id: string,
+  stored: JsonObject,
+  given: JsonObject,
+  names: readonly string[] = Object.keys(given),
+): void {
+  const changed = names.find(
+    (name) => !process.getBuiltinModule("node:util").isDeepStrictEqual(given[name], stored[name]),
+  );
+  if (changed === undefined) return;
+  throw new VibeError(
+    "invalid_input",
+    `Session ${id} was started with another "${changed}". Inputs are fixed; start a new session.`,
+  );
 }

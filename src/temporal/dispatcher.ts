@@ -2,10 +2,9 @@ import type { Client } from "@temporalio/client";
 import { noSuchSession } from "../protocol/errors.js";
 import type { Command } from "../session/backend.js";
 import { VibeError } from "../support/errors.js";
-import { Bell } from "./bell.js";
 import type { Reply } from "./commands.js";
+import { Outbox, type Posted, Wakeup } from "./commands.js";
 import { missingPackage, type Settings, scopedQueue, unreachable } from "./options.js";
-import { Outbox, type Posted } from "./outbox.js";
 import { type Keeper, queueOf, type Target } from "./workflow-types.js";
 
 /** How long a signal has to be taken and to bring a reply. Repeating it sooner buries a Temporal that is behind. */
@@ -51,12 +50,15 @@ export class Dispatcher {
     if (!this.#agentFound) await this.#checkAgent();
     const id = crypto.randomUUID();
     const target = this.#targetOf(sessionId);
-    const bell = new Bell();
-    const stopListening = await database.channels.listen(database.channel(sessionId), (delta) => delta || bell.ring());
+    const wakeup = new Wakeup();
+    const stopListening = await database.channels.listen(
+      database.channel(sessionId),
+      (delta) => delta || wakeup.send(),
+    );
     let posted: Posted | undefined;
     try {
       posted = await this.outbox.post(target, id, command, this.#timeoutMs);
-      const { value, error, unopened } = await this.#awaitReply(target, posted, id, bell);
+      const { value, error, unopened } = await this.#awaitReply(target, posted, id, wakeup);
       if (error) throw new (unopened ? Unopened : VibeError)(error.code, error.message);
       return value;
     } finally {
@@ -89,7 +91,7 @@ export class Dispatcher {
     throw new Unopened("not_found", `${problem}. They have: ${names.join(", ")}.`);
   }
 
-  async #awaitReply(target: Target, posted: Posted, id: string, bell: Bell): Promise<Reply> {
+  async #awaitReply(target: Target, posted: Posted, id: string, wakeup: Wakeup): Promise<Reply> {
     const giveUpAt = Date.now() + this.#timeoutMs;
     let wakeAt = posted.attended ? Date.now() + ATTENDED_MS : 0;
     let failed: SignalFailure | undefined;
@@ -97,7 +99,7 @@ export class Dispatcher {
       failed = failure;
       if (failure) {
         wakeAt = Date.now() + RETRY_MS;
-        bell.ring();
+        wakeup.send();
       } else if (posted.keeper) void this.outbox.askForHeadStart(posted.keeper, target.sessionId);
     };
     for (;;) {
@@ -106,7 +108,7 @@ export class Dispatcher {
         void this.#wake(await this.#connected(), target, posted.keeper).then(signalled);
         wakeAt = Date.now() + SIGNAL_MS + RETRY_MS;
       }
-      await bell.wait(Math.max(0, Math.min(wakeAt, giveUpAt) - Date.now()));
+      await wakeup.wait(Math.max(0, Math.min(wakeAt, giveUpAt) - Date.now()));
       const reply = await this.outbox.replyTo(posted, id);
       if (reply) return reply;
       if (failed?.lasting || Date.now() >= giveUpAt) throw failed?.error ?? this.#unanswered(target);

@@ -6,13 +6,12 @@ import type { Activity, Command } from "../session/backend.js";
 import type { WorkStatus } from "../stores/postgres/log.js";
 import type { PostgresWriter } from "../stores/postgres/writer.js";
 import { VibeError } from "../support/errors.js";
-import { Bell } from "./bell.js";
-import type { Reply } from "./commands.js";
-import type { Inbox } from "./inbox.js";
+import type { Inbox, Reply } from "./commands.js";
+import { Wakeup } from "./commands.js";
 import type { Target } from "./workflow-types.js";
 
 /** Whether another attempt, here or on another worker, may fare better. */
-export function isPassing({ code }: Failure): boolean {
+export function isTemporary({ code }: Failure): boolean {
   return ["store_failed", "session_locked", "session_closed"].includes(code);
 }
 
@@ -20,7 +19,7 @@ type Hosting = { target: Target; writer: PostgresWriter; inbox: Inbox; keeper: s
 
 /** A session in a worker's memory, with its connections and its sandbox. */
 export class HostedSession {
-  readonly bell = new Bell();
+  readonly wakeup = new Wakeup();
   readonly target: Target;
   readonly #session: Session;
   readonly #writer: PostgresWriter;
@@ -37,7 +36,7 @@ export class HostedSession {
     hosted.#background = await BackgroundSession.open(session, (event) => {
       if (event.type !== "activity") return;
       hosted.#activity = event.payload;
-      if (!event.payload.running) hosted.bell.ring();
+      if (!event.payload.running) hosted.wakeup.send();
     });
     return hosted;
   }
@@ -50,7 +49,7 @@ export class HostedSession {
     this.#keeper = keeper;
   }
 
-  /** Whether it is of no further use once `attend` is over. */
+  /** Whether it must be closed once `attend` is over, since the worker is leaving or has lost its claim. */
   get spent(): boolean {
     return this.#leaving || this.#abandoned;
   }
@@ -71,11 +70,11 @@ export class HostedSession {
 
       const { running, error } = this.#activity;
       if (running) {
-        await this.bell.wait();
+        await this.wakeup.wait();
         continue;
       }
       if (this.#abandoned) break;
-      if (error && isPassing(error)) throw new VibeError(error.code, error.message);
+      if (error && isTemporary(error)) throw new VibeError(error.code, error.message);
       const unfinished = isUnfinished(this.#session.history);
       if (unfinished && this.#leaving) break;
       const status = unfinished ? "parked" : "idle";
@@ -104,7 +103,7 @@ export class HostedSession {
   async abandon(): Promise<void> {
     this.#abandoned = true;
     const released = this.#writer.close();
-    await Promise.all([released.then(this.bell.ring), this.#session.close()]);
+    await Promise.all([released.then(this.wakeup.send), this.#session.close()]);
   }
 
   async #replyTo(command: Command): Promise<Reply> {
@@ -112,7 +111,7 @@ export class HostedSession {
       return { value: await this.#background.ask(command) };
     } catch (cause) {
       const error = failureOf(cause);
-      if (isPassing(error)) throw cause;
+      if (isTemporary(error)) throw cause;
       return { error };
     }
   }

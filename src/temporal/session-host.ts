@@ -1,3 +1,5 @@
+/** Which sessions a worker has in memory, and when it works on them. */
+
 import type { Agent } from "../agent/agent.js";
 import { failureOf } from "../protocol/errors.js";
 import type { SessionTable } from "../stores/postgres/postgres-store.js";
@@ -5,9 +7,8 @@ import type { PostgresWriter } from "../stores/postgres/writer.js";
 import type { SessionStore } from "../stores/store.js";
 import { onAbort } from "../support/async.js";
 import { VibeError } from "../support/errors.js";
-import { HostedSession, isPassing } from "./hosted-session.js";
-import { Inbox } from "./inbox.js";
-import { KeptSessions } from "./kept-sessions.js";
+import { Inbox } from "./commands.js";
+import { HostedSession, isTemporary } from "./hosted-session.js";
 import type { Outcome, Target } from "./workflow-types.js";
 
 export interface HostOptions {
@@ -64,8 +65,8 @@ export class SessionHost {
   }
 
   /** Tells a running session, or with no id all of them, to look for commands. */
-  ring(sessionId: string): void {
-    for (const hosted of sessionId ? [this.#busy.get(sessionId)] : this.#busy.values()) hosted?.bell.ring();
+  wake(sessionId: string): void {
+    for (const hosted of sessionId ? [this.#busy.get(sessionId)] : this.#busy.values()) hosted?.wakeup.send();
   }
 
   /** Rejects if it should be tried again. */
@@ -81,8 +82,8 @@ export class SessionHost {
       if (keptElsewhere && !requests.keeperTried) return { status: "running", keeper: found.keeper };
       const hosted = await this.#takeUp(target).catch(async (cause: unknown) => {
         const error = failureOf(cause);
-        if (!isPassing(error)) await this.inbox.refuseAll(id, error);
-        if (isPassing(error) || resume) throw cause;
+        if (!isTemporary(error)) await this.inbox.refuseAll(id, error);
+        if (isTemporary(error) || resume) throw cause;
       });
       return hosted ? await this.#attend(id, hosted, resume, requests) : found;
     } finally {
@@ -174,5 +175,92 @@ export class SessionHost {
     const tracked = work.catch(this.#options.onError).finally(() => this.#closing.delete(tracked));
     this.#closing.add(tracked);
     return tracked;
+  }
+}
+
+interface KeepingOptions {
+  keepMs: number;
+  maxKept: number;
+  close(hosted: HostedSession): void;
+}
+
+/** Idle and parked sessions whose connections and sandboxes stay open, in case they come back. */
+class KeptSessions {
+  readonly #options: KeepingOptions;
+  /** Longest idle first. */
+  readonly #kept = new Map<string, { hosted: HostedSession; timer: NodeJS.Timeout }>();
+
+  constructor(options: KeepingOptions) {
+    this.#options = options;
+  }
+
+  get(id: string): HostedSession | undefined {
+    return this.#kept.get(id)?.hosted;
+  }
+
+  add(id: string, hosted: HostedSession): void {
+    const { keepMs, maxKept } = this.#options;
+    const [longestIdle] = this.#kept.keys();
+    if (longestIdle && this.#kept.size >= maxKept) this.#close(longestIdle);
+    this.#kept.set(id, { hosted, timer: setTimeout(() => this.#close(id), keepMs) });
+  }
+
+  /** The caller becomes the one to close it. */
+  take(id: string): HostedSession | undefined {
+    const kept = this.#kept.get(id);
+    clearTimeout(kept?.timer);
+    this.#kept.delete(id);
+    return kept?.hosted;
+  }
+
+  closeAll(): void {
+    for (const id of this.#kept.keys()) this.#close(id);
+  }
+
+  #close(id: string): void {
+    this.#options.close(this.take(id) as HostedSession);
+  }
+}
+
+type HeadStart = { outcome: Promise<Outcome>; leave: AbortController; cancel: AbortController };
+
+/**
+ * Begins work on a kept session while its activity is still on its way through Temporal, which is most of a turn's
+ * overhead. A client asks for this only once it has woken the workflow, so an activity is sure to follow and take over.
+ */
+export class HeadStarts {
+  readonly #host: SessionHost;
+  readonly #maxTurns: number;
+  readonly #begun = new Map<string, HeadStart>();
+
+  constructor(host: SessionHost, maxTurns: number) {
+    this.#host = host;
+    this.#maxTurns = maxTurns;
+  }
+
+  begin(sessionId: string): void {
+    const target = this.#host.keptTarget(sessionId);
+    if (!target || this.#host.busyCount >= this.#maxTurns) return;
+    const [leave, cancel] = [new AbortController(), new AbortController()];
+    const outcome = this.#host
+      .advance(target, { keeperTried: true, leave: leave.signal, cancel: cancel.signal })
+      .finally(() => this.#begun.delete(sessionId));
+    // After a failure, the activity finds the work undone and tries it again.
+    outcome.catch(() => {});
+    this.#begun.set(sessionId, { outcome, leave, cancel });
+  }
+
+  /** Does the work of an activity, by taking over a head start if there is one. */
+  async advance(target: Target, requests: Requests): Promise<Outcome> {
+    const begun = this.#begun.get(target.sessionId);
+    if (!begun) return this.#host.advance(target, requests);
+    for (const request of ["leave", "cancel"] as const) onAbort(requests[request], () => begun[request].abort());
+    const outcome = await begun.outcome;
+    // It may have looked for commands before the one that this activity was sent for.
+    return outcome.status === "running" ? outcome : this.advance(target, requests);
+  }
+
+  async finished(): Promise<void> {
+    await Promise.allSettled(Array.from(this.#begun.values(), ({ outcome }) => outcome));
   }
 }

@@ -1,15 +1,16 @@
+/** Starts and stops a worker, and gives Temporal its one activity. */
+
 import { createRequire } from "node:module";
 import { dirname, join } from "node:path";
 import type { Worker, WorkflowBundleWithSourceMap } from "@temporalio/worker";
 import type { Agent } from "../agent/agent.js";
 import { cardOf } from "../agent/card.js";
+import { failureOf } from "../protocol/errors.js";
 import { TIMER_MS } from "../stores/postgres/database.js";
 import { isObject } from "../support/json.js";
 import * as is from "../support/option-rules.js";
 import { checkOptions, type Rules } from "../support/options.js";
-import { activitiesOf } from "./activities.js";
 import { headStartChannel } from "./commands.js";
-import { HeadStarts } from "./head-starts.js";
 import {
   AGENT_NAME,
   missingPackage,
@@ -20,8 +21,8 @@ import {
   type TemporalOptions,
   unreachable,
 } from "./options.js";
-import { SessionHost } from "./session-host.js";
-import { ACTIVITY_POLLS, queueOf, silenceMsOf } from "./workflow-types.js";
+import { HeadStarts, SessionHost } from "./session-host.js";
+import { ACTIVITY_POLLS, type Activities, queueOf, silenceMsOf } from "./workflow-types.js";
 
 export interface WorkerOptions extends TemporalOptions {
   /** By the names that clients use. Their own stores are not used. */
@@ -80,7 +81,7 @@ export async function startWorker(options: WorkerOptions): Promise<AgentWorker> 
   const activities = await activitiesOf(headStarts, { onError, onShutdown: () => stop() });
   const { connection, workers } = await connect(sdk, { ...settings, taskQueue }, queues, { activities, maxTurns });
   const listeners = await Promise.all([
-    database.channels.listen(host.keeper, (sessionId) => host.ring(sessionId)),
+    database.channels.listen(host.keeper, (sessionId) => host.wake(sessionId)),
     database.channels.listen(headStartChannel(host.keeper), (sessionId) => headStarts.begin(sessionId)),
   ]);
 
@@ -153,4 +154,36 @@ function bundle({ bundleWorkflowCode, DefaultLogger }: Sdk): Promise<WorkflowBun
   const workflowsPath = join(root, "dist", "workflow.entry.js");
   bundled ??= bundleWorkflowCode({ workflowsPath, logger: new DefaultLogger("ERROR") });
   return bundled;
+}
+
+type Events = { onError(error: unknown): void; onShutdown(): void };
+
+/** One activity runs all the steps of a turn: the record, not Temporal's history, is what a retry continues from. */
+async function activitiesOf(work: HeadStarts, { onError, onShutdown }: Events): Promise<Activities> {
+  const { ApplicationFailure, Context } = await import(/* webpackIgnore: true */ "@temporalio/activity").catch(
+    missingPackage("@temporalio/activity"),
+  );
+  return {
+    async vibeAdvance(target, keeperTried) {
+      const context = Context.current();
+      const [leave, cancel] = [new AbortController(), new AbortController()];
+      context.cancelled.catch(() => {
+        const { cancelRequested, workerShutdown } = context.cancellationDetails ?? {};
+        (cancelRequested ? cancel : leave).abort();
+        if (workerShutdown) onShutdown();
+      });
+      const heartbeat = setInterval(() => context.heartbeat(), silenceMsOf(target.leaseMs) / 8);
+      try {
+        return await work.advance(target, { keeperTried, leave: leave.signal, cancel: cancel.signal });
+      } catch (error) {
+        const { code } = failureOf(error);
+        const expected = code === "session_locked" || code === "session_closed";
+        if (!expected) onError(error);
+        // A message could quote the session, so Temporal gets the code alone.
+        throw ApplicationFailure.create({ type: code, message: code, category: "BENIGN" });
+      } finally {
+        clearInterval(heartbeat);
+      }
+    },
+  };
 }

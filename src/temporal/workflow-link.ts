@@ -10,9 +10,9 @@ import { checkSessionOptions, type SessionOptions } from "../protocol/session.js
 import type { Activity, Command, Results, SessionLink, SessionUpdate } from "../session/backend.js";
 import { historyBefore } from "../session/base-session.js";
 import { checkNewSessionSize, checkPartSize } from "../session/session-size.js";
-import { refuseChangedInputs } from "../stores/fixed-inputs.js";
 import { Follower, type Work } from "../stores/postgres/follower.js";
 import type { SessionHeader, SessionWriter } from "../stores/store.js";
+import { refuseChangedInputs } from "../stores/store.js";
 import { type Dispatcher, Unopened } from "./dispatcher.js";
 
 /** A run begins to follow just after its command, and must not miss the text that streams in between. */

@@ -6,9 +6,7 @@ import { SESSION_ID } from "../../protocol/session.js";
 import { VibeError } from "../../support/errors.js";
 import type { SessionHeader, SessionStore, SessionSummary, SessionWriter, StoredSession } from "../store.js";
 import { type FileLock, lock } from "./file-lock.js";
-import { type Decoded, decodeHeader, encodeHeader, readJournal } from "./journal-format.js";
-
-import { failure, journalWriter } from "./journal-writer.js";
+import { type Decoded, decodeHeader, encodeHeader, failure, journalWriter, readJournal } from "./journal.js";
 
 const SUFFIX = ".jsonl";
 /** A listing uses the blocking calls, which cost far less, and lets other work run after this many files. */

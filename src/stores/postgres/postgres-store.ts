@@ -6,9 +6,8 @@ import { VibeError } from "../../support/errors.js";
 import type { SessionHeader, SessionStore, SessionSummary, StoredSession } from "../store.js";
 import { Database, type PostgresOptions } from "./database.js";
 import { Follower, type RecordUpdate } from "./follower.js";
-import { Leases } from "./leases.js";
 import { fold, readLog, type WorkStatus } from "./log.js";
-import { PostgresWriter } from "./writer.js";
+import { Leases, PostgresWriter } from "./writer.js";
 
 export interface PostgresStore extends SessionStore, AsyncDisposable {
   /**
