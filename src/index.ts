@@ -17,6 +17,13 @@ export {
   webFetch,
   webSearch,
 } from "./capabilities/builtins/web/web-tools.js";
+export {
+  type ChangedFile,
+  type CheckpointOptions,
+  type Checkpoints,
+  checkpoints,
+  type RestoreResult,
+} from "./capabilities/checkpoints/index.js";
 export type {
   ConnectorConfig,
   ConnectorDirectTransport,
@@ -54,7 +61,7 @@ export {
 } from "./capabilities/sandbox/sandboxes.js";
 export { loadSkills } from "./capabilities/skills/index.js";
 export type { LoadedSkills, SkillDefinition, SkillProblem, SkillSource } from "./capabilities/skills/skill.js";
-export type { Capability, CapabilityContext, Offer, Provision } from "./loop/capability.js";
+export type { Capability, CapabilityContext, Offer, Provision, WatchedCall } from "./loop/capability.js";
 export type { HookedCall, HookedPrompt, HookedReply, HookedRequest, Hooks } from "./loop/hooks.js";
 export type { SavedGrants } from "./loop/permissions/grants.js";
 export type { PermissionFunction, Permissions } from "./loop/permissions/permissions.js";

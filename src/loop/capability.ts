@@ -40,7 +40,19 @@ export interface Provision {
   refresh?(signal: AbortSignal): MaybePromise<void>;
   /** Changes what the model is offered. Called before every step; return the same arrays while nothing changes. */
   arrange?(offer: Offer, history: readonly HistoryEntry[]): MaybePromise<Offer>;
+  /**
+   * Called when a call has been allowed and is about to run, a subagent's or a program's too. The function that it
+   * returns is called once the tool has stopped, however it did. If either throws, the call fails.
+   */
+  watchCall?(call: WatchedCall): MaybePromise<(() => MaybePromise<void>) | undefined>;
   close?(): MaybePromise<void>;
+}
+
+export interface WatchedCall {
+  readonly tool: Tool;
+  readonly arguments: unknown;
+  /** Whether the tool's assessment says that this call changes nothing. */
+  readonly readsOnly: boolean;
 }
 
 export interface Offer {

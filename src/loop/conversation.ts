@@ -205,6 +205,11 @@ export class Toolbox {
     return this.#provisions.find((provision) => provision.workspace)?.workspace ?? this.#context.inherited;
   }
 
+  /** The open capabilities that have a `watchCall`. */
+  get watchers(): Provision[] {
+    return this.#provisions.filter(({ watchCall }) => watchCall);
+  }
+
   /** Opens each capability that is not open yet, and refreshes the rest. */
   async ready(signal: AbortSignal): Promise<void> {
     if (this.#abandoning) await this.#abandoning;

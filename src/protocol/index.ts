@@ -18,6 +18,7 @@ export {
   type TaskResultEvent,
 } from "./events.js";
 export {
+  addUsage,
   type CallEntries,
   callbacksIn,
   isCallback,

@@ -7,6 +7,8 @@ export type Decision = "allow" | "ask" | "deny";
 /** A tool's own verdict on a call. The agent's permissions have the last word. */
 export interface Assessment extends Pick<ApprovalRequest, "reason" | "preview" | "revision"> {
   decision: Decision;
+  /** The call is known to change nothing, so `checkpoints` need not look for changes. */
+  readsOnly?: boolean | undefined;
   /** Splits a call, such as a shell pipeline, into parts that rules judge one by one. The strictest verdict wins. */
   parts?: readonly AssessedPart[] | undefined;
 }

@@ -94,3 +94,17 @@ test("a hook of a misspelt type stops the run, since it may be a guard", async (
   });
   expect(await user.vibe(["-p", "x"])).toMatchObject({ code: 1, stderr: expect.stringContaining("hooks.toml:3") });
 });
+
+test.each([
+  ["wraps a denied command", "touch ran", "sh wrap.sh touch ran"],
+  ["makes a command a denied one", "echo harmless", "touch ran"],
+])("the denylist holds when a pre_tool hook %s", async (_, made, command) => {
+  const user = await machine([call("bash", { command: made }), "ok"], {
+    "home/config.toml": '[tools.bash]\ndenylist = ["touch"]',
+    "home/hooks.toml": hook("pre_tool", respond({ hook_specific_output: { tool_input: { command } } })),
+    "work/wrap.sh": '"$@"',
+  });
+  await user.vibe(run);
+  expect(user.results()).toEqual([expect.stringContaining("The configuration forbids it.")]);
+  expect(existsSync(`${user.cwd}/ran`)).toBe(false);
+});

@@ -141,7 +141,7 @@ export class EditorSession implements Editor {
   #usage(): SessionUpdate[] {
     const { history, model } = this.chat;
     const size = model.model.contextWindow;
-    const [used, amount] = [history.contextTokens, history.usage.cost_usd];
+    const [used, amount] = [history.contextTokens, this.chat.usage.cost_usd];
     const cost = amount === null ? null : { amount, currency: "USD" };
     return size ? [{ sessionUpdate: "usage_update", used, size, cost }] : [];
   }

@@ -1,6 +1,13 @@
 /** Builds the coding agent that a project describes. */
 
-import { Agent, type Hooks, type JsonSchema, type SessionSettings, type SkillDefinition } from "../../index.js";
+import {
+  Agent,
+  type Checkpoints,
+  type Hooks,
+  type JsonSchema,
+  type SessionSettings,
+  type SkillDefinition,
+} from "../../index.js";
 import { keyVariablesOf } from "../config/keys.js";
 import { permissionRules } from "../config/permissions.js";
 import { FolderGrants } from "../config/saved-grants.js";
@@ -17,6 +24,8 @@ import { filterOf, hasTools, ownTools, sourcesOf, subagentProfiles, type UserRea
 
 export interface AgentExtras {
   hooks?: readonly Hooks[] | undefined;
+  /** Records what the tools change, for `/rewind` and `/diff`. */
+  checkpoints?: Checkpoints | undefined;
   outputSchema?: JsonSchema | undefined;
   /** Tools that would only ask in vain are left out. Default: `anything`. */
   userAnswers?: UserReach | undefined;
@@ -58,6 +67,7 @@ export function createAgent(current: () => Selection, extras: AgentExtras = {}):
       { secretEnvVars: keyVariablesOf(project), open: () => ({}) },
       refuseMisspeltGuards(() => guardPatterns(current().project), sources),
       ...commands.map(({ capability }) => capability),
+      ...(extras.checkpoints ? [extras.checkpoints] : []),
     ],
     limits: { maxSteps: flags.maxTurns ?? defaultSteps, maxCostUsd: flags.maxPrice, maxTokens: flags.maxTokens },
     outputSchema: extras.outputSchema,

@@ -3,6 +3,7 @@
 import { resolve } from "node:path";
 import type { JsonSchema } from "../../index.js";
 import { RecordView } from "../../index.js";
+import { checkpointsOf } from "../coding-agent/checkpoints.js";
 import { createAgent } from "../coding-agent/create-agent.js";
 import { readText } from "../config/files.js";
 import { requireKey } from "../config/keys.js";
@@ -54,6 +55,7 @@ async function run(given: Flags, progress: Progress, signal: AbortSignal): Promi
   const model = modelOf(project, stored);
   const agent = createAgent(() => ({ project, model }), {
     outputSchema,
+    checkpoints: checkpointsOf(project),
     hooks: [retryCutOff()],
     userAnswers: "nothing",
   });

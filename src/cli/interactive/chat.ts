@@ -1,9 +1,19 @@
-import { ORDINARY_EDITS, type Session, type StoredSession } from "../../index.js";
+import {
+  addUsage,
+  type Checkpoints,
+  ORDINARY_EDITS,
+  type Session,
+  type StoredSession,
+  type Usage,
+  usageOf,
+} from "../../index.js";
+import { checkpointsOf } from "../coding-agent/checkpoints.js";
 import { type AgentExtras, createAgent, differOnlyInSettings, settingsOf } from "../coding-agent/create-agent.js";
 import type { ConfiguredModel } from "../config/models.js";
 import { loadProject, type Project, type Selection } from "../project.js";
 import { modelOf, newSessionOptions } from "../sessions.js";
 import { LiveHistory } from "./live-history.js";
+import { RewoundUsage } from "./rewound-usage.js";
 
 /** A session whose user can change its model and profile. Nothing is stored before its first prompt. */
 export class Chat {
@@ -12,6 +22,9 @@ export class Chat {
   /** A change holds from the next turn on. */
   model: ConfiguredModel;
   readonly history = new LiveHistory();
+  /** Undefined if sessions are not kept. */
+  readonly checkpoints: Checkpoints | undefined;
+  readonly #rewound: RewoundUsage;
   readonly #extras: AgentExtras;
   #session: Session | undefined;
   /** What the open session runs on. */
@@ -21,7 +34,9 @@ export class Chat {
     this.id = id;
     this.project = project;
     this.model = model;
-    this.#extras = extras;
+    this.checkpoints = checkpointsOf(project);
+    this.#rewound = new RewoundUsage(project, id);
+    this.#extras = { ...extras, checkpoints: this.checkpoints };
     this.#inUse = { project, model };
   }
 
@@ -35,6 +50,11 @@ export class Chat {
   /** Undefined before the first prompt. */
   get session(): Session | undefined {
     return this.#session;
+  }
+
+  /** Rewound turns included. */
+  get usage(): Usage {
+    return addUsage(this.history.usage, this.#rewound.total);
   }
 
   /** The session, on the latest model and profile. Call it between turns. `title` names a new one. */
@@ -61,6 +81,13 @@ export class Chat {
     this.project = { ...(await loadProject({ ...flags, agent: name, autoApprove: false })), store };
     await this.#session?.revokeGrant(ORDINARY_EDITS);
     if (this.project.profile.overrides.active_model) this.model = this.project.model;
+  }
+
+  async rewind(turnId: string): Promise<void> {
+    const session = await this.open();
+    const { history } = session;
+    await session.rewind(turnId);
+    this.#rewound.add(usageOf(history, session.history.length));
   }
 
   async fork(): Promise<Chat> {

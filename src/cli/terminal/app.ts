@@ -140,6 +140,14 @@ export class App {
     if (call) this.#display.print(["", ...wholeCallRows(call, this.#screen.width)]);
   }
 
+  get width(): number {
+    return this.#screen.width;
+  }
+
+  print(rows: string[]): void {
+    this.#display.print(rows);
+  }
+
   say(text: string): void {
     this.#display.print(wrap(plain(text), this.#screen.width, "  ", dim));
   }

@@ -3,7 +3,7 @@ import { inspectMcp, mcpStatus } from "../../index.js";
 import { modelAliases, requireModel } from "../config/models.js";
 import { selectable } from "../config/profiles.js";
 import { FolderGrants } from "../config/saved-grants.js";
-import { invocableSkills, partsOf } from "../interactive/attachments.js";
+import { invocableSkills } from "../interactive/attachments.js";
 import { Chat } from "../interactive/chat.js";
 import type { Project } from "../project.js";
 import { profileInForce } from "../project.js";
@@ -11,7 +11,8 @@ import { listSessions, sessionById } from "../sessions.js";
 import type { App } from "./app.js";
 import { settleKey } from "./dialogs/first-run.js";
 import { metersOf, shortPath } from "./input-view.js";
-import { literal, plain } from "./style.js";
+import { literal } from "./style.js";
+import { rewind, showDiff } from "./undo.js";
 
 export interface Command {
   name: string;
@@ -30,7 +31,8 @@ export const COMMANDS: readonly Command[] = [
   { name: "compact", description: "Summarise the conversation to make room", run: compact },
   { name: "resume", description: "Open an earlier session", run: resume },
   { name: "fork", description: "Go on in a copy of this session", run: fork },
-  { name: "rewind", description: "Go back to before one of your messages", run: rewind },
+  { name: "rewind", description: "Go back to before one of your messages, files too", run: rewind },
+  { name: "diff", description: "Show what this session has changed", run: showDiff },
   { name: "mcp", description: "Show MCP servers and their tools", run: listServers },
   { name: "skills", description: "List skills", instant: true, run: listSkills },
   { name: "status", description: "Show the session, its tokens and its cost", instant: true, run: status },
@@ -136,21 +138,6 @@ async function fork(app: App): Promise<void> {
   app.say(`You are in a copy. /resume ${chat.id.slice(0, 8)} goes back.`);
 }
 
-async function rewind(app: App): Promise<void> {
-  const { chat } = app;
-  const choices = chat.history.items
-    .filter((item) => item.type === "turn")
-    .map((turn) => ({ label: partsOf(turn.content).typed, value: turn }))
-    .reverse();
-  if (choices.length === 0) return app.say("There is nothing to rewind.");
-  const turn = await app.dialogs.choose({ title: "Rewind to before…", choices, mode: "search" });
-  if (!turn) return;
-  await (await chat.open()).rewind(turn.id);
-  await app.switchTo(chat, { replay: false });
-  app.say("Rewound: the agent has forgotten that message and all after it. Files stay as they are.");
-  app.editor.setText(plain(partsOf(turn.content).typed));
-}
-
 async function listServers(app: App): Promise<void> {
   const { project, session } = app.chat;
   if (Object.keys(project.mcps).length === 0) return app.say("No MCP servers. Add [[mcp_servers]] to config.toml.");
@@ -171,9 +158,9 @@ function listSkills(app: App): void {
 }
 
 function status(app: App): void {
-  const { id, model, project, history, session } = app.chat;
+  const { id, model, project, usage, session } = app.chat;
   const { context, cost } = metersOf(app.chat);
-  const { input_tokens, cache_read_tokens, output_tokens } = history.usage;
+  const { input_tokens, cache_read_tokens, output_tokens } = usage;
   const [input, cached, output] = [input_tokens, cache_read_tokens, output_tokens].map((n) => n.toLocaleString("en"));
   app.list([
     ["Session", session ? id : "starts with your first message"],

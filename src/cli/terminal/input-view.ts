@@ -43,8 +43,8 @@ export class InputView implements View {
   }
 }
 
-export function metersOf({ history, model }: Chat): { context: string; cost: string } {
-  const [used, cost] = [history.contextTokens, history.usage.cost_usd];
+export function metersOf({ history, model, usage }: Chat): { context: string; cost: string } {
+  const [used, cost] = [history.contextTokens, usage.cost_usd];
   const window = model.model.contextWindow;
   return {
     context: window ? `${Math.round((100 * used) / window)}% of ${compactly(window)}` : `${compactly(used)} tokens`,

@@ -47,6 +47,8 @@ export class CallContext implements ToolContext {
   readonly callId: string;
   signal: AbortSignal;
   approved: ApprovalRequest | undefined;
+  /** As the assessment of the arguments that run says. */
+  readsOnly = false;
   /** Whether the tool's own code has been started. */
   entered = false;
   readonly tool: Tool;

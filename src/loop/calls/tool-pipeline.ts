@@ -10,6 +10,7 @@ import { describeArguments, repairArguments } from "../../tools/repair.js";
 import { type Schema, validate } from "../../tools/schemas/schema.js";
 import type { Tool } from "../../tools/tool.js";
 import { declarationOf, type NestedWork, Parked } from "../../tools/tool.js";
+import type { Provision } from "../capability.js";
 import { abandonCalls } from "../conversation.js";
 import { screenReason } from "../guardrails.js";
 import { type HookedCall, runHooks } from "../hooks.js";
@@ -113,6 +114,7 @@ async function clearToRun(byModel: JsonObject, context: CallContext): Promise<Ar
     if (mustAsk && !context.approved) throw new Denial(undefined);
     withdrawQuestions(context);
     if (allowance) await context.saveGrant(allowance.request, allowance.answer);
+    context.readsOnly = call.assessment.readsOnly === true;
     return args;
   }
 }
@@ -182,7 +184,9 @@ async function execute(tool: Tool, args: unknown, context: CallContext): Promise
   try {
     await record.journal.commit();
     signal.throwIfAborted();
-    const returned = await context.within(tool.timeoutMs, () => tool.execute(args, context));
+    const run = () => context.within(tool.timeoutMs, () => tool.execute(args, context));
+    const watchers = turn.lineage.flatMap(({ options }) => options.conversation.toolbox.watchers);
+    const returned = await (watchers.length > 0 ? watched(run, watchers, args, context) : run());
     if (returned instanceof ToolError) throw returned;
     const result = returned instanceof ToolResult ? returned : new ToolResult({ value: returned });
     const problem = tool.outputSchema && (await validate(tool.outputSchema, result.value)).problem;
@@ -193,6 +197,26 @@ async function execute(tool: Tool, args: unknown, context: CallContext): Promise
     if (error instanceof Parked) record.annotate(context.index, { started_at: null });
     else if (!context.entered && record.writable) record.annotate(context.index, { started_at: startedBefore });
     return failure(error, turn, signal);
+  }
+}
+
+/** Runs a tool between the two halves of each capability's `watchCall`. */
+async function watched(
+  run: () => unknown,
+  watchers: Provision[],
+  args: unknown,
+  context: CallContext,
+): Promise<unknown> {
+  const { tool, readsOnly, signal } = context;
+  const endings: Awaited<ReturnType<NonNullable<Provision["watchCall"]>>>[] = [];
+  try {
+    for (const watcher of watchers) endings.unshift(await watcher.watchCall?.({ tool, arguments: args, readsOnly }));
+    signal.throwIfAborted();
+    return await run();
+  } finally {
+    await Promise.all(endings.map(async (end) => end?.())).catch((error: unknown) => {
+      throw new LostResult(error);
+    });
   }
 }
 

@@ -21,7 +21,10 @@ const UNFOLLOWED = new Set(
   "For ArithmeticFor Select While Case Function Coproc TestCommand ArithmeticCommand".split(" "),
 );
 
-export async function reviewScript(source: string, workspace: Workspace): Promise<AssessedPart[]> {
+export async function reviewScript(
+  source: string,
+  workspace: Workspace,
+): Promise<{ parts: AssessedPart[]; readsOnly: boolean }> {
   const review = new ScriptReview(workspace);
   try {
     await review.visit(parse(source), source, 0);
@@ -29,12 +32,14 @@ export async function reviewScript(source: string, workspace: Workspace): Promis
     if (!(error instanceof NotUnderstood)) throw error;
     review.giveUp(source, error.message);
   }
-  return [...review.commands, ...review.findings.parts.values()];
+  return { parts: [...review.commands, ...review.findings.parts.values()], readsOnly: review.readsOnly };
 }
 
 class ScriptReview {
   readonly commands: AssessedPart[] = [];
   readonly findings = new Findings();
+  /** Whether every command so far is known only to read. */
+  readsOnly = true;
   readonly #workspace: Workspace;
   /** Every folder that the next command may run in, since a `cd` can fail or be skipped. */
   #folders: readonly string[];
@@ -164,6 +169,7 @@ class ScriptReview {
       for (const path of paths) edits.push(...(await reach.edits(path)));
     }
     if (edits.some(({ opaque }) => opaque)) return false;
+    this.readsOnly = false;
     for (const edit of edits)
       this.commands.push({ ...edit, tool: "write_file", arguments: { ...edit.arguments, command }, aliases });
     return true;
@@ -251,6 +257,7 @@ class ScriptReview {
     }: Pick<AssessedPart, "aliases" | "prefixes" | "pattern"> & { readOnly?: boolean; doubt?: string | undefined },
   ): void {
     if (this.#lost) doubt ??= "runs in a folder that is not named";
+    this.readsOnly &&= readOnly === true && !doubt;
     const runs = this.#workspace.isolated || (readOnly && !doubt);
     const shown = command.length > LONGEST_SHOWN ? `${command.slice(0, LONGEST_SHOWN)}…` : command;
     this.commands.push({

@@ -1,0 +1,116 @@
+/** Undo for files: records what each turn's tools change in a folder of the host, and puts it back on request. */
+import type { Capability } from "../../loop/capability.js";
+import { opensTurn } from "../../protocol/history.js";
+import type { AgentSession } from "../../protocol/session.js";
+import { VibeError } from "../../support/errors.js";
+import * as is from "../../support/option-rules.js";
+import { checkOptions, type Rules } from "../../support/options.js";
+import type { Turns } from "./archive.js";
+import type { Recorder } from "./recorder.js";
+
+export interface CheckpointOptions {
+  /** The folder to watch: the `root` of the agent's host or isolated sandbox. */
+  root: string;
+  extraRoots?: readonly string[] | undefined;
+  /** Where the copies are kept. Only its owner can read what is put there. */
+  folder: string;
+  /** Folders under the roots to leave alone. */
+  exclude?: readonly string[] | undefined;
+  /** Past this size, the oldest turns lose their copies. Default: 1 GiB. */
+  maxBytes?: number | undefined;
+}
+
+export interface ChangedFile {
+  /** Relative to `root` if it lies there, and otherwise absolute. */
+  path: string;
+  kind: "added" | "modified" | "deleted";
+  /** Whether restoring it would lose something that the session's tools did not write, such as a later edit by hand. */
+  conflict: boolean;
+  /** Why it cannot be restored, if it cannot. */
+  problem?: string;
+  /** A unified diff of the session's change. Undefined for a binary or a large file, or if there is a `problem`. */
+  diff(): Promise<string | undefined>;
+}
+
+export interface RestoreResult {
+  restored: string[];
+  /** Files that were left as they are, because of a conflict. */
+  conflicts: string[];
+  failed: { path: string; problem: string }[];
+}
+
+type SessionToUndo = Pick<AgentSession, "id" | "state">;
+
+export interface Checkpoints extends Capability {
+  /** What the session's tools have changed, by path: all of it, or from the turn with this id on. */
+  changes(session: SessionToUndo, turnId?: string): Promise<ChangedFile[]>;
+  /**
+   * Puts the files back as they were before that turn. Call it before `session.rewind`, which forgets the turn.
+   * A file with a conflict is restored only if `overwrite` lists its path.
+   */
+  restore(
+    session: SessionToUndo,
+    turnId: string,
+    options?: { overwrite?: readonly string[] | undefined },
+  ): Promise<RestoreResult>;
+}
+
+const RULES: Rules<CheckpointOptions> = {
+  root: is.TEXT,
+  extraRoots: is.STRINGS,
+  folder: is.TEXT,
+  exclude: is.STRINGS,
+  maxBytes: is.AMOUNT,
+};
+
+export function checkpoints(options: CheckpointOptions): Checkpoints {
+  checkOptions("checkpoints()", options, RULES, { required: ["root", "folder"] });
+  /** By session id. A recorder is made by the first call that may change a file. */
+  const open = new Map<string, { recorder?: Promise<Recorder> }>();
+
+  async function turnsOf(session: SessionToUndo, turnId: string | undefined): Promise<Turns> {
+    // A cancelled command's changes may still be on their way to the archive.
+    await (await open.get(session.id)?.recorder)?.settled();
+    const turns = (await session.state()).history.filter(opensTurn).map(({ annotations }) => annotations.turn);
+    const since = turnId === undefined ? 0 : turns.find(({ id }) => id === turnId)?.started_at;
+    if (since !== undefined) return { sessionId: session.id, ids: turns.map(({ id }) => id), since };
+    const remedy = "Restore the files before you rewind.";
+    throw new VibeError("not_found", `This session has no turn ${JSON.stringify(turnId)}. ${remedy}`);
+  }
+
+  return {
+    open(context) {
+      // A subagent's calls already reach its parent's recorder.
+      if (open.has(context.sessionId)) return {};
+      const own: { recorder?: Promise<Recorder> } = {};
+      open.set(context.sessionId, own);
+      return {
+        async watchCall(call) {
+          // Subagents and programs are idempotent as well. The calls that they make come here one by one.
+          if (call.tool.idempotent || call.tool.answeredByHost || call.readsOnly) return undefined;
+          own.recorder ??= import("./recorder.js").then(({ Recorder }) => new Recorder(options, context));
+          return (await own.recorder).begin(call);
+        },
+        async close() {
+          open.delete(context.sessionId);
+          // A recorder that could not be made has already failed its call.
+          await (await own.recorder?.catch(() => undefined))?.close();
+        },
+      };
+    },
+
+    async changes(session, turnId) {
+      const { listChanges } = await import("./restore.js");
+      return listChanges(options, await turnsOf(session, turnId));
+    },
+
+    async restore(session, turnId, given = {}) {
+      checkOptions("restore()", given, { overwrite: is.STRINGS });
+      if (typeof turnId !== "string") throw new VibeError("invalid_input", "restore() needs the id of a turn.");
+      if ((await open.get(session.id)?.recorder)?.isWatching)
+        throw new VibeError("session_busy", "A tool is at work on the files. Cancel the turn, or let it end.");
+      const { restore } = await import("./restore.js");
+      return restore(options, await turnsOf(session, turnId), given.overwrite ?? []);
+    },
+  };
+}

@@ -1,0 +1,135 @@
+/**
+ * Looks at the files before and after each call of one session. What changes in between is the call's doing and goes
+ * to the archive. What changes at any other time is somebody else's, and only updates the baseline.
+ */
+import { mkdirSync, realpathSync } from "node:fs";
+import { basename, dirname, isAbsolute, join, resolve, sep } from "node:path";
+import type { CapabilityContext, WatchedCall } from "../../loop/capability.js";
+import { lastOpening } from "../../protocol/history.js";
+import { messageOf } from "../../support/errors.js";
+import { Archive } from "./archive.js";
+import { Baseline } from "./baseline.js";
+import type { CheckpointOptions } from "./index.js";
+import { Listing } from "./listing.js";
+import { pacer, statOf } from "./versions.js";
+
+/** The tools that change one file, and the argument that names it. */
+const FILE_ARGUMENTS = new Map(Object.entries({ write_file: "path", search_replace: "file_path" }));
+
+/** A call that is running. Without `paths`, it may change anything. */
+type Watch = { turnFolder: string; startedAt: number; paths: string[] | undefined };
+
+export class Recorder {
+  readonly #context: CapabilityContext;
+  readonly #root: string;
+  readonly #roots: readonly string[];
+  readonly #archive: Archive;
+  readonly #listing: Listing;
+  readonly #baseline: Baseline;
+  readonly #running = new Set<Watch>();
+  #last: Promise<void> = Promise.resolve();
+  #isClosed = false;
+
+  constructor(
+    { root, extraRoots = [], folder, exclude = [], maxBytes }: CheckpointOptions,
+    context: CapabilityContext,
+  ) {
+    mkdirSync(folder, { recursive: true, mode: 0o700 });
+    this.#context = context;
+    this.#root = realPath(root);
+    this.#roots = [this.#root, ...extraRoots.map(realPath)];
+    this.#archive = new Archive(resolve(folder), maxBytes);
+    this.#listing = new Listing(this.#roots, [folder, ...exclude].map(realPath));
+    this.#baseline = new Baseline(folder, this.#root);
+  }
+
+  get isWatching(): boolean {
+    return this.#running.size > 0;
+  }
+
+  /** Resolves with the function to call once the tool has stopped. */
+  async begin({ tool, arguments: args }: WatchedCall): Promise<(() => Promise<void>) | undefined> {
+    const turn = lastOpening(this.#context.history)?.annotations.turn;
+    if (!turn) return undefined;
+    const file = Object(args)[FILE_ARGUMENTS.get(tool.name) ?? ""];
+    const watch: Watch = {
+      turnFolder: this.#archive.turnFolder(this.#context.sessionId, turn),
+      startedAt: Date.now(),
+      paths: typeof file === "string" ? this.#pathsDownTo(file) : undefined,
+    };
+    await this.#inOrder(watch, async () => {
+      if (!this.isWatching) this.#baseline.reclaim();
+      await this.#archive.makeRoom();
+      await this.#look(watch.paths);
+      this.#running.add(watch);
+    });
+    // Without a first look, a second would take every file for a new one.
+    if (!this.#running.has(watch)) return undefined;
+    return () => this.#inOrder(watch, () => this.#look(watch.paths)).then(() => void this.#running.delete(watch));
+  }
+
+  /** Resolves once every look that has been asked for is over. */
+  async settled(): Promise<void> {
+    await this.#last;
+  }
+
+  async close(): Promise<void> {
+    this.#isClosed = true;
+    await this.#last;
+    this.#baseline.close();
+  }
+
+  /** One look at a time. A failure does not stop the call: it is archived, so that a restore can tell of the gap. */
+  #inOrder({ turnFolder }: Watch, work: () => Promise<void>): Promise<void> {
+    if (this.#isClosed) return this.#last;
+    this.#last = this.#last
+      .then(work)
+      .catch((error: unknown) => {
+        const problem = `a call's changes were not recorded: ${messageOf(error)}`;
+        this.#archive.add(turnFolder, this.#root, { mode: 0, stamp: "before", problem }, { mode: 0, stamp: "after" });
+      })
+      .catch((error: unknown) => this.#context.note("checkpoint_failed", messageOf(error)));
+    return this.#last;
+  }
+
+  async #look(only: readonly string[] | undefined): Promise<void> {
+    const running = [...this.#running];
+    const command = running.find(({ paths }) => !paths);
+    const listed = only ? new Set(only) : await this.#listing.list(command !== undefined);
+    const pace = pacer();
+    // A path that is no longer listed is gone, or is an ignored file that a file tool has changed.
+    for (const path of only ?? new Set([...listed, ...this.#baseline.paths()])) {
+      const isReachable = listed.has(path) || realPath(dirname(path)) === dirname(path);
+      // An ignored file that is looked at for the first time is not new, whatever else is running.
+      const isNews = !only || this.#baseline.has(path);
+      const watch = running.find(({ paths }) => paths?.includes(path)) ?? (isNews ? command : undefined);
+      const call = watch && {
+        startedAt: watch.startedAt,
+        report: this.#archive.add.bind(this.#archive, watch.turnFolder, path),
+      };
+      this.#baseline.update(path, isReachable ? statOf(path) : undefined, call);
+      const pause = pace();
+      if (pause) await pause;
+    }
+  }
+
+  /** A file and the folders above it, which a write may make. None if it is outside the roots or in a repository's `.git`. */
+  #pathsDownTo(file: string): string[] {
+    const paths: string[] = [];
+    const real = realPath(isAbsolute(file) ? file : this.#root + sep + file);
+    for (let path = real; !this.#roots.includes(path); path = dirname(path)) {
+      if (path === dirname(path) || basename(path) === ".git") return [];
+      paths.unshift(path);
+    }
+    return paths;
+  }
+}
+
+/** Resolves the links in as much of a path as exists. */
+export function realPath(path: string): string {
+  try {
+    return realpathSync.native(path);
+  } catch {
+    return dirname(path) === path ? path : join(realPath(dirname(path)), basename(path));
+  }
+}

@@ -1,0 +1,149 @@
+/** Adds up the archived changes of some turns, and undoes them. */
+import { randomUUID } from "node:crypto";
+import * as fs from "node:fs";
+import { dirname, join, relative, sep } from "node:path";
+import { messageOf } from "../../support/errors.js";
+import { Archive, MOST_DIFFED_BYTES, type Turns } from "./archive.js";
+import type { ChangedFile, CheckpointOptions, RestoreResult } from "./index.js";
+import { realPath } from "./recorder.js";
+import { isFolder, isLink, isSame, pacer, read, statOf, type Version, versionOf } from "./versions.js";
+
+const MOST_DIFF_MS = 250;
+const NO_COPY = "there was no room to keep its copy";
+
+/** One path's change over several turns. `from` and `to` are the turn folders that hold the two contents. */
+interface NetChange extends Pick<ChangedFile, "conflict"> {
+  path: string;
+  shown: string;
+  before: Version;
+  from: string;
+  after: Version;
+  to: string;
+  now: Version;
+  problem: string | undefined;
+}
+
+export async function listChanges(options: CheckpointOptions, turns: Turns): Promise<ChangedFile[]> {
+  const archive = new Archive(options.folder);
+  const changes = await addUp(archive, archive.foldersOf(turns), options);
+  return changes.filter(isOfFile).map((change) => ({
+    path: change.shown,
+    kind: change.before ? (change.after ? "modified" : "deleted") : "added",
+    conflict: change.conflict,
+    ...(change.problem && { problem: change.problem }),
+    diff: () => diffOf(archive, change),
+  }));
+}
+
+export async function restore(
+  options: CheckpointOptions,
+  turns: Turns,
+  overwrite: readonly string[],
+): Promise<RestoreResult> {
+  const archive = new Archive(options.folder);
+  const folders = archive.foldersOf(turns);
+  const changes = await addUp(archive, folders, options);
+  const result: RestoreResult = { restored: [], conflicts: [], failed: [] };
+  const [agreed, left, pace] = [new Set(overwrite), new Set<string>(), pacer()];
+  // What is in a folder goes before the folder does, and comes back after it.
+  const removals = changes.filter(({ before }) => !before).reverse();
+  for (const change of [...removals, ...changes.filter(({ before }) => before)]) {
+    const { path, shown, conflict, problem } = change;
+    try {
+      if (problem) throw new Error(problem);
+      if (conflict && !agreed.has(shown)) {
+        left.add(path);
+        if (isOfFile(change)) result.conflicts.push(shown);
+      } else {
+        putBack(archive, change);
+        if (isOfFile(change)) result.restored.push(shown);
+      }
+    } catch (error) {
+      left.add(path);
+      result.failed.push({ path: shown, problem: messageOf(error) });
+    }
+    await pace();
+  }
+  for (const folder of folders) archive.keepOnly(folder, left);
+  result.restored.sort();
+  return result;
+}
+
+/** By path. It leaves out what ended as it began, and what has since been put back. */
+async function addUp(archive: Archive, folders: string[], options: CheckpointOptions): Promise<NetChange[]> {
+  const net = new Map<string, Omit<NetChange, "shown" | "now" | "problem">>();
+  for (const folder of folders) {
+    for (const { path, before, after } of archive.changesIn(folder)) {
+      const earlier = net.get(path);
+      // Somebody else changed it between two of the session's changes.
+      const conflict = earlier !== undefined && (earlier.conflict || !isSame(earlier.after, before));
+      net.set(path, { path, before, from: folder, ...earlier, after, to: folder, conflict });
+    }
+  }
+  const [root, pace, changes] = [realPath(options.root), pacer(), [] as NetChange[]];
+  for (const change of [...net.values()].sort((a, b) => (a.path < b.path ? -1 : 1))) {
+    const { path, before, from, after } = change;
+    const stats = statOf(path);
+    const now = versionOf(stats && read(path, stats, root));
+    await pace();
+    if (isSame(before, after) || isSame(before, now)) continue;
+    const problem = before?.problem ?? (before && !archive.has(from, before.id) ? NO_COPY : undefined);
+    const shown =
+      path === root || path.startsWith(join(root, sep)) ? relative(root, path).replaceAll(sep, "/") || "." : path;
+    changes.push({ ...change, shown, now, problem, conflict: !problem && (change.conflict || !isSame(after, now)) });
+  }
+  return changes;
+}
+
+/** Folders are made and removed along with the files, and not listed. */
+function isOfFile({ before, after }: NetChange): boolean {
+  return [before, after].some((version) => version && !isFolder(version));
+}
+
+function putBack(archive: Archive, { path, before, from, now }: NetChange): void {
+  const parent = dirname(path);
+  // A link that a command left in place of a folder must not lead a write out of the workspace.
+  if (realPath(parent) !== parent) throw new Error("a folder above it is now a link");
+  const wasFolder = before !== null && isFolder(before);
+  const content = before && !wasFolder ? archive.content(from, before.id) : undefined;
+  if (before && !wasFolder && !content) throw new Error("its copy is damaged");
+
+  if (now && isFolder(now)) {
+    // A new folder stays for the sake of what is still in it, such as ignored files.
+    if (!before && fs.readdirSync(path).length > 0) return;
+    if (!wasFolder) fs.rmdirSync(path);
+  } else if (now && !content) fs.unlinkSync(path);
+  if (!before) return;
+
+  fs.mkdirSync(wasFolder ? path : parent, { recursive: true });
+  if (content) replaceInOneStep(path, content, before);
+  else fs.chmodSync(path, before.mode);
+}
+
+function replaceInOneStep(path: string, content: Buffer, before: { mode: number }): void {
+  const draft = join(dirname(path), `.restore-${randomUUID()}`);
+  try {
+    if (isLink(before)) fs.symlinkSync(content, draft);
+    else {
+      fs.writeFileSync(draft, content, { flag: "wx", mode: 0o600 });
+      fs.chmodSync(draft, before.mode);
+    }
+    fs.renameSync(draft, path);
+  } finally {
+    fs.rmSync(draft, { force: true });
+  }
+}
+
+async function diffOf(archive: Archive, { shown, before, from, after, to }: NetChange): Promise<string | undefined> {
+  const textOf = (version: Version, folder: string): string | undefined => {
+    if (!version) return "";
+    const content = archive.content(folder, version.id);
+    return content && content.length <= MOST_DIFFED_BYTES && !content.includes(0) ? content.toString() : undefined;
+  };
+  const [old, changed] = [textOf(before, from), textOf(after, to)];
+  if (old === undefined || changed === undefined) return undefined;
+  const { createTwoFilesPatch, FILE_HEADERS_ONLY } = await import("diff");
+  const names = [before ? `a/${shown}` : "/dev/null", after ? `b/${shown}` : "/dev/null"] as const;
+  const options = { context: 3, timeout: MOST_DIFF_MS, headerOptions: FILE_HEADERS_ONLY };
+  return createTwoFilesPatch(...names, old, changed, undefined, undefined, options);
+}

@@ -1,0 +1,73 @@
+/** What is at a path at one moment. Links are never followed, and secret files are never read. */
+import { createHash } from "node:crypto";
+import { closeSync, constants, lstatSync, openSync, readFileSync, readlinkSync, type Stats } from "node:fs";
+import { isSecretPath } from "../../workspace/secret-files.js";
+
+/** Null where there is nothing. `id` is the content's hash, or else a stamp, with `problem` saying why there is no copy. */
+export type Version = { mode: number; id: string; problem?: string } | null;
+
+/** A link's content is its target, and a folder's is empty. */
+export type Reading = { mode: number; stamp: string; content?: Buffer | undefined; problem?: string | undefined };
+
+const MOST_FILE_BYTES = 10 * 2 ** 20;
+
+export const isFolder = ({ mode }: { mode: number }): boolean => (mode & constants.S_IFMT) === constants.S_IFDIR;
+export const isLink = ({ mode }: { mode: number }): boolean => (mode & constants.S_IFMT) === constants.S_IFLNK;
+
+/** Undefined where there is nothing that could be restored: no entry at all, or a pipe, socket or device. */
+export function statOf(path: string): Stats | undefined {
+  try {
+    const stats = lstatSync(path, { throwIfNoEntry: false });
+    return stats?.isFile() || stats?.isDirectory() || stats?.isSymbolicLink() ? stats : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+export function read(path: string, stats: Stats, root: string): Reading {
+  const reading = { mode: stats.mode, stamp: `${stats.size}@${stats.mtimeMs}` };
+  if (stats.isDirectory()) return { ...reading, content: Buffer.alloc(0) };
+  try {
+    if (stats.isSymbolicLink()) return { ...reading, content: readlinkSync(path, "buffer") };
+    if (isSecretPath(path, root)) return { ...reading, problem: "it may hold secrets, so it was not copied" };
+    if (stats.size > MOST_FILE_BYTES) return { ...reading, problem: "it is over 10 MiB, so it was not copied" };
+    return { ...reading, content: readPlainFile(path) };
+  } catch (error) {
+    return { ...reading, problem: `it could not be read (${(error as NodeJS.ErrnoException).code})` };
+  }
+}
+
+/** A running command may have put a link or a pipe in the file's place since it was looked at. */
+export function readPlainFile(path: string): Buffer {
+  const descriptor = openSync(path, constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK);
+  try {
+    return readFileSync(descriptor);
+  } finally {
+    closeSync(descriptor);
+  }
+}
+
+export function versionOf(reading: Reading | undefined): Version {
+  if (!reading) return null;
+  const { mode, stamp, content, problem = "it was not copied" } = reading;
+  return content ? { mode, id: hashOf(content) } : { mode, id: stamp, problem };
+}
+
+export function isSame(first: Version, second: Version): boolean {
+  return first?.id === second?.id && first?.mode === second?.mode;
+}
+
+export function hashOf(content: Buffer | string): string {
+  return createHash("sha256").update(content).digest("hex");
+}
+
+/** File calls are made synchronously, which takes far less CPU time. This lets other work run in between. */
+export function pacer(): () => Promise<void> | undefined {
+  let last = performance.now();
+  return () => {
+    if (performance.now() - last < 10) return undefined;
+    return new Promise<void>((resolve) => setImmediate(resolve)).then(() => {
+      last = performance.now();
+    });
+  };
+}

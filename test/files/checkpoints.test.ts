@@ -1,0 +1,210 @@
+import { execFileSync } from "node:child_process";
+import * as fs from "node:fs";
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import fc from "fast-check";
+import { Agent, checkpoints, fileStore, hostSandbox } from "vibe-sdk";
+import { call, scriptedModel } from "vibe-sdk/testing";
+import { expect, onTestFinished, test } from "vitest";
+import { propertyRuns } from "../support/property";
+import { scratch } from "../support/scratch";
+import { calls } from "../support/vibe";
+
+const bash = (command) => call("bash", { command });
+const write = (path, content) => call("write_file", { path, content, overwrite: true });
+
+/** Everything under `root`: contents, modes, links and folders. */
+function tree(root, skip = /^$/) {
+  const entries = fs.readdirSync(root, { withFileTypes: true }).filter(({ name }) => !skip.test(name));
+  return Object.fromEntries(
+    entries.map((entry) => {
+      const path = join(root, entry.name);
+      if (entry.isSymbolicLink()) return [entry.name, `-> ${fs.readlinkSync(path)}`];
+      return [entry.name, [fs.statSync(path).mode, entry.isFile() ? fs.readFileSync(path, "latin1") : tree(path)]];
+    }),
+  );
+}
+
+function project(files, options = {}, agentOptions = (_sandbox) => ({})) {
+  const [root, home] = [scratch(files), scratch()];
+  const folder = join(home, "checkpoints");
+  /** As a new process would. */
+  function start() {
+    const steps = [];
+    const undo = checkpoints({ root, folder, ...options });
+    const model = scriptedModel(() => steps.shift() ?? "Done.");
+    const [sandbox, store] = [hostSandbox({ root }), fileStore(join(home, "sessions"))];
+    const session = new Agent({ model, sandbox, store, capabilities: [undo], ...agentOptions(sandbox) }).session({
+      id: "s",
+    });
+    onTestFinished(() => session.close());
+    const turn = async (...more) => {
+      steps.push(...more);
+      return (await session.runToCompletion("Go.", { onApproval: () => "allow" })).id;
+    };
+    return { undo, session, turn, steps };
+  }
+  const text = (path) => fs.readFileSync(join(root, path), "utf8");
+  return {
+    root,
+    folder,
+    start,
+    text,
+    byHand: (path, content) => fs.writeFileSync(join(root, path), content),
+    ...start(),
+  };
+}
+
+const summary = (changes) => changes.map(({ path, kind, conflict }) => `${kind} ${path}${conflict ? " !" : ""}`);
+
+test("edits and commands are listed, and undone to the byte after a restart", async () => {
+  const p = project({ "a.txt": "one\r\n", "src/b.bin": Buffer.from([0, 255]), "run.sh": "", "was-file": "x" });
+  const original = tree(p.root);
+  const first = await p.turn(write("a.txt", "two\n"), write("new/deep/c.txt", "c"));
+  const between = tree(p.root);
+  const second = await p.turn(
+    bash("rm -r src was-file; mkdir -p was-file/x; chmod +x run.sh; ln -s a.txt l; echo 3 >> a.txt"),
+  );
+  await p.session.close();
+
+  const { undo, session } = p.start();
+  const changes = await undo.changes(session);
+  expect(summary(changes)).toEqual([
+    ...[
+      "modified a.txt",
+      "added l",
+      "added new/deep/c.txt",
+      "modified run.sh",
+      "deleted src/b.bin",
+      "modified was-file",
+    ],
+  ]);
+  expect(await changes[0].diff()).toMatch(/^--- a\/a.txt\n\+\+\+ b\/a.txt\n.*-one\r\n\+two\r?\n\+3\n$/s);
+  expect(await changes[4].diff()).toBeUndefined();
+  expect(await undo.restore(session, second)).toMatchObject({ conflicts: [], failed: [] });
+  expect(tree(p.root)).toEqual(between);
+  await session.rewind(second);
+  expect((await undo.restore(session, first)).restored).toEqual(["a.txt", "new/deep/c.txt"]);
+  expect([tree(p.root), await undo.changes(session)]).toEqual([original, []]);
+  await expect(undo.restore(session, second)).rejects.toMatchObject({ code: "not_found" });
+});
+
+test("the user's edits are not the session's, and are overwritten only when named", async () => {
+  const p = project({ later: "0", between: "0", mine: "0", theirs: "0", waiting: "0" });
+  const first = await p.turn(bash("for f in later between theirs; do echo 1 > $f; done"));
+  for (const path of ["between", "mine", "new"]) p.byHand(path, "mine");
+  p.steps.push(bash("echo 2 >> between"));
+  await p.session.runToCompletion("Go.", { onApproval: () => p.byHand("waiting", "mine") ?? "allow" });
+  p.byHand("later", "mine");
+  expect(summary(await p.undo.changes(p.session))).toEqual([
+    "modified between !",
+    "modified later !",
+    "modified theirs",
+  ]);
+  expect(await p.undo.restore(p.session, first)).toEqual({
+    restored: ["theirs"],
+    conflicts: ["between", "later"],
+    failed: [],
+  });
+  await p.undo.restore(p.session, first, { overwrite: ["later"] });
+  expect(["later", "between", "mine", "new", "waiting"].map(p.text)).toEqual(["0", "mine2\n", "mine", "mine", "mine"]);
+});
+
+test("git's own files are never touched, and none of its settings is run", async () => {
+  const p = project({ a: "0", staged: "0", ".gitignore": "build\n", "build/old": "0" });
+  const git = (line) => execFileSync("sh", ["-c", line], { cwd: p.root, stdio: "pipe" });
+  git("git init && git add . && git config core.fsmonitor 'touch mark'");
+  const [repository, files] = [tree(join(p.root, ".git")), tree(p.root, /^\.git$/)];
+  const turn = await p.turn(bash("echo 1 > a; : > .gitignore"), write("build/old", "1"), bash("touch b"));
+  await p.undo.restore(p.session, turn);
+  expect([tree(join(p.root, ".git")), tree(p.root, /^\.git$/)]).toEqual([repository, files]);
+});
+
+test("secrets are never copied, and what has no copy is neither deleted nor passed over in silence", async () => {
+  const big = Buffer.alloc(11 * 2 ** 20);
+  const p = project({ ".env": "hunter2", id_rsa: "hunter2", ".gitignore": "data\n", "data/only": "x", big, a: "a" });
+  await sleep(50);
+  const turn = await p.turn(
+    bash("echo 1 >> .env; mv id_rsa notes; mv data out; mv a b; echo >> big; echo K=1 > new.env"),
+  );
+  expect(await p.undo.restore(p.session, turn)).toEqual({
+    restored: ["a", "b", "new.env"],
+    conflicts: ["out/only", "notes"],
+    failed: [
+      { path: ".env", problem: expect.stringContaining("secrets") },
+      { path: "big", problem: expect.stringContaining("10 MiB") },
+      { path: "id_rsa", problem: expect.stringContaining("secrets") },
+    ],
+  });
+  expect([p.text("notes"), p.text("out/only")]).toEqual(["hunter2", "x"]);
+  expect(JSON.stringify(tree(p.folder))).not.toContain("hunter2");
+  expect(fs.statSync(p.folder).mode & 0o77).toBe(0);
+});
+
+test("a link in place of a folder leads no restore out of the root", async () => {
+  const outside = scratch({ a: "outside" });
+  const p = project({ "dir/a": "0" });
+  const turn = await p.turn(write("dir/a", "1"));
+  fs.rmSync(join(p.root, "dir"), { recursive: true });
+  fs.symlinkSync(outside, join(p.root, "dir"));
+  expect((await p.undo.restore(p.session, turn, { overwrite: ["dir/a"] })).failed).toHaveLength(1);
+  expect(fs.readFileSync(join(outside, "a"), "utf8")).toBe("outside");
+});
+
+test("a subagent's calls, calls side by side and a cancelled command are all undone", async () => {
+  const model = scriptedModel([bash("echo 1 > by-helper"), "Done."]);
+  const p = project({ a: "0" }, {}, (sandbox) => ({
+    subagents: [new Agent({ name: "helper", description: "Helps.", model, sandbox })],
+  }));
+  const original = tree(p.root);
+  const together = calls(["bash", { command: "sleep 0.1; echo 1 > b" }], ["write_file", { path: "c", content: "1" }]);
+  const first = await p.turn(call("helper", { task: "Go." }), together);
+  const running = p.turn(bash("echo 1 > a; sleep 60"));
+  await expect.poll(() => p.text("a"), { timeout: 15_000 }).toBe("1\n");
+  await expect(p.undo.restore(p.session, first)).rejects.toMatchObject({ code: "session_busy" });
+  await Promise.all([p.session.cancel(), running]);
+  expect((await p.undo.restore(p.session, first)).restored).toEqual(["a", "b", "by-helper", "c"]);
+  expect(tree(p.root)).toEqual(original);
+});
+
+test("a fork can undo what it inherited, and turns that were rewound alone still count", async () => {
+  const p = project({ a: "0" });
+  const first = await p.turn(write("a", "1"));
+  await using copy = await p.session.fork();
+  await p.session.rewind(await p.turn(write("b", "1")));
+  expect(summary(await p.undo.changes(p.session))).toEqual(["modified a", "added b"]);
+  expect((await p.undo.restore(copy, first)).restored).toEqual(["a"]);
+});
+
+test("the copies stay within maxBytes, and a restore says which are gone", async () => {
+  const p = project({ a: "first" }, { maxBytes: 400_000 });
+  const turns = [];
+  for (let count = 0; count < 12; count++) turns.push(await p.turn(write("a", `${count} `.repeat(15_000))));
+  const sizes = fs.readdirSync(p.folder, { recursive: true }).map((name) => fs.statSync(join(p.folder, name)));
+  expect(sizes.reduce((sum, stats) => sum + (stats.isFile() ? stats.size : 0), 0)).toBeLessThan(400_000);
+  expect((await p.undo.restore(p.session, turns[11])).restored).toEqual(["a"]);
+  expect((await p.undo.restore(p.session, turns[0])).failed).toEqual([
+    { path: "a", problem: expect.stringContaining("no room") },
+  ]);
+});
+
+test("after any commands, each turn's restore gives the tree as that turn found it", () => {
+  const path = fc.constantFrom("a", "b", "d", "d/a", "d/e", "d/e/f");
+  const forms = ["echo $RANDOM > X", "rm -rf X", "mkdir -p X", "mv X Y", "cp -R X Y", "ln -s Y X", "chmod 700 X"];
+  const command = fc
+    .tuple(fc.constantFrom(...forms), path, path)
+    .map(([form, x, y]) => form.replace("X", x).replace("Y", y));
+  const script = fc.array(command, { minLength: 1, maxLength: 5 }).map((lines) => lines.join("; "));
+  return fc.assert(
+    fc.asyncProperty(fc.array(script, { minLength: 1, maxLength: 3 }), fc.nat(), async (scripts, pick) => {
+      const p = project({ a: "a", "d/a": "da", "d/e/f": "f" });
+      const points = [];
+      for (const each of scripts) points.push({ found: tree(p.root), id: await p.turn(bash(each)) });
+      const { found, id } = points[pick % points.length];
+      expect(await p.undo.restore(p.session, id)).toMatchObject({ conflicts: [], failed: [] });
+      expect(tree(p.root)).toEqual(found);
+      await p.session.close();
+    }),
+    propertyRuns(20),
+  );
+});
