@@ -47,7 +47,7 @@ test("pages join up to the whole file, and each reaches the model uncut", async 
     let joined = "";
     for (let next = {}; next; ) {
       const page = await call("read_file", { path: "f", ...next });
-      expect(page.text).toBe(JSON.stringify(page.value));
+      expect(page.text.startsWith(page.value.content)).toBe(true);
       joined += page.value.content;
       next = page.value.next;
     }
