@@ -1,0 +1,164 @@
+import { chmodSync, linkSync, lstatSync, statSync, symlinkSync } from "node:fs";
+import fc from "fast-check";
+import { Agent, memorySandbox, todo } from "vibe-sdk";
+import { call as callOf, scriptedModel } from "vibe-sdk/testing";
+import { afterEach, beforeEach, describe, expect, test, vi } from "vitest";
+import { toolTexts } from "../support/events";
+import { propertyRuns } from "../support/property";
+import { runCall } from "../support/tool-calls";
+import { editOf, folder } from "./folder";
+
+describe("text that only looks the same", () => {
+  test.each([
+    ["a no-break space", "x\nprice\u00a0= 1;\n", "price = 1;", "price = 2;", "x\nprice\u00a0= 2;\n"],
+    ["curly quotes", "say “it’s” now\n", `say "it's" now`, `say "it's" later`, "say “it’s” later\n"],
+    ["a decomposed accent", "cafe\u0301 open\n", "café open", "café shut", "cafe\u0301 shut\n"],
+    ["a composed accent", "café open\n", "cafe\u0301 open", "cafe\u0301 shut", "café shut\n"],
+    ["trailing spaces", "a  \r\nb \r\nc\r\n", "a\nb\nc", "a\nB\nc", "a  \r\nB \r\nc\r\n"],
+    ["trailing spaces that the file lacks", "a\nb\n", "a \nb ", "a \nB ", "a\nB\n"],
+  ])("an edit matches %s, and keeps what it does not change", async (_, f, old, wanted, result) => {
+    const { edit, text } = folder({ f });
+    expect((await edit("f", old, wanted)).status).toBe("completed");
+    expect(text("f")).toBe(result);
+  });
+
+  test("an edit changes only its word, however the rest is spelt", async () => {
+    const spellings = [[" ", "\u00a0"], ["'", "’"], ["é", "e\u0301"], ["x\n", "x \t\n"], ["😀", "😀"], ["ab", "a\u200bb"]];
+    const part = fc.array(fc.constantFrom(...spellings), { maxLength: 8 });
+    const property = fc.asyncProperty(part, part, async (before, after) => {
+      const spelt = (side, word) => `<${before.map((it) => it[side]).join("")}(${word})${after.map((it) => it[side]).join("")}>`;
+      const { edit, text } = folder({ f: `’ \n${spelt(1, "old")} \n` });
+      await edit("f", spelt(0, "old"), spelt(0, "new"));
+      expect(text("f")).toBe(`’ \n${spelt(1, "new")} \n`);
+    });
+    await fc.assert(property, propertyRuns(40));
+  });
+
+  test.each(["a\u00a0b\na\u202fb\n", "a\u00a0b\na\u00a0b\n"])("an edit that fits twice in %j is refused", async (f) => {
+    const { edit, text } = folder({ f });
+    expect((await edit("f", "a b", "c")).error).toContain("lines 1 and 2");
+    expect(text("f")).toBe(f);
+  });
+
+  test("a path finds the one file that looks like it, under that file's rules", async () => {
+    const files = { "re\u0301sume\u0301/9.41\u202fAM.txt": "found", "it’s": "1", "it‘s": "2", "don’t": "private" };
+    const permissions = [{ tool: "read_file", arguments: { path: "don’t" }, decision: "deny" }];
+    const { call } = folder(files, { permissions });
+    expect((await call("read_file", { path: "résumé/9.41 AM.txt" })).text).toBe("found");
+    expect((await call("read_file", { path: "it's" })).error).toContain("does not exist");
+    expect((await call("read_file", { path: "don't" })).error).toContain("denied");
+  });
+});
+
+describe("other agents' shapes", () => {
+  test.each([
+    ["edit", { file_path: "f", old_string: "two", new_string: "2", replace_all: false }],
+    ["search_replace", { path: "f", old_str: "two", new_str: "2" }],
+    ["edit", { path: "f", edits: [{ oldText: "two", newText: "2" }] }],
+    ["search_replace", { file_path: "f", content: "<<<<<<< SEARCH\ntwo\n=======\n2\n>>>>>>> REPLACE\n" }],
+  ])("%s %j edits, and names the line", async (name, args) => {
+    const { call, text } = folder({ f: "one\ntwo\n" });
+    expect((await call(name, args)).text).toBe("Edited f:2");
+    expect(text("f")).toBe("one\n2\n");
+  });
+
+  test.each([
+    { path: "f", start_line: 2, limit: 2 },
+    { path: "f", start_line: "2", end_line: 3 },
+    { path: "f", offset: 1, limit: 2 },
+    { file_path: "f", offset: 2, limit: 2 },
+  ])("read_file %j gives lines 2 and 3", async (args) => {
+    expect((await folder({ f: "a\nb\nc\nd\n" }).call("read_file", args)).text).toBe("b\nc\n[Lines 2-3.]");
+  });
+
+  test("bash takes timeout, grep use_default_ignore, and todo an action", async () => {
+    const { call } = folder({ ".gitignore": "f", f: "needle" }, { tools: [todo()] });
+    expect((await call("bash", { command: "sleep 30", timeout: 0.1 })).text).toBe("[timed out]");
+    expect((await call("grep", { pattern: "needle", use_default_ignore: false })).text).toBe("f\n1:needle");
+    const todos = [{ id: "1", content: "Fix", status: "pending", priority: "high" }];
+    expect((await call("todo", { action: "write", todos })).text).toBe("[pending] Fix");
+  });
+});
+
+test("an edit keeps a file's mode and both kinds of link", async () => {
+  const { edit, at, text } = folder({ f: "one two" });
+  chmodSync(at("f"), 0o751);
+  linkSync(at("f"), at("hard"));
+  symlinkSync("f", at("soft"));
+  for (const [old, wanted] of [["one", "a longer text"], ["a longer text", "1"]]) {
+    await edit("soft", old, wanted);
+    expect(text("hard")).toBe(`${wanted} two`);
+  }
+  expect(statSync(at("f")).mode & 0o777).toBe(0o751);
+  expect(lstatSync(at("soft")).isSymbolicLink()).toBe(true);
+});
+
+describe.each([
+  ["host", (files) => folder(files).options],
+  ["memory", (files) => ({ sandbox: memorySandbox({ files }) })],
+])("searching in the %s sandbox", (_, optionsFor) => {
+  const search = async (files, name, args) => (await runCall(optionsFor(files), name, args)).text;
+
+  test("grep shows each line of context once", async () => {
+    const text = await search({ f: "a\nb\nhit\nc\nhit\nd\ne\n" }, "grep", { pattern: "hit", context: 1 });
+    expect(text).toBe("f\n2-b\n3:hit\n4-c\n5:hit\n6-d");
+  });
+
+  test("grep shows the match in a minified line", async () => {
+    const text = await search({ f: `${"x;".repeat(50_000)}needle(1)${";y".repeat(5000)}` }, "grep", { pattern: "need.e" });
+    expect(text).toMatch(/^f\n1:\[column 99900\] (x;){50}needle\(1\)[;y]+\[\.\.\.\]$/);
+  });
+
+  test("grep and glob say when ignore rules hid the only match", async () => {
+    const files = { ".gitignore": "dist\n", "dist/a.js": "needle\n" };
+    expect(await search(files, "grep", { pattern: "needle" })).toMatch(/Ignore rules hide matches: dist\/a.js/);
+    expect(await search(files, "glob", { pattern: "*.js" })).toMatch(/Ignore rules hide matches: dist\/a.js/);
+    expect(await search(files, "grep", { pattern: "absent" })).toBe("No matches.");
+  });
+});
+
+describe("a file that holds the key", () => {
+  const KEY = "Zq8wKt3mVx5nRb7cYd2fGh4jLp6sUa9e";
+  const LABEL = "[MISTRAL_API_KEY]";
+  beforeEach(() => void vi.stubEnv("MISTRAL_API_KEY", KEY));
+  afterEach(() => void vi.unstubAllEnvs());
+
+  async function readThen(config, ...calls) {
+    const place = folder({ config });
+    const model = scriptedModel([callOf("read_file", { path: "config" }), ...calls.map((it) => callOf(...it)), "Done."]);
+    await new Agent({ model, ...place.options }).run("Go.", { onApproval: () => "allow" });
+    return { ...place, told: toolTexts(model.requests.at(-1)).at(-1) };
+  }
+
+  test.each([
+    ["write_file", { path: "config", content: `key=${LABEL}\nport=2\n`, overwrite: true }],
+    ["search_replace", editOf("config", `key=${LABEL}\nport=1`, `key=${LABEL}\nport=2`)],
+  ])("keeps it through %s", async (...call) => {
+    expect((await readThen(`key=${KEY}\nport=1\n`, call)).text("config")).toBe(`key=${KEY}\nport=2\n`);
+  });
+
+  test("keeps a label that it really holds", async () => {
+    const config = `# ${LABEL}\nkey=${KEY}\nport=1\n`;
+    const { text } = await readThen(config, ["search_replace", editOf("config", "port=1", "port=2")]);
+    expect(text("config")).toBe(config.replace("port=1", "port=2"));
+  });
+
+  test.each([
+    ["bash", { command: `cat > config <<'EOF'\nkey=${LABEL}\nEOF` }],
+    ["write_file", { path: "config.new", content: `key=${LABEL}\n` }],
+  ])("is not replaced by its label through %s", async (...call) => {
+    const { text, told } = await readThen(`key=${KEY}\n`, call);
+    expect(told).toContain("only stands for a key");
+    expect(text("config")).toBe(`key=${KEY}\n`);
+  });
+
+  test.each([
+    ["grep", { pattern: "^x" }, 270],
+    ["read_file", { path: "f" }, 33_980],
+    ["read_file", { path: "f", column: 101 }, 100],
+    ["bash", { command: "cat f" }, 19_970],
+  ])("shows no part of it where %s %j cuts", async (name, args, at) => {
+    const { text, value } = await folder({ f: `${"x".repeat(at)}${KEY}${"y".repeat(60_000)}` }).call(name, args);
+    for (const part of [KEY.slice(0, 6), KEY.slice(-6)]) expect(text + JSON.stringify(value)).not.toContain(part);
+  });
+});

@@ -1,0 +1,175 @@
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import fc from "fast-check";
+import { Agent, hostSandbox, memorySandbox, tool } from "vibe-sdk";
+import { call, scriptedModel } from "vibe-sdk/testing";
+import { describe, expect, test } from "vitest";
+import { folder } from "../files/folder";
+import { toolTexts } from "../support/events";
+import { propertyRuns } from "../support/property";
+import { scratch } from "../support/scratch";
+import { runCall } from "../support/tool-calls";
+
+const giving = (value, more = {}) =>
+  tool({ name: "give", description: "Gives.", inputSchema: { type: "object" }, execute: () => value, ...more });
+const folded = async (log) => (await runCall({ tools: [giving(log, { foldNoise: true })] }, "give", {})).text;
+const latest = (request) => toolTexts(request).at(-1);
+const idIn = (text) => Number(/read_output id (\d+)/.exec(text)[1]);
+const namesIn = ({ tools }) => tools.map(({ name }) => name);
+
+/** What real test runners printed for small projects. */
+const logOf = (name) => readFileSync(join(import.meta.dirname, "logs", `${name}.txt`), "utf8");
+
+describe("folding", () => {
+  test.each([
+    ["node-tap", "# pass 21", 250],
+    ["node-spec", "ℹ pass 21", 350],
+    ["vitest", "60 passed", 400],
+    ["jest", "60 passed", 300],
+    ["pytest-v", "201 passed", 600],
+    ["go", "PASS", 150],
+    ["cargo", "12 passed", 450],
+    ["maven", "BUILD SUCCESS", 1100],
+  ])("a green run of %s comes down to its summary", async (runner, summary, most) => {
+    const text = await folded(logOf(`${runner}-pass`));
+    expect(text).toContain(summary);
+    expect(text).not.toMatch(/adds.?[3-9]|Download|\x1b/);
+    expect(text.length).toBeLessThan(most + 150);
+  });
+
+  test.each([
+    ["node-tap", ["not ok 7 - adds 6", "expected: -1", "a.test.js:2:67", "not ok 5 - top 2"], "node:internal"],
+    ["node-spec", ["✖ adds 6", "6 == -1", "a.test.js:2:67", "SyntaxError"], "Test.postRun"],
+    ["vitest", ["× c.test.js > sums > adds 6", "expected 6 to be -1", "c.test.js:1:70"], "✓"],
+    ["jest", ["FAIL ./c.test.js", "✕ adds 6", "Received: 6", "c.test.js:1:70"], "✓"],
+    ["pytest", ["......F", "E       assert 6 == -1", "test_a.py:4", "2 failed"], "PASSED"],
+    ["pytest-v", ["test_adds[6] FAILED", "E       assert 6 == -1"], "PASSED"],
+    ["go", ["RUN   TestSums/adds6", "got 6, want -1", "--- FAIL: TestPanic", "a_test.go:5"], "testing.go"],
+    ["cargo", ["adds_6 ... FAILED", "left: 6", "a::adds_6", "./src/lib.rs:7:21"], "/rustc/"],
+    ["maven", ["Running demo.CTest", "expected:<6>", "CTest.java:1", "BUILD FAILURE"], "ParentRunner"],
+  ])("a red run of %s keeps its failures", async (runner, kept, gone) => {
+    const text = await folded(logOf(`${runner}-fail`));
+    for (const part of kept) expect(text).toContain(part);
+    expect(text).not.toContain(gone);
+  });
+
+  test.each(["cat log", "cd . && sed -n 1,200p log", "tail -n 200 log 2>&1", "grep '' log"])(
+    "%s is not folded",
+    async (command) => {
+      const log = logOf("node-tap-pass");
+      expect((await folder({ log }).call("bash", { command })).text).toBe(log);
+    },
+  );
+});
+
+describe("what is left out can be read back", () => {
+  const tap = Array.from({ length: 6000 }, (_, n) => (n % 500 === 250 ? `not ok ${n}\n  why ${n}` : `log line ${n}`));
+  const sandboxes = {
+    host: () => hostSandbox({ root: scratch({ log: tap.join("\n"), "run.sh": "cat log" }) }),
+    memory: () => memorySandbox({ files: { log: tap.join("\n"), "run.sh": "cat log" } }),
+  };
+
+  test.each(Object.keys(sandboxes))("in the %s sandbox, whatever the rules say", async (name) => {
+    const model = scriptedModel([
+      call("bash", { command: "bash run.sh" }),
+      (request) => call("read_output", { id: idIn(latest(request)), pattern: "line 3100$", context: 1 }),
+      "Done.",
+    ]);
+    const permissions = ({ tool }) => (tool === "read_output" ? "deny" : "allow");
+    await new Agent({ model, sandbox: sandboxes[name](), permissions }).run("Go.");
+    const [shown, found] = toolTexts(model.requests[2]);
+    expect(shown.match(/not ok \d+\n {2}why/g)).toHaveLength(12);
+    expect(shown).not.toContain("line 3100");
+    expect(found).toBe("3106:log line 3099\n3107:log line 3100\n3108:log line 3101");
+    expect(model.requests[2].tools).toEqual(model.requests[0].tools);
+  });
+
+  test("pages of any tool's result join up to the whole", async () => {
+    const lines = fc.array(fc.tuple(fc.constantFrom("a", "é", "😀"), fc.nat(700)), { minLength: 1, maxLength: 12 });
+    const property = fc.asyncProperty(lines, async (runs) => {
+      const whole = `${"x".repeat(600)}\n${runs.map(([unit, count]) => unit.repeat(count)).join("\n")}!`;
+      let id;
+      let joined = "";
+      const model = scriptedModel((request, step) => {
+        if (step === 0) return call("give");
+        id ??= idIn(latest(request));
+        if (step === 1) return call("read_output", { id });
+        const [note, line, column] = /\n\[Next: start_line (\d+)(?:, column (\d+)| of \d+)\]$/.exec(latest(request)) ?? [""];
+        joined += latest(request).slice(0, note ? -note.length : undefined) + (note && !column ? "\n" : "");
+        return note ? call("read_output", { id, start_line: Number(line), column: Number(column ?? 0) }) : "Done.";
+      });
+      await new Agent({ model, tools: [giving(whole)], limits: { maxToolResultChars: 500 } }).run("Go.");
+      expect(joined).toBe(whole);
+      expect(namesIn(model.requests[0])).toEqual(["give"]);
+      expect(namesIn(model.requests[1])).toEqual(["give", "read_output"]);
+    });
+    await fc.assert(property, propertyRuns(25));
+  });
+
+  test("a match is found inside one long line of JSON", async () => {
+    const rows = Array.from({ length: 9000 }, (_, n) => ({ n, status: n === 4321 ? "overdue" : "paid" }));
+    const model = scriptedModel([
+      call("give"),
+      (request) => call("read_output", { id: idIn(latest(request)), pattern: "overdue" }),
+      "Done.",
+    ]);
+    await new Agent({ model, tools: [giving(rows)] }).run("Go.");
+    expect(latest(model.requests[2])).toContain('{"n":4321,"status":"overdue"}');
+  });
+});
+
+test("the model reads both streams in order, and the record keeps them apart", async () => {
+  const command = "echo one; sleep 0.3; echo two >&2; sleep 0.3; echo three; exit 3";
+  const { text, value } = await folder().call("bash", { command });
+  expect(text).toBe("one\ntwo\nthree\n[exit 3]");
+  expect(value).toEqual({ stdout: "one\nthree\n", stderr: "two\n", returncode: 3 });
+});
+
+test("the model reads what a hook made of a result", async () => {
+  const seen = async (change) => {
+    const hooks = [{ afterTool: ({ output }) => ({ value: change(output.value) }) }];
+    return (await folder({ f: 'a "b"\\\n' }, { hooks }).call("read_file", { path: "f" })).text;
+  };
+  expect(await seen((value) => value)).toBe('a "b"\\\n');
+  expect(await seen((value) => ({ ...value, content: "hidden", warning: "Careful." }))).toBe("hidden\nwarning: Careful.");
+  expect(await seen(() => ({ blocked: true }))).toBe('{"blocked":true}');
+});
+
+describe("old results", () => {
+  const STEPS = 70;
+  async function longSession(more, options = {}) {
+    const numbered = { execute: ({ step }) => `result ${step} ${"word ".repeat(600)}`, ...more };
+    const model = scriptedModel((request, step) => {
+      if (step < STEPS) return call("give", { step });
+      const [first] = toolTexts(request);
+      return step === STEPS && first.includes("read_output") ? call("read_output", { id: idIn(first) }) : "Done.";
+    });
+    await new Agent({ model, tools: [giving("", numbered)], ...options }).run("Go.");
+    return model.requests.map(toolTexts);
+  }
+
+  test("give way to pointers in a few batches, and can be read again", async () => {
+    const requests = await longSession({ expires: true });
+    const batches = requests.filter((texts, step) => requests[step - 1]?.some((text, at) => text !== texts[at]));
+    expect(batches.length).toBeGreaterThan(1);
+    expect(batches.length).toBeLessThan(STEPS / 10);
+    for (const texts of requests) expect(texts.slice(-10).join()).not.toContain("Old result");
+    expect(requests.at(-1).at(-1)).toBe(requests[1][0]);
+  });
+
+  test.each([
+    ["the tool has not opted in", {}, {}],
+    ["compaction is off", { expires: true }, { compaction: false }],
+  ])("stay if %s", async (_, more, options) => {
+    expect((await longSession(more, options)).at(-1).join()).not.toContain("Old result");
+  });
+});
+
+test("deferred tools are only named until one is searched for, and then come with their relatives", async () => {
+  const model = scriptedModel([call("search_tools", { query: "process_start" }), "Done."]);
+  await new Agent({ model, sandbox: hostSandbox({ root: scratch() }), permissions: () => "ask" }).run("Go.");
+  const processTools = (request) => namesIn(request).filter((name) => name.startsWith("process_"));
+  expect(processTools(model.requests[0])).toEqual([]);
+  expect(JSON.stringify(model.requests[0].tools)).toContain("process_start");
+  expect(processTools(model.requests[1])).toHaveLength(5);
+});
