@@ -23,10 +23,18 @@ describe("text that only looks the same", () => {
   });
 
   test("an edit changes only its word, however the rest is spelt", async () => {
-    const spellings = [[" ", "\u00a0"], ["'", "’"], ["é", "e\u0301"], ["x\n", "x \t\n"], ["😀", "😀"], ["ab", "a\u200bb"]];
+    const spellings = [
+      [" ", "\u00a0"],
+      ["'", "’"],
+      ["é", "e\u0301"],
+      ["x\n", "x \t\n"],
+      ["😀", "😀"],
+      ["ab", "a\u200bb"],
+    ];
     const part = fc.array(fc.constantFrom(...spellings), { maxLength: 8 });
     const property = fc.asyncProperty(part, part, async (before, after) => {
-      const spelt = (side, word) => `<${before.map((it) => it[side]).join("")}(${word})${after.map((it) => it[side]).join("")}>`;
+      const spelt = (side, word) =>
+        `<${before.map((it) => it[side]).join("")}(${word})${after.map((it) => it[side]).join("")}>`;
       const { edit, text } = folder({ f: `’ \n${spelt(1, "old")} \n` });
       await edit("f", spelt(0, "old"), spelt(0, "new"));
       expect(text("f")).toBe(`’ \n${spelt(1, "new")} \n`);
@@ -85,7 +93,10 @@ test("an edit keeps a file's mode and both kinds of link", async () => {
   chmodSync(at("f"), 0o751);
   linkSync(at("f"), at("hard"));
   symlinkSync("f", at("soft"));
-  for (const [old, wanted] of [["one", "a longer text"], ["a longer text", "1"]]) {
+  for (const [old, wanted] of [
+    ["one", "a longer text"],
+    ["a longer text", "1"],
+  ]) {
     await edit("soft", old, wanted);
     expect(text("hard")).toBe(`${wanted} two`);
   }
@@ -105,7 +116,9 @@ describe.each([
   });
 
   test("grep shows the match in a minified line", async () => {
-    const text = await search({ f: `${"x;".repeat(50_000)}needle(1)${";y".repeat(5000)}` }, "grep", { pattern: "need.e" });
+    const text = await search({ f: `${"x;".repeat(50_000)}needle(1)${";y".repeat(5000)}` }, "grep", {
+      pattern: "need.e",
+    });
     expect(text).toMatch(/^f\n1:\[column 99900\] (x;){50}needle\(1\)[;y]+\[\.\.\.\]$/);
   });
 
@@ -125,7 +138,11 @@ describe("a file that holds the key", () => {
 
   async function readThen(config, ...calls) {
     const place = folder({ config });
-    const model = scriptedModel([callOf("read_file", { path: "config" }), ...calls.map((it) => callOf(...it)), "Done."]);
+    const model = scriptedModel([
+      callOf("read_file", { path: "config" }),
+      ...calls.map((it) => callOf(...it)),
+      "Done.",
+    ]);
     await new Agent({ model, ...place.options }).run("Go.", { onApproval: () => "allow" });
     return { ...place, told: toolTexts(model.requests.at(-1)).at(-1) };
   }

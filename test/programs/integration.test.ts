@@ -39,7 +39,7 @@ test.each([false, true])(
     await new Agent({ ...options, tools }).run("Go.");
     const [alone, crowded] = model.requests.map(({ tools }) => tools.map(({ name }) => name));
     expect(alone).toEqual(expect.arrayContaining(["bash", "read_file"]));
-    expect(crowded).toEqual([...alone, "search_tools"]);
+    expect(crowded).toEqual(alone);
   },
 );
 

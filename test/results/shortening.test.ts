@@ -94,7 +94,9 @@ describe("what is left out can be read back", () => {
         if (step === 0) return call("give");
         id ??= idIn(latest(request));
         if (step === 1) return call("read_output", { id });
-        const [note, line, column] = /\n\[Next: start_line (\d+)(?:, column (\d+)| of \d+)\]$/.exec(latest(request)) ?? [""];
+        const [note, line, column] = /\n\[Next: start_line (\d+)(?:, column (\d+)| of \d+)\]$/.exec(
+          latest(request),
+        ) ?? [""];
         joined += latest(request).slice(0, note ? -note.length : undefined) + (note && !column ? "\n" : "");
         return note ? call("read_output", { id, start_line: Number(line), column: Number(column ?? 0) }) : "Done.";
       });
@@ -131,7 +133,9 @@ test("the model reads what a hook made of a result", async () => {
     return (await folder({ f: 'a "b"\\\n' }, { hooks }).call("read_file", { path: "f" })).text;
   };
   expect(await seen((value) => value)).toBe('a "b"\\\n');
-  expect(await seen((value) => ({ ...value, content: "hidden", warning: "Careful." }))).toBe("hidden\nwarning: Careful.");
+  expect(await seen((value) => ({ ...value, content: "hidden", warning: "Careful." }))).toBe(
+    "hidden\nwarning: Careful.",
+  );
   expect(await seen(() => ({ blocked: true }))).toBe('{"blocked":true}');
 });
 
