@@ -25,8 +25,7 @@ function ripgrep({ pattern, path, glob, context, max_matches = 100, include_igno
   return bash(`${words("rg", "-nS", ...options, pattern.startsWith("-") && "-e", pattern, path)} | head -${limit}`);
 }
 
-const throughShell = {
-  bash: ({ command, timeout_seconds }) => call("bash", { command, timeout: timeout_seconds }),
+const shared = {
   glob: ({ pattern, path }) => bash(words("rg", "--files", "-g", pattern, path)),
   // These only fetch what ours held back, so another agent is spared the call, and the step too if it has no other.
   read_output: () => [],
@@ -51,7 +50,8 @@ export const AGENTS = {
       ...["--offline", "--provider", "mock", "--model", MODEL, "-p", prompt],
     ],
     calls: {
-      ...throughShell,
+      ...shared,
+      bash: ({ command, timeout_seconds }) => call("bash", { command, timeout: timeout_seconds }),
       grep: ripgrep,
       read_file: ({ path, start_line, limit }, root) =>
         isFolder(root, path) ? bash(words("ls", "-Ap", path)) : call("read", { path, offset: start_line, limit }),
@@ -71,23 +71,17 @@ export const AGENTS = {
   original: {
     command: (prompt) => [join(tools, "mistral-vibe/bin/vibe"), "--auto-approve", "-p", prompt],
     calls: {
-      ...throughShell,
-      grep: (args) =>
-        args.glob || args.context || args.include_ignored
-          ? ripgrep(args)
-          : call("grep", { pattern: args.pattern, path: args.path, max_matches: args.max_matches }),
-      read_file: ({ path, start_line, limit }, root) =>
-        isFolder(root, path)
-          ? bash(words("ls", "-Ap", path))
-          : call("read_file", { file_path: resolve(root, path), offset: start_line, limit }),
-      // Its write_file only creates files.
-      write_file: ({ path, content, overwrite }, root) =>
-        overwrite
-          ? bash(`printf %s ${quote(content)} > ${quote(path)}`)
-          : call("write_file", { file_path: resolve(root, path), content }),
-      search_replace: ({ file_path, content }, root) =>
+      ...shared,
+      bash: ({ command, timeout_seconds }) =>
+        call("bash", { command, timeout_seconds: timeout_seconds && Math.min(timeout_seconds, 300) }),
+      // Its shell has an open standard input, which rg would search if given no path.
+      grep: (args) => ripgrep({ path: ".", ...args }),
+      read_file: ({ path, start_line, limit }) =>
+        call("read_file", { path, offset: start_line && start_line - 1, limit }),
+      write_file: ({ path, content }) => call("write_file", { path, content }),
+      search_replace: ({ file_path, content }) =>
         content.map(({ old_str, new_str, replace_all }) =>
-          call("edit", { file_path: resolve(root, file_path), old_string: old_str, new_string: new_str, replace_all }),
+          call("edit", { file_path, old_string: old_str, new_string: new_str, replace_all }),
         ),
     },
   },

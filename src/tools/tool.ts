@@ -188,13 +188,15 @@ export interface Tool<Args = unknown, Result = unknown> extends Readonly<ToolOpt
   readonly answeredByHost?: true;
   /** It only gives the model what was held back to save tokens, so no rule asks about it or denies it. */
   readonly isExemptFromPermissions?: true;
+  /** A shorter form of `inputSchema` to declare to the model. Calls are still checked against the whole. */
+  readonly declaredSchema?: JsonObject;
 }
 
 export const TOOL_NAME = /^[\w-]{1,64}$/;
 
 type DeepReadonly<T> = unknown extends T ? T : { readonly [Key in keyof T]: DeepReadonly<T[Key]> };
 
-const RULES: Rules<Omit<Tool, "answeredByHost" | "isExemptFromPermissions">> = {
+const RULES: Rules<Omit<Tool, "answeredByHost" | "isExemptFromPermissions" | "declaredSchema">> = {
   name: is.rule(
     "1 to 64 letters, digits, underscores and dashes",
     (name) => typeof name === "string" && TOOL_NAME.test(name),
@@ -295,9 +297,22 @@ export function declarationOf(tool: Tool): Promise<Declaration> {
   return declaration;
 }
 
-async function declareOne({ name, description, inputSchema }: Tool): Promise<Declaration> {
-  const parameters = await toJsonSchema(inputSchema, "input", `tool "${name}"`);
+async function declareOne({ name, description, inputSchema, declaredSchema }: Tool): Promise<Declaration> {
+  const parameters = declaredSchema ?? (await toJsonSchema(inputSchema, "input", `tool "${name}"`));
   if (parameters.type === "object") return { name, description, parameters };
   if (parameters.type === undefined) return { name, description, parameters: { type: "object", ...parameters } };
   throw invalidConfig(`The inputSchema of tool "${name}" must describe an object. Wrap the value in one.`);
+}
+
+const BOUND = /^(?:min|max)(?:imum|Length|Items)$/;
+
+/**
+ * For a built-in tool that is in every request: declares it without its bounds, which an error names when one is
+ * passed, and without the `rare` arguments, which a result names when one would help.
+ */
+export function declaredBriefly(whole: Tool, rare: readonly string[] = []): Tool {
+  const json = JSON.stringify(whole.inputSchema, (key, value) =>
+    BOUND.test(key) || rare.includes(key) ? undefined : value,
+  );
+  return { ...whole, declaredSchema: JSON.parse(json) };
 }

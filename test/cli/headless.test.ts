@@ -17,16 +17,17 @@ describe("prompts", () => {
     const user = await machine(["Hello."]);
     expect(await user.vibe(["-p", "Hi"])).toEqual({ code: 0, stdout: "Hello.\n", stderr: "" });
     expect(user.server.refusals).toEqual([]);
-    expect(user.tools()).toEqual(expect.arrayContaining(["read_file", "search_replace", "bash", "grep", "todo"]));
+    expect(user.tools()).toEqual(expect.arrayContaining(["read_file", "search_replace", "bash", "grep"]));
     expect(user.tools()).not.toContain("ask_user_question");
-    expect(user.tools()).not.toContain("web_fetch");
+    expect(user.server.requests[0].raw).not.toContain("web_fetch");
   });
 
-  test("the first request is under 8 KB with every tool", async () => {
+  test("the first request is under 4 KB with every tool", async () => {
     const user = await machine(["Hello."]);
     await user.vibe(["-p", "Hi", "--auto-approve"]);
-    expect(user.tools()).toEqual(expect.arrayContaining(["web_fetch", "web_search", "explore", "process_start"]));
-    expect(Buffer.byteLength(user.server.requests[0].raw)).toBeLessThan(8000);
+    for (const name of ["web_fetch", "web_search", "explore", "process_start"])
+      expect(user.server.requests[0].raw).toContain(name);
+    expect(Buffer.byteLength(user.server.requests[0].raw)).toBeLessThan(4000);
   });
 
   test("a file and standard input give the same prompt, whatever their BOM and line endings", async () => {

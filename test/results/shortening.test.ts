@@ -33,7 +33,8 @@ describe("folding", () => {
   ])("a green run of %s comes down to its summary", async (runner, summary, most) => {
     const text = await folded(logOf(`${runner}-pass`));
     expect(text).toContain(summary);
-    expect(text).not.toMatch(/adds.?[3-9]|Download|\x1b/);
+    expect(text).not.toMatch(/adds.?[3-9]|Download/);
+    expect(text).not.toContain("\x1b");
     expect(text.length).toBeLessThan(most + 150);
   });
 

@@ -14,13 +14,14 @@ const anyOf = (...patterns: RegExp[]): RegExp => new RegExp(patterns.map(({ sour
 
 const PASSED = anyOf(
   /^\s*(?:[✓✔√] |ok \d+\b|(?:--- )?PASS:? |\[ {7}OK \] |1\.\.\d+$)/,
-  / \.\.\. ok$|::.* PASSED(?: +\[ *\d+%\])?$|^(?:\S+ )?\.+ *\[ *\d+%\]$/,
+  / \.\.\. ok$|::.* PASSED(?: +\[ *\d+%\])?$|^(?:\S+ )?[.x]+ *\[ *\d+%\]$|^test result: ok\. 0 passed/,
   /^ok {2}\t\S+\t\S+$|\t\[no test files\]$|Failures: 0, Errors: 0, Skipped: 0, Time elapsed/,
 );
 /** Beside a mark of success, these still need attention. A test's name may well hold the word "error". */
 const NOT_ALL_WELL = /[✗✖✘×]|\b[1-9]\d* (?:fail|error|warning|skipped)|# (?:SKIP|TODO)/i;
 /** Names the test whose output follows. */
-const TEST_STARTS = /^\s*(?:# Subtest: |=== (?:RUN|PAUSE|CONT|NAME) |\[ RUN {6}\] |(?:\[INFO\] )?Running [\w.$]+$)/;
+const TEST_STARTS =
+  /^\s*(?:# Subtest: |running \d+ tests?$|=== (?:RUN|PAUSE|CONT|NAME) |\[ RUN {6}\] |(?:\[INFO\] )?Running [\w.$]+$)/;
 const PROGRESS = anyOf(
   /^(?:\[INFO\]|go:)? *(?:[Dd]ownload(?:ing|ed)|Collecting|Using cached|Requirement already satisfied:) /,
   /^ +(?:Compiling|Checking) \S+ v\d|^\[INFO\][ -]*$|^\[INFO\] --- .* ---$|^Progress \(\d+\)/,
@@ -57,7 +58,10 @@ export function foldNoise(lines: readonly Line[]): { kept: Line[]; folded: strin
     } else if (line.text || !kinds[index - 1] || kept.at(-1)?.text) kept.push(line);
   }
   if (saved < FEWEST_SAVED_CHARS) return { kept: shown, folded: [] };
-  return { kept, folded: Array.from(counts, ([kind, count]) => `${count} lines of ${kind}`) };
+  return {
+    kept,
+    folded: Array.from(counts, ([kind, count]) => `${kind} (${count} ${count === 1 ? "line" : "lines"})`),
+  };
 }
 
 /** Without colours, and without what a carriage return wrote over, unless that told of a failure. */

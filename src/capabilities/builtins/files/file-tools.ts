@@ -1,4 +1,4 @@
-import type { Tool } from "../../../tools/tool.js";
+import { declaredBriefly, type Tool } from "../../../tools/tool.js";
 import type { Workspace } from "../../../workspace/workspace.js";
 import { searchReplace } from "./edit/search-replace.js";
 import { writeFile } from "./edit/write-file.js";
@@ -6,6 +6,10 @@ import { readFile } from "./read-file.js";
 import { glob } from "./search/glob.js";
 import { grep } from "./search/grep.js";
 
+const RARE_ARGUMENTS = ["encoding", "column", "offset", "include_ignored"];
+
 export function fileTools(workspace: Workspace): Tool[] {
-  return [readFile, writeFile, searchReplace, grep, glob].map((create) => create(workspace));
+  return [readFile, writeFile, searchReplace, grep, glob].map((create) =>
+    declaredBriefly(create(workspace), RARE_ARGUMENTS),
+  );
 }

@@ -1,6 +1,6 @@
 import { BOOLEAN, INTEGER, object, STRING } from "../../../support/json-schema.js";
 import type { ToolContext } from "../../../tools/tool.js";
-import { type Tool, tool } from "../../../tools/tool.js";
+import { declaredBriefly, type Tool, tool } from "../../../tools/tool.js";
 import { type CommandResult, runToEnd } from "../../../workspace/run-command.js";
 import type { Workspace } from "../../../workspace/workspace.js";
 import { refuseLabels } from "../key-labels.js";
@@ -25,7 +25,7 @@ const RESULT_SCHEMA = object(
 );
 
 export function shellTools(workspace: Workspace): Tool[] {
-  return [bashTool(workspace), ...(workspace.emulated ? [] : processTools(workspace))];
+  return [declaredBriefly(bashTool(workspace)), ...(workspace.emulated ? [] : processTools(workspace))];
 }
 
 function bashTool(workspace: Workspace): Tool {

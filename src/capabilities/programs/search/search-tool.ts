@@ -1,4 +1,4 @@
-import { type Tool, tool } from "../../../tools/tool.js";
+import { declaredBriefly, type Tool, tool } from "../../../tools/tool.js";
 import { signatureOf } from "../signatures.js";
 import { LOADED_TOOLS } from "./discoveries.js";
 
@@ -45,7 +45,7 @@ export function searchTool(deferred: readonly Tool[], { isDirect, inPrograms }: 
       return lines.join("\n") || "No tool matches. Try other words.";
     },
   });
-  return { ...finder, isExemptFromPermissions: true };
+  return { ...declaredBriefly(finder), isExemptFromPermissions: true };
 }
 
 /** Each load costs the provider's cache, so deferred tools that share a first word, such as `process_*`, come together. */
