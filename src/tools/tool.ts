@@ -285,7 +285,12 @@ const declarationsOfList = new WeakMap<readonly Tool[], Promise<readonly Declara
 export function declare(tools: readonly Tool[]): Promise<readonly Declaration[]> {
   let declarations = declarationsOfList.get(tools);
   if (!declarations) {
-    declarations = Promise.all(tools.map(declarationOf));
+    declarations = Promise.all(
+      tools.map((tool) => {
+        const { name, description, declaredSchema: parameters } = tool;
+        return parameters ? { name, description, parameters } : declarationOf(tool);
+      }),
+    );
     declarationsOfList.set(tools, declarations);
   }
   return declarations;
@@ -297,8 +302,8 @@ export function declarationOf(tool: Tool): Promise<Declaration> {
   return declaration;
 }
 
-async function declareOne({ name, description, inputSchema, declaredSchema }: Tool): Promise<Declaration> {
-  const parameters = declaredSchema ?? (await toJsonSchema(inputSchema, "input", `tool "${name}"`));
+async function declareOne({ name, description, inputSchema }: Tool): Promise<Declaration> {
+  const parameters = await toJsonSchema(inputSchema, "input", `tool "${name}"`);
   if (parameters.type === "object") return { name, description, parameters };
   if (parameters.type === undefined) return { name, description, parameters: { type: "object", ...parameters } };
   throw invalidConfig(`The inputSchema of tool "${name}" must describe an object. Wrap the value in one.`);

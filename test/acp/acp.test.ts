@@ -240,7 +240,8 @@ test("servers and background processes outlast a change of profile and provider"
   expect(host.read("work/starts")).toBe("started\n");
   expect(process.kill(Number(host.read("work/pid")), 0)).toBe(true);
   expect(host.results(3).at(-1)).toContain("forbids");
-  expect(host.tools(0).filter((name) => !host.tools(2).includes(name))).toEqual(["web_search", "grep"]);
+  expect(host.tools(0).filter((name) => !host.tools(2).includes(name))).toEqual(["grep"]);
+  expect([0, 2].map((index) => JSON.stringify(host.body(index).tools).includes("web_search"))).toEqual([true, false]);
   expect([host.body(4).model, host.tools(4)]).toEqual(["local", ["read_file", "glob"]]);
   await zed.agent.request("session/close", { sessionId });
 });

@@ -80,5 +80,5 @@ test("a bad module or a crash is an error, not a hang", () => {
 test("a command can write to /dev/stderr", () => {
   using session = sessionSync(new URL("fixtures/sync-shell-agent.mjs", import.meta.url));
   const { response } = session.runToCompletion("echo x > /dev/stderr").output.value;
-  expect(JSON.parse(response)).toEqual({ stdout: "", stderr: "x\n", returncode: 0 });
+  expect(response).toBe("x");
 });

@@ -29,13 +29,13 @@ export function realShellSuite(factory) {
       expect(result).toEqual({ stdout: "a\nb\n", stderr: "b\n", returncode: 0 });
     });
 
-    test("long output keeps both ends of both streams, and stays valid JSON for the model", async () => {
+    test("long output keeps both ends of both streams, and the model is told of the loss", async () => {
       const { bash, model } = start();
       const result = await bash("echo first; head -c 3000000 /dev/zero; echo last; seq 200000 >&2");
       expect(result.was_truncated).toBe(true);
       expect(result.stdout).toMatch(/^first\n.*\[\.\.\. \d+ bytes omitted \.\.\.\].*last\n$/s);
       expect(result.stderr).toMatch(/^1\n2\n.*199999\n200000\n$/s);
-      expect(JSON.parse(model.requests.at(-1).messages.at(-1).text)).toEqual(result);
+      expect(model.requests.at(-1).messages.at(-1).text).toContain("the middle is lost");
     });
 
     test("progress shows the latest output while the command runs", async () => {

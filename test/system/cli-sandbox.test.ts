@@ -72,5 +72,5 @@ test("git works in a sandboxed worktree, and shows no placeholder", async () => 
   git("init", "-q");
   git("commit", "-q", "--allow-empty", "-m", "Start");
   await user.vibe([...sandboxed, "--worktree", "side"]);
-  expect(JSON.parse(user.results()[0]).stdout).toBe("## side\n");
+  expect(user.results()[0]).toBe("## side");
 });

@@ -19,5 +19,5 @@ test("a bundled app converts a page, and exits", async () => {
   const stdin = { contents: APP, resolveDir: resolve(".") };
   await build({ stdin, bundle: true, platform: "node", outfile, logLevel: "error" });
   const { stdout } = await promisify(execFile)(process.execPath, [outfile, url]);
-  expect(JSON.parse(stdout).content).toBe("# Hi");
+  expect(stdout).toMatch(/\n# Hi\n$/);
 });

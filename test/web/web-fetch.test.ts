@@ -74,9 +74,10 @@ test("by default, every piece of a long page reaches the model uncut", async () 
   let read = "";
   const model = scriptedModel(({ messages }) => {
     const { role, text } = messages.at(-1);
-    const { content, next_offset: offset } = role === "tool" ? JSON.parse(text) : { content: "", next_offset: 0 };
-    read += content;
-    return offset === undefined ? "Done." : call("web_fetch", { url, offset });
+    if (role !== "tool") return call("web_fetch", { url });
+    const [, piece, offset] = /^\[.*?\]\n(.*?)(?:\[Next: offset (\d+)\])?$/s.exec(text);
+    read += offset ? piece.slice(0, offset - read.length) : piece;
+    return offset ? call("web_fetch", { url, offset: Number(offset) }) : "Done.";
   });
   await new Agent({ model, tools: [open()], compaction: false }).run("Go.", { onApproval: () => "allow" });
   expect(read).toBe(text);

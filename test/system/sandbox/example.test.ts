@@ -10,7 +10,7 @@ test("the example fixes a failing test, and shows the diff", async () => {
   const { stdout } = await runExample("fix-failing-test.ts", { server });
 
   const results = server.requests.at(-1).body.messages.filter(({ role }) => role === "tool");
-  expect([results[0], results[3]].map(({ content }) => JSON.parse(content).returncode)).toEqual([1, 0]);
+  expect([results[0], results[3]].map(({ content }) => content.includes("[exit 1]"))).toEqual([true, false]);
   expect(stdout).toContain("+  const sorted = [...numbers].sort((a, b) => a - b);");
   expect(stdout).toMatch(/The tests pass\.\nFixed\.\n$/);
 });
