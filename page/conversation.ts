@@ -105,7 +105,8 @@ export class Conversation {
       if (await this.#exists()) await this.session.watch((now) => this.#hear(now), { signal });
       else this.#goMissing();
     } catch (error) {
-      this.#fail(error);
+      if (error instanceof VibeError && error.code === "not_found") this.#goMissing();
+      else this.#fail(error);
     }
     this.#host.drawSoon();
   }
@@ -232,8 +233,7 @@ export class Conversation {
   }
 
   #fail(error: unknown): void {
-    if (!this.isNew && error instanceof VibeError && error.code === "not_found") this.#goMissing();
-    else this.problem = messageOf(error);
+    this.problem = messageOf(error);
   }
 
   #save(): void {

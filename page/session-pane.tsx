@@ -127,10 +127,13 @@ function Header({
           <button type="button" class="quiet" onClick={() => conversation.attempt(fork)}>
             Fork
           </button>
-          <button type="button" class="quiet" onClick={() => conversation.attempt(remove)}>
-            Delete
-          </button>
         </>
+      )}
+      {/* A session that cannot be opened can still be deleted. */}
+      {!isNew && !conversation.isMissing && (
+        <button type="button" class="quiet" onClick={() => conversation.attempt(remove)}>
+          Delete
+        </button>
       )}
     </header>
   );

@@ -145,8 +145,15 @@ function spansOf(items: readonly Item[], depth: number, since: number, now: numb
     // What it used outside a model step of its own, such as a search or a remote agent.
     const usage = totalOf(item.items.filter(({ type }) => type === "note"));
     const kind = hasFailed(item.output) ? "failed" : "tool";
-    const own: Span = { kind, label: item.name, depth, start: item.startedAt ?? end, end, usage };
-    return [own, ...spansOf(item.items, depth + 1, since, now)];
+    // Its span covers all that is drawn under it, waiting included.
+    const nested = spansOf(
+      item.items,
+      depth + 1,
+      item.items[0]?.type === "question" ? since : (item.startedAt ?? since),
+      now,
+    );
+    const start = Math.min(item.startedAt ?? end, nested[0]?.start ?? end);
+    return [{ kind, label: item.name, depth, start, end, usage }, ...nested];
   });
 }
 

@@ -48,10 +48,11 @@ export function Transcript({ items, following = true, conversation }: Props) {
     setAsked(items.length - first.current);
   };
 
-  const editor = conversation?.isBusy ? undefined : conversation;
+  const editor = conversation?.isBusy || conversation?.pending.length ? undefined : conversation;
   const rows: ComponentChildren[] = [];
   let turn = items.findLast((item, at): item is TurnItem => at < first.current && item.type === "turn");
   let retries = 0;
+  let calledAt: number | undefined;
   const endTurn = (): void => {
     if (conversation && turn?.outcome) rows.push(<Ending key={`${turn.key} end`} turn={turn} />);
   };
@@ -60,11 +61,20 @@ export function Transcript({ items, following = true, conversation }: Props) {
       endTurn();
       turn = item;
     }
+    if (item.type === "reply") calledAt = item.endedAt;
     if (item.type !== "note") retries = 0;
     else if (item.kind === "retry") retries++;
     // A subagent's prompt is its call's own argument.
     if (item.type !== "turn" || conversation)
-      rows.push(<Row key={item.key} item={item} retries={retries} editor={editor} />);
+      rows.push(
+        <Row
+          key={item.key}
+          item={item}
+          retries={retries}
+          calledAt={calledAt}
+          editor={item.type === "turn" ? editor : undefined}
+        />,
+      );
   }
   endTurn();
 
@@ -80,8 +90,17 @@ export function Transcript({ items, following = true, conversation }: Props) {
   );
 }
 
-/** `retries` counts those in a row up to this item. `editor` is given while prompts can be edited. */
-function Row({ item, retries, editor }: { item: Item; retries: number; editor: Conversation | undefined }) {
+interface RowProps {
+  item: Item;
+  /** How many in a row there have been, up to this item. */
+  retries: number;
+  /** When the latest reply ended, which is when its tools were called. */
+  calledAt: number | undefined;
+  /** Given while prompts can be edited. */
+  editor: Conversation | undefined;
+}
+
+function Row({ item, retries, calledAt, editor }: RowProps) {
   return useMemo(() => {
     switch (item.type) {
       case "turn":
@@ -97,7 +116,7 @@ function Row({ item, retries, editor }: { item: Item; retries: number; editor: C
           </Folded>
         );
       case "call":
-        return <Call key={item.id} call={item} />;
+        return <Call key={item.id} call={item} calledAt={calledAt} />;
       case "question":
         return <Question question={item} />;
       case "note":
@@ -194,8 +213,11 @@ function Note({ note, retries }: { note: NoteItem; retries: number }) {
 }
 
 /** A tool, subagent or program call. What it did inside is always on show; its arguments and result are folded. */
-function Call({ call }: { call: CallItem }) {
-  const { name, input, output, state, items, startedAt, endedAt } = call;
+function Call({ call, calledAt }: { call: CallItem; calledAt: number | undefined }) {
+  const { name, input, output, state, items, endedAt } = call;
+  // A tool that asks a question is started again for the answer, but waiting for it was the tool's work.
+  const hasAsked = items.some((item) => item.type === "question" && !item.approval);
+  const startedAt = (hasAsked && calledAt) || call.startedAt;
   const now = useNow(!call.done);
   const gist = useMemo(
     () => spelledOut(summarizeCall(name, input).subject.slice(0, 200)).replace(/\s+/g, " "),

@@ -1,7 +1,7 @@
 import { failureOf, sessionBusy, turnUnfinished } from "../protocol/errors.js";
 import type { Callback, TaskEvent } from "../protocol/events.js";
-import { findTurn, isLive, isUnfinished } from "../protocol/history.js";
-import type { HistoryEntry, MessageEntry, Prompt } from "../protocol/record.js";
+import { findTurn, isLive, isUnfinished, openingAt } from "../protocol/history.js";
+import type { HistoryEntry, Prompt } from "../protocol/record.js";
 import type { ForkOptions } from "../protocol/session.js";
 import type { Activity, BackendSession, Command, Results, SessionEvent } from "../session/backend.js";
 import type { Session } from "./session.js";
@@ -167,7 +167,7 @@ export class BackgroundSession implements BackendSession {
 
   #turnWith(key: string): string | undefined {
     const { history } = this.#session;
-    return (history[findTurn(history, "idempotency_key", key)] as MessageEntry | undefined)?.annotations?.turn?.id;
+    return openingAt(history, findTurn(history, "idempotency_key", key))?.annotations.turn.id;
   }
 
   async #stopped(withinMs: number): Promise<void> {

@@ -11,13 +11,14 @@ import {
   findTurn,
   isUnfinished,
   lastTurnIndex,
+  openingAt,
   promptOf,
   resultEvent,
   snapshot,
   turnState,
   updateEvent,
 } from "../protocol/history.js";
-import type { AnswerValue, ContentBlock, HistoryEntry, MessageEntry, Prompt, TurnState } from "../protocol/record.js";
+import type { AnswerValue, ContentBlock, HistoryEntry, Prompt, TurnState } from "../protocol/record.js";
 import {
   checkSessionOptions,
   type ForkOptions,
@@ -179,7 +180,7 @@ export class Session<Value extends AnswerValue = AnswerValue> extends BaseSessio
   protected async dropTurns(fromTurnId: string): Promise<Prompt> {
     const { record, conversation, callbacks } = await this.#load();
     const index = indexOfTurn(record.history, fromTurnId);
-    const prompt = promptOf((record.history[index] as MessageEntry).payload.content);
+    const prompt = promptOf(openingAt(record.history, index)?.payload.content ?? []);
     abandonCalls(record.history, conversation);
     record.truncate(index);
     conversation.window.forget();
@@ -343,7 +344,7 @@ export class Session<Value extends AnswerValue = AnswerValue> extends BaseSessio
 function findEarlierSend({ record, conversation }: Loaded, content: ContentBlock[], key: string | undefined): number {
   if (key === undefined) return -1;
   const index = findTurn(record.history, "idempotency_key", key);
-  const earlier = (record.history[index] as MessageEntry | undefined)?.payload.content;
+  const earlier = openingAt(record.history, index)?.payload.content;
   const mayBeRewritten = conversation.setup.hooks.some((hooks) => hooks.beforeTurn);
   if (earlier && !mayBeRewritten && !process.getBuiltinModule("node:util").isDeepStrictEqual(earlier, content)) {
     const problem = `The idempotencyKey ${JSON.stringify(key)} was used for another prompt. Use a new key.`;

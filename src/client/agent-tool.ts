@@ -1,6 +1,7 @@
 /** Makes a tool of an agent that runs elsewhere. */
+
 import { RunError } from "../protocol/errors.js";
-import { APPROVAL, type ApprovalRequest, type Callback, type TaskEvent } from "../protocol/events.js";
+import { type ApprovalRequest, type Callback, isApproval, type TaskEvent } from "../protocol/events.js";
 import { usageOf } from "../protocol/history.js";
 import { applyPatches } from "../protocol/patches.js";
 import { createTaskState, type TaskState } from "../protocol/record.js";
@@ -83,9 +84,10 @@ async function finalState(events: AsyncIterable<TaskEvent>, context: ToolContext
 }
 
 /** An approval names the agent too, so that a grant for its `bash` is never a grant for ours. */
-function surfaced({ name, input }: Callback, agent: string): { name: string; input: Json } {
-  if (name !== APPROVAL) return { name, input };
-  const request = input as ApprovalRequest;
+function surfaced(callback: Callback, agent: string): { name: string; input: Json } {
+  const { name, input } = callback;
+  if (!isApproval(callback)) return { name, input };
+  const request: ApprovalRequest = callback.input;
   return { name, input: { ...request, tool: `${agent}/${request.tool}` } as Json };
 }
 

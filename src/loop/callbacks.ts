@@ -1,5 +1,5 @@
 import { APPROVAL, type Callback } from "../protocol/events.js";
-import { type CallEntries, callbacksIn, openCallbacks, openResults } from "../protocol/history.js";
+import { type CallEntries, callbacksIn, isCallback, openCallbacks, openResults } from "../protocol/history.js";
 import type { HistoryEntry, TaskCallEntry, TaskOutput, TaskResultEntry } from "../protocol/record.js";
 import type { RunOptions } from "../protocol/session.js";
 import { consult } from "../protocol/session.js";
@@ -196,7 +196,7 @@ function problemWithDecision(answer: Json, { payload, annotations }: TaskCallEnt
 function findOpen(record: TaskRecord, id: string): Place | undefined {
   for (const index of openResults(record.history)) {
     const { payload } = record.result(index);
-    if (payload.id === id && record.call(index).payload.type === "callback") return { record, index };
+    if (payload.id === id && isCallback(record.call(index))) return { record, index };
     if (holds(payload.state.history, id)) return findOpen(record.nested(index), id);
   }
   return undefined;

@@ -136,8 +136,7 @@ export class TaskRecord {
 
   /** Open calls are cancelled. A reply keeps the text that it has. */
   cancelOpenEntries(from = 0): void {
-    for (let index = from; index < this.history.length; index++) {
-      const entry = this.history[index] as HistoryEntry;
+    for (let index = from, entry = this.history[index]; entry; entry = this.history[++index]) {
       if (entry.generation_status === "complete") continue;
       if (entry.type === "task_result") this.settle(index, { status: "canceled" });
       else this.replace(index, { ...entry, generation_status: "complete" });

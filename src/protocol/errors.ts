@@ -1,6 +1,6 @@
 import { type ErrorCode, messageOf, recogniseAcrossCopies, VibeError } from "../support/errors.js";
 import type { Json } from "../support/json.js";
-import { APPROVAL, type ApprovalRequest, type Callback } from "./events.js";
+import { type Callback, isApproval } from "./events.js";
 import { NO_USAGE, openCallbacks } from "./history.js";
 import type { AnswerValue, TaskState, Usage } from "./record.js";
 
@@ -93,8 +93,8 @@ export function runErrorOf(state: TaskState, sessionId: string, cause?: unknown)
   if (output.status !== "running") return error("canceled", "The turn was cancelled.");
   const callbacks = openCallbacks(state.history);
   if (callbacks.length === 0) return error("paused", `The turn is paused. Resume session ${sessionId} to finish it.`);
-  const names = callbacks.map(({ name, input }) =>
-    name === APPROVAL ? `approval of ${(input as ApprovalRequest).tool}` : name,
+  const names = callbacks.map((callback) =>
+    isApproval(callback) ? `approval of ${callback.input.tool}` : callback.name,
   );
   const remedy =
     cause === undefined

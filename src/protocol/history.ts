@@ -100,6 +100,12 @@ export function opensTurn(entry: HistoryEntry | undefined): entry is OpeningEntr
   return entry?.type === "message" && entry.annotations?.turn !== undefined;
 }
 
+/** The message at `index`, if it opens a turn. */
+export function openingAt(history: readonly HistoryEntry[], index: number): OpeningEntry | undefined {
+  const entry = history[index];
+  return opensTurn(entry) ? entry : undefined;
+}
+
 /** The message that opens the latest turn. */
 export function lastOpening(history: readonly HistoryEntry[]): OpeningEntry | undefined {
   return history.findLast(opensTurn);
@@ -120,14 +126,17 @@ export function openResults(history: readonly HistoryEntry[]): number[] {
   return open.reverse();
 }
 
+/** The tool calls and callbacks that are open. It does not look inside them. */
+export function openCalls(history: readonly HistoryEntry[]): CallEntries[] {
+  return openResults(history).flatMap((index) => callAt(history, index) ?? []);
+}
+
 /** The callbacks that await an answer, at any depth. */
 export function openCallbacks(history: readonly HistoryEntry[], path: string[] = []): Callback[] {
-  return openResults(history)
-    .flatMap((index) => callAt(history, index) ?? [])
-    .flatMap(({ call, result }) => {
-      const { id, name, state } = result.payload;
-      return isCallback(call) ? { id, name, input: state.input, path } : openCallbacks(state.history, [...path, id]);
-    });
+  return openCalls(history).flatMap(({ call, result }) => {
+    const { id, name, state } = result.payload;
+    return isCallback(call) ? { id, name, input: state.input, path } : openCallbacks(state.history, [...path, id]);
+  });
 }
 
 /** The model's own text, as against its thinking. Each step has one such entry. */
@@ -150,8 +159,7 @@ export function promptOf(content: ContentBlock[]): string | Exclude<ContentBlock
 
 /** The state of the turn that opens at index `start`, by default the latest. */
 export function turnState(history: readonly HistoryEntry[], start = lastTurnIndex(history)): TurnState {
-  const first = history[start];
-  const opening = opensTurn(first) ? first : undefined;
+  const opening = openingAt(history, start);
   let end = start + 1;
   while (end < history.length && !opensTurn(history[end])) end++;
   return {

@@ -71,6 +71,7 @@ export interface CallItem extends ItemBase {
   readonly type: "call";
   readonly id: string;
   readonly name: string;
+  /** Its arguments, as the approver changed them if they did. */
   readonly input: Json;
   readonly state: CallState;
   readonly output: TaskOutput;
@@ -132,7 +133,7 @@ export function messageItem({ key, index, path }: Place, entry: MessageEntry): I
 
 export function callItem(place: Place, entry: TaskResultEntry, { items, usage, isWaiting }: Nested): CallItem {
   const { id, name, state } = entry.payload;
-  const { started_at, ended_at } = entry.annotations ?? {};
+  const { started_at, ended_at, edited_arguments } = entry.annotations ?? {};
   const done = entry.generation_status === "complete";
   // A call that waited for an answer was started again, so the work inside it can be older than its own start.
   const firstWork = items.find((item) => item.startedAt !== undefined)?.startedAt;
@@ -143,7 +144,7 @@ export function callItem(place: Place, entry: TaskResultEntry, { items, usage, i
     type: "call",
     id,
     name,
-    input: state.input,
+    input: edited_arguments ?? state.input,
     output: state.output,
     state: done ? endStateOf(state.output) : openState,
     done,

@@ -1,10 +1,11 @@
 /** The session interface, the same for a local agent, an HTTP server and a workflow. */
+
 import type { MaybePromise } from "../support/async.js";
 import { VibeError } from "../support/errors.js";
 import { isJson, type Json, type JsonObject } from "../support/json.js";
 import * as is from "../support/option-rules.js";
 import { checkOptions, type Rules } from "../support/options.js";
-import { APPROVAL, type ApprovalDecision, type ApprovalRequest, type Callback, type TaskEvent } from "./events.js";
+import { type ApprovalDecision, type ApprovalRequest, type Callback, isApproval, type TaskEvent } from "./events.js";
 import type { HistoryEntry, Prompt, TurnState } from "./record.js";
 
 export type PlainMessage = { role: "system" | "user" | "assistant"; content: Prompt };
@@ -120,8 +121,7 @@ export function consult(
   options: Pick<RunOptions, "onApproval" | "onCallback">,
   signal: AbortSignal,
 ): ReturnType<NonNullable<RunOptions["onCallback"]>> {
-  const { id, name, input } = callback;
-  return name === APPROVAL && options.onApproval
-    ? options.onApproval({ ...(input as ApprovalRequest), id }, signal)
-    : options.onCallback?.(callback, signal);
+  if (!isApproval(callback) || !options.onApproval) return options.onCallback?.(callback, signal);
+  const request: ApprovalRequest = callback.input;
+  return options.onApproval({ ...request, id: callback.id }, signal);
 }

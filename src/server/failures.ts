@@ -1,8 +1,8 @@
 /** What callers are told when something goes wrong. */
 
 import { failureOf, isVibeError } from "../protocol/errors.js";
-import { lastTurnIndex } from "../protocol/history.js";
-import type { TaskOutput } from "../protocol/record.js";
+import { lastOpening } from "../protocol/history.js";
+import { NOTE_TYPES } from "../protocol/notes.js";
 import { type ErrorCode, VibeError } from "../support/errors.js";
 import { isObject } from "../support/json.js";
 import type { ServedSession } from "./served-session.js";
@@ -67,7 +67,7 @@ export function concealedRefusal(error: unknown, onError: (error: unknown) => vo
 /** Why the session's turn has just stopped, if its caller is not told. */
 export function concealedFailure({ id, feed }: ServedSession): VibeError | undefined {
   const history = feed.latestHistory();
-  const outcome = history[lastTurnIndex(history)]?.annotations?.outcome as TaskOutput | undefined;
+  const outcome = lastOpening(history)?.annotations.outcome;
   const ofTurn = outcome?.status === "failed" ? { code: outcome.code, message: outcome.error } : undefined;
   const failure = feed.activity.error ?? ofTurn;
   if (!failure || SHOWN_CODES.includes(failure.code)) return undefined;
@@ -101,7 +101,7 @@ function isOutput(parent: Fields, key: string): boolean {
 /** Of a retry, a compaction or an MCP server's start. */
 function isNote(parent: Fields, key: string, part: Fields): boolean {
   return (
-    (key === "content" && parent.type === "agent.retry") ||
+    (key === "content" && parent.type === NOTE_TYPES.retry) ||
     (key === "compaction" && "threshold" in part) ||
     (key === "detail" && "mcp_name" in parent)
   );

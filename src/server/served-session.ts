@@ -1,6 +1,6 @@
 /** A session in the server's memory, and the events that its readers follow. */
 
-import { isNote as isWorkspaceNote } from "../capabilities/sandbox/reopening.js";
+import { isWorkspaceNote } from "../capabilities/sandbox/reopening.js";
 import type { HistoryUpdateEvent } from "../protocol/events.js";
 import { isUnfinished, turnState } from "../protocol/history.js";
 import { applyPatches, mergePatch, type Patch } from "../protocol/patches.js";

@@ -1,7 +1,7 @@
 /** The task protocol of the Python Vibe SDK: one turn for each connection, with the history in the request. */
 
 import type { TaskEvent } from "../protocol/events.js";
-import { lastTurnIndex, openCallbacks, resultEvent } from "../protocol/history.js";
+import { lastTurnIndex, openCallbacks, openingAt, resultEvent } from "../protocol/history.js";
 import type { Patch } from "../protocol/patches.js";
 import type { HistoryEntry, Prompt, TaskOutput, TextBlock, ThinkingBlock } from "../protocol/record.js";
 import { CARD, OUTPUT } from "../session/server-wire.js";
@@ -164,7 +164,7 @@ function taskReader(session: ServedSession, { id, input, earlier, prompt }: Task
       announced.add(payload.id);
     }
 
-    const outcome = entries[0]?.annotations?.outcome as TaskOutput | undefined;
+    const outcome = openingAt(entries, 0)?.annotations.outcome;
     over = session.closed || (!activity.running && (outcome ?? activity.error) !== undefined);
     if (!over) return events;
     const { message = "The server shut down.", code = "unavailable" } = activity.error ?? {};

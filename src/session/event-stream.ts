@@ -1,5 +1,6 @@
 import type { TaskEvent } from "../protocol/events.js";
 import type { Patch } from "../protocol/patches.js";
+import { mergePatch } from "../protocol/patches.js";
 
 /** A reader of a run's events. `left` aborts when it stops reading. */
 export type Reader = { queue: EventQueue; left: AbortController };
@@ -69,8 +70,6 @@ export function eventStream(run: (reader: Reader) => Promise<void>): AsyncIterab
  */
 export class EventQueue {
   #events: TaskEvent[] = [];
-  /** By path, the queued patches that a later one can be folded into. */
-  readonly #mergeable = new Map<string, Patch & { value: unknown }>();
   #wakeReader: (() => void) | undefined;
   #onCaughtUp: (() => void)[] = [];
   #ending: { error?: unknown } | undefined;
@@ -78,14 +77,12 @@ export class EventQueue {
   push(event: TaskEvent): void {
     if (this.#ending) return;
     const last = this.#events.at(-1);
-    if (event.type !== "history_update") {
-      this.#mergeable.clear();
-      this.#events.push(event);
-    } else if (last?.type === "history_update" && last.payload.task_id === event.payload.task_id) {
-      for (const patch of event.payload.patches) this.#merge(last.payload.patches, patch);
+    if (event.type !== "history_update") this.#events.push(event);
+    else if (last?.type === "history_update" && last.payload.task_id === event.payload.task_id) {
+      for (const patch of event.payload.patches) mergePatch(last.payload.patches, patch);
     } else {
       const patches: Patch[] = [];
-      for (const patch of event.payload.patches) this.#merge(patches, patch);
+      for (const patch of event.payload.patches) mergePatch(patches, patch);
       this.#events.push({ type: "history_update", payload: { task_id: event.payload.task_id, patches } });
     }
     this.#wake();
@@ -106,10 +103,8 @@ export class EventQueue {
   async *[Symbol.asyncIterator](): AsyncGenerator<TaskEvent, void> {
     for (;;) {
       const event = this.#events.shift();
-      if (event) {
-        if (this.#events.length === 0) this.#mergeable.clear();
-        yield event;
-      } else if (this.#ending) {
+      if (event) yield event;
+      else if (this.#ending) {
         if ("error" in this.#ending) throw this.#ending.error;
         return;
       } else {
@@ -118,21 +113,6 @@ export class EventQueue {
           this.#wakeReader = resolve;
         });
       }
-    }
-  }
-
-  #merge(patches: Patch[], patch: Patch): void {
-    if (patch.op !== "append" && !(patch.op === "replace" && patch.path.endsWith("/output"))) {
-      this.#mergeable.clear();
-      patches.push(patch);
-      return;
-    }
-    const earlier = this.#mergeable.get(patch.path);
-    if (earlier) earlier.value = patch.op === "append" ? earlier.value + patch.value : patch.value;
-    else {
-      const copy = { ...patch };
-      this.#mergeable.set(patch.path, copy);
-      patches.push(copy);
     }
   }
 

@@ -6,11 +6,12 @@ import {
   isLive,
   lastTurnIndex,
   openCallbacks,
+  openingAt,
   resultEvent,
   turnState,
   updateEvent,
 } from "../protocol/history.js";
-import type { HistoryEntry, MessageEntry } from "../protocol/record.js";
+import type { HistoryEntry } from "../protocol/record.js";
 import type { RunOptions } from "../protocol/session.js";
 import { consult } from "../protocol/session.js";
 import { onAbort } from "../support/async.js";
@@ -101,8 +102,8 @@ export class RemoteRun {
 
   #locate(history: readonly HistoryEntry[]): number {
     const id = this.#turnId;
-    const opening = history[this.#start] as MessageEntry | undefined;
-    if (id !== undefined && opening?.annotations?.turn?.id !== id) this.#start = findTurn(history, "id", id);
+    const opening = openingAt(history, this.#start);
+    if (id !== undefined && opening?.annotations.turn.id !== id) this.#start = findTurn(history, "id", id);
     return this.#start;
   }
 

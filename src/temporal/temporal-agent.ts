@@ -4,8 +4,8 @@ import { createHash } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
 import { failureOf, idTaken, type RemoteAnswer } from "../protocol/errors.js";
-import { lastTurnIndex, openCallbacks } from "../protocol/history.js";
-import type { MessageEntry, Prompt } from "../protocol/record.js";
+import { lastOpening, openCallbacks } from "../protocol/history.js";
+import type { Prompt } from "../protocol/record.js";
 import { type RunOptions, SESSION_ID, type SessionOptions } from "../protocol/session.js";
 import { agentRun } from "../session/agent-run.js";
 import type { Activity, Backend, SessionEvent } from "../session/backend.js";
@@ -160,7 +160,7 @@ function eventsFor(listener: (event: SessionEvent) => void): Reader {
         return listener({ type: "snapshot", payload: { ...activity, history } });
       }
       if (patches.length > 0) {
-        const task_id = (history[lastTurnIndex(history)] as MessageEntry | undefined)?.annotations?.turn?.id ?? "";
+        const task_id = lastOpening(history)?.annotations.turn.id ?? "";
         tell({ running: true });
         listener({ type: "history_update", payload: { task_id, patches } });
       }

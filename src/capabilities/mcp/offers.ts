@@ -1,6 +1,6 @@
 /** What one server adds to a session: tools, instructions, and a report for the host. */
-import { openResults } from "../../protocol/history.js";
-import type { HistoryEntry, TaskResultEntry } from "../../protocol/record.js";
+import { isCallback, openCalls } from "../../protocol/history.js";
+import type { HistoryEntry } from "../../protocol/record.js";
 import type { Tool } from "../../tools/tool.js";
 import { sha256, validNames } from "./names.js";
 import type { Catalog } from "./server.js";
@@ -79,12 +79,9 @@ export function reportOf({ named, standIns, tools, skipped }: ServerOffer): McpI
 /** The names of the open calls, at any depth, that have asked for a sign-in to `server`. */
 function callsSigningIn(history: readonly HistoryEntry[], server: string): string[] {
   const asks = (entry: HistoryEntry): boolean =>
-    entry.type === "task_call" &&
-    entry.payload.type === "callback" &&
-    entry.payload.name === MCP_SIGN_IN &&
-    (entry.payload.input as McpSignIn).server === server;
-  return openResults(history).flatMap((index) => {
-    const { name, state } = (history[index] as TaskResultEntry).payload;
+    isCallback(entry) && entry.payload.name === MCP_SIGN_IN && (entry.payload.input as McpSignIn).server === server;
+  return openCalls(history).flatMap(({ result }) => {
+    const { name, state } = result.payload;
     return state.history.some(asks) ? name : callsSigningIn(state.history, server);
   });
 }

@@ -1,5 +1,7 @@
 /** The servers of one session. */
+
 import type { CapabilityContext, Offer, Provision } from "../../loop/capability.js";
+import { NOTE_TYPES } from "../../protocol/notes.js";
 import { Redactor, readSecrets } from "../../support/secrets.js";
 import type { Tool } from "../../tools/tool.js";
 import { type McpConfig, secretEnvVarsOf } from "./config.js";
@@ -7,10 +9,10 @@ import { unlessAborted } from "./deadline.js";
 import { instructionsOf, isSameOffer, offerOf, reportOf, type ServerOffer, withValidNames } from "./offers.js";
 import type { NamedServer } from "./server-tools.js";
 import { acquire, release, type Session } from "./sharing.js";
-import { MCP_INITIALIZATION, type McpInitialization, type McpStatus, statusOf } from "./status.js";
+import { type McpInitialization, type McpStatus, statusOf } from "./status.js";
 
 export async function open(configs: ReadonlyMap<string, McpConfig>, context: CapabilityContext): Promise<Provision> {
-  const servers = new Servers(configs, context, (report) => context.note(MCP_INITIALIZATION, report));
+  const servers = new Servers(configs, context, (report) => context.note(NOTE_TYPES.mcpServer, report));
   // If the session closes meanwhile, it goes on to close what it is given.
   await unlessAborted(servers.start(), context.signal).catch(() => {});
   return servers;

@@ -1,10 +1,9 @@
 /** What the host learns of servers, and what they can ask of it. */
+import { isNote, type NoteContents } from "../../protocol/notes.js";
 import type { HistoryEntry } from "../../protocol/record.js";
 import type { JsonObject } from "../../support/json.js";
 import type { McpConfig } from "./config.js";
 
-/** The `state` entry that is recorded whenever a server's status or tools change. */
-export const MCP_INITIALIZATION = "mcp_initialization";
 /** The callback that sends a person to sign in. */
 export const MCP_SIGN_IN = "mcp_sign_in";
 /** The callback in which a server asks the user something. */
@@ -14,14 +13,7 @@ export type McpSignIn = { server: string; url: string };
 /** Has `schema` for a form, or `url` for a page to visit. */
 export type McpElicitation = { server: string; message: string; schema?: JsonObject; url?: string };
 
-export type McpInitialization = {
-  mcp_name: string;
-  mcp_type: McpConfig["type"];
-  mcp_server_key: string;
-  detail:
-    | { status: "ok"; tools: string[]; skipped?: string[] }
-    | { status: "error"; error_type: string; error: string };
-};
+export type McpInitialization = NoteContents["mcpServer"];
 
 export interface McpStatus {
   name: string;
@@ -36,8 +28,8 @@ export interface McpStatus {
 export function mcpStatus(history: readonly HistoryEntry[]): McpStatus[] {
   const latest = new Map<string, McpStatus>();
   for (const entry of history) {
-    if (entry.type !== "state" || entry.payload.type !== MCP_INITIALIZATION) continue;
-    const status = statusOf(entry.payload.content as McpInitialization);
+    if (!isNote(entry, "mcpServer")) continue;
+    const status = statusOf(entry.payload.content);
     latest.set(status.name, status);
   }
   return [...latest.values()];

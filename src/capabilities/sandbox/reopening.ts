@@ -1,15 +1,15 @@
 /** What a reopened session has lost, worked out from the notes in its record. */
-import type { HistoryEntry, StateEntry } from "../../protocol/record.js";
+import { isNote, NOTE_TYPES, type NoteContents, type NoteEntry } from "../../protocol/notes.js";
+import type { HistoryEntry } from "../../protocol/record.js";
 import { ToolError } from "../../protocol/tool-result.js";
 import type { Tool } from "../../tools/tool.js";
 import type { OpenWorkspace } from "./sandbox.js";
 
-export const OPENED = "workspace_opened";
-export const RESET = "workspace_reset";
+export const OPENED = NOTE_TYPES.workspaceOpened;
+export const RESET = NOTE_TYPES.workspaceReset;
 
-type Losses = { files: "kept" | "moved" | "lost"; processes: "none" | "lost" };
-/** Only the note of a session's first opening has `empty`. */
-type Note = { storage_id: string | null; empty?: boolean } & Partial<Losses>;
+type Losses = Pick<NoteContents["workspaceReset"], "files" | "processes">;
+type Note = NoteContents["workspaceOpened"] & Partial<Losses>;
 
 interface Past {
   /** Of the last workspace that the record knows. */
@@ -18,14 +18,17 @@ interface Past {
   readonly startedProcesses: boolean;
 }
 
-export function isNote(entry: HistoryEntry): boolean {
-  return entry.type === "state" && [OPENED, RESET].includes(entry.payload.type);
+export function isWorkspaceNote(
+  entry: HistoryEntry | undefined,
+): entry is NoteEntry<"workspaceOpened" | "workspaceReset"> {
+  return isNote(entry, "workspaceOpened") || isNote(entry, "workspaceReset");
 }
 
 export function pastOf(history: readonly HistoryEntry[]): Past | undefined {
-  const index = history.findLastIndex(isNote);
-  if (index < 0) return undefined;
-  const note = (history[index] as StateEntry).payload.content as Note;
+  const index = history.findLastIndex(isWorkspaceNote);
+  const entry = history[index];
+  if (!isWorkspaceNote(entry)) return undefined;
+  const note = entry.payload.content;
   const since = history.slice(index);
   return { note, startedCalls: since.some(hasStarted), startedProcesses: startsProcess(since) };
 }

@@ -7,7 +7,7 @@ import {
   describeLosses,
   hadNothingToLose,
   isEmpty,
-  isNote,
+  isWorkspaceNote,
   lossesSince,
   OPENED,
   pastOf,
@@ -53,7 +53,7 @@ export async function provideWorkspace(
       ...provision,
       refresh() {
         // A rewind can take the note away, but not the files.
-        if (!history.some(isNote)) note(OPENED, place);
+        if (!history.some(isWorkspaceNote)) note(OPENED, place);
       },
       close: () => runHook(sandbox, "onDestroy", workspace, context).finally(() => workspace.close()),
     };

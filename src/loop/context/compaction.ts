@@ -3,6 +3,7 @@
 import { documentText } from "../../models/documents.js";
 import { ModelError, type ModelMessage } from "../../models/model.js";
 import { addUsage, lastTurnIndex, NO_USAGE } from "../../protocol/history.js";
+import { noteEntry } from "../../protocol/notes.js";
 import type { PromptBlock } from "../../protocol/record.js";
 import { type HistoryEntry, type MessageEntry, textOf, type Usage } from "../../protocol/record.js";
 import { messageOf, VibeError } from "../../support/errors.js";
@@ -10,9 +11,8 @@ import { cut } from "../../support/text.js";
 import { resultText } from "../calls/result-text.js";
 import { screenText } from "../guardrails.js";
 import { runHooks } from "../hooks.js";
-import { stateEntry } from "../task-record.js";
 import type { Turn } from "../turn.js";
-import { COMPACTION, type Compaction, latestCompaction } from "./context-window.js";
+import { type Compaction, latestCompaction } from "./context-window.js";
 import { estimateTokens, type ResultStyle, Transcript } from "./transcript.js";
 
 /** Shares of the threshold, in tokens: the latest steps kept as they are, and the text carried forward word for word. */
@@ -33,7 +33,7 @@ export async function compact(turn: Turn, { keepTail }: { keepTail: boolean }): 
 
   const details = { threshold: Math.round(threshold), old_context_tokens: window.tokens() };
   const entry = (content: Compaction | null, compaction: object) => ({
-    ...stateEntry(COMPACTION, content),
+    ...noteEntry("compaction", content),
     annotations: { compaction: { ...details, ...compaction }, usage: summarizer.usage },
   });
   const summarizer = new Summarizer(turn, threshold);

@@ -1,11 +1,10 @@
 import type { ModelError, ModelMessage, ModelRequest } from "../../models/model.js";
+import { isNote, type NoteContents } from "../../protocol/notes.js";
 import type { HistoryEntry } from "../../protocol/record.js";
 import type { Setup } from "../setup.js";
 import { estimateTokens, type ResultStyle, Transcript } from "./transcript.js";
 
-export const COMPACTION = "agent.compaction";
-/** The model sees `verbatim` and `summary`, and then the entries from index `keep_from` on. */
-export type Compaction = { summary: string; verbatim: string; keep_from: number };
+export type Compaction = NonNullable<NoteContents["compaction"]>;
 
 const THRESHOLD_SHARE = 0.8;
 /** Sizes the summariser's pieces when nothing tells the window. */
@@ -99,12 +98,12 @@ export class ContextWindow {
 }
 
 function isCompaction(entry: HistoryEntry): boolean {
-  return entry.type === "state" && entry.payload.type === COMPACTION && entry.payload.content !== null;
+  return isNote(entry, "compaction") && entry.payload.content !== null;
 }
 
 export function latestCompaction(history: readonly HistoryEntry[]): Compaction | undefined {
   const entry = history.findLast(isCompaction);
-  return entry?.type === "state" ? (entry.payload.content as Compaction) : undefined;
+  return (isNote(entry, "compaction") && entry.payload.content) || undefined;
 }
 
 const toolTokens = new WeakMap<object, number>();

@@ -1,5 +1,6 @@
 import { documentText } from "../../models/documents.js";
 import type { ModelMessage, ToolCall, ToolMessage, UserMessage } from "../../models/model.js";
+import { callAt, isToolCall } from "../../protocol/history.js";
 import type { PromptBlock } from "../../protocol/record.js";
 import {
   type HistoryEntry,
@@ -67,23 +68,23 @@ export class Transcript {
     };
 
     for (; this.#read < end; this.#read++) {
-      const entry = history[this.#read] as HistoryEntry;
-      if (entry.type === "task_call" && entry.payload.type === "child_task") {
-        const { id: recordId, name, input } = entry.payload;
+      const entry = history[this.#read];
+      const entries = isToolCall(entry) && callAt(history, this.#read + 1);
+      if (entries) {
+        const { id: recordId, name, input } = entries.call.payload;
         const id = this.#uniqueId(recordId);
         step.toolCalls.push({ id, name, arguments: JSON.stringify(isObject(input) ? input : {}) });
-        const index = this.#read + 1;
         step.results.push({
           callId: id,
           args: isObject(input) ? input : {},
-          index,
-          entry: history[index] as TaskResultEntry,
+          index: entries.index,
+          entry: entries.result,
         });
-      } else if (entry.type === "message" && entry.payload.role === "user") {
+      } else if (entry?.type === "message" && entry.payload.role === "user") {
         closeStep();
         const content = entry.payload.content as UserMessage["content"];
         if (content.length > 0) this.push({ role: "user", content });
-      } else if (entry.type === "message" && entry.payload.role === "assistant") {
+      } else if (entry?.type === "message" && entry.payload.role === "assistant") {
         if (step.spoken || step.toolCalls.length > 0) closeStep();
         absorb(step, entry);
         if (this.#read >= this.#countsFrom) step.contextTokens = entry.annotations?.usage?.context_tokens ?? 0;

@@ -1,4 +1,5 @@
 import { APPROVAL, type ApprovalDecision, type ApprovalRequest } from "../../protocol/events.js";
+import { isCallback } from "../../protocol/history.js";
 import type { HistoryEntry } from "../../protocol/record.js";
 import type { MaybePromise } from "../../support/async.js";
 import { isObject, type Json } from "../../support/json.js";
@@ -98,7 +99,7 @@ function grantsIn(history: readonly HistoryEntry[], index: number): string[] {
   if (entry?.type !== "task_result") return [];
   const { input, output, history: nested } = entry.payload.state;
   // A model can name a call anything, so the name alone does not make it an approval.
-  const isApproval = call?.type === "task_call" && call.payload.type === "callback" && call.payload.name === APPROVAL;
+  const isApproval = isCallback(call) && call.payload.name === APPROVAL;
   if (isApproval) return output.status === "completed" ? grantedBy(input, output.value) : [];
   const names = nested.flatMap((_, at) => grantsIn(nested, at));
   // Each mark takes back one grant: a subagent that is still at work may be given the same one again.
