@@ -17,6 +17,8 @@ const OPENING_KEYWORDS = [
   "dependentSchemas",
   "dependencies",
 ];
+/** In these, an object with no properties takes none. In plain JSON Schema, people write that for any object. */
+const SCHEMA_LIBRARIES = ["zod", "valibot", "arktype"];
 const MAX_PARSED_DEPTH = 100;
 
 /** The name of the tool that was meant: by an alias, or in another letter case or with a prefix such as `functions.`. */
@@ -32,7 +34,7 @@ export function repairToolName(given: string, tools: readonly Tool[]): string {
 export async function repairArguments(tool: Tool, given: JsonObject): Promise<JsonObject> {
   if (!isObject(given)) return given;
   const { parameters } = await declarationOf(tool);
-  const repair = new Repair(parameters, tool.inputSchema["~standard"] !== undefined);
+  const repair = new Repair(parameters, SCHEMA_LIBRARIES.includes(tool.inputSchema["~standard"]?.vendor ?? ""));
   const repaired = repair.value([parameters], tool.repairArguments?.(given) ?? given, "") as JsonObject;
   if (repair.unknown.length === 0) return repaired;
   const names = repair.unknown.slice(0, 8).map((name) => JSON.stringify(name));
@@ -56,7 +58,6 @@ class Repair {
   /** The paths of the properties that the schema does not have. */
   readonly unknown: string[] = [];
   readonly #root: Node;
-  /** Whether an object schema with no properties takes none. In plain JSON Schema, people write that for any object. */
   readonly #emptyIsClosed: boolean;
 
   constructor(root: Node, emptyIsClosed: boolean) {

@@ -20,7 +20,7 @@ test.each([
   ["await new Promise(() => {});", {}, /promise that nothing can settle/],
   ["await new Promise((resolve) => setTimeout(resolve, 1e12));", {}, /may sleep for 60000 ms/],
   ["for (;;) await new Promise((resolve) => setTimeout(resolve));", { maxCalls: 5 }, /may start 5 timers/],
-  ["for (;;) try { await tools.noop(); } catch {}", { maxCalls: 5 }, /may start 5 calls.*\n.*noop ×5/],
+  ["for (;;) try { await tools.noop(); } catch {}", { maxCalls: 5 }, /may start 5 calls.*noop ×5/s],
   ["for (;;) tools.noop();", {}, /may start 1000 calls/],
   ['for (;;) await tools.noop({ a: "a".repeat(3e6) });', { maxMemoryMb: 32 }, /8 MB of arguments/],
   ["let a = {}; for (let i = 0; i < 200; i++) a = { a }; await tools.noop(a);", {}, /nest over 100 deep/],

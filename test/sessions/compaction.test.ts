@@ -11,12 +11,12 @@ const read = (size) => anyTool("read", () => "lorem ipsum ".repeat(size / 12));
 const plan = anyTool("plan", () => "1. Read everything. 2. Report.", { pinned: true });
 
 /** A model that plans, reads until it has taken `steps` steps, and answers. */
-function worker(steps, step = call("read")) {
+function worker(steps, step = (page) => call("read", { page })) {
   let taken = 0;
   return ({ body }) => {
     if (isSummary(body)) return "Some files were read.";
     if (++taken === 1) return call("plan");
-    return taken < steps ? step : "All read.";
+    return taken < steps ? step(taken) : "All read.";
   };
 }
 
@@ -47,7 +47,10 @@ test("an overflow teaches the window, so that it happens once", async () => {
 });
 
 test("a step many times the window is summarised in pieces that fit", async () => {
-  await using server = await mistralServer(worker(3, calls("read", "read", "read")), { contextWindow: 2000 });
+  await using server = await mistralServer(
+    worker(3, () => calls("read", "read", "read")),
+    { contextWindow: 2000 },
+  );
   const { state } = await new Agent({
     model: modelAt(server, { contextWindow: 2000 }),
     tools: [read(30_000), plan],

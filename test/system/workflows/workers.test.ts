@@ -35,7 +35,7 @@ const resets = ({ history }) =>
 describe("Temporal's history", () => {
   test("stays a few events long over 1,000 steps", async () => {
     const { worker, client, workflowId } = deploy();
-    const script = (_, index) => (index < 1000 ? call("count") : "Done.");
+    const script = (_, index) => (index < 1000 ? call("count", { index }) : "Done.");
     await worker(agentOf(script, { tools: [define("count", () => "x".repeat(100))], limits: { maxSteps: 1001 } }));
     const { state, sessionId } = await client().run("Count.");
     expect(outputsOf(state)).toHaveLength(1000);
@@ -222,7 +222,9 @@ describe("workers", () => {
     const { worker, client, workflowId } = deploy({ leaseMs: 8000, schema: "terminated" });
     const script = [];
     const steps = () => script.shift() ?? { text: "Step.", delayMs: 100, ...call("step") };
-    await worker(agentOf(steps, { tools: [define("step", () => 1)], limits: { maxSteps: 10_000 } }));
+    await worker(
+      agentOf(steps, { tools: [define("step", () => 1)], limits: { maxSteps: 10_000, maxRepeats: 10_000 } }),
+    );
     const session = client().session();
     await session.send("Go.");
     await servers.temporal.cli("workflow", "terminate", "-w", await workflowId(session.id));

@@ -8,7 +8,8 @@ declare const host: GuestHost;
 
 /** Taken now, so that a program which replaces them cannot garble what it sends. */
 export const { parse, stringify } = JSON;
-export const { callLocaleMethod, controls } = host;
+export const callLocaleMethod = host.callLocaleMethod;
+export const controls = host.controls;
 
 /** The only way in which a program acts. */
 export function send(effect: Effect): void {

@@ -1,8 +1,7 @@
 /** QuickJS's own locale methods ignore their options, and sort capitals first, so these ask the worker. */
 
-import { callLocaleMethod } from "../locale.js";
 import { DATE_METHODS, type LocaleCall } from "../messages.js";
-import { parse, stringify } from "./host.js";
+import { callLocaleMethod, parse, stringify } from "./host.js";
 
 export function defineLocaleMethods(): void {
   for (const name of DATE_METHODS) {
