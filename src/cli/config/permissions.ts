@@ -6,7 +6,10 @@ import { TASK, toolNamed } from "./tool-names.js";
 
 const READERS = ["read_file", "grep", "glob"];
 const WRITERS = ["write_file", "search_replace"];
-/** No rule on arguments allows a write outside the workspace, to a secret or to a file such as a git hook. */
+/**
+ * Matches every path, yet allows only ordinary files: the SDK lets no rule on arguments allow a write outside the
+ * workspace, to a secret or to a file such as a git hook.
+ */
 const ORDINARY_FILES = { path: /./ };
 
 interface Circumstances {

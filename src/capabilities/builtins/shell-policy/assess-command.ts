@@ -1,13 +1,290 @@
-import type { Assessment } from "../../../tools/assessment.js";
+/** Walks a parsed script, and makes a part of each command in it, wherever it is nested. */
+import { homedir } from "node:os";
+import { posix } from "node:path";
+import { type AndOr, type Command, forEachChild, parse, type Redirection, type SyntaxNode, type Word } from "unbash";
+import type { AssessedPart, Assessment } from "../../../tools/assessment.js";
 import type { Workspace } from "../../../workspace/workspace.js";
-import { reviewScript } from "./script-review.js";
+import { NotUnderstood } from "./options.js";
+import { Findings, Reach } from "./reach.js";
+import { examine, lineOf, spell } from "./simple-command.js";
+import { isHarmlessAssignment, prefixPattern, quotedHeredoc, withoutHarmlessWrappers } from "./usual-forms.js";
+import { type Argument, readWord } from "./words.js";
 
 /** A command runs unasked only if each part of it is understood, only reads, and reads what `read_file` may. */
 export async function assessCommand(command: string, workspace: Workspace): Promise<Assessment> {
-  // The review takes paths as POSIX paths. Elsewhere it finds the commands for rules, but vouches for none.
+  // Only POSIX paths are understood. On Windows the commands are still found, so that rules apply, but all of them ask.
   const vouches = workspace.isolated || workspace.root.startsWith("/");
   const { parts: reviewed, readsOnly } = await reviewScript(command, workspace);
   const parts = vouches ? reviewed : reviewed.map((part) => ({ ...part, decision: "ask" as const }));
   const concern = parts.find(({ decision }) => decision !== "allow");
   return { decision: concern?.decision ?? "allow", reason: concern?.reason, readsOnly: vouches && readsOnly, parts };
+}
+
+const MOST_COMMANDS = 2_000;
+const MOST_DEPTH = 200;
+const MOST_FOLDERS = 16;
+const LONGEST_SHOWN = 80;
+
+/** Syntax that sets variables, evaluates text or repeats, so that its commands cannot be followed. */
+const UNFOLLOWED = new Set(
+  "For ArithmeticFor Select While Case Function Coproc TestCommand ArithmeticCommand".split(" "),
+);
+
+async function reviewScript(
+  source: string,
+  workspace: Workspace,
+): Promise<{ parts: AssessedPart[]; readsOnly: boolean }> {
+  const review = new ScriptReview(workspace);
+  try {
+    await review.visit(parse(source), source, 0);
+  } catch (error) {
+    if (!(error instanceof NotUnderstood)) throw error;
+    review.giveUp(source, error.message);
+  }
+  return { parts: [...review.commands, ...review.findings.parts.values()], readsOnly: review.readsOnly };
+}
+
+class ScriptReview {
+  readonly commands: AssessedPart[] = [];
+  readonly findings = new Findings();
+  /** Whether every command so far is known only to read. */
+  readsOnly = true;
+  readonly #workspace: Workspace;
+  /** Every folder that the next command may run in, since a `cd` can fail or be skipped. */
+  #folders: readonly string[];
+  /** If the latest command was a `cd`, the folders that it leads to when it succeeds. */
+  #destinations: readonly string[] | undefined;
+  /** Whether the shell may be in a folder that `#folders` lacks. */
+  #lost = false;
+  /** How many pipes and redirections around the current command give it input. */
+  #feeders = 0;
+
+  constructor(workspace: Workspace) {
+    this.#workspace = workspace;
+    this.#folders = [posix.resolve(workspace.root)];
+  }
+
+  async visit(node: SyntaxNode, source: string, depth: number): Promise<void> {
+    if (depth > MOST_DEPTH || this.commands.length > MOST_COMMANDS) throw new NotUnderstood("is too large to check");
+    if (node.type === "AndOr") return this.#visitChain(node, source, depth);
+    if (node.type === "Script") source = node.source ?? source;
+    const text = source.slice(node.pos, node.end);
+    if (node.type === "Script" && node.errors?.length) this.giveUp(text, "could not be parsed");
+    if (node.type === "Statement" && node.background) this.#add(text, { doubt: "runs in the background" });
+    if (UNFOLLOWED.has(node.type)) this.#add(text, { doubt: "uses shell syntax that is not followed" });
+    if (node.type === "Redirected") {
+      const doubt = await this.#redirect(node.redirects);
+      if (doubt) this.#add(text, { doubt });
+    }
+
+    const children: SyntaxNode[] = [];
+    forEachChild(node, (child) => void children.push(child));
+    for (const [index, child] of children.entries()) {
+      const feeds = node.type === "Pipeline" ? index > 0 : node.type === "Redirected" && node.redirects.some(isInput);
+      if (feeds) this.#feeders++;
+      await this.visit(child, source, depth + 1);
+      if (feeds) this.#feeders--;
+    }
+    if (node.type === "Command") await this.#visitCommand(node, source, depth);
+  }
+
+  /** Adds a part that could be any command and reach any file. */
+  giveUp(text: string, doubt: string): void {
+    this.#add(text, { doubt, prefixes: [{ command: "" }] });
+    this.findings.addUnknown("read_file");
+  }
+
+  /** After `cd a &&`, the folder is `a` for certain. */
+  async #visitChain({ commands, operators }: AndOr, source: string, depth: number): Promise<void> {
+    const visited = new Set(this.#folders);
+    let certain = true;
+    for (const [index, command] of commands.entries()) {
+      await this.visit(command, source, depth + 1);
+      for (const folder of this.#folders) visited.add(folder);
+      certain &&= operators[index] === "&&";
+      if (!certain) this.#folders = [...visited];
+      else if (command.type === "Command" && this.#destinations) this.#folders = this.#destinations;
+    }
+  }
+
+  async #visitCommand(node: Command, source: string, depth: number): Promise<void> {
+    const text = source.slice(node.pos, node.end);
+    const words = [...(node.name ? [node.name] : []), ...node.args];
+    const written = words.map((word): Argument => {
+      if (word.type === "Assignment") return { kind: "dynamic", text: `${word.name}=` };
+      const quoted = quotedHeredoc(word, source);
+      if (quoted !== undefined) return { kind: "literal", text: quoted };
+      return node.name?.text === "echo" && printsOnlyStatus(word)
+        ? { kind: "literal", text: word.value }
+        : this.#read(word);
+    });
+    let doubt = await this.#redirect(node.redirects);
+    const variable = node.prefix.find((each) => each.type === "Assignment" && !isHarmlessAssignment(each));
+    // With no command after it, even a harmless assignment lasts for the rest of the script.
+    if (variable?.type === "Assignment") doubt ??= `sets the variable ${variable.name}`;
+    if (!node.name && node.prefix.some(({ type }) => type === "Assignment")) doubt ??= "sets a variable";
+    const args = await this.#unwrapped(written);
+    const spelling = spell(args);
+    // A rule against `timeout *` still holds.
+    const aliases =
+      args === written ? spelling.aliases : [...(spelling.aliases ?? []), ...(spell(written).aliases ?? [])];
+    let readOnly = true;
+    this.#destinations = undefined;
+    if (args[0]?.text === "cd") {
+      const problem = await this.#changeFolder(args);
+      doubt ??= problem;
+    } else if (args.length > 0) {
+      for (const reach of this.#reaches()) {
+        const finding = await examine(args, spelling, reach);
+        readOnly &&= finding.readOnly;
+        doubt ??= finding.doubt;
+        if (finding.readsUnknown) this.findings.addUnknown("read_file");
+      }
+      if (spelling.commands.some(([name]) => name === "cd" || name === "pushd" || name === "popd")) this.#lost = true;
+    }
+    const isKnown = args.length > 0 && args.every(({ kind }) => kind !== "dynamic");
+    const line = isKnown ? lineOf(args) : text;
+    const isUnderstood = isKnown && !doubt && !this.#lost;
+    const isEdit = isUnderstood && (await this.#makesFolders(args, line, aliases));
+    const isFed = this.#feeders > 0 || node.redirects.some(isInput);
+    const pattern = isUnderstood && !readOnly ? this.#patternOf(args, line, isFed) : undefined;
+    this.#add(line, { readOnly: readOnly || isEdit, doubt, pattern, aliases, prefixes: spelling.prefixes });
+    for (const script of spelling.scripts) {
+      if (script !== text) await this.visit(parse(script), script, depth + MOST_DEPTH / 10);
+    }
+  }
+
+  /** The command inside `timeout` or `env`, if they are the real ones and change nothing that matters. */
+  async #unwrapped(args: readonly Argument[]): Promise<readonly Argument[]> {
+    const inner = withoutHarmlessWrappers(args);
+    if (inner.length === args.length || inner[0]?.text === "cd") return args;
+    for (const reach of this.#reaches()) {
+      if ((await reach.holdsProgram("timeout")) || (await reach.holdsProgram("env"))) return args;
+    }
+    return inner;
+  }
+
+  /** A plain `mkdir` in the workspace counts as an edit of each folder that it names. Resolves with whether this is one. */
+  async #makesFolders(args: readonly Argument[], command: string, aliases: AssessedPart["aliases"]): Promise<boolean> {
+    const [name, ...words] = args.map(({ text }) => text);
+    const paths = words.filter((word) => !/^(?:-[pv]+|--parents)$/.test(word));
+    // `mkdir -p` also makes the folders that a path passes through before a `..`.
+    const isPlain =
+      args.every(({ kind }) => kind === "literal") && !paths.some((path) => /^-|(?:^|\/)\.\.(?:\/|$)/.test(path));
+    if (name !== "mkdir" || !isPlain) return false;
+    const edits: AssessedPart[] = [];
+    for (const reach of this.#reaches()) {
+      if (await reach.holdsProgram(name)) return false;
+      for (const path of paths) edits.push(...(await reach.edits(path)));
+    }
+    if (edits.some(({ opaque }) => opaque)) return false;
+    this.readsOnly = false;
+    for (const edit of edits)
+      this.commands.push({ ...edit, tool: "write_file", arguments: { ...edit.arguments, command }, aliases });
+    return true;
+  }
+
+  /** A prefix if there is a sensible one. Otherwise the command itself, where its words alone say what it does. */
+  #patternOf(args: readonly Argument[], line: string, isFed: boolean): string | undefined {
+    const words = args.map(({ text }) => text);
+    const staysInside = this.#reaches().every((reach) => !words.some((word) => reach.pointsOutside(word)));
+    const prefix = staysInside ? prefixPattern(line, words) : undefined;
+    if (prefix) return prefix;
+    const isAtRoot = this.#folders.every((folder) => folder === posix.resolve(this.#workspace.root));
+    const isSelfContained = isAtRoot && !isFed && args.every(({ kind }) => kind === "literal");
+    // The backticks keep a command from taking the name of another grant.
+    return isSelfContained && line.length <= LONGEST_SHOWN && !line.includes("\n") ? `\`${line}\`` : undefined;
+  }
+
+  /** Resolves with a doubt, if there is one. */
+  async #changeFolder(args: readonly Argument[]): Promise<string | undefined> {
+    const [name, target, extra] = args;
+    if (name?.kind !== "literal" || target?.kind !== "literal" || target.text.startsWith("-") || extra) {
+      this.#lost = true;
+      return "goes to a folder that is not named";
+    }
+    const destinations = new Set<string>();
+    for (const reach of this.#reaches()) {
+      // Bash applies `..` to the path as written, and failing that to where its links lead.
+      const written = posix.resolve(reach.cwd, target.text);
+      const path = (await reach.isFolder(written)) ? written : reach.absolute(target.text);
+      await reach.lists([path]);
+      destinations.add(path);
+      if (target.text.includes(".."))
+        destinations.add(await this.#workspace.files.resolve(reach.absolute(target.text)));
+    }
+    this.#destinations = [...destinations];
+    this.#folders = [...new Set([...this.#folders, ...destinations])];
+    if (this.#folders.length > MOST_FOLDERS) throw new NotUnderstood("changes folder too often to follow");
+    return undefined;
+  }
+
+  /** Judges the files of redirections. Resolves with a doubt, if there is one. */
+  async #redirect(redirections: readonly Redirection[]): Promise<string | undefined> {
+    let doubt: string | undefined;
+    for (const redirection of redirections) {
+      if (redirection.descriptor?.type === "FileDescriptorVariable") doubt ??= "sets a variable";
+      if (redirection.type === "HereDoc") {
+        const { delimiter, body } = redirection;
+        if (!delimiter?.quoted && /[$`\\]/.test(body.text)) doubt ??= "has input that is known only when it runs";
+        continue;
+      }
+      const { operator, target } = redirection;
+      const { kind, text } = target ? this.#read(target) : { kind: "dynamic", text: "" };
+      const reads = operator === "<" || operator === "<>";
+      const writes = operator.includes(">");
+      if (kind !== "literal") {
+        doubt ??= "has a redirection that is known only when it runs";
+        if (reads) this.findings.addUnknown("read_file");
+        if (writes) this.findings.addUnknown("write_file");
+      } else if (text !== "/dev/null" && !(operator.endsWith("&") && /^(\d|-)$/.test(text))) {
+        if (writes) doubt ??= `writes to ${text}`;
+        for (const reach of this.#reaches()) {
+          if (reads) await reach.reads([reach.absolute(text)]);
+          if (writes) await reach.writes(text);
+        }
+      }
+    }
+    return doubt;
+  }
+
+  #reaches(): Reach[] {
+    if (this.#lost) this.findings.addUnknown("read_file");
+    return this.#folders.map((folder) => new Reach(this.#workspace, folder, this.findings));
+  }
+
+  #read(word: Word): Argument {
+    return readWord(word, this.#workspace.isolated ? undefined : homedir());
+  }
+
+  #add(
+    command: string,
+    {
+      readOnly,
+      doubt,
+      ...spellings
+    }: Pick<AssessedPart, "aliases" | "prefixes" | "pattern"> & { readOnly?: boolean; doubt?: string | undefined },
+  ): void {
+    if (this.#lost) doubt ??= "runs in a folder that is not named";
+    this.readsOnly &&= readOnly === true && !doubt;
+    const runs = this.#workspace.isolated || (readOnly && !doubt);
+    const shown = command.length > LONGEST_SHOWN ? `${command.slice(0, LONGEST_SHOWN)}…` : command;
+    this.commands.push({
+      ...spellings,
+      tool: "bash",
+      arguments: { command },
+      decision: runs ? "allow" : "ask",
+      reason: runs ? undefined : `\`${shown}\` ${doubt ?? "is not known to be read-only"}`,
+      opaque: doubt !== undefined,
+    });
+  }
+}
+
+function isInput({ operator }: Redirection): boolean {
+  return operator.startsWith("<");
+}
+
+/** As in `echo "exit: $?"`. */
+function printsOnlyStatus({ text }: Word): boolean {
+  return /^("?)[\w :=.-]*\$\?[\w :=.-]*\1$/.test(text);
 }

@@ -95,7 +95,7 @@ async function remoteAddresses(_: readonly string[], reach: Reach): Promise<void
 async function history(subcommand: string, args: readonly string[], reach: Reach): Promise<void> {
   const parsed = parseOptions(args, HISTORY_SYNTAX);
   const { options, operands, beforeDashes } = parsed;
-  // Git looks for `--` and `--no-index` before it knows which words are values.
+  // Git looks for `--` and `--no-index` among all the words, even those that we take for an option's value.
   const ambiguous = options.find(({ value }) => value?.startsWith("--"));
   if (ambiguous) throw unknownOption(`${ambiguous.name} ${ambiguous.value}`);
   // Given a path outside the repository, `git diff` compares any two files.
@@ -125,7 +125,10 @@ async function refuseSubmodulePatches(args: readonly string[], reach: Reach): Pr
   if (/^:.*\b160000 /m.test(await reach.probe(changes))) throw new NotUnderstood("shows the patch of a submodule");
 }
 
-/** The options that choose commits and files. A search is widened, since it tells of files that it skips. */
+/**
+ * The options that choose commits and files. A search such as `-S` is dropped, with any limit on the count, since its
+ * result also tells something about the content of the files that it does not show.
+ */
 function selecting(options: readonly Option[]): Option[] {
   const searches = select(options, SEARCHES).length > 0;
   const dropped = select(options, `${LAYOUT} ${SEARCHES}`);

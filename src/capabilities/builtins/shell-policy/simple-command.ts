@@ -67,7 +67,8 @@ export async function examine(args: readonly Argument[], unwrapped: Unwrapped, r
     }
     if (isImpostor) throw new NotUnderstood("may run a program of that name from the workspace, which is on the PATH");
     await reader(words, reach);
-    // The order of matches depends on the locale, so each must have been judged as a path.
+    // A wildcard's matches come in an order that depends on the locale, so we cannot tell which one would land in
+    // the place of a pattern or an option's value. It is safe only if the reader took every one of them for a path.
     if (program !== "echo" && !expansion.matches.every((match) => reach.judged.has(match))) {
       throw new NotUnderstood("has a wildcard where no path belongs");
     }

@@ -44,7 +44,7 @@ export function commandHooks(
       (hook) => hook.type === type && (!tool || matcher([hook.match || "*"])(...guardedNamesOf(tool, sources))),
     );
 
-  /** A failure is a warning, and for a strict tool hook a denial. A guard that breaks must not let calls through. */
+  /** A hook that fails gives a warning. A strict one also denies the call, so that a broken guard lets nothing through. */
   async function ask(hook: HookConfig, fields: object, context: SessionContext): Promise<HookResponse> {
     const { sessionId, signal } = context;
     const transcript_path = join(sessionFolder, `${sessionId}.jsonl`);
