@@ -24,11 +24,7 @@ const sourcesOf = (paths) =>
   Object.fromEntries(paths.map((path) => /dist\/(.*)\.js$/.exec(path)[1]).map((name) => [name, `src/${name}.ts`]));
 const libraries = sourcesOf(Object.values(manifest.exports).flatMap((conditions) => conditions.default ?? []));
 /** A file named *.entry.ts is loaded by path, such as a worker or a child process. It lands directly in dist/. */
-const {
-  "command.entry": command,
-  "workflow.entry": workflow,
-  ...started
-} = Object.fromEntries(
+const { "command.entry": command, ...started } = Object.fromEntries(
   readdirSync("src", { recursive: true })
     .filter((path) => path.endsWith(".entry.ts"))
     .map((path) => [basename(path, ".ts"), `src/${path}`]),
@@ -38,12 +34,10 @@ rmSync("dist", { recursive: true, force: true });
 await Promise.all([
   bundle(
     { ...libraries, ...sourcesOf(Object.values(manifest.bin)), ...started },
-    { format: "esm", polyfillRequire: false },
+    { format: "esm" },
     // Bundled CommonJS packages must import Node's modules too: `require` would not survive an app's own bundler.
     esmExternalRequirePlugin({ external: [/^node:/, ...builtinModules] }),
   ),
-  // By itself, since Temporal's sandbox has none of Node's modules, which a shared chunk may import.
-  bundle({ "workflow.entry": workflow }, { format: "esm", polyfillRequire: false }),
   // For the command, which starts faster this way, and for tools such as Jest that cannot require an ES module.
   bundle(
     { ...libraries, "command.entry": command },
@@ -67,7 +61,9 @@ writeFileSync("dist/THIRD-PARTY-NOTICES.txt", licencesOf(bundledFiles));
 async function bundle(input, options, plugin) {
   const { output } = await build({
     input,
-    platform: "node",
+    // For "node", every ES module entry would import node:module, the browser's included.
+    platform: options.format === "cjs" ? "node" : "neutral",
+    resolve: { conditionNames: ["node"], mainFields: ["main", "module"] },
     transform: { target: "node20.19" },
     external: staysAnImport,
     plugins: [embedding, ownSourcesOnly, plugin],

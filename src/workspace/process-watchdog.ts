@@ -41,7 +41,8 @@ export class Watchdog {
       stdio: ["pipe", "ignore", "ignore"],
     });
     this.#ended = new Promise((resolve) => shell.on("exit", resolve).on("error", resolve));
-    (shell.stdin as Socket | undefined)?.on("error", () => {}).unref();
+    // Under Bun, the stream has no `unref`.
+    (shell.stdin as Socket | undefined)?.on("error", () => {}).unref?.();
     shell.unref();
     return shell;
   }

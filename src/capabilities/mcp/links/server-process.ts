@@ -24,8 +24,8 @@ export class ServerProcess {
     this.#closed = new Promise((resolve) => child.once("close", resolve));
     // A broken pipe means that the server is gone, which its exit reports better.
     child.stdin.on("error", () => {});
-    // An idle server does not keep the program alive. A request's timer does.
-    for (const handle of [child, child.stdin, child.stdout, child.stderr]) (handle as Socket).unref();
+    // An idle server does not keep the program alive. A request's timer does. Under Bun, its input has no `unref`.
+    for (const handle of [child, child.stdin, child.stdout, child.stderr]) (handle as Socket).unref?.();
     enlist(this);
   }
 

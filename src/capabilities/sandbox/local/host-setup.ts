@@ -60,8 +60,17 @@ export function grantedEnvironment({ env, envKeyNames = [] }: FolderSandboxOptio
 }
 
 /** Undefined in an app that was bundled without the binary. Searches then use the `rg` on the PATH. */
-export function packagedRipgrep(): Promise<string | undefined> {
-  return import(/* webpackIgnore: true */ "@vscode/ripgrep").then(({ rgPath }) => rgPath).catch(() => undefined);
+export async function packagedRipgrep(): Promise<string | undefined> {
+  const { platform, arch } = process;
+  try {
+    // The package's own code does only this, but as an ES module, which Jest cannot load.
+    return process
+      .getBuiltinModule("node:module")
+      .createRequire(optionalPackage("@vscode/ripgrep", "ripgrep is not installed."))
+      .resolve(`@vscode/ripgrep-${platform}-${arch}/bin/${platform === "win32" ? "rg.exe" : "rg"}`);
+  } catch {
+    return undefined;
+  }
 }
 
 /**

@@ -18,7 +18,9 @@ const spare: Pipe[] = [];
  * in use again. Node cannot be asked whether it does, so the thread of a blocking session says that it does not.
  */
 const IS_UNTRACKED_WORKER = !isMainThread && workerData?.trackUnmanagedFds === false;
-let available = process.platform === "linux" && (isMainThread || IS_UNTRACKED_WORKER);
+/** Bun and Deno cannot read a pipe that was opened as a file. */
+const IS_NODE = !process.versions.bun && !process.versions.deno;
+let available = process.platform === "linux" && IS_NODE && (isMainThread || IS_UNTRACKED_WORKER);
 
 /** Undefined where sockets have to do. */
 export function takePipe(): Pipe | undefined {
