@@ -33,6 +33,15 @@ test("the README's program is the quick start, and it lists every page", () => {
   expect(pages.slice(1).filter((page) => !read("README.md").includes(`(${page})`))).toEqual([]);
 });
 
+test("no documented command fetches this package or its command by name, since strangers hold those names", () => {
+  const fetches =
+    /\b(npx|bunx|(npm|pnpm|yarn|bun) (i|install|add|exec|x|dlx))( +-\S+)*( +[\w@/-]+)*? +(vibe|vibe-acp|vibe-sdk)(@\S+)?(?![\w./-])|npm:vibe/;
+  for (const command of ["npx vibe -p", "npx -y vibe-sdk@1", "`npm i -g zod vibe-sdk`"])
+    expect(command).toMatch(fetches);
+  const files = [...pages, "CHANGELOG.md", ...filesIn("examples", ".ts"), ...filesIn("src", ".ts")];
+  expect(files.flatMap((file) => read(file).split("\n")).filter((line) => fetches.test(line))).toEqual([]);
+});
+
 test("the examples type-check, and a test runs each", () => {
   expect(spawnSync("node_modules/.bin/tsc", ["-p", "examples"], { encoding: "utf8" })).toMatchObject({
     status: 0,

@@ -20,7 +20,47 @@ afterAll(() => rmSync(folder, { recursive: true, force: true }));
 
 test("passes publint and attw", async () => {
   expect(await run(tool("publint"), ["run", tarball, "--strict"])).toContain("All good");
-  expect(await run(tool("attw"), [tarball, "--profile", "esm-only"])).toContain("vibe-sdk/protocol");
+  expect(await run(tool("attw"), [tarball])).toContain("vibe-sdk/protocol");
+});
+
+describe("a plain install", () => {
+  const cwd = mkdtempSync(join(folder, "plain-"));
+  beforeAll(async () => {
+    writeFileSync(join(cwd, "package.json"), "{}");
+    await run("npm", ["install", tarball], { cwd });
+    copyFileSync("test/system/installed-features.mjs", join(cwd, "features.mjs"));
+  }, 900_000);
+
+  test("takes at most 30 MB on disk, and no package has an install script", async () => {
+    expect(Number.parseInt(await run("du", ["-sk", "node_modules"], { cwd }), 10) * 1024).toBeLessThan(30e6);
+    expect(readFileSync(join(cwd, "package-lock.json"), "utf8")).not.toContain("hasInstallScript");
+  });
+
+  // With that flag `require` cannot load an ES module, as in Jest.
+  test.each([
+    ["esm", []],
+    ["cjs", ["--no-experimental-require-module"]],
+  ])("has all that its features need, as %s", async (format, flags) => {
+    const args = [...flags, "features.mjs", format, resolve("test/mcp/stdio-double.mjs")];
+    expect(JSON.parse(await run(process.execPath, args, { cwd }))).toEqual({
+      bash: expect.stringContaining("ran"),
+      grep: expect.stringContaining('"vibe-sdk"'),
+      mcp: expect.stringMatching(/^\d+$/),
+      program: "42",
+      serve: 200,
+    });
+  });
+
+  test("serves TypeScript that is compiled to CommonJS, with the same classes as an import gets", async () => {
+    const program = `import { Agent } from "vibe-sdk";
+      // @ts-expect-error: the types are real.
+      void (() => new Agent({ model: 1 }));
+      import("vibe-sdk").then((imported) => console.log(imported.Agent === Agent));`;
+    writeFileSync(join(cwd, "app.cts"), program);
+    const types = ["--typeRoots", resolve("node_modules/@types"), "--types", "node", "--skipLibCheck"];
+    await run(tool("tsc"), ["--module", "node16", ...types, "app.cts"], { cwd });
+    expect(await run(process.execPath, ["app.cjs"], { cwd })).toBe("true\n");
+  });
 });
 
 describe.each([
