@@ -16,7 +16,7 @@ export interface ProgramLimits {
   maxMemoryMb: number;
   /** Default: 1,000. */
   maxCalls: number;
-  /** Of what it prints, and again of what it returns. Default: 20,000. */
+  /** What is kept of its prints, and again of its value. The model is sent `maxToolResultChars`. Default: a million. */
   maxOutputChars: number;
   /** Time spent waiting for timers alone. Default: 60,000. */
   maxSleepMs: number;
@@ -36,7 +36,7 @@ const DEFAULT_LIMITS = {
   maxCpuMs: 10_000,
   maxMemoryMb: 128,
   maxCalls: 1000,
-  maxOutputChars: 20_000,
+  maxOutputChars: 1_000_000,
   maxSleepMs: 60_000,
 };
 const LIMIT_RULES: Rules<ProgramLimits> = {

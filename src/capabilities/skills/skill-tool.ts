@@ -3,6 +3,7 @@ import { resolve } from "node:path";
 import type { Provision } from "../../loop/capability.js";
 import { ToolError, type ToolResult } from "../../protocol/tool-result.js";
 import { messageOf } from "../../support/errors.js";
+import { isObject, type Json } from "../../support/json.js";
 import { atLeast, object, STRING } from "../../support/json-schema.js";
 import type { ToolContext } from "../../tools/tool.js";
 import { tool } from "../../tools/tool.js";
@@ -22,6 +23,7 @@ export function offerSkills(skills: readonly SkillDefinition[]): Provision {
     description: "Load a skill's instructions, or with file one of its files. To read on, pass the result's next.",
     inputSchema: object({ name: STRING }, { file: STRING, offset: atLeast(0), column: atLeast(0) }),
     idempotent: true,
+    formatResult: assetText,
     execute(args: Args, context): Promise<unknown> {
       const skill = skills.find(({ name }) => name === args.name);
       if (skill) return args.file ? readAsset(skill, args.file, args, context) : load(skill, args, context);
@@ -33,6 +35,15 @@ export function offerSkills(skills: readonly SkillDefinition[]): Provision {
     tools: [skillTool],
     instructions: `When a task fits one of these skills, first load it with the skill tool.\n<available_skills>\n${entries.join("")}</available_skills>`,
   };
+}
+
+/** A file's text as it is. Undefined for a skill's instructions, which are text already. */
+function assetText(value: Json): string | undefined {
+  if (!isObject(value) || typeof value.content !== "string") return undefined;
+  const { content, note, next } = value;
+  return (
+    [content, note, next && `There is more. next: ${JSON.stringify(next)}`].filter(Boolean).join("\n") || "[empty]"
+  );
 }
 
 /** So that a description cannot pose as another entry or end the list. */

@@ -20,12 +20,16 @@ const TRANSLATIONS: Record<string, Translation> = {
     },
   },
   file_read: {
-    input: ({ path, offset = null, limit = null }) => ({ filePath: path, offset, limit }),
-    output: (value, { offset = null, limit = null }) => ({
+    input: ({ path, start_line, offset = start_line ? Number(start_line) - 1 : null, limit = null }) => ({
+      filePath: path,
+      offset,
+      limit,
+    }),
+    output: (value, { offset = value.offset || null, limit = null }) => ({
       filePath: value.path,
       content: value.content,
       numLines: value.lines_read,
-      startLine: Number(offset) + 1,
+      startLine: Number(value.offset ?? offset) + 1,
       requestedOffset: offset,
       requestedLimit: limit,
       totalLines: value.total_lines ?? null,
