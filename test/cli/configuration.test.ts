@@ -239,8 +239,8 @@ describe("tools", () => {
   test("lists and permissions decide, and a denial outlasts --auto-approve", async () => {
     const step = calls(
       bash("touch allowed"),
-      bash("touch chained && mkdir asked"),
-      bash("mkdir asked"),
+      bash("touch chained && cp a.txt asked"),
+      bash("cp a.txt asked"),
       bash("touch denied"),
       ["search_replace", { file_path: "a.txt", content: [{ old_str: "a", new_str: "b" }] }],
       ["read_file", { path: "x/private/deep/b.txt" }],
