@@ -19,20 +19,24 @@ const MOST_BYTES_PER_CHAR = 6;
 /** The size of a session's record. Text is read only when a bound from its length is not enough to decide. */
 export class SessionSize {
   readonly #history: readonly HistoryEntry[];
-  #atMost: number;
+  /** A bound on its bytes, but for those of `#uncounted`. */
+  #atMost = 0;
+  /** They are walked at the next check, which a session of one plain turn never comes to. */
+  readonly #uncounted: unknown[] = [];
 
   constructor(history: readonly HistoryEntry[]) {
     this.#history = history;
-    this.#atMost = jsonBytes(history, false);
+    this.count(history);
   }
 
   /** Counts what is being written. */
   count(value: unknown): void {
-    this.#atMost += jsonBytes(value, false);
+    this.#uncounted.push(value);
   }
 
   /** Throws unless there is room for `value`, which `what` names. It is for what starts new work. */
   check(what: string, value: unknown): void {
+    this.#atMost += jsonBytes(this.#uncounted.splice(0), false);
     if (this.#atMost + checkPartSize(what, value) <= MAX_SESSION_BYTES) return;
     this.#atMost = jsonBytes(this.#history, true);
     if (this.#atMost + jsonBytes(value, true) > MAX_SESSION_BYTES) throw sessionFull(what);
