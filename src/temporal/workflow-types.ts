@@ -8,10 +8,11 @@ export function queueOf(taskQueue: string, agent: string): string {
 
 /**
  * How long an attempt may be silent before it is tried again. A frozen worker still has its polls open, and each can
- * swallow one more attempt. Together with the attempt that it was running, they must fit within one lease.
+ * swallow one more attempt. Those and the attempt that it was running must fit within one lease, with a share left
+ * for the workflow tasks that it swallows too. Below two seconds, a busy worker would be taken for a frozen one.
  */
 export function silenceMsOf(leaseMs: number): number {
-  return Math.ceil(leaseMs / (1 + ACTIVITY_POLLS));
+  return Math.max(Math.ceil(leaseMs / (ACTIVITY_POLLS + 2)), Math.min(leaseMs, 2000));
 }
 
 /** Of one worker, on one task queue. */
