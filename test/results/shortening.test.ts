@@ -109,6 +109,13 @@ describe("what is left out can be read back", () => {
     await fc.assert(property, propertyRuns(25));
   });
 
+  test("a failure far into a very long log is shown", async () => {
+    const filler = Array.from({ length: 150_000 }, (_, n) => n).join("\n");
+    expect(await folded(`${filler}\nnot ok 1\n  why\n${filler}\nthe end`)).toMatch(
+      /not ok 1\n {2}why.*the end\n\[Cut/s,
+    );
+  });
+
   test("a match is found inside one long line of JSON", async () => {
     const rows = Array.from({ length: 9000 }, (_, n) => ({ n, status: n === 4321 ? "overdue" : "paid" }));
     const model = scriptedModel([

@@ -27,7 +27,13 @@ export async function reviseKeepingKeys(
   const seen = secrets.hide(text);
   const revised = await revise(seen);
   const ownLabels = secrets.labelsIn(seen);
-  refuseLabels(String(secrets.labelsIn(revised).filter((label) => !ownLabels.includes(label))), context);
+  refuseLabels(
+    secrets
+      .labelsIn(revised)
+      .filter((label) => !ownLabels.includes(label))
+      .join(" "),
+    context,
+  );
   if (seen === text) return revised;
   return secrets.restore(seen, text) === text ? secrets.restore(revised, text) : restoreByLine(revised, text, secrets);
 }

@@ -57,10 +57,14 @@ export function foldNoise(lines: readonly Line[]): { kept: Line[]; folded: strin
       if (kind === "repeats" && kinds[index - 1] !== kind) kept.push({ ...line, text: "[repeats]" });
     } else if (line.text || !kinds[index - 1] || kept.at(-1)?.text) kept.push(line);
   }
-  if (saved < FEWEST_SAVED_CHARS) return { kept: shown, folded: [] };
+  const overwritten = lines.some(({ text }) => /\r\S/.test(text)) ? ["text that was written over"] : [];
+  if (saved < FEWEST_SAVED_CHARS) return { kept: shown, folded: overwritten };
   return {
     kept,
-    folded: Array.from(counts, ([kind, count]) => `${kind} (${count} ${count === 1 ? "line" : "lines"})`),
+    folded: [
+      ...Array.from(counts, ([kind, count]) => `${kind} (${count} ${count === 1 ? "line" : "lines"})`),
+      ...overwritten,
+    ],
   };
 }
 

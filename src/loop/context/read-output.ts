@@ -5,10 +5,11 @@ import { INTEGER, object, STRING } from "../../support/json-schema.js";
 import { AROUND_MATCH, firstMatches } from "../../support/text.js";
 import type { Tool, ToolContext } from "../../tools/tool.js";
 import { resultText } from "../calls/result-text.js";
-import type { Line } from "./noise.js";
-import { numbered, READ_OUTPUT } from "./shorten.js";
+import { READ_OUTPUT } from "./shorten.js";
 
 type Args = { id: number; pattern?: string; context?: number; start_line?: number; limit?: number; column?: number };
+/** `lines` start at line `start`, and the first is read from `column` on. `room` counts characters. */
+type Range = { lines: readonly string[]; start: number; column: number; room: number };
 
 /** Left for the note that says how to read on. */
 const NOTE_CHARS = 80;
@@ -30,56 +31,53 @@ export const readOutputTool = (maxChars: number, toolNamed: (name: string) => To
     if (entry?.type !== "task_result" || entry.generation_status !== "complete") {
       throw new ToolError(`No result has the id ${args.id}. Use the id that a shortened result gives.`);
     }
-    const all = numbered(resultText(entry, toolNamed(entry.payload.name)));
+    const all = resultText(entry, toolNamed(entry.payload.name)).replace(/\n$/, "").split("\n");
     const start = Math.max(1, args.start_line ?? 1);
     if (start > all.length) throw new ToolError(`start_line ${start} is past the end: there are ${all.length} lines.`);
     const lines = all.slice(start - 1, args.limit && args.limit > 0 ? start - 1 + args.limit : undefined);
     const room = Math.max(maxChars - NOTE_CHARS, 1);
-    const column = Math.max(0, args.column ?? 0);
-    if (args.pattern) return search(lines, args.pattern, { context: args.context ?? 0, column, room });
+    const range = { lines, start, column: Math.max(0, args.column ?? 0), room };
+    if (args.pattern) return search(range, args.pattern, Math.max(0, args.context ?? 0));
     const { output } = entry.payload.state;
     const images = output.status === "completed" ? output.images : undefined;
-    return new ToolResult({ value: page(lines, all.length, column, room), images });
+    return new ToolResult({ value: page(range, all.length), images });
   },
 });
 
 /** As many of `lines` as fit, or else a piece of the first. */
-function page(lines: readonly Line[], total: number, column: number, room: number): string {
+function page({ lines, start, column, room }: Range, total: number): string {
   const texts: string[] = [];
   let left = room;
-  for (const { number, text: whole } of lines) {
+  for (const whole of lines) {
     const text = texts.length === 0 ? whole.slice(column) : whole;
     if (text.length > left && texts.length === 0) {
       const end = room + ((text.codePointAt(room - 1) ?? 0) > 0xffff ? 1 : 0);
-      return `${text.slice(0, end).toWellFormed()}\n[Next: start_line ${number}, column ${column + end}]`;
+      return `${text.slice(0, end).toWellFormed()}\n[Next: start_line ${start}, column ${column + end}]`;
     }
     left -= text.length + 1;
     if (left < -1) break;
     texts.push(text);
   }
-  const next = (lines[0]?.number ?? 1) + texts.length;
+  const next = start + texts.length;
   return texts.join("\n").toWellFormed() + (next > total ? "" : `\n[Next: start_line ${next} of ${total}]`);
 }
 
-function search(
-  lines: readonly Line[],
-  pattern: string,
-  { context, column, room }: { context: number; column: number; room: number },
-): string {
+function search({ lines, start, column, room }: Range, pattern: string, context: number): string {
   const rows: string[] = [];
   let left = room;
   let shownUpTo = -1;
-  const texts = lines.map(({ text }) => text);
-  const matches = firstMatches(texts, pattern, { column, most: MOST_MATCHES + 1 });
+  const matches = firstMatches(lines, pattern, { column, most: MOST_MATCHES + 1 });
   if (!matches) throw new ToolError("The search took too long. Use a simpler pattern.");
   for (const [count, [at, offset]] of matches.entries()) {
-    const isLong = (lines[at] as Line).text.length > 2 * AROUND_MATCH;
+    const isLong = (lines[at] as string).length > 2 * AROUND_MATCH;
     const from = Math.max(at - context, isLong ? Math.min(shownUpTo + 1, at) : shownUpTo + 1, 0);
     shownUpTo = Math.max(at, Math.min(at + context, (matches[count + 1]?.[0] ?? lines.length) - 1));
-    const group = lines.slice(from, shownUpTo + 1).map((line, index) => rowOf(line, from + index === at ? offset : 0));
+    const group = lines
+      .slice(from, shownUpTo + 1)
+      .map((line, index) => rowOf(line, start + from + index, from + index === at ? offset : 0));
     left -= group.join("\n").length + 1;
     if (count > 0 && (left < 0 || count === MOST_MATCHES)) {
-      rows.push(`[More from start_line ${lines[at]?.number}${isLong ? `, column ${offset}` : ""}]`);
+      rows.push(`[More from start_line ${start + at}${isLong ? `, column ${offset}` : ""}]`);
       break;
     }
     rows.push(group.join("\n"));
@@ -87,7 +85,7 @@ function search(
   return rows.join("\n") || "No line matches.";
 }
 
-function rowOf({ number, text }: Line, offset: number): string {
+function rowOf(text: string, number: number, offset: number): string {
   if (text.length <= 2 * AROUND_MATCH) return `${number}:${text}`;
   const start = Math.max(0, offset - AROUND_MATCH);
   return `${number}:[column ${start}] ${text.slice(start, start + 2 * AROUND_MATCH).toWellFormed()}...`;

@@ -9,29 +9,51 @@ const SHORTEST_CLIP = 500;
 /** What the mark of a gap takes. */
 const GAP_CHARS = 30;
 const LINES_AFTER_FAILURE = 25;
+/** Judging millions of lines would take hundreds of megabytes, and few of them can be shown. */
+const MOST_JUDGED_LINES = 100_000;
+const JUDGED_END_CHARS = 20_000;
 
 type Shortening = { id: number; maxChars: number; isLog: boolean };
 
 /** `isPartial` says that the text points to `read_output`, which knows the result as `id`. */
 export function shorten(whole: string, { id, maxChars, isLog }: Shortening): { text: string; isPartial: boolean } {
   if (!isLog && whole.length <= maxChars) return { text: whole, isPartial: false };
-  const lines = numbered(whole);
+  const { lines, isSampled } = linesToJudge(whole);
   const { kept, folded } = isLog ? foldNoise(lines) : { kept: lines, folded: [] };
   const room = isLog ? Math.min(maxChars, MOST_LOG_CHARS) : maxChars;
   let text = kept.map((line) => line.text).join("\n");
   const notes = folded.length > 0 ? [`Folded ${folded.join(", ")}.`] : [];
-  if (text.length > room) {
-    text = excerpt(kept, room);
-    notes.push("Cut to fit.");
-  }
+  if (text.length > room || isSampled) notes.push("Cut to fit.");
+  if (text.length > room) text = excerpt(kept, room);
   if (notes.length === 0) return { text, isPartial: false };
   return { text: `${text}\n[${notes.join(" ")} ${READ_OUTPUT} id ${id} has it all.]`, isPartial: true };
 }
 
-export function numbered(text: string): Line[] {
-  const lines = text.split("\n");
-  if (lines.length > 1 && !lines.at(-1)) lines.pop();
-  return lines.map((line, index) => ({ number: index + 1, text: line }));
+/** All lines, up to a limit. Past it, only the failures and the end, with a mark for each gap. */
+function linesToJudge(whole: string): { lines: Line[]; isSampled: boolean } {
+  const lines: Line[] = [];
+  let keptUpTo = 0;
+  let keepUntil = MOST_JUDGED_LINES;
+  let isSampled = false;
+  for (let [at, number] = [0, 1]; at < whole.length; number++) {
+    const end = whole.indexOf("\n", at) + 1 || whole.length + 1;
+    const text = whole.slice(at, end - 1);
+    at = end;
+    const mayKeepMore = number > keepUntil && lines.length < 2 * MOST_JUDGED_LINES;
+    if (mayKeepMore && FAILURE_MARK.test(text)) keepUntil = number + LINES_AFTER_FAILURE;
+    if (number > keepUntil && end < whole.length - JUDGED_END_CHARS) continue;
+    if (number > keptUpTo + 1) {
+      isSampled = true;
+      lines.push({ number: keptUpTo + 1, text: gapMark(keptUpTo + 1, number - 1) });
+    }
+    lines.push({ number, text });
+    keptUpTo = number;
+  }
+  return { lines, isSampled };
+}
+
+function gapMark(first: number, last: number): string {
+  return `[... lines ${first}-${last} ...]`;
 }
 
 /** The start, the end, and the failures between them, with as much of what follows each failure as fits. */
@@ -71,7 +93,7 @@ function excerpt(lines: readonly Line[], maxChars: number): string {
   const parts: string[] = [];
   let next = 0;
   for (const at of [...chosen, lines.length].sort((a, b) => a - b)) {
-    if (at > next) parts.push(`[... lines ${lines[next]?.number}-${lines[at - 1]?.number} ...]`);
+    if (at > next) parts.push(gapMark((lines[next] as Line).number, (lines[at - 1] as Line).number));
     if (lines[at]) parts.push(clip(lines[at], clipAt));
     next = at + 1;
   }

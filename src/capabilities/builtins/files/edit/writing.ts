@@ -1,5 +1,7 @@
 /** What the tools that change a file share: preview, order, conflicts and the write itself. */
 
+import { createHash } from "node:crypto";
+import type { HistoryEntry } from "../../../../protocol/record.js";
 import { ToolError, ToolResult } from "../../../../protocol/tool-result.js";
 import type { Assessment } from "../../../../tools/assessment.js";
 import type { SessionContext, ToolContext, ToolOptions } from "../../../../tools/tool.js";
@@ -9,7 +11,6 @@ import { reviseKeepingKeys } from "../../key-labels.js";
 import { explained, inspect, locateArgument, MOST_FILE_BYTES, moved, readBytes, readRequest } from "../file-access.js";
 import { assessLocation, type Location } from "../path-policy.js";
 import { type ChangeDescription, describeChange } from "./describe-change.js";
-import { isOwnChange, remember, revisionOf, type Transition } from "./revisions.js";
 import { parseTextFile, serialize, type TextFile } from "./text-file.js";
 
 interface Change extends ChangeDescription {
@@ -145,4 +146,38 @@ export function inTurn<T>(key: unknown, work: () => Promise<T>): Promise<T> {
   const last = result.then(release, release);
   queues.set(key, last);
   return result;
+}
+
+/** Tells the agent's own changes to a file from someone else's. */
+
+/** One write, as the revisions before and after it. Its result carries it as the annotation `revisions`. */
+export type Transition = [before: string, after: string];
+
+const MOST_REMEMBERED = 1000;
+/** Covers subagents' writes, and those whose results have yet to reach the record. */
+const recent = new WeakMap<Workspace, Transition[]>();
+
+/** Includes the path, so that a link that now leads elsewhere counts as a change. */
+export function revisionOf(real: string, bytes: Buffer | undefined): string {
+  const hash = createHash("sha256").update(real);
+  if (bytes) hash.update("\0").update(bytes);
+  return hash.digest("base64url").slice(0, 22);
+}
+
+export function remember(workspace: Workspace, transition: Transition): void {
+  recent.set(workspace, [...(recent.get(workspace) ?? []).slice(1 - MOST_REMEMBERED), transition]);
+}
+
+/** Whether the agent's writes alone lead from one revision to the other. */
+export function isOwnChange(workspace: Workspace, history: readonly HistoryEntry[], [from, to]: Transition): boolean {
+  const transitions = [...(recent.get(workspace) ?? [])];
+  for (const { state } of latestResults(history)) {
+    const recorded = state.output.status === "completed" && state.output.annotations?.revisions;
+    if (Array.isArray(recorded)) transitions.push(recorded as Transition);
+  }
+  const reached = new Set([from]);
+  for (const revision of reached) {
+    for (const [before, after] of transitions) if (before === revision) reached.add(after);
+  }
+  return reached.has(to);
 }
