@@ -197,10 +197,12 @@ export class Session<Value extends AnswerValue = AnswerValue> extends BaseSessio
     const { compact } = await import("../loop/context/compaction.js");
     const host = { announce: () => undefined, handlerFailed() {} };
     const stop = stopSignal(signal);
-    const turn = new Turn({ conversation, record, callbacks, host }, stop.signal);
+    const turn = new Turn({ conversation, record, callbacks, host, signal }, stop.signal);
     const from = record.history.length;
     try {
       return await Promise.race([compact(turn, { keepTail: false }), stop.abandoned]);
+    } catch (error) {
+      throw stop.reason() ?? error;
     } finally {
       stop.release();
       turn.record.seal();

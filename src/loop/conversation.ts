@@ -77,7 +77,7 @@ export class Conversation {
   /** Opens or refreshes the capabilities, and closes the children whose calls have been dropped. */
   async ready(signal: AbortSignal): Promise<void> {
     for (const [callId, { isWanted }] of this.toolbox.children) if (!isWanted()) await this.closeChild(callId);
-    return this.toolbox.ready(signal);
+    await this.toolbox.ready(signal);
   }
 
   /** The conversation that is nested in a call. It stays open while the call is parked, and keeps its capabilities. */

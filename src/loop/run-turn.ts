@@ -20,17 +20,17 @@ export async function runTurn(options: TurnOptions, opening?: Opening): Promise<
   const tracing =
     options.parent?.turn.tracing ?? (telemetry && (await (await import("./tracing.js")).startTracing(telemetry)));
   const workedMs = opening || limits.maxTimeMs === undefined ? 0 : startClock(options.record);
-  const { signal, abandoned, release } = stopSignal(options.signal, limits.maxTimeMs, workedMs);
-  const turn = new Turn(options, signal, tracing);
-  const run = () => runToEnd(turn, opening, abandoned);
+  const stop = stopSignal(options.signal, limits.maxTimeMs, workedMs);
+  const turn = new Turn(options, stop.signal, tracing);
+  const run = () => runToEnd(turn, opening, stop);
   try {
     return await (tracing ? tracing.turn(turn, run) : run());
   } finally {
-    release();
+    stop.release();
   }
 }
 
-async function runToEnd(turn: Turn, opening: Opening | undefined, abandoned: Promise<never>): Promise<TurnEnd> {
+async function runToEnd(turn: Turn, opening: Opening | undefined, stop: StopSignal): Promise<TurnEnd> {
   const { signal } = turn;
   const { record, conversation } = turn.options;
   if (opening && isUnfinished(record.history)) {
@@ -39,7 +39,7 @@ async function runToEnd(turn: Turn, opening: Opening | undefined, abandoned: Pro
   }
   let end: TurnEnd;
   try {
-    const output = await Promise.race([openAndLoop(turn, opening), abandoned]);
+    const output = await Promise.race([openAndLoop(turn, opening), stop.abandoned]);
     end = output === "paused" ? { stop: "paused" } : { stop: "ended", output };
   } catch (error) {
     if (error instanceof StoreFailure) throw error;
@@ -48,7 +48,7 @@ async function runToEnd(turn: Turn, opening: Opening | undefined, abandoned: Pro
       // A prompt that a hook has not passed stays out of the record, where later turns would send it.
       if (opening && !isUnfinished(record.history)) record.add(openingEntry(opening, []));
       abandonCalls(record.history, conversation);
-      const cause = signal.aborted ? signal.reason : error;
+      const cause = stop.reason() ?? error;
       end = { stop: "ended", output: endTurn(record, outputOf(turn, cause)), cause };
     }
   } finally {
@@ -102,29 +102,35 @@ interface StopSignal {
   readonly signal: AbortSignal;
   /** Rejects a grace period after `signal` aborts. */
   readonly abandoned: Promise<never>;
+  /** Once `signal` has aborted: whether the turn was cancelled or ran out of time. */
+  reason(): VibeError | undefined;
   release(): void;
 }
 
 /** Joins the caller's signal and the time limit, of which earlier runs have used `workedMs`. */
-export function stopSignal(outer: AbortSignal | undefined, maxTimeMs?: number, workedMs = 0): StopSignal {
-  const controller = new AbortController();
-  process.getBuiltinModule("node:events").setMaxListeners(0, controller.signal);
+export function stopSignal(outer: AbortSignal, maxTimeMs = Number.POSITIVE_INFINITY, workedMs = 0): StopSignal {
+  // Making a signal costs a tenth of a plain turn, so the caller's is used unless there is a limit.
+  const limited = maxTimeMs <= LONGEST_TIMER_MS ? new AbortController() : undefined;
+  const signal = limited?.signal ?? outer;
+  process.getBuiltinModule("node:events").setMaxListeners(0, signal);
+  let reason: VibeError | undefined;
   let timer: NodeJS.Timeout | undefined;
   let abandon: (reason: unknown) => void;
   const abandoned = new Promise<never>((_, reject) => {
     abandon = reject;
   });
-  const stop = (reason: VibeError): void => {
-    if (controller.signal.aborted) return;
+  const stop = (why: VibeError): void => {
+    if (reason) return;
+    reason = why;
     clearTimeout(timer);
-    timer = setTimeout(() => abandon(reason), GRACE_MS);
-    controller.abort(reason);
+    timer = setTimeout(() => abandon(why), GRACE_MS);
+    limited?.abort(why);
   };
-  const cancel = (): void => stop(new VibeError("canceled", "The turn was cancelled.", { cause: outer?.reason }));
+  const cancel = (): void => stop(new VibeError("canceled", "The turn was cancelled.", { cause: outer.reason }));
   const expire = (): void =>
     stop(new VibeError("time_limit", `The turn ran for ${maxTimeMs} ms. Raise limits.maxTimeMs.`));
 
-  if (maxTimeMs !== undefined && maxTimeMs <= LONGEST_TIMER_MS && !outer?.aborted) {
+  if (limited && !outer.aborted) {
     if (workedMs < maxTimeMs) timer = setTimeout(expire, maxTimeMs - workedMs);
     else expire();
   }
@@ -133,7 +139,7 @@ export function stopSignal(outer: AbortSignal | undefined, maxTimeMs?: number, w
     clearTimeout(timer);
     stopListening();
   };
-  return { signal: controller.signal, abandoned, release };
+  return { signal, abandoned, reason: () => reason, release };
 }
 
 /**

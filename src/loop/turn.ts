@@ -24,7 +24,9 @@ import type { Hooks } from "./hooks.js";
 import { checkSpending, checkSteps, type Setup } from "./setup.js";
 import type { TaskRecord } from "./task-record.js";
 
-export interface TurnOptions extends Pick<RunOptions, "signal" | "onText" | "onDiscard"> {
+export interface TurnOptions extends Pick<RunOptions, "onText" | "onDiscard"> {
+  /** Cancels the turn. */
+  signal: AbortSignal;
   conversation: Conversation;
   record: TaskRecord;
   callbacks: Callbacks;
@@ -163,7 +165,8 @@ const POLLING_MS = 1000;
  * the step's last result, where the model is told of it, and ends the turn at `limits.maxRepeats`.
  */
 export function checkProgress({ record, setup }: Turn): void {
-  const [latest, ...earlier] = latestSteps(record.history, LONGEST_CIRCLE + 1);
+  const earlier = latestSteps(record.history, LONGEST_CIRCLE + 1);
+  const latest = earlier.shift();
   const last = latest?.at(-1);
   if (!latest || !last || !earlier.some((step) => isSameStep(step, latest)) || latest.some(isPolling)) return;
   const repeats = (earlier[0]?.at(-1)?.result.annotations?.repeats ?? 0) + 1;
@@ -192,16 +195,15 @@ function latestSteps(history: readonly HistoryEntry[], most: number): CallEntrie
 }
 
 function isSameStep(a: readonly CallEntries[], b: readonly CallEntries[]): boolean {
-  return (
-    a.length === b.length &&
-    a.every(({ result }, at) => sameJson(gistOf(result.payload), gistOf(b[at]?.result.payload)))
-  );
+  return a.length === b.length && a.every(({ result }, at) => isSameCall(result.payload, b[at]?.result.payload));
 }
 
-/** What the model sent and saw. Annotations are left out, since they may hold times. */
-function gistOf(call: CallEntries["result"]["payload"] | undefined): unknown {
-  const output: (TaskOutput & { value?: unknown; images?: unknown; error?: unknown }) | undefined = call?.state.output;
-  return [call?.name, call?.state.input, output?.value, output?.images, output?.error];
+type Call = CallEntries["result"]["payload"];
+
+/** Compares what the model sent and saw. Annotations are left out, since they may hold times. */
+function isSameCall(a: Call, b: Call | undefined): boolean {
+  if (a.name !== b?.name || !sameJson(a.state.input, b.state.input)) return false;
+  return sameJson({ ...a.state.output, annotations: null }, { ...b.state.output, annotations: null });
 }
 
 function isPolling({ result }: CallEntries): boolean {

@@ -34,8 +34,10 @@ export function repairToolName(given: string, tools: readonly Tool[]): string {
 export async function repairArguments(tool: Tool, given: JsonObject): Promise<JsonObject> {
   if (!isObject(given)) return given;
   const { parameters } = await declarationOf(tool);
+  const reshaped = tool.repairArguments?.(given) ?? given;
+  if (needsNoRepair(parameters, reshaped)) return reshaped;
   const repair = new Repair(parameters, SCHEMA_LIBRARIES.includes(tool.inputSchema["~standard"]?.vendor ?? ""));
-  const repaired = repair.value([parameters], tool.repairArguments?.(given) ?? given, "") as JsonObject;
+  const repaired = repair.value([parameters], reshaped, "") as JsonObject;
   if (repair.unknown.length === 0) return repaired;
   const names = repair.unknown.slice(0, 8).map((name) => JSON.stringify(name));
   throw new ToolError(
@@ -47,6 +49,20 @@ export async function repairArguments(tool: Tool, given: JsonObject): Promise<Js
 export async function describeArguments(tool: Tool): Promise<string> {
   const { typeOf } = await import("./schemas/type-writer.js");
   return `Expected: ${typeOf((await declarationOf(tool)).parameters, false)}`;
+}
+
+/** True for most calls, which saves the full walk. False means only that it must decide. */
+function needsNoRepair(schema: unknown, value: Json | undefined): boolean {
+  if (!isObject(schema)) return false;
+  const { type, properties, items, enum: choices } = schema;
+  if (Array.isArray(value)) return type === "array" && value.every((item) => needsNoRepair(items, item));
+  if (!isObject(value)) {
+    const isOfType = type === typeName(value) || (type === "integer" && typeof value === "number");
+    return isOfType && (!Array.isArray(choices) || choices.includes(value));
+  }
+  if (type !== "object" || !isObject(properties)) return false;
+  for (const name in value) if (!needsNoRepair(properties[name], value[name])) return false;
+  return true;
 }
 
 function plainName(name: string): string {
