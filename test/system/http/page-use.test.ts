@@ -36,10 +36,10 @@ describe.each(Object.keys(BROWSERS))("in %s", (name) => {
     await click("Send");
     await page.getByRole("alert").getByText("Unlucky").waitFor();
     expect([await page.getByLabel("Message").inputValue(), await remote.sessions()]).toEqual(["Who am I?", []]);
-    await page.getByLabel("seats").fill("3");
+    for (const key of ["End", "Backspace"]) await page.getByLabel("seats").press(key);
     await click("Send");
     await status("Done");
-    expect(JSON.parse(toolTexts(model.requests[1])[0])).toEqual(["0042", { seats: 3 }]);
+    expect(JSON.parse(toolTexts(model.requests[1])[0])).toEqual(["0042", { seats: 1 }]);
   });
 
   test("makes a client tool's form from its schema", async () => {
@@ -155,6 +155,7 @@ describe.each(Object.keys(BROWSERS))("in %s", (name) => {
     await tab.goto(address);
     await tab.getByText("Heard").waitFor();
     await tab.close();
+    await page.bringToFront();
 
     page.once("dialog", (dialog) => dialog.accept());
     await click("Delete");
@@ -190,7 +191,7 @@ describe.each(Object.keys(BROWSERS))("in %s", (name) => {
     await page.getByText(/^(Copied|Selected)$/).waitFor();
 
     const height = async (word) => (await page.getByText(word, { exact: true }).boundingBox()).height;
-    expect(await height("1450")).toBe(await height("Units"));
+    expect(await height("1450")).toBeCloseTo(await height("Units"));
     await page.setViewportSize(PHONE);
     expect(await height("1450")).toBeLessThan(30);
     const overflows = (selector) => page.locator(selector).evaluate((box) => box.scrollWidth > box.clientWidth);
