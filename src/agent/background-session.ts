@@ -16,7 +16,7 @@ export class BackgroundSession implements BackendSession {
   #driving: Promise<void> | undefined;
   /** A repeat may come before its prompt is in the record, such as while a hook looks at it. */
   #latestSend: { key: string; prompt: string; accepted: Promise<string> } | undefined;
-  /** Set while a new turn has yet to appear in the record. */
+  /** Looks for a new turn in the record after each event. It is set only until that turn appears. */
   #onEvent: (() => void) | undefined;
 
   /** Claims the session and checks its inputs. `listener` hears of what changes from then on. */
@@ -115,7 +115,7 @@ export class BackgroundSession implements BackendSession {
         this.#session.saved().then(() => accept(id), refuse);
       };
       const run = this.#run(prompt, key).then(accept, (error: unknown) => {
-        // A prompt that was refused is the sender's concern alone.
+        // If the prompt never reached the record, only its sender hears why. A later failure goes to every reader.
         if (this.#onEvent) refuse(error);
         else throw error;
       });
@@ -137,7 +137,7 @@ export class BackgroundSession implements BackendSession {
     return settling;
   }
 
-  /** For a change that leaves no turn to run. Its failure is its caller's concern alone. */
+  /** For a change that leaves no turn to run. Only its caller hears if it fails, not the session's readers. */
   async #untilIdle<T>(change: Promise<T>): Promise<T> {
     this.#drive(Promise.allSettled([change]).then(() => false));
     const result = await change;

@@ -22,6 +22,7 @@ import type { AnswerValue, ContentBlock, HistoryEntry, Prompt, TurnState } from 
 import {
   checkSessionOptions,
   type ForkOptions,
+  idempotencyKeyOf,
   RUN_RULES,
   type RunOptions,
   type SessionOptions,
@@ -117,7 +118,8 @@ export class Session<Value extends AnswerValue = AnswerValue> extends BaseSessio
     return wasGranted;
   }
 
-  async steer(prompt: Prompt, { idempotencyKey }: { idempotencyKey?: string | undefined } = {}): Promise<boolean> {
+  async steer(prompt: Prompt, options: { idempotencyKey?: string | undefined } = {}): Promise<boolean> {
+    const idempotencyKey = idempotencyKeyOf("steer()", options);
     const given = promptBlocks(prompt);
     const loaded = await this.#load();
     const { record, conversation } = loaded;

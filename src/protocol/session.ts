@@ -82,6 +82,12 @@ export const RUN_RULES: Rules<RunOptions> = {
   ),
 };
 
+/** The one option of `steer` and `send`, checked. Nothing waits on them, so they take no handlers. */
+export function idempotencyKeyOf(method: string, options: Pick<RunOptions, "idempotencyKey">): string | undefined {
+  checkOptions(method, options, { idempotencyKey: RUN_RULES.idempotencyKey });
+  return options.idempotencyKey;
+}
+
 export interface AgentSession extends AsyncDisposable {
   readonly id: string;
   /**

@@ -79,7 +79,8 @@ export class Sessions {
       ownedAt(address, known);
       const open = this.#open.get(id);
       if (open) {
-        // Its readers see the turn end. Unless nobody answers, a failure is the backend's to judge.
+        // Cancelled first, so that its readers see the turn end. If that fails, the backend's `delete` tries again,
+        // unless no worker answered, which would only double the wait.
         await open.backend.ask({ do: "cancel" }).catch((error) => {
           if (error?.code === "unavailable") throw error;
         });

@@ -139,7 +139,10 @@ async function deliver({ type, payload }: Message, { backend }: ServedSession): 
   return backend.ask({ do: "reject", callbackId: payload.id, error });
 }
 
-/** The caller's state. Its `earlier` entries stay as it sent them, and `prompt` is the one that the turn's replace. */
+/**
+ * The state that the caller sent. `earlier` is its history before this turn, which is sent back unchanged. `prompt` is
+ * its last message, if that opens the turn: the turn's own entries take its place.
+ */
 export type Task = { id: string; input: Json; earlier: HistoryEntry[]; prompt: HistoryEntry[] };
 
 /**

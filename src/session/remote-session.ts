@@ -2,7 +2,13 @@ import { isVibeError } from "../protocol/errors.js";
 import { findTurn, type SessionStatus, statusOf } from "../protocol/history.js";
 import { isNote } from "../protocol/notes.js";
 import type { HistoryEntry, Prompt, TurnState } from "../protocol/record.js";
-import { type ForkOptions, RUN_RULES, type RunOptions, type SessionOptions } from "../protocol/session.js";
+import {
+  type ForkOptions,
+  idempotencyKeyOf,
+  RUN_RULES,
+  type RunOptions,
+  type SessionOptions,
+} from "../protocol/session.js";
 import { onAbort, sleep } from "../support/async.js";
 import { VibeError } from "../support/errors.js";
 import type { Json } from "../support/json.js";
@@ -50,8 +56,8 @@ export class RemoteSession extends BaseSession {
   }
 
   /** Starts a turn that nothing here waits on, and resolves with its id. Its callbacks stay open for anyone. */
-  send(prompt: Prompt, { idempotencyKey }: { idempotencyKey?: string | undefined } = {}): Promise<string> {
-    return this.#ask({ do: "send", prompt, key: idempotencyKey });
+  async send(prompt: Prompt, options: { idempotencyKey?: string | undefined } = {}): Promise<string> {
+    return this.#ask({ do: "send", prompt, key: idempotencyKeyOf("send()", options) });
   }
 
   /** Sets an `interrupted` turn going again, without waiting on it. */
@@ -87,15 +93,18 @@ export class RemoteSession extends BaseSession {
     return this.#settle({ do: "reject", callbackId, error: String(error) });
   }
 
-  async steer(prompt: Prompt, { idempotencyKey }: { idempotencyKey?: string | undefined } = {}): Promise<boolean> {
+  async steer(prompt: Prompt, options: { idempotencyKey?: string | undefined } = {}): Promise<boolean> {
+    const key = idempotencyKeyOf("steer()", options);
     await this.#sending?.catch(() => {});
-    return this.#orIfNew(false, this.#ask({ do: "steer", prompt, key: idempotencyKey }));
+    return this.#orIfNew(false, this.#ask({ do: "steer", prompt, key }));
   }
 
   /** @internal */
   protected async runTurn({ prompt, options, signal, queue }: Run<RunOptions>): Promise<RunResult> {
     const sending =
-      prompt === undefined ? this.#ask({ do: "resume" }).then(() => undefined) : this.send(prompt, options);
+      prompt === undefined
+        ? this.#ask({ do: "resume" }).then(() => undefined)
+        : this.#ask({ do: "send", prompt, key: options.idempotencyKey });
     this.#sending = sending;
     const last = this.#lastResult;
     this.#run = new RemoteRun(this.#link, {

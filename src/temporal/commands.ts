@@ -17,7 +17,7 @@ export function headStartChannel(keeper: string): string {
   return `${keeper}_begin`;
 }
 
-/** `attended` says that a worker is on the session, and cannot leave it without seeing the command. */
+/** `attended` says that a worker is running the session now, and will see the command before it stops. */
 export type Posted = { key: string; keeper: Keeper; attended: boolean };
 
 /** A client's queries: it posts commands and collects their replies. */

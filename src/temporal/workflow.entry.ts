@@ -28,7 +28,8 @@ export async function vibeSession(target: Target, lastKeeper: Keeper = null): Pr
   for (;;) {
     woken = false;
     const outcome = await advance(target, keeper);
-    // Either may be out of date. With neither, whichever worker gets the activity looks it up.
+    // If the signal and the activity name different workers, either may be out of date. Then no worker is
+    // preferred, and the one that gets the next activity looks it up in the database.
     keeper = woken && keeper !== outcome.keeper ? null : outcome.keeper;
     if (outcome.status === "parked") await condition(() => woken, RECHECK_PARKED);
     if (outcome.status === "idle" && !woken) return;

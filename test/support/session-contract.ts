@@ -454,6 +454,7 @@ export function sequentialContract(name, host) {
     test("an answer is final, an unknown option is refused, and a closed session refuses everything", async () => {
       const { session } = await start();
       expect(await codeOf(() => session.runToCompletion("Ask", { onToken() {} }))).toBe("invalid_config");
+      expect(await codeOf(() => session.steer("Hm", { key: "k" }))).toBe("invalid_config");
       await codeOf(() => session.runToCompletion("Ask"));
       const [{ id }] = await session.callbacks();
       expect([await session.answer(id, "deny"), await session.answer(id, "allow")]).toEqual([true, false]);
