@@ -49,7 +49,13 @@ export {
 export type { ProgramLimits, ToolSearchOptions } from "./capabilities/programs/options.js";
 export type { FileChange } from "./capabilities/sandbox/memory/changes.js";
 export type { MemoryWorkspace } from "./capabilities/sandbox/memory/workspace.js";
-export type { OpenWorkspace, Sandbox, SandboxContext, SandboxHooks } from "./capabilities/sandbox/sandbox.js";
+export type {
+  OpenWorkspace,
+  Sandbox,
+  SandboxContext,
+  SandboxHooks,
+  SandboxRequest,
+} from "./capabilities/sandbox/sandbox.js";
 export { type SandboxToolContext, type SandboxToolOptions, sandboxTool } from "./capabilities/sandbox/sandbox-tool.js";
 export {
   type FolderSandboxOptions,
@@ -58,6 +64,8 @@ export {
   isolatedSandbox,
   type MemorySandboxOptions,
   memorySandbox,
+  type NetworkOptions,
+  type SandboxLimits,
 } from "./capabilities/sandbox/sandboxes.js";
 export { loadSkills } from "./capabilities/skills/index.js";
 export type { LoadedSkills, SkillDefinition, SkillProblem, SkillSource } from "./capabilities/skills/skill.js";

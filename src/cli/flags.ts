@@ -153,7 +153,7 @@ function describeCommand(): Command {
     .addOption(new Option("--yolo").hideHelp())
     .option("--enabled-tools <pattern>", "offer only these tools: a glob or re:REGEX; repeatable", patterns)
     .option("--disabled-tools <pattern>", "take these tools away; repeatable", patterns)
-    .option("--sandbox", "run tools in the isolated sandbox, without network")
+    .option("--sandbox", "run tools in the isolated sandbox, which asks before it reaches a host")
     .optionsGroup("Folders and sessions:")
     .addOption(new Option("--workdir <dir>", "work in this folder").env("VIBE_CWD"))
     .option("--add-dir <dir>", "also work in, and trust, this folder; repeatable", folders)

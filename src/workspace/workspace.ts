@@ -12,6 +12,8 @@ export interface Workspace {
   readonly emulated?: boolean | undefined;
   /** What the model should know of the sandbox's rules, in a sentence or two. */
   readonly rules?: string | undefined;
+  /** The same folders without the sandbox. With it, `bash` takes `outside_sandbox`, which needs approval. */
+  readonly outside?: Workspace | undefined;
   readonly files: WorkspaceFiles;
   /** Starts a bash command. No process outlives the workspace. */
   spawn(command: string, options?: SpawnOptions): WorkspaceProcess;

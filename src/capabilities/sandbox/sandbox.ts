@@ -1,5 +1,6 @@
 import type { Capability, CapabilityContext } from "../../loop/capability.js";
 import type { MaybePromise } from "../../support/async.js";
+import type { JsonObject } from "../../support/json.js";
 import type { SessionInput } from "../../tools/tool.js";
 import type { Workspace } from "../../workspace/workspace.js";
 import type { ToolsFor } from "./session-workspace.js";
@@ -21,6 +22,20 @@ export interface SandboxHooks<Opened extends Workspace = Workspace> {
 export interface SandboxContext extends Pick<CapabilityContext, "sessionId" | "secretEnvVars" | "input"> {
   /** The session had a workspace before, perhaps in another process. */
   readonly reopened: boolean;
+  /**
+   * Asks whether a running command may do something more, such as reach a host. The agent's permissions judge it as a
+   * call of `tool`, and by default the user is asked. Gives false if none of the workspace's tools is running.
+   */
+  permit?(request: SandboxRequest): Promise<boolean>;
+}
+
+export interface SandboxRequest {
+  tool: string;
+  arguments: JsonObject;
+  /** For the user. */
+  reason: string;
+  /** A name under which the user can allow such requests for the session, or always. */
+  pattern?: string | undefined;
 }
 
 export interface OpenWorkspace extends Workspace {

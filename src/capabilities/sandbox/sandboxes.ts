@@ -19,12 +19,40 @@ export interface FolderSandboxOptions extends SandboxHooks {
 }
 
 export interface IsolatedSandboxOptions extends FolderSandboxOptions {
-  /** Shares the host's network, its loopback services included. Default: false. */
-  network?: boolean | undefined;
-  /** Further paths of the host to show, such as a toolchain. */
+  /** An object filters by host, through a proxy. `true` shares the host's network, loopback included. Default: false. */
+  network?: boolean | NetworkOptions | undefined;
+  /** Shows the programs on the PATH, such as pyenv's, nvm's and cargo's, read-only. Default: true. */
+  toolchains?: boolean | undefined;
+  /** Further paths of the host to show. */
   readOnly?: readonly string[] | undefined;
-  /** Protected names to make writable, such as `.git` to allow commits. Commands can then plant code for the host. */
+  /** Protected names to make writable, such as `.vscode`. Commands can then plant code for the host. */
   unprotect?: readonly string[] | undefined;
+  /** Secret files to show, such as `.env.test`, as globs from the root. The others are hidden. */
+  allowSecretFiles?: readonly string[] | undefined;
+  /** Lets the model ask to run a command on the host. Each one needs approval. Default: false. */
+  askToRunOutside?: boolean | undefined;
+  /** For all of a session's commands together. Only bubblewrap has limits. */
+  limits?: SandboxLimits | undefined;
+  /** Default: bubblewrap, but on macOS the package `@anthropic-ai/sandbox-runtime`. */
+  engine?: "bubblewrap" | "sandbox-runtime" | undefined;
+}
+
+export interface NetworkOptions {
+  /** Such as `example.com`, `*.example.com`, `localhost:4873` or `10.0.0.0/8`. A private address is closed unless listed. */
+  allow?: readonly string[] | undefined;
+  /** Whether another host is put to the user, as a call of `network_access` to approve. Default: true. */
+  ask?: boolean | undefined;
+  /** Gives a name's addresses. Default: the system's resolver. */
+  resolve?: ((host: string) => MaybePromise<readonly string[]>) | undefined;
+}
+
+export interface SandboxLimits {
+  /** Default: half of the machine's memory. */
+  memoryMb?: number | undefined;
+  /** Threads count too. Default: 4,096. */
+  processes?: number | undefined;
+  /** The size of `/tmp`, which holds the home folder, and of `/dev/shm`. Default: a quarter of the machine's memory. */
+  tmpMb?: number | undefined;
 }
 
 export interface MemorySandboxOptions extends SandboxHooks<MemoryWorkspace> {
@@ -47,10 +75,20 @@ const FOLDER_RULES: Rules<FolderSandboxOptions> = {
 };
 const ISOLATED_RULES: Rules<IsolatedSandboxOptions> = {
   ...FOLDER_RULES,
-  network: is.rule("true or false. It cannot filter by host", is.FLAG.accepts),
+  network: is.rule(
+    'true, false or an object such as { allow: ["example.com"] }',
+    is.either(is.FLAG, is.OBJECT).accepts,
+  ),
+  toolchains: is.FLAG,
   readOnly: is.STRINGS,
   unprotect: is.STRINGS,
+  allowSecretFiles: is.STRINGS,
+  askToRunOutside: is.FLAG,
+  limits: is.OBJECT,
+  engine: is.oneOf("bubblewrap", "sandbox-runtime"),
 };
+const NETWORK_RULES: Rules<NetworkOptions> = { allow: is.STRINGS, ask: is.FLAG, resolve: is.FUNCTION };
+const LIMIT_RULES: Rules<SandboxLimits> = { memoryMb: is.COUNT, processes: is.COUNT, tmpMb: is.COUNT };
 const isContent = (value: unknown): boolean => typeof value === "string" || value instanceof Uint8Array;
 const MEMORY_RULES: Rules<MemorySandboxOptions> = {
   root: is.TEXT,
@@ -65,9 +103,11 @@ export function hostSandbox(options: FolderSandboxOptions): Sandbox {
   return define(options, async (context) => (await import("./local/workspace.js")).openHostWorkspace(options, context));
 }
 
-/** A bubblewrap container in which only the workspace is writable. Where that is unavailable, it refuses to open. */
+/** A container in which only the workspace is writable. Where that is unavailable, it refuses to open. */
 export function isolatedSandbox(options: IsolatedSandboxOptions): Sandbox {
   checkOptions("isolatedSandbox()", options ?? {}, ISOLATED_RULES, { required: ["root"] });
+  if (isObject(options.network)) checkOptions("isolatedSandbox()'s network", options.network, NETWORK_RULES);
+  if (options.limits) checkOptions("isolatedSandbox()'s limits", options.limits, LIMIT_RULES);
   return define(options, async (context) =>
     (await import("./isolated/workspace.js")).openIsolatedWorkspace(options, context),
   );

@@ -14,6 +14,7 @@ import {
   RESET,
   refusingOpenCalls,
 } from "./reopening.js";
+import { RunningCalls } from "./running-calls.js";
 import type { OpenWorkspace, Sandbox, SandboxContext } from "./sandbox.js";
 
 export type ToolsFor = (workspace: Workspace) => Promise<readonly Tool[]>;
@@ -30,7 +31,8 @@ export async function provideWorkspace(
   if (share?.sandbox === sandbox) return share.provision;
 
   const past = pastOf(history);
-  const context = { sessionId, secretEnvVars, input, reopened: past !== undefined };
+  const calls = new RunningCalls();
+  const context = { sessionId, secretEnvVars, input, reopened: past !== undefined, permit: calls.permit };
   const workspace = await sandbox.open(context);
   try {
     let losses = past && (await lossesSince(past, workspace));
@@ -40,7 +42,7 @@ export async function provideWorkspace(
 
     const place = { root: workspace.root, storage_id: workspace.storageId ?? null };
     const message = describeLosses(losses ?? {});
-    const made = await toolsFor(workspace);
+    const made = calls.watching(await toolsFor(workspace));
     const tools = losses && losses.files !== "kept" ? refusingOpenCalls(made, history, message) : made;
     if (!past) note(OPENED, { ...place, empty: await isEmpty(workspace) });
     else if (message) note(RESET, { ...place, ...losses, message });

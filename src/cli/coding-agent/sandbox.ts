@@ -1,5 +1,5 @@
 /** Where the agent's tools work, and what they must not change there. */
-import { hostSandbox, isolatedSandbox, type Sandbox } from "../../index.js";
+import { hostSandbox, type IsolatedSandboxOptions, isolatedSandbox, type Sandbox } from "../../index.js";
 import { wordsOf } from "../config/command-line.js";
 import { contains, realFile, realFolder, resolvePath } from "../config/files.js";
 import { noteSandboxed } from "../config/trust.js";
@@ -17,8 +17,7 @@ export function sandboxOf(project: Project): Sandbox {
       const { holdConfigFolders } = await import("./placeholders.js");
       const release = holdConfigFolders(folders, home);
       try {
-        const readOnly = controllingPaths(project);
-        const workspace = await isolatedSandbox({ ...options, readOnly }).open(context);
+        const workspace = await isolatedSandbox({ ...options, ...isolationOf(project) }).open(context);
         for (const folder of folders) noteSandboxed(folder, home);
         return { ...workspace, close: () => workspace.close().finally(release) };
       } catch (error) {
@@ -26,6 +25,26 @@ export function sandboxOf(project: Project): Sandbox {
         throw error;
       }
     },
+  };
+}
+
+/** From the `[sandbox]` table. */
+function isolationOf(project: Project): Omit<IsolatedSandboxOptions, "root"> {
+  const {
+    allowed_hosts,
+    allowed_secret_files,
+    read_only = [],
+    memory_mb,
+    processes,
+    tmp_mb,
+  } = project.config.sandbox ?? {};
+  const limits = { memoryMb: memory_mb, processes, tmpMb: tmp_mb };
+  return {
+    network: { allow: allowed_hosts },
+    askToRunOutside: true,
+    allowSecretFiles: allowed_secret_files,
+    readOnly: [...controllingPaths(project), ...read_only.map((path) => resolvePath(path, project.cwd))],
+    limits: Object.values(limits).some((limit) => limit !== undefined) ? limits : undefined,
   };
 }
 

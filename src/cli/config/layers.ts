@@ -61,6 +61,7 @@ function overlay(base: Config, layer: Config): Config {
     models: mergeTables(base.models, layer.models),
     tools: mergeTables(base.tools, layer.tools, toolNamed),
     session_logging: { ...base.session_logging, ...layer.session_logging },
+    sandbox: { ...base.sandbox, ...layer.sandbox },
     disabled_tools: [...(base.disabled_tools ?? []), ...(layer.disabled_tools ?? [])],
   };
 }

@@ -5,6 +5,8 @@ import type { Config, ToolSettings } from "./schema.js";
 import { TASK, toolNamed } from "./tool-names.js";
 
 const READERS = ["read_file", "grep", "glob"];
+/** Approving everything is safe in a sandbox only while it does not open the sandbox. */
+const SANDBOX_EXITS = ["network_access", "outside_sandbox"];
 const WRITERS = ["write_file", "search_replace"];
 /**
  * Matches every path, yet allows only ordinary files: the SDK lets no rule on arguments allow a write outside the
@@ -41,7 +43,8 @@ export function permissionRules(
     ...each(({ tool, allowlist }) => listed(tool, allowlist, "allow")),
     ...each(never),
   ];
-  if (config.bypass_tool_permissions) return [...exceptions, rule("*", "allow")];
+  if (config.bypass_tool_permissions)
+    return [...exceptions, ...SANDBOX_EXITS.map((tool) => rule(tool, "ask")), rule("*", "allow")];
   const guards = guarded.length > 0 ? WRITERS.map((tool) => rule(tool, "ask", { path: guarded })) : [];
   const edits = acceptsEdits ? WRITERS.map((tool) => rule(tool, "allow", ORDINARY_FILES)) : [];
   return [...exceptions, ...guards, ...edits, ...each(baseline)];

@@ -152,6 +152,17 @@ export const LAYER_KEYS = v.partial(
     enabled_skills: patterns,
     disabled_skills: patterns,
     session_logging: table({}, { enabled: toggle, save_dir: text }),
+    sandbox: table(
+      {},
+      {
+        allowed_hosts: texts,
+        allowed_secret_files: texts,
+        read_only: texts,
+        memory_mb: amount,
+        processes: amount,
+        tmp_mb: amount,
+      },
+    ),
     strict_config: toggle,
   }),
 ).entries;

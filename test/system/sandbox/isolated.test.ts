@@ -92,13 +92,13 @@ describe("what the host would run later", () => {
   }
   const commit = "git add a.txt && git -c user.name=a -c user.email=a@example.com commit -qm a";
 
-  test("is read-only, and git can still read it", async () => {
+  test("is read-only, and git can still commit", async () => {
     const { run, files, root } = await open({ root: repository() });
-    for (const command of ["echo > .git/hooks/pre-commit", "git config a.b c", "mv .git old", "rm -r .vibe", commit]) {
+    for (const command of ["echo > .git/hooks/pre-commit", "git config a.b c", "mv .git old", "rm -r .vibe"]) {
       expect((await run(command)).returncode, command).not.toBe(0);
     }
     await expect(files.write(`${root}/.git/config`, Buffer.from(""))).rejects.toMatchObject({ code: "EROFS" });
-    expect((await run("git status --short a.txt")).stdout).toBe("?? a.txt\n");
+    expect(await run(commit)).toMatchObject({ returncode: 0 });
   });
 
   test.each([".agents/skills/a/SKILL.md", ".idea/tasks.xml", ".mcp.json"])("cover %s, as on the host", async (path) => {
@@ -118,7 +118,10 @@ describe("what the host would run later", () => {
 
   test("can be unprotected", async () => {
     const { run } = await open({ root: repository(), unprotect: [".git"] });
-    expect(await run(commit)).toMatchObject({ returncode: 0 });
+    expect(await run("git config alias.st status && git config alias.st")).toMatchObject({
+      stdout: "status\n",
+      stderr: "",
+    });
   });
 
   test("a link or a bwrap left by an earlier session is not trusted", async () => {

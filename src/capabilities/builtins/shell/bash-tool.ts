@@ -13,12 +13,11 @@ const DEFAULT_TIMEOUT_SECONDS = 300;
 const PROGRESS_INTERVAL_MS = 100;
 const PROGRESS_CHARS = 2000;
 
-type BashArguments = { command: string; timeout_seconds?: number };
+type BashArguments = { command: string; timeout_seconds?: number; outside_sandbox?: boolean };
 
-const INPUT_SCHEMA = object(
-  { command: STRING },
-  { timeout_seconds: { type: "number", minimum: 0.1, maximum: 3600, default: DEFAULT_TIMEOUT_SECONDS } },
-);
+const OPTIONS = { timeout_seconds: { type: "number", minimum: 0.1, maximum: 3600, default: DEFAULT_TIMEOUT_SECONDS } };
+const INPUT_SCHEMA = object({ command: STRING }, OPTIONS);
+const SANDBOXED_INPUT_SCHEMA = object({ command: STRING }, { ...OPTIONS, outside_sandbox: BOOLEAN });
 const RESULT_SCHEMA = object(
   { stdout: STRING, stderr: STRING, returncode: INTEGER },
   { timed_out: BOOLEAN, was_truncated: BOOLEAN },
@@ -32,7 +31,7 @@ function bashTool(workspace: Workspace): Tool {
   return tool({
     name: "bash",
     description: "Run a command in a fresh shell at the root, with no stdin. Noise is folded: no need for tail.",
-    inputSchema: INPUT_SCHEMA,
+    inputSchema: workspace.outside ? SANDBOXED_INPUT_SCHEMA : INPUT_SCHEMA,
     repairArguments: (given) => renamed(given, { timeout: "timeout_seconds", cmd: "command" }),
     ...plainText(RESULT_SCHEMA, resultText, { expires: true }),
     foldNoise: ({ command, cmd }) => printsLog(String(command ?? cmd)),
@@ -40,10 +39,12 @@ function bashTool(workspace: Workspace): Tool {
       refuseLabels(command, context);
       return commandPermission(command, workspace, context);
     },
-    async execute({ command, timeout_seconds = DEFAULT_TIMEOUT_SECONDS }: BashArguments, context) {
+    async execute({ command, timeout_seconds = DEFAULT_TIMEOUT_SECONDS, outside_sandbox }: BashArguments, context) {
+      const outside = outside_sandbox ? workspace.outside : undefined;
+      if (outside) await permitOutside(command, context);
       const capture = new Capture(context.secrets, roomForOutput(context));
       const tail = reportTail(context.progress);
-      const ending = await runToEnd(workspace, command, {
+      const ending = await runToEnd(outside ?? workspace, command, {
         signal: context.signal,
         timeoutMs: timeout_seconds * 1000,
         onOutput: (chunk, stream) => tail.add(capture.add(chunk, stream)),
@@ -52,6 +53,12 @@ function bashTool(workspace: Workspace): Tool {
       return capture.take(ending);
     },
   });
+}
+
+/** Judged under a name of its own, so that no rule or grant that allows `bash` lets a command out of the sandbox. */
+function permitOutside(command: string, context: ToolContext): Promise<void> {
+  const assessment = { decision: "ask", reason: "It would run outside the sandbox, with all your rights." } as const;
+  return context.permit({ tool: "outside_sandbox", arguments: { command }, assessment }, { replay: true });
 }
 
 function resultText(result: CommandResult, annotations: Record<string, unknown>): string {

@@ -5,6 +5,7 @@ import https from "node:https";
 import type { LookupFunction } from "node:net";
 import ipaddr from "ipaddr.js";
 import { ToolError } from "../../../protocol/tool-result.js";
+import { isPublicAddress } from "../../../support/public-address.js";
 import type { WebFetchOptions } from "./web-tools.js";
 
 const HEADERS = {
@@ -12,9 +13,6 @@ const HEADERS = {
   "accept-encoding": "gzip",
   "user-agent": "vibe-sdk",
 };
-
-/** The rest of IPv6 is unassigned, or embeds an IPv4 address that may be private. */
-const GLOBAL_IPV6 = ipaddr.parseCIDR("2000::/3");
 
 /** Refuses a host if any of its addresses is not public. */
 export async function checkedAddresses(url: URL, options: WebFetchOptions): Promise<string[]> {
@@ -26,10 +24,9 @@ export async function checkedAddresses(url: URL, options: WebFetchOptions): Prom
     ipaddr.parseCIDR(range.includes("/") ? range : `${range}/${range.includes(":") ? 128 : 32}`),
   );
   for (const address of addresses) {
-    const isIn = ([start, bits]: typeof GLOBAL_IPV6): boolean =>
+    const isIn = ([start, bits]: (typeof allowed)[number]): boolean =>
       start.kind() === address.kind() && address.match(start, bits);
-    const isPublic = address.range() === "unicast" && (address.kind() === "ipv4" || isIn(GLOBAL_IPV6));
-    if (!isPublic && !allowed.some(isIn)) {
+    if (!isPublicAddress(address) && !allowed.some(isIn)) {
       throw new ToolError(`Refused: ${host} is a private address, or resolves to one. Only public hosts are fetched.`);
     }
   }

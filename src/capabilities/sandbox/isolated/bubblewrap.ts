@@ -1,32 +1,31 @@
-/** What an isolated sandbox can see and change, as arguments to bubblewrap. */
-import { type ChildProcess, spawn } from "node:child_process";
-import { closeSync, constants, existsSync, openSync, readdirSync, readFileSync, realpathSync } from "node:fs";
-import { homedir } from "node:os";
-import { dirname, join, resolve } from "node:path";
-import { VibeError } from "../../../support/errors.js";
-import { invalidConfig } from "../../../support/options.js";
-import { CONTROLLING_NAMES } from "../../../workspace/controlling-names.js";
-import type { Folders } from "../local/host-setup.js";
-import type { IsolatedSandboxOptions } from "../sandboxes.js";
+/** What an isolated sandbox can see and change on Linux, as arguments to bubblewrap. */
+import { spawn } from "node:child_process";
+import * as fs from "node:fs";
+import { dirname, join } from "node:path";
+import { messageOf, VibeError } from "../../../support/errors.js";
+import { type Container, type Layout, stagingFolder } from "./engine.js";
+import { guestGitFiles } from "./git.js";
 import guestSource from "./guest.js?source";
-import { checkMountable, contains, findProgram, realPathOf, repositoryOfWorktree } from "./host-paths.js";
+import { GuestLink } from "./guest-link.js";
+import { findProgram, isSystem, isWithin, SYSTEM, statOf } from "./host-paths.js";
+import { type Limits, limitsOf, UsageWatch } from "./limits.js";
 
-const SYSTEM = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store"];
 /** What programs need from /etc. The rest holds the host's keys and passwords. */
 const SETTINGS =
   /^(alternatives|ca-certificates|crypto-policies|fonts|group|hosts|java.*|ld\.so\.(cache|conf.*)|localtime|mime\.types|nsswitch\.conf|os-release|passwd|perl|protocols|python.*|resolv\.conf|services|terminfo)$/;
 const CERTIFICATES = ["ssl/certs", "ssl/cert.pem", "ssl/openssl.cnf", "pki/ca-trust", "pki/tls/certs"];
 /** The descriptors after standard input, output and error. */
 const FIRST_FREE_FD = 3;
+/** The guest's own threads, which the kernel counts too. */
+const GUEST_THREADS = 32;
+const STAND_IN = "# Hidden by the sandbox, since this file may hold secrets.";
+const MOST_STAND_IN_BYTES = 2 ** 20;
 
 const HOME = "/tmp/home";
-const BIN = "/run/vibe/bin";
-export const GUEST_RIPGREP = `${BIN}/rg`;
-export const GUEST_ENVIRONMENT = {
-  HOME,
-  LANG: "C.UTF-8",
-  PATH: `${BIN}:/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin`,
-};
+const OWN = "/run/vibe";
+const BIN = `${OWN}/bin`;
+const RIPGREP = `${BIN}/rg`;
+const PROXY_SOCKET = `${OWN}/proxy`;
 
 /** What bubblewrap says when it may make a user namespace but has no rights inside it, which is AppArmor's way. */
 const DENIED_BY_APPARMOR = /setting up uid map: Permission denied|RTM_NEW(ADDR|LINK): Operation not permitted/;
@@ -36,95 +35,137 @@ const APPARMOR_REMEDY =
   '"abi <abi/4.0>, profile bwrap /usr/bin/bwrap flags=(unconfined) { userns, }" as /etc/apparmor.d/bwrap ' +
   "and run: sudo apparmor_parser -r /etc/apparmor.d/bwrap";
 
-export function isolationUnavailable(reason: string): VibeError {
+function isolationUnavailable(reason: string): VibeError {
   const remedy = DENIED_BY_APPARMOR.test(reason)
     ? APPARMOR_REMEDY
     : "It needs Linux, user namespaces and the bubblewrap package. memorySandbox runs anywhere.";
   return new VibeError("unavailable", `The isolated sandbox cannot start: ${reason} ${remedy}`);
 }
 
-export function launchGuest(
-  { root, extraRoots }: Folders,
-  options: IsolatedSandboxOptions,
-  ripgrep: string | undefined,
-): ChildProcess {
-  const writable = [root, ...extraRoots];
-  const tooWide = writable.find((folder) => contains(folder, realPathOf(homedir())));
-  if (tooWide) {
-    throw invalidConfig(`${tooWide} holds the home folder, so it cannot be isolated. Use a subfolder.`);
-  }
+export async function startBubblewrap(layout: Layout): Promise<Container> {
+  const { writable, protections, proxy } = layout;
   if (process.platform !== "linux") throw isolationUnavailable(`this is ${process.platform}.`);
   const bwrap = findProgram("bwrap", writable);
   if (!bwrap) throw isolationUnavailable("bwrap is not on the PATH.");
-  const node = realpathSync(process.execPath);
-  const shown = (options.readOnly ?? []).map((path) => resolve(path));
-  for (const path of [...shown, ...(options.extraRoots ?? [])]) checkMountable(resolve(path), writable);
-  const repository = repositoryOfWorktree(root, writable);
-  if (repository) shown.push(repository);
-  const guarded = openProtected(writable, options);
-  // A folder is mounted before those inside it, so that the innermost rule holds.
-  const folders = [...writable, ...shown].sort((a, b) => a.length - b.length);
-  const args = [
-    ...["--unshare-all", "--unshare-user", "--cap-drop", "ALL", "--die-with-parent", "--new-session"],
-    ...(options.network ? ["--share-net"] : []),
-    ...["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp", "--dir", HOME],
-    ...[...systemPaths(), ...librariesOfNode()].flatMap((path) => ["--ro-bind-try", path, path]),
-    ...toolArguments(node, ripgrep ?? findProgram("rg", writable)),
-    ...folders.flatMap((path) => [shown.includes(path) ? "--ro-bind" : "--bind", path, path]),
-    ...guarded.flatMap(({ path }, index) => ["--ro-bind-fd", String(FIRST_FREE_FD + index), path]),
-    ...["--remount-ro", "/", "--chdir", root],
-    ...[node, "--input-type=module", "--eval", guestSource],
-  ];
+  const limits = limitsOf(layout.options.limits);
+  const gitFiles = guestGitFiles(OWN, protections.gitSettings, protections.hiddenFromGit);
+  // Removed once the sandbox runs, since a mount keeps its file.
+  const staging = stagingFolder(() => gitFiles);
+  const descriptors: number[] = [];
+  const pass = (fd: number): string => String(FIRST_FREE_FD + descriptors.push(fd) - 1);
+  let link: GuestLink | undefined;
   try {
+    await proxy?.listen({ path: join(staging, "proxy") });
+    const staged = [...Object.keys(gitFiles), ...(proxy ? ["proxy"] : [])];
+    const args = [
+      ...["--info-fd", pass(fs.openSync(join(staging, "info"), "w"))],
+      ...systemArguments(layout, limits),
+      ...staged.flatMap((name) => ["--ro-bind", join(staging, name), `${OWN}/${name}`]),
+      ...workspaceArguments(layout, pass),
+      ...standInArguments(layout, staging),
+      ...["--remount-ro", "/dev", "--remount-ro", "/", "--chdir", writable[0] as string],
+      ...guestCommand(limits),
+    ];
     // Commands can read bubblewrap's own environment, so it gets none.
-    return spawn(bwrap, args, {
-      env: {},
-      detached: true,
-      stdio: ["pipe", "pipe", "pipe", ...guarded.map(({ fd }) => fd)],
-    });
+    link = new GuestLink(
+      spawn(bwrap, args, { env: {}, detached: true, stdio: ["pipe", "pipe", "pipe", ...descriptors] }),
+    );
+    await link.call("ping", []);
+    for (const port of proxy?.loopbackPorts ?? []) await link.call("bridge", [PROXY_SOCKET, port]);
+    const proxyEnv = proxy?.environment(await link.call("bridge", [PROXY_SOCKET]), proxy.loopbackPorts);
+    const pid = JSON.parse(fs.readFileSync(join(staging, "info"), "utf8"))["child-pid"];
+    const PATH = `${BIN}:/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin`;
+    return {
+      link,
+      env: { HOME, LANG: "C.UTF-8", PATH, GIT_CONFIG_SYSTEM: `${OWN}/gitconfig`, ...proxyEnv },
+      ripgrep: RIPGREP,
+      usage: new UsageWatch(pid, limits, (reason) => void link?.kill(reason)),
+    };
+  } catch (error) {
+    await link?.kill();
+    throw isolationUnavailable(messageOf(error));
   } finally {
-    for (const { fd } of guarded) closeSync(fd);
+    for (const fd of descriptors) fs.closeSync(fd);
+    fs.rmSync(staging, { recursive: true, force: true });
   }
 }
 
-/** Mounted by descriptor and never through a link, or a link left by a command would bring its target in. */
-function openProtected(writable: readonly string[], options: IsolatedSandboxOptions): { path: string; fd: number }[] {
-  const names = CONTROLLING_NAMES.filter((name) => !options.unprotect?.includes(name));
-  return writable
-    .flatMap((folder) => names.map((name) => join(folder, name)))
-    .flatMap((path) => {
-      try {
-        return { path, fd: openSync(path, constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK) };
-      } catch (error) {
-        if (["ENOENT", "ELOOP"].includes((error as NodeJS.ErrnoException).code ?? "")) return [];
-        throw error;
-      }
-    });
+function systemArguments({ options, writable, ripgrep }: Layout, { tmpMb }: Limits): string[] {
+  const inMemory = (path: string): string[] => ["--size", String(tmpMb * 2 ** 20), "--tmpfs", path];
+  return [
+    ...["--unshare-all", "--unshare-user", "--cap-drop", "ALL", "--die-with-parent", "--new-session"],
+    ...(options.network === true ? ["--share-net"] : []),
+    ...["--proc", "/proc", "--dev", "/dev", ...inMemory("/dev/shm"), ...inMemory("/tmp"), "--dir", HOME],
+    ...[...systemPaths(), ...librariesOfNode()].flatMap((path) => ["--ro-bind-try", path, path]),
+    ...toolArguments(fs.realpathSync(process.execPath), ripgrep ?? findProgram("rg", writable)),
+  ];
+}
+
+function workspaceArguments({ writable, shown, toolchains, protections }: Layout, pass: (fd: number) => string) {
+  const byPath = (option: string) => (path: string) => ({ path, args: [option, path, path] });
+  const byDescriptor = (option: string) => (path: string) => ({ path, args: [option, pass(openExactly(path)), path] });
+  const shownInside = shown.filter((path) => isWithin(writable, path));
+  const mounts = [
+    ...toolchains.paths.map(byPath("--ro-bind")),
+    ...[...writable, ...protections.repositories].map(byPath("--bind")),
+    ...protections.pinned.filter((path) => !isWithin(shownInside, path)).map(byDescriptor("--bind-fd")),
+    ...shown.map(byPath("--ro-bind")),
+    ...protections.readOnly.map(byDescriptor("--ro-bind-fd")),
+  ];
+  // A folder is mounted before those inside it, so that the innermost rule holds.
+  return mounts.sort((a, b) => a.path.length - b.path.length).flatMap(({ args }) => args);
+}
+
+/** Never through a link, or one that a command left would bring its target in. */
+function openExactly(path: string): number {
+  const fd = fs.openSync(path, fs.constants.O_RDONLY | fs.constants.O_NOFOLLOW | fs.constants.O_NONBLOCK);
+  if (fs.readlinkSync(`/proc/self/fd/${fd}`) === path) return fd;
+  fs.closeSync(fd);
+  throw new Error(`${path} was moved meanwhile.`);
+}
+
+/**
+ * Covers each hidden file with a read-only comment, which a program that loads it takes for empty settings. It has the
+ * file's size and mode, from which git would otherwise conclude that the file has changed.
+ */
+function standInArguments({ protections, toolchains }: Layout, staging: string): string[] {
+  const comments = [...protections.hidden, ...toolchains.secrets].map((path): [string, string] => {
+    const size = Math.min(statOf(path)?.size ?? 0, MOST_STAND_IN_BYTES);
+    return [path, size === 0 ? "" : `${STAND_IN.padEnd(size - 1).slice(0, size - 1)}\n`];
+  });
+  return [...comments, ...protections.rewritten].flatMap(([path, text], index) => {
+    const standIn = join(staging, `stand-in-${index}`);
+    fs.writeFileSync(standIn, text, { mode: 0o400 | ((statOf(path)?.mode ?? 0) & 0o777) });
+    return ["--ro-bind", standIn, path];
+  });
+}
+
+/** The kernel stops a burst of processes sooner than `UsageWatch` can, and if memory runs out, it ends these first. */
+function guestCommand({ processes }: Limits): string[] {
+  const script = `{ ulimit -u ${processes + GUEST_THREADS}; echo 1000 > /proc/self/oom_score_adj; } 2> /dev/null; exec "$@"`;
+  const node = [fs.realpathSync(process.execPath), "--input-type=module", "--eval", guestSource];
+  return ["bash", "--norc", "-c", script, "guest", ...node];
 }
 
 function systemPaths(): string[] {
-  const settings = [...readdirSync("/etc").filter((name) => SETTINGS.test(name)), ...CERTIFICATES];
+  const settings = [...fs.readdirSync("/etc").filter((name) => SETTINGS.test(name)), ...CERTIFICATES];
   return [...SYSTEM, ...settings.map((name) => `/etc/${name}`)];
 }
 
 /** The folders of a Node that is linked against libraries of its own, as conda's and Homebrew's are. */
 function librariesOfNode(): string[] {
-  const loaded = readFileSync("/proc/self/maps", "utf8").match(/\/.*\/lib(64)?(?=\/[^/\n]+\.so[.\d]*$)/gm) ?? [];
+  const loaded = fs.readFileSync("/proc/self/maps", "utf8").match(/\/.*\/lib(64)?(?=\/[^/\n]+\.so[.\d]*$)/gm) ?? [];
   return [...new Set(loaded)].filter((path) => !isSystem(path));
 }
 
 /** Brings in ripgrep, and the running Node with its npm, but nothing else from where they are installed. */
 function toolArguments(node: string, ripgrep: string | undefined): string[] {
   const npm = join(dirname(node), "../lib/node_modules/npm");
-  const hasNpm = existsSync(npm);
+  const hasNpm = fs.existsSync(npm);
   const links = { node, ...(hasNpm && { npm: `${npm}/bin/npm-cli.js`, npx: `${npm}/bin/npx-cli.js` }) };
   return [
-    ...(ripgrep ? ["--ro-bind", ripgrep, GUEST_RIPGREP] : []),
+    ...(ripgrep ? ["--ro-bind", ripgrep, RIPGREP] : []),
     ...(hasNpm ? [node, npm] : [node]).filter((path) => !isSystem(path)).flatMap((path) => ["--ro-bind", path, path]),
     ...Object.entries(links).flatMap(([name, target]) => ["--symlink", target, `${BIN}/${name}`]),
   ];
-}
-
-function isSystem(path: string): boolean {
-  return SYSTEM.some((folder) => contains(folder, path));
 }

@@ -1,6 +1,8 @@
 /** Messages between the host and the guest: two lengths, some JSON, and raw bytes. */
 import type { Readable } from "node:stream";
 
+/** The header by which the guest asks the proxy for a tunnel that starts with no reply. */
+export const BARE_TUNNEL = "x-bare-tunnel";
 const PREFIX_BYTES = 8;
 const NO_BYTES = new Uint8Array();
 

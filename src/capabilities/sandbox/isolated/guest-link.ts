@@ -1,5 +1,6 @@
 import type { ChildProcess } from "node:child_process";
 import type { Socket } from "node:net";
+import { ProcessTree } from "../../../workspace/process-tree.js";
 import type { SpawnOptions } from "../../../workspace/workspace.js";
 import { encodeFrame, readFrames } from "./frames.js";
 import type { GuestReply, Operations } from "./guest.js";
@@ -19,15 +20,18 @@ type Call = CallOptions & { resolve(value: unknown): void; reject(error: Error):
 export class GuestLink {
   alive = true;
   readonly #process: ChildProcess;
+  readonly #tree: ProcessTree;
   readonly #handles: (ChildProcess | Socket)[];
   readonly #ended: Promise<Error>;
   readonly #calls = new Map<number, Call>();
   #lastId = 0;
   #holds = 0;
+  #killedBecause: string | undefined;
 
   constructor(guest: ChildProcess) {
     const [stdin, stdout, stderr] = guest.stdio as unknown as [Socket, Socket, Socket];
     this.#process = guest;
+    this.#tree = new ProcessTree(guest);
     this.#handles = [guest, stdin, stdout, stderr];
     let complaint = "";
     const complain = (text: unknown): void => {
@@ -38,13 +42,15 @@ export class GuestLink {
     guest.on("error", complain);
     stdout.on("error", (error) => {
       complain(error);
-      guest.kill("SIGKILL");
+      void this.kill();
     });
     readFrames<GuestReply>(stdout, MOST_REPLY_BYTES, (reply, body) => this.#receive(reply, body));
     this.#ended = new Promise((resolve) => {
       guest.on("close", () => {
         this.alive = false;
-        const error = new Error(complaint.trim() || "The sandbox was killed, with all its processes and its /tmp.");
+        const cause = this.#killedBecause ? `, because ${this.#killedBecause}` : "";
+        const killed = `The sandbox was killed, with all its processes and its /tmp${cause}.`;
+        const error = new Error(cause ? killed : complaint.trim() || killed);
         for (const call of this.#calls.values()) call.reject(error);
         resolve(error);
       });
@@ -59,7 +65,7 @@ export class GuestLink {
     if (!this.alive) throw await this.#ended;
     const { body, background, deadlineMs } = options;
     const id = ++this.#lastId;
-    const timer = deadlineMs && setTimeout(() => this.#process.kill("SIGKILL"), deadlineMs);
+    const timer = deadlineMs && setTimeout(() => this.kill(), deadlineMs);
     if (!background) this.#hold(1);
     try {
       return await new Promise<Awaited<ReturnType<Operations[Name]>>>((resolve, reject) => {
@@ -73,9 +79,12 @@ export class GuestLink {
     }
   }
 
-  async kill(): Promise<void> {
+  /** `reason` completes "because", and is given to the commands that were running. */
+  async kill(reason?: string): Promise<void> {
+    this.#killedBecause ??= reason;
     this.#hold(1);
-    this.#process.kill("SIGKILL");
+    this.#tree.kill();
+    this.#process.stdin?.destroy();
     await this.#ended;
   }
 

@@ -1,9 +1,12 @@
 /** The program inside an isolated sandbox. It does all file work and starts all commands, so the kernel confines both. */
+import { once } from "node:events";
 import { writeSync } from "node:fs";
+import { type AddressInfo, connect, createServer } from "node:net";
+import { pipeline } from "node:stream";
 import type { SpawnOptions, WorkspaceProcess } from "../../../workspace/workspace.js";
 import { localFiles } from "../local/files.js";
 import { type Argv, LocalProcesses } from "../local/processes.js";
-import { encodeFrame, readFrames } from "./frames.js";
+import { BARE_TUNNEL, encodeFrame, readFrames } from "./frames.js";
 
 export type Operations = ReturnType<typeof operationsFor>;
 type GuestRequest = { id: number; operation: keyof Operations; args: unknown[] };
@@ -24,6 +27,7 @@ function operationsFor(id: number, body: Uint8Array) {
   const { resolve, stat, list } = localFiles;
   return {
     ping() {},
+    bridge,
     resolve,
     stat,
     list,
@@ -53,6 +57,21 @@ function operationsFor(id: number, body: Uint8Array) {
   };
 }
 
+/**
+ * Makes a port of the sandbox's loopback lead to the host's proxy, and returns it. With `port`, that one leads on through
+ * the proxy to the same port of the host's loopback.
+ */
+async function bridge(proxySocket: string, port?: number): Promise<number> {
+  const server = createServer({ allowHalfOpen: true }, (client) => {
+    const proxy = connect({ path: proxySocket, allowHalfOpen: true });
+    if (port) proxy.write(`CONNECT 127.0.0.1:${port} HTTP/1.1\r\nHost: 127.0.0.1\r\n${BARE_TUNNEL}: 1\r\n\r\n`);
+    pipeline(client, proxy, () => {});
+    pipeline(proxy, client, () => {});
+  });
+  await once(server.listen(port ?? 0, "127.0.0.1"), "listening");
+  return (server.address() as AddressInfo).port;
+}
+
 /** Blocks while the host is behind, which holds back a command that prints faster than the host reads. */
 function send(reply: GuestReply, body?: Uint8Array): void {
   const frame = encodeFrame(reply, body);
@@ -63,7 +82,7 @@ function send(reply: GuestReply, body?: Uint8Array): void {
 process.title = "vibe-guest";
 // By default this signal opens a debugging port.
 process.on("SIGUSR1", () => {});
-process.stdin.on("close", () => process.exit());
+process.stdin.on("close", () => processes.close().finally(() => process.exit()));
 readFrames<GuestRequest>(process.stdin, Infinity, async ({ id, operation, args }, body) => {
   try {
     send({ id, value: await Reflect.apply(operationsFor(id, body)[operation], undefined, args) });

@@ -1,13 +1,15 @@
 /** Which paths of the host can be trusted, given that an earlier command may have changed anything that is `writable`. */
-import { existsSync, lstatSync, readFileSync, realpathSync } from "node:fs";
-import { basename, dirname, isAbsolute, join, resolve } from "node:path";
+import { existsSync, lstatSync, readFileSync, realpathSync, type Stats } from "node:fs";
+import { dirname, isAbsolute, join } from "node:path";
 import { invalidConfig } from "../../../support/options.js";
 
-const MOST_LINK_BYTES = 8192;
+const MOST_SMALL_BYTES = 2 ** 20;
+
+export const SYSTEM = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store"];
 
 /** Skips the workspace, where an earlier command could have left one of its own, as in node_modules/.bin. */
 export function findProgram(name: string, writable: readonly string[]): string | undefined {
-  const isTrusted = (path: string): boolean => !writable.some((folder) => contains(folder, path));
+  const isTrusted = (path: string): boolean => !isWithin(writable, path);
   return (process.env.PATH ?? "/usr/bin")
     .split(":")
     .filter((folder) => isAbsolute(folder) && isTrusted(folder) && isTrusted(realPathOf(folder)))
@@ -26,31 +28,36 @@ export function checkMountable(path: string, writable: readonly string[]): void 
 function passesWritableLink(path: string, writable: readonly string[]): boolean {
   if (dirname(path) === path) return false;
   const parent = realpathSync(dirname(path));
-  const changeable = lstatSync(path).isSymbolicLink() && writable.some((folder) => contains(folder, parent));
+  const changeable = lstatSync(path).isSymbolicLink() && isWithin(writable, parent);
   return changeable || passesWritableLink(dirname(path), writable);
 }
 
-/** The repository that `root` is a git worktree of. Commands can forge `root/.git`, so it must name `root` in turn. */
-export function repositoryOfWorktree(root: string, writable: readonly string[]): string | undefined {
-  const link = join(root, ".git");
-  const target = /^gitdir: (.+)/.exec(readSmallFile(link))?.[1];
-  if (!target) return undefined;
-  const records = realPathOf(resolve(root, target));
-  const repository = dirname(dirname(records));
-  const isVisible = writable.some((folder) => contains(folder, records));
-  if (isVisible || basename(dirname(records)) !== "worktrees") return undefined;
-  const linkBack = resolve(records, readSmallFile(join(records, "gitdir")).trim());
-  return realPathOf(linkBack) === link ? repository : undefined;
+/** Empty for anything but a small regular file. */
+export function readSmallFile(path: string): string {
+  const stats = statOf(path);
+  return (stats?.isFile() && stats.size < MOST_SMALL_BYTES && attempt(() => readFileSync(path, "utf8"))) || "";
 }
 
-/** Empty for anything but a small regular file. */
-function readSmallFile(path: string): string {
+/** Does not follow a link. */
+export function statOf(path: string): Stats | undefined {
+  return attempt(() => lstatSync(path, { throwIfNoEntry: false }));
+}
+
+/** For reading what may be missing, or closed to the user. */
+export function attempt<Result>(read: () => Result): Result | undefined {
   try {
-    const stats = lstatSync(path);
-    return stats.isFile() && stats.size < MOST_LINK_BYTES ? readFileSync(path, "utf8") : "";
+    return read();
   } catch {
-    return "";
+    return undefined;
   }
+}
+
+export function isSystem(path: string): boolean {
+  return isWithin(SYSTEM, path);
+}
+
+export function isWithin(folders: readonly string[], path: string): boolean {
+  return folders.some((folder) => contains(folder, path));
 }
 
 export function contains(folder: string, path: string): boolean {

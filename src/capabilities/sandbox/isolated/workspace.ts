@@ -1,14 +1,26 @@
+import { homedir } from "node:os";
+import { resolve } from "node:path";
 import { messageOf } from "../../../support/errors.js";
-import { GRACE_MS } from "../../../workspace/process-tree.js";
+import { invalidConfig } from "../../../support/options.js";
+import { isSecretPath } from "../../../workspace/secret-files.js";
 import type { SpawnOptions, WorkspaceFiles, WorkspaceProcess } from "../../../workspace/workspace.js";
+import { hiddenFileError } from "../hidden-files.js";
 import { grantedEnvironment, openFolders, packagedRipgrep } from "../local/host-setup.js";
-import { type Argv, bashArgv, CLOSED, unstartedProcess } from "../local/processes.js";
+import { type Argv, bashArgv } from "../local/processes.js";
+import { openHostWorkspace } from "../local/workspace.js";
 import type { OpenWorkspace, SandboxContext } from "../sandbox.js";
 import type { IsolatedSandboxOptions } from "../sandboxes.js";
-import { GUEST_ENVIRONMENT, GUEST_RIPGREP, isolationUnavailable, launchGuest } from "./bubblewrap.js";
-import { GuestLink } from "./guest-link.js";
+import { startBubblewrap } from "./bubblewrap.js";
+import type { Container } from "./engine.js";
+import { WorkspaceGuard } from "./guard.js";
+import type { GuestLink } from "./guest-link.js";
+import { checkMountable, contains, isSystem, realPathOf } from "./host-paths.js";
+import { NetworkProxy } from "./network.js";
+import { startSandboxRuntime } from "./sandbox-runtime.js";
+import { ignoreDeadGuest, STOP_DEADLINE_MS, Supervisor } from "./supervisor.js";
+import { findToolchains, NO_TOOLCHAINS } from "./toolchains.js";
 
-const STOP_DEADLINE_MS = 5 * GRACE_MS;
+const UNSTARTED = 127;
 const KILLED = 137;
 
 /** Names a process or an open file to its guest. */
@@ -19,52 +31,75 @@ export async function openIsolatedWorkspace(
   context: SandboxContext,
 ): Promise<OpenWorkspace> {
   const folders = await openFolders(options, context);
-  const env = { ...GUEST_ENVIRONMENT, ...grantedEnvironment(options) };
-  const ripgrep = await packagedRipgrep();
-  const launch = (): GuestLink => new GuestLink(launchGuest(folders, options, ripgrep));
-  let link = launch();
-  let closed = false;
-  await link.call("ping", []).catch((error) => {
-    throw isolationUnavailable(messageOf(error));
+  const writable = [folders.root, ...folders.extraRoots];
+  const tooWide = writable.find((folder) => contains(folder, realPathOf(homedir())));
+  if (tooWide) throw invalidConfig(`${tooWide} holds the home folder, so it cannot be isolated. Use a subfolder.`);
+
+  const { network, engine = process.platform === "darwin" ? "sandbox-runtime" : "bubblewrap" } = options;
+  const proxy = typeof network === "object" ? new NetworkProxy(network, context.permit) : undefined;
+  const toolchains = options.toolchains === false ? NO_TOOLCHAINS : findToolchains(writable, context.secretEnvVars);
+  const shown = (options.readOnly ?? []).map((path) => resolve(path));
+  const layout = { options, writable, shown, toolchains, proxy, ripgrep: await packagedRipgrep() };
+  const guard = await WorkspaceGuard.open(writable, options);
+  const supervisor = new Supervisor(guard, proxy, async () => {
+    for (const path of [...shown, ...(options.extraRoots ?? [])]) checkMountable(resolve(path), writable);
+    const start = engine === "bubblewrap" ? startBubblewrap : startSandboxRuntime;
+    return start({ ...layout, protections: await guard.protections() });
   });
+  await supervisor.container().catch((error) => {
+    proxy?.close();
+    throw error;
+  });
+  const outside = options.askToRunOutside ? await openHostWorkspace({ ...options, ...folders }, context) : undefined;
 
-  /** A command can kill the guest, as with `kill -9 -1`. The next use starts another. */
-  function guest(): GuestLink {
-    if (closed) throw new Error(CLOSED);
-    if (!link.alive) link = launch();
-    return link;
-  }
-
-  function start(argv: Argv, given: SpawnOptions = {}): WorkspaceProcess {
-    try {
-      return guestProcess(guest(), argv, { ...given, env: { ...env, ...given.env } });
-    } catch (error) {
-      return unstartedProcess(messageOf(error), given);
-    }
-  }
+  const granted = grantedEnvironment(options);
+  const start = (argvIn: (container: Container) => Argv, given: SpawnOptions = {}): WorkspaceProcess =>
+    guestProcess(supervisor, given, (container) => {
+      // The running Node comes after the user's own programs, and before the system's.
+      const { searchPath } = toolchains;
+      const PATH = [
+        ...searchPath.filter((folder) => !isSystem(folder)),
+        container.env.PATH,
+        ...searchPath.filter(isSystem),
+      ].join(":");
+      return { argv: argvIn(container), env: { ...toolchains.env, ...container.env, PATH, ...granted, ...given.env } };
+    });
 
   return {
     ...folders,
     isolated: true,
-    files: guestFiles(guest),
-    spawn: (command, given) => start(bashArgv(command), given),
-    ripgrep: (args, given) => start([GUEST_RIPGREP, ...args], given),
-    async close() {
-      closed = true;
-      await link.call("close", [], { deadlineMs: STOP_DEADLINE_MS }).catch(ignoreDeadGuest);
-      await link.kill();
-    },
+    rules: rulesOf(options, proxy),
+    outside,
+    files: guestFiles(supervisor, guard),
+    spawn: (command, given) => start(() => bashArgv(command), given),
+    ripgrep: (args, given) => start(({ ripgrep }) => [ripgrep, ...args], given),
+    close: async () => void (await Promise.all([supervisor.close(), outside?.close()])),
   };
 }
 
-function guestFiles(guest: () => GuestLink): WorkspaceFiles {
+function rulesOf({ network, askToRunOutside }: IsolatedSandboxOptions, proxy: NetworkProxy | undefined): string {
+  const reach = proxy?.rules ?? (network ? "the network is open" : "there is no network");
+  const files = "only the workspace and temporary files are writable, secret files such as .env are hidden";
+  const wayOut = askToRunOutside ? " If it blocks a command that you need, set outside_sandbox to ask the user." : "";
+  return `Commands run in a sandbox: ${files}, git can commit but its hooks and config are read-only, and ${reach}.${wayOut}`;
+}
+
+function guestFiles(supervisor: Supervisor, guard: WorkspaceGuard): WorkspaceFiles {
+  const guest = async (): Promise<GuestLink> => (await supervisor.container()).link;
   return {
-    resolve: async (path) => guest().call("resolve", [path]),
-    stat: async (path) => guest().call("stat", [path]),
-    list: async (path) => guest().call("list", [path]),
-    write: async (path, body, options = {}) => guest().call("write", [path, options], { body }),
+    resolve: async (path) => (await guest()).call("resolve", [path]),
+    stat: async (path) => (await guest()).call("stat", [path]),
+    list: async (path) => (await guest()).call("list", [path]),
+    write: (path, body, options = {}) =>
+      supervisor.run(({ link }) => {
+        if (guard.hides(path)) throw hiddenFileError(path);
+        return link.call("write", [path, options], { body });
+      }),
     async *read(path) {
-      const link = guest();
+      // The user may have made the file since the last command.
+      if (isSecretPath(path)) await supervisor.run(async () => {});
+      if (guard.hides(path)) throw hiddenFileError(path);
+      const link = await guest();
       const key = ++lastKey;
       const chunks: Uint8Array[] = [];
       try {
@@ -77,23 +112,42 @@ function guestFiles(guest: () => GuestLink): WorkspaceFiles {
   };
 }
 
-function guestProcess(link: GuestLink, argv: Argv, options: SpawnOptions): WorkspaceProcess {
+function guestProcess(
+  supervisor: Supervisor,
+  options: SpawnOptions,
+  commandIn: (container: Container) => { argv: Argv; env: Record<string, string> },
+): WorkspaceProcess {
   const { onOutput, background, ...sent } = options;
   const key = ++lastKey;
-  const exited = link.call("run", [key, argv, sent], { onOutput, background }).catch((error) => {
-    onOutput?.(Buffer.from(`${messageOf(error)}\n`), "stderr");
-    return KILLED;
+  const say = (text: string): void => onOutput?.(Buffer.from(`${text}\n`), "stderr");
+  let onStart = (_: GuestLink | undefined): void => {};
+  const started = new Promise<GuestLink | undefined>((resolve) => {
+    onStart = resolve;
+  });
+
+  function run(container: Container): Promise<number> {
+    const { argv, env } = commandIn(container);
+    const ended = container.link.call("run", [key, argv, { ...sent, env }], { onOutput, background }).catch((error) => {
+      say(messageOf(error));
+      return KILLED;
+    });
+    container.usage?.during(ended);
+    onStart(container.link);
+    return ended;
+  }
+
+  const exited = supervisor.run(run, { background, notify: (notice) => say(`[sandbox] ${notice}`) }).catch((error) => {
+    onStart(undefined);
+    say(messageOf(error));
+    return UNSTARTED;
   });
   return {
     exited,
-    write: (body) => link.call("input", [key], { body, background }).catch(ignoreDeadGuest),
-    endInput: () => void link.call("endInput", [key]).catch(ignoreDeadGuest),
+    write: async (body) => (await started)?.call("input", [key], { body, background }).catch(ignoreDeadGuest),
+    endInput: async () => (await started)?.call("endInput", [key]).catch(ignoreDeadGuest),
     async stop() {
-      await link.call("stop", [key], { deadlineMs: STOP_DEADLINE_MS }).catch(ignoreDeadGuest);
+      await (await started)?.call("stop", [key], { deadlineMs: STOP_DEADLINE_MS }).catch(ignoreDeadGuest);
       await exited;
     },
   };
 }
-
-/** A dead guest has no processes or open files left to act on. */
-function ignoreDeadGuest(): void {}

@@ -1,0 +1,207 @@
+/**
+ * Decides what in a workspace is hidden or read-only. Mounts are fixed when a sandbox starts, while the files go on
+ * changing, so it also looks before and after each command.
+ */
+import { mkdirSync, type Stats } from "node:fs";
+import { basename, dirname, join, relative } from "node:path";
+import { invalidConfig } from "../../../support/options.js";
+import { CONTROLLING_NAMES } from "../../../workspace/controlling-names.js";
+import type { GitSetting } from "../../../workspace/git-settings.js";
+import { isSecretPath } from "../../../workspace/secret-files.js";
+import { hiddenNames } from "../hidden-files.js";
+import type { IsolatedSandboxOptions } from "../sandboxes.js";
+import { CONFIG_ENTRIES, CONTROLLING_ENTRIES, HostGit, withoutLogins, worktreeOf } from "./git.js";
+import { attempt, contains, isWithin, realPathOf, statOf } from "./host-paths.js";
+import { type Findings, Survey } from "./survey.js";
+
+/** Each takes a mount, and bubblewrap slows down with the square of their number. */
+const MOST_GUARDED_PATHS = 1000;
+
+export interface Protections {
+  /** Git folders outside the workspace that commands may write to. */
+  readonly repositories: readonly string[];
+  /** Folders that can be written to, but not renamed or removed. */
+  readonly pinned: readonly string[];
+  readonly readOnly: readonly string[];
+  readonly hidden: readonly string[];
+  /** Files of git settings that hold a login, with the text to show instead. */
+  readonly rewritten: ReadonlyMap<string, string>;
+  /** The hidden files by their paths from each folder that is, or could become, the top of a repository. */
+  readonly hiddenFromGit: readonly string[];
+  readonly gitSettings: readonly GitSetting[];
+}
+
+export class WorkspaceGuard {
+  readonly #writable: readonly string[];
+  readonly #unprotected: readonly string[];
+  readonly #repositories: readonly string[];
+  readonly #git: HostGit;
+  readonly #survey: Survey;
+  #hidden = new Set<string>();
+  /** The identity of each path that the running sandbox guards. */
+  #guarded = new Map<string, string>();
+  /** By the identity of a git folder: the entries that are the user's, with what a link among them leads to. */
+  #trusted = new Map<string, Map<string, string | undefined>>();
+  /** Secret files that the session made itself, and git entries found harmless, with the version of each. */
+  readonly #own = new Map<string, string>();
+
+  static async open(writable: readonly string[], options: IsolatedSandboxOptions): Promise<WorkspaceGuard> {
+    const git = new HostGit(writable);
+    const outer = await Promise.all(writable.map((folder) => git.outerRepository(folder)));
+    return new WorkspaceGuard(writable, [...new Set(outer.flatMap((folder) => folder ?? []))], git, options);
+  }
+
+  private constructor(writable: readonly string[], outer: string[], git: HostGit, options: IsolatedSandboxOptions) {
+    this.#writable = [...writable, ...outer];
+    this.#repositories = outer;
+    this.#git = git;
+    this.#unprotected = options.unprotect ?? [];
+    this.#survey = new Survey(this.#writable, hiddenNames(options.allowSecretFiles));
+  }
+
+  get #guardsGit(): boolean {
+    return !this.#unprotected.includes(".git");
+  }
+
+  hides(path: string): boolean {
+    return this.#hidden.has(path);
+  }
+
+  /** For a sandbox that is about to start. It takes every repository as it now is for the user's. */
+  async protections(): Promise<Protections> {
+    const found = await this.#survey.take();
+    const hidden = this.#secretsToHide(found);
+    const git = await this.#gitProtections(this.#guardsGit ? found : { ...found, gitFolders: [], gitPointers: [] });
+    const names = CONTROLLING_NAMES.filter((name) => name !== ".git" && !this.#unprotected.includes(name));
+    const controlling = this.#writable.flatMap((folder) => names.map((name) => join(folder, name)));
+    const readOnly = [...new Set([...controlling, ...git.readOnly])].filter((path) => this.#canGuard(path));
+    const pinned = [...new Set([...git.pinned, ...hidden.flatMap((path) => this.#foldersThatMakeSecret(path))])];
+    const guarded = [...pinned, ...readOnly, ...hidden];
+    if (guarded.length > MOST_GUARDED_PATHS) {
+      const problem = `The workspace has ${hidden.length} secret files and ${found.gitFolders.length} git folders`;
+      const remedy = "Use a smaller folder, or allow the secret files that are only test data.";
+      throw invalidConfig(`${problem}, and the sandbox can guard ${MOST_GUARDED_PATHS} paths. ${remedy}`);
+    }
+    this.#hidden = new Set(hidden);
+    this.#guarded = new Map(guarded.map((path) => [path, identityOf(path)]));
+    const hiddenFromGit = hidden.flatMap((path) => tailsOf(this.#fromRoot(path)).filter((tail) => isSecretPath(tail)));
+    return {
+      ...git,
+      repositories: this.#repositories,
+      pinned: pinned.filter((path) => !isWithin(readOnly, path)),
+      readOnly,
+      hidden,
+      hiddenFromGit: [...new Set(hiddenFromGit)],
+      gitSettings: await this.#git.settingsIn(this.#writable[0] as string),
+    };
+  }
+
+  /**
+   * Names a path that the running sandbox no longer guards, such as a secret file that the user has since made or saved.
+   * `wasQuiet` says that nothing has run in the sandbox since `settle`, so a new repository is the user's too.
+   */
+  async unguarded(wasQuiet: boolean): Promise<string | undefined> {
+    const found = await this.#survey.take();
+    // A mount is lost when the host replaces its file.
+    const replaced = [...this.#guarded].find(([path, identity]) => identityOf(path) !== identity)?.[0];
+    const repository = wasQuiet ? this.#uncheckedEntries(found)[0]?.join("/") : undefined;
+    return replaced ?? repository ?? this.#secretsToHide(found).find((path) => !this.hides(path));
+  }
+
+  /**
+   * Sets aside what commands have left for git to run, and says so. With `adoptsSecrets`, the secret files that are new
+   * count as the session's own work, and stay visible.
+   */
+  async settle(adoptsSecrets: boolean): Promise<string[]> {
+    const found = await this.#survey.take();
+    const guarded = new Set(this.#guarded.values());
+    for (const path of adoptsSecrets ? this.#secretsToHide(found) : []) {
+      // The second kind has moved with its folder.
+      if (!this.hides(path) && !guarded.has(identityOf(path))) this.#own.set(path, versionOf(path));
+    }
+    const notices: string[] = [];
+    for (const [folder, entry] of this.#uncheckedEntries(found)) {
+      const path = join(folder, entry);
+      const version = versionOf(path);
+      const aside = await this.#git.setAside(folder, entry, found.gitFolders);
+      if (aside) notices.push(`${path} could make git run a program on the host, so it is now ${basename(aside)}.`);
+      this.#own.set(path, aside ? versionOf(path) : version);
+    }
+    return notices;
+  }
+
+  #uncheckedEntries({ gitFolders }: Findings): [folder: string, entry: string][] {
+    return (this.#guardsGit ? gitFolders : []).flatMap((folder) => {
+      const trusted = this.#trusted.get(identityOf(folder));
+      const isUnchecked = (entry: string): boolean => {
+        const path = join(folder, entry);
+        if (trusted?.has(entry) && trusted.get(entry) === linkTarget(path)) return false;
+        return statOf(path) !== undefined && this.#own.get(path) !== versionOf(path);
+      };
+      return CONTROLLING_ENTRIES.filter(isUnchecked).map((entry): [string, string] => [folder, entry]);
+    });
+  }
+
+  async #gitProtections({ gitFolders, gitPointers }: Findings) {
+    const readOnly = [...gitPointers];
+    const rewritten = new Map<string, string>();
+    this.#trusted = new Map();
+    for (const folder of gitFolders) {
+      const tree = worktreeOf(folder);
+      if (tree && !isWithin(this.#writable, tree)) readOnly.push(folder);
+      // Only what exists can be mounted.
+      if (!tree) attempt(() => mkdirSync(join(folder, "hooks")));
+      const entries = CONTROLLING_ENTRIES.filter((entry) => statOf(join(folder, entry)));
+      this.#trusted.set(identityOf(folder), new Map(entries.map((entry) => [entry, linkTarget(join(folder, entry))])));
+      readOnly.push(...[...entries, "gitdir"].map((entry) => realPathOf(join(folder, entry))));
+      const named =
+        tree && !isWithin(this.#writable, tree) ? [] : await this.#git.namedBy(folder, tree ?? dirname(folder));
+      readOnly.push(...named.filter((path) => !isWithin(readOnly, path) && !this.#writable.includes(path)));
+      for (const path of CONFIG_ENTRIES.map((entry) => join(folder, entry))) {
+        const text = withoutLogins(path);
+        if (text !== undefined) rewritten.set(path, text);
+      }
+    }
+    return { pinned: gitFolders.filter((folder) => !this.#writable.includes(folder)), readOnly, rewritten };
+  }
+
+  /** A link that is named as a secret stands for its target. */
+  #secretsToHide({ secrets }: Findings): string[] {
+    const targets = secrets.map(realPathOf).filter((path) => isWithin(this.#writable, path) && statOf(path)?.isFile());
+    return [...new Set(targets)].filter((path) => this.#own.get(path) !== versionOf(path));
+  }
+
+  /** Renaming `secrets` would make `secrets/db.txt` an ordinary file for the next session. */
+  #foldersThatMakeSecret(path: string): string[] {
+    const depth = tailsOf(this.#fromRoot(path)).findIndex((tail) => isSecretPath(tail));
+    return Array.from({ length: Math.max(depth, 0) }, (_, up) => join(path, "../".repeat(up), ".."));
+  }
+
+  #fromRoot(path: string): string {
+    return relative(this.#writable.find((root) => contains(root, path)) as string, path);
+  }
+
+  #canGuard(path: string): boolean {
+    const stats = statOf(path);
+    return isWithin(this.#writable, path) && (stats?.isFile() || stats?.isDirectory()) === true;
+  }
+}
+
+/** `a/b/c` gives `c`, `b/c` and `a/b/c`. */
+function tailsOf(path: string): string[] {
+  return path.split("/").map((_, count, names) => names.slice(-count - 1).join("/"));
+}
+
+function linkTarget(path: string): string | undefined {
+  return statOf(path)?.isSymbolicLink() ? realPathOf(path) : undefined;
+}
+
+const describeFile = (path: string, fields: readonly (keyof Stats)[]): string => {
+  const stats = statOf(path);
+  return fields.map((field) => stats?.[field]).join(":");
+};
+
+/** Stays the same when a file is edited in place or moved. */
+const identityOf = (path: string): string => describeFile(path, ["dev", "ino"]);
+/** Changes with every edit. No command can set `ctime`. */
+const versionOf = (path: string): string => describeFile(path, ["ino", "size", "ctimeMs"]);

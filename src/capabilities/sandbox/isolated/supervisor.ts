@@ -1,0 +1,108 @@
+/** Keeps a workspace's container running and its guards true, from one command to the next. */
+import { GRACE_MS } from "../../../workspace/process-tree.js";
+import { CLOSED } from "../local/processes.js";
+import type { Container } from "./engine.js";
+import type { WorkspaceGuard } from "./guard.js";
+import type { NetworkProxy } from "./network.js";
+
+export const STOP_DEADLINE_MS = 5 * GRACE_MS;
+
+interface WorkOptions {
+  /** It runs on while the user works, so a secret file that appears meanwhile may be theirs. */
+  background?: boolean | undefined;
+  /** Gets what the sandbox has done or refused, for the model to read. */
+  notify?: (notice: string) => void;
+}
+
+export class Supervisor {
+  readonly #guard: WorkspaceGuard;
+  readonly #proxy: NetworkProxy | undefined;
+  readonly #launch: () => Promise<Container>;
+  readonly #notices: string[] = [];
+  #current: Container | undefined;
+  #lastStep: Promise<unknown> = Promise.resolve();
+  #working = 0;
+  #inForeground = 0;
+  /** Nothing has run in the sandbox since the guard last looked. */
+  #isQuiet = true;
+  #closing: Promise<void> | undefined;
+
+  constructor(guard: WorkspaceGuard, proxy: NetworkProxy | undefined, launch: () => Promise<Container>) {
+    this.#guard = guard;
+    this.#proxy = proxy;
+    this.#launch = launch;
+  }
+
+  /** A command can kill the container, as with `kill -9 -1`. The next use starts another. */
+  async container(): Promise<Container> {
+    return this.#current?.link.alive && !this.#closing ? this.#current : this.#inTurn(() => this.#running());
+  }
+
+  /** Runs work that may change files or see them. */
+  async run<Result>(work: (container: Container) => Promise<Result>, options: WorkOptions = {}): Promise<Result> {
+    const foreground = options.background ? 0 : 1;
+    const container = await this.#inTurn(async () => {
+      if (this.#inForeground === 0) await this.#restartIfUnguarded();
+      const running = await this.#running();
+      this.#isQuiet = false;
+      this.#working++;
+      this.#inForeground += foreground;
+      return running;
+    });
+    try {
+      return await work(container);
+    } finally {
+      await this.#inTurn(async () => {
+        this.#working--;
+        this.#inForeground -= foreground;
+        if (this.#inForeground === 0) this.#proxy?.forgetAnswers();
+        await this.#settle(foreground > 0);
+      });
+      const { notify } = options;
+      if (notify)
+        for (const notice of [...this.#notices.splice(0), ...(this.#proxy?.takeRefusals() ?? [])]) notify(notice);
+    }
+  }
+
+  close(): Promise<void> {
+    this.#closing ??= this.#inTurn(async () => {
+      await this.#current?.link.call("close", [], { deadlineMs: STOP_DEADLINE_MS }).catch(ignoreDeadGuest);
+      await this.#current?.link.kill();
+      this.#proxy?.close();
+      if (!this.#isQuiet) await this.#settle(false);
+    });
+    return this.#closing;
+  }
+
+  async #running(): Promise<Container> {
+    if (this.#closing) throw new Error(CLOSED);
+    if (this.#current?.link.alive) return this.#current;
+    // A new container takes the repositories as they are for the user's.
+    if (!this.#isQuiet) await this.#settle(false);
+    this.#current = await this.#launch();
+    return this.#current;
+  }
+
+  async #restartIfUnguarded(): Promise<void> {
+    const path = this.#current?.link.alive && !this.#closing && (await this.#guard.unguarded(this.#isQuiet));
+    if (!path) return;
+    await this.#current?.link.kill(`it had to restart to guard ${path}`);
+    this.#notices.push(`It restarted to guard ${path}, which is new. Background processes and /tmp were lost.`);
+  }
+
+  async #settle(adoptsSecrets: boolean): Promise<void> {
+    // Asked first, since a job that ends during the guard's look may have changed what it had passed.
+    const isQuiet = this.#working === 0 && (!this.#current?.link.alive || this.#current.usage?.isQuiet === true);
+    this.#notices.push(...(await this.#guard.settle(adoptsSecrets)));
+    this.#isQuiet = isQuiet;
+  }
+
+  #inTurn<Result>(step: () => Promise<Result>): Promise<Result> {
+    const result = this.#lastStep.then(step);
+    this.#lastStep = result.catch(() => {});
+    return result;
+  }
+}
+
+/** A dead guest has no processes or open files left to act on. */
+export function ignoreDeadGuest(): void {}
