@@ -3,7 +3,7 @@
  * credentials to another host.
  */
 
-import { createParser, type EventSourceMessage } from "eventsource-parser";
+import { createParser } from "eventsource-parser";
 import { BEARER_TOKEN } from "../session/server-wire.js";
 import { LONGEST_TIMER_MS, type MaybePromise, sleep } from "../support/async.js";
 import { type ErrorCode, messageOf, VibeError } from "../support/errors.js";
@@ -34,7 +34,7 @@ interface EventReading {
   signal: AbortSignal;
   /** The longest gap in the stream. */
   silenceMs: number;
-  onEvent(event: EventSourceMessage, reply: Incoming): void;
+  onEvent(event: { data: string; event?: string | undefined; id?: string | undefined }, reply: Incoming): void;
 }
 
 /** A server that has never answered more likely has the wrong address than a bad moment. */
