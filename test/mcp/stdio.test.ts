@@ -240,12 +240,18 @@ test("a cancel keeps a shared server that asks nothing, and its logs stay out of
 
 test("a server gets the host's proxy and certificate settings, unless its config has its own", async () => {
   const settings = { HTTPS_PROXY: "http://127.0.0.1:9", no_proxy: "a.test", SSL_CERT_FILE: "/ca.pem" };
-  for (const [name, value] of Object.entries({ ...settings, http_proxy: "http://127.0.0.1:9", OTHER: "x" }))
+  for (const [name, value] of Object.entries({
+    ...settings,
+    http_proxy: "http://127.0.0.1:9",
+    ALL_PROXY: "http://me:a-long-password@127.0.0.1:9",
+    OTHER: "x",
+  }))
     vi.stubEnv(name, value);
   onTestFinished(() => void vi.unstubAllEnvs());
   const { call } = drive({ mcps: { s: double({ env: { HTTP_PROXY: "" } }) } });
   const env = JSON.parse((await call("s__env")).value);
   expect(env).toMatchObject({ ...settings, HTTP_PROXY: "" });
+  expect(env.ALL_PROXY).toBe("http://me:[ALL_PROXY password]@127.0.0.1:9");
   expect([env.http_proxy, env.OTHER]).toEqual([undefined, undefined]);
 });
 

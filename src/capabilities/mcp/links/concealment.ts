@@ -1,6 +1,6 @@
 /**
  * A server may quote a key that it was given. The record hides those that a config names by their variable, and this
- * hides the others: tokens from a sign-in, and keys that a config holds by value.
+ * hides the others: tokens from a sign-in, keys that a config holds by value, and the password of the host's proxy.
  */
 import { Redactor, type Secret, SHORTEST_SECRET } from "../../../support/secrets.js";
 import { HEADER_VARIABLE, type McpConfig } from "../config.js";
@@ -12,15 +12,21 @@ const KEY_NAME = /(key|token|secret|password|authorization|cookie)$/i;
 
 export function literalKeysOf(config: McpConfig): Secret[] {
   return Object.entries(literalsOf(config) ?? {})
-    .filter(([name, value]) => KEY_NAME.test(name) && !value.match(HEADER_VARIABLE))
+    .filter(([name, value]) => value && KEY_NAME.test(name) && !value.match(HEADER_VARIABLE))
     .map(([name, value]) => [name, value.trim().replace(/^(Bearer|Basic|Token) +/i, "")]);
 }
 
 function literalsOf(config: McpConfig): Readonly<Record<string, string>> | undefined {
-  if (config.type === "stdio") return config.env;
+  if (config.type === "stdio") return { ...proxyPasswords(), ...config.env };
   if (config.type === "http")
     return { ...Object.fromEntries(new URL(config.url).searchParams), ...config.scopedHeaders };
   return config.transport?.type === "direct" ? config.transport.scopedHeaders : undefined;
+}
+
+/** A stdio server inherits the proxy's address, which may have a password in it. */
+function proxyPasswords(): Record<string, string> {
+  const proxies = Object.entries(process.env).filter(([name]) => /_proxy$/i.test(name));
+  return Object.fromEntries(proxies.map(([name, url = ""]) => [`${name} password`, /:([^:/]*)@/.exec(url)?.[1] ?? ""]));
 }
 
 /** `connect`, with whatever `secrets` gives at the time taken out of results, progress, questions and failures. */
