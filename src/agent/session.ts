@@ -304,7 +304,12 @@ export class Session<Value extends AnswerValue = AnswerValue> extends BaseSessio
     const record = new TaskRecord(history, new Journal(writer, history));
     const conversation = new Conversation({ id, sessionId: id, inputs, setup: this.#agent.setup, history });
     this.#turnId = turnState(history).id;
-    this.#loaded = { writer, record, conversation, callbacks: new Callbacks(record, conversation.secrets) };
+    this.#loaded = {
+      writer,
+      record,
+      conversation,
+      callbacks: new Callbacks(record, () => conversation.currentSecrets()),
+    };
     return this.#loaded;
   }
 

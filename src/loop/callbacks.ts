@@ -38,11 +38,11 @@ type Offered = Place & {
 export class Callbacks {
   readonly grants: Grants;
   readonly #root: TaskRecord;
-  readonly #secrets: Redactor;
+  readonly #secrets: () => Redactor;
   readonly #offered = new Map<string, Offered>();
   readonly #listeners = new Set<() => void>();
 
-  constructor(root: TaskRecord, secrets: Redactor) {
+  constructor(root: TaskRecord, secrets: () => Redactor) {
     this.#root = root;
     this.#secrets = secrets;
     this.grants = new Grants(root);
@@ -100,7 +100,7 @@ export class Callbacks {
     if (!place) return this.#alreadySettled(id);
     const call = place.record.call(place.index);
     const { payload, annotations } = call;
-    const value = this.#secrets.toJson(answer);
+    const value = this.#secrets().toJson(answer);
     const schema = this.#offered.get(id)?.schema ?? annotations?.answer_schema;
     const problem =
       (payload.name === APPROVAL && problemWithDecision(value, call)) ||
@@ -111,7 +111,7 @@ export class Callbacks {
   }
 
   reject(id: string, error: string): Promise<boolean> {
-    return this.#settle(id, { status: "failed", error: this.#secrets.hide(String(error)) });
+    return this.#settle(id, { status: "failed", error: this.#secrets().hide(String(error)) });
   }
 
   async #consult(callback: Callback, host: Host, signal: AbortSignal): Promise<void> {

@@ -34,7 +34,7 @@ export class Conversation {
   /** One list for the whole session, shared with the conversations that are nested in it. */
   readonly secretEnvVars: string[];
   /** Hides the values of `secretEnvVars`, and is shared in the same way. */
-  readonly secrets: Redactor;
+  readonly #secrets: Redactor;
   readonly toolbox: Toolbox;
   readonly window: ContextWindow;
   readonly #history: readonly HistoryEntry[];
@@ -46,7 +46,7 @@ export class Conversation {
     this.sessionId = sessionId;
     this.inputs = inputs;
     this.secretEnvVars = parent?.secretEnvVars ?? [...setup.secretEnvVars];
-    this.secrets = parent?.secrets ?? new Redactor(readSecrets(this.secretEnvVars));
+    this.#secrets = parent ? parent.#secrets : new Redactor();
     this.#setup = setup;
     this.#history = history;
     this.#parent = parent;
@@ -113,9 +113,10 @@ export class Conversation {
     this.learnKeysOf([setup]);
   }
 
-  /** A variable may have been given another key since the last turn. */
-  readKeys(): void {
-    this.secrets.add(readSecrets(this.secretEnvVars));
+  /** Reads the variables again, since one may have been given another key. */
+  currentSecrets(): Redactor {
+    this.#secrets.add(readSecrets(this.secretEnvVars));
+    return this.#secrets;
   }
 
   /** For keys that the agent's options do not name, such as those of a capability's tools. */
@@ -124,7 +125,7 @@ export class Conversation {
       const added = secretEnvVars?.filter((name) => !this.secretEnvVars.includes(name));
       if (!added?.length) continue;
       this.secretEnvVars.push(...added);
-      this.secrets.add(readSecrets(added));
+      this.#secrets.add(readSecrets(added));
     }
   }
 
@@ -133,7 +134,7 @@ export class Conversation {
     throw missingInput(name);
   };
 
-  context(signal: AbortSignal): SessionContext {
+  context(signal: AbortSignal): SessionContext & { readonly secrets: Redactor } {
     return new TurnContext(this, this.#history, signal);
   }
 }
@@ -147,12 +148,12 @@ class TurnContext implements SessionContext {
   readonly #conversation: Conversation;
 
   constructor(conversation: Conversation, history: readonly HistoryEntry[], signal: AbortSignal) {
-    const { sessionId, input, secrets } = conversation;
+    const { sessionId, input } = conversation;
     this.sessionId = sessionId;
     this.signal = signal;
     this.history = history;
     this.input = input;
-    this.secrets = secrets;
+    this.secrets = conversation.currentSecrets();
     this.#conversation = conversation;
   }
 

@@ -102,10 +102,10 @@ export class Turn {
     this.toolHooks = this.lineage
       .flatMap(({ setup }) => setup.hooks)
       .filter((hooks) => hooks.beforeTool || hooks.afterTool);
-    this.secrets = conversation.secrets;
-    conversation.readKeys();
     this.slots = new Semaphore(this.setup.limits.maxConcurrentTools);
-    this.context = conversation.context(signal);
+    const context = conversation.context(signal);
+    this.context = context;
+    this.secrets = context.secrets;
   }
 
   /** Counts what earlier runs of this turn have spent. */

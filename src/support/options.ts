@@ -28,16 +28,16 @@ export function problemWith(
   rules: AnyRules,
   { required = [], elsewhere = {} }: Demands = {},
 ): string | undefined {
-  const known = Object.keys(rules);
-  if (!isObject(options)) return `${owner} takes an object of options, such as { ${known[0]} }.`;
-  const unknown = Object.keys(options).find((key) => !known.includes(key));
-  if (unknown !== undefined) {
-    const remedy = Object.hasOwn(elsewhere, unknown)
-      ? `Use ${elsewhere[unknown]}`
-      : `Its options are ${known.join(", ")}`;
-    return `${owner} has no option "${unknown}". ${remedy}.`;
+  if (!isObject(options)) return `${owner} takes an object of options, such as { ${Object.keys(rules)[0]} }.`;
+  for (const name of Object.keys(options)) {
+    if (Object.hasOwn(rules, name)) continue;
+    const remedy = Object.hasOwn(elsewhere, name)
+      ? `Use ${elsewhere[name]}`
+      : `Its options are ${Object.keys(rules).join(", ")}`;
+    return `${owner} has no option "${name}". ${remedy}.`;
   }
-  for (const [name, { expected, accepts }] of Object.entries(rules)) {
+  for (const name in rules) {
+    const { expected, accepts } = rules[name] as Rule;
     if (options[name] === undefined) {
       if (required.includes(name)) return `${owner} needs the option ${name}: ${expected}.`;
     } else if (!accepts(options[name])) return `${owner} needs ${name} to be ${expected}.`;

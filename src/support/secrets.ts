@@ -44,8 +44,9 @@ export class Redactor implements Secrets {
     for (const [name, secret] of secrets) {
       if (!secret || this.#known.some(({ value }) => value === secret)) continue;
       // In JSON, a key with a line break or a quote is spelt another way.
-      for (const value of new Set([secret, JSON.stringify(secret).slice(1, -1)]))
-        this.#known.push({ value, label: `[${name}]` });
+      const escaped = JSON.stringify(secret).slice(1, -1);
+      this.#known.push({ value: secret, label: `[${name}]` });
+      if (escaped !== secret) this.#known.push({ value: escaped, label: `[${name}]` });
       this.#known.sort((a, b) => b.value.length - a.value.length);
     }
   }
