@@ -165,6 +165,7 @@ const POLLING_MS = 1000;
  * the step's last result, where the model is told of it, and ends the turn at `limits.maxRepeats`.
  */
 export function checkProgress({ record, setup }: Turn): void {
+  if (!endsWithRepeatedCall(record.history)) return;
   const earlier = latestSteps(record.history, LONGEST_CIRCLE + 1);
   const latest = earlier.shift();
   const last = latest?.at(-1);
@@ -177,6 +178,19 @@ export function checkProgress({ record, setup }: Turn): void {
     `The model repeated its calls (${last.call.payload.name}) ${repeats} times and got the same results. ` +
       "Give it more to go on, or raise limits.maxRepeats if that is intended.",
   );
+}
+
+/** A quick test that spares most steps the full comparison. */
+function endsWithRepeatedCall(history: readonly HistoryEntry[]): boolean {
+  let last: Call | undefined;
+  for (let index = history.length - 1, steps = 0; index >= 0 && steps <= LONGEST_CIRCLE; index--) {
+    const entry = history[index];
+    if (entry && isReply(entry)) steps++;
+    if (entry?.type !== "task_result") continue;
+    if (last && isSameCall(last, entry.payload)) return true;
+    last ??= entry.payload;
+  }
+  return false;
 }
 
 /** The calls of each step since the user last spoke, newest step first. */

@@ -167,6 +167,7 @@ describe("endings", () => {
   };
   test.each([
     ["turn_limit", ["--max-turns", "1"], [pwd], ""],
+    ["no_progress", [], Array(31).fill(call("no_such_tool")), ""],
     ["price_limit", ["--max-price", "0.0001"], [pwd], ""],
     ["price_limit", ["--max-price", "0.0001"], [answer("Over.")], "Over.\n"],
     ["token_limit", ["--max-tokens", "1099"], [answer("Over.")], "Over.\n"],
