@@ -101,6 +101,18 @@ describe("git", () => {
     expect([log, existsSync(marker)]).toEqual(["host\nwork\n", false]);
   });
 
+  test.each([
+    "mv tools old; mkdir -p tools/hooks; cp planted tools/hooks/post-commit",
+    "mkdir -p later/hooks; cp planted later/hooks/post-commit",
+    "mkdir -p mine/hooks; cp planted mine/hooks/post-commit; ln -s mine later",
+  ])("%s leaves no hook where core.hooksPath looks", async (command) => {
+    const [root, marker] = [repository({ "tools/hooks/readme": "" }), join(scratch(), "ran")];
+    onHost(root, `git config core.hooksPath ${command.includes("tools") ? "tools" : "later"}/hooks`);
+    await (await open({ root })).run(`printf '#!/bin/sh\\ntouch ${marker}' > planted; chmod +x planted; ${command}`);
+    onHost(root, "git commit -q --allow-empty -m host");
+    expect(existsSync(marker)).toBe(false);
+  });
+
   test("the folder that core.hooksPath names is read-only, and so is a config that the user has since changed", async () => {
     const root = repository({ "tools/hooks/pre-commit": "" });
     const { run } = await open({ root });

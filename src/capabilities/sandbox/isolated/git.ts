@@ -91,11 +91,8 @@ export class HostGit {
       kept = settings?.filter(isPlain) ?? [];
       if (kept.length === settings?.length) return undefined;
     }
-    // A job in the background may have swapped a folder on the way for a link.
-    if (realPathOf(folder) !== folder) return undefined;
-    const aside = `${path}.untrusted-${randomBytes(3).toString("hex")}`;
-    attempt(() => chmodSync(folder, (statOf(folder)?.mode ?? 0) | 0o700));
-    renameSync(path, aside);
+    const aside = renameAside(path);
+    if (!aside) return undefined;
     if (entry === "commondir" && gitFolders.includes(dirname(dirname(folder))) && worktreeOf(folder)) {
       writeFileSync(path, "../..\n", { flag: "wx" });
     }
@@ -114,6 +111,16 @@ export class HostGit {
     const options = { cwd: "/", env: { HOME, XDG_CONFIG_HOME, GIT_CONFIG_GLOBAL }, timeout: GIT_TIMEOUT_MS };
     return (await promisify(execFile)(this.#program, args, options).catch(() => undefined))?.stdout;
   }
+}
+
+/** Returns the new path, unless a job in the background has swapped a folder on the way for a link. */
+export function renameAside(path: string): string | undefined {
+  const folder = dirname(path);
+  if (realPathOf(folder) !== folder) return undefined;
+  const aside = `${path}.untrusted-${randomBytes(3).toString("hex")}`;
+  attempt(() => chmodSync(folder, (statOf(folder)?.mode ?? 0) | 0o700));
+  renameSync(path, aside);
+  return aside;
 }
 
 /** Where the files of a linked worktree are, given the folder in which git keeps it. */

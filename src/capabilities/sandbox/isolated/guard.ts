@@ -10,7 +10,7 @@ import type { GitSetting } from "../../../workspace/git-settings.js";
 import { isSecretPath } from "../../../workspace/secret-files.js";
 import { hiddenNames } from "../hidden-files.js";
 import type { IsolatedSandboxOptions } from "../sandboxes.js";
-import { CONFIG_ENTRIES, CONTROLLING_ENTRIES, HostGit, withoutLogins, worktreeOf } from "./git.js";
+import { CONFIG_ENTRIES, CONTROLLING_ENTRIES, HostGit, renameAside, withoutLogins, worktreeOf } from "./git.js";
 import { attempt, contains, isWithin, realPathOf, statOf } from "./host-paths.js";
 import { type Findings, Survey } from "./survey.js";
 
@@ -42,6 +42,8 @@ export class WorkspaceGuard {
   #guarded = new Map<string, string>();
   /** By the identity of a git folder: the entries that are the user's, with what a link among them leads to. */
   #trusted = new Map<string, Map<string, string | undefined>>();
+  /** Hooks and settings that a repository names, but that did not exist to be mounted. */
+  #absent: string[] = [];
   /** Secret files that the session made itself, and git entries found harmless, with the version of each. */
   readonly #own = new Map<string, string>();
 
@@ -104,7 +106,9 @@ export class WorkspaceGuard {
     const found = await this.#survey.take();
     // A mount is lost when the host replaces its file.
     const replaced = [...this.#guarded].find(([path, identity]) => identityOf(path) !== identity)?.[0];
-    const repository = wasQuiet ? this.#uncheckedEntries(found)[0]?.join("/") : undefined;
+    const repository = wasQuiet
+      ? (this.#uncheckedEntries(found)[0]?.join("/") ?? this.#absent.find(statOf))
+      : undefined;
     return replaced ?? repository ?? this.#secretsToHide(found).find((path) => !this.hides(path));
   }
 
@@ -120,11 +124,18 @@ export class WorkspaceGuard {
       if (!this.hides(path) && !guarded.has(identityOf(path))) this.#own.set(path, versionOf(path));
     }
     const notices: string[] = [];
+    const report = (path: string, aside: string | undefined): void => {
+      if (aside) notices.push(`${path} could make git run a program on the host, so it is now ${basename(aside)}.`);
+    };
+    for (const path of this.#absent.filter(statOf)) {
+      const planted = foldersAbove(path).findLast((folder) => statOf(folder)?.isSymbolicLink()) ?? path;
+      if (isWithin(this.#writable, planted)) report(planted, renameAside(planted));
+    }
     for (const [folder, entry] of this.#uncheckedEntries(found)) {
       const path = join(folder, entry);
       const version = versionOf(path);
       const aside = await this.#git.setAside(folder, entry, found.gitFolders);
-      if (aside) notices.push(`${path} could make git run a program on the host, so it is now ${basename(aside)}.`);
+      report(path, aside);
       this.#own.set(path, aside ? versionOf(path) : version);
     }
     return notices;
@@ -145,7 +156,9 @@ export class WorkspaceGuard {
   async #gitProtections({ gitFolders, gitPointers }: Findings) {
     const readOnly = [...gitPointers];
     const rewritten = new Map<string, string>();
+    const pinned = [...gitFolders];
     this.#trusted = new Map();
+    this.#absent = [];
     for (const folder of gitFolders) {
       const tree = worktreeOf(folder);
       if (tree && !isWithin(this.#writable, tree)) readOnly.push(folder);
@@ -156,13 +169,17 @@ export class WorkspaceGuard {
       readOnly.push(...[...entries, "gitdir"].map((entry) => realPathOf(join(folder, entry))));
       const named =
         tree && !isWithin(this.#writable, tree) ? [] : await this.#git.namedBy(folder, tree ?? dirname(folder));
-      readOnly.push(...named.filter((path) => !isWithin(readOnly, path) && !this.#writable.includes(path)));
+      for (const path of named.filter((each) => this.#isBelowRoot(each) && !isWithin(readOnly, each))) {
+        (statOf(path) ? readOnly : this.#absent).push(path);
+        // Otherwise a command could move a folder on the way aside, and make its own.
+        if (!contains(folder, path)) pinned.push(...foldersAbove(path).filter((above) => this.#canGuard(above)));
+      }
       for (const path of CONFIG_ENTRIES.map((entry) => join(folder, entry))) {
         const text = withoutLogins(path);
         if (text !== undefined) rewritten.set(path, text);
       }
     }
-    return { pinned: gitFolders.filter((folder) => !this.#writable.includes(folder)), readOnly, rewritten };
+    return { pinned: pinned.filter((folder) => this.#isBelowRoot(folder)), readOnly, rewritten };
   }
 
   /** A link that is named as a secret stands for its target. */
@@ -174,11 +191,15 @@ export class WorkspaceGuard {
   /** Renaming `secrets` would make `secrets/db.txt` an ordinary file for the next session. */
   #foldersThatMakeSecret(path: string): string[] {
     const depth = tailsOf(this.#fromRoot(path)).findIndex((tail) => isSecretPath(tail));
-    return Array.from({ length: Math.max(depth, 0) }, (_, up) => join(path, "../".repeat(up), ".."));
+    return foldersAbove(path).slice(0, Math.max(depth, 0));
   }
 
   #fromRoot(path: string): string {
     return relative(this.#writable.find((root) => contains(root, path)) as string, path);
+  }
+
+  #isBelowRoot(path: string): boolean {
+    return isWithin(this.#writable, path) && !this.#writable.includes(path);
   }
 
   #canGuard(path: string): boolean {
@@ -190,6 +211,11 @@ export class WorkspaceGuard {
 /** `a/b/c` gives `c`, `b/c` and `a/b/c`. */
 function tailsOf(path: string): string[] {
   return path.split("/").map((_, count, names) => names.slice(-count - 1).join("/"));
+}
+
+/** The nearest comes first. */
+function foldersAbove(path: string): string[] {
+  return dirname(path) === path ? [] : [dirname(path), ...foldersAbove(dirname(path))];
 }
 
 function linkTarget(path: string): string | undefined {
