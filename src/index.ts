@@ -1,6 +1,7 @@
 export { Agent, type Answer } from "./agent/agent.js";
-export type { AgentOptions, ModelChoice, SessionSettings } from "./agent/agent-options.js";
+export type { AgentOptions, SessionSettings } from "./agent/agent-options.js";
 export { Harness, type Slots } from "./agent/harness.js";
+export type { RunSettings } from "./agent/run-settings.js";
 export type { LocalRunOptions, Session } from "./agent/session.js";
 export {
   askUserQuestion,
@@ -76,6 +77,7 @@ export type { PermissionFunction, Permissions } from "./loop/permissions/permiss
 export type { ArgumentPattern, PermissionRule } from "./loop/permissions/rules.js";
 export type { CompactionOptions, Limits, TelemetryOptions } from "./loop/setup.js";
 export { type AiSdkModel, type AiSdkOptions, fromAiSdk } from "./models/ai-sdk/from-ai-sdk.js";
+export { Budget, type BudgetOptions } from "./models/budget.js";
 export {
   type AssistantMessage,
   type FinishReason,
@@ -88,6 +90,7 @@ export {
   type ModelRequest,
   type Price,
   pricedUsage,
+  type Quota,
   type ReplySink,
   type RetryOptions,
   type TokenCounts,
@@ -98,7 +101,13 @@ export {
   type ToolMessage,
   type UserMessage,
 } from "./models/model.js";
-export { type MistralOptions, mistral, type OpenaiCompatibleOptions, openaiCompatible } from "./models/providers.js";
+export {
+  type MistralOptions,
+  type ModelChoice,
+  mistral,
+  type OpenaiCompatibleOptions,
+  openaiCompatible,
+} from "./models/providers.js";
 export * from "./protocol/index.js";
 export { ToolError, ToolResult } from "./protocol/tool-result.js";
 export { fileStore } from "./stores/file/file-store.js";

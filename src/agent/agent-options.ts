@@ -1,16 +1,15 @@
 import type { ToolingOptions } from "../capabilities/programs/index.js";
 import type { SavedGrants } from "../loop/permissions/grants.js";
 import type { CompactionOptions, Limits, TelemetryOptions } from "../loop/setup.js";
-import type { Model } from "../models/model.js";
+import { TOOL_CHOICE } from "../loop/tool-choice.js";
+import type { ToolChoice } from "../models/model.js";
+import type { ModelChoice } from "../models/providers.js";
 import type { SessionStore } from "../stores/store.js";
 import * as is from "../support/option-rules.js";
 import { checkOptions, type Rules } from "../support/options.js";
 import { SCHEMA, type Schema } from "../tools/schemas/schema.js";
 import { SESSION_INPUTS, type SessionInput } from "../tools/tool.js";
 import { type Harness, SLOT_RULES, type Slots } from "./harness.js";
-
-/** A string names a model of Mistral's API. In a list, each is the fallback of the one before. */
-export type ModelChoice = string | Model | readonly (string | Model)[];
 
 export interface AgentOptions<OutputSchema = unknown> extends Slots, ToolingOptions {
   model: ModelChoice;
@@ -20,6 +19,8 @@ export interface AgentOptions<OutputSchema = unknown> extends Slots, ToolingOpti
   description?: string | undefined;
   harness?: Harness | undefined;
   limits?: Limits | undefined;
+  /** `"required"` and `{ tool }` hold for a turn's first step, and `"none"` for all. Default: `"auto"`. */
+  toolChoice?: ToolChoice | undefined;
   /** Makes the answer JSON of this schema, validated and given as `output`. */
   outputSchema?: (OutputSchema & Schema) | undefined;
   /** Session inputs that must be given, beside those that tools and hooks list. */
@@ -50,6 +51,7 @@ const RULES: Rules<AgentOptions> = {
   description: is.STRING,
   harness: is.rule("a new Harness({ ... })", (value) => is.LIST.accepts((value as Harness | null)?.policies)),
   limits: is.OBJECT,
+  toolChoice: TOOL_CHOICE,
   outputSchema: SCHEMA,
   inputs: SESSION_INPUTS,
   store: is.withMethod("open", 'a store, such as fileStore("sessions")'),
@@ -63,11 +65,12 @@ const RULES: Rules<AgentOptions> = {
   ...SLOT_RULES,
 };
 
-const LIMIT_RULES: Rules<Limits> = {
+export const LIMIT_RULES: Rules<Limits> = {
   maxSteps: is.AMOUNT,
   maxRepeats: is.atLeast(1),
   maxTokens: is.AMOUNT,
   maxCostUsd: is.AMOUNT,
+  budget: is.withMethod("pay", "a new Budget({ maxCostUsd })"),
   maxTimeMs: is.AMOUNT,
   maxConcurrentTools: is.atLeast(1),
   maxToolResultChars: is.AMOUNT,
@@ -84,6 +87,7 @@ const ELSEWHERE = {
   systemPrompt: "instructions",
   system: "instructions",
   maxSteps: "limits: { maxSteps }",
+  budget: "limits: { budget }",
   temperature: "model: mistral({ model, temperature })",
   apiKey: "the MISTRAL_API_KEY variable, or model: mistral({ model, apiKeyEnvVar })",
   onApproval: "the option of a run: agent.run(prompt, { onApproval })",

@@ -1,4 +1,5 @@
 import type { Setup } from "../loop/setup.js";
+import type { Trail } from "../protocol/errors.js";
 import type { AnswerValue, Prompt, TurnState, Usage } from "../protocol/record.js";
 import type { RunOptions, SessionOptions } from "../protocol/session.js";
 import { agentRun } from "../session/agent-run.js";
@@ -11,11 +12,12 @@ import { readTypedAnswer } from "../tools/schemas/typed-answer.js";
 import type { AgentOptions } from "./agent-options.js";
 import { assemble } from "./assemble.js";
 import { OneOffStore } from "./claim.js";
+import type { RunSettings } from "./run-settings.js";
 import { Session } from "./session.js";
 
-export interface Answer<Output = unknown> {
+export interface Answer<Output = unknown> extends Trail {
   text: string;
-  /** The validated answer, if the agent has an `outputSchema`. */
+  /** The validated answer, if there is an `outputSchema`. Without one, the result of a tool that ended the turn. */
   output: Output;
   usage: Usage;
   state: TurnState;
@@ -60,11 +62,14 @@ export class Agent<OutputSchema = unknown> {
    * Runs one turn in a new session, or in the one that `id` names or that an `idempotencyKey` stands for.
    * Resolves only with a real answer; otherwise rejects with a `RunError`.
    */
-  async run(prompt: Prompt, options: RunOptions & SessionOptions = {}): Promise<Answer<OutputOf<OutputSchema>>> {
+  async run<RunSchema = OutputSchema>(
+    prompt: Prompt,
+    options: RunOptions & SessionOptions & RunSettings<RunSchema> = {},
+  ): Promise<Answer<OutputOf<RunSchema>>> {
     const answer = await this.#run(prompt, options);
-    const { outputSchema } = this.setup;
-    answer.output = (outputSchema && (await typedOutput(outputSchema, answer.text, answer.output))) as Json;
-    return answer as Answer<OutputOf<OutputSchema>>;
+    const outputSchema = options.outputSchema ?? this.setup.outputSchema;
+    if (outputSchema) answer.output = (await typedOutput(outputSchema, answer.text, answer.output)) as Json;
+    return answer as Answer<OutputOf<RunSchema>>;
   }
 
   #openForRun(options: SessionOptions): Session {

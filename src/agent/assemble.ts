@@ -9,20 +9,13 @@ import { type Subagent, subagentsCapability } from "../capabilities/subagents/su
 import type { Capability } from "../loop/capability.js";
 import { checkHooks } from "../loop/hooks.js";
 import type { Setup } from "../loop/setup.js";
-import { checkPriced, DEFAULT_LIMITS, type Limits } from "../loop/setup.js";
-import type { Model } from "../models/model.js";
-import { mistral } from "../models/providers.js";
+import { checkPriced, DEFAULT_LIMITS } from "../loop/setup.js";
+import { modelsOf } from "../models/providers.js";
 import { ANYTHING } from "../support/option-rules.js";
 import { checkOptions, invalidConfig, withDefaults } from "../support/options.js";
 import { TOOL_NAME } from "../tools/tool.js";
 import type { Agent } from "./agent.js";
-import {
-  type AgentOptions,
-  checkAgentOptions,
-  type ModelChoice,
-  SETTING_NAMES,
-  type SessionSettings,
-} from "./agent-options.js";
+import { type AgentOptions, checkAgentOptions, SETTING_NAMES, type SessionSettings } from "./agent-options.js";
 import { Harness, SLOT_RULES } from "./harness.js";
 
 export function assemble(options: AgentOptions): Setup {
@@ -33,13 +26,15 @@ export function assemble(options: AgentOptions): Setup {
   hooks.forEach(checkHooks);
   checkToolNames(harness);
   const limits = withDefaults(DEFAULT_LIMITS, options.limits);
-  const models = modelsOf(options.model, limits);
+  const models = modelsOf(options.model);
+  checkPriced(limits, models);
   const capabilities = capabilitiesOf(harness, options);
   return {
     name: options.name,
     models,
     instructions: options.instructions ?? "",
     tools,
+    toolChoice: options.toolChoice,
     toolFilter: options.toolFilter,
     familyTools: [...tools, ...harness.subagents.flatMap((child) => child.setup.familyTools)],
     capabilities,
@@ -74,19 +69,6 @@ export function reassemble({ options: before, setup }: Assembled, changes: Sessi
   // More tools can call for tool search, which comes last.
   const capabilities = [...setup.capabilities, ...changed.capabilities.slice(setup.capabilities.length)];
   return { options, setup: { ...changed, capabilities, inputs: setup.inputs } };
-}
-
-function modelsOf(choice: ModelChoice, limits: Limits): Model[] {
-  const models = [choice]
-    .flat()
-    .map((model) => (typeof model === "string" && model ? mistral({ model }) : (model as Model)));
-  if (models.length === 0 || models.some((model) => typeof model?.generate !== "function")) {
-    throw invalidConfig(
-      'An agent needs a model: an id such as "mistral-large-4", mistral({ ... }), or a list of them.',
-    );
-  }
-  checkPriced(limits, models);
-  return models;
 }
 
 function capabilitiesOf(harness: Harness, options: AgentOptions): Capability[] {

@@ -1,8 +1,8 @@
 import { failureOf, sessionBusy, turnUnfinished } from "../protocol/errors.js";
 import type { Callback, TaskEvent } from "../protocol/events.js";
-import { findTurn, isLive, isUnfinished, openingAt } from "../protocol/history.js";
+import { findTurn, hasTurnFailed, isLive, isUnfinished, openingAt } from "../protocol/history.js";
 import type { HistoryEntry, Prompt } from "../protocol/record.js";
-import type { ForkOptions } from "../protocol/session.js";
+import type { ForkOptions, PlainRunSettings } from "../protocol/session.js";
 import type { Activity, BackendSession, Command, Results, SessionEvent } from "../session/backend.js";
 import type { Session } from "./session.js";
 
@@ -63,7 +63,7 @@ export class BackgroundSession implements BackendSession {
     const session = this.#session;
     switch (command.do) {
       case "send":
-        return this.#send(command.prompt, command.key);
+        return this.#send(command.prompt, command.key, command.settings);
       case "steer":
         return session.steer(command.prompt, { idempotencyKey: command.key });
       case "answer":
@@ -71,8 +71,12 @@ export class BackgroundSession implements BackendSession {
       case "reject":
         return this.#resumeIfAccepted(session.reject(command.callbackId, command.error));
       case "resume":
-        if (!this.#driving && isUnfinished(session.history)) this.#drive(Promise.resolve(true));
-        return;
+      case "retry": {
+        const isRetry = command.do === "retry";
+        if (this.#driving && command.settings) throw sessionBusy();
+        if (this.#driving || !(isUnfinished(session.history) || (isRetry && hasTurnFailed(session.history)))) return;
+        return void (await this.#resumeIfAccepted(session.prepare(command.settings, isRetry).then(() => true)));
+      }
       case "cancel":
         return this.#untilIdle(session.cancel());
       case "rewind":
@@ -88,10 +92,10 @@ export class BackgroundSession implements BackendSession {
     }
   }
 
-  async #send(prompt: Prompt, key: string = crypto.randomUUID()): Promise<string> {
+  async #send(prompt: Prompt, key: string = crypto.randomUUID(), settings?: PlainRunSettings): Promise<string> {
     const sent = { key, prompt: JSON.stringify(prompt) };
     if (!this.#driving) {
-      this.#latestSend = { ...sent, accepted: this.#start(prompt, key) };
+      this.#latestSend = { ...sent, accepted: this.#start(prompt, key, settings) };
       return this.#latestSend.accepted;
     }
     const latest = this.#latestSend;
@@ -106,7 +110,7 @@ export class BackgroundSession implements BackendSession {
     this.#onEvent?.();
   }
 
-  #start(prompt: Prompt, key: string): Promise<string> {
+  #start(prompt: Prompt, key: string, settings: PlainRunSettings | undefined): Promise<string> {
     return new Promise<string>((accept, refuse) => {
       this.#onEvent = () => {
         const id = this.#turnWith(key);
@@ -114,7 +118,7 @@ export class BackgroundSession implements BackendSession {
         this.#onEvent = undefined;
         this.#session.saved().then(() => accept(id), refuse);
       };
-      const run = this.#run(prompt, key).then(accept, (error: unknown) => {
+      const run = this.#run(prompt, key, settings).then(accept, (error: unknown) => {
         // If the prompt never reached the record, only its sender hears why. A later failure goes to every reader.
         if (this.#onEvent) refuse(error);
         else throw error;
@@ -124,12 +128,13 @@ export class BackgroundSession implements BackendSession {
   }
 
   /** Resolves with the turn's id. */
-  async #run(prompt?: Prompt, idempotencyKey?: string): Promise<string> {
+  async #run(prompt?: Prompt, idempotencyKey?: string, settings?: PlainRunSettings): Promise<string> {
     const onCallback = (callback: Callback, unneeded: AbortSignal): Promise<undefined> | undefined =>
       isLive(this.#session.history, callback)
         ? new Promise((resolve) => unneeded.addEventListener("abort", () => resolve(undefined)))
         : undefined;
-    return (await this.#session.execute(prompt, { idempotencyKey, onCallback, pause: this.#pause.signal })).state.id;
+    const options = { ...settings, idempotencyKey, onCallback, pause: this.#pause.signal };
+    return (await this.#session.execute(prompt, options)).state.id;
   }
 
   #resumeIfAccepted(settling: Promise<boolean>): Promise<boolean> {

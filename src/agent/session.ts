@@ -4,12 +4,14 @@ import { screenPrompt } from "../loop/guardrails.js";
 import { runTurn, stopSignal } from "../loop/run-turn.js";
 import { Journal, newId, StoreFailure, TaskRecord } from "../loop/task-record.js";
 import { type Opening, Turn, type TurnEnd } from "../loop/turn.js";
-import { endTurn, promptBlocks, queueSteering, wasSteeredWith } from "../loop/turn-entries.js";
+import { endTurn, promptBlocks, queueSteering, reopenTurn, wasSteeredWith } from "../loop/turn-entries.js";
 import { turnError, turnUnfinished } from "../protocol/errors.js";
 import type { TaskEvent } from "../protocol/events.js";
 import {
   findTurn,
+  hasTurnFailed,
   isUnfinished,
+  lastOpening,
   lastTurnIndex,
   openingAt,
   promptOf,
@@ -26,6 +28,7 @@ import {
   RUN_RULES,
   type RunOptions,
   type SessionOptions,
+  settingsIn,
 } from "../protocol/session.js";
 import { BaseSession, historyBefore, indexOfTurn, type Run, type RunResult, replay } from "../session/base-session.js";
 import type { SessionWriter } from "../stores/store.js";
@@ -34,9 +37,10 @@ import type { SessionSettings } from "./agent-options.js";
 import { type Assembled, reassemble } from "./assemble.js";
 import { type Claim, type Claimable, claim } from "./claim.js";
 import { importHistory } from "./import-history.js";
+import { type RunSettings, SETTING_RULES, type Settled, settle } from "./run-settings.js";
 import { warnOfFailures } from "./warnings.js";
 
-export interface LocalRunOptions extends RunOptions {
+export interface LocalRunOptions extends RunOptions, RunSettings {
   /** Once aborted, the turn stops before its next model call and can be resumed. Unlike `signal`, it cancels nothing. */
   pause?: AbortSignal | undefined;
 }
@@ -46,7 +50,7 @@ type Listener = (event: TaskEvent) => void;
 /** What a session holds once it has been claimed in its store. */
 type Loaded = { writer: SessionWriter; record: TaskRecord; conversation: Conversation; callbacks: Callbacks };
 
-const LOCAL = { runRules: { ...RUN_RULES, pause: RUN_RULES.signal } };
+const LOCAL = { runRules: { ...RUN_RULES, ...SETTING_RULES, pause: RUN_RULES.signal } };
 
 /**
  * A conversation with an agent in this process. It claims its place in the store on first use, and holds that and its
@@ -63,6 +67,8 @@ export class Session<Value extends AnswerValue = AnswerValue> extends BaseSessio
   #loaded: Loaded | undefined;
   /** The turn that events are about. */
   #turnId = "";
+  /** The settings of the latest turn that had any, with what the record cannot hold of them. */
+  #settled: { turnId: string; settings: RunSettings } | undefined;
 
   /** @internal */
   constructor(agent: Assembled, store: Claimable, options: SessionOptions, seed?: readonly HistoryEntry[]) {
@@ -141,6 +147,24 @@ export class Session<Value extends AnswerValue = AnswerValue> extends BaseSessio
     return true;
   }
 
+  /** @internal Readies the latest turn to go on with these settings, and with `isRetry` reopens it if it failed. */
+  async prepare(given: RunSettings | undefined, isRetry: boolean): Promise<void> {
+    const loaded = this.#loaded ?? (await this.#load());
+    const { record } = loaded;
+    const { turn, settings: stored } = lastOpening(record.history)?.annotations ?? {};
+    const remembered = this.#settled?.turnId === turn?.id ? this.#settled?.settings : undefined;
+    const settled = (given ?? stored) && (await settle(this.#agent.setup, given, stored, remembered));
+    if (isRetry) reopenTurn(record);
+    if (settled && turn) this.#adopt(loaded, turn.id, settled);
+    if (settled && given) record.annotate(lastTurnIndex(record.history), { settings: settled.stored });
+    if (isRetry || given) await record.journal.commit();
+  }
+
+  #adopt({ conversation }: Loaded, turnId: string, { settings, setup }: Settled): void {
+    this.#settled = { turnId, settings };
+    conversation.reconfigure(setup);
+  }
+
   /** @internal */
   protected async runTurn(run: Run<LocalRunOptions>): Promise<RunResult> {
     const { prompt, options, queue } = run;
@@ -151,17 +175,23 @@ export class Session<Value extends AnswerValue = AnswerValue> extends BaseSessio
     const start = content ? findEarlierSend(loaded, content, idempotencyKey) : lastTurnIndex(history);
     if (!content && start < 0)
       throw new VibeError("not_found", "This session has no turn to resume. Start one with run().");
-    if (history[start]?.annotations?.outcome) {
+    const isLatest = start >= 0 && start === lastTurnIndex(history);
+    const isRetry = (run.isRetry || content !== undefined) && isLatest && hasTurnFailed(history);
+    if (history[start]?.annotations?.outcome && !isRetry) {
       // The store may have refused the ending when it happened.
       await journal.commit();
       return replay(turnState(history, start), queue);
     }
 
-    const opening = content && start < 0 ? { id: newId(), content, idempotencyKey } : undefined;
+    const given = settingsIn(options);
+    const opening: Opening | undefined = content && start < 0 ? { id: newId(), content, idempotencyKey } : undefined;
     if (opening) {
       journal.size.check("The prompt", content);
+      const settled = given && (await settle(this.#agent.setup, given));
+      if (settled) this.#adopt(loaded, opening.id, settled);
+      opening.settings = settled?.stored;
       this.#turnId = opening.id;
-    }
+    } else await this.prepare(given, isRetry);
     const stopFollowing = queue && this.#follow(loaded, (event) => queue.push(event));
     try {
       return await this.#drive(loaded, opening, run);
@@ -247,7 +277,7 @@ export class Session<Value extends AnswerValue = AnswerValue> extends BaseSessio
   async #drive(loaded: Loaded, opening: Opening | undefined, run: Run<LocalRunOptions>): Promise<RunResult> {
     const { conversation, record, callbacks } = loaded;
     const { options, signal, queue } = run;
-    const { onApproval, onCallback, onText, onDiscard, pause } = options;
+    const { onApproval, onCallback, onText, onDiscard, onPartial, pause } = options;
     const handlerErrors: unknown[] = [];
     const host: Host = {
       onApproval,
@@ -258,7 +288,7 @@ export class Session<Value extends AnswerValue = AnswerValue> extends BaseSessio
         return queue?.caughtUp();
       },
     };
-    const turnOptions = { conversation, record, callbacks, host, signal, onText, onDiscard, pause };
+    const turnOptions = { conversation, record, callbacks, host, signal, onText, onDiscard, onPartial, pause };
     let end: TurnEnd;
     try {
       end = await runTurn(turnOptions, opening);
@@ -354,6 +384,8 @@ function findEarlierSend({ record, conversation }: Loaded, content: ContentBlock
   if (key === undefined) return -1;
   const index = findTurn(record.history, "idempotency_key", key);
   const earlier = openingAt(record.history, index)?.payload.content;
+  // A prompt that no hook passed was never recorded, so its turn cannot be retried, and nothing of it has run.
+  if (earlier?.length === 0 && index === lastTurnIndex(record.history) && hasTurnFailed(record.history)) return -1;
   const mayBeRewritten = conversation.setup.hooks.some((hooks) => hooks.beforeTurn);
   if (earlier && !mayBeRewritten && !process.getBuiltinModule("node:util").isDeepStrictEqual(earlier, content)) {
     const problem = `The idempotencyKey ${JSON.stringify(key)} was used for another prompt. Use a new key.`;

@@ -99,6 +99,11 @@ export class HttpLink implements SessionLink {
 
 /** The route that takes a command, and the field of its reply that holds the result. */
 function requestFor(command: Command): { path: string; body?: object; key?: string | undefined; result: string } {
+  if ("settings" in command && command.settings)
+    throw new VibeError(
+      "invalid_config",
+      "model, limits and outputSchema are the server's to set. Set them on its agent.",
+    );
   switch (command.do) {
     case "send":
       return { path: "/turns", body: { prompt: command.prompt }, key: command.key, result: "turn_id" };
@@ -114,6 +119,7 @@ function requestFor(command: Command): { path: string; body?: object; key?: stri
     case "compact":
       return { path: "/compact", result: "history_length" };
     case "resume":
+    case "retry":
     case "cancel":
       return { path: `/${command.do}`, result: "ok" };
   }

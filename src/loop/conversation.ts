@@ -50,8 +50,11 @@ export class Conversation {
     this.#setup = setup;
     this.#history = history;
     this.#parent = parent;
+    const currentLimits = (): Setup["limits"] => this.#setup.limits;
     this.window = new ContextWindow(history, {
-      maxChars: setup.limits.maxToolResultChars,
+      get maxChars() {
+        return currentLimits().maxToolResultChars;
+      },
       mayExpire: setup.compaction.automatic,
       toolNamed: (name) => this.toolbox.find(name),
     });

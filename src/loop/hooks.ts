@@ -1,4 +1,5 @@
-import type { ModelMessage, ModelReply, ToolCall, ToolDeclaration } from "../models/model.js";
+import type { ModelMessage, ModelReply, ToolCall, ToolChoice, ToolDeclaration } from "../models/model.js";
+import type { ModelChoice } from "../models/providers.js";
 import type { Prompt, TaskOutput } from "../protocol/record.js";
 import { ToolResult } from "../protocol/tool-result.js";
 import type { MaybePromise } from "../support/async.js";
@@ -20,6 +21,9 @@ export type HookedRequest = {
   instructions: string;
   messages: readonly ModelMessage[];
   tools: readonly ToolDeclaration[];
+  toolChoice: ToolChoice;
+  /** The number of this step in its turn, from 1. */
+  step: number;
 };
 export type HookedPrompt = {
   prompt: Prompt;
@@ -28,7 +32,7 @@ export type HookedPrompt = {
 };
 export type HookedReply = ModelReply & {
   /** Set when `text` is not a reply of this agent, but reaches its caller too. */
-  source?: "thinking" | "subagent" | "summary" | undefined;
+  source?: "thinking" | "subagent" | "summary" | "tool" | undefined;
 };
 export type HookedCall = { id: string; name: string; arguments: JsonObject };
 
@@ -41,7 +45,7 @@ export interface Hooks {
   /** Sees each user message, steering too, before it is recorded, and any other text that a caller brings. */
   beforeTurn?: Hook<HookedPrompt, { prompt?: Prompt }>;
   /** Changes apply to this request alone. A call to a tool that it took out does not run. */
-  beforeModel?: Hook<HookedRequest, Partial<HookedRequest>>;
+  beforeModel?: Hook<HookedRequest, Partial<Omit<HookedRequest, "step">> & { model?: ModelChoice }>;
   /** The reply is held back from the host until this passes it. With `feedback`, its calls are dropped and the model tries again. */
   afterModel?: Hook<HookedReply, { text?: string; toolCalls?: readonly ToolCall[]; feedback?: string }>;
   /** Streams replies without waiting for `afterModel`: for a hook that only observes. */
@@ -57,7 +61,7 @@ export interface Hooks {
 /** What each point may return, beside `refuse` and the subject's own fields. */
 const CHANGES = {
   beforeTurn: ["prompt"],
-  beforeModel: ["instructions", "messages", "tools"],
+  beforeModel: ["instructions", "messages", "tools", "toolChoice", "model"],
   afterModel: ["text", "toolCalls", "feedback"],
   beforeTool: ["arguments"],
   afterTool: ["value"],

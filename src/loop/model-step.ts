@@ -7,12 +7,15 @@ import {
   type ModelRequest,
   pricedUsage,
   type ToolCall,
+  type ToolChoice,
   typicalTokens,
 } from "../models/model.js";
+import { type ModelChoice, modelsOf } from "../models/providers.js";
 import type { Generated, Retry, RetryingSink } from "../models/retry.js";
 import { NOTE_TYPES, noteEntry } from "../protocol/notes.js";
-import type { ContentBlock, MessageEntry, StepUsage, Usage } from "../protocol/record.js";
-import { TextRelay } from "../session/text-relay.js";
+import type { ContentBlock, MessageEntry, StepUsage, TaskCallEntry, Usage } from "../protocol/record.js";
+import { relayTo, type TextRelay } from "../session/text-relay.js";
+import { VibeError } from "../support/errors.js";
 import { isObject, isShallow, type Json, parseJson } from "../support/json.js";
 import { repairToolName } from "../tools/repair.js";
 import { outputFormat } from "../tools/schemas/typed-answer.js";
@@ -21,6 +24,7 @@ import { isGuarded, screenReply } from "./guardrails.js";
 import { runHooks } from "./hooks.js";
 import { refuseRuleTypos } from "./permissions/rules.js";
 import { newCallId, type TaskRecord } from "./task-record.js";
+import { choiceForStep, ignoredChoice, insisting, objectionTo, TOOL_CHOICE } from "./tool-choice.js";
 import type { Preamble, Turn } from "./turn.js";
 import { addFeedback } from "./turn-entries.js";
 
@@ -37,34 +41,34 @@ export async function askModel(turn: Turn): Promise<void> {
   if (conversation.window.isFull(setup, turn.preamble)) await tryToCompact(turn, true);
 
   for (let overflows = 0; ; overflows++) {
-    let request: ModelRequest = {
+    let request: StepRequest = {
       instructions,
       tools,
       messages: conversation.window.messages(),
+      toolChoice: choiceForStep(turn),
       outputSchema,
       conversation,
       signal,
     };
     if (setup.hooks.length > 0) request = await screenRequest(turn, request);
+    const { model: chosen, toolChoice } = request;
     await record.journal.commit();
     signal.throwIfAborted();
 
-    const writer = new ReplyWriter(turn, withheld(tools, request.tools));
+    const writer = new ReplyWriter(turn, withheld(tools, request.tools), toolChoice);
     let generated: Generated;
     try {
-      generated = await turn.generate(request, writer);
+      generated = await turn.generate(insisting(request, record.history), writer, chosen);
     } catch (error) {
-      if (signal.aborted) writer.interrupt(conversation.window.tokens(), turn.models[0] as Model);
+      if (signal.aborted)
+        writer.interrupt(conversation.window.tokens(), modelsOf(chosen ?? turn.models, setup.models)[0] as Model);
       else writer.discard();
       if (await madeRoom(turn, error, overflows)) continue;
       throw error;
     }
-    const { model } = generated;
-    if (model !== turn.models[0]) turn.models = turn.models.slice(turn.models.indexOf(model));
     turn.steps++;
-    turn.charge(generated.reply.usage);
     const reply = withToolNamesRepaired(generated.reply, turn.offer?.callable ?? []);
-    const usage = stepUsage(reply.usage, model);
+    const usage = stepUsage(reply.usage, generated.model);
     if (setup.hooks.length > 0 || isGuarded(turn)) await finishScreened(turn, reply, usage, writer);
     else writer.finish(reply, usage, false);
     return;
@@ -82,12 +86,15 @@ async function makePreamble(turn: Turn): Promise<Preamble> {
   return { instructions: `${instructions}\n\n${format.instructions}`.trimStart(), tools, outputSchema: format.schema };
 }
 
-async function screenRequest({ setup, context }: Turn, request: ModelRequest): Promise<ModelRequest> {
-  const { instructions, tools, messages } = request;
-  return {
-    ...request,
-    ...(await runHooks(setup.hooks, "beforeModel", { instructions, tools, messages: messages.slice() }, context)),
-  };
+/** `model` is there if a hook chose one. */
+type StepRequest = ModelRequest & { model?: ModelChoice };
+
+async function screenRequest({ setup, context, steps }: Turn, request: ModelRequest): Promise<StepRequest> {
+  const { instructions, tools, messages, toolChoice = "auto" } = request;
+  const subject = { instructions, tools, messages: messages.slice(), toolChoice, step: steps + 1 };
+  const { step: _, ...changed } = await runHooks(setup.hooks, "beforeModel", subject, context);
+  if (TOOL_CHOICE.accepts(changed.toolChoice)) return { ...request, ...changed };
+  throw new VibeError("hook_failed", `The toolChoice of a beforeModel hook must be ${TOOL_CHOICE.expected}.`);
 }
 
 /** Done before the reply is screened or recorded, so that hooks, rules and hosts all know a tool by one name. */
@@ -145,17 +152,21 @@ class ReplyWriter implements RetryingSink {
   readonly #held: boolean;
   readonly #secrets: Turn["secrets"];
   readonly #withheld: readonly string[];
+  readonly #choice: ToolChoice | undefined;
+  readonly #tools: readonly Tool[];
   readonly #startedAt = Date.now();
   #streamed = 0;
   #textAt: number | undefined;
   #thinkingAt: number | undefined;
 
-  constructor(turn: Turn, withheld: readonly string[]) {
+  constructor(turn: Turn, withheld: readonly string[], choice: ToolChoice | undefined) {
     const { record, options, secrets } = turn;
     this.#secrets = secrets;
     this.#withheld = withheld;
+    this.#choice = choice;
+    this.#tools = turn.offer?.callable ?? [];
     this.#record = record;
-    this.#relay = options.onText && new TextRelay(options.onText, options.onDiscard);
+    this.#relay = turn.relay = relayTo(options);
     this.#held = isGuarded(turn);
   }
 
@@ -214,11 +225,12 @@ class ReplyWriter implements RetryingSink {
     else if (thinking) this.#put(this.#thinkingAt, assistantEntry("thinking", [thinking], "complete"));
     else if (this.#thinkingAt !== undefined) this.#record.replace(this.#thinkingAt, noteEntry("discarded", null));
     const annotations = { usage, finish_reason: finishReason, started_at: this.#startedAt, ended_at: Date.now() };
+    const ignored = ignoredChoice(this.#choice, reply);
     this.#put(this.#textAt, {
       type: "message",
       payload: { role: "assistant", content, channel: "message" },
       generation_status: "complete",
-      annotations,
+      annotations: ignored ? { ...annotations, ignored_choice: ignored } : annotations,
     });
     for (const call of toolCalls) this.#addCall(call, finishReason === "length" && call === toolCalls.at(-1));
 
@@ -239,8 +251,12 @@ class ReplyWriter implements RetryingSink {
     if (cutOff) defect = "The output limit cut this call off, so it did not run. Try again with less in one call.";
     else if (!input) defect = "The arguments are not a valid JSON object, so the call did not run.";
     else if (this.#withheld.includes(name)) defect = "This tool is not available now, so the call did not run.";
-    const inherited = this.#withheld.length > 0 ? { withheld: [...this.#withheld] } : undefined;
-    this.#record.addCall(payload, defect ? { defect } : inherited);
+    else defect = objectionTo(name, this.#choice);
+    let annotations: TaskCallEntry["annotations"];
+    if (this.#withheld.length > 0) annotations = { withheld: [...this.#withheld] };
+    if (this.#tools.some((tool) => tool.endsTurn && tool.name === name))
+      annotations = { ...annotations, ends_turn: true };
+    this.#record.addCall(payload, defect ? { defect } : annotations);
   }
 }
 

@@ -1,4 +1,5 @@
-import type { Model } from "../models/model.js";
+import type { Budget } from "../models/budget.js";
+import type { Model, ToolChoice } from "../models/model.js";
 import type { Usage } from "../protocol/record.js";
 import { VibeError } from "../support/errors.js";
 import { invalidConfig } from "../support/options.js";
@@ -16,6 +17,7 @@ export interface Setup {
   readonly models: readonly Model[];
   readonly instructions: string;
   readonly tools: readonly Tool[];
+  readonly toolChoice: ToolChoice | undefined;
   /** Its own, and those of every agent that is known to run nested in its calls. */
   readonly familyTools: readonly Tool[];
   readonly toolFilter: ((name: string) => boolean) | undefined;
@@ -53,6 +55,8 @@ export interface Limits {
   /** Input plus output. */
   maxTokens?: number | undefined;
   maxCostUsd?: number | undefined;
+  /** A cap that all the runs that are given it share, and that calls under way do not overshoot. */
+  budget?: Budget | undefined;
   /** Over all runs of the turn. Time spent parked, or between processes, is free. */
   maxTimeMs?: number | undefined;
   /** Calls of one step that run at once. Default: 8. */
@@ -91,8 +95,12 @@ export function checkSpending({ maxTokens, maxCostUsd }: Limits, { total_tokens,
   }
 }
 
-export function checkPriced({ maxCostUsd }: Limits, models: readonly Model[]): void {
-  const unpriced = maxCostUsd !== undefined && models.find((model) => !model.price);
+export function limitsCost({ maxCostUsd, budget }: Limits): boolean {
+  return (maxCostUsd ?? budget?.maxCostUsd) !== undefined;
+}
+
+export function checkPriced(limits: Limits, models: readonly Model[]): void {
+  const unpriced = limitsCost(limits) && models.find((model) => !model.price);
   if (!unpriced) return;
   const remedy = "Give the model a price, or use limits.maxTokens.";
   throw invalidConfig(`limits.maxCostUsd needs the price of ${unpriced.id}, which is unknown. ${remedy}`);

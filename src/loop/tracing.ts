@@ -1,6 +1,6 @@
 /** OpenTelemetry spans by the GenAI conventions. Loaded only for an agent with `telemetry`. */
 import type { Attributes, Context, Tracer } from "@opentelemetry/api";
-import type { ModelMessage, ModelRequest } from "../models/model.js";
+import type { Model, ModelMessage, ModelRequest } from "../models/model.js";
 import type { Generated } from "../models/retry.js";
 import type { TaskOutput, Usage } from "../protocol/record.js";
 import { messageOf, VibeError } from "../support/errors.js";
@@ -35,7 +35,7 @@ class OpenTelemetryTracing implements Tracing {
 
   turn(turn: Turn, run: () => Promise<TurnEnd>): Promise<TurnEnd> {
     const { name } = turn.setup;
-    const attributes = { ...modelAttributes(turn), "gen_ai.agent.name": name };
+    const attributes = { ...modelAttributes(turn.setup.models[0]), "gen_ai.agent.name": name };
     const place = { turn, key: turn, parent: turn.options.parent?.path.at(-1) };
     return this.#span("invoke_agent", name, place, attributes, run, (end) => ({
       attributes: usageAttributes(turn.usage),
@@ -43,29 +43,22 @@ class OpenTelemetryTracing implements Tracing {
     }));
   }
 
-  chat(turn: Turn, request: ModelRequest, run: () => Promise<Generated>): Promise<Generated> {
+  chat(turn: Turn, request: ModelRequest, run: () => Promise<Generated>, model: Model | undefined): Promise<Generated> {
     const attributes = {
-      ...modelAttributes(turn),
+      ...modelAttributes(model),
       "gen_ai.system_instructions": this.#json(turn, () => [{ type: "text", content: request.instructions }]),
       "gen_ai.input.messages": this.#json(turn, () => request.messages.map(conventional)),
     };
-    return this.#span(
-      "chat",
-      turn.setup.models[0]?.id,
-      { turn, parent: turn },
-      attributes,
-      run,
-      ({ reply, model }) => ({
-        attributes: {
-          ...usageAttributes(reply.usage),
-          "gen_ai.response.model": model.id,
-          "gen_ai.response.finish_reasons": [reply.finishReason],
-          "gen_ai.output.messages": this.#json(turn, () => [
-            { ...conventional({ ...reply, role: "assistant" }), finish_reason: reply.finishReason },
-          ]),
-        },
-      }),
-    );
+    return this.#span("chat", model?.id, { turn, parent: turn }, attributes, run, ({ reply, model }) => ({
+      attributes: {
+        ...usageAttributes(reply.usage),
+        "gen_ai.response.model": model.id,
+        "gen_ai.response.finish_reasons": [reply.finishReason],
+        "gen_ai.output.messages": this.#json(turn, () => [
+          { ...conventional({ ...reply, role: "assistant" }), finish_reason: reply.finishReason },
+        ]),
+      },
+    }));
   }
 
   call({ turn, record, path }: CallPlace, index: number, run: () => Promise<void>): Promise<void> {
@@ -133,8 +126,7 @@ class OpenTelemetryTracing implements Tracing {
   }
 }
 
-function modelAttributes({ setup }: Turn): Attributes {
-  const [model] = setup.models;
+function modelAttributes(model: Model | undefined): Attributes {
   return {
     "gen_ai.provider.name": model?.provider === "mistral" ? "mistral_ai" : model?.provider,
     "gen_ai.request.model": model?.id,

@@ -1,6 +1,6 @@
 /** The user messages of a turn: the one that opens it and holds its outcome, steering, and feedback. */
 
-import { lastTurnIndex, usageOf } from "../protocol/history.js";
+import { lastOpening, lastTurnIndex, opensTurn, usageOf } from "../protocol/history.js";
 import { isNote, noteEntry } from "../protocol/notes.js";
 import type {
   ContentBlock,
@@ -51,8 +51,32 @@ export function userEntry(content: ContentBlock[], annotations?: MessageAnnotati
   };
 }
 
-export function addFeedback({ record, secrets }: { record: TaskRecord; secrets: Secrets }, text: string): void {
-  record.add(userEntry([{ type: "text", text: secrets.hide(text) }], { source: "feedback" }));
+export function addFeedback(
+  { record, secrets }: { record: TaskRecord; secrets: Secrets },
+  text: string,
+  more?: { discards: true },
+): void {
+  record.add(userEntry([{ type: "text", text: secrets.hide(text) }], { source: "feedback", ...more }));
+}
+
+/** Makes the latest turn unfinished again, if it failed. Its steps and its spending still count, but its clock restarts. */
+export function reopenTurn(record: TaskRecord): void {
+  const opening = lastOpening(record.history);
+  const { outcome, ended_at: _, ...kept } = opening?.annotations ?? {};
+  if (!opening || outcome?.status !== "failed") return;
+  if (opening.payload.content.length === 0)
+    throw new VibeError(
+      "invalid_input",
+      "This turn failed before a hook had passed its prompt. Send the prompt again.",
+    );
+  const annotations = { ...kept, clock: { worked_ms: 0, running_since: null } };
+  record.replace(lastTurnIndex(record.history), { ...opening, annotations });
+  record.add(noteEntry("reopened", { error: outcome.error, code: outcome.code ?? "internal" }));
+}
+
+/** The entries since the latest turn began, or was last retried. */
+export function currentAttempt(history: readonly HistoryEntry[]): HistoryEntry[] {
+  return history.slice(history.findLastIndex((entry) => opensTurn(entry) || isNote(entry, "reopened")));
 }
 
 /** Queues a message in the record itself, so that a crash cannot lose it. */

@@ -1,17 +1,21 @@
+import type { Budget } from "../models/budget.js";
 import type { Model, ModelRequest } from "../models/model.js";
-import { type Generated, generateWithRetries, type RetryingSink } from "../models/retry.js";
+import { type ModelChoice, modelsOf } from "../models/providers.js";
+import { type Generated, generateWithRetries, type Payer, type RetryingSink } from "../models/retry.js";
 import {
   addUsage,
   type CallEntries,
   callAt,
   isReply,
+  isStep,
   lastTurnIndex,
   NO_USAGE,
   opensTurn,
   usageOf,
 } from "../protocol/history.js";
-import type { ContentBlock, HistoryEntry, TaskOutput, Usage } from "../protocol/record.js";
-import type { RunOptions } from "../protocol/session.js";
+import { isNote, noteEntry } from "../protocol/notes.js";
+import type { ContentBlock, HistoryEntry, StoredSettings, TaskOutput, Usage } from "../protocol/record.js";
+import type { TextHandlers, TextRelay } from "../session/text-relay.js";
 import { Semaphore } from "../support/async.js";
 import { VibeError } from "../support/errors.js";
 import { sameJson } from "../support/json.js";
@@ -19,12 +23,13 @@ import type { Redactor } from "../support/secrets.js";
 import type { Parked, SessionContext, Tool } from "../tools/tool.js";
 import type { Callbacks, Host } from "./callbacks.js";
 import type { Offer } from "./capability.js";
+import { requestTokens } from "./context/context-window.js";
 import type { Conversation } from "./conversation.js";
 import type { Hooks } from "./hooks.js";
-import { checkSpending, checkSteps, type Setup } from "./setup.js";
+import { checkPriced, checkSpending, checkSteps, type Setup } from "./setup.js";
 import type { TaskRecord } from "./task-record.js";
 
-export interface TurnOptions extends Pick<RunOptions, "onText" | "onDiscard"> {
+export interface TurnOptions extends TextHandlers {
   /** Cancels the turn. */
   signal: AbortSignal;
   conversation: Conversation;
@@ -37,7 +42,12 @@ export interface TurnOptions extends Pick<RunOptions, "onText" | "onDiscard"> {
   parent?: { turn: Turn; path: string[] } | undefined;
 }
 
-export type Opening = { id: string; content: ContentBlock[]; idempotencyKey?: string | undefined };
+export type Opening = {
+  id: string;
+  content: ContentBlock[];
+  idempotencyKey?: string | undefined;
+  settings?: StoredSettings | undefined;
+};
 
 export type TurnEnd =
   { stop: "ended"; output: TaskOutput; cause?: unknown } | { stop: "parked"; parked: Parked } | { stop: "paused" };
@@ -62,7 +72,7 @@ export interface CallPlace {
 /** Wraps each turn, model call and tool call in a span. */
 export interface Tracing {
   turn(turn: Turn, run: () => Promise<TurnEnd>): Promise<TurnEnd>;
-  chat(turn: Turn, request: ModelRequest, run: () => Promise<Generated>): Promise<Generated>;
+  chat(turn: Turn, request: ModelRequest, run: () => Promise<Generated>, model: Model | undefined): Promise<Generated>;
   call(place: CallPlace, index: number, run: () => Promise<void>): Promise<void>;
 }
 
@@ -89,6 +99,12 @@ export class Turn {
   /** The tools of the latest request. Open calls are looked up among them. */
   offer: Offer | undefined;
   preamble: Preamble | undefined;
+  /** What gave the latest reply to the host, and can take it back. */
+  relay: TextRelay | undefined;
+  /** Those of every turn in the lineage. */
+  readonly #budgets: readonly Budget[];
+  /** The models that hooks have named by id, kept so that each is made once. */
+  readonly #chosen = new Set<Model>();
 
   constructor(options: TurnOptions, signal: AbortSignal, tracing?: Tracing) {
     const { conversation, record, parent } = options;
@@ -102,6 +118,8 @@ export class Turn {
     this.toolHooks = this.lineage
       .flatMap(({ setup }) => setup.hooks)
       .filter((hooks) => hooks.beforeTool || hooks.afterTool);
+    const budgets = new Set(this.lineage.flatMap(({ setup }) => setup.limits.budget ?? []));
+    this.#budgets = [...budgets].sort((a, b) => a.order - b.order);
     this.slots = new Semaphore(this.setup.limits.maxConcurrentTools);
     const context = conversation.context(signal);
     this.context = context;
@@ -113,16 +131,46 @@ export class Turn {
     const { history } = this.record;
     const start = lastTurnIndex(history);
     this.usage = usageOf(history, start);
-    this.steps = history.slice(start).filter(isReply).length;
+    this.steps = history.slice(start).filter(isStep).length;
     this.nestedTurns = countNestedTurns(history.slice(start));
   }
 
-  generate(request: ModelRequest, sink: RetryingSink): Promise<Generated> {
-    const run = () => generateWithRetries(this.models, request, sink);
-    return this.tracing ? this.tracing.chat(this, request, run) : run();
+  /** Asks the turn's models, or those that a hook chose, and counts what that used. */
+  async generate(request: ModelRequest, sink: RetryingSink, choice?: ModelChoice): Promise<Generated> {
+    const models = choice === undefined ? this.models : this.#admit(choice);
+    const payer: Payer = {
+      budgets: this.#budgets,
+      inputTokens: requestTokens,
+      wasted: (usage) => {
+        this.record.add({ ...noteEntry("usage", null), annotations: { usage } });
+        this.#count(usage);
+      },
+    };
+    const run = () => generateWithRetries(models, request, sink, payer);
+    const generated = await (this.tracing ? this.tracing.chat(this, request, run, models[0]) : run());
+    this.#count(generated.reply.usage);
+    if (choice === undefined && generated.model !== models[0])
+      this.models = models.slice(models.indexOf(generated.model));
+    return generated;
   }
 
+  /** A model that the agent's options do not name must meet the same limits, and have its key hidden too. */
+  #admit(choice: ModelChoice): readonly Model[] {
+    const models = modelsOf(choice, [...this.setup.models, ...this.#chosen]);
+    for (const { setup } of this.lineage) checkPriced(setup.limits, models);
+    for (const [at, named] of [choice].flat().entries())
+      if (typeof named === "string") this.#chosen.add(models[at] as Model);
+    this.options.conversation.learnKeysOf(models);
+    return models;
+  }
+
+  /** Counts usage that did not come through `generate`, such as a web search's. */
   charge(usage: Usage): void {
+    for (const budget of this.#budgets) budget.charge(usage);
+    this.#count(usage);
+  }
+
+  #count(usage: Usage): void {
     for (const turn of this.lineage) turn.usage = addUsage(turn.usage, usage);
   }
 
@@ -133,6 +181,7 @@ export class Turn {
 
   checkSpending(): void {
     for (const { setup, usage } of this.lineage) checkSpending(setup.limits, usage);
+    for (const budget of this.#budgets) budget.check();
   }
 
   /** Gathers the tools and instructions for the next step, and records the notes that capabilities have left. */
@@ -166,6 +215,7 @@ const POLLING_MS = 1000;
  */
 export function checkProgress({ record, setup }: Turn): void {
   if (!endsWithRepeatedCall(record.history)) return;
+  if (isNote(record.history.at(-1), "reopened")) return;
   const earlier = latestSteps(record.history, LONGEST_CIRCLE + 1);
   const latest = earlier.shift();
   const last = latest?.at(-1);

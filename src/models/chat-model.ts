@@ -8,6 +8,7 @@ import {
   type Model,
   type ModelReply,
   type ModelRequest,
+  type Quota,
   type ReplySink,
 } from "./model.js";
 import type { ChatModelOptions } from "./options.js";
@@ -38,6 +39,8 @@ interface Thread {
   readonly concessions: Concessions;
   readonly headers: readonly string[];
   body: RequestBody;
+  /** The request's own limit, which `body` holds. */
+  maxTokens: number | undefined;
 }
 
 const LISTING_TIMEOUT_MS = 10_000;
@@ -67,12 +70,13 @@ export function chatModel(options: ChatModelOptions, dialect: Dialect): Model {
 
   function newBody(request: ModelRequest, concessions: Concessions): RequestBody {
     const { maxTokensField, effort } = concessions.spelling as Spelling;
+    const maxTokens = request.maxTokens ?? options.maxTokens;
     const fields = {
       model,
       stream: true,
       temperature: options.temperature,
       top_p: options.topP,
-      [maxTokensField]: options.maxTokens,
+      [maxTokensField]: maxTokens,
       stop: options.stop,
       reasoning_effort: effort,
       prompt_cache_key: dialect.cacheKey ? cacheKeyOf(request) : undefined,
@@ -88,7 +92,8 @@ export function chatModel(options: ChatModelOptions, dialect: Dialect): Model {
       const concessions = new Concessions(model, dialect.forms, { ...spelling });
       const { affinityHeader } = dialect;
       const affinity = affinityHeader && !fixedHeaders[affinityHeader] ? [affinityHeader, cacheKeyOf(request)] : [];
-      thread = { concessions, headers: fixedList.concat(affinity), body: newBody(request, concessions) };
+      const body = newBody(request, concessions);
+      thread = { concessions, headers: fixedList.concat(affinity), body, maxTokens: request.maxTokens };
       threads.set(request.conversation, thread);
     }
     return thread;
@@ -129,7 +134,8 @@ export function chatModel(options: ChatModelOptions, dialect: Dialect): Model {
     const headers = thread.headers.concat(authorization);
 
     const reply = await concessions.negotiate(request, (conceded) => {
-      if (conceded) thread.body = newBody(request, concessions);
+      if (conceded || thread.maxTokens !== request.maxTokens) thread.body = newBody(request, concessions);
+      thread.maxTokens = request.maxTokens;
       const body = thread.body.encode(request);
       const tail = tailOf(request, concessions);
       return exchange({ endpoint: target, headers, body, tail, options, caller, proxy, request, sink });
@@ -142,6 +148,12 @@ export function chatModel(options: ChatModelOptions, dialect: Dialect): Model {
       self.contextWindow = listed.find(({ id }) => id === model)?.contextWindow;
     }
     return reply;
+  }
+
+  /** Providers limit each key's use of each model. */
+  function quota(): Quota {
+    const { target, caller } = destination();
+    return { id: [target.url.href, model, ...caller.secrets].join(" "), requestsPerMinute: options.requestsPerMinute };
   }
 
   async function listModels(abort?: AbortSignal): Promise<ListedModel[]> {
@@ -166,9 +178,11 @@ export function chatModel(options: ChatModelOptions, dialect: Dialect): Model {
     provider: dialect.provider,
     price,
     contextWindow,
+    maxTokens: options.maxTokens,
     retry,
     secretEnvVars,
     generate,
+    quota,
     listModels,
   };
   return self;

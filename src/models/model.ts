@@ -60,7 +60,8 @@ export interface ModelRequest {
   readonly conversation: { readonly id: string };
   /** Asks for a final answer that is JSON of this schema. The loop validates it either way. */
   readonly outputSchema?: JsonObject | undefined;
-
+  /** A limit on this reply that is lower than the model's own. A `Budget` sets it. */
+  readonly maxTokens?: number | undefined;
   readonly signal: AbortSignal;
 }
 
@@ -110,13 +111,23 @@ export interface Model {
   readonly provider: string;
   readonly price?: Price | undefined;
   readonly contextWindow?: number | undefined;
+  /** The most tokens in one reply, if its options limit that. */
+  readonly maxTokens?: number | undefined;
   readonly retry?: RetryOptions | undefined;
   /** Variables that hold its keys. Their values are kept out of tool results and commands. */
   readonly secretEnvVars?: readonly string[] | undefined;
   /** One attempt. Rejects with a `ModelError`, or with the signal's reason. */
   generate(request: ModelRequest, sink: ReplySink): Promise<ModelReply>;
+  /** The rate limit that `request` counts against. Without this, each request backs off by itself. */
+  quota?(request: ModelRequest): Quota | undefined;
   /** Asks the server which chat models this model's key can use. */
   listModels?(): Promise<ListedModel[]>;
+}
+
+export interface Quota {
+  /** Requests with the same id are paced together. It is never stored or shown. */
+  readonly id: string;
+  readonly requestsPerMinute?: number | undefined;
 }
 
 export interface ListedModel {
@@ -140,6 +151,8 @@ export interface ModelErrorDetails extends ErrorOptions {
   contextWindow?: number | undefined;
   /** With `context_overflow`: the provider did not say so, but took the same request without its history. */
   inferred?: boolean;
+  /** What the failed attempt used, if the provider said. It counts towards the turn's usage. */
+  usage?: Usage | undefined;
 }
 
 export class ModelError extends VibeError {
@@ -149,6 +162,7 @@ export class ModelError extends VibeError {
   readonly retryAfterMs: number | undefined;
   readonly contextWindow: number | undefined;
   readonly inferred: boolean;
+  readonly usage: Usage | undefined;
 
   constructor(code: ErrorCode, message: string, details: ModelErrorDetails = {}) {
     super(code, message, details);
@@ -157,6 +171,7 @@ export class ModelError extends VibeError {
     this.retryAfterMs = details.retryAfterMs;
     this.contextWindow = details.contextWindow;
     this.inferred = details.inferred ?? false;
+    this.usage = details.usage;
   }
 
   static {

@@ -16,6 +16,8 @@ export interface ModelOptions {
   /** In tokens. Mistral's own are known. */
   contextWindow?: number | undefined;
   retry?: RetryOptions | undefined;
+  /** Spaces out the requests of all runs that use this model with the same key. By default the limit is learnt. */
+  requestsPerMinute?: number | undefined;
   /** The longest wait for a reply's first byte. Default: 10 minutes. */
   startTimeoutMs?: number | undefined;
   /** The longest silence within a reply. Default: 5 minutes, since a long tool call can arrive in one piece. */
@@ -60,6 +62,7 @@ export const MODEL_RULES: Rules<ModelOptions> = {
   retry: is.rule("{ attempts?, initialDelayMs?, maxDelayMs? }, each a number", (value) =>
     amountsNamed(value, ["attempts", "initialDelayMs", "maxDelayMs"]),
   ),
+  requestsPerMinute: is.rule("a number above 0", is.DURATION.accepts),
   startTimeoutMs: is.DURATION,
   stallTimeoutMs: is.DURATION,
 };

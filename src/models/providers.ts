@@ -1,3 +1,4 @@
+import { invalidConfig } from "../support/options.js";
 import { knownModel, nearestEffort } from "./catalog.js";
 import { chatModel } from "./chat-model.js";
 import { parseBaseUrl } from "./http.js";
@@ -6,6 +7,17 @@ import { type ChatModelOptions, checkChatModelOptions } from "./options.js";
 
 /** `baseUrl` defaults to `MISTRAL_BASE_URL`, then Mistral's API; `apiKeyEnvVar` to `MISTRAL_API_KEY`. */
 export type MistralOptions = ChatModelOptions;
+
+/** A string names a model of Mistral's API. In a list, each is the fallback of the one before. */
+export type ModelChoice = string | Model | readonly (string | Model)[];
+
+/** A string that is the id of one of `known` stands for that model, with its server and its key. */
+export function modelsOf(choice: ModelChoice, known: readonly Model[] = []): Model[] {
+  const named = (model: string): Model => known.find(({ id }) => id === model) ?? mistral({ model });
+  const models = [choice].flat().map((model) => (typeof model === "string" && model ? named(model) : (model as Model)));
+  if (models.length > 0 && models.every((model) => typeof model?.generate === "function")) return models;
+  throw invalidConfig('An agent needs a model: an id such as "mistral-large-4", mistral({ ... }), or a list of them.');
+}
 
 /** Where Mistral's API is. A blank variable counts as unset. */
 export function mistralBaseUrl(option?: string): string {

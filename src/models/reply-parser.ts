@@ -1,4 +1,5 @@
 import { createParser } from "eventsource-parser";
+import type { Usage } from "../protocol/record.js";
 import { isObject, type JsonObject, parseJson } from "../support/json.js";
 import {
   type FinishReason,
@@ -139,9 +140,13 @@ export class ReplyParser {
     // Some servers never give a reason, but do say that they have finished.
     const reason = this.#finishReason ?? (this.done && this.#begun ? "stop" : undefined);
     if (reason === undefined) throw broken("The model's reply ended before it was complete.");
-    if (FAILURES.includes(reason)) throw broken("The model failed in the middle of its reply.");
     const stopped = this.#refused ? "refusal" : FINISH_REASONS.get(reason);
-    const toolCalls = this.#said.finish(this.#calls, stopped !== undefined);
+    const { text: said, thinking: thought } = this.#said;
+    const billed = pricedUsage(countsOf(this.#usage ?? {}, requestBytes, said.length + thought.length), price);
+    const toolCalls = billing(billed, () => {
+      if (FAILURES.includes(reason)) throw broken("The model failed in the middle of its reply.");
+      return this.#said.finish(this.#calls, stopped !== undefined);
+    });
     const { text, thinking } = this.#said;
     const echoes = Object.keys(this.#echo).length > 0;
     const signature = this.#signature ?? (echoes ? JSON.stringify({ echo: this.#echo }) : undefined);
@@ -251,6 +256,15 @@ function parseFrame(data: string): Frame {
 
 function count(value: number | null | undefined): number | undefined {
   return Number.isFinite(value) && (value as number) >= 0 ? (value as number) : undefined;
+}
+
+/** Reads a reply that has arrived whole, and so is billed even if `read` finds it useless. */
+export function billing<T>(usage: Usage, read: () => T): T {
+  try {
+    return read();
+  } catch (error) {
+    throw error instanceof ModelError ? Object.assign(error, { usage }) : error;
+  }
 }
 
 export function broken(message: string): ModelError {

@@ -1,12 +1,16 @@
-import { textOf } from "../protocol/record.js";
+import { textOf, type Usage } from "../protocol/record.js";
+import type { Budget } from "./budget.js";
 import {
   type Model,
   ModelError,
   type ModelMessage,
   type ModelReply,
   type ModelRequest,
+  pricedUsage,
+  type Quota,
   type ReplySink,
 } from "./model.js";
+import { type Pacer, type Patience, pacerOf } from "./pacer.js";
 
 export interface Retry {
   readonly error: ModelError;
@@ -34,35 +38,95 @@ const MAX_RETRY_AFTER_MS = 120_000;
 const SHORT_HISTORY_CHARS = 2_000;
 const PROBE_CHARS = 500;
 
+/** Who pays for the attempts at one request. */
+export interface Payer {
+  readonly budgets: readonly Budget[];
+  /** An estimate that errs on the high side. */
+  inputTokens(request: ModelRequest): number;
+  /** Told what was used besides the reply: by a failed attempt, or to find the cause of a failure. */
+  wasted(usage: Usage): void;
+}
+
 /** Asks each model in turn, with backoff on passing faults, until one replies. */
 export async function generateWithRetries(
   models: readonly Model[],
   request: ModelRequest,
   sink: RetryingSink,
+  payer: Payer,
 ): Promise<Generated> {
   for (let index = 0, attempt = 1; ; attempt++) {
     const model = models[index] as Model;
+    const fallback = models[index + 1];
+    const patience: Patience = {
+      attempts: model.retry?.attempts ?? (fallback ? ATTEMPTS_BEFORE_FALLBACK : DEFAULTS.attempts),
+      longestPauseMs: Math.max(
+        fallback ? MAX_WAIT_BEFORE_FALLBACK_MS : MAX_RETRY_AFTER_MS,
+        model.retry?.maxDelayMs ?? 0,
+      ),
+    };
+    const sending: Attempt = { model, payer, patience, isRetry: attempt > 1, gaveUp: false };
     try {
-      return { reply: await model.generate(request, sink), model };
+      return { reply: await send(sending, request, sink), model };
     } catch (error) {
       request.signal.throwIfAborted();
       if (!(error instanceof ModelError)) throw error;
-      const fallback = models[index + 1];
-      const attempts = model.retry?.attempts ?? (fallback ? ATTEMPTS_BEFORE_FALLBACK : DEFAULTS.attempts);
-      const delayMs = Math.max(error.retryAfterMs ?? 0, backoff(model, attempt));
-      const patienceMs = Math.max(
-        fallback ? MAX_WAIT_BEFORE_FALLBACK_MS : MAX_RETRY_AFTER_MS,
-        model.retry?.maxDelayMs ?? 0,
-      );
-      if (error.retryable && attempt < attempts && (error.retryAfterMs ?? 0) <= patienceMs) {
+      if (error.usage) payer.wasted(error.usage);
+      const { retryAfterMs = 0 } = error;
+      const delayMs = Math.max(retryAfterMs, backoff(model, attempt));
+      const isPatient = !sending.gaveUp && attempt < patience.attempts && retryAfterMs <= patience.longestPauseMs;
+      if (error.retryable && isPatient) {
         sink.retry({ error, model, delayMs });
         await process.getBuiltinModule("node:timers/promises").setTimeout(delayMs, null, { signal: request.signal });
       } else if (fallback) {
         sink.retry({ error, model: fallback, delayMs: 0 });
         index++;
         attempt = 0;
-      } else throw await diagnose(error, model, request);
+      } else throw await diagnose(error, sending, request);
     }
+  }
+}
+
+interface Attempt {
+  readonly model: Model;
+  readonly payer: Payer;
+  readonly patience: Patience;
+  readonly isRetry: boolean;
+  /** Set if it ran out of patience while it waited for the rate limit, and so was never sent. */
+  gaveUp: boolean;
+}
+
+/** Sends a request when each of the budgets from index `from` on can pay for it, and the rate limit has room. */
+function send(attempt: Attempt, request: ModelRequest, sink: ReplySink, from = 0): Promise<ModelReply> {
+  const { model, payer } = attempt;
+  const budget = payer.budgets[from];
+  if (!budget) {
+    const quota = model.quota?.(request);
+    return quota ? sendPaced(attempt, quota, request, sink) : model.generate(request, sink);
+  }
+  const { signal, maxTokens } = request;
+  return budget.pay({ model, inputTokens: payer.inputTokens(request), maxTokens, signal, sink }, (maxTokens, sink) =>
+    send(attempt, { ...request, maxTokens }, sink, from + 1),
+  );
+}
+
+async function sendPaced(attempt: Attempt, quota: Quota, request: ModelRequest, sink: ReplySink): Promise<ModelReply> {
+  const { model, patience, isRetry } = attempt;
+  const pacer = pacerOf(quota);
+  attempt.gaveUp = true;
+  const ticket = await pacer.enter(patience, isRetry, request.signal);
+  attempt.gaveUp = false;
+  let refusal: Parameters<Pacer["leave"]>[1];
+  try {
+    return await model.generate(request, sink);
+  } catch (error) {
+    if (error instanceof ModelError && error.code === "rate_limited" && error.retryable) {
+      // A longer wait fails the runs that are waiting now, but a later one may find that the plan has changed.
+      const wantedMs = (error.retryAfterMs ?? 0) > MAX_RETRY_AFTER_MS ? 0 : (error.retryAfterMs ?? 0);
+      refusal = { error, pauseMs: (fruitlessRounds) => wantedMs || backoff(model, fruitlessRounds) };
+    }
+    throw error;
+  } finally {
+    pacer.leave(ticket, refusal);
   }
 }
 
@@ -76,7 +140,7 @@ function backoff({ retry }: Model, attempt: number): number {
  * history. If the server takes that, the history is at fault and compaction can cure it. If not, the fault is in the
  * options, the tools or the prompt, and compacting would lose detail for nothing.
  */
-async function diagnose(error: ModelError, model: Model, request: ModelRequest): Promise<ModelError> {
+async function diagnose(error: ModelError, attempt: Attempt, request: ModelRequest): Promise<ModelError> {
   if (error.code !== "invalid_request" && !(error.code === "provider_error" && error.status === 500)) return error;
   // A refusal that has been put in other words, such as one of the prompt's image, has a known cause.
   if (error.cause instanceof ModelError) return error;
@@ -98,7 +162,12 @@ async function diagnose(error: ModelError, model: Model, request: ModelRequest):
     conversation: { id: conversation.id },
     signal: AbortSignal.any([request.signal, answered.signal]),
   };
-  await model.generate(probe, { text: stop, thinking: stop, toolCall: stop }).then(stop, () => {});
+  const reply = await send(attempt, probe, { text: stop, thinking: stop, toolCall: stop }).catch(() => undefined);
+  if (reply) stop();
+  const { model, payer } = attempt;
+  if (answered.signal.aborted) {
+    payer.wasted(reply?.usage ?? pricedUsage({ input: payer.inputTokens(probe), output: 1 }, model.price));
+  }
   request.signal.throwIfAborted();
   if (!answered.signal.aborted) return error;
   const message = `${error.message} The server takes the same request without its history, which is probably too long.`;

@@ -2,7 +2,9 @@ import { type ErrorCode, messageOf, recogniseAcrossCopies, VibeError } from "../
 import type { Json } from "../support/json.js";
 import { type Callback, isApproval } from "./events.js";
 import { NO_USAGE, openCallbacks } from "./history.js";
+import type { CallItem } from "./items.js";
 import type { AnswerValue, TaskState, Usage } from "./record.js";
+import { RecordView, type Step, stepsOf } from "./view.js";
 
 export type RunErrorDetails = { state: TaskState; usage: Usage; sessionId: string; callbacks: Callback[] };
 
@@ -67,7 +69,15 @@ export function failureOf(error: unknown): Failure {
   return { code: isVibeError(error) ? error.code : "internal", message: messageOf(error) };
 }
 
-export interface RemoteAnswer {
+/** How a turn came to its answer. */
+export interface Trail {
+  /** Each model call, with the tool calls that it made. */
+  readonly steps: readonly Step[];
+  /** The calls of all steps, in order. A subagent's own are in its call's `items`. */
+  readonly toolCalls: readonly CallItem[];
+}
+
+export interface RemoteAnswer extends Trail {
   text: string;
   /** The typed answer, if the agent has an `outputSchema`. */
   output: Json | undefined;
@@ -80,7 +90,14 @@ export interface RemoteAnswer {
 export function answerOf(state: TaskState, sessionId: string, cause?: unknown): RemoteAnswer {
   if (state.output.status !== "completed") throw runErrorOf(state, sessionId, cause);
   const { response: text, output } = state.output.value as AnswerValue;
-  return { text, output, usage: state.output.usage ?? NO_USAGE, state, sessionId };
+  const answer = { text, output, usage: state.output.usage ?? NO_USAGE, state, sessionId };
+  // Read off the record when first asked for, and not enumerable, since `state` holds the same.
+  let steps: Step[] | undefined;
+  const readSteps = (): Step[] => (steps ??= stepsOf(new RecordView(state.history).items));
+  return Object.defineProperties(answer as RemoteAnswer, {
+    steps: { get: readSteps },
+    toolCalls: { get: () => readSteps().flatMap(({ calls }) => calls) },
+  });
 }
 
 /** The error for a turn that has no answer, or none yet. */

@@ -144,6 +144,19 @@ export function isReply(entry: HistoryEntry): entry is MessageEntry {
   return entry.type === "message" && entry.payload.role === "assistant" && entry.payload.channel !== "thinking";
 }
 
+/** A reply that a model call gave, as against the result of a tool that ends the turn. */
+export function isStep(entry: HistoryEntry): entry is MessageEntry {
+  return isReply(entry) && entry.annotations?.finish_reason !== TOOL_ANSWER;
+}
+
+/** The `finish_reason` of the reply that holds the result of a tool that ends the turn. */
+export const TOOL_ANSWER = "tool_result";
+
+/** Whether the latest turn has failed, and so can be retried. */
+export function hasTurnFailed(history: readonly HistoryEntry[]): boolean {
+  return lastOpening(history)?.annotations.outcome?.status === "failed";
+}
+
 export function isUnfinished(history: readonly HistoryEntry[]): boolean {
   const opening = lastOpening(history);
   return opening !== undefined && opening.annotations.outcome === undefined;

@@ -73,6 +73,7 @@ export type {
   ForkOptions,
   ImportedHistory,
   PlainMessage,
+  PlainRunSettings,
   RunOptions,
   SessionOptions,
 } from "./session.js";

@@ -6,6 +6,8 @@ import type { ContentBlock, HistoryEntry, StateEntry } from "./record.js";
 export interface NoteContents {
   /** A model call failed, and is tried again after `delay_ms`. */
   retry: { error: string; code: string; model: string; delay_ms: number };
+  /** The turn had failed in this way, and is retried from here. */
+  reopened: { error: string; code: string };
   /** Stands in the place of a reply that broke off or was taken back. */
   discarded: null;
   /** A message that waits to join the turn. */
@@ -48,6 +50,7 @@ export type NoteKind = keyof NoteContents;
 /** Each kind's `payload.type`. Stored sessions hold these strings, so they cannot change. */
 export const NOTE_TYPES = {
   retry: "agent.retry",
+  reopened: "agent.reopened",
   discarded: "agent.discarded",
   steering: "agent.steering",
   compaction: "agent.compaction",

@@ -44,15 +44,31 @@ export type TurnState = TaskState<AnswerValue>;
 /** A `generating` entry may still change. A `complete` one can only gain annotations. */
 type GenerationStatus = "generating" | "complete";
 
+/** What a run set for its turn alone. `unstored` names the options that a run in another process must give again. */
+export type StoredSettings = {
+  model?: string[];
+  limits?: { [name: string]: number | null };
+  output_schema?: JsonObject;
+  unstored?: ("model" | "limits.budget")[];
+};
+
 export type MessageAnnotations = Annotations & {
   /** On the user message that opens a turn. */
   turn?: { id: string; started_at: number; idempotency_key?: string };
+  /** On the same message, if the turn's run had settings of its own. */
+  settings?: StoredSettings;
   /** On the same message, once the turn has ended. It then has `ended_at` too. */
   outcome?: TaskOutput;
   /** On the same message, if a turn with a time limit has stopped on its way. */
   clock?: { worked_ms: number; running_since: number | null };
   /** On a user message that joined a running turn: who sent it. */
   source?: "steering" | "feedback";
+  /** On feedback that voids the reply before it, such as one that does not fit the schema. */
+  discards?: true;
+  /** On a reply that did not keep to this tool choice. */
+  ignored_choice?: "required" | "none" | { tool: string };
+  /** On the reply that holds a tool's result, if its text is that result's JSON. */
+  is_json?: true;
   /** On the assistant message of each step, like the three below. */
   usage?: StepUsage;
   finish_reason?: string;
@@ -84,6 +100,8 @@ export type TaskCallEntry = {
     defect?: string;
     withheld?: string[];
     live?: true;
+    /** The tool's result is the turn's answer. */
+    ends_turn?: true;
     key?: string;
     answer_schema?: JsonObject;
   };

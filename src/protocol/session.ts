@@ -2,7 +2,7 @@
 
 import type { MaybePromise } from "../support/async.js";
 import { VibeError } from "../support/errors.js";
-import { isJson, type Json, type JsonObject } from "../support/json.js";
+import { isJson, isObject, type Json, type JsonObject } from "../support/json.js";
 import * as is from "../support/option-rules.js";
 import { checkOptions, type Rules } from "../support/options.js";
 import { type ApprovalDecision, type ApprovalRequest, type Callback, isApproval, type TaskEvent } from "./events.js";
@@ -58,15 +58,17 @@ export interface RunOptions {
   signal?: AbortSignal | undefined;
   /** Receives the agent's own text as it streams. A retry does not repeat what was already delivered. */
   onText?: ((text: string) => void) | undefined;
-  /** Called when a retry answers differently: `text` was delivered, and is no part of the answer. */
+  /** `text` was delivered, and is no part of the answer: a retry answers differently, or the answer is sent back for repair. */
   onDiscard?: ((text: string) => void) | undefined;
+  /** Receives a JSON answer as it grows, not yet validated. Each value replaces the last. */
+  onPartial?: ((partial: Json) => void) | undefined;
   /** Returning `undefined` leaves the approval open. `signal` aborts once the answer is no longer needed. */
   onApproval?:
     | ((request: ApprovalRequest & { id: string }, signal: AbortSignal) => MaybePromise<ApprovalDecision | undefined>)
     | undefined;
   /** Answers the callbacks that `onApproval` does not get. Returning `undefined` leaves one open. */
   onCallback?: ((callback: Callback, signal: AbortSignal) => MaybePromise<Json | undefined>) | undefined;
-  /** A repeated send with the same key gives the first one's turn instead of a new one. */
+  /** A repeated send with the same key gives the first one's turn instead of a new one, and retries it if it has just failed. */
   idempotencyKey?: string | undefined;
 }
 
@@ -74,6 +76,7 @@ export const RUN_RULES: Rules<RunOptions> = {
   signal: is.withMethod("addEventListener", "an AbortSignal, such as controller.signal"),
   onText: is.FUNCTION,
   onDiscard: is.FUNCTION,
+  onPartial: is.FUNCTION,
   onApproval: is.FUNCTION,
   onCallback: is.FUNCTION,
   idempotencyKey: is.rule(
@@ -88,6 +91,39 @@ export function idempotencyKeyOf(method: string, options: Pick<RunOptions, "idem
   return options.idempotencyKey;
 }
 
+/** What one run can set in place of the agent's options, in a form that can be sent to another thread or a worker. */
+export interface PlainRunSettings {
+  /** Ids: of the agent's own models, or else of Mistral's. */
+  model?: string | readonly string[] | undefined;
+  limits?: Readonly<Record<string, number | undefined>> | undefined;
+  /** Plain JSON Schema. */
+  outputSchema?: JsonObject | undefined;
+}
+
+export const PLAIN_SETTING_RULES: Rules<PlainRunSettings> = {
+  model: is.rule(
+    "a model's id or a list of ids, since the agent runs elsewhere",
+    is.either(is.TEXT, is.STRINGS).accepts,
+  ),
+  limits: is.rule(
+    "an object of finite numbers, since the agent runs elsewhere. Give a Budget to the agent itself",
+    (limits) =>
+      isObject(limits) && Object.values(limits).every((limit) => limit === undefined || Number.isFinite(limit)),
+  ),
+  outputSchema: is.rule(
+    "plain JSON Schema, such as z.toJSONSchema(schema) gives, since the agent runs elsewhere",
+    (schema) => isObject(schema) && isJson(schema),
+  ),
+};
+
+/** The settings among a run's options, or undefined if it has none. */
+export function settingsIn<Options extends { model?: unknown; limits?: unknown; outputSchema?: unknown }>(
+  options: Options,
+): Pick<Options, keyof PlainRunSettings> | undefined {
+  const { model, limits, outputSchema } = options;
+  return (model ?? limits ?? outputSchema) === undefined ? undefined : { model, limits, outputSchema };
+}
+
 export interface AgentSession extends AsyncDisposable {
   readonly id: string;
   /**
@@ -100,6 +136,8 @@ export interface AgentSession extends AsyncDisposable {
   /** Continues a turn that was parked or cut short by a crash. For one that has ended, gives its result. */
   resume(options?: RunOptions): AsyncIterable<TaskEvent>;
   resumeToCompletion(options?: RunOptions): Promise<TurnState>;
+  /** As `resumeToCompletion`, but a failed turn is taken up where it stopped. No finished call runs again. */
+  retry(options?: RunOptions): Promise<TurnState>;
   /** The latest turn as it stands, with the whole history. */
   state(): Promise<TurnState>;
   callbacks(): Promise<Callback[]>;

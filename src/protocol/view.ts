@@ -1,6 +1,6 @@
 /** The record as those who show or translate it need it: typed items, and events that say what has happened. */
 import type { TaskEvent } from "./events.js";
-import { addUsage, isCallback, NO_USAGE, opensTurn } from "./history.js";
+import { addUsage, isCallback, NO_USAGE, opensTurn, TOOL_ANSWER } from "./history.js";
 import {
   type CallItem,
   callItem,
@@ -97,7 +97,7 @@ export interface Step {
 export function stepsOf(items: readonly Item[]): Step[] {
   const steps: Step[] = [];
   for (const item of items.slice(items.findLastIndex(({ type }) => type === "turn") + 1)) {
-    if (item.type === "reply") steps.push({ reply: item, calls: [] });
+    if (item.type === "reply" && item.finishReason !== TOOL_ANSWER) steps.push({ reply: item, calls: [] });
     else if (item.type === "call") steps.at(-1)?.calls.push(item);
   }
   return steps;

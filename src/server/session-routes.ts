@@ -1,6 +1,6 @@
 /** The routes under `/sessions`. */
 
-import { findTurn, isUnfinished, statusOf } from "../protocol/history.js";
+import { findTurn, isUnfinished, openingAt, statusOf } from "../protocol/history.js";
 import type { HistoryEntry, Prompt } from "../protocol/record.js";
 import { type ForkOptions, SESSION_ID } from "../protocol/session.js";
 import { PROMPT, SESSION_LISTING, SESSION_VIEW } from "../session/server-wire.js";
@@ -119,7 +119,11 @@ export const SESSION_ROUTES: Route[] = [
     reply: object({ turn_id: STRING }),
     handle: actOnSession(async ({ backend, running, feed }, { sessions, body, key }) => {
       // A repeat whose first reply was lost must hear of its turn, however full the server is.
-      const isRepeat = (): boolean => key !== undefined && findTurn(feed.latestHistory(), "idempotency_key", key) >= 0;
+      // That of a failed turn starts work again, so it needs room as a new one does.
+      const isRepeat = (history = feed.latestHistory()): boolean => {
+        const index = key === undefined ? -1 : findTurn(history, "idempotency_key", key);
+        return index >= 0 && openingAt(history, index)?.annotations.outcome?.status !== "failed";
+      };
       if (!running && !sessions.canAdmitTurn && !isRepeat()) sessions.admitTurn();
       return { turn_id: await backend.ask({ do: "send", prompt: body.prompt, key }) };
     }),
@@ -162,6 +166,20 @@ export const SESSION_ROUTES: Route[] = [
       if (session.stopped) sessions.admitTurn();
       return session.backend.ask({ do: "resume" }).then(ok);
     }),
+  }),
+  route({
+    name: "retry",
+    method: "post",
+    path: "/sessions/:id/retry",
+    summary: "Take up the latest turn where it stopped, if it failed",
+    parameters: [KEY],
+    reply: OK,
+    handle: actOnSession((session, { sessions, key }) =>
+      session.once(key && `retry ${key}`, async () => {
+        if (!session.running) sessions.admitTurn();
+        return session.backend.ask({ do: "retry" }).then(ok);
+      }),
+    ),
   }),
   route({
     name: "cancel",

@@ -4,7 +4,7 @@ import type { Failure } from "../protocol/errors.js";
 import type { CallbackCallEvent, HistoryUpdateEvent } from "../protocol/events.js";
 import type { Patch } from "../protocol/patches.js";
 import type { HistoryEntry, Prompt } from "../protocol/record.js";
-import type { ForkOptions } from "../protocol/session.js";
+import type { ForkOptions, PlainRunSettings } from "../protocol/session.js";
 import type { Json, JsonObject } from "../support/json.js";
 
 /**
@@ -12,11 +12,13 @@ import type { Json, JsonObject } from "../support/json.js";
  * turn. Each is safe to carry out twice, as happens when a worker dies before it has replied.
  */
 export type Command =
-  | { do: "send" | "steer"; prompt: Prompt; key?: string | undefined }
+  | { do: "send"; prompt: Prompt; key?: string | undefined; settings?: PlainRunSettings | undefined }
+  | { do: "steer"; prompt: Prompt; key?: string | undefined }
   | { do: "answer"; callbackId: string; value: Json }
   | { do: "reject"; callbackId: string; error: string }
   | { do: "rewind"; turnId: string }
-  | { do: "resume" | "cancel" | "compact" };
+  | { do: "resume" | "retry"; settings?: PlainRunSettings | undefined }
+  | { do: "cancel" | "compact" };
 
 /** What each command resolves with. */
 export interface Results {
@@ -29,6 +31,8 @@ export interface Results {
   rewind: Prompt;
   /** Sets the unfinished turn going, unless it runs already or there is none. */
   resume: unknown;
+  /** As `resume`, for a failed turn too. */
+  retry: unknown;
   cancel: unknown;
   /** The history's length when the summary was started. It runs on, and an `activity` tells of its end. */
   compact: number;

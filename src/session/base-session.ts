@@ -21,6 +21,8 @@ import { type EventQueue, eventStream, type Reader } from "./event-stream.js";
 export interface Run<Options> {
   /** Absent when the run continues the latest turn. */
   prompt: Prompt | undefined;
+  /** Whether it continues the latest turn even if that has failed. */
+  isRetry: boolean;
   options: Options;
   /** Aborts with the caller's signal, on `cancel` or `close`, and when the reader of events leaves. */
   signal: AbortSignal;
@@ -30,6 +32,9 @@ export interface Run<Options> {
 
 /** `cause` is the error that ended the turn, or that of a handler which left it parked. */
 export type RunResult = { state: TurnState; paused?: boolean; cause?: unknown };
+
+const RETRY: unique symbol = Symbol("retry");
+type Start = Prompt | typeof RETRY | undefined;
 
 interface SessionKind<Options> {
   runRules: Rules<Options>;
@@ -103,8 +108,14 @@ export abstract class BaseSession<Value extends AnswerValue = AnswerValue, Optio
     return this.#complete(undefined, options);
   }
 
+  retry(options?: Options): Promise<TaskState<Value>> {
+    return this.#complete(RETRY, options);
+  }
+
   /** @internal Every run goes through here. Without a prompt, it resumes. */
-  async execute(prompt: Prompt | undefined, options = {} as Options, reader?: Reader): Promise<RunResult> {
+  async execute(start: Start, options = {} as Options, reader?: Reader): Promise<RunResult> {
+    const isRetry = start === RETRY;
+    const prompt = isRetry ? undefined : start;
     checkOptions("A run", options, this.#kind.runRules, RUN_HINTS);
     const key = options.idempotencyKey;
     // A repeated send waits for the first, and then finds that one's turn in the record.
@@ -113,7 +124,7 @@ export abstract class BaseSession<Value extends AnswerValue = AnswerValue, Optio
     const work = (signal: AbortSignal): Promise<RunResult> =>
       prompt !== undefined && signal.aborted
         ? this.#neverSent(prompt, queue)
-        : this.runTurn({ prompt, options, signal, queue });
+        : this.runTurn({ prompt, isRetry, options, signal, queue });
     return this.#exclusively(work, [options.signal, reader?.left.signal], key);
   }
 
@@ -211,8 +222,8 @@ export abstract class BaseSession<Value extends AnswerValue = AnswerValue, Optio
     return replay({ ...createTaskState(prompt), output: { status: "canceled" }, history }, queue);
   }
 
-  async #complete(prompt: Prompt | undefined, options: Options | undefined): Promise<TaskState<Value>> {
-    const { state, paused, cause } = await this.execute(prompt, options);
+  async #complete(start: Start, options: Options | undefined): Promise<TaskState<Value>> {
+    const { state, paused, cause } = await this.execute(start, options);
     if (state.output.status === "running" && !paused) throw runErrorOf(state, this.id, cause);
     return state as TaskState<Value>;
   }

@@ -20,7 +20,7 @@ import type { Json } from "../support/json.js";
 import type { SessionLink, SessionUpdate } from "./backend.js";
 import type { RunResult } from "./base-session.js";
 import type { EventQueue } from "./event-stream.js";
-import { TextFollower } from "./text-relay.js";
+import { TextFollower, wantsText } from "./text-relay.js";
 
 interface RemoteRunOptions extends RunOptions {
   /** Absent for the latest turn. */
@@ -73,7 +73,7 @@ export class RemoteRun {
   }
 
   #hear(latest: SessionUpdate): void {
-    const { queue, onText, onDiscard, readUpTo } = this.#options;
+    const { queue, readUpTo } = this.#options;
     const { history, patches, activity } = latest;
     const hadHistory = this.#latest.history.length > 0;
     this.#latest = latest;
@@ -84,8 +84,8 @@ export class RemoteRun {
 
     const start = this.#locate(history);
     this.#textFrom ??= history.findLastIndex(isWholeMessage) + 1;
-    if (onText && start >= 0)
-      this.#text ??= new TextFollower(Math.max(start + 1, readUpTo(history) ?? this.#textFrom), onText, onDiscard);
+    if (wantsText(this.#options) && start >= 0)
+      this.#text ??= new TextFollower(Math.max(start + 1, readUpTo(history) ?? this.#textFrom), this.#options);
     try {
       this.#text?.read(history, patches);
     } catch (error) {

@@ -1,22 +1,30 @@
 import { isVibeError } from "../protocol/errors.js";
 import { findTurn, type SessionStatus, statusOf } from "../protocol/history.js";
 import { isNote } from "../protocol/notes.js";
-import type { HistoryEntry, Prompt, TurnState } from "../protocol/record.js";
+import type { AnswerValue, HistoryEntry, Prompt, TurnState } from "../protocol/record.js";
 import {
   type ForkOptions,
   idempotencyKeyOf,
+  PLAIN_SETTING_RULES,
+  type PlainRunSettings,
   RUN_RULES,
   type RunOptions,
   type SessionOptions,
+  settingsIn,
 } from "../protocol/session.js";
 import { onAbort, sleep } from "../support/async.js";
 import { VibeError } from "../support/errors.js";
 import type { Json } from "../support/json.js";
+import { checkOptions } from "../support/options.js";
 import type { Command, Results, SessionLink, SessionUpdate } from "./backend.js";
 import { BaseSession, type Run, type RunResult } from "./base-session.js";
 import { RemoteRun } from "./remote-run.js";
 
 export type SessionSnapshot = { history: HistoryEntry[]; status: SessionStatus };
+/** An HTTP server takes no settings from its callers, so only a workflow's session can have them. */
+export type RemoteRunOptions = RunOptions & PlainRunSettings;
+const RULES = { ...RUN_RULES, ...PLAIN_SETTING_RULES };
+
 type Defaults = (options: RunOptions, session: RemoteSession) => RunOptions;
 
 /** How often a watcher looks for a session that nobody has created yet. */
@@ -26,7 +34,7 @@ const LOOK_AGAIN_MS = 1000;
  * A conversation with an agent that runs elsewhere. One that is opened by its `id` alone is created by its first
  * prompt, never by looking at it: until then it reads as empty.
  */
-export class RemoteSession extends BaseSession {
+export class RemoteSession extends BaseSession<AnswerValue, RemoteRunOptions> {
   readonly #link: SessionLink;
   readonly #isDescribed: boolean;
   readonly #defaults: Defaults;
@@ -43,7 +51,7 @@ export class RemoteSession extends BaseSession {
 
   /** @internal `defaults` completes the options of each run. */
   constructor(link: SessionLink, { id, inputs, metadata, history }: SessionOptions, defaults?: Defaults) {
-    super(link.id, { runRules: RUN_RULES, abortPatienceMs: link.abortPatienceMs });
+    super(link.id, { runRules: RULES, abortPatienceMs: link.abortPatienceMs });
     this.#link = link;
     this.#isDescribed = id === undefined || (inputs ?? metadata ?? history) !== undefined;
     this.#defaults = defaults ?? ((options) => options);
@@ -56,8 +64,9 @@ export class RemoteSession extends BaseSession {
   }
 
   /** Starts a turn that nothing here waits on, and resolves with its id. Its callbacks stay open for anyone. */
-  async send(prompt: Prompt, options: { idempotencyKey?: string | undefined } = {}): Promise<string> {
-    return this.#ask({ do: "send", prompt, key: idempotencyKeyOf("send()", options) });
+  async send(prompt: Prompt, options: Pick<RunOptions, "idempotencyKey"> & PlainRunSettings = {}): Promise<string> {
+    checkOptions("send()", options, { idempotencyKey: RULES.idempotencyKey, ...PLAIN_SETTING_RULES });
+    return this.#ask({ do: "send", prompt, key: options.idempotencyKey, settings: settingsIn(options) });
   }
 
   /** Sets an `interrupted` turn going again, without waiting on it. */
@@ -100,11 +109,12 @@ export class RemoteSession extends BaseSession {
   }
 
   /** @internal */
-  protected async runTurn({ prompt, options, signal, queue }: Run<RunOptions>): Promise<RunResult> {
+  protected async runTurn({ prompt, isRetry, options, signal, queue }: Run<RemoteRunOptions>): Promise<RunResult> {
+    const settings = settingsIn(options);
     const sending =
       prompt === undefined
-        ? this.#ask({ do: "resume" }).then(() => undefined)
-        : this.#ask({ do: "send", prompt, key: options.idempotencyKey });
+        ? this.#ask({ do: isRetry ? "retry" : "resume", settings }).then(() => undefined)
+        : this.#ask({ do: "send", prompt, key: options.idempotencyKey, settings });
     this.#sending = sending;
     const last = this.#lastResult;
     this.#run = new RemoteRun(this.#link, {

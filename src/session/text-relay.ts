@@ -2,18 +2,29 @@ import { isReply } from "../protocol/history.js";
 import type { Patch } from "../protocol/patches.js";
 import { type HistoryEntry, textOf } from "../protocol/record.js";
 import type { RunOptions } from "../protocol/session.js";
+import { Partials } from "./partials.js";
 
-/** Delivers a step's text to `onText` once, however many attempts it takes. */
+export type TextHandlers = Pick<RunOptions, "onText" | "onDiscard" | "onPartial">;
+
+export function wantsText({ onText, onPartial }: TextHandlers): boolean {
+  return onText !== undefined || onPartial !== undefined;
+}
+
+export function relayTo(handlers: TextHandlers): TextRelay | undefined {
+  return wantsText(handlers) ? new TextRelay(handlers) : undefined;
+}
+
+/** Delivers a step's text to `onText` once, however many attempts it takes, and the JSON in it to `onPartial`. */
 export class TextRelay {
-  readonly #onText: (text: string) => void;
-  readonly #onDiscard: RunOptions["onDiscard"];
+  readonly #handlers: TextHandlers;
+  readonly #partials: Partials | undefined;
   #delivered = "";
   /** How much of `#delivered` the current attempt has repeated, while it is still catching up. */
   #repeated: number | undefined;
 
-  constructor(onText: (text: string) => void, onDiscard: RunOptions["onDiscard"]) {
-    this.#onText = onText;
-    this.#onDiscard = onDiscard;
+  constructor(handlers: TextHandlers) {
+    this.#handlers = handlers;
+    this.#partials = handlers.onPartial && new Partials(handlers.onPartial);
   }
 
   write(delta: string): void {
@@ -27,7 +38,8 @@ export class TextRelay {
       this.#repeated = undefined;
     }
     this.#delivered += delta;
-    this.#onText(delta);
+    this.#handlers.onText?.(delta);
+    this.#partials?.show(this.#delivered);
   }
 
   /** The next `write` starts the text again. */
@@ -37,17 +49,26 @@ export class TextRelay {
 
   /** The attempt is whole. */
   end(): void {
-    if (this.#repeated === undefined || this.#repeated === this.#delivered.length) return;
-    const kept = this.#discard();
-    if (kept) this.#onText(kept);
+    if (this.#repeated !== undefined && this.#repeated < this.#delivered.length) {
+      this.#delivered = this.#discard();
+      if (this.#delivered) this.#handlers.onText?.(this.#delivered);
+    }
+    this.#partials?.show(this.#delivered, true);
+  }
+
+  /** The reply was whole, but has been rejected. */
+  takeBack(): void {
+    if (this.#delivered) this.#discard();
   }
 
   /** Takes back what was delivered, and returns the part of it that the current attempt has repeated. */
   #discard(): string {
     const delivered = this.#delivered;
     this.#delivered = "";
-    if (this.#onDiscard) this.#onDiscard(delivered);
-    else this.#onText("\n");
+    this.#partials?.restart();
+    const { onDiscard, onText } = this.#handlers;
+    if (onDiscard) onDiscard(delivered);
+    else onText?.("\n");
     return delivered.slice(0, this.#repeated);
   }
 }
@@ -56,14 +77,16 @@ export class TextRelay {
 export class TextFollower {
   readonly #newRelay: () => TextRelay;
   #relay: TextRelay;
+  /** That of the last reply that was delivered whole. */
+  #previous: TextRelay | undefined;
   /** The index after the last reply that was delivered whole. */
   #done: number;
   #index: number;
   /** How much of the entry at `#index` was delivered. */
   #length = 0;
 
-  constructor(from: number, onText: (text: string) => void, onDiscard: RunOptions["onDiscard"]) {
-    this.#newRelay = () => new TextRelay(onText, onDiscard);
+  constructor(from: number, handlers: TextHandlers) {
+    this.#newRelay = () => new TextRelay(handlers);
     this.#relay = this.#newRelay();
     this.#done = this.#index = from;
   }
@@ -74,6 +97,7 @@ export class TextFollower {
     else if (this.#extend(patches)) return;
     for (let entry = history[this.#index]; entry && !entry.annotations?.turn; entry = history[this.#index]) {
       if (!isReply(entry)) {
+        if (entry.annotations?.discards) this.#previous?.takeBack();
         this.#restartAt(this.#index + 1);
         continue;
       }
@@ -85,6 +109,7 @@ export class TextFollower {
       this.#length = text.length;
       if (!complete) return;
       this.#relay.end();
+      this.#previous = this.#relay;
       this.#relay = this.#newRelay();
       this.#done = this.#index + 1;
       this.#restartAt(this.#done);

@@ -7,18 +7,18 @@ import { type ErrorCode, messageOf, VibeError } from "../support/errors.js";
 
 export type WorkerData = { module: string; port: MessagePort; posted: Int32Array };
 
-export const HANDLERS = ["onText", "onDiscard", "onApproval", "onCallback"] as const;
+export const HANDLERS = ["onText", "onDiscard", "onPartial", "onApproval", "onCallback"] as const;
 export type HandlerName = (typeof HANDLERS)[number];
 
 /**
  * A method of the session numbered `session`. `open` and `fork` give a new one, as `Opened`.
- * `run` marks a method that takes run options last, and lists the handlers that the caller gave.
+ * `run` marks a method that takes run options last, and lists the handlers that the caller gave beside its other options.
  */
 export type Call = {
   session: number;
   method: string;
   args: unknown[];
-  run?: { handlers: HandlerName[]; idempotencyKey: string | undefined } | undefined;
+  run?: { handlers: HandlerName[]; options: object } | undefined;
 };
 export type Request = Call | { answered: number; value?: unknown; error?: string };
 
@@ -27,7 +27,7 @@ export type Opened = { session: number; id: string };
 export type Reply =
   | { value: unknown }
   | { error: PlainError; fatal?: true }
-  | { session: number; handler: HandlerName; texts: string[] }
+  | { session: number; handler: HandlerName; told: unknown[] }
   | { session: number; handler: HandlerName; question: number; argument: unknown };
 
 /** A history crosses as how much it shares with the one before it, and the rest. Whole, each turn would cost more. */

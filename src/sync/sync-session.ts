@@ -14,7 +14,13 @@ import { sessionClosed } from "../protocol/errors.js";
 import type { ApprovalDecision, ApprovalRequest, Callback, TaskEvent } from "../protocol/events.js";
 import type { HistoryEntry, Prompt, TurnState } from "../protocol/record.js";
 import type { ForkOptions, SessionOptions } from "../protocol/session.js";
-import { RUN_RULES, type RunOptions } from "../protocol/session.js";
+import {
+  PLAIN_SETTING_RULES,
+  type PlainRunSettings,
+  RUN_RULES,
+  type RunOptions,
+  settingsIn,
+} from "../protocol/session.js";
 import { messageOf, VibeError } from "../support/errors.js";
 import type { Json } from "../support/json.js";
 import { checkOptions, invalidConfig } from "../support/options.js";
@@ -32,12 +38,14 @@ import {
 } from "./messages.js";
 
 /** The handlers run on the calling thread, and must answer at once. */
-export interface SyncRunOptions extends Pick<RunOptions, "onText" | "onDiscard" | "idempotencyKey"> {
+export interface SyncRunOptions
+  extends Pick<RunOptions, "onText" | "onDiscard" | "onPartial" | "idempotencyKey">,
+    PlainRunSettings {
   onApproval?: ((request: ApprovalRequest & { id: string }) => ApprovalDecision | undefined) | undefined;
   onCallback?: ((callback: Callback) => Json | undefined) | undefined;
 }
 
-const { signal: _, ...RULES } = RUN_RULES;
+const { signal: _, ...RULES } = { ...RUN_RULES, ...PLAIN_SETTING_RULES };
 
 /**
  * Opens a session of the agent that `module` exports, as its default or as `agent`.
@@ -86,6 +94,10 @@ export class SyncSession implements Disposable {
 
   resumeToCompletion(options: SyncRunOptions = {}): TurnState {
     return this.#call("resumeToCompletion", [], options);
+  }
+
+  retry(options: SyncRunOptions = {}): TurnState {
+    return this.#call("retry", [], options);
   }
 
   state(): TurnState {
@@ -157,7 +169,7 @@ export class SyncSession implements Disposable {
     if (options) checkOptions("A blocking run", options, RULES);
     const run = options && {
       handlers: HANDLERS.filter((name) => options[name]),
-      idempotencyKey: options.idempotencyKey,
+      options: { idempotencyKey: options.idempotencyKey, ...settingsIn(options) },
     };
     const call = { session: this.#number, method, args, run };
     return this.#thread.call(call, options, (value) => mapHistories(value, this.#historyAfter) as Result);
@@ -232,7 +244,7 @@ export class AgentThread {
     for (; !("value" in reply || "error" in reply); reply = this.#receive()) {
       const handler = this.#handlers.get(reply.session)?.[reply.handler];
       if ("question" in reply) this.#answer(reply, handler);
-      else for (const text of reply.texts) tell(handler, text, thrown);
+      else for (const news of reply.told) tell(handler, news, thrown);
     }
     this.#blocked = false;
 
@@ -270,9 +282,9 @@ export class AgentThread {
   }
 }
 
-function tell(handler: Handler, text: string, thrown: unknown[]): void {
+function tell(handler: Handler, news: unknown, thrown: unknown[]): void {
   try {
-    handler?.(text as never);
+    handler?.(news as never);
   } catch (error) {
     thrown.push(error);
   }

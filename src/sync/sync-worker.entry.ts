@@ -28,7 +28,7 @@ const deltas = new Map<number, string[]>();
 let lastNumber = 0;
 
 function post(reply?: Reply): void {
-  for (const [session, texts] of deltas) port.postMessage({ session, handler: "onText", texts } satisfies Reply);
+  for (const [session, told] of deltas) port.postMessage({ session, handler: "onText", told } satisfies Reply);
   deltas.clear();
   if (reply) port.postMessage(reply);
   Atomics.add(posted, 0, 1);
@@ -55,7 +55,7 @@ function hold(session: Session): Opened {
 
 /** A handler that runs on the other thread. */
 function relay(session: number, handler: HandlerName): (argument: never) => unknown {
-  if (handler === "onDiscard") return (text: string) => post({ session, handler, texts: [text] });
+  if (handler === "onDiscard" || handler === "onPartial") return (news) => post({ session, handler, told: [news] });
   if (handler === "onText") {
     return (delta: string) => {
       if (deltas.size === 0) queueMicrotask(post);
@@ -75,7 +75,7 @@ async function perform({ session: number, method, args, run }: Call, held: Held)
   if (method === "close") sessions.delete(number);
   if (run) {
     const handlers = run.handlers.map((name) => [name, relay(number, name)]);
-    args.push({ idempotencyKey: run.idempotencyKey, ...Object.fromEntries(handlers) });
+    args.push({ ...run.options, ...Object.fromEntries(handlers) });
   }
   const result = Reflect.apply(Reflect.get(held.session, method), held.session, args);
   if (method === "fork") return hold((await result) as Session);

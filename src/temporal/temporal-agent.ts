@@ -6,7 +6,7 @@ import { isDeepStrictEqual } from "node:util";
 import { failureOf, idTaken, type RemoteAnswer } from "../protocol/errors.js";
 import { lastOpening, openCallbacks } from "../protocol/history.js";
 import type { Prompt } from "../protocol/record.js";
-import { type RunOptions, SESSION_ID, type SessionOptions } from "../protocol/session.js";
+import { type PlainRunSettings, type RunOptions, SESSION_ID, type SessionOptions } from "../protocol/session.js";
 import { agentRun } from "../session/agent-run.js";
 import type { Activity, Backend, SessionEvent } from "../session/backend.js";
 import { RemoteSession } from "../session/remote-session.js";
@@ -55,7 +55,7 @@ export class TemporalAgent implements AsyncDisposable {
    * Runs one turn in a new session, or in the one that `id` names or that an `idempotencyKey` stands for.
    * Resolves only with a real answer; otherwise rejects with a `RunError`.
    */
-  run(prompt: Prompt, options: RunOptions & SessionOptions = {}): Promise<RemoteAnswer> {
+  run(prompt: Prompt, options: RunOptions & SessionOptions & PlainRunSettings = {}): Promise<RemoteAnswer> {
     return this.#run(prompt, options);
   }
 

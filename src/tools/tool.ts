@@ -150,6 +150,8 @@ export interface ToolOptions<Args, Result> {
   timeoutMs?: number | undefined;
   /** Safe to run again if a crash left its outcome unknown. */
   idempotent?: boolean | undefined;
+  /** When the model calls it and it succeeds, its result is the turn's answer, and the model is not asked again. */
+  endsTurn?: boolean | undefined;
   /** Its latest result survives compaction word for word: right for a plan or a to-do list. */
   pinned?: boolean | undefined;
   /** Rarely needed, so the model is told only its name, and loads it with `search_tools`. */
@@ -210,6 +212,7 @@ const RULES: Rules<Omit<Tool, "answeredByHost" | "isExemptFromPermissions" | "de
   repairArguments: is.FUNCTION,
   timeoutMs: is.DURATION,
   idempotent: is.FLAG,
+  endsTurn: is.FLAG,
   pinned: is.FLAG,
   deferred: is.FLAG,
   formatResult: is.FUNCTION,
@@ -247,7 +250,10 @@ export function tool<
   return { ...options } as Tool<Infer<Input, Args>, InferInput<Output>>;
 }
 
-export type ClientToolOptions<Args, Result> = Pick<ToolOptions<Args, Result>, "name" | "description" | "access"> & {
+export type ClientToolOptions<Args, Result> = Pick<
+  ToolOptions<Args, Result>,
+  "name" | "description" | "access" | "endsTurn"
+> & {
   /** Answers in this process. Without it, each call is a callback that the host answers. */
   handler?: ToolOptions<Args, Result>["execute"] | undefined;
 };

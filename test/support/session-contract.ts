@@ -92,6 +92,53 @@ export function sessionContract(name, host) {
       expect(text).toBe("One two three");
     });
 
+    test("a repair discards the text before it, and partial answers grow", async () => {
+      const script = [{ text: ['{"total":', '"12"}'] }, { text: ['{"total":12,', '"note":"o', 'k"}'] }];
+      const { session } = await start(script, { outputSchema: z.object({ total: z.number(), note: z.string() }) });
+      let text = "";
+      const [discarded, partials] = [[], []];
+      await session.runToCompletion("Read", {
+        onText: (delta) => (text += delta),
+        onDiscard(void_) {
+          discarded.push(void_);
+          text = text.slice(0, -void_.length);
+        },
+        onPartial: (partial) => partials.push(partial),
+      });
+      expect([text, discarded]).toEqual(['{"total":12,"note":"ok"}', ['{"total":"12"}']]);
+      expect(partials.at(-1)).toEqual({ total: 12, note: "ok" });
+    });
+
+    test("a forced tool that ends the turn gives the answer, which lists its steps and calls", async () => {
+      const tools = [define("file", ({ total }) => ({ filed: total }), { endsTurn: true })];
+      const { hosted, model } = await start([call("file", { total: 3 })], { tools, toolChoice: { tool: "file" } });
+      let text = "";
+      const answer = await hosted.run("File it", { onText: (delta) => (text += delta) });
+      expect([answer.output, answer.text, text]).toEqual([{ filed: 3 }, '{"filed":3}', '{"filed":3}']);
+      expect(answer.steps).toHaveLength(1);
+      expect(answer.toolCalls).toMatchObject([{ name: "file", input: { total: 3 }, state: "completed" }]);
+      expect(model.requests.map(({ toolChoice }) => toolChoice)).toEqual([{ tool: "file" }]);
+    });
+
+    test.each(["retry", "key"])("a failed turn goes on where it stopped, after reopening, by %s", async (way) => {
+      const execute = vi.fn(() => "found");
+      const down = { error: new ModelError("provider_error", "Down.") };
+      const { session, open, model } = await start([call("look"), down, down, "Done"], {
+        tools: [define("look", execute)],
+      });
+      const failed = await session.runToCompletion("Go", { idempotencyKey: "k" });
+      const again = (it) => (way === "key" ? it.runToCompletion("Go", { idempotencyKey: "k" }) : it.retry());
+      expect((await again(session)).output).toMatchObject({ status: "failed", code: "provider_error" });
+      await session.close();
+      const reopened = await open({ id: session.id });
+      for (const _ of [1, 2]) {
+        const { id, output } = await again(reopened);
+        expect([id, output.value, output.usage.total_tokens]).toEqual([failed.id, { response: "Done" }, 30]);
+      }
+      expect(execute).toHaveBeenCalledOnce();
+      expect(model.requests.map(({ messages }) => messages.length)).toEqual([1, 3, 3, 3]);
+    });
+
     test("a failed turn is a result, and the session goes on", async () => {
       const { session } = await start([{ text: "Half", finishReason: "length" }, "Whole"]);
       expect((await session.runToCompletion("Go")).output).toMatchObject({
@@ -379,6 +426,33 @@ export function sequentialContract(name, host) {
       ]);
       expect(await codeOf(() => session.resumeToCompletion())).toBe("not_found");
       expect((await session.state()).history).toEqual([]);
+    });
+
+    test("a turn that was cut off is retried, and its prompt is not sent twice", async () => {
+      const { session, turns } = await start("Fail");
+      expect(turns[0].output.code).toBe("output_truncated");
+      const partials = [];
+      const { id, output, history } = await session.retry({ onPartial: (partial) => partials.push(partial) });
+      expect([id, output.value.response, partials.at(-1)]).toEqual([turns[0].id, '{"saw":3}', { saw: 3 }]);
+      expect(said({ history }).filter((text) => text === "Fail")).toHaveLength(1);
+    });
+
+    test("a run's settings hold for its whole turn and no other, unless a server refuses them", async () => {
+      const { session } = await start();
+      const settings = { model: "other", limits: { maxSteps: 1 }, outputSchema: { type: "object" } };
+      const code = await codeOf(() => session.runToCompletion("Ask", settings));
+      if (/http/i.test(name)) return expect(code).toBe("invalid_config");
+      expect(code).toBe("callback_pending");
+      await session.answer((await session.callbacks())[0].id, "allow");
+      expect((await session.resumeToCompletion()).output.code).toBe("step_limit");
+      const { output, history } = await session.retry({ limits: { maxSteps: 2 } });
+      expect(output.value.output).toEqual({ saw: 3 });
+      expect(history.at(-1).annotations.usage.model).toBe("other");
+      const next = await session.runToCompletion("Next");
+      expect([next.output.value, next.history.at(-1).annotations.usage.model]).toEqual([
+        { response: "Saw 5" },
+        "scripted",
+      ]);
     });
 
     test("a fork has the history, or what came before a turn, and goes its own way", async () => {

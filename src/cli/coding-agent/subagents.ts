@@ -64,6 +64,7 @@ function following(current: () => Model): Model {
     get contextWindow() {
       return current().contextWindow;
     },
+    quota: (request) => current().quota?.(request),
     generate: (request, sink) => current().generate(request, sink),
   };
 }

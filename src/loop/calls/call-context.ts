@@ -19,6 +19,7 @@ import { PERMIT_KEY } from "../callbacks.js";
 import { screenReason } from "../guardrails.js";
 import { readDecision } from "../permissions/grants.js";
 import { decide, permissionChecks } from "../permissions/permissions.js";
+import { limitsCost } from "../setup.js";
 import { newId, stateEntry, type TaskRecord } from "../task-record.js";
 import type { CallPlace, Turn } from "../turn.js";
 
@@ -276,7 +277,7 @@ function chargeUpTo(spent: Usage, context: CallContext): void {
   if (usage.total_tokens === 0 && usage.cost_usd === 0) return;
 
   // An unknown cost would make the total unknown, and so lift the limit.
-  const isCostLimited = turn.lineage.some(({ setup }) => setup.limits.maxCostUsd !== undefined);
+  const isCostLimited = turn.lineage.some(({ setup }) => limitsCost(setup.limits));
   if (spent.cost_usd === null && !isCostLimited) usage.cost_usd = null;
   context.note(NOTE_TYPES.usage, null, usage);
 

@@ -2,6 +2,7 @@
 
 import { documentText } from "../../models/documents.js";
 import { ModelError, type ModelMessage } from "../../models/model.js";
+import type { ModelChoice } from "../../models/providers.js";
 import { addUsage, lastTurnIndex, NO_USAGE } from "../../protocol/history.js";
 import { noteEntry } from "../../protocol/notes.js";
 import type { PromptBlock } from "../../protocol/record.js";
@@ -125,6 +126,8 @@ export class Summarizer {
   usage: Usage = NO_USAGE;
   readonly #turn: Turn;
   readonly #threshold: number;
+  /** The model that a hook chose for these messages. */
+  #model: ModelChoice | undefined;
 
   constructor(turn: Turn, threshold: number) {
     this.#turn = turn;
@@ -134,7 +137,9 @@ export class Summarizer {
   async summarize(earlier: string | undefined, messages: readonly ModelMessage[]): Promise<string> {
     const { setup, context } = this.#turn;
     // Hooks see the messages in their usual shape, so that what they keep from the model stays out of the summary too.
-    const hooked = await runHooks(setup.hooks, "beforeModel", { instructions: "", messages, tools: [] }, context);
+    const request = { instructions: "", messages, tools: [], toolChoice: "auto" as const, step: this.#turn.steps + 1 };
+    const hooked = await runHooks(setup.hooks, "beforeModel", request, context);
+    this.#model = hooked.model;
     let rest = hooked.messages.map(render).join("\n\n");
     let summary = earlier ?? "";
     for (let halvings = 0; rest; ) {
@@ -163,9 +168,8 @@ export class Summarizer {
       conversation: { id: `${options.conversation.id}-summary` },
       signal,
     };
-    const { reply } = await this.#turn.generate(request, SILENT);
+    const { reply } = await this.#turn.generate(request, SILENT, this.#model);
     this.usage = addUsage(this.usage, reply.usage);
-    this.#turn.charge(reply.usage);
     if (reply.finishReason === "length") {
       throw new VibeError(
         "output_truncated",

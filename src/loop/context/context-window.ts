@@ -2,7 +2,7 @@ import type { ModelError, ModelMessage, ModelRequest } from "../../models/model.
 import { isNote, type NoteContents } from "../../protocol/notes.js";
 import type { HistoryEntry } from "../../protocol/record.js";
 import type { Setup } from "../setup.js";
-import { estimateTokens, type ResultStyle, Transcript } from "./transcript.js";
+import { estimateTokens, type ResultStyle, Transcript, tokensOf } from "./transcript.js";
 
 export type Compaction = NonNullable<NoteContents["compaction"]>;
 
@@ -104,6 +104,12 @@ function isCompaction(entry: HistoryEntry): boolean {
 export function latestCompaction(history: readonly HistoryEntry[]): Compaction | undefined {
   const entry = history.findLast(isCompaction);
   return (isNote(entry, "compaction") && entry.payload.content) || undefined;
+}
+
+/** An estimate of a whole request that errs on the high side. */
+export function requestTokens({ instructions, tools, messages, outputSchema }: ModelRequest): number {
+  const fixed = estimateTokens(instructions + JSON.stringify(outputSchema ?? "")) + tokensOfTools(tools);
+  return messages.reduce((sum, message) => sum + tokensOf(message), fixed);
 }
 
 const toolTokens = new WeakMap<object, number>();

@@ -28,6 +28,9 @@ const KEY_VARIABLES = new Map([
   ["amazon-bedrock", ["AWS_BEARER_TOKEN_BEDROCK", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"]],
 ]);
 
+/** The provider's object hides its key, so only the runs that share that object share a rate limit. */
+const quotaIds = new WeakMap<AiSdkModel, string>();
+
 /** Any Vercel AI SDK language model, such as `anthropic("claude-sonnet-4-5")`, as a model for an agent. */
 export function fromAiSdk(model: AiSdkModel, options: AiSdkOptions = {}): Model {
   if (typeof model?.doStream !== "function" || !["v2", "v3", "v4"].includes(model.specificationVersion)) {
@@ -36,7 +39,8 @@ export function fromAiSdk(model: AiSdkModel, options: AiSdkOptions = {}): Model 
   }
   checkOptions("fromAiSdk()", options, RULES);
   const provider = model.provider.split(".")[0] as string;
-  const { price, contextWindow, retry } = options;
+  const { price, contextWindow, maxTokens, retry, requestsPerMinute } = options;
+  if (!quotaIds.has(model)) quotaIds.set(model, crypto.randomUUID());
   const secretEnvVars = options.secretEnvVars ??
     KEY_VARIABLES.get(provider) ?? [`${provider.toUpperCase().replace(/\W/g, "_")}_API_KEY`];
   let loading: Promise<Model["generate"]> | undefined;
@@ -45,8 +49,10 @@ export function fromAiSdk(model: AiSdkModel, options: AiSdkOptions = {}): Model 
     provider,
     price,
     contextWindow,
+    maxTokens,
     retry,
     secretEnvVars,
+    quota: () => ({ id: quotaIds.get(model) as string, requestsPerMinute }),
     async generate(request, sink) {
       loading ??= import("./generate.js").then(({ generator }) => generator(model, { ...options, secretEnvVars }));
       return (await loading)(request, sink);

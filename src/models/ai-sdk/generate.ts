@@ -16,7 +16,7 @@ import {
   type ToolCall,
 } from "../model.js";
 import { type Caller, networkError, oneLine, refusalError } from "../provider-errors.js";
-import { broken } from "../reply-parser.js";
+import { billing, broken } from "../reply-parser.js";
 import { ReplyText } from "../reply-text.js";
 import type { AiSdkModel, AiSdkOptions } from "./from-ai-sdk.js";
 import { type Metadata, promptOf, type Replay, type Stretch } from "./prompt.js";
@@ -60,7 +60,7 @@ async function attempt(
     tools: tools.length > 0 ? tools : undefined,
     toolChoice: typeof choice === "object" ? { type: "tool", toolName: choice.tool } : choice && { type: choice },
     responseFormat: isTyped ? { type: "json", name: "answer", schema } : undefined,
-    maxOutputTokens: options.maxTokens,
+    maxOutputTokens: request.maxTokens ?? options.maxTokens,
     stopSequences: stop && [stop].flat(),
     temperature,
     topP,
@@ -198,7 +198,8 @@ class Reply {
     if (!this.#finish || !reason) throw broken("The model's reply ended before it was complete.");
     const ended = this.#calls.filter((call) => call.arguments !== undefined);
     const parsed = ended.map(({ id, name, arguments: args = "" }): ToolCall => ({ id, name, arguments: args }));
-    const toolCalls = this.#said.finish(parsed, reason !== "stop");
+    const usage = pricedUsage(countsOf(this.#finish), price);
+    const toolCalls = billing(usage, () => this.#said.finish(parsed, reason !== "stop"));
     const { text, thinking } = this.#said;
     const { reasoning, text: texts } = this.#stretches;
     const replay: Replay = { reasoning, calls: ended.map(({ metadata }) => metadata ?? null) };
@@ -210,7 +211,7 @@ class Reply {
       thinking: thinking || signed ? { type: "thinking", thinking, ...signature } : undefined,
       toolCalls,
       finishReason: reason === "stop" && toolCalls.length > 0 ? "tool_calls" : reason,
-      usage: pricedUsage(countsOf(this.#finish), price),
+      usage,
     };
   }
 

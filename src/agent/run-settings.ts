@@ -1,0 +1,80 @@
+/** What one run sets in place of the agent's options. It holds for the whole turn, so the record keeps what it can of it. */
+
+import { checkPriced, type Limits, type Setup } from "../loop/setup.js";
+import { type ModelChoice, modelsOf } from "../models/providers.js";
+import type { StoredSettings } from "../protocol/record.js";
+import * as is from "../support/option-rules.js";
+import { checkOptions, invalidConfig, type Rules, withDefaults } from "../support/options.js";
+import { SCHEMA, type Schema } from "../tools/schemas/schema.js";
+import { outputFormat } from "../tools/schemas/typed-answer.js";
+import { LIMIT_RULES } from "./agent-options.js";
+
+export interface RunSettings<OutputSchema = unknown> {
+  /** A string is the id of one of the agent's models, or else of Mistral's. Subagents keep their own. */
+  model?: ModelChoice | undefined;
+  /** Each replaces the agent's limit of that name. */
+  limits?: Limits | undefined;
+  outputSchema?: (OutputSchema & Schema) | undefined;
+}
+
+export const SETTING_RULES: Rules<RunSettings> = { model: is.ANYTHING, limits: is.OBJECT, outputSchema: SCHEMA };
+
+/** A turn's settings as they were given, as the loop uses them, and as the record holds them. */
+export type Settled = { settings: RunSettings; setup: Setup; stored: StoredSettings };
+
+/**
+ * Lays `given` over what the turn had so far: `remembered` if it began in this process, and otherwise `stored`.
+ * Throws rather than go on with another model or without a budget, if the record could not hold one.
+ */
+export async function settle(
+  base: Setup,
+  given: RunSettings = {},
+  stored: StoredSettings = {},
+  remembered?: RunSettings,
+): Promise<Settled> {
+  if (given.limits) checkOptions("limits", given.limits, LIMIT_RULES);
+  const earlier = remembered ?? restore(stored);
+  const settings = { ...withDefaults(earlier, given), limits: withDefaults(earlier.limits ?? {}, given.limits) };
+  const missing = stored.unstored?.find((name) => !(name === "model" ? settings.model : settings.limits.budget));
+  if (missing)
+    throw invalidConfig(`This turn's run had its own ${missing}, which cannot be stored. Give it again to go on.`);
+
+  const setup: Setup = {
+    ...base,
+    models: modelsOf(settings.model ?? base.models, base.models),
+    limits: withDefaults(base.limits, settings.limits),
+    outputSchema: settings.outputSchema ?? base.outputSchema,
+  };
+  checkPriced(setup.limits, setup.models);
+  const keys = setup.models.flatMap((model) => model.secretEnvVars ?? []);
+  return {
+    settings,
+    setup: { ...setup, secretEnvVars: [...base.secretEnvVars, ...keys] },
+    stored: await store(settings, base),
+  };
+}
+
+async function store(
+  { model, limits: { budget, ...limits } = {}, outputSchema }: RunSettings,
+  base: Setup,
+): Promise<StoredSettings> {
+  const stored: StoredSettings = {};
+  const unstored: StoredSettings["unstored"] = budget && budget !== base.limits.budget ? ["limits.budget"] : [];
+  if (model !== undefined) {
+    const choices = [model].flat();
+    const isNamed = choices.every(
+      (each) => typeof each === "string" || each === base.models.find(({ id }) => id === each.id),
+    );
+    if (isNamed) stored.model = choices.map((each) => (typeof each === "string" ? each : each.id));
+    else unstored.push("model");
+  }
+  // JSON has no infinity, and writes null for it.
+  if (Object.keys(limits).length > 0) stored.limits = JSON.parse(JSON.stringify(limits));
+  if (outputSchema) stored.output_schema = (await outputFormat(outputSchema)).schema;
+  return unstored.length > 0 ? { ...stored, unstored } : stored;
+}
+
+function restore({ model, limits = {}, output_schema }: StoredSettings): RunSettings {
+  const numbers = Object.entries(limits).map(([name, limit]) => [name, limit ?? Number.POSITIVE_INFINITY]);
+  return { model, limits: Object.fromEntries(numbers), outputSchema: output_schema };
+}

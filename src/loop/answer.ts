@@ -1,0 +1,100 @@
+/** Decides whether a reply without calls is the turn's answer. */
+
+import { TOOL_ANSWER } from "../protocol/history.js";
+import { type HistoryEntry, type MessageEntry, type TaskOutput, textOf } from "../protocol/record.js";
+import { relayTo } from "../session/text-relay.js";
+import { VibeError } from "../support/errors.js";
+import { type Json, parseJson } from "../support/json.js";
+import { MAX_REPAIRS, REPAIR_PREFIX, readTypedAnswer } from "../tools/schemas/typed-answer.js";
+import { screenText } from "./guardrails.js";
+import { runHooks } from "./hooks.js";
+import { reminderOf } from "./tool-choice.js";
+import type { Turn } from "./turn.js";
+import { addFeedback, currentAttempt } from "./turn-entries.js";
+
+/** Records the result of a tool that ends the turn as a reply, so that it is screened, shown and checked as one. */
+export async function answerWith(turn: Turn, value: Json): Promise<void> {
+  const isJson = typeof value !== "string";
+  const text = await screenText(turn, isJson ? JSON.stringify(value) : value, "tool");
+  turn.record.add({
+    type: "message",
+    payload: { role: "assistant", content: text ? [{ type: "text", text }] : [], channel: "message" },
+    generation_status: "complete",
+    annotations: { finish_reason: TOOL_ANSWER, ...(isJson && { is_json: true }) },
+  });
+  turn.relay = relayTo(turn.options);
+  if (text) turn.relay?.write(text);
+  turn.relay?.end();
+}
+
+/** Accepts the answer, sends it back with feedback, or throws because it is no answer. */
+export async function conclude(turn: Turn, reply: MessageEntry): Promise<TaskOutput | undefined> {
+  const { setup, record, context } = turn;
+  const { annotations } = reply;
+  const text = textOf(reply.payload.content);
+  if (annotations?.ignored_choice) return sendBack(turn, reminderOf(annotations.ignored_choice));
+
+  const attempt = currentAttempt(record.history);
+  const fault = faultOf(reply, text);
+  if (!attempt.includes(reply)) {
+    // The turn is being retried. A reply that a time limit interrupted has no fault of its own, but is not whole.
+    const isWhole = ["stop", "tool_calls", TOOL_ANSWER].includes(annotations?.finish_reason ?? "");
+    if (fault || !isWhole) return sendBack(turn, "Your last reply was incomplete. Give the whole reply again.");
+  } else if (fault) throw fault;
+
+  const typed = setup.outputSchema && (await readTypedAnswer(setup.outputSchema, text));
+  if (typed?.problem !== undefined) {
+    if (attempt.filter(isRepair).length >= MAX_REPAIRS) {
+      throw new VibeError(
+        "invalid_output",
+        `The answer does not fit outputSchema after ${MAX_REPAIRS} repairs: ${typed.problem}.`,
+      );
+    }
+    return sendBack(turn, `${REPAIR_PREFIX}${typed.problem}. Answer again with only the JSON.`);
+  }
+
+  const output = typed ? turn.secrets.toJson(typed.value) : toolResultIn(reply, text);
+  const { feedback } = await runHooks(setup.hooks, "afterTurn", { text, output }, context);
+  if (!feedback)
+    return { status: "completed", value: output === undefined ? { response: text } : { response: text, output } };
+  addFeedback(turn, feedback);
+  return undefined;
+}
+
+function faultOf({ annotations }: MessageEntry, text: string): VibeError | undefined {
+  switch (annotations?.finish_reason) {
+    case TOOL_ANSWER:
+      return undefined;
+    case "length":
+      return new VibeError(
+        "output_truncated",
+        "The reply was cut off at the output limit. Raise the model's maxTokens, or ask for less.",
+      );
+    case "refusal":
+      return new VibeError("refusal", `The model refused to answer. ${text}`.trim());
+    default:
+      if (text.trim()) return undefined;
+      return new VibeError("empty_reply", "The model's reply was empty. Ask again, or try another model.");
+  }
+}
+
+/** Read from the text, which a guardrail may have rewritten. */
+function toolResultIn({ annotations }: MessageEntry, text: string): Json | undefined {
+  if (annotations?.finish_reason !== TOOL_ANSWER) return undefined;
+  const value = annotations.is_json ? parseJson(text) : undefined;
+  return value === undefined ? text : value;
+}
+
+/** Asks the model again, and tells the host that the reply which it has been given is void. */
+function sendBack(turn: Turn, feedback: string): undefined {
+  addFeedback(turn, feedback, { discards: true });
+  turn.relay?.takeBack();
+}
+
+function isRepair(entry: HistoryEntry): boolean {
+  return (
+    entry.type === "message" &&
+    entry.annotations?.source === "feedback" &&
+    textOf(entry.payload.content).startsWith(REPAIR_PREFIX)
+  );
+}
