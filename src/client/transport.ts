@@ -279,7 +279,9 @@ async function sendWithNode(url: string, { method, headers, body }: Outgoing, si
 }
 
 async function sendWithFetch(url: string, request: Outgoing, signal: AbortSignal, fetch: Fetch): Promise<Incoming> {
-  const { status, headers, body } = await fetch(url, { ...request, redirect: "manual", signal });
+  // Firefox's cache holds a request back for 20 seconds while another tab has the same stream open.
+  const init = { ...request, cache: "no-store", redirect: "manual", signal } as const;
+  const { status, headers, body } = await fetch(url, init);
   const reader = body?.pipeThrough(new TextDecoderStream(), { signal }).getReader();
   return { status, header: (name) => headers.get(name) ?? undefined, read: async () => (await reader?.read())?.value };
 }

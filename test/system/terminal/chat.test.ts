@@ -104,6 +104,16 @@ test("escape codes from the model and from tools stay inert", async () => {
   expect(await t.pane("display-message", "-p", "#{pane_title}")).not.toContain("taken");
 });
 
+test("Ctrl+O shows the part of a result that was cut for the screen and for the model", async () => {
+  const lines = Array.from({ length: 900 }, (_, n) => `${(n * 7919).toString(36).repeat(14)} line${n};`);
+  const t = await terminal([call("bash", { command: "cat long" }), "Over."], { "work/long": lines.join("\n") });
+  await t.open(["Hello"]);
+  await t.sees("Over.");
+  expect(await t.text()).not.toContain("line450;");
+  await t.press("C-o");
+  await t.sees("line450;");
+});
+
 test("shows a command's output as it runs, and a message typed meanwhile steers the turn", async () => {
   const t = await terminal([call("bash", { command: `echo step$((1+1)); ${untilFile("go")}` }), "Steered."]);
   await t.open(["--auto-approve", "Start"]);
