@@ -1,4 +1,8 @@
+import { execFileSync } from "node:child_process";
+import { symlinkSync } from "node:fs";
+import { join, resolve } from "node:path";
 import { buffer } from "node:stream/consumers";
+import { build } from "esbuild";
 import { hostSandbox, memorySandbox, runCommand } from "vibe-sdk";
 import { expect, test } from "vitest";
 import { EVERYDAY_COMMANDS, EVERYDAY_FILES } from "../../support/everyday-commands";
@@ -34,4 +38,16 @@ test.each(EVERYDAY_COMMANDS.map((command) => ({ command })))("$command", async (
   // No link can be made over a folder.
   if (!command.startsWith("ln -s")) sandboxes.push(memorySandbox({ root: scratch(EVERYDAY_FILES) }));
   for (const sandbox of sandboxes) expect(await outcome(sandbox, command)).toEqual(expected);
+});
+
+test.each(["mjs", "cjs"])("the shell runs in a minified %s bundle", async (extension) => {
+  const app = scratch();
+  const contents = `import { memorySandbox, runCommand } from "vibe-sdk";
+    memorySandbox().open({}).then((workspace) => runCommand(workspace, "seq 3 | tac")).then(({ stdout }) => console.log(stdout));`;
+  const outfile = join(app, `app.${extension}`);
+  const format = extension === "mjs" ? "esm" : "cjs";
+  const stdin = { contents, resolveDir: process.cwd() };
+  await build({ stdin, outfile, format, bundle: true, minify: true, platform: "node", logLevel: "error" });
+  symlinkSync(resolve("node_modules"), join(app, "node_modules"));
+  expect(execFileSync(process.execPath, [outfile], { encoding: "utf8" })).toBe("3\n2\n1\n\n");
 });

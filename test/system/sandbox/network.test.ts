@@ -3,9 +3,11 @@ import { existsSync } from "node:fs";
 import { createServer } from "node:http";
 import { join } from "node:path";
 import { isolatedSandbox } from "vibe-sdk";
+import { call } from "vibe-sdk/testing";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { toolSession } from "../../support/sandbox";
 import { scratch } from "../../support/scratch";
+import { eventually, served } from "../../support/served";
 
 async function listening() {
   const server = createServer((request, response) => response.end(`hello ${request.url}`)).listen(0, "127.0.0.1");
@@ -71,6 +73,18 @@ test("rules answer for the user, and a command may end while its question is ope
   expect(await bash(`curl -s ruled.test:${port}`)).toBe("hello /");
   expect(await bash(`curl -s -m 1 other.test:${port}; echo gave up`, new Promise(() => {}))).toBe("gave up\n");
   expect(await bash(`curl -s other.test:${port}`, "allow")).toContain("hello /");
+});
+
+test("over HTTP, the command waits for whoever answers its question", async () => {
+  const port = await listening();
+  const network = { allow: [`127.0.0.1:${port}`], resolve: () => ["127.0.0.1"] };
+  const script = [call("bash", { command: `curl -s new.test:${port}` }), "Done."];
+  const { remote, model } = await served(script, { sandbox: isolatedSandbox({ root: scratch(), network }) });
+  const session = remote.session();
+  await session.send("Go.");
+  await eventually(() => session.callbacks()).toMatchObject([{ input: { tool: "network_access" } }]);
+  await session.answer((await session.callbacks())[0].id, "allow");
+  await eventually(() => JSON.stringify(model.requests.at(-1).messages.at(-1))).toContain("hello /");
 });
 
 test("an address in place of a host is refused by name", async () => {
