@@ -121,6 +121,16 @@ echo a > missing/b.txt
 echo a > a.txt/b
 echo a > src
 rm src
+rm -rf "$unset"; rm -r "$unset"
+rm -rf .
+mv "$unset" /tmp/everyday-nothing
+cp src/x.js "$unset"
+find "$unset" -delete
+f() if true; then cat; fi; cat a.txt | f > out
+echo 'cat > out' > s.sh; cat a.txt | . ./s.sh
+v=x; read $v < é.txt; builtin read y < é.txt; echo "$x$y" > out
+cat a.txt | cp /dev/stdin data.csv
+cat a.txt | sort /dev/stdin > out
 rmdir src
 touch a.txt new; cat a.txt
 > a.txt

@@ -10,7 +10,8 @@ import { openWorkspace } from "../../support/sandbox";
 import { scratch } from "../../support/scratch";
 
 /** These fail with a message, and leave every file that was there as it was. */
-const REFUSED = /^(ln a\.txt|uniq|trap)|^(sed -i 's\/caf|sed 's\/caf|grep -a|sort latin1|awk '\{ print \})/;
+const REFUSED =
+  /\/dev\/stdin|^(ln a\.txt|uniq|trap)|^(sed -i 's\/caf|sed 's\/caf|grep -a|sort latin1|awk '\{ print \})/;
 
 async function contents({ files }, folder) {
   const found = {};

@@ -36,20 +36,22 @@ export function corrections({ parse, serialize, defineCommand }: typeof JustBash
   /** `read` stores one character for each byte, so its variables are decoded after it. */
   function decodingAfter(command: SimpleCommandNode, name: string): CommandNode {
     const words = command.args.map(literalOf);
-    const names = words.filter((word) => VARIABLE.test(word));
+    const names = words.filter((word) => VARIABLE.test(word) && word !== name);
     const array = name === "read" ? words.find((_, at) => /^-\w*a$/.test(words[at - 1] ?? "")) : names.at(-1);
     const target = array ?? (name === "read" ? undefined : "MAPFILE");
-    const step = target ? `__decode_array $? ${target} "\${${target}[@]}"` : `__decode $? REPLY ${names.join(" ")}`;
-    return group(command, commandOf(step));
+    if (target) return group(command, commandOf(`__decode_array $? ${target} "\${${target}[@]}"`));
+    const step = commandOf("__decode $? REPLY");
+    step.args.push(...command.args.filter((word) => !substitutes(word)));
+    return group(command, step);
   }
 
   function corrected(command: CommandNode, isPiped: boolean): CommandNode {
     if (command.type !== "SimpleCommand")
       return isPiped && DEAF_TO_PIPES.includes(command.type) ? group(command) : command;
-    const name = command.name ? literalOf(command.name) : "";
     const { args } = command;
-    const substitutes = nodesIn(command).some(({ type }) => type === "CommandSubstitution");
-    if (LINE_READERS.includes(name)) return decodingAfter(command, name);
+    const [name = "", next = ""] = command.name ? [command.name, ...args].map(literalOf) : [];
+    const reader = name === "builtin" || name === "command" ? next : name;
+    if (LINE_READERS.includes(reader)) return decodingAfter(command, reader);
     // Plugins never see the text that `eval` and `source` run, or a script that is run by its path.
     if (nodesIn(command.name).some(({ value }) => typeof value === "string" && value.includes("/"))) {
       command.name = outputOf("__as_script", [command.name as WordNode])[0] as WordNode;
@@ -58,11 +60,12 @@ export function corrections({ parse, serialize, defineCommand }: typeof JustBash
     if ((name === "source" || name === ".") && args.length > 0) {
       command.args = [...outputOf("__as_script", args.slice(0, 1)), ...args.slice(1)];
     }
-    return isPiped && substitutes ? group(command) : command;
+    return isPiped && substitutes(command) ? group(command) : command;
   }
 
   function correct(ast: JustBash.ScriptNode): JustBash.ScriptNode {
     for (const node of nodesIn(ast)) {
+      if (node.type === "FunctionDef") node.body = corrected(node.body as CommandNode, true);
       if (node.type !== "Pipeline") continue;
       node.commands = (node.commands as CommandNode[]).map((command, at) => corrected(command, at > 0));
     }
@@ -96,6 +99,9 @@ export function corrections({ parse, serialize, defineCommand }: typeof JustBash
   };
 }
 
+/** Runs just-bash's own program of the same name. */
+const original: Program = (args, { origCommand }) => (origCommand as NonNullable<typeof origCommand>)(args);
+
 const PROGRAMS: Record<string, Program> = {
   async __decode([status, ...names], { env }) {
     for (const name of names) if (env.has(name)) env.set(name, decoded(env.get(name) as string));
@@ -118,13 +124,27 @@ const PROGRAMS: Record<string, Program> = {
   },
 
   /** It would rename a file to `missing` when told to move it into `missing/`. */
-  async mv(args, context) {
+  mv: refusingEmptyNames("mv", async (args, context) => {
     const { fs, cwd } = context;
     const [source = "", target = ""] = args.slice(-2);
     const isFolder = async (path: string) => (await fs.stat(fs.resolvePath(cwd, path)).catch(() => {}))?.isDirectory;
     if (!target.endsWith("/") || (await isFolder(target)) || (await isFolder(source))) return original(args, context);
-    return { stdout: "", stderr: `mv: cannot move '${source}' to '${target}': Not a directory\n`, exitCode: 1 };
+    return failed(`mv: cannot move '${source}' to '${target}': Not a directory`);
+  }),
+
+  cp: refusingEmptyNames("cp"),
+  chmod: refusingEmptyNames("chmod"),
+
+  /** It would remove the working folder when given an empty name or `.`. */
+  async rm(args, context) {
+    if (args.some((arg) => /(^|\/)\.\.?\/*$/.test(arg))) return failed("rm: refusing to remove '.' or '..' directory");
+    if (!args.some((arg) => /^(-\w*f|--force$)/.test(arg))) return refusingEmptyNames("rm")(args, context);
+    return original(args.filter(Boolean), context);
   },
+
+  /** Here an empty argument can also be a pattern, so only the folders to start from are checked. */
+  find: async (args, context) =>
+    args[0] === "" ? failed("find: '': No such file or directory") : original(args, context),
 
   /** It joins bytes into characters only when they are given in hexadecimal. */
   printf(args, context) {
@@ -148,8 +168,6 @@ const PROGRAMS: Record<string, Program> = {
   },
 };
 
-const original: Program = (args, { origCommand }) => (origCommand as NonNullable<typeof origCommand>)(args);
-
 function printed(stdout: string, exitCode = 0): ExecResult {
   return { stdout, stderr: "", exitCode };
 }
@@ -157,6 +175,20 @@ function printed(stdout: string, exitCode = 0): ExecResult {
 function decoded(text: string): string {
   const bytes = Buffer.from(text, "latin1");
   return bytes.toString("latin1") === text && isUtf8(bytes) ? bytes.toString() : text;
+}
+
+function substitutes(node: unknown): boolean {
+  return nodesIn(node).some(({ type }) => type === "CommandSubstitution");
+}
+
+function failed(stderr: string): ExecResult {
+  return { stdout: "", stderr: `${stderr}\n`, exitCode: 1 };
+}
+
+/** It takes an empty name, which an unset variable gives, for the working folder. */
+function refusingEmptyNames(name: string, program: Program = original): Program {
+  return async (args, context) =>
+    args.includes("") ? failed(`${name}: '': No such file or directory`) : program(args, context);
 }
 
 /** Empty for a word that is known only when it runs. */

@@ -43,8 +43,13 @@ export function shellFiles(given: IFileSystem, warn: (reason: string) => void): 
     return path;
   }
 
+  /** To just-bash, /dev/stdin is a file that is always empty. */
+  function readable(path: string): string {
+    return path === "/dev/stdin" ? refuse("ENOTSUP", "this shell cannot open it. Use - or no file name", path) : path;
+  }
+
   async function read(path: string): Promise<Buffer> {
-    const content = await fs.readFileBuffer(await resolve(path)).catch((error: NodeJS.ErrnoException) => {
+    const content = await fs.readFileBuffer(await resolve(readable(path))).catch((error: NodeJS.ErrnoException) => {
       if (error.code === "EACCES") warn(error.message);
       throw error;
     });
@@ -103,7 +108,7 @@ export function shellFiles(given: IFileSystem, warn: (reason: string) => void): 
     link: async (_, path) => refuse("EPERM", "this shell has no hard links. Use cp or ln -s", path),
 
     async cp(source, path, options) {
-      const from = await (options?.recursive ? place : resolve)(source);
+      const from = await (options?.recursive ? place : resolve)(readable(source));
       const to = await inFolder(await resolve(path));
       const [copied, old] = [await fs.lstat(from), await find(to)];
       if (copied.isDirectory && old && !old.isDirectory) throw fileError("ENOTDIR", "not a directory", path);
