@@ -86,7 +86,7 @@ export class BackgroundSession implements BackendSession {
         const { history } = session;
         if (this.#driving) throw sessionBusy();
         if (isUnfinished(history)) throw turnUnfinished();
-        this.#drive(session.compact().then(() => false));
+        this.#drive(session.compact({ instructions: command.instructions }).then(() => false));
         return history.length;
       }
     }

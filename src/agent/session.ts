@@ -223,7 +223,7 @@ export class Session<Value extends AnswerValue = AnswerValue> extends BaseSessio
   }
 
   /** @internal */
-  protected async summarize(signal: AbortSignal): Promise<boolean> {
+  protected async summarize(signal: AbortSignal, instructions: string | undefined): Promise<boolean> {
     const { conversation, record, callbacks } = await this.#loadToWork();
     if (isUnfinished(record.history)) throw turnUnfinished();
     const { compact } = await import("../loop/context/compaction.js");
@@ -232,7 +232,7 @@ export class Session<Value extends AnswerValue = AnswerValue> extends BaseSessio
     const turn = new Turn({ conversation, record, callbacks, host, signal }, stop.signal);
     const from = record.history.length;
     try {
-      return await Promise.race([compact(turn, { keepTail: false }), stop.abandoned]);
+      return await Promise.race([compact(turn, { keepTail: false, instructions }), stop.abandoned]);
     } catch (error) {
       throw stop.reason() ?? error;
     } finally {

@@ -117,7 +117,7 @@ function requestFor(command: Command): { path: string; body?: object; key?: stri
     case "rewind":
       return { path: "/rewind", body: { turn_id: command.turnId }, result: "prompt" };
     case "compact":
-      return { path: "/compact", result: "history_length" };
+      return { path: "/compact", body: { instructions: command.instructions }, result: "history_length" };
     case "resume":
     case "retry":
     case "cancel":

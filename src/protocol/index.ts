@@ -70,6 +70,7 @@ export {
 } from "./record.js";
 export type {
   AgentSession,
+  CompactOptions,
   ForkOptions,
   ImportedHistory,
   PlainMessage,

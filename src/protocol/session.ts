@@ -124,6 +124,18 @@ export function settingsIn<Options extends { model?: unknown; limits?: unknown; 
   return (model ?? limits ?? outputSchema) === undefined ? undefined : { model, limits, outputSchema };
 }
 
+export interface CompactOptions {
+  /** What this summary must keep or may leave out, in up to 10,000 characters. Guardrails screen it as a prompt. */
+  instructions?: string | undefined;
+  signal?: AbortSignal | undefined;
+}
+
+export const LONGEST_COMPACT_INSTRUCTIONS = 10_000;
+export const COMPACT_INSTRUCTIONS = is.rule(
+  "a string of up to 10,000 characters",
+  (text) => typeof text === "string" && text.length <= LONGEST_COMPACT_INSTRUCTIONS,
+);
+
 export interface AgentSession extends AsyncDisposable {
   readonly id: string;
   /**
@@ -154,7 +166,7 @@ export interface AgentSession extends AsyncDisposable {
   /** Drops the turn of this id and all after it, and resolves with its prompt. Files stay as the tools left them. */
   rewind(turnId: string): Promise<Prompt>;
   /** Summarises the conversation for the model, between turns. Resolves with false if there was nothing to summarise. */
-  compact(options?: { signal?: AbortSignal | undefined }): Promise<boolean>;
+  compact(options?: CompactOptions): Promise<boolean>;
   /** Cancels a run of this object that is under way, and lets go of the session. A parked turn stays parked. */
   close(): Promise<void>;
 }

@@ -2,7 +2,7 @@
 
 import { findTurn, isUnfinished, openingAt, statusOf } from "../protocol/history.js";
 import type { HistoryEntry, Prompt } from "../protocol/record.js";
-import { type ForkOptions, SESSION_ID } from "../protocol/session.js";
+import { type ForkOptions, LONGEST_COMPACT_INSTRUCTIONS, SESSION_ID } from "../protocol/session.js";
 import { PROMPT, SESSION_LISTING, SESSION_VIEW } from "../session/server-wire.js";
 import { VibeError } from "../support/errors.js";
 import type { Json, JsonObject } from "../support/json.js";
@@ -206,17 +206,18 @@ export const SESSION_ROUTES: Route[] = [
       })),
     ),
   }),
-  route({
+  route<{ instructions?: string }>({
     name: "compact",
     method: "post",
     path: "/sessions/:id/compact",
     summary: "Start to summarise the conversation. Its note, if it has one, follows the first `history_length` entries",
     parameters: [KEY],
+    body: exactly({}, { instructions: { type: "string", maxLength: LONGEST_COMPACT_INSTRUCTIONS } }),
     reply: object({ history_length: { type: "integer" } }),
-    handle: actOnSession((session, { sessions, key }) =>
+    handle: actOnSession((session, { sessions, key, body }) =>
       session.once(key && `compact ${key}`, async () => {
         sessions.admitTurn();
-        return { history_length: await session.backend.ask({ do: "compact" }) };
+        return { history_length: await session.backend.ask({ do: "compact", instructions: body.instructions }) };
       }),
     ),
   }),

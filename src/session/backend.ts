@@ -18,7 +18,8 @@ export type Command =
   | { do: "reject"; callbackId: string; error: string }
   | { do: "rewind"; turnId: string }
   | { do: "resume" | "retry"; settings?: PlainRunSettings | undefined }
-  | { do: "cancel" | "compact" };
+  | { do: "compact"; instructions?: string | undefined }
+  | { do: "cancel" };
 
 /** What each command resolves with. */
 export interface Results {

@@ -11,7 +11,14 @@ import {
   type TaskState,
   type TurnState,
 } from "../protocol/record.js";
-import { type AgentSession, FORK_RULES, type ForkOptions, type RunOptions } from "../protocol/session.js";
+import {
+  type AgentSession,
+  COMPACT_INSTRUCTIONS,
+  type CompactOptions,
+  FORK_RULES,
+  type ForkOptions,
+  type RunOptions,
+} from "../protocol/session.js";
 import { onAbort } from "../support/async.js";
 import { VibeError } from "../support/errors.js";
 import { checkOptions, type Rules } from "../support/options.js";
@@ -79,7 +86,7 @@ export abstract class BaseSession<Value extends AnswerValue = AnswerValue, Optio
   /** @internal */
   protected abstract dropTurns(fromTurnId: string): Promise<Prompt>;
   /** @internal */
-  protected abstract summarize(signal: AbortSignal): Promise<boolean>;
+  protected abstract summarize(signal: AbortSignal, instructions: string | undefined): Promise<boolean>;
   /** @internal */
   protected abstract copy(options: ForkOptions): Promise<BaseSession<Value, Options>>;
   /** @internal */
@@ -155,10 +162,10 @@ export abstract class BaseSession<Value extends AnswerValue = AnswerValue, Optio
     return this.#exclusively(() => this.dropTurns(turnId), []);
   }
 
-  async compact(options: { signal?: AbortSignal | undefined } = {}): Promise<boolean> {
-    checkOptions("compact()", options, { signal: this.#kind.runRules.signal });
+  async compact(options: CompactOptions = {}): Promise<boolean> {
+    checkOptions("compact()", options, { signal: this.#kind.runRules.signal, instructions: COMPACT_INSTRUCTIONS });
     options.signal?.throwIfAborted();
-    return this.#exclusively((signal) => this.summarize(signal), [options.signal]);
+    return this.#exclusively((signal) => this.summarize(signal, options.instructions), [options.signal]);
   }
 
   close(): Promise<void> {

@@ -144,8 +144,8 @@ export class RemoteSession extends BaseSession<AnswerValue, RemoteRunOptions> {
   }
 
   /** @internal A summary can take minutes, so it is started and then followed, as a turn is. */
-  protected async summarize(signal: AbortSignal): Promise<boolean> {
-    const from = await this.#orIfNew(undefined, this.#ask({ do: "compact" }));
+  protected async summarize(signal: AbortSignal, instructions: string | undefined): Promise<boolean> {
+    const from = await this.#orIfNew(undefined, this.#ask({ do: "compact", instructions }));
     if (from === undefined) return false;
     const over = new AbortController();
     let latest: SessionUpdate = { history: [] };

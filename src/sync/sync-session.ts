@@ -13,7 +13,7 @@ import {
 import { sessionClosed } from "../protocol/errors.js";
 import type { ApprovalDecision, ApprovalRequest, Callback, TaskEvent } from "../protocol/events.js";
 import type { HistoryEntry, Prompt, TurnState } from "../protocol/record.js";
-import type { ForkOptions, SessionOptions } from "../protocol/session.js";
+import type { CompactOptions, ForkOptions, SessionOptions } from "../protocol/session.js";
 import {
   PLAIN_SETTING_RULES,
   type PlainRunSettings,
@@ -132,8 +132,8 @@ export class SyncSession implements Disposable {
     this.#call("cancel");
   }
 
-  compact(): boolean {
-    return this.#call("compact");
+  compact(options: Omit<CompactOptions, "signal"> = {}): boolean {
+    return this.#call("compact", [options]);
   }
 
   close(): void {

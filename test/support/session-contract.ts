@@ -499,6 +499,13 @@ export function sequentialContract(name, host) {
       expect([await session.callbacks(), (await session.state()).history]).toEqual([[], []]);
     });
 
+    test("a compaction's instructions reach the model that writes the summary", async () => {
+      const { session } = await start("A");
+      expect(await codeOf(() => session.compact({ instructions: "x".repeat(10_001) }))).toBe("invalid_config");
+      expect(await codeOf(() => session.compact({ instructions: "Unsummarisable" }))).toBe("output_truncated");
+      expect(await session.compact({ instructions: "Keep the names." })).toBe(true);
+    });
+
     test("a compaction shortens what the model sees, and one that fails says why and hides nothing", async () => {
       const { session } = await start("A", "B", "C");
       expect([await session.compact(), await session.compact()]).toEqual([true, false]);

@@ -10,7 +10,7 @@ import { type HistoryEntry, type MessageEntry, textOf, type Usage } from "../../
 import { messageOf, VibeError } from "../../support/errors.js";
 import { cut } from "../../support/text.js";
 import { resultText } from "../calls/result-text.js";
-import { screenText } from "../guardrails.js";
+import { screenPrompt, screenText } from "../guardrails.js";
 import { runHooks } from "../hooks.js";
 import type { Turn } from "../turn.js";
 import { type Compaction, latestCompaction } from "./context-window.js";
@@ -21,7 +21,10 @@ const TAIL_SHARE = 0.25;
 const VERBATIM_SHARE = 0.15;
 
 /** Resolves with false if there was nothing to summarise. If it throws, the model still sees all that it saw. */
-export async function compact(turn: Turn, { keepTail }: { keepTail: boolean }): Promise<boolean> {
+export async function compact(
+  turn: Turn,
+  { keepTail, instructions }: { keepTail: boolean; instructions?: string | undefined },
+): Promise<boolean> {
   const { record, setup, options } = turn;
   const { history } = record;
   const { window } = options.conversation;
@@ -32,12 +35,13 @@ export async function compact(turn: Turn, { keepTail }: { keepTail: boolean }): 
   const older = new Transcript(window.style, from).update(history, keepFrom);
   if (older.length === 0) return false;
 
+  const wishes = await screened(turn, instructions);
   const details = { threshold: Math.round(threshold), old_context_tokens: window.tokens() };
   const entry = (content: Compaction | null, compaction: object) => ({
     ...noteEntry("compaction", content),
     annotations: { compaction: { ...details, ...compaction }, usage: summarizer.usage },
   });
-  const summarizer = new Summarizer(turn, threshold);
+  const summarizer = new Summarizer(turn, threshold, wishes);
   const index = record.add({ ...entry(null, { status: "running" }), generation_status: "generating" });
   try {
     const summary = await screenText(turn, await summarizer.summarize(previous?.summary, older), "summary");
@@ -54,6 +58,12 @@ export async function compact(turn: Turn, { keepTail }: { keepTail: boolean }): 
     window.forget();
   }
   return true;
+}
+
+/** A caller's instructions for a summary are a user's words, so they pass the same guardrails as a prompt. */
+async function screened({ setup, context }: Turn, instructions = ""): Promise<string> {
+  if (!instructions.trim()) return "";
+  return textOf(await screenPrompt([{ type: "text", text: instructions }], setup.hooks, context));
 }
 
 /** The earliest step boundary from which the rest fits in `budget`. What the user has just said is always kept. */
@@ -128,8 +138,10 @@ export class Summarizer {
   readonly #threshold: number;
   /** The model that a hook chose for these messages. */
   #model: ModelChoice | undefined;
+  readonly #wishes: string;
 
-  constructor(turn: Turn, threshold: number) {
+  constructor(turn: Turn, threshold: number, wishes: string) {
+    this.#wishes = wishes && `\n\nThe user asks this of the summary:\n${wishes}`;
     this.#turn = turn;
     this.#threshold = threshold;
   }
@@ -160,7 +172,7 @@ export class Summarizer {
     const { setup, signal, options } = this.#turn;
     this.#turn.checkSpending();
     const prompt = setup.compaction.prompt ?? PROMPT;
-    const text = `${earlier && `<earlier_summary>\n${cut(earlier, maxTokens * 3)}\n</earlier_summary>\n\n`}<record>\n${piece}\n</record>`;
+    const text = `${earlier && `<earlier_summary>\n${cut(earlier, maxTokens * 3)}\n</earlier_summary>\n\n`}<record>\n${piece}\n</record>${this.#wishes}`;
     const request = {
       instructions: `${prompt}\nUse at most ${Math.ceil(maxTokens / 3)} words.`,
       messages: [{ role: "user" as const, content: [{ type: "text" as const, text }] }],
