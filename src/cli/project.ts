@@ -101,8 +101,9 @@ export async function loadProject(flags: SettledFlags): Promise<Project> {
   };
 }
 
-/** The profile to show. A flag or a setting that approves everything makes any profile `auto-approve`. */
+/** The profile to show. A flag or a setting that approves everything makes any profile but `plan` `auto-approve`. */
 export function profileInForce({ config, profile }: Project): string {
+  if (profile.readsOnly) return profile.name;
   return config.bypass_tool_permissions && !profile.overrides.bypass_tool_permissions ? "auto-approve" : profile.name;
 }
 

@@ -1,6 +1,7 @@
 /** Finding the command's sessions again. */
 import { type SessionOptions, type SessionSummary, type StoredSession, VibeError } from "../index.js";
 import { BASE_URL_PROVIDER, type ConfiguredModel, findModel } from "./config/models.js";
+import { isHeadless } from "./flags.js";
 import { configError, usageError } from "./problems.js";
 import type { Project } from "./project.js";
 
@@ -45,11 +46,16 @@ export async function sessionById({ store }: Project, id: string): Promise<Store
   return session;
 }
 
-/** A resumed session keeps the model that it last used. Only a flag takes its history to another provider. */
+/** A resumed session keeps the model that it last used, unless a script names another. Only a flag takes its history to another provider. */
 export function modelOf(project: Project, session: StoredSession | undefined): ConfiguredModel {
   const { flags, model, warnings } = project;
   if (!session || flags.model) return model;
   const pinned = pinnedModel(project, session);
+  if (pinned && isNamedForThisRun(project) && model.alias !== pinned.alias) {
+    if (model.provider === pinned.provider) return model;
+    const problem = `VIBE_ACTIVE_MODEL names ${model.alias}, which is another provider's than this session's.`;
+    warnings.push({ message: `${problem} Using ${pinned.alias}.` });
+  }
   if (pinned) return pinned;
   const { provider, model: alias } = session.metadata;
   const used = lastUsage(session);
@@ -60,6 +66,12 @@ export function modelOf(project: Project, session: StoredSession | undefined): C
   }
   warnings.push({ message: `${problem} Using ${model.alias}.` });
   return model;
+}
+
+/** Wrappers name each call's model in the environment. In the terminal, that is only the default for new sessions. */
+function isNamedForThisRun({ flags, model }: Project): boolean {
+  const named = process.env.VIBE_ACTIVE_MODEL?.trim();
+  return isHeadless(flags) && (named === model.alias || named === model.model.id);
 }
 
 function pinnedModel(project: Project, session: StoredSession): ConfiguredModel | undefined {

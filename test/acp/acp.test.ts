@@ -140,7 +140,7 @@ test("offers profiles as modes, models as an option, and skills as commands", as
   const zed = await editor(host);
   const session = await zed.open();
   const { sessionId, modes } = session;
-  expect(modes.availableModes.map(({ id }) => id)).toEqual(["ask", "accept-edits", "auto-approve"]);
+  expect(modes.availableModes.map(({ id }) => id)).toEqual(["plan", "ask", "accept-edits", "auto-approve"]);
   await zed.prompt(session, "/haiku rain");
   expect(zed.all("available_commands_update")[0].availableCommands).toContainEqual({
     name: "haiku",
@@ -285,7 +285,9 @@ test("errors name their cause, and a cut-off reply is not an ordinary end", asyn
   expect(await zed.prompt(session, "Go")).toEqual({ stopReason: "max_tokens" });
   await expect(zed.prompt({ sessionId: "nope" }, "Go")).rejects.toThrow("not found");
   await expect(zed.open({ cwd: "relative" })).rejects.toThrow("absolute");
-  await expect(zed.agent.request("session/set_mode", { ...session, modeId: "nope" })).rejects.toThrow("Available: ask");
+  await expect(zed.agent.request("session/set_mode", { ...session, modeId: "nope" })).rejects.toThrow(
+    "Available: plan, ask",
+  );
 
   const newcomer = await editor(host, { env: keyless(host) });
   await expect(newcomer.open()).rejects.toMatchObject({ code: -32000, message: expect.stringContaining("--setup") });

@@ -12,9 +12,10 @@ import { requireKey } from "../config/keys.js";
 import { modelAliases, requireModel } from "../config/models.js";
 import { allowsAllOf, selectable } from "../config/profiles.js";
 import { invocableSkills, invokedSkill, parseCommand, partsOf } from "../interactive/attachments.js";
-import type { Chat } from "../interactive/chat.js";
+import { type Chat, THINKING_LEVELS } from "../interactive/chat.js";
 import { usageError } from "../problems.js";
-import { profileInForce, type Selection } from "../project.js";
+import { profileInForce } from "../project.js";
+import { COMMANDS } from "./commands.js";
 import { promptBlock } from "./from-editor.js";
 import { callbackHandlers, type Editor } from "./questions.js";
 import { aside, Updates } from "./updates.js";
@@ -48,7 +49,9 @@ export class EditorSession implements Editor {
     this.hasForms = hasForms;
     this.#warnings = warnings.map(({ message }) => message);
     if (trust.ignored.length > 0) {
-      this.#warnings.push(`This folder is not trusted: ${trust.ignored.join(", ")} ignored. Run vibe in it to decide.`);
+      this.#warnings.push(
+        `This folder is not trusted: ${trust.ignored.join(", ")} ignored. Run vibe in it, and then /trust.`,
+      );
     }
     this.#updates = new Updates(cwd);
     if (replay) this.#updates.gather(new RecordView().update(chat.session?.history ?? []), true);
@@ -74,7 +77,8 @@ export class EditorSession implements Editor {
     const before = profileInForce(chat.project);
     if (option === "mode") await chat.useProfile(value);
     else if (option === "model") chat.model = requireModel(chat.project, value);
-    else throw usageError(`There is no option "${option}". The options are mode and model.`);
+    else if (option === "thought_level") chat.useThinking(value);
+    else throw usageError(`There is no option "${option}". The options are mode, model and thought_level.`);
     // A profile may name a model, and an editor may show the mode as an option too.
     this.tell({ sessionUpdate: "config_option_update", configOptions: this.settings().configOptions });
     if (!this.#turn) return;
@@ -120,11 +124,16 @@ export class EditorSession implements Editor {
   async #answer(blocks: ContentBlock[], signal: AbortSignal): Promise<StopReason> {
     const { chat } = this;
     const content = blocks.map(promptBlock);
-    const { typed } = partsOf(content);
+    const { typed, attached } = partsOf(content);
     requireKey(chat.model);
     this.tell(...this.#warnings.splice(0).map(aside));
-    if (parseCommand(typed)?.name === "compact") {
-      if (!(await chat.compact(signal))) this.tell(aside("There is nothing to summarise."));
+    const { name, argument = "" } = parseCommand(typed) ?? {};
+    const command = COMMANDS.find((each) => each.name === name);
+    if (command) {
+      if (argument && !command.hint) throw usageError(`/${name} takes no argument.`);
+      if (attached.length > 0) throw usageError(`/${name} takes no attachment.`);
+      const text = await command.run(chat, argument.trim(), signal);
+      if (text) this.tell({ sessionUpdate: "agent_message_chunk", content: { type: "text", text } });
       return "end_turn";
     }
     const session = await chat.open(typed);
@@ -133,9 +142,13 @@ export class EditorSession implements Editor {
   }
 
   #commands(): SessionUpdate {
-    const skills = invocableSkills(this.chat.project).map(({ name, description }) => ({ name, description }));
-    const compact = { name: "compact", description: "Summarise the conversation to make room" };
-    return { sessionUpdate: "available_commands_update", availableCommands: [compact, ...skills] };
+    const skills = invocableSkills(this.chat.project).map((skill) => ({ ...skill, hint: "anything to add" }));
+    const availableCommands = [...COMMANDS, ...skills].map(({ name, description, hint }) => ({
+      name,
+      description,
+      ...(hint && { input: { hint } }),
+    }));
+    return { sessionUpdate: "available_commands_update", availableCommands };
   }
 
   #usage(): SessionUpdate[] {
@@ -160,13 +173,13 @@ function stopReasonOf(output: TaskOutput): StopReason {
   return reason;
 }
 
-/** What an editor's user can choose for a session: the profile, which is its mode, and the model. */
+/** What an editor's user can choose for a session: the profile, which is its mode, the model and its thinking. */
 export interface Settings {
   modes: SessionModeState;
   configOptions: SessionConfigOption[];
 }
 
-export function describeSettings({ project, model }: Selection): Settings {
+export function describeSettings({ project, model, thinking }: Chat): Settings {
   const currentModeId = profileInForce(project);
   const availableModes = selectable(project.profiles).map(({ name, description }) => ({ id: name, name, description }));
   const modeIds = availableModes.map(({ id }) => id);
@@ -175,11 +188,17 @@ export function describeSettings({ project, model }: Selection): Settings {
     configOptions: [
       select("mode", "Profile", currentModeId, modeIds),
       select("model", "Model", model.alias, modelAliases(project)),
+      select("thought_level", "Thinking", thinking, THINKING_LEVELS),
     ],
   };
 }
 
-function select(id: "mode" | "model", name: string, currentValue: string, values: string[]): SessionConfigOption {
+function select(
+  id: "mode" | "model" | "thought_level",
+  name: string,
+  currentValue: string,
+  values: string[],
+): SessionConfigOption {
   const options = [...new Set([...values, currentValue])].map((value) => ({ value, name: value }));
   return { type: "select", id, category: id, name, currentValue, options };
 }

@@ -18,6 +18,7 @@ import { commandHooks } from "./hooks/command-hooks.js";
 import { instructionsFor, promptNamed } from "./instructions.js";
 import { refuseMisspeltGuards } from "./misspelt-guards.js";
 import { nestedGuidance } from "./nested-guidance.js";
+import { denyChanges } from "./plan-mode.js";
 import { controllingPaths, sandboxOf } from "./sandbox.js";
 import { subagentsOf } from "./subagents.js";
 import { filterOf, hasTools, ownTools, sourcesOf, subagentProfiles, type UserReach } from "./tools.js";
@@ -89,11 +90,14 @@ export function settingsOf({ project, model }: Selection, { userAnswers = "anyth
     instructions: instructionsFor(project, hasTools(project)),
     tools: hasTools(project) ? ownTools(project, model, userAnswers) : [],
     toolFilter: filterOf(config, sources),
-    permissions: permissionRules(config, {
-      acceptsEdits: profile.acceptsEdits,
-      subagents: sources.subagents,
-      guarded: controllingPaths(project),
-    }),
+    permissions: [
+      ...(profile.readsOnly ? [denyChanges(sources.subagents)] : []),
+      ...permissionRules(config, {
+        acceptsEdits: profile.acceptsEdits,
+        subagents: sources.subagents,
+        guarded: controllingPaths(project),
+      }),
+    ],
     compaction: model.compactAt !== 0 && {
       threshold: model.compactAt,
       prompt: promptNamed(project, config.compaction_prompt_id, "compact"),

@@ -1,6 +1,6 @@
 /** The system prompt: the built-in instructions or the user's, and the AGENTS.md files. */
 import { join } from "node:path";
-import { contains, readText, realFile } from "../config/files.js";
+import { contains, GUIDANCE_FILES, readText, realFile } from "../config/files.js";
 import { configError, usageError } from "../problems.js";
 import type { Project } from "../project.js";
 
@@ -54,9 +54,9 @@ function systemPromptFlag({ flags: { systemPrompt, systemPromptFile } }: Project
 }
 
 function guidanceIn(folder: string, { home, trust }: Project): string | undefined {
-  const file = join(folder, "AGENTS.md");
-  const target = realFile(file);
-  if (!target) return undefined;
+  const file = GUIDANCE_FILES.map((name) => join(folder, name)).find((each) => realFile(each));
+  const target = file && realFile(file);
+  if (!file || !target) return undefined;
   // A link that a sandboxed command left must not send a key file to the model.
   const isOwn = folder === home || [folder, ...trust.folders].some((each) => contains(each, target));
   if (isOwn || /\.md$/i.test(target)) return guidance(file, readText(file));

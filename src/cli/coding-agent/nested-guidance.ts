@@ -1,7 +1,7 @@
 import { dirname, join } from "node:path";
 import type { HistoryEntry, Hooks, JsonObject, Workspace } from "../../index.js";
 import { isNote, toolCallsIn } from "../../index.js";
-import { contains, decodeText, lineage, realFolder, resolvePath } from "../config/files.js";
+import { contains, decodeText, GUIDANCE_FILES, lineage, realFolder, resolvePath } from "../config/files.js";
 import { isDistrusted } from "../config/trust.js";
 import type { Project } from "../project.js";
 import { guidance } from "./instructions.js";
@@ -36,9 +36,12 @@ function seesAnyOf(calls: ReadonlySet<string>, history: readonly HistoryEntry[])
 
 /** Read through the workspace, so that it reaches nothing that the agent's tools cannot. */
 async function nestedGuidanceIn(folder: string, { root, files }: Workspace): Promise<string | undefined> {
-  const file = join(folder, "AGENTS.md");
-  if ((await files.stat(file))?.kind !== "file" || !contains(root, await files.resolve(file))) return undefined;
-  const chunks: Uint8Array[] = [];
-  for await (const chunk of files.read(file)) chunks.push(chunk);
-  return guidance(file, decodeText(Buffer.concat(chunks), file));
+  for (const file of GUIDANCE_FILES.map((name) => join(folder, name))) {
+    if ((await files.stat(file))?.kind !== "file") continue;
+    if (!contains(root, await files.resolve(file))) return undefined;
+    const chunks: Uint8Array[] = [];
+    for await (const chunk of files.read(file)) chunks.push(chunk);
+    return guidance(file, decodeText(Buffer.concat(chunks), file));
+  }
+  return undefined;
 }

@@ -8,6 +8,8 @@ const fs = process.getBuiltinModule("node:fs");
 
 /** The folders in which a project keeps its configuration. */
 export const CONFIG_FOLDERS = [".vibe", ".agents"];
+/** The files that hold a folder's instructions. Only the first one that it has is read. */
+export const GUIDANCE_FILES = ["AGENTS.md", "CLAUDE.md"];
 /** Starts the name of the empty folder by which a sandboxed run holds one of them. */
 export const HOLD_PREFIX = ".held-";
 const UTF_16_MARKS: Record<string, string> = { fffe: "utf-16le", feff: "utf-16be" };

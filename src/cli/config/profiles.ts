@@ -18,12 +18,24 @@ export interface Profile {
   readonly instructions?: string | undefined;
   /** File edits inside the workspace run without asking. */
   readonly acceptsEdits?: boolean;
+  /** Every call that might change something is denied. */
+  readonly readsOnly?: boolean;
   /** The topmost layer of configuration. */
   readonly overrides: Config;
 }
 
+const PLANNING = `You are in plan mode: every call that could change anything is denied. Read and search, ask what you must, and then answer with a short plan: the files to change and how, and how to check the result. The user leaves plan mode to have it carried out.`;
+
 /** Each profile that can be chosen allows all that those before it do. */
 const BUILT_IN: readonly Profile[] = [
+  {
+    name: "plan",
+    description: "Only reads, and proposes a plan",
+    type: "agent",
+    instructions: PLANNING,
+    readsOnly: true,
+    overrides: {},
+  },
   { name: "ask", description: "Asks before edits and commands", type: "agent", overrides: {} },
   { name: "accept-edits", description: "Edits without asking", type: "agent", acceptsEdits: true, overrides: {} },
   { name: "auto-approve", description: "Never asks", type: "agent", overrides: { bypass_tool_permissions: true } },
@@ -37,7 +49,7 @@ const BUILT_IN: readonly Profile[] = [
 ];
 
 /** Profiles of the original that a configuration may still name as its default. */
-const REPLACED_BY_ASK = ["default", "plan", "smart-approve", "lean"];
+const REPLACED_BY_ASK = ["default", "smart-approve", "lean"];
 
 const PROFILE = spelledRight(
   v.object({
@@ -65,7 +77,9 @@ export function loadProfiles(
       const value = readToml(file, PROFILE)?.value;
       if (!value) continue;
       const { description = name, agent_type: type, instructions } = value;
-      profiles.set(name, { name, description, type, instructions, overrides: settingsOf(value) });
+      // A file may replace `plan`, but users rely on that name changing nothing.
+      const readsOnly = name === "plan";
+      profiles.set(name, { name, description, type, instructions, readsOnly, overrides: settingsOf(value) });
     } catch (error) {
       if (name === wanted) throw error;
       warnings.push({ message: messageOf(error), source: file });

@@ -4,6 +4,7 @@ import { stringify } from "smol-toml";
 import {
   CONFIG_FOLDERS,
   exists,
+  GUIDANCE_FILES,
   isVacant,
   lineage,
   ownFolder,
@@ -27,7 +28,7 @@ export interface Trust {
 
 const FILE = "trusted_folders.toml";
 const LISTS = table({}, { trusted: listOf(text), untrusted: listOf(text) });
-const CONFIGURATION = [...CONFIG_FOLDERS.map((name) => `${name}/`), "AGENTS.md"];
+const CONFIGURATION = [...CONFIG_FOLDERS.map((name) => `${name}/`), ...GUIDANCE_FILES];
 
 /** The nearest listed folder decides. `forThisRun`, the working folder or one above it, is trusted in any case. */
 export function trustOf(cwd: string, home: string, forThisRun?: string): Trust {

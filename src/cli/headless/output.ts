@@ -27,8 +27,14 @@ export function printText(state: TurnState, typed: boolean): void {
   if (text) print(text);
 }
 
-export function printJson(sessionId: string, { history }: TurnState): void {
-  print(JSON.stringify(new EntryReader(sessionId).read(new RecordView(history).items), null, 2));
+/**
+ * Prints the whole session. Wrappers take its last assistant message for the answer, so a run that was stopped before
+ * it said anything prints only its own entries: an earlier turn's answer must not pass for this one's.
+ */
+export function printJson(sessionId: string, { id, history }: TurnState): void {
+  const entries = new EntryReader(sessionId).read(new RecordView(history).items);
+  const own = entries.filter(({ turnId }) => turnId === id);
+  print(JSON.stringify(own.some(({ role }) => role === "assistant") ? entries : own, null, 2));
 }
 
 /** `--output streaming`: prints each entry of one run once it is complete. */

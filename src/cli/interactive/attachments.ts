@@ -1,6 +1,7 @@
 /** What goes to the model along with a message: files, skills and the user's own commands. */
 import type { ContentBlock, SkillDefinition, TextBlock } from "../../index.js";
 import type { Project } from "../project.js";
+import { BUILT_IN_SKILLS } from "./built-in-skills.js";
 
 export function attachment(kind: "file" | "skill" | "command", name: string, content: string): TextBlock {
   return { type: "text", text: `<attached_${kind} name=${JSON.stringify(name)}>\n${content}\n</attached_${kind}>` };
@@ -22,7 +23,8 @@ export function partsOf(content: readonly ContentBlock[]): { typed: string; atta
 }
 
 export function invocableSkills({ skills }: Project): SkillDefinition[] {
-  return skills.filter(({ userInvocable }) => userInvocable !== false);
+  const own = skills.filter(({ userInvocable }) => userInvocable !== false);
+  return [...BUILT_IN_SKILLS.filter(({ name }) => !own.some((skill) => skill.name === name)), ...own];
 }
 
 /** The name and the rest of `/name rest`. A path such as `/etc/hosts` is no command. */

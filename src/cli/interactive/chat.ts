@@ -1,7 +1,9 @@
 import {
   addUsage,
+  type ChangedFile,
   type Checkpoints,
   ORDINARY_EDITS,
+  type RestoreResult,
   type Session,
   type StoredSession,
   type Usage,
@@ -9,11 +11,23 @@ import {
 } from "../../index.js";
 import { checkpointsOf } from "../coding-agent/checkpoints.js";
 import { type AgentExtras, createAgent, differOnlyInSettings, settingsOf } from "../coding-agent/create-agent.js";
-import type { ConfiguredModel } from "../config/models.js";
+import { type ConfiguredModel, findModel, requireModel } from "../config/models.js";
+import { FolderGrants } from "../config/saved-grants.js";
+import { saveTrust } from "../config/trust.js";
+import { usageError } from "../problems.js";
 import { loadProject, type Project, type Selection } from "../project.js";
 import { modelOf, newSessionOptions } from "../sessions.js";
 import { LiveHistory } from "./live-history.js";
 import { RewoundUsage } from "./rewound-usage.js";
+
+export const THINKING_LEVELS = ["off", "low", "medium", "high", "xhigh", "max"];
+
+export interface Grant {
+  name: string;
+  /** How long it holds, in words for the user. */
+  scope: string;
+  remove(): unknown;
+}
 
 /** A session whose user can change its model and profile. Nothing is stored before its first prompt. */
 export class Chat {
@@ -70,24 +84,69 @@ export class Chat {
   }
 
   /** Resolves with false if there was nothing to summarise. */
-  async compact(signal: AbortSignal): Promise<boolean> {
-    return this.#session !== undefined && (await this.open()).compact({ signal });
+  async compact(instructions: string, signal: AbortSignal): Promise<boolean> {
+    return this.#session !== undefined && (await this.open()).compact({ instructions, signal });
   }
 
   /** From the next turn on. It ends an auto-approval that came from a flag or a setting, and the session's grant for edits. */
   async useProfile(name: string): Promise<void> {
-    const { flags, store } = this.project;
-    // The store stays, since it may be in memory.
-    this.project = { ...(await loadProject({ ...flags, agent: name, autoApprove: false })), store };
+    await this.#reload({ agent: name, autoApprove: false });
     await this.#session?.revokeGrant(ORDINARY_EDITS);
     if (this.project.profile.overrides.active_model) this.model = this.project.model;
   }
 
-  async rewind(turnId: string): Promise<void> {
+  /** The level that the user chose, or else the model's own. */
+  get thinking(): string {
+    const { flags, config } = this.project;
+    return flags.thinking ?? config.models?.[this.model.alias]?.thinking ?? "off";
+  }
+
+  /** From the next turn on, whichever model is chosen. */
+  useThinking(level: string): void {
+    const thinking = level.toLowerCase();
+    if (!THINKING_LEVELS.includes(thinking))
+      throw usageError(`There is no thinking level "${level}". The levels are: ${THINKING_LEVELS.join(", ")}.`);
+    const project = { ...this.project, flags: { ...this.project.flags, thinking } };
+    this.model = requireModel(project, this.model.alias);
+    this.project = project;
+  }
+
+  /** Saves the answer for the working folder, and takes up or drops the folder's configuration from the next turn on. */
+  async useTrust(trusted: boolean): Promise<void> {
+    const { cwd, home, profile } = this.project;
+    const wasOnDefault = this.model.alias === this.project.model.alias;
+    saveTrust(cwd, home, trusted);
+    const flags = { trust: false, trustedFrom: undefined };
+    // A profile that the folder supplied goes with its trust.
+    await this.#reload(flags).catch(() => this.#reload({ ...flags, agent: profile.readsOnly ? "plan" : "ask" }));
+    const kept = wasOnDefault && !this.#session ? undefined : findModel(this.project, this.model.alias);
+    this.model = kept ?? this.project.model;
+  }
+
+  /** What the user has allowed: for this session, and for always in this folder. */
+  async grants(): Promise<Grant[]> {
+    const session = this.#session;
+    const saved = new FolderGrants(this.project);
+    const own = (await session?.grants()) ?? [];
+    return [
+      ...own.map((name) => ({ name, scope: "this session", remove: () => session?.revokeGrant(name) })),
+      ...saved.list().map((name) => ({ name, scope: "always, in this folder", remove: () => saved.remove(name) })),
+    ];
+  }
+
+  /** The files that a rewind to before this turn could restore. */
+  async changesSince(turnId: string): Promise<ChangedFile[]> {
+    return (await this.checkpoints?.changes(await this.open(), turnId)) ?? [];
+  }
+
+  /** Drops the turn and all after it. With `restore` it first restores the files, and resolves with how that went. */
+  async rewind(turnId: string, restore?: { overwrite: string[] }): Promise<RestoreResult | undefined> {
     const session = await this.open();
+    const outcome = restore && (await this.checkpoints?.restore(session, turnId, restore));
     const { history } = session;
     await session.rewind(turnId);
     this.#rewound.add(usageOf(history, session.history.length));
+    return outcome;
   }
 
   async fork(): Promise<Chat> {
@@ -100,6 +159,12 @@ export class Chat {
 
   async close(): Promise<void> {
     await this.#session?.close();
+  }
+
+  /** Reads the configuration again. The store stays, since it may be in memory. */
+  async #reload(changes: Partial<Project["flags"]>): Promise<void> {
+    const { flags, store, sessionFolder } = this.project;
+    this.project = { ...(await loadProject({ ...flags, ...changes })), store, sessionFolder };
   }
 
   /** Opens the session on a new agent, whose servers and sandbox start afresh. */

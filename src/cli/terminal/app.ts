@@ -1,10 +1,11 @@
 import { type Editor, visibleWidth } from "@earendil-works/pi-tui";
-import type { ImageBlock, TextBlock } from "../../index.js";
+import type { PromptBlock, TextBlock } from "../../index.js";
 import type { AgentExtras } from "../coding-agent/create-agent.js";
+import { allowsAllOf } from "../config/profiles.js";
 import { invocableSkills, invokedSkill, parseCommand } from "../interactive/attachments.js";
 import { Chat } from "../interactive/chat.js";
 import { messageOf } from "../problems.js";
-import type { Project } from "../project.js";
+import { type Project, profileInForce } from "../project.js";
 import { COMMANDS } from "./commands.js";
 import { createEditor, remember } from "./composer.js";
 import { callbackHandlers } from "./dialogs/callbacks.js";
@@ -16,7 +17,16 @@ import type { Screen } from "./screen.js";
 import { runShellCommand } from "./shell-command.js";
 import { accent, dim, oneLine, plain, wrap } from "./style.js";
 import { Display } from "./transcript/display.js";
+import { loadHighlighter } from "./transcript/highlight.js";
 import { failure, notice, promptRows, wholeCallRows } from "./transcript/rows.js";
+
+const CYCLED_PROFILES = ["plan", "ask", "accept-edits"];
+
+/** From any profile outside the cycle, the next one is `plan`. */
+function profileAfter(project: Project): string {
+  const cycle = CYCLED_PROFILES.filter((name) => project.profiles.some((profile) => profile.name === name));
+  return cycle[(cycle.indexOf(profileInForce(project)) + 1) % cycle.length] ?? "plan";
+}
 
 /** The chat in the terminal. It does one job at a time: a turn, a slash command or a shell command. */
 export class App {
@@ -25,7 +35,7 @@ export class App {
   readonly dialogs: Dialogs;
   readonly extras: AgentExtras = { notify: (message) => this.warn(message) };
   readonly quit: () => void;
-  readonly #screen: Screen;
+  readonly screen: Screen;
   readonly #display: Display;
   readonly #folder: Folder;
   readonly #leaving: AbortSignal;
@@ -36,17 +46,19 @@ export class App {
 
   /** The app runs until `lifetime` aborts. */
   constructor(screen: Screen, project: Project, lifetime: AbortController) {
-    this.#screen = screen;
+    this.screen = screen;
     this.#leaving = lifetime.signal;
     this.quit = () => lifetime.abort(0);
     this.dialogs = new Dialogs(screen, lifetime.signal);
     this.chat = new Chat(project, this.extras);
     this.#folder = new Folder(project);
-    const skills = invocableSkills(project).map(({ name, description }) => ({
-      name,
-      description: oneLine(description, 200),
-    }));
-    this.editor = createEditor(screen, project, this.#folder, [...COMMANDS, ...skills]);
+    this.editor = createEditor(screen, project, this.#folder, () => [
+      ...COMMANDS,
+      ...invocableSkills(this.chat.project).map(({ name, description }) => ({
+        name,
+        description: oneLine(description, 200),
+      })),
+    ]);
     this.editor.onSubmit = (text) => {
       if (text) remember(this.editor, project, text);
       this.submit(text);
@@ -62,7 +74,10 @@ export class App {
   submit(text: string): void {
     const { name, argument = "" } = parseCommand(text) ?? {};
     const command = COMMANDS.find((each) => each.name === name);
-    if (command) {
+    if (command && argument && !command.argumentHint) {
+      this.warn(`/${name} takes no argument, so it was not run.`);
+      this.editor.setText(text);
+    } else if (command) {
       const run = async (signal: AbortSignal): Promise<void> => {
         this.#echo(text);
         await command.run(this, argument, signal);
@@ -107,8 +122,31 @@ export class App {
 
   readonly interrupt = (): void => this.#current?.abort();
 
+  /** Shift+Tab. A running turn keeps its profile, so it is stopped if that allows anything that the next one does not. */
+  cycleProfile(): void {
+    const { project, session } = this.chat;
+    if (session?.running && !allowsAllOf(profileAfter(project), profileInForce(project), project.profiles))
+      this.interrupt();
+    this.enqueue(() => this.chat.useProfile(profileAfter(this.chat.project)), this.busy ? "Shift+Tab" : "");
+  }
+
+  /** Ctrl+G. A turn goes on meanwhile, and its output shows afterwards. */
+  async editOutside(): Promise<void> {
+    this.screen.stop();
+    try {
+      const { editExternally } = await import("./external-editor.js");
+      const text = await editExternally(this.editor.getExpandedText(), this.#leaving);
+      if (text === undefined) this.warn("The editor failed, so the message stays as it was.");
+      else this.editor.setText(plain(text));
+    } catch (error) {
+      this.#fail(error);
+    }
+    if (!this.#leaving.aborted) this.screen.start();
+  }
+
   /** Closes the chat that was open, unless it is the same. */
   async switchTo(chat: Chat, { replay = true } = {}): Promise<void> {
+    if (chat.session) await loadHighlighter();
     const previous = this.chat;
     this.chat = chat;
     this.#commandsRun = [];
@@ -130,18 +168,17 @@ export class App {
       ],
       escape: "leave it",
     });
-    if (goOn)
-      await session.resumeToCompletion({ ...callbackHandlers(this.#screen, this.chat, this.interrupt), signal });
+    if (goOn) await session.resumeToCompletion({ ...callbackHandlers(this.screen, this.chat, this.interrupt), signal });
     else if (goOn === false) await session.cancel();
   }
 
   showLastCall(): void {
     const call = this.chat.history.items.findLast((item) => item.type === "call");
-    if (call) this.#display.print(["", ...wholeCallRows(call, this.#screen.width)]);
+    if (call) this.#display.print(["", ...wholeCallRows(call, this.screen.width)]);
   }
 
   get width(): number {
-    return this.#screen.width;
+    return this.screen.width;
   }
 
   print(rows: string[]): void {
@@ -149,16 +186,16 @@ export class App {
   }
 
   say(text: string): void {
-    this.#display.print(wrap(plain(text), this.#screen.width, "  ", dim));
+    this.#display.print(wrap(plain(text), this.screen.width, "  ", dim));
   }
 
   warn(text: string): void {
-    this.#display.print(notice(text, this.#screen.width));
+    this.#display.print(notice(text, this.screen.width));
   }
 
   /** Prints names and their descriptions in two columns, or stacked where there is no room. */
   list(items: readonly (readonly [string, string])[]): void {
-    const { width } = this.#screen;
+    const { width } = this.screen;
     const column = Math.max(...items.map(([name]) => visibleWidth(name))) + 2;
     const rows = items.flatMap(([name, text]) =>
       column > width / 2
@@ -175,15 +212,15 @@ export class App {
     await Promise.all([this.chat.close(), this.#folder.close()]);
   }
 
-  async #runTurn(text: string, prompt: (TextBlock | ImageBlock)[], signal: AbortSignal): Promise<void> {
+  async #runTurn(text: string, prompt: PromptBlock[], signal: AbortSignal): Promise<void> {
     const { chat } = this;
     if (!(await settleKey(this.dialogs, chat.project.home, chat.model))) return this.editor.setText(plain(text));
-    const session = await chat.open(text);
-    const handlers = callbackHandlers(this.#screen, this.chat, this.interrupt);
+    const [session] = await Promise.all([chat.open(text), loadHighlighter()]);
+    const handlers = callbackHandlers(this.screen, this.chat, this.interrupt);
     await session.runToCompletion([...prompt, ...this.#commandsRun.splice(0)], { ...handlers, signal });
   }
 
-  async #promptOf(text: string): Promise<(TextBlock | ImageBlock)[]> {
+  async #promptOf(text: string): Promise<PromptBlock[]> {
     return [
       { type: "text", text },
       ...invokedSkill(this.chat.project, text),
@@ -197,10 +234,10 @@ export class App {
   }
 
   #echo(text: string): void {
-    this.#display.print(promptRows(text, this.#screen.width));
+    this.#display.print(promptRows(text, this.screen.width));
   }
 
   #fail(error: unknown): void {
-    this.#display.print(failure(messageOf(error), this.#screen.width));
+    this.#display.print(failure(messageOf(error), this.screen.width));
   }
 }

@@ -1,15 +1,16 @@
 /** The slash commands. */
 import { inspectMcp, mcpStatus } from "../../index.js";
+import { inert } from "../../support/safe-text.js";
 import { modelAliases, requireModel } from "../config/models.js";
 import { selectable } from "../config/profiles.js";
-import { FolderGrants } from "../config/saved-grants.js";
 import { invocableSkills } from "../interactive/attachments.js";
-import { Chat } from "../interactive/chat.js";
+import { BUILT_IN_SKILLS } from "../interactive/built-in-skills.js";
+import { Chat, THINKING_LEVELS } from "../interactive/chat.js";
 import type { Project } from "../project.js";
 import { profileInForce } from "../project.js";
 import { listSessions, sessionById } from "../sessions.js";
 import type { App } from "./app.js";
-import { settleKey } from "./dialogs/first-run.js";
+import { askTrust, settleKey } from "./dialogs/first-run.js";
 import { metersOf, shortPath } from "./input-view.js";
 import { literal } from "./style.js";
 import { rewind, showDiff } from "./undo.js";
@@ -17,6 +18,8 @@ import { rewind, showDiff } from "./undo.js";
 export interface Command {
   name: string;
   description: string;
+  /** What may follow the name. A command without a hint refuses an argument. */
+  argumentHint?: string;
   /** It changes nothing, so it need not wait for a turn to end. */
   instant?: true;
   run(app: App, argument: string, signal: AbortSignal): unknown;
@@ -24,15 +27,23 @@ export interface Command {
 
 export const COMMANDS: readonly Command[] = [
   { name: "help", description: "List commands and keys", instant: true, run: help },
-  { name: "model", description: "Change the model", run: chooseModel },
-  { name: "agent", description: "Change the profile: what needs approval", run: chooseProfile },
+  { name: "model", argumentHint: "[alias]", description: "Change the model", run: chooseModel },
+  { name: "thinking", argumentHint: "[level]", description: "Change how long the model thinks", run: chooseThinking },
+  { name: "agent", argumentHint: "[name]", description: "Change the profile: what needs approval", run: chooseProfile },
   { name: "permissions", description: "List what you have allowed, and take it back", run: permissions },
+  { name: "trust", description: "Use or ignore this folder's own configuration", run: chooseTrust },
   { name: "clear", description: "Start a new session", run: clear },
-  { name: "compact", description: "Summarise the conversation to make room", run: compact },
-  { name: "resume", description: "Open an earlier session", run: resume },
+  {
+    name: "compact",
+    argumentHint: "[what to keep]",
+    description: "Summarise the conversation to make room",
+    run: compact,
+  },
+  { name: "resume", argumentHint: "[id]", description: "Open an earlier session", run: resume },
   { name: "fork", description: "Go on in a copy of this session", run: fork },
   { name: "rewind", description: "Go back to before one of your messages, files too", run: rewind },
   { name: "diff", description: "Show what this session has changed", run: showDiff },
+  { name: "copy", description: "Copy the last reply", run: copy },
   { name: "mcp", description: "Show MCP servers and their tools", run: listServers },
   { name: "skills", description: "List skills", instant: true, run: listSkills },
   { name: "status", description: "Show the session, its tokens and its cost", instant: true, run: status },
@@ -44,6 +55,8 @@ const KEYS: [string, string][] = [
   ["!command", "Run a command yourself; the agent sees it with your next message"],
   ["Enter", "Send; during a turn, steer it"],
   ["Ctrl+J", "New line (also Shift+Enter, or \\ then Enter)"],
+  ["Ctrl+G", "Write the message in your own editor"],
+  ["Shift+Tab", "Next profile: accept-edits, plan (read-only), ask"],
   ["↑ ↓", "Earlier messages"],
   ["Esc", "Interrupt"],
   ["Ctrl+O", "Show the last call and its output in full"],
@@ -52,7 +65,8 @@ const KEYS: [string, string][] = [
 
 function help(app: App): void {
   app.list([
-    ...COMMANDS.map(({ name, description }) => [`/${name}`, description] as const),
+    ...COMMANDS.map(({ name, argumentHint = "", description }) => [`/${name} ${argumentHint}`, description] as const),
+    ...BUILT_IN_SKILLS.map(({ name, description }) => [`/${name} [text]`, description] as const),
     ["/<skill>", "Use a skill"],
   ]);
   app.list(KEYS);
@@ -81,18 +95,48 @@ async function chooseProfile(app: App, argument: string): Promise<void> {
   app.say(`The profile is now ${app.chat.project.profile.name}.`);
 }
 
+async function chooseThinking(app: App, argument: string): Promise<void> {
+  const { chat, dialogs } = app;
+  const choices = THINKING_LEVELS.map((level) => choice(level, level === chat.thinking));
+  const level = argument || (await dialogs.choose({ title: "Thinking", choices }));
+  if (!level) return;
+  chat.useThinking(level);
+  app.say(`Thinking is now ${chat.thinking}. A model that lacks that level uses the nearest that it has.`);
+}
+
+async function chooseTrust(app: App): Promise<void> {
+  const { chat, dialogs } = app;
+  const trusted = await askTrust(dialogs, chat.project, "cancel");
+  if (typeof trusted !== "boolean") return;
+  await chat.useTrust(trusted);
+  await app.switchTo(chat, { replay: false });
+  const isUsed = chat.project.trust.state === "trusted";
+  app.say(`This folder's configuration is ${isUsed ? "used" : "ignored"} from your next message on.`);
+}
+
+async function copy(app: App): Promise<void> {
+  const reply = app.chat.history.items.filter((item) => item.type === "reply").findLast(({ text }) => text.trim());
+  if (!reply) return app.say("There is no reply to copy.");
+  // An escape code could end a paste early, and have a shell run the rest.
+  const text = inert(reply.text);
+  const { writeText } = await import("tinyclip");
+  // Over SSH, this machine's clipboard is not the user's.
+  const isCopied =
+    !process.env.SSH_CONNECTION &&
+    (await writeText(text).then(
+      () => true,
+      () => false,
+    ));
+  if (!isCopied) app.screen.offerToClipboard(text);
+  app.say(isCopied ? "Copied the last reply." : "Sent the last reply to your terminal's clipboard, if it allows that.");
+}
+
 async function permissions(app: App): Promise<void> {
-  const { project, session } = app.chat;
-  const saved = new FolderGrants(project);
-  const grant = (name: string, description: string, remove: () => unknown) => ({
-    label: literal(name),
-    description,
-    value: { name, remove },
-  });
-  const choices = [
-    ...((await session?.grants()) ?? []).map((name) => grant(name, "this session", () => session?.revokeGrant(name))),
-    ...saved.list().map((name) => grant(name, "always, in this folder", () => saved.remove(name))),
-  ];
+  const choices = (await app.chat.grants()).map((value) => ({
+    label: literal(value.name),
+    description: value.scope,
+    value,
+  }));
   if (choices.length === 0) return app.say("You have allowed nothing beyond the profile and config.toml.");
   const chosen = await app.dialogs.choose({ title: "Allowed. Choose one to remove", choices, mode: "search" });
   if (!chosen) return;
@@ -109,8 +153,8 @@ async function clear(app: App): Promise<void> {
   app.say("This is a new session. /resume opens earlier ones.");
 }
 
-async function compact(app: App, _: string, signal: AbortSignal): Promise<void> {
-  if (!(await app.chat.compact(signal))) app.say("There is nothing to summarise.");
+async function compact(app: App, instructions: string, signal: AbortSignal): Promise<void> {
+  if (!(await app.chat.compact(instructions, signal))) app.say("There is nothing to summarise.");
 }
 
 async function resume(app: App, argument: string, signal: AbortSignal): Promise<void> {
@@ -166,6 +210,7 @@ function status(app: App): void {
     ["Session", session ? id : "starts with your first message"],
     ["Folder", `${shortPath(project.cwd)} (${project.trust.state === "trusted" ? "trusted" : "not trusted"})`],
     ["Model", `${model.alias} (${model.provider})`],
+    ["Thinking", app.chat.thinking],
     ["Profile", `${profileInForce(project)}${project.flags.sandbox ? ", in the isolated sandbox" : ""}`],
     ["Context", context],
     ["Tokens", `${input} in (${cached} cached), ${output} out`],
@@ -189,6 +234,7 @@ export function resumeCommand({ flags, cwd }: Project, id: string): string {
     ...each("--base-url", flags.baseUrl),
     ...each("--api-key-env", flags.apiKeyEnv),
     ...each("--agent", flags.agent),
+    ...each("--thinking", flags.thinking),
     ...each("--enabled-tools", flags.enabledTools),
     ...each("--disabled-tools", flags.disabledTools),
     ...(flags.sandbox ? ["--sandbox"] : []),

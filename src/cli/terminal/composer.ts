@@ -18,7 +18,7 @@ const MOST_SUGGESTIONS = 50;
 const MOST_REMEMBERED = 100;
 const MOST_REMEMBERED_CHARS = 10_000;
 
-export function createEditor(screen: Screen, project: Project, folder: Folder, commands: SlashCommand[]): Editor {
+export function createEditor(screen: Screen, project: Project, folder: Folder, commands: () => SlashCommand[]): Editor {
   const selectList = { selectedPrefix: accent, selectedText: accent, description: dim, scrollInfo: dim, noMatch: dim };
   // The editor expects a whole TUI, but uses only `terminal.rows` and `requestRender`.
   const editor = new Editor(
@@ -56,18 +56,19 @@ function historyFile({ home }: Project): string {
   return join(ownFolder(home), "prompt-history.json");
 }
 
-function completion({ cwd }: Project, folder: Folder, commands: SlashCommand[]): AutocompleteProvider {
-  const standard = new CombinedAutocompleteProvider(commands, cwd);
+function completion({ cwd }: Project, folder: Folder, commands: () => SlashCommand[]): AutocompleteProvider {
+  // The commands change with the folder's trust.
+  const standard = (): AutocompleteProvider => new CombinedAutocompleteProvider(commands(), cwd);
   return {
     applyCompletion(lines, cursorLine, cursorCol, item, prefix) {
       // After fast typing, the suggestions on show may be for text that has since changed.
       if (!lines[cursorLine]?.slice(0, cursorCol).endsWith(prefix)) return { lines, cursorLine, cursorCol };
-      return standard.applyCompletion(lines, cursorLine, cursorCol, item, prefix);
+      return standard().applyCompletion(lines, cursorLine, cursorCol, item, prefix);
     },
     async getSuggestions(lines, line, column, options) {
       const prefix = /(?<!\S)@(?:"[^"]*|\S*)$/.exec(lines[line]?.slice(0, column) ?? "")?.[0];
       if (!prefix) {
-        const found = await standard.getSuggestions(lines, line, column, options);
+        const found = await standard().getSuggestions(lines, line, column, options);
         return found && { ...found, items: found.items.filter(({ value }) => value === plain(value)) };
       }
       const files = matching(await folder.files(), prefix.replace(/^@"?/, "").toLowerCase());

@@ -4,11 +4,10 @@ import {
   type CommandOptions,
   type CommandResult,
   hostSandbox,
-  type ImageBlock,
   isSecretPath,
   type OpenWorkspace,
+  type PromptBlock,
   runCommand,
-  type TextBlock,
 } from "../../index.js";
 import { readText } from "../config/files.js";
 import { keyVariablesOf } from "../config/keys.js";
@@ -19,7 +18,7 @@ const MOST_LISTING_BYTES = 4 * 2 ** 20;
 const MOST_LISTING_MS = 2000;
 const LISTING_LIFETIME_MS = 5000;
 const MOST_TEXT_BYTES = 100_000;
-const MOST_IMAGE_BYTES = 5 * 2 ** 20;
+const MOST_BINARY_BYTES = 5 * 2 ** 20;
 const IMAGE_TYPES = new Map(
   Object.entries({ ".png": "png", ".jpg": "jpeg", ".jpeg": "jpeg", ".gif": "gif", ".webp": "webp" }),
 );
@@ -49,7 +48,7 @@ export class Folder {
    * The files that `text` names as `@path`. Only listed files are attached, so pasted text cannot leak a secret.
    * The agent can still read any other with its tools, under their rules.
    */
-  async mentionedIn(text: string): Promise<(TextBlock | ImageBlock)[]> {
+  async mentionedIn(text: string): Promise<PromptBlock[]> {
     const mentions = Array.from(text.matchAll(/(?<!\S)@(?:"([^"\n]+)"|(\S+))/g), ([, quoted, bare = ""]) =>
       quoted ? [quoted] : [bare, bare.replace(/[.,;:!?)]+$/, "")],
     );
@@ -63,10 +62,15 @@ export class Folder {
     await (await this.#workspace)?.close();
   }
 
-  async #attach(path: string): Promise<(TextBlock | ImageBlock)[]> {
+  async #attach(path: string): Promise<PromptBlock[]> {
     const file = join(this.#project.cwd, path);
     const imageType = IMAGE_TYPES.get(extname(path).toLowerCase());
-    if ((await stat(file)).size > (imageType ? MOST_IMAGE_BYTES : MOST_TEXT_BYTES)) return [];
+    const isPdf = extname(path).toLowerCase() === ".pdf";
+    if ((await stat(file)).size > (imageType || isPdf ? MOST_BINARY_BYTES : MOST_TEXT_BYTES)) return [];
+    if (isPdf) {
+      const document_url = `data:application/pdf;base64,${await readFile(file, "base64")}`;
+      return [{ type: "document", document_url, document_name: path }];
+    }
     if (!imageType) return [attachment("file", path, readText(file) ?? "")];
     return [{ type: "image", image_url: `data:image/${imageType};base64,${await readFile(file, "base64")}` }];
   }

@@ -1,5 +1,6 @@
 /** `vibe` in a terminal. */
 import { once } from "node:events";
+import { basename } from "node:path";
 import type { Flags } from "../flags.js";
 import { Chat } from "../interactive/chat.js";
 import { usageError } from "../problems.js";
@@ -22,6 +23,7 @@ export async function runTerminal(given: Flags): Promise<number> {
   const untrusted = await loadProject(flags);
   let wantsTour = false;
   const code = await withScreen(async (screen, lifetime) => {
+    screen.title = `vibe · ${basename(untrusted.cwd)}`;
     screen.print(banner(untrusted.cwd, screen.width));
     const dialogs = new Dialogs(screen, lifetime.signal);
     const trusted = await settleTrust(dialogs, untrusted);
@@ -36,7 +38,7 @@ export async function runTerminal(given: Flags): Promise<number> {
       await app.switchTo(stored ? await Chat.resume(project, app.extras, stored) : app.chat);
       const { ignored } = project.trust;
       if (ignored.length > 0)
-        app.warn(`This folder is not trusted: ${ignored.join(", ")} ignored. --trust changes that.`);
+        app.warn(`This folder is not trusted: ${ignored.join(", ")} ignored. /trust changes that.`);
       if (stored) app.enqueue((signal) => app.finishTurn(signal));
       if (flags.resume === true) app.submit("/resume");
       if (flags.initialPrompt?.trim()) app.send(flags.initialPrompt);
@@ -64,7 +66,11 @@ export async function runSetup(flags: Flags): Promise<number> {
 
 function banner(cwd: string, width: number): string[] {
   const title = `${bold(accent("vibe"))} ${dim(VERSION)}  ${plain(shortPath(cwd))}`;
-  return ["", ...wrap(title, width, accent("▌ ")), ...wrap("/help · @file · !command", width, accent("▌ "), dim)];
+  return [
+    "",
+    ...wrap(title, width, accent("▌ ")),
+    ...wrap("/help · @file · !command · Shift+Tab to plan", width, accent("▌ "), dim),
+  ];
 }
 
 function requireTerminal(complaint: string): void {

@@ -4,7 +4,7 @@ import { matchesKey, visibleWidth } from "@earendil-works/pi-tui";
 import type { Chat } from "../interactive/chat.js";
 import type { App } from "./app.js";
 import { safePaste, type View } from "./screen.js";
-import { accent, dim, oneLine, plain, red, yellow } from "./style.js";
+import { accent, cyan, dim, oneLine, plain, red, yellow } from "./style.js";
 
 /** The editor and the status line, and the keys that are not the editor's. */
 export class InputView implements View {
@@ -38,6 +38,8 @@ export class InputView implements View {
       }
     } else if (matchesKey(data, "ctrl+d") && !editor.getText()) app.quit();
     else if (matchesKey(data, "escape") && !editor.isShowingAutocomplete()) app.interrupt();
+    else if (matchesKey(data, "shift+tab")) app.cycleProfile();
+    else if (matchesKey(data, "ctrl+g")) void app.editOutside();
     else if (matchesKey(data, "ctrl+o")) app.showLastCall();
     else editor.handleInput(matchesKey(data, "ctrl+j") ? "\n" : safePaste(data));
   }
@@ -58,8 +60,9 @@ export function statusLine(chat: Chat, width: number): string {
   const { context, cost } = metersOf(chat);
   const right = [context, cost].filter(Boolean).join(" · ");
   const room = width - visibleWidth(right) - 4;
-  const unguarded = project.config.bypass_tool_permissions;
-  const profile = unguarded ? "auto-approve" : project.profile.name;
+  const { readsOnly } = project.profile;
+  const unguarded = project.config.bypass_tool_permissions && !readsOnly;
+  const profile = unguarded ? "auto-approve" : `${project.profile.name}${readsOnly ? " (read-only)" : ""}`;
   const variants = [
     [profile, model.alias, shortPath(project.cwd)],
     [profile, model.alias],
@@ -68,7 +71,7 @@ export function statusLine(chat: Chat, width: number): string {
     variants.map((parts) => plain(parts.join(" · "))).find((text) => visibleWidth(text) <= room) ??
     oneLine(profile, room);
   const gap = " ".repeat(Math.max(room - visibleWidth(left) + 2, 1));
-  return ` ${(unguarded ? red : dim)(left)}${gap}${dim(right)}`;
+  return ` ${(unguarded ? red : readsOnly ? cyan : dim)(left)}${gap}${dim(right)}`;
 }
 
 export function shortPath(path: string): string {

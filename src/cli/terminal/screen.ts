@@ -1,7 +1,7 @@
 import { constants } from "node:os";
 import { CURSOR_MARKER, isKeyRelease, matchesKey, ProcessTerminal, visibleWidth } from "@earendil-works/pi-tui";
 import { STOP_SIGNALS, WIND_DOWN_MS } from "../exit.js";
-import { clip, plain } from "./style.js";
+import { clip, oneLine, plain } from "./style.js";
 
 /** What has the keyboard, at the bottom of the screen. */
 export interface View {
@@ -11,6 +11,9 @@ export interface View {
 
 const FRAME_MS = 25;
 const LEAST_COLUMNS = 12;
+const MOST_TITLE_COLUMNS = 80;
+/** A terminal that lacks these is left with an empty title, which gives it back its default. */
+const [SAVE_TITLE, RESTORE_TITLE] = ["\x1b[22;0t", "\x1b[23;0t"];
 
 /**
  * Finished lines go to the terminal's own scrollback, once. Only the few rows under them are ever redrawn, so a frame
@@ -25,6 +28,10 @@ export class Screen {
   dialog: View | undefined;
   /** When the view last got a key. */
   typedAt = 0;
+  /** The window's title. */
+  title = "vibe";
+  #isWaiting = false;
+  #drawnTitle = "";
   #finished: string[] = [];
   #drawn: string[] = [];
   #cursor = { row: 0, column: 0 };
@@ -40,6 +47,7 @@ export class Screen {
   start(): void {
     this.#running = true;
     process.on("exit", this.stop);
+    this.terminal.write(SAVE_TITLE);
     this.terminal.start(
       (data) => this.#handleInput(data),
       () => this.requestRender(),
@@ -55,6 +63,8 @@ export class Screen {
     clearTimeout(this.#timer);
     this.#timer = undefined;
     this.#paint([]);
+    this.#showTitle("");
+    this.terminal.write(RESTORE_TITLE);
     this.terminal.showCursor();
     this.terminal.stop();
   };
@@ -63,6 +73,23 @@ export class Screen {
   print(lines: readonly string[]): void {
     for (const line of lines) this.#finished.push(line);
     if (lines.length > 0) this.requestRender();
+  }
+
+  /** Rings the bell, and marks the title until `question` ends, so that a user in another window notices it. */
+  async callUser<T>(question: () => Promise<T>): Promise<T> {
+    this.#isWaiting = true;
+    this.terminal.write("\x07");
+    try {
+      return await question();
+    } finally {
+      this.#isWaiting = false;
+      this.requestRender();
+    }
+  }
+
+  /** Asks the terminal itself to copy `text`. It may refuse, and does not say so. */
+  offerToClipboard(text: string): void {
+    this.terminal.write(`\x1b]52;c;${Buffer.from(text).toString("base64")}\x07`);
   }
 
   requestRender(): void {
@@ -87,9 +114,15 @@ export class Screen {
     const { width } = this;
     const height = Math.max(this.terminal.rows - 1, 1);
     const rows = [...this.activity(width), ...((this.dialog ?? this.view)?.render(width, height) ?? [])];
+    this.#showTitle(this.#isWaiting ? `? ${this.title} needs an answer` : this.title);
     this.#paint(rows.slice(-height).map((row) => clip(row, width)));
     this.#timer = undefined;
     this.#drawnAt = performance.now();
+  }
+
+  #showTitle(title: string): void {
+    if (title !== this.#drawnTitle) this.terminal.write(`\x1b]0;${oneLine(title, MOST_TITLE_COLUMNS)}\x07`);
+    this.#drawnTitle = title;
   }
 
   #paint(marked: string[]): void {

@@ -45,13 +45,13 @@ test("/model and /agent change the session's model and profile", async () => {
   await t.turn("one");
   await t.send("/model");
   await t.sees("Type to filter");
-  await t.send("large");
-  await t.sees("The model is now mistral-large-4.");
+  await t.send("medium");
+  await t.sees("The model is now mistral-medium-3.5.");
   await t.send("/agent auto-approve");
-  await t.sees("auto-approve · mistral-large-4");
+  await t.sees("auto-approve · mistral-medium-3.5");
   await t.send("two");
   await t.sees("Made.");
-  expect(t.body(-1).model).toBe("mistral-large-4");
+  expect(t.body(-1).model).toBe("mistral-vibe-cli-latest");
   expect(t.heard()).toEqual(["one", "two"]);
   expect(t.read("work/made")).toBe("");
 });

@@ -54,7 +54,7 @@ export async function terminal(script = [], files = {}, serverOptions = {}) {
   }
 
   return {
-    ...{ ...host, open, pane, text, until, sees, press, type },
+    ...{ ...host, open, tmux, pane, text, until, sees, press, type },
     idle: () => until((shown) => expect(shown).not.toMatch(/Working \d|Esc (cancel|interrupt)/)),
     async send(words) {
       await type(words);

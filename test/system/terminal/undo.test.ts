@@ -29,3 +29,26 @@ test("after a restart, /diff shows a run's changes and /rewind undoes them, but 
   await t.sees("exit 0");
   await t.open(["--continue"], { ready: cost });
 });
+
+test("under --sandbox, plan mode changes nothing, and /rewind undoes what a command did", async () => {
+  const change = call("bash", { command: "echo new > a.txt; mkdir lib; touch lib/b.txt" });
+  const t = await terminal([change, "Planned.", change, "Changed."], { "work/a.txt": "old\n" });
+  await t.open(["--sandbox", "--agent", "plan", "Plan"], { height: 50, ready: /read-only.*Planned\./s });
+  expect(t.read("work/a.txt")).toBe("old\n");
+  await t.send("/agent accept-edits");
+  await t.sees("The profile is now");
+  await t.send("Change things");
+  await t.sees("Changed.");
+  await t.send("/diff");
+  await t.sees(/a.txt \(modified\).*lib\/b.txt \(added\)/s);
+  await t.send("/rewind");
+  for (const question of ["❯ Change things", "Restore the files too?"]) {
+    await t.sees(question);
+    await t.press("Enter");
+  }
+  await t.sees(/Restored 2\s+files/);
+  await t.press("C-c");
+  await t.send("/exit");
+  await t.sees("exit 0");
+  expect([readdirSync(t.cwd), t.read("work/a.txt")]).toEqual([["a.txt"], "old\n"]);
+});

@@ -24,21 +24,23 @@ const TYPING_PAUSE_MS = 700;
 export function callbackHandlers(screen: Screen, chat: Chat, interrupt: () => void): RunOptions {
   const queue = new QuestionQueue();
 
-  async function afterTyping(signal: AbortSignal): Promise<Dialogs> {
+  async function afterTyping<T>(signal: AbortSignal, ask: (dialogs: Dialogs) => Promise<T>): Promise<T> {
     const remaining = (): number => screen.typedAt + TYPING_PAUSE_MS - performance.now();
     while (remaining() > 0 && !signal.aborted) await sleep(remaining());
-    return new Dialogs(screen, signal);
+    return screen.callUser(() => ask(new Dialogs(screen, signal)));
   }
 
   return {
     onApproval: (request, signal) =>
       queue.approve(request, signal, async () => {
-        const decision = await askApproval(await afterTyping(signal), request);
+        const decision = await afterTyping(signal, (dialogs) => askApproval(dialogs, request));
         if (!decision && !signal.aborted) interrupt();
         return decision;
       }),
     async onCallback(callback, signal) {
-      const answer = await queue.ask(signal, async () => askUser(await afterTyping(signal), screen, callback));
+      const answer = await queue.ask(signal, () =>
+        afterTyping(signal, (dialogs) => askUser(dialogs, screen, callback)),
+      );
       if (answer === undefined && !signal.aborted)
         await chat.session?.reject(callback.id, "The terminal cannot answer this.");
       return answer;

@@ -12,21 +12,36 @@ const LOCAL_SERVER = "http://127.0.0.1:8080/v1";
 export async function settleTrust(dialogs: Dialogs, project: Project): Promise<Project | undefined> {
   const { cwd, home, trust, flags } = project;
   if (trust.state !== "unknown" || trust.ignored.length === 0) return project;
-  const trusted = await dialogs.choose({
+  const trusted = await askTrust(dialogs, project, "quit");
+  if (trusted === undefined) return undefined;
+  if (trusted === "later") return project;
+  saveTrust(cwd, home, trusted);
+  return loadProject(flags);
+}
+
+/** Enter alone decides nothing, since people press it without reading. `leaving` says what Esc does. */
+export function askTrust(
+  dialogs: Dialogs,
+  { cwd, trust }: Project,
+  leaving: string,
+): Promise<boolean | "later" | undefined> {
+  const files = trust.ignored.length > 0 ? ` (${trust.ignored.join(", ")})` : "";
+  return dialogs.choose<boolean | "later">({
     title: "Trust this folder?",
     body: paragraphs(
       cwd,
-      `It has its own configuration (${trust.ignored.join(", ")}), which can instruct the agent, change its permissions and run programs.`,
+      `Its own configuration${files} can instruct the agent, change its permissions and run programs. /trust changes your answer.`,
     ),
     choices: [
-      { label: "No, ignore its configuration", value: false },
+      {
+        label: trust.state === "trusted" ? "Leave it trusted" : "Not now: ignore its configuration this time",
+        value: "later",
+      },
       { label: "Yes, trust it", value: true },
+      { label: "No, and do not ask again", value: false },
     ],
-    escape: "quit",
+    escape: leaving,
   });
-  if (trusted === undefined) return undefined;
-  saveTrust(cwd, home, trusted);
-  return loadProject(flags);
 }
 
 /** The project with a model that can be used, after offering the ways to get one. Undefined if the user leaves. */

@@ -1,5 +1,6 @@
 import { Markdown, type MarkdownTheme, setCapabilities } from "@earendil-works/pi-tui";
 import { accent, bold, cyan, dim, italic, plain, struck, underline, wrap } from "../style.js";
+import { highlightLine } from "./highlight.js";
 
 const THEME: MarkdownTheme = {
   bold,
@@ -30,7 +31,7 @@ export class MarkdownStream {
   #partial = "";
   /** The lines of the open block. */
   #block: string[] = [];
-  #fence: { indent: string; marks: string } | undefined;
+  #fence: { indent: string; marks: string; language: string; carried: string } | undefined;
   #started = false;
   #gap = false;
 
@@ -61,14 +62,18 @@ export class MarkdownStream {
     if (this.#fence) {
       const open = this.#fence;
       const closes = marks?.startsWith(open.marks) && !info.trim() && indent.length < open.indent.length + 4;
+      if (closes) {
+        this.#fence = undefined;
+        return [dim(line)];
+      }
+      const { row, carried } = highlightLine(line, open.language, open.carried);
+      this.#fence = { ...open, carried };
       // The terminal wraps a long line of code itself, so that it is copied as one.
-      if (!closes) return [cyan(line)];
-      this.#fence = undefined;
-      return [dim(line)];
+      return [row];
     }
     if (marks) {
       const before = this.#closeBlock(width);
-      this.#fence = { indent, marks };
+      this.#fence = { indent, marks, language: /[\w#+-]+/.exec(info)?.[0] ?? "", carried: "" };
       return [...before, ...this.#spaced([dim(line)])];
     }
     const block = this.#block;

@@ -1,0 +1,28 @@
+import { once } from "node:events";
+import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import spawn from "cross-spawn";
+import { wordsOf } from "../config/command-line.js";
+import { readText } from "../config/files.js";
+import { configError, messageOf } from "../problems.js";
+
+/**
+ * Opens `text` in the user's own editor, which must have the terminal to itself.
+ * Resolves with what they saved, or with undefined if the editor exits with a failure, as vim's `:cq` does.
+ */
+export async function editExternally(text: string, signal: AbortSignal): Promise<string | undefined> {
+  const { VISUAL, EDITOR } = process.env;
+  const [program = process.platform === "win32" ? "notepad" : "vi", ...args] = wordsOf(VISUAL || EDITOR);
+  const folder = mkdtempSync(join(tmpdir(), "vibe-"));
+  const file = join(folder, "message.md");
+  try {
+    writeFileSync(file, text);
+    const [code] = await once(spawn(program, [...args, file], { stdio: "inherit", signal }), "close").catch((error) => {
+      throw configError(`The editor "${program}" did not run (${messageOf(error)}). Set VISUAL or EDITOR.`);
+    });
+    return code === 0 ? readText(file)?.replace(/\r\n?/g, "\n").trimEnd() : undefined;
+  } finally {
+    rmSync(folder, { recursive: true, force: true });
+  }
+}
