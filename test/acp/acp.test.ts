@@ -145,6 +145,7 @@ test("offers profiles as modes, models as an option, and skills as commands", as
   expect(zed.all("available_commands_update")[0].availableCommands).toContainEqual({
     name: "haiku",
     description: "Write one",
+    input: { hint: "anything to add" },
   });
   expect(JSON.stringify(host.body(0).messages[1])).toContain("Five, seven, five.");
 
@@ -188,7 +189,7 @@ test("the mode and the model that the editor shows are those in force", async ()
   await zed.prompt({ sessionId }, "Go");
   expect.soft(zed.permissions).toHaveLength(1);
   expect(zed.all("config_option_update")).toMatchObject([
-    { configOptions: [{ currentValue: "large" }, { currentValue: "mistral-large-4" }] },
+    { configOptions: [{ currentValue: "large" }, { currentValue: "mistral-large-4" }, { currentValue: "off" }] },
   ]);
 });
 
