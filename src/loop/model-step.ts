@@ -1,6 +1,7 @@
 /** One step: asks the model, and writes its reply and its calls into the record. */
 
 import {
+  forcedChoice,
   type Model,
   ModelError,
   type ModelReply,
@@ -51,7 +52,8 @@ export async function askModel(turn: Turn): Promise<void> {
       signal,
     };
     if (setup.hooks.length > 0) request = await screenRequest(turn, request);
-    const { model: chosen, toolChoice } = request;
+    const { model: chosen } = request;
+    const toolChoice = forcedChoice(request);
     await record.journal.commit();
     signal.throwIfAborted();
 

@@ -1,8 +1,8 @@
 /**
  * Spaces out the requests that share a provider's rate limit, so that they back off together.
  *
- * A burst starts at a moderate rate, which keeps doubling until the provider refuses a request. Then all wait, and go
- * on at the rate that the provider has been accepting, which starts to double again, but more slowly.
+ * A burst starts at a moderate rate, which keeps doubling until the provider refuses two requests close together.
+ * Then all wait, and go on at the rate that the provider has been accepting, which doubles again, but more slowly.
  */
 
 import { onAbort } from "../support/async.js";
@@ -12,8 +12,14 @@ import type { ModelError, Quota } from "./model.js";
 const FREE_REQUESTS = 12;
 /** The spacing of a burst's further requests. However many there are, that delays them by about half a second. */
 const FIRST_PACE = { gapMs: 5, halfLifeMs: 150 };
-/** After a refusal, the rate doubles in this many times the pause. */
-const PAUSES_TO_DOUBLE = 2;
+/** A refusal that is no nearer than this many requests to the last one is taken for chance, and holds up no other. */
+const CHANCE_DISTANCE = 4;
+/** After a pause, the rate doubles in this many times its length. */
+const PAUSES_TO_DOUBLE = 1;
+/** A provider that says how long to wait has room saved up by then, so the rate starts this many times higher. */
+const CATCH_UP = 3;
+/** One pause makes the gap at most this much wider than the last one did, as the pause itself lowers the measured rate. */
+const MOST_SLOWING = 1.1;
 
 /** How long a request is willing to wait on a provider that refuses others. */
 export interface Patience {
@@ -51,17 +57,20 @@ export class Pacer {
   /** The requests since the provider last began to accept them. */
   #stretch = { since: performance.now(), accepted: 0 };
   #pause: { error: ModelError; ms: number; until: number; isOver: boolean } | undefined;
-  /** Counts pauses, to tell a new refusal from that of a request which was under way when the last pause began. */
-  #round = 0;
+  /** Requests are numbered. A round is those that are sent between two pauses. */
+  #sent = 0;
+  #roundStart = 0;
+  #lastRefused = Number.NEGATIVE_INFINITY;
   #acceptedInRound = 0;
   #fruitlessRounds = 0;
+  #measuredGapMs = Number.POSITIVE_INFINITY;
 
   constructor(id: string) {
     this.#id = id;
   }
 
   /**
-   * Resolves when a request may be sent, with a ticket that must be given to `leave`. Rejects with the refusal of
+   * Resolves when a request may be sent, with its number, which must be given to `leave`. Rejects with the refusal of
    * another request, if this one has no patience for the wait that follows from it.
    */
   enter(patience: Patience, isRetry: boolean, signal: AbortSignal): Promise<number> {
@@ -72,7 +81,7 @@ export class Pacer {
       const admit = (): void => {
         stopListening?.();
         stopListening = () => {};
-        resolve(this.#round);
+        resolve(this.#sent++);
       };
       const refuse = (reason: unknown): void => {
         stopListening?.();
@@ -94,15 +103,20 @@ export class Pacer {
   leave(ticket: number, refusal?: { error: ModelError; pauseMs(fruitlessRounds: number): number }): void {
     this.#underWay--;
     if (refusal) this.#stretch.accepted = Math.max(0, this.#stretch.accepted - 1);
-    if (refusal && ticket === this.#round) {
-      this.#fruitlessRounds = this.#acceptedInRound > 1 ? 0 : this.#fruitlessRounds + 1;
-      this.#startPause(refusal.error, refusal.pauseMs(this.#fruitlessRounds));
+    // The refusal of a request that was under way when the last pause began is no news.
+    if (refusal && ticket >= this.#roundStart) {
+      this.#acceptedInRound--;
+      if (Math.abs(ticket - this.#lastRefused) < CHANCE_DISTANCE) {
+        this.#fruitlessRounds = this.#acceptedInRound > 0 ? 0 : this.#fruitlessRounds + 1;
+        this.#startPause(refusal.error, refusal.pauseMs(this.#fruitlessRounds));
+      }
+      this.#lastRefused = ticket;
     }
     this.#admitThoseDue();
   }
 
   #startPause(error: ModelError, ms: number): void {
-    this.#round++;
+    this.#roundStart = this.#sent;
     this.#acceptedInRound = 0;
     this.#nextAt = performance.now() + ms;
     this.#pause = { error, ms, until: this.#nextAt, isOver: false };
@@ -111,9 +125,11 @@ export class Pacer {
   }
 
   /** The rate is measured only now, since the refusals of a burst go on arriving during the pause. */
-  #endPause(pauseMs: number, now: number): void {
+  #endPause({ error, ms: pauseMs }: { error: ModelError; ms: number }, now: number): void {
     const { since, accepted } = this.#stretch;
-    const gapMs = Math.min((now - since) / Math.max(1, accepted), pauseMs);
+    const widestMs = this.#measuredGapMs * MOST_SLOWING;
+    this.#measuredGapMs = Math.min((now - since) / Math.max(1, accepted), pauseMs, widestMs);
+    const gapMs = this.#measuredGapMs / (error.retryAfterMs ? CATCH_UP : 1);
     this.#pace = { gapMs, halfLifeMs: Math.max(1, PAUSES_TO_DOUBLE * pauseMs), since: now };
     this.#stretch = { since: now, accepted: 0 };
   }
@@ -134,7 +150,7 @@ export class Pacer {
       }
       if (this.#pause?.isOver === false) {
         this.#pause.isOver = true;
-        this.#endPause(this.#pause.ms, now);
+        this.#endPause(this.#pause, now);
       }
       if (!isFree) {
         this.#pace ??= { ...FIRST_PACE, since: now };
