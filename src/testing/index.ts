@@ -7,6 +7,7 @@ export {
   type ServerScript,
   type ServerStep,
 } from "./mistral-server.js";
+export { type RecordedModel, type RecordedModelOptions, recordedModel } from "./recorded-model.js";
 export { sandboxConformance } from "./sandbox-conformance.js";
 export { call, type ScriptedCall, type ScriptedReply } from "./script.js";
 export { type ModelScript, type ModelStep, type ScriptedModel, scriptedModel } from "./scripted-model.js";
