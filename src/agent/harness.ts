@@ -4,6 +4,7 @@ import type { SkillSource } from "../capabilities/skills/index.js";
 import type { Capability } from "../loop/capability.js";
 import type { Hooks } from "../loop/hooks.js";
 import { checkPermissions, type Permissions } from "../loop/permissions/permissions.js";
+import { isObject } from "../support/json.js";
 import * as is from "../support/option-rules.js";
 import { checkOptions, type Rules } from "../support/options.js";
 import type { Tool } from "../tools/tool.js";
@@ -26,7 +27,12 @@ export interface Slots {
 }
 
 export const SLOT_RULES: Rules<Slots> = {
-  tools: is.listOf(is.withMethod("execute", "made by tool()")),
+  tools: is.listOf(
+    is.rule(
+      "made by tool() or fromAiSdkTools()",
+      (tool) => isObject(tool) && is.TEXT.accepts(tool.name) && is.FUNCTION.accepts(tool.execute),
+    ),
+  ),
   skills: is.LIST,
   mcps: is.rule("an object, such as { name: stdioMcp({ ... }) }", is.OBJECT.accepts),
   connectors: is.LIST,
