@@ -13,9 +13,15 @@ export function newSessionOptions({ cwd }: Project, model: ConfiguredModel, firs
   return { metadata: { cwd, model: model.alias, provider: model.provider, title } };
 }
 
-/** The working folder's sessions, the latest first. */
-export async function listSessions({ store, cwd }: Project): Promise<SessionSummary[]> {
-  return (await store.list()).filter(({ metadata }) => metadata.cwd === cwd);
+/** The working folder's sessions, the latest first. Those of the original `vibe` are among them. */
+export async function listSessions(project: Project): Promise<SessionSummary[]> {
+  const { originalSessions, summaryOf } = await import("./original/sessions.js");
+  const own = await project.store.list();
+  const known = new Set(own.map(({ id }) => id));
+  const originals = originalSessions(project).filter(({ id, cwd }) => cwd === project.cwd && !known.has(id));
+  return [...own.filter(({ metadata }) => metadata.cwd === project.cwd), ...originals.map(summaryOf)].sort(
+    (a, b) => b.updated_at - a.updated_at,
+  );
 }
 
 /** The session that `--continue` or `--resume ID` names. Undefined if the flags name none. */
@@ -24,26 +30,45 @@ export async function findSession(project: Project): Promise<StoredSession | und
   if (!flags.continue && typeof flags.resume !== "string") return undefined;
   const session = await sessionById(project, typeof flags.resume === "string" ? flags.resume : await latestId(project));
   // With --base-url the name may be needed again, since no configuration holds it.
-  if (flags.model && !flags.baseUrl && pinnedModel(project, session))
+  const isNewImport = session.metadata.imported && !lastUsage(session);
+  if (flags.model && !flags.baseUrl && !isNewImport && pinnedModel(project, session))
     throw usageError("--model only applies to a new session");
   return session;
 }
 
+/** One of the original's only if the folder has none of ours, so that a script does not stray into it. */
 async function latestId(project: Project): Promise<string> {
-  const [latest] = await listSessions(project);
+  const own = (await project.store.list()).find(({ metadata }) => metadata.cwd === project.cwd);
+  const latest = own ?? (await listSessions(project))[0];
   if (!latest) throw new VibeError("not_found", `No previous sessions found in ${project.cwd}.`);
   return latest.id;
 }
 
-/** By its id, or the start of it, from any folder. */
-export async function sessionById({ store }: Project, id: string): Promise<StoredSession> {
+/** By its id, or the start of it, from any folder. If it is only the original `vibe`'s, it is imported. */
+export async function sessionById(project: Project, id: string): Promise<StoredSession> {
+  const { store } = project;
   const exact = /^\w[\w-]{0,127}$/.test(id) ? await store.read(id) : undefined;
   if (exact) return exact;
-  const matches = id ? (await store.list()).filter((session) => session.id.startsWith(id)) : [];
-  if (matches.length > 1) throw usageError(`${matches.length} sessions start with ${id}. Give more of the id.`);
-  const session = matches[0] && (await store.read(matches[0].id));
+  const match = startingWith(id, await store.list()) ?? (await importOriginal(project, id));
+  const session = match && (await store.read(match.id));
   if (!session) throw new VibeError("not_found", `Session not found: ${id}`);
   return session;
+}
+
+async function importOriginal(project: Project, id: string): Promise<{ id: string } | undefined> {
+  const { importSession, originalSessions } = await import("./original/sessions.js");
+  const original = startingWith(id, originalSessions(project));
+  if (original) await importSession(project, original);
+  return original;
+}
+
+function startingWith<Session extends { id: string }>(
+  start: string,
+  sessions: readonly Session[],
+): Session | undefined {
+  const matches = start ? sessions.filter(({ id }) => id.startsWith(start)) : [];
+  if (matches.length > 1) throw usageError(`${matches.length} sessions start with ${start}. Give more of the id.`);
+  return matches[0];
 }
 
 /** A resumed session keeps the model that it last used, unless a script names another. Only a flag takes its history to another provider. */

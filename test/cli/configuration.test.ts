@@ -133,7 +133,7 @@ describe("bad files", () => {
 
   test("what can be done without is a warning", async () => {
     const user = await machine(["ok"], {
-      "home/config.toml": 'active_model = "gone"\ndefault_agent = "plan"\ncolour = 1\ntools.bash.colour = 1',
+      "home/config.toml": 'active_model = "gone"\ndefault_agent = "lean"\ncolour = 1\ntools.bash.colour = 1',
       "home/.env": 'A="two\nlines"\npasted-key',
 
       "home/agents/broken.toml": "a = =",

@@ -163,7 +163,7 @@ async function resume(app: App, argument: string, signal: AbortSignal): Promise<
     .filter(({ id }) => id !== current)
     .map(({ id, metadata, updated_at }) => ({
       label: String(metadata.title || "Untitled"),
-      description: `${ago(updated_at)} · ${id.slice(0, 8)}`,
+      description: `${ago(updated_at)} · ${id.slice(0, 8)}${metadata.imported ? " · from the original vibe" : ""}`,
       value: id,
     }));
   if (!argument && choices.length === 0) return app.say("This folder has no earlier sessions.");

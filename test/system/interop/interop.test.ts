@@ -1,5 +1,6 @@
 /** The same cases through our command and Mistral's original, which .ci/setup/original-vibe.sh installs. */
 import { execFile } from "node:child_process";
+import { rmSync } from "node:fs";
 import { homedir } from "node:os";
 import { join } from "node:path";
 import { promisify } from "node:util";
@@ -13,7 +14,7 @@ const TOOLS = process.env.VIBE_TEST_TOOLS ?? join(homedir(), ".cache", "vibe-sdk
 const ORIGINAL = join(TOOLS, "mistral-vibe", "bin", "vibe");
 
 /** Neither command can reach anything but the model that runs beside it. */
-async function runSide(binary, { files, ...job }) {
+async function runSide(binary, { files, root = scratch(files), ...job }) {
   const isolation = ["--dev-bind", "/", "/", "--unshare-net", "--die-with-parent"];
   const running = promisify(execFile)(
     "bwrap",
@@ -23,7 +24,7 @@ async function runSide(binary, { files, ...job }) {
       maxBuffer: 1 << 26,
     },
   );
-  running.child.stdin.end(JSON.stringify({ ...job, binary, root: scratch(files) }));
+  running.child.stdin.end(JSON.stringify({ ...job, binary, root }));
   return JSON.parse((await running).stdout);
 }
 
@@ -108,6 +109,20 @@ describe("exit code, output and export", () => {
 });
 
 describe("entries", () => {
+  test("we go on with a session that the original began", async () => {
+    const root = scratch({ "work/a.txt": "apples\n" });
+    const script = [call("bash", { command: "cat a.txt" }), "It is fruit."];
+    await runSide(ORIGINAL, { root, script, runs: [{ args: ["-p", "Read a.txt", "--auto-approve"] }] });
+    rmSync(join(root, "home", "config.toml"));
+    const { results, requests } = await runSide(VIBE, {
+      root,
+      script: ["Yes."],
+      runs: [{ args: ["-p", "Sure?", "-c"] }],
+    });
+    expect(results[0]).toMatchObject({ code: 0, stdout: "Yes.\n", stderr: expect.stringContaining("Imported") });
+    expect(JSON.stringify(requests[0].messages.slice(1))).toMatch(/Read a.txt.*cat a.txt.*apples.*It is fruit.*Sure\?/);
+  });
+
   test("tidyllm's call, and its resumption", async () => {
     const args = ["-p", "--output", "json", "--trust", "--agent", "ask", "--disabled-tools", "re:.*"];
     const model = "mistral-large-4";

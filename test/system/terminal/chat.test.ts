@@ -23,7 +23,7 @@ test.each([80, 30])("lays out a streamed reply once, at %i columns, and restores
   expect(shown.match(/- item \d+ 日本語/g)).toEqual(items.replaceAll("**", "").split("\n"));
   expect(shown).toContain("● Plan");
   expect(shown).toContain("  let a;\n\n  let b;");
-  expect(shown).toMatch(/\d+% of \d+k · \$0\.\d*[1-9]/);
+  expect(shown).toMatch(/\d+% of \d+[kM] · \$0\.\d*[1-9]/);
   await t.send("/exit");
   await t.sees("exit 0, restored");
   expect(await t.text("-J")).toMatch(/vibe --resume \w{8}/);

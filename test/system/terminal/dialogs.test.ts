@@ -116,7 +116,7 @@ test("shows where to sign in to an MCP server, and goes on once the user has", a
 });
 
 test.each([
-  ["1", false],
+  ["3", false],
   ["2", true],
 ])("asks once whether to trust a folder (answer %s)", async (key, trusted) => {
   const t = await terminal(["Hello."], {
