@@ -42,6 +42,7 @@ export const AGENT_NAME: is.Rule = is.rule(
   (name) => typeof name === "string" && SESSION_ID.test(name),
 );
 
+/** @internal */
 export interface Settings {
   table: SessionTable;
   namespace: string;
@@ -49,6 +50,7 @@ export interface Settings {
   connection: { address: string; apiKey: string | undefined; tls: TemporalOptions["tls"] };
 }
 
+/** @internal */
 export function settingsOf({ store, address, namespace, taskQueue, apiKeyEnvVar, tls }: TemporalOptions): Settings {
   const { env } = process;
   if (apiKeyEnvVar && !env[apiKeyEnvVar]) {

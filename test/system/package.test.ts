@@ -84,8 +84,7 @@ describe.each([
     const names = Object.keys(exports)
       .filter((path) => !path.endsWith(".json"))
       .map((path) => `vibe-sdk${path.slice(1)}`);
-    const needNothing = names.filter((name) => !/temporal|postgres/.test(name));
-    const imports = needNothing.map((name) => `import "${name}";`).join("\n");
+    const imports = names.map((name) => `import "${name}";`).join("\n");
     expect(
       await run(process.execPath, ["--input-type=module", "-e", `${imports} console.log("loaded")`], { cwd }),
     ).toBe("loaded\n");
