@@ -29,7 +29,7 @@ const CAUSES: [RegExp, ErrorCode][] = [
   [/^Error: Missing \w+ environment variable/m, "missing_api_key"],
   [/^Error: Invalid API key/m, "authentication"],
   [/^Error: Session not found/m, "not_found"],
-  [/^Error: .*Status 429/m, "rate_limited"],
+  [/^Error: .*Status (429|402)/m, "rate_limited"],
   [/^Error: Session \S+ is open in/m, "session_locked"],
   [/^Error: .*Shorten the conversation/m, "context_overflow"],
 ];

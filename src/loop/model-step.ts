@@ -158,6 +158,8 @@ class ReplyWriter implements RetryingSink {
   readonly #tools: readonly Tool[];
   readonly #startedAt = Date.now();
   #streamed = 0;
+  /** How much text the relay has had of this attempt. */
+  #relayed = 0;
   #textAt: number | undefined;
   #thinkingAt: number | undefined;
 
@@ -177,6 +179,7 @@ class ReplyWriter implements RetryingSink {
     this.#textAt ??= this.#record.add(assistantEntry("message", [{ type: "text", text: "" }]));
     this.#record.stream(this.#textAt, delta);
     this.#streamed += delta.length;
+    this.#relayed += delta.length;
     this.#relay?.write(delta);
   }
 
@@ -203,6 +206,7 @@ class ReplyWriter implements RetryingSink {
     for (const index of [this.#thinkingAt, this.#textAt])
       if (index !== undefined) this.#record.replace(index, noteEntry("discarded", null));
     this.#thinkingAt = this.#textAt = undefined;
+    this.#relayed = 0;
     this.#relay?.restart();
   }
 
@@ -236,8 +240,10 @@ class ReplyWriter implements RetryingSink {
     });
     for (const call of toolCalls) this.#addCall(call, finishReason === "length" && call === toolCalls.at(-1));
 
-    if (rewritten) this.#relay?.restart();
-    if (text && (rewritten || this.#held)) this.#relay?.write(text);
+    // The text is shorter than what streamed if part of it has turned out to be thinking.
+    const differs = rewritten || text.length < this.#relayed;
+    if (differs) this.#relay?.restart();
+    if (text && (differs || this.#held)) this.#relay?.write(text);
     this.#relay?.end();
   }
 

@@ -5,7 +5,7 @@ interface KnownModel {
   readonly ids: readonly string[];
   readonly contextWindow: number | undefined;
   readonly price: Price;
-  /** The values of `reasoning_effort` that it takes. Undefined for an alias whose candidates differ. */
+  /** The values of `reasoning_effort` that it takes. Undefined if they are not known, as for an alias of several models. */
   readonly efforts: readonly string[] | undefined;
   readonly vision: boolean;
 }
@@ -29,8 +29,8 @@ const MEDIUM_3_5 =
  */
 const TABLE: Row[] = [
   ["mistral-large-4 mistral-large-4-0", 1_048_576, [0.7, 0.07, 2.1], ["low", "medium", "high"]],
-  ["mistral-5-flash mistral-5-0-flash", 1_048_576, [0.21, 0.025, 0.6], UP_TO_MAX],
-  ["mistral-5-nano mistral-5-0-nano", 1_048_576, [0.105, 0.0125, 0.3], UP_TO_MAX],
+  ["mistral-5-flash mistral-5-0-flash mistral-flash-5-0", 1_048_576, [0.21, 0.025, 0.6], UP_TO_MAX],
+  ["mistral-5-nano mistral-5-0-nano mistral-nano-5-0", 1_048_576, [0.105, 0.0125, 0.3], UP_TO_MAX],
   ["mistral-small-latest mistral-small-2603 mistral-vibe-cli-fast", 262_144, [0.15, 0.015, 0.6], ON_OR_OFF],
   [MEDIUM_3_5, 262_144, [1.5, 0.15, 7.5], ON_OR_OFF],
   ["magistral-medium-latest mistral-vibe-cli-latest mistral-vibe-cli-with-tools", 262_144, [1.5, 0.15, 7.5], ON_OR_OFF],
@@ -44,11 +44,26 @@ const TABLE: Row[] = [
   ["zai-glm-5-3", 1_048_576, [1.4, 0.14, 4.4], UP_TO_MAX, "text only"],
   ["zai-glm-5-3-flash", 1_048_576, [0.15, 0.03, 0.5], UP_TO_MAX],
   ["zai-glm-5-4", 1_048_576, [1.4, 0.18, 4.4], UP_TO_MAX],
-  ["deepseek-v4-1-flash-1017", 1_048_576, [0.3, 0.007, 1.2], ["none", ...UP_TO_MAX]],
+  [
+    "deepseek-v4-1-flash-1017 deepseek-v4.1-flash",
+    1_048_576,
+    [0.3, 0.007, 1.2],
+    ["none", "low", "high", "xhigh", "max"],
+  ],
+  // GLM 5.3 or 5.4.
+  ["zai-glm-latest zai-glm-5", 1_048_576, [1.4, 0.18, 4.4], UP_TO_MAX, "text only"],
   // Large 2, 3 or 4. The service is asked for the window.
   ["mistral-large-latest", undefined, [2, 0.2, 6], undefined],
   // Magistral Small 1.2 or Small 4.
   ["magistral-small-latest", undefined, [0.5, 0.05, 1.5], undefined],
+  // Older models that scripts still name, so that their budgets work. Most have no price for cached input.
+  ["devstral-2512", 262_144, [0.4, 0.04, 2], undefined, "text only"],
+  ["devstral-small-latest devstral-small-2507 labs-devstral-small-2512", undefined, [0.1, 0.1, 0.3], undefined],
+  ["mistral-large-2411 pixtral-large-latest pixtral-large-2411", undefined, [2, 2, 6], undefined],
+  ["mistral-medium-2505 mistral-medium-2508", undefined, [0.4, 0.04, 2], undefined],
+  ["mistral-small-2506", undefined, [0.1, 0.1, 0.3], undefined],
+  ["mistral-saba-latest", undefined, [0.2, 0.2, 0.6], undefined, "text only"],
+  ["open-mistral-nemo pixtral-12b-latest", undefined, [0.15, 0.15, 0.15], undefined],
 ];
 
 export const MISTRAL_MODELS: readonly KnownModel[] = TABLE.map(

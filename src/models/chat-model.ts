@@ -23,6 +23,7 @@ interface Dialect {
   /** Sent with every request. */
   readonly fields: object;
   readonly maxTokensField: Spelling["maxTokensField"];
+  readonly asksForUsage: Spelling["asksForUsage"];
   /** Whether it takes `prompt_cache_key`. */
   readonly cacheKey: boolean;
   /** A header that sends a conversation's requests to the same replica. */
@@ -64,12 +65,16 @@ export function chatModel(options: ChatModelOptions, dialect: Dialect): Model {
   let endpoint = options.baseUrl === undefined ? undefined : new Endpoint(options.baseUrl);
 
   /** As the server last accepted it, so that a new conversation need not be refused again. */
-  let spelling: Spelling = { maxTokensField: dialect.maxTokensField, effort: options.reasoningEffort };
+  let spelling: Spelling = {
+    maxTokensField: dialect.maxTokensField,
+    effort: options.reasoningEffort,
+    asksForUsage: dialect.asksForUsage,
+  };
   // A custom `fetch` may be a test's double that expects chat requests only.
   let lacksWindow = dialect.asksForWindow && contextWindow === undefined && !options.fetch;
 
   function newBody(request: ModelRequest, concessions: Concessions): RequestBody {
-    const { maxTokensField, effort } = concessions.spelling as Spelling;
+    const { maxTokensField, effort, asksForUsage } = concessions.spelling as Spelling;
     const maxTokens = request.maxTokens ?? options.maxTokens;
     const fields = {
       model,
@@ -81,6 +86,7 @@ export function chatModel(options: ChatModelOptions, dialect: Dialect): Model {
       reasoning_effort: effort,
       prompt_cache_key: dialect.cacheKey ? cacheKeyOf(request) : undefined,
       ...dialect.fields,
+      stream_options: asksForUsage ? { include_usage: true } : undefined,
       ...options.extraBody,
     };
     return new RequestBody(JSON.stringify(fields).slice(0, -1), concessions);

@@ -6,6 +6,8 @@ import { attachmentsOf, type Shaping } from "./wire-messages.js";
 export interface Spelling {
   maxTokensField: "max_tokens" | "max_completion_tokens";
   effort: string | undefined;
+  /** Whether to send `stream_options`, without which most OpenAI-compatible servers report no usage. */
+  asksForUsage: boolean;
 }
 
 const THINKING_REFUSED =
@@ -62,6 +64,10 @@ export class Concessions implements Shaping {
   #respell({ message }: ModelError): boolean {
     const { spelling } = this;
     if (!spelling) return false;
+    if (spelling.asksForUsage && /stream_options|include_usage/.test(message)) {
+      spelling.asksForUsage = false;
+      return true;
+    }
     if (
       !this.#respelt.has("maxTokensField") &&
       /max_completion_tokens/.test(message) &&

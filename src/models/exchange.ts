@@ -1,4 +1,5 @@
 import type { Agent } from "node:http";
+import { parseJson } from "../support/json.js";
 import { type Cancel, type Post, postWithFetch, postWithNode, type Receiver } from "./http.js";
 import { ModelError, type ModelReply, type ModelRequest, type ReplySink } from "./model.js";
 import type { ChatModelOptions, ModelOptions } from "./options.js";
@@ -54,7 +55,9 @@ class Exchange implements Receiver {
   head(status: number, header: Refusal["header"]): void {
     const { endpoint, request, sink, caller } = this.#attempt;
     endpoint.reached = true;
-    this.#parser = new ReplyParser(request, sink, (body) => refusalError({ body, header }, caller));
+    this.#parser = new ReplyParser(request, sink, (body, opensStream) =>
+      refusalError({ body, header, opensStream }, caller),
+    );
     this.#status = status;
     this.#header = header;
     if (status !== 200) this.#room = MAX_ERROR_CHARS;
@@ -81,7 +84,7 @@ class Exchange implements Receiver {
     const parser = this.#parser as ReplyParser;
     try {
       if (this.#whole !== undefined) {
-        if (this.#status !== 200 || !this.#whole.trimStart().startsWith("{")) {
+        if (this.#status !== 200 || !mayBeReply(this.#whole)) {
           throw refusalError({ status: this.#status, body: this.#whole, header: this.#header }, caller);
         }
         parser.readWhole(this.#whole);
@@ -119,6 +122,11 @@ class Exchange implements Receiver {
     this.#attempt.request.signal.removeEventListener("abort", this.#onAbort);
     return true;
   }
+}
+
+/** False for a web page or for other JSON, which is what a wrong base URL leads to. A reply that was cut short counts. */
+function mayBeReply(body: string): boolean {
+  return body.trimStart().startsWith("{") && (/"(choices|error)"/.test(body) || parseJson(body) === undefined);
 }
 
 /** Notices a silent server. It counts ticks, so that a token costs no timer and a busy process raises no false alarm. */

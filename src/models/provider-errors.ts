@@ -9,6 +9,8 @@ import { ModelError } from "./model.js";
 export interface Refusal {
   /** Missing for an error inside a stream. */
   readonly status?: number | undefined;
+  /** Set for an error that opens a stream. It refuses the request, as an error status would. */
+  readonly opensStream?: boolean;
   readonly body: string;
   header(name: string): string | null | undefined;
 }
@@ -30,7 +32,7 @@ const OVERFLOW = new RegExp(
     "maximum (model|prompt|allowed input) length",
     "too.many.(prompt.|input.)?tokens",
     "(input|prompt) (token count|tokens|length).{0,40}exceed",
-    "prompt exceeds max",
+    "prompt exceeds max|request_too_large|body exceeds \\d+ bytes",
     "exceeded model token limit|token limit exceeded",
     "reduce the length of the (messages|prompt)",
     "range of input length",
@@ -39,8 +41,10 @@ const OVERFLOW = new RegExp(
   "i",
 );
 const WINDOW =
-  /(\d+) maximum context length|(?:(?:context|prompt) length (?:is|of)|(?:model|input) length of|context (?:size|length) \(|tokens >|tokens allowed \(|limit of) ?(\d[\d,]*)/i;
-const NO_CREDIT = /insufficient.(quota|balance|credit)|credit balance|exceeded_current_quota/i;
+  /(\d+) maximum context length|(?:(?:context|prompt) length (?:is|of)|(?:model|input) length of|context (?:size|length) (?:\(|is)|tokens >|tokens allowed \(?|limit of|token limit:) ?(\d[\d,]*)/i;
+const NO_CREDIT =
+  /insufficient.(quota|balance|credit)|credit balance|exceeded_current_quota|all available credits|\bKey limit exceeded/i;
+const THROTTLED = /rate.?limit|throttl|too many requests/i;
 /** llama.cpp reports these faults of the request with status 500. */
 const PERMANENT_500 =
   /roles must alternate|jinja|not supported|cannot make GET request|cannot use both|failed to load image/i;
@@ -65,28 +69,28 @@ export function refusalError(refusal: Refusal, caller: Caller): ModelError {
   return new ModelError(code, message.filter(Boolean).join(" "), {
     retryable,
     retryAfterMs,
-    ...(refusal.status !== undefined && { status: refusal.status }),
+    status: refusal.opensStream ? (status ?? 200) : refusal.status,
     contextWindow: window ? Number((window[1] ?? window[2])?.replaceAll(",", "")) : undefined,
   });
 }
 
-/** By status first: the text of a 429 can mention tokens and limits too. */
+/** The order matters: a lack of credit comes with almost any status, and a rate limit can sound like an overflow. */
 function classify(
   status: number | undefined,
   facts: string,
   refusal: Refusal,
   { model, apiKeyEnvVar }: Caller,
 ): [code: ErrorCode, remedy: string, retryable?: boolean] {
-  if (status === 429) {
-    const excluded = refusal.header("x-ratelimit-limit-req-minute") === "0" || NO_CREDIT.test(facts);
-    if (excluded) return ["rate_limited", `Your plan has no quota for ${model}. Change the model or the plan.`];
-    return ["rate_limited", "Try again later, or add a fallback model.", true];
-  }
-  if (status === 402 || (status === 400 && NO_CREDIT.test(facts))) {
+  if (status === 402 || NO_CREDIT.test(facts)) {
     return [
       "rate_limited",
       "The account's credit or spending limit is used up. Add credit, or raise the limit, in the provider's billing settings.",
     ];
+  }
+  if (status === 429 || (status === undefined && THROTTLED.test(facts))) {
+    const excluded = refusal.header("x-ratelimit-limit-req-minute") === "0";
+    if (excluded) return ["rate_limited", `Your plan has no quota for ${model}. Change the model or the plan.`];
+    return ["rate_limited", "Try again later, or add a fallback model.", true];
   }
   if (status === 403 && /api_key_scope|APIKeyScope/.test(facts)) {
     return [
@@ -121,7 +125,12 @@ function classify(
   ) {
     return ["invalid_model", `Check the model id "${model}" against the server's /v1/models.`];
   }
-  if (status === 404 || status === 405) return ["invalid_config", "Check the base URL, which usually ends in /v1."];
+  // LM Studio answers a wrong path with status 200 and those words.
+  if (status === 404 || status === 405 || /Unexpected endpoint/.test(facts))
+    return ["invalid_config", "Check the base URL, which usually ends in /v1."];
+  // Groq refuses the request when the model writes a faulty call, which it may not do a second time.
+  if (status === 400 && /tool_use_failed/.test(facts))
+    return ["invalid_request", "The model wrote a faulty tool call. Try again, or use another model.", true];
   if (status === undefined || status === 408 || (status >= 500 && !(status === 500 && PERMANENT_500.test(facts)))) {
     return ["provider_error", "Try again later, or add a fallback model.", true];
   }

@@ -43,6 +43,7 @@ export function mistral(options: MistralOptions): Model {
       defaultBaseUrl: mistralBaseUrl,
       fields: { random_seed: options.seed },
       maxTokensField: "max_tokens",
+      asksForUsage: false,
       cacheKey: true,
       affinityHeader: "x-affinity",
       forms: "mistral",
@@ -68,8 +69,9 @@ export function openaiCompatible(options: OpenaiCompatibleOptions): Model {
     {
       provider: isOpenai ? "openai" : "openai-compatible",
       defaultBaseUrl: () => options.baseUrl,
-      fields: { seed: options.seed, stream_options: { include_usage: true } },
+      fields: { seed: options.seed },
       maxTokensField: isOpenai || isAzure ? "max_completion_tokens" : "max_tokens",
+      asksForUsage: true,
       cacheKey: isOpenai,
       forms: "openai",
       asksForWindow: false,

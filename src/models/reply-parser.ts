@@ -29,6 +29,7 @@ type Delta = Maybe<{
   content: Content;
   reasoning_content: string;
   reasoning: string;
+  reasoning_text: string;
   reasoning_details: JsonObject[];
   extra_content: JsonObject;
   refusal: string;
@@ -61,6 +62,7 @@ type Frame = Maybe<{
   x_groq: Maybe<{ usage: WireUsage }>;
   choices: Maybe<{ delta: Delta; message: Delta; finish_reason: string; usage: WireUsage }>[];
 }>;
+type Explain = (errorFrame: string, opensStream: boolean) => ModelError;
 type Call = { id: string; name: string; arguments: string };
 
 const FINISH_REASONS = new Map<string, FinishReason>([
@@ -81,8 +83,12 @@ export class ReplyParser {
   readonly #said: ReplyText;
   /** A citation's mark would break a typed answer. */
   readonly #marksCitations: boolean;
-  readonly #explain: (errorFrame: string) => ModelError;
-  readonly #events = createParser({ onEvent: ({ data }) => this.#frame(data) });
+  readonly #explain: Explain;
+  readonly #events = createParser({
+    onEvent: ({ event, data }) => (event === "error" ? this.#fail(data) : this.#frame(data)),
+    // Older versions of llama.cpp write `error:` in place of `data:`.
+    onError: ({ field, value = "" }) => field === "error" && this.#fail(value),
+  });
   #signature: string | undefined;
   readonly #echo: Echo = {};
   #begun = false;
@@ -93,7 +99,7 @@ export class ReplyParser {
   /** For each `index` on the wire, the place in `#calls` of the latest call that had it. */
   readonly #placeOf = new Map<number, number>();
 
-  constructor(request: ModelRequest, sink: ReplySink, explain: (errorFrame: string) => ModelError) {
+  constructor(request: ModelRequest, sink: ReplySink, explain: Explain) {
     this.#sink = sink;
     this.#said = new ReplyText(sink, request);
     this.#marksCitations = !request.outputSchema;
@@ -110,18 +116,24 @@ export class ReplyParser {
     this.done = true;
   }
 
+  #fail(errorFrame: string): void {
+    if (this.done) return;
+    const { text, thinking } = this.#said;
+    throw this.#explain(errorFrame, !text && !thinking && this.#calls.length === 0);
+  }
+
   #frame(data: string): void {
     if (data === "[DONE]") this.done = true;
     if (this.done || data === "") return;
     const frame = parseFrame(data);
-    if (frame.error || frame.object === "error") throw this.#explain(data);
+    if (frame.error || frame.object === "error") this.#fail(data);
     const choice = frame.choices?.[0];
     this.#usage = frame.usage ?? frame.x_groq?.usage ?? choice?.usage ?? this.#usage;
     if (choice?.finish_reason) this.#finishReason = choice.finish_reason;
     const delta = choice?.delta ?? choice?.message;
     if (!delta) return;
     this.#begun = true;
-    this.#think(delta.reasoning_content || delta.reasoning);
+    this.#think(delta.reasoning_content || delta.reasoning || delta.reasoning_text);
     this.#say(delta.content);
     if (delta.refusal) {
       this.#refused = true;

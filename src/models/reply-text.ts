@@ -7,9 +7,14 @@ import { ModelError, type ModelRequest, type ReplySink, type ToolCall, type Tool
 
 const THINKING_TAGS = new Map([
   ["<think>", "</think>"],
+  ["<thinking>", "</thinking>"],
   ["<thought>", "</thought>"],
+  ["<seed:think>", "</seed:think>"],
+  ["◁think▷", "◁/think▷"],
   ["[THINK]", "[/THINK]"],
 ]);
+/** Ends thinking that has no opening tag, because the chat template put that in the prompt. */
+const LONE_CLOSER = /^<\/think>[^\S\n]*(?:\n|$)/m;
 const CALL_OPENERS = ["[TOOL_CALLS]", "<tool_call>", "<function=", "<|python_tag|>", "<｜tool▁calls▁begin｜>"];
 /** An opener that is followed by a call, and not by prose about it. */
 const CALL_START =
@@ -49,7 +54,11 @@ export class ReplyText {
 
   /** Ends the text. Returns the reply's calls: those that the server parsed, or else those that the text spelt out. */
   finish(parsed: ToolCall[], cutOff: boolean): ToolCall[] {
-    if (this.#state === "thinking" && this.#block) {
+    if (this.#state === "thinking" && parsed.length > 0) {
+      // Some models go from thinking straight to a call.
+      this.think(this.#held);
+      this.#held = "";
+    } else if (this.#state === "thinking" && this.#block) {
       // A block that never closed may hold the answer, so it is given back as it was written.
       this.#held = this.#block.opener + this.thinking.slice(this.#block.from) + this.#held;
       this.thinking = this.thinking.slice(0, this.#block.from);
@@ -62,9 +71,21 @@ export class ReplyText {
       return calls;
     }
     this.#answer(this.#held);
+    if (!this.thinking) this.#takeOutUnopenedThinking();
     // After prose it may be a quotation, which must not run. But the turn must not pass for finished either.
     if (mayHoldCalls && endsInCall(this.text, this.#tools)) throw unparsedCall();
     return parsed;
+  }
+
+  /** It has streamed as text, since nothing showed it to be thinking until its end. */
+  #takeOutUnopenedThinking(): void {
+    const closer = LONE_CLOSER.exec(this.text);
+    if (!closer) return;
+    const before = this.text.slice(0, closer.index);
+    const isQuoted = before.includes("<think>") || before.split("```").length % 2 === 0;
+    if (isQuoted) return;
+    this.thinking = before.trim();
+    this.text = this.text.slice(closer.index + closer[0].length).trimStart();
   }
 
   #readStart(): void {

@@ -141,7 +141,12 @@ function backoff({ retry }: Model, attempt: number): number {
  * options, the tools or the prompt, and compacting would lose detail for nothing.
  */
 async function diagnose(error: ModelError, attempt: Attempt, request: ModelRequest): Promise<ModelError> {
-  if (error.code !== "invalid_request" && !(error.code === "provider_error" && error.status === 500)) return error;
+  // Some servers refuse with status 500, or with an error that opens a stream of status 200.
+  const isRefusal =
+    error.code === "provider_error"
+      ? error.status === 500 || error.status === 200
+      : error.code === "invalid_request" && !error.retryable;
+  if (!isRefusal) return error;
   // A refusal that has been put in other words, such as one of the prompt's image, has a known cause.
   if (error.cause instanceof ModelError) return error;
   const { messages, conversation } = request;

@@ -5,6 +5,7 @@ import { generate, listen, modelAt, user } from "../support/wire";
 
 const failure = (model, request?) => generate(model, request).catch((error) => error);
 const wrapped = (error) => JSON.stringify({ error });
+const json = (body) => ({ body: JSON.stringify(body), headers: { "content-type": "application/json" } });
 
 test.each([
   [{ status: 401 }, { code: "authentication", retryable: false }, "MISTRAL_API_KEY"],
@@ -25,6 +26,26 @@ test.each([
     { code: "rate_limited", retryable: false },
     "Add credit",
   ],
+  ...[403, 429].map((status) => [
+    { status, body: wrapped("Your team has used all available credits") },
+    { code: "rate_limited", retryable: false },
+    "Add credit",
+  ]),
+  [{ body: `data: ${wrapped({ type: "insufficient_quota" })}\n\n` }, { retryable: false }, "Add credit"],
+  [
+    { body: `data: ${wrapped({ type: "ThrottlingException", message: "Too many tokens, please wait." })}\n\n` },
+    { code: "rate_limited", retryable: true },
+    "later",
+  ],
+  [json({ error: "Unexpected endpoint or method." }), { code: "invalid_config", retryable: false }, "/v1"],
+  [json({ msg: "404 NOT_FOUND" }), { code: "invalid_config", retryable: false }, "NOT_FOUND"],
+  [json({ base_resp: { status_msg: "insufficient balance" } }), { retryable: false }, "Add credit"],
+  [{ status: 400, body: wrapped({ code: "tool_use_failed", message: "No" }) }, { retryable: true }, "faulty tool call"],
+  ...["error: ", "event: error\ndata: "].map((field) => [
+    { body: `${field}{"message":"The request exceeds the context size"}\n\ndata: [DONE]\n\n` },
+    { code: "context_overflow" },
+    "Shorten",
+  ]),
   [{ status: 400, message: "API key not valid." }, { code: "authentication" }, "MISTRAL_API_KEY"],
   [
     {
@@ -80,6 +101,9 @@ test.each([
   ["This model's maximum prompt length is 131072 but the request contains 140000 tokens.", 131_072],
   ["The input token count (9000) exceeds the maximum number of tokens allowed (8192).", 8192],
   ["prompt token count of 9000 exceeds the limit of 8,192", 8192],
+  ["The input token count exceeds the maximum number of tokens allowed 8192.", 8192],
+  ["Prompt has 9,000 tokens, but the configured context size is 8,192 tokens", 8192],
+  ["Your request exceeded model token limit: 8192 (requested: 9000)", 8192],
   ["Range of input length should be [1, 30720]", undefined],
 ])("%j is an overflow", async (message, contextWindow) => {
   await using server = await mistralServer([{ status: 400, message }]);
@@ -123,6 +147,13 @@ describe("retries", () => {
     });
   });
 
+  test.each([402, 403])("status %i is sent once, and a fallback answers", async (status) => {
+    await using server = await mistralServer([{ status }, { status }, "ok"]);
+    expect((await run(modelAt(server))).output.status).toBe("failed");
+    const state = await run([modelAt(server), modelAt(server, { model: "mistral-small-latest" })]);
+    expect([state.output.value.response, server.requests.length]).toEqual(["ok", 3]);
+  });
+
   test("a wait can be aborted", async () => {
     await using server = await mistralServer([{ status: 429, headers: { "retry-after": "100" } }]);
     expect((await run(modelAt(server), { signal: AbortSignal.timeout(200) })).output.status).toBe("canceled");
@@ -161,8 +192,11 @@ describe("connections", () => {
 describe("a refusal in words never seen", () => {
   const compactions = ({ history }) => history.filter(({ payload }) => payload.type === "agent.compaction");
 
-  test.each([400, 422, 500])("with status %i is cured by compaction, if the history is its cause", async (status) => {
-    await using server = await mistralServer(({ raw }) => (raw.length > 20_000 ? { status, message: "Trop!" } : "ok"));
+  test.each([
+    ...[400, 422, 500].map((status) => ({ status, message: "Trop!" })),
+    { body: `data: ${wrapped({ message: "Trop!" })}\n\n` },
+  ])("such as %j is cured by compaction, if the history is its cause", async (refusal) => {
+    await using server = await mistralServer(({ raw }) => (raw.length > 20_000 ? refusal : "ok"));
     await using session = new Agent({ model: modelAt(server) }).session();
     let state;
     for (let turn = 0; turn < 12; turn++) {

@@ -63,6 +63,11 @@ describe("markup in the text", () => {
   test.each([
     ["\n<think>a < b</think>\n\n{}", "{}", "a < b", []],
     ["[THINK]Hm[/THINK]Yes", "Yes", "Hm", []],
+    ["<thinking>Hm</thinking> Yes", "Yes", "Hm", []],
+    ["◁think▷Hm◁/think▷Yes", "Yes", "Hm", []],
+    unchanged("It ends with </think> there."),
+    unchanged("Like so:\n```\n</think>\n```"),
+    unchanged("Like so:\n<think>\nHm\n</think>\n"),
     ['[TOOL_CALLS][{"name":"f","arguments":{"a":1}}]', "", "", [f('{"a":1}')]],
     ['[TOOL_CALLS]f[ARGS]{"a": 1}[TOOL_CALLS]f{}', "", "", [f('{"a": 1}'), f("{}")]],
     ['<think>Hm</think>\n<tool_call>\n{"name":"f","arguments":"{}"}\n</tool_call>\n', "", "Hm", [f("{}")]],
@@ -98,6 +103,24 @@ describe("markup in the text", () => {
     const failed = { retryable: false, message: expect.stringContaining("--tool-call-parser") };
     await expect(read(streamOf([{ content }]), { tools })).rejects.toMatchObject(failed);
     expect((await read(streamOf([{ content }]))).text).toBe(content);
+  });
+
+  test("thinking with a closing tag alone stays out of the answer, a typed one too", async () => {
+    const { model } = provider(() => [..."Say {a}.\n</think>\n\n"].concat('{"a":1}').map((content) => ({ content })));
+    await using session = new Agent({ model }).session();
+    const state = await session.runToCompletion("Go");
+    expect(state.output.value.response).toBe('{"a":1}');
+    expect(JSON.stringify(state.history)).toContain('"thinking":"Say {a}."');
+    let shown = "";
+    await new Agent({ model, outputSchema: { type: "object" } }).run("Go", { onText: (delta) => (shown += delta) });
+    expect(shown).toMatch(/\{"a":1\}\s*$/);
+  });
+
+  test("an open block that leads to a call is thinking", async () => {
+    const reply = await read(streamOf([{ content: "<think>Hm <" }, { tool_calls: [{ function: f("{}") }] }]), {
+      tools,
+    });
+    expect(reply).toMatchObject({ text: "", thinking: { thinking: "Hm <" } });
   });
 
   test("a recovered call runs, and is replayed as a call", async () => {
@@ -175,6 +198,17 @@ describe("what a provider wants back", () => {
 });
 
 describe("what is learnt of a model", () => {
+  const message = "Unknown parameter: 'stream_options'.";
+  test.each([
+    ["a status", () => refusal(message)],
+    ["an event", () => new Response(`data: ${JSON.stringify({ error: { code: 400, message } })}\n\n`)],
+  ])("that it refuses stream_options, from %s", async (_, refuse) => {
+    const { model, bodies } = provider((body) => (body.stream_options ? refuse() : [{ content: "ok" }]));
+    await generate(model);
+    expect((await generate(model)).usage.input_tokens).toBeGreaterThan(0);
+    expect(bodies.map((body) => "stream_options" in body)).toEqual([true, false, false]);
+  });
+
   test("that it wants max_completion_tokens", async () => {
     const message =
       "Unsupported parameter: 'max_tokens' is not supported with this model. Use 'max_completion_tokens' instead.";
