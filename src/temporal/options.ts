@@ -78,6 +78,7 @@ export function missingPackage(name: string): (cause: unknown) => never {
   };
 }
 
+/** @internal */
 export function unreachable({ connection, namespace }: Settings, cause: unknown): VibeError {
   const detail = messageOf((cause as Error).cause ?? cause);
   const problem = `Cannot use Temporal at ${connection.address}, namespace ${namespace}: ${detail}`;
