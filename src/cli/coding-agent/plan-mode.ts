@@ -2,8 +2,8 @@
 import type { PermissionFunction } from "../../index.js";
 
 const READERS = ["read_file", "grep", "glob", "process_list", "process_output", "web_fetch", "web_search"];
-/** These touch only the conversation. The calls that a program makes are judged one by one, as a subagent's are. */
-const CONVERSATIONAL = ["skill", "todo", "ask_user_question", "run_typescript"];
+/** These touch only the conversation. */
+const CONVERSATIONAL = ["skill", "todo", "ask_user_question"];
 const REASON = "Plan mode is read-only. Put this step in your plan instead.";
 
 /**
