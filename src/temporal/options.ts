@@ -66,7 +66,7 @@ export function settingsOf({ store, address, namespace, taskQueue, apiKeyEnvVar,
   };
 }
 
-/** Temporal's name for the task queue. It has the store's id, so that a worker never gets another store's work. */
+/** @internal Temporal's name for the task queue. It has the store's id, so that a worker never gets another store's work. */
 export async function scopedQueue({ table, taskQueue }: Settings): Promise<string> {
   return `${taskQueue}/${await table.identity()}`;
 }
