@@ -2,7 +2,7 @@
  * Spaces out the requests that share a provider's rate limit, so that they back off together.
  *
  * A burst starts at a moderate rate, which keeps doubling until the provider refuses two requests close together.
- * Then all wait, and go on at the rate that the provider has been accepting, which doubles again, but more slowly.
+ * Then all wait, and go on at the rate that the provider has been accepting, which doubles again in the time that they waited.
  */
 
 import { onAbort } from "../support/async.js";
@@ -14,10 +14,14 @@ const FREE_REQUESTS = 12;
 const FIRST_PACE = { gapMs: 5, halfLifeMs: 150 };
 /** A refusal that is no nearer than this many requests to the last one is taken for chance, and holds up no other. */
 const CHANCE_DISTANCE = 4;
-/** After a pause, the rate doubles in this many times its length. */
-const PAUSES_TO_DOUBLE = 1;
-/** A provider that says how long to wait has room saved up by then, so the rate starts this many times higher. */
+/**
+ * A provider that says how long to wait has room saved up by then, and each such pause is dear. So the rate starts up
+ * to this many times higher, and grows as many times more slowly.
+ */
 const CATCH_UP = 3;
+const BELOW_REFUSED = 1.4;
+/** A limit that is lower than this is met by pauses. */
+const WIDEST_GAP_MS = 1000;
 /** One pause makes the gap at most this much wider than the last one did, as the pause itself lowers the measured rate. */
 const MOST_SLOWING = 1.1;
 
@@ -54,14 +58,13 @@ export class Pacer {
   #nextAt = 0;
   /** The gap between requests is `gapMs` at the time `since`, and halves from then on. */
   #pace: (typeof FIRST_PACE & { since: number }) | undefined;
-  /** The requests since the provider last began to accept them. */
-  #stretch = { since: performance.now(), accepted: 0 };
-  #pause: { error: ModelError; ms: number; until: number; isOver: boolean } | undefined;
+  /** The latest round in which the provider accepted any request. */
+  #fruitful = { since: performance.now(), accepted: 0 };
+  #pause: { error: ModelError; ms: number; until: number } | undefined;
   /** Requests are numbered. A round is those that are sent between two pauses. */
   #sent = 0;
-  #roundStart = 0;
+  #round = { first: 0, since: performance.now(), refused: 0 };
   #lastRefused = Number.NEGATIVE_INFINITY;
-  #acceptedInRound = 0;
   #fruitlessRounds = 0;
   #measuredGapMs = Number.POSITIVE_INFINITY;
 
@@ -102,12 +105,15 @@ export class Pacer {
   /** Ends a request. With `refusal`, the provider was over its limit, and `pauseMs` says how long all should wait. */
   leave(ticket: number, refusal?: { error: ModelError; pauseMs(fruitlessRounds: number): number }): void {
     this.#underWay--;
-    if (refusal) this.#stretch.accepted = Math.max(0, this.#stretch.accepted - 1);
+    const round = this.#round;
     // The refusal of a request that was under way when the last pause began is no news.
-    if (refusal && ticket >= this.#roundStart) {
-      this.#acceptedInRound--;
+    if (refusal && ticket >= round.first) {
+      round.refused++;
       if (Math.abs(ticket - this.#lastRefused) < CHANCE_DISTANCE) {
-        this.#fruitlessRounds = this.#acceptedInRound > 0 ? 0 : this.#fruitlessRounds + 1;
+        // Refusals come about in the order of their requests, so the earlier ones that have had none were accepted.
+        const accepted = ticket + 1 - round.first - round.refused;
+        if (accepted > 0) this.#fruitful = { since: round.since, accepted };
+        this.#fruitlessRounds = accepted > 0 ? 0 : this.#fruitlessRounds + 1;
         this.#startPause(refusal.error, refusal.pauseMs(this.#fruitlessRounds));
       }
       this.#lastRefused = ticket;
@@ -116,22 +122,22 @@ export class Pacer {
   }
 
   #startPause(error: ModelError, ms: number): void {
-    this.#roundStart = this.#sent;
-    this.#acceptedInRound = 0;
-    this.#nextAt = performance.now() + ms;
-    this.#pause = { error, ms, until: this.#nextAt, isOver: false };
+    this.#round = { first: this.#sent, since: performance.now() + ms, refused: 0 };
+    const until = this.#round.since;
+    this.#nextAt = until;
+    const refusedGapMs = this.#pause ? this.#gapMs(until - ms) : 0;
+    this.#pause = { error, ms, until };
+
+    const { since, accepted } = this.#fruitful;
+    const widestMs = this.#fruitlessRounds > 0 ? WIDEST_GAP_MS : this.#measuredGapMs * MOST_SLOWING;
+    this.#measuredGapMs = Math.min((until - since) / Math.max(1, accepted), ms, widestMs, WIDEST_GAP_MS);
+    const catchUp = error.retryAfterMs ? CATCH_UP : 1;
+    // However it catches up, the rate starts well below the one that was just refused.
+    const gapMs = Math.max(this.#measuredGapMs / catchUp, Math.min(this.#measuredGapMs, refusedGapMs * BELOW_REFUSED));
+    this.#pace = { gapMs, halfLifeMs: Math.max(1, ms * catchUp), since: until };
+
     const wantedMs = error.retryAfterMs ?? 0;
     this.#dismiss((waiter) => wantedMs > waiter.longestPauseMs || this.#fruitlessRounds >= waiter.attempts, error);
-  }
-
-  /** The rate is measured only now, since the refusals of a burst go on arriving during the pause. */
-  #endPause({ error, ms: pauseMs }: { error: ModelError; ms: number }, now: number): void {
-    const { since, accepted } = this.#stretch;
-    const widestMs = this.#measuredGapMs * MOST_SLOWING;
-    this.#measuredGapMs = Math.min((now - since) / Math.max(1, accepted), pauseMs, widestMs);
-    const gapMs = this.#measuredGapMs / (error.retryAfterMs ? CATCH_UP : 1);
-    this.#pace = { gapMs, halfLifeMs: Math.max(1, PAUSES_TO_DOUBLE * pauseMs), since: now };
-    this.#stretch = { since: now, accepted: 0 };
   }
 
   #gapMs(now: number): number {
@@ -148,18 +154,12 @@ export class Pacer {
         this.#timer = setTimeout(() => this.#admitThoseDue(), this.#nextAt - now);
         return;
       }
-      if (this.#pause?.isOver === false) {
-        this.#pause.isOver = true;
-        this.#endPause(this.#pause, now);
-      }
       if (!isFree) {
         this.#pace ??= { ...FIRST_PACE, since: now };
         // Timers are no finer than a millisecond, so up to one is made up for.
         this.#nextAt = Math.max(this.#nextAt, now - 1) + Math.max(this.#gapMs(now), this.leastGapMs);
       }
       this.#underWay++;
-      this.#acceptedInRound++;
-      this.#stretch.accepted++;
       this.#waiting.shift();
       waiter.admit();
     }

@@ -122,7 +122,7 @@ async function sendPaced(attempt: Attempt, quota: Quota, request: ModelRequest, 
     if (error instanceof ModelError && error.code === "rate_limited" && error.retryable) {
       // A longer wait fails the runs that are waiting now, but a later one may find that the plan has changed.
       const wantedMs = (error.retryAfterMs ?? 0) > MAX_RETRY_AFTER_MS ? 0 : (error.retryAfterMs ?? 0);
-      refusal = { error, pauseMs: (fruitlessRounds) => wantedMs || backoff(model, fruitlessRounds) };
+      refusal = { error, pauseMs: (fruitlessRounds) => Math.max(wantedMs, backoff(model, fruitlessRounds)) };
     }
     throw error;
   } finally {
