@@ -47,7 +47,7 @@ export const TASKS = {
     prompt:
       "A user reports that the requirement <1.2.3 matches 1.2.4. Fix it, add a regression test, and run the tests.",
   },
-  long: {
+  features: {
     project: "sqlparse",
     prompt: `Work through this list in order. For each item: make the change, add a test, run the tests, and only then start the next.
 1. keyword_case should also accept "swapcase", in format() and on the command line.
@@ -67,6 +67,9 @@ export const TASKS = {
 15. Describe the new options in the docs and the CHANGELOG.`,
   },
 };
+
+// The same work, for a model that takes one action a step.
+TASKS.long = TASKS.features;
 
 export function sh(script, cwd) {
   return execFileSync("bash", ["-ec", script], { cwd, encoding: "utf8", stdio: ["ignore", "pipe", "inherit"] });
