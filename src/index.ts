@@ -75,7 +75,7 @@ export type { HookedCall, HookedPrompt, HookedReply, HookedRequest, Hooks } from
 export type { SavedGrants } from "./loop/permissions/grants.js";
 export type { PermissionFunction, Permissions } from "./loop/permissions/permissions.js";
 export type { ArgumentPattern, PermissionRule } from "./loop/permissions/rules.js";
-export type { CompactionOptions, Limits, TelemetryOptions } from "./loop/setup.js";
+export type { CompactionOptions, Instructions, Limits, TelemetryOptions } from "./loop/setup.js";
 export { type AiSdkModel, type AiSdkOptions, fromAiSdk } from "./models/ai-sdk/from-ai-sdk.js";
 export { Budget, type BudgetOptions } from "./models/budget.js";
 export {

@@ -1,6 +1,6 @@
 import type { ToolingOptions } from "../capabilities/programs/index.js";
 import type { SavedGrants } from "../loop/permissions/grants.js";
-import type { CompactionOptions, Limits, TelemetryOptions } from "../loop/setup.js";
+import type { CompactionOptions, Instructions, Limits, TelemetryOptions } from "../loop/setup.js";
 import { TOOL_CHOICE } from "../loop/tool-choice.js";
 import type { ToolChoice } from "../models/model.js";
 import type { ModelChoice } from "../models/providers.js";
@@ -9,11 +9,15 @@ import * as is from "../support/option-rules.js";
 import { checkOptions, type Rules } from "../support/options.js";
 import { SCHEMA, type Schema } from "../tools/schemas/schema.js";
 import { SESSION_INPUTS, type SessionInput } from "../tools/tool.js";
+import type { Agent } from "./agent.js";
 import { type Harness, SLOT_RULES, type Slots } from "./harness.js";
 
 export interface AgentOptions<OutputSchema = unknown> extends Slots, ToolingOptions {
   model: ModelChoice;
-  instructions?: string | undefined;
+  /** The system prompt, or a function that writes it from the context, once in each run. */
+  instructions?: Instructions | undefined;
+  /** Specialists that it can hand the conversation to, each by a tool `transfer_to_<name>`. */
+  handoffs?: readonly Agent[] | undefined;
   /** What other agents and servers call it. */
   name?: string | undefined;
   description?: string | undefined;
@@ -46,7 +50,8 @@ export type SessionSettings = { [Name in (typeof SETTING_NAMES)[number]]?: Agent
 
 const RULES: Rules<AgentOptions> = {
   model: is.ANYTHING,
-  instructions: is.STRING,
+  instructions: is.either(is.STRING, is.FUNCTION),
+  handoffs: SLOT_RULES.subagents,
   name: is.TEXT,
   description: is.STRING,
   harness: is.rule("a new Harness({ ... })", (value) => is.LIST.accepts((value as Harness | null)?.policies)),

@@ -3,17 +3,18 @@
 import { workspaceTools } from "../capabilities/builtins/workspace-tools.js";
 import { mcpCapability } from "../capabilities/mcp/index.js";
 import { toolingCapabilities } from "../capabilities/programs/index.js";
-import { sandboxCapability } from "../capabilities/sandbox/sandbox.js";
+import { type Sandbox, sandboxCapability } from "../capabilities/sandbox/sandbox.js";
 import { skillsCapability } from "../capabilities/skills/index.js";
 import { type Subagent, subagentsCapability } from "../capabilities/subagents/subagents.js";
 import type { Capability } from "../loop/capability.js";
+import { canNameTransfer, transferTool } from "../loop/handoffs.js";
 import { checkHooks } from "../loop/hooks.js";
 import type { Setup } from "../loop/setup.js";
 import { checkPriced, DEFAULT_LIMITS } from "../loop/setup.js";
 import { modelsOf } from "../models/providers.js";
 import { ANYTHING } from "../support/option-rules.js";
 import { checkOptions, invalidConfig, withDefaults } from "../support/options.js";
-import { TOOL_NAME } from "../tools/tool.js";
+import { TOOL_NAME, type Tool } from "../tools/tool.js";
 import type { Agent } from "./agent.js";
 import { type AgentOptions, checkAgentOptions, SETTING_NAMES, type SessionSettings } from "./agent-options.js";
 import { Harness, SLOT_RULES } from "./harness.js";
@@ -22,30 +23,37 @@ export function assemble(options: AgentOptions): Setup {
   checkAgentOptions(options);
   const slots = Object.entries(options).filter(([name]) => name in SLOT_RULES);
   const harness = new Harness(Object.fromEntries(slots), options.harness);
-  const { tools, hooks } = harness;
+  const { hooks } = harness;
+  const specialists = [...new Set(options.handoffs)];
+  if (specialists.length > 0) checkHandoffs(options, specialists);
+  const handoffs = specialists.map(({ setup }) => setup);
+  const tools = [...harness.tools, ...specialists.map(({ setup, description }) => transferTool(setup, description))];
   hooks.forEach(checkHooks);
-  checkToolNames(harness);
+  checkToolNames(tools, harness);
   const limits = withDefaults(DEFAULT_LIMITS, options.limits);
   const models = modelsOf(options.model);
-  checkPriced(limits, models);
+  checkPriced(limits, [...models, ...handoffs.flatMap((setup) => setup.models)]);
   const capabilities = capabilitiesOf(harness, options);
   return {
     name: options.name,
     models,
     instructions: options.instructions ?? "",
+    handoffs,
     tools,
     toolChoice: options.toolChoice,
     toolFilter: options.toolFilter,
-    familyTools: [...tools, ...harness.subagents.flatMap((child) => child.setup.familyTools)],
+    familyTools: [...tools, ...[...harness.subagents, ...specialists].flatMap((child) => child.setup.familyTools)],
     capabilities,
     hooks,
     permissions: harness.policies,
     savedGrants: options.savedGrants,
-    inputs: [...new Set([options, ...tools, ...hooks, ...capabilities].flatMap((user) => user.inputs ?? []))],
+    inputs: [
+      ...new Set([options, ...tools, ...hooks, ...capabilities, ...handoffs].flatMap((user) => user.inputs ?? [])),
+    ],
     secretEnvVars: [
       ...new Set([
         "MISTRAL_API_KEY",
-        ...[...models, ...tools, ...capabilities].flatMap((user) => user.secretEnvVars ?? []),
+        ...[...models, ...tools, ...capabilities, ...handoffs].flatMap((user) => user.secretEnvVars ?? []),
       ]),
     ],
     limits,
@@ -54,6 +62,28 @@ export function assemble(options: AgentOptions): Setup {
     compaction: { ...options.compaction, automatic: options.compaction !== false },
     telemetry: options.telemetry === true ? {} : options.telemetry || undefined,
   };
+}
+
+function checkHandoffs(options: AgentOptions, specialists: readonly Agent[]): void {
+  for (const { name, setup } of specialists) {
+    if (!canNameTransfer(name))
+      throw invalidConfig("An agent in handoffs needs a name of up to 52 letters, digits, underscores and dashes.");
+    if (name === options.name)
+      throw invalidConfig(`An agent and one of its handoffs are both named "${name}". Rename one.`);
+    if (options.outputSchema && setup.outputSchema && options.outputSchema !== setup.outputSchema)
+      throw invalidConfig(`The outputSchema of an agent holds after a handoff, so "${name}" cannot have another.`);
+  }
+  // The record of a conversation says where one workspace is kept.
+  if (sandboxesOpenedBy(options, undefined) > 1)
+    throw invalidConfig(
+      "Agents that share a conversation share one sandbox. Give the same one to the first agent too.",
+    );
+}
+
+function sandboxesOpenedBy(options: AgentOptions, inherited: Sandbox | undefined): number {
+  const sandbox = options.sandbox ?? options.harness?.sandbox ?? inherited;
+  const below = (options.handoffs ?? []).map((agent) => sandboxesOpenedBy(agent.options, sandbox));
+  return below.reduce((sum, count) => sum + count, sandbox === inherited ? 0 : 1);
 }
 
 export type Assembled = Pick<Agent, "options" | "setup">;
@@ -99,7 +129,7 @@ function asSubagent(agent: Agent): Subagent {
   );
 }
 
-function checkToolNames({ tools, subagents, skills }: Harness): void {
+function checkToolNames(tools: readonly Tool[], { subagents, skills }: Harness): void {
   const names = new Set(skills.length > 0 ? ["skill"] : []);
   for (const { name } of [...tools, ...subagents]) {
     if (name === undefined) continue;

@@ -1,10 +1,11 @@
+import type { Setup } from "../loop/setup.js";
 import { APPROVAL } from "../protocol/events.js";
 import type { Card } from "../session/backend.js";
 import { APPROVAL_DECISION, APPROVAL_REQUEST, PROMPT } from "../session/server-wire.js";
 import type { JsonObject } from "../support/json.js";
 import { ANY, object, STRING } from "../support/json-schema.js";
 import { type Schema, toJsonSchema } from "../tools/schemas/schema.js";
-import type { SessionInput } from "../tools/tool.js";
+import type { SessionInput, Tool } from "../tools/tool.js";
 import type { Agent } from "./agent.js";
 
 type Described = { name: string; description: string; inputSchema: Schema; outputSchema?: Schema | undefined };
@@ -20,11 +21,15 @@ const APPROVAL_TASK = {
 export async function cardOf({ name = "agent", description = "", setup }: Agent): Promise<Card> {
   const output = setup.outputSchema && (await toJsonSchema(setup.outputSchema, "input", name));
   const outputSchema = object({ response: STRING, ...(output && { output }) });
-  const callbacks = [...setup.tools.filter((tool) => tool.answeredByHost), APPROVAL_TASK];
+  const callbacks = [...new Set(clientToolsOf(setup)), APPROVAL_TASK];
   const card = await describe({ name, description, inputSchema: PROMPT, outputSchema }, callbacks);
   if (setup.inputs.length === 0) return card;
   const inputs = await Promise.all(setup.inputs.map(async (input) => [input.name, await schemaOf(input)] as const));
   return { ...card, session_inputs: object(Object.fromEntries(inputs)) };
+}
+
+function clientToolsOf({ tools, handoffs }: Setup): Tool[] {
+  return [...tools.filter((tool) => tool.answeredByHost), ...handoffs.flatMap(clientToolsOf)];
 }
 
 /** An input without a schema is typed as a string. One whose schema has no JSON form is still checked when given. */

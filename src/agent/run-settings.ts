@@ -42,6 +42,7 @@ export async function settle(
   const setup: Setup = {
     ...base,
     models: modelsOf(settings.model ?? base.models, base.models),
+    hasRunModel: settings.model !== undefined,
     limits: withDefaults(base.limits, settings.limits),
     outputSchema: settings.outputSchema ?? base.outputSchema,
   };

@@ -133,7 +133,7 @@ export class Session<Value extends AnswerValue = AnswerValue> extends BaseSessio
     while (this.running && !isUnfinished(record.history)) await this.#nextChange(loaded);
     const isRepeat = (): boolean => idempotencyKey !== undefined && wasSteeredWith(record.history, idempotencyKey);
     const isWanted = (): boolean => isUnfinished(record.history) && !isRepeat();
-    const { hooks } = this.#agent.setup;
+    const { hooks } = conversation.setup;
     const content =
       isWanted() && hooks.length > 0
         ? await screenPrompt(given, hooks, conversation.context(new AbortController().signal))
@@ -264,7 +264,7 @@ export class Session<Value extends AnswerValue = AnswerValue> extends BaseSessio
     const loaded = this.#loaded ?? (await this.#loading?.catch(() => undefined));
     if (!loaded) return;
     try {
-      await loaded.conversation.toolbox.close();
+      await loaded.conversation.close();
     } finally {
       loaded.record.seal();
       // Whatever is unsaved has already been reported by the call that wrote it. This is one more try.

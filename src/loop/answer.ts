@@ -16,11 +16,12 @@ import { addFeedback, currentAttempt } from "./turn-entries.js";
 export async function answerWith(turn: Turn, value: Json): Promise<void> {
   const isJson = typeof value !== "string";
   const text = await screenText(turn, isJson ? JSON.stringify(value) : value, "tool");
+  const agent = turn.options.conversation.speaker;
   turn.record.add({
     type: "message",
     payload: { role: "assistant", content: text ? [{ type: "text", text }] : [], channel: "message" },
     generation_status: "complete",
-    annotations: { finish_reason: TOOL_ANSWER, ...(isJson && { is_json: true }) },
+    annotations: { finish_reason: TOOL_ANSWER, ...(isJson && { is_json: true }), ...(agent && { agent }) },
   });
   turn.relay = relayTo(turn.options);
   if (text) turn.relay?.write(text);

@@ -1,4 +1,4 @@
-import { openResults } from "../protocol/history.js";
+import { handoffRoute, openResults } from "../protocol/history.js";
 import { NOTE_TYPES } from "../protocol/notes.js";
 import type { HistoryEntry, TaskResultEntry } from "../protocol/record.js";
 import { messageOf, VibeError } from "../support/errors.js";
@@ -10,6 +10,7 @@ import type { CapabilityContext, Offer, Provision } from "./capability.js";
 import { ContextWindow } from "./context/context-window.js";
 import { readOutputTool } from "./context/read-output.js";
 import { READ_OUTPUT } from "./context/shorten.js";
+import { setupsAlong } from "./handoffs.js";
 import { type Permissions, permissionChecks } from "./permissions/permissions.js";
 import type { Setup } from "./setup.js";
 import { newId } from "./task-record.js";
@@ -26,7 +27,7 @@ interface ConversationOptions {
 /** A nested conversation, and whether the call that it is nested in is still open. */
 type Child = { conversation: Conversation; isWanted(): boolean };
 
-/** What one agent keeps in memory for one history, between turns. All of it can be made again from the record. */
+/** What is kept in memory for one history, between turns. All of it can be made again from the record. */
 export class Conversation {
   readonly id: string;
   readonly sessionId: string;
@@ -35,11 +36,15 @@ export class Conversation {
   readonly secretEnvVars: string[];
   /** Hides the values of `secretEnvVars`, and is shared in the same way. */
   readonly #secrets: Redactor;
-  readonly toolbox: Toolbox;
   readonly window: ContextWindow;
   readonly #history: readonly HistoryEntry[];
   readonly #parent: Conversation | undefined;
-  #setup: Setup;
+  /** The first agent's setup, and then that of each specialist on the way to the one that has the conversation. */
+  setups: readonly Setup[];
+  /** Those of `setups`. */
+  #toolboxes: readonly Toolbox[];
+  /** Of every agent that has had the conversation, by its route. They stay open until the conversation closes. */
+  readonly #allToolboxes = new Map<string, Toolbox>();
 
   constructor({ id, sessionId, inputs, setup, history, parent }: ConversationOptions) {
     this.id = id;
@@ -47,40 +52,100 @@ export class Conversation {
     this.inputs = inputs;
     this.secretEnvVars = parent?.secretEnvVars ?? [...setup.secretEnvVars];
     this.#secrets = parent ? parent.#secrets : new Redactor();
-    this.#setup = setup;
+    this.setups = [setup];
     this.#history = history;
     this.#parent = parent;
-    const currentLimits = (): Setup["limits"] => this.#setup.limits;
+    const currentLimits = (): Setup["limits"] => this.setup.limits;
     this.window = new ContextWindow(history, {
       get maxChars() {
         return currentLimits().maxToolResultChars;
       },
       mayExpire: setup.compaction.automatic,
-      toolNamed: (name) => this.toolbox.find(name),
+      toolNamed: (name) => this.#toolNamed(name),
     });
-    const { input, secretEnvVars } = this;
-    this.toolbox = new Toolbox(setup, {
-      sessionId,
-      history,
-      input,
-      secretEnvVars,
-      inherited: parent?.toolbox.workspace,
-    });
+    this.#toolboxes = this.#toolboxesOf(this.setups);
+    this.followHandoffs();
   }
 
+  /** That of the agent that has the conversation, like `toolbox`. */
   get setup(): Setup {
-    return this.#setup;
+    return this.setups.at(-1) as Setup;
+  }
+
+  get toolbox(): Toolbox {
+    return this.#toolboxes.at(-1) as Toolbox;
+  }
+
+  /** The name that replies are recorded under. Only an agent with handoffs needs one. */
+  get speaker(): string | undefined {
+    return this.setups[0]?.handoffs.length ? this.setup.name : undefined;
+  }
+
+  /** The route that a call of `tool` leaves the conversation on, if it is a handoff. */
+  routeAfter({ handsTo }: Tool): string[] | undefined {
+    if (!handsTo) return undefined;
+    const route = this.setups.slice(1).map(({ name }) => name as string);
+    return handsTo === "back" ? route.slice(0, -1) : [...route, handsTo.agent];
+  }
+
+  /** Turns to the agent that the record says has the conversation. Call `ready` before that agent works. */
+  followHandoffs(): void {
+    const [first] = this.setups as [Setup];
+    if (first.handoffs.length === 0) return;
+    const setups = setupsAlong(first, handoffRoute(this.#history));
+    if (setups.at(-1) === this.setup) return;
+    this.setups = setups;
+    this.#toolboxes = this.#toolboxesOf(setups);
+    this.window.forgetSize();
+  }
+
+  #toolboxesOf(setups: readonly Setup[]): Toolbox[] {
+    const { sessionId, input, secretEnvVars } = this;
+    const toolboxes: Toolbox[] = [];
+    let route = "";
+    for (const setup of setups) {
+      const above = toolboxes.at(-1) ?? this.#parent?.toolbox;
+      if (toolboxes.length > 0) route += `/${setup.name}`;
+      const toolbox =
+        this.#allToolboxes.get(route) ??
+        new Toolbox(setup, { sessionId, history: this.#history, input, secretEnvVars }, above);
+      toolbox.reconfigure(setup);
+      this.#allToolboxes.set(route, toolbox);
+      toolboxes.push(toolbox);
+    }
+    return toolboxes;
+  }
+
+  /** Results of an agent that had the conversation earlier must read as they did. */
+  #toolNamed(name: string): Tool | undefined {
+    const own = this.toolbox.find(name);
+    if (own || this.setups[0]?.handoffs.length === 0) return own;
+    const found = Array.from(this.#allToolboxes.values(), (toolbox) => toolbox.find(name)).find(Boolean);
+    return found ?? this.setup.familyTools.find((tool) => tool.name === name);
+  }
+
+  /** The open capabilities that have a `watchCall`, those of the agents that handed the conversation over too. */
+  get watchers(): Provision[] {
+    return this.#toolboxes.flatMap(({ watchers }) => watchers);
   }
 
   /** The permissions of each agent, from the root down to this one. */
   get policies(): (readonly Permissions[])[] {
-    return [...(this.#parent?.policies ?? []), this.#setup.permissions];
+    return [...(this.#parent?.policies ?? []), ...this.setups.map(({ permissions }) => permissions)];
   }
 
   /** Opens or refreshes the capabilities, and closes the children whose calls have been dropped. */
   async ready(signal: AbortSignal): Promise<void> {
     for (const [callId, { isWanted }] of this.toolbox.children) if (!isWanted()) await this.closeChild(callId);
-    await this.toolbox.ready(signal);
+    for (const toolbox of this.#toolboxes) await toolbox.ready(signal);
+  }
+
+  /** Closes every agent's capabilities, the specialists' first, and then throws the first failure. */
+  async close(): Promise<void> {
+    const failures: unknown[] = [];
+    for (const toolbox of [...this.#allToolboxes.values()].reverse())
+      await toolbox.close().catch((error: unknown) => failures.push(error));
+    if (failures.length > 0) throw failures[0];
   }
 
   /** The conversation that is nested in a call. It stays open while the call is parked, and keeps its capabilities. */
@@ -102,18 +167,20 @@ export class Conversation {
     const { children, notes } = this.toolbox;
     const child = children.get(callId);
     children.delete(callId);
-    await child?.conversation.toolbox.close().catch((error: unknown) => {
+    await child?.conversation.close().catch((error: unknown) => {
       notes.push([NOTE_TYPES.cleanupFailed, { call_id: callId, error: messageOf(error) }]);
     });
   }
 
   /** Takes a setup that keeps the capabilities. Call it between runs. */
   reconfigure(setup: Setup): void {
-    if (setup === this.#setup) return;
-    this.window.forgetSize();
-    this.#setup = setup;
-    this.toolbox.reconfigure(setup);
-    this.learnKeysOf([setup]);
+    if (setup !== this.setups[0]) {
+      this.window.forgetSize();
+      this.setups = [setup];
+      this.#toolboxes = this.#toolboxesOf(this.setups);
+      this.learnKeysOf([setup]);
+    }
+    this.followHandoffs();
   }
 
   /** Reads the variables again, since one may have been given another key. */
@@ -185,7 +252,9 @@ export class Toolbox {
   /** Set while capabilities are being opened only so that a tool of theirs can be told of an abandoned call. */
   #abandoning: Promise<unknown> | undefined;
   #setup: Setup;
-  readonly #context: Omit<CapabilityContext, "signal" | "note">;
+  readonly #context: Omit<CapabilityContext, "signal" | "note" | "inherited">;
+  /** That of the agent whose call this one runs in, or that handed it the conversation. */
+  readonly #above: Toolbox | undefined;
   #closing: AbortController | undefined;
   #opening: (Promise<Provision> | undefined)[] = [];
   #provisions: Provision[] = [];
@@ -194,19 +263,21 @@ export class Toolbox {
   #needsReadOutput = false;
   #madeReadOutput: Tool | undefined;
 
-  constructor(setup: Setup, context: Omit<CapabilityContext, "signal" | "note">) {
+  constructor(setup: Setup, context: Omit<CapabilityContext, "signal" | "note" | "inherited">, above?: Toolbox) {
+    this.#above = above;
     this.#setup = setup;
     this.#context = context;
   }
 
   /** Takes other tools or another filter. The capabilities must start with those that it has. */
   reconfigure(setup: Setup): void {
+    if (setup === this.#setup) return;
     this.#setup = setup;
     this.#sources = undefined;
   }
 
   get workspace(): Workspace | undefined {
-    return this.#provisions.find((provision) => provision.workspace)?.workspace ?? this.#context.inherited;
+    return this.#provisions.find((provision) => provision.workspace)?.workspace ?? this.#above?.workspace;
   }
 
   /** The open capabilities that have a `watchCall`. */
@@ -237,6 +308,7 @@ export class Toolbox {
     this.#closing ??= new AbortController();
     const context: CapabilityContext = {
       ...this.#context,
+      inherited: this.#above?.workspace,
       signal: this.#closing.signal,
       note: (type, content) => void this.notes.push([type, content]),
     };
@@ -315,7 +387,7 @@ export class Toolbox {
     this.#closing?.abort(new VibeError("session_closed", "The session was closed."));
     const failures: unknown[] = [];
     for (const { conversation } of this.children.values())
-      await conversation.toolbox.close().catch((error: unknown) => failures.push(error));
+      await conversation.close().catch((error: unknown) => failures.push(error));
     for (const opening of this.#opening.splice(0).reverse()) {
       const provision = await opening?.catch(() => undefined);
       try {

@@ -27,8 +27,11 @@ export type HookedRequest = {
 };
 export type HookedPrompt = {
   prompt: Prompt;
-  /** Set for text other than a new message: a piece of an imported history, or the reason for denying a call. */
-  source?: "history" | "denial" | undefined;
+  /**
+   * Set for text other than a new message: a piece of an imported history, the reason for denying a call, or the
+   * recorded prompt of a turn that is about to be handed to this agent, which can be refused but not changed.
+   */
+  source?: "history" | "denial" | "handoff" | undefined;
 };
 export type HookedReply = ModelReply & {
   /** Set when `text` is not a reply of this agent, but reaches its caller too. */

@@ -37,6 +37,7 @@ export async function loop(turn: Turn, runTurn: RunTurn): Promise<TaskOutput | "
       if (output && !steer()) return endTurn(record, output);
     } else if (options.pause?.aborted) return "paused";
     else {
+      if (turn.followHandoffs()) await options.conversation.ready(signal);
       checkProgress(turn);
       turn.checkLimits();
       await askModel(turn);

@@ -21,6 +21,7 @@ import { isObject, isShallow, type Json, parseJson } from "../support/json.js";
 import { repairToolName } from "../tools/repair.js";
 import { outputFormat } from "../tools/schemas/typed-answer.js";
 import { declare, type Tool } from "../tools/tool.js";
+import type { Conversation } from "./conversation.js";
 import { isGuarded, screenReply } from "./guardrails.js";
 import { runHooks } from "./hooks.js";
 import { refuseRuleTypos } from "./permissions/rules.js";
@@ -156,10 +157,12 @@ class ReplyWriter implements RetryingSink {
   readonly #withheld: readonly string[];
   readonly #choice: ToolChoice | undefined;
   readonly #tools: readonly Tool[];
+  readonly #conversation: Conversation;
   readonly #startedAt = Date.now();
   #streamed = 0;
   /** How much text the relay has had of this attempt. */
   #relayed = 0;
+  #hasHandoff = false;
   #textAt: number | undefined;
   #thinkingAt: number | undefined;
 
@@ -170,13 +173,14 @@ class ReplyWriter implements RetryingSink {
     this.#choice = choice;
     this.#tools = turn.offer?.callable ?? [];
     this.#record = record;
+    this.#conversation = options.conversation;
     this.#relay = turn.relay = relayTo(options);
     this.#held = isGuarded(turn);
   }
 
   text(delta: string): void {
     if (this.#held) return;
-    this.#textAt ??= this.#record.add(assistantEntry("message", [{ type: "text", text: "" }]));
+    this.#textAt ??= this.#record.add(this.#entry("message", [{ type: "text", text: "" }]));
     this.#record.stream(this.#textAt, delta);
     this.#streamed += delta.length;
     this.#relayed += delta.length;
@@ -186,7 +190,7 @@ class ReplyWriter implements RetryingSink {
   thinking(delta: string): void {
     // Thinking that starts after the text is left for `finish`, since its entry must come first.
     if (this.#held || (this.#thinkingAt === undefined && this.#textAt !== undefined)) return;
-    this.#thinkingAt ??= this.#record.add(assistantEntry("thinking", [{ type: "thinking", thinking: "" }]));
+    this.#thinkingAt ??= this.#record.add(this.#entry("thinking", [{ type: "thinking", thinking: "" }]));
     this.#record.stream(this.#thinkingAt, delta);
     this.#streamed += delta.length;
   }
@@ -228,16 +232,13 @@ class ReplyWriter implements RetryingSink {
     const { text, thinking, toolCalls, finishReason } = reply;
     const content: ContentBlock[] = text ? [{ type: "text", text }] : [];
     if (thinking && this.#thinkingAt === undefined && this.#textAt !== undefined) content.push(thinking);
-    else if (thinking) this.#put(this.#thinkingAt, assistantEntry("thinking", [thinking], "complete"));
+    else if (thinking) this.#put(this.#thinkingAt, this.#entry("thinking", [thinking], "complete"));
     else if (this.#thinkingAt !== undefined) this.#record.replace(this.#thinkingAt, noteEntry("discarded", null));
+    const entry = this.#entry("message", content, "complete");
     const annotations = { usage, finish_reason: finishReason, started_at: this.#startedAt, ended_at: Date.now() };
     const ignored = ignoredChoice(this.#choice, reply);
-    this.#put(this.#textAt, {
-      type: "message",
-      payload: { role: "assistant", content, channel: "message" },
-      generation_status: "complete",
-      annotations: ignored ? { ...annotations, ignored_choice: ignored } : annotations,
-    });
+    entry.annotations = Object.assign(annotations, entry.annotations, ignored && { ignored_choice: ignored });
+    this.#put(this.#textAt, entry);
     for (const call of toolCalls) this.#addCall(call, finishReason === "length" && call === toolCalls.at(-1));
 
     // The text is shorter than what streamed if part of it has turned out to be thinking.
@@ -245,6 +246,21 @@ class ReplyWriter implements RetryingSink {
     if (differs) this.#relay?.restart();
     if (text && (differs || this.#held)) this.#relay?.write(text);
     this.#relay?.end();
+  }
+
+  #entry(
+    channel: "message" | "thinking",
+    content: ContentBlock[],
+    status: MessageEntry["generation_status"] = "generating",
+  ): MessageEntry {
+    const entry: MessageEntry = {
+      type: "message",
+      payload: { role: "assistant", content, channel },
+      generation_status: status,
+    };
+    const agent = this.#conversation.speaker;
+    if (agent) entry.annotations = { agent };
+    return entry;
   }
 
   #put(index: number | undefined, entry: MessageEntry): void {
@@ -255,15 +271,19 @@ class ReplyWriter implements RetryingSink {
   #addCall({ id, name, arguments: raw }: ToolCall, cutOff: boolean): void {
     const input = cutOff ? undefined : parseArguments(raw);
     const payload = { type: "child_task" as const, id: newCallId(id), name, input: input ?? { raw_arguments: raw } };
+    const tool = this.#tools.find((each) => each.name === name);
+    const route = tool && this.#conversation.routeAfter(tool);
     let defect: string | undefined;
     if (cutOff) defect = "The output limit cut this call off, so it did not run. Try again with less in one call.";
     else if (!input) defect = "The arguments are not a valid JSON object, so the call did not run.";
     else if (this.#withheld.includes(name)) defect = "This tool is not available now, so the call did not run.";
+    else if (route && this.#hasHandoff) defect = "Only one transfer can be made at a time, so this one was not.";
     else defect = objectionTo(name, this.#choice);
     let annotations: TaskCallEntry["annotations"];
     if (this.#withheld.length > 0) annotations = { withheld: [...this.#withheld] };
-    if (this.#tools.some((tool) => tool.endsTurn && tool.name === name))
-      annotations = { ...annotations, ends_turn: true };
+    if (tool?.endsTurn) annotations = { ...annotations, ends_turn: true };
+    if (route) annotations = { ...annotations, hands_to: route };
+    if (route && !defect) this.#hasHandoff = true;
     this.#record.addCall(payload, defect ? { defect } : annotations);
   }
 }
@@ -271,14 +291,6 @@ class ReplyWriter implements RetryingSink {
 function stepUsage(usage: Usage, model: Model): StepUsage {
   const extra = { context_tokens: usage.input_tokens + usage.output_tokens, provider: model.provider, model: model.id };
   return Object.assign({}, usage, extra);
-}
-
-function assistantEntry(
-  channel: "message" | "thinking",
-  content: ContentBlock[],
-  status: MessageEntry["generation_status"] = "generating",
-): MessageEntry {
-  return { type: "message", payload: { role: "assistant", content, channel }, generation_status: status };
 }
 
 function parseArguments(raw: string): Json | undefined {

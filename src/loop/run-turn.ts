@@ -36,6 +36,7 @@ async function runToEnd(turn: Turn, opening: Opening | undefined, stop: StopSign
   if (opening && isUnfinished(record.history)) {
     abandonCalls(record.history, conversation);
     endTurn(record, { status: "canceled" });
+    turn.followHandoffs();
   }
   let end: TurnEnd;
   try {

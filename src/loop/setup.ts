@@ -1,21 +1,29 @@
 import type { Budget } from "../models/budget.js";
 import type { Model, ToolChoice } from "../models/model.js";
 import type { Usage } from "../protocol/record.js";
+import type { MaybePromise } from "../support/async.js";
 import { VibeError } from "../support/errors.js";
 import { invalidConfig } from "../support/options.js";
 import type { Schema } from "../tools/schemas/schema.js";
-import type { SessionInput, Tool } from "../tools/tool.js";
+import type { SessionContext, SessionInput, Tool } from "../tools/tool.js";
 import type { Capability } from "./capability.js";
 import type { Hooks } from "./hooks.js";
 import type { SavedGrants } from "./permissions/grants.js";
 import type { Permissions } from "./permissions/permissions.js";
+
+/** A function is called once in each run of a turn, before the agent's first step. */
+export type Instructions = string | ((context: SessionContext) => MaybePromise<string>);
 
 /** An agent as the loop sees it: every slot merged and every default filled in. */
 export interface Setup {
   readonly name: string | undefined;
   /** The first is preferred; the rest are fallbacks. */
   readonly models: readonly Model[];
-  readonly instructions: string;
+  /** Set if a run chose `models`, which then hold after a handoff too. */
+  readonly hasRunModel?: boolean | undefined;
+  readonly instructions: Instructions;
+  /** The agents that it can hand the conversation to. Each has a name. */
+  readonly handoffs: readonly Setup[];
   readonly tools: readonly Tool[];
   readonly toolChoice: ToolChoice | undefined;
   /** Its own, and those of every agent that is known to run nested in its calls. */
@@ -28,6 +36,8 @@ export interface Setup {
   readonly inputs: readonly SessionInput[];
   readonly secretEnvVars: readonly string[];
   readonly limits: Limits & typeof DEFAULT_LIMITS;
+  /** A specialist's budget, which is charged as well as the one in `limits`. */
+  readonly ownBudget?: Budget | undefined;
   readonly outputSchema: Schema | undefined;
   readonly toolErrors: "hide" | "show";
   readonly compaction: CompactionOptions & { automatic: boolean };

@@ -21,9 +21,15 @@ export const TOOL_CHOICE: is.Rule = is.either(
 );
 
 /** The agent's choice, or the one that the last reply ignored. Throws if the model keeps ignoring it. */
-export function choiceForStep({ setup: { toolChoice }, steps, record: { history } }: Turn): ToolChoice | undefined {
+export function choiceForStep({
+  setup: { toolChoice },
+  steps,
+  record: { history },
+  options,
+}: Turn): ToolChoice | undefined {
   const ignored = lastIgnored(history);
-  if (!ignored) return steps === 0 || toolChoice === "none" ? toolChoice : undefined;
+  const hasTakenOver = (): boolean => history.findLast(isReply)?.annotations?.agent !== options.conversation.speaker;
+  if (!ignored) return toolChoice && (steps === 0 || toolChoice === "none" || hasTakenOver()) ? toolChoice : undefined;
   const latest = currentAttempt(history)
     .filter(isReply)
     .slice(-MAX_REPAIRS - 1);

@@ -17,7 +17,7 @@ import { isNote, noteEntry } from "../protocol/notes.js";
 import type { ContentBlock, HistoryEntry, StoredSettings, TaskOutput, Usage } from "../protocol/record.js";
 import type { TextHandlers, TextRelay } from "../session/text-relay.js";
 import { Semaphore } from "../support/async.js";
-import { VibeError } from "../support/errors.js";
+import { messageOf, VibeError } from "../support/errors.js";
 import { sameJson } from "../support/json.js";
 import type { Redactor } from "../support/secrets.js";
 import type { Parked, SessionContext, Tool } from "../tools/tool.js";
@@ -26,7 +26,7 @@ import type { Offer } from "./capability.js";
 import { requestTokens } from "./context/context-window.js";
 import type { Conversation } from "./conversation.js";
 import type { Hooks } from "./hooks.js";
-import { checkPriced, checkSpending, checkSteps, type Setup } from "./setup.js";
+import { checkPriced, checkSpending, checkSteps, type Instructions, type Setup } from "./setup.js";
 import type { TaskRecord } from "./task-record.js";
 
 export interface TurnOptions extends TextHandlers {
@@ -79,19 +79,20 @@ export interface Tracing {
 /** One run of a turn: what its steps and calls share. */
 export class Turn {
   readonly options: TurnOptions;
-  readonly setup: Setup;
+  /** That of the agent that has the conversation. */
+  setup!: Setup;
   readonly record: TaskRecord;
   readonly signal: AbortSignal;
   readonly context: SessionContext;
   /** The turns from the root down to this one. */
   readonly lineage: readonly Turn[];
   /** Tool hooks are inherited, so that a nested turn escapes no policy. */
-  readonly toolHooks: readonly Hooks[];
+  toolHooks: readonly Hooks[] = [];
   readonly secrets: Redactor;
-  readonly slots: Semaphore;
+  slots!: Semaphore;
   readonly tracing: Tracing | undefined;
   /** Once a fallback has answered, those before it are left out for the rest of the run. */
-  models: readonly Model[];
+  models: readonly Model[] = [];
   usage: Usage = NO_USAGE;
   steps = 0;
   /** Turns started beneath this one. */
@@ -102,28 +103,41 @@ export class Turn {
   /** What gave the latest reply to the host, and can take it back. */
   relay: TextRelay | undefined;
   /** Those of every turn in the lineage. */
-  readonly #budgets: readonly Budget[];
+  #budgets: readonly Budget[] = [];
+  #instructions: string | undefined;
   /** The models that hooks have named by id, kept so that each is made once. */
   readonly #chosen = new Set<Model>();
 
   constructor(options: TurnOptions, signal: AbortSignal, tracing?: Tracing) {
     const { conversation, record, parent } = options;
     this.options = options;
-    this.setup = conversation.setup;
     this.record = record.lend();
     this.signal = signal;
-    this.models = this.setup.models;
     this.tracing = tracing;
     this.lineage = [...(parent?.turn.lineage ?? []), this];
-    this.toolHooks = this.lineage
-      .flatMap(({ setup }) => setup.hooks)
-      .filter((hooks) => hooks.beforeTool || hooks.afterTool);
-    const budgets = new Set(this.lineage.flatMap(({ setup }) => setup.limits.budget ?? []));
-    this.#budgets = [...budgets].sort((a, b) => a.order - b.order);
-    this.slots = new Semaphore(this.setup.limits.maxConcurrentTools);
+    this.followHandoffs();
     const context = conversation.context(signal);
     this.context = context;
     this.secrets = context.secrets;
+  }
+
+  /** Takes up the setup of the agent that has the conversation. Returns whether that is another than before. */
+  followHandoffs(): boolean {
+    const { conversation } = this.options;
+    conversation.followHandoffs();
+    if (this.setup === conversation.setup) return false;
+    this.setup = conversation.setup;
+    this.models = this.setup.models;
+    this.toolHooks = this.lineage
+      .flatMap(({ setup }) => setup.hooks)
+      .filter((hooks) => hooks.beforeTool || hooks.afterTool);
+    const setups = this.lineage.flatMap(({ options }) => options.conversation.setups);
+    this.#budgets = [
+      ...new Set(setups.flatMap(({ limits, ownBudget }) => [limits.budget ?? [], ownBudget ?? []].flat())),
+    ].sort((a, b) => a.order - b.order);
+    this.slots = new Semaphore(this.setup.limits.maxConcurrentTools);
+    this.offer = this.preamble = this.#instructions = undefined;
+    return true;
   }
 
   /** Counts what earlier runs of this turn have spent. */
@@ -176,6 +190,9 @@ export class Turn {
 
   checkLimits(): void {
     for (const { setup } of this.lineage) checkSteps(setup.limits, this.steps);
+    // A specialist's model meets a run's cost limit only here.
+    if (this.options.conversation.setups.length > 1)
+      for (const { setup } of this.lineage) checkPriced(setup.limits, this.models);
     this.checkSpending();
   }
 
@@ -187,11 +204,25 @@ export class Turn {
   /** Gathers the tools and instructions for the next step, and records the notes that capabilities have left. */
   async newOffer(): Promise<Offer> {
     const { toolbox } = this.options.conversation;
-    this.offer = await toolbox.offer(this.setup.instructions, this.record.history);
+    const { instructions } = this.setup;
+    this.#instructions ??= typeof instructions === "string" ? instructions : await write(instructions, this.context);
+    this.offer = await toolbox.offer(this.#instructions, this.record.history);
     this.options.conversation.learnKeysOf(this.offer.callable);
     for (const [type, content] of toolbox.notes.splice(0)) this.record.note(type, this.secrets.toJson(content));
     return this.offer;
   }
+}
+
+async function write(instructions: Exclude<Instructions, string>, context: SessionContext): Promise<string> {
+  let text: unknown;
+  try {
+    text = await instructions(context);
+  } catch (cause) {
+    if (cause instanceof VibeError) throw cause;
+    throw new VibeError("hook_failed", `The instructions function threw: ${messageOf(cause)}`, { cause });
+  }
+  if (typeof text === "string") return text;
+  throw new VibeError("hook_failed", `The instructions function must return a string, but gave ${typeof text}.`);
 }
 
 function countNestedTurns(history: readonly HistoryEntry[]): number {

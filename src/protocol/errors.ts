@@ -75,6 +75,8 @@ export interface Trail {
   readonly steps: readonly Step[];
   /** The calls of all steps, in order. A subagent's own are in its call's `items`. */
   readonly toolCalls: readonly CallItem[];
+  /** For an agent with handoffs, the name of the one that answered. */
+  readonly agent: string | undefined;
 }
 
 export interface RemoteAnswer extends Trail {
@@ -96,6 +98,7 @@ export function answerOf(state: TaskState, sessionId: string, cause?: unknown): 
   const readSteps = (): Step[] => (steps ??= stepsOf(new RecordView(state.history).items));
   return Object.defineProperties(answer as RemoteAnswer, {
     steps: { get: readSteps },
+    agent: { get: () => readSteps().at(-1)?.reply.agent },
     toolCalls: { get: () => readSteps().flatMap(({ calls }) => calls) },
   });
 }

@@ -152,6 +152,20 @@ export function isStep(entry: HistoryEntry): entry is MessageEntry {
 /** The `finish_reason` of the reply that holds the result of a tool that ends the turn. */
 export const TOOL_ANSWER = "tool_result";
 
+/**
+ * The specialists that the conversation was handed through, the one that has it last. Empty while the first agent has
+ * it. A handoff takes effect once all the calls of its step have ended.
+ */
+export function handoffRoute(history: readonly HistoryEntry[]): readonly string[] {
+  const end = openResults(history).length > 0 ? history.findLastIndex(isReply) : history.length;
+  for (let index = end - 1; index >= 0; index--) {
+    const entry = history[index];
+    const route = entry?.type === "task_call" && entry.annotations?.hands_to;
+    if (route && callAt(history, index + 1)?.result.payload.state.output.status === "completed") return route;
+  }
+  return [];
+}
+
 /** Whether the latest turn has failed, and so can be retried. */
 export function hasTurnFailed(history: readonly HistoryEntry[]): boolean {
   return lastOpening(history)?.annotations.outcome?.status === "failed";

@@ -55,12 +55,15 @@ export interface UserItem extends MessageBase {
 /** What the model said in one step. Its text is empty if it only called tools. */
 export interface ReplyItem extends MessageBase {
   readonly type: "reply";
+  /** In a session with handoffs, the name of the agent that speaks. */
+  readonly agent?: string | undefined;
   readonly usage?: StepUsage | undefined;
   readonly finishReason: string | undefined;
 }
 
 export interface ThinkingItem extends MessageBase {
   readonly type: "thinking";
+  readonly agent?: string | undefined;
 }
 
 /** `pending` has yet to start, and `waiting` has an open question inside it, at any depth. */
@@ -121,14 +124,14 @@ const NOTE_KINDS = new Map<string, string>(Object.entries(NOTE_TYPES).map(([kind
 
 export function messageItem({ key, index, path }: Place, entry: MessageEntry): Item {
   const { role, content, channel } = entry.payload;
-  const { turn, outcome, source, usage, finish_reason, started_at, ended_at } = entry.annotations ?? {};
+  const { turn, outcome, source, agent, usage, finish_reason, started_at, ended_at } = entry.annotations ?? {};
   const done = entry.generation_status === "complete";
   const text = channel === "thinking" ? thinkingOf(content) : textOf(content);
   const message = { key, index, path, done, text, content, usage, startedAt: started_at, endedAt: ended_at };
   if (turn) return { ...message, type: "turn", id: turn.id, startedAt: turn.started_at, outcome };
   if (role !== "assistant") return { ...message, type: "user", source: role === "system" ? role : source };
-  if (channel === "thinking") return { ...message, type: "thinking" };
-  return { ...message, type: "reply", finishReason: finish_reason };
+  if (channel === "thinking") return { ...message, type: "thinking", ...(agent && { agent }) };
+  return { ...message, type: "reply", finishReason: finish_reason, ...(agent && { agent }) };
 }
 
 export function callItem(place: Place, entry: TaskResultEntry, { items, usage, isWaiting }: Nested): CallItem {

@@ -69,6 +69,8 @@ export type MessageAnnotations = Annotations & {
   ignored_choice?: "required" | "none" | { tool: string };
   /** On the reply that holds a tool's result, if its text is that result's JSON. */
   is_json?: true;
+  /** On a reply or thinking, in a session with handoffs: the name of the agent that wrote it. */
+  agent?: string;
   /** On the assistant message of each step, like the three below. */
   usage?: StepUsage;
   finish_reason?: string;
@@ -102,6 +104,8 @@ export type TaskCallEntry = {
     live?: true;
     /** The tool's result is the turn's answer. */
     ends_turn?: true;
+    /** If the call succeeds, the conversation is with the last of these specialists, or with none, the first agent. */
+    hands_to?: string[];
     key?: string;
     answer_schema?: JsonObject;
   };

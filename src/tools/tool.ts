@@ -188,6 +188,8 @@ export interface Tool<Args = unknown, Result = unknown> extends Readonly<ToolOpt
   readonly outputSchema?: Schema | undefined;
   /** Each call is a callback of the same name. */
   readonly answeredByHost?: true;
+  /** Once the model's call of it has succeeded, this agent has the conversation. */
+  readonly handsTo?: { agent: string } | "back";
   /** It only gives the model what was held back to save tokens, so no rule asks about it or denies it. */
   readonly isExemptFromPermissions?: true;
   /** A shorter form of `inputSchema` to declare to the model. Calls are still checked against the whole. */
@@ -198,7 +200,7 @@ export const TOOL_NAME = /^[\w-]{1,64}$/;
 
 type DeepReadonly<T> = unknown extends T ? T : { readonly [Key in keyof T]: DeepReadonly<T[Key]> };
 
-const RULES: Rules<Omit<Tool, "answeredByHost" | "isExemptFromPermissions" | "declaredSchema">> = {
+const RULES: Rules<Omit<Tool, "answeredByHost" | "handsTo" | "isExemptFromPermissions" | "declaredSchema">> = {
   name: is.rule(
     "1 to 64 letters, digits, underscores and dashes",
     (name) => typeof name === "string" && TOOL_NAME.test(name),

@@ -87,7 +87,7 @@ async function produceOutput(place: CallPlace, index: number, nest: Nest): Promi
  */
 async function clearToRun(byModel: JsonObject, context: CallContext): Promise<Arguments> {
   const { tool, turn, place } = context;
-  const hasRules = turn.lineage.some(({ setup }) => setup.permissions.length > 0);
+  const hasRules = turn.options.conversation.policies.some((policies) => policies.length > 0);
   const isJudged = tool.permission || (hasRules && !tool.isExemptFromPermissions);
   if (!isJudged && context.nestedHistory.length === 0) return (await prepare(byModel, context)).args;
 
@@ -185,7 +185,7 @@ async function execute(tool: Tool, args: unknown, context: CallContext): Promise
     await record.journal.commit();
     signal.throwIfAborted();
     const run = () => context.within(tool.timeoutMs, () => tool.execute(args, context));
-    const watchers = turn.lineage.flatMap(({ options }) => options.conversation.toolbox.watchers);
+    const watchers = turn.lineage.flatMap(({ options }) => options.conversation.watchers);
     const returned = await (watchers.length > 0 ? watched(run, watchers, args, context) : run());
     if (returned instanceof ToolError) throw returned;
     const result = returned instanceof ToolResult ? returned : new ToolResult({ value: returned });
