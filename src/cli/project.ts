@@ -4,7 +4,7 @@ import { fileStore, memoryStore, type SessionStore, type SkillDefinition } from 
 import { exists, ownFolder, realFolder, resolvePath, vibeHome } from "./config/files.js";
 import { type HookConfig, loadHooks } from "./config/hook-files.js";
 import { loadDotEnv } from "./config/keys.js";
-import { environmentLayers, fileLayer, mergeLayers } from "./config/layers.js";
+import { environmentLayers, fileLayer, homeLayers, mergeLayers } from "./config/layers.js";
 import { type McpServers, mcpServers } from "./config/mcp-servers.js";
 import { activeModel, type ConfiguredModel, DEFAULT_MODELS } from "./config/models.js";
 import { chooseProfile, loadProfiles, type Profile } from "./config/profiles.js";
@@ -127,10 +127,10 @@ function agentPaths({ agent_paths = [] }: Config, cwd: string, trust: Trust): st
 }
 
 function readConfig(home: string, projectFolders: readonly string[], warnings: Warning[]): Config {
-  const user = fileLayer(join(home, "config.toml"), warnings);
+  const user = mergeLayers(DEFAULT_MODELS, ...homeLayers(home, warnings));
   const nearest = projectFolders.map((folder) => join(folder, "config.toml")).find(exists);
   const project = nearest ? fileLayer(nearest, warnings, user.strict_config) : {};
-  return mergeLayers(DEFAULT_MODELS, user, project, ...environmentLayers());
+  return mergeLayers(user, project, ...environmentLayers());
 }
 
 function flagLayer({ enabledTools, disabledTools, autoApprove }: Flags): Config {

@@ -20,8 +20,7 @@ type Row = [
 
 const ON_OR_OFF = ["none", "high"];
 const UP_TO_MAX = ["low", "high", "max"];
-const MEDIUM_3_5 =
-  "mistral-medium-latest mistral-medium-3-5 mistral-medium-3.5 mistral-medium-3 mistral-medium-2604 mistral-medium";
+const MEDIUM_3_5 = "mistral-medium-latest mistral-medium-3-5 mistral-medium-3 mistral-medium-2604 mistral-medium";
 
 /**
  * As of 2027-01-04, from genai-prices 0.4.2, pi-ai 1.12.0 and mistral-vibe 3.2.10. Prices are US dollars per million
@@ -42,10 +41,10 @@ const TABLE: Row[] = [
   ["voxtral-small-latest voxtral-small-2507", 32_768, [0.1, 0.01, 0.4], [], "text only"],
   ["zai-glm-5-2", 1_048_576, [1.4, 0.14, 4.4], ON_OR_OFF, "text only"],
   ["zai-glm-5-3", 1_048_576, [1.4, 0.14, 4.4], UP_TO_MAX, "text only"],
-  ["zai-glm-5-3-flash", 1_048_576, [0.15, 0.03, 0.5], UP_TO_MAX],
-  ["zai-glm-5-4", 1_048_576, [1.4, 0.18, 4.4], UP_TO_MAX],
+  ["zai-glm-5-3-flash glm-5-3-flash", 1_048_576, [0.15, 0.03, 0.5], UP_TO_MAX],
+  ["zai-glm-5-4 glm-5-4", 1_048_576, [1.4, 0.18, 4.4], UP_TO_MAX],
   [
-    "deepseek-v4-1-flash-1017 deepseek-v4.1-flash",
+    "deepseek-v4-1-flash-1017 deepseek-v4-1-flash",
     1_048_576,
     [0.3, 0.007, 1.2],
     ["none", "low", "high", "xhigh", "max"],
@@ -76,8 +75,10 @@ export const MISTRAL_MODELS: readonly KnownModel[] = TABLE.map(
   }),
 );
 
+/** A version may be written with a dot or with a dash. */
 export function knownModel(id: string): KnownModel | undefined {
-  return MISTRAL_MODELS.find(({ ids }) => ids.includes(id));
+  const dashed = id.replaceAll(".", "-");
+  return MISTRAL_MODELS.find(({ ids }) => ids.includes(dashed));
 }
 
 /** Spaced so that, for a model that only thinks or does not, "low" means no and "medium" means yes. */

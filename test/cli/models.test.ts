@@ -22,6 +22,33 @@ test.each([
   expect(user.body(0).reasoning_effort).toBe(effort);
 });
 
+test.each([
+  ["mistral-large-4", "off", "low"],
+  ["deepseek-v4.1-flash", "off", "none"],
+  ["zai-glm-5.3", "medium", "high"],
+  ["codestral-latest", "off", undefined],
+])("--model %s --thinking %s sends the nearest effort", async (name, thinking, effort) => {
+  const user = await machine(["ok"]);
+  expect((await user.vibe([...ask, "--model", name, "--thinking", thinking])).stdout).toBe("ok\n");
+  expect(user.body(0).reasoning_effort).toBe(effort);
+});
+
+test("a provider's headers may come from variables, and a credential_command is refused by name", async () => {
+  const user = await machine(["ok"]);
+  const provider = { name: "mistral", api_base: user.server.url, env_http_headers: { "x-a": "SET", "x-b": "UNSET" } };
+  const run = (more) =>
+    user.vibe(ask, { env: { VIBE_PROVIDERS: JSON.stringify([{ ...provider, ...more }]), SET: "yes" } });
+  await run({ api_key_env_var: "MISTRAL_API_KEY", extra_headers: { "X-A": "no", "X-B": "kept" } });
+  expect(user.server.requests[0].headers).toMatchObject({ "x-a": "yes", "x-b": "kept" });
+  expect((await run({ credential_command: ["token"] })).stderr).toContain("credential_command, which is not supported");
+});
+
+test("an entry that only adjusts a model that has gone is not taken for another provider's", async () => {
+  const config = 'active_model = "devstral-2"\n[[models]]\nalias = "devstral-small"\nthinking = "off"';
+  const user = await machine(["ok"], { "home/config.toml": config });
+  expect(await user.vibe(ask)).toMatchObject({ code: 0, stderr: expect.stringContaining("Using mistral-large-4-0") });
+});
+
 describe("tidyllm's call with --max-price", () => {
   const args = [
     ..."-p --output json --trust --agent ask --disabled-tools re:.* --max-turns 3".split(" "),
@@ -32,6 +59,8 @@ describe("tidyllm's call with --max-price", () => {
   test.each([
     ["mistral-large-4", {}, 3, 0.07],
     ["mistral-large-latest", {}, 3, 0.2],
+    ["mistral-medium-2508", {}, 3, 0.04],
+    ["zai-glm-latest", {}, 3, 0.14],
     ["mistral-medium-3.5", {}, 3, 0.15],
     ["mistral-small-latest", { input_price: 0, output_price: 0 }, 3, 0.015],
     ["ministral-3b-2512", { input_price: 0.01 }, 0, 0.001],
@@ -52,12 +81,18 @@ describe("tidyllm's call with --max-price", () => {
 describe("what was meant for a local model does not go to Mistral", () => {
   test.each([
     'active_model = "local"',
+    'active_model = "qwn"\n[[models]]\nalias = "local"\nthinking = "low"',
     'active_model = "devstral-2"\n[[models]]\nname = "qwen"\nprovider = "llamacpp"',
     'active_model = "qwn"\n[[models]]\nname = "qwen"\nprovider = "llamacpp"',
   ])("with %j", async (config) => {
     const user = await machine([], { "home/config.toml": config });
     expect(await user.vibe(ask)).toMatchObject({ code: 1, stderr: expect.stringContaining("Unknown model") });
     expect(user.server.requests).toEqual([]);
+  });
+
+  test("when its entry lacks the provider", async () => {
+    const user = await machine([], { "home/config.toml": 'active_model = "mine"\n[models.mine]\ntemperature = 0' });
+    expect(await user.vibe(ask)).toMatchObject({ code: 1, stderr: expect.stringContaining("needs a provider") });
   });
 
   test.each(["gpt-5", "qwen3:8b", "org/model", "devstral-small-2", "mine"])("with --model %s", async (name) => {

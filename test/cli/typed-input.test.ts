@@ -1,6 +1,8 @@
 import { execFile } from "node:child_process";
+import { readdirSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { promisify } from "node:util";
+import { call } from "vibe-sdk/testing";
 import { expect, test } from "vitest";
 import { machine, VIBE } from "../support/vibe";
 
@@ -53,10 +55,12 @@ test("a pipe may mix encodings or be UTF-16, and binary data is refused", async 
   const mixed = Buffer.concat([Buffer.from("-café ✓\n"), Buffer.from("+caf\xe9 \x80\n", "latin1")]);
   expect((await user.vibe(["-p"], { input: mixed })).stderr).toContain("Lines read as Windows-1252: 1");
   await user.vibe(["-p"], { input: utf16("café\n✓") });
-  expect(prompts(user)).toEqual(["-café ✓\n+café €", "café\n✓"]);
+  await user.vibe(["-p"], { input: Buffer.from("日本語").subarray(0, 8) });
+  await user.vibe(["-p"], { input: Buffer.from("\x84Fu\xdf\x93", "latin1") });
+  expect(prompts(user)).toEqual(["-café ✓\n+café €", "café\n✓", "日本\ufffd", "„Fuß“"]);
   expect(await user.vibe(["-p", "x"], { input: "a\n\0" })).toMatchObject({
     code: 1,
-    stderr: expect.stringContaining("standard input:2: This is not UTF-8 text"),
+    stderr: expect.stringContaining("standard input:2: This is not UTF-8 text: it has a NUL byte"),
   });
 });
 
@@ -94,4 +98,32 @@ test.each([
 ])("the cause of the bad line %s is named", async (line, cause) => {
   const user = await machine([], { "home/config.toml": line });
   expect((await user.vibe(["-p", "x"])).stderr).toMatch(new RegExp(`config.toml:1: .*${cause}`));
+});
+
+test("the files of config.d lie beneath config.toml, in the order of their names", async () => {
+  const user = await machine(["ok"], {
+    "home/config.d/1.toml": 'active_model = "mistral-5-nano"\ndisabled_tools = ["bash"]',
+    "home/config.d/2.toml": 'active_model = "mistral-5-flash"\n[models.mistral-5-flash]\nthinking = "low"',
+    "home/config.d/.3.toml": "an editor's draft",
+    "home/config.toml": 'enable_user_hints = false\n[[models]]\nalias = "mistral-5-flash"\nthinking = "max"',
+  });
+  expect(await user.vibe(["-p", "x"])).toMatchObject({ code: 0, stderr: "" });
+  expect(user.body(0)).toMatchObject({ model: "mistral-5-flash", reasoning_effort: "max" });
+  expect(user.tools()).not.toContain("bash");
+});
+
+test("what the original saved in allowlist_extra is allowed, as is the allowlist", async () => {
+  const user = await machine([call("bash", { command: "touch a && mkdir b" }), "ok"], {
+    "home/config.toml": '[tools.bash]\nallowlist = ["touch"]\nallowlist_extra = ["mkdir"]',
+  });
+  expect(await user.vibe(["-p", "x", "--agent", "ask"])).toMatchObject({ code: 0, stderr: "" });
+  expect(readdirSync(user.cwd)).toEqual(["a", "b"]);
+});
+
+test.each([
+  ["home/.env.txt", "A=1", "rename it .env"],
+  ["home/config.toml", "[sandbox]\nenabled = true", "config.toml:2: sandbox.enabled has no effect"],
+])("%s, which would do nothing, is warned of", async (path, content, warning) => {
+  const user = await machine(["ok"], { [path]: content });
+  expect(await user.vibe(["-p", "x"])).toMatchObject({ code: 0, stderr: expect.stringContaining(warning) });
 });

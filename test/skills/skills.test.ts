@@ -141,6 +141,7 @@ describe("loadSkills", () => {
         ["'It's fine'", "It's fine"],
         ['"In #quotes" # a comment', "In #quotes"],
         [">-\n  Folded #1\n  text", "Folded #1 text"],
+        [">-\n\tWith\n\ttabs", "With tabs"],
         ["|\n  One\n    two", "One\n  two"],
       ]),
   )("the description %j is read as it was meant", async (written, description) => {

@@ -84,12 +84,16 @@ function withProseQuoted(front: readonly string[]): string[] {
     const isList = !first.trim() && value.startsWith("- ");
     if (isYaml || isList) continue;
     // As in YAML, a line break is a space, and an empty line is a line break.
-    const paragraphs = value.split(/\n\s*\n/).map((each) =>
-      each
-        .split("\n")
-        .map((part) => part.trim())
-        .join(" "),
-    );
+    // A block that YAML refuses, for its tabs, is read in the same way without its sign.
+    const paragraphs = value
+      .replace(/^[|>][+-]?\n\s*/, "")
+      .split(/\n\s*\n/)
+      .map((each) =>
+        each
+          .split("\n")
+          .map((part) => part.trim())
+          .join(" "),
+      );
     const text = paragraphs.join("\n").replace(/^(["'])(.*)\1$/s, "$2");
     lines.fill("", start, end)[start] = `${key} ${JSON.stringify(text)}`;
   }

@@ -1,6 +1,6 @@
 import type { Capability, Tool } from "../../index.js";
+import { meantName } from "../../support/matching.js";
 import { namesOf, type ToolSources } from "../config/tool-names.js";
-import { meantName } from "../config/typos.js";
 import { configError } from "../problems.js";
 
 /**

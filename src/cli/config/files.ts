@@ -69,8 +69,8 @@ export function lineage(folder: string): string[] {
 export function decodeText(bytes: Buffer, source: string, guess?: (line: Buffer) => string): string {
   const { isUtf8 } = process.getBuiltinModule("node:buffer");
   const utf16 = UTF_16_MARKS[bytes.toString("hex", 0, 2)];
-  const refuse = (line: number): never => {
-    throw configError(`${source}:${line}: This is not UTF-8 text. Save it in the UTF-8 encoding.`);
+  const refuse = (line: number, sign = ""): never => {
+    throw configError(`${source}:${line}: This is not UTF-8 text${sign}. Save it in the UTF-8 encoding.`);
   };
   const decodeLine = (latin1: string, index: number): string => {
     const line = Buffer.from(latin1, "latin1");
@@ -80,7 +80,8 @@ export function decodeText(bytes: Buffer, source: string, guess?: (line: Buffer)
     utf16 || isUtf8(bytes)
       ? new TextDecoder(utf16).decode(bytes)
       : bytes.toString("latin1").split("\n").map(decodeLine).join("\n");
-  if (text.includes("\0")) refuse(text.slice(0, text.indexOf("\0")).split("\n").length);
+  const nul = text.indexOf("\0");
+  if (nul >= 0) refuse(text.slice(0, nul).split("\n").length, ": it has a NUL byte, as binary data and UTF-16 do");
   return text.replace(/\r\n?/g, "\n");
 }
 

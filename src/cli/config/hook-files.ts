@@ -1,10 +1,10 @@
 /** `hooks.toml`. */
 import { join } from "node:path";
 import type * as v from "valibot";
+import { meantName } from "../../support/matching.js";
 import { configError, type Warning } from "../problems.js";
 import { amount, listOf, pattern, table, text, toggle } from "./schema.js";
 import { readToml } from "./toml-file.js";
-import { meantName } from "./typos.js";
 
 const HOOK = table({ name: text, type: text, command: text }, { match: pattern, timeout: amount, strict: toggle });
 const HOOKS = table({}, { hooks: listOf(HOOK) });

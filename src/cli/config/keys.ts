@@ -83,7 +83,7 @@ export function keyVariablesOf({ config, flags }: { config: Config; flags: Flags
   const { providers = [], mcp_servers = [] } = config;
   return [
     flags.apiKeyEnv,
-    ...providers.map((provider) => provider.api_key_env_var),
+    ...providers.flatMap((provider) => [provider.api_key_env_var, ...Object.values(provider.env_http_headers ?? {})]),
     ...mcp_servers.map((server) => server.auth?.api_key_env ?? server.api_key_env),
   ].filter((name): name is string => Boolean(name));
 }

@@ -1,8 +1,24 @@
 /** Reads the layers of configuration, and merges them as the original does. */
+import { join } from "node:path";
 import { configError, messageOf, type Warning } from "../problems.js";
+import { namesIn, realFile } from "./files.js";
 import { type Config, LAYER, LAYER_KEYS, TOOL_KEYS, UNUSED_KEY, UNUSED_TOOL_KEY } from "./schema.js";
 import { checked, readToml } from "./toml-file.js";
 import { toolNamed } from "./tool-names.js";
+
+/** The home's `config.d/*.toml` in the order of their names, and then its `config.toml`. */
+export function homeLayers(home: string, warnings: Warning[]): Config[] {
+  const names = namesIn(home);
+  for (const name of [".env", "config.toml", "hooks.toml"]) {
+    if (names.includes(name) || !names.includes(`${name}.txt`)) continue;
+    const source = join(home, `${name}.txt`);
+    warnings.push({ message: `${source} is not read. Notepad adds ".txt" and hides it: rename it ${name}.`, source });
+  }
+  const main = fileLayer(join(home, "config.toml"), warnings);
+  const folder = join(home, "config.d");
+  const fragments = namesIn(folder).filter((name) => /^[^.].*\.toml$/i.test(name) && realFile(join(folder, name)));
+  return [...fragments.map((name) => fileLayer(join(folder, name), warnings, main.strict_config)), main];
+}
 
 export function fileLayer(file: string, warnings: Warning[], strict = false): Config {
   const toml = readToml(file, LAYER);
@@ -17,6 +33,10 @@ export function fileLayer(file: string, warnings: Warning[], strict = false): Co
     const problem = `${toml.locate(path)}: The key ${JSON.stringify(path.join("."))} is unknown`;
     if (toml.value.strict_config ?? strict) throw configError(`${problem}, and strict_config is on.`);
     warnings.push({ message: `${problem} and has no effect.`, source: file });
+  }
+  if (toml.value.sandbox?.enabled) {
+    const message = `${toml.locate(["sandbox", "enabled"])}: sandbox.enabled has no effect. Run vibe with --sandbox.`;
+    warnings.push({ message, source: file });
   }
   return settingsOf(toml.value);
 }

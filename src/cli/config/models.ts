@@ -64,7 +64,7 @@ export function activeModel(settings: ModelSettings, warnings: Warning[]): Confi
     active ?? findModel(settings, DEFAULT_ALIAS) ?? requireModel(settings, modelAliases(settings)[0] ?? DEFAULT_ALIAS);
   if (config.active_model && !active) {
     // The name may be a slip for a local model, whose prompts must not go to the default one's provider.
-    const hasOthers = Object.values(config.models ?? {}).some(({ provider }) => provider !== model.provider);
+    const hasOthers = definedModels(config).some(([, { provider }]) => provider !== model.provider);
     if (hasOthers || config.active_model === "local") throw unknownModel(settings, config.active_model);
     warnings.push({
       message: `The active_model "${config.active_model}" is unknown. Using ${model.alias}.`,
@@ -73,9 +73,24 @@ export function activeModel(settings: ModelSettings, warnings: Warning[]): Confi
   return model;
 }
 
+/**
+ * Without the entries that only adjust a model. The original saves such an entry, with no name and no provider, when
+ * the user changes the thinking of a model that it lists from Mistral's API.
+ */
+function definedModels({ models = {} }: Config): [alias: string, entry: ModelConfig][] {
+  const onlyAdjusts = (alias: string, { name, provider }: ModelConfig): boolean =>
+    !name && !provider && (MISTRAL_FAMILY.test(alias) || isListed(alias));
+  return Object.entries(models).filter(([alias, entry]) => !onlyAdjusts(alias, entry));
+}
+
+/** Whether the SDK's table of Mistral's models has it. */
+function isListed(id: string): boolean {
+  return id.trim() !== "" && mistral({ model: id }).price !== undefined;
+}
+
 /** Whether a name in a file is more likely an alias that has gone, such as the original's `devstral-2`, than an id. */
-function isStaleAlias(wanted: string, { models = {} }: Config): boolean {
-  if (Object.entries(models).some(([alias, { name }]) => wanted === alias || wanted === name)) return false;
+function isStaleAlias(wanted: string, config: Config): boolean {
+  if (definedModels(config).some(([alias, { name }]) => wanted === alias || wanted === name)) return false;
   return !/^mistral-|-(latest|v?\d)/.test(wanted) || wanted === "devstral-2";
 }
 
@@ -94,9 +109,9 @@ function unknownModel(settings: ModelSettings, alias: string): Error {
 /** By alias, else by the name of a configured model, else as an id to try on Mistral's API. */
 export function findModel(settings: ModelSettings, wanted: string): ConfiguredModel | undefined {
   const { config, flags } = settings;
-  const entries = Object.entries(config.models ?? {});
+  const entries = definedModels(config);
   const known = entries.find(([alias]) => alias === wanted) ?? entries.find(([, { name }]) => name === wanted);
-  const [alias, entry] = known ?? [wanted, { provider: "mistral" }];
+  const [alias, entry] = known ?? [wanted, { ...config.models?.[wanted], provider: "mistral" }];
   if (!nameFilter(config.allowed_models)(alias)) return undefined;
   if (flags.baseUrl) {
     // The configured provider's key and headers are not for this address.
@@ -114,10 +129,10 @@ export function findModel(settings: ModelSettings, wanted: string): ConfiguredMo
  * Our table of models ages, so an id that it lacks is tried. But a name that was meant for another provider, or is a
  * slip for one, must not send a prompt to Mistral.
  */
-function mayBeMistrals(wanted: string, { models = {} }: Config): boolean {
+function mayBeMistrals(wanted: string, config: Config): boolean {
   if (!wanted.trim() || FOREIGN_NAME.test(wanted)) return false;
-  if (mistral({ model: wanted }).price) return true;
-  const others = Object.entries(models).filter(([, { provider }]) => provider !== "mistral");
+  if (isListed(wanted)) return true;
+  const others = definedModels(config).filter(([, { provider }]) => provider !== "mistral");
   if (others.length === 0) return true;
   const family = MISTRAL_FAMILY.exec(wanted)?.[1];
   return family !== undefined && !others.some(([alias, { name }]) => `${alias} ${name}`.toLowerCase().includes(family));
@@ -133,20 +148,24 @@ function build(
   if (api_style !== "openai") {
     throw configError(`The provider "${name}" has api_style "${api_style}", and only "openai" is supported.`);
   }
+  if (provider.credential_command?.length) {
+    throw configError(`The provider "${name}" has a credential_command, which is not supported. Use api_key_env_var.`);
+  }
   const id = entry.name ?? alias;
   const keyVariable = provider.api_key_env_var || undefined;
   const isMistral = backend === "mistral" || name === "mistral";
-  // The original writes versions with a dot.
-  const listed = isMistral ? mistral({ model: id.replaceAll(".", "-") }) : undefined;
+  const listed = isMistral ? mistral({ model: id }) : undefined;
   const thinking = (flags.thinking ?? entry.thinking)?.toLowerCase();
+  // The original writes "off" in files for a level that nobody chose, so only the user's own "off" is sent.
+  const least = flags.thinking && isMistral && keyVariable ? "none" : undefined;
   const options = {
     model: id,
     apiKeyEnvVar: keyVariable,
-    headers: provider.extra_headers,
+    headers: headersOf(provider),
     temperature: entry.temperature,
     topP: entry.top_p,
     maxTokens: entry.max_output_tokens || undefined,
-    reasoningEffort: !thinking || thinking === "off" ? undefined : thinking,
+    reasoningEffort: thinking === "off" ? least : thinking || undefined,
     price: priceOf(entry, listed?.price),
     contextWindow: entry.max_context_length || listed?.contextWindow,
     startTimeoutMs: config.api_timeout ? config.api_timeout * 1000 : undefined,
@@ -163,6 +182,12 @@ function build(
   const compactAt = [entry.auto_compact_threshold, config.auto_compact_threshold].find((size = -1) => size >= 0);
   const needsKey = keyVariable !== undefined && Boolean(api_base || !process.env.MISTRAL_BASE_URL);
   return { alias, provider: name, model, keyVariable, needsKey, mistralApi, compactAt };
+}
+
+/** `env_http_headers` names the variable that holds each header's value. One that is not set is left out. */
+function headersOf({ extra_headers, env_http_headers = {} }: ProviderConfig): Record<string, string> {
+  const values = Object.entries(env_http_headers).map(([header, variable]) => [header, process.env[variable]?.trim()]);
+  return { ...extra_headers, ...Object.fromEntries(values.filter(([, value]) => value)) };
 }
 
 /** The original writes 0 for a price that it does not know, so Mistral's own wins over that. */

@@ -27,9 +27,15 @@ export function permissionRules(
   config: Config,
   { acceptsEdits, subagents = [], guarded = [] }: Circumstances = {},
 ): PermissionRule[] {
-  const tables = Object.entries(config.tools ?? {}).flatMap(([name, settings]) =>
-    name === TASK ? subagents.map((tool) => subagentTable(tool, settings)) : { ...settings, tool: toolNamed(name) },
-  );
+  const tables = Object.entries(config.tools ?? {}).flatMap(([name, { allowlist_extra, ...given }]) => {
+    // The original saves what a user has always allowed in a list of its own.
+    const settings = allowlist_extra
+      ? { ...given, allowlist: [...(given.allowlist ?? []), ...allowlist_extra] }
+      : given;
+    return name === TASK
+      ? subagents.map((tool) => subagentTable(tool, settings))
+      : { ...settings, tool: toolNamed(name) };
+  });
   const never = ({ tool, permission }: Table): PermissionRule[] => (permission === "never" ? [rule(tool, "deny")] : []);
   const each = (rules: (table: Table) => PermissionRule[]): PermissionRule[] => tables.flatMap(rules);
   const exceptions = [

@@ -3,8 +3,8 @@
 import * as v from "valibot";
 import type { Json } from "../../index.js";
 import { fieldsOf } from "../../support/json.js";
+import { meantName } from "../../support/matching.js";
 import { compilePattern } from "./patterns.js";
-import { meantName } from "./typos.js";
 
 const SWITCHES = new Map<string, boolean>([
   ...["true", "1", "yes", "on", "t", "y"].map((word) => [word, true] as const),
@@ -59,7 +59,14 @@ const textTable = tableOf(text);
 
 const provider = table(
   { name: text, api_base: text },
-  { api_key_env_var: text, api_style: text, backend: text, extra_headers: textTable },
+  {
+    api_key_env_var: text,
+    api_style: text,
+    backend: text,
+    extra_headers: textTable,
+    env_http_headers: textTable,
+    credential_command: texts,
+  },
 );
 
 const modelKeys = {
@@ -117,6 +124,7 @@ export const TOOL_KEYS = v.partial(
   v.object({
     permission: choiceOf("always", "ask", "never"),
     allowlist: texts,
+    allowlist_extra: texts,
     denylist: texts,
     denylist_standalone: texts,
     sensitive_patterns: texts,
@@ -155,6 +163,8 @@ export const LAYER_KEYS = v.partial(
     sandbox: table(
       {},
       {
+        // The original's switch, which is only warned of.
+        enabled: toggle,
         allowed_hosts: texts,
         allowed_secret_files: texts,
         read_only: texts,
@@ -186,6 +196,8 @@ export const UNUSED_KEY = new RegExp(
     "ask_confirmation_on_exit|file_watcher_for_autocomplete|displayed_workdir|context_warnings|log_level",
     "vision_model|utility_models|title_prompt_id|smart_approve_\\w+|installed_agents|applied_migrations",
     "tool_paths|connectors|experiments|project_context|console_base_url|worktree_limit",
+    "enable_(model_catalog|builtin_models|sticky_prompt|user_hints|file_autocomplete|pr_monitoring)|pr_\\w+_new_prs",
+    "disable_selection_animation|collapse_turn_details|keep_awake|max_resident_sessions|worktree_copy_on_write",
     "max_(concurrent_)?subagents|managed_shell_tools_enabled|raise_on_compaction_failure",
   ].join("|")})$`,
 );

@@ -81,11 +81,19 @@ async function readText(stream: Readable, source: string, signal: AbortSignal, w
     throw usageError(`Cannot read ${name}: ${messageOf(error)}`);
   }
   let guessed = 0;
+  let damaged = 0;
   const text = decodeText(Buffer.concat(chunks), source, (line) => {
+    // A line that is mostly UTF-8 has a stray byte, or was cut inside a character, as `head -c` does.
+    const asUtf8 = line.toString();
+    if ((asUtf8.match(/[^\0-\x7f\ufffd]/g)?.length ?? 0) > (asUtf8.match(/\ufffd/g)?.length ?? 0)) {
+      damaged++;
+      return asUtf8;
+    }
     guessed++;
     // Without `stream`, some versions of Node read this encoding as Latin-1, which lacks curly quotes and the euro.
     return new TextDecoder("windows-1252").decode(line, { stream: true });
   });
   if (guessed > 0) warn({ message: `${source} is not all UTF-8. Lines read as Windows-1252: ${guessed}.` });
+  if (damaged > 0) warn({ message: `${source} is not all UTF-8. Lines with a byte replaced by U+FFFD: ${damaged}.` });
   return text.trim();
 }

@@ -1,1 +1,0 @@
-export { meantName } from "../../support/matching.js";
