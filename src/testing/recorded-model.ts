@@ -103,7 +103,14 @@ export function recordedModel(
 
   const { id, provider, price, contextWindow, maxTokens, retry } = model;
   return {
-    ...{ id, provider, price, contextWindow, maxTokens, retry, secretEnvVars, isRecording },
+    id,
+    provider,
+    price,
+    contextWindow,
+    maxTokens,
+    retry,
+    secretEnvVars,
+    isRecording,
     quota: (request) => (isRecording ? model.quota?.(request) : undefined),
     async generate(request, sink) {
       request.signal.throwIfAborted();

@@ -16,9 +16,17 @@ export type AiSdkTool = { readonly inputSchema: unknown };
 export interface AiSdkToolOptions {
   /** Given to each tool as `context`, and as `experimental_context`. */
   context?: unknown;
+  /** A tool does not say which version it was written for, and `toModelOutput` of version 5 takes another argument. */
+  version?: 5 | 6 | 7 | undefined;
 }
 
-type CallOptions = { toolCallId: string; messages: object[]; abortSignal: AbortSignal; context: unknown };
+type CallOptions = {
+  toolCallId: string;
+  messages: object[];
+  abortSignal: AbortSignal;
+  context: unknown;
+  experimental_context: unknown;
+};
 type Part = { type: string; text?: string; url?: string; mediaType?: string; data?: unknown };
 type ModelOutput = { type: string; value?: unknown; reason?: string };
 
@@ -40,13 +48,16 @@ interface Definition {
 
 /** The AI SDK's `tools` object as a list for an agent. A tool without `execute` becomes a client tool. */
 export function fromAiSdkTools(tools: Readonly<Record<string, AiSdkTool>>, options: AiSdkToolOptions = {}): Tool[] {
-  checkOptions("fromAiSdkTools()", options, { context: is.ANYTHING });
+  checkOptions("fromAiSdkTools()", options, {
+    context: is.ANYTHING,
+    version: is.rule("5, 6 or 7", (version) => [5, 6, 7].includes(version as number)),
+  });
   if (!isObject(tools) || !Object.values(tools).every((each) => isObject(each) && each.inputSchema))
     throw invalidConfig("fromAiSdkTools() takes tools of AI SDK 5 to 7 by name, such as { weather: tool({ ... }) }.");
-  return Object.entries(tools).map(([name, each]) => convert(name, each as Definition, options.context));
+  return Object.entries(tools).map(([name, each]) => convert(name, each as Definition, options));
 }
 
-function convert(name: string, given: Definition, shared: unknown): Tool {
+function convert(name: string, given: Definition, { context: shared, version }: AiSdkToolOptions): Tool {
   if (given.type?.startsWith("provider"))
     throw invalidConfig(`The tool "${name}" belongs to a model's provider, so an agent cannot offer it. Leave it out.`);
   const { description = "", inputExamples = [], needsApproval, execute } = given;
@@ -62,7 +73,7 @@ function convert(name: string, given: Definition, shared: unknown): Tool {
     toolCallId,
     abortSignal: signal,
     context: shared,
-    ...{ experimental_context: shared },
+    experimental_context: shared,
     get messages() {
       return messagesOf(history);
     },
@@ -86,8 +97,7 @@ function convert(name: string, given: Definition, shared: unknown): Tool {
       await given.onInputAvailable?.({ ...options, input });
       const output = await (asked ? asked.execute(input, context) : lastOf(given.execute?.(input, options), context));
       if (!given.toModelOutput) return output;
-      // Version 5 passes the output alone, and later ones pass it in an object. A tool does not say which it expects.
-      const call = { ...(isObject(output) && output), toolCallId: context.callId, input, output };
+      const call = version === 5 ? output : { toolCallId: context.callId, input, output };
       return resultOf(await given.toModelOutput(call), output);
     },
   }) as Tool;

@@ -135,5 +135,5 @@ test("replies fit the OpenAPI description", async () => {
       checked.push(route);
     }
   }
-  expect(checked).toHaveLength(13);
+  expect(checked).toHaveLength(14);
 });
