@@ -71,7 +71,7 @@ export {
 export { loadSkills } from "./capabilities/skills/index.js";
 export type { LoadedSkills, SkillDefinition, SkillProblem, SkillSource } from "./capabilities/skills/skill.js";
 export type { Capability, CapabilityContext, Offer, Provision, WatchedCall } from "./loop/capability.js";
-export type { HookedCall, HookedPrompt, HookedReply, HookedRequest, Hooks } from "./loop/hooks.js";
+export type { HookedCall, HookedPrompt, HookedReply, HookedRequest, Hooks, Redaction } from "./loop/hooks.js";
 export type { SavedGrants } from "./loop/permissions/grants.js";
 export type { PermissionFunction, Permissions } from "./loop/permissions/permissions.js";
 export type { ArgumentPattern, PermissionRule } from "./loop/permissions/rules.js";

@@ -15,7 +15,7 @@ import { addFeedback, currentAttempt } from "./turn-entries.js";
 /** Records the result of a tool that ends the turn as a reply, so that it is screened, shown and checked as one. */
 export async function answerWith(turn: Turn, value: Json): Promise<void> {
   const isJson = typeof value !== "string";
-  const text = await screenText(turn, isJson ? JSON.stringify(value) : value, "tool");
+  const text = await screenText(turn, await turn.redact(isJson ? JSON.stringify(value) : value), "tool");
   const agent = turn.options.conversation.speaker;
   turn.record.add({
     type: "message",

@@ -39,6 +39,17 @@ export type HookedReply = ModelReply & {
 };
 export type HookedCall = { id: string; name: string; arguments: JsonObject };
 
+/** A pattern, or a text to find as it is. `replacement` is put in as it is too. Default: `[redacted]`. */
+export type Redaction =
+  RegExp | string | { pattern: RegExp | string; replacement?: string | ((match: string) => string) | undefined };
+
+/** A hook's `refuse`, as against a model's refusal. */
+export class GuardrailRefusal extends VibeError {
+  constructor(reason: string) {
+    super("refusal", reason);
+  }
+}
+
 /**
  * Hooks run in order, each seeing the changes of those before it. One that throws counts as a refusal.
  * A refusal at a tool fails that call, with the reason shown to the model; any other ends the turn.
@@ -51,6 +62,8 @@ export interface Hooks {
   beforeModel?: Hook<HookedRequest, Partial<Omit<HookedRequest, "step">> & { model?: ModelChoice }>;
   /** The reply is held back from the host until this passes it. With `feedback`, its calls are dropped and the model tries again. */
   afterModel?: Hook<HookedReply, { text?: string; toolCalls?: readonly ToolCall[]; feedback?: string }>;
+  /** Replaces matches in replies and thinking, a subagent's too, while they stream and before anything else sees them. */
+  redact?: Redaction | readonly Redaction[] | undefined;
   /** Streams replies without waiting for `afterModel`: for a hook that only observes. */
   streamUnchecked?: boolean | undefined;
   /** Runs before the permission check, for subagents' calls too. New arguments are validated again. */
@@ -116,7 +129,7 @@ function readChange(point: Point, subject: object, returned: unknown): object | 
   }
   if (!isObject(returned) || !known.some((key) => key in returned)) return undefined;
   const { refuse, value } = returned;
-  if (refuse !== undefined && refuse !== null && refuse !== false) throw new VibeError("refusal", String(refuse));
+  if (refuse !== undefined && refuse !== null && refuse !== false) throw new GuardrailRefusal(String(refuse));
   if (point === "afterTool" && value !== undefined)
     return { output: { status: "completed", ...(value instanceof ToolResult ? value : { value }) } };
   return Object.fromEntries(
@@ -124,9 +137,16 @@ function readChange(point: Point, subject: object, returned: unknown): object | 
   );
 }
 
+const PATTERN = is.rule(
+  "a RegExp, or a text",
+  (value) => is.TEXT.accepts(value) || is.TEXT.accepts(Object(value).source),
+);
+const REDACTION_RULES = { pattern: PATTERN, replacement: is.either(is.STRING, is.FUNCTION) };
+
 const RULES = {
   ...Object.fromEntries(POINTS.map((point) => [point, is.FUNCTION])),
   inputs: SESSION_INPUTS,
+  redact: is.ANYTHING,
   streamUnchecked: is.FLAG,
 };
 
@@ -134,4 +154,10 @@ export function checkHooks(hooks: Hooks): void {
   // An instance of a class may have fields of its own.
   const isInstance = isObject(hooks) && Object.getPrototypeOf(hooks) !== Object.prototype;
   checkOptions("hooks", isInstance ? Object.fromEntries(POINTS.map((point) => [point, hooks[point]])) : hooks, RULES);
+  for (const redaction of [hooks.redact ?? []].flat()) {
+    const isBare = !isObject(redaction) || PATTERN.accepts(redaction);
+    checkOptions("hooks.redact", isBare ? { pattern: redaction } : redaction, REDACTION_RULES, {
+      required: ["pattern"],
+    });
+  }
 }

@@ -8,6 +8,7 @@ import { messageOf, VibeError } from "../support/errors.js";
 import { Parked } from "../tools/tool.js";
 import { abandonCalls } from "./conversation.js";
 import { screenImportedHistory, screenPrompt } from "./guardrails.js";
+import { GuardrailRefusal } from "./hooks.js";
 import { loop } from "./loop.js";
 import type { TaskRecord } from "./task-record.js";
 import { StoreFailure } from "./task-record.js";
@@ -92,9 +93,10 @@ function openingEntry({ id, idempotencyKey, settings }: Opening, content: Conten
 
 function outputOf({ secrets }: Turn, cause: unknown): TaskOutput {
   const code = cause instanceof VibeError ? cause.code : "internal";
-  return code === "canceled"
-    ? { status: "canceled" }
-    : { status: "failed", error: secrets.hide(messageOf(cause)), code };
+  if (code === "canceled") return { status: "canceled" };
+  const failed = { status: "failed", error: secrets.hide(messageOf(cause)), code } as const;
+  if (code !== "refusal") return failed;
+  return { ...failed, refused_by: cause instanceof GuardrailRefusal ? "guardrail" : "model" };
 }
 
 /** How long a cancelled turn waits for tools and hooks to notice, before it leaves them behind. */

@@ -25,7 +25,7 @@ import type { Callbacks, Host } from "./callbacks.js";
 import type { Offer } from "./capability.js";
 import { requestTokens } from "./context/context-window.js";
 import type { Conversation } from "./conversation.js";
-import type { Hooks } from "./hooks.js";
+import type { Hooks, Redaction } from "./hooks.js";
 import { checkPriced, checkSpending, checkSteps, type Instructions, type Setup } from "./setup.js";
 import type { TaskRecord } from "./task-record.js";
 
@@ -104,6 +104,8 @@ export class Turn {
   relay: TextRelay | undefined;
   /** Those of every turn in the lineage. */
   #budgets: readonly Budget[] = [];
+  /** Those of every turn in the lineage, nearest first. */
+  #redactions: readonly Redaction[] = [];
   #instructions: string | undefined;
   /** The models that hooks have named by id, kept so that each is made once. */
   readonly #chosen = new Set<Model>();
@@ -131,6 +133,9 @@ export class Turn {
     this.toolHooks = this.lineage
       .flatMap(({ setup }) => setup.hooks)
       .filter((hooks) => hooks.beforeTool || hooks.afterTool);
+    this.#redactions = [...new Set(this.lineage.toReversed().flatMap(({ setup }) => setup.hooks))].flatMap(
+      ({ redact }) => redact ?? [],
+    );
     const setups = this.lineage.flatMap(({ options }) => options.conversation.setups);
     this.#budgets = [
       ...new Set(setups.flatMap(({ limits, ownBudget }) => [limits.budget ?? [], ownBudget ?? []].flat())),
@@ -160,12 +165,19 @@ export class Turn {
         this.#count(usage);
       },
     };
-    const run = () => generateWithRetries(models, request, sink, payer);
+    const ask = (into: RetryingSink) => generateWithRetries(models, request, into, payer);
+    const redaction = this.#redactions.length > 0 && (await import("./redaction.js"));
+    const run = () => (redaction ? redaction.generateRedacted(ask, sink, this.#redactions) : ask(sink));
     const generated = await (this.tracing ? this.tracing.chat(this, request, run, models[0]) : run());
     this.#count(generated.reply.usage);
     if (choice === undefined && generated.model !== models[0])
       this.models = models.slice(models.indexOf(generated.model));
     return generated;
+  }
+
+  /** For text that is shown as a reply, but did not come through `generate`. */
+  async redact(text: string): Promise<string> {
+    return this.#redactions.length > 0 ? (await import("./redaction.js")).redact(text, this.#redactions) : text;
   }
 
   /** A model that the agent's options do not name must meet the same limits, and have its key hidden too. */

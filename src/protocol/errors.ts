@@ -16,6 +16,8 @@ export class RunError extends VibeError {
   readonly sessionId: string;
   /** The open callbacks, when `code` is `callback_pending`. */
   readonly callbacks: Callback[];
+  /** Whether a hook refused or the model did, when `code` is `refusal`. */
+  declare readonly refusedBy: "guardrail" | "model" | undefined;
 
   constructor(code: ErrorCode, message: string, details: RunErrorDetails, options?: ErrorOptions) {
     super(code, message, options);
@@ -24,6 +26,8 @@ export class RunError extends VibeError {
     this.usage = details.usage;
     this.sessionId = details.sessionId;
     this.callbacks = details.callbacks;
+    const { output } = details.state;
+    if (output.status === "failed" && output.refused_by) this.refusedBy = output.refused_by;
   }
 
   static {

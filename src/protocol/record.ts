@@ -30,8 +30,16 @@ export type StepUsage = Usage & { context_tokens: number; provider: string; mode
 export type TaskOutput<Value = Json> =
   | { status: "running"; progress?: Json; usage?: Usage }
   | { status: "completed"; value: Value; annotations?: Annotations; images?: ImageBlock[]; usage?: Usage }
-  /** `hidden` marks an error whose text the model is not shown. */
-  | { status: "failed"; error: string; code?: string; hidden?: true; annotations?: Annotations; usage?: Usage }
+  /** `hidden` marks an error whose text the model is not shown. `refused_by` goes with a turn's code `refusal`. */
+  | {
+      status: "failed";
+      error: string;
+      code?: string;
+      refused_by?: "guardrail" | "model";
+      hidden?: true;
+      annotations?: Annotations;
+      usage?: Usage;
+    }
   | { status: "canceled"; usage?: Usage };
 
 /** A turn, a tool call or a callback. A turn's `history` is the whole session's. */

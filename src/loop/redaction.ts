@@ -1,0 +1,198 @@
+/** Redacts a model's text while it streams. Only text that may yet turn out to be part of a match is held back. */
+
+import type { Generated, RetryingSink } from "../models/retry.js";
+import type { Redaction } from "./hooks.js";
+
+const DEFAULT_REPLACEMENT = "[redacted]";
+/** Once this much is held back, it is searched again only when it has grown by an eighth, so time stays linear. */
+const LONG_HOLD = 256;
+
+export function redact(text: string, redactions: readonly Redaction[]): string {
+  return redactions.reduce<string>((rest, redaction) => new Filter(redaction).pass(rest, true), text);
+}
+
+/** Runs `generate` so that neither `sink` nor the reply that it resolves with gets a match. */
+export async function generateRedacted(
+  generate: (sink: RetryingSink) => Promise<Generated>,
+  sink: RetryingSink,
+  redactions: readonly Redaction[],
+): Promise<Generated> {
+  let text = new Channel(redactions);
+  let thinking = new Channel(redactions);
+  const generated = await generate({
+    text: (delta) => text.write(delta, (passed) => sink.text(passed)),
+    thinking: (delta) => thinking.write(delta, (passed) => sink.thinking(passed)),
+    ...(sink.toolCall && { toolCall: sink.toolCall.bind(sink) }),
+    retry(retry) {
+      [text, thinking] = [new Channel(redactions), new Channel(redactions)];
+      sink.retry(retry);
+    },
+  });
+  const reply = { ...generated.reply, text: text.end(generated.reply.text, (passed) => sink.text(passed)) };
+  if (reply.thinking) {
+    const thought = thinking.end(reply.thinking.thinking, () => {});
+    // A provider's signature holds only for the text that it was given with.
+    if (thought !== reply.thinking.thinking) reply.thinking = { type: "thinking", thinking: thought };
+  }
+  return { ...generated, reply };
+}
+
+/** The text or the thinking of one attempt. Each redaction sees what those before it have let through. */
+class Channel {
+  readonly #redactions: readonly Redaction[];
+  readonly #filters: Filter[];
+  #written = "";
+  #passed = "";
+
+  constructor(redactions: readonly Redaction[]) {
+    this.#redactions = redactions;
+    this.#filters = redactions.map((redaction) => new Filter(redaction));
+  }
+
+  write(delta: string, deliver: (passed: string) => void, isLast = false): void {
+    this.#written += delta;
+    const passed = this.#filters.reduce((rest, filter) => filter.pass(rest, isLast), delta);
+    this.#passed += passed;
+    if (passed) deliver(passed);
+  }
+
+  /** Returns `whole`, redacted. A model need not have streamed all of it. */
+  end(whole: string, deliver: (passed: string) => void): string {
+    if (!whole.startsWith(this.#written)) return redact(whole, this.#redactions);
+    this.write(whole.slice(this.#written.length), deliver, true);
+    return this.#passed;
+  }
+}
+
+/** Applies one redaction to a text that comes in pieces, with the same result as on the whole of it. */
+class Filter {
+  readonly #search: Search;
+  readonly #replacement: string | ((match: string) => string);
+  /** What is held back starts at `#from`. The text before that is there for `^`, `\b` and lookbehinds. */
+  #text = "";
+  #from = 0;
+  #searchAgainAt = 0;
+
+  constructor(redaction: Redaction) {
+    const { pattern, replacement = DEFAULT_REPLACEMENT } =
+      typeof redaction === "object" && "pattern" in redaction ? redaction : { pattern: redaction };
+    this.#search = searchFor(pattern);
+    this.#replacement = replacement;
+  }
+
+  /** Returns the text that is now settled. */
+  pass(delta: string, isLast: boolean): string {
+    this.#text += delta;
+    if (!isLast && this.#text.length < this.#searchAgainAt) return "";
+    const { whole, unfinished, looksBehind } = this.#search;
+    // Half of a character matches differently from the whole of it.
+    const text = isLast || !/[\ud800-\udbff]/.test(this.#text.slice(-1)) ? this.#text : this.#text.slice(0, -1);
+    const holdFrom = (at: number): number => (isLast ? text.length : (find(unfinished, text, at)?.index ?? at));
+
+    let passed = "";
+    let from = this.#from;
+    let hold = holdFrom(from);
+    whole.lastIndex = from;
+    for (const { 0: match, index } of text.matchAll(whole)) {
+      if (index >= hold) break;
+      if (!match) continue;
+      const replacement = this.#replacement;
+      passed += text.slice(from, index) + (typeof replacement === "string" ? replacement : replacement(match));
+      from = index + match.length;
+      if (from > hold) hold = holdFrom(from);
+    }
+    passed += text.slice(from, hold);
+
+    const dropped = looksBehind ? 0 : Math.max(0, hold - 2);
+    this.#text = this.#text.slice(dropped);
+    this.#from = hold - dropped;
+    const held = this.#text.length - this.#from;
+    this.#searchAgainAt = held > LONG_HOLD ? this.#text.length + held / 8 : 0;
+    return passed;
+  }
+}
+
+function find(pattern: RegExp, text: string, from: number): RegExpExecArray | null {
+  pattern.lastIndex = from;
+  return pattern.exec(text);
+}
+
+/** `unfinished` matches from each place where more text could change what `whole` finds. */
+type Search = { whole: RegExp; unfinished: RegExp; looksBehind: boolean };
+
+const searches = new WeakMap<RegExp, Search>();
+
+function searchFor(pattern: RegExp | string): Search {
+  if (typeof pattern === "string") return compile(pattern.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"), "");
+  const search = searches.get(pattern) ?? compile(pattern.source, pattern.flags);
+  searches.set(pattern, search);
+  return search;
+}
+
+function compile(source: string, given: string): Search {
+  const flags = `${given.replace(/[gy]/g, "")}g`;
+  return {
+    whole: new RegExp(source, flags),
+    unfinished: new RegExp(`(?:${allowingEnd(tokensOf(source, flags))})${END}`, flags),
+    looksBehind: /\(\?<[=!]/.test(source),
+  };
+}
+
+/** The end of the text, whatever the flags. */
+const END = "(?![\\s\\S])";
+const ANYTHING = "(?:[\\s\\S]*)";
+const QUANTIFIER = /^(?:[*+?]|\{\d+(?:,\d*)?\})\??$/;
+const BACKREFERENCE = /^\\(?:[1-9]|k<)/;
+const LOOKAHEAD = /^\(\?[=!]/;
+
+/** Rewrites a pattern, up to the end of its group, so that the end of the text can stand in for any part of it. */
+function allowingEnd(tokens: string[]): string {
+  let source = "";
+  for (let token = tokens.shift(); token !== undefined && token !== ")"; token = tokens.shift()) {
+    if (token === "|" || QUANTIFIER.test(token)) source += token;
+    // What a group has captured is not known here, so all the text after it is held.
+    else if (BACKREFERENCE.test(token)) source += ANYTHING;
+    else if (LOOKAHEAD.test(token)) source += `(?:(?:${allowingEnd(tokens)})${END}|)`;
+    else if (/^\(\?<[=!]/.test(token)) {
+      const inside = takeGroup(tokens);
+      const isPlain = !inside.some((each) => LOOKAHEAD.test(each) || BACKREFERENCE.test(each));
+      source += isPlain ? `(?:${token}${inside.join("")}|${END})` : ANYTHING;
+    } else if (token.startsWith("(")) source += `${token}${allowingEnd(tokens)})`;
+    else source += `(?:${token}|${END})`;
+  }
+  return source;
+}
+
+/** Removes the rest of a group from `tokens`, its closing bracket too, and returns it. */
+function takeGroup(tokens: string[]): string[] {
+  let depth = 1;
+  const end = tokens.findIndex((token) => {
+    depth += token.startsWith("(") ? 1 : token === ")" ? -1 : 0;
+    return depth === 0;
+  });
+  return tokens.splice(0, end + 1);
+}
+
+/** Splits a valid pattern into escapes, classes, openings of groups, quantifiers and single characters. */
+function tokensOf(source: string, flags: string): string[] {
+  const isUnicode = /[uv]/.test(flags);
+  const forms = [
+    isUnicode && String.raw`\\[pPu]\{[^}]*\}|\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w`,
+    String.raw`\\(?:u[\da-fA-F]{4}|x[\da-fA-F]{2}|c[a-zA-Z]|k<[^>]*>|\d+|.)`,
+    String.raw`\(\?(?:<?[=!]|<[^>]*>|[a-z-]*:)`,
+    String.raw`(?:[*+?]|\{\d+(?:,\d*)?\})\??|.`,
+  ];
+  const tokens: string[] = [];
+  let classDepth = 0;
+  const inClass = new RegExp(String.raw`\\?.`, isUnicode ? "syu" : "sy");
+  const outside = new RegExp(forms.filter(Boolean).join("|"), inClass.flags);
+  for (let at = 0; at < source.length; ) {
+    const [token] = find(classDepth > 0 ? inClass : outside, source, at) as RegExpExecArray;
+    at += token.length;
+    tokens.push(classDepth > 0 ? tokens.pop() + token : token);
+    // Classes nest only under the `v` flag.
+    if (token === "[" && (classDepth === 0 || flags.includes("v"))) classDepth++;
+    else if (token === "]" && classDepth > 0) classDepth--;
+  }
+  return tokens;
+}
