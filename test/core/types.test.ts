@@ -15,9 +15,13 @@ test("a strict user's code infers the right types from the declarations, and wro
   expect(tsc("-p", "test/core/types")).toEqual({ status: 0, stdout: "" });
 });
 
-test("the declarations of every entry point are whole without skipLibCheck", () => {
-  const entries = Object.values(JSON.parse(readFileSync("package.json", "utf8")).exports);
-  const files = entries.flatMap((entry) => entry.default?.replace(/js$/, "d.ts") ?? []);
-  const options = "--ignoreConfig --noEmit --strict --module nodenext --types node".split(" ");
-  expect(tsc(...options, ...files)).toEqual({ status: 0, stdout: "" });
+test("the declarations of every entry point check without skipLibCheck, and need no optional package", () => {
+  const { exports, dependencies, devDependencies } = JSON.parse(readFileSync("package.json", "utf8"));
+  const files = Object.values(exports).flatMap((entry) => entry.default?.replace(/js$/, "d.ts") ?? []);
+  const options = "--ignoreConfig --noEmit --strict --module nodenext --types node --listFiles".split(" ");
+  const { status, stdout } = tsc(...options, ...files);
+  const read = Object.keys(devDependencies).filter((name) => stdout.includes(`node_modules/${name}/`));
+  expect(stdout.match(/.*error TS.*/g)).toBeNull();
+  expect(status).toBe(0);
+  expect(read.filter((name) => name !== "typescript" && !(name in dependencies))).toEqual(["@types/node"]);
 });

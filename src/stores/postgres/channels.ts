@@ -19,6 +19,7 @@ export class Channels {
   #timer: NodeJS.Timeout | undefined;
   #closed = false;
 
+  /** @internal Its declaration would need the types of an optional package. */
   constructor(connect: () => Promise<Client>) {
     this.#connect = connect;
   }
