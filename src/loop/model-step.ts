@@ -8,6 +8,7 @@ import {
   type ModelRequest,
   pricedUsage,
   type ToolCall,
+  type ToolCallDelta,
   type ToolChoice,
   typicalTokens,
 } from "../models/model.js";
@@ -147,6 +148,8 @@ async function tryToCompact(turn: Turn, keepTail: boolean): Promise<boolean> {
 
 /** Deeper arguments would overflow the stack of whatever reads the record. */
 const MAX_ARGUMENT_DEPTH = 200;
+/** Each new draft sends the earlier ones again, so a reply's further calls are shown only once they are whole. */
+const MAX_DRAFTS = 32;
 
 /** Writes one step's reply into the record as it streams. */
 class ReplyWriter implements RetryingSink {
@@ -192,6 +195,13 @@ class ReplyWriter implements RetryingSink {
     if (this.#held || (this.#thinkingAt === undefined && this.#textAt !== undefined)) return;
     this.#thinkingAt ??= this.#record.add(this.#entry("thinking", [{ type: "thinking", thinking: "" }]));
     this.#record.stream(this.#thinkingAt, delta);
+    this.#streamed += delta.length;
+  }
+
+  toolCall({ index, name, arguments: delta }: ToolCallDelta): void {
+    if (this.#held || index >= MAX_DRAFTS || !this.#record.journal.watched) return;
+    this.#textAt ??= this.#record.add(this.#entry("message", [{ type: "text", text: "" }]));
+    this.#record.draft(this.#textAt, index, name, delta);
     this.#streamed += delta.length;
   }
 

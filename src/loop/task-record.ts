@@ -1,4 +1,4 @@
-import { detach } from "../protocol/history.js";
+import { detach, withoutDrafts } from "../protocol/history.js";
 import type { Patch } from "../protocol/patches.js";
 import type {
   Annotations,
@@ -139,7 +139,7 @@ export class TaskRecord {
     for (let index = from, entry = this.history[index]; entry; entry = this.history[++index]) {
       if (entry.generation_status === "complete") continue;
       if (entry.type === "task_result") this.settle(index, { status: "canceled" });
-      else this.replace(index, { ...entry, generation_status: "complete" });
+      else this.replace(index, { ...withoutDrafts(entry), generation_status: "complete" });
     }
   }
 
@@ -161,6 +161,22 @@ export class TaskRecord {
     else block.thinking += delta;
     if (!this.journal.watched) return;
     this.journal.show({ op: "append", path: `${this.#path}/${index}/payload/content/0/${block.type}`, value: delta });
+  }
+
+  /** Extends the call at `place` among those that a generating reply is writing. Not stored, like `stream`. */
+  draft(index: number, place: number, name: string, delta: string): void {
+    this.#assertWritable();
+    const { payload } = this.history[index] as MessageEntry;
+    const drafts = [...(payload.drafts ?? [])];
+    if (place > drafts.length) return;
+    const before = drafts[place];
+    const path = `${this.#path}/${index}/payload/drafts`;
+    // A list that has been shown is never changed, since its readers keep it.
+    drafts[place] = { name, arguments: before?.arguments ?? "" };
+    if (name !== before?.name) this.journal.show({ op: "add", path, value: [...drafts] });
+    drafts[place] = { name, arguments: (before?.arguments ?? "") + delta };
+    payload.drafts = drafts;
+    if (delta) this.journal.show({ op: "append", path: `${path}/${place}/arguments`, value: delta });
   }
 
   /** Not stored, and ignored once the call is over. */

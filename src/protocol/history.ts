@@ -249,6 +249,17 @@ export function snapshot(history: readonly HistoryEntry[]): HistoryEntry[] {
   return copy;
 }
 
+/** The entry as it may be stored: without the calls that its model was still writing. */
+export function withoutDrafts(entry: HistoryEntry): HistoryEntry {
+  if (entry.type === "task_result" && entry.generation_status === "generating") {
+    const { state } = entry.payload;
+    return { ...entry, payload: { ...entry.payload, state: { ...state, history: state.history.map(withoutDrafts) } } };
+  }
+  if (entry.type !== "message" || !entry.payload.drafts) return entry;
+  const { drafts: _, ...payload } = entry.payload;
+  return { ...entry, payload };
+}
+
 /** A copy of a generating entry, or a complete one itself. */
 export function detach(entry: HistoryEntry): HistoryEntry {
   if (entry.generation_status === "complete") return entry;

@@ -47,6 +47,7 @@ export { applyPatches, type Patch } from "./patches.js";
 export {
   type Annotations,
   type AnswerValue,
+  type CallDraft,
   type ContentBlock,
   createTaskState,
   type DocumentBlock,

@@ -3,6 +3,7 @@ import type { Json, JsonObject } from "../support/json.js";
 import { APPROVAL, type ApprovalRequest } from "./events.js";
 import { NOTE_TYPES, type NoteContents, type NoteKind } from "./notes.js";
 import {
+  type CallDraft,
   type ContentBlock,
   type MessageEntry,
   type StateEntry,
@@ -59,6 +60,8 @@ export interface ReplyItem extends MessageBase {
   readonly agent?: string | undefined;
   readonly usage?: StepUsage | undefined;
   readonly finishReason: string | undefined;
+  /** The calls that the model is writing. Once the reply is done they are gone, and the calls follow it in this order. */
+  readonly drafts?: readonly CallDraft[] | undefined;
 }
 
 export interface ThinkingItem extends MessageBase {
@@ -123,7 +126,7 @@ export interface Nested {
 const NOTE_KINDS = new Map<string, string>(Object.entries(NOTE_TYPES).map(([kind, type]) => [type, kind]));
 
 export function messageItem({ key, index, path }: Place, entry: MessageEntry): Item {
-  const { role, content, channel } = entry.payload;
+  const { role, content, channel, drafts } = entry.payload;
   const { turn, outcome, source, agent, usage, finish_reason, started_at, ended_at } = entry.annotations ?? {};
   const done = entry.generation_status === "complete";
   const text = channel === "thinking" ? thinkingOf(content) : textOf(content);
@@ -131,7 +134,7 @@ export function messageItem({ key, index, path }: Place, entry: MessageEntry): I
   if (turn) return { ...message, type: "turn", id: turn.id, startedAt: turn.started_at, outcome };
   if (role !== "assistant") return { ...message, type: "user", source: role === "system" ? role : source };
   if (channel === "thinking") return { ...message, type: "thinking", ...(agent && { agent }) };
-  return { ...message, type: "reply", finishReason: finish_reason, ...(agent && { agent }) };
+  return { ...message, type: "reply", finishReason: finish_reason, ...(agent && { agent }), ...(drafts && { drafts }) };
 }
 
 export function callItem(place: Place, entry: TaskResultEntry, { items, usage, isWaiting }: Nested): CallItem {

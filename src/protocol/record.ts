@@ -86,12 +86,17 @@ export type MessageAnnotations = Annotations & {
   ended_at?: number;
 };
 
+/** A tool call that the model is still writing. `arguments` is the start of its JSON text. */
+export type CallDraft = { name: string; arguments: string };
+
 export type MessageEntry = {
   type: "message";
   payload: {
     role: "system" | "user" | "assistant";
     content: ContentBlock[];
     channel: "message" | "thinking" | null;
+    /** Only on a generating reply, and never stored. */
+    drafts?: readonly CallDraft[];
   };
   generation_status: GenerationStatus;
   annotations?: MessageAnnotations;

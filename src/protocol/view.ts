@@ -26,6 +26,8 @@ export type ViewEvent =
   /** After `message_discard`, the deltas that were given for the item are void. It gets no `message_end`. */
   | { type: "message_start" | "message_end" | "message_discard"; item: ReplyItem | ThinkingItem }
   | { type: "message_delta"; item: ReplyItem | ThinkingItem; delta: string }
+  /** The reply's `drafts` have grown. */
+  | { type: "call_draft"; item: ReplyItem }
   /** `call_start` says that the tool was called, and `call_update` that its state or its progress has changed. */
   | { type: "call_start" | "call_update" | "call_end"; item: CallItem }
   | { type: "question_start" | "question_end"; item: QuestionItem }
@@ -106,6 +108,7 @@ export function stepsOf(items: readonly Item[]): Step[] {
 /** Splits a patch's path into the index of an entry and the path inside that entry. */
 const ENTRY_PATH = /^\/history\/(\d+|-)(.*)$/s;
 const CALL_STATE = "/payload/state";
+const DRAFTS = "/payload/drafts";
 
 interface Slot {
   /** The history inside a result entry is out of date here: `nested` follows it. */
@@ -192,7 +195,8 @@ class Level implements Nested {
       if (inside === CALL_STATE || inside === "/payload") this.#put(index, entry);
       else {
         slot.entry = entry;
-        this.#refresh(index, slot, patch.op === "append" ? patch.value : undefined);
+        const appended = patch.op === "append" ? patch.value : undefined;
+        this.#refresh(index, slot, inside.startsWith(DRAFTS) ? "" : appended);
       }
     } else if (patch.op === "remove" && index === length - 1) this.#truncate(index);
     else if (!inside && (patch.op === "add" ? index === length : patch.op === "replace" && slot)) {
@@ -298,6 +302,8 @@ function eventsOf(before: Item | undefined, item: Item, appended: string | undef
       if (!before) events.push({ type: "message_start", item });
       const delta = appended ?? item.text.slice(spoken?.text.length);
       if (delta) events.push({ type: "message_delta", item, delta });
+      if (item.type === "reply" && item.drafts && item.drafts !== (before as ReplyItem | undefined)?.drafts)
+        events.push({ type: "call_draft", item });
       if (hasEnded) events.push({ type: "message_end", item });
       break;
     }

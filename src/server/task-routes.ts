@@ -1,7 +1,7 @@
 /** The task protocol of the Python Vibe SDK: one turn for each connection, with the history in the request. */
 
 import type { TaskEvent } from "../protocol/events.js";
-import { lastTurnIndex, openCallbacks, openingAt, resultEvent } from "../protocol/history.js";
+import { lastTurnIndex, openCallbacks, openingAt, resultEvent, withoutDrafts } from "../protocol/history.js";
 import type { Patch } from "../protocol/patches.js";
 import type { HistoryEntry, Prompt, TaskOutput, TextBlock, ThinkingBlock } from "../protocol/record.js";
 import { CARD, OUTPUT } from "../session/server-wire.js";
@@ -187,8 +187,8 @@ function* changes(list: string, before: HistoryEntry[], after: HistoryEntry[], o
     const old = before[index];
     if (old === entry) continue;
     const path = `${list}/${offset + index}`;
-    if (!old) yield { op: "add", path: `${list}/-`, value: entry };
-    else yield* growth(path, old, entry) ?? [{ op: "replace", path, value: entry }];
+    if (!old) yield { op: "add", path: `${list}/-`, value: withoutDrafts(entry) };
+    else yield* growth(path, old, entry) ?? [{ op: "replace", path, value: withoutDrafts(entry) }];
   }
 }
 
@@ -205,9 +205,8 @@ function growth(path: string, old: HistoryEntry, entry: HistoryEntry): Patch[] |
   if (old.type !== "message" || entry.type !== "message" || old.generation_status === "complete") return undefined;
   const [was, now] = [old, entry].map(({ payload }) => payload.content[0]) as [Streamed, Streamed];
   if (was.type !== now.type || !textIn(now).startsWith(textIn(was))) return undefined;
-  return [
-    { op: "append", path: `${path}/payload/content/0/${now.type}`, value: textIn(now).slice(textIn(was).length) },
-  ];
+  const value = textIn(now).slice(textIn(was).length);
+  return value ? [{ op: "append", path: `${path}/payload/content/0/${now.type}`, value }] : [];
 }
 
 type Streamed = TextBlock | ThinkingBlock;

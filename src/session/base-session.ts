@@ -2,7 +2,7 @@
 
 import { runErrorOf, sessionBusy, sessionClosed } from "../protocol/errors.js";
 import type { Callback, TaskEvent } from "../protocol/events.js";
-import { findTurn, openCallbacks, resultEvent, turnState, updateEvent } from "../protocol/history.js";
+import { findTurn, openCallbacks, resultEvent, turnState, updateEvent, withoutDrafts } from "../protocol/history.js";
 import {
   type AnswerValue,
   createTaskState,
@@ -267,7 +267,7 @@ export function indexOfTurn(history: readonly HistoryEntry[], turnId: string): n
 
 /** What a fork starts with. */
 export function historyBefore(history: readonly HistoryEntry[], turnId: string | undefined): HistoryEntry[] {
-  return history.slice(0, turnId === undefined ? undefined : indexOfTurn(history, turnId));
+  return history.slice(0, turnId === undefined ? undefined : indexOfTurn(history, turnId)).map(withoutDrafts);
 }
 
 function noSuchTurn(id: unknown): VibeError {

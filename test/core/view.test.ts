@@ -97,6 +97,8 @@ test("tells of a call that is approved, in order, and lists the steps", async ()
   expect(events.map(({ type, item, delta }) => [type, item.state ?? item.decision ?? delta].join(" ").trim())).toEqual([
     "turn_start",
     "message_start",
+    "call_draft",
+    "call_draft",
     "message_end",
     "call_start pending",
     "question_start",

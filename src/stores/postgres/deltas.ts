@@ -112,7 +112,7 @@ export function newsIn(history: readonly HistoryEntry[], { patch, offset }: Delt
       .reduce<unknown>((value, key) => (value as Record<string, unknown> | undefined)?.[key], history);
   const entry = at(patch.path.slice(0, patch.path.lastIndexOf("/payload/"))) as HistoryEntry | undefined;
   const target = at(patch.path);
-  if (entry?.generation_status !== "generating" || target === undefined) return [];
+  if (entry?.generation_status !== "generating" || (target === undefined && patch.op !== "add")) return [];
   if (patch.op !== "append") return [patch];
   const known = (target as string).length - offset;
   return known >= 0 && known < patch.value.length ? [{ ...patch, value: patch.value.slice(known) }] : [];
