@@ -6,7 +6,7 @@ import { Hono } from "hono/tiny";
 import { FAILURE } from "../session/server-wire.js";
 import { messageOf, VibeError } from "../support/errors.js";
 import { isShallow, type JsonObject } from "../support/json.js";
-import { STRING } from "../support/json-schema.js";
+import { OBJECT, STRING } from "../support/json-schema.js";
 import { validate } from "../tools/schemas/schema.js";
 import { jsonResponse } from "./event-stream.js";
 import { concealedRefusal, failureResponse, HttpError } from "./failures.js";
@@ -16,7 +16,16 @@ import { SESSION_ROUTES } from "./session-routes.js";
 import { queuesByKey } from "./sessions.js";
 import { TASK_ROUTES } from "./task-routes.js";
 
-const ROUTES = [...TASK_ROUTES, ...SESSION_ROUTES];
+const MCP_ROUTE: Route = {
+  name: "mcp",
+  method: "post",
+  path: "/mcp",
+  summary: "Use the agent as an MCP server, over Streamable HTTP",
+  body: OBJECT,
+  reply: "A JSON-RPC response, alone or after notifications of progress.",
+  handle: async (request) => (await import("./mcp.js")).answerMcpRequest(request),
+};
+const ROUTES = [...TASK_ROUTES, MCP_ROUTE, ...SESSION_ROUTES];
 /** A body up to this size costs about as much as its connection does. */
 const SMALL_BODY_BYTES = 64 * 1024;
 const HEAVY_REQUESTS_PER_CALLER = 4;
@@ -40,6 +49,8 @@ export function appOf(services: Services, limits: Limits, { basePath = "/", page
       return !access.token && isHeavy(route, request) ? inTurn(caller.id, respond) : respond();
     });
   }
+  // This tells an MCP client that there is no stream of notifications to open, and no MCP session to end.
+  app.on(["get", "delete"], MCP_ROUTE.path, () => new Response(null, { status: 405, headers: { allow: "POST" } }));
   app.get("/openapi.json", () => Response.json(openApiOf(ROUTES)));
   if (page) app.get("/", pageResponse);
   app.notFound(({ req }) => {

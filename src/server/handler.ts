@@ -9,6 +9,7 @@ import { cardOf } from "../agent/card.js";
 import { isUnfinished } from "../protocol/history.js";
 import type { Backend } from "../session/backend.js";
 import { messageOf, VibeError } from "../support/errors.js";
+import type { JsonObject } from "../support/json.js";
 import * as is from "../support/option-rules.js";
 import { checkOptions, invalidConfig, type Rules } from "../support/options.js";
 import { Access } from "./access.js";
@@ -38,7 +39,10 @@ export function agentHandler(agent: Agent | Backend, options: HandlerOptions = {
 }
 
 /** Nothing runs before `start` or the first request, since a framework's build step may create a handler too. */
-function createHandler(agent: Agent | Backend, options: HandlerOptions): { handler: AgentHandler; start(): void } {
+function createHandler(
+  agent: Agent | Backend,
+  options: HandlerOptions,
+): { handler: AgentHandler; services: Services; start(): void } {
   const limits = checkedLimits(options);
   const { onError = console.error } = options;
   const backend = backendOf(agent);
@@ -83,7 +87,7 @@ function createHandler(agent: Agent | Backend, options: HandlerOptions): { handl
       return failureResponse(error, onError);
     }
   };
-  return { handler: { fetch, token: access.token, close, [Symbol.asyncDispose]: () => close() }, start };
+  return { handler: { fetch, token: access.token, close, [Symbol.asyncDispose]: () => close() }, services, start };
 }
 
 function isAgent(agent: Agent | Backend): agent is Agent {
@@ -137,6 +141,25 @@ export async function serve(agent: Agent | Backend, options: ServeOptions = {}):
   };
   const url = `http://${name}:${(server.address() as AddressInfo).port}${rest.basePath?.replace(/\/$/, "") ?? ""}`;
   return { url, token: handler.token, close, [Symbol.asyncDispose]: () => close() };
+}
+
+export interface McpStdioOptions {
+  /** The session inputs of every conversation. */
+  inputs?: JsonObject | undefined;
+}
+
+/** Serves an agent as an MCP server on this process's stdin and stdout. Resolves once the client has gone. */
+export async function serveMcpStdio(agent: Agent | Backend, options: McpStdioOptions = {}): Promise<void> {
+  checkOptions("serveMcpStdio()", options, { inputs: is.OBJECT });
+  const { listenOnStdio } = await import("./mcp.js");
+  const { handler, services } = createHandler(agent, { limits: { resumeWithinMs: 0 } });
+  // Whoever started this process is its one caller, and so stands where the token's holder does.
+  const request = new Request("http://localhost/mcp", { headers: { authorization: `Bearer ${handler.token}` } });
+  const caller = { ...(await services.access.callerOf(request)), inputs: options.inputs };
+  const connection = listenOnStdio({ ...services, request, caller });
+  await once(process.stdin, "end");
+  await connection.close();
+  await handler.close({ graceMs: 0 });
 }
 
 function localBackend(agent: Agent): Backend {

@@ -10,5 +10,13 @@ export type {
   Results,
   SessionEvent,
 } from "../session/backend.js";
-export { type AgentHandler, type AgentServer, agentHandler, type ServeOptions, serve } from "./handler.js";
+export {
+  type AgentHandler,
+  type AgentServer,
+  agentHandler,
+  type McpStdioOptions,
+  type ServeOptions,
+  serve,
+  serveMcpStdio,
+} from "./handler.js";
 export type { Caller, HandlerOptions, ServerLimits } from "./options.js";

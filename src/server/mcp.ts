@@ -1,0 +1,239 @@
+/** The agent as an MCP server with one tool. It works through the session routes, so their checks and limits hold. */
+
+import {
+  type CallToolResult,
+  CLIENT_CAPABILITIES_META_KEY,
+  createMcpHandler,
+  type InputRequiredResult,
+  inputRequired,
+  ProtocolError,
+  ProtocolErrorCode,
+  Server,
+  type ServerContext,
+  type Tool,
+} from "@modelcontextprotocol/server";
+import { serveStdio } from "@modelcontextprotocol/server/stdio";
+import { type ApprovalRequest, type Callback, isApproval } from "../protocol/events.js";
+import { isLive, lastOpening, openCallbacks } from "../protocol/history.js";
+import type { AnswerValue, HistoryEntry, TaskOutput } from "../protocol/record.js";
+import type { Card } from "../session/backend.js";
+import { onAbort } from "../support/async.js";
+import { VibeError } from "../support/errors.js";
+import { fieldsOf, isObject, type Json, type JsonObject, parseJson } from "../support/json.js";
+import { exactly, OBJECT, STRING } from "../support/json-schema.js";
+import { validate } from "../tools/schemas/schema.js";
+import { concealedRefusal, failureResponse } from "./failures.js";
+import type { RouteRequest } from "./route.js";
+import type { ServedSession } from "./served-session.js";
+import { SESSION_ROUTES } from "./session-routes.js";
+
+/** Who calls, and the services that answer. */
+type Scope = Omit<RouteRequest<unknown>, "params" | "body" | "key">;
+type Arguments = { message?: string; session_id?: string; answers?: JsonObject };
+
+const INPUTS_HEADER = "x-session-inputs";
+const ARGUMENTS = exactly(
+  {},
+  {
+    message: { ...STRING, description: "What to say. The agent sees nothing else of your conversation." },
+    session_id: { ...STRING, description: "From an earlier result, to continue that conversation." },
+    answers: { ...OBJECT, description: "Answers to the questions that a result listed as pending, by their ids." },
+  },
+);
+
+export function answerMcpRequest(scope: RouteRequest<unknown>): Promise<Response> {
+  // Nothing is kept between requests, so any replica can take the next one.
+  const handler = createMcpHandler(() => serverFor(scope));
+  return handler.fetch(scope.request, { parsedBody: scope.body });
+}
+
+export function listenOnStdio(scope: Scope): { close(): Promise<void> } {
+  return serveStdio(() => serverFor(scope));
+}
+
+async function serverFor(scope: Scope): Promise<Server> {
+  const card = await scope.backend.card();
+  const tool = toolOf(card);
+  const server = new Server({ name: card.name, version: "1" }, { capabilities: { tools: {} } });
+  server.setRequestHandler("tools/list", () => ({ tools: [tool] }));
+  server.setRequestHandler("tools/call", async ({ params }, context) => {
+    if (params.name !== tool.name)
+      throw new ProtocolError(ProtocolErrorCode.InvalidParams, `The only tool is ${tool.name}.`);
+    const declared = fieldsOf(context.mcpReq.envelope)[CLIENT_CAPABILITIES_META_KEY] ?? server.getClientCapabilities();
+    const { elicitation } = fieldsOf(declared as Json);
+    const canAskUser = isObject(elicitation) && (elicitation.form !== undefined || elicitation.url === undefined);
+    return new ToolCall(scope, card, context, canAskUser).run(params.arguments ?? {}).catch(async (error: unknown) => {
+      const { access, onError } = scope;
+      const response = failureResponse(access.token ? error : concealedRefusal(error, onError), onError);
+      const failure = (await response.json()) as { error: string; code: string };
+      return resultOf(failure.error, { status: "failed", code: failure.code });
+    });
+  });
+  return server;
+}
+
+function toolOf({ name, description }: Card): Tool {
+  return {
+    name: name.replace(/[^\w-]+/g, "_").slice(0, 64),
+    description: description || `Ask the agent ${name}.`,
+    inputSchema: ARGUMENTS as Tool["inputSchema"],
+  };
+}
+
+/** One `tools/call`: it starts or continues a turn, and waits until that ends or needs an answer. */
+class ToolCall {
+  readonly #scope: Scope;
+  readonly #card: Card;
+  readonly #mcp: ServerContext["mcpReq"];
+  readonly #canAskUser: boolean;
+  #id = "";
+
+  constructor(scope: Scope, card: Card, { mcpReq }: ServerContext, canAskUser: boolean) {
+    this.#scope = scope;
+    this.#card = card;
+    this.#mcp = mcpReq;
+    this.#canAskUser = canAskUser;
+  }
+
+  async run(given: unknown): Promise<CallToolResult | InputRequiredResult> {
+    const { problem } = await validate(ARGUMENTS, given);
+    if (problem) throw new VibeError("invalid_input", `The arguments are invalid: ${problem}.`);
+    const { message, session_id, answers } = given as Arguments;
+    if (message === undefined ? session_id === undefined : answers !== undefined)
+      throw new VibeError("invalid_input", "Give a message, or else a session_id with any answers.");
+    // Set when the client repeats the call with its user's decisions. It can name only a session of this caller's.
+    const repeated = this.#mcp.requestState<string>();
+    this.#id = repeated ?? session_id ?? (await this.#create());
+
+    const { sessions, access, caller } = this.#scope;
+    return sessions.use(access.addressOf(caller, this.#id), async (session) => {
+      if (repeated !== undefined) await this.#passOnDecisions();
+      else if (message !== undefined) await this.#route("send", { prompt: message });
+      else await this.#passOnAnswers(answers ?? {}, session);
+      await this.#untilStopped(session);
+      return this.#report(session);
+    });
+  }
+
+  #route(name: string, body: object, callback_id = ""): Promise<object> {
+    const route = SESSION_ROUTES.find((each) => each.name === name) as (typeof SESSION_ROUTES)[number];
+    return route.handle({ ...this.#scope, params: { id: this.#id, callback_id }, body, key: undefined });
+  }
+
+  /** Session inputs come in a header, which the client's configuration sets and its model cannot. */
+  async #create(): Promise<string> {
+    const inputs = parseJson(this.#scope.request.headers.get(INPUTS_HEADER) ?? "{}");
+    if (!isObject(inputs)) throw new VibeError("invalid_input", `The header ${INPUTS_HEADER} must be a JSON object.`);
+    return ((await this.#route("createSession", { inputs })) as { id: string }).id;
+  }
+
+  async #passOnDecisions(): Promise<void> {
+    for (const [id, response] of Object.entries(this.#mcp.inputResponses ?? {})) {
+      const { action, content } = fieldsOf(response as Json);
+      const isAllowed = action === "accept" && fieldsOf(content).allow === true;
+      await this.#route("answer", { value: isAllowed ? "allow" : "deny" }, id);
+    }
+  }
+
+  /** A model writes these, so they cannot settle an approval. */
+  async #passOnAnswers(answers: JsonObject, { feed }: ServedSession): Promise<void> {
+    const open = openCallbacks(feed.latestHistory());
+    for (const id of Object.keys(answers)) {
+      const callback = open.find((each) => each.id === id);
+      if (!callback) throw new VibeError("invalid_input", `No question with the id ${id} is pending.`);
+      if (isApproval(callback)) throw new VibeError("invalid_input", "Only a person can answer an approval.");
+    }
+    for (const [id, value] of Object.entries(answers)) await this.#route("answer", { value }, id);
+    if (open.length === 0) await this.#route("resume", {});
+  }
+
+  /** Reports progress meanwhile, which keeps clients from timing out. A call that is cancelled cancels the turn. */
+  async #untilStopped(session: ServedSession): Promise<void> {
+    const { signal, notify, _meta } = this.#mcp;
+    const progressToken = _meta?.progressToken;
+    const stopListening: (() => void)[] = [];
+    let progress = 0;
+    await new Promise<void>((resolve) => {
+      const look = (): void => {
+        const { history, activity } = session.feed;
+        // A tool that cannot park keeps its turn running while it waits.
+        const waits = openCallbacks(history).some((callback) => isLive(history, callback));
+        if (!activity.running || waits || session.closed) resolve();
+        else if (progressToken !== undefined && history.length > progress) {
+          progress = history.length;
+          notify({ method: "notifications/progress", params: { progressToken, progress } }).catch(() => {});
+        }
+      };
+      session.feed.flush();
+      stopListening.push(session.follow(look), onAbort(signal, resolve), onAbort(this.#scope.request.signal, resolve));
+      look();
+    });
+    for (const stop of stopListening) stop();
+    if (signal.aborted || this.#scope.request.signal.aborted) await this.#route("cancel", {});
+  }
+
+  #report({ feed }: ServedSession): CallToolResult | InputRequiredResult {
+    const session_id = this.#id;
+    const history = feed.latestHistory();
+    const outcome = this.#outcomeOf(history);
+    if (outcome?.status === "completed") {
+      const { response, output } = outcome.value as AnswerValue;
+      return resultOf(response, { status: "completed", session_id, ...(output !== undefined && { output }) });
+    }
+    if (outcome?.status === "failed")
+      return resultOf(outcome.error, { status: "failed", code: outcome.code ?? "internal", session_id });
+    if (outcome) return resultOf("The turn was cancelled.", { status: "failed", code: "canceled", session_id });
+
+    const open = openCallbacks(history);
+    if (open.length === 0) {
+      const text = "The turn stopped before its answer. Call again with only the session_id to go on.";
+      return resultOf(text, { status: "failed", code: feed.activity.error?.code ?? "unavailable", session_id });
+    }
+    const approvals = open.filter(isApproval);
+    if (this.#canAskUser && approvals.length > 0) {
+      const inputRequests = Object.fromEntries(approvals.map(({ id, input }) => [id, formFor(input)]));
+      return inputRequired({ inputRequests, requestState: session_id });
+    }
+    const text =
+      approvals.length > 0
+        ? "The agent waits for a person to approve a call on its server. After that, call again with only the session_id."
+        : "The agent has questions. Call again with the session_id and answers.";
+    return resultOf(text, { status: "waiting", session_id, pending: open.map((each) => this.#describe(each)) });
+  }
+
+  /** As the caller may see it. */
+  #outcomeOf(history: readonly HistoryEntry[]): TaskOutput | undefined {
+    const annotations = lastOpening(history)?.annotations;
+    if (!annotations?.outcome) return undefined;
+    const shown = this.#scope.replacer?.call(annotations, "outcome", annotations.outcome);
+    return (shown as TaskOutput | undefined) ?? annotations.outcome;
+  }
+
+  #describe(callback: Callback): Json {
+    const { id, name, input } = callback;
+    const card = this.#card.callbacks.find(({ card }) => card.name === name)?.card;
+    if (!card || isApproval(callback)) return { id, name, input };
+    return { id, name, input, description: card.description, answer_schema: card.output_schema };
+  }
+}
+
+function formFor({ tool, arguments: args, reason }: ApprovalRequest): ReturnType<typeof inputRequired.elicit> {
+  return inputRequired.elicit({
+    message: [`Allow ${tool} with ${JSON.stringify(args)}?`, reason].filter(Boolean).join("\n"),
+    requestedSchema: {
+      type: "object",
+      properties: { allow: { type: "boolean", title: "Allow this call" } },
+      required: ["allow"],
+    },
+  });
+}
+
+/** Some clients give their model only `content`, and others only `structuredContent`, so each holds it all. */
+function resultOf(text: string, facts: JsonObject & { status: "completed" | "waiting" | "failed" }): CallToolResult {
+  const { output: _, ...brief } = facts;
+  return {
+    content: [text, JSON.stringify(brief)].map((each) => ({ type: "text", text: each })),
+    structuredContent: { ...facts, text },
+    isError: facts.status === "failed",
+  };
+}
