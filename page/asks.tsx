@@ -6,6 +6,7 @@ import {
   approvalChoices,
   type Json,
   type JsonObject,
+  mayAnswer,
   type QuestionItem,
   type RemoteSession,
   spelledOut,
@@ -41,10 +42,21 @@ interface Card {
 /** A new card ignores clicks for this long, so that one meant for the card before it approves nothing. */
 const ARMING_MS = 400;
 
-/** Shows the first of the questions. */
-export function Asks({ questions, session }: { questions: QuestionItem[]; session: RemoteSession }) {
+type AsksProps = { open: QuestionItem[]; session: RemoteSession; roles: readonly string[] | undefined };
+
+/** Shows the first of the open questions that a user with these roles may answer. */
+export function Asks({ open, session, roles }: AsksProps) {
+  const questions = open.filter((question) => mayAnswer(question, roles));
   const [first] = questions;
-  if (!first) return null;
+  if (!first) {
+    const approval = open[0]?.approval;
+    if (!approval) return null;
+    return (
+      <p class="note waiting" role="status">
+        Waiting for someone else: {approval.tool} needs approval by {approval.roles?.join(" and ")}.
+      </p>
+    );
+  }
   return (
     <div>
       <Ask key={first.id} question={first} session={session} />

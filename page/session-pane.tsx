@@ -1,6 +1,8 @@
 /** One session: its transcript, what it waits for, the message box and the timeline. */
+
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import type { Card, SessionListing } from "../src/client/index.js";
+import { mayAnswer } from "../src/client/index.js";
 import { fieldsOf } from "../src/support/json.js";
 import { Asks } from "./asks.js";
 import { Composer } from "./composer.js";
@@ -75,7 +77,7 @@ export function SessionPane(props: Props) {
       </div>
       {!isMissing && (
         <div class="dock">
-          {hasStarted && <Asks questions={view.questions} session={conversation.session} />}
+          {hasStarted && <Asks open={view.questions} roles={card?.caller_roles} session={conversation.session} />}
           {conversation.problem && (
             <p class="error" role="alert">
               {conversation.problem}
@@ -98,6 +100,7 @@ function Header({
   onTimeline,
 }: Props & { hasStarted: boolean; onTimeline(): void }) {
   const { view, status = "new", isNew } = conversation;
+  const isForUser = view.questions.some((question) => mayAnswer(question, host.card?.caller_roles));
   const first = view.items.find((item) => item.type === "turn" || item.type === "user");
   const title = listing ? titleOf(listing) : isNew ? "New session" : first?.text.slice(0, 200);
   const fork = async (): Promise<void> => {
@@ -119,7 +122,7 @@ function Header({
         <>
           <span class="status" role="status">
             <span class="dot" />
-            {STATUS_LABELS[status]}
+            {status === "waiting" && !isForUser ? "Waiting for someone else" : STATUS_LABELS[status]}
           </span>
           <button type="button" class="quiet" onClick={onTimeline}>
             Timeline

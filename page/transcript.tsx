@@ -182,9 +182,15 @@ function Ending({ turn: { outcome } }: { turn: TurnItem }) {
   return outcome?.status === "canceled" ? <p class="note">Stopped here</p> : null;
 }
 
-function Question({ question: { name, approval, decision, output, done } }: { question: QuestionItem }) {
+function Question({ question: { name, approval, decision, output, done, answeredBy } }: { question: QuestionItem }) {
   if (!done) return <div class="note waiting">{approval ? "Waiting for approval" : "Waiting for an answer"}</div>;
-  if (decision) return <div class="note">{decision === "allow" ? "Allowed" : "Denied"}</div>;
+  if (decision)
+    return (
+      <div class="note">
+        {decision === "allow" ? "Allowed" : "Denied"}
+        {approval?.roles && ` by ${answeredBy}`}
+      </div>
+    );
   if (output.status !== "completed") return <div class="note">{approval ? "Approval" : name}: no answer</div>;
   return (
     <Folded class="note" summary="Answered">

@@ -13,7 +13,7 @@ import type { AgentOptions } from "./agent-options.js";
 import { assemble } from "./assemble.js";
 import { OneOffStore } from "./claim.js";
 import type { RunSettings } from "./run-settings.js";
-import { Session } from "./session.js";
+import { type ContextOption, Session } from "./session.js";
 
 export interface Answer<Output = unknown> extends Trail {
   text: string;
@@ -64,7 +64,7 @@ export class Agent<OutputSchema = unknown> {
    */
   async run<RunSchema = OutputSchema>(
     prompt: Prompt,
-    options: RunOptions & SessionOptions & RunSettings<RunSchema> = {},
+    options: RunOptions & SessionOptions & RunSettings<RunSchema> & ContextOption = {},
   ): Promise<Answer<OutputOf<RunSchema>>> {
     const answer = await this.#run(prompt, options);
     const outputSchema = options.outputSchema ?? this.setup.outputSchema;

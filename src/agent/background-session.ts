@@ -2,8 +2,17 @@ import { failureOf, sessionBusy, turnUnfinished } from "../protocol/errors.js";
 import type { Callback, TaskEvent } from "../protocol/events.js";
 import { findTurn, hasTurnFailed, isLive, isUnfinished, openingAt } from "../protocol/history.js";
 import type { HistoryEntry, Prompt } from "../protocol/record.js";
-import type { ForkOptions, PlainRunSettings } from "../protocol/session.js";
-import type { Activity, BackendSession, Command, Results, SessionEvent } from "../session/backend.js";
+import { type ForkOptions, type PlainRunSettings, RUN_CONTEXT } from "../protocol/session.js";
+import {
+  type Activity,
+  type BackendSession,
+  type Command,
+  type MakeContext,
+  ownerIn,
+  type Results,
+  type SessionEvent,
+} from "../session/backend.js";
+import { invalidConfig } from "../support/options.js";
 import type { Session } from "./session.js";
 
 /** Carries out commands on a session, and keeps its turn going with nobody waiting on it. Servers and workers use it. */
@@ -18,10 +27,23 @@ export class BackgroundSession implements BackendSession {
   #latestSend: { key: string; prompt: string; accepted: Promise<string> } | undefined;
   /** Looks for a new turn in the record after each event. It is set only until that turn appears. */
   #onEvent: (() => void) | undefined;
+  /** The owner's latest request, for as long as the work that it asked for lasts. */
+  #request: Request | undefined;
 
   /** Claims the session and checks its inputs. `listener` hears of what changes from then on. */
-  static async open(session: Session, listener: (event: SessionEvent) => void): Promise<BackgroundSession> {
+  static async open(
+    session: Session,
+    listener: (event: SessionEvent) => void,
+    makeContext?: MakeContext,
+  ): Promise<BackgroundSession> {
     const opened = new BackgroundSession(session, listener);
+    if (makeContext)
+      session.makeContext = async ({ inputs, metadata }) => {
+        const request = opened.#request;
+        const context = await makeContext({ ...ownerIn(metadata), inputs: structuredClone(inputs), request });
+        if (context === undefined ? !request : RUN_CONTEXT.accepts(context)) return context;
+        throw invalidConfig(`The context function must return ${RUN_CONTEXT.expected}.`);
+      };
     let subscribed = false;
     await session.subscribe((event) => subscribed && opened.#hear(event));
     subscribed = true;
@@ -37,8 +59,13 @@ export class BackgroundSession implements BackendSession {
     return this.#session.history;
   }
 
-  ask<C extends Command>(command: C): Promise<Results[C["do"]]> {
-    return this.#carryOut(command) as Promise<Results[C["do"]]>;
+  async ask<C extends Command>(command: C, request?: Request): Promise<Results[C["do"]]> {
+    this.#request = request ?? this.#request;
+    try {
+      return (await this.#carryOut(command)) as Results[C["do"]];
+    } finally {
+      if (!this.#driving && this.#request === request) this.#request = undefined;
+    }
   }
 
   async fork(copy: ForkOptions): Promise<void> {
@@ -67,9 +94,9 @@ export class BackgroundSession implements BackendSession {
       case "steer":
         return session.steer(command.prompt, { idempotencyKey: command.key });
       case "answer":
-        return this.#resumeIfAccepted(session.answer(command.callbackId, command.value));
+        return this.#resumeIfAccepted(session.answer(command.callbackId, command.value, { by: command.by }));
       case "reject":
-        return this.#resumeIfAccepted(session.reject(command.callbackId, command.error));
+        return this.#resumeIfAccepted(session.reject(command.callbackId, command.error, { by: command.by }));
       case "resume":
       case "retry": {
         const isRetry = command.do === "retry";
@@ -166,7 +193,7 @@ export class BackgroundSession implements BackendSession {
         activity.error = failureOf(error);
       }
     }
-    this.#driving = undefined;
+    this.#driving = this.#request = undefined;
     this.#listener({ type: "activity", payload: activity });
   }
 

@@ -22,17 +22,22 @@ import {
 } from "../protocol/history.js";
 import type { AnswerValue, ContentBlock, HistoryEntry, Prompt, TurnState } from "../protocol/record.js";
 import {
+  type AnswerOptions,
+  answererOf,
+  type CompactOptions,
   checkSessionOptions,
   type ForkOptions,
-  idempotencyKeyOf,
+  RUN_CONTEXT,
   RUN_RULES,
+  type RunContext,
   type RunOptions,
   type SessionOptions,
   settingsIn,
 } from "../protocol/session.js";
 import { BaseSession, historyBefore, indexOfTurn, type Run, type RunResult, replay } from "../session/base-session.js";
-import type { SessionWriter } from "../stores/store.js";
+import type { SessionHeader, SessionWriter } from "../stores/store.js";
 import { VibeError } from "../support/errors.js";
+import { checkOptions, invalidConfig } from "../support/options.js";
 import type { SessionSettings } from "./agent-options.js";
 import { type Assembled, reassemble } from "./assemble.js";
 import { type Claim, type Claimable, claim } from "./claim.js";
@@ -40,7 +45,12 @@ import { importHistory } from "./import-history.js";
 import { type RunSettings, SETTING_RULES, type Settled, settle } from "./run-settings.js";
 import { warnOfFailures } from "./warnings.js";
 
-export interface LocalRunOptions extends RunOptions, RunSettings {
+export interface ContextOption {
+  /** For tools, hooks, permissions and instructions. It is never stored, so a run that resumes a turn gives it again. */
+  context?: RunContext | undefined;
+}
+
+export interface LocalRunOptions extends RunOptions, RunSettings, ContextOption {
   /** Once aborted, the turn stops before its next model call and can be resumed. Unlike `signal`, it cancels nothing. */
   pause?: AbortSignal | undefined;
 }
@@ -50,13 +60,16 @@ type Listener = (event: TaskEvent) => void;
 /** What a session holds once it has been claimed in its store. */
 type Loaded = { writer: SessionWriter; record: TaskRecord; conversation: Conversation; callbacks: Callbacks };
 
-const LOCAL = { runRules: { ...RUN_RULES, ...SETTING_RULES, pause: RUN_RULES.signal } };
+const LOCAL = { runRules: { ...RUN_RULES, ...SETTING_RULES, pause: RUN_RULES.signal, context: RUN_CONTEXT } };
+const STEER_RULES = { idempotencyKey: RUN_RULES.idempotencyKey, context: RUN_CONTEXT };
 
 /**
  * A conversation with an agent in this process. It claims its place in the store on first use, and holds that and its
  * capabilities until `close`. `Value` is what a completed turn holds.
  */
 export class Session<Value extends AnswerValue = AnswerValue> extends BaseSession<Value, LocalRunOptions> {
+  /** @internal Makes each run's context, for a server or a worker. While it gives nothing, an unfinished turn stays paused. */
+  makeContext: ((header: SessionHeader) => Promise<RunContext | undefined>) | undefined;
   readonly #store: Claimable;
   readonly #options: SessionOptions;
   /** The history that a new session starts with: an imported one, or a fork's. */
@@ -103,12 +116,18 @@ export class Session<Value extends AnswerValue = AnswerValue> extends BaseSessio
     this.#agent = reassemble(this.#agent, changes);
   }
 
-  async answer(callbackId: string, value: unknown): Promise<boolean> {
-    return (await this.#load()).callbacks.answer(callbackId, value);
+  async answer(callbackId: string, value: unknown, options: AnswerOptions = {}): Promise<boolean> {
+    const by = answererOf("answer()", options);
+    return (await this.#load()).callbacks.answer(callbackId, value, by);
   }
 
-  async reject(callbackId: string, error: string): Promise<boolean> {
-    return (await this.#load()).callbacks.reject(callbackId, error);
+  async reject(callbackId: string, error: string, options: AnswerOptions = {}): Promise<boolean> {
+    const by = answererOf("reject()", options);
+    return (await this.#load()).callbacks.reject(callbackId, error, by);
+  }
+
+  override compact(options: CompactOptions & ContextOption = {}): Promise<boolean> {
+    return super.compact(options);
   }
 
   /** The names of what approvers have allowed for the rest of this session. */
@@ -124,8 +143,10 @@ export class Session<Value extends AnswerValue = AnswerValue> extends BaseSessio
     return wasGranted;
   }
 
-  async steer(prompt: Prompt, options: { idempotencyKey?: string | undefined } = {}): Promise<boolean> {
-    const idempotencyKey = idempotencyKeyOf("steer()", options);
+  /** Hooks that screen the prompt get `context`, or else that of the latest run. */
+  async steer(prompt: Prompt, options: Pick<LocalRunOptions, "idempotencyKey" | "context"> = {}): Promise<boolean> {
+    checkOptions("steer()", options, STEER_RULES);
+    const { idempotencyKey } = options;
     const given = promptBlocks(prompt);
     const loaded = await this.#load();
     const { record, conversation } = loaded;
@@ -134,10 +155,11 @@ export class Session<Value extends AnswerValue = AnswerValue> extends BaseSessio
     const isRepeat = (): boolean => idempotencyKey !== undefined && wasSteeredWith(record.history, idempotencyKey);
     const isWanted = (): boolean => isUnfinished(record.history) && !isRepeat();
     const { hooks } = conversation.setup;
-    const content =
-      isWanted() && hooks.length > 0
-        ? await screenPrompt(given, hooks, conversation.context(new AbortController().signal))
-        : given;
+    let content = given;
+    if (isWanted() && hooks.length > 0) {
+      const context = options.context ?? (await this.makeContext?.(loaded.writer.session));
+      content = await screenPrompt(given, hooks, conversation.context(new AbortController().signal, context));
+    }
     if (isWanted()) {
       // It is recorded twice: as it is queued, and as it is delivered.
       record.journal.size.check("The prompt", [content, content]);
@@ -183,9 +205,16 @@ export class Session<Value extends AnswerValue = AnswerValue> extends BaseSessio
       return replay(turnState(history, start), queue);
     }
 
+    const context = this.makeContext ? await this.makeContext(loaded.writer.session) : options.context;
+    if (!context && this.makeContext) return { state: turnState(history), paused: true };
+    if (!context && openingAt(history, start)?.annotations.has_own_keys)
+      throw invalidConfig("This turn's context had its own keys, which are never stored. Give it again to go on.");
+    loaded.conversation.useContext(context);
+
     const given = settingsIn(options);
     const opening: Opening | undefined = content && start < 0 ? { id: newId(), content, idempotencyKey } : undefined;
     if (opening) {
+      if (context?.keys) opening.hasOwnKeys = Object.values(context.keys).some(Boolean);
       journal.size.check("The prompt", content);
       const settled = given && (await settle(this.#agent.setup, given));
       if (settled) this.#adopt(loaded, opening.id, settled);
@@ -223,9 +252,13 @@ export class Session<Value extends AnswerValue = AnswerValue> extends BaseSessio
   }
 
   /** @internal */
-  protected async summarize(signal: AbortSignal, instructions: string | undefined): Promise<boolean> {
-    const { conversation, record, callbacks } = await this.#loadToWork();
+  protected async summarize(
+    signal: AbortSignal,
+    { instructions, context }: CompactOptions & ContextOption,
+  ): Promise<boolean> {
+    const { conversation, record, callbacks, writer } = await this.#loadToWork();
     if (isUnfinished(record.history)) throw turnUnfinished();
+    conversation.useContext(context ?? (await this.makeContext?.(writer.session)) ?? conversation.runContext);
     const { compact } = await import("../loop/context/compaction.js");
     const host = { announce: () => undefined, handlerFailed() {} };
     const stop = stopSignal(signal);

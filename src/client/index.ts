@@ -6,7 +6,7 @@ export * from "../protocol/index.js";
 export type { SessionOptions as RemoteSessionOptions } from "../protocol/session.js";
 export type { Card } from "../session/backend.js";
 export type { RemoteSession, SessionSnapshot } from "../session/remote-session.js";
-export type { SessionListing } from "../session/server-wire.js";
+export type { SessionListing, WaitingApproval } from "../session/server-wire.js";
 export type { AgentTool, AgentToolOptions } from "./agent-tool.js";
 export type { ClientTools, RemoteAgentOptions } from "./endpoint.js";
 export { type RemoteAgent, remoteAgent } from "./remote-agent.js";

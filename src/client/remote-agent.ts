@@ -1,11 +1,11 @@
 import type { RemoteAnswer } from "../protocol/errors.js";
-import { APPROVAL } from "../protocol/events.js";
+import { APPROVAL, type ApprovalDecision } from "../protocol/events.js";
 import { isLive } from "../protocol/history.js";
 import type { Prompt } from "../protocol/record.js";
-import type { RunOptions, SessionOptions } from "../protocol/session.js";
+import { type AnswerOptions, answererOf, type RunOptions, type SessionOptions } from "../protocol/session.js";
 import { agentRun } from "../session/agent-run.js";
 import { RemoteSession } from "../session/remote-session.js";
-import type { SessionListing } from "../session/server-wire.js";
+import type { SessionListing, WaitingApproval } from "../session/server-wire.js";
 import type { Schema } from "../tools/schemas/schema.js";
 import type { ToolContext } from "../tools/tool.js";
 import { type AgentTool, type AgentToolOptions, agentTool } from "./agent-tool.js";
@@ -29,6 +29,23 @@ export class RemoteAgent extends Endpoint {
   async sessions({ offset = 0, limit = 50 }: { offset?: number; limit?: number } = {}): Promise<SessionListing[]> {
     const path = `/sessions?offset=${offset}&limit=${limit}`;
     return (await this.transport.json<{ sessions: SessionListing[] }>({ path })).sessions;
+  }
+
+  /** The approvals that wait for the caller's roles, in all the sessions of its tenant, oldest first. */
+  async approvals({ offset = 0, limit = 50 }: { offset?: number; limit?: number } = {}): Promise<WaitingApproval[]> {
+    const path = `/approvals?offset=${offset}&limit=${limit}`;
+    return (await this.transport.json<{ approvals: WaitingApproval[] }>({ path })).approvals;
+  }
+
+  /** Answers one of `approvals()`, and its turn goes on. Resolves with false if someone else was first. */
+  async decide(
+    { session, id }: Pick<WaitingApproval, "session" | "id">,
+    decision: ApprovalDecision,
+    options: AnswerOptions = {},
+  ): Promise<boolean> {
+    const path = `/approvals/${encodeURIComponent(session)}/${encodeURIComponent(id)}`;
+    const body = { value: decision, by: answererOf("decide()", options) };
+    return (await this.transport.json<{ accepted: boolean }>({ method: "POST", path, body })).accepted;
   }
 
   /** Cancels and deletes a session. One that does not exist is no error. */

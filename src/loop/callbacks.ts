@@ -1,7 +1,7 @@
-import { APPROVAL, type Callback } from "../protocol/events.js";
+import { APPROVAL, type Callback, mayAnswer, rolesFor } from "../protocol/events.js";
 import { type CallEntries, callbacksIn, isCallback, openCallbacks, openResults } from "../protocol/history.js";
 import type { HistoryEntry, TaskCallEntry, TaskOutput, TaskResultEntry } from "../protocol/record.js";
-import type { RunOptions } from "../protocol/session.js";
+import type { Answerer, RunOptions } from "../protocol/session.js";
 import { consult } from "../protocol/session.js";
 import { onAbort } from "../support/async.js";
 import { VibeError } from "../support/errors.js";
@@ -95,11 +95,12 @@ export class Callbacks {
     for (const [id, { entry }] of this.#offered) if (entry.generation_status === "complete") this.#withdraw(id);
   }
 
-  async answer(id: string, answer: unknown): Promise<boolean> {
+  async answer(id: string, answer: unknown, by?: Answerer): Promise<boolean> {
     const place = this.#find(id);
     if (!place) return this.#alreadySettled(id);
     const call = place.record.call(place.index);
     const { payload, annotations } = call;
+    checkAnswerer(call, by);
     const value = this.#secrets().toJson(answer);
     const schema = this.#offered.get(id)?.schema ?? annotations?.answer_schema;
     const problem =
@@ -107,11 +108,11 @@ export class Callbacks {
       (schema && (await validate(schema, value)).problem);
     if (problem)
       throw new VibeError("invalid_input", `The answer to ${payload.name} does not fit (${problem}). Answer it again.`);
-    return this.#settle(id, { status: "completed", value });
+    return this.#settle(id, { status: "completed", value }, by);
   }
 
-  reject(id: string, error: string): Promise<boolean> {
-    return this.#settle(id, { status: "failed", error: this.#secrets().hide(String(error)) });
+  reject(id: string, error: string, by?: Answerer): Promise<boolean> {
+    return this.#settle(id, { status: "failed", error: this.#secrets().hide(String(error)) }, by);
   }
 
   async #consult(callback: Callback, host: Host, signal: AbortSignal): Promise<void> {
@@ -123,12 +124,14 @@ export class Callbacks {
     }
   }
 
-  async #settle(id: string, output: TaskOutput): Promise<boolean> {
+  async #settle(id: string, output: TaskOutput, by: Answerer | undefined): Promise<boolean> {
     const place = this.#find(id);
     if (!place) return this.#alreadySettled(id);
     const { record, index } = place;
     const { name, input } = record.call(index).payload;
+    checkAnswerer(record.call(index), by);
     record.journal.size.checkUnlessSmall("The answer", output);
+    if (by) record.annotate(index, { answered_by: by.id });
     record.settle(index, output);
     if (name === APPROVAL && output.status === "completed") this.grants.add(input, output.value);
     this.#withdraw(id);
@@ -160,6 +163,15 @@ export class Callbacks {
     await this.#root.journal.commit();
     return false;
   }
+}
+
+function checkAnswerer({ payload }: TaskCallEntry, by: Answerer | undefined): void {
+  if (mayAnswer(payload, by?.roles)) return;
+  const remedy = by ? `${by.id} is not one` : "Say who answers, as { by: { id, roles } }";
+  throw new VibeError(
+    "forbidden",
+    `Only an approver who is ${rolesFor(payload).join(" and ")} may answer this. ${remedy}.`,
+  );
 }
 
 /** The approvals that the permissions asked for a call, from its nested history. Those that a tool passes on are not. */

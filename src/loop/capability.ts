@@ -1,5 +1,7 @@
 /** How anything beyond plain tools joins an agent. The loop knows no capability by name. */
+
 import type { HistoryEntry } from "../protocol/record.js";
+import type { RunContext } from "../protocol/session.js";
 import type { MaybePromise } from "../support/async.js";
 import type { Json } from "../support/json.js";
 import type { SessionInput, Tool } from "../tools/tool.js";
@@ -23,6 +25,8 @@ export interface CapabilityContext {
   readonly secretEnvVars: readonly string[];
   /** In a subagent, its parent's open sandbox. */
   readonly inherited: Workspace | undefined;
+  /** The `context` of the latest run. A capability outlasts a run, so call this each time. */
+  runContext(): RunContext;
   input<Value>(input: SessionInput<Value>): Value;
   /** Tells the host something, as a `state` entry that the model does not see. It joins at the next step. */
   note(type: string, content: Json): void;

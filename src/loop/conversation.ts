@@ -1,6 +1,7 @@
 import { handoffRoute, openResults } from "../protocol/history.js";
 import { NOTE_TYPES } from "../protocol/notes.js";
 import type { HistoryEntry, TaskResultEntry } from "../protocol/record.js";
+import type { RunContext } from "../protocol/session.js";
 import { messageOf, VibeError } from "../support/errors.js";
 import type { Json } from "../support/json.js";
 import { Redactor, readSecrets } from "../support/secrets.js";
@@ -27,6 +28,8 @@ interface ConversationOptions {
 /** A nested conversation, and whether the call that it is nested in is still open. */
 type Child = { conversation: Conversation; isWanted(): boolean };
 
+const NO_CONTEXT: RunContext = Object.freeze({});
+
 /** What is kept in memory for one history, between turns. All of it can be made again from the record. */
 export class Conversation {
   readonly id: string;
@@ -40,11 +43,12 @@ export class Conversation {
   readonly #history: readonly HistoryEntry[];
   readonly #parent: Conversation | undefined;
   /** The first agent's setup, and then that of each specialist on the way to the one that has the conversation. */
-  setups: readonly Setup[];
+  #setups: readonly Setup[];
   /** Those of `setups`. */
   #toolboxes: readonly Toolbox[];
   /** Of every agent that has had the conversation, by its route. They stay open until the conversation closes. */
   readonly #allToolboxes = new Map<string, Toolbox>();
+  #runContext = NO_CONTEXT;
 
   constructor({ id, sessionId, inputs, setup, history, parent }: ConversationOptions) {
     this.id = id;
@@ -52,7 +56,7 @@ export class Conversation {
     this.inputs = inputs;
     this.secretEnvVars = parent?.secretEnvVars ?? [...setup.secretEnvVars];
     this.#secrets = parent ? parent.#secrets : new Redactor();
-    this.setups = [setup];
+    this.#setups = [setup];
     this.#history = history;
     this.#parent = parent;
     const currentLimits = (): Setup["limits"] => this.setup.limits;
@@ -63,13 +67,17 @@ export class Conversation {
       mayExpire: setup.compaction.automatic,
       toolNamed: (name) => this.#toolNamed(name),
     });
-    this.#toolboxes = this.#toolboxesOf(this.setups);
+    this.#toolboxes = this.#toolboxesOf(this.#setups);
     this.followHandoffs();
+  }
+
+  get setups(): readonly Setup[] {
+    return this.#setups;
   }
 
   /** That of the agent that has the conversation, like `toolbox`. */
   get setup(): Setup {
-    return this.setups.at(-1) as Setup;
+    return this.#setups.at(-1) as Setup;
   }
 
   get toolbox(): Toolbox {
@@ -78,29 +86,30 @@ export class Conversation {
 
   /** The name that replies are recorded under. Only an agent with handoffs needs one. */
   get speaker(): string | undefined {
-    return this.setups[0]?.handoffs.length ? this.setup.name : undefined;
+    return this.#setups[0]?.handoffs.length ? this.setup.name : undefined;
   }
 
   /** The route that a call of `tool` leaves the conversation on, if it is a handoff. */
   routeAfter({ handsTo }: Tool): string[] | undefined {
     if (!handsTo) return undefined;
-    const route = this.setups.slice(1).map(({ name }) => name as string);
+    const route = this.#setups.slice(1).map(({ name }) => name as string);
     return handsTo === "back" ? route.slice(0, -1) : [...route, handsTo.agent];
   }
 
   /** Turns to the agent that the record says has the conversation. Call `ready` before that agent works. */
   followHandoffs(): void {
-    const [first] = this.setups as [Setup];
+    const [first] = this.#setups as [Setup];
     if (first.handoffs.length === 0) return;
     const setups = setupsAlong(first, handoffRoute(this.#history));
     if (setups.at(-1) === this.setup) return;
-    this.setups = setups;
+    this.#setups = setups;
     this.#toolboxes = this.#toolboxesOf(setups);
     this.window.forgetSize();
   }
 
   #toolboxesOf(setups: readonly Setup[]): Toolbox[] {
     const { sessionId, input, secretEnvVars } = this;
+    const runContext = (): RunContext => this.runContext;
     const toolboxes: Toolbox[] = [];
     let route = "";
     for (const setup of setups) {
@@ -108,7 +117,7 @@ export class Conversation {
       if (toolboxes.length > 0) route += `/${setup.name}`;
       const toolbox =
         this.#allToolboxes.get(route) ??
-        new Toolbox(setup, { sessionId, history: this.#history, input, secretEnvVars }, above);
+        new Toolbox(setup, { sessionId, history: this.#history, input, secretEnvVars, runContext }, above);
       toolbox.reconfigure(setup);
       this.#allToolboxes.set(route, toolbox);
       toolboxes.push(toolbox);
@@ -119,7 +128,7 @@ export class Conversation {
   /** Results of an agent that had the conversation earlier must read as they did. */
   #toolNamed(name: string): Tool | undefined {
     const own = this.toolbox.find(name);
-    if (own || this.setups[0]?.handoffs.length === 0) return own;
+    if (own || this.#setups[0]?.handoffs.length === 0) return own;
     const found = Array.from(this.#allToolboxes.values(), (toolbox) => toolbox.find(name)).find(Boolean);
     return found ?? this.setup.familyTools.find((tool) => tool.name === name);
   }
@@ -129,9 +138,19 @@ export class Conversation {
     return this.#toolboxes.flatMap(({ watchers }) => watchers);
   }
 
+  /** That of the session's latest run. */
+  get runContext(): RunContext {
+    return this.#parent?.runContext ?? this.#runContext;
+  }
+
+  /** Call it on the root conversation as each run starts. */
+  useContext(context: RunContext = NO_CONTEXT): void {
+    this.#runContext = context;
+  }
+
   /** The permissions of each agent, from the root down to this one. */
   get policies(): (readonly Permissions[])[] {
-    return [...(this.#parent?.policies ?? []), ...this.setups.map(({ permissions }) => permissions)];
+    return [...(this.#parent?.policies ?? []), ...this.#setups.map(({ permissions }) => permissions)];
   }
 
   /** Opens or refreshes the capabilities, and closes the children whose calls have been dropped. */
@@ -174,10 +193,10 @@ export class Conversation {
 
   /** Takes a setup that keeps the capabilities. Call it between runs. */
   reconfigure(setup: Setup): void {
-    if (setup !== this.setups[0]) {
+    if (setup !== this.#setups[0]) {
       this.window.forgetSize();
-      this.setups = [setup];
-      this.#toolboxes = this.#toolboxesOf(this.setups);
+      this.#setups = [setup];
+      this.#toolboxes = this.#toolboxesOf(this.#setups);
       this.learnKeysOf([setup]);
     }
     this.followHandoffs();
@@ -204,22 +223,25 @@ export class Conversation {
     throw missingInput(name);
   };
 
-  context(signal: AbortSignal): SessionContext & { readonly secrets: Redactor } {
-    return new TurnContext(this, this.#history, signal);
+  context(signal: AbortSignal, given = this.runContext): SessionContext & { readonly secrets: Redactor } {
+    if (given.keys) this.#secrets.add(readSecrets(Object.keys(given.keys), given.keys));
+    return new TurnContext(this, this.#history, signal, given);
   }
 }
 
 class TurnContext implements SessionContext {
   readonly sessionId: string;
+  readonly context: RunContext;
   readonly signal: AbortSignal;
   readonly history: readonly HistoryEntry[];
   readonly input: SessionContext["input"];
   readonly secrets: Redactor;
   readonly #conversation: Conversation;
 
-  constructor(conversation: Conversation, history: readonly HistoryEntry[], signal: AbortSignal) {
+  constructor(conversation: Conversation, history: readonly HistoryEntry[], signal: AbortSignal, context: RunContext) {
     const { sessionId, input } = conversation;
     this.sessionId = sessionId;
+    this.context = context;
     this.signal = signal;
     this.history = history;
     this.input = input;

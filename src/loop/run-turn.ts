@@ -84,10 +84,11 @@ async function openAndLoop(turn: Turn, opening: Opening | undefined): ReturnType
   return loop(turn, runTurn);
 }
 
-function openingEntry({ id, idempotencyKey, settings }: Opening, content: ContentBlock[]) {
+function openingEntry({ id, idempotencyKey, settings, hasOwnKeys }: Opening, content: ContentBlock[]) {
   return userEntry(content, {
     turn: { id, started_at: Date.now(), ...(idempotencyKey && { idempotency_key: idempotencyKey }) },
     ...(settings && { settings }),
+    ...(hasOwnKeys && { has_own_keys: true }),
   });
 }
 

@@ -1,4 +1,5 @@
-import { detach, withoutDrafts } from "../protocol/history.js";
+import { mayAnswer } from "../protocol/events.js";
+import { detach, openCallbacks, withoutDrafts } from "../protocol/history.js";
 import type { Patch } from "../protocol/patches.js";
 import type {
   Annotations,
@@ -91,6 +92,7 @@ export class TaskRecord {
     const { id, name, input } = payload;
     // Both entries hold the input.
     this.journal.size.check(`A call of ${name}`, [input, input]);
+    if (payload.type === "callback" && !mayAnswer(payload)) this.journal.mayBeWaiting = true;
     const call: TaskCallEntry = { type: "task_call", payload, generation_status: "complete" };
     this.add(annotations ? { ...call, annotations } : call);
     const state = { id, input, output: { status: "running" as const }, history: [] };
@@ -224,6 +226,9 @@ export class Journal {
   /** Set only while someone listens, so that an unwatched token costs no patch. */
   listener: ((patch: Patch) => void) | undefined;
   readonly size: SessionSize;
+  /** Whether an approval that names roles may be open. While it is false, a commit need not look for one. */
+  mayBeWaiting = true;
+  readonly #history: readonly HistoryEntry[];
   readonly #writer: SessionWriter;
   #unsaved: Patch[] = [];
   #writing: Promise<void> | undefined;
@@ -232,6 +237,7 @@ export class Journal {
 
   constructor(writer: SessionWriter, history: readonly HistoryEntry[]) {
     this.size = new SessionSize(history);
+    this.#history = history;
     this.#writer = writer;
   }
 
@@ -270,7 +276,8 @@ export class Journal {
     if (patches.length === 0) return DONE;
     this.#unsaved = [];
     try {
-      const appending = this.#writer.append(patches);
+      this.mayBeWaiting &&= openCallbacks(this.#history).some((callback) => !mayAnswer(callback));
+      const appending = this.#writer.append(patches, this.mayBeWaiting);
       if (!appending) return DONE;
       this.#writing = appending.then(
         () => (this.#writing = undefined),

@@ -47,6 +47,7 @@ export type Opening = {
   content: ContentBlock[];
   idempotencyKey?: string | undefined;
   settings?: StoredSettings | undefined;
+  hasOwnKeys?: boolean | undefined;
 };
 
 export type TurnEnd =
@@ -165,7 +166,9 @@ export class Turn {
         this.#count(usage);
       },
     };
-    const ask = (into: RetryingSink) => generateWithRetries(models, request, into, payer);
+    const { keys } = this.context.context;
+    const keyed = keys ? { ...request, keys: () => keys } : request;
+    const ask = (into: RetryingSink) => generateWithRetries(models, keyed, into, payer);
     const redaction = this.#redactions.length > 0 && (await import("./redaction.js"));
     const run = () => (redaction ? redaction.generateRedacted(ask, sink, this.#redactions) : ask(sink));
     const generated = await (this.tracing ? this.tracing.chat(this, request, run, models[0]) : run());

@@ -120,10 +120,11 @@ export function chatModel(options: ChatModelOptions, dialect: Dialect): Model {
   }
 
   /** Reads the base URL and the key at the same moment, so that the two always belong together. */
-  function destination(): { target: Endpoint; caller: Caller; authorization: string[] } {
+  function destination(request?: ModelRequest): { target: Endpoint; caller: Caller; authorization: string[] } {
     const baseUrl = options.baseUrl ?? dialect.defaultBaseUrl();
     if (endpoint?.baseUrl !== baseUrl) endpoint = new Endpoint(baseUrl);
-    const key = apiKeyEnvVar && readKey(apiKeyEnvVar, !endpoint.isLoopback && ownSecrets.length === 0);
+    const key =
+      apiKeyEnvVar && readKey(apiKeyEnvVar, !endpoint.isLoopback && ownSecrets.length === 0, request?.keys?.());
     return {
       target: endpoint,
       caller: { host: endpoint.url.host, model, apiKeyEnvVar, secrets: [key, ...ownSecrets] },
@@ -132,7 +133,7 @@ export function chatModel(options: ChatModelOptions, dialect: Dialect): Model {
   }
 
   async function generate(request: ModelRequest, sink: ReplySink): Promise<ModelReply> {
-    const { target, caller, authorization } = destination();
+    const { target, caller, authorization } = destination(request);
     const loadingProxy = options.fetch ? undefined : proxyAgentFor(target);
     const proxy = loadingProxy && (await loadingProxy);
     const thread = threadOf(request);
@@ -150,24 +151,24 @@ export function chatModel(options: ChatModelOptions, dialect: Dialect): Model {
     if (lacksWindow) {
       lacksWindow = false;
       // Without the listing, the window is learnt from the first overflow.
-      const listed = await listModels(request.signal).catch(() => []);
+      const listed = await listModels(request).catch(() => []);
       self.contextWindow = listed.find(({ id }) => id === model)?.contextWindow;
     }
     return reply;
   }
 
   /** Providers limit each key's use of each model. */
-  function quota(): Quota {
-    const { target, caller } = destination();
+  function quota(request: ModelRequest): Quota {
+    const { target, caller } = destination(request);
     return { id: [target.url.href, model, ...caller.secrets].join(" "), requestsPerMinute: options.requestsPerMinute };
   }
 
-  async function listModels(abort?: AbortSignal): Promise<ListedModel[]> {
-    const { target, caller, authorization } = destination();
+  async function listModels(request?: ModelRequest): Promise<ListedModel[]> {
+    const { target, caller, authorization } = destination(request);
     const headers = Object.entries({ ...fixedHeaders, accept: "application/json" })
       .flat()
       .concat(authorization);
-    const signal = AbortSignal.any([AbortSignal.timeout(LISTING_TIMEOUT_MS), ...(abort ? [abort] : [])]);
+    const signal = AbortSignal.any([AbortSignal.timeout(LISTING_TIMEOUT_MS), ...(request ? [request.signal] : [])]);
     const route = new Endpoint(target.baseUrl, "models");
     const reply = await sendWhole(route, { headers, signal, fetch: options.fetch }).catch((error: unknown) => {
       throw networkError(error, caller, target.reached);

@@ -2,6 +2,7 @@
 
 import type { Agent, ClientRequest, IncomingMessage, RequestOptions } from "node:http";
 import { invalidConfig } from "../support/options.js";
+import { type Keys, keyIn } from "../support/secrets.js";
 import { ModelError } from "./model.js";
 import { type ChatModelOptions, isHeaderValue } from "./options.js";
 import type { Refusal } from "./provider-errors.js";
@@ -182,9 +183,9 @@ export function parseBaseUrl(baseUrl: string): URL {
   return url;
 }
 
-/** The key in the variable `name`, if there is one. */
-export function readKey(name: string, required: boolean): string | undefined {
-  const key = process.env[name]?.trim();
+/** The run's own key of this name, or else the one in that variable, if there is one. */
+export function readKey(name: string, required: boolean, keys?: Keys): string | undefined {
+  const key = keyIn(keys, name);
   if (!key && required) {
     throw new ModelError(
       "missing_api_key",

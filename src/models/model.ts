@@ -3,6 +3,7 @@
 import type { ImageBlock, PromptBlock, ThinkingBlock, Usage } from "../protocol/record.js";
 import { type ErrorCode, recogniseAcrossCopies, VibeError } from "../support/errors.js";
 import type { JsonObject } from "../support/json.js";
+import type { Keys } from "../support/secrets.js";
 
 export interface ToolDeclaration {
   readonly name: string;
@@ -62,6 +63,8 @@ export interface ModelRequest {
   readonly outputSchema?: JsonObject | undefined;
   /** A limit on this reply that is lower than the model's own. A `Budget` sets it. */
   readonly maxTokens?: number | undefined;
+  /** Gives the run's own keys, to use in place of the variables of those names. A function, so that no log has them. */
+  readonly keys?: (() => Keys) | undefined;
   readonly signal: AbortSignal;
 }
 

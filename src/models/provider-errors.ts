@@ -19,7 +19,7 @@ export interface Caller {
   readonly host: string;
   readonly model: string;
   readonly apiKeyEnvVar?: string | undefined;
-  /** Kept out of the message, since some servers repeat what they were sent. */
+  /** First the key of `apiKeyEnvVar`. They are kept out of the message, since some servers repeat what they were sent. */
   readonly secrets: readonly (string | undefined)[];
 }
 
@@ -79,7 +79,7 @@ function classify(
   status: number | undefined,
   facts: string,
   refusal: Refusal,
-  { model, apiKeyEnvVar }: Caller,
+  { model, apiKeyEnvVar, secrets }: Caller,
 ): [code: ErrorCode, remedy: string, retryable?: boolean] {
   if (status === 402 || NO_CREDIT.test(facts)) {
     return [
@@ -107,7 +107,7 @@ function classify(
   }
   if (status === 401 || status === 403 || (status === 400 && /API key not valid|Incorrect API key/i.test(facts))) {
     if (!apiKeyEnvVar) return ["authentication", "Name a key's variable in apiKeyEnvVar."];
-    const isSet = Boolean(process.env[apiKeyEnvVar]?.trim());
+    const isSet = Boolean(secrets[0]);
     const check =
       status === 403 ? `Check that the key in ${apiKeyEnvVar} may use ${model}.` : `Check the key in ${apiKeyEnvVar}.`;
     return ["authentication", isSet ? check : `${apiKeyEnvVar} is not set. Set it.`];

@@ -1,6 +1,6 @@
 import { type ErrorCode, messageOf, recogniseAcrossCopies, VibeError } from "../support/errors.js";
 import type { Json } from "../support/json.js";
-import { type Callback, isApproval } from "./events.js";
+import { type Callback, isApproval, mayAnswer, rolesFor } from "./events.js";
 import { NO_USAGE, openCallbacks } from "./history.js";
 import type { CallItem } from "./items.js";
 import type { AnswerValue, TaskState, Usage } from "./record.js";
@@ -118,12 +118,12 @@ export function runErrorOf(state: TaskState, sessionId: string, cause?: unknown)
   const callbacks = openCallbacks(state.history);
   if (callbacks.length === 0) return error("paused", `The turn is paused. Resume session ${sessionId} to finish it.`);
   const names = callbacks.map((callback) =>
-    isApproval(callback) ? `approval of ${callback.input.tool}` : callback.name,
+    isApproval(callback) ? [`approval of ${callback.input.tool}`, ...rolesFor(callback)].join(" by ") : callback.name,
   );
-  const remedy =
-    cause === undefined
-      ? `Pass onApproval or onCallback, or answer it in session ${sessionId} and resume.`
-      : `Its handler failed: ${messageOf(cause)}`;
+  const howToAnswer = callbacks.some((callback) => mayAnswer(callback))
+    ? `Pass onApproval or onCallback, or answer it in session ${sessionId} and resume.`
+    : `An approver must answer it in session ${sessionId}.`;
+  const remedy = cause === undefined ? howToAnswer : `Its handler failed: ${messageOf(cause)}`;
   return error("callback_pending", `The turn waits for ${[...new Set(names)].join(", ")}. ${remedy}`);
 }
 

@@ -24,12 +24,24 @@ export function isApproval(callback: Callback): callback is Callback & { input: 
   return callback.name === APPROVAL;
 }
 
+/** The roles that whoever answers a callback must have. With none, it is the session's own user's to answer. */
+export function rolesFor({ name, input }: Pick<Callback, "name" | "input">): readonly string[] {
+  return (name === APPROVAL && (input as ApprovalRequest).roles) || [];
+}
+
+/** Whether someone with these roles may answer the callback. */
+export function mayAnswer(callback: Pick<Callback, "name" | "input">, roles: readonly string[] = []): boolean {
+  return rolesFor(callback).every((role) => roles.includes(role));
+}
+
 /** The input of an approval callback. */
 export type ApprovalRequest = {
   tool: string;
   arguments: JsonObject;
   /** Why the call needs approval. */
   reason?: string;
+  /** Whoever answers must have each of these. Such an approval holds for its one call, and no grant stands in for it. */
+  roles?: string[];
   /** What the call would do, for the approver's eyes. */
   preview?: { diff?: string; [key: string]: Json | undefined };
   /** Names the state that the preview was made from, so that the tool can refuse if it has changed. */
@@ -68,6 +80,7 @@ const EDITING_TOOLS = ["write_file", "search_replace"];
 export function approvalChoices(request: ApprovalRequest): { label: string; decision: ApprovalDecision }[] {
   const { tool, patterns, savable } = request;
   const choices: ReturnType<typeof approvalChoices> = [{ label: "Allow once", decision: "allow" }];
+  if (request.roles) return choices;
   const offer = (label: string, decision: ApprovalDecision): number => choices.push({ label, decision });
   const session = { decision: "allow", scope: "session" } as const;
   if (patterns) {

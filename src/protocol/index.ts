@@ -13,6 +13,7 @@ export {
   type CallbackCallEvent,
   type HistoryUpdateEvent,
   isApproval,
+  mayAnswer,
   ORDINARY_EDITS,
   type TaskEvent,
   type TaskResultEvent,
@@ -71,11 +72,14 @@ export {
 } from "./record.js";
 export type {
   AgentSession,
+  Answerer,
+  AnswerOptions,
   CompactOptions,
   ForkOptions,
   ImportedHistory,
   PlainMessage,
   PlainRunSettings,
+  RunContext,
   RunOptions,
   SessionOptions,
 } from "./session.js";

@@ -99,6 +99,8 @@ export interface QuestionItem extends ItemBase {
   readonly approval: ApprovalRequest | undefined;
   /** Set once an approval has been answered. */
   readonly decision: "allow" | "deny" | undefined;
+  /** The id of whoever settled it, if they were named. */
+  readonly answeredBy: string | undefined;
 }
 
 type NoteBody =
@@ -177,6 +179,7 @@ export function questionItem(place: Place, call: TaskCallEntry, entry: TaskResul
     answerSchema: call.annotations?.answer_schema,
     approval,
     decision: approval && output.status === "completed" ? decisionOf(output.value) : undefined,
+    answeredBy: entry.annotations?.answered_by,
   };
 }
 

@@ -65,6 +65,8 @@ export type MessageAnnotations = Annotations & {
   turn?: { id: string; started_at: number; idempotency_key?: string };
   /** On the same message, if the turn's run had settings of its own. */
   settings?: StoredSettings;
+  /** On the same message, if the turn began with keys of its own, and so cannot go on without a `context`. */
+  has_own_keys?: true;
   /** On the same message, once the turn has ended. It then has `ended_at` too. */
   outcome?: TaskOutput;
   /** On the same message, if a turn with a time limit has stopped on its way. */
@@ -132,6 +134,8 @@ export type TaskResultEntry = {
   annotations?: Annotations & {
     started_at?: number | null;
     ended_at?: number;
+    /** On a callback: the id of whoever settled it, if they were named. */
+    answered_by?: string;
     /** What the approver changed the call's arguments to. */
     edited_arguments?: JsonObject;
     /** How many steps in a row, up to this one, repeated earlier calls and got the same results. */

@@ -5,6 +5,7 @@ import { VibeError } from "../support/errors.js";
 import { isJson, isObject, type Json, type JsonObject } from "../support/json.js";
 import * as is from "../support/option-rules.js";
 import { checkOptions, type Rules } from "../support/options.js";
+import type { Keys } from "../support/secrets.js";
 import { type ApprovalDecision, type ApprovalRequest, type Callback, isApproval, type TaskEvent } from "./events.js";
 import type { HistoryEntry, Prompt, TurnState } from "./record.js";
 
@@ -53,6 +54,39 @@ export function checkSessionOptions(options: SessionOptions): void {
   throw new VibeError("invalid_input", problem);
 }
 
+/**
+ * What one run brings for its tools, hooks, permissions and instructions, such as a database handle. It is never stored.
+ * To type your own fields, add them to this interface in a `declare module "vibe-sdk"` block.
+ */
+export interface RunContext {
+  /** Used in place of the environment variables of these names, by models and MCP servers, and hidden as those are. */
+  readonly keys?: Keys | undefined;
+  readonly [name: string]: unknown;
+}
+
+export const RUN_CONTEXT: is.Rule = is.rule(
+  "an object, whose keys, if it has any, are strings by the names of the variables that they stand in for",
+  (context) => {
+    const { keys = {} } = isObject(context) ? context : { keys: null };
+    return isObject(keys) && Object.values(keys).every((key) => key === undefined || is.TEXT.accepts(key));
+  },
+);
+
+/** Who answers a callback. The record keeps the `id`. */
+export type Answerer = { id: string; roles?: readonly string[] | undefined };
+
+export interface AnswerOptions {
+  /** Needed for an approval that names `roles`. A server with `authenticate` names the caller itself. */
+  by?: Answerer | undefined;
+}
+
+/** The one option of `answer` and `reject`, checked. */
+export function answererOf(method: string, options: AnswerOptions): Answerer | undefined {
+  checkOptions(method, options, { by: is.OBJECT });
+  if (options.by) checkOptions("by", options.by, { id: is.TEXT, roles: is.STRINGS }, { required: ["id"] });
+  return options.by;
+}
+
 export interface RunOptions {
   /** Cancels the turn, keeping what has finished. If it is aborted already, the prompt is neither sent nor recorded. */
   signal?: AbortSignal | undefined;
@@ -62,7 +96,10 @@ export interface RunOptions {
   onDiscard?: ((text: string) => void) | undefined;
   /** Receives a JSON answer as it grows, not yet validated. Each value replaces the last. */
   onPartial?: ((partial: Json) => void) | undefined;
-  /** Returning `undefined` leaves the approval open. `signal` aborts once the answer is no longer needed. */
+  /**
+   * Returning `undefined` leaves the approval open. `signal` aborts once the answer is no longer needed.
+   * It is not asked about an approval that names `roles`, which is somebody else's to give.
+   */
   onApproval?:
     | ((request: ApprovalRequest & { id: string }, signal: AbortSignal) => MaybePromise<ApprovalDecision | undefined>)
     | undefined;
@@ -154,9 +191,9 @@ export interface AgentSession extends AsyncDisposable {
   state(): Promise<TurnState>;
   callbacks(): Promise<Callback[]>;
   /** Answers an open callback. Resolves with false if it was already settled: the first answer wins. */
-  answer(callbackId: string, value: unknown): Promise<boolean>;
+  answer(callbackId: string, value: unknown, options?: AnswerOptions): Promise<boolean>;
   /** Settles an open callback with an error, which the model reads. */
-  reject(callbackId: string, error: string): Promise<boolean>;
+  reject(callbackId: string, error: string, options?: AnswerOptions): Promise<boolean>;
   /** Adds a message to the unfinished turn at its next safe point. Resolves with false if there is no such turn. */
   steer(prompt: Prompt, options?: { idempotencyKey?: string | undefined }): Promise<boolean>;
   /** Ends the unfinished turn, running or parked. */
@@ -179,5 +216,6 @@ export function consult(
 ): ReturnType<NonNullable<RunOptions["onCallback"]>> {
   if (!isApproval(callback) || !options.onApproval) return options.onCallback?.(callback, signal);
   const request: ApprovalRequest = callback.input;
+  if (request.roles) return undefined;
   return options.onApproval({ ...request, id: callback.id }, signal);
 }

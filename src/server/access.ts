@@ -2,7 +2,10 @@
 
 import { createHash, timingSafeEqual } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
+import type { Answerer } from "../protocol/session.js";
+import { ownerIn } from "../session/backend.js";
 import { copyJson, type JsonObject } from "../support/json.js";
+import * as is from "../support/option-rules.js";
 import { invalidConfig } from "../support/options.js";
 import { HttpError } from "./failures.js";
 import type { Caller, HandlerOptions } from "./options.js";
@@ -49,8 +52,26 @@ export class Access {
     }
     const caller = await this.#options.authenticate?.(request);
     if (!caller) throw new HttpError(401, "authentication", "The server did not accept these credentials.");
-    if (typeof caller.id === "string" && caller.id) return { ...caller, id: JSON.stringify([namespace, caller.id]) };
-    throw invalidConfig("authenticate must return { id } with a string that is not empty.");
+    const { id, tenant, roles = [] } = caller;
+    if (typeof id !== "string" || !id)
+      throw invalidConfig("authenticate must return { id } with a string that is not empty.");
+    if (!(tenant === undefined || is.TEXT.accepts(tenant)) || !is.STRINGS.accepts(roles))
+      throw invalidConfig(
+        "authenticate must give a tenant as a string that is not empty, and roles as a list of strings.",
+      );
+    return { ...caller, id: JSON.stringify(tenant ? [namespace, id, tenant] : [namespace, id]) };
+  }
+
+  /** Who answers a callback: the caller that `authenticate` named, or whoever the token's holder says. */
+  answererOf({ id: owner, roles }: Caller, claimed?: Answerer): Answerer | undefined {
+    if (this.token) return claimed;
+    if (claimed) throw forbidden('This server knows who you are from your credentials. Leave out "by".');
+    return { id: ownerIn({ owner }).user as string, roles };
+  }
+
+  /** Whether the session is one of this server's, in the caller's tenant. */
+  isInTenant({ tenant }: Caller, labels: Labels): boolean {
+    return this.isOwn(labels) && ownerIn(labels).tenant === tenant;
   }
 
   /**
@@ -65,7 +86,7 @@ export class Access {
 
   /** Whether a server like this one, of this agent and in this namespace, created the session. */
   isOwn({ owner, agent }: Partial<Labels>): boolean {
-    // An owner is `[namespace]` for the token's holder, and `[namespace, id]` for any other caller.
+    // An owner is `[namespace]` for the token's holder, and `[namespace, id, tenant?]` for any other caller.
     const start = `[${JSON.stringify(this.#namespace)}${this.token ? "]" : ","}`;
     return typeof owner === "string" && owner.startsWith(start) && agent === (this.#agentName || undefined);
   }

@@ -8,6 +8,7 @@ import { messageOf, VibeError } from "../support/errors.js";
 import { isShallow, type JsonObject } from "../support/json.js";
 import { OBJECT, STRING } from "../support/json-schema.js";
 import { validate } from "../tools/schemas/schema.js";
+import { APPROVAL_ROUTES } from "./approval-routes.js";
 import { jsonResponse } from "./event-stream.js";
 import { concealedRefusal, failureResponse, HttpError } from "./failures.js";
 import type { HandlerOptions, Limits } from "./options.js";
@@ -25,7 +26,7 @@ const MCP_ROUTE: Route = {
   reply: "A JSON-RPC response, alone or after notifications of progress.",
   handle: async (request) => (await import("./mcp.js")).answerMcpRequest(request),
 };
-const ROUTES = [...TASK_ROUTES, MCP_ROUTE, ...SESSION_ROUTES];
+const ROUTES = [...TASK_ROUTES, MCP_ROUTE, ...SESSION_ROUTES, ...APPROVAL_ROUTES];
 /** A body up to this size costs about as much as its connection does. */
 const SMALL_BODY_BYTES = 64 * 1024;
 const HEAVY_REQUESTS_PER_CALLER = 4;

@@ -19,6 +19,7 @@ export class HttpError extends VibeError {
 
 const STATUS: Partial<Record<ErrorCode, number>> = {
   invalid_input: 400,
+  forbidden: 403,
   refusal: 403,
   not_found: 404,
   session_busy: 409,

@@ -7,7 +7,7 @@ import type { Agent } from "../agent/agent.js";
 import { BackgroundSession } from "../agent/background-session.js";
 import { cardOf } from "../agent/card.js";
 import { isUnfinished } from "../protocol/history.js";
-import type { Backend } from "../session/backend.js";
+import type { Backend, MakeContext } from "../session/backend.js";
 import { messageOf, VibeError } from "../support/errors.js";
 import type { JsonObject } from "../support/json.js";
 import * as is from "../support/option-rules.js";
@@ -45,7 +45,7 @@ function createHandler(
 ): { handler: AgentHandler; services: Services; start(): void } {
   const limits = checkedLimits(options);
   const { onError = console.error } = options;
-  const backend = backendOf(agent);
+  const backend = backendOf(agent, options.context);
   const access = new Access(options, isAgent(agent) ? agent.name : undefined);
   // The holder of the token runs the server. Callers that `authenticate` names are its users.
   const replacer = access.token ? undefined : conceal;
@@ -94,8 +94,9 @@ function isAgent(agent: Agent | Backend): agent is Agent {
   return typeof (agent as Agent)?.session === "function" && "setup" in agent;
 }
 
-function backendOf(agent: Agent | Backend): Backend {
-  if (isAgent(agent)) return localBackend(agent);
+function backendOf(agent: Agent | Backend, makeContext: MakeContext | undefined): Backend {
+  if (isAgent(agent)) return localBackend(agent, makeContext);
+  if (makeContext) throw invalidConfig("A context is never sent to another process. Give its function to startWorker.");
   if (typeof agent?.open === "function") return agent;
   throw invalidConfig("The server needs an Agent, or a Backend.");
 }
@@ -162,7 +163,7 @@ export async function serveMcpStdio(agent: Agent | Backend, options: McpStdioOpt
   await handler.close({ graceMs: 0 });
 }
 
-function localBackend(agent: Agent): Backend {
+function localBackend(agent: Agent, makeContext: MakeContext | undefined): Backend {
   const { store } = agent;
 
   /** Tells the tools of a parked turn, such as a remote subagent, that no answer will come. */
@@ -182,13 +183,14 @@ function localBackend(agent: Agent): Backend {
       }),
     history: async (id) => (await store.read(id))?.history ?? [],
     list: () => store.list(),
+    listWaiting: () => store.list({ waiting: true }),
     async delete(id) {
       // One that cannot be opened is deleted all the same. If it is open elsewhere, the store refuses.
       await cancelStored(id).catch(() => {});
       await store.delete(id);
     },
     async open(opening, listener) {
-      const session = await BackgroundSession.open(agent.session(opening), listener);
+      const session = await BackgroundSession.open(agent.session(opening), listener, makeContext);
       listener({ type: "snapshot", payload: { history: session.history, running: false } });
       return session;
     },

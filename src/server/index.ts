@@ -7,6 +7,8 @@ export type {
   BackendSession,
   Card,
   Command,
+  ContextSource,
+  MakeContext,
   Results,
   SessionEvent,
 } from "../session/backend.js";

@@ -1,3 +1,4 @@
+import type { MakeContext } from "../session/backend.js";
 import { BEARER_TOKEN } from "../session/server-wire.js";
 import type { MaybePromise } from "../support/async.js";
 import type { JsonObject } from "../support/json.js";
@@ -7,7 +8,14 @@ import { checkOptions, invalidConfig, type Rules, withDefaults } from "../suppor
 export interface Caller {
   /** Owns the sessions that it creates. No other caller can reach them. */
   id: string;
-  /** Session inputs for the sessions that it creates. Once one changes, it can no longer run those sessions. */
+  /** Callers of different tenants share nothing, even with the same `id`. */
+  tenant?: string | undefined;
+  /** It may list and answer the approvals of its tenant that name these roles. */
+  roles?: readonly string[] | undefined;
+  /**
+   * Session inputs for the sessions that it creates. Once one changes, it can no longer run those sessions, so what
+   * may change, such as a plan, belongs in the server's `context`.
+   */
   inputs?: JsonObject | undefined;
 }
 
@@ -35,6 +43,8 @@ export interface HandlerOptions {
   token?: string | undefined;
   /** Names the caller of a request, or returns nothing to refuse it. Takes the place of `token`. */
   authenticate?: ((request: Request) => MaybePromise<Caller | undefined | null>) | undefined;
+  /** Makes the `context` of each run, for the user whose session it is. */
+  context?: MakeContext | undefined;
   /** With `authenticate`, the session inputs that callers may set themselves. */
   clientInputs?: readonly string[] | undefined;
   /** Host names to answer to, beside the loopback ones. `*` is any. */
@@ -57,6 +67,7 @@ export type Limits = Record<keyof ServerLimits, number>;
 export const HANDLER_RULES: Rules<HandlerOptions> = {
   token: BEARER_TOKEN,
   authenticate: is.FUNCTION,
+  context: is.FUNCTION,
   clientInputs: is.STRINGS,
   allowedHosts: is.STRINGS,
   allowedOrigins: is.STRINGS,

@@ -2,7 +2,8 @@
 
 import { findTurn, isUnfinished, openingAt, statusOf } from "../protocol/history.js";
 import type { HistoryEntry, Prompt } from "../protocol/record.js";
-import { type ForkOptions, LONGEST_COMPACT_INSTRUCTIONS, SESSION_ID } from "../protocol/session.js";
+import { type Answerer, type ForkOptions, LONGEST_COMPACT_INSTRUCTIONS, SESSION_ID } from "../protocol/session.js";
+import type { Command } from "../session/backend.js";
 import { PROMPT, SESSION_LISTING, SESSION_VIEW } from "../session/server-wire.js";
 import { VibeError } from "../support/errors.js";
 import type { Json, JsonObject } from "../support/json.js";
@@ -14,7 +15,19 @@ import type { ServedSession } from "./served-session.js";
 
 const PAGE = { default: 50, maximum: 500 };
 
-const KEY = {
+export const PAGING = [
+  { name: "limit", in: "query", schema: { type: "integer", minimum: 0, ...PAGE } },
+  { name: "offset", in: "query", schema: { type: "integer", minimum: 0, default: 0 } },
+];
+
+export function pageOf(request: Request): [offset: number, limit: number] {
+  const { offset = "0", limit = String(PAGE.default) } = Object.fromEntries(new URL(request.url).searchParams);
+  if (!/^\d+$/.test(offset) || !/^\d+$/.test(limit) || Number(limit) > PAGE.maximum)
+    throw new VibeError("invalid_input", `offset and limit are whole numbers, and limit is at most ${PAGE.maximum}.`);
+  return [Number(offset), Number(limit)];
+}
+
+export const KEY = {
   name: "Idempotency-Key",
   in: "header",
   description: "Makes the request safe to repeat. Percent-encoded, up to 256 characters.",
@@ -22,6 +35,29 @@ const KEY = {
 };
 const ID = { type: "string", pattern: SESSION_ID.source };
 const OK = object({ ok: { const: true } });
+
+export type AnswerBody = { value?: Json; error?: string; by?: Answerer };
+export const ANSWER = {
+  ...exactly(
+    {},
+    { value: ANY, error: STRING, by: exactly({ id: STRING }, { roles: { type: "array", items: STRING } }) },
+  ),
+  oneOf: [{ required: ["value"] }, { required: ["error"] }],
+};
+
+/** Settles the callback `:callback_id` in the caller's name. Only its owner's request may shape the session's context. */
+export function settle(
+  session: ServedSession,
+  { access, caller, params, body, key, request }: RouteRequest<AnswerBody>,
+): Promise<object> {
+  const { value = null, error } = body;
+  const common = { callbackId: params.callback_id, by: access.answererOf(caller, body.by) };
+  const command: Command =
+    error === undefined ? { do: "answer", value, ...common } : { do: "reject", error, ...common };
+  return session.once(key && `answer ${caller.id} ${params.callback_id} ${key}`, async () => ({
+    accepted: await session.backend.ask(command, session.labels.owner === caller.id ? request : undefined),
+  }));
+}
 
 type Work<Body> = (session: ServedSession, request: RouteRequest<Body>) => Promise<object> | object;
 
@@ -63,20 +99,11 @@ export const SESSION_ROUTES: Route[] = [
     method: "get",
     path: "/sessions",
     summary: "List the caller's sessions, most recently updated first",
-    parameters: [
-      { name: "limit", in: "query", schema: { type: "integer", minimum: 0, ...PAGE } },
-      { name: "offset", in: "query", schema: { type: "integer", minimum: 0, default: 0 } },
-    ],
+    parameters: PAGING,
     reply: object({ sessions: { type: "array", items: SESSION_LISTING } }),
     isCostly: true,
     async handle({ listings, caller, request }) {
-      const { offset = "0", limit = String(PAGE.default) } = Object.fromEntries(new URL(request.url).searchParams);
-      if (!/^\d+$/.test(offset) || !/^\d+$/.test(limit) || Number(limit) > PAGE.maximum)
-        throw new VibeError(
-          "invalid_input",
-          `offset and limit are whole numbers, and limit is at most ${PAGE.maximum}.`,
-        );
-      return { sessions: await listings.list(caller.id, Number(offset), Number(limit)) };
+      return { sessions: await listings.list(caller.id, ...pageOf(request)) };
     },
   }),
   route({
@@ -117,7 +144,7 @@ export const SESSION_ROUTES: Route[] = [
     parameters: [KEY],
     body: exactly({ prompt: PROMPT }),
     reply: object({ turn_id: STRING }),
-    handle: actOnSession(async ({ backend, running, feed }, { sessions, body, key }) => {
+    handle: actOnSession(async ({ backend, running, feed }, { sessions, body, key, request }) => {
       // A repeat whose first reply was lost must hear of its turn, however full the server is.
       // That of a failed turn starts work again, so it needs room as a new one does.
       const isRepeat = (history = feed.latestHistory()): boolean => {
@@ -125,7 +152,7 @@ export const SESSION_ROUTES: Route[] = [
         return index >= 0 && openingAt(history, index)?.annotations.outcome?.status !== "failed";
       };
       if (!running && !sessions.canAdmitTurn && !isRepeat()) sessions.admitTurn();
-      return { turn_id: await backend.ask({ do: "send", prompt: body.prompt, key }) };
+      return { turn_id: await backend.ask({ do: "send", prompt: body.prompt, key }, request) };
     }),
   }),
   route<{ prompt: Prompt }>({
@@ -136,25 +163,19 @@ export const SESSION_ROUTES: Route[] = [
     parameters: [KEY],
     body: exactly({ prompt: PROMPT }),
     reply: object({ accepted: BOOLEAN }),
-    handle: actOnSession(async ({ backend }, { body, key }) => ({
-      accepted: await backend.ask({ do: "steer", prompt: body.prompt, key }),
+    handle: actOnSession(async ({ backend }, { body, key, request }) => ({
+      accepted: await backend.ask({ do: "steer", prompt: body.prompt, key }, request),
     })),
   }),
-  route<{ value?: Json; error?: string }>({
+  route<AnswerBody>({
     name: "answer",
     method: "post",
     path: "/sessions/:id/callbacks/:callback_id",
     summary: "Settle a callback with a `value` or an `error`, and go on. `accepted` is false if it was settled already",
     parameters: [KEY],
-    body: { ...exactly({}, { value: ANY, error: STRING }), minProperties: 1, maxProperties: 1 },
+    body: ANSWER,
     reply: object({ accepted: BOOLEAN }),
-    handle: actOnSession((session, { params: { callback_id: id }, body: { value = null, error }, key }) =>
-      session.once(key && `answer ${id} ${key}`, async () => ({
-        accepted: await session.backend.ask(
-          error === undefined ? { do: "answer", callbackId: id, value } : { do: "reject", callbackId: id, error },
-        ),
-      })),
-    ),
+    handle: actOnSession(settle),
   }),
   route({
     name: "resume",
@@ -162,9 +183,9 @@ export const SESSION_ROUTES: Route[] = [
     path: "/sessions/:id/resume",
     summary: "Continue a turn that a restart cut short",
     reply: OK,
-    handle: actOnSession((session, { sessions }) => {
+    handle: actOnSession((session, { sessions, request }) => {
       if (session.stopped) sessions.admitTurn();
-      return session.backend.ask({ do: "resume" }).then(ok);
+      return session.backend.ask({ do: "resume" }, request).then(ok);
     }),
   }),
   route({
@@ -174,10 +195,10 @@ export const SESSION_ROUTES: Route[] = [
     summary: "Take up the latest turn where it stopped, if it failed",
     parameters: [KEY],
     reply: OK,
-    handle: actOnSession((session, { sessions, key }) =>
+    handle: actOnSession((session, { sessions, key, request }) =>
       session.once(key && `retry ${key}`, async () => {
         if (!session.running) sessions.admitTurn();
-        return session.backend.ask({ do: "retry" }).then(ok);
+        return session.backend.ask({ do: "retry" }, request).then(ok);
       }),
     ),
   }),
@@ -214,10 +235,12 @@ export const SESSION_ROUTES: Route[] = [
     parameters: [KEY],
     body: exactly({}, { instructions: { type: "string", maxLength: LONGEST_COMPACT_INSTRUCTIONS } }),
     reply: object({ history_length: { type: "integer" } }),
-    handle: actOnSession((session, { sessions, key, body }) =>
+    handle: actOnSession((session, { sessions, key, body, request }) =>
       session.once(key && `compact ${key}`, async () => {
         sessions.admitTurn();
-        return { history_length: await session.backend.ask({ do: "compact", instructions: body.instructions }) };
+        return {
+          history_length: await session.backend.ask({ do: "compact", instructions: body.instructions }, request),
+        };
       }),
     ),
   }),
@@ -268,7 +291,7 @@ async function follow(
   const wasCutOff =
     reader.eventId && !feed.isOwn(reader.eventId) && statusOf(feed.latestHistory(), session.running) === "interrupted";
   if (wasCutOff && sessions.canAdmitTurn && !access.withdrawnInput(caller, session.inputs))
-    await session.backend.ask({ do: "resume" });
+    await session.backend.ask({ do: "resume" }, request);
 
   const untilEnded = new URL(request.url).searchParams.get("until") === "ended";
   const isOver = (): boolean => session.closed || (untilEnded && !feed.activity.running && !isUnfinished(feed.history));

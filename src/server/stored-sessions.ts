@@ -1,11 +1,13 @@
 /** What the server does with the whole store: listing it, and resuming what a stopped process left in it. */
 
 import { failureOf } from "../protocol/errors.js";
-import { statusOf } from "../protocol/history.js";
+import { type ApprovalRequest, type Callback, mayAnswer } from "../protocol/events.js";
+import { openCallbacks, statusOf } from "../protocol/history.js";
 import { type HistoryEntry, textOf } from "../protocol/record.js";
-import type { Backend } from "../session/backend.js";
-import type { SessionListing } from "../session/server-wire.js";
+import { type Backend, ownerIn } from "../session/backend.js";
+import type { SessionListing, WaitingApproval } from "../session/server-wire.js";
 import { type Labels, publicIdOf } from "./access.js";
+import { charsOf } from "./event-stream.js";
 import type { Services } from "./route.js";
 import type { Sessions } from "./sessions.js";
 
@@ -13,12 +15,15 @@ type Summary = Pick<SessionListing, "title" | "status">;
 
 const TITLE_LENGTH = 120;
 const REMEMBERED_SUMMARIES = 10_000;
+/** Larger approvals are read at each listing. */
+const REMEMBERED_CHARS = 8192;
 
 /** Lists sessions with their titles and statuses. A stored one is read again only once it has changed. */
 export class Listings {
   readonly #backend: Backend;
   readonly #sessions: Sessions;
   readonly #summaries = new Map<string, { updatedAt: number; summary: Summary }>();
+  readonly #waiting = new Map<string, { updatedAt: number; readAt: number; callbacks: Callback[] }>();
 
   constructor(backend: Backend, sessions: Sessions) {
     this.#backend = backend;
@@ -46,6 +51,33 @@ export class Listings {
     return listings;
   }
 
+  /** The approvals that name roles, in the sessions that are `isWanted`, those that have waited longest first. */
+  async *waiting(isWanted: (labels: Labels) => boolean): AsyncGenerator<WaitingApproval> {
+    const stored = await (this.#backend.listWaiting?.() ?? this.#backend.list());
+    for (const { id: session, metadata, updated_at } of stored.reverse()) {
+      if (!isWanted(metadata as Labels)) continue;
+      // A session that was read just after a write may have had another since, at what its store takes for the same time.
+      const known = this.#waiting.get(session);
+      const isKnown = known?.updatedAt === updated_at && known.readAt - updated_at > CLOCK_STEP_MS;
+      const { user } = ownerIn(metadata);
+      for (const { id, input } of isKnown ? known.callbacks : await this.#readWaiting(session, updated_at))
+        yield { id, session, ...(user && { user }), updated_at, request: input as ApprovalRequest };
+    }
+  }
+
+  async #readWaiting(id: string, updatedAt: number): Promise<Callback[]> {
+    const readAt = Date.now();
+    const history = await this.#backend.history(id).catch((error: unknown) => {
+      // One session that cannot be read must not hide the others.
+      if (isUnreadable(error)) return [];
+      throw error;
+    });
+    const callbacks = openCallbacks(history).filter((callback) => !mayAnswer(callback));
+    if (charsOf(callbacks, REMEMBERED_CHARS) <= REMEMBERED_CHARS)
+      remember(this.#waiting, id, { updatedAt, readAt, callbacks });
+    return callbacks;
+  }
+
   async #summary(id: string, updatedAt: number): Promise<Summary> {
     const open = this.#sessions.peek(id);
     if (open) return summarize(open.feed.latestHistory(), open.running);
@@ -55,11 +87,18 @@ export class Listings {
     // One session that cannot be read must not hide the others. Opening it gives the cause.
     if (!history) return { title: "", status: "failed" };
     const summary = summarize(history, false);
-    const [oldest] = this.#summaries.keys();
-    if (oldest && this.#summaries.size >= REMEMBERED_SUMMARIES) this.#summaries.delete(oldest);
-    this.#summaries.set(id, { updatedAt, summary });
+    remember(this.#summaries, id, { updatedAt, summary });
     return summary;
   }
+}
+
+function remember<Value>(byId: Map<string, Value>, id: string, value: Value): void {
+  byId.set(id, value);
+  if (byId.size > REMEMBERED_SUMMARIES) byId.delete(byId.keys().next().value as string);
+}
+
+function isUnreadable(error: unknown): boolean {
+  return ["store_damaged", "store_too_new"].includes(failureOf(error).code);
 }
 
 function summarize(history: readonly HistoryEntry[], running: boolean): Summary {
@@ -109,7 +148,7 @@ export function keepRecovering(services: Services, withinMs: number, signal: Abo
       } catch (error) {
         const { code } = failureOf(error);
         // Whoever opens it is told why it cannot be read.
-        if (code === "store_damaged" || code === "store_too_new") stillSound.set(id, updated_at);
+        if (isUnreadable(error)) stillSound.set(id, updated_at);
         else if (!TEMPORARY.includes(code) && !signal.aborted) onError(error);
       }
     }

@@ -4,6 +4,7 @@ import type { TaskEvent } from "../protocol/events.js";
 import { lastTurnIndex, openCallbacks, openingAt, resultEvent, withoutDrafts } from "../protocol/history.js";
 import type { Patch } from "../protocol/patches.js";
 import type { HistoryEntry, Prompt, TaskOutput, TextBlock, ThinkingBlock } from "../protocol/record.js";
+import type { Answerer } from "../protocol/session.js";
 import { CARD, OUTPUT } from "../session/server-wire.js";
 import { VibeError } from "../support/errors.js";
 import { fieldsOf, isObject, type Json } from "../support/json.js";
@@ -29,6 +30,7 @@ export const TASK_ROUTES: Route[] = [
       const asked = Object.entries(fieldsOf(session_inputs?.properties)).filter(
         ([name]) => caller.inputs?.[name] === undefined,
       );
+      if (caller.roles?.length) card.caller_roles = [...caller.roles];
       if (asked.length === 0) return card;
       return {
         ...card,
@@ -52,10 +54,10 @@ export const TASK_ROUTES: Route[] = [
     summary: "Send a `callback_result` or `task_cancellation` to a run",
     body: object({ type: STRING }, { payload: object({}, { id: STRING, state: object({ output: OUTPUT }) }) }),
     reply: object({ ok: { const: true } }),
-    async handle({ sessions, access, params, caller, body }) {
+    async handle({ sessions, access, params, caller, body, request }) {
       await sessions.use(access.addressOf(caller, params.id), (session) => {
         if (body.type === "callback_result") access.checkInputs(caller, session.inputs);
-        return deliver(body, session);
+        return deliver(body, session, access.answererOf(caller), request);
       });
       return { ok: true };
     },
@@ -82,7 +84,7 @@ async function runTask(context: RouteRequest<Given>): Promise<Response> {
     try {
       request.signal.throwIfAborted();
       sessions.admitTurn();
-      await session.backend.ask({ do: "send", prompt });
+      await session.backend.ask({ do: "send", prompt }, request);
     } catch (error) {
       end();
       throw error;
@@ -126,7 +128,12 @@ function promptOf({ input, prompt: [message] }: Task): Prompt {
   return isPrompt ? (input as Prompt) : JSON.stringify(input);
 }
 
-async function deliver({ type, payload }: Message, { backend }: ServedSession): Promise<unknown> {
+async function deliver(
+  { type, payload }: Message,
+  { backend }: ServedSession,
+  by: Answerer | undefined,
+  request: Request,
+): Promise<unknown> {
   // Progress of a callback has no place in the record.
   if (type === "callback_state_update") return;
   if (type === "task_cancellation") return backend.ask({ do: "cancel" });
@@ -134,9 +141,9 @@ async function deliver({ type, payload }: Message, { backend }: ServedSession): 
   if (!payload?.id || !output || output.status === "running")
     throw new HttpError(422, "invalid_input", "Send a task_cancellation, or a callback_result with a final state.");
   if (output.status === "completed")
-    return backend.ask({ do: "answer", callbackId: payload.id, value: output.value ?? null });
+    return backend.ask({ do: "answer", callbackId: payload.id, value: output.value ?? null, by }, request);
   const error = (output.status === "failed" && output.error) || "The callback was not answered.";
-  return backend.ask({ do: "reject", callbackId: payload.id, error });
+  return backend.ask({ do: "reject", callbackId: payload.id, error, by }, request);
 }
 
 /**

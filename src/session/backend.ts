@@ -4,8 +4,9 @@ import type { Failure } from "../protocol/errors.js";
 import type { CallbackCallEvent, HistoryUpdateEvent } from "../protocol/events.js";
 import type { Patch } from "../protocol/patches.js";
 import type { HistoryEntry, Prompt } from "../protocol/record.js";
-import type { ForkOptions, PlainRunSettings } from "../protocol/session.js";
-import type { Json, JsonObject } from "../support/json.js";
+import type { Answerer, ForkOptions, PlainRunSettings, RunContext } from "../protocol/session.js";
+import type { MaybePromise } from "../support/async.js";
+import { type Json, type JsonObject, parseJson } from "../support/json.js";
 
 /**
  * Every change that can be asked of such a session. It travels as it is, from a client to the process that runs the
@@ -14,8 +15,8 @@ import type { Json, JsonObject } from "../support/json.js";
 export type Command =
   | { do: "send"; prompt: Prompt; key?: string | undefined; settings?: PlainRunSettings | undefined }
   | { do: "steer"; prompt: Prompt; key?: string | undefined }
-  | { do: "answer"; callbackId: string; value: Json }
-  | { do: "reject"; callbackId: string; error: string }
+  | { do: "answer"; callbackId: string; value: Json; by?: Answerer | undefined }
+  | { do: "reject"; callbackId: string; error: string; by?: Answerer | undefined }
   | { do: "rewind"; turnId: string }
   | { do: "resume" | "retry"; settings?: PlainRunSettings | undefined }
   | { do: "compact"; instructions?: string | undefined }
@@ -39,7 +40,31 @@ export interface Results {
   compact: number;
 }
 
-export type Ask = <C extends Command>(command: C) => Promise<Results[C["do"]]>;
+/** `request` is given when the session's own user asks, for the context to be made from. It stays in this process. */
+export type Ask = <C extends Command>(command: C, request?: Request) => Promise<Results[C["do"]]>;
+
+/** What a server or a worker makes a run's context from. It always describes the session's own user. */
+export interface ContextSource {
+  /** The `id` that `authenticate` gave the session's owner, and their `tenant`. */
+  user: string | undefined;
+  tenant: string | undefined;
+  inputs: JsonObject;
+  /**
+   * The owner's request that set the turn going. There is none when an approver did, after a restart, when another
+   * replica took the request, or on a worker.
+   */
+  request: Request | undefined;
+}
+
+/** Called as each run starts. On a server, returning nothing when there is no `request` leaves the turn for the next one. */
+export type MakeContext = (source: ContextSource) => MaybePromise<RunContext | undefined>;
+
+/** Who a server's `metadata.owner` stands for: it is `[namespace, user?, tenant?]` as JSON. */
+export function ownerIn({ owner }: JsonObject): Pick<ContextSource, "user" | "tenant"> {
+  const parts = typeof owner === "string" ? parseJson(owner) : undefined;
+  const [, user, tenant] = Array.isArray(parts) ? (parts as string[]) : [];
+  return { user, tenant };
+}
 
 /** How the task protocol describes an agent. */
 export type Card = {
@@ -50,6 +75,8 @@ export type Card = {
   callbacks: { type: "task_callback"; card: Card }[];
   /** The JSON Schema of the `inputs` that a caller must give a new session. Absent if there are none. */
   session_inputs?: JsonObject;
+  /** The roles that a server's `authenticate` gave whoever asked. */
+  caller_roles?: string[];
 };
 
 /** `running` is false for a turn that has ended or parked, and is durable. `error` says why one stopped short. */
@@ -84,6 +111,8 @@ export interface Backend {
    * With `owner`, it may leave out the sessions whose `metadata.owner` is another.
    */
   list(owner?: string): Promise<(Header & { updated_at: number; running?: boolean })[]>;
+  /** As `list`, but it may leave out the sessions that wait for no approver. */
+  listWaiting?(): Promise<(Header & { updated_at: number })[]>;
   /** Opens a session, or with `metadata` creates it. `listener` gets a `snapshot` at once, then every event. */
   open(opening: BackendOpening, listener: (event: SessionEvent) => void): Promise<BackendSession>;
   /** Cancels and deletes a session that is not open here, even one that can no longer be opened. */

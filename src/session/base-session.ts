@@ -13,6 +13,7 @@ import {
 } from "../protocol/record.js";
 import {
   type AgentSession,
+  type AnswerOptions,
   COMPACT_INSTRUCTIONS,
   type CompactOptions,
   FORK_RULES,
@@ -21,6 +22,7 @@ import {
 } from "../protocol/session.js";
 import { onAbort } from "../support/async.js";
 import { VibeError } from "../support/errors.js";
+import type { Rule } from "../support/option-rules.js";
 import { checkOptions, type Rules } from "../support/options.js";
 import { type EventQueue, eventStream, type Reader } from "./event-stream.js";
 
@@ -76,8 +78,8 @@ export abstract class BaseSession<Value extends AnswerValue = AnswerValue, Optio
     this.#kind = kind;
   }
 
-  abstract answer(callbackId: string, value: unknown): Promise<boolean>;
-  abstract reject(callbackId: string, error: string): Promise<boolean>;
+  abstract answer(callbackId: string, value: unknown, options?: AnswerOptions): Promise<boolean>;
+  abstract reject(callbackId: string, error: string, options?: AnswerOptions): Promise<boolean>;
   abstract steer(prompt: Prompt, options?: { idempotencyKey?: string | undefined }): Promise<boolean>;
   /** @internal Resolves when the turn has ended, parked or paused. */
   protected abstract runTurn(run: Run<Options>): Promise<RunResult>;
@@ -86,7 +88,7 @@ export abstract class BaseSession<Value extends AnswerValue = AnswerValue, Optio
   /** @internal */
   protected abstract dropTurns(fromTurnId: string): Promise<Prompt>;
   /** @internal */
-  protected abstract summarize(signal: AbortSignal, instructions: string | undefined): Promise<boolean>;
+  protected abstract summarize(signal: AbortSignal, options: CompactOptions): Promise<boolean>;
   /** @internal */
   protected abstract copy(options: ForkOptions): Promise<BaseSession<Value, Options>>;
   /** @internal */
@@ -163,9 +165,10 @@ export abstract class BaseSession<Value extends AnswerValue = AnswerValue, Optio
   }
 
   async compact(options: CompactOptions = {}): Promise<boolean> {
-    checkOptions("compact()", options, { signal: this.#kind.runRules.signal, instructions: COMPACT_INSTRUCTIONS });
+    const { signal, context } = this.#kind.runRules as Rules<RunOptions> & { context?: Rule };
+    checkOptions("compact()", options, { signal, instructions: COMPACT_INSTRUCTIONS, ...(context && { context }) });
     options.signal?.throwIfAborted();
-    return this.#exclusively((signal) => this.summarize(signal, options.instructions), [options.signal]);
+    return this.#exclusively((signal) => this.summarize(signal, options), [options.signal]);
   }
 
   close(): Promise<void> {
@@ -249,7 +252,12 @@ export abstract class BaseSession<Value extends AnswerValue = AnswerValue, Optio
   }
 }
 
-const RUN_HINTS = { elsewhere: { sessionId: "id, in agent.run or agent.session" } };
+const RUN_HINTS = {
+  elsewhere: {
+    sessionId: "id, in agent.run or agent.session",
+    context: "the context option of the server or the worker",
+  },
+};
 
 /** The result of a run that had nothing to do, told to its reader as any other is. */
 export function replay(state: TurnState, queue: EventQueue | undefined): RunResult {

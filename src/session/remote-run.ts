@@ -1,6 +1,6 @@
 /** One run of a turn that executes elsewhere, made to behave as a local one does. */
 
-import type { Callback, TaskEvent } from "../protocol/events.js";
+import { type Callback, mayAnswer, type TaskEvent } from "../protocol/events.js";
 import {
   findTurn,
   isLive,
@@ -145,7 +145,8 @@ export class RemoteRun {
     queue?.push({ type: "callback_call", payload: callback });
     await Promise.all([queue?.caughtUp(), this.#answer(callback, offer.unneeded.signal)]);
     offer.declined = true;
-    if (!offer.unneeded.signal.aborted && !isAnswered(callback.id) && isLive(this.#latest.history, callback))
+    const isOurs = mayAnswer(callback) && !isAnswered(callback.id);
+    if (!offer.unneeded.signal.aborted && isOurs && isLive(this.#latest.history, callback))
       await this.#link.ask({ do: "reject", callbackId: callback.id, error: `Nobody answered ${callback.name}.` });
     this.decide();
   }

@@ -3,6 +3,9 @@ import { findTurn, type SessionStatus, statusOf } from "../protocol/history.js";
 import { isNote } from "../protocol/notes.js";
 import type { AnswerValue, HistoryEntry, Prompt, TurnState } from "../protocol/record.js";
 import {
+  type AnswerOptions,
+  answererOf,
+  type CompactOptions,
   type ForkOptions,
   idempotencyKeyOf,
   PLAIN_SETTING_RULES,
@@ -94,12 +97,17 @@ export class RemoteSession extends BaseSession<AnswerValue, RemoteRunOptions> {
     );
   }
 
-  answer(callbackId: string, value: unknown): Promise<boolean> {
-    return this.#settle({ do: "answer", callbackId, value: (value ?? null) as Json });
+  async answer(callbackId: string, value: unknown, options: AnswerOptions = {}): Promise<boolean> {
+    return this.#settle({
+      do: "answer",
+      callbackId,
+      value: (value ?? null) as Json,
+      by: answererOf("answer()", options),
+    });
   }
 
-  reject(callbackId: string, error: string): Promise<boolean> {
-    return this.#settle({ do: "reject", callbackId, error: String(error) });
+  async reject(callbackId: string, error: string, options: AnswerOptions = {}): Promise<boolean> {
+    return this.#settle({ do: "reject", callbackId, error: String(error), by: answererOf("reject()", options) });
   }
 
   async steer(prompt: Prompt, options: { idempotencyKey?: string | undefined } = {}): Promise<boolean> {
@@ -144,7 +152,7 @@ export class RemoteSession extends BaseSession<AnswerValue, RemoteRunOptions> {
   }
 
   /** @internal A summary can take minutes, so it is started and then followed, as a turn is. */
-  protected async summarize(signal: AbortSignal, instructions: string | undefined): Promise<boolean> {
+  protected async summarize(signal: AbortSignal, { instructions }: CompactOptions): Promise<boolean> {
     const from = await this.#orIfNew(undefined, this.#ask({ do: "compact", instructions }));
     if (from === undefined) return false;
     const over = new AbortController();

@@ -1,5 +1,6 @@
 /** What the HTTP server and its clients agree on, beside the events. */
 
+import type { ApprovalRequest } from "../protocol/events.js";
 import type { SessionStatus } from "../protocol/history.js";
 import type { TaskState } from "../protocol/record.js";
 import type { JsonObject } from "../support/json.js";
@@ -21,6 +22,18 @@ export type SessionListing = {
   status: SessionStatus;
   /** The session that it is a copy of. */
   forked_from?: string;
+};
+
+/** An approval that waits for someone with the `request`'s roles. */
+export type WaitingApproval = {
+  id: string;
+  /** Names the session to the approval routes. Its owner knows it by another id. */
+  session: string;
+  /** Whose session it is, as `authenticate` named them. */
+  user?: string;
+  /** When the session last changed. */
+  updated_at: number;
+  request: ApprovalRequest;
 };
 
 /** A session as of the event `last_event_id`. */
@@ -74,12 +87,23 @@ export const CARD = object(
     output_schema: ANY,
     callbacks: { type: "array", items: object({ type: { const: "task_callback" }, card: OBJECT }) },
   },
-  { session_inputs: OBJECT },
+  { session_inputs: OBJECT, caller_roles: { type: "array", items: STRING } },
 );
 
 export const APPROVAL_REQUEST = object(
   { tool: STRING, arguments: ANY },
-  { reason: STRING, preview: OBJECT, patterns: { type: "array", items: STRING }, savable: BOOLEAN },
+  {
+    reason: STRING,
+    roles: { type: "array", items: STRING },
+    preview: OBJECT,
+    patterns: { type: "array", items: STRING },
+    savable: BOOLEAN,
+  },
+);
+
+export const WAITING_APPROVAL = object(
+  { id: STRING, session: STRING, updated_at: TIME, request: APPROVAL_REQUEST },
+  { user: STRING },
 );
 
 const DECISION = { enum: ["allow", "deny"] };

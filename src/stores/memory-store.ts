@@ -8,7 +8,7 @@ import { checkOptions } from "../support/options.js";
 import type { SessionHeader, SessionStore, StoredSession } from "./store.js";
 
 /** `patches` are those that have yet to be applied to `history`. */
-type Kept = { header: SessionHeader; history: HistoryEntry[]; patches: Patch[]; updatedAt: number };
+type Kept = { header: SessionHeader; history: HistoryEntry[]; patches: Patch[]; updatedAt: number; waiting?: boolean };
 
 /** How many ids of forgotten sessions are remembered: about 10 MB. */
 const MOST_FORGOTTEN = 100_000;
@@ -79,12 +79,13 @@ export function memoryStore(options: { maxSessions?: number | undefined } = {}):
       let open = true;
       return {
         session: load(kept),
-        append(patches) {
+        append(patches, waiting = false) {
           if (!open) throw sessionClosed(id, "Open it again to write.");
           for (const patch of patches) kept.patches.push(patch);
           // What a rewind drops must not live on in the patches.
           if (patches.at(-1)?.op === "remove") load(kept);
           kept.updatedAt = Date.now();
+          kept.waiting = waiting;
         },
         async close() {
           if (!open) return;
@@ -98,8 +99,10 @@ export function memoryStore(options: { maxSessions?: number | undefined } = {}):
       const kept = sessions.get(id);
       return kept && load(kept);
     },
-    async list() {
-      const summaries = Array.from(sessions.values(), (kept) => ({ ...kept.header, updated_at: kept.updatedAt }));
+    async list({ waiting } = {}) {
+      const summaries = [...sessions.values()]
+        .filter((kept) => !waiting || kept.waiting)
+        .map((kept) => ({ ...kept.header, updated_at: kept.updatedAt }));
       return summaries.reverse().sort((a, b) => b.updated_at - a.updated_at);
     },
     async delete(id) {

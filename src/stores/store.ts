@@ -25,8 +25,9 @@ export interface SessionWriter {
   /**
    * Adds patches to the stored session, all or none, and durably by the time it returns or resolves.
    * Calls never overlap. Paths start with `/history`, and values are never changed afterwards.
+   * `waiting` says that the session then waits for an approver. A store may note that for `list`.
    */
-  append(patches: readonly Patch[]): void | Promise<void>;
+  append(patches: readonly Patch[], waiting?: boolean): void | Promise<void>;
   /**
    * Offered the patches that are not stored, such as text deltas, for live readers.
    * One may extend an entry that is not stored yet: `commit` appends what is outstanding.
@@ -43,8 +44,8 @@ export interface SessionStore {
   open(header: SessionHeader): Promise<SessionWriter>;
   /** Reads a session without claiming it. */
   read(id: string): Promise<StoredSession | undefined>;
-  /** Most recently updated first. */
-  list(): Promise<SessionSummary[]>;
+  /** Most recently updated first. With `waiting`, it may leave out those whose last `append` was not marked so. */
+  list(only?: { waiting?: boolean | undefined }): Promise<SessionSummary[]>;
   /** Resolves with false if there was no such session. Rejects with `session_locked` while it is open. */
   delete(id: string): Promise<boolean>;
 }

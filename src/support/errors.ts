@@ -1,5 +1,6 @@
 export type ErrorCode =
   // The caller's side
+  | "forbidden"
   | "invalid_config"
   | "invalid_input"
   | "invalid_patch"

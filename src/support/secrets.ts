@@ -7,11 +7,19 @@ export type Secret = readonly [label: string, value: string];
 /** Shorter values are placeholders, which would match ordinary words. */
 export const SHORTEST_SECRET = 12;
 
-/** The keys that these environment variables hold now. */
-export function readSecrets(envVars: readonly string[]): Secret[] {
+/** Keys that one run was given, each by the name of the environment variable that it stands in for. */
+export type Keys = Readonly<Record<string, string | undefined>>;
+
+/** The run's own key of this name, or else the environment's. */
+export function keyIn(keys: Keys | undefined, name: string): string | undefined {
+  return (keys?.[name] ?? process.env[name])?.trim();
+}
+
+/** The keys that these environment variables hold now, or that `keys` has in their place. */
+export function readSecrets(envVars: readonly string[], keys?: Keys): Secret[] {
   const secrets: Secret[] = [];
   for (const name of envVars) {
-    const value = process.env[name]?.trim();
+    const value = keyIn(keys, name);
     if (value && value.length >= SHORTEST_SECRET) secrets.push([name, value]);
   }
   return secrets;

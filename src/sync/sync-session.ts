@@ -13,7 +13,7 @@ import {
 import { sessionClosed } from "../protocol/errors.js";
 import type { ApprovalDecision, ApprovalRequest, Callback, TaskEvent } from "../protocol/events.js";
 import type { HistoryEntry, Prompt, TurnState } from "../protocol/record.js";
-import type { CompactOptions, ForkOptions, SessionOptions } from "../protocol/session.js";
+import type { AnswerOptions, CompactOptions, ForkOptions, SessionOptions } from "../protocol/session.js";
 import {
   PLAIN_SETTING_RULES,
   type PlainRunSettings,
@@ -108,12 +108,12 @@ export class SyncSession implements Disposable {
     return this.#call("callbacks");
   }
 
-  answer(callbackId: string, value: Json): boolean {
-    return this.#call("answer", [callbackId, value]);
+  answer(callbackId: string, value: Json, options: AnswerOptions = {}): boolean {
+    return this.#call("answer", [callbackId, value, options]);
   }
 
-  reject(callbackId: string, error: string): boolean {
-    return this.#call("reject", [callbackId, error]);
+  reject(callbackId: string, error: string, options: AnswerOptions = {}): boolean {
+    return this.#call("reject", [callbackId, error, options]);
   }
 
   steer(prompt: Prompt, options: { idempotencyKey?: string | undefined } = {}): boolean {

@@ -2,7 +2,7 @@ import { BackgroundSession } from "../agent/background-session.js";
 import type { Session } from "../agent/session.js";
 import { type Failure, failureOf } from "../protocol/errors.js";
 import { isUnfinished } from "../protocol/history.js";
-import type { Activity, Command } from "../session/backend.js";
+import type { Activity, Command, MakeContext } from "../session/backend.js";
 import type { WorkStatus } from "../stores/postgres/log.js";
 import type { PostgresWriter } from "../stores/postgres/writer.js";
 import { VibeError } from "../support/errors.js";
@@ -15,7 +15,13 @@ export function isTemporary({ code }: Failure): boolean {
   return ["store_failed", "session_locked", "session_closed"].includes(code);
 }
 
-type Hosting = { target: Target; writer: PostgresWriter; inbox: Inbox; keeper: string };
+type Hosting = {
+  target: Target;
+  writer: PostgresWriter;
+  inbox: Inbox;
+  keeper: string;
+  makeContext: MakeContext | undefined;
+};
 
 /** A session in a worker's memory, with its connections and its sandbox. */
 export class HostedSession {
@@ -33,11 +39,15 @@ export class HostedSession {
   /** Checks the session's inputs, and starts nothing. */
   static async open(session: Session, hosting: Hosting): Promise<HostedSession> {
     const hosted = new HostedSession(session, hosting);
-    hosted.#background = await BackgroundSession.open(session, (event) => {
-      if (event.type !== "activity") return;
-      hosted.#activity = event.payload;
-      if (!event.payload.running) hosted.wakeup.send();
-    });
+    hosted.#background = await BackgroundSession.open(
+      session,
+      (event) => {
+        if (event.type !== "activity") return;
+        hosted.#activity = event.payload;
+        if (!event.payload.running) hosted.wakeup.send();
+      },
+      hosting.makeContext,
+    );
     return hosted;
   }
 

@@ -2,6 +2,7 @@
 
 import type { Agent } from "../agent/agent.js";
 import { failureOf } from "../protocol/errors.js";
+import type { MakeContext } from "../session/backend.js";
 import type { SessionTable } from "../stores/postgres/postgres-store.js";
 import type { PostgresWriter } from "../stores/postgres/writer.js";
 import type { SessionStore } from "../stores/store.js";
@@ -16,6 +17,7 @@ export interface HostOptions {
   table: SessionTable;
   keepMs: number;
   maxKept: number;
+  makeContext: MakeContext | undefined;
   onError(error: unknown): void;
 }
 
@@ -157,6 +159,7 @@ export class SessionHost {
         writer,
         inbox: this.inbox,
         keeper: this.keeper,
+        makeContext: this.#options.makeContext,
       });
       writer.onFenced = () => {
         if (this.#kept.get(id) === hosted) this.#kept.take(id);

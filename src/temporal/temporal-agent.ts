@@ -120,7 +120,8 @@ function workflowBackend(dispatcher: Dispatcher): Backend {
     },
     find,
     history: async (id) => (await table.read(id))?.history ?? [],
-    list: (owner) => table.list(agent, owner),
+    list: (mentioning) => table.list({ agent, mentioning }),
+    listWaiting: () => table.list({ agent, waiting: true }),
     async delete(id) {
       if (!(await find(id))) return;
       const cancelled = await cancel(id);

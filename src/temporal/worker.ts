@@ -6,7 +6,10 @@ import type { Worker, WorkflowBundleWithSourceMap } from "@temporalio/worker";
 import type { Agent } from "../agent/agent.js";
 import { cardOf } from "../agent/card.js";
 import { failureOf } from "../protocol/errors.js";
+import type { RunContext } from "../protocol/session.js";
+import type { ContextSource } from "../session/backend.js";
 import { TIMER_MS } from "../stores/postgres/database.js";
+import type { MaybePromise } from "../support/async.js";
 import { isObject } from "../support/json.js";
 import * as is from "../support/option-rules.js";
 import { checkOptions, type Rules } from "../support/options.js";
@@ -27,6 +30,8 @@ import { ACTIVITY_POLLS, type Activities, queueOf, silenceMsOf } from "./workflo
 export interface WorkerOptions extends TemporalOptions {
   /** By the names that clients use. Their own stores are not used. */
   agents: Readonly<Record<string, Agent>>;
+  /** Makes the `context` of each run. No request reaches a worker, so it goes by the session's owner and inputs. */
+  context?: ((source: Omit<ContextSource, "request">) => MaybePromise<RunContext>) | undefined;
   /** Turns of each agent that it takes on at once, and as many again of the sessions that it keeps. Default: 100. */
   maxTurns?: number | undefined;
   /** How long an idle or parked session keeps its connections and sandbox here. Default: 30 minutes. */
@@ -54,6 +59,7 @@ const RULES: Rules<WorkerOptions> = {
     (agents) => isObject(agents) && Object.keys(agents).length > 0 && Object.entries(agents).every(isNamedAgent),
   ),
   ...TEMPORAL_RULES,
+  context: is.FUNCTION,
   maxTurns: is.COUNT,
   keepMs: TIMER_MS,
   maxKept: is.COUNT,
@@ -67,12 +73,14 @@ const WORKFLOW_CACHE = { maxCachedWorkflows: 500, stickyQueueScheduleToStartTime
 export async function startWorker(options: WorkerOptions): Promise<AgentWorker> {
   checkOptions("startWorker", options, RULES, { required: ["agents", "store"] });
   const { agents, maxTurns = 100, keepMs = 1_800_000, maxKept = 500, graceMs = 20_000 } = options;
-  const { onError = console.error } = options;
+  const { onError = console.error, context } = options;
+  // No request will come for a turn to wait for, so a missing context becomes one that is refused.
+  const makeContext = context && (async (source: ContextSource) => (await context(source)) ?? (null as never));
   const settings = settingsOf(options);
   const { database } = settings.table;
   const sdk = await import(/* webpackIgnore: true */ "@temporalio/worker").catch(missingPackage("@temporalio/worker"));
 
-  const host = new SessionHost({ agents, table: settings.table, keepMs, maxKept, onError });
+  const host = new SessionHost({ agents, table: settings.table, keepMs, maxKept, onError, makeContext });
   const cards = Object.entries(agents).map(async ([name, agent]) => [name, await cardOf(agent)] as const);
   await host.inbox.announce(settings.taskQueue, new Map(await Promise.all(cards)));
   const taskQueue = await scopedQueue(settings);

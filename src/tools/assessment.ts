@@ -7,6 +7,8 @@ export type Decision = "allow" | "ask" | "deny";
 /** A tool's own verdict on a call. The agent's permissions have the last word. */
 export interface Assessment extends Pick<ApprovalRequest, "reason" | "preview" | "revision"> {
   decision: Decision;
+  /** If the call asks, the role that whoever answers must have. */
+  approver?: string | undefined;
   /** The call is known to change nothing, so `checkpoints` need not look for changes. */
   readsOnly?: boolean | undefined;
   /** Splits a call, such as a shell pipeline, into parts that rules judge one by one. The strictest verdict wins. */
@@ -35,7 +37,8 @@ export interface AssessedPart {
   prefixes?: readonly JsonObject[] | undefined;
 }
 
-export type Verdict = { decision: Decision; reason?: string | undefined };
+/** With `ask`, `approver` is the role that whoever answers must have. */
+export type Verdict = { decision: Decision; reason?: string | undefined; approver?: string | undefined };
 
 export interface PermissionRequest {
   tool: string;

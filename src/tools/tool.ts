@@ -2,6 +2,7 @@
 
 import type { ApprovalRequest } from "../protocol/events.js";
 import type { Annotations, HistoryEntry, Prompt, TaskOutput, Usage } from "../protocol/record.js";
+import type { RunContext } from "../protocol/session.js";
 import type { ToolResult } from "../protocol/tool-result.js";
 import type { MaybePromise } from "../support/async.js";
 import { recogniseAcrossCopies } from "../support/errors.js";
@@ -16,6 +17,8 @@ import { type Infer, type InferInput, SCHEMA, type Schema, toJsonSchema } from "
 /** What tools, hooks and permission checks all know. */
 export interface SessionContext {
   readonly sessionId: string;
+  /** What this run was given as its `context`, or an empty object. */
+  readonly context: RunContext;
   /** Aborts when the turn is cancelled or out of time, and for a tool when its own timeout passes. */
   readonly signal: AbortSignal;
   /** The conversation so far. Read it; do not keep or change it. */
@@ -47,8 +50,8 @@ export interface Question {
 export interface ToolContext extends SessionContext {
   /** Unique, and the same when a call runs again after a crash: a good idempotency key. */
   readonly callId: string;
-  /** What the approver saw, if this call needed approval. */
-  readonly approved: ApprovalRequest | undefined;
+  /** What the approver saw, if this call needed approval. `by` is their id, if they were named. */
+  readonly approved: (ApprovalRequest & { by?: string }) | undefined;
   /** Shows the host how the call is going. Each update replaces the last, and none is stored. */
   progress(update: unknown): void;
   /**
@@ -177,6 +180,8 @@ export interface ToolOptions<Args, Result> {
         check(args: Args, context: SessionContext): MaybePromise<Decision | Assessment>;
       }["check"]
     | undefined;
+  /** The role that whoever approves a call must have. With it, `permission` defaults to `ask`. */
+  approver?: string | undefined;
   /** Called when a call that is still open, such as a parked one, is cancelled or rewound: work elsewhere can stop. */
   onAbandon?(call: { sessionId: string; callId: string }): MaybePromise<void>;
   /** A string reaches the model as it is, and anything else as JSON. */
@@ -210,6 +215,7 @@ const RULES: Rules<Omit<Tool, "answeredByHost" | "handsTo" | "isExemptFromPermis
   outputSchema: SCHEMA,
   execute: is.rule("a function; use clientTool() if the host answers it", is.FUNCTION.accepts),
   permission: is.either(is.oneOf("allow", "ask", "deny"), is.FUNCTION),
+  approver: is.TEXT,
   aliases: is.STRINGS,
   repairArguments: is.FUNCTION,
   timeoutMs: is.DURATION,

@@ -84,6 +84,27 @@ export function sessionContract(name, host) {
       expect(model.requests[1].messages.map(({ role }) => role)).toEqual(["user", "assistant", "user"]);
     });
 
+    test("an approval that names a role is for an approver alone, and the record says who gave it", async () => {
+      const refund = define("refund", (_, { approved }) => `by ${approved.by}`, { approver: "manager" });
+      const { session, model } = await start([call("refund"), "Done."], { tools: [refund] });
+      const error = await session.runToCompletion("Go", { onApproval: () => "allow" }).catch((thrown) => thrown);
+      expect(error.message).toContain("approval of refund by manager");
+      const [{ id, input }] = error.callbacks;
+      expect(input.roles).toEqual(["manager"]);
+      const forbidden = { code: "forbidden" };
+      await expect(session.answer(id, "allow")).rejects.toMatchObject(forbidden);
+      await expect(session.answer(id, "allow", { by: { id: "ann", roles: ["clerk"] } })).rejects.toMatchObject(
+        forbidden,
+      );
+      await expect(session.reject(id, "No")).rejects.toMatchObject(forbidden);
+      const by = { id: "max", roles: ["manager"] };
+      await expect(session.answer(id, { decision: "allow", scope: "session" }, { by })).rejects.toThrow('"once"');
+      expect(await session.answer(id, "allow", { by })).toBe(true);
+      const { history } = await session.resumeToCompletion();
+      expect(JSON.stringify(history)).toContain('"answered_by":"max"');
+      expect(toolTexts(model.requests[1])).toEqual(["by max"]);
+    });
+
     test("a retry does not repeat text", async () => {
       const error = new ModelError("network", "Cut.", { retryable: true });
       const { session } = await start([{ text: "One two", delayMs: 30, error }, "One two three"]);

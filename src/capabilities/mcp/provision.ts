@@ -8,7 +8,7 @@ import { type McpConfig, secretEnvVarsOf } from "./config.js";
 import { unlessAborted } from "./deadline.js";
 import { instructionsOf, isSameOffer, offerOf, reportOf, type ServerOffer, withValidNames } from "./offers.js";
 import type { NamedServer } from "./server-tools.js";
-import { acquire, release, type Session } from "./sharing.js";
+import { acquire, mustLeave, release, type Session } from "./sharing.js";
 import { type McpInitialization, type McpStatus, statusOf } from "./status.js";
 
 export async function open(configs: ReadonlyMap<string, McpConfig>, context: CapabilityContext): Promise<Provision> {
@@ -21,7 +21,7 @@ export async function open(configs: ReadonlyMap<string, McpConfig>, context: Cap
 export async function inspect(configs: ReadonlyMap<string, McpConfig>): Promise<McpStatus[]> {
   const secrets = new Redactor(readSecrets([...configs.values()].flatMap(secretEnvVarsOf)));
   const statuses = new Map<string, McpStatus>();
-  const servers = new Servers(configs, { sessionId: "", history: [] }, (report) => {
+  const servers = new Servers(configs, { sessionId: "", history: [], runContext: () => ({}) }, (report) => {
     statuses.set(report.mcp_name, statusOf(secrets.toJson(report) as McpInitialization));
   });
   await servers.start().finally(() => servers.close({ linger: false }));
@@ -43,11 +43,18 @@ class Servers implements Provision {
   constructor(configs: ReadonlyMap<string, McpConfig>, session: Session, report: (report: McpInitialization) => void) {
     this.#session = session;
     this.#report = report;
-    this.#all = Array.from(configs, ([name, config]) => {
-      const server = acquire(config, session);
-      server.listeners.add(this.#onChange);
-      return { name, config, server };
-    });
+    this.#all = Array.from(configs, ([name, config]) => this.#join(name, config));
+  }
+
+  #join(name: string, config: McpConfig): NamedServer {
+    const server = acquire(config, this.#session);
+    server.listeners.add(this.#onChange);
+    return { name, config, server };
+  }
+
+  #leave({ config, server }: NamedServer, linger: boolean): Promise<void> {
+    server.listeners.delete(this.#onChange);
+    return release(config, server, linger);
   }
 
   get tools(): readonly Tool[] {
@@ -73,6 +80,11 @@ class Servers implements Provision {
   }
 
   async refresh(signal: AbortSignal): Promise<void> {
+    for (const [index, named] of this.#all.entries()) {
+      if (!mustLeave(named.config, named.server, this.#session)) continue;
+      this.#all[index] = this.#join(named.name, named.config);
+      await this.#leave(named, true);
+    }
     const rewound = this.#lastSeen && !this.#session.history.findLast(({ payload }) => payload === this.#lastSeen);
     if (rewound) {
       this.#reported.clear();
@@ -103,10 +115,6 @@ class Servers implements Provision {
   };
 
   async close({ linger } = { linger: true }): Promise<void> {
-    const closings = this.#all.map(({ config, server }) => {
-      server.listeners.delete(this.#onChange);
-      return release(config, server, linger);
-    });
-    await Promise.all(closings);
+    await Promise.all(this.#all.map((named) => this.#leave(named, linger)));
   }
 }

@@ -6,7 +6,7 @@ import { type McpConfig, timeoutsOf } from "./config.js";
 import { Deadline, unlessAborted } from "./deadline.js";
 import { asFailure, Failure, SignInNeeded } from "./failure.js";
 import { connectFor } from "./links/connect.js";
-import type { Link } from "./links/link.js";
+import type { Link, LinkHost } from "./links/link.js";
 import { type Listing, readList } from "./listing.js";
 
 export interface Catalog {
@@ -26,7 +26,7 @@ export class Server {
   /** Told when `catalog` or `failure` changes. */
   readonly listeners = new Set<() => void>();
   readonly #config: McpConfig;
-  readonly #owner: () => string;
+  readonly #user: Pick<LinkHost, "owner" | "keys">;
   readonly #timeouts: ReturnType<typeof timeoutsOf>;
   readonly #closing = new AbortController();
   readonly #calls = new Calls((link) => {
@@ -38,9 +38,9 @@ export class Server {
   #stale = false;
   #updating: Promise<Link> | undefined;
 
-  constructor(config: McpConfig, owner: () => string) {
+  constructor(config: McpConfig, user: Pick<LinkHost, "owner" | "keys">) {
     this.#config = config;
-    this.#owner = owner;
+    this.#user = user;
     this.#timeouts = timeoutsOf(config);
   }
 
@@ -109,7 +109,7 @@ export class Server {
       const { signal } = deadline;
       link ??= await connect({
         signal,
-        owner: this.#owner,
+        ...this.#user,
         onToolsChanged: () => {
           this.#stale = true;
         },

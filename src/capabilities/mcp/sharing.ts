@@ -2,25 +2,37 @@
 import { randomUUID } from "node:crypto";
 import type { CapabilityContext } from "../../loop/capability.js";
 import { LONGEST_TIMER_MS } from "../../support/async.js";
-import type { McpConfig } from "./config.js";
+import { type McpConfig, secretEnvVarsOf } from "./config.js";
 import { sessionKeyOf } from "./names.js";
 import { Server } from "./server.js";
 
 const IDLE_MS = 300_000;
 
-export type Session = Pick<CapabilityContext, "sessionId" | "history">;
+export type Session = Pick<CapabilityContext, "sessionId" | "history" | "runContext">;
 
 /** The owner outlasts a connection, and so do the tokens that it got without a person. */
 const shares = new WeakMap<McpConfig, { owner: string; server?: Server | undefined; idle?: NodeJS.Timeout }>();
 
 /** The caller adds a listener to the server, which marks it as in use. */
 export function acquire(config: McpConfig, session: Session): Server {
-  if (!config.shared) return new Server(config, ownerOf(session));
+  const keys = () => session.runContext().keys ?? {};
+  if (!mayShare(config, session)) return new Server({ ...config, shared: false }, { owner: ownerOf(session), keys });
   const share = shares.get(config) ?? { owner: randomUUID() };
   shares.set(config, share);
   clearTimeout(share.idle);
-  share.server ??= new Server(config, () => share.owner);
+  share.server ??= new Server(config, { owner: () => share.owner, keys: () => ({}) });
   return share.server;
+}
+
+/** A session that brings its own key for a server gets a connection of its own, so that no other uses that key. */
+function mayShare(config: McpConfig, session: Session): boolean {
+  const { keys } = session.runContext();
+  return Boolean(config.shared) && !secretEnvVarsOf(config).some((name) => keys?.[name] !== undefined);
+}
+
+/** Whether the session is on the shared connection, and has since brought a key of its own. */
+export function mustLeave(config: McpConfig, server: Server, session: Session): boolean {
+  return shares.get(config)?.server === server && !mayShare(config, session);
 }
 
 /** Closes a server that has no listener left. A shared one first waits for another session, if it may `linger`. */

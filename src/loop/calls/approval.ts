@@ -9,7 +9,7 @@ import { readDecision } from "../permissions/grants.js";
 import type { CallContext } from "./call-context.js";
 
 /** An answer that settles the call for good, whatever the permissions say later. */
-export type FinalAnswer = { index: number; request: ApprovalRequest } & (
+export type FinalAnswer = { index: number; request: ApprovalRequest; by?: string | undefined } & (
   | { decision: "deny"; reason?: string | undefined }
   | { decision: "allow"; arguments: JsonObject }
 );
@@ -24,7 +24,8 @@ export function finalAnswerTo(context: CallContext): FinalAnswer | undefined {
     if (output.status !== "completed") continue;
     const answer = readDecision(output.value);
     if (answer.decision === "deny") return { index, request, decision: "deny", reason: answer.reason };
-    if (answer.arguments) edit = { index, request, decision: "allow", arguments: answer.arguments };
+    const by = result.annotations?.answered_by;
+    if (answer.arguments) edit = { index, request, by, decision: "allow", arguments: answer.arguments };
   }
   return edit;
 }
@@ -35,16 +36,24 @@ export function argumentsShown(context: CallContext): JsonObject | undefined {
   return first && requestOf(first.result).arguments;
 }
 
-/** The approval that these arguments have had, if any. Check for a final answer first, since this may be one. */
-export function allowanceOf(context: CallContext, args: Json): { request: ApprovalRequest; answer: Json } | undefined {
-  const result = findApproval(context, args, "completed")?.result;
+type Allowance = { request: ApprovalRequest; answer: Json; by: string | undefined };
+
+/** The approval that this request has had, if any. Check for a final answer first, since this may be one. */
+export function allowanceOf(context: CallContext, request: ApprovalRequest): Allowance | undefined {
+  const result = findApproval(context, request, "completed")?.result;
   const output = result?.payload.state.output;
-  return result && output?.status === "completed" ? { request: requestOf(result), answer: output.value } : undefined;
+  if (!result || output?.status !== "completed") return undefined;
+  return { request: requestOf(result), answer: output.value, by: result.annotations?.answered_by };
+}
+
+/** Whether those who could answer the `earlier` question have all the roles that are `needed` now. */
+export function hadRolesFor(needed: ApprovalRequest, earlier: ApprovalRequest): boolean {
+  return (needed.roles ?? []).every((role) => earlier.roles?.includes(role));
 }
 
 /** Puts the question, or the same one again, and returns when it is answered. Throws `Parked` if it is left open. */
 export async function askApprover(context: CallContext, request: ApprovalRequest, answerSchema: Schema): Promise<void> {
-  let index = findApproval(context, request.arguments, "running")?.index;
+  let index = findApproval(context, request, "running")?.index;
   if (index === undefined) {
     withdrawQuestions(context);
     index = context.openCallback(APPROVAL, context.turn.secrets.toJson(request));
@@ -56,11 +65,12 @@ export function withdrawQuestions(context: CallContext): void {
   for (const { index } of approvalsIn(context.nestedHistory)) if (context.record.isOpen(index)) context.withdraw(index);
 }
 
-function findApproval(context: CallContext, args: Json, status: "running" | "completed") {
+function findApproval(context: CallContext, request: ApprovalRequest, status: "running" | "completed") {
   return approvalsIn(context.nestedHistory).find(
     ({ result }) =>
       result.payload.state.output.status === status &&
-      sameJson(requestOf(result).arguments, context.turn.secrets.toJson(args)),
+      hadRolesFor(request, requestOf(result)) &&
+      sameJson(requestOf(result).arguments, context.turn.secrets.toJson(request.arguments)),
   );
 }
 

@@ -22,6 +22,7 @@ import { decide, permissionChecks } from "../permissions/permissions.js";
 import { limitsCost } from "../setup.js";
 import { newId, stateEntry, type TaskRecord } from "../task-record.js";
 import type { CallPlace, Turn } from "../turn.js";
+import { hadRolesFor } from "./approval.js";
 
 /** The annotations of a result entry that the loop itself writes and reads. */
 const RESERVED_ANNOTATIONS = [
@@ -47,7 +48,7 @@ export class CallContext implements ToolContext {
   readonly index: number;
   readonly callId: string;
   signal: AbortSignal;
-  approved: ApprovalRequest | undefined;
+  approved: ToolContext["approved"];
   /** As the assessment of the arguments that run says. */
   readsOnly = false;
   /** Whether the tool's own code has been started. */
@@ -93,6 +94,10 @@ export class CallContext implements ToolContext {
 
   get sessionId(): string {
     return this.turn.context.sessionId;
+  }
+
+  get context(): ToolContext["context"] {
+    return this.turn.context.context;
   }
 
   get history(): readonly HistoryEntry[] {
@@ -145,7 +150,8 @@ export class CallContext implements ToolContext {
     const input = this.turn.secrets.toJson(request) as ApprovalRequest;
     const isSame = ({ payload, annotations }: TaskCallEntry): boolean => {
       const asked = payload.input as ApprovalRequest;
-      return annotations?.key === PERMIT_KEY && asked.tool === input.tool && sameJson(asked.arguments, input.arguments);
+      if (annotations?.key !== PERMIT_KEY || !hadRolesFor(input, asked)) return false;
+      return asked.tool === input.tool && sameJson(asked.arguments, input.arguments);
     };
     // An answer that has been given stands, even if there is no longer a need to ask.
     const earlier = this.#find(APPROVAL, isSame);
@@ -170,18 +176,21 @@ export class CallContext implements ToolContext {
   async judge(call: PermissionRequest): Promise<{ mustAsk: boolean; request: ApprovalRequest }> {
     const { lineage, options } = this.turn;
     const { tool, arguments: args, assessment } = call;
-    const { decision, reason, questions } = await decide(options.conversation.policies, call, this);
+    const { decision, reason, questions, roles } = await decide(options.conversation.policies, call, this);
     if (decision === "deny") throw new Denial(reason);
     if (decision === "allow") return { mustAsk: false, request: { tool, arguments: args as JsonObject } };
 
+    const { preview, revision } = assessment;
+    const shown = { tool, arguments: args, reason: reason ?? assessment.reason, preview, revision } as ApprovalRequest;
+    // Grants are the user's own, so none stands in for an approver.
+    if (roles) return { mustAsk: true, request: { ...shown, roles } };
+
     const saved = lineage[0]?.setup.savedGrants;
     const { isGranted, open, patterns } = await options.callbacks.grants.review(tool, args, questions, saved);
-    const { preview, revision } = assessment;
-    const why = open[0]?.reason ?? reason ?? assessment.reason;
     const offer = patterns && { patterns, savable: saved && true };
     return {
       mustAsk: !isGranted,
-      request: { tool, arguments: args, reason: why, preview, revision, ...offer } as ApprovalRequest,
+      request: { ...shown, reason: open[0]?.reason ?? shown.reason, ...offer } as ApprovalRequest,
     };
   }
 

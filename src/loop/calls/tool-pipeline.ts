@@ -27,6 +27,7 @@ import {
   askApprover,
   asShown,
   finalAnswerTo,
+  hadRolesFor,
   withdrawQuestions,
 } from "./approval.js";
 import { CallContext, Denial } from "./call-context.js";
@@ -88,7 +89,7 @@ async function produceOutput(place: CallPlace, index: number, nest: Nest): Promi
 async function clearToRun(byModel: JsonObject, context: CallContext): Promise<Arguments> {
   const { tool, turn, place } = context;
   const hasRules = turn.options.conversation.policies.some((policies) => policies.length > 0);
-  const isJudged = tool.permission || (hasRules && !tool.isExemptFromPermissions);
+  const isJudged = tool.permission || tool.approver || (hasRules && !tool.isExemptFromPermissions);
   if (!isJudged && context.nestedHistory.length === 0) return (await prepare(byModel, context)).args;
 
   for (;;) {
@@ -105,12 +106,17 @@ async function clearToRun(byModel: JsonObject, context: CallContext): Promise<Ar
     const { mustAsk, request } = await context.judge(call);
     if (finalAnswerTo(context)?.index !== final?.index) continue;
 
-    if (!final && mustAsk && !allowanceOf(context, request.arguments)) {
+    // An edit must not turn a call that its editor may approve into one that they may not.
+    if (final && !hadRolesFor(request, final.request))
+      throw new Denial(`As edited, the call needs approval by ${request.roles?.join(" and ")}. Make it again to ask.`);
+    if (!final && mustAsk && !allowanceOf(context, request)) {
       await askApprover(context, request, editSchema(byModel, request.arguments, tool));
       if (finalAnswerTo(context)) continue;
     }
-    const allowance = final ? undefined : allowanceOf(context, request.arguments);
+    const allowance = final ? undefined : allowanceOf(context, request);
     context.approved = final ? { ...final.request, arguments: request.arguments } : allowance?.request;
+    const by = (final ?? allowance)?.by;
+    if (context.approved && by) context.approved = { ...context.approved, by };
     if (mustAsk && !context.approved) throw new Denial(undefined);
     withdrawQuestions(context);
     if (allowance) await context.saveGrant(allowance.request, allowance.answer);
@@ -159,10 +165,14 @@ function editSchema(made: JsonObject, shown: JsonObject, tool: Tool): Schema {
 /** The tool's own verdict. */
 async function assess({ parsed }: Arguments, context: CallContext): Promise<Assessment> {
   const { tool } = context;
+  const { approver } = tool;
   const own =
-    typeof tool.permission === "function" ? await tool.permission(parsed, context) : (tool.permission ?? "allow");
-  const assessment = typeof own === "string" ? { decision: own } : own;
-  if (DECISIONS.includes(assessment?.decision)) return assessment;
+    typeof tool.permission === "function"
+      ? await tool.permission(parsed, context)
+      : (tool.permission ?? (approver ? "ask" : "allow"));
+  const assessment: Assessment = typeof own === "string" ? { decision: own } : own;
+  if (DECISIONS.includes(assessment?.decision))
+    return approver && !assessment.approver ? { ...assessment, approver } : assessment;
   throw new TypeError(`The permission of ${tool.name} must return "allow", "ask" or "deny".`);
 }
 

@@ -23,8 +23,9 @@ export function readDecision(answer: Json): Exclude<ApprovalDecision, string> {
 
 /** Why an answer asks for a grant that its request did not offer. */
 export function unofferedGrant(request: Json, answer: Json): string | undefined {
-  const { patterns, savable } = request as ApprovalRequest;
+  const { patterns, savable, roles } = request as ApprovalRequest;
   const { scope, similar } = readDecision(answer) as { scope?: string; similar?: unknown };
+  if (roles && (scope ?? "once") !== "once") return 'An approval that names roles has the scope "once"';
   if (similar && !patterns) return "`similar` needs a request that has `patterns`";
   if (similar && scope !== "session" && scope !== "always") return '`similar` needs the scope "session" or "always"';
   if (scope === "always" && !(similar && savable))

@@ -20,6 +20,8 @@ type Lineage = readonly (readonly Permissions[])[];
 interface Ruling extends Verdict {
   /** The parts that ask, each with the pattern whose grant would answer it. */
   questions: Pick<AssessedPart, "reason" | "pattern">[];
+  /** The approvers that the tool and the policies name. */
+  roles?: string[] | undefined;
 }
 
 const QUOTED_CHARS = 80;
@@ -39,13 +41,15 @@ export async function decide(lineage: Lineage, request: PermissionRequest, conte
   const { assessment } = request;
   const levels = lineage.map((policies) => policies.map((policy) => new Judge([policy].flat(), request, context)));
   if (levels.every((judges) => judges.every(({ entries }) => entries.length === 0))) {
-    return { ...assessment, questions: assessment.parts?.filter(({ decision }) => decision === "ask") ?? [] };
+    const questions = assessment.parts?.filter(({ decision }) => decision === "ask") ?? [];
+    return { ...assessment, questions, roles: assessment.approver ? [assessment.approver] : undefined };
   }
   const whole = isObject(request.arguments) ? (request.arguments as JsonObject) : {};
   const parts: readonly AssessedPart[] = assessment.parts?.length
     ? assessment.parts
     : [{ ...assessment, arguments: {} }];
   const questions: Ruling["questions"] = [];
+  const roles = new Set(assessment.approver ? [assessment.approver] : []);
   for (const given of parts) {
     const part = given.incidental ? given : { ...given, arguments: { ...whole, ...given.arguments } };
     let verdict: Verdict | undefined;
@@ -54,6 +58,7 @@ export async function decide(lineage: Lineage, request: PermissionRequest, conte
       for (const judge of judges) {
         const view = await judge.viewOf(part);
         if (view) verdict = stricter(verdict ?? view, view);
+        if (view?.approver) roles.add(view.approver);
         // A grant for a whole kind of call must not silence a question about this one in particular.
         if (view?.decision === "ask" && !judge.isGeneral(view)) pattern = undefined;
       }
@@ -64,7 +69,8 @@ export async function decide(lineage: Lineage, request: PermissionRequest, conte
     if (decision === "deny") return { decision, reason: withCulprit(reason, given, whole), questions: [] };
     if (decision === "ask") questions.push({ reason: reason ?? part.reason, pattern });
   }
-  return { decision: questions.length > 0 ? "ask" : "allow", reason: questions[0]?.reason, questions };
+  const decision = questions.length > 0 ? "ask" : "allow";
+  return { decision, reason: questions[0]?.reason, questions, ...(roles.size > 0 && { roles: [...roles] }) };
 }
 
 /** Tells the model which part of a command was denied, since the rest of it may well be allowed. */
@@ -95,7 +101,7 @@ export function permissionChecks(lineage: Lineage, context: SessionContext): Per
 
 /** The same rule or function, allowing what it would ask about. */
 function answered(entry: Entry): Entry {
-  if (typeof entry !== "function") return { ...entry, decision: "allow" };
+  if (typeof entry !== "function") return { ...entry, decision: "allow", approver: undefined };
   return async (request, context) => {
     const verdict = verdictOf(await entry(request, context));
     return verdict?.decision === "ask" ? "allow" : verdict;
@@ -103,7 +109,8 @@ function answered(entry: Entry): Entry {
 }
 
 function stricter(first: Verdict, second: Verdict): Verdict {
-  return DECISIONS.indexOf(second.decision) > DECISIONS.indexOf(first.decision) ? second : first;
+  const rank = ({ decision, approver }: Verdict): number => 2 * DECISIONS.indexOf(decision) + (approver ? 1 : 0);
+  return rank(second) > rank(first) ? second : first;
 }
 
 /** Finds what one policy says about the parts of one call. */
@@ -147,7 +154,7 @@ class Judge {
       const rule = typeof entry === "function" ? await this.#consult(entry, tool, part) : entry;
       if (!rule || !coversTool(rule, tool)) continue;
       const match = matchPart(rule, part, this.#context.workspace?.root);
-      if (match === "yes") return doubt && rule.decision !== "deny" ? doubt : rule;
+      if (match === "yes") return doubt && stricter(doubt, rule) === doubt ? doubt : rule;
       if (match === "maybe") doubt ??= { ...rule, decision: "ask", reason: UNCERTAIN };
     }
     return doubt;
@@ -171,8 +178,8 @@ class Judge {
 
 function verdictOf(answer: Decision | Verdict | undefined): Verdict | undefined {
   if (answer === undefined) return undefined;
-  const { decision, reason } = typeof answer === "object" && answer ? answer : { decision: answer, reason: undefined };
-  if (DECISIONS.includes(decision)) return { decision, reason };
+  const { decision, reason, approver }: Verdict = typeof answer === "object" && answer ? answer : { decision: answer };
+  if (DECISIONS.includes(decision)) return { decision, reason, ...(decision === "ask" && approver && { approver }) };
   throw invalidConfig(
     `A permission function returned ${JSON.stringify(answer)}. Return "allow", "ask", "deny" or undefined.`,
   );

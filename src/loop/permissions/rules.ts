@@ -18,6 +18,8 @@ export interface PermissionRule {
   decision: Decision;
   /** Read by the model on a denial, and by the approver on a question. */
   reason?: string | undefined;
+  /** With `ask`, the role that whoever answers must have. */
+  approver?: string | undefined;
 }
 
 /** From the loosest to the strictest. */
@@ -84,11 +86,12 @@ const RULE_FIELDS: Rules<PermissionRule> = {
   ),
   decision: is.oneOf(...DECISIONS),
   reason: is.STRING,
+  approver: is.TEXT,
 };
 
-/** Refuses a list in which a rule is malformed, or denies what an earlier one has already allowed. */
+/** Refuses a list in which a rule is malformed, or denies or keeps for an approver what an earlier one has let through. */
 export function checkRules(entries: readonly unknown[]): void {
-  const blanketAllows = new Map<number, PermissionRule>();
+  const lenient = new Map<number, PermissionRule>();
   for (const [index, entry] of entries.entries()) {
     if (typeof entry === "function") continue;
     const refuse = (problem: string): never => {
@@ -101,10 +104,12 @@ export function checkRules(entries: readonly unknown[]): void {
     const fancy = [rule.arguments?.path].flat().find((path) => typeof path === "string" && /^!|\{[^{}]*,/.test(path));
     if (fancy)
       refuse(`has the path "${fancy}", but only * and ** are wildcards. Give a list of patterns, or more rules`);
-    if (rule.decision === "allow" && isBlanket(rule)) blanketAllows.set(index, rule);
-    if (rule.decision !== "deny") continue;
-    for (const [earlier, allow] of blanketAllows) {
-      if ([rule.tool].flat().every((tool) => coversTool(allow, tool))) {
+    if (rule.approver && rule.decision !== "ask") refuse('names an approver, so its decision must be "ask"');
+    if (rule.decision !== "deny" && !rule.approver && isBlanket(rule)) lenient.set(index, rule);
+    if (rule.decision !== "deny" && !rule.approver) continue;
+    for (const [earlier, first] of lenient) {
+      const isLooser = first.decision === "allow" || rule.approver;
+      if (isLooser && [rule.tool].flat().every((tool) => coversTool(first, tool))) {
         refuse(`can never apply, because the first match decides. Move it before permissions[${earlier}]`);
       }
     }

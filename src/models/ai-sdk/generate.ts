@@ -1,5 +1,6 @@
 import { messageOf } from "../../support/errors.js";
 import { isObject } from "../../support/json.js";
+import { invalidConfig } from "../../support/options.js";
 import { Concessions } from "../concessions.js";
 import { StallTimer } from "../exchange.js";
 import {
@@ -43,6 +44,11 @@ async function attempt(
 ): Promise<ModelReply> {
   request.signal.throwIfAborted();
   const { secretEnvVars, temperature, topP, seed, stop, providerOptions } = options;
+  const ownKey = secretEnvVars.find((name) => request.keys?.()[name] !== undefined);
+  if (ownKey) {
+    const remedy = "Make the provider with that key, and return its model from a beforeModel hook.";
+    throw invalidConfig(`An AI SDK model holds its own key, and cannot use the context's ${ownKey}. ${remedy}`);
+  }
   const secrets = secretEnvVars.map((name) => process.env[name]?.trim());
   const caller = { host: model.provider, model: model.modelId, apiKeyEnvVar: secretEnvVars[0], secrets };
   const controller = new AbortController();

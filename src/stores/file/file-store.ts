@@ -12,7 +12,7 @@ export function fileStore(directory: string): SessionStore {
   return {
     open: async (header) => (await folder()).open(header),
     read: async (id) => (await folder()).read(id),
-    list: async () => (await folder()).list(),
+    list: async (only) => (await folder()).list(only),
     delete: async (id) => (await folder()).delete(id),
   };
 }

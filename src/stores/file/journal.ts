@@ -1,7 +1,8 @@
 /** Reads and writes a session's file. docs/storage.md describes the format; change both together. */
 
 import fs from "node:fs";
-import { type FileHandle, open } from "node:fs/promises";
+import { type FileHandle, open, rm } from "node:fs/promises";
+import { dirname } from "node:path";
 import { crc32 } from "node:zlib";
 import { applyPatchesInPlace, type Patch } from "../../protocol/patches.js";
 import { messageOf, VibeError } from "../../support/errors.js";
@@ -130,12 +131,19 @@ function damaged(path: string, problem: string, cause?: unknown): VibeError {
   return new VibeError("store_damaged", `${path} is damaged: ${problem}. ${remedy}`, { cause });
 }
 
-type OpenJournal = { path: string; held: FileLock; size: number; checksum: number };
+type OpenJournal = { path: string; held: FileLock; size: number; checksum: number; mark: string };
 
-/** Appends to a sound journal of `size` bytes. Each write reaches the disk before it returns. */
-export function journalWriter(session: StoredSession, { path, held, size, checksum }: OpenJournal): SessionWriter {
+/**
+ * Appends to a sound journal of `size` bytes. Each write reaches the disk before it returns.
+ * An empty file at `mark` says that the session waits for an approver. A crash can leave one too many, never too few.
+ */
+export function journalWriter(
+  session: StoredSession,
+  { path, held, size, checksum, mark }: OpenJournal,
+): SessionWriter {
   let descriptor: number | undefined = fs.openSync(path, "as");
   let torn = false;
+  let isMarked = fs.existsSync(mark);
 
   const dropTornTail = (): void => {
     fs.truncateSync(path, size);
@@ -144,13 +152,18 @@ export function journalWriter(session: StoredSession, { path, held, size, checks
 
   return {
     session,
-    async append(patches) {
+    async append(patches, waiting = false) {
       if (descriptor === undefined || !held.isHeld() || !fs.existsSync(path)) {
         throw new VibeError("session_locked", `This process no longer holds session ${session.id}. Open it again.`);
       }
       const commit = encodeCommit(patches, checksum);
       try {
         if (torn) dropTornTail();
+        if (waiting && !isMarked) {
+          fs.mkdirSync(dirname(mark), { recursive: true, mode: 0o700 });
+          fs.writeFileSync(mark, "", { mode: 0o600, flush: true });
+          isMarked = true;
+        }
         for (let done = 0; done < commit.line.length; ) done += await write(descriptor, commit.line, done);
       } catch (error) {
         torn = true;
@@ -163,6 +176,8 @@ export function journalWriter(session: StoredSession, { path, held, size, checks
       }
       size += commit.line.length;
       checksum = commit.checksum;
+      if (isMarked && !waiting) await rm(mark).catch(() => {});
+      isMarked = waiting;
     },
     async close() {
       if (descriptor === undefined) return;

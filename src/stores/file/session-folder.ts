@@ -1,6 +1,6 @@
 import { closeSync, openSync, readSync, statSync } from "node:fs";
 import { appendFile, mkdir, open, readdir, rename, rm, truncate, writeFile } from "node:fs/promises";
-import { join } from "node:path";
+import { basename, join } from "node:path";
 import { setImmediate as nextTask } from "node:timers/promises";
 import { SESSION_ID } from "../../protocol/session.js";
 import { VibeError } from "../../support/errors.js";
@@ -9,6 +9,8 @@ import { type FileLock, lock } from "./file-lock.js";
 import { type Decoded, decodeHeader, encodeHeader, failure, journalWriter, readJournal } from "./journal.js";
 
 const SUFFIX = ".jsonl";
+/** Holds an empty file for each session that waits for an approver, named as its journal is. */
+const WAITING = ".waiting";
 /** A listing uses the blocking calls, which cost far less, and lets other work run after this many files. */
 const FILES_AT_A_TIME = 500;
 
@@ -32,7 +34,7 @@ export class SessionFolder implements SessionStore {
       if (fileBytes > size) await truncate(path, size);
       if (fileBytes < size) await appendFile(path, "\n");
       // The file's name decides the id, so that a copy under another name is a session of its own.
-      return journalWriter({ ...session, id: header.id }, { path, held, size, checksum });
+      return journalWriter({ ...session, id: header.id }, { path, held, size, checksum, mark: this.#markOf(path) });
     } catch (error) {
       held.release();
       throw failure(path, error);
@@ -46,8 +48,9 @@ export class SessionFolder implements SessionStore {
     return decoded && { ...decoded.session, id };
   }
 
-  async list(): Promise<SessionSummary[]> {
-    const names = (await readdir(this.#directory).catch(ifMissing(this.#directory))) ?? [];
+  async list({ waiting }: { waiting?: boolean | undefined } = {}): Promise<SessionSummary[]> {
+    const names =
+      (await readdir(join(this.#directory, waiting ? WAITING : "")).catch(ifMissing(this.#directory))) ?? [];
     const summaries = new Map<string, SessionSummary>();
     for (const [index, name] of names.entries()) {
       if (index % FILES_AT_A_TIME === FILES_AT_A_TIME - 1) await nextTask();
@@ -60,7 +63,7 @@ export class SessionFolder implements SessionStore {
       const summary = known?.updated_at === updatedAt ? known : summarize(id, path, updatedAt);
       if (summary) summaries.set(id, summary);
     }
-    this.#summaries = summaries;
+    if (!waiting) this.#summaries = summaries;
     return [...summaries.values()].sort((a, b) => b.updated_at - a.updated_at);
   }
 
@@ -69,10 +72,16 @@ export class SessionFolder implements SessionStore {
     const path = this.#pathOf(id);
     const held = await this.#lock(id);
     try {
-      return (await rm(path).then(() => true, ifMissing(path))) ?? false;
+      const wasThere = await rm(path).then(() => true, ifMissing(path));
+      await rm(this.#markOf(path), { force: true });
+      return wasThere ?? false;
     } finally {
       held.release();
     }
+  }
+
+  #markOf(path: string): string {
+    return join(this.#directory, WAITING, basename(path));
   }
 
   /** Capitals are escaped, since many file systems ignore case. */

@@ -28,6 +28,8 @@ export function postgresStore(options: PostgresOptions = {}): PostgresStore {
   return new SessionTable(new Database(options));
 }
 
+type Filter = { agent?: string | undefined; mentioning?: string | undefined; waiting?: boolean | undefined };
+
 const UNCLAIMED = "(claimed_until IS NULL OR claimed_until < now())";
 
 /** @internal */
@@ -99,10 +101,11 @@ export class SessionTable implements PostgresStore {
   }
 
   /** `running` marks those that workers are running. `mentioning` leaves out the headers without that string. */
-  async list(agent?: string, mentioning?: string): Promise<(SessionSummary & { running?: true })[]> {
+  async list({ agent, mentioning, waiting }: Filter = {}): Promise<(SessionSummary & { running?: true })[]> {
     const rows = await this.database.query<{ header: string; updated_at: Date; status: WorkStatus }>(
       `SELECT header, updated_at, status FROM ${this.#sessions}
-       WHERE coalesce(agent = $1, true) AND coalesce(strpos(header, $2) > 0, true) ORDER BY updated_at DESC`,
+       WHERE coalesce(agent = $1, true) AND coalesce(strpos(header, $2) > 0, true) ${waiting ? "AND waiting" : ""}
+       ORDER BY updated_at DESC`,
       [agent, JSON.stringify(mentioning)],
     );
     return rows.map(({ header, updated_at, status }) => ({

@@ -39,6 +39,9 @@ const MIGRATIONS: readonly ((schema: string) => string)[] = [
     CREATE TABLE ${schema}.agents (queue text, name text, card text NOT NULL, PRIMARY KEY (queue, name));
     CREATE TABLE ${schema}.identity (id text PRIMARY KEY);
     INSERT INTO ${schema}.identity VALUES (left(gen_random_uuid()::text, 8));`,
+  (schema) => `
+    ALTER TABLE ${schema}.sessions ADD COLUMN waiting boolean NOT NULL DEFAULT false;
+    CREATE INDEX ON ${schema}.sessions (key) WHERE waiting;`,
 ];
 
 /** Brings the schema up to date. One that is current is only read, so it needs no right to create anything. */

@@ -44,7 +44,7 @@ export class PostgresWriter implements SessionWriter {
    * A row is named by the number of its last patch, so repeating a write that did arrive changes nothing.
    * If a failover has lost the row before it, the writer is fenced rather than leave a gap.
    */
-  async append(patches: readonly Patch[]): Promise<void> {
+  async append(patches: readonly Patch[], waiting = false): Promise<void> {
     if (this.#refusal) throw this.#refusal;
     if (patches.length === 0) return;
     const { schema } = this.#database;
@@ -52,12 +52,12 @@ export class PostgresWriter implements SessionWriter {
     this.#deltas.supersede(patches);
     const held = await this.#database.query(
       `WITH held AS (
-         UPDATE ${schema}.sessions SET updated_at = now() WHERE key = $1 AND claim = $2
+         UPDATE ${schema}.sessions SET updated_at = now(), waiting = $7 WHERE key = $1 AND claim = $2
            AND ($6 = 0 OR EXISTS (SELECT FROM ${schema}.patches WHERE session = $1 AND up_to = $6))
          RETURNING key
        ), added AS (INSERT INTO ${schema}.patches SELECT key, $3, $4 FROM held ON CONFLICT DO NOTHING)
        SELECT pg_notify($5, '') FROM held`,
-      [this.key, this.claim, upTo, JSON.stringify(patches), this.#channel, this.#stored],
+      [this.key, this.claim, upTo, JSON.stringify(patches), this.#channel, this.#stored, waiting],
     );
     if (held.length === 0) throw this.fence();
     this.#stored = upTo;

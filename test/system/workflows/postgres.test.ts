@@ -83,7 +83,7 @@ describe("the schema", () => {
   test("is created once when many start together", async () => {
     const stores = Array.from({ length: 12 }, () => newStore({ schema: "together" }));
     expect(await Promise.all(stores.map((store) => store.list()))).toEqual(stores.map(() => []));
-    expect(await postgres.sql("SELECT version FROM together.versions")).toEqual([{ version: 1 }]);
+    expect(await postgres.sql("SELECT version FROM together.versions")).toEqual([{ version: 1 }, { version: 2 }]);
   });
 
   test("needs no right to create once it is current, and keeps apart from another", async () => {
@@ -98,7 +98,7 @@ describe("the schema", () => {
 
   test("from a later version is refused", async () => {
     await newStore({ schema: "later" }).list();
-    await postgres.sql("INSERT INTO later.versions VALUES (2)");
+    await postgres.sql("INSERT INTO later.versions VALUES (3)");
     await expect(newStore({ schema: "later" }).list()).rejects.toMatchObject({ code: "store_too_new" });
   });
 

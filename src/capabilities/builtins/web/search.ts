@@ -34,7 +34,7 @@ export async function search(
   context: ToolContext,
 ): Promise<SearchAnswer> {
   try {
-    const { reply, model } = await converse(query, options, context.signal);
+    const { reply, model } = await converse(query, options, context);
     const outputs = reply.outputs ?? [];
     const firstSearch = outputs.findIndex(({ type }) => type === "tool.execution");
     const searches =
@@ -52,10 +52,10 @@ export async function search(
 async function converse(
   query: string,
   { apiKeyEnvVar, baseUrl, model: chosen }: WebSearchOptions & { apiKeyEnvVar: string },
-  signal: AbortSignal,
+  { signal, context }: ToolContext,
 ): Promise<{ reply: Reply; model: string }> {
   const endpoint = new Endpoint(mistralBaseUrl(baseUrl), "conversations");
-  const key = readKey(apiKeyEnvVar, false);
+  const key = readKey(apiKeyEnvVar, false, context.keys);
   if (!key) throw new Error(`it needs a Mistral API key in ${apiKeyEnvVar}.`);
   const headers = ["authorization", `Bearer ${key}`, "content-type", "application/json"];
   let refusal: ModelError | undefined;

@@ -5,29 +5,31 @@ import type { ConnectorConfig, ConnectorDirectTransport, ConnectorSdkTransport }
 import { asFailure, Failure } from "../failure.js";
 import { boundedFetch } from "./bounded-fetch.js";
 import { addHeaders } from "./environment.js";
-import type { Connect, Link } from "./link.js";
+import type { Connect, Link, LinkHost } from "./link.js";
 
 const PAGE_SIZE = 100;
 
 export function connectorConnect(config: ConnectorConfig): Connect {
   const { transport = {} } = config;
-  const send = transport.type === "direct" ? overJsonRpc(config, transport) : overRest(config, transport);
-  const request: Link["request"] = (method, params, options) =>
-    send(method, params, options).catch((error) => {
-      throw asFailure(options.signal.aborted ? options.signal.reason : error);
-    });
-  return async () => ({ hasTools: true, hasResources: false, request, close: async () => {} });
+  return async (host) => {
+    const send = transport.type === "direct" ? overJsonRpc(config, transport, host) : overRest(config, transport, host);
+    const request: Link["request"] = (method, params, options) =>
+      send(method, params, options).catch((error) => {
+        throw asFailure(options.signal.aborted ? options.signal.reason : error);
+      });
+    return { hasTools: true, hasResources: false, request, close: async () => {} };
+  };
 }
 
 /** Mistral's public API, whose two calls are put in MCP's terms. */
-function overRest(config: ConnectorConfig, transport: ConnectorSdkTransport): Link["request"] {
+function overRest(config: ConnectorConfig, transport: ConnectorSdkTransport, { keys }: LinkHost): Link["request"] {
   const { connectorIdOrName, credentialsName } = config;
   const { apiKeyEnvVar = "MISTRAL_API_KEY", serverUrl } = transport;
   const origin = mistralBaseUrl(serverUrl).replace(/(\/v1)?\/*$/, "");
   const toolsUrl = `${origin}/v1/connectors/${encodeURIComponent(connectorIdOrName)}/tools`;
 
   return async (method, params, { signal }) => {
-    const headers = addHeaders(new Headers(), { authorization: `Bearer {{${apiKeyEnvVar}}}` });
+    const headers = addHeaders(new Headers(), { authorization: `Bearer {{${apiKeyEnvVar}}}` }, keys());
     const send = (path: string, query: Record<string, string>, body?: JsonObject): Promise<unknown> => {
       const url = new URL(toolsUrl + path);
       url.search = String(
@@ -57,7 +59,11 @@ function overRest(config: ConnectorConfig, transport: ConnectorSdkTransport): Li
 }
 
 /** The connectors' gateway, which speaks bare JSON-RPC. */
-function overJsonRpc(config: ConnectorConfig, transport: ConnectorDirectTransport): Link["request"] {
+function overJsonRpc(
+  config: ConnectorConfig,
+  transport: ConnectorDirectTransport,
+  { keys }: LinkHost,
+): Link["request"] {
   const { connectorIdOrName, credentialsName } = config;
   const {
     baseUrl,
@@ -70,7 +76,7 @@ function overJsonRpc(config: ConnectorConfig, transport: ConnectorDirectTranspor
   let lastId = 0;
 
   return async (method, params, { signal }) => {
-    const headers = addHeaders(new Headers({ "x-internal-service": originService }), scopedHeaders);
+    const headers = addHeaders(new Headers({ "x-internal-service": originService }), scopedHeaders, keys());
     if (credentialsName) headers.set("x-credentials-name", credentialsName);
     const reply = await exchange(url, headers, { jsonrpc: "2.0", id: ++lastId, method, params }, signal);
     if (!isObject(reply)) throw new Failure("request", "its reply is not JSON-RPC");

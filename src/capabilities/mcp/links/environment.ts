@@ -1,16 +1,21 @@
 /** Keys are read when they are needed, so that a config never holds one. */
+import { type Keys, keyIn } from "../../../support/secrets.js";
 import { HEADER_VARIABLE } from "../config.js";
 import { Failure } from "../failure.js";
 
-export function readVariable(name: string): string {
-  const value = process.env[name]?.trim();
+export function readVariable(name: string, keys?: Keys): string {
+  const value = keyIn(keys, name);
   if (value) return value;
   throw new Failure("request", `the environment variable ${name} is not set`);
 }
 
-export function addHeaders(headers: Headers, templates: Readonly<Record<string, string>> = {}): Headers {
-  for (const [name, template] of Object.entries(templates)) {
-    const value = template.replace(HEADER_VARIABLE, (_, variable) => readVariable(variable));
+export function addHeaders(
+  headers: Headers,
+  templates: Readonly<Record<string, string>> | undefined,
+  keys: Keys,
+): Headers {
+  for (const [name, template] of Object.entries(templates ?? {})) {
+    const value = template.replace(HEADER_VARIABLE, (_, variable) => readVariable(variable, keys));
     try {
       headers.set(name, value);
     } catch {

@@ -21,14 +21,20 @@ const FAREWELL_MS = 1000;
 export function httpConnect(config: HttpMcpConfig): Connect {
   const { scopedHeaders = {}, oauth = Object.keys(scopedHeaders).length > 0 ? false : {} } = config;
   const url = new URL(config.url);
-  const over = (send: FetchLike): Connect => {
-    // The transport follows a redirect only within the server's origin, and makes each hop through this function.
-    const fetch: FetchLike = async (target, init) =>
-      send(target, { ...init, headers: addHeaders(new Headers(init?.headers), scopedHeaders) });
-    return (host) => connectClient(() => new HttpTransport(url, { fetch, reconnectionScheduler }), host);
-  };
+  const over =
+    (send: FetchLike): Connect =>
+    (host) => {
+      // The transport follows a redirect only within the server's origin, and makes each hop through this function.
+      const fetch: FetchLike = async (target, init) =>
+        send(target, { ...init, headers: addHeaders(new Headers(init?.headers), scopedHeaders, host.keys()) });
+      return connectClient(() => new HttpTransport(url, { fetch, reconnectionScheduler }), host);
+    };
   if (!oauth) return over(boundedFetch);
   return (host) => {
+    const own = [oauth.clientSecretEnvVar, oauth.privateKeyEnvVar, oauth.identityProvider?.idTokenEnvVar].find(
+      (name) => name && host.keys()[name],
+    );
+    if (own) throw new Failure("request", `a sign-in cannot use the context's ${own}. Send a token in scopedHeaders`);
     const authorizer = new Authorizer(
       { serverUrl: url, oauth, store: new CredentialStore(url, oauth, host.owner) },
       Boolean(config.shared),

@@ -1,5 +1,7 @@
 /** One connection to a server, whatever carries it. */
+
 import type { JsonObject } from "../../../support/json.js";
+import type { Keys } from "../../../support/secrets.js";
 import type { Failure } from "../failure.js";
 import type { McpElicitation } from "../status.js";
 
@@ -27,6 +29,8 @@ export interface LinkHost {
   readonly signal: AbortSignal;
   /** Whose sign-in this is. Tokens in memory serve one owner. */
   readonly owner: () => string;
+  /** The keys of its session's latest run. A link that sessions share has none. */
+  readonly keys: () => Keys;
   onToolsChanged(): void;
   onLost(failure: Failure): void;
   elicit(question: Omit<McpElicitation, "server">): Promise<JsonObject>;

@@ -1,9 +1,11 @@
 /** A server as a child process, which speaks a message a line. */
+
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { existsSync } from "node:fs";
 import type { JSONRPCMessage } from "@modelcontextprotocol/client";
 import { isObject, parseJson } from "../../../support/json.js";
+import type { Keys } from "../../../support/secrets.js";
 import { OWN_GROUP } from "../../../workspace/process-tree.js";
 import type { StdioMcpConfig } from "../config.js";
 import { asFailure, Failure } from "../failure.js";
@@ -24,11 +26,12 @@ const NETWORK_SETTING =
 export async function stdioConnect(config: StdioMcpConfig): Promise<Connect> {
   // Windows needs help to run `npx.cmd`. Elsewhere the package stays unloaded: it is CommonJS, and breaks ESM bundles.
   const launch = WINDOWS ? ((await import("cross-spawn")).default as unknown as typeof spawn) : spawn;
-  return (host) => connectClient(() => new ProcessTransport(config, launch), host);
+  return (host) => connectClient(() => new ProcessTransport(config, launch, host.keys()), host);
 }
 
-function hostVariables(names: readonly string[]): NodeJS.ProcessEnv {
-  return Object.fromEntries(names.filter((name) => name in process.env).map((name) => [name, process.env[name]]));
+function hostVariables(names: readonly string[], keys: Keys = {}): NodeJS.ProcessEnv {
+  const entries = names.map((name) => [name, keys[name] ?? process.env[name]]);
+  return Object.fromEntries(entries.filter(([, value]) => value !== undefined));
 }
 
 class ProcessTransport implements ServerTransport {
@@ -36,6 +39,7 @@ class ProcessTransport implements ServerTransport {
   onclose: ServerTransport["onclose"];
   readonly #config: StdioMcpConfig;
   readonly #launch: typeof spawn;
+  readonly #keys: Keys;
   #process: ServerProcess | undefined;
   #closing: Promise<void> | undefined;
   /** Why the server stopped, if it was not asked to. */
@@ -43,7 +47,8 @@ class ProcessTransport implements ServerTransport {
   #partialLine = "";
   #output = "";
 
-  constructor(config: StdioMcpConfig, launch: typeof spawn) {
+  constructor(config: StdioMcpConfig, launch: typeof spawn, keys: Keys) {
+    this.#keys = keys;
     this.#launch = launch;
     this.#config = config;
   }
@@ -58,7 +63,11 @@ class ProcessTransport implements ServerTransport {
     );
     const child = this.#launch(command, args, {
       cwd,
-      env: { ...hostVariables([...INHERITED.split(" "), ...network]), ...env, ...hostVariables(envKeyNames) },
+      env: {
+        ...hostVariables([...INHERITED.split(" "), ...network]),
+        ...env,
+        ...hostVariables(envKeyNames, this.#keys),
+      },
       ...OWN_GROUP,
     });
     child.on("error", ({ code, message }: NodeJS.ErrnoException) => {
@@ -109,7 +118,7 @@ class ProcessTransport implements ServerTransport {
   explain(error: unknown): Failure {
     const failure =
       this.#cause && !(error instanceof Failure) ? new Failure("connection", this.#cause) : asFailure(error);
-    const unset = this.#config.envKeyNames?.filter((name) => !(name in process.env)).join(", ");
+    const unset = this.#config.envKeyNames?.filter((name) => !(name in process.env || this.#keys[name])).join(", ");
     failure.output = [this.#output.trim(), unset && `Not set on the host: ${unset}`].filter(Boolean).join("\n");
     return failure;
   }

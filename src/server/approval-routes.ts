@@ -1,0 +1,78 @@
+/** The routes by which an approver reaches what waits for them in other people's sessions, and nothing else there. */
+
+import { mayAnswer, rolesFor } from "../protocol/events.js";
+import { callbacksIn } from "../protocol/history.js";
+import type { HistoryEntry, TaskCallEntry } from "../protocol/record.js";
+import { SESSION_ID } from "../protocol/session.js";
+import { WAITING_APPROVAL } from "../session/server-wire.js";
+import { VibeError } from "../support/errors.js";
+import { BOOLEAN, object } from "../support/json-schema.js";
+import type { Labels } from "./access.js";
+import { type Route, type RouteRequest, route } from "./route.js";
+import { ANSWER, type AnswerBody, KEY, PAGING, pageOf, settle } from "./session-routes.js";
+
+export const APPROVAL_ROUTES: Route[] = [
+  route({
+    name: "listApprovals",
+    method: "get",
+    path: "/approvals",
+    summary: "List the approvals that wait for the caller's roles in the sessions of its tenant, oldest first",
+    parameters: PAGING,
+    reply: object({ approvals: { type: "array", items: WAITING_APPROVAL } }),
+    isCostly: true,
+    async handle({ listings, access, caller, request }) {
+      const [offset, limit] = pageOf(request);
+      if (!access.token && !caller.roles?.length) return { approvals: [] };
+      const approvals = [];
+      for await (const approval of listings.waiting((labels) => access.isInTenant(caller, labels))) {
+        if (approvals.length >= offset + limit) break;
+        if (access.token || approval.request.roles?.every((role) => caller.roles?.includes(role)))
+          approvals.push(approval);
+      }
+      return { approvals: approvals.slice(offset) };
+    },
+  }),
+  route<AnswerBody>({
+    name: "answerApproval",
+    method: "post",
+    path: "/approvals/:id/:callback_id",
+    summary: "Settle a listed approval. `accepted` is false if it was settled already",
+    parameters: [KEY],
+    body: ANSWER,
+    reply: object({ accepted: BOOLEAN }),
+    isCostly: true,
+    async handle(request) {
+      const { sessions, params, body } = request;
+      const labels = await labelsIfApprover(request);
+      if (!labels)
+        throw new VibeError("not_found", "There is no such approval for you. Its session may have been deleted.");
+      return sessions.use({ id: params.id, labels }, (session) => {
+        sessions.admitText(session, body);
+        return settle(session, request);
+      });
+    },
+  }),
+];
+
+/** The session is not opened for this, so that nobody but an approver can take up its owner's room. */
+async function labelsIfApprover({
+  backend,
+  access,
+  caller,
+  params,
+}: RouteRequest<unknown>): Promise<Labels | undefined> {
+  if (!SESSION_ID.test(params.id) || !(access.token || caller.roles?.length)) return undefined;
+  const labels = (await backend.find(params.id))?.metadata as Labels | undefined;
+  if (!labels || !access.isInTenant(caller, labels)) return undefined;
+  const asked = findCallback(await backend.history(params.id), params.callback_id);
+  const isTheirs = asked && rolesFor(asked).length > 0 && (access.token || mayAnswer(asked, caller.roles));
+  return isTheirs ? labels : undefined;
+}
+
+/** At any depth, open or settled. */
+function findCallback(history: readonly HistoryEntry[], id: string): TaskCallEntry["payload"] | undefined {
+  let found = callbacksIn(history).find(({ call }) => call.payload.id === id)?.call.payload;
+  for (const entry of history)
+    if (entry.type === "task_result") found ??= findCallback(entry.payload.state.history, id);
+  return found;
+}
