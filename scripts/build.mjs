@@ -48,6 +48,7 @@ await Promise.all([
       dynamicImportInCjs: false,
       minify: { compress: false, mangle: { keepNames: true } },
       sourcemapExcludeSources: true,
+      codeSplitting: { groups: [chunksBy(rootChunks(), "root"), chunksBy(commandChunks(), "command")] },
     },
   ),
 ]);
@@ -75,7 +76,7 @@ async function bundle(input, options, plugin) {
       // Node decodes and parses ASCII faster.
       charset: "ascii",
       comments: { jsdoc: false },
-      codeSplitting: { groups: [{ name: rootChunks(), debugName: "root", includeDependenciesRecursively: false }] },
+      codeSplitting: { groups: [chunksBy(rootChunks(), "root")] },
       ...options,
     },
   });
@@ -100,6 +101,32 @@ function rootChunks() {
     if (!root) return null;
     return protocol || client ? "common" : "index";
   };
+}
+
+/** Likewise for what every run of the command loads besides: the tools and the store, and then the command's own code. */
+function commandChunks() {
+  const tools = [
+    "stores/file/session-folder.ts",
+    "capabilities/sandbox/session-workspace.ts",
+    "capabilities/sandbox/local/workspace.ts",
+    "capabilities/sandbox/local/host-setup.ts",
+    "capabilities/builtins/files/file-tools.ts",
+    "capabilities/builtins/shell/bash-tool.ts",
+    "capabilities/programs/tooling.ts",
+  ];
+  let loadedBy;
+  return (id, graph) => {
+    loadedBy ??= [["cli/command.entry.ts"], tools, ["cli/headless/run.ts"]].map(
+      (entries) => new Set(entries.flatMap((entry) => [...importsOf(entry, graph)])),
+    );
+    const [atStart, byTools, byRun] = loadedBy.map((modules) => modules.has(id));
+    if (atStart) return null;
+    return byTools ? "local-tools" : byRun ? "command-run" : null;
+  };
+}
+
+function chunksBy(name, debugName) {
+  return { name, debugName, includeDependenciesRecursively: false };
 }
 
 /** A module of src/, and every module that it imports statically, at any depth. */
