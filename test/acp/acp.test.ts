@@ -189,7 +189,7 @@ test("the mode and the model that the editor shows are those in force", async ()
   await zed.prompt({ sessionId }, "Go");
   expect.soft(zed.permissions).toHaveLength(1);
   expect(zed.all("config_option_update")).toMatchObject([
-    { configOptions: [{ currentValue: "large" }, { currentValue: "mistral-large-4" }, { currentValue: "off" }] },
+    { configOptions: [{ currentValue: "large" }, { currentValue: "mistral-large-4" }, { currentValue: "default" }] },
   ]);
 });
 

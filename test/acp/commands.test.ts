@@ -59,9 +59,9 @@ test("plan is a mode, thinking is an option, and /compact takes instructions", a
   const host = await machine([call("write_file", { path: "a", content: "" }), "The plan.", "Summary."]);
   const { zed, session, say } = await chatIn(host);
   await zed.agent.request("session/set_mode", { ...session, modeId: "plan" });
-  await zed.agent.request("session/set_config_option", { ...session, configId: "thought_level", value: "off" });
+  await zed.agent.request("session/set_config_option", { ...session, configId: "thought_level", value: "low" });
   await say("/review");
-  expect([readdirSync(host.cwd), zed.permissions, host.body(0).reasoning_effort]).toEqual([[], [], undefined]);
+  expect([readdirSync(host.cwd), zed.permissions, host.body(0).reasoning_effort]).toEqual([[], [], "low"]);
   await say("/compact keep the plan");
   expect(JSON.stringify(host.body(-1).messages.at(-1))).toContain("keep the plan");
 });

@@ -20,7 +20,8 @@ import { modelOf, newSessionOptions } from "../sessions.js";
 import { LiveHistory } from "./live-history.js";
 import { RewoundUsage } from "./rewound-usage.js";
 
-export const THINKING_LEVELS = ["off", "low", "medium", "high", "xhigh", "max"];
+/** `default` leaves it to the model's configuration. */
+export const THINKING_LEVELS = ["default", "off", "low", "medium", "high", "xhigh", "max"];
 
 export interface Grant {
   name: string;
@@ -95,10 +96,8 @@ export class Chat {
     if (this.project.profile.overrides.active_model) this.model = this.project.model;
   }
 
-  /** The level that the user chose, or else the model's own. */
   get thinking(): string {
-    const { flags, config } = this.project;
-    return flags.thinking ?? config.models?.[this.model.alias]?.thinking ?? "off";
+    return this.project.flags.thinking ?? "default";
   }
 
   /** From the next turn on, whichever model is chosen. */
@@ -106,7 +105,10 @@ export class Chat {
     const thinking = level.toLowerCase();
     if (!THINKING_LEVELS.includes(thinking))
       throw usageError(`There is no thinking level "${level}". The levels are: ${THINKING_LEVELS.join(", ")}.`);
-    const project = { ...this.project, flags: { ...this.project.flags, thinking } };
+    const project = {
+      ...this.project,
+      flags: { ...this.project.flags, thinking: thinking === "default" ? undefined : thinking },
+    };
     this.model = requireModel(project, this.model.alias);
     this.project = project;
   }
