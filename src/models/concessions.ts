@@ -146,10 +146,16 @@ function explained(refusal: ModelError, { messages }: ModelRequest): ModelError 
   const prompt = messages.at(-1);
   if (prompt?.role !== "user" || !blames(refusal, prompt)) return refusal;
   const kinds = [...new Set(attachmentsOf(prompt).map(({ type }) => type))].join(" or ");
+  return new ModelError("invalid_request", `${couldNotRead(kinds)} ${refusal.message}`, details);
+}
+
+function couldNotRead(kinds: string): string {
   const remedy = "Send its content as text, or use a model that can. The next turn goes on without it.";
-  return new ModelError(
-    "invalid_request",
-    `The model could not read the prompt's ${kinds}. ${remedy} ${refusal.message}`,
-    details,
-  );
+  return `The model could not read the prompt's ${kinds}. ${remedy}`;
+}
+
+/** If an error says that an attachment could not be read, the part of it that is not the provider's own words. */
+export function attachmentProblemIn(error: string): string | undefined {
+  const kinds = ["image", "document", "image or document", "document or image"];
+  return kinds.map(couldNotRead).find((problem) => error.startsWith(problem));
 }

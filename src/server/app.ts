@@ -9,9 +9,10 @@ import { isShallow, type JsonObject } from "../support/json.js";
 import { OBJECT, STRING } from "../support/json-schema.js";
 import { validate } from "../tools/schemas/schema.js";
 import { APPROVAL_ROUTES } from "./approval-routes.js";
+import { CHAT_ROUTES } from "./chat-routes.js";
 import { jsonResponse } from "./event-stream.js";
 import { concealedRefusal, failureResponse, HttpError } from "./failures.js";
-import type { HandlerOptions, Limits } from "./options.js";
+import type { HandlerOptions } from "./options.js";
 import type { Route, RouteRequest, Services } from "./route.js";
 import { SESSION_ROUTES } from "./session-routes.js";
 import { queuesByKey } from "./sessions.js";
@@ -26,13 +27,13 @@ const MCP_ROUTE: Route = {
   reply: "A JSON-RPC response, alone or after notifications of progress.",
   handle: async (request) => (await import("./mcp.js")).answerMcpRequest(request),
 };
-const ROUTES = [...TASK_ROUTES, MCP_ROUTE, ...SESSION_ROUTES, ...APPROVAL_ROUTES];
+const ROUTES = [...TASK_ROUTES, MCP_ROUTE, ...SESSION_ROUTES, ...CHAT_ROUTES, ...APPROVAL_ROUTES];
 /** A body up to this size costs about as much as its connection does. */
 const SMALL_BODY_BYTES = 64 * 1024;
 const HEAVY_REQUESTS_PER_CALLER = 4;
 
-export function appOf(services: Services, limits: Limits, { basePath = "/", page }: HandlerOptions): Hono {
-  const { access, replacer, onError } = services;
+export function appOf(services: Services, { basePath = "/", page }: HandlerOptions): Hono {
+  const { access, limits, replacer, onError } = services;
   const app = new Hono({ strict: false }).basePath(basePath);
   if (access.origins.length > 0)
     app.use(cors({ origin: access.origins, credentials: true, exposeHeaders: ["x-session-id"], maxAge: 600 }));

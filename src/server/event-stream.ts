@@ -39,7 +39,7 @@ function stringify(value: unknown, replacer: Replacer): string {
 }
 
 /** The JSON text of `value`, in pieces. */
-function* jsonPieces(value: unknown, replacer: Replacer): Generator<string> {
+export function* jsonPieces(value: unknown, replacer: Replacer): Generator<string> {
   if (isSmall(value)) yield stringify(value ?? null, replacer);
   else if (typeof value === "string") {
     yield '"';

@@ -1,5 +1,6 @@
 /** What callers are told when something goes wrong. */
 
+import { attachmentProblemIn } from "../models/concessions.js";
 import { failureOf, isVibeError } from "../protocol/errors.js";
 import { lastOpening } from "../protocol/history.js";
 import { NOTE_TYPES } from "../protocol/notes.js";
@@ -108,6 +109,6 @@ function isNote(parent: Fields, key: string, part: Fields): boolean {
   );
 }
 
-function turnFailed({ code }: Fields): string {
-  return `The turn failed on the server (${code}). Its log has the cause.`;
+function turnFailed({ code, error }: Fields): string {
+  return attachmentProblemIn(String(error)) ?? `The turn failed on the server (${code}). Its log has the cause.`;
 }

@@ -55,6 +55,7 @@ function createHandler(
   };
   const sessions = new Sessions({ backend, limits, replacer, onError, onStop });
   const services: Services = {
+    limits,
     backend,
     access,
     sessions,
@@ -63,7 +64,7 @@ function createHandler(
     onError,
   };
 
-  const app = appOf(services, limits, options);
+  const app = appOf(services, options);
 
   const closed = new AbortController();
   // Another backend looks after its own turns.

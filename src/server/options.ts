@@ -36,6 +36,8 @@ export interface ServerLimits {
   sandboxIdleMs?: number | undefined;
   /** A turn that a restart cut short goes on by itself if it was active this recently. Default: 1 h. */
   resumeWithinMs?: number | undefined;
+  /** A turn is cancelled if its `/chat` or `/ag-ui` client hangs up, and no reader comes within this. Default: 5 s. */
+  chatRejoinMs?: number | undefined;
 }
 
 export interface HandlerOptions {
@@ -86,6 +88,7 @@ const DEFAULT_LIMITS: Limits = {
   idleMs: 60_000,
   sandboxIdleMs: 30 * 60_000,
   resumeWithinMs: 60 * 60_000,
+  chatRejoinMs: 5000,
 };
 
 const LIMIT_RULES = Object.fromEntries(Object.keys(DEFAULT_LIMITS).map((name) => [name, is.AMOUNT]));

@@ -2,7 +2,7 @@ import type { Backend } from "../session/backend.js";
 import type { JsonObject } from "../support/json.js";
 import type { Access } from "./access.js";
 import type { Replacer } from "./event-stream.js";
-import type { Caller } from "./options.js";
+import type { Caller, Limits } from "./options.js";
 import type { Sessions } from "./sessions.js";
 import type { Listings } from "./stored-sessions.js";
 
@@ -10,6 +10,7 @@ export interface Services {
   backend: Backend;
   access: Access;
   sessions: Sessions;
+  limits: Limits;
   listings: Listings;
   replacer: Replacer;
   onError(error: unknown): void;

@@ -278,14 +278,18 @@ function ok(): { ok: true } {
 
 const MAX_READERS = 100;
 
+export function refuseTooManyReaders({ feed }: ServedSession): void {
+  if (feed.readers.size >= MAX_READERS)
+    throw new VibeError("rate_limited", `This session has ${MAX_READERS} readers already. Close one.`);
+}
+
 /** The session's events from the reader's `Last-Event-ID` on, as a response. */
 async function follow(
   session: ServedSession,
   { request, sessions, access, caller, replacer }: RouteRequest<unknown>,
 ): Promise<Response> {
   const { feed } = session;
-  if (feed.readers.size >= MAX_READERS)
-    throw new VibeError("rate_limited", `This session has ${MAX_READERS} readers already. Close one.`);
+  refuseTooManyReaders(session);
   const reader = { eventId: request.headers.get("last-event-id") ?? undefined };
   // This reader was following the turn in a process that is gone.
   const wasCutOff =

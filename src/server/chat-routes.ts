@@ -1,0 +1,60 @@
+/** The routes that chat clients speak. Their code loads on first use. */
+
+import type { JsonObject } from "../support/json.js";
+import { ANY, LIST, OBJECT, object, STRING } from "../support/json-schema.js";
+import type { RunInput } from "./chat/ag-ui.js";
+import type { ChatBody } from "./chat/use-chat.js";
+import { type Route, route } from "./route.js";
+
+const listOf = (items: JsonObject): JsonObject => ({ type: "array", items });
+const MESSAGE = { id: { type: "string", minLength: 1, maxLength: 256 }, role: STRING };
+const UI_MESSAGE = object({ ...MESSAGE, parts: listOf(object({ type: STRING })) });
+const UI_STREAM = "The AI SDK's UI message stream.";
+
+export const CHAT_ROUTES: Route[] = [
+  route<ChatBody>({
+    name: "chat",
+    method: "post",
+    path: "/chat",
+    summary: "Take a request of the AI SDK's useChat, whose `id` names the session",
+    body: object(
+      { id: STRING, messages: listOf(UI_MESSAGE) },
+      { trigger: { enum: ["submit-message", "regenerate-message"] }, messageId: STRING, inputs: OBJECT },
+    ),
+    reply: UI_STREAM,
+    handle: async (request) => (await import("./chat/use-chat.js")).submit(request),
+  }),
+  route({
+    name: "readChat",
+    method: "get",
+    path: "/chat/:id",
+    summary: "Read a session as useChat's `messages`. A session that does not exist has none",
+    reply: listOf(UI_MESSAGE),
+    isCostly: true,
+    handle: async (request) => (await import("./chat/use-chat.js")).readMessages(request),
+  }),
+  route({
+    name: "resumeChat",
+    method: "get",
+    path: "/chat/:id/stream",
+    summary: "Stream the unfinished turn from its start, or give 204 if there is none",
+    reply: UI_STREAM,
+    handle: async (request) => (await import("./chat/use-chat.js")).resume(request),
+  }),
+  route<RunInput>({
+    name: "agUi",
+    method: "post",
+    path: "/ag-ui",
+    summary: "Take an AG-UI run, whose `threadId` names the session",
+    body: object(
+      { threadId: STRING, runId: STRING, messages: listOf(object(MESSAGE, { toolCalls: listOf(OBJECT) })) },
+      {
+        tools: listOf(object({ name: STRING })),
+        context: LIST,
+        resume: listOf(object({ interruptId: STRING, status: { enum: ["resolved", "cancelled"] } }, { payload: ANY })),
+      },
+    ),
+    reply: "AG-UI's events.",
+    handle: async (request) => (await import("./chat/ag-ui.js")).run(request),
+  }),
+];

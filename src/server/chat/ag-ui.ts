@@ -1,0 +1,258 @@
+/** AG-UI: its runs, its messages and its events. */
+
+import { isDeepStrictEqual } from "node:util";
+import type { QuestionItem } from "../../protocol/items.js";
+import { type PromptBlock, textOf } from "../../protocol/record.js";
+import { VibeError } from "../../support/errors.js";
+import { fieldsOf, isObject, type Json, type JsonObject, parseJson } from "../../support/json.js";
+import { BOOLEAN, OBJECT, object, STRING } from "../../support/json-schema.js";
+import { eventResponse } from "../event-stream.js";
+import type { RouteRequest } from "../route.js";
+import { type Answer, Chat, type Encoder, type Ending, fileBlock, fileOf, promptFrom } from "./chat.js";
+import { type CallPart, type Change, type Exchange, type Part, Screen } from "./transcript.js";
+
+type Message = {
+  id: string;
+  role: string;
+  content?: Json | undefined;
+  toolCalls?: JsonObject[];
+  toolCallId?: string;
+  error?: string | undefined;
+};
+type Resumption = { interruptId: string; status: "resolved" | "cancelled"; payload?: Json };
+export type RunInput = {
+  threadId: string;
+  runId: string;
+  messages: Message[];
+  tools?: { name: string }[];
+  context?: Json[];
+  forwardedProps?: Json;
+  resume?: Resumption[];
+};
+
+/** A run that ends in a message of the user's answers it. Any other gives its answers, if any, and follows the turn. */
+export async function run(request: RouteRequest<RunInput>): Promise<Response> {
+  const { threadId, runId, messages, forwardedProps } = request.body;
+  await refuseAdditions(request);
+  const last = messages.at(-1);
+  const prompt = last?.role === "user" ? promptFrom(blocksOf(last.content)) : undefined;
+  const { inputs } = fieldsOf(forwardedProps);
+  if (inputs !== undefined && !isObject(inputs))
+    throw new VibeError("invalid_input", "forwardedProps.inputs must be an object of session inputs.");
+  const response = await Chat.use(request, threadId, prompt && { inputs }, async (chat) => {
+    const turn = last && chat.transcript.turnOf(last.id);
+    await chat.once(`run ${runId}`, async () => {
+      if (!last || !prompt) await chat.answer((question, part) => answerIn(request.body, question, part));
+      else if (!turn) await chat.say(last.id, prompt);
+      else if (!isDeepStrictEqual(turn.content, prompt)) await chat.replace(turn, last.id, prompt);
+      else await chat.regenerate(turn, last.id);
+    });
+    return chat.stream(new RunEvents(chat, request.body));
+  });
+  if (response) return response;
+  const events = [{ type: "RUN_STARTED" }, { type: "RUN_FINISHED" }].map((event) => ({ ...event, threadId, runId }));
+  const unread = [events.map((event) => `data: ${JSON.stringify(event)}\n\n`).values()];
+  return eventResponse({ start: () => () => {}, read: () => unread.pop() });
+}
+
+/** What the model is told and offered is the server's to say. */
+async function refuseAdditions({ body: { tools = [], context = [] }, backend }: RouteRequest<RunInput>): Promise<void> {
+  if (context.length > 0)
+    throw new VibeError("invalid_input", "A run cannot add context. Put it in the message, or in a session input.");
+  const declared = tools.length > 0 ? (await backend.card()).callbacks.map(({ card }) => card.name) : [];
+  const unknown = tools.find(({ name }) => !declared.includes(name));
+  if (unknown)
+    throw new VibeError("invalid_input", `The agent has no client tool "${unknown.name}". Declare it with clientTool.`);
+}
+
+function answerIn({ messages, resume }: RunInput, question: QuestionItem, part: CallPart): Answer | undefined {
+  const { status, payload = null } = resume?.find(({ interruptId }) => interruptId === question.id) ?? {};
+  if (question.approval) {
+    const { approved, reason, editedArgs } = fieldsOf(payload);
+    if (status === undefined) return undefined;
+    if (status === "cancelled" || approved === false) return { value: { decision: "deny", ...(reason && { reason }) } };
+    if (approved === true) return { value: { decision: "allow", ...(editedArgs && { arguments: editedArgs }) } };
+    throw new VibeError("invalid_input", "The payload for an approval is { approved: true } or { approved: false }.");
+  }
+  const result = messages.findLast(({ role, toolCallId }) => role === "tool" && toolCallId === part.id);
+  if (!result) return undefined;
+  if (result.error) return { error: String(result.error) };
+  const { content = null } = result;
+  if (typeof content !== "string" || question.answerSchema?.type === "string") return { value: content };
+  return { value: parseJson(content) ?? content };
+}
+
+function blocksOf(content: Json | undefined): PromptBlock[] {
+  return (Array.isArray(content) ? content : [{ type: "text", text: content ?? "" }]).map((part) => {
+    const { type, text, source, metadata } = fieldsOf(part);
+    if (type === "text" && typeof text === "string") return { type, text };
+    if (type !== "image" && type !== "document")
+      throw new VibeError("invalid_input", `A message takes text, images and documents, and not this "${type}" part.`);
+    const { type: kind, value, mimeType } = fieldsOf(source);
+    const url = kind === "data" ? `data:${mimeType};base64,${value}` : value;
+    return fileBlock(url, type === "image" ? "image/*" : mimeType, fieldsOf(metadata).filename);
+  });
+}
+
+function promptMessageOf({ id, opening: { content } }: Exchange): Message {
+  if (content.length === 1 && content[0]?.type === "text") return { id, role: "user", content: textOf(content) };
+  const parts = (content as PromptBlock[]).map((block): Json => {
+    if (block.type === "text") return block;
+    const { url, mediaType: mimeType, filename } = fileOf(block);
+    const start = `data:${mimeType};base64,`;
+    const source: Json = url.startsWith(start)
+      ? { type: "data", value: url.slice(start.length), mimeType }
+      : { type: "url", value: url };
+    return { type: block.type, source, ...(filename && { metadata: { filename } }) };
+  });
+  return { id, role: "user", content: parts };
+}
+
+function messagesOf(parts: readonly Part[]): Message[] {
+  const messages = new Map<string, Message>();
+  for (const part of parts) {
+    const { id } = part;
+    if (part.type !== "call") {
+      messages.set(id, { id, role: part.type === "text" ? "assistant" : "reasoning", content: part.text });
+      continue;
+    }
+    const reply = messages.get(part.replyId) ?? { id: part.replyId, role: "assistant" };
+    const called = { name: part.name, arguments: part.draft ?? JSON.stringify(part.input) };
+    reply.toolCalls ??= [];
+    reply.toolCalls.push({ id, type: "function", function: called });
+    messages.set(reply.id, reply);
+    if (part.end) messages.set(resultIdOf(part), { id: resultIdOf(part), role: "tool", ...resultOf(part) });
+  }
+  return [...messages.values()];
+}
+
+function resultIdOf({ id }: CallPart): string {
+  return `${id}-result`;
+}
+
+function resultOf({
+  id: toolCallId,
+  end = { value: null },
+}: CallPart): Pick<Message, "toolCallId" | "content" | "error"> {
+  if ("error" in end) return { toolCallId, content: end.error, error: end.error };
+  return { toolCallId, content: typeof end.value === "string" ? end.value : JSON.stringify(end.value) };
+}
+
+const APPROVAL_PAYLOAD = object({ approved: BOOLEAN }, { reason: STRING, editedArgs: OBJECT });
+
+/** A run starts with a snapshot, which sets the client's messages right, and then streams what those lack. */
+class RunEvents implements Encoder {
+  readonly screen: Screen;
+  readonly #run: { threadId: string; runId: string };
+  readonly #sent: readonly Message[];
+  /** Up to the latest turn's prompt. */
+  readonly #earlier: Message[];
+
+  constructor(chat: Chat, { threadId, runId, messages }: RunInput) {
+    this.#run = { threadId, runId };
+    this.#sent = messages;
+    const exchanges = chat.transcript.exchanges();
+    const latest = exchanges.find(({ opening }) => opening === chat.transcript.view.turn);
+    this.#earlier = exchanges.flatMap((each) => [
+      promptMessageOf(each),
+      ...messagesOf(each === latest ? [] : each.parts),
+    ]);
+    const known = new Set(messages.flatMap(({ id, toolCalls = [] }) => [id, ...toolCalls.map((call) => call.id)]));
+    const shown = (latest?.parts ?? []).flatMap((part): Part | [] => {
+      if (!known.has(part.id) || (part.type === "call" ? part.draft !== undefined : !part.done)) return [];
+      return part.type === "call" && !known.has(resultIdOf(part)) ? { ...part, end: undefined } : part;
+    });
+    this.screen = new Screen(shown);
+  }
+
+  *start(): Generator<object> {
+    yield { type: "RUN_STARTED", ...this.#run };
+    const snapshot = this.#snapshot();
+    // A client keeps the messages that it has in their places, and adds the others after them.
+    const ids = new Set(snapshot.messages.map(({ id }) => id));
+    const isInOrder = this.#sent
+      .filter(({ id }) => ids.has(id))
+      .every(({ id }, at) => id === snapshot.messages[at]?.id);
+    if (!isInOrder) yield { ...snapshot, messages: [] };
+    yield snapshot;
+  }
+
+  *change(change: Change): Generator<object> {
+    const { part } = change;
+    const messageId = part.id;
+    const toolCallId = part.id;
+    const kind = part.type === "thinking" ? "REASONING" : "TEXT";
+    switch (change.type) {
+      case "text_start":
+        if (kind === "REASONING") yield { type: "REASONING_START", messageId };
+        return yield { type: `${kind}_MESSAGE_START`, messageId, role: kind === "TEXT" ? "assistant" : "reasoning" };
+      case "text_delta":
+        return yield { type: `${kind}_MESSAGE_CONTENT`, messageId, delta: change.delta };
+      case "text_end":
+        return yield* endOf(part);
+      case "draft_start":
+        return yield startOf(change.part);
+      case "draft_delta":
+        return yield { type: "TOOL_CALL_ARGS", toolCallId, delta: change.delta };
+      case "call": {
+        const whole = JSON.stringify(change.part.input);
+        const drafted = change.drafted === undefined ? undefined : withoutSpaces(change.drafted);
+        const goesOn = drafted !== undefined && whole.startsWith(drafted);
+        // A call that starts again has its arguments replaced.
+        if (drafted !== undefined && !goesOn) yield* endOf(part);
+        if (!goesOn) yield startOf(change.part);
+        const delta = whole.slice(goesOn ? drafted.length : 0);
+        if (delta) yield { type: "TOOL_CALL_ARGS", toolCallId, delta };
+        return yield* endOf(part);
+      }
+      case "call_end": {
+        const { content } = resultOf(change.part);
+        return yield {
+          type: "TOOL_CALL_RESULT",
+          messageId: resultIdOf(change.part),
+          toolCallId,
+          role: "tool",
+          content,
+        };
+      }
+      case "discard":
+        if (change.isOpen) yield* endOf(part);
+        return yield this.#snapshot();
+    }
+  }
+
+  *end(ending: Ending): Generator<object> {
+    if (ending.status === "failed") return yield { type: "RUN_ERROR", message: ending.error, code: ending.code };
+    const finished = { type: "RUN_FINISHED", ...this.#run };
+    if (ending.status === "canceled") return yield { ...finished, outcome: { type: "cancelled" } };
+    if (ending.status !== "waiting") return yield { ...finished, result: ending.output ?? undefined };
+    const interrupts = ending.asking.flatMap(({ id: toolCallId, question }) => {
+      if (!question?.approval) return [];
+      const { id, approval } = question;
+      const responseSchema = APPROVAL_PAYLOAD;
+      return { id, reason: "tool_call", toolCallId, message: approval.reason, responseSchema, metadata: approval };
+    });
+    const pendingToolCallIds = ending.asking.map(({ id }) => id);
+    const outcome = interrupts.length > 0 ? { type: "interrupt", interrupts } : { type: "success", pendingToolCallIds };
+    yield { ...finished, outcome };
+  }
+
+  #snapshot(): { type: string; messages: Message[] } {
+    return { type: "MESSAGES_SNAPSHOT", messages: [...this.#earlier, ...messagesOf(this.screen.parts)] };
+  }
+}
+
+function startOf({ id, name, replyId }: CallPart): object {
+  return { type: "TOOL_CALL_START", toolCallId: id, toolCallName: name, parentMessageId: replyId };
+}
+
+function endOf({ type, id }: Part): object[] {
+  if (type === "call") return [{ type: "TOOL_CALL_END", toolCallId: id }];
+  const types = type === "text" ? ["TEXT_MESSAGE_END"] : ["REASONING_MESSAGE_END", "REASONING_END"];
+  return types.map((type) => ({ type, messageId: id }));
+}
+
+/** The start of a JSON text, without the spaces between its tokens. */
+function withoutSpaces(json: string): string {
+  return json.replace(/("[^"\\]*(?:\\.[^"\\]*)*"?)|\s+/gs, "$1");
+}

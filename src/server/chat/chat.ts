@@ -1,0 +1,258 @@
+/**
+ * What a chat client can do to a session, whichever protocol it speaks. Each change goes through the route that any
+ * other client would use, and so meets the same checks and limits.
+ */
+
+import { failureOf } from "../../protocol/errors.js";
+import { mayAnswer } from "../../protocol/events.js";
+import { isLive, statusOf } from "../../protocol/history.js";
+import type { QuestionItem, TurnItem } from "../../protocol/items.js";
+import type { PromptBlock } from "../../protocol/record.js";
+import { checkSessionId } from "../../protocol/session.js";
+import { LONGEST_TIMER_MS } from "../../support/async.js";
+import { VibeError } from "../../support/errors.js";
+import { fieldsOf, type Json, type JsonObject } from "../../support/json.js";
+import { eventResponse, jsonPieces } from "../event-stream.js";
+import type { Route, RouteRequest } from "../route.js";
+import type { ServedSession } from "../served-session.js";
+import { refuseTooManyReaders, SESSION_ROUTES } from "../session-routes.js";
+import { type CallPart, type Change, type Exchange, type Screen, Transcript } from "./transcript.js";
+
+export type Answer = { value: Json } | { error: string };
+
+export type Ending =
+  /** `output` is the typed answer, if the agent gives one. */
+  | { status: "completed"; output?: Json | undefined }
+  | { status: "canceled" }
+  | { status: "waiting"; asking: CallPart[] }
+  | { status: "failed"; error: string; code: string | undefined };
+
+/** Words a turn in a protocol's events. A string is sent as it is. */
+export interface Encoder {
+  readonly screen: Screen;
+  readonly headers?: Record<string, string>;
+  start(): Iterable<object>;
+  change(change: Change): Iterable<object>;
+  end(ending: Ending): Iterable<object | string>;
+}
+
+/** The timers that cancel a turn whose reader has left. */
+const abandoned = new WeakMap<ServedSession, NodeJS.Timeout>();
+
+export class Chat {
+  readonly #request: RouteRequest<unknown>;
+  readonly #session: ServedSession;
+  readonly #transcript: Transcript;
+
+  /** Runs `work` on the caller's session `id`, which is made first if `creation` is given. */
+  static async use<T>(
+    given: RouteRequest<unknown>,
+    id: string,
+    creation: { inputs: JsonObject | undefined } | undefined,
+    work: (chat: Chat) => Promise<T> | T,
+  ): Promise<T | undefined> {
+    checkSessionId(id);
+    const request = { ...given, key: undefined, params: { id, callback_id: "" } };
+    if (creation) await perform("createSession", { ...request, body: { id, ...creation } });
+    let exists = Boolean(creation);
+    try {
+      return await request.sessions.use(request.access.addressOf(request.caller, id), (session) => {
+        exists = true;
+        return work(new Chat(request, session));
+      });
+    } catch (error) {
+      if (exists || failureOf(error).code !== "not_found") throw error;
+      return undefined;
+    }
+  }
+
+  private constructor(request: RouteRequest<unknown>, session: ServedSession) {
+    this.#request = request;
+    this.#session = session;
+    this.#transcript = new Transcript(request.replacer !== undefined);
+  }
+
+  /** As of now. */
+  get transcript(): Transcript {
+    return this.#transcript.update(this.#session.feed.latestHistory());
+  }
+
+  get latest(): Exchange | undefined {
+    const { transcript } = this;
+    return transcript.turn(transcript.view.turn?.id);
+  }
+
+  /** Starts a turn, or joins the one that this message has started. The user has moved on from an unfinished one. */
+  async say(messageId: string, prompt: readonly PromptBlock[]): Promise<void> {
+    const { view } = this.transcript;
+    const earlier = this.transcript.turnOf(messageId);
+    if (earlier && earlier !== view.turn)
+      throw new VibeError(
+        "invalid_input",
+        `The message "${messageId}" has been sent already. Give a new one a new id.`,
+      );
+    if (!earlier && view.questions.some((question) => !this.mayAnswer(question)))
+      throw new VibeError("session_busy", "This chat waits for somebody else's approval. Wait for it, or cancel it.");
+    if (!earlier) await this.#makeWay();
+    await this.#perform("send", { prompt: earlier?.content ?? prompt }, messageId);
+  }
+
+  /** Drops `turn` and all after it, and answers `prompt` in its place. */
+  async replace(turn: TurnItem, messageId: string, prompt: readonly PromptBlock[]): Promise<void> {
+    await this.#makeWay();
+    await this.#perform("rewind", { turn_id: turn.id });
+    await this.#perform("send", { prompt }, messageId);
+  }
+
+  /** Answers the record's own prompt again. A turn that has just failed goes on, so that no tool runs twice. */
+  regenerate(turn: TurnItem, messageId: string): Promise<unknown> {
+    if (turn === this.transcript.view.turn && turn.outcome?.status === "failed") return this.#perform("retry");
+    return this.replace(turn, messageId, turn.content as PromptBlock[]);
+  }
+
+  /** Asks `answerTo` about each open question of the record, so nothing else that a client sends has any effect. */
+  async answer(answerTo: (question: QuestionItem, part: CallPart) => Answer | undefined): Promise<void> {
+    for (const part of asking(this.latest)) {
+      const question = part.question as QuestionItem;
+      const body = answerTo(question, part);
+      const params = { ...this.#request.params, callback_id: question.id };
+      if (body) await perform("answer", { ...this.#request, params, body });
+    }
+  }
+
+  /** Does `act` only for the first request with this key. */
+  once(key: string, act: () => Promise<void>): Promise<void> {
+    return this.#session.once(key, act);
+  }
+
+  mayAnswer(question: QuestionItem): boolean {
+    return mayAnswer(question, this.#request.caller.roles);
+  }
+
+  /** Streams the latest turn until it ends, or waits for this caller. One that a restart cut short goes on. */
+  async stream(encoder: Encoder): Promise<Response> {
+    const session = this.#session;
+    refuseTooManyReaders(session);
+    if (statusOf(session.feed.latestHistory(), session.running) === "interrupted") await this.#perform("resume");
+    const turnId = this.transcript.view.turn?.id;
+    let unsent = [...encoder.start()];
+    let isOver = false;
+    const read = (): Iterator<string> | undefined => {
+      if (isOver) return undefined;
+      const exchange = this.#transcript.update(session.feed.history).turn(turnId);
+      const ending = this.#endingOf(exchange);
+      const events: (object | string)[] = unsent;
+      unsent = [];
+      for (const change of encoder.screen.changes(exchange?.parts ?? [], ending !== undefined))
+        events.push(...encoder.change(change));
+      if (ending) events.push(...encoder.end(ending));
+      isOver = ending !== undefined;
+      return framesOf(events);
+    };
+    const start = (wake: () => void): (() => void) => {
+      clearTimeout(abandoned.get(session));
+      session.feed.flush();
+      const release = session.follow(wake);
+      return () => {
+        release();
+        if (!isOver) this.#cancelUnlessRejoined(turnId);
+      };
+    };
+    return eventResponse({ start, read }, encoder.headers);
+  }
+
+  #endingOf(exchange: Exchange | undefined): Ending | undefined {
+    const { feed, closed } = this.#session;
+    const { running, error } = feed.activity;
+    const { turn } = this.#transcript.view;
+    if (!exchange) return { status: turn ? "canceled" : "completed" };
+    const { outcome, opening } = exchange;
+    // The end is told once it is durable, and the session can take another message.
+    if (outcome && outcome.status !== "running" && (!running || closed || opening !== turn)) {
+      if (outcome.status === "canceled") return outcome;
+      if (outcome.status === "completed") return { status: "completed", output: fieldsOf(outcome.value).output };
+      return { status: "failed", error: outcome.error, code: outcome.code };
+    }
+    const waiting = asking(exchange);
+    const own = waiting.filter(({ question }) => this.mayAnswer(question as QuestionItem));
+    const holdsTurn = ({ question }: CallPart): boolean => {
+      const { id, name, input, path } = question as QuestionItem;
+      return isLive(feed.history, { id, name, input, path: [...path] });
+    };
+    if (own.length > 0 && (!running || own.some(holdsTurn))) return { status: "waiting", asking: own };
+    if (!closed && (running || (waiting.length > 0 && !error))) return undefined;
+    const code = error?.code ?? "unavailable";
+    const cause = error && !this.#request.replacer ? error.message : `The server stopped working on this (${code}).`;
+    return { status: "failed", error: `${cause} Reconnect to go on.`, code };
+  }
+
+  /** These clients stop a reply by hanging up, which is also what a reload does. Only the reload comes back. */
+  #cancelUnlessRejoined(turnId: string | undefined): void {
+    const session = this.#session;
+    const { limits, sessions, onError } = this.#request;
+    const cancel = (): void => {
+      if (!session.running || session.feed.readers.size > 0 || sessions.draining) return;
+      const { turn, questions } = this.transcript.view;
+      if (turn?.id === turnId && questions.length === 0) session.backend.ask({ do: "cancel" }).catch(onError);
+    };
+    clearTimeout(abandoned.get(session));
+    if (session.running && limits.chatRejoinMs <= LONGEST_TIMER_MS)
+      abandoned.set(session, setTimeout(cancel, limits.chatRejoinMs).unref());
+  }
+
+  /** Ends the unfinished turn, unless the one that is to take its place would be refused. */
+  async #makeWay(): Promise<void> {
+    const { access, caller, sessions } = this.#request;
+    access.checkInputs(caller, this.#session.inputs);
+    if (!this.#session.running) sessions.admitTurn();
+    const { turn } = this.transcript.view;
+    if (turn && (!turn.outcome || this.#session.running)) await this.#perform("cancel");
+  }
+
+  #perform(name: string, body?: object, key?: string): Promise<object> {
+    return perform(name, { ...this.#request, body, key });
+  }
+}
+
+function perform(name: string, request: RouteRequest<unknown>): Promise<object> {
+  return (SESSION_ROUTES.find((route) => route.name === name) as Route).handle(request);
+}
+
+function asking(exchange: Exchange | undefined): CallPart[] {
+  return exchange?.parts.filter((part): part is CallPart => part.type === "call" && part.question !== undefined) ?? [];
+}
+
+function* framesOf(events: readonly (object | string)[]): Generator<string> {
+  for (const event of events) {
+    yield "data: ";
+    yield* typeof event === "string" ? [event] : jsonPieces(event, undefined);
+    yield "\n\n";
+  }
+}
+
+/** An attached file as a block of the prompt. */
+export function fileBlock(url: unknown, mediaType: unknown, name: unknown): PromptBlock {
+  if (typeof url !== "string" || !/^(data|https?):/i.test(url))
+    throw new VibeError("invalid_input", "An attached file needs a data: or http(s) URL.");
+  if (/^image\//i.test(String(mediaType))) return { type: "image", image_url: url };
+  return { type: "document", document_url: url, ...(typeof name === "string" && name && { document_name: name }) };
+}
+
+/** The reverse of `fileBlock`. */
+export function fileOf(block: Exclude<PromptBlock, { type: "text" }>): {
+  url: string;
+  mediaType: string;
+  filename: string | undefined;
+} {
+  const isImage = block.type === "image";
+  const url = isImage ? block.image_url : block.document_url;
+  const mediaType = /^data:([^;,]+)/i.exec(url)?.[1] ?? (isImage ? "image/*" : "application/octet-stream");
+  return { url, mediaType, filename: isImage ? undefined : block.document_name };
+}
+
+/** Refuses a message with nothing in it, before any turn makes way for it. */
+export function promptFrom(blocks: readonly PromptBlock[]): PromptBlock[] {
+  const prompt = blocks.filter((block) => block.type !== "text" || block.text.trim());
+  if (prompt.length > 0) return prompt;
+  throw new VibeError("invalid_input", "The message is empty. Send text or a file.");
+}

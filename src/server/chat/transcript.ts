@@ -1,0 +1,236 @@
+/** A session as a chat shows it: exchanges of a prompt and a flat list of parts, and the changes to such a list. */
+
+import { openingAt } from "../../protocol/history.js";
+import type { CallItem, Item, QuestionItem, TurnItem, UserItem } from "../../protocol/items.js";
+import type { HistoryEntry, TaskOutput } from "../../protocol/record.js";
+import { RecordView } from "../../protocol/view.js";
+import type { Json } from "../../support/json.js";
+import { conceal } from "../failures.js";
+
+/** Ids follow from places in the record, so they are the same in every process, and for a call and its draft. */
+interface PartBase {
+  id: string;
+  /** The same for all the parts of one model call. */
+  step: string;
+}
+
+export interface TextPart extends PartBase {
+  type: "text" | "thinking";
+  text: string;
+  done: boolean;
+}
+
+/** A call of the agent's own, or a question from inside one, such as a subagent's approval. */
+export interface CallPart extends PartBase {
+  type: "call";
+  /** Of the text part of the reply that made the call, which is left out if it is empty. */
+  replyId: string;
+  name: string;
+  /** The arguments' text so far, while the model is writing them. */
+  draft?: string | undefined;
+  input?: Json | undefined;
+  /** What the call waits for. */
+  question?: QuestionItem | undefined;
+  /** Its approval, once that is answered. */
+  decided?: QuestionItem | undefined;
+  end?: { value: Json } | { error: string } | undefined;
+}
+
+export type Part = TextPart | CallPart;
+
+export interface Exchange {
+  /** Of the user's message: the id that the client gave it, if one did. */
+  id: string;
+  /** A turn, or else a message of an imported history. */
+  opening: TurnItem | UserItem;
+  parts: Part[];
+  outcome: TaskOutput | undefined;
+}
+
+export class Transcript {
+  readonly view = new RecordView();
+  readonly #conceals: boolean;
+  #history: readonly HistoryEntry[] = [];
+
+  /** `conceals` leaves out the text of the failures that a caller may not read. */
+  constructor(conceals: boolean) {
+    this.#conceals = conceals;
+  }
+
+  update(history: readonly HistoryEntry[]): this {
+    this.#history = history;
+    this.view.update(history);
+    return this;
+  }
+
+  exchanges(): Exchange[] {
+    const { items } = this.view;
+    const firstTurn = items.findIndex(({ type }) => type === "turn");
+    return items.flatMap((item, at) =>
+      item.type === "turn" || (item.type === "user" && (firstTurn < 0 || at < firstTurn)) ? this.#from(at) : [],
+    );
+  }
+
+  /** The turn of this id, unless it has been rewound. */
+  turn(id: string | undefined): Exchange | undefined {
+    const at = this.view.items.findLastIndex((item) => item.type === "turn" && item.id === id);
+    return at < 0 ? undefined : this.#from(at);
+  }
+
+  /** The turn that a client's message opened. */
+  turnOf(messageId: string): TurnItem | undefined {
+    return this.view.items.findLast((item): item is TurnItem => item.type === "turn" && this.#idOf(item) === messageId);
+  }
+
+  #idOf(opening: TurnItem | UserItem): string {
+    if (opening.type === "user") return `imported-${opening.key}`;
+    return openingAt(this.#history, opening.index)?.annotations.turn.idempotency_key ?? opening.id;
+  }
+
+  #from(start: number): Exchange {
+    const { items } = this.view;
+    const opening = items[start] as TurnItem | UserItem;
+    const idOf = ({ key }: Item): string => `${opening.type === "turn" ? opening.id : "imported"}-${key}`;
+    const parts: Part[] = [];
+    let place = { step: "", replyId: "" };
+    let calls = 0;
+    for (let at = start + 1, item = items[at]; item && item.type !== "turn"; item = items[++at]) {
+      if (item.type === "user") {
+        if (opening.type === "user") break;
+        if (this.#history[item.index]?.annotations?.discards && parts.at(-1)?.id === place.replyId) parts.pop();
+      } else if (item.type === "thinking" || item.type === "reply") {
+        const id = idOf(item);
+        const { text, done } = item;
+        place = { step: items[at - 1]?.type === "thinking" ? place.step : id, replyId: id };
+        calls = 0;
+        if (text) parts.push({ type: item.type === "reply" ? "text" : "thinking", id, step: place.step, text, done });
+        if (item.type !== "reply") continue;
+        for (const [index, { name, arguments: draft }] of (item.drafts ?? []).entries())
+          if (name) parts.push({ type: "call", id: `${id}-${index}`, ...place, name, draft });
+      } else if (item.type === "call") {
+        const id = `${place.replyId || idOf(item)}-${calls++}`;
+        parts.push(...this.#partsOf(item, { type: "call", id, ...place, name: item.name, input: item.input }));
+      }
+    }
+    const outcome = opening.type === "turn" ? opening.outcome : undefined;
+    return { id: this.#idOf(opening), opening, parts, outcome: outcome && this.#shown(outcome) };
+  }
+
+  /** A chat's tool part holds its own approval, or its request to a client. Any other question gets a part to itself. */
+  #partsOf(call: CallItem, own: CallPart): CallPart[] {
+    const parts = [own];
+    own.end = call.done ? this.#endOf(call.output) : undefined;
+    for (const question of questionsIn(call.items)) {
+      const { approval, done, output, decision } = question;
+      const name = approval?.tool ?? question.name;
+      const input = approval?.arguments ?? question.input;
+      let part = own;
+      if (question.path.length > 1 || name !== call.name || own.question) {
+        const end = decision === "deny" ? { error: "Denied." } : done ? this.#endOf(output) : undefined;
+        part = {
+          type: "call",
+          id: `${own.id}-${question.key}`,
+          step: own.step,
+          replyId: own.replyId,
+          name,
+          input,
+          end,
+        };
+        parts.push(part);
+      }
+      if (!done) Object.assign(part, { question, input });
+      else if (decision) part.decided = question;
+    }
+    return parts;
+  }
+
+  #endOf(output: TaskOutput): CallPart["end"] {
+    const shown = this.#shown(output);
+    if (shown.status === "completed") return { value: shown.value };
+    return { error: shown.status === "failed" ? shown.error : "Canceled." };
+  }
+
+  #shown(output: TaskOutput): TaskOutput {
+    // `conceal` knows an output by its place in a task's state.
+    return this.#conceals ? (conceal.call({ history: [] }, "output", output) as TaskOutput) : output;
+  }
+}
+
+function questionsIn(items: readonly Item[]): QuestionItem[] {
+  return items.flatMap((item) =>
+    item.type === "call" ? questionsIn(item.items) : item.type === "question" ? item : [],
+  );
+}
+
+export type Change =
+  | { type: "text_start" | "text_end"; part: TextPart }
+  | { type: "text_delta"; part: TextPart; delta: string }
+  | { type: "draft_start" | "question" | "call_end"; part: CallPart }
+  | { type: "draft_delta"; part: CallPart; delta: string }
+  /** The arguments are whole. `drafted` is what was sent of them in this stream. */
+  | { type: "call"; part: CallPart; drafted: string | undefined }
+  /** The part is gone, as after a retry. `isOpen` if this stream has started it, and not ended it. */
+  | { type: "discard"; part: Part; isOpen: boolean };
+
+/** Knows which parts a client has, and tells what it lacks. */
+export class Screen {
+  readonly #shown: Map<string, Part>;
+  readonly #open = new Set<string>();
+
+  /** `shown` are the parts as the client had them before this stream. */
+  constructor(shown: readonly Part[]) {
+    this.#shown = new Map(shown.map((part) => [part.id, part]));
+  }
+
+  get parts(): Part[] {
+    return [...this.#shown.values()];
+  }
+
+  /** After `isLast`, no part is left open. */
+  *changes(parts: readonly Part[], isLast: boolean): Generator<Change> {
+    const byId = new Map(parts.map((part) => [part.id, part]));
+    for (const part of this.#shown.values()) if (!follows(byId.get(part.id), part)) yield this.#discard(part);
+    for (const part of parts) {
+      const before = this.#shown.get(part.id);
+      this.#shown.set(part.id, part);
+      if (part.type === "call") yield* this.#callChanges(part, before as CallPart | undefined);
+      else {
+        const delta = part.text.slice((before as TextPart | undefined)?.text.length);
+        if (delta && this.#opens(part)) yield { type: "text_start", part };
+        if (delta) yield { type: "text_delta", part, delta };
+        // The latest text stays open, since it can be taken back even when it is whole.
+        const isSettled = isLast || (part.done && part !== parts.at(-1));
+        if (isSettled && this.#open.delete(part.id)) yield { type: "text_end", part };
+      }
+    }
+    if (isLast) for (const id of this.#open) yield this.#discard(this.#shown.get(id) as Part);
+  }
+
+  *#callChanges(part: CallPart, before: CallPart | undefined): Generator<Change> {
+    if (part.draft !== undefined) {
+      if (this.#opens(part)) yield { type: "draft_start", part };
+      const delta = part.draft.slice(before?.draft?.length);
+      if (delta) yield { type: "draft_delta", part, delta };
+      return;
+    }
+    if (!before || this.#open.delete(part.id)) yield { type: "call", part, drafted: before?.draft };
+    if (part.question && part.question.id !== before?.question?.id) yield { type: "question", part };
+    if (part.end && !before?.end) yield { type: "call_end", part };
+  }
+
+  #opens({ id }: Part): boolean {
+    return !this.#open.has(id) && Boolean(this.#open.add(id));
+  }
+
+  #discard(part: Part): Change {
+    this.#shown.delete(part.id);
+    return { type: "discard", part, isOpen: this.#open.delete(part.id) };
+  }
+}
+
+/** Whether `part` is a later state of `before`. */
+function follows(part: Part | undefined, before: Part): boolean {
+  if (part?.type === "call" && before.type === "call")
+    return part.draft === undefined || (before.draft !== undefined && part.draft.startsWith(before.draft));
+  return part?.type === before.type && (part as TextPart).text.startsWith((before as TextPart).text);
+}
