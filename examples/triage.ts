@@ -8,7 +8,7 @@ import { z } from "zod";
 const customer = sessionInput({ name: "customer", schema: z.string() });
 
 // The host names the customer, and the model cannot, so no prompt reaches another customer's notes.
-const memory: Capability = {
+const memory = {
   inputs: [customer],
   async open({ input }) {
     await mkdir("memory", { recursive: true });
@@ -22,7 +22,7 @@ const memory: Capability = {
     });
     return { tools: [remember], instructions: notes && `Your notes on this customer:\n${notes}` };
   },
-};
+} satisfies Capability;
 const harness = new Harness({ capabilities: [memory] });
 
 const refund = tool({

@@ -1,8 +1,9 @@
-export { Agent, type Answer } from "./agent/agent.js";
+export type { Answer } from "./agent/agent.js";
 export type { AgentOptions, SessionSettings } from "./agent/agent-options.js";
 export { Harness, type Slots } from "./agent/harness.js";
 export type { RunSettings } from "./agent/run-settings.js";
 export type { LocalRunOptions, Session } from "./agent/session.js";
+export { Agent, type TypedAgent } from "./agent/typed-agent.js";
 export {
   askUserQuestion,
   type UserAnswers,
@@ -114,6 +115,7 @@ export { fileStore } from "./stores/file/file-store.js";
 export { memoryStore } from "./stores/memory-store.js";
 export type { SessionHeader, SessionStore, SessionSummary, SessionWriter, StoredSession } from "./stores/store.js";
 export type { Secrets } from "./support/secrets.js";
+export type { CallType } from "./tools/agent-types.js";
 export { type AiSdkTool, type AiSdkToolOptions, fromAiSdkTools } from "./tools/ai-sdk-tools.js";
 export type {
   AssessedPart,

@@ -24,9 +24,10 @@ export interface Answer<Output = unknown> extends Trail {
   sessionId: string;
 }
 
-type OutputOf<S> = S extends Schema ? Infer<S, Json> : unknown;
+export type AgentRunOptions<RunSchema> = RunOptions & SessionOptions & RunSettings<RunSchema> & ContextOption;
+export type OutputOf<S> = S extends Schema ? Infer<S, Json> : unknown;
 /** The record holds JSON, so an output that is more, such as a date, loses its type there. */
-type ValueOf<S> = S extends Schema
+export type ValueOf<S> = S extends Schema
   ? { response: string; output: OutputOf<S> extends Json ? OutputOf<S> : Json }
   : AnswerValue;
 
@@ -64,7 +65,7 @@ export class Agent<OutputSchema = unknown> {
    */
   async run<RunSchema = OutputSchema>(
     prompt: Prompt,
-    options: RunOptions & SessionOptions & RunSettings<RunSchema> & ContextOption = {},
+    options: AgentRunOptions<RunSchema> = {},
   ): Promise<Answer<OutputOf<RunSchema>>> {
     const answer = await this.#run(prompt, options);
     const outputSchema = options.outputSchema ?? this.setup.outputSchema;

@@ -9,5 +9,5 @@ export type { RemoteSession, SessionSnapshot } from "../session/remote-session.j
 export type { SessionListing, WaitingApproval } from "../session/server-wire.js";
 export type { AgentTool, AgentToolOptions } from "./agent-tool.js";
 export type { ClientTools, RemoteAgentOptions } from "./endpoint.js";
-export { type RemoteAgent, remoteAgent } from "./remote-agent.js";
+export { type RemoteAgent, remoteAgent, type TypedRemoteAgent } from "./remote-agent.js";
 export { type RemoteTask, remoteTask, type TaskRunOptions } from "./remote-task.js";

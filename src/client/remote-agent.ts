@@ -1,15 +1,17 @@
 import type { RemoteAnswer } from "../protocol/errors.js";
 import { APPROVAL, type ApprovalDecision } from "../protocol/events.js";
 import { isLive } from "../protocol/history.js";
-import type { Prompt } from "../protocol/record.js";
+import type { Prompt, TaskState } from "../protocol/record.js";
 import { type AnswerOptions, answererOf, type RunOptions, type SessionOptions } from "../protocol/session.js";
 import { agentRun } from "../session/agent-run.js";
 import { RemoteSession } from "../session/remote-session.js";
 import type { SessionListing, WaitingApproval } from "../session/server-wire.js";
+import type { MaybePromise } from "../support/async.js";
+import type { AgentTypes, InputValues, TypedRuns, TypesOf, WithApprovals } from "../tools/agent-types.js";
 import type { Schema } from "../tools/schemas/schema.js";
 import type { ToolContext } from "../tools/tool.js";
 import { type AgentTool, type AgentToolOptions, agentTool } from "./agent-tool.js";
-import { Endpoint, type RemoteAgentOptions, withTools } from "./endpoint.js";
+import { type ClientTools, Endpoint, type RemoteAgentOptions, withTools } from "./endpoint.js";
 import { HttpLink, sessionPath } from "./http-link.js";
 import { idFor } from "./ids.js";
 
@@ -87,11 +89,39 @@ export class RemoteAgent extends Endpoint {
   }
 }
 
+export interface TypedRemoteAgent<Types extends AgentTypes> extends Omit<RemoteAgent, "run" | "session"> {
+  session(
+    options?: WithInputs<SessionOptions, Types>,
+  ): TypedRuns<WithApprovals<RunOptions, Types["calls"]>, TaskState<{ response: string; output: Types["output"] }>> &
+    RemoteSession;
+  run(
+    prompt: Prompt,
+    options?: WithApprovals<RunOptions, Types["calls"]> & WithInputs<SessionOptions, Types>,
+  ): Promise<RemoteAnswer<Types["output"]>>;
+}
+
+/** Each input is optional, since the server's `authenticate` may be what sets it. */
+type WithInputs<Options, Types extends AgentTypes> = Omit<Options, "inputs"> & {
+  inputs?: Partial<InputValues<Types["inputs"]>> | undefined;
+};
+
+type ToolsOf<Types extends AgentTypes> = {
+  [Call in Types["calls"] as string extends Call["name"] ? never : Call["name"]]?: (
+    input: Call["parsed"],
+    context: { signal: AbortSignal },
+  ) => MaybePromise<Call["result"]>;
+} & (string extends Types["calls"]["name"] ? ClientTools : unknown);
+
 /** The same for every attempt at a call. */
 function sessionIdFor({ sessionId, callId }: Pick<ToolContext, "sessionId" | "callId">): Promise<string> {
   return idFor(`${sessionId} ${callId}`);
 }
 
-export function remoteAgent(options: RemoteAgentOptions): RemoteAgent {
+export function remoteAgent(options: RemoteAgentOptions): RemoteAgent;
+/** `remoteAgent<typeof agent>(…)` takes its types from the served agent. Import only its type. */
+export function remoteAgent<Served extends { _types?: AgentTypes }>(
+  options: Omit<RemoteAgentOptions, "tools"> & { tools?: ToolsOf<TypesOf<Served>> | undefined },
+): TypedRemoteAgent<TypesOf<Served>>;
+export function remoteAgent(options: RemoteAgentOptions): Omit<RemoteAgent, "run" | "session"> {
   return new RemoteAgent(options);
 }

@@ -37,7 +37,8 @@ export type HookedReply = ModelReply & {
   /** Set when `text` is not a reply of this agent, but reaches its caller too. */
   source?: "thinking" | "subagent" | "summary" | "tool" | undefined;
 };
-export type HookedCall = { id: string; name: string; arguments: JsonObject };
+type AnyCall = { name: string; arguments: JsonObject };
+export type HookedCall<Call = AnyCall> = { id: string } & Call;
 
 /** A pattern, or a text to find as it is. `replacement` is put in as it is too. Default: `[redacted]`. */
 export type Redaction =
@@ -54,7 +55,7 @@ export class GuardrailRefusal extends VibeError {
  * Hooks run in order, each seeing the changes of those before it. One that throws counts as a refusal.
  * A refusal at a tool fails that call, with the reason shown to the model; any other ends the turn.
  */
-export interface Hooks {
+export interface Hooks<Call = AnyCall> {
   inputs?: readonly SessionInput[] | undefined;
   /** Sees each user message, steering too, before it is recorded, and any other text that a caller brings. */
   beforeTurn?: Hook<HookedPrompt, { prompt?: Prompt }>;
@@ -67,9 +68,9 @@ export interface Hooks {
   /** Streams replies without waiting for `afterModel`: for a hook that only observes. */
   streamUnchecked?: boolean | undefined;
   /** Runs before the permission check, for subagents' calls too. New arguments are validated again. */
-  beforeTool?: Hook<HookedCall, { arguments?: Json }>;
+  beforeTool?: Hook<HookedCall<Call>, { arguments?: Json }>;
   /** Runs after a tool has run, before its output is recorded. `value` replaces all of it, images too. */
-  afterTool?: Hook<HookedCall & { output: TaskOutput }, { value?: Json | ToolResult<Json> }>;
+  afterTool?: Hook<HookedCall<Call> & { output: TaskOutput }, { value?: Json | ToolResult<Json> }>;
   /** Sees the answer. With `feedback`, the turn goes on. */
   afterTurn?: Hook<{ text: string; output: Json | undefined }, { feedback?: string }>;
 }

@@ -83,10 +83,10 @@ export interface Trail {
   readonly agent: string | undefined;
 }
 
-export interface RemoteAnswer extends Trail {
+export interface RemoteAnswer<Output = Json | undefined> extends Trail {
   text: string;
   /** The typed answer, if the agent has an `outputSchema`. */
-  output: Json | undefined;
+  output: Output;
   usage: Usage;
   state: TaskState;
   sessionId: string;

@@ -101,7 +101,13 @@ export interface RunOptions {
    * It is not asked about an approval that names `roles`, which is somebody else's to give.
    */
   onApproval?:
-    | ((request: ApprovalRequest & { id: string }, signal: AbortSignal) => MaybePromise<ApprovalDecision | undefined>)
+    | {
+        // As a method, it can be a handler that knows which tools its agent has.
+        decide(
+          request: ApprovalRequest & { id: string },
+          signal: AbortSignal,
+        ): MaybePromise<ApprovalDecision | undefined>;
+      }["decide"]
     | undefined;
   /** Answers the callbacks that `onApproval` does not get. Returning `undefined` leaves one open. */
   onCallback?: ((callback: Callback, signal: AbortSignal) => MaybePromise<Json | undefined>) | undefined;

@@ -13,7 +13,7 @@ import {
   type Tool,
 } from "@modelcontextprotocol/server";
 import { serveStdio } from "@modelcontextprotocol/server/stdio";
-import { type ApprovalRequest, type Callback, isApproval } from "../protocol/events.js";
+import { type ApprovalRequest, type Callback, isApproval, mayAnswer } from "../protocol/events.js";
 import { isLive, lastOpening, openCallbacks } from "../protocol/history.js";
 import type { AnswerValue, HistoryEntry, TaskOutput } from "../protocol/record.js";
 import type { Card } from "../session/backend.js";
@@ -190,8 +190,9 @@ class ToolCall {
       return resultOf(text, { status: "failed", code: feed.activity.error?.code ?? "unavailable", session_id });
     }
     const approvals = open.filter(isApproval);
-    if (this.#canAskUser && approvals.length > 0) {
-      const inputRequests = Object.fromEntries(approvals.map(({ id, input }) => [id, formFor(input)]));
+    const own = approvals.filter((approval) => mayAnswer(approval, this.#scope.caller.roles));
+    if (this.#canAskUser && own.length > 0) {
+      const inputRequests = Object.fromEntries(own.map(({ id, input }) => [id, formFor(input)]));
       return inputRequired({ inputRequests, requestState: session_id });
     }
     const text =

@@ -108,15 +108,21 @@ export interface NestedCall {
 }
 
 /** A value fixed when a session starts. Tools and hooks read it; the model neither sees nor sets it. */
-export interface SessionInput<Value = unknown> {
-  readonly name: string;
+export interface SessionInput<Value = unknown, Name extends string = string, Given = unknown> {
+  readonly name: Name;
   readonly schema: Schema | undefined;
-  /** Carries the type only. */
+  /** These carry only the types: of what is read, and of what the host gives. */
   readonly _value?: Value;
+  readonly _given?: Given;
 }
 
-export function sessionInput<S extends Schema>(options: { name: string; schema: S }): SessionInput<Infer<S>>;
-export function sessionInput<Value = string>(options: { name: string }): SessionInput<Value>;
+export function sessionInput<S extends Schema, const Name extends string = string>(options: {
+  name: Name;
+  schema: S;
+}): SessionInput<Infer<S>, Name, InferInput<S>>;
+export function sessionInput<Value = string, const Name extends string = string>(options: {
+  name: Name;
+}): SessionInput<NoInfer<Value>, Name, NoInfer<Value>>;
 export function sessionInput(options: { name: string; schema?: Schema }): SessionInput {
   checkOptions("sessionInput()", options, { name: is.TEXT, schema: SCHEMA }, { required: ["name"] });
   return { name: options.name, schema: options.schema };
@@ -188,7 +194,18 @@ export interface ToolOptions<Args, Result> {
   execute(args: Args, context: ToolContext): MaybePromise<Result | ToolResult<Result>>;
 }
 
-export interface Tool<Args = unknown, Result = unknown> extends Readonly<ToolOptions<Args, Result>> {
+/** `Args` are what `execute` gets, and `Given` what the model writes. */
+export interface Tool<
+  Args = unknown,
+  Result = unknown,
+  Name extends string = string,
+  Given = unknown,
+  Inputs extends SessionInput = SessionInput,
+> extends Readonly<ToolOptions<Args, Result>> {
+  readonly name: Name;
+  readonly inputs?: readonly Inputs[] | undefined;
+  /** Carries the type only. */
+  readonly _given?: Given;
   readonly inputSchema: Schema;
   readonly outputSchema?: Schema | undefined;
   /** Each call is a callback of the same name. */
@@ -205,32 +222,33 @@ export const TOOL_NAME = /^[\w-]{1,64}$/;
 
 type DeepReadonly<T> = unknown extends T ? T : { readonly [Key in keyof T]: DeepReadonly<T[Key]> };
 
-const RULES: Rules<Omit<Tool, "answeredByHost" | "handsTo" | "isExemptFromPermissions" | "declaredSchema">> = {
-  name: is.rule(
-    "1 to 64 letters, digits, underscores and dashes",
-    (name) => typeof name === "string" && TOOL_NAME.test(name),
-  ),
-  description: is.STRING,
-  inputSchema: SCHEMA,
-  outputSchema: SCHEMA,
-  execute: is.rule("a function; use clientTool() if the host answers it", is.FUNCTION.accepts),
-  permission: is.either(is.oneOf("allow", "ask", "deny"), is.FUNCTION),
-  approver: is.TEXT,
-  aliases: is.STRINGS,
-  repairArguments: is.FUNCTION,
-  timeoutMs: is.DURATION,
-  idempotent: is.FLAG,
-  endsTurn: is.FLAG,
-  pinned: is.FLAG,
-  deferred: is.FLAG,
-  formatResult: is.FUNCTION,
-  foldNoise: is.either(is.FLAG, is.FUNCTION),
-  expires: is.either(is.FLAG, is.FUNCTION),
-  access: is.oneOf("direct", "programmatic", "both"),
-  inputs: SESSION_INPUTS,
-  secretEnvVars: is.VARIABLES,
-  onAbandon: is.FUNCTION,
-};
+const RULES: Rules<Omit<Tool, "_given" | "answeredByHost" | "handsTo" | "isExemptFromPermissions" | "declaredSchema">> =
+  {
+    name: is.rule(
+      "1 to 64 letters, digits, underscores and dashes",
+      (name) => typeof name === "string" && TOOL_NAME.test(name),
+    ),
+    description: is.STRING,
+    inputSchema: SCHEMA,
+    outputSchema: SCHEMA,
+    execute: is.rule("a function; use clientTool() if the host answers it", is.FUNCTION.accepts),
+    permission: is.either(is.oneOf("allow", "ask", "deny"), is.FUNCTION),
+    approver: is.TEXT,
+    aliases: is.STRINGS,
+    repairArguments: is.FUNCTION,
+    timeoutMs: is.DURATION,
+    idempotent: is.FLAG,
+    endsTurn: is.FLAG,
+    pinned: is.FLAG,
+    deferred: is.FLAG,
+    formatResult: is.FUNCTION,
+    foldNoise: is.either(is.FLAG, is.FUNCTION),
+    expires: is.either(is.FLAG, is.FUNCTION),
+    access: is.oneOf("direct", "programmatic", "both"),
+    inputs: SESSION_INPUTS,
+    secretEnvVars: is.VARIABLES,
+    onAbandon: is.FUNCTION,
+  };
 
 const DEMANDS = {
   required: ["name", "description", "inputSchema", "execute"],
@@ -244,18 +262,22 @@ export function tool<
   Args = JsonObject,
   // As a constant, "a" in a result stays "a" and fits an enum.
   const Result extends DeepReadonly<InferInput<Output>> = DeepReadonly<InferInput<Output>>,
+  const Name extends string = string,
+  Inputs extends SessionInput = SessionInput,
 >(
   options: ToolOptions<Infer<Input, Args>, unknown extends InferInput<Output> ? unknown : Result> & {
+    name: Name;
     inputSchema: Input;
     outputSchema?: Output;
+    inputs?: readonly Inputs[] | undefined;
   },
-): Tool<Infer<Input, Args>, InferInput<Output>> {
+): Tool<Infer<Input, Args>, InferInput<Output>, Name, InferInput<Input>, Inputs> {
   const owner = typeof options?.name === "string" ? `Tool ${JSON.stringify(options.name)}` : "tool()";
   checkOptions(owner, options, RULES, DEMANDS);
   if (options.execute.constructor.name.includes("Generator")) {
     throw invalidConfig(`${owner} must return its result; report on the way with context.progress().`);
   }
-  return { ...options } as Tool<Infer<Input, Args>, InferInput<Output>>;
+  return { ...options } as Tool<Infer<Input, Args>, InferInput<Output>, Name, InferInput<Input>, Inputs>;
 }
 
 export type ClientToolOptions<Args, Result> = Pick<
@@ -267,11 +289,20 @@ export type ClientToolOptions<Args, Result> = Pick<
 };
 
 /** A tool that the host carries out, such as asking the user something. */
-export function clientTool<Input extends Schema, Output extends Schema | undefined = undefined, Args = JsonObject>(
-  options: ClientToolOptions<Infer<Input, Args>, InferInput<Output>> & { inputSchema: Input; outputSchema?: Output },
-): Tool<Infer<Input, Args>, InferInput<Output>> {
+export function clientTool<
+  Input extends Schema,
+  Output extends Schema | undefined = undefined,
+  Args = JsonObject,
+  const Name extends string = string,
+>(
+  options: ClientToolOptions<Infer<Input, Args>, InferInput<Output>> & {
+    name: Name;
+    inputSchema: Input;
+    outputSchema?: Output;
+  },
+): Tool<Infer<Input, Args>, InferInput<Output>, Name, InferInput<Input>> {
   const { handler, ...declaration } = options;
-  if (handler) return tool<Input, Output, Args>({ ...declaration, execute: handler });
+  if (handler) return { ...tool<Input, Output, Args>({ ...declaration, execute: handler }), name: options.name };
   // By its key, the question stays the same one although a default, such as an id, is made afresh at each attempt.
   const question = { name: options.name, key: "call", answerSchema: options.outputSchema };
   const asking = tool<Input, Output, Args>({
@@ -279,7 +310,7 @@ export function clientTool<Input extends Schema, Output extends Schema | undefin
     idempotent: true,
     execute: (args, context) => context.ask({ ...question, input: args as Json }) as Promise<InferInput<Output>>,
   });
-  return { ...asking, answeredByHost: true };
+  return { ...asking, name: options.name, answeredByHost: true };
 }
 
 /** The arguments of an agent that serves as a tool, local or remote. */

@@ -107,6 +107,16 @@ test.each([
   expect([asked, model.requests.length]).toEqual([['Allow refund with {"order":"A17"}?'], 2]);
 });
 
+test("an approval that is a manager's is not put to the caller", async () => {
+  const tools = [{ ...refund, approver: "manager" }];
+  const { server } = await served(REFUND, { tools }, { authenticate });
+  const { ask } = await connect(overHttp(server, { "x-user": "ada" }), "auto", () => expect.unreachable());
+  expect(await ask({ message: "Refund." })).toMatchObject({
+    status: "waiting",
+    pending: [{ input: { roles: ["manager"] } }],
+  });
+});
+
 test("the server's limits hold, and a cancelled call cancels its turn", async () => {
   const started = deferred();
   const wait = simpleTool("wait", (_, { signal }) => started.resolve(signal) ?? new Promise(() => {}));

@@ -20,7 +20,7 @@ export type UserAnswers = { answers: { question: string; answer: string; is_othe
 /** Lets the model put multiple-choice questions to the user. Without a handler, each call is a callback. */
 export function askUserQuestion(
   options: Pick<ClientToolOptions<UserQuestions, UserAnswers>, "handler"> = {},
-): Tool<UserQuestions> {
+): Tool<UserQuestions, unknown, "ask_user_question"> {
   const choices = array(object({ label: STRING }, { description: STRING }), { minItems: 2, maxItems: 4 });
   const question = object(
     { question: STRING, options: choices },

@@ -12,7 +12,7 @@ export type Todo = { content: string; status: (typeof STATUSES)[number]; id?: st
 export type TodoList = { todos: Todo[]; counts: Partial<Record<Todo["status"], number>> };
 
 /** A task list for the model. It lives in the record, so it survives a restart and follows a fork. */
-export function todo(): Tool<{ todos?: Todo[] }> {
+export function todo(): Tool<{ todos?: Todo[] }, unknown, "todo"> {
   const todos = array(
     object({ content: STRING, status: { ...STRING, enum: [...STATUSES] } }, { id: STRING, priority: STRING }),
     {

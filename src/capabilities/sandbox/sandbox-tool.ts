@@ -2,7 +2,7 @@ import type { MaybePromise } from "../../support/async.js";
 import type { JsonObject } from "../../support/json.js";
 import { invalidConfig } from "../../support/options.js";
 import type { Infer, InferInput, Schema } from "../../tools/schemas/schema.js";
-import { type Tool, type ToolOptions, tool } from "../../tools/tool.js";
+import { type SessionInput, type Tool, type ToolOptions, tool } from "../../tools/tool.js";
 
 export interface SandboxToolContext {
   /** The workspace's root, which is also the working folder. */
@@ -19,19 +19,30 @@ export interface SandboxToolOptions<Args, Result> extends Omit<ToolOptions<Args,
 }
 
 /** Defines a tool whose function runs inside the session's sandbox. Arguments and result cross as JSON. */
-export function sandboxTool<Input extends Schema, Output extends Schema | undefined = undefined, Args = JsonObject>(
-  options: SandboxToolOptions<Infer<Input, Args>, InferInput<Output>> & { inputSchema: Input; outputSchema?: Output },
-): Tool<Infer<Input, Args>, InferInput<Output>> {
+export function sandboxTool<
+  Input extends Schema,
+  Output extends Schema | undefined = undefined,
+  Args = JsonObject,
+  const Name extends string = string,
+  Inputs extends SessionInput = SessionInput,
+>(
+  options: SandboxToolOptions<Infer<Input, Args>, InferInput<Output>> & {
+    name: Name;
+    inputSchema: Input;
+    outputSchema?: Output;
+    inputs?: readonly Inputs[] | undefined;
+  },
+): Tool<Infer<Input, Args>, InferInput<Output>, Name, InferInput<Input>, Inputs> {
   const source = String(options.execute);
   if (typeof options.execute !== "function" || /\{\s*\[native code\]\s*\}$/.test(source)) {
     throw invalidConfig(`Tool "${options.name}" needs an execute function that is not bound or native.`);
   }
-  return tool<Input, Output, Args>({
+  return tool<Input, Output, Args, never, Name, Inputs>({
     ...options,
     async execute(args, context) {
       const { runFunction } = await import("./run-function.js");
       const inputs = Object.fromEntries((options.inputs ?? []).map((input) => [input.name, context.input(input)]));
-      return (await runFunction(source, args, inputs, context)) as InferInput<Output>;
+      return (await runFunction(source, args, inputs, context)) as never;
     },
   });
 }

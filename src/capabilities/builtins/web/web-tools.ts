@@ -55,7 +55,7 @@ function isAddressRange(value: unknown): boolean {
 }
 
 /** The `web_fetch` tool. It asks before each call, since an address can carry data out. */
-export function webFetch(options: WebFetchOptions = {}): Tool<FetchArguments, FetchedPage> {
+export function webFetch(options: WebFetchOptions = {}): Tool<FetchArguments, FetchedPage, "web_fetch"> {
   checkOptions("webFetch()", options, FETCH_RULES);
   const { timeoutMs = 30_000, maxCharacters = 30_000 } = options;
   return tool({
@@ -73,7 +73,7 @@ export function webFetch(options: WebFetchOptions = {}): Tool<FetchArguments, Fe
       const { fetchPage } = await import("./fetch-page.js");
       return fetchPage(args, { ...options, maxCharacters }, context);
     },
-  }) as Tool<FetchArguments, FetchedPage>;
+  }) as Tool<FetchArguments, FetchedPage, "web_fetch">;
 }
 
 export interface WebSearchOptions {
@@ -97,7 +97,7 @@ const SEARCH_RULES: Rules<WebSearchOptions> = {
 };
 
 /** The `web_search` tool, over Mistral's Conversations API. It asks before each call, since a search is billed. */
-export function webSearch(options: WebSearchOptions = {}): Tool<{ query: string }, SearchAnswer> {
+export function webSearch(options: WebSearchOptions = {}): Tool<{ query: string }, SearchAnswer, "web_search"> {
   checkOptions("webSearch()", options, SEARCH_RULES);
   const { timeoutMs = 120_000, apiKeyEnvVar = "MISTRAL_API_KEY" } = options;
   return tool({
@@ -112,5 +112,5 @@ export function webSearch(options: WebSearchOptions = {}): Tool<{ query: string 
       const { search } = await import("./search.js");
       return search(query, { ...options, apiKeyEnvVar }, context);
     },
-  }) as Tool<{ query: string }, SearchAnswer>;
+  }) as Tool<{ query: string }, SearchAnswer, "web_search">;
 }
