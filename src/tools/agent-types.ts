@@ -49,9 +49,12 @@ type AsJson<T> = unknown extends T
 
 type KeysOf<Args> = Args extends unknown ? (string extends keyof Args ? never : keyof Args) : never;
 
-/** Another tool's argument reads as undefined, so code that serves all tools need not check the name first. */
+/**
+ * Another tool's argument reads as absent, so code that serves all tools need not check the name first. Its type is
+ * `null` since `never` would stop the whole from counting as JSON.
+ */
 type Among<Args, All> = Extract<AsJson<Args>, JsonObject> & {
-  [Key in Exclude<KeysOf<All>, keyof Args>]?: never;
+  [Key in Exclude<KeysOf<All>, keyof Args>]?: null;
 };
 
 /** One member for each tool, so that `name` narrows `arguments`. If any tool's name is unknown, none can. */

@@ -11,9 +11,12 @@ const tsc = (...args) => {
 
 beforeAll(() => existsSync("dist/index.d.ts") || tsc());
 
-test("a strict user's code infers the right types from the declarations, and wrong code is refused", () => {
-  expect(tsc("-p", "test/core/types")).toEqual({ status: 0, stdout: "" });
-});
+test.each(["true", "false"])(
+  "a strict user's code infers the right types, and wrong code is refused, with exactOptionalPropertyTypes %s",
+  (exact) => {
+    expect(tsc("-p", "test/core/types", "--exactOptionalPropertyTypes", exact)).toEqual({ status: 0, stdout: "" });
+  },
+);
 
 test("the declarations of every entry point check without skipLibCheck, and need no optional package", () => {
   const { exports, dependencies, devDependencies } = JSON.parse(readFileSync("package.json", "utf8"));
