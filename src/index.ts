@@ -115,7 +115,7 @@ export { fileStore } from "./stores/file/file-store.js";
 export { memoryStore } from "./stores/memory-store.js";
 export type { SessionHeader, SessionStore, SessionSummary, SessionWriter, StoredSession } from "./stores/store.js";
 export type { Secrets } from "./support/secrets.js";
-export type { CallType } from "./tools/agent-types.js";
+export type { CallType, TypedRuns, WithApprovals } from "./tools/agent-types.js";
 export { type AiSdkTool, type AiSdkToolOptions, fromAiSdkTools } from "./tools/ai-sdk-tools.js";
 export type {
   AssessedPart,

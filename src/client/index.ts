@@ -7,6 +7,7 @@ export type { SessionOptions as RemoteSessionOptions } from "../protocol/session
 export type { Card } from "../session/backend.js";
 export type { RemoteSession, SessionSnapshot } from "../session/remote-session.js";
 export type { SessionListing, WaitingApproval } from "../session/server-wire.js";
+export type { TypedRuns, WithApprovals } from "../tools/agent-types.js";
 export type { AgentTool, AgentToolOptions } from "./agent-tool.js";
 export type { ClientTools, RemoteAgentOptions } from "./endpoint.js";
 export { type RemoteAgent, remoteAgent, type TypedRemoteAgent } from "./remote-agent.js";

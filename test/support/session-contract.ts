@@ -57,6 +57,21 @@ export function sessionContract(name, host) {
   sequentialContract(name, () => host(new Agent(contractAgent.options)));
 
   describe(`the session contract: ${name}`, () => {
+    test("a specialist keeps the conversation, under the first agent's permissions and redaction", async () => {
+      const model = scriptedModel([call("refund"), { text: ["Card 42", "42."] }, "Bye."]);
+      const billing = new Agent({ name: "billing", model, tools: [define("refund", () => "done")] });
+      const { hosted, session } = await start([call("transfer_to_billing")], {
+        handoffs: [billing],
+        permissions: [{ tool: "refund", decision: "ask" }],
+        hooks: { redact: /\d{4}/ },
+      });
+      const [{ id }] = await park(session);
+      await session.answer(id, "allow");
+      expect((await session.resumeToCompletion()).output.value.response).toBe("Card [redacted].");
+      await session.close();
+      expect((await hosted.run("Thanks", { id: session.id })).agent).toBe("billing");
+    });
+
     test("a turn gives its answer, text and usage", async () => {
       const { session } = await start([{ text: "Let me add. ", ...call("add") }, "It is 3."], {
         tools: [define("add", () => 3)],
