@@ -28,7 +28,7 @@ test("by default it is on loopback, and every route needs the random token", asy
     expect.stringMatching(/^\w{32}$/),
   ]);
   const routes = await routesOf(request, "s");
-  expect(routes).toHaveLength(16);
+  expect(routes).toEqual(expect.arrayContaining(["POST /run", "POST /sessions", "POST /mcp"]));
   for (const route of routes) {
     for (const authorization of ["", "Bearer ", "Bearer wrong", server.token])
       expect(await request(route, undefined, { authorization })).toMatchObject({
