@@ -30,6 +30,15 @@ const { "command.entry": command, ...started } = Object.fromEntries(
     .map((path) => [basename(path, ".ts"), `src/${path}`]),
 );
 
+const COMMON_JS = {
+  format: "cjs",
+  entryFileNames: "[name].cjs",
+  chunkFileNames: "[name]-[hash].cjs",
+  dynamicImportInCjs: false,
+  minify: { compress: false, mangle: { keepNames: true } },
+  sourcemapExcludeSources: true,
+};
+
 rmSync("dist", { recursive: true, force: true });
 await Promise.all([
   bundle(
@@ -38,18 +47,12 @@ await Promise.all([
     // Bundled CommonJS packages must import Node's modules too: `require` would not survive an app's own bundler.
     esmExternalRequirePlugin({ external: [/^node:/, ...builtinModules] }),
   ),
-  // For the command, which starts faster this way, and for tools such as Jest that cannot require an ES module.
+  // For tools such as Jest that cannot require an ES module.
+  bundle(libraries, COMMON_JS),
+  // The command starts faster as CommonJS, and faster again with a copy of its own of the part of the SDK that it uses.
   bundle(
-    { ...libraries, "command.entry": command },
-    {
-      format: "cjs",
-      entryFileNames: "[name].cjs",
-      chunkFileNames: "[name]-[hash].cjs",
-      dynamicImportInCjs: false,
-      minify: { compress: false, mangle: { keepNames: true } },
-      sourcemapExcludeSources: true,
-      codeSplitting: { groups: [chunksBy(rootChunks(), "root"), chunksBy(commandChunks(), "command")] },
-    },
+    { "command.entry": command },
+    { ...COMMON_JS, codeSplitting: { groups: [chunksBy(commandChunk(), "command")] } },
   ),
 ]);
 for (const name of Object.keys(libraries)) {
@@ -69,7 +72,8 @@ async function bundle(input, options, plugin) {
     external: staysAnImport,
     plugins: [embedding, ownSourcesOnly, plugin],
     preserveEntrySignatures: "allow-extension",
-    checks: { pluginTimings: false, bundlerTimings: false },
+    // The command joins some dynamic imports into its first file on purpose.
+    checks: { pluginTimings: false, bundlerTimings: false, ineffectiveDynamicImport: !("command.entry" in input) },
     output: {
       dir: "dist",
       sourcemap: true,
@@ -103,9 +107,11 @@ function rootChunks() {
   };
 }
 
-/** Likewise for what every run of the command loads besides: the tools and the store, and then the command's own code. */
-function commandChunks() {
-  const tools = [
+/** Likewise, all that a headless run loads is one file. */
+function commandChunk() {
+  const entries = [
+    "cli/command.entry.ts",
+    "cli/headless/run.ts",
     "stores/file/session-folder.ts",
     "capabilities/sandbox/session-workspace.ts",
     "capabilities/sandbox/local/workspace.ts",
@@ -114,14 +120,10 @@ function commandChunks() {
     "capabilities/builtins/shell/bash-tool.ts",
     "capabilities/programs/tooling.ts",
   ];
-  let loadedBy;
+  let loaded;
   return (id, graph) => {
-    loadedBy ??= [["cli/command.entry.ts"], tools, ["cli/headless/run.ts"]].map(
-      (entries) => new Set(entries.flatMap((entry) => [...importsOf(entry, graph)])),
-    );
-    const [atStart, byTools, byRun] = loadedBy.map((modules) => modules.has(id));
-    if (atStart) return null;
-    return byTools ? "local-tools" : byRun ? "command-run" : null;
+    loaded ??= new Set(entries.flatMap((entry) => [...importsOf(entry, graph)]));
+    return loaded.has(id) ? "command-run" : null;
   };
 }
 
