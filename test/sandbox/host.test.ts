@@ -57,7 +57,7 @@ test("a failed write leaves nothing behind, and a loop of links is an error", as
 test("bad options are refused with the remedy", async () => {
   expect(() => hostSandbox()).toThrow(/needs the option root: a folder/);
   expect(() => hostSandbox({ root: ".", network: false })).toThrow(/no option "network"/);
-  expect(() => isolatedSandbox({ root: ".", network: ["example.com"] })).toThrow(/true or false/);
+  expect(() => isolatedSandbox({ root: ".", network: ["example.com"] })).toThrow(/\{ allow: /);
   await expect(openWorkspace(hostSandbox({ root: join(scratch(), "typo") }))).rejects.toThrow(/no folder at .*typo/);
 });
 

@@ -2,7 +2,7 @@
 import { gzipSync } from "node:zlib";
 import { Agent, webFetch } from "vibe-sdk";
 import { call, scriptedModel } from "vibe-sdk/testing";
-import { expect, test, vi } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { site, use } from "./site";
 
 const resolve = () => ["127.0.0.1"];
@@ -188,3 +188,18 @@ test.each([
 ])("refuses the options %j", (options) =>
   expect(() => webFetch(options)).toThrow(expect.objectContaining({ code: "invalid_config" })),
 );
+
+test("a key is hidden before a page is cut, wherever the cut falls", async () => {
+  const key = "Q7xW2mZ9rT4vB8nK3jH6fD1sLp0aYc5e";
+  vi.stubEnv("MISTRAL_API_KEY", key);
+  onTestFinished(() => void vi.unstubAllEnvs());
+  for (const [start, type] of [
+    ["", "text/plain"],
+    ["shifted", "text/plain"],
+    ["<p>", "text/html"],
+  ]) {
+    const { value } = await fetched(serving(start + `${key} `.repeat(5000), type));
+    expect(value.was_truncated).toBe(true);
+    expect(value.content).not.toContain(key.slice(0, 2));
+  }
+});

@@ -1,6 +1,8 @@
+import { execFileSync } from "node:child_process";
 import { once } from "node:events";
-import { existsSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 import { createServer } from "node:http";
+import { createServer as createTlsServer } from "node:https";
 import { join } from "node:path";
 import { isolatedSandbox } from "vibe-sdk";
 import { call } from "vibe-sdk/testing";
@@ -9,8 +11,8 @@ import { toolSession } from "../../support/sandbox";
 import { scratch } from "../../support/scratch";
 import { eventually, served } from "../../support/served";
 
-async function listening() {
-  const server = createServer((request, response) => response.end(`hello ${request.url}`)).listen(0, "127.0.0.1");
+async function listening(server = createServer((request, response) => response.end(`hello ${request.url}`))) {
+  server.listen(0, "127.0.0.1");
   onTestFinished(() => void server.close());
   await once(server, "listening");
   return server.address().port;
@@ -37,6 +39,19 @@ test.each(["bubblewrap", "sandbox-runtime"])("with %s, listed hosts are reached 
   expect(await bash(command)).toBe("hello /plainhello /tunnelhello /");
   expect(asked).toEqual([]);
   expect(JSON.stringify(model.requests[0])).toContain("*.site.test");
+});
+
+test.each(["bubblewrap", "sandbox-runtime"])("with %s, TLS passes through the tunnel untouched", async (engine) => {
+  const root = scratch();
+  const subject = "-subj /CN=site.test -addext subjectAltName=DNS:site.test";
+  const request = `req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key -out cert ${subject}`;
+  execFileSync("openssl", request.split(" "), { cwd: root, stdio: "ignore" });
+  const [key, cert] = ["key", "cert"].map((name) => readFileSync(join(root, name)));
+  const port = await listening(createTlsServer({ key, cert }, (request, response) => request.pipe(response)));
+  const { bash } = sandboxed({ allow: ["site.test", "other.test", `127.0.0.1:${port}`] }, { root, engine });
+  const echo = `seq 500000 > sent; curl -sS --cacert cert --data-binary @sent https://site.test:${port} | cmp - sent`;
+  expect(await bash(`${echo} && echo same`)).toBe("same\n");
+  expect(await bash(`curl -sS --cacert cert https://other.test:${port}`)).toContain("(60)");
 });
 
 test("a new host asks before it is looked up, once a command, or once a session", async () => {
