@@ -55,6 +55,8 @@ export class Redactor implements Secrets {
       const escaped = JSON.stringify(secret).slice(1, -1);
       this.#known.push({ value: secret, label: `[${name}]` });
       if (escaped !== secret) this.#known.push({ value: escaped, label: `[${name}]` });
+      for (const [at, part] of partsOf(secret).entries())
+        this.#known.push({ value: part, label: `[${name} part ${at + 1}]` });
       this.#known.sort((a, b) => b.value.length - a.value.length);
     }
   }
@@ -104,6 +106,17 @@ export class Redactor implements Secrets {
     while (start < text.length && !this.#known.some(({ value }) => value.startsWith(text.slice(start)))) start++;
     return start;
   }
+}
+
+/**
+ * The random runs in a key of several lines, such as a private key. A search or a page can show any line alone, and a
+ * file may indent the lines or end them differently. Ordinary words, as in `BEGIN PRIVATE KEY`, are not among them.
+ */
+function partsOf(secret: string): string[] {
+  const lines = secret.split(/\n|\\n/);
+  if (lines.length === 1) return [];
+  const runs = new Set(lines.flatMap((line) => line.match(/[\w+/=-]+/g) ?? []));
+  return [...runs].filter((run) => run.length >= SHORTEST_SECRET && /[a-z].*[A-Z]|[A-Z].*[a-z]|\w{32}/.test(run));
 }
 
 /** Left to itself, JSON would make each of these an empty object. */
