@@ -43,6 +43,7 @@ export function assemble(options: AgentOptions): Setup {
     toolChoice: options.toolChoice,
     toolFilter: options.toolFilter,
     familyTools: [...tools, ...[...harness.subagents, ...specialists].flatMap((child) => child.setup.familyTools)],
+    subagents: harness.subagents.map(({ setup }) => setup),
     capabilities,
     hooks,
     permissions: harness.policies,

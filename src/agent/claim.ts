@@ -21,12 +21,16 @@ export interface Claim {
   readonly history: readonly HistoryEntry[];
 }
 
+/** Gives the history to store in place of the one that a new session was given, or throws. */
+export type ScreenSeed = (header: SessionHeader, inputs: Claim["inputs"]) => Promise<readonly HistoryEntry[]>;
+
 export async function claim(
   store: Claimable,
   id: string,
   { inputs: given, metadata }: SessionOptions,
   declared: readonly SessionInput[],
   seed: readonly HistoryEntry[] | undefined,
+  screen?: ScreenSeed,
 ): Promise<Claim> {
   const asJson = (value: object | undefined): JsonObject => (value ? copyJson(value as JsonObject) : {});
   checkNewSessionSize([given, metadata], seed);
@@ -34,7 +38,9 @@ export async function claim(
   await refuseUnkept(store, id);
   // Checked before the store is touched, since a session created with bad inputs could never run.
   if (declared.length > 0) await readInputs(declared, { ...(await store.read(id))?.inputs, ...inputs });
-  const writer = await store.open({ id, created_at: Date.now(), inputs, metadata: asJson(metadata) });
+  const header = { id, created_at: Date.now(), inputs, metadata: asJson(metadata) };
+  if (screen) seed = await screen(header, await readInputs(declared, inputs));
+  const writer = await store.open(header);
   try {
     const { session } = writer;
     refuseChangedInputs(id, session.inputs, inputs);

@@ -1,6 +1,7 @@
 import { Callbacks, type Host } from "../loop/callbacks.js";
+import { editSchemaOf } from "../loop/calls/tool-pipeline.js";
 import { abandonCalls, Conversation } from "../loop/conversation.js";
-import { screenPrompt } from "../loop/guardrails.js";
+import { screenHistory, screenPrompt } from "../loop/guardrails.js";
 import { runTurn, stopSignal } from "../loop/run-turn.js";
 import { Journal, newId, StoreFailure, TaskRecord } from "../loop/task-record.js";
 import { type Opening, Turn, type TurnEnd } from "../loop/turn.js";
@@ -40,7 +41,7 @@ import { VibeError } from "../support/errors.js";
 import { checkOptions, invalidConfig } from "../support/options.js";
 import type { SessionSettings } from "./agent-options.js";
 import { type Assembled, reassemble } from "./assemble.js";
-import { type Claim, type Claimable, claim } from "./claim.js";
+import { type Claim, type Claimable, claim, type ScreenSeed } from "./claim.js";
 import { importHistory } from "./import-history.js";
 import { type RunSettings, SETTING_RULES, type Settled, settle } from "./run-settings.js";
 import { warnOfFailures } from "./warnings.js";
@@ -191,7 +192,7 @@ export class Session<Value extends AnswerValue = AnswerValue> extends BaseSessio
   protected async runTurn(run: Run<LocalRunOptions>): Promise<RunResult> {
     const { prompt, options, queue } = run;
     const content = prompt === undefined ? undefined : promptBlocks(prompt);
-    const loaded = await this.#loadToWork();
+    const loaded = await this.#loadToWork(options.context);
     const { history, journal } = loaded.record;
     const { idempotencyKey } = options;
     const start = content ? findEarlierSend(loaded, content, idempotencyKey) : lastTurnIndex(history);
@@ -256,7 +257,7 @@ export class Session<Value extends AnswerValue = AnswerValue> extends BaseSessio
     signal: AbortSignal,
     { instructions, context }: CompactOptions & ContextOption,
   ): Promise<boolean> {
-    const { conversation, record, callbacks, writer } = await this.#loadToWork();
+    const { conversation, record, callbacks, writer } = await this.#loadToWork(context);
     if (isUnfinished(record.history)) throw turnUnfinished();
     conversation.useContext(context ?? (await this.makeContext?.(writer.session)) ?? conversation.runContext);
     const { compact } = await import("../loop/context/compaction.js");
@@ -342,9 +343,17 @@ export class Session<Value extends AnswerValue = AnswerValue> extends BaseSessio
     this.#announceResult(loaded);
   }
 
-  #load(): Promise<Loaded> {
+  /** `context` is that of the run which needs the session, for the hooks that screen an imported history. */
+  #load(context?: RunContext): Promise<Loaded> {
     this.assertOpen();
-    this.#loading ??= claim(this.#store, this.id, this.#options, this.#agent.setup.inputs, this.#seed).then(
+    this.#loading ??= claim(
+      this.#store,
+      this.id,
+      this.#options,
+      this.#agent.setup.inputs,
+      this.#seed,
+      this.#screening(context),
+    ).then(
       (claimed) => this.#takeOver(claimed),
       (error: unknown) => {
         this.#loading = undefined;
@@ -354,9 +363,21 @@ export class Session<Value extends AnswerValue = AnswerValue> extends BaseSessio
     return this.#loading;
   }
 
+  #screening(given: RunContext | undefined): ScreenSeed | undefined {
+    const { id } = this;
+    const { setup } = this.#agent;
+    const history = this.#options.history && this.#seed;
+    if (!history || !setup.hooks.some((hooks) => hooks.beforeTurn)) return undefined;
+    return async (header, inputs) => {
+      const conversation = new Conversation({ id, sessionId: id, inputs, setup, history });
+      const context = this.makeContext ? await this.makeContext(header) : given;
+      return screenHistory(history, setup.hooks, conversation.context(new AbortController().signal, context));
+    };
+  }
+
   /** `configure` takes effect only here, between runs, so that no turn has new tools under its old permissions. */
-  async #loadToWork(): Promise<Loaded> {
-    const loaded = await this.#load();
+  async #loadToWork(context: RunContext | undefined): Promise<Loaded> {
+    const loaded = await this.#load(context);
     loaded.conversation.reconfigure(this.#agent.setup);
     return loaded;
   }
@@ -371,7 +392,11 @@ export class Session<Value extends AnswerValue = AnswerValue> extends BaseSessio
       writer,
       record,
       conversation,
-      callbacks: new Callbacks(record, () => conversation.currentSecrets()),
+      callbacks: new Callbacks(
+        record,
+        () => conversation.currentSecrets(),
+        (approval) => editSchemaOf(approval, conversation),
+      ),
     };
     return this.#loaded;
   }

@@ -39,10 +39,16 @@ export class Callbacks {
   readonly grants: Grants;
   readonly #root: TaskRecord;
   readonly #secrets: () => Redactor;
+  readonly #editSchemaOf: (approval: Callback) => Promise<Schema | undefined>;
   readonly #offered = new Map<string, Offered>();
   readonly #listeners = new Set<() => void>();
 
-  constructor(root: TaskRecord, secrets: () => Redactor) {
+  constructor(
+    root: TaskRecord,
+    secrets: () => Redactor,
+    editSchemaOf: (approval: Callback) => Promise<Schema | undefined>,
+  ) {
+    this.#editSchemaOf = editSchemaOf;
     this.#root = root;
     this.#secrets = secrets;
     this.grants = new Grants(root);
@@ -102,7 +108,9 @@ export class Callbacks {
     const { payload, annotations } = call;
     checkAnswerer(call, by);
     const value = this.#secrets().toJson(answer);
-    const schema = this.#offered.get(id)?.schema ?? annotations?.answer_schema;
+    let schema = this.#offered.get(id)?.schema ?? annotations?.answer_schema;
+    if (!schema && payload.name === APPROVAL && !annotations && isObject(value) && value.arguments)
+      schema = await this.#editSchemaOf(this.open().find((callback) => callback.id === id) as Callback);
     const problem =
       (payload.name === APPROVAL && problemWithDecision(value, call)) ||
       (schema && (await validate(schema, value)).problem);

@@ -1,4 +1,4 @@
-import { handoffRoute, openResults } from "../protocol/history.js";
+import { handoffRoute, openResults, opensTurn } from "../protocol/history.js";
 import { NOTE_TYPES } from "../protocol/notes.js";
 import type { HistoryEntry, TaskResultEntry } from "../protocol/record.js";
 import type { RunContext } from "../protocol/session.js";
@@ -181,6 +181,30 @@ export class Conversation {
     return conversation;
   }
 
+  /** The conversation that the calls nested in an open call belong to. After a reopen, a subagent's is made again. */
+  inside(entry: TaskResultEntry, siblings: readonly HistoryEntry[]): Conversation {
+    const { id, name, state } = entry.payload;
+    const open = this.toolbox.children.get(id)?.conversation;
+    const setup = this.setup.subagents.find((subagent) => subagent.name === name);
+    if (open || !setup || !state.history.some(opensTurn)) return open ?? this;
+    const isWanted = (): boolean => entry.generation_status === "generating" && siblings.includes(entry);
+    return this.child(id, { setup, history: state.history, isWanted });
+  }
+
+  /** The open call that a path of call ids leads to, and its tool. It may have to open capabilities to find that. */
+  async callAt(
+    [id, ...rest]: readonly string[],
+    history = this.#history,
+  ): Promise<{ input: Json; tool: Tool | undefined } | undefined> {
+    const entries = openResults(history).map((index) => history[index] as TaskResultEntry);
+    const entry = entries.find(({ payload }) => payload.id === id);
+    if (!entry) return undefined;
+    const { name, state } = entry.payload;
+    if (rest.length > 0) return this.inside(entry, history).callAt(rest, state.history);
+    if (!this.toolbox.find(name)) await this.toolbox.openEarly();
+    return { input: state.input, tool: this.toolbox.find(name) };
+  }
+
   /** A failed clean-up is noted, and does not undo the child's answer. */
   async closeChild(callId: string): Promise<void> {
     const { children, notes } = this.toolbox;
@@ -271,8 +295,8 @@ export class Toolbox {
   readonly notes: [type: string, content: Json][] = [];
   /** The conversations that are nested in open calls, by call id. They close with this one. */
   readonly children = new Map<string, Child>();
-  /** Set while capabilities are being opened only so that a tool of theirs can be told of an abandoned call. */
-  #abandoning: Promise<unknown> | undefined;
+  /** Set once `openEarly` has had to open the capabilities. */
+  #earlyOpening: Promise<void> | undefined;
   #setup: Setup;
   readonly #context: Omit<CapabilityContext, "signal" | "note" | "inherited">;
   /** That of the agent whose call this one runs in, or that handed it the conversation. */
@@ -309,7 +333,7 @@ export class Toolbox {
 
   /** Opens each capability that is not open yet, and refreshes the rest. */
   async ready(signal: AbortSignal): Promise<void> {
-    if (this.#abandoning) await this.#abandoning;
+    if (this.#earlyOpening) await this.#earlyOpening;
     if (this.#setup.capabilities.length > 0) await this.#open(signal);
   }
 
@@ -319,10 +343,19 @@ export class Toolbox {
       [...this.tools, ...this.#setup.familyTools].find((tool) => tool.name === name && tool.onAbandon);
     // The call is over whether or not the tool can be told.
     const tell = (): void => void (async () => find()?.onAbandon?.(call))().catch(() => {});
-    if (hasHandler && !find() && (this.#abandoning || this.#opening.length === 0)) {
-      const opening = this.#abandoning ?? this.#open(new AbortController().signal);
-      this.#abandoning = opening.then(tell, () => {});
-    } else tell();
+    if (hasHandler && !find()) this.#earlyOpening = this.openEarly().then(tell);
+    else tell();
+  }
+
+  /** Opens the capabilities of a reopened session before any turn has, to find a tool. The next turn reports a failure. */
+  async openEarly(): Promise<void> {
+    if (this.#opening.length === 0) {
+      // The agent above comes first, since this one may share its workspace.
+      this.#earlyOpening ??= Promise.resolve(this.#above?.openEarly())
+        .then(() => this.#open(new AbortController().signal))
+        .catch(() => {});
+    }
+    await this.#earlyOpening;
   }
 
   async #open(signal: AbortSignal): Promise<void> {
@@ -405,7 +438,7 @@ export class Toolbox {
 
   /** Closes the children, then every capability, last first, and then throws the first failure. */
   async close(): Promise<void> {
-    if (this.#abandoning) await this.#abandoning;
+    if (this.#earlyOpening) await this.#earlyOpening;
     this.#closing?.abort(new VibeError("session_closed", "The session was closed."));
     const failures: unknown[] = [];
     for (const { conversation } of this.children.values())
@@ -426,9 +459,9 @@ export class Toolbox {
 export function abandonCalls(history: readonly HistoryEntry[], conversation: Conversation): void {
   const { toolbox, sessionId } = conversation;
   for (const index of openResults(history)) {
-    const { payload, annotations } = history[index] as TaskResultEntry;
-    const { id: callId, name, state } = payload;
-    toolbox.abandon(name, { sessionId, callId }, annotations?.abandonable === true);
-    abandonCalls(state.history, toolbox.children.get(callId)?.conversation ?? conversation);
+    const entry = history[index] as TaskResultEntry;
+    const { id: callId, name, state } = entry.payload;
+    toolbox.abandon(name, { sessionId, callId }, entry.annotations?.abandonable === true);
+    if (openResults(state.history).length > 0) abandonCalls(state.history, conversation.inside(entry, history));
   }
 }

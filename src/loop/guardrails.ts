@@ -3,7 +3,7 @@ import type { ModelReply } from "../models/model.js";
 import { NO_USAGE, opensTurn, promptOf } from "../protocol/history.js";
 import { isNote, noteEntry } from "../protocol/notes.js";
 import { type ContentBlock, type HistoryEntry, type ImageBlock, type TaskOutput, textOf } from "../protocol/record.js";
-import { type Json, parseJson, sameJson } from "../support/json.js";
+import { type Json, parseJson } from "../support/json.js";
 import { type SessionContext, TOOL_NAME } from "../tools/tool.js";
 import { type HookedPrompt, type HookedReply, type Hooks, runHooks } from "./hooks.js";
 import type { Turn } from "./turn.js";
@@ -26,26 +26,38 @@ export async function screenReason(turn: Turn, reason: string | undefined): Prom
   return screenPrompt([{ type: "text", text: reason }], setup.hooks, context, "denial").then(textOf, () => undefined);
 }
 
-/**
- * Screens the history that a session was created with, unless a prompt has been accepted since. Returns a function
- * that records the changes: call it when the prompt is accepted too, so that no text is rewritten twice.
- */
-export async function screenImportedHistory(turn: Turn): Promise<() => void> {
-  const { record, setup, context, options } = turn;
-  const { history } = record;
-  if (history.some((entry) => opensTurn(entry) && entry.payload.content.length > 0)) return () => {};
+/** Gives an imported history as the hooks leave it. Entries that have been screened before stay as they are. */
+export async function screenHistory(
+  history: readonly HistoryEntry[],
+  hooks: readonly Hooks[],
+  context: SessionContext,
+): Promise<HistoryEntry[]> {
   const screen = async (content: ContentBlock[]): Promise<ContentBlock[]> =>
     content.some((block) => block.type !== "text" || block.text.trim())
-      ? screenPrompt(content, setup.hooks, context, "history")
+      ? screenPrompt(content, hooks, context, "history")
       : content;
-
   const screened: HistoryEntry[] = [];
   for (const entry of history) {
-    if (opensTurn(entry)) break;
-    screened.push(await screenEntry(entry, screened.at(-1), screen));
+    if (entry.annotations?.screened) screened.push(entry);
+    else {
+      const passed = await screenEntry(entry, screened.at(-1), screen);
+      screened.push({ ...passed, annotations: { ...passed.annotations, screened: true } } as HistoryEntry);
+    }
   }
+  return screened;
+}
+
+/**
+ * Before the first turn, screens a history that was stored by a process without the hooks, such as a Temporal client.
+ * Returns a function that records the changes: call it when the prompt is accepted too.
+ */
+export async function screenStoredHistory({ record, setup, context, options }: Turn): Promise<() => void> {
+  const { history } = record;
+  if (history.some((entry) => opensTurn(entry) && entry.payload.content.length > 0)) return () => {};
+  const firstTurn = history.findIndex(opensTurn);
+  const screened = await screenHistory(firstTurn < 0 ? history : history.slice(0, firstTurn), setup.hooks, context);
   return () => {
-    for (const [index, entry] of screened.entries()) if (!sameJson(entry, history[index])) record.replace(index, entry);
+    for (const [index, entry] of screened.entries()) if (entry !== history[index]) record.replace(index, entry);
     options.conversation.window.forget();
   };
 }

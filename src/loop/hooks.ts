@@ -46,6 +46,8 @@ export type Redaction =
 
 /** A hook's `refuse`, as against a model's refusal. */
 export class GuardrailRefusal extends VibeError {
+  readonly refusedBy = "guardrail";
+
   constructor(reason: string) {
     super("refusal", reason);
   }

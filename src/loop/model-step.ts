@@ -114,8 +114,13 @@ async function finishScreened(turn: Turn, reply: ModelReply, usage: StepUsage, w
     throw error;
   });
   const { feedback } = checked;
-  writer.finish(feedback ? { ...checked, toolCalls: [] } : checked, usage, checked.text !== reply.text);
-  if (feedback) addFeedback(turn, feedback);
+  const isRewritten = checked.text !== reply.text;
+  if (!feedback) return writer.finish(checked, usage, isRewritten);
+  // A reply that was held back and then sent back has not passed, so nobody sees it, unless the hook rewrote it.
+  const isWithheld = !isRewritten && isGuarded(turn);
+  const kept = isWithheld ? { ...checked, text: "", thinking: undefined } : checked;
+  writer.finish({ ...kept, toolCalls: [] }, usage, isRewritten);
+  addFeedback(turn, feedback);
 }
 
 /** The names of the tools that a hook took out of the request. */

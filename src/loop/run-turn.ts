@@ -7,7 +7,7 @@ import { LONGEST_TIMER_MS, onAbort } from "../support/async.js";
 import { messageOf, VibeError } from "../support/errors.js";
 import { Parked } from "../tools/tool.js";
 import { abandonCalls } from "./conversation.js";
-import { screenImportedHistory, screenPrompt } from "./guardrails.js";
+import { screenPrompt, screenStoredHistory } from "./guardrails.js";
 import { GuardrailRefusal } from "./hooks.js";
 import { loop } from "./loop.js";
 import type { TaskRecord } from "./task-record.js";
@@ -69,7 +69,7 @@ async function openAndLoop(turn: Turn, opening: Opening | undefined): ReturnType
   signal.throwIfAborted();
   await options.conversation.ready(signal);
   if (screened) {
-    const recordHistory = await screenImportedHistory(turn);
+    const recordHistory = await screenStoredHistory(turn);
     const content = await screenPrompt(opening.content, setup.hooks, context);
     recordHistory();
     record.add(openingEntry(opening, content));

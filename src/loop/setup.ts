@@ -28,6 +28,8 @@ export interface Setup {
   readonly toolChoice: ToolChoice | undefined;
   /** Its own, and those of every agent that is known to run nested in its calls. */
   readonly familyTools: readonly Tool[];
+  /** Each has the name of the tool that runs it. */
+  readonly subagents: readonly Setup[];
   readonly toolFilter: ((name: string) => boolean) | undefined;
   readonly capabilities: readonly Capability[];
   readonly hooks: readonly Hooks[];

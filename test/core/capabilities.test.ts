@@ -101,6 +101,48 @@ test.each([false, true])("a capability's tool is told of an abandoned call (sess
   expect(onAbandon.mock.calls).toEqual([[{ sessionId: "s", callId: expect.any(String) }]]);
 });
 
+describe.each([
+  ["the agent's own tool", (job) => ({ model: scriptedModel([call("job", { amount: 400 }), "Done."]), tools: [job] })],
+  [
+    "a capability's tool",
+    (job) => ({ model: scriptedModel([call("job", { amount: 400 }), "Done."]), ...providing(job) }),
+  ],
+  [
+    "a tool of a subagent's capability",
+    (job) => {
+      const model = scriptedModel([call("job", { amount: 400 }), "Done."]);
+      const child = new Agent({ name: "child", description: "Helps.", model, ...providing(job) });
+      return { model: scriptedModel([call("child", { task: "Pay." }), "Done."]), subagents: [child] };
+    },
+  ],
+])("after a reopen, %s", (_, optionsWith) => {
+  async function reopened() {
+    const [execute, onAbandon] = [vi.fn(() => "paid"), vi.fn()];
+    const inputSchema = { type: "object", properties: { amount: { type: "integer", maximum: 500 } } };
+    const job = anyTool("job", execute, { permission: "ask", inputSchema, onAbandon });
+    const agent = new Agent({ store: memoryStore(), ...optionsWith(job) });
+    const { callbacks } = await agent.run("Go.", { id: "s" }).catch((error) => error);
+    return { session: agent.session({ id: "s" }), id: callbacks[0].id, execute, onAbandon };
+  }
+
+  test("is told of an abandoned call", async () => {
+    const { session, onAbandon } = await reopened();
+    await session.cancel();
+    await session.close();
+    expect(onAbandon).toHaveBeenCalledOnce();
+  });
+
+  test("refuses an edit that does not fit, and keeps its question open", async () => {
+    const { session, id, execute } = await reopened();
+    const edit = (amount) => session.answer(id, { decision: "allow", arguments: { amount } });
+    await expect(edit(900)).rejects.toMatchObject({ code: "invalid_input" });
+    expect(await edit(20)).toBe(true);
+    await session.resumeToCompletion();
+    await session.close();
+    expect(execute.mock.calls.map(([args]) => args)).toEqual([{ amount: 20 }]);
+  });
+});
+
 test("results and errors of another installed copy are recognised", async () => {
   const folder = scratch();
   for (const part of ["dist", "package.json"])

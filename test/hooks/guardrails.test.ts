@@ -1,4 +1,4 @@
-import { Agent } from "vibe-sdk";
+import { Agent, memoryStore } from "vibe-sdk";
 import { call, scriptedModel } from "vibe-sdk/testing";
 import { describe, expect, test } from "vitest";
 import { fold, toolTexts } from "../support/events";
@@ -29,9 +29,48 @@ describe("beforeTurn", () => {
     ["an error", pastCall({ output: { status: "failed", error: "BAD" } })],
   ])("refuses an imported history for %s, at every try", async (_, history) => {
     const model = scriptedModel(() => "Hi.");
-    await using session = new Agent({ model, hooks: refusing }).session({ history });
+    const store = memoryStore();
+    await using session = new Agent({ model, store, hooks: refusing }).session({ history });
     for (const prompt of ["One.", "Two."])
-      expect((await session.runToCompletion(prompt)).output).toMatchObject({ code: "refusal" });
+      await expect(session.runToCompletion(prompt)).rejects.toMatchObject({ code: "refusal", refusedBy: "guardrail" });
+    expect(model.requests).toEqual([]);
+    expect(await store.read(session.id)).toBeUndefined();
+  });
+
+  test("rewrites an imported history before the store sees it, and not again after a reopen or a rewind", async () => {
+    const store = memoryStore();
+    const beforeTurn = ({ prompt, source }) => source && { prompt: `<${prompt.replace("4242", "")}>` };
+    const agent = new Agent({ model: scriptedModel(() => "Hi."), store, hooks: { beforeTurn } });
+    const created = agent.session({ id: "s", history: [{ role: "user", content: "Card 4242" }] });
+    await created.saved();
+    await created.close();
+    expect(JSON.stringify(await store.read("s"))).not.toContain("Card 4242");
+    await using session = agent.session({ id: "s" });
+    await session.rewind((await session.runToCompletion("One.")).id);
+    await session.runToCompletion("Two.");
+    expect(session.history[0].payload.content[0].text).toBe("<Card >");
+  });
+
+  test("screens an imported history with the first run's context", async () => {
+    const seen = [];
+    const beforeTurn = ({ source }, { context }) => void seen.push([source, context.user]);
+    const history = [{ role: "user", content: "Hello." }];
+    await new Agent({ model: scriptedModel(["Hi."]), hooks: { beforeTurn } }).run("Go.", {
+      history,
+      context: { user: "ada" },
+    });
+    expect(seen).toEqual([
+      ["history", "ada"],
+      [undefined, "ada"],
+    ]);
+  });
+
+  test("screens a history that was stored without it", async () => {
+    const [store, model] = [memoryStore(), scriptedModel(() => "Hi.")];
+    const created = new Agent({ model, store }).session({ id: "s", history: [{ role: "user", content: "BAD" }] });
+    await created.saved();
+    await created.close();
+    await expect(new Agent({ model, store, hooks: refusing }).run("Go.", { id: "s" })).rejects.toThrow("No.");
     expect(model.requests).toEqual([]);
   });
 
@@ -67,6 +106,18 @@ describe("afterModel", () => {
     expect(events).not.toContain("is 4242");
   });
 
+  test("a reply that is sent back with feedback reaches nobody", async () => {
+    const afterModel = ({ text }) => (text.includes("4242") ? { feedback: "No card numbers." } : undefined);
+    const agent = () => {
+      const model = scriptedModel([{ thinking: "Say it.", text: "It is 4242." }, "I cannot say."]);
+      return new Agent({ model, hooks: { afterModel } });
+    };
+    expect(await allEvents(agent())).not.toContain("is 4242");
+    let heard = "";
+    await agent().run("Go.", { onText: (delta) => (heard += delta) });
+    expect(heard).toBe("I cannot say.");
+  });
+
   test("drops thinking that it refuses, and keeps the reply", async () => {
     const model = scriptedModel([{ thinking: "It is BAD.", text: "Fine." }]);
     const afterModel = ({ text }) => (text.includes("BAD") ? { refuse: "No." } : undefined);
@@ -99,5 +150,23 @@ describe("afterModel", () => {
     await session.runToCompletion("Go.");
     await session.compact();
     expect(session.history.at(-1).payload.content.summary).toBe("The card is ****.");
+  });
+});
+
+describe("read_output gives nothing that was kept from the model", () => {
+  const found = () => "card 4242";
+  const afterTool = (change) => ({ afterTool: ({ name }) => (name === "look" ? change : undefined) });
+  test.each([
+    ["a value that a hook replaced", found, { hooks: afterTool({ value: "card" }) }],
+    ["a value that a hook refused", found, { hooks: afterTool({ refuse: "No." }) }],
+    ["a hidden error", () => Promise.reject(new Error(found())), { toolErrors: "hide" }],
+    ["a denied call", found, { permissions: [{ tool: "look", decision: "deny" }] }],
+  ])("%s", async (_, execute, options) => {
+    const reads = Array.from({ length: 6 }, (_, id) => call("read_output", { id }));
+    const model = scriptedModel([call("look"), ...reads, "Done."]);
+    await new Agent({ model, tools: [anyTool("look", execute, { foldNoise: true })], ...options }).run("Go.");
+    const [first, ...read] = toolTexts(model.requests.at(-1));
+    expect(read).toContain(first.split("\n")[0]);
+    expect(read.join()).not.toContain("4242");
   });
 });

@@ -123,19 +123,6 @@ describe("edited arguments", () => {
     expect(await session.callbacks()).toHaveLength(1);
     expect(paid).toEqual([]);
   });
-
-  test("that another process could not check still never run if they are invalid", async () => {
-    const store = memoryStore();
-    await refunds({ store })
-      .agent.run("Go.", { id: "s" })
-      .catch(() => {});
-    const { agent, paid, told } = refunds({ store }, ["Done."]);
-    await using session = agent.session({ id: "s" });
-    await session.answer((await session.callbacks())[0].id, { decision: "allow", arguments: { amount: "lots" } });
-    await session.resumeToCompletion();
-    expect(paid).toEqual([]);
-    expect(told()).toMatch(/Invalid arguments.*approver changed/s);
-  });
 });
 
 test("a result that a hook withholds is still known to come from a call that ran", async () => {

@@ -1,5 +1,6 @@
 /** The one way to call a tool: repair, validate, hooks, permission, execute, hooks, record. */
 
+import type { ApprovalRequest, Callback } from "../../protocol/events.js";
 import type { Annotations, TaskOutput } from "../../protocol/record.js";
 import { ToolError, ToolResult } from "../../protocol/tool-result.js";
 import { messageOf, VibeError } from "../../support/errors.js";
@@ -11,7 +12,7 @@ import { type Schema, validate } from "../../tools/schemas/schema.js";
 import type { Tool } from "../../tools/tool.js";
 import { declarationOf, type NestedWork, Parked } from "../../tools/tool.js";
 import type { Provision } from "../capability.js";
-import { abandonCalls } from "../conversation.js";
+import { abandonCalls, type Conversation } from "../conversation.js";
 import { screenReason } from "../guardrails.js";
 import { type HookedCall, runHooks } from "../hooks.js";
 import { DECISIONS } from "../permissions/rules.js";
@@ -160,6 +161,14 @@ function editSchema(made: JsonObject, shown: JsonObject, tool: Tool): Schema {
     }
   };
   return { "~standard": { version: 1, vendor: "vibe-sdk", validate: check } };
+}
+
+/** The same check for an approval that was asked for before the session was reopened. */
+export async function editSchemaOf({ input, path }: Callback, conversation: Conversation): Promise<Schema | undefined> {
+  const call = await conversation.callAt(path);
+  if (!call?.tool) return undefined;
+  const made = await repairArguments(call.tool, copyJson(call.input as JsonObject));
+  return editSchema(made, (input as ApprovalRequest).arguments, call.tool);
 }
 
 /** The tool's own verdict. */
