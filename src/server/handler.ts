@@ -4,10 +4,7 @@ import { once } from "node:events";
 import { createServer } from "node:http";
 import { type AddressInfo, isIPv6 } from "node:net";
 import type { Agent } from "../agent/agent.js";
-import { BackgroundSession } from "../agent/background-session.js";
-import { cardOf } from "../agent/card.js";
-import { isUnfinished } from "../protocol/history.js";
-import type { Backend, MakeContext } from "../session/backend.js";
+import type { Backend } from "../session/backend.js";
 import { messageOf, VibeError } from "../support/errors.js";
 import type { JsonObject } from "../support/json.js";
 import * as is from "../support/option-rules.js";
@@ -15,6 +12,7 @@ import { checkOptions, invalidConfig, type Rules } from "../support/options.js";
 import { Access } from "./access.js";
 import { appOf } from "./app.js";
 import { conceal, concealedFailure, failureResponse } from "./failures.js";
+import { localBackend } from "./local-backend.js";
 import { checkedLimits, HANDLER_RULES, type HandlerOptions } from "./options.js";
 import type { Services } from "./route.js";
 import type { ServedSession } from "./served-session.js";
@@ -45,7 +43,9 @@ function createHandler(
 ): { handler: AgentHandler; services: Services; start(): void } {
   const limits = checkedLimits(options);
   const { onError = console.error } = options;
-  const backend = backendOf(agent, options.context);
+  const resumes = limits.resumeWithinMs > 0;
+  const local = isAgent(agent) ? localBackend(agent, { makeContext: options.context, resumes, onError }) : undefined;
+  const backend = local ?? checkedBackend(agent as Backend, options);
   const access = new Access(options, isAgent(agent) ? agent.name : undefined);
   // The holder of the token runs the server. Callers that `authenticate` names are its users.
   const replacer = access.token ? undefined : conceal;
@@ -68,7 +68,7 @@ function createHandler(
 
   const closed = new AbortController();
   // Another backend looks after its own turns.
-  let toRecover = isAgent(agent) && limits.resumeWithinMs > 0;
+  let toRecover = local !== undefined && resumes;
   const start = (): void => {
     if (toRecover) keepRecovering(services, limits.resumeWithinMs, closed.signal);
     toRecover = false;
@@ -76,7 +76,7 @@ function createHandler(
   let closing: Promise<void> | undefined;
   const close: AgentHandler["close"] = ({ graceMs = 20_000 } = {}) => {
     closed.abort();
-    closing ??= sessions.drain(graceMs);
+    closing ??= sessions.drain(graceMs).finally(() => local?.close());
     return closing;
   };
   const fetch = async (request: Request): Promise<Response> => {
@@ -95,11 +95,10 @@ function isAgent(agent: Agent | Backend): agent is Agent {
   return typeof (agent as Agent)?.session === "function" && "setup" in agent;
 }
 
-function backendOf(agent: Agent | Backend, makeContext: MakeContext | undefined): Backend {
-  if (isAgent(agent)) return localBackend(agent, makeContext);
-  if (makeContext) throw invalidConfig("A context is never sent to another process. Give its function to startWorker.");
-  if (typeof agent?.open === "function") return agent;
-  throw invalidConfig("The server needs an Agent, or a Backend.");
+function checkedBackend(backend: Backend, { context }: HandlerOptions): Backend {
+  if (typeof backend?.open !== "function") throw invalidConfig("The server needs an Agent, or a Backend.");
+  if (context) throw invalidConfig("A context is never sent to another process. Give its function to startWorker.");
+  return backend;
 }
 
 export interface ServeOptions extends HandlerOptions {
@@ -162,38 +161,4 @@ export async function serveMcpStdio(agent: Agent | Backend, options: McpStdioOpt
   await once(process.stdin, "end");
   await connection.close();
   await handler.close({ graceMs: 0 });
-}
-
-function localBackend(agent: Agent, makeContext: MakeContext | undefined): Backend {
-  const { store } = agent;
-
-  /** Tells the tools of a parked turn, such as a remote subagent, that no answer will come. */
-  async function cancelStored(id: string): Promise<void> {
-    if (!isUnfinished((await store.read(id))?.history ?? [])) return;
-    const session = agent.session({ id });
-    await session.cancel().finally(() => session.close());
-  }
-
-  return {
-    card: () => cardOf(agent),
-    find: (id) =>
-      store.read(id).catch(async (error) => {
-        const listed = error?.code === "store_damaged" && (await store.list()).find((header) => header.id === id);
-        if (listed) return listed;
-        throw error;
-      }),
-    history: async (id) => (await store.read(id))?.history ?? [],
-    list: () => store.list(),
-    listWaiting: () => store.list({ waiting: true }),
-    async delete(id) {
-      // One that cannot be opened is deleted all the same. If it is open elsewhere, the store refuses.
-      await cancelStored(id).catch(() => {});
-      await store.delete(id);
-    },
-    async open(opening, listener) {
-      const session = await BackgroundSession.open(agent.session(opening), listener, makeContext);
-      listener({ type: "snapshot", payload: { history: session.history, running: false } });
-      return session;
-    },
-  };
 }

@@ -53,6 +53,7 @@ export class Sessions {
       return { session, release: session.hold() };
     });
     try {
+      await session.backend.catchUp?.();
       return await work(session);
     } finally {
       release();

@@ -134,13 +134,13 @@ export function keepRecovering(services: Services, withinMs: number, signal: Abo
   async function recover(): Promise<void> {
     const stillSound = new Map<string, number>();
     const now = Date.now();
-    for (const { id, metadata, updated_at } of await backend.list()) {
+    for (const { id, metadata, updated_at, running } of await backend.list()) {
       const address = { id, labels: metadata as Labels };
       if (signal.aborted) return;
-      if (!access.isOwn(address.labels)) continue;
+      if (running || !access.isOwn(address.labels)) continue;
       try {
         if (address.labels.task) {
-          if (!sessions.peek(id)) await backend.delete(id);
+          if (!sessions.peek(id)) await backend.delete(id, { unlessOpen: true });
         } else if (now - updated_at >= withinMs) continue;
         else if (sound.get(id) !== updated_at && (await isInterrupted(id)))
           await sessions.use(address, ({ backend }) => sessions.canAdmitTurn && backend.ask({ do: "resume" }));

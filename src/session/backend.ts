@@ -115,13 +115,18 @@ export interface Backend {
   listWaiting?(): Promise<(Header & { updated_at: number })[]>;
   /** Opens a session, or with `metadata` creates it. `listener` gets a `snapshot` at once, then every event. */
   open(opening: BackendOpening, listener: (event: SessionEvent) => void): Promise<BackendSession>;
-  /** Cancels and deletes a session that is not open here, even one that can no longer be opened. */
-  delete(id: string): Promise<void>;
+  /**
+   * Cancels and deletes a session that is not open here, even one that can no longer be opened.
+   * With `unlessOpen`, one that another process has open may be refused with `session_locked`.
+   */
+  delete(id: string, options?: { unlessOpen: boolean }): Promise<void>;
 }
 
 export interface BackendSession {
   /** Resolves only once the listener has heard of the command's effect, `running: true` included. */
   ask: Ask;
+  /** Called before each request. Resolves once the listener has heard of what other processes have done so far. */
+  catchUp?(): Promise<void> | undefined;
   /** Stores a copy of the session. */
   fork(copy: ForkOptions & { id: string; metadata: JsonObject }): Promise<void>;
   /** Lets go of the session. A turn that cannot outlive this process has `graceMs` to end or pause. */

@@ -48,6 +48,18 @@ export interface SessionStore {
   list(only?: { waiting?: boolean | undefined }): Promise<SessionSummary[]>;
   /** Resolves with false if there was no such session. Rejects with `session_locked` while it is open. */
   delete(id: string): Promise<boolean>;
+  /**
+   * Lets this process hear from the others that use the store, under an `address` that is safe as a file name.
+   * With it, several servers can serve the same session. Without it, only the one that has the session open can.
+   */
+  connect?(address: string, hear: (message: unknown) => void): Promise<Mailbox>;
+}
+
+/** Carries JSON between processes. A message may be lost, but those of one sender to one address keep their order. */
+export interface Mailbox {
+  /** Without `to`, it goes to every process, perhaps this one too. Calls for one `to` never overlap. */
+  send(to: string | undefined, message: unknown): Promise<void>;
+  close(): Promise<void>;
 }
 
 /** A session may be reopened with the inputs that it has, or without them. Only `names` are compared. */

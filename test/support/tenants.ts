@@ -6,7 +6,8 @@ export function authenticate({ headers }) {
   return { id, tenant, roles };
 }
 
-export const as = ({ url }, who, headers = {}) => remoteAgent({ url, headers: { "x-who": who, ...headers } });
+export const as = ({ url }, who, headers = {}, fetch?) =>
+  remoteAgent({ url, fetch, headers: { "x-who": who, ...headers } });
 
 /** Runs a turn until it parks, and gives its callbacks. */
 export async function park(session, options = {}) {

@@ -6,7 +6,7 @@ export function fileStore(directory: string): SessionStore {
   if (typeof directory !== "string" || !directory)
     throw invalidConfig('fileStore needs a folder, as in fileStore("sessions").');
   const absolute = process.getBuiltinModule("node:path").resolve(directory);
-  let loading: Promise<SessionStore> | undefined;
+  let loading: Promise<Required<SessionStore>> | undefined;
   const folder = () =>
     (loading ??= import("./session-folder.js").then(({ SessionFolder }) => new SessionFolder(absolute)));
   return {
@@ -14,5 +14,6 @@ export function fileStore(directory: string): SessionStore {
     read: async (id) => (await folder()).read(id),
     list: async (only) => (await folder()).list(only),
     delete: async (id) => (await folder()).delete(id),
+    connect: async (address, hear) => (await folder()).connect(address, hear),
   };
 }

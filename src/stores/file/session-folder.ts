@@ -4,9 +4,10 @@ import { basename, join } from "node:path";
 import { setImmediate as nextTask } from "node:timers/promises";
 import { SESSION_ID } from "../../protocol/session.js";
 import { VibeError } from "../../support/errors.js";
-import type { SessionHeader, SessionStore, SessionSummary, SessionWriter, StoredSession } from "../store.js";
+import type { Mailbox, SessionHeader, SessionStore, SessionSummary, SessionWriter, StoredSession } from "../store.js";
 import { type FileLock, lock } from "./file-lock.js";
 import { type Decoded, decodeHeader, encodeHeader, failure, journalWriter, readJournal } from "./journal.js";
+import { openMailbox } from "./mailbox.js";
 
 const SUFFIX = ".jsonl";
 /** Holds an empty file for each session that waits for an approver, named as its journal is. */
@@ -78,6 +79,12 @@ export class SessionFolder implements SessionStore {
     } finally {
       held.release();
     }
+  }
+
+  async connect(address: string, hear: (message: unknown) => void): Promise<Mailbox> {
+    return mkdir(this.#directory, { recursive: true, mode: 0o700 })
+      .then(() => openMailbox(join(this.#directory, ".replicas"), address, hear))
+      .catch((error: unknown) => Promise.reject(failure(this.#directory, error)));
   }
 
   #markOf(path: string): string {

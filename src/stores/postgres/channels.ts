@@ -89,3 +89,39 @@ export class Channels {
     for (const hearers of this.#hearers.values()) for (const hearer of hearers) hearer("");
   }
 }
+
+/** PostgreSQL takes payloads below 8,000 bytes. */
+const PART_CHARS = 7_900;
+
+/** A list as the payloads of notifications. Send them in one statement, so that they arrive together. */
+export function partsOf(items: readonly unknown[]): string[] {
+  const text = Buffer.from(JSON.stringify(items)).toString("base64");
+  const count = Math.ceil(text.length / PART_CHARS);
+  return Array.from(
+    { length: count },
+    (_, at) => `${count - at - 1} ${text.slice(at * PART_CHARS, (at + 1) * PART_CHARS)}`,
+  );
+}
+
+/** Joins the parts of a message, which arrive together. Each starts with the number of parts after it. */
+export class PartReceiver<Item> {
+  #text = "";
+
+  reset(): void {
+    this.#text = "";
+  }
+
+  take(payload: string): Item[] {
+    const [following, part] = payload.split(" ");
+    this.#text += part;
+    if (following !== "0") return [];
+    const text = this.#text;
+    this.reset();
+    try {
+      return JSON.parse(Buffer.from(text, "base64").toString());
+    } catch {
+      // This reader began to listen between two parts.
+      return [];
+    }
+  }
+}

@@ -1,14 +1,14 @@
 /** Patches that are not stored, such as streamed text, travel as notifications. */
+
 import type { Patch } from "../../protocol/patches.js";
 import type { HistoryEntry } from "../../protocol/record.js";
+import { partsOf } from "./channels.js";
 
 /** `offset` is where in its text an `append` begins, by which a reader knows that it has missed none. */
 export type Delta = { patch: Patch; offset: number };
 
 /** A notification costs far more than a token. */
 const GATHER_MS = 40;
-/** PostgreSQL takes payloads below 8,000 bytes. */
-const PART_CHARS = 7_900;
 /** Readers go without a larger burst, and get its result once that is stored. */
 const MAX_PARTS = 128;
 /** A text goes out whole each time it has grown by this factor, so that a late reader catches up at a linear cost. */
@@ -66,40 +66,11 @@ export class DeltaSender {
 
   async #send(commit: () => Promise<void>): Promise<void> {
     if (this.#waiting.size === 0) return;
-    const text = Buffer.from(JSON.stringify([...this.#waiting.values()])).toString("base64");
+    const parts = partsOf([...this.#waiting.values()]);
     this.#waiting.clear();
-    const count = Math.ceil(text.length / PART_CHARS);
-    if (count > MAX_PARTS) return;
+    if (parts.length > MAX_PARTS) return;
     await commit();
-    await this.#notify(
-      Array.from(
-        { length: count },
-        (_, at) => `${count - at - 1} ${text.slice(at * PART_CHARS, (at + 1) * PART_CHARS)}`,
-      ),
-    );
-  }
-}
-
-/** Joins the parts of a message, which arrive together. Each starts with the number of parts after it. */
-export class DeltaReceiver {
-  #text = "";
-
-  reset(): void {
-    this.#text = "";
-  }
-
-  take(payload: string): Delta[] {
-    const [following, part] = payload.split(" ");
-    this.#text += part;
-    if (following !== "0") return [];
-    const text = this.#text;
-    this.reset();
-    try {
-      return JSON.parse(Buffer.from(text, "base64").toString());
-    } catch {
-      // This reader began to listen between two parts.
-      return [];
-    }
+    await this.#notify(parts);
   }
 }
 

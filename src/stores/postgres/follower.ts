@@ -2,8 +2,9 @@ import { noSuchSession } from "../../protocol/errors.js";
 import type { Patch } from "../../protocol/patches.js";
 import type { HistoryEntry } from "../../protocol/record.js";
 import { onAbort } from "../../support/async.js";
+import { PartReceiver } from "./channels.js";
 import type { Database } from "./database.js";
-import { type Delta, DeltaReceiver, newsIn } from "./deltas.js";
+import { type Delta, newsIn } from "./deltas.js";
 import { fold, type Log, readLog } from "./log.js";
 
 export interface RecordUpdate {
@@ -95,7 +96,7 @@ export class Follower {
   }
 
   #listen(): Promise<() => void> {
-    const receiver = new DeltaReceiver();
+    const receiver = new PartReceiver<Delta>();
     return this.#database.channels.listen(this.#database.channel(this.#id), (payload) => {
       if (!payload) receiver.reset();
       const deltas = payload ? receiver.take(payload) : undefined;

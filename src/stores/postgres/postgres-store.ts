@@ -3,7 +3,8 @@ import type { Patch } from "../../protocol/patches.js";
 import type { HistoryEntry } from "../../protocol/record.js";
 import { SESSION_ID } from "../../protocol/session.js";
 import { VibeError } from "../../support/errors.js";
-import type { SessionHeader, SessionStore, SessionSummary, StoredSession } from "../store.js";
+import type { Mailbox, SessionHeader, SessionStore, SessionSummary, StoredSession } from "../store.js";
+import { PartReceiver, partsOf } from "./channels.js";
 import { Database, type PostgresOptions } from "./database.js";
 import { Follower, type RecordUpdate } from "./follower.js";
 import { fold, readLog, type WorkStatus } from "./log.js";
@@ -128,6 +129,28 @@ export class SessionTable implements PostgresStore {
   async watch(...[id, listener, { signal } = {}]: Parameters<PostgresStore["watch"]>): Promise<void> {
     if (!SESSION_ID.test(id)) throw noSuchSession(id);
     await new Follower(this.database, id).follow((update) => update.patches?.length === 0 || listener(update), signal);
+  }
+
+  async connect(address: string, hear: (message: unknown) => void): Promise<Mailbox> {
+    const { database } = this;
+    // Any role may use any channel, so the name has a part that only those who can read the tables know.
+    const identity = await this.identity();
+    const channelOf = (to = "all"): string => database.channel(`${identity} replica ${to}`);
+    const listen = (channel: string): Promise<() => void> => {
+      const receiver = new PartReceiver();
+      return database.channels.listen(channel, (payload) => {
+        if (!payload) receiver.reset();
+        else for (const message of receiver.take(payload)) hear(message);
+      });
+    };
+    const stops = await Promise.all([listen(channelOf()), listen(channelOf(address))]);
+    const notify = "SELECT pg_notify($1, part) FROM unnest($2::text[]) AS part";
+    return {
+      send: async (to, message) => void (await database.query(notify, [channelOf(to), partsOf([message])])),
+      async close() {
+        for (const stop of stops) stop();
+      },
+    };
   }
 
   close(): Promise<void> {

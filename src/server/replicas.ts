@@ -1,0 +1,179 @@
+/** How servers that share a store talk to each other, through the store's mailbox. Any message may be lost. */
+
+import { type Failure, failureOf } from "../protocol/errors.js";
+import type { BackendSession, Command, SessionEvent } from "../session/backend.js";
+import type { Mailbox, SessionStore } from "../stores/store.js";
+import { sleep } from "../support/async.js";
+import { VibeError } from "../support/errors.js";
+
+/** What one replica can ask of the one that holds a session. */
+export type SessionQuestion = { session: string } & (
+  | { do: "follow"; subscription: string }
+  | { do: "ask"; command: Command }
+  | { do: "fork"; copy: Parameters<BackendSession["fork"]>[0] }
+);
+/** What every replica answers. `forget` is for a session that is about to be deleted. */
+type CommonQuestion = { do: "listRunning" } | { do: "forget"; session: string };
+
+/** What needs no answer: an event of a subscription, or that a session has a new holder or none. */
+export type News = { session: string } & (
+  | { subscription: string; number: number; event: SessionEvent }
+  | { holder: string | null }
+);
+
+type Reply = { re: number; isAbsent?: true; value?: unknown; error?: Failure };
+type Message =
+  | { id: number; question: SessionQuestion | CommonQuestion; isForAll: boolean }
+  | Reply
+  | { news: News }
+  | { isLeaving: true };
+type Batch = { from: string; messages: Message[] };
+
+/** A session that this replica has open, whether it holds it or follows it. */
+export interface Member {
+  readonly runsHere: boolean;
+  /** Gives nothing if this replica does not hold the session. */
+  answer(question: SessionQuestion, from: string): Promise<unknown> | undefined;
+  hear(news: News): void;
+  forget(): Promise<void>;
+}
+
+/** How long a replica has to show that it lives, and to carry out a command. */
+export const PATIENCE_MS = { sign: 1000, work: 5000 };
+/** Messages for one replica gather for this long after each batch, since a batch costs far more than a token. */
+const GATHER_MS = 10;
+
+export class Replicas {
+  readonly address: string = crypto.randomUUID();
+  readonly members = new Map<string, Member>();
+  readonly #store: SessionStore;
+  /** Those that have been heard from, and have not gone silent since. */
+  readonly #known = new Set<string>();
+  readonly #awaited = new Map<number, (reply: Reply, from: string) => void>();
+  /** By recipient, what waits for the batch that is on its way. */
+  readonly #outboxes = new Map<string | undefined, { messages: Message[]; emptied?: Promise<void> }>();
+  #mailbox: Promise<Mailbox> | undefined;
+  #lastId = 0;
+  #closed = false;
+
+  /** `store` must have `connect`. */
+  constructor(store: SessionStore) {
+    this.#store = store;
+  }
+
+  /** Resolves once others can reach this replica. */
+  connected(): Promise<Mailbox> {
+    this.#mailbox ??= (this.#store as Required<SessionStore>)
+      .connect(this.address, (batch) => this.#receive(batch as Batch))
+      .catch((error: unknown) => {
+        this.#mailbox = undefined;
+        throw error;
+      });
+    return this.#mailbox;
+  }
+
+  /** Asks `holder`, or without one whoever holds the session. Resolves with nothing if it does not, or is silent. */
+  async ask(
+    holder: string | undefined,
+    question: SessionQuestion,
+    withinMs: number,
+  ): Promise<{ from: string; value: unknown } | undefined> {
+    const [first] = await this.#put(holder, question, withinMs, (replies) => replies.length > 0);
+    if (first?.error) throw new VibeError(first.error.code, first.error.message);
+    return first && !first.isAbsent ? { from: first.from, value: first.value } : undefined;
+  }
+
+  /** The sessions whose turns other replicas are running. */
+  async listRunning(): Promise<Set<string>> {
+    return new Set((await this.#askAll({ do: "listRunning" }, PATIENCE_MS.sign)).flat() as string[]);
+  }
+
+  /** Has the others cancel the session and let go of it. */
+  async forget(session: string): Promise<void> {
+    await this.#askAll({ do: "forget", session }, PATIENCE_MS.work);
+  }
+
+  /** Without `to`, tells all. */
+  tell(to: string | undefined, news: News): void {
+    this.#post(to, { news });
+  }
+
+  async close(): Promise<void> {
+    if (this.#known.size > 0) this.#post(undefined, { isLeaving: true });
+    this.#closed = true;
+    await Promise.all(Array.from(this.#outboxes.values(), ({ emptied }) => emptied));
+    await (await this.#mailbox?.catch(() => undefined))?.close();
+  }
+
+  /** Waits only for those that are known, so that a server on its own never waits. The rest become known by answering. */
+  async #askAll(question: CommonQuestion, withinMs: number): Promise<unknown[]> {
+    const silent = new Set(this.#known);
+    const replies = await this.#put(undefined, question, withinMs, (soFar) => {
+      for (const { from } of soFar) silent.delete(from);
+      return silent.size === 0;
+    });
+    for (const address of silent) this.#known.delete(address);
+    return replies.map(({ value }) => value);
+  }
+
+  async #put(
+    to: string | undefined,
+    question: SessionQuestion | CommonQuestion,
+    withinMs: number,
+    isEnough: (replies: (Reply & { from: string })[]) => boolean,
+  ): Promise<(Reply & { from: string })[]> {
+    const id = ++this.#lastId;
+    const replies: (Reply & { from: string })[] = [];
+    const done = new AbortController();
+    this.#awaited.set(id, (reply, from) => replies.push({ ...reply, from }) && isEnough(replies) && done.abort());
+    this.#post(to, { id, question, isForAll: to === undefined });
+    if (!isEnough(replies)) await sleep(withinMs, done.signal);
+    this.#awaited.delete(id);
+    return replies;
+  }
+
+  #receive({ from, messages }: Batch): void {
+    if (from === this.address) return;
+    this.#known.add(from);
+    for (const message of messages) {
+      if ("re" in message) this.#awaited.get(message.re)?.(message, from);
+      else if ("news" in message) this.members.get(message.news.session)?.hear(message.news);
+      else if ("isLeaving" in message) this.#known.delete(from);
+      else {
+        const reply = (fields: Omit<Reply, "re">): void => this.#post(from, { re: message.id, ...fields });
+        const answering = this.#answer(message.question, from);
+        if (!answering && !message.isForAll) reply({ isAbsent: true });
+        answering?.then(
+          (value) => reply({ value }),
+          (error: unknown) => reply({ error: failureOf(error) }),
+        );
+      }
+    }
+  }
+
+  #answer(question: SessionQuestion | CommonQuestion, from: string): Promise<unknown> | undefined {
+    if (question.do === "listRunning")
+      return Promise.resolve([...this.members].flatMap(([id, { runsHere }]) => (runsHere ? id : [])));
+    const member = this.members.get(question.session);
+    return question.do === "forget" ? Promise.resolve(member?.forget()) : member?.answer(question, from);
+  }
+
+  #post(to: string | undefined, message: Message): void {
+    if (this.#closed) return;
+    const outbox = this.#outboxes.get(to) ?? { messages: [] };
+    this.#outboxes.set(to, outbox);
+    outbox.messages.push(message);
+    outbox.emptied ??= this.#empty(to, outbox.messages);
+  }
+
+  async #empty(to: string | undefined, messages: Message[]): Promise<void> {
+    while (messages.length > 0) {
+      const batch: Batch = { from: this.address, messages: messages.splice(0) };
+      await this.connected()
+        .then((mailbox) => mailbox.send(to, batch))
+        .catch(() => {});
+      await new Promise((resolve) => setTimeout(resolve, GATHER_MS));
+    }
+    this.#outboxes.delete(to);
+  }
+}
