@@ -112,8 +112,15 @@ export {
 export * from "./protocol/index.js";
 export { ToolError, ToolResult } from "./protocol/tool-result.js";
 export { fileStore } from "./stores/file/file-store.js";
-export { memoryStore } from "./stores/memory-store.js";
-export type { SessionHeader, SessionStore, SessionSummary, SessionWriter, StoredSession } from "./stores/store.js";
+export { type MemoryStoreOptions, memoryStore } from "./stores/memory-store.js";
+export type {
+  Mailbox,
+  SessionHeader,
+  SessionStore,
+  SessionSummary,
+  SessionWriter,
+  StoredSession,
+} from "./stores/store.js";
 export type { Secrets } from "./support/secrets.js";
 export type { CallType, TypedRuns, WithApprovals } from "./tools/agent-types.js";
 export { type AiSdkTool, type AiSdkToolOptions, fromAiSdkTools } from "./tools/ai-sdk-tools.js";

@@ -21,7 +21,8 @@ export type News = { session: string } & (
   | { holder: string | null }
 );
 
-type Reply = { re: number; isAbsent?: true; value?: unknown; error?: Failure };
+/** With neither a value nor an error, it says that the replica does not hold the session. */
+type Reply = { re: number; value?: unknown; error?: Failure };
 type Message =
   | { id: number; question: SessionQuestion | CommonQuestion; isForAll: boolean }
   | Reply
@@ -32,8 +33,8 @@ type Batch = { from: string; messages: Message[] };
 /** A session that this replica has open, whether it holds it or follows it. */
 export interface Member {
   readonly runsHere: boolean;
-  /** Gives nothing if this replica does not hold the session. */
-  answer(question: SessionQuestion, from: string): Promise<unknown> | undefined;
+  /** Resolves with nothing if this replica does not hold the session. */
+  answer(question: SessionQuestion, from: string): Promise<unknown>;
   hear(news: News): void;
   forget(): Promise<void>;
 }
@@ -80,7 +81,7 @@ export class Replicas {
   ): Promise<{ from: string; value: unknown } | undefined> {
     const [first] = await this.#put(holder, question, withinMs, (replies) => replies.length > 0);
     if (first?.error) throw new VibeError(first.error.code, first.error.message);
-    return first && !first.isAbsent ? { from: first.from, value: first.value } : undefined;
+    return first?.value !== undefined ? { from: first.from, value: first.value } : undefined;
   }
 
   /** The sessions whose turns other replicas are running. */
@@ -141,21 +142,20 @@ export class Replicas {
       else if ("isLeaving" in message) this.#known.delete(from);
       else {
         const reply = (fields: Omit<Reply, "re">): void => this.#post(from, { re: message.id, ...fields });
-        const answering = this.#answer(message.question, from);
-        if (!answering && !message.isForAll) reply({ isAbsent: true });
-        answering?.then(
-          (value) => reply({ value }),
+        this.#answer(message.question, from).then(
+          (value) => (value === undefined && message.isForAll) || reply({ value }),
           (error: unknown) => reply({ error: failureOf(error) }),
         );
       }
     }
   }
 
-  #answer(question: SessionQuestion | CommonQuestion, from: string): Promise<unknown> | undefined {
-    if (question.do === "listRunning")
-      return Promise.resolve([...this.members].flatMap(([id, { runsHere }]) => (runsHere ? id : [])));
+  async #answer(question: SessionQuestion | CommonQuestion, from: string): Promise<unknown> {
+    if (question.do === "listRunning") return [...this.members].flatMap(([id, { runsHere }]) => (runsHere ? id : []));
     const member = this.members.get(question.session);
-    return question.do === "forget" ? Promise.resolve(member?.forget()) : member?.answer(question, from);
+    if (question.do !== "forget") return member?.answer(question, from);
+    await member?.forget();
+    return true;
   }
 
   #post(to: string | undefined, message: Message): void {

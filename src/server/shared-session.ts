@@ -51,6 +51,7 @@ export class SharedSession implements BackendSession, Member {
   /** Claiming, following and letting go happen one at a time. */
   #changes: Promise<unknown> = Promise.resolve();
   #nextCheck: Promise<void> | undefined;
+  #claiming: Promise<boolean> | undefined;
 
   static async open(opening: BackendOpening, listener: Listener, sharing: Sharing): Promise<SharedSession> {
     const session = new SharedSession(opening.id, listener, sharing);
@@ -111,10 +112,12 @@ export class SharedSession implements BackendSession, Member {
     }
   }
 
-  answer(question: SessionQuestion, from: string): Promise<unknown> | undefined {
+  async answer(question: SessionQuestion, from: string): Promise<unknown> {
+    // The asker may have met the lock that this replica has just taken.
+    if (this.#claiming) await this.#claiming.catch(() => {});
     const own = this.#own;
     if (!own) return undefined;
-    if (question.do === "follow") return Promise.resolve(this.#subscribe(own, question.subscription, from));
+    if (question.do === "follow") return this.#subscribe(own, question.subscription, from);
     const isIdle = !this.#running && this.#commandsUnderWay === 0;
     if (question.do === "ask" && isIdle) return this.#letGo().then(() => "released");
     return this.#carryOutHere(own, question).then((result) => ({ result }));
@@ -180,7 +183,12 @@ export class SharedSession implements BackendSession, Member {
   }
 
   /** Resolves with false if another process holds the session. */
-  async #claim(opening: BackendOpening): Promise<boolean> {
+  #claim(opening: BackendOpening): Promise<boolean> {
+    this.#claiming = this.#tryToClaim(opening).finally(() => (this.#claiming = undefined));
+    return this.#claiming;
+  }
+
+  async #tryToClaim(opening: BackendOpening): Promise<boolean> {
     let own: BackgroundSession | undefined;
     const hearOwn: Listener = (event) => {
       if (this.#own !== own) return;

@@ -96,6 +96,20 @@ describe("the schema", () => {
     expect(await newStore().read("kept")).toBeUndefined();
   });
 
+  test("of version 1 is upgraded with its sessions whole, and then lists those that wait", async () => {
+    const old = await newStore({ schema: "first" }).open(header("kept"));
+    await old.append([add("before")]);
+    await old.close();
+    await postgres.sql("ALTER TABLE first.sessions DROP COLUMN waiting; DELETE FROM first.versions WHERE version > 1");
+    const store = newStore({ schema: "first" });
+    expect(await notes(store, "kept")).toEqual(["before"]);
+    expect(await store.list({ waiting: true })).toEqual([]);
+    const writer = await store.open(header("kept"));
+    await writer.append([add("after")], true);
+    await writer.close();
+    expect(await store.list({ waiting: true })).toMatchObject([{ id: "kept" }]);
+  });
+
   test("from a later version is refused", async () => {
     await newStore({ schema: "later" }).list();
     await postgres.sql("INSERT INTO later.versions VALUES (3)");
