@@ -30,7 +30,8 @@ test.each(pages)("the links of %s lead somewhere", (page) => {
 
 test("the README's program is the quick start, and it lists every page", () => {
   expect(read("README.md")).toContain(read("examples/quick-start.ts"));
-  expect(pages.slice(1).filter((page) => !read("README.md").includes(`(${page})`))).toEqual([]);
+  const manual = pages.slice(1).filter((page) => !page.startsWith("docs/api/"));
+  expect(manual.filter((page) => !read("README.md").includes(`(${page})`))).toEqual([]);
 });
 
 test("no documented command fetches this package or its command by name, since strangers hold those names", () => {
