@@ -43,6 +43,7 @@ interface MessageBase extends ItemBase {
 export interface TurnItem extends MessageBase {
   readonly type: "turn";
   readonly id: string;
+  readonly idempotencyKey: string | undefined;
   /** Undefined until the turn has ended. */
   readonly outcome: TaskOutput | undefined;
 }
@@ -51,6 +52,8 @@ export interface TurnItem extends MessageBase {
 export interface UserItem extends MessageBase {
   readonly type: "user";
   readonly source: "steering" | "feedback" | "system" | undefined;
+  /** True for feedback that voids the reply before it, such as an answer that does not fit the schema. */
+  readonly discards: boolean;
 }
 
 /** What the model said in one step. Its text is empty if it only called tools. */
@@ -129,12 +132,30 @@ const NOTE_KINDS = new Map<string, string>(Object.entries(NOTE_TYPES).map(([kind
 
 export function messageItem({ key, index, path }: Place, entry: MessageEntry): Item {
   const { role, content, channel, drafts } = entry.payload;
-  const { turn, outcome, source, agent, usage, finish_reason, started_at, ended_at } = entry.annotations ?? {};
+  const {
+    turn,
+    outcome,
+    source,
+    discards = false,
+    agent,
+    usage,
+    finish_reason,
+    started_at,
+    ended_at,
+  } = entry.annotations ?? {};
   const done = entry.generation_status === "complete";
   const text = channel === "thinking" ? thinkingOf(content) : textOf(content);
   const message = { key, index, path, done, text, content, usage, startedAt: started_at, endedAt: ended_at };
-  if (turn) return { ...message, type: "turn", id: turn.id, startedAt: turn.started_at, outcome };
-  if (role !== "assistant") return { ...message, type: "user", source: role === "system" ? role : source };
+  if (turn)
+    return {
+      ...message,
+      type: "turn",
+      id: turn.id,
+      idempotencyKey: turn.idempotency_key,
+      startedAt: turn.started_at,
+      outcome,
+    };
+  if (role !== "assistant") return { ...message, type: "user", source: role === "system" ? role : source, discards };
   if (channel === "thinking") return { ...message, type: "thinking", ...(agent && { agent }) };
   return { ...message, type: "reply", finishReason: finish_reason, ...(agent && { agent }), ...(drafts && { drafts }) };
 }

@@ -127,6 +127,8 @@ export interface BackendSession {
   ask: Ask;
   /** Called before each request. Resolves once the listener has heard of what other processes have done so far. */
   catchUp?(): Promise<void> | undefined;
+  /** True if another replica has it open too, and so may have readers of its own. */
+  readonly isOpenElsewhere?: boolean;
   /** Stores a copy of the session. */
   fork(copy: ForkOptions & { id: string; metadata: JsonObject }): Promise<void>;
   /** Lets go of the session. A turn that cannot outlive this process has `graceMs` to end or pause. */

@@ -66,7 +66,7 @@ test("another site's page is refused unless its origin is listed", async () => {
 
 test.each([60_000, 0])("one caller cannot see or answer another's session (idleMs %i)", async (idleMs) => {
   const execute = vi.fn();
-  const { server, request } = await served(
+  const { server, request, raw } = await served(
     [call("risky")],
     { tools: [risky(execute)] },
     { authenticate, limits: { idleMs } },
@@ -83,7 +83,11 @@ test.each([60_000, 0])("one caller cannot see or answer another's session (idleM
   const routes = (await routesOf(request, session.id, callbacks[0].id)).filter((route) => route.includes(session.id));
   for (const route of routes) {
     const body = route.includes("/send/") ? { type: "task_cancellation" } : bodies[route.split("/").at(-1)];
-    expect(await request(route, body, { "x-user": "bob" }), route).toMatchObject({ httpStatus: 404 });
+    // A chat that has yet to start reads as empty, and so does another caller's.
+    if (route.startsWith("GET /chat/")) {
+      const response = await raw(route, undefined, { "x-user": "bob" });
+      expect([response.status, await response.text()]).toEqual(route.endsWith("/stream") ? [204, ""] : [200, "[]"]);
+    } else expect(await request(route, body, { "x-user": "bob" }), route).toMatchObject({ httpStatus: 404 });
   }
   expect(await as(server, "bob").sessions()).toEqual([]);
 

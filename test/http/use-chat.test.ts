@@ -1,5 +1,6 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { validateUIMessages } from "ai";
 import { Agent, clientTool, fileStore, ModelError } from "vibe-sdk";
 import { call, scriptedModel } from "vibe-sdk/testing";
@@ -168,6 +169,22 @@ test("a reload in mid-stream gets the whole reply once", async () => {
   paused.release();
   await resumed;
   expect(outline(chat.messages)).toEqual([["A story"], ["Once upon a time."]]);
+});
+
+test("a reload that reaches another replica keeps the turn going", async () => {
+  const { model, paused } = pausingModel(["Once upon a time."], (sink) => sink.text("Once"));
+  const folder = scratch();
+  const replica = () => served([], { model, store: fileStore(folder) }, { limits: { chatRejoinMs: 0 } });
+  const [first, second] = [chatWith((await replica()).server), chatWith((await replica()).server)];
+  void first.sendMessage({ text: "A story" });
+  await eventually(() => lastPart(first)?.text).toBe("Once");
+  const resumed = second.resumeStream();
+  await eventually(() => lastPart(second)?.text).toBe("Once");
+  await first.stop();
+  await sleep(100);
+  paused.release();
+  await resumed;
+  expect(outline(second.messages)).toEqual([["Once upon a time."]]);
 });
 
 test("edit and regenerate replace turns in the record", async () => {

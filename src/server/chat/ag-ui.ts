@@ -41,12 +41,11 @@ export async function run(request: RouteRequest<RunInput>): Promise<Response> {
     throw new VibeError("invalid_input", "forwardedProps.inputs must be an object of session inputs.");
   const response = await Chat.use(request, threadId, prompt && { inputs }, async (chat) => {
     const turn = last && chat.transcript.turnOf(last.id);
-    await chat.once(`run ${runId}`, async () => {
-      if (!last || !prompt) await chat.answer((question, part) => answerIn(request.body, question, part));
-      else if (!turn) await chat.say(last.id, prompt);
-      else if (!isDeepStrictEqual(turn.content, prompt)) await chat.replace(turn, last.id, prompt);
-      else await chat.regenerate(turn, last.id);
-    });
+    if (!last || !prompt) await chat.answer((question, part) => answerIn(request.body, question, part));
+    else if (!turn) await chat.say(last.id, prompt);
+    else if (!isDeepStrictEqual(turn.content, prompt)) await chat.replace(turn, last.id, prompt);
+    // While its turn is unfinished, the same message is a client that has lost its connection.
+    else if (turn.outcome) await chat.regenerate(turn, last.id);
     return chat.stream(new RunEvents(chat, request.body));
   });
   if (response) return response;
@@ -168,12 +167,14 @@ class RunEvents implements Encoder {
   *start(): Generator<object> {
     yield { type: "RUN_STARTED", ...this.#run };
     const snapshot = this.#snapshot();
-    // A client keeps the messages that it has in their places, and adds the others after them.
-    const ids = new Set(snapshot.messages.map(({ id }) => id));
-    const isInOrder = this.#sent
-      .filter(({ id }) => ids.has(id))
-      .every(({ id }, at) => id === snapshot.messages[at]?.id);
-    if (!isInOrder) yield { ...snapshot, messages: [] };
+    // A client keeps the messages that it has in their places and adds the others after them, so one that has a gap is
+    // emptied first. It drops its reasoning only for a snapshot that has some, and sorts tool results by itself.
+    const ids = snapshot.messages.flatMap(({ id, role }) => (role === "tool" ? [] : id));
+    const kept = new Set(ids);
+    if (this.#sent.filter(({ id }) => kept.has(id)).some(({ id }, at) => id !== ids[at])) {
+      const hasReasoning = snapshot.messages.some(({ role }) => role === "reasoning");
+      yield { ...snapshot, messages: hasReasoning ? [{ id: "none", role: "reasoning", content: "" }] : [] };
+    }
     yield snapshot;
   }
 

@@ -120,11 +120,6 @@ export class Chat {
     }
   }
 
-  /** Does `act` only for the first request with this key. */
-  once(key: string, act: () => Promise<void>): Promise<void> {
-    return this.#session.once(key, act);
-  }
-
   mayAnswer(question: QuestionItem): boolean {
     return mayAnswer(question, this.#request.caller.roles);
   }
@@ -191,7 +186,8 @@ export class Chat {
     const session = this.#session;
     const { limits, sessions, onError } = this.#request;
     const cancel = (): void => {
-      if (!session.running || session.feed.readers.size > 0 || sessions.draining) return;
+      const mayBeRead = session.feed.readers.size > 0 || session.backend.isOpenElsewhere;
+      if (!session.running || mayBeRead || sessions.draining) return;
       const { turn, questions } = this.transcript.view;
       if (turn?.id === turnId && questions.length === 0) session.backend.ask({ do: "cancel" }).catch(onError);
     };

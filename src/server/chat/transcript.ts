@@ -1,6 +1,5 @@
 /** A session as a chat shows it: exchanges of a prompt and a flat list of parts, and the changes to such a list. */
 
-import { openingAt } from "../../protocol/history.js";
 import type { CallItem, Item, QuestionItem, TurnItem, UserItem } from "../../protocol/items.js";
 import type { HistoryEntry, TaskOutput } from "../../protocol/record.js";
 import { RecordView } from "../../protocol/view.js";
@@ -50,7 +49,6 @@ export interface Exchange {
 export class Transcript {
   readonly view = new RecordView();
   readonly #conceals: boolean;
-  #history: readonly HistoryEntry[] = [];
 
   /** `conceals` leaves out the text of the failures that a caller may not read. */
   constructor(conceals: boolean) {
@@ -58,7 +56,6 @@ export class Transcript {
   }
 
   update(history: readonly HistoryEntry[]): this {
-    this.#history = history;
     this.view.update(history);
     return this;
   }
@@ -79,12 +76,9 @@ export class Transcript {
 
   /** The turn that a client's message opened. */
   turnOf(messageId: string): TurnItem | undefined {
-    return this.view.items.findLast((item): item is TurnItem => item.type === "turn" && this.#idOf(item) === messageId);
-  }
-
-  #idOf(opening: TurnItem | UserItem): string {
-    if (opening.type === "user") return `imported-${opening.key}`;
-    return openingAt(this.#history, opening.index)?.annotations.turn.idempotency_key ?? opening.id;
+    return this.view.items.findLast(
+      (item): item is TurnItem => item.type === "turn" && messageIdOf(item) === messageId,
+    );
   }
 
   #from(start: number): Exchange {
@@ -97,7 +91,7 @@ export class Transcript {
     for (let at = start + 1, item = items[at]; item && item.type !== "turn"; item = items[++at]) {
       if (item.type === "user") {
         if (opening.type === "user") break;
-        if (this.#history[item.index]?.annotations?.discards && parts.at(-1)?.id === place.replyId) parts.pop();
+        if (item.discards && parts.at(-1)?.id === place.replyId) parts.pop();
       } else if (item.type === "thinking" || item.type === "reply") {
         const id = idOf(item);
         const { text, done } = item;
@@ -113,7 +107,7 @@ export class Transcript {
       }
     }
     const outcome = opening.type === "turn" ? opening.outcome : undefined;
-    return { id: this.#idOf(opening), opening, parts, outcome: outcome && this.#shown(outcome) };
+    return { id: messageIdOf(opening), opening, parts, outcome: outcome && this.#shown(outcome) };
   }
 
   /** A chat's tool part holds its own approval, or its request to a client. Any other question gets a part to itself. */
@@ -154,6 +148,10 @@ export class Transcript {
     // `conceal` knows an output by its place in a task's state.
     return this.#conceals ? (conceal.call({ history: [] }, "output", output) as TaskOutput) : output;
   }
+}
+
+function messageIdOf(opening: TurnItem | UserItem): string {
+  return opening.type === "user" ? `imported-${opening.key}` : (opening.idempotencyKey ?? opening.id);
 }
 
 function questionsIn(items: readonly Item[]): QuestionItem[] {

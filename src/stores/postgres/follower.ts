@@ -128,8 +128,11 @@ export class Follower {
   }
 
   #show(deltas: readonly Delta[]): void {
-    const patches = deltas.flatMap((delta) => newsIn(this.#history, delta));
-    if (patches.length > 0) this.#apply(patches);
+    // One at a time, since a delta may extend what the one before it has added.
+    for (const delta of deltas) {
+      const patches = newsIn(this.#history, delta);
+      if (patches.length > 0) this.#apply(patches);
+    }
   }
 
   #apply(patches: Patch[]): void {
