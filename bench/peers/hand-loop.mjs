@@ -1,5 +1,5 @@
 // The tool loop both floors share. post(body, onText) sends a request and feeds back the decoded response.
-import { JSON_ARGS } from "./workloads.mjs";
+import { JSON_ARGS, textIn } from "./workloads.mjs";
 
 export function handLoop({ model, system, tools }, post) {
   const byName = new Map(tools.map((tool) => [tool.name, tool]));
@@ -25,9 +25,10 @@ export function handLoop({ model, system, tools }, post) {
           if (data === "[DONE]") continue;
           const { delta } = JSON.parse(data).choices[0];
           if (delta.tool_calls) calls.push(...delta.tool_calls);
-          if (delta.content) {
-            content += delta.content;
-            onDelta(delta.content);
+          const piece = textIn(delta.content);
+          if (piece) {
+            content += piece;
+            onDelta(piece);
           }
         }
         rest = rest.slice(start);

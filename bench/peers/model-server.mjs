@@ -9,12 +9,13 @@ import https from "node:https";
 import { answerOf, argsAt, deltaAt, RESULT_END, resultAt, TOOL_NAMES } from "./workloads.mjs";
 
 const PAD = "abcdefghijklmnopqrstuvwxyz0123456789"; // Mistral pads chunks with a "p" field of varying length
+const THOUGHTS_BEFORE_A_CALL = 5;
 const MARK = Buffer.from(RESULT_END);
 
 const envelope = (object, step) => ({
   id: step.toString(16).padStart(32, "c"), // distinct per step: some clients merge messages that share an id
   object,
-  created: 1_760_000_000,
+  created: 1_787_150_000,
   model: "mistral-small-latest",
 });
 const usage = (n) => ({
@@ -22,6 +23,7 @@ const usage = (n) => ({
   total_tokens: 100 + n,
   completion_tokens: n,
   prompt_tokens_details: { cached_tokens: 0 },
+  service_tier: "standard",
 });
 const toolCall = (step) => ({
   id: `c${String(step).padStart(8, "0")}`, // nine alphanumerics, as Mistral requires
@@ -36,8 +38,22 @@ function frame(data) {
   return Buffer.from(`${Buffer.byteLength(event).toString(16)}\r\n${event}\r\n`);
 }
 
-/** The reply at `step`: a tool call, whole in one chunk, if `deltas` is null; otherwise the answer. */
-function render(step, deltas) {
+/**
+ * A reply's deltas, in the shapes that mistral-small-latest sent in August 2026. Thinking comes as lists of chunks,
+ * marked `closed` from the second on, and its last frame also holds the first piece of the answer.
+ */
+function deltasOf(thoughts, pieces, calls) {
+  const thinking = Array.from({ length: thoughts }, (_, i) => [
+    { type: "thinking", thinking: [{ type: "text", text: deltaAt(i) }], ...(i > 0 && { closed: true }) },
+  ]);
+  const texts = Array.from({ length: pieces }, (_, i) => deltaAt(i));
+  if (thoughts > 0 && pieces > 0) thinking.at(-1).push({ type: "text", text: texts.shift() });
+  const contents = thoughts > 0 ? ["", ...thinking, ...texts] : texts;
+  return [...contents.map((content) => ({ content })), ...(calls ? [{ tool_calls: calls }] : [])];
+}
+
+/** The reply at `step`: a tool call, whole in one frame, if `deltas` is null; otherwise the answer. */
+function render(step, thoughts, deltas) {
   const chunk = (delta, finish_reason = null, rest) =>
     frame(
       JSON.stringify({
@@ -48,14 +64,15 @@ function render(step, deltas) {
     );
   const calls = deltas === null ? [toolCall(step)] : null;
   const finish_reason = calls ? "tool_calls" : "stop";
-  const used = usage(deltas ?? 20);
-  const frames = [chunk({ role: "assistant", content: "" })];
-  for (let i = 0; i < deltas; i++)
-    frames.push(chunk({ content: deltaAt(i) }, null, { p: PAD.slice(0, 1 + ((i * 7) % PAD.length)) }));
-  frames.push(
-    chunk(calls ? { content: "", tool_calls: calls } : { content: "" }, finish_reason, { usage: used, p: "abcdef" }),
+  const used = usage(thoughts + (deltas ?? 20));
+  const frames = [
+    chunk({ role: "assistant", content: "" }),
+    ...deltasOf(thoughts, deltas ?? 0, calls).map((delta, i, all) => {
+      const p = PAD.slice(0, 1 + ((i * 7) % PAD.length));
+      return i < all.length - 1 ? chunk(delta, null, { p }) : chunk(delta, finish_reason, { usage: used, p });
+    }),
     frame("[DONE]"),
-  );
+  ];
   const message = { role: "assistant", tool_calls: calls, content: calls ? "" : answerOf(deltas) };
   const json = JSON.stringify({
     ...envelope("chat.completion", step),
@@ -66,9 +83,9 @@ function render(step, deltas) {
 }
 
 const replies = new Map();
-function replyFor(step, deltas) {
-  const key = `${step}/${deltas}`;
-  if (!replies.has(key)) replies.set(key, render(step, deltas));
+function replyFor(step, thoughts, deltas) {
+  const key = `${step}/${thoughts}/${deltas}`;
+  if (!replies.has(key)) replies.set(key, render(step, thoughts, deltas));
   return replies.get(key);
 }
 
@@ -92,14 +109,15 @@ function complete(body, res) {
   const script =
     at < 0
       ? null
-      : /steps=(\d+) deltas=(\d+) gap=(\d+) tools=(\d+) bytes=(\d+)/.exec(
-          body.latin1Slice(at, Math.min(at + 80, body.length)),
+      : /steps=(\d+) thoughts=(\d+) deltas=(\d+) gap=(\d+) tools=(\d+) bytes=(\d+)/.exec(
+          body.latin1Slice(at, Math.min(at + 100, body.length)),
         );
-  const [steps, deltas, gapMs, toolCount, bytes] = script ? script.slice(1).map(Number) : [0, 5, 0, 0];
+  const [steps, thoughts, deltas, gapMs, toolCount, bytes] = script ? script.slice(1).map(Number) : [0, 0, 5, 0, 0];
   let step = 0;
   for (let i = body.indexOf(MARK); i >= 0; i = body.indexOf(MARK, i + MARK.length)) step++;
   if (step >= steps) audit(body, steps, toolCount, bytes);
-  const reply = replyFor(step, step < steps ? null : deltas);
+  const reply =
+    step < steps ? replyFor(step, Math.min(thoughts, THOUGHTS_BEFORE_A_CALL), null) : replyFor(step, thoughts, deltas);
 
   if (!body.includes('"stream":true') && !body.includes('"stream": true')) return sendJson(res, 200, reply.json);
 

@@ -1,19 +1,16 @@
-// node profile.mjs <contender> <workload>     main-thread self time, by package and by function (--cpu-prof).
+// node profile.mjs <contender> <workload> [--tls]     main-thread self time, by package and by function (--cpu-prof).
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { here, home, measure, startServer, whole } from "./measure.mjs";
 
 const [contender, workload] = process.argv.slice(2);
-const server = await startServer();
-await measure([here("worker.mjs"), "floor-http", workload, server.baseURL]); // fills the mock's reply cache
-const { cpuMs } = await measure([
-  "--cpu-prof",
-  "--cpu-prof-name=run.cpuprofile",
-  here("worker.mjs"),
-  contender,
-  workload,
-  server.baseURL,
-]);
+const server = await startServer({ tls: process.argv.includes("--tls") });
+const { env } = server;
+await measure([here("worker.mjs"), "floor-http", workload, server.baseURL], { env }); // fills the mock's reply cache
+const { cpuMs } = await measure(
+  ["--cpu-prof", "--cpu-prof-name=run.cpuprofile", here("worker.mjs"), contender, workload, server.baseURL],
+  { env },
+);
 server.stop();
 const { nodes, samples, timeDeltas } = JSON.parse(readFileSync(join(home, "run.cpuprofile"), "utf8"));
 
@@ -43,7 +40,7 @@ for (const key of [
 ]) {
   const sums = new Map();
   for (const [node, ms] of busy) sums.set(key(node), (sums.get(key(node)) ?? 0) + ms);
-  for (const [name, ms] of [...sums].sort((a, b) => b[1] - a[1]).slice(0, 10))
+  for (const [name, ms] of [...sums].sort((a, b) => b[1] - a[1]).slice(0, 20))
     console.log(`${whole((100 * ms) / total).padStart(4)}%  ${name}`);
   console.log();
 }

@@ -9,10 +9,15 @@
 import { answerOf, argsAt, promptFor, QUIET_ENV, resultAt, TOOL_NAMES, WORKLOADS } from "./workloads.mjs";
 
 const [contender, workloadName, baseURL] = process.argv.slice(2);
-const workload = WORKLOADS[workloadName];
+Object.assign(process.env, QUIET_ENV);
+const [folder, variant] = contender.split(":");
+const adapter = await import(`./contenders/${folder}/${variant ? "variants" : "adapter"}.mjs`);
+const workload = { ...WORKLOADS[workloadName] };
+// As many frames, all of them text.
+if (adapter.readsThinking === false)
+  Object.assign(workload, { thoughts: 0, deltas: workload.thoughts + workload.deltas });
 const { sessions, steps, deltas } = workload;
 const expected = answerOf(deltas);
-Object.assign(process.env, QUIET_ENV);
 
 function check(ok, what) {
   if (!ok) throw new Error(`${contender}/${workloadName}: ${what}`);
@@ -30,8 +35,6 @@ const tools = TOOL_NAMES.map((name) => ({
   },
 }));
 
-const [folder, variant] = contender.split(":");
-const adapter = await import(`./contenders/${folder}/${variant ? "variants" : "adapter"}.mjs`);
 const setup = variant ? adapter.variants[variant] : adapter.setup;
 const run = await setup({
   baseURL,

@@ -1,21 +1,22 @@
 // What the mock, the worker and the adapters agree on. Imports nothing, so it adds nothing to a cold start.
 
+/** Each reply thinks first: for `thoughts` frames before the answer's `deltas`, and for a few before each call. */
 export const WORKLOADS = {
-  cold: { sessions: 1, steps: 0, deltas: 5 },
-  stream: { sessions: 1, steps: 0, deltas: 20_000 },
-  loop: { sessions: 1, steps: 200, deltas: 5 },
-  fanout: { sessions: 500, steps: 5, deltas: 100 },
-  // Only when named. The others arrive in a burst; here each delta is its own socket read, as from a live model.
-  paced: { sessions: 50, steps: 0, deltas: 400, gapMs: 10 },
+  cold: { sessions: 1, steps: 0, thoughts: 5, deltas: 5 },
+  stream: { sessions: 1, steps: 0, thoughts: 10_000, deltas: 10_000 },
+  loop: { sessions: 1, steps: 200, thoughts: 5, deltas: 5 },
+  fanout: { sessions: 500, steps: 5, thoughts: 50, deltas: 50 },
+  // The others arrive in a burst. Here each frame is its own socket read, as from a live model.
+  paced: { sessions: 50, steps: 0, thoughts: 200, deltas: 200, gapMs: 10 },
   // Ten times the usual size, to show what grows faster than its input.
-  stream10: { sessions: 1, steps: 0, deltas: 200_000 },
-  loop10: { sessions: 1, steps: 2000, deltas: 5 },
-  fanout10: { sessions: 5000, steps: 5, deltas: 100 },
+  stream10: { sessions: 1, steps: 0, thoughts: 100_000, deltas: 100_000 },
+  loop10: { sessions: 1, steps: 2000, thoughts: 5, deltas: 5 },
+  fanout10: { sessions: 5000, steps: 5, thoughts: 50, deltas: 50 },
 };
 
 /** The user message that scripts the mock: `steps` tool calls, then an answer of `deltas` pieces. */
-export const promptFor = ({ steps, deltas, gapMs = 0, tools = TOOL_NAMES.length, bytes = 2048 }) =>
-  `bench steps=${steps} deltas=${deltas} gap=${gapMs} tools=${tools} bytes=${bytes}`;
+export const promptFor = ({ steps, thoughts = 0, deltas, gapMs = 0, tools = TOOL_NAMES.length, bytes = 2048 }) =>
+  `bench steps=${steps} thoughts=${thoughts} deltas=${deltas} gap=${gapMs} tools=${tools} bytes=${bytes}`;
 
 const WORDS = [
   "The",
@@ -36,6 +37,10 @@ const WORDS = [
 // Now and then a multi-byte piece, so that a decoder that breaks on a split character fails the check.
 export const deltaAt = (i) => (i % 97 === 96 ? " café 🙂" : WORDS[i % WORDS.length]);
 export const answerOf = (deltas) => Array.from({ length: deltas }, (_, i) => deltaAt(i)).join("");
+
+/** The answer's part of a delta's `content`, for the loops that are written by hand. */
+export const textIn = (content) =>
+  Array.isArray(content) ? content.find(({ type }) => type === "text")?.text : content;
 
 export const TOOL_NAMES = Array.from({ length: 10 }, (_, i) => `lookup_${i}`);
 export const argsAt = (step) => ({ path: `src/module_${step}.ts`, line: step, mode: "text" });

@@ -1,7 +1,7 @@
 // Not a peer: an estimate of what a careful SDK could cost. It is the node:http floor plus some of what an SDK
 // must do (an async iterator of events, argument checks, an abort signal, usage), with each message serialised
 // once into an append-only buffer. It has no retries, hooks, backpressure or full SSE grammar.
-import { JSON_ARGS } from "../../workloads.mjs";
+import { JSON_ARGS, textIn } from "../../workloads.mjs";
 
 class RequestBody {
   bytes = Buffer.allocUnsafe(8192);
@@ -98,9 +98,10 @@ export function setup({ baseURL, apiKey, model, system, tools }) {
                 } = JSON.parse(rest.slice(start + 6, end));
                 if (usage) reply.usage = usage;
                 if (delta.tool_calls) reply.calls.push(...delta.tool_calls);
-                if (delta.content) {
-                  reply.content += delta.content;
-                  emit({ type: "text", text: delta.content });
+                const piece = textIn(delta.content);
+                if (piece) {
+                  reply.content += piece;
+                  emit({ type: "text", text: piece });
                 }
               }
               rest = rest.slice(start);

@@ -3,7 +3,7 @@
 import { MistralCore } from "@mistralai/mistralai/core.js";
 import { chatStream } from "@mistralai/mistralai/funcs/chatStream.js";
 import { z } from "zod";
-import { zodArgs } from "../../workloads.mjs";
+import { textIn, zodArgs } from "../../workloads.mjs";
 
 export function setup({ baseURL, apiKey, model, system, tools: specs }) {
   const client = new MistralCore({ apiKey, serverURL: baseURL });
@@ -25,9 +25,10 @@ export function setup({ baseURL, apiKey, model, system, tools: specs }) {
       for await (const { data } of response.value) {
         const { delta } = data.choices[0];
         if (delta.toolCalls) toolCalls.push(...delta.toolCalls);
-        if (delta.content) {
-          content += delta.content;
-          onDelta(delta.content);
+        const piece = textIn(delta.content);
+        if (piece) {
+          content += piece;
+          onDelta(piece);
         }
       }
       if (!toolCalls.length) return content;

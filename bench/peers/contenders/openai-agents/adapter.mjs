@@ -4,6 +4,9 @@ import { zodArgs } from "../../workloads.mjs";
 
 setTracingDisabled(true);
 
+/** Its chat-completions client takes `content` for a string, so it gets replies without thinking frames. */
+export const readsThinking = false;
+
 export function setup({ baseURL, apiKey, model, system, tools, maxSteps }) {
   const modelProvider = new OpenAIProvider({ baseURL: `${baseURL}/v1`, apiKey, useResponses: false });
   const runner = new Runner({ modelProvider, tracingDisabled: true });

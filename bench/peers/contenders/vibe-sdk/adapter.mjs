@@ -1,21 +1,8 @@
-// The public API with default settings: agent.run with onText, and tools in plain JSON Schema.
+// The set-up that people deploy: agent.run with onText, tools in zod, and every session kept in a fileStore.
 // The other ways to use it are variants, named as vibe-sdk:<variant>.
-import { Agent, mistral, tool } from "vibe-sdk";
-import { JSON_ARGS } from "../../workloads.mjs";
+import { fileStore } from "vibe-sdk";
+import { z } from "zod";
+import { zodArgs } from "../../workloads.mjs";
+import { agentOptions, runner } from "./agent.mjs";
 
-export function agentOptions({ baseURL, apiKey, model, system, tools, maxSteps }, inputSchema = JSON_ARGS) {
-  process.env.MISTRAL_API_KEY = apiKey;
-  return {
-    model: mistral({ model, baseUrl: `${baseURL}/v1` }),
-    instructions: system,
-    tools: tools.map((spec) => tool({ ...spec, inputSchema })),
-    limits: { maxSteps },
-  };
-}
-
-export function runner(options) {
-  const agent = new Agent(options);
-  return async (prompt, onText) => (await agent.run(prompt, { onText })).text;
-}
-
-export const setup = (given) => runner(agentOptions(given));
+export const setup = (given) => runner({ ...agentOptions(given, zodArgs(z)), store: fileStore("sessions") });

@@ -1,6 +1,6 @@
 import { Agent, applyPatches, createTaskState, fileStore } from "vibe-sdk";
 import { zodArgs } from "../../workloads.mjs";
-import { agentOptions, runner } from "./adapter.mjs";
+import { agentOptions, runner } from "./agent.mjs";
 
 const pass = () => {};
 const POLICIES = {
@@ -32,7 +32,9 @@ function foldEvents(agent) {
   };
 }
 
+/** Each but `bare` adds one thing to it: JSON Schema and no store, which is as pi runs. */
 export const variants = {
+  bare: (given) => runner(agentOptions(given)),
   zod: async (given) => runner(agentOptions(given, zodArgs((await import("zod")).z))),
   events: (given) => foldEvents(new Agent(agentOptions(given))),
   policies: (given) => runner({ ...agentOptions(given), ...POLICIES }),
