@@ -1,15 +1,18 @@
 /**
  * Spaces out the requests that share a provider's rate limit, so that they back off together.
  *
- * A burst starts at a moderate rate, which keeps doubling until the provider refuses two requests close together.
+ * A burst that is larger than the provider has lately taken starts at a moderate rate, which keeps doubling until the
+ * provider refuses two requests close together.
  * Then all wait, and go on at the rate that the provider has been accepting, which doubles again in the time that they waited.
  */
 
 import { onAbort } from "../support/async.js";
 import type { ModelError, Quota } from "./model.js";
 
-/** Until a refusal, this many requests may be under way without any spacing. */
+/** Until a refusal, this many requests may be under way without any spacing, or as many as have been before. */
 const FREE_REQUESTS = 12;
+/** How long after the last request that number is remembered. */
+const MEMORY_MS = 10 * 60_000;
 /** The spacing of a burst's further requests. However many there are, that delays them by about half a second. */
 const FIRST_PACE = { gapMs: 5, halfLifeMs: 150 };
 /** A refusal that is no nearer than this many requests to the last one is taken for chance, and holds up no other. */
@@ -39,6 +42,8 @@ interface Waiter extends Patience {
 
 /** By quota. One that has nothing to remember is dropped. */
 const pacers = new Map<string, Pacer>();
+/** By quota: how many requests the provider has lately taken at once, with no pause. */
+const taken = new Map<string, { atOnce: number; timer: NodeJS.Timeout }>();
 
 export function pacerOf({ id, requestsPerMinute }: Quota): Pacer {
   const pacer = pacers.get(id) ?? new Pacer(id);
@@ -53,6 +58,7 @@ export class Pacer {
   readonly #id: string;
   #waiting: Waiter[] = [];
   #underWay = 0;
+  #freeRequests: number;
   #timer: NodeJS.Timeout | undefined;
   /** When the next request may go. */
   #nextAt = 0;
@@ -70,6 +76,7 @@ export class Pacer {
 
   constructor(id: string) {
     this.#id = id;
+    this.#freeRequests = taken.get(id)?.atOnce ?? FREE_REQUESTS;
   }
 
   /**
@@ -104,6 +111,7 @@ export class Pacer {
 
   /** Ends a request. With `refusal`, the provider was over its limit, and `pauseMs` says how long all should wait. */
   leave(ticket: number, refusal?: { error: ModelError; pauseMs(fruitlessRounds: number): number }): void {
+    if (!refusal) this.#freeRequests = Math.max(this.#freeRequests, this.#underWay);
     this.#underWay--;
     const round = this.#round;
     // The refusal of a request that was under way when the last pause began is no news.
@@ -149,7 +157,7 @@ export class Pacer {
     clearTimeout(this.#timer);
     const now = performance.now();
     for (let waiter = this.#waiting[0]; waiter; waiter = this.#waiting[0]) {
-      const isFree = !this.#pause && !this.leastGapMs && this.#underWay < FREE_REQUESTS;
+      const isFree = !this.#pause && !this.leastGapMs && this.#underWay < this.#freeRequests;
       if (!isFree && now < this.#nextAt) {
         this.#timer = setTimeout(() => this.#admitThoseDue(), this.#nextAt - now);
         return;
@@ -169,8 +177,15 @@ export class Pacer {
   /** A refusal is remembered for a few of its pauses, by when the rate has grown back. */
   #forgetWhenCalm(now: number): void {
     const calmAt = Math.max(this.leastGapMs && this.#nextAt, this.#pause ? this.#pause.until + 10 * this.#pause.ms : 0);
-    if (now >= calmAt) pacers.delete(this.#id);
-    else this.#timer = setTimeout(() => this.#admitThoseDue(), calmAt - now).unref();
+    if (now < calmAt) this.#timer = setTimeout(() => this.#admitThoseDue(), calmAt - now).unref();
+    else {
+      pacers.delete(this.#id);
+      clearTimeout(taken.get(this.#id)?.timer);
+      taken.delete(this.#id);
+      if (this.#pause || this.#freeRequests === FREE_REQUESTS) return;
+      const timer = setTimeout(() => taken.delete(this.#id), MEMORY_MS).unref();
+      taken.set(this.#id, { atOnce: this.#freeRequests, timer });
+    }
   }
 
   #dismiss(isDismissed: (waiter: Waiter) => boolean, reason: unknown): void {

@@ -8,9 +8,10 @@ import {
   readdirSync,
   readFileSync,
   readlinkSync,
-  rmdirSync,
+  rmdir,
   rmSync,
   statSync,
+  unlinkSync,
   utimes,
   writeFileSync,
 } from "node:fs";
@@ -28,16 +29,22 @@ const ATTEMPTS = 4;
 export interface FileLock {
   /** False once another process has taken this one for dead. */
   isHeld(): boolean;
-  release(): void;
+  /** Frees the lock at once, and resolves when its folder has been cleared away. */
+  release(): Promise<void>;
 }
+
+/** How the names of this process's claims begin. */
+let ownName: string | undefined;
 
 /** Resolves with the lock, or with the process id of its holder. */
 export async function lock(folder: string): Promise<FileLock | number> {
-  const name = [processSpace(), process.pid, startTimeOf(process.pid), Math.random().toString(36).slice(2)].join("-");
+  ownName ??= [processSpace(), process.pid, startTimeOf(process.pid)].join("-");
+  const name = `${ownName}-${Math.random().toString(36).slice(2)}`;
   const claim = join(folder, name);
-  const withdraw = (): void => {
-    rmSync(claim, { force: true });
-    unless(["ENOTEMPTY", "EEXIST", "ENOENT"], () => rmdirSync(folder));
+  const withdraw = (): Promise<void> => {
+    unless(["ENOENT"], () => unlinkSync(claim));
+    // Removing a folder can wait for the disk. It fails if another claim is in it, and an empty one locks nothing.
+    return new Promise((resolve) => rmdir(folder, () => resolve()));
   };
 
   for (let attempt = 1; ; attempt++) {
@@ -47,7 +54,7 @@ export async function lock(folder: string): Promise<FileLock | number> {
     if (!existsSync(claim)) continue;
     const rival = readdirSync(folder).find((other) => other !== name && survives(folder, other));
     if (rival === undefined) break;
-    withdraw();
+    await withdraw();
     if (attempt >= ATTEMPTS) return Number(rival.split("-")[1]);
     await sleep(Math.random() * 10 * attempt);
   }
@@ -57,7 +64,7 @@ export async function lock(folder: string): Promise<FileLock | number> {
     isHeld: () => existsSync(claim),
     release() {
       clearInterval(heartbeat);
-      withdraw();
+      return withdraw();
     },
   };
 }

@@ -164,7 +164,7 @@ export function journalWriter(
           fs.writeFileSync(mark, "", { mode: 0o600, flush: true });
           isMarked = true;
         }
-        for (let done = 0; done < commit.line.length; ) done += await write(descriptor, commit.line, done);
+        await write(descriptor, commit.line);
       } catch (error) {
         torn = true;
         try {
@@ -181,19 +181,20 @@ export function journalWriter(
     },
     async close() {
       if (descriptor === undefined) return;
-      held.release();
       fs.closeSync(descriptor);
       descriptor = undefined;
+      await held.release();
     },
   };
 }
 
-/** The callback form costs far less than a file handle's. */
-function write(descriptor: number, bytes: Buffer, from: number): Promise<number> {
+/** Writes all of `bytes`. The callback form costs far less than a file handle's. */
+function write(descriptor: number, bytes: Buffer): Promise<void> {
   return new Promise((resolve, reject) => {
-    fs.write(descriptor, bytes, from, bytes.length - from, null, (error, written) =>
-      error ? reject(error) : resolve(written),
-    );
+    fs.write(descriptor, bytes, 0, bytes.length, null, (error, written) => {
+      if (error) reject(error);
+      else resolve(written < bytes.length ? write(descriptor, bytes.subarray(written)) : undefined);
+    });
   });
 }
 

@@ -1,5 +1,5 @@
-import { closeSync, openSync, readSync, statSync } from "node:fs";
-import { appendFile, mkdir, open, readdir, rename, rm, truncate, writeFile } from "node:fs/promises";
+import { closeSync, fsync, mkdirSync, openSync, readSync, renameSync, statSync, writeFileSync } from "node:fs";
+import { appendFile, open, readdir, rm, truncate } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { setImmediate as nextTask } from "node:timers/promises";
 import { SESSION_ID } from "../../protocol/session.js";
@@ -15,11 +15,14 @@ const WAITING = ".waiting";
 /** A listing uses the blocking calls, which cost far less, and lets other work run after this many files. */
 const FILES_AT_A_TIME = 500;
 
-/** The work behind `fileStore`. */
+/** The work behind `fileStore`. Calls that only touch names are blocking ones, as a thread costs more than they do. */
 export class SessionFolder implements SessionStore {
   readonly #directory: string;
   /** From the last listing, so that only the files that have changed since are read. */
   #summaries = new Map<string, SessionSummary>();
+  /** The flush of the folder that has yet to start, and the latest one, which it waits for. */
+  #nextFlush: Promise<void> | undefined;
+  #lastFlush: Promise<unknown> = Promise.resolve();
 
   constructor(directory: string) {
     this.#directory = directory;
@@ -37,7 +40,7 @@ export class SessionFolder implements SessionStore {
       // The file's name decides the id, so that a copy under another name is a session of its own.
       return journalWriter({ ...session, id: header.id }, { path, held, size, checksum, mark: this.#markOf(path) });
     } catch (error) {
-      held.release();
+      await held.release();
       throw failure(path, error);
     }
   }
@@ -77,7 +80,7 @@ export class SessionFolder implements SessionStore {
       await rm(this.#markOf(path), { force: true });
       return wasThere ?? false;
     } finally {
-      held.release();
+      await held.release();
     }
   }
 
@@ -97,9 +100,13 @@ export class SessionFolder implements SessionStore {
   }
 
   async #lock(id: string): Promise<FileLock> {
-    const held = await mkdir(this.#directory, { recursive: true, mode: 0o700 })
-      .then(() => lock(`${this.#pathOf(id)}.lock`))
-      .catch((error: unknown) => Promise.reject(failure(this.#directory, error)));
+    let held: FileLock | number;
+    try {
+      mkdirSync(this.#directory, { recursive: true, mode: 0o700 });
+      held = await lock(`${this.#pathOf(id)}.lock`);
+    } catch (error) {
+      throw failure(this.#directory, error);
+    }
     if (typeof held !== "number") return held;
     const where = held === process.pid ? "this process" : `process ${held}`;
     throw new VibeError("session_locked", `Session ${id} is already open in ${where}. Close it there first.`);
@@ -108,14 +115,28 @@ export class SessionFolder implements SessionStore {
   /** The file appears whole or not at all. */
   async #create(path: string, header: SessionHeader): Promise<Decoded> {
     const bytes = Buffer.from(encodeHeader(header));
-    await writeFile(`${path}.new`, bytes, { mode: 0o600, flush: true });
-    await rename(`${path}.new`, path);
-    if (process.platform !== "win32") {
-      const directory = await open(this.#directory, "r");
-      await directory.sync().finally(() => directory.close());
+    const descriptor = openSync(`${path}.new`, "w", 0o600);
+    try {
+      writeFileSync(descriptor, bytes);
+      await new Promise<void>((resolve, reject) => fsync(descriptor, (error) => (error ? reject(error) : resolve())));
+    } finally {
+      closeSync(descriptor);
     }
+    renameSync(`${path}.new`, path);
+    if (process.platform !== "win32") await this.#flush();
     const session = { ...decodeHeader(bytes.toString(), path), history: [] };
     return { session, checksum: 0, soundBytes: bytes.length - 1, fileBytes: bytes.length };
+  }
+
+  /** Makes the folder's names durable. Sessions that are created while one flush runs share the next. */
+  #flush(): Promise<void> {
+    this.#nextFlush ??= this.#lastFlush.then(async () => {
+      this.#nextFlush = undefined;
+      const directory = await open(this.#directory, "r");
+      await directory.sync().finally(() => directory.close());
+    });
+    this.#lastFlush = this.#nextFlush.catch(() => {});
+    return this.#nextFlush;
   }
 }
 
@@ -144,8 +165,13 @@ function firstLine(path: string): string {
   }
 }
 
-function readIfThere(path: string): Promise<Decoded | undefined> {
-  return readJournal(path).catch(ifMissing(path));
+async function readIfThere(path: string): Promise<Decoded | undefined> {
+  try {
+    // Most sessions that are opened are new, and failing to open their file costs ten times as much as this look.
+    return statSync(path, { throwIfNoEntry: false }) && (await readJournal(path));
+  } catch (error) {
+    return ifMissing(path)(error as NodeJS.ErrnoException);
+  }
 }
 
 function ifMissing(path: string): (error: NodeJS.ErrnoException) => undefined {

@@ -78,7 +78,7 @@ export class CredentialStore {
         if (JSON.stringify(credentials) !== before) await this.#write(credentials);
         return value;
       } finally {
-        held?.release();
+        await held?.release();
       }
     });
     const done: Promise<unknown> = result.catch(() => {}).then(() => changes.get(key) === done && changes.delete(key));
