@@ -11,6 +11,7 @@ import type { CapabilityContext, Offer, Provision } from "./capability.js";
 import { ContextWindow } from "./context/context-window.js";
 import { readOutputTool } from "./context/read-output.js";
 import { READ_OUTPUT } from "./context/shorten.js";
+import type { ResultStyle } from "./context/transcript.js";
 import { setupsAlong } from "./handoffs.js";
 import { type Permissions, permissionChecks } from "./permissions/permissions.js";
 import type { Setup } from "./setup.js";
@@ -59,14 +60,7 @@ export class Conversation {
     this.#setups = [setup];
     this.#history = history;
     this.#parent = parent;
-    const currentLimits = (): Setup["limits"] => this.setup.limits;
-    this.window = new ContextWindow(history, {
-      get maxChars() {
-        return currentLimits().maxToolResultChars;
-      },
-      mayExpire: setup.compaction.automatic,
-      toolNamed: (name) => this.#toolNamed(name),
-    });
+    this.window = new ContextWindow(history, new CurrentStyle(this, (name) => this.#toolNamed(name)));
     this.#toolboxes = this.#toolboxesOf(this.#setups);
     this.followHandoffs();
   }
@@ -250,6 +244,24 @@ export class Conversation {
   context(signal: AbortSignal, given = this.runContext): SessionContext & { readonly secrets: Redactor } {
     if (given.keys) this.#secrets.add(readSecrets(Object.keys(given.keys), given.keys));
     return new TurnContext(this, this.#history, signal, given);
+  }
+}
+
+/** Follows the limits of whichever agent has the conversation. */
+class CurrentStyle implements ResultStyle {
+  readonly mayExpire: boolean;
+  readonly toolNamed: ResultStyle["toolNamed"];
+  readonly #conversation: Conversation;
+
+  constructor(conversation: Conversation, toolNamed: ResultStyle["toolNamed"]) {
+    this.mayExpire = conversation.setup.compaction.automatic;
+    this.toolNamed = toolNamed;
+    this.#conversation = conversation;
+  }
+
+  // On a class, since V8 keeps an object literal's getter, and so the whole session, until a full collection.
+  get maxChars(): number {
+    return this.#conversation.setup.limits.maxToolResultChars;
   }
 }
 

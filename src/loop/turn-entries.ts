@@ -19,7 +19,8 @@ const MAX_DOCUMENT_MB = 50;
 
 /** Checks a prompt, and copies it into blocks. */
 export function promptBlocks(prompt: Prompt): ContentBlock[] {
-  const given: unknown = typeof prompt === "string" ? [{ type: "text", text: prompt }] : prompt;
+  if (typeof prompt === "string" && prompt.trim()) return [{ type: "text", text: prompt }];
+  const given: unknown = typeof prompt === "string" ? [] : prompt;
   const blocks = (Array.isArray(given) ? given : [undefined]).flatMap((block: unknown): ContentBlock[] => {
     const { type, text, image_url, document_url, document_name } = isObject(block)
       ? block

@@ -131,19 +131,26 @@ export class Turn {
     if (this.setup === conversation.setup) return false;
     this.setup = conversation.setup;
     this.models = this.setup.models;
-    this.toolHooks = this.lineage
-      .flatMap(({ setup }) => setup.hooks)
-      .filter((hooks) => hooks.beforeTool || hooks.afterTool);
-    this.#redactions = [...new Set(this.lineage.toReversed().flatMap(({ setup }) => setup.hooks))].flatMap(
-      ({ redact }) => redact ?? [],
-    );
-    const setups = this.lineage.flatMap(({ options }) => options.conversation.setups);
-    this.#budgets = [
-      ...new Set(setups.flatMap(({ limits, ownBudget }) => [limits.budget ?? [], ownBudget ?? []].flat())),
-    ].sort((a, b) => a.order - b.order);
+    this.#inheritPolicies();
     this.slots = new Semaphore(this.setup.limits.maxConcurrentTools);
     this.offer = this.preamble = this.#instructions = undefined;
     return true;
+  }
+
+  #inheritPolicies(): void {
+    const toolHooks: Hooks[] = [];
+    const redacting: Hooks[] = [];
+    const budgets: Budget[] = [];
+    for (const { setup, options } of this.lineage) {
+      toolHooks.push(...setup.hooks.filter((hooks) => hooks.beforeTool || hooks.afterTool));
+      redacting.unshift(...setup.hooks.filter((hooks) => hooks.redact));
+      for (const { limits, ownBudget } of options.conversation.setups) {
+        for (const budget of [limits.budget, ownBudget]) if (budget && !budgets.includes(budget)) budgets.push(budget);
+      }
+    }
+    this.toolHooks = toolHooks;
+    this.#redactions = redacting.length > 0 ? [...new Set(redacting)].flatMap(({ redact }) => redact ?? []) : [];
+    this.#budgets = budgets.sort((a, b) => a.order - b.order);
   }
 
   /** Counts what earlier runs of this turn have spent. */

@@ -154,11 +154,14 @@ export class ReplyParser {
     if (reason === undefined) throw broken("The model's reply ended before it was complete.");
     const stopped = this.#refused ? "refusal" : FINISH_REASONS.get(reason);
     const { text: said, thinking: thought } = this.#said;
-    const billed = pricedUsage(countsOf(this.#usage ?? {}, requestBytes, said.length + thought.length), price);
-    const toolCalls = billing(billed, () => {
-      if (FAILURES.includes(reason)) throw broken("The model failed in the middle of its reply.");
-      return this.#said.finish(this.#calls, stopped !== undefined);
-    });
+    const usageFor = (written: number) => pricedUsage(countsOf(this.#usage ?? {}, requestBytes, written), price);
+    const toolCalls = billing(
+      () => usageFor(said.length + thought.length),
+      () => {
+        if (FAILURES.includes(reason)) throw broken("The model failed in the middle of its reply.");
+        return this.#said.finish(this.#calls, stopped !== undefined);
+      },
+    );
     const { text, thinking } = this.#said;
     const echoes = Object.keys(this.#echo).length > 0;
     const signature = this.#signature ?? (echoes ? JSON.stringify({ echo: this.#echo }) : undefined);
@@ -168,7 +171,7 @@ export class ReplyParser {
       thinking: thinking || echoes ? { type: "thinking", thinking, ...(signature && { signature }) } : undefined,
       toolCalls,
       finishReason: stopped ?? (toolCalls.length > 0 ? "tool_calls" : "stop"),
-      usage: pricedUsage(countsOf(this.#usage ?? {}, requestBytes, written), price),
+      usage: usageFor(written),
     };
   }
 
@@ -235,8 +238,11 @@ export class ReplyParser {
 /** Providers name the cache's counts differently, and differ on what the two main counts include. */
 function countsOf(usage: WireUsage, requestBytes: number, writtenChars: number): TokenCounts {
   const places = [usage, usage.prompt_tokens_details, usage.prompt_token_details];
-  const largest = (...names: (keyof InputCounts)[]): number =>
-    Math.max(...places.flatMap((place) => names.map((name) => count(place?.[name]) ?? 0)));
+  const largest = (...names: (keyof InputCounts)[]): number => {
+    let most = 0;
+    for (const place of places) if (place) for (const name of names) most = Math.max(most, count(place[name]) ?? 0);
+    return most;
+  };
   const cacheRead = largest("cached_tokens", "num_cached_tokens", "prompt_cache_hit_tokens", "cache_read_input_tokens");
   const cacheWrite = largest("cache_write_tokens", "cache_creation_tokens", "cache_creation_input_tokens");
   const reasoning = count(usage.completion_tokens_details?.reasoning_tokens ?? usage.reasoning_tokens) ?? 0;
@@ -271,11 +277,11 @@ function count(value: number | null | undefined): number | undefined {
 }
 
 /** Reads a reply that has arrived whole, and so is billed even if `read` finds it useless. */
-export function billing<T>(usage: Usage, read: () => T): T {
+export function billing<T>(usage: () => Usage, read: () => T): T {
   try {
     return read();
   } catch (error) {
-    throw error instanceof ModelError ? Object.assign(error, { usage }) : error;
+    throw error instanceof ModelError ? Object.assign(error, { usage: usage() }) : error;
   }
 }
 

@@ -97,15 +97,38 @@ export function answerOf(state: TaskState, sessionId: string, cause?: unknown): 
   if (state.output.status !== "completed") throw runErrorOf(state, sessionId, cause);
   const { response: text, output } = state.output.value as AnswerValue;
   const answer = { text, output, usage: state.output.usage ?? NO_USAGE, state, sessionId };
-  // Read off the record when first asked for, and not enumerable, since `state` holds the same.
-  let steps: Step[] | undefined;
-  const readSteps = (): Step[] => (steps ??= stepsOf(new RecordView(state.history).items));
-  return Object.defineProperties(answer as RemoteAnswer, {
-    steps: { get: readSteps },
-    agent: { get: () => readSteps().at(-1)?.reply.agent },
-    toolCalls: { get: () => readSteps().flatMap(({ calls }) => calls) },
-  });
+  return Object.defineProperties(answer as RemoteAnswer, TRAIL);
 }
+
+const stepsByState = new WeakMap<TaskState, Step[]>();
+
+function stepsIn(state: TaskState): Step[] {
+  const steps = stepsByState.get(state) ?? stepsOf(new RecordView(state.history).items);
+  stepsByState.set(state, steps);
+  return steps;
+}
+
+/**
+ * Read off the record when first asked for, and not enumerable, since `state` holds the same. All answers share these
+ * getters: V8 keeps an object's own ones, and all that they refer to, until a full collection.
+ */
+const TRAIL: Record<keyof Trail, PropertyDescriptor & ThisType<RemoteAnswer>> = {
+  steps: {
+    get() {
+      return stepsIn(this.state);
+    },
+  },
+  agent: {
+    get() {
+      return this.steps.at(-1)?.reply.agent;
+    },
+  },
+  toolCalls: {
+    get() {
+      return this.steps.flatMap(({ calls }) => calls);
+    },
+  },
+};
 
 /** The error for a turn that has no answer, or none yet. */
 export function runErrorOf(state: TaskState, sessionId: string, cause?: unknown): RunError {

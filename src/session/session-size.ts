@@ -78,7 +78,7 @@ const measured = new WeakMap<object, number>();
 
 /** The UTF-8 bytes of `value` as JSON, or a few more. Without `readText`, each character counts as the worst would. */
 function jsonBytes(value: unknown, readText: boolean): number {
-  if (typeof value === "string") return 3 + (readText ? textBytes(value) : value.length * MOST_BYTES_PER_CHAR);
+  if (typeof value === "string") return stringBytes(value, readText);
   if (typeof value !== "object" || value === null) return readText ? String(value).length + 1 : 26;
   let bytes = 3;
   if (Array.isArray(value)) {
@@ -88,9 +88,13 @@ function jsonBytes(value: unknown, readText: boolean): number {
   const isFinal = readText && (value as HistoryEntry).generation_status === "complete";
   const known = isFinal && measured.get(value);
   if (known) return known;
-  for (const key in value) bytes += jsonBytes(key, readText) + jsonBytes(value[key as keyof object], readText);
+  for (const key in value) bytes += stringBytes(key, readText) + jsonBytes(value[key as keyof object], readText);
   if (isFinal) measured.set(value, bytes);
   return bytes;
+}
+
+function stringBytes(text: string, readText: boolean): number {
+  return 3 + (readText ? textBytes(text) : text.length * MOST_BYTES_PER_CHAR);
 }
 
 /** In pieces, since the whole may be too long to escape. */

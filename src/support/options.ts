@@ -26,21 +26,23 @@ export function problemWith(
   owner: string,
   options: unknown,
   rules: AnyRules,
-  { required = [], elsewhere = {} }: Demands = {},
+  { required, elsewhere }: Demands = {},
 ): string | undefined {
   if (!isObject(options)) return `${owner} takes an object of options, such as { ${Object.keys(rules)[0]} }.`;
   for (const name of Object.keys(options)) {
     if (Object.hasOwn(rules, name)) continue;
-    const remedy = Object.hasOwn(elsewhere, name)
-      ? `Use ${elsewhere[name]}`
-      : `Its options are ${Object.keys(rules).join(", ")}`;
+    const remedy =
+      elsewhere && Object.hasOwn(elsewhere, name)
+        ? `Use ${elsewhere[name]}`
+        : `Its options are ${Object.keys(rules).join(", ")}`;
     return `${owner} has no option "${name}". ${remedy}.`;
   }
   for (const name in rules) {
+    const value = options[name];
+    if (value === undefined && !required?.includes(name)) continue;
     const { expected, accepts } = rules[name] as Rule;
-    if (options[name] === undefined) {
-      if (required.includes(name)) return `${owner} needs the option ${name}: ${expected}.`;
-    } else if (!accepts(options[name])) return `${owner} needs ${name} to be ${expected}.`;
+    if (value === undefined) return `${owner} needs the option ${name}: ${expected}.`;
+    if (!accepts(value)) return `${owner} needs ${name} to be ${expected}.`;
   }
   return undefined;
 }

@@ -122,6 +122,37 @@ test("runs that share a key back off together, even through different model obje
   expect(refusals).toBeLessThan(70);
 }, 60_000);
 
+test("a burst that the provider has taken before goes out at once", async () => {
+  let sent = 0;
+  let gate;
+  const fetch = async () => {
+    sent++;
+    await gate;
+    return Response.json({ choices: [{ message: { content: "ok" }, finish_reason: "stop" }] });
+  };
+  const agent = new Agent({ model: openaiCompatible({ model: "burst", baseUrl: "http://127.0.0.1:1/v1", fetch }) });
+  /** How many of 40 requests are sent before any timer fires. No reply comes until all have been. */
+  const sentAtOnce = async () => {
+    let open;
+    [sent, gate] = [0, new Promise((resolve) => (open = resolve))];
+    const runs = batch(40, () => agent.run("Go"));
+    await vi.advanceTimersByTimeAsync(0);
+    const atOnce = sent;
+    await vi.advanceTimersByTimeAsync(500);
+    open();
+    expect(count(await runs, "ok")).toBe(40);
+    return atOnce;
+  };
+  vi.useFakeTimers({ toFake: ["setTimeout", "clearTimeout", "performance"] });
+  try {
+    expect([await sentAtOnce(), await sentAtOnce()]).toEqual([13, 40]);
+    await vi.advanceTimersByTimeAsync(11 * 60_000);
+    expect(await sentAtOnce()).toBe(13);
+  } finally {
+    vi.useRealTimers();
+  }
+});
+
 test("one key's pause holds up its own runs, but neither another key's nor a fallback", async () => {
   vi.stubEnv("KEY_A", "key-of-tenant-a");
   vi.stubEnv("KEY_B", "key-of-tenant-b");

@@ -205,7 +205,10 @@ class Reply {
     const ended = this.#calls.filter((call) => call.arguments !== undefined);
     const parsed = ended.map(({ id, name, arguments: args = "" }): ToolCall => ({ id, name, arguments: args }));
     const usage = pricedUsage(countsOf(this.#finish), price);
-    const toolCalls = billing(usage, () => this.#said.finish(parsed, reason !== "stop"));
+    const toolCalls = billing(
+      () => usage,
+      () => this.#said.finish(parsed, reason !== "stop"),
+    );
     const { text, thinking } = this.#said;
     const { reasoning, text: texts } = this.#stretches;
     const replay: Replay = { reasoning, calls: ended.map(({ metadata }) => metadata ?? null) };
