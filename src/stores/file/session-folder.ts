@@ -1,5 +1,5 @@
 import { closeSync, fsync, mkdirSync, openSync, readSync, renameSync, statSync, writeFileSync } from "node:fs";
-import { appendFile, open, readdir, rm, truncate } from "node:fs/promises";
+import { appendFile, mkdir, open, readdir, rm, truncate } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { setImmediate as nextTask } from "node:timers/promises";
 import { SESSION_ID } from "../../protocol/session.js";
