@@ -1,3 +1,4 @@
+/** Agents, tools, models, sandboxes and stores. */
 export type { Answer } from "./agent/agent.js";
 export type { AgentOptions, SessionSettings } from "./agent/agent-options.js";
 export { Harness, type Slots } from "./agent/harness.js";
@@ -136,7 +137,6 @@ export type { Infer, InferInput, JsonSchema, Schema } from "./tools/schemas/sche
 export type { Question, SessionContext, ToolContext } from "./tools/tool.js";
 export {
   clientTool,
-  type NestableAgent,
   type NestedCall,
   type NestedWork,
   Parked,

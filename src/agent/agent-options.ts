@@ -12,6 +12,7 @@ import { SESSION_INPUTS, type SessionInput } from "../tools/tool.js";
 import type { Agent } from "./agent.js";
 import { type Harness, SLOT_RULES, type Slots } from "./harness.js";
 
+/** The options of `new Agent()`. Only `model` is required. */
 export interface AgentOptions<OutputSchema = unknown> extends Slots, ToolingOptions {
   model: ModelChoice;
   /** The system prompt, or a function that writes it from the context, once in each run. */

@@ -15,6 +15,7 @@ import { OneOffStore } from "./claim.js";
 import type { RunSettings } from "./run-settings.js";
 import { type ContextOption, Session } from "./session.js";
 
+/** What `agent.run` resolves with. */
 export interface Answer<Output = unknown> extends Trail {
   text: string;
   /** The validated answer, if there is an `outputSchema`. Without one, the result of a tool that ended the turn. */

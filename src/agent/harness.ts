@@ -10,7 +10,7 @@ import { checkOptions, type Rules } from "../support/options.js";
 import type { Tool } from "../tools/tool.js";
 import type { Agent } from "./agent.js";
 
-/** Everything that an agent can use. */
+/** Everything that an agent can use: tools, skills, servers, a sandbox, hooks, permissions and subagents. */
 export interface Slots {
   tools?: readonly Tool[] | undefined;
   skills?: readonly SkillSource[] | undefined;
@@ -43,7 +43,7 @@ export const SLOT_RULES: Rules<Slots> = {
   capabilities: is.listOf(is.withMethod("open", "an object with an open method")),
 };
 
-/** A bundle of slots that several agents can share. */
+/** A bundle of tools, hooks, permissions and the like, which several agents can share. */
 export class Harness {
   readonly tools: readonly Tool[];
   readonly skills: readonly SkillSource[];

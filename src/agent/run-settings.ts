@@ -9,6 +9,7 @@ import { SCHEMA, type Schema } from "../tools/schemas/schema.js";
 import { outputFormat } from "../tools/schemas/typed-answer.js";
 import { LIMIT_RULES } from "./agent-options.js";
 
+/** What one run can set in place of the agent's options. */
 export interface RunSettings<OutputSchema = unknown> {
   /** A string is the id of one of the agent's models, or else of Mistral's. Subagents keep their own. */
   model?: ModelChoice | undefined;

@@ -51,6 +51,7 @@ export interface ContextOption {
   context?: RunContext | undefined;
 }
 
+/** The options of one run of a session in this process. */
 export interface LocalRunOptions extends RunOptions, RunSettings, ContextOption {
   /** Once aborted, the turn stops before its next model call and can be resumed. Unlike `signal`, it cancels nothing. */
   pause?: AbortSignal | undefined;
@@ -67,6 +68,15 @@ const STEER_RULES = { idempotencyKey: RUN_RULES.idempotencyKey, context: RUN_CON
 /**
  * A conversation with an agent in this process. It claims its place in the store on first use, and holds that and its
  * capabilities until `close`. `Value` is what a completed turn holds.
+ *
+ * @example
+ * ```ts
+ * import { Agent } from "vibe-sdk";
+ *
+ * await using session = new Agent({ model: "mistral-large-4" }).session();
+ * await session.runToCompletion("My name is Ada.");
+ * await session.runToCompletion("What is my name?", { onText: (text) => process.stdout.write(text) });
+ * ```
  */
 export class Session<Value extends AnswerValue = AnswerValue> extends BaseSession<Value, LocalRunOptions> {
   /** @internal Makes each run's context, for a server or a worker. While it gives nothing, an unfinished turn stays paused. */

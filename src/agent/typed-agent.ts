@@ -21,6 +21,19 @@ import type { LocalRunOptions, Session } from "./session.js";
 
 /** Any agent. Annotating a `TypedAgent` as this lets go of the checks of its inputs and its tools' names. */
 export type Agent<OutputSchema = unknown> = AgentClass<OutputSchema>;
+/**
+ * A model with instructions and tools. It holds no conversation, so one agent serves any number of sessions. `new
+ * Agent(options)` takes `AgentOptions`, and gives a `TypedAgent`.
+ *
+ * @example
+ * ```ts
+ * import { Agent } from "vibe-sdk";
+ *
+ * const agent = new Agent({ model: "mistral-large-4", instructions: "Answer in one sentence." });
+ * const { text, usage } = await agent.run("Why is the sky blue?");
+ * console.log(text, usage.total_tokens);
+ * ```
+ */
 export const Agent = AgentClass as unknown as AgentConstructor;
 
 /** What `new Agent()` gives. */

@@ -12,6 +12,7 @@ import type { Infer, Schema } from "../tools/schemas/schema.js";
 import type { Tool, ToolContext } from "../tools/tool.js";
 import { TASK_SCHEMA } from "../tools/tool.js";
 
+/** How a remote agent is offered to the model as a tool. */
 export interface AgentToolOptions<Output> {
   name: string;
   description: string;
@@ -19,6 +20,7 @@ export interface AgentToolOptions<Output> {
   outputSchema?: Output;
 }
 
+/** A remote agent as a tool of another agent. */
 export type AgentTool<Output> = Tool<{ task: string }, Output extends Schema ? Infer<Output, Json> : Json>;
 
 type Remote = {

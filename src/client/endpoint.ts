@@ -10,6 +10,7 @@ import { checkOptions, type Rules } from "../support/options.js";
 import type { Fetch } from "./transport.js";
 import { CONNECTION_RULES, type ConnectionOptions, Transport } from "./transport.js";
 
+/** The options of `remoteAgent` and `remoteTask`. */
 export interface RemoteAgentOptions extends ConnectionOptions {
   tools?: ClientTools | undefined;
 }

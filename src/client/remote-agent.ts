@@ -89,6 +89,7 @@ export class RemoteAgent extends Endpoint {
   }
 }
 
+/** A remote agent with the types of the agent that is served: its answer, its inputs and its tools' arguments. */
 export interface TypedRemoteAgent<Types extends AgentTypes> extends Omit<RemoteAgent, "run" | "session"> {
   session(
     options?: WithInputs<SessionOptions, Types>,
@@ -117,6 +118,17 @@ function sessionIdFor({ sessionId, callId }: Pick<ToolContext, "sessionId" | "ca
   return idFor(`${sessionId} ${callId}`);
 }
 
+/**
+ * Reaches an agent that `serve` or `agentHandler` serves, from Node or a browser.
+ *
+ * @example
+ * ```ts
+ * import { remoteAgent } from "vibe-sdk/client";
+ *
+ * const agent = remoteAgent({ url: "http://127.0.0.1:8642", token: process.env.AGENT_TOKEN });
+ * const { text } = await agent.run("Hello");
+ * ```
+ */
 export function remoteAgent(options: RemoteAgentOptions): RemoteAgent;
 /** `remoteAgent<typeof agent>(…)` takes its types from the served agent. Import only its type. */
 export function remoteAgent<Served extends { _types?: AgentTypes }>(

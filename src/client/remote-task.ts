@@ -20,6 +20,7 @@ import { Endpoint, type RemoteAgentOptions, withTools } from "./endpoint.js";
 import { randomId } from "./ids.js";
 import type { Incoming } from "./transport.js";
 
+/** The options of one run of a `RemoteTask`. */
 export interface TaskRunOptions extends Pick<RunOptions, "signal" | "onApproval" | "onCallback"> {
   /** An earlier result's history. The input is added to it as a user message. */
   history?: readonly HistoryEntry[] | undefined;
@@ -101,6 +102,7 @@ export class RemoteTask extends Endpoint {
   }
 }
 
+/** Reaches an agent that is served over the task protocol, as the Python Vibe SDK serves one. */
 export function remoteTask(options: RemoteAgentOptions): RemoteTask {
   // No request of this protocol can be repeated, and `fetch` drops an idle connection before Python's server does.
   return new RemoteTask(options, (url, init) => fetch(url, init));

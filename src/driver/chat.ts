@@ -16,7 +16,17 @@ const DEFAULT_TIMEOUT_SECONDS = 300;
 const GRACE_MS = 2000;
 const KEPT_STDERR_CHARS = 16_000;
 
-/** Sends a conversation to the `vibe` command. Resolves only with this run's reply; otherwise rejects with a `VibeCliError`. */
+/**
+ * Sends a conversation to the `vibe` command. Resolves only with this run's reply; otherwise rejects with a `VibeCliError`.
+ *
+ * @example
+ * ```ts
+ * import { vibeCliChat } from "vibe-sdk/driver";
+ *
+ * const { reply } = await vibeCliChat("What is a TypeScript enum?");
+ * console.log(reply.content);
+ * ```
+ */
 export function vibeCliChat(
   messages: Conversation,
   options: VibeCliOptions & { dryRun: true },

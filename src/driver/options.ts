@@ -2,6 +2,7 @@ import { VibeError } from "../support/errors.js";
 import * as is from "../support/option-rules.js";
 import { checkOptions, type Rules } from "../support/options.js";
 
+/** One message of a conversation with the `vibe` command. */
 export interface ChatMessage {
   role: "system" | "user" | "assistant";
   content: string;
@@ -9,6 +10,7 @@ export interface ChatMessage {
   metadata?: Partial<ReplyMetadata> | undefined;
 }
 
+/** What the command reported about a reply. */
 export interface ReplyMetadata {
   sessionId: string;
   /** Mistral's original does not report it: then it is the `model` option, or null. */
@@ -23,17 +25,20 @@ export interface ReplyMetadata {
   streamed: boolean;
 }
 
+/** The command's reply. */
 export interface VibeCliReply extends ChatMessage {
   role: "assistant";
   metadata: ReplyMetadata;
 }
 
+/** What `vibeCliChat` resolves with. */
 export interface VibeCliResult {
   /** The given messages, and then the reply. */
   messages: ChatMessage[];
   reply: VibeCliReply;
 }
 
+/** The options of `vibeCliChat`. */
 export interface VibeCliOptions {
   /** A Mistral model id. Default: the model that Vibe is configured with. */
   model?: string | undefined;
@@ -69,6 +74,7 @@ export interface VibeCliOptions {
   signal?: AbortSignal | undefined;
 }
 
+/** How the driver starts the command. */
 export interface VibeCliCommand {
   binary: string;
   args: string[];

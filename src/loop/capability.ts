@@ -7,6 +7,7 @@ import type { Json } from "../support/json.js";
 import type { SessionInput, Tool } from "../tools/tool.js";
 import type { Workspace } from "../workspace/workspace.js";
 
+/** Gives each session of an agent tools and prompt text, and cleans up when the session closes. */
 export interface Capability {
   readonly inputs?: readonly SessionInput[] | undefined;
   /** Variables that hold its keys. Their values are kept out of tool results and commands. */
@@ -15,6 +16,7 @@ export interface Capability {
   open(context: CapabilityContext): MaybePromise<Provision>;
 }
 
+/** What a capability knows of the session that it is opened for. */
 export interface CapabilityContext {
   readonly sessionId: string;
   /** Aborts when the session closes. */
@@ -52,6 +54,7 @@ export interface Provision {
   close?(): MaybePromise<void>;
 }
 
+/** An allowed tool call, as a capability's `watchCall` sees it. */
 export interface WatchedCall {
   readonly tool: Tool;
   readonly arguments: unknown;
@@ -59,6 +62,7 @@ export interface WatchedCall {
   readonly readsOnly: boolean;
 }
 
+/** The tools and instructions of one step, which a capability's `arrange` can change. */
 export interface Offer {
   /** Every tool that the model may call, shown or not. */
   readonly callable: readonly Tool[];

@@ -17,6 +17,7 @@ type Hook<Subject, Change> = (
   // biome-ignore lint/suspicious/noConfusingVoidType: a hook that only observes has no return statement
 ) => MaybePromise<(Change & { refuse?: string }) | undefined | void>;
 
+/** A request, as the `beforeModel` hook sees it. */
 export type HookedRequest = {
   instructions: string;
   messages: readonly ModelMessage[];
@@ -25,6 +26,7 @@ export type HookedRequest = {
   /** The number of this step in its turn, from 1. */
   step: number;
 };
+/** A prompt, as the `beforeTurn` hook sees it. */
 export type HookedPrompt = {
   prompt: Prompt;
   /**
@@ -33,11 +35,13 @@ export type HookedPrompt = {
    */
   source?: "history" | "denial" | "handoff" | undefined;
 };
+/** A reply, as the `afterModel` hook sees it. */
 export type HookedReply = ModelReply & {
   /** Set when `text` is not a reply of this agent, but reaches its caller too. */
   source?: "thinking" | "subagent" | "summary" | "tool" | undefined;
 };
 type AnyCall = { name: string; arguments: JsonObject };
+/** A tool call, as the `beforeTool` and `afterTool` hooks see it. */
 export type HookedCall<Call = AnyCall> = { id: string } & Call;
 
 /** A pattern, or a text to find as it is. `replacement` is put in as it is too. Default: `[redacted]`. */
@@ -54,8 +58,18 @@ export class GuardrailRefusal extends VibeError {
 }
 
 /**
- * Hooks run in order, each seeing the changes of those before it. One that throws counts as a refusal.
- * A refusal at a tool fails that call, with the reason shown to the model; any other ends the turn.
+ * Your code at fixed points of a turn, to watch, change or refuse what happens. Hooks run in order, each seeing the
+ * changes of those before it. One that throws counts as a refusal. A refusal at a tool fails that call, with the reason
+ * shown to the model; any other ends the turn.
+ *
+ * @example
+ * ```ts
+ * import type { Hooks } from "vibe-sdk";
+ *
+ * const hooks: Hooks = {
+ *   afterTurn: ({ text }) => (text.length > 500 ? { feedback: "Answer more briefly." } : undefined),
+ * };
+ * ```
  */
 export interface Hooks<Call = AnyCall> {
   inputs?: readonly SessionInput[] | undefined;

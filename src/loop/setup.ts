@@ -11,7 +11,7 @@ import type { Hooks } from "./hooks.js";
 import type { SavedGrants } from "./permissions/grants.js";
 import type { Permissions } from "./permissions/permissions.js";
 
-/** A function is called once in each run of a turn, before the agent's first step. */
+/** The system prompt. A function is called once in each run of a turn, before the agent's first step. */
 export type Instructions = string | ((context: SessionContext) => MaybePromise<string>);
 
 /** An agent as the loop sees it: every slot merged and every default filled in. */
@@ -46,6 +46,7 @@ export interface Setup {
   readonly telemetry: TelemetryOptions | undefined;
 }
 
+/** When and how a long history is replaced by a summary, so that it fits the model's window. */
 export interface CompactionOptions {
   /** Compacts before a request would exceed this many tokens. Default: 80% of the model's window. */
   threshold?: number | undefined;
@@ -53,12 +54,16 @@ export interface CompactionOptions {
   prompt?: string | undefined;
 }
 
+/** What an agent's OpenTelemetry spans hold. */
 export interface TelemetryOptions {
   /** Puts prompts, replies, arguments, results and error messages on the spans. */
   content?: boolean | undefined;
 }
 
-/** Per turn. Tokens and cost include subagents and are checked before each model call, so calls under way can overshoot. */
+/**
+ * When a turn is stopped. Per turn. Tokens and cost include subagents and are checked before each model call, so calls
+ * under way can overshoot.
+ */
 export interface Limits {
   /** Model calls. Default: 100. */
   maxSteps?: number | undefined;

@@ -8,6 +8,7 @@ import * as is from "../support/option-rules.js";
 import { checkOptions, invalidConfig } from "../support/options.js";
 import { type Model, ModelError, type ModelReply, pricedUsage, type ReplySink, typicalTokens } from "./model.js";
 
+/** The most that all the runs which share a `Budget` may use together. */
 export interface BudgetOptions {
   maxCostUsd?: number | undefined;
   /** Input plus output. */
@@ -37,7 +38,20 @@ const LONGEST_REPLY = 131_072;
 
 let budgetsMade = 0;
 
-/** Give one to any number of agents or runs, as `limits.budget`. It lives in this process's memory. */
+/**
+ * A limit on cost or tokens that many runs share. Give one to any number of agents or runs, as `limits.budget`. It
+ * lives in this process's memory.
+ *
+ * @example
+ * ```ts
+ * import { Agent, Budget } from "vibe-sdk";
+ *
+ * const budget = new Budget({ maxCostUsd: 5 });
+ * const agent = new Agent({ model: "mistral-large-4", limits: { budget } });
+ * await Promise.all(["cat", "dog"].map((word) => agent.run(`Translate into French: ${word}`)));
+ * console.log(budget.spent.cost_usd);
+ * ```
+ */
 export class Budget {
   readonly maxCostUsd: number | undefined;
   readonly maxTokens: number | undefined;

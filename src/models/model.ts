@@ -5,24 +5,30 @@ import { type ErrorCode, recogniseAcrossCopies, VibeError } from "../support/err
 import type { JsonObject } from "../support/json.js";
 import type { Keys } from "../support/secrets.js";
 
+/** A tool as the model is told of it. `parameters` is a JSON Schema. */
 export interface ToolDeclaration {
   readonly name: string;
   readonly description: string;
   readonly parameters: JsonObject;
 }
 
-/** `arguments` is JSON text. In a request it is always a valid object; in a reply it is as the model wrote it. */
+/**
+ * A call that the model makes. `arguments` is JSON text. In a request it is always a valid object; in a reply it is as
+ * the model wrote it.
+ */
 export interface ToolCall {
   readonly id: string;
   readonly name: string;
   readonly arguments: string;
 }
 
+/** What the user said, in a `ModelRequest`. */
 export interface UserMessage {
   readonly role: "user";
   readonly content: readonly PromptBlock[];
 }
 
+/** An earlier reply of the model, in a `ModelRequest`. */
 export interface AssistantMessage {
   readonly role: "assistant";
   readonly text: string;
@@ -32,6 +38,7 @@ export interface AssistantMessage {
   readonly model?: string | undefined;
 }
 
+/** The result of a tool call, in a `ModelRequest`. */
 export interface ToolMessage {
   readonly role: "tool";
   readonly callId: string;
@@ -41,11 +48,13 @@ export interface ToolMessage {
   readonly isError: boolean;
 }
 
+/** One message of a `ModelRequest`. */
 export type ModelMessage = UserMessage | AssistantMessage | ToolMessage;
 
 /** Whether the model may call tools, must call one, may call none, or must call the one named. */
 export type ToolChoice = "auto" | "required" | "none" | { readonly tool: string };
 
+/** One request to a model, in a form that is the same for every provider. */
 export interface ModelRequest {
   readonly instructions: string;
   /**
@@ -76,6 +85,7 @@ export interface ReplySink {
   toolCall?(delta: ToolCallDelta): void;
 }
 
+/** A piece of a tool call, as the model streams it. */
 export interface ToolCallDelta {
   /** The call's place in the reply's `toolCalls`. */
   readonly index: number;
@@ -86,8 +96,10 @@ export interface ToolCallDelta {
   readonly arguments: string;
 }
 
+/** Why a reply ended. */
 export type FinishReason = "stop" | "tool_calls" | "length" | "refusal";
 
+/** A model's whole reply to one request. */
 export interface ModelReply {
   /** Everything that was given to the sink's `text`. */
   readonly text: string;
@@ -99,7 +111,7 @@ export interface ModelReply {
   readonly usage: Usage;
 }
 
-/** US dollars per million tokens. */
+/** What a model costs. US dollars per million tokens. */
 export interface Price {
   readonly input: number;
   readonly output: number;
@@ -109,6 +121,7 @@ export interface Price {
   readonly cacheWrite?: number | undefined;
 }
 
+/** What an agent needs of a language model. Implement it to add a provider. */
 export interface Model {
   readonly id: string;
   readonly provider: string;
@@ -127,18 +140,21 @@ export interface Model {
   listModels?(): Promise<ListedModel[]>;
 }
 
+/** A provider's rate limit, which several models or agents may share. */
 export interface Quota {
   /** Requests with the same id are paced together. It is never stored or shown. */
   readonly id: string;
   readonly requestsPerMinute?: number | undefined;
 }
 
+/** A model that a provider says it has. */
 export interface ListedModel {
   readonly id: string;
   /** In tokens, if the server says. */
   readonly contextWindow: number | undefined;
 }
 
+/** How often, and after what pauses, a failed request to a model is tried again. */
 export interface RetryOptions {
   /** Attempts per request, the first included. */
   readonly attempts?: number | undefined;
@@ -146,6 +162,7 @@ export interface RetryOptions {
   readonly maxDelayMs?: number | undefined;
 }
 
+/** What a `ModelError` can say beside its code and its message. */
 export interface ModelErrorDetails extends ErrorOptions {
   retryable?: boolean;
   status?: number;
@@ -158,6 +175,7 @@ export interface ModelErrorDetails extends ErrorOptions {
   usage?: Usage | undefined;
 }
 
+/** A request to a model failed. `retryable` says whether the same request may be tried again. */
 export class ModelError extends VibeError {
   override name = "ModelError";
   readonly retryable: boolean;
@@ -182,6 +200,7 @@ export class ModelError extends VibeError {
   }
 }
 
+/** The tokens of one reply, as `pricedUsage` takes them. */
 export interface TokenCounts {
   /** Includes `cacheRead` and `cacheWrite`. */
   input: number;

@@ -5,10 +5,16 @@ import { parseBaseUrl } from "./http.js";
 import type { Model } from "./model.js";
 import { type ChatModelOptions, checkChatModelOptions } from "./options.js";
 
-/** `baseUrl` defaults to `MISTRAL_BASE_URL`, then Mistral's API; `apiKeyEnvVar` to `MISTRAL_API_KEY`. */
+/**
+ * The options of `mistral`. `baseUrl` defaults to `MISTRAL_BASE_URL`, then Mistral's API; `apiKeyEnvVar` to
+ * `MISTRAL_API_KEY`.
+ */
 export type MistralOptions = ChatModelOptions;
 
-/** A string names a model of Mistral's API. In a list, each is the fallback of the one before. */
+/**
+ * The model of an agent or a run. A string names a model of Mistral's API. In a list, each is the fallback of the one
+ * before.
+ */
 export type ModelChoice = string | Model | readonly (string | Model)[];
 
 /** A string that is the id of one of `known` stands for that model, with its server and its key. */
@@ -24,7 +30,16 @@ export function mistralBaseUrl(option?: string): string {
   return option ?? (process.env.MISTRAL_BASE_URL?.trim() || "https://api.mistral.ai/v1");
 }
 
-/** A model of Mistral's API. */
+/**
+ * A model of Mistral's API.
+ *
+ * @example
+ * ```ts
+ * import { Agent, mistral } from "vibe-sdk";
+ *
+ * const agent = new Agent({ model: mistral({ model: "mistral-large-4", temperature: 0.2 }) });
+ * ```
+ */
 export function mistral(options: MistralOptions): Model {
   checkChatModelOptions("mistral()", options, ["model"]);
   const known = knownModel(options.model);
@@ -53,12 +68,24 @@ export function mistral(options: MistralOptions): Model {
   );
 }
 
-/** No key is sent unless `apiKeyEnvVar` names one, except that OpenAI's own API gets `OPENAI_API_KEY`. */
+/**
+ * The options of `openaiCompatible`. No key is sent unless `apiKeyEnvVar` names one, except that OpenAI's own API gets
+ * `OPENAI_API_KEY`.
+ */
 export interface OpenaiCompatibleOptions extends ChatModelOptions {
   baseUrl: string;
 }
 
-/** A model behind any server that speaks OpenAI's chat completions: vLLM, llama.cpp, Ollama, OpenAI. */
+/**
+ * A model behind any server that speaks OpenAI's chat completions: vLLM, llama.cpp, Ollama, OpenAI.
+ *
+ * @example
+ * ```ts
+ * import { Agent, openaiCompatible } from "vibe-sdk";
+ *
+ * const agent = new Agent({ model: openaiCompatible({ baseUrl: "http://localhost:11434/v1", model: "devstral" }) });
+ * ```
+ */
 export function openaiCompatible(options: OpenaiCompatibleOptions): Model {
   checkChatModelOptions("openaiCompatible()", options, ["model", "baseUrl"]);
   const { origin, hostname } = parseBaseUrl(options.baseUrl);

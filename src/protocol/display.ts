@@ -19,6 +19,7 @@ interface Look {
   effect?: readonly [kind: string, running: string, ended: string];
 }
 
+/** How to head a tool call in an interface, as `summarizeCall` gives it. */
 export interface CallSummary extends Look {
   /** The value of `argument`. For a tool that is not built in, all the arguments. */
   subject: string;

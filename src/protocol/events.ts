@@ -11,15 +11,22 @@ export type Callback = {
   path: string[];
 };
 
+/** A change to the record, as patches to give to `applyPatches`. */
 export type HistoryUpdateEvent = { type: "history_update"; payload: { task_id: string; patches: Patch[] } };
+/** Tells that the turn has opened a callback, and waits for its answer. */
 export type CallbackCallEvent = { type: "callback_call"; payload: Callback };
-/** Always a run's last event. A `running` output means that the turn is parked and can be resumed. */
+/**
+ * The state in which a run left its turn. Always a run's last event. A `running` output means that the turn is parked
+ * and can be resumed.
+ */
 export type TaskResultEvent = { type: "task_result"; payload: { task_id: string; result: TaskState } };
+/** One event of a run's stream. */
 export type TaskEvent = HistoryUpdateEvent | CallbackCallEvent | TaskResultEvent;
 
 /** The name of every approval callback. The dot keeps it apart from tool names. */
 export const APPROVAL = "agent.approval";
 
+/** Whether the callback asks for permission to run a tool call. */
 export function isApproval(callback: Callback): callback is Callback & { input: ApprovalRequest } {
   return callback.name === APPROVAL;
 }
@@ -53,8 +60,9 @@ export type ApprovalRequest = {
 };
 
 /**
- * A `session` grant covers later calls of the same tool with the same arguments, or any with `allArguments`.
- * With `similar`, it covers the request's `patterns`, and can have the scope `always` if the request is `savable`.
+ * The answer to an approval. A `session` grant covers later calls of the same tool with the same arguments, or any with
+ * `allArguments`. With `similar`, it covers the request's `patterns`, and can have the scope `always` if the request is
+ * `savable`.
  */
 export type ApprovalDecision =
   | "allow"

@@ -26,6 +26,7 @@ export const NO_USAGE: Usage = Object.freeze({
   cost_usd: 0,
 });
 
+/** The sum of two usages. Its cost is null if either's is. */
 export function addUsage(a: Usage, b: Usage): Usage {
   return {
     input_tokens: a.input_tokens + b.input_tokens,
@@ -96,6 +97,7 @@ function callsIn(
   return found;
 }
 
+/** Whether the entry is the user message that starts a turn. */
 export function opensTurn(entry: HistoryEntry | undefined): entry is OpeningEntry {
   return entry?.type === "message" && entry.annotations?.turn !== undefined;
 }
@@ -171,6 +173,7 @@ export function hasTurnFailed(history: readonly HistoryEntry[]): boolean {
   return lastOpening(history)?.annotations.outcome?.status === "failed";
 }
 
+/** Whether the latest turn has yet to end: it is running, waiting for an answer, or was cut short by a crash. */
 export function isUnfinished(history: readonly HistoryEntry[]): boolean {
   const opening = lastOpening(history);
   return opening !== undefined && opening.annotations.outcome === undefined;
@@ -208,7 +211,10 @@ export function resultEvent(result: TaskState): TaskEvent {
   return { type: "task_result", payload: { task_id: result.id, result } };
 }
 
-/** `waiting` is for an answer. An `interrupted` turn was cut short by a restart, and can be resumed. */
+/**
+ * What a session is doing. `waiting` is for an answer. An `interrupted` turn was cut short by a restart, and can be
+ * resumed.
+ */
 export type SessionStatus = "new" | "running" | "waiting" | "interrupted" | "completed" | "failed" | "canceled";
 
 export function statusOf(history: readonly HistoryEntry[], running: boolean): SessionStatus {

@@ -21,10 +21,7 @@ export {
 export {
   addUsage,
   type CallEntries,
-  callbacksIn,
-  isCallback,
   isReply,
-  isToolCall,
   isUnfinished,
   lastTurnIndex,
   openCallbacks,
@@ -78,7 +75,6 @@ export type {
   ForkOptions,
   ImportedHistory,
   PlainMessage,
-  PlainRunSettings,
   RunContext,
   RunOptions,
   SessionOptions,

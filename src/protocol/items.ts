@@ -67,12 +67,13 @@ export interface ReplyItem extends MessageBase {
   readonly drafts?: readonly CallDraft[] | undefined;
 }
 
+/** The model's reasoning before a reply. */
 export interface ThinkingItem extends MessageBase {
   readonly type: "thinking";
   readonly agent?: string | undefined;
 }
 
-/** `pending` has yet to start, and `waiting` has an open question inside it, at any depth. */
+/** Where a call stands. `pending` has yet to start, and `waiting` has an open question inside it, at any depth. */
 export type CallState = "pending" | "waiting" | "running" | "completed" | "failed" | "denied" | "canceled";
 
 /** A call of a tool, a subagent or a program. Its `usage` and `startedAt` cover what is nested in it. */
@@ -110,7 +111,10 @@ type NoteBody =
   | { [Kind in NoteKind]: { readonly kind: Kind; readonly content: NoteContents[Kind] } }[NoteKind]
   | { readonly kind: "other"; readonly content: Json };
 
-/** `kind` narrows `content`. `name` is the stored type, which tells the `other` notes apart. */
+/**
+ * Something that happened beside the conversation, such as a retry or a compaction. `kind` narrows `content`. `name` is
+ * the stored type, which tells the `other` notes apart.
+ */
 export type NoteItem = ItemBase &
   NoteBody & {
     readonly type: "note";
@@ -119,6 +123,7 @@ export type NoteItem = ItemBase &
     readonly queued: boolean;
   };
 
+/** One thing to show of a conversation, as `RecordView` gives it. `type` says which. */
 export type Item = TurnItem | UserItem | ReplyItem | ThinkingItem | CallItem | QuestionItem | NoteItem;
 
 /** What a call's item takes from the history inside it. */

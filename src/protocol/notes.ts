@@ -45,6 +45,7 @@ export interface NoteContents {
   };
 }
 
+/** The kinds of note that the SDK writes. */
 export type NoteKind = keyof NoteContents;
 
 /** Each kind's `payload.type`. Stored sessions hold these strings, so they cannot change. */
@@ -63,10 +64,12 @@ export const NOTE_TYPES = {
   workspaceReset: "workspace_reset",
 } as const satisfies Record<NoteKind, string>;
 
+/** A `state` entry that holds a note of one kind. */
 export type NoteEntry<Kind extends NoteKind> = Omit<StateEntry, "payload"> & {
   payload: { type: (typeof NOTE_TYPES)[Kind]; content: NoteContents[Kind] };
 };
 
+/** Whether the entry is a note of this kind. It narrows the type of the note's content. */
 export function isNote<Kind extends NoteKind>(entry: HistoryEntry | undefined, kind: Kind): entry is NoteEntry<Kind> {
   return entry?.type === "state" && entry.payload.type === NOTE_TYPES[kind];
 }

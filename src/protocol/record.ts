@@ -1,18 +1,25 @@
 /** The record: plain JSON in the task protocol's wire shape, hence the snake_case. */
 import type { Json, JsonObject } from "../support/json.js";
 
+/** Facts for your program, kept on an entry of the record. The model never sees them. */
 export type Annotations = { [key: string]: unknown };
 
+/** Plain text in a message. */
 export type TextBlock = { type: "text"; text: string };
+/** The model's reasoning. `signature` is what its provider wants back in later requests. */
 export type ThinkingBlock = { type: "thinking"; thinking: string; signature?: string };
-/** `image_url` is an http(s) or `data:` URL. */
+/** An image in a message. `image_url` is an http(s) or `data:` URL. */
 export type ImageBlock = { type: "image"; image_url: string };
 /** A PDF, a CSV or another file. `document_url` is an http(s) or `data:` URL. */
 export type DocumentBlock = { type: "document"; document_url: string; document_name?: string };
+/** One part of a prompt. */
 export type PromptBlock = TextBlock | ImageBlock | DocumentBlock;
+/** One part of a stored message. */
 export type ContentBlock = PromptBlock | ThinkingBlock;
+/** What the user says: a text, or a list of texts, images and documents. */
 export type Prompt = string | readonly PromptBlock[];
 
+/** Tokens used, and what they cost. */
 export type Usage = {
   /** Includes `cache_read_tokens`. */
   input_tokens: number;
@@ -25,8 +32,10 @@ export type Usage = {
   cost_usd: number | null;
 };
 
+/** What one model call used, with the model that answered it. */
 export type StepUsage = Usage & { context_tokens: number; provider: string; model: string };
 
+/** Where a turn, a tool call or a callback stands. `status` says which fields it has. */
 export type TaskOutput<Value = Json> =
   | { status: "running"; progress?: Json; usage?: Usage }
   | { status: "completed"; value: Value; annotations?: Annotations; images?: ImageBlock[]; usage?: Usage }
@@ -45,8 +54,9 @@ export type TaskOutput<Value = Json> =
 /** A turn, a tool call or a callback. A turn's `history` is the whole session's. */
 export type TaskState<Value = Json> = { id: string; input: Json; output: TaskOutput<Value>; history: HistoryEntry[] };
 
-/** `output` is there if the agent has an `outputSchema`. */
+/** What a completed turn holds. `output` is there if the agent has an `outputSchema`. */
 export type AnswerValue = { response: string; output?: Json };
+/** A turn's outcome, with the whole history of its session. */
 export type TurnState = TaskState<AnswerValue>;
 
 /** A `generating` entry may still change. A `complete` one can only gain annotations. */
@@ -91,6 +101,7 @@ export type MessageAnnotations = Annotations & {
 /** A tool call that the model is still writing. `arguments` is the start of its JSON text. */
 export type CallDraft = { name: string; arguments: string };
 
+/** A message of the user, the model or the system in the record. */
 export type MessageEntry = {
   type: "message";
   payload: {
@@ -104,7 +115,7 @@ export type MessageEntry = {
   annotations?: MessageAnnotations;
 };
 
-/** Always directly followed by its `task_result` entry. */
+/** A tool call or a callback in the record. Always directly followed by its `task_result` entry. */
 export type TaskCallEntry = {
   type: "task_call";
   payload: { type: "child_task" | "callback"; id: string; name: string; input: Json };
@@ -126,6 +137,7 @@ export type TaskCallEntry = {
   };
 };
 
+/** The state of a tool call or a callback. It directly follows the call's `task_call` entry. */
 export type TaskResultEntry = {
   type: "task_result";
   payload: { id: string; name: string; state: TaskState };
@@ -159,6 +171,7 @@ export type StateEntry = {
   annotations?: Annotations & { usage?: Usage; delivered?: true };
 };
 
+/** One entry of a session's record: a message, a call, its result, or a note. */
 export type HistoryEntry = MessageEntry | TaskCallEntry | TaskResultEntry | StateEntry;
 
 /** The state that a run's patches fold onto. */

@@ -9,10 +9,12 @@ import type { Keys } from "../support/secrets.js";
 import { type ApprovalDecision, type ApprovalRequest, type Callback, isApproval, type TaskEvent } from "./events.js";
 import type { HistoryEntry, Prompt, TurnState } from "./record.js";
 
+/** A chat message in its usual short form, for a history that you import. */
 export type PlainMessage = { role: "system" | "user" | "assistant"; content: Prompt };
 /** Record entries, plain messages, or a mix. */
 export type ImportedHistory = readonly (HistoryEntry | PlainMessage)[];
 
+/** Says which session to open, and what a new one starts with. */
 export interface SessionOptions {
   /** Reopens the session of this id, or creates it. Up to 128 letters, digits and `_.-`. */
   id?: string | undefined;
@@ -24,6 +26,7 @@ export interface SessionOptions {
   history?: ImportedHistory | undefined;
 }
 
+/** The options of `session.fork`. */
 export interface ForkOptions extends Pick<SessionOptions, "id" | "metadata"> {
   /** The id of a turn that the copy stops short of. */
   before?: string | undefined;
@@ -75,6 +78,7 @@ export const RUN_CONTEXT: is.Rule = is.rule(
 /** Who answers a callback. The record keeps the `id`. */
 export type Answerer = { id: string; roles?: readonly string[] | undefined };
 
+/** The options of `session.answer`. */
 export interface AnswerOptions {
   /** Needed for an approval that names `roles`. A server with `authenticate` names the caller itself. */
   by?: Answerer | undefined;
@@ -87,6 +91,7 @@ export function answererOf(method: string, options: AnswerOptions): Answerer | u
   return options.by;
 }
 
+/** The options of one run, on any kind of session. */
 export interface RunOptions {
   /** Cancels the turn, keeping what has finished. If it is aborted already, the prompt is neither sent nor recorded. */
   signal?: AbortSignal | undefined;
@@ -167,6 +172,7 @@ export function settingsIn<Options extends { model?: unknown; limits?: unknown; 
   return (model ?? limits ?? outputSchema) === undefined ? undefined : { model, limits, outputSchema };
 }
 
+/** The options of `session.compact`. */
 export interface CompactOptions {
   /** What this summary must keep or may leave out, in up to 10,000 characters. Guardrails screen it as a prompt. */
   instructions?: string | undefined;
@@ -179,6 +185,7 @@ export const COMPACT_INSTRUCTIONS = is.rule(
   (text) => typeof text === "string" && text.length <= LONGEST_COMPACT_INSTRUCTIONS,
 );
 
+/** What every session can do, whether its agent runs in this process, behind a server or on a worker. */
 export interface AgentSession extends AsyncDisposable {
   readonly id: string;
   /**

@@ -19,7 +19,10 @@ import {
 import { applyPatches, badPatch, type Patch } from "./patches.js";
 import type { HistoryEntry, Usage } from "./record.js";
 
-/** Events come from every depth: `item.path` is empty for the agent's own. */
+/**
+ * What a `RecordView` reports as the record changes. Events come from every depth: `item.path` is empty for the agent's
+ * own.
+ */
 export type ViewEvent =
   | { type: "turn_start" | "turn_end"; item: TurnItem }
   | { type: "user_message"; item: UserItem }

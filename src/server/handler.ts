@@ -19,6 +19,7 @@ import type { ServedSession } from "./served-session.js";
 import { Sessions } from "./sessions.js";
 import { keepRecovering, Listings } from "./stored-sessions.js";
 
+/** What `agentHandler` gives: a fetch handler to mount in your own server, and the means to shut it down. */
 export interface AgentHandler extends AsyncDisposable {
   /** A standard fetch handler. It needs no `this`. */
   readonly fetch: (request: Request) => Promise<Response>;
@@ -31,7 +32,19 @@ export interface AgentHandler extends AsyncDisposable {
   close(options?: { graceMs?: number | undefined }): Promise<void>;
 }
 
-/** Serves an agent, or another backend's sessions, as a fetch handler. */
+/**
+ * Serves an agent, or another backend's sessions, as a fetch handler.
+ *
+ * @example
+ * ```ts
+ * import { Hono } from "hono";
+ * import { Agent } from "vibe-sdk";
+ * import { agentHandler } from "vibe-sdk/server";
+ *
+ * const handler = agentHandler(new Agent({ model: "mistral-large-4" }), { token: process.env.AGENT_TOKEN });
+ * export default new Hono().mount("/agent", handler.fetch);
+ * ```
+ */
 export function agentHandler(agent: Agent | Backend, options: HandlerOptions = {}): AgentHandler {
   return createHandler(agent, options).handler;
 }
@@ -101,6 +114,7 @@ function checkedBackend(backend: Backend, { context }: HandlerOptions): Backend 
   return backend;
 }
 
+/** The options of `serve`. */
 export interface ServeOptions extends HandlerOptions {
   /** Default: 0, which is any free one. */
   port?: number | undefined;
@@ -108,6 +122,7 @@ export interface ServeOptions extends HandlerOptions {
   host?: string | undefined;
 }
 
+/** A server that `serve` has started. */
 export interface AgentServer extends Omit<AgentHandler, "fetch"> {
   readonly url: string;
 }
@@ -118,7 +133,18 @@ const BACKLOG = 4096;
 /** How long the last events of a shutdown have to reach a slow reader. */
 const LINGER_MS = 250;
 
-/** Listens with Node's HTTP server. */
+/**
+ * Listens with Node's HTTP server.
+ *
+ * @example
+ * ```ts
+ * import { Agent } from "vibe-sdk";
+ * import { serve } from "vibe-sdk/server";
+ *
+ * const server = await serve(new Agent({ model: "mistral-large-4" }), { port: 8642 });
+ * console.log(server.url, server.token);
+ * ```
+ */
 export async function serve(agent: Agent | Backend, options: ServeOptions = {}): Promise<AgentServer> {
   checkOptions("The server", options, SERVE_RULES);
   const { port = 0, host = "127.0.0.1", allowedHosts = [], ...rest } = options;
@@ -144,6 +170,7 @@ export async function serve(agent: Agent | Backend, options: ServeOptions = {}):
   return { url, token: handler.token, close, [Symbol.asyncDispose]: () => close() };
 }
 
+/** The options of `serveMcpStdio`. */
 export interface McpStdioOptions {
   /** The session inputs of every conversation. */
   inputs?: JsonObject | undefined;

@@ -5,6 +5,7 @@ import type { JsonObject } from "../support/json.js";
 import * as is from "../support/option-rules.js";
 import { checkOptions, invalidConfig, type Rules, withDefaults } from "../support/options.js";
 
+/** Who sent a request, as your `authenticate` function says. */
 export interface Caller {
   /** Owns the sessions that it creates. No other caller can reach them. */
   id: string;
@@ -19,6 +20,7 @@ export interface Caller {
   inputs?: JsonObject | undefined;
 }
 
+/** How much a server takes on before it refuses requests. */
 export interface ServerLimits {
   /** Default: 16 MiB. */
   maxBodyBytes?: number | undefined;
@@ -40,6 +42,7 @@ export interface ServerLimits {
   chatRejoinMs?: number | undefined;
 }
 
+/** The options of `agentHandler`. `serve` takes them too. */
 export interface HandlerOptions {
   /** What callers send as `Authorization: Bearer …`. Default: a random one, unless `authenticate` is given. */
   token?: string | undefined;

@@ -40,7 +40,10 @@ export interface Results {
   compact: number;
 }
 
-/** `request` is given when the session's own user asks, for the context to be made from. It stays in this process. */
+/**
+ * Sends a command to a backend's session. `request` is given when the session's own user asks, for the context to be
+ * made from. It stays in this process.
+ */
 export type Ask = <C extends Command>(command: C, request?: Request) => Promise<Results[C["do"]]>;
 
 /** What a server or a worker makes a run's context from. It always describes the session's own user. */
@@ -56,7 +59,10 @@ export interface ContextSource {
   request: Request | undefined;
 }
 
-/** Called as each run starts. On a server, returning nothing when there is no `request` leaves the turn for the next one. */
+/**
+ * Makes the `context` of a run on a server or a worker. Called as each run starts. On a server, returning nothing when
+ * there is no `request` leaves the turn for the next one.
+ */
 export type MakeContext = (source: ContextSource) => MaybePromise<RunContext | undefined>;
 
 /** Who a server's `metadata.owner` stands for: it is `[namespace, user?, tenant?]` as JSON. */
@@ -79,7 +85,10 @@ export type Card = {
   caller_roles?: string[];
 };
 
-/** `running` is false for a turn that has ended or parked, and is durable. `error` says why one stopped short. */
+/**
+ * Whether a backend's session has a turn under way. `running` is false for a turn that has ended or parked, and is
+ * durable. `error` says why one stopped short.
+ */
 export type Activity = { running: boolean; error?: Failure };
 
 /** The events of a whole session, over all its turns. A `snapshot` replaces everything before it. */
@@ -91,6 +100,7 @@ export type SessionEvent =
 
 type Header = { id: string; created_at: number; inputs: JsonObject; metadata: JsonObject };
 
+/** The session that the server asks a `Backend` to open or create. */
 export interface BackendOpening {
   id: string;
   /** Like the two below, given only for a new session. */
@@ -122,6 +132,7 @@ export interface Backend {
   delete(id: string, options?: { unlessOpen: boolean }): Promise<void>;
 }
 
+/** A session that a `Backend` has opened. */
 export interface BackendSession {
   /** Resolves only once the listener has heard of the command's effect, `running: true` included. */
   ask: Ask;

@@ -23,6 +23,7 @@ import type { Command, Results, SessionLink, SessionUpdate } from "./backend.js"
 import { BaseSession, type Run, type RunResult } from "./base-session.js";
 import { RemoteRun } from "./remote-run.js";
 
+/** A remote session at one moment. */
 export type SessionSnapshot = { history: HistoryEntry[]; status: SessionStatus };
 /** An HTTP server takes no settings from its callers, so only a workflow's session can have them. */
 export type RemoteRunOptions = RunOptions & PlainRunSettings;

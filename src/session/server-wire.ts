@@ -12,6 +12,7 @@ export const BEARER_TOKEN: Rule = rule(
   (token) => typeof token === "string" && /^[!-~]+$/.test(token),
 );
 
+/** A session in a server's list, without its history. */
 export type SessionListing = {
   id: string;
   created_at: number;

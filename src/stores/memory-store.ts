@@ -7,6 +7,7 @@ import * as is from "../support/option-rules.js";
 import { checkOptions } from "../support/options.js";
 import type { SessionHeader, SessionStore, StoredSession } from "./store.js";
 
+/** How much a `memoryStore` keeps. */
 export interface MemoryStoreOptions {
   /** Closed sessions to keep. Default: 1,000. */
   maxSessions?: number | undefined;

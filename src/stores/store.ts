@@ -15,7 +15,9 @@ export type SessionHeader = {
   metadata: JsonObject;
 };
 
+/** A session as a store holds it. */
 export type StoredSession = SessionHeader & { history: HistoryEntry[] };
+/** A session in a store's list, without its history. */
 export type SessionSummary = SessionHeader & { updated_at: number };
 
 /** The sole right to write one session, held until `close`. */
@@ -36,6 +38,7 @@ export interface SessionWriter {
   close(): Promise<void>;
 }
 
+/** Where sessions are kept. Implement it for your own database, and check it with `storeConformance`. */
 export interface SessionStore {
   /**
    * Claims the session `header.id`, creating it from `header` if it is new. The id is safe as a file name.

@@ -1,3 +1,4 @@
+/** The `code` of a `VibeError` or of a failed turn. Codes are stable, so branch on them and not on messages. */
 export type ErrorCode =
   // The caller's side
   | "forbidden"

@@ -1,4 +1,6 @@
+/** Any value that survives `JSON.stringify` and `JSON.parse` unchanged. */
 export type Json = null | boolean | number | string | Json[] | JsonObject;
+/** An object whose values are all JSON. */
 export type JsonObject = { [key: string]: Json };
 
 export function isObject(value: unknown): value is Record<string, unknown> {

@@ -37,7 +37,7 @@ import {
   type WorkerData,
 } from "./messages.js";
 
-/** The handlers run on the calling thread, and must answer at once. */
+/** The options of one run of a `SyncSession`. The handlers run on the calling thread, and must answer at once. */
 export interface SyncRunOptions
   extends Pick<RunOptions, "onText" | "onDiscard" | "onPartial" | "idempotencyKey">,
     PlainRunSettings {
@@ -50,6 +50,14 @@ const { signal: _, ...RULES } = { ...RUN_RULES, ...PLAIN_SETTING_RULES };
 /**
  * Opens a session of the agent that `module` exports, as its default or as `agent`.
  * The agent runs on another thread, which is why it must live in a module: functions cannot cross.
+ *
+ * @example
+ * ```ts
+ * import { sessionSync } from "vibe-sdk/sync";
+ *
+ * using session = sessionSync(new URL("agent.mjs", import.meta.url));
+ * session.runToCompletion("Hello", { onText: (text) => process.stdout.write(text) });
+ * ```
  */
 export function sessionSync(module: URL | string, options: SessionOptions = {}): SyncSession {
   const url = module instanceof URL || module.startsWith("file:") ? String(module) : pathToFileURL(module).href;

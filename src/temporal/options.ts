@@ -6,6 +6,7 @@ import { messageOf, VibeError } from "../support/errors.js";
 import * as is from "../support/option-rules.js";
 import type { Rules } from "../support/options.js";
 
+/** How to reach Temporal and PostgreSQL. Clients and workers must agree on these. */
 export interface TemporalOptions {
   /** Holds the records, and the prompts and answers that are on their way to a worker. */
   store: PostgresStore;

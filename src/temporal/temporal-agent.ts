@@ -18,6 +18,7 @@ import { Dispatcher, Unopened } from "./dispatcher.js";
 import { AGENT_NAME, settingsOf, TEMPORAL_RULES, type TemporalOptions } from "./options.js";
 import { activityOf, WorkflowLink } from "./workflow-link.js";
 
+/** The options of `temporalAgent`. */
 export interface TemporalAgentOptions extends TemporalOptions {
   /** The agent's name on the workers. */
   name: string;
@@ -74,7 +75,19 @@ export class TemporalAgent implements AsyncDisposable {
   }
 }
 
-/** It connects on first use. */
+/**
+ * Reaches an agent that Temporal workers run. It connects on first use.
+ *
+ * @example
+ * ```ts
+ * import { postgresStore } from "vibe-sdk/postgres";
+ * import { temporalAgent } from "vibe-sdk/temporal";
+ *
+ * await using store = postgresStore();
+ * await using support = temporalAgent({ name: "support", store });
+ * const { text } = await support.run("Where is order A-17?");
+ * ```
+ */
 export function temporalAgent(options: TemporalAgentOptions): TemporalAgent {
   return new TemporalAgent(options);
 }

@@ -27,6 +27,7 @@ import {
 import { HeadStarts, SessionHost } from "./session-host.js";
 import { ACTIVITY_POLLS, type Activities, queueOf, silenceMsOf } from "./workflow-types.js";
 
+/** The options of `startWorker`. */
 export interface WorkerOptions extends TemporalOptions {
   /** By the names that clients use. Their own stores are not used. */
   agents: Readonly<Record<string, Agent>>;
@@ -44,6 +45,7 @@ export interface WorkerOptions extends TemporalOptions {
   onError?: ((error: unknown) => void) | undefined;
 }
 
+/** A worker that `startWorker` has started. */
 export interface AgentWorker extends AsyncDisposable {
   /** Resolves once the worker has stopped, after `close` or a signal such as SIGTERM. Rejects if it broke down. */
   readonly stopped: Promise<void>;
@@ -69,7 +71,20 @@ const RULES: Rules<WorkerOptions> = {
 /** These workflows are cheap to replay, so few are cached, and none waits long for the worker that has it. */
 const WORKFLOW_CACHE = { maxCachedWorkflows: 500, stickyQueueScheduleToStartTimeout: 2000 };
 
-/** Starts a worker that runs these agents' sessions, and resolves once it is taking work. */
+/**
+ * Starts a worker that runs these agents' sessions, and resolves once it is taking work.
+ *
+ * @example
+ * ```ts
+ * import { Agent } from "vibe-sdk";
+ * import { postgresStore } from "vibe-sdk/postgres";
+ * import { startWorker } from "vibe-sdk/temporal";
+ *
+ * const support = new Agent({ model: "mistral-large-4" });
+ * const worker = await startWorker({ agents: { support }, store: postgresStore() });
+ * await worker.stopped;
+ * ```
+ */
 export async function startWorker(options: WorkerOptions): Promise<AgentWorker> {
   checkOptions("startWorker", options, RULES, { required: ["agents", "store"] });
   const { agents, maxTurns = 100, keepMs = 1_800_000, maxKept = 500, graceMs = 20_000 } = options;

@@ -8,6 +8,7 @@ export interface ChatChunk {
   [field: string]: unknown;
 }
 
+/** One message of a `ChatBody`, in the form of Mistral's API. */
 export interface ChatMessage {
   role: "system" | "user" | "assistant" | "tool";
   content?: string | ChatChunk[] | null;
@@ -17,6 +18,7 @@ export interface ChatMessage {
   prefix?: boolean;
 }
 
+/** The JSON body of a chat request that `mistralServer` received. */
 export interface ChatBody {
   model: string;
   messages: ChatMessage[];

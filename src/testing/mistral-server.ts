@@ -11,10 +11,12 @@ import { checkShape } from "./request-shape.js";
 import { checkConsumed, type Script, takeStep } from "./script.js";
 import { SERVER_REPLY_RULES, type ServerReply, sendJson, sendReply } from "./server-reply.js";
 
-/** A string is a text reply. */
+/** What `mistralServer` does with one request. A string is a text reply. */
 export type ServerStep = string | ServerReply;
+/** What `mistralServer` replies: a list of steps, or a function of each request. */
 export type ServerScript = Script<ChatRequest, ServerStep>;
 
+/** The options of `mistralServer`. */
 export interface MistralServerOptions extends RequestRules {
   /** The only key to accept. By default, none is needed. */
   apiKey?: string | undefined;
@@ -22,6 +24,7 @@ export interface MistralServerOptions extends RequestRules {
   port?: number | undefined;
 }
 
+/** A server that `mistralServer` has started. */
 export interface MistralServer extends AsyncDisposable {
   /** The base URL, which ends in `/v1`. */
   readonly url: string;
@@ -36,7 +39,19 @@ export interface MistralServer extends AsyncDisposable {
 
 const TOKENS_PER_ATTACHMENT = 1000;
 
-/** Mistral's chat API on 127.0.0.1. It refuses what the real one refuses, and takes one step of `script` per request. */
+/**
+ * Mistral's chat API on 127.0.0.1. It refuses what the real one refuses, and takes one step of `script` per request.
+ *
+ * @example
+ * ```ts
+ * import { Agent, mistral } from "vibe-sdk";
+ * import { mistralServer } from "vibe-sdk/testing";
+ *
+ * await using server = await mistralServer([{ status: 429 }, "Hello."]);
+ * await new Agent({ model: mistral({ model: "mistral-large-4", baseUrl: server.url }) }).run("Hi");
+ * server.assertConsumed();
+ * ```
+ */
 export async function mistralServer(script: ServerScript, options: MistralServerOptions = {}): Promise<MistralServer> {
   const requests: ChatRequest[] = [];
   const refusals: { status: number; message: string }[] = [];

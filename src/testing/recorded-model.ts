@@ -13,6 +13,7 @@ import { checkOptions, invalidConfig } from "../support/options.js";
 import { Redactor, readSecrets } from "../support/secrets.js";
 import { deltasOf } from "./script.js";
 
+/** The options of `recordedModel`. */
 export interface RecordedModelOptions {
   /** Whether to ask the real model and write the file anew. Default: only if there is no file, or `VIBE_RECORD` is `1`. */
   record?: boolean | undefined;
@@ -22,6 +23,7 @@ export interface RecordedModelOptions {
   secretEnvVars?: readonly string[] | undefined;
 }
 
+/** A model that replays a file of replies, or records one. */
 export interface RecordedModel extends Model {
   readonly isRecording: boolean;
   /** Throws if a recorded reply was never asked for. */

@@ -5,6 +5,7 @@ import type { Json } from "../support/json.js";
 import * as is from "../support/option-rules.js";
 import { checkOptions, type Rules } from "../support/options.js";
 
+/** A tool call in a scripted reply. */
 export interface ScriptedCall {
   name: string;
   /** A string is sent as it is, so that it can be broken JSON. */
@@ -12,6 +13,7 @@ export interface ScriptedCall {
   id?: string | undefined;
 }
 
+/** One reply of a scripted model or server. */
 export interface ScriptedReply {
   /** A list gives the deltas. A string streams word by word. */
   text?: string | readonly string[] | undefined;

@@ -4,10 +4,14 @@ import { pricedUsage } from "../models/model.js";
 import * as is from "../support/option-rules.js";
 import { argumentsOf, checkConsumed, deltasOf, type Script, type ScriptedReply, takeStep } from "./script.js";
 
-/** A string is a text reply. `error` is thrown after the text has streamed. */
+/**
+ * What `scriptedModel` does with one request. A string is a text reply. `error` is thrown after the text has streamed.
+ */
 export type ModelStep = string | (ScriptedReply & { error?: Error | undefined });
+/** What `scriptedModel` replies: a list of steps, or a function of each request. */
 export type ModelScript = Script<ModelRequest, ModelStep>;
 
+/** A model that follows a script, and keeps the requests that it got. */
 export interface ScriptedModel extends Model {
   /** Every request so far. */
   readonly requests: readonly ModelRequest[];
@@ -22,7 +26,20 @@ interface ScriptedModelOptions {
   retry?: RetryOptions | undefined;
 }
 
-/** A model that takes one step of `script` per request, and fails if it runs out. */
+/**
+ * A model that takes one step of `script` per request, and fails if it runs out.
+ *
+ * @example
+ * ```ts
+ * import assert from "node:assert/strict";
+ * import { Agent } from "vibe-sdk";
+ * import { scriptedModel } from "vibe-sdk/testing";
+ *
+ * const model = scriptedModel(["Bonjour."]);
+ * const { text } = await new Agent({ model }).run("Say hello in French.");
+ * assert.equal(text, "Bonjour.");
+ * ```
+ */
 export function scriptedModel(script: ModelScript, options: ScriptedModelOptions = {}): ScriptedModel {
   const requests: ModelRequest[] = [];
 

@@ -2,6 +2,7 @@
 import type { ApprovalRequest } from "../protocol/events.js";
 import type { Json, JsonObject } from "../support/json.js";
 
+/** Whether a call runs, waits for a person's approval, or is refused. */
 export type Decision = "allow" | "ask" | "deny";
 
 /** A tool's own verdict on a call. The agent's permissions have the last word. */
@@ -15,6 +16,7 @@ export interface Assessment extends Pick<ApprovalRequest, "reason" | "preview" |
   parts?: readonly AssessedPart[] | undefined;
 }
 
+/** One part of a call that is judged separately, such as one command of a shell line. */
 export interface AssessedPart {
   /** What rules match in place of the call's arguments. */
   arguments: JsonObject;
@@ -37,9 +39,10 @@ export interface AssessedPart {
   prefixes?: readonly JsonObject[] | undefined;
 }
 
-/** With `ask`, `approver` is the role that whoever answers must have. */
+/** What the permissions decided about a call. With `ask`, `approver` is the role that whoever answers must have. */
 export type Verdict = { decision: Decision; reason?: string | undefined; approver?: string | undefined };
 
+/** A call that is put to the agent's permissions. */
 export interface PermissionRequest {
   tool: string;
   arguments: Json;

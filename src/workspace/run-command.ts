@@ -2,6 +2,7 @@ import { LONGEST_TIMER_MS, onAbort } from "../support/async.js";
 import { CommandOutput, type ShownOutput } from "./command-output.js";
 import type { SpawnOptions, Workspace } from "./workspace.js";
 
+/** The options of `runCommand`. */
 export interface CommandOptions extends Pick<SpawnOptions, "cwd" | "env" | "onOutput"> {
   /** The command's standard input. */
   input?: string | undefined;
@@ -14,6 +15,7 @@ export interface CommandOptions extends Pick<SpawnOptions, "cwd" | "env" | "onOu
 }
 
 type Ending = { returncode: number; timed_out?: true };
+/** A command's output, and how it ended. */
 export type CommandResult = ShownOutput & Ending;
 
 /** Runs a bash command to its end. A nonzero exit is a result, not an error. */

@@ -21,7 +21,7 @@ export interface Workspace {
   ripgrep(args: readonly string[], options?: SpawnOptions): WorkspaceProcess;
 }
 
-/** Failures carry Node's `code`, such as `ENOENT`. */
+/** Reads and writes a workspace's files. Failures carry Node's `code`, such as `ENOENT`. */
 export interface WorkspaceFiles {
   /** Follows symbolic links. For a path that does not exist yet, resolves its nearest existing ancestor. */
   resolve(path: string): Promise<string>;
@@ -33,11 +33,13 @@ export interface WorkspaceFiles {
   write(path: string, content: Uint8Array, options?: { mode?: number | undefined }): Promise<void>;
 }
 
+/** What is at a path in a workspace. `size` is in bytes. */
 export interface FileInfo {
   readonly kind: "file" | "directory" | "other";
   readonly size: number;
 }
 
+/** The options of `workspace.spawn`. */
 export interface SpawnOptions {
   cwd?: string | undefined;
   /** Added to the workspace's environment. */
@@ -49,6 +51,7 @@ export interface SpawnOptions {
   onOutput?: ((chunk: Uint8Array, stream: "stdout" | "stderr") => void) | undefined;
 }
 
+/** A command that has been started in a workspace. */
 export interface WorkspaceProcess {
   /**
    * The exit code, once all output has been delivered. A signal gives 128 plus its number, and a process that could

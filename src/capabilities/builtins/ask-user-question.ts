@@ -2,6 +2,7 @@ import { array, BOOLEAN, object, STRING } from "../../support/json-schema.js";
 import type { Tool } from "../../tools/tool.js";
 import { type ClientToolOptions, clientTool } from "../../tools/tool.js";
 
+/** One multiple-choice question from the model. */
 export type UserQuestion = {
   question: string;
   /** A label of a word or two. */
@@ -12,9 +13,10 @@ export type UserQuestion = {
   hide_other?: boolean;
 };
 
+/** The arguments of the `ask_user_question` tool. */
 export type UserQuestions = { questions: UserQuestion[]; content_preview?: string };
 
-/** `is_other` marks an answer that the user typed. */
+/** The result of the `ask_user_question` tool. `is_other` marks an answer that the user typed. */
 export type UserAnswers = { answers: { question: string; answer: string; is_other?: boolean }[]; cancelled?: boolean };
 
 /** Lets the model put multiple-choice questions to the user. Without a handler, each call is a callback. */

@@ -8,7 +8,9 @@ import { plainText } from "./model-text.js";
 const STATUSES = ["pending", "in_progress", "completed", "cancelled", "blocked"] as const;
 const MOST_TODOS = 100;
 
+/** One item of the model's task list. */
 export type Todo = { content: string; status: (typeof STATUSES)[number]; id?: string; priority?: string };
+/** The result of the `todo` tool: the list, and how many items have each status. */
 export type TodoList = { todos: Todo[]; counts: Partial<Record<Todo["status"], number>> };
 
 /** A task list for the model. It lives in the record, so it survives a restart and follows a fork. */

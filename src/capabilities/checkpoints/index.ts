@@ -8,6 +8,7 @@ import { checkOptions, type Rules } from "../../support/options.js";
 import type { Turns } from "./archive.js";
 import type { Recorder } from "./recorder.js";
 
+/** The options of `checkpoints`. */
 export interface CheckpointOptions {
   /** The folder to watch: the `root` of the agent's host or isolated sandbox. */
   root: string;
@@ -20,6 +21,7 @@ export interface CheckpointOptions {
   maxBytes?: number | undefined;
 }
 
+/** A file that a session's tools have added, modified or deleted. */
 export interface ChangedFile {
   /** Relative to `root` if it lies there, and otherwise absolute. */
   path: string;
@@ -32,6 +34,7 @@ export interface ChangedFile {
   diff(): Promise<string | undefined>;
 }
 
+/** Which files `restore` put back, and which it did not. */
 export interface RestoreResult {
   restored: string[];
   /** Files that were left as they are, because of a conflict. */
@@ -41,6 +44,7 @@ export interface RestoreResult {
 
 type SessionToUndo = Pick<AgentSession, "id" | "state">;
 
+/** A capability that can list and undo what a session did to files. */
 export interface Checkpoints extends Capability {
   /** What the session's tools have changed, by path: all of it, or from the turn with this id on. */
   changes(session: SessionToUndo, turnId?: string): Promise<ChangedFile[]>;
@@ -63,6 +67,20 @@ const RULES: Rules<CheckpointOptions> = {
   maxBytes: is.AMOUNT,
 };
 
+/**
+ * Keeps copies of the files that an agent changes, so that a turn can be undone. List it under `capabilities`.
+ *
+ * @example
+ * ```ts
+ * import { Agent, checkpoints, hostSandbox } from "vibe-sdk";
+ *
+ * const undo = checkpoints({ root: ".", folder: "/var/lib/my-app/checkpoints" });
+ * const agent = new Agent({ model: "mistral-large-4", sandbox: hostSandbox({ root: "." }), capabilities: [undo] });
+ * await using session = agent.session();
+ * const turn = await session.runToCompletion("Rename the module.", { onApproval: () => "allow" });
+ * await undo.restore(session, turn.id);
+ * ```
+ */
 export function checkpoints(options: CheckpointOptions): Checkpoints {
   checkOptions("checkpoints()", options, RULES, { required: ["root", "folder"] });
   /** By session id. A recorder is made by the first call that may change a file. */

@@ -1,6 +1,7 @@
 /** How a server is described. Every config is plain data that names variables instead of holding secrets. */
 import type { Decision } from "../../tools/assessment.js";
 
+/** The options that every kind of MCP server takes. */
 export interface McpServerOptions {
   /** Offer only these tools, by the server's own names. `*` matches any text. */
   enabledTools?: readonly string[] | undefined;
@@ -19,6 +20,7 @@ export interface McpServerOptions {
   shared?: boolean | { idleMs?: number | undefined } | undefined;
 }
 
+/** The options of `stdioMcp`. */
 export interface StdioMcpOptions extends McpServerOptions {
   command: string;
   args?: readonly string[] | undefined;
@@ -33,6 +35,7 @@ export interface StdioMcpOptions extends McpServerOptions {
   startupTimeoutMs?: number | undefined;
 }
 
+/** The options of `httpMcp`. */
 export interface HttpMcpOptions extends McpServerOptions {
   /** A Streamable HTTP endpoint. */
   url: string;
@@ -46,6 +49,7 @@ export interface HttpMcpOptions extends McpServerOptions {
   oauth?: McpOAuthOptions | false | undefined;
 }
 
+/** How to sign in to an MCP server with OAuth. */
 export interface McpOAuthOptions {
   /** Default: `authorization_code`, where a person signs in. */
   grant?: "authorization_code" | "client_credentials" | undefined;
@@ -94,15 +98,20 @@ export interface ConnectorDirectTransport {
   mcpPathTemplate?: string | undefined;
 }
 
+/** The options of `connector`. */
 export interface ConnectorOptions extends McpServerOptions {
   /** Which of the connector's named credentials to use. */
   credentialsName?: string | undefined;
   transport?: ConnectorSdkTransport | ConnectorDirectTransport | undefined;
 }
 
+/** An MCP server that runs as a child process, as `stdioMcp` gives it. */
 export type StdioMcpConfig = StdioMcpOptions & { type: "stdio" };
+/** An MCP server at a URL, as `httpMcp` gives it. */
 export type HttpMcpConfig = HttpMcpOptions & { type: "http" };
+/** A Mistral connector, as `connector` gives it. */
 export type ConnectorConfig = ConnectorOptions & { type: "connector"; connectorIdOrName: string };
+/** Any value of an agent's `mcps` option. */
 export type McpConfig = StdioMcpConfig | HttpMcpConfig | ConnectorConfig;
 
 export const HEADER_VARIABLE = /\{\{\s*(\w+)\s*\}\}/g;

@@ -17,12 +17,32 @@ import type { McpStatus } from "./status.js";
 
 export type { ConnectorConfig, McpConfig };
 
-/** A server that runs as a child process. */
+/**
+ * A server that runs as a child process.
+ *
+ * @example
+ * ```ts
+ * import { Agent, stdioMcp } from "vibe-sdk";
+ *
+ * const tickets = stdioMcp({ command: "node", args: ["server.js"], envKeyNames: ["TICKETS_TOKEN"] });
+ * const agent = new Agent({ model: "mistral-large-4", mcps: { tickets } });
+ * ```
+ */
 export function stdioMcp(options: StdioMcpOptions): StdioMcpConfig {
   return checked({ ...options, type: "stdio" });
 }
 
-/** A server reached over Streamable HTTP. */
+/**
+ * A server reached over Streamable HTTP.
+ *
+ * @example
+ * ```ts
+ * import { Agent, httpMcp } from "vibe-sdk";
+ *
+ * const wiki = httpMcp({ url: "https://mcp.example.com", scopedHeaders: { Authorization: "Bearer {{WIKI_TOKEN}}" } });
+ * const agent = new Agent({ model: "mistral-large-4", mcps: { wiki } });
+ * ```
+ */
 export function httpMcp(options: HttpMcpOptions): HttpMcpConfig {
   return checked({ ...options, type: "http" });
 }

@@ -9,12 +9,14 @@ export const MCP_SIGN_IN = "mcp_sign_in";
 /** The callback in which a server asks the user something. */
 export const MCP_ELICITATION = "mcp_elicitation";
 
+/** The input of an `MCP_SIGN_IN` callback: the page where a person signs in to the server. */
 export type McpSignIn = { server: string; url: string };
-/** Has `schema` for a form, or `url` for a page to visit. */
+/** The input of an `MCP_ELICITATION` callback. Has `schema` for a form, or `url` for a page to visit. */
 export type McpElicitation = { server: string; message: string; schema?: JsonObject; url?: string };
 
 export type McpInitialization = NoteContents["mcpServer"];
 
+/** Whether an MCP server could be reached, and the tools that it offers. */
 export interface McpStatus {
   name: string;
   type: McpConfig["type"];

@@ -8,7 +8,7 @@ export interface ToolingOptions {
   toolSearch?: boolean | Partial<ToolSearchOptions> | undefined;
 }
 
-/** Per program. */
+/** How much each program that the model writes may use. */
 export interface ProgramLimits {
   /** Time spent computing, not waiting for tools. Default: 10,000. */
   maxCpuMs: number;
@@ -22,6 +22,7 @@ export interface ProgramLimits {
   maxSleepMs: number;
 }
 
+/** When tools are kept out of the prompt until the model searches for them. */
 export interface ToolSearchOptions {
   /** The size of the tools' declarations past which some are deferred. Default: 24,000. */
   thresholdChars: number;

@@ -4,6 +4,7 @@ import { invalidConfig } from "../../support/options.js";
 import type { Infer, InferInput, Schema } from "../../tools/schemas/schema.js";
 import { type SessionInput, type Tool, type ToolOptions, tool } from "../../tools/tool.js";
 
+/** The second argument of a `sandboxTool`'s `execute`. */
 export interface SandboxToolContext {
   /** The workspace's root, which is also the working folder. */
   readonly root: string;
@@ -13,6 +14,7 @@ export interface SandboxToolContext {
   fail(message: string): never;
 }
 
+/** The options of `sandboxTool`. */
 export interface SandboxToolOptions<Args, Result> extends Omit<ToolOptions<Args, Result>, "execute"> {
   /** Its source runs in a new Node process, so it cannot use anything declared outside it. `import()` works. */
   execute(args: Args, context: SandboxToolContext): MaybePromise<Result>;

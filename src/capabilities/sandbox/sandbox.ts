@@ -10,6 +10,7 @@ export interface Sandbox<Opened extends OpenWorkspace = OpenWorkspace> extends S
   open(context: SandboxContext): Promise<Opened>;
 }
 
+/** Your code for the start and the end of a workspace. Every sandbox takes these options. */
 export interface SandboxHooks<Opened extends Workspace = Workspace> {
   /** The session inputs that the sandbox or its hooks read. */
   readonly inputs?: readonly SessionInput[] | undefined;
@@ -19,6 +20,7 @@ export interface SandboxHooks<Opened extends Workspace = Workspace> {
   onDestroy?(workspace: Opened, context: SandboxContext): MaybePromise<unknown>;
 }
 
+/** What a sandbox knows of the session that it opens a workspace for. */
 export interface SandboxContext extends Pick<CapabilityContext, "sessionId" | "secretEnvVars" | "input"> {
   /** The session had a workspace before, perhaps in another process. */
   readonly reopened: boolean;
@@ -29,6 +31,7 @@ export interface SandboxContext extends Pick<CapabilityContext, "sessionId" | "s
   permit?(request: SandboxRequest): Promise<boolean>;
 }
 
+/** Something more that a running command needs permission for, such as reaching a host. */
 export interface SandboxRequest {
   tool: string;
   arguments: JsonObject;
@@ -38,6 +41,7 @@ export interface SandboxRequest {
   pattern?: string | undefined;
 }
 
+/** What a sandbox opens for a session: a workspace that can also be closed. */
 export interface OpenWorkspace extends Workspace {
   /** Names the place where its files are kept, to tell if a reopened session has the same. Unset if they do not last. */
   readonly storageId?: string | undefined;

@@ -7,6 +7,7 @@ import { checkOptions, type Rules } from "../../support/options.js";
 import type { MemoryWorkspace } from "./memory/workspace.js";
 import type { OpenWorkspace, Sandbox, SandboxContext, SandboxHooks } from "./sandbox.js";
 
+/** The options of `hostSandbox`. `isolatedSandbox` takes them too. */
 export interface FolderSandboxOptions extends SandboxHooks {
   /** The workspace's folder. A function gives each session its own, which is created if it is missing. */
   root: string | ((context: SandboxContext) => MaybePromise<string>);
@@ -18,6 +19,7 @@ export interface FolderSandboxOptions extends SandboxHooks {
   envKeyNames?: readonly string[] | undefined;
 }
 
+/** The options of `isolatedSandbox`. */
 export interface IsolatedSandboxOptions extends FolderSandboxOptions {
   /** An object filters by host, through a proxy. `true` shares the host's network, loopback included. Default: false. */
   network?: boolean | NetworkOptions | undefined;
@@ -37,6 +39,7 @@ export interface IsolatedSandboxOptions extends FolderSandboxOptions {
   engine?: "bubblewrap" | "sandbox-runtime" | undefined;
 }
 
+/** Which hosts the commands of an isolated sandbox may reach. */
 export interface NetworkOptions {
   /** Such as `example.com`, `*.example.com`, `localhost:4873` or `10.0.0.0/8`. A private address is closed unless listed. */
   allow?: readonly string[] | undefined;
@@ -46,6 +49,7 @@ export interface NetworkOptions {
   resolve?: ((host: string) => MaybePromise<readonly string[]>) | undefined;
 }
 
+/** How much of the machine the commands of an isolated sandbox may use. */
 export interface SandboxLimits {
   /** Default: half of the machine's memory. */
   memoryMb?: number | undefined;
@@ -55,6 +59,7 @@ export interface SandboxLimits {
   tmpMb?: number | undefined;
 }
 
+/** The options of `memorySandbox`. */
 export interface MemorySandboxOptions extends SandboxHooks<MemoryWorkspace> {
   /** A folder of the host to start from. It is read as needed, and never written. */
   root?: string | undefined;
@@ -97,13 +102,35 @@ const MEMORY_RULES: Rules<MemorySandboxOptions> = {
   ...COMMON_RULES,
 };
 
-/** The user's own machine, guarded only by permissions. */
+/**
+ * The user's own machine, guarded only by permissions.
+ *
+ * @example
+ * ```ts
+ * import { Agent, hostSandbox } from "vibe-sdk";
+ *
+ * const agent = new Agent({ model: "mistral-large-4", sandbox: hostSandbox({ root: "." }) });
+ * await agent.run("Write a summary of this project to SUMMARY.md.", {
+ *   onApproval: ({ tool }) => (tool === "write_file" ? "allow" : "deny"),
+ * });
+ * ```
+ */
 export function hostSandbox(options: FolderSandboxOptions): Sandbox {
   checkOptions("hostSandbox()", options ?? {}, FOLDER_RULES, { required: ["root"] });
   return define(options, async (context) => (await import("./local/workspace.js")).openHostWorkspace(options, context));
 }
 
-/** A container in which only the workspace is writable. Where that is unavailable, it refuses to open. */
+/**
+ * A container in which only the workspace is writable. Where that is unavailable, it refuses to open.
+ *
+ * @example
+ * ```ts
+ * import { Agent, isolatedSandbox } from "vibe-sdk";
+ *
+ * const sandbox = isolatedSandbox({ root: "./project", network: { allow: ["registry.npmjs.org"] } });
+ * await new Agent({ model: "mistral-large-4", sandbox }).run("The tests fail. Fix them.");
+ * ```
+ */
 export function isolatedSandbox(options: IsolatedSandboxOptions): Sandbox {
   checkOptions("isolatedSandbox()", options ?? {}, ISOLATED_RULES, { required: ["root"] });
   if (isObject(options.network)) checkOptions("isolatedSandbox()'s network", options.network, NETWORK_RULES);
@@ -113,7 +140,17 @@ export function isolatedSandbox(options: IsolatedSandboxOptions): Sandbox {
   );
 }
 
-/** An emulated shell over files in memory, for any system. Needs the `just-bash` package. */
+/**
+ * An emulated shell over files in memory, for any system. Needs the `just-bash` package.
+ *
+ * @example
+ * ```ts
+ * import { Agent, memorySandbox } from "vibe-sdk";
+ *
+ * const sandbox = memorySandbox({ files: { "sales.csv": "month,euros\nMay,120\nJune,90\n" } });
+ * await new Agent({ model: "mistral-large-4", sandbox }).run("Add up the sales in sales.csv.");
+ * ```
+ */
 export function memorySandbox(options: MemorySandboxOptions = {}): Sandbox<MemoryWorkspace> {
   checkOptions("memorySandbox()", options, MEMORY_RULES);
   return define(options, async () => (await import("./memory/workspace.js")).openMemoryWorkspace(options));

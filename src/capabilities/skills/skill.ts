@@ -22,12 +22,14 @@ export interface SkillDefinition {
 /** A definition, or the path of a skill's folder, of its SKILL.md or of a folder of skills. */
 export type SkillSource = SkillDefinition | string | URL;
 
+/** Why a skill's file could not be loaded. */
 export interface SkillProblem {
   file: string;
   line?: number | undefined;
   message: string;
 }
 
+/** What `loadSkills` found: the good skills, and what is wrong with the others. */
 export interface LoadedSkills {
   skills: SkillDefinition[];
   problems: SkillProblem[];

@@ -5,13 +5,29 @@ import type { AssessedPart, Decision, PermissionChecks, PermissionRequest, Verdi
 import type { SessionContext } from "../../tools/tool.js";
 import { checkRules, coversTool, DECISIONS, isBlanket, matchPart, type PermissionRule } from "./rules.js";
 
-/** Returning `undefined` leaves it to what follows, and in the end to the tool's own default. */
+/**
+ * Decides in code whether a call may run. Returning `undefined` leaves it to what follows, and in the end to the tool's
+ * own default.
+ */
 export type PermissionFunction = (
   request: PermissionRequest,
   context: SessionContext,
 ) => MaybePromise<Decision | Verdict | undefined>;
 
-/** In a list, the first rule or function that has a view decides. */
+/**
+ * Decides which tool calls run, ask first or are refused. In a list, the first rule or function that has a view
+ * decides.
+ *
+ * @example
+ * ```ts
+ * import type { Permissions } from "vibe-sdk";
+ *
+ * const permissions: Permissions = [
+ *   { tool: "bash", arguments: { command: "git push *" }, decision: "deny", reason: "Leave pushing to the user." },
+ *   { tool: "write_file", arguments: { path: "docs/**" }, decision: "allow" },
+ * ];
+ * ```
+ */
 export type Permissions = PermissionFunction | readonly Entry[];
 type Entry = PermissionRule | PermissionFunction;
 /** The policies of each agent, from the root down to the one that makes the call. */

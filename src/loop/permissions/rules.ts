@@ -7,9 +7,13 @@ import { checkOptions, invalidConfig, type Rules } from "../../support/options.j
 import type { AssessedPart, Decision } from "../../tools/assessment.js";
 import type { Tool } from "../../tools/tool.js";
 
-/** In a string, `*` stands for any text, and a final ` *` for nothing too. For `path`, strings are as in `.gitignore`. */
+/**
+ * What an argument must be for a rule to match. In a string, `*` stands for any text, and a final ` *` for nothing too.
+ * For `path`, strings are as in `.gitignore`.
+ */
 export type ArgumentPattern = string | RegExp | number | boolean | null;
 
+/** Allows, denies or asks about the calls that match a tool's name and, if given, its arguments. */
 export interface PermissionRule {
   /** Names, in which `*` stands for any text. */
   tool: string | readonly string[];

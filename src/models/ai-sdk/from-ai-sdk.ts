@@ -12,6 +12,7 @@ export interface AiSdkModel {
   doStream(options: never): PromiseLike<{ stream: ReadableStream<unknown> }>;
 }
 
+/** The options of `fromAiSdk`. */
 export interface AiSdkOptions extends ModelOptions {
   /** Passed to the provider as they are, such as `{ anthropic: { thinking: { ... } } }`. */
   providerOptions?: Readonly<Record<string, JsonObject>> | undefined;
@@ -31,7 +32,17 @@ const KEY_VARIABLES = new Map([
 /** The provider's object hides its key, so only the runs that share that object share a rate limit. */
 const quotaIds = new WeakMap<AiSdkModel, string>();
 
-/** Any Vercel AI SDK language model, such as `anthropic("claude-sonnet-4-5")`, as a model for an agent. */
+/**
+ * Any Vercel AI SDK language model, such as `anthropic("claude-sonnet-4-5")`, as a model for an agent.
+ *
+ * @example
+ * ```ts
+ * import { anthropic } from "@ai-sdk/anthropic";
+ * import { Agent, fromAiSdk } from "vibe-sdk";
+ *
+ * const agent = new Agent({ model: fromAiSdk(anthropic("claude-sonnet-4-5")) });
+ * ```
+ */
 export function fromAiSdk(model: AiSdkModel, options: AiSdkOptions = {}): Model {
   if (typeof model?.doStream !== "function" || !["v2", "v3", "v4"].includes(model.specificationVersion)) {
     const example = 'anthropic("claude-sonnet-4-5")';

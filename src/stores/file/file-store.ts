@@ -1,7 +1,18 @@
 import { invalidConfig } from "../../support/options.js";
 import type { SessionStore } from "../store.js";
 
-/** Keeps each session in `directory` as an append-only journal that only its owner can read. */
+/**
+ * Keeps each session in `directory` as an append-only journal that only its owner can read.
+ *
+ * @example
+ * ```ts
+ * import { Agent, fileStore } from "vibe-sdk";
+ *
+ * const agent = new Agent({ model: "mistral-large-4", store: fileStore("sessions") });
+ * // The same id continues the conversation, in this process or a later one.
+ * await agent.run("Where is my order?", { id: "ticket-42" });
+ * ```
+ */
 export function fileStore(directory: string): SessionStore {
   if (typeof directory !== "string" || !directory)
     throw invalidConfig('fileStore needs a folder, as in fileStore("sessions").');

@@ -9,6 +9,7 @@ import { checkOptions, invalidConfig, type Rules } from "../../support/options.j
 import { Channels } from "./channels.js";
 import { migrate } from "./schema.js";
 
+/** The options of `postgresStore`. */
 export interface PostgresOptions {
   /** A `postgres://` connection string. Default: the environment's `DATABASE_URL`. */
   url?: string | undefined;

@@ -7,6 +7,7 @@ import type { Database } from "./database.js";
 import { type Delta, newsIn } from "./deltas.js";
 import { fold, type Log, readLog } from "./log.js";
 
+/** A session's history after a change, as `PostgresStore.watch` reports it. */
 export interface RecordUpdate {
   history: HistoryEntry[];
   /** What led here from the previous update. Absent from the first. */

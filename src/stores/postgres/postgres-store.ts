@@ -10,6 +10,7 @@ import { Follower, type RecordUpdate } from "./follower.js";
 import { fold, readLog, type WorkStatus } from "./log.js";
 import { Leases, PostgresWriter } from "./writer.js";
 
+/** A store in PostgreSQL, whose sessions can also be watched from any process. */
 export interface PostgresStore extends SessionStore, AsyncDisposable {
   /**
    * Calls `listener` with a session's history, and again at each change that any process makes, streamed text
@@ -24,7 +25,18 @@ export interface PostgresStore extends SessionStore, AsyncDisposable {
   close(): Promise<void>;
 }
 
-/** Keeps sessions in PostgreSQL, for any number of processes. It connects on first use. */
+/**
+ * Keeps sessions in PostgreSQL, for any number of processes. It connects on first use.
+ *
+ * @example
+ * ```ts
+ * import { Agent } from "vibe-sdk";
+ * import { postgresStore } from "vibe-sdk/postgres";
+ *
+ * await using store = postgresStore({ url: "postgres://localhost/app" });
+ * await new Agent({ model: "mistral-large-4", store }).run("Hello", { id: "ticket-42" });
+ * ```
+ */
 export function postgresStore(options: PostgresOptions = {}): PostgresStore {
   return new SessionTable(new Database(options));
 }

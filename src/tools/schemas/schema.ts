@@ -4,6 +4,7 @@ import { messageOf, VibeError } from "../../support/errors.js";
 import { isObject, type JsonObject } from "../../support/json.js";
 import { type Rule, rule } from "../../support/option-rules.js";
 
+/** A plain JSON Schema object. */
 export type JsonSchema = { readonly [keyword: string]: unknown; readonly "~standard"?: never };
 /** Any Standard Schema (zod, Valibot, ArkType and others), or plain JSON Schema. */
 export type Schema = StandardSchemaV1 | JsonSchema;

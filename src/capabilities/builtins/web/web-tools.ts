@@ -8,6 +8,7 @@ import { type Tool, tool } from "../../../tools/tool.js";
 import { joinLines, plainText } from "../model-text.js";
 import { assessUrl, readUrl } from "./url.js";
 
+/** The options of `webFetch`. */
 export interface WebFetchOptions {
   /** For the whole call, redirects included. Default: 30 seconds. */
   timeoutMs?: number | undefined;
@@ -19,6 +20,7 @@ export interface WebFetchOptions {
   resolve?: ((host: string) => MaybePromise<readonly string[]>) | undefined;
 }
 
+/** The result of the `web_fetch` tool. */
 export type FetchedPage = {
   /** After redirects. */
   url: string;
@@ -76,6 +78,7 @@ export function webFetch(options: WebFetchOptions = {}): Tool<FetchArguments, Fe
   }) as Tool<FetchArguments, FetchedPage, "web_fetch">;
 }
 
+/** The options of `webSearch`. */
 export interface WebSearchOptions {
   /** Ends in `/v1`. Default: `MISTRAL_BASE_URL`, then Mistral's API. */
   baseUrl?: string | undefined;
@@ -87,6 +90,7 @@ export interface WebSearchOptions {
   timeoutMs?: number | undefined;
 }
 
+/** The result of the `web_search` tool. */
 export type SearchAnswer = { answer: string; sources: { title: string; url: string }[] };
 
 const SEARCH_RULES: Rules<WebSearchOptions> = {

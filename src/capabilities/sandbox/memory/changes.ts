@@ -2,7 +2,7 @@ import { posix } from "node:path";
 import type { IFileSystem } from "just-bash";
 import { filesUnder } from "./files.js";
 
-/** `path` is from the workspace's root. */
+/** A file that has changed in a memory sandbox. `path` is from the workspace's root. */
 export type FileChange =
   | { path: string; change: "added" | "modified"; content: Uint8Array; mode: number }
   | { path: string; change: "deleted" };

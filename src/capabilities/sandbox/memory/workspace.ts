@@ -20,6 +20,7 @@ const MOST_FILE_BYTES = 256 * 2 ** 20;
 /** Of all the files that a workspace holds in memory. */
 const MOST_STORED_BYTES = 512 * 2 ** 20;
 
+/** The workspace of a `memorySandbox`. */
 export interface MemoryWorkspace extends OpenWorkspace {
   /** The files that differ from the sandbox's `root` and `files`, sorted by path. */
   changes(): Promise<FileChange[]>;
