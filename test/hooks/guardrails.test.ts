@@ -2,6 +2,7 @@ import { Agent, memoryStore } from "vibe-sdk";
 import { call, scriptedModel } from "vibe-sdk/testing";
 import { describe, expect, test } from "vitest";
 import { fold, toolTexts } from "../support/events";
+import { served } from "../support/served";
 import { runCall } from "../support/tool-calls";
 import { anyTool } from "../support/tools";
 
@@ -63,6 +64,14 @@ describe("beforeTurn", () => {
       ["history", "ada"],
       [undefined, "ada"],
     ]);
+  });
+
+  test("over HTTP, a refused history leaves its session's id free", async () => {
+    const { remote, model } = await served(["Hi."], { hooks: refusing });
+    const run = (content) => remote.run("Go.", { id: "s", history: [{ role: "user", content }] });
+    await expect(run("BAD")).rejects.toMatchObject({ code: "refusal" });
+    expect((await run("Fine.")).text).toBe("Hi.");
+    expect(model.requests[0].messages[0].content[0].text).toBe("Fine.");
   });
 
   test("screens a history that was stored without it", async () => {

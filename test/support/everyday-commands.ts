@@ -145,6 +145,15 @@ set -e; false; echo no > out
 set -o pipefail; false | true; echo $?
 (cd src && ls); echo a > out & wait
 split -l 2 a.txt part
+(head -n 1; sort) < data.csv > a.txt
+cat a.txt | { cat; read x; }
+{ read x; head -1 data.csv; sort; } < a.txt
+read -n 2 x < é.txt && echo $x
+read -n 2 x < a.txt && echo $x
+awk '{ print > FILENAME ".out" }' a.txt
+awk -F, '{ print $2 >> $1".n" }' data.csv
+awk '{ print > (FILENAME ".out") }' a.txt
+awk -F, '$2 > 1 { print $1 " > " $2 > "out"; print ($2 > 5 ? "big" : "small") }' data.csv
 trap 'echo bye > out' EXIT && echo hi
 `
   .trim()

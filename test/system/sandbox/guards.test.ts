@@ -113,6 +113,17 @@ describe("git", () => {
     expect(existsSync(marker)).toBe(false);
   });
 
+  test("a repository above the root is out of reach, as the model is told, unless its top is an extra root", async () => {
+    const top = repository({ "app/a.txt": "a", "other.txt": "other" });
+    const root = join(top, "app");
+    const alone = await open({ root });
+    expect(alone.rules).toContain("out of reach");
+    expect((await alone.run("git show HEAD:other.txt")).stdout).toBe("");
+    const { rules, run } = await open({ root, extraRoots: [top] });
+    expect(rules).toContain("git can commit");
+    expect((await run(`echo b > b; ${COMMIT}; git show --name-only --format=`)).stdout).toBe("app/b\n");
+  });
+
   test("the folder that core.hooksPath names is read-only, and so is a config that the user has since changed", async () => {
     const root = repository({ "tools/hooks/pre-commit": "" });
     const { run } = await open({ root });

@@ -11,7 +11,7 @@ import { isSecretPath } from "../../../workspace/secret-files.js";
 import { hiddenNames } from "../hidden-files.js";
 import type { IsolatedSandboxOptions } from "../sandboxes.js";
 import { CONFIG_ENTRIES, CONTROLLING_ENTRIES, HostGit, renameAside, withoutLogins, worktreeOf } from "./git.js";
-import { attempt, contains, isWithin, realPathOf, statOf } from "./host-paths.js";
+import { attempt, contains, foldersAbove, isWithin, realPathOf, statOf } from "./host-paths.js";
 import { type Findings, Survey } from "./survey.js";
 
 /** Each takes a mount, and bubblewrap slows down with the square of their number. */
@@ -211,11 +211,6 @@ export class WorkspaceGuard {
 /** `a/b/c` gives `c`, `b/c` and `a/b/c`. */
 function tailsOf(path: string): string[] {
   return path.split("/").map((_, count, names) => names.slice(-count - 1).join("/"));
-}
-
-/** The nearest comes first. */
-function foldersAbove(path: string): string[] {
-  return dirname(path) === path ? [] : [dirname(path), ...foldersAbove(dirname(path))];
 }
 
 function linkTarget(path: string): string | undefined {

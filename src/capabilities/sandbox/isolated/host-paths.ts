@@ -64,6 +64,11 @@ export function contains(folder: string, path: string): boolean {
   return join(path, "/").startsWith(join(folder, "/"));
 }
 
+/** The nearest comes first. */
+export function foldersAbove(path: string): string[] {
+  return dirname(path) === path ? [] : [dirname(path), ...foldersAbove(dirname(path))];
+}
+
 export function realPathOf(path: string): string {
   return existsSync(path) ? realpathSync(path) : path;
 }

@@ -87,7 +87,9 @@ export class Supervisor {
     const path = this.#current?.link.alive && !this.#closing && (await this.#guard.unguarded(this.#isQuiet));
     if (!path) return;
     await this.#current?.link.kill(`it had to restart to guard ${path}`);
-    this.#notices.push(`It restarted to guard ${path}, which is new. Background processes and /tmp were lost.`);
+    this.#notices.push(
+      `It restarted to guard ${path}, which is new or has changed. Background processes and /tmp were lost.`,
+    );
   }
 
   async #settle(adoptsSecrets: boolean): Promise<void> {

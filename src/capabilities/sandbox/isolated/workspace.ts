@@ -1,5 +1,5 @@
 import { homedir } from "node:os";
-import { resolve } from "node:path";
+import { join, resolve } from "node:path";
 import { messageOf } from "../../../support/errors.js";
 import { invalidConfig } from "../../../support/options.js";
 import { isSecretPath } from "../../../workspace/secret-files.js";
@@ -14,7 +14,7 @@ import { startBubblewrap } from "./bubblewrap.js";
 import type { Container } from "./engine.js";
 import { WorkspaceGuard } from "./guard.js";
 import type { GuestLink } from "./guest-link.js";
-import { checkMountable, contains, isSystem, realPathOf } from "./host-paths.js";
+import { checkMountable, contains, foldersAbove, isSystem, isWithin, realPathOf, statOf } from "./host-paths.js";
 import { NetworkProxy } from "./network.js";
 import { startSandboxRuntime } from "./sandbox-runtime.js";
 import { ignoreDeadGuest, STOP_DEADLINE_MS, Supervisor } from "./supervisor.js";
@@ -68,7 +68,7 @@ export async function openIsolatedWorkspace(
   return {
     ...folders,
     isolated: true,
-    rules: rulesOf(options, proxy),
+    rules: rulesOf(options, proxy, writable),
     outside,
     files: guestFiles(supervisor, guard),
     spawn: (command, given) => start(() => bashArgv(command), given),
@@ -77,11 +77,21 @@ export async function openIsolatedWorkspace(
   };
 }
 
-function rulesOf({ network, askToRunOutside }: IsolatedSandboxOptions, proxy: NetworkProxy | undefined): string {
+function rulesOf(
+  { network, askToRunOutside }: IsolatedSandboxOptions,
+  proxy: NetworkProxy | undefined,
+  writable: readonly string[],
+): string {
   const reach = proxy?.rules ?? (network ? "the network is open" : "there is no network");
   const files = "only the workspace and temporary files are writable, secret files such as .env are hidden";
   const wayOut = askToRunOutside ? " If it blocks a command that you need, set outside_sandbox to ask the user." : "";
-  return `Commands run in a sandbox: ${files}, git can commit but its hooks and config are read-only, and ${reach}.${wayOut}`;
+  const root = writable[0] as string;
+  const top = [root, ...foldersAbove(root)].find((folder) => statOf(join(folder, ".git")));
+  const git =
+    top && !isWithin(writable, top)
+      ? "the git repository around the workspace is out of reach"
+      : "git can commit but its hooks and config are read-only";
+  return `Commands run in a sandbox: ${files}, ${git}, and ${reach}.${wayOut}`;
 }
 
 function guestFiles(supervisor: Supervisor, guard: WorkspaceGuard): WorkspaceFiles {

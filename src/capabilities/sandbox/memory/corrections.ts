@@ -5,6 +5,10 @@ import type { CommandNode, ExecResult, ResolvedCommandContext, SimpleCommandNode
 
 const DEAF_TO_PIPES = ["For", "CStyleFor", "If", "Case"];
 const LINE_READERS = ["read", "mapfile", "readarray"];
+/** Programs that read their input when they get no file, with the number of operands that come before a file. */
+const FILTERS = new Map(
+  Object.entries({ cat: 0, head: 0, tail: 0, sort: 0, uniq: 0, wc: 0, cut: 0, sed: 1, awk: 1, grep: 1 }),
+);
 const VARIABLE = /^[A-Za-z_]\w*$/;
 
 type SyntaxNode = Record<string, unknown>;
@@ -46,6 +50,7 @@ export function corrections({ parse, serialize, defineCommand }: typeof JustBash
   }
 
   function corrected(command: CommandNode, isPiped: boolean): CommandNode {
+    if (readsInputTwice(command, isPiped)) return commandOf("__refuse_shared_input");
     if (command.type !== "SimpleCommand")
       return isPiped && DEAF_TO_PIPES.includes(command.type) ? group(command) : command;
     const { args } = command;
@@ -103,7 +108,13 @@ export function corrections({ parse, serialize, defineCommand }: typeof JustBash
 const original: Program = (args, { origCommand }) => (origCommand as NonNullable<typeof origCommand>)(args);
 
 const PROGRAMS: Record<string, Program> = {
+  __refuse_shared_input: async () =>
+    failed("bash: this shell cannot share one input among programs. Give each the file, or take lines with read"),
+
   async __decode([status, ...names], { env }) {
+    const hasCount = names.some((word) => /^-[a-z]*n\d*$/i.test(word));
+    if (hasCount && names.some((name) => /[\x80-\xff]/.test(env.get(name) ?? "")))
+      return failed("bash: read -n: this shell cannot count characters that are not ASCII. Use cut -c");
     for (const name of names) if (env.has(name)) env.set(name, decoded(env.get(name) as string));
     return printed("", Number(status));
   },
@@ -121,6 +132,16 @@ const PROGRAMS: Record<string, Program> = {
       if ((await fs.stat(path).catch(() => undefined))?.isFile) await fs.cp(path, path + suffix);
     }
     return original(args, context);
+  },
+
+  /** It would take `print > FILENAME ".out"` to name `FILENAME` alone, and overwrite that. */
+  async awk(args, context) {
+    const joinsName = /\bprintf?\b[^;{}\n]*>\s*(""|\$?\w+\b(\[[^\]]*\]|\([^()]*\))?)[ \t]*["$\w]/;
+    const readProgram = (path: string) =>
+      context.fs.readFile(context.fs.resolvePath(context.cwd, path)).catch(() => "");
+    const texts = await Promise.all(args.map((arg, at) => (args[at - 1] === "-f" ? readProgram(arg) : arg)));
+    if (!texts.some((text) => joinsName.test(text.replace(/"(\\.|[^"\\])*"/g, '""')))) return original(args, context);
+    return failed(`awk: this shell needs parentheses around a joined file name, as in print > ($1 ".txt")`);
   },
 
   /** It would rename a file to `missing` when told to move it into `missing/`. */
@@ -167,6 +188,22 @@ const PROGRAMS: Record<string, Program> = {
     return original(args.flatMap(split), context);
   },
 };
+
+/** As in `(head -1; sort) < file`. A program here does not use up its input, so the next would get all of it again. */
+function readsInputTwice(command: CommandNode, isPiped: boolean): boolean {
+  const hasOwnInput = ({ redirections }: CommandNode): boolean =>
+    redirections.some(({ operator }) => operator[0] === "<");
+  if ((command.type !== "Group" && command.type !== "Subshell") || !(isPiped || hasOwnInput(command))) return false;
+  const readers = command.body
+    .flatMap(({ pipelines }) => pipelines.map(({ commands }) => commands[0]))
+    .flatMap((first) => {
+      if (first?.type !== "SimpleCommand" || !first.name || hasOwnInput(first)) return [];
+      const name = literalOf(first.name);
+      const operands = first.args.filter((word) => !/^(-.*|\+?\d+)$/.test(literalOf(word)));
+      return LINE_READERS.includes(name) || operands.length === FILTERS.get(name) ? name : [];
+    });
+  return readers.slice(0, -1).some((name) => FILTERS.has(name));
+}
 
 function printed(stdout: string, exitCode = 0): ExecResult {
   return { stdout, stderr: "", exitCode };
