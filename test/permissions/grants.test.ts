@@ -17,14 +17,22 @@ async function expectUnder(options, { allow = [], ask = [], deny = [] }) {
 test("an approver is offered a prefix only where the rest cannot change the job", async () => {
   const offers = {
     "node --test test/a.js": "node --test *",
-    "cd src && CI=1 timeout 60 npm run lint -- --fix 2>&1 | tail": "npm run lint *",
-    "npm install && npx vitest run": "npm install * ¦ npx vitest *",
-    ".venv/bin/python -m pytest -x": ".venv/bin/python -m pytest *",
-    "pip install -r requirements.txt": "pip install *",
+    "cd src && CI=1 timeout 60 npm run lint -- --fix 2>&1 | tail":
+      "npm test *, npm run build|check|lint|test|typecheck *",
+    "npm install && npx vitest run": "npm install|ls|outdated * ¦ vitest *",
+    ".venv/bin/python -m pytest -x": "pytest *",
+    "pip install -r requirements.txt": "pip install|list|show|freeze *",
     "python3 tools/make.py a": "python3 tools/make.py *",
-    "git add -A && git commit -m 'See https://example.com'": "git add *, git commit *",
+    "git add -A && git commit -m 'See https://example.com'": "git add|commit|checkout -b *",
+    ".venv/bin/python -m pip list": ".venv/bin/pip install|list|show|freeze *",
+    "npm run deploy": "npm run deploy *",
+    "npm run build:prod": "npm run build:prod *",
+    "python manage.py test shop": "python manage.py test *",
+    "python manage.py flush": "`python manage.py flush`",
+    "yarn run node -p 1": "`yarn run node -p 1`",
+    "./check.sh a": "./check.sh *",
     "mkdir -p a/b": "edits in this folder",
-    "rm -rf build && cargo test": "`rm -rf build` ¦ cargo test *",
+    "rm -rf build && cargo test": "`rm -rf build` ¦ cargo build|check|clippy|fmt|test *",
     "node -e 1": "`node -e 1`",
     "npx cowsay": "`npx cowsay`",
     "git push": "`git push`",
@@ -40,7 +48,7 @@ test("an approver is offered a prefix only where the rest cannot change the job"
 });
 
 test.each([
-  ["grant", { savedGrants: saved("node --test *", "git add *, git commit *") }],
+  ["grant", { savedGrants: saved("node --test *", "git add|commit|checkout -b *") }],
   [
     "rule",
     { permissions: [{ tool: "bash", arguments: { command: ["node --test *", "git commit *"] }, decision: "allow" }] },
@@ -75,7 +83,7 @@ test("with the old bash of macOS, a heredoc may hold no bracket that could end i
   const platform = vi.spyOn(process, "platform", "get").mockReturnValue("darwin");
   onTestFinished(() => platform.mockRestore());
   await expectUnder(
-    { savedGrants: saved("git add *, git commit *") },
+    { savedGrants: saved("git add|commit|checkout -b *") },
     { allow: [heredoc("fix(ui): don't")], ask: [heredoc(')"; rm x; "('), `${heredoc("'")} -m ')"; rm x; "'`] },
   );
 });
@@ -83,7 +91,7 @@ test("with the old bash of macOS, a heredoc may hold no bracket that could end i
 test("a pattern covers neither wider forms, nor what a rule or a function singles out", () =>
   expectUnder(
     {
-      savedGrants: saved("npm install *", "git add *, git commit *", "tsc *", "`rm -r docs`"),
+      savedGrants: saved("npm install|ls|outdated *", "git add|commit|checkout -b *", "tsc *", "`rm -r docs`"),
       permissions: [
         { tool: "bash", arguments: { command: "timeout *" }, decision: "deny" },
         { tool: "bash", arguments: { command: "npm install left-pad" }, decision: "ask" },
@@ -97,6 +105,46 @@ test("a pattern covers neither wider forms, nor what a rule or a function single
         ...["git add -f build", "git add .env", "git commit --amend", "tsc --outDir=../new", "cd src && rm -r docs"],
       ],
       deny: ["timeout 5 npm install"],
+    },
+  ));
+
+test.each([
+  [
+    ...["pip list | grep pytest", "python -m pip install -r requirements.txt", "python -m pytest -q 2>&1 | tail"],
+    ...["pytest -rf --lf", "uv run pytest -k 'a and not b'", "ruff check .", "ruff check --fix . && ruff format ."],
+    ...["pip freeze", "git checkout -b fix", "git add -A && git commit -m Fix"],
+  ],
+  [
+    ...["npm ci || npm install", "npm run lint", "npm run build | tail -5", "npx vitest run", "npm run lint -- --fix"],
+    ...["node_modules/.bin/vitest run -t adds", "npm test", "npm ls --depth=0", "npm i -D @types/node ./src"],
+    ...["git switch -c fix", "git commit -am 'Fix it'"],
+  ],
+])("a day that begins with %s takes four grants", async (...day) => {
+  const calls = day.map((command) => ["bash", { command }]);
+  const { asked } = await runCalls({ sandbox: hostSandbox({ root: project().root }) }, calls, () => "deny");
+  const patterns = new Set(asked.flatMap((request) => request.patterns));
+  expect(patterns.size).toBe(4);
+  await expectUnder({ savedGrants: saved(...patterns) }, { allow: day });
+});
+
+test("a pattern covers no short or abbreviated option that goes beyond its job", () =>
+  expectUnder(
+    {
+      savedGrants: saved("git add|commit|checkout -b *", "npm install|ls|outdated *", "pytest *", "pylint *", "ruff *"),
+    },
+    {
+      allow: ["git commit -mnew", "git add -n src", "pytest -n 4"],
+      ask: [
+        ...[
+          "git commit -n -m x",
+          "git commit -anm x",
+          "git checkout main",
+          "git checkout -b x -f",
+          "git checkout -B x",
+        ],
+        ...["npm i someone/repo", "npm i -L global x", "npm i --locat=global x", "npm i --script-s=./x", "npm publish"],
+        ...["pytest --basetemp=src", "pylint --init-hook=x src", "python -m ruff check"],
+      ],
     },
   ));
 

@@ -48,38 +48,79 @@ export function quotedHeredoc({ text, end }: Word, source: string): string | und
 }
 
 const NAME = String.raw`\w[\w:.-]*`;
-const CHECKER = `(?:pytest|unittest|mypy|pyright|ruff|black|flake8|pylint|tsc|eslint|prettier|biome|vitest|jest|mocha|playwright test|rspec|rubocop|phpunit)`;
+const CHECKER = `(?:unittest|mypy|pyright|ruff|black|flake8|pylint|tsc|eslint|prettier|biome|playwright test|rspec|rubocop|phpunit)`;
 const SCRIPT = String.raw`(?:\./)?\w[\w./-]*\.(?:[cm]?[jt]s|py|rb|php|R|sh)`;
+/** The ways of starting a project's own copy of a program. */
+const LAUNCHER = String.raw`(?:(?:npx|bunx|(?:pnpm|bundle) exec|(?:uv|poetry|pipenv) run) )?(?:(?:\./)?(?:\.?venv/bin|node_modules/\.bin|vendor/bin)/)?`;
+const PYTHON_MODULE = "(?:python3? -m )?";
+const ROUTINE_SCRIPTS = "build|check|lint|test|typecheck";
+
+const beginning = (source: string): RegExp => new RegExp(`^(?:${source})(?= |$)`);
 
 /**
- * How the commands begin that build, check and install. Each does one kind of job whatever its arguments are. That is
- * not so of a bare interpreter, `npx`, `make`, `rm` or a program that we do not know, so those get no prefix.
+ * Commands that share one pattern, as nobody wants one of them without the others. The pattern names each job, and
+ * leaves out only other spellings of it. A launcher counts as a spelling only for tests, which run the project's code
+ * anyway. For pip, it decides where the packages go.
  */
-const PREFIX = new RegExp(
-  String.raw`^(?:(?:npx|bunx|(?:pnpm|bundle) exec|(?:uv|poetry|pipenv) run) )?(?:(?:\./)?(?:\.?venv/bin|node_modules/\.bin|vendor/bin)/)?(?:${[
-    `(?:npm|pnpm|yarn|bun) (?:run ${NAME}|test|build|lint|install|i|ci|add|ls|outdated|view)`,
+const FAMILIES: readonly [commands: RegExp, pattern: string][] = [
+  [beginning("git (?:add|commit|checkout -b|switch -c)"), "git add|commit|checkout -b *"],
+  [beginning(`(npm|pnpm|yarn) (?:test|run (?:${ROUTINE_SCRIPTS}))`), `$1 test *, $1 run ${ROUTINE_SCRIPTS} *`],
+  [beginning("(npm|pnpm|yarn|bun) (?:install|i|ci|add|ls|outdated)"), "$1 install|ls|outdated *"],
+  [
+    beginning(`(${LAUNCHER}(?:uv )?)${PYTHON_MODULE}pip3? (?:install|list|show|freeze)`),
+    "$1pip install|list|show|freeze *",
+  ],
+  [beginning(`${LAUNCHER}${PYTHON_MODULE}(pytest|vitest|jest|mocha)`), "$1 *"],
+  [beginning("cargo (?:build|check|clippy|fmt|test)"), "cargo build|check|clippy|fmt|test *"],
+  [beginning("go (?:build|fmt|test|vet)"), "go build|fmt|test|vet *"],
+];
+
+/**
+ * How the other commands begin that build, check and install. Each does one kind of job whatever its arguments are. That
+ * is not so of a bare interpreter, `npx`, `make`, `rm` or a program that we do not know, so those get no prefix.
+ */
+const PREFIX = beginning(
+  `${LAUNCHER}(?:${[
+    // Given a name that is not a script's, `yarn run` and `bun run` start the program of that name.
+    `(?:npm|pnpm|yarn|bun) (?:run (?!(?:node|tsx|ts-node|bun|sh|bash|rm|rimraf|env)(?: |$))${NAME}|test|build|lint|view)`,
     "node --(?:test|check)|deno (?:test|check|lint|fmt)|(?:dotnet|swift) (?:build|test)",
-    "cargo (?:build|test|check|clippy|fmt|run|add)|go (?:build|test|vet|fmt|get|mod tidy)",
-    `(?:python3? -m |uv )?(?:${CHECKER}|pip3? (?:install|list|show))|(?:uv|poetry) (?:add|sync|install)`,
-    String.raw`(?:node|tsx|python3?|ruby|php|Rscript|bash|sh) ${SCRIPT}|(?=\./)${SCRIPT}`,
-    "git (?:add|commit|mv|checkout -b|switch -c)",
-  ].join("|")})(?= |$)`,
+    "cargo (?:run|add)|go (?:get|mod tidy)|(?:uv|poetry) (?:add|sync|install)|git mv",
+    `${PYTHON_MODULE}${CHECKER}`,
+    // Django's script can also empty the database, or run any code.
+    String.raw`(?:python3? |\./)manage\.py (?:test|check|makemigrations)`,
+    String.raw`(?!(?:\S+ )?\S*\bmanage\.py)(?:(?:node|tsx|python3?|ruby|php|Rscript|bash|sh) |(?=\./))${SCRIPT}`,
+  ].join("|")})`,
 );
 
-/** Options that bring in other code, reach beyond the project or discard work. Git also takes their beginnings. */
+/** Options that bring in other code, reach beyond the project or discard work. Git, npm and pip also take their beginnings. */
 const BEYOND_THE_JOB = new RegExp(
   String.raw`^(?:-[a-zA-Z]*[fg][a-zA-Z]*$|-[er]$|--?(?:${[
-    "eval|exec|toolexec|vettool|ldflags|import|require|(?:experimental-)?loader|script-shell|node-options|config",
-    "global|location|user|prefix|registry|(?:extra-)?index-url|break-system|for(?:c|$)|am|no-veri|discard",
-  ].join("|")}))|^\S*(?:://|\b(?:data|github|git):)\S*$`,
+    "eval|exec|toolexec|vettool|ldflags|import|require|(?:experimental-)?loader|script-s|node-o|config|init-hook",
+    "global|locat|user|system|prefix|reg(?:i|$)|(?:extra-)?index-url|break|p(?:roperty)?:",
+    "for(?:c|$)|(?<=--)am|no-veri|discard|basetemp",
+  ].join("|")}))|^\S*(?:://|\b(?:data|github|gitlab|bitbucket|gist|git):)\S*$`,
 );
+
+/** Words that mean something else to one program: `[its commands, the words, whether they go beyond the job]`. */
+const EXCEPTIONS: readonly [commands: RegExp, words: RegExp, isBeyond: boolean][] = [
+  // A file of requirements, and the project itself.
+  [/pip3? install$/, /^-[er]$/, false],
+  // Which outcomes to report, and how to import the tests.
+  [/pytest$/, /^(?:-r[a-zA-Z]*|--import-mode(?:=\w+)?)$/, false],
+  [/^go test$/, /^-(?:tags|failfast|coverprofile)$/, false],
+  // Short for --no-verify.
+  [/^git commit$/, /^-[aeiopqsvz]*n/, true],
+  // Short for --location, and a repository on GitHub.
+  [/^(?:npm|pnpm|yarn|bun) (?:install|i|add)$/, /^-[a-zA-Z]*L|^[\w-][\w.-]*\/[\w.-]+(?:#.*)?$|^git@/, true],
+];
 
 /** The pattern, such as `node --test *`, that an approver is offered for the command with these words. */
 export function prefixPattern(line: string, words: readonly string[]): string | undefined {
-  const prefix = PREFIX.exec(line)?.[0];
-  // Here `-r` names a file of requirements, and `-e` the project itself.
-  const isUsual = (word: string): boolean => /pip3? install$/.test(prefix ?? "") && /^-[er]$/.test(word);
-  if (!prefix || words.some((word) => BEYOND_THE_JOB.test(word) && !isUsual(word))) return undefined;
-  // Nobody wants one of these without the other.
-  return /^git (?:add|commit)$/.test(prefix) ? "git add *, git commit *" : `${prefix} *`;
+  const [commands, pattern] = FAMILIES.find(([family]) => family.test(line)) ?? [PREFIX, "$& *"];
+  const prefix = commands.exec(line)?.[0];
+  if (!prefix) return undefined;
+  const exceptions = EXCEPTIONS.filter(([program]) => program.test(prefix));
+  const goesBeyond = (word: string): boolean =>
+    exceptions.find(([, special]) => special.test(word))?.[2] ?? BEYOND_THE_JOB.test(word);
+  return words.some(goesBeyond) ? undefined : prefix.replace(commands, pattern);
 }
