@@ -14,7 +14,7 @@ import { clientTool, type SessionContext, type Tool, type ToolContext, tool } fr
 export type AiSdkTool = { readonly inputSchema: unknown };
 
 export interface AiSdkToolOptions {
-  /** Given to each tool as `context`, and as `experimental_context`. */
+  /** Given to each tool as `context`, and as `experimental_context`. Default: the run's `context`. */
   context?: unknown;
   /** A tool does not say which version it was written for, and `toModelOutput` of version 5 takes another argument. */
   version?: 5 | 6 | 7 | undefined;
@@ -69,11 +69,11 @@ function convert(name: string, given: Definition, { context: shared, version }: 
     ].join("\n"),
     inputSchema: schemaOf(given.inputSchema),
   };
-  const optionsOf = (toolCallId: string, { signal, history }: SessionContext): CallOptions => ({
+  const optionsOf = (toolCallId: string, { signal, history, context }: SessionContext): CallOptions => ({
     toolCallId,
     abortSignal: signal,
-    context: shared,
-    experimental_context: shared,
+    context: shared ?? context,
+    experimental_context: shared ?? context,
     get messages() {
       return messagesOf(history);
     },

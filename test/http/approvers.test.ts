@@ -1,7 +1,8 @@
 import { Agent, fileStore, memoryStore } from "vibe-sdk";
-import { call, scriptedModel } from "vibe-sdk/testing";
+import { call, mistralServer, scriptedModel } from "vibe-sdk/testing";
 import { expect, test, vi } from "vitest";
 import { toolTexts } from "../support/events.js";
+import { runExample } from "../support/examples.js";
 import { scratch } from "../support/scratch.js";
 import { eventually, served, simpleTool } from "../support/served.js";
 import { as, authenticate, park } from "../support/tenants.js";
@@ -102,4 +103,10 @@ test.each([
   expect(await max.approvals()).toEqual([first]);
   expect(read.mock.calls.filter(([id]) => id !== first.session)).toEqual([]);
   expect(rest).toHaveLength(2);
+});
+
+test("examples/tenants.ts", async () => {
+  await using server = await mistralServer([]);
+  const { stdout } = await runExample("tenants.ts", { server });
+  expect(stdout).toContain("completed [ '40 euros, approved by max' ]");
 });

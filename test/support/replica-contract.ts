@@ -1,5 +1,6 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
+import { setTimeout as sleep } from "node:timers/promises";
 import { Agent, textOf } from "vibe-sdk";
 import { serve } from "vibe-sdk/server";
 import { call, scriptedModel } from "vibe-sdk/testing";
@@ -103,6 +104,42 @@ export function replicaContract(name, place) {
       expect((await chats[1].resumeToCompletion()).output.status).toBe("completed");
       expect(refund).toHaveBeenCalledOnce();
       expect(await managers[0].approvals()).toEqual([]);
+    });
+
+    test("of prompts that race on both replicas, each that is accepted is recorded once", async () => {
+      const { servers } = await pair({ model: scriptedModel(() => "Done.") });
+      const accepted = [];
+      const sender = async (server, name) => {
+        for (let count = 0; count < 6; count++) {
+          const prompt = `${name} ${count}`;
+          const { code } = await chatOn(server)
+            .runToCompletion(prompt)
+            .catch((error) => error);
+          if (code === undefined) accepted.push(prompt);
+          else expect(code).toBe("session_busy");
+        }
+      };
+      await Promise.all([sender(servers[0], "a"), sender(servers[1], "b")]);
+      for (const server of servers)
+        expect(
+          said(await chatOn(server).state())
+            .filter((text) => text !== "Done.")
+            .sort(),
+        ).toEqual(accepted.sort());
+    });
+
+    test("the turn of a replica that shuts down goes on in the other", async () => {
+      const { model, release } = haltingModel();
+      const { servers, chats } = await pair({ model });
+      await chats[0].send("Go");
+      await chats[1].steer("More");
+      const ended = chats[1].resumeToCompletion();
+      const closed = servers[0].close({ graceMs: 4000 });
+      // Halfway through, the turn is asked to pause before its next step.
+      await sleep(2100);
+      release();
+      await closed;
+      expect(said(await ended)).toEqual(["Go", "Hello world", "More", "Hello world"]);
     });
 
     test("the turn of a replica that is killed goes on in the one that its reader is on", async () => {

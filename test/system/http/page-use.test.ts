@@ -42,6 +42,20 @@ describe.each(Object.keys(BROWSERS))("in %s", (name) => {
     expect(JSON.parse(toolTexts(model.requests[1])[0])).toEqual(["0042", { seats: 1 }]);
   });
 
+  test("shows a manager's approval as waiting for someone else, and then who gave it", async () => {
+    const tools = [simpleTool("refund", () => "refunded", { approver: "manager" })];
+    const { server, remote } = await served([call("refund"), "Refunded."], { tools }, PAGE);
+    const { page, say, status } = await visit(server);
+    await say("Refund me");
+    await status("Waiting for someone else");
+    await page.getByText("refund needs approval by manager").waitFor();
+    expect(await page.locator("form.ask").count()).toBe(0);
+    await remote.decide((await remote.approvals())[0], "allow", { by: { id: "max", roles: ["manager"] } });
+    await status("Done");
+    for (const summary of await page.locator("summary").all()) await summary.click();
+    await page.getByText("Allowed by max").waitFor();
+  });
+
   test("makes a client tool's form from its schema", async () => {
     const address = z.object({
       floor: z.int().nullable(),
