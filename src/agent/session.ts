@@ -216,7 +216,7 @@ export class Session<Value extends AnswerValue = AnswerValue> extends BaseSessio
       return replay(turnState(history, start), queue);
     }
 
-    const context = this.makeContext ? await this.makeContext(loaded.writer.session) : options.context;
+    const context = this.makeContext ? await this.#madeContext(loaded, run.signal) : options.context;
     if (!context && this.makeContext) return { state: turnState(history), paused: true };
     if (!context && openingAt(history, start)?.annotations.has_own_keys)
       throw invalidConfig("This turn's context had its own keys, which are never stored. Give it again to go on.");
@@ -345,6 +345,12 @@ export class Session<Value extends AnswerValue = AnswerValue> extends BaseSessio
     if (this.#listeners.size === 0)
       warnOfFailures(state.history.slice(lastTurnIndex(state.history)), conversation.setup);
     return { state, paused: end.stop === "paused", cause: end.stop === "ended" ? end.cause : handlerErrors[0] };
+  }
+
+  /** A function that hangs is left behind when the run is cancelled, as a hook is. */
+  async #madeContext({ writer }: Loaded, signal: AbortSignal): Promise<RunContext | undefined> {
+    const stop = stopSignal(signal);
+    return Promise.race([this.makeContext?.(writer.session), stop.abandoned]).finally(stop.release);
   }
 
   async #endAsCanceled(loaded: Loaded): Promise<void> {

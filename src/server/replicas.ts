@@ -50,7 +50,7 @@ export class Replicas {
   readonly #store: SessionStore;
   /** Those that have been heard from, and have not gone silent since. */
   readonly #known = new Set<string>();
-  readonly #awaited = new Map<number, (reply: Reply, from: string) => void>();
+  readonly #awaited = new Map<number, { to: string | undefined; take(reply: Reply, from: string): void }>();
   /** By recipient, what waits for the batch that is on its way. */
   readonly #outboxes = new Map<string | undefined, { messages: Message[]; emptied?: Promise<void> }>();
   #mailbox: Promise<Mailbox> | undefined;
@@ -126,7 +126,11 @@ export class Replicas {
     const id = ++this.#lastId;
     const replies: (Reply & { from: string })[] = [];
     const done = new AbortController();
-    this.#awaited.set(id, (reply, from) => replies.push({ ...reply, from }) && isEnough(replies) && done.abort());
+    const take = (reply: Reply, from: string): void => {
+      replies.push({ ...reply, from });
+      if (isEnough(replies)) done.abort();
+    };
+    this.#awaited.set(id, { to, take });
     this.#post(to, { id, question, isForAll: to === undefined });
     if (!isEnough(replies)) await sleep(withinMs, done.signal);
     this.#awaited.delete(id);
@@ -137,9 +141,9 @@ export class Replicas {
     if (from === this.address) return;
     this.#known.add(from);
     for (const message of messages) {
-      if ("re" in message) this.#awaited.get(message.re)?.(message, from);
+      if ("re" in message) this.#awaited.get(message.re)?.take(message, from);
       else if ("news" in message) this.members.get(message.news.session)?.hear(message.news);
-      else if ("isLeaving" in message) this.#known.delete(from);
+      else if ("isLeaving" in message) this.#seeOff(from);
       else {
         const reply = (fields: Omit<Reply, "re">): void => this.#post(from, { re: message.id, ...fields });
         this.#answer(message.question, from).then(
@@ -148,6 +152,12 @@ export class Replicas {
         );
       }
     }
+  }
+
+  /** What was asked of a replica that has left need not wait for its time to run out. */
+  #seeOff(address: string): void {
+    this.#known.delete(address);
+    for (const [re, { to, take }] of this.#awaited) if (to === address) take({ re }, address);
   }
 
   async #answer(question: SessionQuestion | CommonQuestion, from: string): Promise<unknown> {

@@ -87,7 +87,7 @@ export class SharedSession implements BackendSession, Member {
       this.#nextCheck = undefined;
       if (this.#own || this.#isOver || (this.#holder && (await this.#follow(this.#holder)))) return;
       if (await this.#takeOver()) this.#resumeIfCutShort();
-      else if (!(await this.#follow(undefined))) this.#show(await this.#read());
+      else if (!this.#isOver && !(await this.#follow(undefined))) this.#show(await this.#read());
     }).finally(() => this.#checkLater());
     return this.#nextCheck;
   }

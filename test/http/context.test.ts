@@ -91,6 +91,23 @@ describe("a server's context", () => {
     await expect(on("gold").runToCompletion("Go", { context: {} })).rejects.toThrow("the server or the worker");
   });
 
+  test("that throws refuses the prompt, and one that hangs does not hold up a cancellation", async () => {
+    const errors = [];
+    const makers = [() => Promise.reject(new Error("No database")), () => new Promise(() => {}), () => ({})];
+    const options = { authenticate, context: () => makers.shift()(), onError: (error) => errors.push(error.message) };
+    const { server } = await served(["Hello."], {}, options);
+    const chat = () => as(server, "acme/ann").session({ id: "chat" });
+    await expect(chat().send("One")).rejects.toThrow("The server failed");
+    expect(errors).toEqual(["No database"]);
+    const hung = chat()
+      .send("Two")
+      .catch(({ code }) => code);
+    await eventually(() => makers.length).toBe(1);
+    await chat().cancel();
+    expect(await hung).toBe("canceled");
+    expect((await chat().runToCompletion("Three")).history).toHaveLength(2);
+  });
+
   test("stays the customer's when a manager answers after a restart, and can wait for their next request", async () => {
     const model = scriptedModel([call("plan"), "Done."]);
     const agent = new Agent({ model, tools: [{ ...plan, approver: "manager" }], store: fileStore(scratch()) });
