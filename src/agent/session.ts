@@ -1,10 +1,9 @@
 import { Callbacks, type Host } from "../loop/callbacks.js";
-import { editSchemaOf } from "../loop/calls/tool-pipeline.js";
 import { abandonCalls, Conversation } from "../loop/conversation.js";
 import { screenHistory, screenPrompt } from "../loop/guardrails.js";
 import { runTurn, stopSignal } from "../loop/run-turn.js";
 import { Journal, newId, StoreFailure, TaskRecord } from "../loop/task-record.js";
-import { type Opening, Turn, type TurnEnd } from "../loop/turn.js";
+import { loadCalls, type Opening, Turn, type TurnEnd } from "../loop/turn.js";
 import { endTurn, promptBlocks, queueSteering, reopenTurn, wasSteeredWith } from "../loop/turn-entries.js";
 import { turnError, turnUnfinished } from "../protocol/errors.js";
 import type { TaskEvent } from "../protocol/events.js";
@@ -411,7 +410,7 @@ export class Session<Value extends AnswerValue = AnswerValue> extends BaseSessio
       callbacks: new Callbacks(
         record,
         () => conversation.currentSecrets(),
-        (approval) => editSchemaOf(approval, conversation),
+        async (approval) => (await loadCalls()).editSchemaOf(approval, conversation),
       ),
     };
     return this.#loaded;

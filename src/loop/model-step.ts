@@ -19,7 +19,6 @@ import type { ContentBlock, MessageEntry, StepUsage, TaskCallEntry, Usage } from
 import { relayTo, type TextRelay } from "../session/text-relay.js";
 import { VibeError } from "../support/errors.js";
 import { isObject, isShallow, type Json, parseJson } from "../support/json.js";
-import { repairToolName } from "../tools/repair.js";
 import { outputFormat } from "../tools/schemas/typed-answer.js";
 import { declare, type Tool } from "../tools/tool.js";
 import type { Conversation } from "./conversation.js";
@@ -28,7 +27,7 @@ import { runHooks } from "./hooks.js";
 import { refuseRuleTypos } from "./permissions/rules.js";
 import { newCallId, type TaskRecord } from "./task-record.js";
 import { choiceForStep, ignoredChoice, insisting, objectionTo, TOOL_CHOICE } from "./tool-choice.js";
-import type { Preamble, Turn } from "./turn.js";
+import { loadCalls, type Preamble, type Turn } from "./turn.js";
 import { addFeedback } from "./turn-entries.js";
 
 /**
@@ -71,7 +70,10 @@ export async function askModel(turn: Turn): Promise<void> {
       throw error;
     }
     turn.steps++;
-    const reply = withToolNamesRepaired(generated.reply, turn.offer?.callable ?? []);
+    let { reply } = generated;
+    const callable = turn.offer?.callable ?? [];
+    if (reply.toolCalls.some((call) => !callable.some(({ name }) => name === call.name)))
+      reply = await withToolNamesRepaired(reply, callable);
     const usage = stepUsage(reply.usage, generated.model);
     if (setup.hooks.length > 0 || isGuarded(turn)) await finishScreened(turn, reply, usage, writer);
     else writer.finish(reply, usage, false);
@@ -102,8 +104,8 @@ async function screenRequest({ setup, context, steps }: Turn, request: ModelRequ
 }
 
 /** Done before the reply is screened or recorded, so that hooks, rules and hosts all know a tool by one name. */
-function withToolNamesRepaired(reply: ModelReply, tools: readonly Tool[]): ModelReply {
-  if (reply.toolCalls.every((call) => tools.some(({ name }) => name === call.name))) return reply;
+async function withToolNamesRepaired(reply: ModelReply, tools: readonly Tool[]): Promise<ModelReply> {
+  const { repairToolName } = await loadCalls();
   return { ...reply, toolCalls: reply.toolCalls.map((call) => ({ ...call, name: repairToolName(call.name, tools) })) };
 }
 

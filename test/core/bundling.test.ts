@@ -24,3 +24,20 @@ test("the root's source map leads to its sources", () => {
   const { sources, sourcesContent } = JSON.parse(readFileSync(`dist/${chunk}.map`, "utf8"));
   expect(sourcesContent[sources.indexOf("../src/agent/agent.ts")]).toBe(readFileSync("src/agent/agent.ts", "utf8"));
 });
+
+/** Start-up time follows these bytes. Before raising the limit, see whether the new code can load on first use. */
+const MOST_ROOT_BYTES = 385_000;
+
+test("the root import loads three files, of a limited size, and no package", async () => {
+  const { inputs } = (await bundle("vibe-sdk", "node")).metafile;
+  const loaded = new Set(["dist/index.js"]);
+  for (const file of loaded) {
+    for (const { kind, path } of inputs[file]?.imports ?? []) if (kind === "import-statement") loaded.add(path);
+  }
+  expect([...loaded].map((file) => file.replace(/-.*/, "")).sort()).toEqual([
+    "dist/common",
+    "dist/index",
+    "dist/index.js",
+  ]);
+  expect([...loaded].reduce((sum, file) => sum + inputs[file].bytes, 0)).toBeLessThan(MOST_ROOT_BYTES);
+});
