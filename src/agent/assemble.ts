@@ -10,7 +10,7 @@ import type { Capability } from "../loop/capability.js";
 import { canNameTransfer, transferTool } from "../loop/handoffs.js";
 import { checkHooks } from "../loop/hooks.js";
 import type { Setup } from "../loop/setup.js";
-import { checkPriced, DEFAULT_LIMITS } from "../loop/setup.js";
+import { checkPriced, DEFAULT_LIMITS, setupOf } from "../loop/setup.js";
 import { modelsOf } from "../models/providers.js";
 import { ANYTHING } from "../support/option-rules.js";
 import { checkOptions, invalidConfig, withDefaults } from "../support/options.js";
@@ -34,6 +34,9 @@ export function assemble(options: AgentOptions): Setup {
   const models = modelsOf(options.model);
   checkPriced(limits, [...models, ...handoffs.flatMap((setup) => setup.models)]);
   const capabilities = capabilitiesOf(harness, options);
+  const declared = capabilities.flatMap(({ agents = {} }) => Object.entries(agents));
+  const nestedAgents = new Map(declared.map(([toolName, agent]) => [toolName, setupOf(agent)]));
+  const others = [...nestedAgents.values(), ...handoffs];
   return {
     name: options.name,
     models,
@@ -42,19 +45,19 @@ export function assemble(options: AgentOptions): Setup {
     tools,
     toolChoice: options.toolChoice,
     toolFilter: options.toolFilter,
-    familyTools: [...tools, ...[...harness.subagents, ...specialists].flatMap((child) => child.setup.familyTools)],
-    subagents: harness.subagents.map(({ setup }) => setup),
+    familyTools: [...tools, ...others.flatMap(({ familyTools }) => familyTools)],
+    nestedAgents,
     capabilities,
     hooks,
     permissions: harness.policies,
     savedGrants: options.savedGrants,
     inputs: [
-      ...new Set([options, ...tools, ...hooks, ...capabilities, ...handoffs].flatMap((user) => user.inputs ?? [])),
+      ...new Set([options, ...tools, ...hooks, ...capabilities, ...others].flatMap((user) => user.inputs ?? [])),
     ],
     secretEnvVars: [
       ...new Set([
         "MISTRAL_API_KEY",
-        ...[...models, ...tools, ...capabilities, ...handoffs].flatMap((user) => user.secretEnvVars ?? []),
+        ...[...models, ...tools, ...capabilities, ...others].flatMap((user) => user.secretEnvVars ?? []),
       ]),
     ],
     limits,
@@ -122,9 +125,8 @@ const FEW_TOOLS = 20;
 
 function asSubagent(agent: Agent): Subagent {
   const { name, description } = agent;
-  const { outputSchema, inputs, secretEnvVars } = agent.setup;
-  if (name && description && TOOL_NAME.test(name))
-    return { name, description, outputSchema, inputs, secretEnvVars, agent };
+  const { outputSchema } = agent.setup;
+  if (name && description && TOOL_NAME.test(name)) return { name, description, outputSchema, agent };
   throw invalidConfig(
     "A subagent needs a description, and a name of letters, digits, underscores and dashes: they make its tool.",
   );

@@ -342,7 +342,7 @@ export class Session<Value extends AnswerValue = AnswerValue> extends BaseSessio
     }
     const state = this.#announceResult(loaded);
     if (this.#listeners.size === 0)
-      warnOfFailures(state.history.slice(lastTurnIndex(state.history)), conversation.setup);
+      warnOfFailures(state.history.slice(lastTurnIndex(state.history)), this.#agent.setup);
     return { state, paused: end.stop === "paused", cause: end.stop === "ended" ? end.cause : handlerErrors[0] };
   }
 

@@ -4,7 +4,7 @@ import type { HistoryEntry } from "../protocol/record.js";
 import type { RunContext } from "../protocol/session.js";
 import type { MaybePromise } from "../support/async.js";
 import type { Json } from "../support/json.js";
-import type { SessionInput, Tool } from "../tools/tool.js";
+import type { NestableAgent, SessionInput, Tool } from "../tools/tool.js";
 import type { Workspace } from "../workspace/workspace.js";
 
 /** Gives each session of an agent tools and prompt text, and cleans up when the session closes. */
@@ -12,6 +12,11 @@ export interface Capability {
   readonly inputs?: readonly SessionInput[] | undefined;
   /** Variables that hold its keys. Their values are kept out of tool results and commands. */
   readonly secretEnvVars?: readonly string[] | undefined;
+  /**
+   * The agents that its tools run with `nested.runAgent`, by the name of the tool. Their inputs and keys then count as
+   * its own, and a reopened session can check an edited approval of their calls, or tell their tools of a cancellation.
+   */
+  readonly agents?: Readonly<Record<string, NestableAgent>> | undefined;
   /** Called once per session, before its first step, concurrently with the others. A rejection fails the turn. */
   open(context: CapabilityContext): MaybePromise<Provision>;
 }

@@ -28,8 +28,8 @@ export interface Setup {
   readonly toolChoice: ToolChoice | undefined;
   /** Its own, and those of every agent that is known to run nested in its calls. */
   readonly familyTools: readonly Tool[];
-  /** Each has the name of the tool that runs it. */
-  readonly subagents: readonly Setup[];
+  /** The agents that its capabilities declare, by the name of the tool that runs each. */
+  readonly nestedAgents: ReadonlyMap<string, Setup>;
   readonly toolFilter: ((name: string) => boolean) | undefined;
   readonly capabilities: readonly Capability[];
   readonly hooks: readonly Hooks[];
@@ -44,6 +44,12 @@ export interface Setup {
   readonly toolErrors: "hide" | "show";
   readonly compaction: CompactionOptions & { automatic: boolean };
   readonly telemetry: TelemetryOptions | undefined;
+}
+
+export function setupOf(agent: object): Setup {
+  const setup = (agent as { setup?: Setup } | undefined)?.setup;
+  if (!setup) throw invalidConfig("A nested agent must be a new Agent({ ... }).");
+  return setup;
 }
 
 /** When and how a long history is replaced by a summary, so that it fits the model's window. */

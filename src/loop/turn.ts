@@ -233,12 +233,12 @@ export class Turn {
 
   /** Gathers the tools and instructions for the next step, and records the notes that capabilities have left. */
   async newOffer(): Promise<Offer> {
-    const { toolbox } = this.options.conversation;
+    const { toolbox, notes } = this.options.conversation;
     const { instructions } = this.setup;
     this.#instructions ??= typeof instructions === "string" ? instructions : await write(instructions, this.context);
     this.offer = await toolbox.offer(this.#instructions, this.record.history);
     this.options.conversation.learnKeysOf(this.offer.callable);
-    for (const [type, content] of toolbox.notes.splice(0)) this.record.note(type, this.secrets.toJson(content));
+    for (const [type, content] of notes.splice(0)) this.record.note(type, this.secrets.toJson(content));
     return this.offer;
   }
 }

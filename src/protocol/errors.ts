@@ -64,13 +64,8 @@ export function alreadyExists(id: string): VibeError {
 
 export type Failure = { code: ErrorCode; message: string };
 
-/** Goes by name, since a served agent may come from another copy of this package. */
-export function isVibeError(error: unknown): error is VibeError {
-  return error instanceof Error && (error.name === "VibeError" || error.name === "RunError");
-}
-
 export function failureOf(error: unknown): Failure {
-  return { code: isVibeError(error) ? error.code : "internal", message: messageOf(error) };
+  return { code: error instanceof VibeError ? error.code : "internal", message: messageOf(error) };
 }
 
 /** How a turn came to its answer. */

@@ -142,7 +142,7 @@ export function openCallbacks(history: readonly HistoryEntry[], path: string[] =
 }
 
 /** The model's own text, as against its thinking. Each step has one such entry. */
-export function isReply(entry: HistoryEntry): entry is MessageEntry {
+export function isReply(entry: HistoryEntry): entry is MessageEntry & { payload: { role: "assistant" } } {
   return entry.type === "message" && entry.payload.role === "assistant" && entry.payload.channel !== "thinking";
 }
 

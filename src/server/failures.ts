@@ -1,7 +1,8 @@
 /** What callers are told when something goes wrong. */
 
 import { attachmentProblemIn } from "../models/concessions.js";
-import { failureOf, isVibeError } from "../protocol/errors.js";
+import { ModelError } from "../models/model.js";
+import { failureOf } from "../protocol/errors.js";
 import { lastOpening } from "../protocol/history.js";
 import { NOTE_TYPES } from "../protocol/notes.js";
 import { type ErrorCode, VibeError } from "../support/errors.js";
@@ -32,7 +33,8 @@ const STATUS: Partial<Record<ErrorCode, number>> = {
 };
 
 export function failureResponse(error: unknown, onError: (error: unknown) => void): Response {
-  const known = isVibeError(error) ? error : undefined;
+  // A provider's refusal is the server's own problem, and its text may name an account.
+  const known = error instanceof VibeError && !(error instanceof ModelError) ? error : undefined;
   const status = error instanceof HttpError ? error.status : known && STATUS[known.code];
   if (!status) onError(error);
   const message = status ? known?.message : "The server failed. Its log has the cause.";

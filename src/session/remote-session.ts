@@ -1,4 +1,3 @@
-import { isVibeError } from "../protocol/errors.js";
 import { findTurn, type SessionStatus, statusOf } from "../protocol/history.js";
 import { isNote } from "../protocol/notes.js";
 import type { AnswerValue, HistoryEntry, Prompt, TurnState } from "../protocol/record.js";
@@ -237,7 +236,7 @@ export class RemoteSession extends BaseSession<AnswerValue, RemoteRunOptions> {
 
 function ifMissing<T>(value: T): (error: unknown) => T {
   return (error) => {
-    if (isVibeError(error) && error.code === "not_found") return value;
+    if (error instanceof VibeError && error.code === "not_found") return value;
     throw error;
   };
 }

@@ -1,4 +1,4 @@
-import { isReply } from "../protocol/history.js";
+import { isReply, opensTurn } from "../protocol/history.js";
 import type { Patch } from "../protocol/patches.js";
 import { type HistoryEntry, textOf } from "../protocol/record.js";
 import type { RunOptions } from "../protocol/session.js";
@@ -95,9 +95,9 @@ export class TextFollower {
   read(history: readonly HistoryEntry[], patches: readonly Patch[] | undefined): void {
     if (!patches) this.#restartAt(Math.min(this.#done, history.length));
     else if (this.#extend(patches)) return;
-    for (let entry = history[this.#index]; entry && !entry.annotations?.turn; entry = history[this.#index]) {
+    for (let entry = history[this.#index]; entry && !opensTurn(entry); entry = history[this.#index]) {
       if (!isReply(entry)) {
-        if (entry.annotations?.discards) this.#previous?.takeBack();
+        if (entry.type === "message" && entry.annotations?.discards) this.#previous?.takeBack();
         this.#restartAt(this.#index + 1);
         continue;
       }

@@ -51,6 +51,49 @@ describe("a tool of the user's own", () => {
   });
 });
 
+describe("a capability that runs an agent of its own", () => {
+  /** Parks on the nested agent's approval, and reopens the session. The first agent has another tool of that name. */
+  async function reopened({ isDeclared }) {
+    const ran = [];
+    const onAbandon = vi.fn();
+    const schemaOf = (name) => ({ type: "object", required: [name], properties: { [name]: { type: "string" } } });
+    const options = { inputSchema: schemaOf("to"), permission: "ask", onAbandon };
+    const send = anyTool("send", ({ to }) => ran.push(to), options);
+    const child = new Agent({ model: scriptedModel([call("send", { to: "Al" }), "Sent."]), tools: [send] });
+    const execute = async (_, { nested }) => (await nested.runAgent(child, "Send.")).value;
+    const tools = [anyTool("delegate", execute, { idempotent: true })];
+    const agent = new Agent({
+      model: scriptedModel([call("delegate"), "Done."]),
+      tools: [anyTool("send", () => 1, { inputSchema: schemaOf("parcel") })],
+      capabilities: [{ agents: isDeclared ? { delegate: child } : undefined, open: () => ({ tools }) }],
+    });
+    const { callbacks } = await agent.run("Go.", { id: "s" }).catch((error) => error);
+    const session = agent.session({ id: "s" });
+    onTestFinished(() => session.close());
+    const edit = (to) => session.answer(callbacks[0].id, { decision: "allow", arguments: { to } });
+    return { session, edit, ran, onAbandon };
+  }
+
+  test.each([true, false])("takes an edited approval after a reopen (declared: %s)", async (isDeclared) => {
+    const { session, edit, ran } = await reopened({ isDeclared });
+    if (isDeclared) await expect(edit(7)).rejects.toMatchObject({ code: "invalid_input" });
+    await edit("Bo");
+    await session.resumeToCompletion();
+    expect(ran).toEqual(["Bo"]);
+  });
+
+  test("has its agent's tools told of a cancellation after a reopen", async () => {
+    const { session, onAbandon } = await reopened({ isDeclared: true });
+    await session.cancel();
+    expect(onAbandon).toHaveBeenCalledOnce();
+  });
+
+  test("is refused if what it declares is no agent", () => {
+    const capabilities = [{ agents: { delegate: {} }, open: () => ({}) }];
+    expect(() => new Agent({ model: scriptedModel([]), capabilities })).toThrow("new Agent");
+  });
+});
+
 describe("keys", () => {
   const KEY = "k3y-0123456789abcdefghij";
   const withKey = (execute) => {

@@ -336,6 +336,7 @@ test("an exception that the model is not shown gives one warning, unless someone
   for await (const _ of session.run("Go.")) expect(warn).not.toHaveBeenCalled();
   await session.runToCompletion("Again.");
   await agent.run("Go.");
+  await agent.run("Go.", { limits: { maxSteps: 5 } });
   expect(warn.mock.calls).toEqual([
     ["A call of get failed, and the model was not told why: No  [2Jdatabase.", "VibeWarning"],
   ]);

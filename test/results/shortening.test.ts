@@ -149,14 +149,17 @@ test("the model reads what a hook made of a result", async () => {
 
 describe("old results", () => {
   const STEPS = 70;
-  async function longSession(more, options = {}) {
+  async function longSession(more, options = {}, changes = {}) {
     const numbered = { execute: ({ step }) => `result ${step} ${"word ".repeat(600)}`, ...more };
     const model = scriptedModel((request, step) => {
       if (step < STEPS) return call("give", { step });
       const [first] = toolTexts(request);
       return step === STEPS && first.includes("read_output") ? call("read_output", { id: idIn(first) }) : "Done.";
     });
-    await new Agent({ model, tools: [giving("", numbered)], ...options }).run("Go.");
+    await using session = new Agent({ model, tools: [giving("", numbered)], ...options }).session();
+    await session.state();
+    session.configure(changes);
+    expect((await session.runToCompletion("Go.")).output.status).toBe("completed");
     return model.requests.map(toolTexts);
   }
 
@@ -172,8 +175,9 @@ describe("old results", () => {
   test.each([
     ["the tool has not opted in", {}, {}],
     ["compaction is off", { expires: true }, { compaction: false }],
-  ])("stay if %s", async (_, more, options) => {
-    expect((await longSession(more, options)).at(-1).join()).not.toContain("Old result");
+    ["compaction is turned off in an open session", { expires: true }, {}, { compaction: false }],
+  ])("stay if %s", async (_, more, options, changes = {}) => {
+    expect((await longSession(more, options, changes)).at(-1).join()).not.toContain("Old result");
   });
 });
 

@@ -36,6 +36,14 @@ describe("a specialist", () => {
     expect(model.requests[1].messages[0].content[0].text).toBe("a");
   });
 
+  test("that takes up a reopened session records the notes of the first agent's capabilities", async () => {
+    const capabilities = [{ open: ({ note }) => note("opened", null) ?? {} }];
+    const { triage } = team([TRANSFER, "One.", "Two."], { store: memoryStore(), capabilities });
+    await triage.run("a", { id: "chat" });
+    const { state } = await triage.run("b", { id: "chat" });
+    expect(state.history.filter(({ payload }) => payload.type === "opened")).toHaveLength(2);
+  });
+
   test("is named in the view from its first word, over HTTP", async () => {
     const { billing } = team([{ thinking: "Hm.", text: "One two." }, "Three."]);
     const { remote } = await served([TRANSFER], { name: "triage", handoffs: [billing] });

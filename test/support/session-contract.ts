@@ -120,6 +120,23 @@ export function sessionContract(name, host) {
       expect(toolTexts(model.requests[1])).toEqual(["by max"]);
     });
 
+    test("a tool's own annotations do not disturb the text", async () => {
+      const move = define("move", (_, { annotate }) => annotate({ turn: 3, discards: true }) ?? "moved");
+      const { session } = await start([{ text: "So. ", ...call("move") }, "Check."], { tools: [move] });
+      const [onText, onDiscard] = [vi.fn(), vi.fn()];
+      await session.runToCompletion("Go", { onText, onDiscard });
+      expect([onText.mock.calls.join(""), onDiscard.mock.calls]).toEqual(["So. Check.", []]);
+    });
+
+    test("a compaction that the provider refuses has the provider's code", async () => {
+      const { session } = await start((_, index) => {
+        if (index > 0) throw new ModelError("authentication", "Wrong key.");
+        return "Hello.";
+      });
+      await session.runToCompletion("Hi");
+      await expect(session.compact()).rejects.toMatchObject({ code: "authentication" });
+    });
+
     test("a retry does not repeat text", async () => {
       const error = new ModelError("network", "Cut.", { retryable: true });
       const { session } = await start([{ text: "One two", delayMs: 30, error }, "One two three"]);

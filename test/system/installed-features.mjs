@@ -15,6 +15,19 @@ async function resultOf(step, options) {
 
 const sandbox = hostSandbox({ root: "." });
 const next = tool({ name: "next", description: "", inputSchema: { type: "object" }, execute: ({ n }) => n + 1 });
+// A capability like the built-in subagents. Its agent's call needs an approval, which comes up to the first agent's run.
+const helper = new Agent({
+  model: scriptedModel(({ messages }) => messages[2]?.text ?? call("next", { n: 1 })),
+  tools: [{ ...next, permission: "ask" }],
+});
+const delegate = tool({
+  name: "delegate",
+  description: "",
+  inputSchema: { type: "object" },
+  idempotent: true,
+  execute: async (_, { nested }) => (await nested.runAgent(helper, "Count.")).value.response,
+});
+const delegation = { agents: { delegate: helper }, open: () => ({ tools: [delegate] }) };
 const served = await serve(new Agent({ model: scriptedModel([]) }), { port: 0 });
 const results = {
   bash: await resultOf(call("bash", { command: "echo ran" }), { sandbox }),
@@ -24,6 +37,7 @@ const results = {
     tools: [next],
     programmaticTools: true,
   }),
+  nestedAgent: await resultOf(call("delegate"), { capabilities: [delegation] }),
   serve: (await fetch(`${served.url}/openapi.json`)).status,
 };
 await served.close();

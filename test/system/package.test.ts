@@ -47,6 +47,7 @@ describe("a plain install", () => {
       grep: expect.stringContaining('"vibe-sdk"'),
       mcp: expect.stringMatching(/^\d+$/),
       program: "42",
+      nestedAgent: "2",
       serve: 200,
     });
   });

@@ -6,7 +6,7 @@ import type { Json } from "../../support/json.js";
 import type { Schema } from "../../tools/schemas/schema.js";
 import { type NestableAgent, TASK_SCHEMA, type Tool, tool } from "../../tools/tool.js";
 
-export interface Subagent extends Pick<Capability, "inputs" | "secretEnvVars"> {
+export interface Subagent {
   readonly name: string;
   readonly description: string;
   readonly outputSchema: Schema | undefined;
@@ -16,8 +16,7 @@ export interface Subagent extends Pick<Capability, "inputs" | "secretEnvVars"> {
 export function subagentsCapability(subagents: readonly Subagent[]): Capability {
   const tools = subagents.map(toolFor);
   return {
-    inputs: subagents.flatMap(({ inputs = [] }) => inputs),
-    secretEnvVars: subagents.flatMap(({ secretEnvVars = [] }) => secretEnvVars),
+    agents: Object.fromEntries(subagents.map(({ name, agent }) => [name, agent])),
     open: () => ({ tools }),
   };
 }

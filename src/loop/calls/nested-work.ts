@@ -7,7 +7,7 @@ import { isShallow, type Json, sameJson } from "../../support/json.js";
 import { invalidConfig } from "../../support/options.js";
 import { type NestedCall, type NestedWork, Parked } from "../../tools/tool.js";
 import type { Callbacks } from "../callbacks.js";
-import { checkPriced, type Setup } from "../setup.js";
+import { checkPriced, type Setup, setupOf } from "../setup.js";
 import { newId } from "../task-record.js";
 import type { CallPlace, RunTurn, Turn, TurnEnd } from "../turn.js";
 import { promptBlocks } from "../turn-entries.js";
@@ -164,8 +164,7 @@ class Nest implements NestedWork {
 
   async runAgent(agent: object, prompt: Prompt): Promise<TaskOutput> {
     this.#checkUse({ alone: true });
-    const { setup } = agent as { setup?: Setup };
-    if (!setup) throw invalidConfig("nested.runAgent takes a new Agent({ ... }).");
+    const setup = setupOf(agent);
     const { record, turn, callId, signal, path, place, index } = this.#context;
     const opening = lastOpening(record.history);
     if (opening?.annotations.outcome) return opening.annotations.outcome;

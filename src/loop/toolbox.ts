@@ -1,0 +1,168 @@
+import type { HistoryEntry } from "../protocol/record.js";
+import { VibeError } from "../support/errors.js";
+import type { Tool } from "../tools/tool.js";
+import type { Workspace } from "../workspace/workspace.js";
+import type { CapabilityContext, Offer, Provision } from "./capability.js";
+import { readOutputTool } from "./context/read-output.js";
+import { READ_OUTPUT } from "./context/shorten.js";
+import type { Setup } from "./setup.js";
+
+/** One session's open capabilities, and the tools that they add up to. */
+export class Toolbox {
+  /** Set once `openEarly` has had to open the capabilities. */
+  #earlyOpening: Promise<void> | undefined;
+  #setup: Setup;
+  readonly #context: Omit<CapabilityContext, "signal" | "inherited">;
+  /** That of the agent whose call this one runs in, or that handed it the conversation. */
+  readonly #above: Toolbox | undefined;
+  #closing: AbortController | undefined;
+  #opening: (Promise<Provision> | undefined)[] = [];
+  #provisions: Provision[] = [];
+  #sources: (readonly Tool[] | undefined)[] | undefined;
+  #tools: readonly Tool[] = [];
+  #needsReadOutput = false;
+  #madeReadOutput: Tool | undefined;
+
+  constructor(setup: Setup, context: Omit<CapabilityContext, "signal" | "inherited">, above?: Toolbox) {
+    this.#above = above;
+    this.#setup = setup;
+    this.#context = context;
+  }
+
+  /** Takes other tools or another filter. The capabilities must start with those that it has. */
+  reconfigure(setup: Setup): void {
+    if (setup === this.#setup) return;
+    this.#setup = setup;
+    this.#sources = this.#madeReadOutput = undefined;
+  }
+
+  get workspace(): Workspace | undefined {
+    return this.#provisions.find((provision) => provision.workspace)?.workspace ?? this.#above?.workspace;
+  }
+
+  /** The open capabilities that have a `watchCall`. */
+  get watchers(): Provision[] {
+    return this.#provisions.filter(({ watchCall }) => watchCall);
+  }
+
+  /** Opens each capability that is not open yet, and refreshes the rest. */
+  async ready(signal: AbortSignal): Promise<void> {
+    if (this.#earlyOpening) await this.#earlyOpening;
+    if (this.#setup.capabilities.length > 0) await this.#open(signal);
+  }
+
+  /** Calls the `onAbandon` of the tool of that name. If the record says that it has one, finds it even in a reopened session. */
+  abandon(name: string, call: { sessionId: string; callId: string }, hasHandler: boolean): void {
+    const find = (): Tool | undefined =>
+      [...this.tools, ...this.#setup.familyTools].find((tool) => tool.name === name && tool.onAbandon);
+    // The call is over whether or not the tool can be told.
+    const tell = (): void => void (async () => find()?.onAbandon?.(call))().catch(() => {});
+    if (hasHandler && !find()) this.#earlyOpening = this.openEarly().then(tell);
+    else tell();
+  }
+
+  /** Opens the capabilities of a reopened session before any turn has, to find a tool. The next turn reports a failure. */
+  async openEarly(): Promise<void> {
+    if (this.#opening.length === 0) {
+      // The agent above comes first, since this one may share its workspace.
+      this.#earlyOpening ??= Promise.resolve(this.#above?.openEarly())
+        .then(() => this.#open(new AbortController().signal))
+        .catch(() => {});
+    }
+    await this.#earlyOpening;
+  }
+
+  async #open(signal: AbortSignal): Promise<void> {
+    const { capabilities } = this.#setup;
+    this.#closing ??= new AbortController();
+    const context: CapabilityContext = {
+      ...this.#context,
+      inherited: this.#above?.workspace,
+      signal: this.#closing.signal,
+    };
+    const readied = capabilities.map(async (capability, index) => {
+      const opened = await this.#opening[index]?.catch(() => undefined);
+      if (opened) await opened.refresh?.(signal);
+      else {
+        context.signal.throwIfAborted();
+        this.#opening[index] = (async () => capability.open(context))();
+      }
+      return opened ?? (this.#opening[index] as Promise<Provision>);
+    });
+    this.#provisions = await Promise.all(readied);
+  }
+
+  /** Every tool, shown or not. The agent's own win over a capability's of the same name. */
+  get tools(): readonly Tool[] {
+    const sources = this.#provisions.map((provision) => provision.tools);
+    if (this.#sources?.length === sources.length && sources.every((tools, index) => tools === this.#sources?.[index]))
+      return this.#tools;
+    this.#sources = sources;
+    const { tools: own, toolFilter } = this.#setup;
+    const byName = new Map<string, Tool>();
+    for (const tool of own.concat(...sources.map((tools) => tools ?? []))) {
+      if (!byName.has(tool.name) && (toolFilter?.(tool.name) ?? true)) byName.set(tool.name, tool);
+    }
+    // Logs are sure to be folded, and adding a tool later would cost the provider's cache.
+    const expectsLogs = [...byName.values()].some((tool) => tool.foldNoise) && (toolFilter?.(READ_OUTPUT) ?? true);
+    if ((expectsLogs || this.#needsReadOutput) && !byName.has(READ_OUTPUT)) byName.set(READ_OUTPUT, this.#readOutput);
+    // Keeping the agent's own array lets all its sessions share one encoding of it.
+    this.#tools = !toolFilter && byName.size === own.length ? own : [...byName.values()];
+    return this.#tools;
+  }
+
+  /** Finds a tool that the filter hides too, so that its earlier results read as they did. */
+  find(name: string): Tool | undefined {
+    const isCalled = (tool: Tool): boolean => tool.name === name || tool.aliases?.includes(name) === true;
+    for (const tools of [this.#setup.tools, ...this.#provisions.map(({ tools }) => tools)]) {
+      const found = tools?.find(isCalled);
+      if (found) return found;
+    }
+    return name === READ_OUTPUT ? this.#readOutput : undefined;
+  }
+
+  get #readOutput(): Tool {
+    this.#madeReadOutput ??= readOutputTool(this.#setup.limits.maxToolResultChars, (name) => this.find(name));
+    return this.#madeReadOutput;
+  }
+
+  /** Call once a result has been shortened. Returns whether that is news. */
+  addReadOutput(): boolean {
+    if (this.#needsReadOutput) return false;
+    this.#needsReadOutput = true;
+    if (!this.#tools.includes(this.#readOutput)) this.#sources = undefined;
+    return true;
+  }
+
+  async offer(instructions: string, history: readonly HistoryEntry[]): Promise<Offer> {
+    for (const { instructions: more } of this.#provisions) {
+      if (more) instructions = instructions ? `${instructions}\n\n${more}` : more;
+    }
+    const { tools } = this;
+    let offer: Offer = {
+      callable: tools,
+      shown: tools,
+      instructions,
+      sources: [this.#setup.tools, ...(this.#sources ?? [])],
+    };
+    for (const provision of this.#provisions) if (provision.arrange) offer = await provision.arrange(offer, history);
+    return offer;
+  }
+
+  /** Closes every capability, last first. */
+  async close(): Promise<void> {
+    if (this.#earlyOpening) await this.#earlyOpening;
+    this.#closing?.abort(new VibeError("session_closed", "The session was closed."));
+    await closeEach(this.#opening.splice(0).reverse(), async (opening) => {
+      const provision = await opening?.catch(() => undefined);
+      await provision?.close?.();
+    });
+  }
+}
+
+/** Closes `parts` in order, going on after a failure, and then throws the first failure. */
+export async function closeEach<Part>(parts: readonly Part[], close: (part: Part) => Promise<void>): Promise<void> {
+  const failures: unknown[] = [];
+  for (const part of parts) await close(part).catch((error: unknown) => failures.push(error));
+  if (failures.length > 0) throw failures[0];
+}
