@@ -12,6 +12,7 @@ import { type Schema, validate } from "../../tools/schemas/schema.js";
 import type { Tool } from "../../tools/tool.js";
 import { declarationOf, type NestedWork, Parked } from "../../tools/tool.js";
 import type { Provision } from "../capability.js";
+import { refuseCutArguments } from "../context/pointers.js";
 import { abandonCalls, type Conversation } from "../conversation.js";
 import { screenReason } from "../guardrails.js";
 import { type HookedCall, runHooks } from "../hooks.js";
@@ -71,6 +72,7 @@ async function produceOutput(place: CallPlace, index: number, nest: Nest): Promi
   const context = new CallContext(place, index, tool, nest);
   // Hooks and tools get a copy, so that changing it in place cannot change the record.
   const made = await repairArguments(tool, copyJson(payload.input as JsonObject));
+  if (tool.expires) refuseCutArguments(made);
   const args = await clearToRun(made, context);
   const output = await place.slots.run(() => execute(tool, args.parsed, context));
   if (turn.toolHooks.length === 0 || output.status === "canceled") return output;
