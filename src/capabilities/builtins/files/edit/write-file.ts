@@ -1,9 +1,12 @@
 import { ToolError } from "../../../../protocol/tool-result.js";
+import { isObject } from "../../../../support/json.js";
 import { BOOLEAN, INTEGER, object, STRING } from "../../../../support/json-schema.js";
-import { type Tool, tool } from "../../../../tools/tool.js";
+import { type SessionContext, type Tool, tool } from "../../../../tools/tool.js";
+import { withLf } from "../../../../workspace/file-text.js";
 import type { Workspace } from "../../../../workspace/workspace.js";
-import { plainText } from "../../model-text.js";
-import { checkAddition, endingOf, withEndingsOf } from "./text-file.js";
+import { latestResults } from "../../call-results.js";
+import { plainText, renamed } from "../../model-text.js";
+import { checkAddition, endingOf, type TextFile, withEndingsOf } from "./text-file.js";
 import { writing } from "./writing.js";
 
 type Args = { path: string; content: string; overwrite?: boolean; encoding?: string };
@@ -12,19 +15,23 @@ export function writeFile(workspace: Workspace): Tool {
   return tool({
     name: "write_file",
     aliases: ["write"],
-    description: "Create a file and its folders, or replace one with overwrite.",
+    description: "Create or replace a file.",
     inputSchema: object({ path: STRING, content: STRING }, { overwrite: BOOLEAN, encoding: STRING }),
+    repairArguments: (given) => renamed(given, { contents: "content", file_text: "content", text: "content" }),
     ...plainText(
       object({ path: STRING, bytes_written: INTEGER, file_existed: BOOLEAN }),
       ({ path, file_existed }: { path: string; file_existed: boolean }) =>
         `${file_existed ? "Replaced" : "Created"} ${path}`,
+      { expires: true },
     ),
     ...writing(workspace, {
       pathOf: ({ path }: Args) => path,
-      revise({ path: given, content, overwrite }, file, exists) {
+      revise({ path: given, content, overwrite }, file, exists, context) {
         if (given.endsWith("/")) throw new ToolError(`${given} names a folder. Write a file in it, which creates it.`);
         const { path, text, bom } = file;
-        if (exists && !overwrite) throw new ToolError(`${path} exists. Set overwrite, or use search_replace.`);
+        if (exists && !(overwrite ?? (text === "" || hasSeenAllOf(file, context)))) {
+          throw new ToolError(`${path} exists. Set overwrite, or use search_replace.`);
+        }
         checkAddition(file, content);
         return withEndingsOf(text, bom.length > 0 ? content.replace(/^\uFEFF/, "") : content, endingOf(text));
       },
@@ -34,4 +41,16 @@ export function writeFile(workspace: Workspace): Tool {
       }),
     }),
   });
+}
+
+/** Whether the agent has read or written exactly this text at this path, so that replacing it loses nothing unseen. */
+function hasSeenAllOf({ path, text }: TextFile, { history }: SessionContext): boolean {
+  const plain = withLf(text);
+  for (const { name, state } of latestResults(history)) {
+    const value = state.output.status === "completed" && state.output.value;
+    if (!isObject(value) || value.path !== path) continue;
+    const source = name === "write_file" ? state.input : value;
+    if (isObject(source) && source.content === plain) return true;
+  }
+  return false;
 }

@@ -22,8 +22,8 @@ interface Change extends ChangeDescription {
 interface Writer<Args, Result> {
   pathOf(args: Args): string;
   /** The file's new text. Throws a `ToolError` if the call does not fit the file. */
-  revise(args: Args, file: TextFile, exists: boolean): Promise<string> | string;
-  report(change: Change): { value: Result; annotations: Record<string, unknown> };
+  revise(args: Args, file: TextFile, exists: boolean, context: SessionContext): Promise<string> | string;
+  report(change: Change, args: Args): { value: Result; annotations: Record<string, unknown> };
 }
 
 const WRITING_TOOLS = ["write_file", "search_replace"];
@@ -52,7 +52,7 @@ export function writing<Args extends { encoding?: string }, Result>(
     const file = await parseTextFile(shown, old ?? Buffer.alloc(0), args.encoding);
     const text = await reviseKeepingKeys(
       file.text,
-      (seen) => writer.revise(args, { ...file, text: seen }, !!old),
+      (seen) => writer.revise(args, { ...file, text: seen }, !!old, context),
       context,
     );
     const bytes = await serialize(file, text);
@@ -102,7 +102,7 @@ export function writing<Args extends { encoding?: string }, Result>(
     if (!old?.equals(change.bytes)) await explained(shown, () => workspace.files.write(real, change.bytes));
     const revisions: Transition = [current, revisionOf(real, change.bytes)];
     remember(workspace, revisions);
-    const { value, annotations } = writer.report(change);
+    const { value, annotations } = writer.report(change, args);
     return new ToolResult({ value, annotations: { diff: change.diff, revisions, ...annotations } });
   }
 

@@ -1,0 +1,191 @@
+/** Applies a list of edits to a file's text, in order. */
+import { ToolError } from "../../../../protocol/tool-result.js";
+import { withLf } from "../../../../workspace/file-text.js";
+import { lookAlikeEdits } from "../look-alikes.js";
+import { findUnique } from "./find-unique.js";
+import { checkAddition, endingOf, offsetsIn, type TextFile, withEndingsOf } from "./text-file.js";
+
+export type Edit = { old_str: string; new_str: string; replace_all?: boolean };
+
+/** Offsets are those of the text with LF endings. `index` is the edit's place in the list. */
+type Match = { start: number; end: number; wanted: string; index: number };
+type Refusal = (index: number, problem: string) => Error;
+
+const MOST_CHARS = 2 ** 27;
+const BATCH = 4096;
+const MOST_LINES_NAMED = 20;
+/** The most text that one pass looks for, since the search takes some hundred bytes for each character. */
+const MOST_SOUGHT_CHARS = 200_000;
+/** In Shift-JIS, GBK and Big5, the byte after a high one can look like a letter and be half of a character. */
+const MAYBE_ONE_CHARACTER = /^[^\p{ASCII}][^\p{Cc} -?]$/u;
+
+/**
+ * Edits that each match one place of their own are applied in one pass, so that many cost no more than few. Any other
+ * is applied alone, to the text as those before it left it. `lines` says where the first edits' changes now start.
+ */
+export async function applyEdits(file: TextFile, edits: readonly Edit[]): Promise<{ text: string; lines: number[] }> {
+  checkAddition(file, edits.map(({ new_str }) => new_str).join(""));
+  const refusal: Refusal = (index, problem) => {
+    const which = edits.length > 1 ? `Edit ${index + 1} of ${edits.length}: ` : "";
+    return new ToolError(`${which}${problem} ${file.path} is unchanged.`);
+  };
+  const draft = new Draft(file, refusal);
+  // After a short run the next search is short too, or a chain of dependent edits would search for all each time.
+  for (let [next, reach] = [0, edits.length]; next < edits.length; ) {
+    const plain = withLf(draft.text);
+    const run = independentMatches(plain, edits.slice(next, next + reach), next);
+    draft.replace(plain, run.length > 0 ? run : await matchesOf(plain, edits[next] as Edit, next, refusal));
+    next += run.length || 1;
+    reach = 2 * (run.length || 1);
+  }
+  return { text: draft.text, lines: draft.changedLines() };
+}
+
+class Draft {
+  text: string;
+  /** Where changes start, in the text with LF endings. */
+  #changes: number[] = [];
+  readonly #ending: string | undefined;
+  readonly #isGuessed: boolean;
+  readonly #refusal: Refusal;
+
+  constructor({ text, isGuessed }: TextFile, refusal: Refusal) {
+    this.text = text;
+    this.#ending = endingOf(text);
+    this.#isGuessed = isGuessed;
+    this.#refusal = refusal;
+  }
+
+  /** `matches` are in the text's order. Everything around them is copied as it is, whatever its line endings. */
+  replace(plain: string, matches: Iterable<Match>): void {
+    const { text } = this;
+    const original = offsetsIn(text);
+    const earlier = this.#changes;
+    const changes: number[] = [];
+    // Joined in batches, since a string built a piece at a time keeps every piece alive.
+    let result = "";
+    const pieces: string[] = [];
+    let [copied, length, shift] = [0, text.length, 0];
+    for (const match of matches) {
+      if (
+        this.#isGuessed &&
+        match.start > 0 &&
+        MAYBE_ONE_CHARACTER.test(plain.slice(match.start - 1, match.start + 1))
+      ) {
+        const problem = "The file is not UTF-8, and old_str may start inside a character. Pass its encoding.";
+        throw this.#refusal(match.index, problem);
+      }
+      const [start, end] = [original(match.start), original(match.end)];
+      const added = withEndingsOf(text.slice(start, end), match.wanted, this.#ending);
+      length += added.length - (end - start);
+      if (length > MOST_CHARS) throw this.#refusal(match.index, "The result would be over 128 MiB.");
+      pieces.push(text.slice(copied, start), added);
+      if (pieces.length > BATCH) result += pieces.splice(0).join("");
+      copied = end;
+
+      if (changes.length >= MOST_LINES_NAMED) continue;
+      while ((earlier[0] ?? match.end) < match.end)
+        changes.push(Math.min(earlier.shift() as number, match.start) + shift);
+      const [old, wanted] = [plain.slice(match.start, match.end), withLf(added)];
+      if (old !== wanted) changes.push(match.start + shift + startOfChange(old, wanted));
+      shift += wanted.length - old.length;
+    }
+    this.text = result + pieces.join("") + text.slice(copied);
+    this.#changes = [...changes, ...earlier.map((at) => at + shift)].slice(0, MOST_LINES_NAMED);
+  }
+
+  changedLines(): number[] {
+    const plain = withLf(this.text);
+    let [line, lineEnd] = [1, plain.indexOf("\n")];
+    const lines = this.#changes.map((at) => {
+      for (; lineEnd >= 0 && lineEnd < at; line++) lineEnd = plain.indexOf("\n", lineEnd + 1);
+      return line;
+    });
+    return [...new Set(lines)];
+  }
+}
+
+/** Text that is added after a whole line starts on the next one. */
+function startOfChange(old: string, wanted: string): number {
+  let at = 0;
+  while (at < old.length && old[at] === wanted[at]) at++;
+  return at === old.length && wanted[at] === "\n" ? at + 1 : at;
+}
+
+/** The matches of as many of the first `edits` as are unique and overlap no other, in the text's order. */
+function independentMatches(plain: string, edits: readonly Edit[], firstIndex: number): Match[] {
+  const sought: string[] = [];
+  let room = MOST_SOUGHT_CHARS;
+  for (const { old_str, replace_all } of edits) {
+    room -= old_str.length;
+    if (replace_all || room < 0) break;
+    sought.push(withLf(old_str));
+  }
+  const matches: Match[] = [];
+  const isTaken = new Uint8Array(sought.length > 1 ? plain.length : 0);
+  for (const [place, start] of findUnique(plain, sought).entries()) {
+    const end = start + (sought[place] as string).length;
+    if (start < 0 || isTaken.subarray(start, end).includes(1)) break;
+    isTaken.fill(1, start, end);
+    matches.push({ start, end, wanted: (edits[place] as Edit).new_str, index: firstIndex + place });
+  }
+  return matches.sort((a, b) => a.start - b.start);
+}
+
+/** Where one edit applies. Throws if that is nowhere, or in more places than it allows. */
+async function matchesOf(plain: string, edit: Edit, index: number, refusal: Refusal): Promise<Iterable<Match>> {
+  let [old, wanted] = [withLf(edit.old_str), edit.new_str];
+  if (!old) throw refusal(index, "old_str is empty. Quote the text to replace.");
+  if (!plain.includes(old)) {
+    const [meant, other] = await lookAlikeEdits(plain, { old, wanted: withLf(wanted) });
+    if (!meant) throw refusal(index, `old_str was not found. ${hintFor(plain, old)}`);
+    if (other) {
+      const lines = [meant, other].map((each) => lineAt(plain, plain.indexOf(each.old))).join(" and ");
+      throw refusal(index, `old_str was not found, and the text at lines ${lines} only looks like it. Quote more.`);
+    }
+    ({ old, wanted } = meant);
+  }
+  const first = plain.indexOf(old);
+  const second = edit.replace_all ? -1 : plain.indexOf(old, first + 1);
+  if (second >= 0) {
+    const lines = `${lineAt(plain, first)} and ${lineAt(plain, second)}`;
+    throw refusal(index, `old_str matches more than once, first at lines ${lines}. Quote more, or set replace_all.`);
+  }
+  return (function* (): Generator<Match> {
+    for (let start = first; start >= 0; start = plain.indexOf(old, start + old.length)) {
+      yield { start, end: start + old.length, wanted, index };
+    }
+  })();
+}
+
+/** Points at the line that was probably meant. */
+function hintFor(text: string, sought: string): string {
+  if (sought.split("\n").some((line) => /^\d+[:-]/.test(line) && !text.includes(line))) {
+    return "Leave out the line numbers that a search put before the lines.";
+  }
+  if (sought.includes("\\n") && text.includes(sought.replaceAll("\\n", "\n"))) {
+    return "It has a backslash and an n where the file has a line break.";
+  }
+  const [opening = ""] = sought.trim().split("\n", 1);
+  const at = opening ? text.indexOf(opening.trim()) : -1;
+  if (at < 0) return "Read the file and copy the text exactly.";
+  const start = text.lastIndexOf("\n", at) + 1;
+  const quoted = sought
+    .replace(/^\s*\n/, "")
+    .trimEnd()
+    .split("\n");
+  const found = text.slice(start).split("\n", quoted.length);
+  const line = lineAt(text, at);
+  const differs = quoted.findIndex(
+    (each, index) => !found[index]?.includes(each) || (index > 0 && !found[index].startsWith(each)),
+  );
+  const [indent = ""] = /^[ \t]*/.exec(found[differs] ?? "") ?? [];
+  if (differs < 0 || quoted[differs]?.trim() !== found[differs]?.trim()) {
+    return `Its start is at line ${line}: compare the whitespace and what follows.`;
+  }
+  return `Its start is at line ${line}, but line ${line + differs} is indented with ${JSON.stringify(indent)}.`;
+}
+
+function lineAt(text: string, offset: number): number {
+  return text.slice(0, offset).split("\n").length;
+}
