@@ -170,9 +170,12 @@ export interface ToolOptions<Args, Result> {
    * A hook may have changed the value: return undefined, and the model gets JSON.
    */
   formatResult?(value: Json, annotations: Annotations): string | undefined;
-  /** Its result is a log, so passing tests, progress and the like are folded. The model can still read all of it. */
-  foldNoise?: boolean | ((args: JsonObject) => boolean) | undefined;
-  /** In a long session, its old results give way to a pointer with which the model can read them again. */
+  /**
+   * Its result is a log, so passing tests, progress and the like are folded. The model can still read all of it.
+   * `"start"` folds only a test run with which the result starts.
+   */
+  foldNoise?: boolean | ((args: JsonObject) => boolean | "start") | undefined;
+  /** In a long session, its old results and long arguments give way to pointers, by which the model can read them. */
   expires?: boolean | ((value: Json) => boolean) | undefined;
   /** Who may call it when the agent has `programmaticTools`. Default: `both`. */
   access?: "direct" | "programmatic" | "both" | undefined;
@@ -358,11 +361,9 @@ const BOUND = /^(?:min|max)(?:imum|Length|Items)$/;
 
 /**
  * For a built-in tool that is in every request: declares it without its bounds, which an error names when one is
- * passed, and without the `rare` arguments, which a result names when one would help.
+ * passed. Every argument is declared, since a server that constrains its model to the schema allows no other.
  */
-export function declaredBriefly(whole: Tool, rare: readonly string[] = []): Tool {
-  const json = JSON.stringify(whole.inputSchema, (key, value) =>
-    BOUND.test(key) || rare.includes(key) ? undefined : value,
-  );
+export function declaredBriefly(whole: Tool): Tool {
+  const json = JSON.stringify(whole.inputSchema, (key, value) => (BOUND.test(key) ? undefined : value));
   return { ...whole, declaredSchema: JSON.parse(json) };
 }

@@ -1,4 +1,4 @@
-import { readFileSync } from "node:fs";
+import { chmodSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import fc from "fast-check";
 import { Agent, hostSandbox, memorySandbox, tool } from "vibe-sdk";
@@ -52,6 +52,35 @@ describe("folding", () => {
     const text = await folded(logOf(`${runner}-fail`));
     for (const part of kept) expect(text).toContain(part);
     expect(text).not.toContain(gone);
+  });
+
+  test("node:test's failures are shown once", async () => {
+    const text = await folded(logOf("node-spec-fail"));
+    expect(text.match(/6 == -1|SyntaxError/g)).toEqual(["6 == -1", "SyntaxError"]);
+    expect(text).toContain("test at a.test.js:2:43\n✖ adds 6");
+  });
+
+  test("Cargo names only the files in which a test failed", async () => {
+    expect(await folded(logOf("cargo-pass"))).not.toMatch(/running|Doc-tests/i);
+    expect(await folded(logOf("cargo-fail"))).toContain("Running unittests");
+  });
+
+  const dots = `${`${".".repeat(30)}xX${".".repeat(30)} [ 50%]\n`.repeat(8)}480 passed, 8 xpassed in 0.51s\n`;
+  const withPytest = async (command) => {
+    const place = folder({ dots, pytest: "cat dots" });
+    chmodSync(place.at("pytest"), 0o755);
+    return (await place.call("bash", { command })).text;
+  };
+
+  test("a test run is folded, and the file that the command prints next is not", async () => {
+    const text = await withPytest("./pytest -q && cat dots");
+    expect(text).toMatch(/^480 passed/);
+    expect(text).toContain(dots);
+    expect(await withPytest("cat dots; ./pytest -q")).toBe(dots + dots);
+  });
+
+  test("the lines of a here-document are not taken for commands", async () => {
+    expect(await withPytest("cat > t.py <<'END'\nsort = 1\nEND\n./pytest -q")).toMatch(/^480 passed.*\n\[Folded/);
   });
 
   test.each(["cat log", "cd . && sed -n 1,200p log", "tail -n 200 log 2>&1", "grep '' log"])(
@@ -167,8 +196,8 @@ describe("old results", () => {
     const requests = await longSession({ expires: true });
     const batches = requests.filter((texts, step) => requests[step - 1]?.some((text, at) => text !== texts[at]));
     expect(batches.length).toBeGreaterThan(1);
-    expect(batches.length).toBeLessThan(STEPS / 10);
-    for (const texts of requests) expect(texts.slice(-10).join()).not.toContain("Old result");
+    expect(batches.length).toBeLessThan(STEPS / 7);
+    for (const texts of requests) expect(texts.slice(-8).join()).not.toContain("Old result");
     expect(requests.at(-1).at(-1)).toBe(requests[1][0]);
   });
 

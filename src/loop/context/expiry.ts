@@ -1,55 +1,77 @@
 /**
- * Decides when old results give way to pointers. Every step pays a little to send them again from the provider's
- * cache. Replacing them pays the full price once, for all that comes after the first of them. So they go in a batch,
- * when keeping them has cost as much as replacing them will. The outcome depends on the history alone, so any process
- * sends the same messages.
+ * Decides when old results, arguments and thinking give way to pointers.
+ *
+ * Every step pays a little to send them again from the provider's cache. Replacing them pays the full price once, for
+ * all that comes after the first of them. The first cost grows with the wait between batches and the second shrinks
+ * with it, and their sum is least where they are equal. So a batch goes when keeping it has cost as much as replacing
+ * it will. The outcome depends on the history alone, so any process sends the same messages.
  */
 
 /** What a cached token costs, as a share of a fresh one. */
 const CACHED_PRICE = 0.1;
-/** The results of this many of the latest steps always stay. */
-const RECENT_STEPS = 10;
+/** What was made or repeated in this many of the latest steps stays. */
+const RECENT_STEPS = 8;
 /** A task that is done sooner would not earn back the cost of a batch. */
 const FIRST_BATCH_STEP = 20;
-const FEWEST_STEPS_BETWEEN = 10;
 const FEWEST_SAVED_TOKENS = 3000;
 
-/** A result that may expire. */
+/** A part of a message that may expire. */
 export interface Expirable {
-  /** Its place among the messages. */
-  at: number;
-  pointer: string;
-  /** What replacing it saves. */
-  savedTokens: number;
+  /** The message's place among the messages. */
+  readonly at: number;
+  /** What replacing the part saves. */
+  readonly savedTokens: number;
+  replace(): void;
 }
 
-export class Expiry {
-  readonly #waiting: (Expirable & { step: number })[] = [];
-  #steps = 0;
-  #nextBatchStep = FIRST_BATCH_STEP;
-  /** How many of `#waiting` are old, and what replacing those would save at each step. */
-  #old = 0;
-  #oldTokens = 0;
-  #costOfKeeping = 0;
+/** `dueAt` is the step from which a part may go, and `cost` what keeping it since then has cost. */
+type Wait = { dueAt: number; cost: number };
 
-  add(result: Expirable): void {
-    this.#waiting.push({ ...result, step: this.#steps });
+export class Expiry {
+  /** In the order of the messages. */
+  readonly #waiting = new Map<Expirable, Wait>();
+  #steps = 0;
+
+  add(part: Expirable): void {
+    this.#waiting.set(part, { dueAt: this.#steps + RECENT_STEPS + 1, cost: 0 });
   }
 
-  /** Call after each step. Gives the results to replace now. `tokensFrom` measures the messages from one on. */
+  /** Makes `part` as good as new. Returns false if it has already gone. */
+  renew(part: Expirable): boolean {
+    if (!this.#waiting.has(part)) return false;
+    this.add(part);
+    return true;
+  }
+
+  /** Lets `part` go with the next batch, since a later result has taken its place. */
+  supersede(part: Expirable): void {
+    const wait = this.#waiting.get(part);
+    if (wait) wait.dueAt = this.#steps;
+  }
+
+  /** Call after each step. Gives the parts to replace now. `tokensFrom` measures the messages from one on. */
   endStep(tokensFrom: (at: number) => number): Expirable[] {
     this.#steps++;
-    for (; (this.#waiting[this.#old]?.step ?? this.#steps) < this.#steps - RECENT_STEPS; this.#old++) {
-      this.#oldTokens += (this.#waiting[this.#old] as Expirable).savedTokens;
+    const due: [Expirable, Wait][] = [];
+    for (const [part, wait] of this.#waiting) {
+      if (wait.dueAt > this.#steps) continue;
+      wait.cost += part.savedTokens * CACHED_PRICE;
+      due.push([part, wait]);
     }
-    this.#costOfKeeping += this.#oldTokens * CACHED_PRICE;
-    if (this.#steps < this.#nextBatchStep || this.#oldTokens < FEWEST_SAVED_TOKENS) return [];
-    const sentAfresh = tokensFrom((this.#waiting[0] as Expirable).at) - this.#oldTokens;
-    if (this.#costOfKeeping < sentAfresh * (1 - CACHED_PRICE)) return [];
+    if (this.#steps < FIRST_BATCH_STEP) return [];
 
-    const batch = this.#waiting.splice(0, this.#old);
-    this.#old = this.#oldTokens = this.#costOfKeeping = 0;
-    this.#nextBatchStep = this.#steps + FEWEST_STEPS_BETWEEN;
+    // A small part far back is not worth the cache of all that follows it, so a batch starts where it gains most.
+    let best = { start: due.length, gain: 0 };
+    let [saved, costOfKeeping] = [0, 0];
+    for (let start = due.length - 1; start >= 0; start--) {
+      const [part, wait] = due[start] as [Expirable, Wait];
+      saved += part.savedTokens;
+      costOfKeeping += wait.cost;
+      const gain = costOfKeeping - (tokensFrom(part.at) - saved) * (1 - CACHED_PRICE);
+      if (saved >= FEWEST_SAVED_TOKENS && gain >= best.gain) best = { start, gain };
+    }
+    const batch = due.slice(best.start).map(([part]) => part);
+    for (const part of batch) this.#waiting.delete(part);
     return batch;
   }
 }

@@ -14,7 +14,8 @@ const anyOf = (...patterns: RegExp[]): RegExp => new RegExp(patterns.map(({ sour
 
 const PASSED = anyOf(
   /^\s*(?:[✓✔√] |ok \d+\b|(?:--- )?PASS:? |\[ {7}OK \] |1\.\.\d+$)/,
-  / \.\.\. ok$|::.* PASSED(?: +\[ *\d+%\])?$|^(?:\S+ )?[.x]+ *\[ *\d+%\]$|^test result: ok\. 0 passed/,
+  / \.\.\. ok$|::.* PASSED(?: +\[ *\d+%\])?$|^(?:\S+ )?[.xX]+ *\[ *\d+%\]$|^test result: ok\. 0 passed/,
+  /^running 0 tests$|^ℹ (?:suites \d+|(?:cancelled|skipped|todo) 0)$/,
   /^ok {2}\t\S+\t\S+$|\t\[no test files\]$|Failures: 0, Errors: 0, Skipped: 0, Time elapsed/,
 );
 /** Beside a mark of success, these still need attention. A test's name may well hold the word "error". */
@@ -25,6 +26,7 @@ const TEST_STARTS =
 const PROGRESS = anyOf(
   /^(?:\[INFO\]|go:)? *(?:[Dd]ownload(?:ing|ed)|Collecting|Using cached|Requirement already satisfied:) /,
   /^ +(?:Compiling|Checking) \S+ v\d|^\[INFO\][ -]*$|^\[INFO\] --- .* ---$|^Progress \(\d+\)/,
+  /^ +Finished .* target\(s\) in /,
   /[█━]{5}.*\d(?:%|\/\d)|\d%.*[█━]{5}|\[[=#]+>? *\] +\d+%/,
 );
 const RUNTIME_FRAME = anyOf(
@@ -38,6 +40,17 @@ const FUNCTION_OF_FRAME = /^\s+\d+: |^created by |^\S+\(.*\)$/;
 // biome-ignore lint/suspicious/noControlCharactersInRegex: these are the terminal's escape sequences
 const ESCAPES = /\x1b(?:\[[\d;?]*[A-Za-z]|\][^\x07\x1b]*(?:\x07|\x1b\\)|\(B)/g;
 
+/** Cargo's title for a file of tests, and its verdict on one in which none failed. */
+const CARGO_TITLE = /^ +(?:Running (?:unittests )?\S+ \(.*\)|Doc-tests \S+)$/;
+const CARGO_PASSED = /^test result: ok\. /;
+/** The last line that a test runner prints. Cargo and Go print one for each file or package. */
+const RUN_ENDS = anyOf(
+  /^[= ]*\d+ (?:passed|failed|errors?|skipped)\b.* in [\d.]+s\b|^[ℹ#] duration_ms |^ +Duration {2}\d|^Time: +\d/,
+  /^test result: |^(?:ok {2}|FAIL|\? {3})\t|^\[INFO\] BUILD (?:SUCCESS|FAILURE)$/,
+);
+/** node:test lists its failures a second time. A report with fewer lines is left as it is. */
+const FEWEST_REPEATED_LINES = 3;
+
 /** The marks with which test runners and compilers report a failure. */
 export const FAILURE_MARK = /^\s*(?:not ok\b|[✗✖✘×●] |E {3}|error\b)|\b(?:FAIL|ERROR|FATAL)|Error\b|: error\b|\bpanic/;
 export const FAILURE_WORD = /fail|error|exception|fatal|traceback|warning/i;
@@ -46,26 +59,33 @@ export const FAILURE_WORD = /fail|error|exception|fatal|traceback|warning/i;
 export function foldNoise(lines: readonly Line[]): { kept: Line[]; folded: string[] } {
   const shown = lines.map(({ number, text }) => ({ number, text: asDisplayed(text) }));
   const kinds = classify(shown.map(({ text }) => text));
-  const counts = new Map<Kind, number>();
+  const folded = new Set<Kind>();
   const kept: Line[] = [];
   let saved = 0;
   for (const [index, line] of shown.entries()) {
     const kind = kinds[index];
     if (kind) {
       saved += line.text.length + 1;
-      counts.set(kind, (counts.get(kind) ?? 0) + 1);
-      if (kind === "repeats" && kinds[index - 1] !== kind) kept.push({ ...line, text: "[repeats]" });
+      folded.add(kind);
+      if (kind === "repeats" && kept.at(-1)?.text !== "[repeats]") kept.push({ ...line, text: "[repeats]" });
     } else if (line.text || !kinds[index - 1] || kept.at(-1)?.text) kept.push(line);
   }
   const overwritten = lines.some(({ text }) => /\r\S/.test(text)) ? ["text that was written over"] : [];
   if (saved < FEWEST_SAVED_CHARS) return { kept: shown, folded: overwritten };
-  return {
-    kept,
-    folded: [
-      ...Array.from(counts, ([kind, count]) => `${kind} (${count} ${count === 1 ? "line" : "lines"})`),
-      ...overwritten,
-    ],
-  };
+  return { kept, folded: [...folded, ...overwritten] };
+}
+
+/** How many of `lines` belong to the test run with which they start. None, if its end cannot be told. */
+export function lengthOfTestRun(lines: readonly Line[]): number {
+  let length = 0;
+  let hasEnded = false;
+  for (const [at, { text }] of lines.entries()) {
+    const line = asDisplayed(text.slice(0, LONGEST_NOISE));
+    if (RUN_ENDS.test(line)) [length, hasEnded] = [at + 1, true];
+    else if (CARGO_TITLE.test(line)) hasEnded = false;
+    else if (hasEnded && line) break;
+  }
+  return length;
 }
 
 /** Without colours, and without what a carriage return wrote over, unless that told of a failure. */
@@ -89,7 +109,38 @@ function classify(lines: readonly string[]): (Kind | undefined)[] {
   for (let at = lines.length - 2; at >= 0; at--) {
     if (!kinds[at] && headsOnlyPasses(lines, kinds, at)) kinds[at] = "passing tests";
   }
+  foldCargoTitles(lines, kinds);
+  foldRepeatedFailures(lines, kinds);
   return kinds;
+}
+
+/** A file's title goes if nothing but passing tests come between it and its verdict. */
+function foldCargoTitles(lines: readonly string[], kinds: (Kind | undefined)[]): void {
+  let title = -1;
+  for (const [at, line] of lines.entries()) {
+    if (line.length <= LONGEST_NOISE && CARGO_TITLE.test(line)) title = at;
+    else if (title >= 0 && CARGO_PASSED.test(line)) kinds[title] = "passing tests";
+    else if (line && !kinds[at]) title = -1;
+  }
+}
+
+/** When a failure is reported again word for word, its title stays and the indented details under it go. */
+function foldRepeatedFailures(lines: readonly string[], kinds: (Kind | undefined)[]): void {
+  const seen = new Set<string>();
+  for (let at = 0; at < lines.length; at++) {
+    const title = lines[at] as string;
+    if (!title.trimStart().startsWith("✖ ") || lines[at + 1]?.trimStart().startsWith("✖ ")) continue;
+    let end = at + 1;
+    const isUnder = (line = ""): boolean => indentOf(line) > indentOf(title);
+    while (isUnder(lines[end]) || (lines[end]?.trim() === "" && isUnder(lines[end + 1]))) end++;
+    const report = lines
+      .slice(at, end)
+      .map((line) => line.slice(indentOf(title)).trimEnd())
+      .join("\n");
+    if (end - at >= FEWEST_REPEATED_LINES && seen.has(report)) kinds.fill("repeats", at + 1, end);
+    seen.add(report);
+    at = end - 1;
+  }
 }
 
 function kindOf(line: string): Kind | undefined {

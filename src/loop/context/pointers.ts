@@ -15,23 +15,23 @@ export const oldResult = (id: number): string => `[Old result. ${READ_OUTPUT} id
 export const sameResult = (id: number): string =>
   `[Unchanged since you last made this call: see that result above, or ${READ_OUTPUT} id ${id} for a copy.]`;
 
-/** The start of the first line, which is often enough to tell what the text was. */
+/** The start of the first line that is not blank, which is often enough to tell what the text was. */
 export function oldText(text: string, id: number): string {
-  const [opening = ""] = text.slice(0, OPENING_CHARS).split("\n", 1);
+  const [opening = ""] = /^\s*.*/.exec(text.slice(0, OPENING_CHARS)) ?? [];
   return `${opening.toWellFormed()} ${cutMark(id)}`;
 }
 
-/** Long arguments keep their types and fields, since a model takes its earlier calls as examples. */
+/**
+ * Long arguments keep their types and fields, since a model takes its earlier calls as examples. They keep their
+ * openings too, since it often places a new edit by the line that placed an earlier one.
+ */
 export function oldArguments(args: JsonObject, id: number): JsonObject {
   const outline = (value: Json): Json => {
-    if (typeof value === "string") return cutMark(id);
-    if (Array.isArray(value)) return value.slice(0, 1).map(outline);
-    return isObject(value) ? mapValues(value as JsonObject, outline) : value;
+    if (typeof value === "string") return value.length > OPENING_CHARS ? oldText(value, id) : value;
+    if (isObject(value)) return mapValues(value as JsonObject, outline);
+    return Array.isArray(value) ? value.map(outline) : value;
   };
-  return mapValues(args, (value) => {
-    if (JSON.stringify(value).length <= LONGEST_KEPT_ARGUMENT) return value;
-    return typeof value === "string" ? oldText(value, id) : outline(value);
-  });
+  return mapValues(args, (value) => (JSON.stringify(value).length > LONGEST_KEPT_ARGUMENT ? outline(value) : value));
 }
 
 /** A model that copies or imitates an old call must not write a pointer into a file, or run half of a command. */

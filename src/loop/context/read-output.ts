@@ -1,5 +1,7 @@
 /** The tool that gives back whatever the model was not sent of a result. It reads the record, so it needs no sandbox. */
 
+import { isToolCall } from "../../protocol/history.js";
+import type { HistoryEntry } from "../../protocol/record.js";
 import { ToolError, ToolResult } from "../../protocol/tool-result.js";
 import { INTEGER, object, STRING } from "../../support/json-schema.js";
 import { AROUND_MATCH, firstMatches } from "../../support/text.js";
@@ -28,21 +30,38 @@ export const readOutputTool = (maxChars: number, toolNamed: (name: string) => To
   expires: true,
   execute(args: Args, context: ToolContext) {
     const entry = context.history[args.id];
-    if (entry?.type !== "task_result" || entry.generation_status !== "complete") {
+    const text = entry?.generation_status === "complete" ? wholeText(entry, toolNamed) : undefined;
+    if (text === undefined) {
       throw new ToolError(`No result has the id ${args.id}. Use the id that a shortened result gives.`);
     }
-    const all = resultText(entry, toolNamed(entry.payload.name)).replace(/\n$/, "").split("\n");
+    const all = text.replace(/\n$/, "").split("\n");
     const start = Math.max(1, args.start_line ?? 1);
     if (start > all.length) throw new ToolError(`start_line ${start} is past the end: there are ${all.length} lines.`);
     const lines = all.slice(start - 1, args.limit && args.limit > 0 ? start - 1 + args.limit : undefined);
     const room = Math.max(maxChars - NOTE_CHARS, 1);
     const range = { lines, start, column: Math.max(0, args.column ?? 0), room };
     if (args.pattern) return search(range, args.pattern, Math.max(0, args.context ?? 0));
-    const { output } = entry.payload.state;
-    const images = output.status === "completed" ? output.images : undefined;
+    const output = entry?.type === "task_result" ? entry.payload.state.output : undefined;
+    const images = output?.status === "completed" ? output.images : undefined;
     return new ToolResult({ value: page(range, all.length), images });
   },
 });
+
+/** A result, a call's arguments or the model's thinking: all that a pointer can stand for. */
+function wholeText(entry: HistoryEntry, toolNamed: (name: string) => Tool | undefined): string | undefined {
+  if (entry.type === "task_result") return resultText(entry, toolNamed(entry.payload.name));
+  if (isToolCall(entry)) return argumentsText(entry.payload.input, "");
+  if (entry.type !== "message") return undefined;
+  return entry.payload.content.map((block) => (block.type === "thinking" ? block.thinking : "")).join("") || undefined;
+}
+
+/** Each value under its name, and without JSON's escapes, so that code can be quoted from it. */
+function argumentsText(value: unknown, name: string): string {
+  if (typeof value !== "object" || value === null) return `[${name}]\n${value}\n`;
+  return Object.entries(value)
+    .map(([key, inner]) => argumentsText(inner, name ? `${name}.${key}` : key))
+    .join("");
+}
 
 /** As many of `lines` as fit, or else a piece of the first. */
 function page({ lines, start, column, room }: Range, total: number): string {

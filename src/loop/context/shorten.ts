@@ -1,5 +1,5 @@
 /** Makes a result's text short enough to send, and tells the model how to get the rest. */
-import { FAILURE_MARK, FAILURE_WORD, foldNoise, type Line } from "./noise.js";
+import { FAILURE_MARK, FAILURE_WORD, foldNoise, type Line, lengthOfTestRun } from "./noise.js";
 
 export const READ_OUTPUT = "read_output";
 
@@ -13,14 +13,18 @@ const LINES_AFTER_FAILURE = 25;
 const MOST_JUDGED_LINES = 100_000;
 const JUDGED_END_CHARS = 20_000;
 
-type Shortening = { id: number; maxChars: number; isLog: boolean };
+/** `log` is the tool's `foldNoise`: whether the text is a log, or only starts with one. */
+type Shortening = { id: number; maxChars: number; log: boolean | "start" };
 
 /** `isPartial` says that the text points to `read_output`, which knows the result as `id`. */
-export function shorten(whole: string, { id, maxChars, isLog }: Shortening): { text: string; isPartial: boolean } {
-  if (!isLog && whole.length <= maxChars) return { text: whole, isPartial: false };
+export function shorten(whole: string, { id, maxChars, log }: Shortening): { text: string; isPartial: boolean } {
+  if (!log && whole.length <= maxChars) return { text: whole, isPartial: false };
   const { lines, isSampled } = linesToJudge(whole);
-  const { kept, folded } = isLog ? foldNoise(lines) : { kept: lines, folded: [] };
-  const room = isLog ? Math.min(maxChars, MOST_LOG_CHARS) : maxChars;
+  const logLength = log === "start" ? lengthOfTestRun(lines) : log ? lines.length : 0;
+  const { kept: keptOfLog, folded } = foldNoise(lines.slice(0, logLength));
+  if (log === "start" && folded.length === 0 && whole.length <= maxChars) return { text: whole, isPartial: false };
+  const kept = keptOfLog.concat(lines.slice(logLength));
+  const room = log === "start" || !log ? maxChars : Math.min(maxChars, MOST_LOG_CHARS);
   let text = kept.map((line) => line.text).join("\n");
   const notes = folded.length > 0 ? [`Folded ${folded.join(", ")}.`] : [];
   if (text.length > room || isSampled) notes.push("Cut to fit.");

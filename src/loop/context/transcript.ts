@@ -1,5 +1,5 @@
 import { documentText } from "../../models/documents.js";
-import type { ModelMessage, ToolCall, ToolMessage, UserMessage } from "../../models/model.js";
+import type { AssistantMessage, ModelMessage, ToolCall, ToolMessage, UserMessage } from "../../models/model.js";
 import { callAt, isToolCall } from "../../protocol/history.js";
 import type { PromptBlock } from "../../protocol/record.js";
 import {
@@ -13,7 +13,8 @@ import { isObject, type JsonObject } from "../../support/json.js";
 import type { Tool } from "../../tools/tool.js";
 import { remarksOn, resultText } from "../calls/result-text.js";
 import { newCallId, providerIdOf } from "../task-record.js";
-import { Expiry } from "./expiry.js";
+import { type Expirable, Expiry } from "./expiry.js";
+import { oldArguments, oldResult, oldText, sameResult } from "./pointers.js";
 import { READ_OUTPUT, shorten } from "./shorten.js";
 
 /** What decides how results are shown to the model. */
@@ -23,8 +24,10 @@ export interface ResultStyle {
   toolNamed(name: string): Tool | undefined;
 }
 
-/** A shorter result takes little more room than its pointer would. */
-const FEWEST_EXPIRING_TOKENS = 80;
+/** Saving less is not worth a pointer. */
+const FEWEST_SAVED_TOKENS = 30;
+/** A shorter result is sent again, which spares the model looking back for it. */
+const FEWEST_UNREPEATED_CHARS = 1000;
 
 /** A history as the model sees it. Each entry is read once, however many steps follow. */
 export class Transcript {
@@ -36,8 +39,10 @@ export class Transcript {
   hasLeftOut = false;
   readonly #style: ResultStyle;
   readonly #expiry = new Expiry();
+  /** For each call whose result may expire, by its tool and arguments: the latest result that was sent in full. */
+  readonly #latestResults = new Map<string, { text: string; part: Expirable }>();
   /** For each message, the estimated tokens of all before it, and last those of all. */
-  #tokensBefore = [0];
+  readonly #tokensBefore = [0];
   readonly #countsFrom: number;
   readonly #callIds = new Set<string>();
   #read: number;
@@ -59,11 +64,8 @@ export class Transcript {
     if (this.#read >= end) return this.messages;
     let step = emptyStep();
     const closeStep = (): void => {
-      const { text, thinking, model, toolCalls, results, contextTokens } = step;
-      if (text.trim() || toolCalls.length > 0) this.push({ role: "assistant", text, thinking, toolCalls, model });
-      if (contextTokens) [this.reportedTokens, this.estimatedTokens] = [contextTokens, 0];
-      for (const result of results) this.#pushResult(result);
-      if (text.trim() || toolCalls.length > 0) this.#expireOldResults();
+      if (step.text.trim() || step.toolCalls.length > 0) this.#pushStep(step);
+      else if (step.contextTokens) [this.reportedTokens, this.estimatedTokens] = [step.contextTokens, 0];
       step = emptyStep();
     };
 
@@ -86,7 +88,7 @@ export class Transcript {
         if (content.length > 0) this.push({ role: "user", content });
       } else if (entry?.type === "message" && entry.payload.role === "assistant") {
         if (step.spoken || step.toolCalls.length > 0) closeStep();
-        absorb(step, entry);
+        absorb(step, entry, this.#read);
         if (this.#read >= this.#countsFrom) step.contextTokens = entry.annotations?.usage?.context_tokens ?? 0;
       }
     }
@@ -101,38 +103,106 @@ export class Transcript {
     return id;
   }
 
+  #pushStep(step: Step): void {
+    const { text, thinking, model, toolCalls, results, contextTokens } = step;
+    this.push({ role: "assistant", text, thinking, toolCalls, model });
+    if (contextTokens) [this.reportedTokens, this.estimatedTokens] = [contextTokens, 0];
+    if (this.#style.mayExpire) this.#letReplyExpire(step);
+    for (const result of results) this.#pushResult(result);
+    this.#expireOldParts();
+  }
+
+  /** Applies to the thinking and the long arguments of the message that was pushed last. */
+  #letReplyExpire({ thinking, thinkingIndex, toolCalls, results }: Step): void {
+    // A provider refuses signed thinking that has been changed.
+    if (thinking && !thinking.signature && thinkingIndex !== undefined) {
+      const short = { ...thinking, thinking: oldText(thinking.thinking, thinkingIndex) };
+      const savedTokens = estimateTokens(thinking.thinking) - estimateTokens(short.thinking);
+      this.#letExpire<AssistantMessage>(savedTokens, () => ({ thinking: short }));
+    }
+    for (const [place, { args, index }] of results.entries()) {
+      const call = toolCalls[place] as ToolCall;
+      if (!this.#style.toolNamed(call.name)?.expires) continue;
+      const short = { ...call, arguments: JSON.stringify(oldArguments(args, index - 1)) };
+      const savedTokens = estimateTokens(call.arguments) - estimateTokens(short.arguments);
+      this.#letExpire<AssistantMessage>(savedTokens, (now) => ({
+        toolCalls: now.toolCalls.with(place, short),
+      }));
+    }
+  }
+
   #pushResult({ callId, args, index, entry }: Result): void {
     const { name, state } = entry.payload;
     const { maxChars, mayExpire, toolNamed } = this.#style;
     const tool = toolNamed(name);
-    const isLog = applies(tool?.foldNoise, args);
-    const { text: shown, isPartial } = shorten(resultText(entry, tool), { id: index, maxChars, isLog });
+    const log = optionFor(tool?.foldNoise, args);
+    const whole = resultText(entry, tool);
+    const { text, isPartial } = shorten(whole, { id: index, maxChars, log });
     const remarks = remarksOn(entry);
-    const text = shown + remarks;
     const output = state.output.status === "completed" ? state.output : undefined;
-    const message: ToolMessage = { role: "tool", callId, name, text, images: output?.images, isError: !output };
+    const message: ToolMessage = {
+      role: "tool",
+      callId,
+      name,
+      text: text + remarks,
+      images: output?.images,
+      isError: !output,
+    };
     this.hasLeftOut ||= isPartial;
-    this.push(message);
+    if (!mayExpire || !output || !optionFor(tool?.expires, output.value)) {
+      this.push(message);
+      return;
+    }
 
-    const tokens = tokensOf(message);
-    if (!mayExpire || !output || tokens < FEWEST_EXPIRING_TOKENS || !applies(tool?.expires, output.value)) return;
-    const pointer = `[Old result. ${READ_OUTPUT} id ${index} has it.]${remarks}`;
-    const savedTokens = tokens - TOKENS_PER_MESSAGE - estimateTokens(pointer);
-    this.#expiry.add({ at: this.messages.length - 1, pointer, savedTokens });
+    const key = name + JSON.stringify(args);
+    const earlier = this.#latestResults.get(key);
+    const mayPointBack = text.length >= FEWEST_UNREPEATED_CHARS && !output.images && name !== READ_OUTPUT;
+    if (mayPointBack && earlier?.text === whole && this.#expiry.renew(earlier.part)) {
+      this.hasLeftOut = true;
+      this.push({ ...message, text: sameResult(index) + remarks });
+      return;
+    }
+    if (earlier) this.#expiry.supersede(earlier.part);
+    this.push(message);
+    const short = { text: oldResult(index) + remarks, images: undefined };
+    const savedTokens = tokensOf(message) - tokensOf({ ...message, ...short });
+    const part = this.#letExpire<ToolMessage>(savedTokens, () => {
+      if (this.#latestResults.get(key)?.part === part) this.#latestResults.delete(key);
+      return short;
+    });
+    if (part) this.#latestResults.set(key, { text: whole, part });
+    else this.#latestResults.delete(key);
   }
 
-  #expireOldResults(): void {
-    const batch = this.#expiry.endStep((at) => (this.#tokensBefore.at(-1) ?? 0) - (this.#tokensBefore[at] ?? 0));
-    if (batch.length === 0) return;
-    for (const { at, pointer, savedTokens } of batch) {
+  /** Lets a part of the message that was pushed last expire, if that saves enough. `change` gives what replaces it. */
+  #letExpire<Message extends ModelMessage>(
+    savedTokens: number,
+    change: (message: Message) => Partial<Message>,
+  ): Expirable | undefined {
+    if (savedTokens < FEWEST_SAVED_TOKENS) return undefined;
+    const at = this.messages.length - 1;
+    const replace = (): void => {
+      const message = this.messages[at] as Message;
       // A new object, since a model knows by identity which messages it has encoded.
-      this.messages[at] = { ...(this.messages[at] as ToolMessage), text: pointer, images: undefined };
+      this.messages[at] = { ...message, ...change(message) };
+    };
+    const part = { at, savedTokens, replace };
+    this.#expiry.add(part);
+    return part;
+  }
+
+  #expireOldParts(): void {
+    const batch = this.#expiry.endStep((at) => (this.#tokensBefore.at(-1) ?? 0) - (this.#tokensBefore[at] ?? 0));
+    const [first] = batch;
+    if (!first) return;
+    for (const { replace, savedTokens } of batch) {
+      replace();
       // Estimates run high, and the context must not be thought smaller than it is.
       this.estimatedTokens -= this.reportedTokens ? Math.floor(savedTokens / 2) : savedTokens;
     }
     this.hasLeftOut = true;
-    this.#tokensBefore = [0];
-    for (const message of this.messages) this.#count(message);
+    this.#tokensBefore.length = first.at + 1;
+    for (const message of this.messages.slice(first.at)) this.#count(message);
   }
 
   #count(message: ModelMessage): number {
@@ -143,7 +213,10 @@ export class Transcript {
 }
 
 /** Reads a tool's option. The function may be given what its tool never accepted, and a throw would end every later turn. */
-function applies<Subject>(option: boolean | ((subject: Subject) => boolean) | undefined, subject: Subject): boolean {
+function optionFor<Subject, Value>(
+  option: boolean | ((subject: Subject) => Value) | undefined,
+  subject: Subject,
+): Value | boolean {
   try {
     return typeof option === "function" ? option(subject) : option === true;
   } catch {
@@ -159,6 +232,8 @@ type Step = {
   contextTokens: number;
   text: string;
   thinking: ThinkingBlock | undefined;
+  /** The index of the entry that has the thinking, if one entry has all of it. */
+  thinkingIndex?: number | undefined;
   model: string | undefined;
   toolCalls: ToolCall[];
   results: Result[];
@@ -176,10 +251,11 @@ function emptyStep(): Step {
   };
 }
 
-function absorb(step: Step, { payload, annotations }: MessageEntry): void {
+function absorb(step: Step, { payload, annotations }: MessageEntry, index: number): void {
   for (const block of payload.content) {
-    if (block.type === "thinking")
-      step.thinking = { ...block, thinking: (step.thinking?.thinking ?? "") + block.thinking };
+    if (block.type !== "thinking") continue;
+    step.thinkingIndex = !step.thinking || step.thinkingIndex === index ? index : undefined;
+    step.thinking = { ...block, thinking: (step.thinking?.thinking ?? "") + block.thinking };
   }
   step.spoken = payload.channel !== "thinking";
   step.text = textOf(payload.content);

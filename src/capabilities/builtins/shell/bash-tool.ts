@@ -1,3 +1,4 @@
+import type { JsonObject } from "../../../support/json.js";
 import { BOOLEAN, INTEGER, object, STRING } from "../../../support/json-schema.js";
 import type { ToolContext } from "../../../tools/tool.js";
 import { declaredBriefly, type Tool, tool } from "../../../tools/tool.js";
@@ -30,9 +31,9 @@ export function shellTools(workspace: Workspace): Tool[] {
 function bashTool(workspace: Workspace): Tool {
   return tool({
     name: "bash",
-    description: "Run a command in a fresh shell at the root, with no stdin. Noise is folded: no need for tail.",
+    description: "Run a command in a new shell at the root. No stdin. Noise is folded: no need for tail.",
     inputSchema: workspace.outside ? SANDBOXED_INPUT_SCHEMA : INPUT_SCHEMA,
-    repairArguments: (given) => renamed(given, { timeout: "timeout_seconds", cmd: "command" }),
+    repairArguments,
     ...plainText(RESULT_SCHEMA, resultText, { expires: true }),
     foldNoise: ({ command, cmd }) => printsLog(String(command ?? cmd)),
     permission({ command }: BashArguments, context) {
@@ -53,6 +54,13 @@ function bashTool(workspace: Workspace): Tool {
       return capture.take(ending);
     },
   });
+}
+
+function repairArguments(given: JsonObject): JsonObject {
+  const timeout = Number(given.timeout);
+  // Other agents count `timeout` in milliseconds, and as seconds this many would be refused.
+  const inSeconds = timeout > OPTIONS.timeout_seconds.maximum && timeout % 1000 === 0 && { timeout: timeout / 1000 };
+  return renamed({ ...given, ...inSeconds }, { timeout: "timeout_seconds", cmd: "command" });
 }
 
 /** Judged under a name of its own, so that no rule or grant that allows `bash` lets a command out of the sandbox. */

@@ -13,7 +13,7 @@ import { joinLines } from "../model-text.js";
 
 type Stream = "stdout" | "stderr";
 
-/** Output is kept in the record, so these bound both memory and disk. Past them, a command's output loses its middle. */
+/** Output is kept in the session's record, so these bound memory and disk. Past them, an output loses its middle. */
 const MOST_COMMAND_CHARS = 8_000_000;
 const MOST_SESSION_CHARS = 64_000_000;
 const FEWEST_COMMAND_CHARS = 100_000;
@@ -25,6 +25,10 @@ const SELECTS_TEXT =
   /^(?:[ef]?grep|rg|sed(?!.* (?:-i|--in-place))|awk|jq|diff|git\b.* (?:diff|show|log|blame|grep))(?: |$)/;
 /** Commands that print a file if they start a pipeline. */
 const PRINTS_FILE = /^(?:z?cat|head|tail|nl|tac|less|more|bat|cut|sort|uniq|xxd|od|curl)\b(?!.*(?<!2)>)/;
+const RUNS_TESTS =
+  /^(?!test )(?:(?:npx|p?npm|yarn|bun|node|python[\d.]*|uv|poetry|go|cargo|make|mvnw?) (?:\S+ ){0,3})?(?:(?:--|py|vi)?test|jest)\b/;
+/** Its lines are text, not commands. The third group is the rest of the line that opens it. */
+const HERE_DOCUMENT = /<<-? *(["']?)(\w+)\1([^\n]*)\n.*?^\t*\2$/gms;
 
 /** How much output the session's next command may keep. */
 export function roomForOutput({ history }: SessionContext): number {
@@ -36,15 +40,28 @@ export function roomForOutput({ history }: SessionContext): number {
   return Math.max(FEWEST_COMMAND_CHARS, Math.min(left, MOST_COMMAND_CHARS));
 }
 
-/** False if any part of `command` shows text that the model asked to see. A wrong guess only costs a fold or a re-read. */
-export function printsLog(command: string): boolean {
-  return !command.split(/&&|\|\||[;\n(]/).some((pipeline) =>
-    pipeline.split("|").some((stage, index) => {
-      const words = stage.trim().replace(/^(?:(?:do|then|else|sudo|\{)\s+|\w+=\S*\s+)*(?:\S*\/)?/, "");
-      if (/^(?:xargs|find)\b.* (?:cat|head|tail|grep)\b/.test(words)) return true;
-      return SELECTS_TEXT.test(words) || (index === 0 && PRINTS_FILE.test(words));
-    }),
-  );
+/**
+ * Whether `command` prints a log. It does not if any part of it shows text that the model asked to see, but its output
+ * can still start with a test run. A wrong guess only costs a fold or a re-read.
+ */
+export function printsLog(command: string): boolean | "start" {
+  const pipelines = command.replace(HERE_DOCUMENT, "$3").split(/&&|\|\||[;\n(]/);
+  const first = pipelines.findIndex(showsText);
+  if (first < 0) return true;
+  return pipelines.slice(0, first).some((pipeline) => RUNS_TESTS.test(programOf(pipeline))) && "start";
+}
+
+function showsText(pipeline: string): boolean {
+  return pipeline.split("|").some((stage, index) => {
+    const words = programOf(stage);
+    if (/^(?:xargs|find)\b.* (?:cat|head|tail|grep)\b/.test(words)) return true;
+    return SELECTS_TEXT.test(words) || (index === 0 && PRINTS_FILE.test(words));
+  });
+}
+
+/** From the program's name on: without keywords, variables or the program's folder before it. */
+function programOf(command: string): string {
+  return command.trim().replace(/^(?:(?:do|then|else|sudo|\{)\s+|\w+=\S*\s+)*(?:\S*\/)?/, "");
 }
 
 /** Collects both streams. Keys are hidden as the output arrives, before anything is cut. */
