@@ -1,4 +1,4 @@
-"""Reads {"requests": [...], "replies": [...]} on standard input, and prints what they cost in Tekken tokens."""
+"""Reads {"requests": [...], "replies": [...], "rereads": [...]} on standard input, and prints what they cost in Tekken tokens."""
 import json
 import sys
 from functools import cache
@@ -37,9 +37,12 @@ def prompt_of(request):
 
 
 session = json.load(sys.stdin)
-fresh = cached = 0
+fresh = cached = sent_once = known = 0
 previous = []
-for request in session["requests"]:
+for step, request in enumerate(session["requests"]):
+    if step - 1 not in session["rereads"]:
+        sent_once += sum(len(tokens_of(message)) for message in request["messages"][max(known, 1):])
+    known = len(request["messages"])
     _, prompt = prompt_of(request)
     shared = len(commonprefix([previous, prompt]))
     cached += shared
@@ -48,4 +51,6 @@ for request in session["requests"]:
 output = sum(len(tokens_of(reply)) for reply in session["replies"])
 preamble, _ = prompt_of(session["requests"][0])
 bill = fresh + cached / 10 + 5 * output
-print(json.dumps({"preamble": preamble, "fresh": fresh, "cached": cached, "output": output, "bill": round(bill)}))
+# What the same actions would cost with no preamble, if nothing were ever sent twice.
+floor = sent_once + 5 * output
+print(json.dumps({"floor": floor, "preamble": preamble, "fresh": fresh, "cached": cached, "output": output, "bill": round(bill)}))

@@ -8,6 +8,7 @@ import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { mistralServer } from "vibe-sdk/testing";
 import { start, USAGE } from "./agents.mjs";
+import { textOf } from "./sight.mjs";
 import { fetchProject, installTools, prepare, scratch, TASKS } from "./tasks.mjs";
 
 const [verb, task] = process.argv.slice(2);
@@ -122,10 +123,6 @@ function withOrdinal(call, messages) {
   };
 }
 
-function textOf(content) {
-  return Array.isArray(content) ? content.map((part) => part.text ?? "[image]").join("") : (content ?? "");
-}
-
 /** What is new in a request, and what has changed in it. */
 function describe({ tools, messages }, before, step) {
   const parts = [`===== request ${step} =====`];
@@ -135,8 +132,12 @@ function describe({ tools, messages }, before, step) {
   const calls = new Map(
     messages.flatMap((message) => message.tool_calls ?? []).map((call) => [call.id, call.function]),
   );
-  for (const [index, { role, name, content, tool_call_id }] of messages.entries()) {
+  for (const [index, { role, name, content, tool_call_id, tool_calls = [] }] of messages.entries()) {
     const old = before.messages[index];
+    for (const [at, call] of old ? tool_calls.entries() : []) {
+      const { name, arguments: args } = call.function;
+      if (args !== old.tool_calls[at].function.arguments) parts.push(`--- FORGET what you sent in ${name} ${args}`);
+    }
     if (!old && role !== "assistant") parts.push(`--- ${name ? `result of ${name}` : role}\n${textOf(content)}`);
     else if (old && textOf(old.content) !== textOf(content)) {
       parts.push(
