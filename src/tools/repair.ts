@@ -8,6 +8,7 @@ type Node = Record<string, unknown>;
 
 /** Names that other agents teach for the same argument, as `plainName` spells them. */
 const PATH_NAMES = ["path", "filepath", "filename", "file"];
+const WRAPPER_NAMES = ["arguments", "parameters", "args", "input"];
 /** A schema with one of these keywords takes properties that it does not list. */
 const OPENING_KEYWORDS = [
   "additionalProperties",
@@ -34,7 +35,8 @@ export function repairToolName(given: string, tools: readonly Tool[]): string {
 export async function repairArguments(tool: Tool, given: JsonObject): Promise<JsonObject> {
   if (!isObject(given)) return given;
   const { parameters } = await declarationOf(tool);
-  const reshaped = tool.repairArguments?.(given) ?? given;
+  const unwrapped = withoutWrapper(given, parameters);
+  const reshaped = tool.repairArguments?.(unwrapped) ?? unwrapped;
   if (needsNoRepair(parameters, reshaped)) return reshaped;
   const repair = new Repair(parameters, SCHEMA_LIBRARIES.includes(tool.inputSchema["~standard"]?.vendor ?? ""));
   const repaired = repair.value([parameters], reshaped, "") as JsonObject;
@@ -43,6 +45,18 @@ export async function repairArguments(tool: Tool, given: JsonObject): Promise<Js
   throw new ToolError(
     `Invalid arguments: ${tool.name} has no ${names.join(" or ")}.\n${await describeArguments(tool)}`,
   );
+}
+
+/** Some models put all the arguments inside one, as `{ arguments: { path } }`. A tool that takes any name gets them so. */
+function withoutWrapper(given: JsonObject, parameters: JsonObject): JsonObject {
+  const [name = "", other] = Object.keys(given);
+  if (other !== undefined || !WRAPPER_NAMES.includes(name)) return given;
+  const { properties } = parameters;
+  const inner = given[name];
+  const isClosed = isObject(properties) && !OPENING_KEYWORDS.some((keyword) => parameters[keyword]);
+  const holdsArguments =
+    isClosed && isObject(inner) && Object.keys(inner).some((key) => Object.hasOwn(properties, key));
+  return holdsArguments && !Object.hasOwn(properties, name) ? (inner as JsonObject) : given;
 }
 
 /** A line for an error message, such as `Expected: { path: string; limit?: number }`. */
@@ -124,10 +138,18 @@ class Repair {
         name = meant;
       }
       const schemas = schemasOf(name);
+      if (this.#spellsNull(schemas, value)) continue;
       if (value !== null || this.#acceptsNull(schemas))
         entries.push([name, this.value(schemas, value, `${path}${name}.`)]);
     }
     return Object.fromEntries(entries);
+  }
+
+  /** Whether `value` is null written as text, in a place that takes neither text nor null. */
+  #spellsNull(schemas: readonly unknown[], value: Json): boolean {
+    if (value !== "null" && value !== "None") return false;
+    const isScalar = (node: Node): boolean => ["integer", "number", "boolean"].includes(node.type as string);
+    return this.#nodes(schemas).every((node) => isScalar(node) && !hasType(node, null));
   }
 
   #acceptsNull(schemas: readonly unknown[]): boolean {
@@ -188,7 +210,7 @@ function typeName(value: unknown): string {
   return Array.isArray(value) ? "array" : typeof value;
 }
 
-/** A value of the wrong type as one of the right type: JSON that came as a string, or one item for a list. */
+/** A value of the wrong type as one of the right type: JSON that came as a string, one item for a list, or the reverse. */
 function converted(value: Json, nodes: readonly Node[]): Json {
   const fits = (candidate: Json): boolean => nodes.some((node) => hasType(node, candidate));
   if (typeof value === "string") {
@@ -199,6 +221,7 @@ function converted(value: Json, nodes: readonly Node[]): Json {
     // This may be several items, or none.
     if (/^\s*(\[|$)|[,\n]/.test(value)) return value;
   }
+  if (Array.isArray(value) && value.length === 1 && typeof value[0] === "string" && fits(value[0])) return value[0];
   return value !== null && fits([value]) ? [value] : value;
 }
 

@@ -20,6 +20,8 @@ export type Page = {
   file_size_bytes: number;
   offset: number;
   lines_read: number;
+  /** Given if there is a next page, unless the file is too large to count its lines for each page. */
+  total_lines?: number | undefined;
   /** The page ends before the lines that were asked for do. */
   was_truncated: boolean;
   /** The arguments that fetch the next page. */
@@ -40,6 +42,7 @@ export const PAGE_CHARS = 34_000;
 const PAGE_LINES = 2000;
 const HEAD_BYTES = 8192;
 const MOST_IMAGE_BYTES = 10 * 2 ** 20;
+const MOST_COUNTED_BYTES = 2 ** 20;
 const NEWLINE = 10;
 const IMAGE_SIGNATURES = { png: /^\x89PNG\r\n/, jpeg: /^\xff\xd8\xff/, gif: /^GIF8[79]a/, webp: /^RIFF.{4}WEBP/s };
 
@@ -63,11 +66,16 @@ export async function readPage(file: PagedFile, request: PageRequest, signal: Ab
     const known = bom.encoding ?? request.encoding;
     if (isBinary(head, known)) throw new ToolError(`${path} is a binary file of ${size} bytes, not text.`);
     const body = prepend(head.subarray(bom.length), source);
-    const lines = skipLines(known && known !== UTF_8 ? toUtf8(body, known) : body, offset, path);
+    const text = known && known !== UTF_8 ? toUtf8(body, known) : body;
+    const whole = size <= MOST_COUNTED_BYTES ? await take(text, 4 * MOST_COUNTED_BYTES) : undefined;
+    // Text grows when it becomes UTF-8, and some files are longer than their size says.
+    const isWhole = whole && whole.length < 4 * MOST_COUNTED_BYTES;
+    const lines = skipLines(whole ? prepend(whole, text) : text, offset, path);
     const rest = skipBytes(file.secrets ? hideKeys(lines, file.secrets) : lines, column);
     const { encoding, ...page } = await fillPage(await take(rest, PAGE_CHARS + 1), request, known && UTF_8);
     const note = encoding === LEGACY ? `Not UTF-8, so read as ${LEGACY}. If garbled, pass encoding.` : undefined;
-    return new ToolResult({ value: { ...blank, ...page, ...(note && { note }) } });
+    const total = isWhole && page.next && { total_lines: countLines(whole) };
+    return new ToolResult({ value: { ...blank, ...page, ...total, ...(note && { note }) } });
   } finally {
     await source.return();
   }
@@ -97,6 +105,12 @@ async function fillPage(
     const more = end < window.length;
     return { content, lines_read: lines, was_truncated: more && lines !== limit, ...(more && { next }), encoding };
   }
+}
+
+function countLines(text: Buffer): number {
+  let count = 0;
+  for (let at = 0; at < text.length; at = text.indexOf(NEWLINE, at) + 1 || text.length) count++;
+  return count;
 }
 
 /** Steps back so as to split neither a UTF-8 character nor a CRLF. */

@@ -76,7 +76,7 @@ describe("other agents' shapes", () => {
     { path: "f", offset: 1, limit: 2 },
     { file_path: "f", offset: 2, limit: 2 },
   ])("read_file %j gives lines 2 and 3", async (args) => {
-    expect((await folder({ f: "a\nb\nc\nd\n" }).call("read_file", args)).text).toBe("b\nc\n[Lines 2-3.]");
+    expect((await folder({ f: "a\nb\nc\nd\n" }).call("read_file", args)).text).toBe("b\nc\n[Lines 2-3 of 4.]");
   });
 
   test("bash takes timeout, grep use_default_ignore, and todo an action", async () => {
@@ -177,5 +177,43 @@ describe("a file that holds the key", () => {
   ])("shows no part of it where %s %j cuts", async (name, args, at) => {
     const { text, value } = await folder({ f: `${"x".repeat(at)}${KEY}${"y".repeat(60_000)}` }).call(name, args);
     for (const part of [KEY.slice(0, 6), KEY.slice(-6)]) expect(text + JSON.stringify(value)).not.toContain(part);
+  });
+});
+
+describe("slips", () => {
+  const files = { "src/a.py": "def f(x):\n    if x:\n        return 1\n", "t.go": "func f() {\n\treturn 1\n}\n" };
+  const path = "src/a.py";
+  const swap = { old_string: "def f", new_string: "def g" };
+
+  test.each([
+    ["read_file", { path, start_line: 0, limit: -1, encoding: "" }, files[path]],
+    ["read_file", { path, view_range: [3, -1] }, "        return 1\n[Lines 3-3 of 3.]"],
+    ["read_file", { path: [path], start_line: "null", limit: "None" }, files[path]],
+    ["read_file", { arguments: { path } }, files[path]],
+    ["grep", { query: "FUNC", ignore_case: true, glob: "*.py, *.go" }, "t.go\n1:func f() {"],
+    ["search_replace", { path, content: JSON.stringify([swap]) }, "Edited src/a.py:1"],
+    ["search_replace", { path, content: swap }, "Edited src/a.py:1"],
+    ["search_replace", { path, content: [{ search: "x", replace: "y" }], replace_all: true }, "Edited src/a.py:1, 2"],
+    ["write_file", { path: "n", contents: "" }, "Created n"],
+    ["bash", { command: "echo hi", timeout: 120_000 }, "hi"],
+  ])("%s %j is understood", async (name, args, text) => {
+    expect((await folder(files).call(name, args)).text).toBe(text);
+  });
+
+  test.each([
+    ...["src/a.py:2", "@src/a.py", "src\\a.py", "src/A.py", " src/a.py\n"].map((path) => [
+      "read_file",
+      { path },
+      "mean src/a.py?",
+    ]),
+    ["grep", { pattern: "x", path: "src/*.py" }, "use a glob"],
+    ["grep", { pattern: "def\\|func" }, "write |"],
+    ["grep", { pattern: "f(x" }, "Escape a literal bracket"],
+    ["edit", { path: "t.go", old_string: "    return 1", new_string: "" }, 'line 2 is indented with "\\t"'],
+    ["edit", { path, old_string: "if x:\n    return 1", new_string: "" }, 'line 3 is indented with "        "'],
+    ["edit", { path, old_string: "(x):\\n    if", new_string: "" }, "a backslash and an n"],
+    ["edit", { path, old_string: "2:    if x:", new_string: "" }, "Leave out the line numbers"],
+  ])("%s %j is told what is wrong", async (name, args, advice) => {
+    expect((await folder(files).call(name, args)).text).toContain(advice);
   });
 });

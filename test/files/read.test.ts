@@ -16,6 +16,7 @@ test("reads a range of lines without asking", async () => {
     file_size_bytes: 7,
     offset: 1,
     lines_read: 2,
+    total_lines: 4,
     was_truncated: false,
     next: { offset: 3 },
   });

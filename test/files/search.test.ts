@@ -119,3 +119,12 @@ test("a pattern with accents finds the same lines in every encoding", async () =
   const expected = ["legacy", "utf16", "utf8"].flatMap((name) => lines.map((line) => `${name}.txt:${line}`));
   expect((await call("grep", { pattern: "plain|é" })).value.matches.split("\n")).toEqual(expected);
 });
+
+test("in a long run of context, the model is given the range and the numbers of the matches", async () => {
+  const { text, value } = await folder({ f: "a\nb\nc\nd\nhit\ne\nf\ng\nh\n" }).call("grep", {
+    pattern: "hit",
+    context: 3,
+  });
+  expect(text).toBe("f\n[Lines 2-8]\nb\nc\nd\n5:hit\ne\nf\ng");
+  expect(value.matches).toContain("f:2-b\n");
+});

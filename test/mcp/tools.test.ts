@@ -1,8 +1,8 @@
 import fc from "fast-check";
 import { Agent, connector, httpMcp, inspectMcp, mistral, stdioMcp } from "vibe-sdk";
-import { mistralServer } from "vibe-sdk/testing";
+import { call, mistralServer, scriptedModel } from "vibe-sdk/testing";
 import { expect, test } from "vitest";
-import { outputsOf } from "../support/events.js";
+import { outputsOf, toolTexts } from "../support/events.js";
 import { mcpDouble, says } from "../support/mcp-double.js";
 import { propertyRuns } from "../support/property.js";
 import { drive } from "./support.js";
@@ -226,4 +226,20 @@ test.for([
 ])("a bad config is refused: %$", ([make, message]) => {
   expect(make).toThrow(expect.objectContaining({ code: "invalid_config", message: expect.stringContaining(message) }));
   expect(make).not.toThrow("hunter2");
+});
+
+test("the middle of a long result can be searched and paged", async () => {
+  const whole = Array.from({ length: 20_000 }, (_, n) => `row ${n + 1}`).join("\n");
+  const { url } = await mcpDouble({ "tools/call": () => says(whole) });
+  const idIn = (request) => Number(/read_output id (\d+)/.exec(toolTexts(request)[0])[1]);
+  const model = scriptedModel([
+    call("s__act"),
+    (request) => call("read_output", { id: idIn(request), pattern: "^row 9000$" }),
+    (request) => call("read_output", { id: idIn(request), start_line: 9000, limit: 2 }),
+    "Done.",
+  ]);
+  await new Agent({ model, mcps: { s: httpMcp({ url }) }, permissions: () => "allow" }).run("Go.");
+  const [cut, ...rest] = toolTexts(model.requests.at(-1));
+  expect(cut).not.toContain("row 9000\n");
+  expect(rest).toEqual(["9000:row 9000", "row 9000\nrow 9001\n[Next: start_line 9002 of 20000]"]);
 });

@@ -74,7 +74,28 @@ export async function inspect(workspace: Workspace, { real, shown }: Location): 
   return info;
 }
 
-function missing({ shown }: Location): ToolError {
+/** Names the path that was probably meant, if that one exists and is free to read. */
+async function missing(workspace: Workspace, given: string, { shown, real }: Location): Promise<ToolError> {
+  if (given.includes("*")) return new ToolError(`${shown} does not exist. A path takes no wildcards: use a glob.`);
+  const paths = pathsOf(workspace);
+  const siblings = await workspace.files.list(paths.dirname(real)).catch(() => []);
+  const inOtherCase = siblings.find(({ name }) => name.toLowerCase() === paths.basename(real).toLowerCase());
+  const cleaned = given
+    .trim()
+    .replace(/^(?:@|file:\/\/)|(?::\d+)+(?:-\d+)?$/g, "")
+    .replaceAll("\\", "/");
+  const guesses = [
+    cleaned,
+    cleaned.replace(/^\/+/, ""),
+    inOtherCase && paths.join(paths.dirname(real), inOtherCase.name),
+  ];
+  for (const guess of guesses) {
+    const location = guess && (await locate(workspace, guess).catch(() => undefined));
+    if (!location || assessLocation(workspace, location, "read").decision !== "allow") continue;
+    if (await workspace.files.stat(location.real).catch(() => undefined)) {
+      return new ToolError(`${shown} does not exist. Did you mean ${location.shown}?`);
+    }
+  }
   return new ToolError(`${shown} does not exist.`);
 }
 
@@ -108,7 +129,7 @@ export function reading<Args extends { path?: string }, Result>(
       if (location.real !== (context.approved?.revision ?? judged.get(args))) throw moved(path);
       return explained(path, async () => {
         const info = await inspect(workspace, location);
-        if (!info) throw missing(location);
+        if (!info) throw await missing(workspace, path, location);
         return read(args, { ...location, ...info }, context);
       });
     },

@@ -6,10 +6,6 @@ import { readFile } from "./read-file.js";
 import { glob } from "./search/glob.js";
 import { grep } from "./search/grep.js";
 
-const RARE_ARGUMENTS = ["encoding", "column", "offset", "include_ignored"];
-
 export function fileTools(workspace: Workspace): Tool[] {
-  return [readFile, writeFile, searchReplace, grep, glob].map((create) =>
-    declaredBriefly(create(workspace), RARE_ARGUMENTS),
-  );
+  return [readFile, writeFile, searchReplace, grep, glob].map((create) => declaredBriefly(create(workspace)));
 }

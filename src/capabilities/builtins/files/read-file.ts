@@ -10,14 +10,14 @@ type Args = Omit<PageRequest, "offset"> & { path: string; start_line?: number };
 
 const RESULT_SCHEMA = object(
   { path: STRING, content: STRING, file_size_bytes: INTEGER, lines_read: INTEGER, was_truncated: BOOLEAN },
-  { offset: INTEGER, next: object({ offset: INTEGER }, { column: INTEGER }), note: STRING },
+  { offset: INTEGER, total_lines: INTEGER, next: object({ offset: INTEGER }, { column: INTEGER }), note: STRING },
 );
 
 export function readFile(workspace: Workspace): Tool {
   return tool({
     name: "read_file",
     aliases: ["read"],
-    description: "Read a file or image, or list a folder. limit counts lines.",
+    description: "Read a file, image or folder. limit counts lines.",
     inputSchema: object(
       { path: STRING },
       { start_line: atLeast(1), limit: atLeast(1), column: atLeast(0), encoding: STRING },
@@ -32,28 +32,44 @@ export function readFile(workspace: Workspace): Tool {
   });
 }
 
-/** Takes `offset` and `end_line` too. An offset counts the lines to skip, but beside `file_path` it is a line number. */
+/**
+ * Takes `offset`, `end_line` and `view_range` too. An offset counts the lines to skip, but beside `file_path` it is a
+ * line number. A start of 0 can only mean the first line, and a limit or an end of 0 or -1 only the last.
+ */
 function asLineRange(given: JsonObject): JsonObject {
   const args = { ...given };
   const numberOf = (name: string): number => Number(args[name] ?? Number.NaN);
-  if (numberOf("offset") >= 0 && (args.start_line ?? null) === null) {
+  const isAbsent = (name: string): boolean => (args[name] ?? null) === null;
+  if (
+    Array.isArray(args.view_range) &&
+    args.view_range.length === 2 &&
+    isAbsent("start_line") &&
+    isAbsent("end_line")
+  ) {
+    [args.start_line = null, args.end_line = null] = args.view_range;
+    delete args.view_range;
+  }
+  if (numberOf("start_line") === 0) args.start_line = 1;
+  for (const name of ["limit", "end_line"]) if ([0, -1].includes(numberOf(name))) delete args[name];
+  if (numberOf("offset") >= 0 && isAbsent("start_line")) {
     // Mistral's own command has `file_path`, and numbers its offset from 1.
     args.start_line = "file_path" in args ? Math.max(1, numberOf("offset")) : numberOf("offset") + 1;
     delete args.offset;
   }
   const count = numberOf("end_line") - (numberOf("start_line") || 1) + 1;
-  if (count > 0 && (args.limit ?? null) === null) {
+  if (count > 0 && isAbsent("limit")) {
     args.limit = count;
     delete args.end_line;
   }
-  for (const name of ["offset", "end_line"]) if (args[name] === null) delete args[name];
+  if (args.encoding === "") delete args.encoding;
   return args;
 }
 
-function pageText({ content, offset, lines_read, was_truncated, next, note }: Page): string {
+function pageText({ content, offset, lines_read, total_lines, was_truncated, next, note }: Page): string {
   const remarks = note ? [note] : [];
   if (lines_read > 0 && (offset > 0 || next)) {
-    remarks.push(`Lines ${offset + 1}-${offset + lines_read}${next ? "" : ", the last"}.`);
+    const total = next ? total_lines : offset + lines_read;
+    remarks.push(`Lines ${offset + 1}-${offset + lines_read}${total ? ` of ${total}` : ""}.`);
   }
   if (next && was_truncated) {
     remarks.push(`Next: start_line ${next.offset + 1}${next.column ? `, column ${next.column}` : ""}.`);

@@ -27,7 +27,7 @@ const RESULT_SCHEMA = object(
 export function glob(workspace: Workspace): Tool {
   return tool({
     name: "glob",
-    description: "Find files, as by *.ts or src/**/test*.",
+    description: "Find files by name.",
     inputSchema: object({ pattern: STRING }, { path: STRING, offset: atLeast(0), include_ignored: BOOLEAN }),
     ...plainText(RESULT_SCHEMA, resultText, { expires: true }),
     timeoutMs: SEARCH_TIMEOUT_MS,

@@ -22,8 +22,13 @@ type Args = {
 };
 /** `text` is as ripgrep printed it, so a long line is cut. */
 type Match = { path: string; number: number; text: string };
+/** A line of a result. `mark` is ":" for a match and "-" for context. A line that a hook wrote may have only `text`. */
+type Row = { path: string | undefined; number: number; mark: string | undefined; text: string };
 
 const MOST_CONTEXT_LINES = 100;
+const IGNORE_CASE_NAMES = ["ignore_case", "ignoreCase", "case_insensitive", "-i"];
+const NO_MATCHES = { matches: "", match_count: 0, was_truncated: false };
+const MOST_NUMBERED_CONTEXT = 4;
 const RESULT_SCHEMA = object(
   { matches: { ...STRING, description: "Lines of path:line:text" }, match_count: INTEGER, was_truncated: BOOLEAN },
   { next: object({ offset: INTEGER }), note: STRING },
@@ -32,7 +37,7 @@ const RESULT_SCHEMA = object(
 export function grep(workspace: Workspace): Tool {
   return tool({
     name: "grep",
-    description: "Search files by regex (ripgrep, smart case).",
+    description: "Search files by regex, in smart case.",
     inputSchema: object(
       { pattern: STRING },
       {
@@ -63,8 +68,11 @@ export function grep(workspace: Workspace): Tool {
       const { found, isComplete } = await search(include_ignored, context.signal);
       if (found.length === 0 && !include_ignored && target.kind === "directory") {
         const ignored = async (signal: AbortSignal) => (await search(true, signal)).found.map(({ path }) => path);
-        return { matches: "", match_count: 0, was_truncated: false, ...(await noteOnIgnored(ignored, context.signal)) };
+        const { note } = await noteOnIgnored(ignored, context.signal);
+        if (note) return { ...NO_MATCHES, note };
       }
+      if (found.length === 0 && pattern.includes("\\|"))
+        return { ...NO_MATCHES, note: 'Here \\| is a literal bar. For "or", write |.' };
       const page = await Promise.all(found.slice(offset, offset + max_matches).map(parseMatch));
       const shown = await describeMatches(workspace, page, args, context.secrets);
       const gotAllItAskedFor = shown.length === args.max_matches;
@@ -80,9 +88,20 @@ export function grep(workspace: Workspace): Tool {
 }
 
 function repairArguments(given: JsonObject): JsonObject {
-  const names = { include: "glob", limit: "max_matches", context_lines: "context", "-C": "context" };
+  const names = { query: "pattern", include: "glob", limit: "max_matches", context_lines: "context", "-C": "context" };
   const { use_default_ignore: honoursIgnoreFiles, ...args } = renamed(given, names);
-  return String(honoursIgnoreFiles) === "false" ? { ...args, include_ignored: true } : args;
+  if (String(honoursIgnoreFiles) === "false") args.include_ignored = true;
+  const caseFlag = IGNORE_CASE_NAMES.find((name) => String(args[name]) === "true");
+  if (caseFlag && typeof args.pattern === "string") {
+    args.pattern = `(?i)${args.pattern}`;
+    delete args[caseFlag];
+  }
+  // Several globs, as a list or as "*.py,*.go".
+  const globs = typeof args.glob === "string" && !args.glob.includes("{") ? args.glob.split(/, */) : args.glob;
+  if (Array.isArray(globs) && globs.length > 1 && globs.every((glob) => /^\*\.[\w.]+$/.test(String(glob)))) {
+    args.glob = `{${globs.join(",")}}`;
+  }
+  return args;
 }
 
 async function parseMatch({ path, line }: { path: string; line: Buffer }): Promise<Match> {
@@ -147,12 +166,25 @@ function clip(line: string, pattern: string): string {
 
 /** Names each file once, above its lines. */
 function resultText(result: Remainder & { matches: string }): string {
-  let current: string | undefined;
-  const rows = result.matches.split("\n").map((row) => {
-    const [, path, rest] = /^(.*?):(\d+[:-].*)$/s.exec(row) ?? [];
-    if (path === undefined || path === current) return rest ?? row;
-    current = path;
-    return `${path}\n${rest}`;
+  const runs: Row[][] = [];
+  for (const whole of result.matches.split("\n")) {
+    const [, path, number, mark, text = whole] = /^(.*?):(\d+)([:-])(.*)$/s.exec(whole) ?? [];
+    const row = { path, number: Number(number), mark, text };
+    const last = runs.at(-1)?.at(-1);
+    if (last && last.path === path && last.number + 1 === row.number) runs.at(-1)?.push(row);
+    else runs.push([row]);
+  }
+  const texts = runs.map((run, at) => {
+    const path = run[0]?.path;
+    return path === undefined || path === runs[at - 1]?.[0]?.path ? runText(run) : `${path}\n${runText(run)}`;
   });
-  return joinLines(rows.join("\n") || "No matches.", remainderText(result));
+  return joinLines(texts.join("\n") || "No matches.", remainderText(result));
+}
+
+/** A number costs about as much as half a line of code, so in a long run of lines only the matches have one. */
+function runText(run: readonly Row[]): string {
+  const numbered = ({ number, mark, text }: Row): string => (mark ? number + mark + text : text);
+  if (run.filter(({ mark }) => mark === "-").length <= MOST_NUMBERED_CONTEXT) return run.map(numbered).join("\n");
+  const lines = run.map((row) => (row.mark === ":" ? numbered(row) : row.text));
+  return `[Lines ${run[0]?.number}-${run.at(-1)?.number}]\n${lines.join("\n")}`;
 }

@@ -9,6 +9,7 @@ import { type Location, locationOf, pathsOf } from "../path-policy.js";
 
 export const SEARCH_TIMEOUT_MS = 60_000;
 const IGNORED_SEARCH_MS = 3000;
+const PATTERN_ADVICE = "Escape a literal bracket with \\. A pattern matches within one line, and has no look-around.";
 const MOST_IGNORED_NAMED = 3;
 const IGNORE_FILE = ".vibeignore";
 const MOST_COMPLAINT_CHARS = 2000;
@@ -60,7 +61,10 @@ export async function walk(
   signal.throwIfAborted();
   // ripgrep also fails for a file that it cannot open, and for a folder with nothing to search.
   if (isWanted && code > 1 && !/\(os error \d+\)|No files were searched/.test(complaint)) {
-    throw new ToolError(`The search failed: ${complaint.trim() || `ripgrep exited with ${code}`}`);
+    // ripgrep's own advice names flags that these tools do not have.
+    const problem = complaint.replace(/\n\s*Consider enabling.*/s, "").trim() || `ripgrep exited with ${code}`;
+    const advice = /regex/.test(problem) ? `\n${PATTERN_ADVICE}` : "";
+    throw new ToolError(`The search failed: ${problem}${advice}`);
   }
   return isWanted;
 }
