@@ -61,7 +61,7 @@ const agent = new Agent({
 });
 
 async function turn(name, count) {
-  steps = Array.from({ length: count }, (_, n) => call(name, { ...ARGS, n }));
+  steps = Array.from({ length: count }, (_, n) => call(name, { message: `${ARGS.message} ${n}` }));
   const { state } = await agent.run("Go.");
   const failed = state.history.find(({ payload }) => payload.state?.output.status === "failed");
   if (failed) throw new Error(JSON.stringify(failed));

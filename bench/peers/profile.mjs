@@ -1,10 +1,11 @@
-// node profile.mjs <contender> <workload> [--tls]     main-thread self time, by package and by function (--cpu-prof).
+// node profile.mjs <contender> <workload>[+tls]     main-thread self time, by package and by function (--cpu-prof).
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { here, home, measure, startServer, whole } from "./measure.mjs";
 
-const [contender, workload] = process.argv.slice(2);
-const server = await startServer({ tls: process.argv.includes("--tls") });
+const contender = process.argv[2];
+const [workload, transport] = process.argv[3].split("+");
+const server = await startServer({ tls: transport === "tls" });
 const { env } = server;
 await measure([here("worker.mjs"), "floor-http", workload, server.baseURL], { env }); // fills the mock's reply cache
 const { cpuMs } = await measure(

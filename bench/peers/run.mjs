@@ -1,4 +1,4 @@
-// npm run bench -- [--only a,b] [--workloads cold,stream,loop,fanout,paced] [--runs 5] [--tls] [--json file]
+// npm run bench -- [--only a,b] [--workloads cold,loop,loop+tls] [--runs 5] [--json file]
 // Runs each contender in a fresh process per workload and prints the medians. Exits 1 if any result was wrong.
 // A contender is a folder of contenders/, or vibe-sdk:<variant>. The peers need Node 22 or later.
 import { writeFileSync } from "node:fs";
@@ -10,8 +10,7 @@ import { WORKLOADS } from "./workloads.mjs";
 const { values: options } = parseArgs({
   options: {
     only: { type: "string", default: "vibe-sdk,pi,vercel-ai,openai-agents,floor-tuned" },
-    tls: { type: "boolean", default: false },
-    workloads: { type: "string", default: "cold,stream,loop,fanout,paced" },
+    workloads: { type: "string", default: "cold,stream,loop,fanout,paced,loop+tls,fanout+tls,paced+tls" },
     runs: { type: "string", default: "5" },
     json: { type: "string" },
   },
@@ -19,15 +18,18 @@ const { values: options } = parseArgs({
 const contenders = options.only.split(",");
 for (const contender of contenders) install(here("contenders", contender));
 const workloads = options.workloads.split(",");
-const server = await startServer(options);
+const servers = { plain: await startServer() };
+if (options.workloads.includes("+tls")) servers.tls = await startServer({ tls: true });
 
 async function sample(contender, workload) {
+  const [name, transport = "plain"] = workload.split("+");
+  const server = servers[transport];
   await server.stats();
-  const { stdout, ...cost } = await measure([here("worker.mjs"), contender, workload, server.baseURL], {
+  const { stdout, ...cost } = await measure([here("worker.mjs"), contender, name, server.baseURL], {
     env: server.env,
   });
   const stats = await server.stats();
-  const { sessions, steps } = WORKLOADS[workload];
+  const { sessions, steps } = WORKLOADS[name];
   if (stats.requests !== sessions * (steps + 1))
     throw new Error(`${stats.requests} requests, not ${sessions * (steps + 1)}`);
   return { contender, workload, ...cost, ...JSON.parse(stdout.trim().split("\n").at(-1)), ...stats };
@@ -55,7 +57,7 @@ for (let round = 1; round <= Number(options.runs); round++) {
     }
   }
 }
-server.stop();
+for (const server of Object.values(servers)) server.stop();
 
 function print(title, fields) {
   const cell = (contender, workload) => {

@@ -73,7 +73,8 @@ async function produceOutput(place: CallPlace, index: number, nest: Nest): Promi
   // Hooks and tools get a copy, so that changing it in place cannot change the record.
   const made = await repairArguments(tool, copyJson(payload.input as JsonObject));
   if (tool.expires) refuseCutArguments(made);
-  const args = await clearToRun(made, context);
+  const needsClearing = turn.toolHooks.length > 0 || isJudged(context);
+  const args = await (needsClearing ? clearToRun(made, context) : parse(tool, made, "Invalid arguments"));
   const output = await place.slots.run(() => execute(tool, args.parsed, context));
   if (turn.toolHooks.length === 0 || output.status === "canceled") return output;
 
@@ -85,15 +86,19 @@ async function produceOutput(place: CallPlace, index: number, nest: Nest): Promi
   return completed(new ToolResult(hooked.output), turn.secrets);
 }
 
+/** Whether a rule, the tool itself or an answer that is already in the record may have a say on the call. */
+function isJudged({ tool, turn, nestedHistory }: CallContext): boolean {
+  if (tool.permission || tool.approver || nestedHistory.length > 0) return true;
+  return !tool.isExemptFromPermissions && turn.options.conversation.policies.some((policies) => policies.length > 0);
+}
+
 /**
  * Takes a call past its schema, the hooks, the permissions and, if they ask, the approver. Returns the arguments to run
  * with. A denial or an edit can arrive during any of this, and makes it start again.
  */
 async function clearToRun(byModel: JsonObject, context: CallContext): Promise<Arguments> {
   const { tool, turn, place } = context;
-  const hasRules = turn.options.conversation.policies.some((policies) => policies.length > 0);
-  const isJudged = tool.permission || tool.approver || (hasRules && !tool.isExemptFromPermissions);
-  if (!isJudged && context.nestedHistory.length === 0) return (await prepare(byModel, context)).args;
+  if (!isJudged(context)) return (await prepare(byModel, context)).args;
 
   for (;;) {
     const final = finalAnswerTo(context);
