@@ -18,7 +18,7 @@ import type { ContentBlock, HistoryEntry, StoredSettings, TaskOutput, Usage } fr
 import type { TextHandlers, TextRelay } from "../session/text-relay.js";
 import { Semaphore } from "../support/async.js";
 import { messageOf, VibeError } from "../support/errors.js";
-import { sameJson } from "../support/json.js";
+import { isObject, sameJson } from "../support/json.js";
 import type { Redactor } from "../support/secrets.js";
 import type { Parked, SessionContext, Tool } from "../tools/tool.js";
 import type { Callbacks, Host } from "./callbacks.js";
@@ -269,6 +269,8 @@ function countNestedTurns(history: readonly HistoryEntry[]): number {
 const LONGEST_CIRCLE = 4;
 /** A call that takes this long and succeeds may be waiting for something, which is worth repeating. */
 const POLLING_MS = 1000;
+const PAUSES = /\b(?:sleep|wait|watch|timeout|until|retry)\b/;
+const DURATION = /(?<![\d.])\d+\.\d+ ?m?s\b|(?<![\d.])\d+ ?ms\b|duration_ms:? [\d.]+/g;
 
 /**
  * Counts the steps in a row that made the same calls as a recent step and got the same results. The count is kept on
@@ -328,10 +330,24 @@ type Call = CallEntries["result"]["payload"];
 /** Compares what the model sent and saw. Annotations are left out, since they may hold times. */
 function isSameCall(a: Call, b: Call | undefined): boolean {
   if (a.name !== b?.name || !sameJson(a.state.input, b.state.input)) return false;
-  return sameJson({ ...a.state.output, annotations: null }, { ...b.state.output, annotations: null });
+  return sameJson(comparable(a), comparable(b));
+}
+
+/** A command's output tells how long it took, which differs between runs in which nothing else does. */
+function comparable({ state: { output } }: Call): object {
+  const value = output.status === "completed" && output.value;
+  if (!isObject(value) || typeof value.stdout !== "string") return { ...output, annotations: null };
+  const [stdout, stderr] = [value.stdout, value.stderr].map((text) => String(text).replace(DURATION, ""));
+  return { ...value, stdout, stderr };
 }
 
 function isPolling({ result }: CallEntries): boolean {
   const { started_at, ended_at = 0 } = result.annotations ?? {};
-  return result.payload.state.output.status === "completed" && ended_at - (started_at ?? ended_at) >= POLLING_MS;
+  const { input, output } = result.payload.state;
+  const value = output.status === "completed" && output.value;
+  // A command that fails without having paused is slow by nature, as a test suite is.
+  const hasFailed =
+    isObject(value) && Boolean(value.returncode) && isObject(input) && typeof input.command === "string";
+  if (hasFailed && !PAUSES.test(String(input.command))) return false;
+  return output.status === "completed" && ended_at - (started_at ?? ended_at) >= POLLING_MS;
 }
