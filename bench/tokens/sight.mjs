@@ -1,7 +1,7 @@
 // What the model can see in a request, and what it saw in earlier ones. README.md says how a replay uses this.
 
-/** A result of which this share was seen before only fetched that text again. */
-const SEEN_SHARE = 0.9;
+/** A result of which this share was seen before counts as fetching that text again. It errs in the others' favour. */
+const SEEN_SHARE = 0.5;
 
 export function textOf(content) {
   return Array.isArray(content) ? content.map((part) => part.text ?? "[image]").join("") : (content ?? "");
@@ -28,7 +28,7 @@ export class Sight {
   /** Whether anything has left the request yet. */
   hasLost = false;
 
-  /** Takes in the next request. Says of each new result whether it only showed text that had been seen before. */
+  /** Takes in the next request. Says of each new result whether it mostly showed text that had been seen before. */
   look(messages) {
     const added = messages.slice(this.#messages.length);
     const areOld = added

@@ -1,3 +1,4 @@
+import { execFile } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { constants, type Dirent, type Stats } from "node:fs";
 import * as fs from "node:fs/promises";
@@ -65,12 +66,19 @@ async function replace(
   try {
     await fs.writeFile(draft, content, { flag: "wx", mode, flush: true });
     if (old) await fs.chown(draft, old.uid, old.gid);
+    if (old && process.platform === "linux") await copyAttributes(target, draft);
     if (mode !== undefined) await fs.chmod(draft, mode);
     await fs.rename(draft, target);
   } catch (error) {
     await fs.rm(draft, { force: true });
     throw error;
   }
+}
+
+/** Extended attributes and ACLs, for which Node has no call. A `cp` that cannot copy them must not fail the write. */
+function copyAttributes(from: string, to: string): Promise<void> {
+  const args = ["--attributes-only", "--preserve=mode,xattr", "--", from, to];
+  return new Promise((done) => execFile("/bin/cp", args, { env: {}, timeout: 10_000 }, () => done()));
 }
 
 /** Writes into the file itself. It grows first, so that a full disk fails before any of the old content is lost. */
