@@ -3,7 +3,7 @@ import { type ComponentChildren, Fragment } from "preact";
 import { useMemo, useState } from "preact/hooks";
 import { type Json, spelledOut } from "../src/client/index.js";
 import { isObject } from "../src/support/json.js";
-import { inert } from "../src/support/safe-text.js";
+import { inert } from "../src/support/text.js";
 import { parseDiff } from "../src/support/unified-diff.js";
 import type { Attachment } from "./conversation.js";
 

@@ -1,7 +1,7 @@
 /** Agents, tools, models, sandboxes and stores. */
 export type { Answer } from "./agent/agent.js";
 export type { AgentOptions, SessionSettings } from "./agent/agent-options.js";
-export { Harness, type Slots } from "./agent/harness.js";
+export { Harness, type Slots } from "./agent/agent-options.js";
 export type { RunSettings } from "./agent/run-settings.js";
 export type { LocalRunOptions, Session } from "./agent/session.js";
 export { Agent, type TypedAgent } from "./agent/typed-agent.js";
@@ -74,10 +74,11 @@ export { loadSkills } from "./capabilities/skills/index.js";
 export type { LoadedSkills, SkillDefinition, SkillProblem, SkillSource } from "./capabilities/skills/skill.js";
 export type { Capability, CapabilityContext, Offer, Provision, WatchedCall } from "./loop/capability.js";
 export type { HookedCall, HookedPrompt, HookedReply, HookedRequest, Hooks, Redaction } from "./loop/hooks.js";
+export type { Limits } from "./loop/limits.js";
 export type { SavedGrants } from "./loop/permissions/grants.js";
 export type { PermissionFunction, Permissions } from "./loop/permissions/permissions.js";
 export type { ArgumentPattern, PermissionRule } from "./loop/permissions/rules.js";
-export type { CompactionOptions, Instructions, Limits, TelemetryOptions } from "./loop/setup.js";
+export type { CompactionOptions, Instructions, TelemetryOptions } from "./loop/setup.js";
 export { type AiSdkModel, type AiSdkOptions, fromAiSdk } from "./models/ai-sdk/from-ai-sdk.js";
 export { Budget, type BudgetOptions } from "./models/budget.js";
 export {

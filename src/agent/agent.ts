@@ -8,7 +8,7 @@ import type { SessionStore } from "../stores/store.js";
 import type { Json } from "../support/json.js";
 import { isJson } from "../support/json.js";
 import type { Infer, Schema } from "../tools/schemas/schema.js";
-import { readTypedAnswer } from "../tools/schemas/typed-answer.js";
+import { readTypedAnswer } from "../tools/schemas/schema.js";
 import type { AgentOptions } from "./agent-options.js";
 import { assemble } from "./assemble.js";
 import { OneOffStore } from "./claim.js";

@@ -3,21 +3,28 @@
 import { workspaceTools } from "../capabilities/builtins/workspace-tools.js";
 import { mcpCapability } from "../capabilities/mcp/index.js";
 import { toolingCapabilities } from "../capabilities/programs/index.js";
-import { type Sandbox, sandboxCapability } from "../capabilities/sandbox/sandbox.js";
+import { sandboxCapability } from "../capabilities/sandbox/sandbox.js";
 import { skillsCapability } from "../capabilities/skills/index.js";
 import { type Subagent, subagentsCapability } from "../capabilities/subagents/subagents.js";
 import type { Capability } from "../loop/capability.js";
-import { canNameTransfer, transferTool } from "../loop/handoffs.js";
 import { checkHooks } from "../loop/hooks.js";
+import { checkPriced, DEFAULT_LIMITS } from "../loop/limits.js";
 import type { Setup } from "../loop/setup.js";
-import { checkPriced, DEFAULT_LIMITS, setupOf } from "../loop/setup.js";
+import { setupOf } from "../loop/setup.js";
 import { modelsOf } from "../models/providers.js";
 import { ANYTHING } from "../support/option-rules.js";
 import { checkOptions, invalidConfig, withDefaults } from "../support/options.js";
 import { TOOL_NAME, type Tool } from "../tools/tool.js";
 import type { Agent } from "./agent.js";
-import { type AgentOptions, checkAgentOptions, SETTING_NAMES, type SessionSettings } from "./agent-options.js";
-import { Harness, SLOT_RULES } from "./harness.js";
+import {
+  type AgentOptions,
+  checkAgentOptions,
+  Harness,
+  SETTING_NAMES,
+  type SessionSettings,
+  SLOT_RULES,
+} from "./agent-options.js";
+import { checkHandoffs, successorOf, transferTool } from "./handoffs.js";
 
 export function assemble(options: AgentOptions): Setup {
   checkAgentOptions(options);
@@ -41,7 +48,7 @@ export function assemble(options: AgentOptions): Setup {
     name: options.name,
     models,
     instructions: options.instructions ?? "",
-    handoffs,
+    successors: new Map(handoffs.map((setup) => [setup.name as string, successorOf(setup)])),
     tools,
     toolChoice: options.toolChoice,
     toolFilter: options.toolFilter,
@@ -66,28 +73,6 @@ export function assemble(options: AgentOptions): Setup {
     compaction: { ...options.compaction, automatic: options.compaction !== false },
     telemetry: options.telemetry === true ? {} : options.telemetry || undefined,
   };
-}
-
-function checkHandoffs(options: AgentOptions, specialists: readonly Agent[]): void {
-  for (const { name, setup } of specialists) {
-    if (!canNameTransfer(name))
-      throw invalidConfig("An agent in handoffs needs a name of up to 52 letters, digits, underscores and dashes.");
-    if (name === options.name)
-      throw invalidConfig(`An agent and one of its handoffs are both named "${name}". Rename one.`);
-    if (options.outputSchema && setup.outputSchema && options.outputSchema !== setup.outputSchema)
-      throw invalidConfig(`The outputSchema of an agent holds after a handoff, so "${name}" cannot have another.`);
-  }
-  // The record of a conversation says where one workspace is kept.
-  if (sandboxesOpenedBy(options, undefined) > 1)
-    throw invalidConfig(
-      "Agents that share a conversation share one sandbox. Give the same one to the first agent too.",
-    );
-}
-
-function sandboxesOpenedBy(options: AgentOptions, inherited: Sandbox | undefined): number {
-  const sandbox = options.sandbox ?? options.harness?.sandbox ?? inherited;
-  const below = (options.handoffs ?? []).map((agent) => sandboxesOpenedBy(agent.options, sandbox));
-  return below.reduce((sum, count) => sum + count, sandbox === inherited ? 0 : 1);
 }
 
 export type Assembled = Pick<Agent, "options" | "setup">;

@@ -1,4 +1,3 @@
-import type { Setup } from "../loop/setup.js";
 import { APPROVAL } from "../protocol/events.js";
 import type { Card } from "../session/backend.js";
 import { APPROVAL_DECISION, APPROVAL_REQUEST, PROMPT } from "../session/server-wire.js";
@@ -18,18 +17,19 @@ const APPROVAL_TASK = {
 };
 
 /** The agent as the task protocol describes it, with its client tools and approvals as callbacks. */
-export async function cardOf({ name = "agent", description = "", setup }: Agent): Promise<Card> {
+export async function cardOf(agent: Agent): Promise<Card> {
+  const { name = "agent", description = "", setup } = agent;
   const output = setup.outputSchema && (await toJsonSchema(setup.outputSchema, "input", name));
   const outputSchema = object({ response: STRING, ...(output && { output }) });
-  const callbacks = [...new Set(clientToolsOf(setup)), APPROVAL_TASK];
+  const callbacks = [...new Set(clientToolsOf(agent)), APPROVAL_TASK];
   const card = await describe({ name, description, inputSchema: PROMPT, outputSchema }, callbacks);
   if (setup.inputs.length === 0) return card;
   const inputs = await Promise.all(setup.inputs.map(async (input) => [input.name, await schemaOf(input)] as const));
   return { ...card, session_inputs: object(Object.fromEntries(inputs)) };
 }
 
-function clientToolsOf({ tools, handoffs }: Setup): Tool[] {
-  return [...tools.filter((tool) => tool.answeredByHost), ...handoffs.flatMap(clientToolsOf)];
+function clientToolsOf({ setup, options: { handoffs = [] } }: Agent): Tool[] {
+  return [...setup.tools.filter((tool) => tool.answeredByHost), ...handoffs.flatMap(clientToolsOf)];
 }
 
 /** An input without a schema is typed as a string. One whose schema has no JSON form is still checked when given. */

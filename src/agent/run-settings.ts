@@ -1,12 +1,12 @@
 /** What one run sets in place of the agent's options. It holds for the whole turn, so the record keeps what it can of it. */
 
-import { checkPriced, type Limits, type Setup } from "../loop/setup.js";
+import { checkPriced, type Limits } from "../loop/limits.js";
+import type { Setup } from "../loop/setup.js";
 import { type ModelChoice, modelsOf } from "../models/providers.js";
 import type { StoredSettings } from "../protocol/record.js";
 import * as is from "../support/option-rules.js";
 import { checkOptions, invalidConfig, type Rules, withDefaults } from "../support/options.js";
-import { SCHEMA, type Schema } from "../tools/schemas/schema.js";
-import { outputFormat } from "../tools/schemas/typed-answer.js";
+import { outputFormat, SCHEMA, type Schema } from "../tools/schemas/schema.js";
 import { LIMIT_RULES } from "./agent-options.js";
 
 /** What one run can set in place of the agent's options. */

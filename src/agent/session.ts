@@ -1,7 +1,8 @@
 import { Callbacks, type Host } from "../loop/callbacks.js";
 import { abandonCalls, Conversation } from "../loop/conversation.js";
 import { screenHistory, screenPrompt } from "../loop/guardrails.js";
-import { runTurn, stopSignal } from "../loop/run-turn.js";
+import { stopSignal } from "../loop/limits.js";
+import { runTurn } from "../loop/run-turn.js";
 import { Journal, newId, StoreFailure, TaskRecord } from "../loop/task-record.js";
 import { loadCalls, type Opening, Turn, type TurnEnd } from "../loop/turn.js";
 import { endTurn, promptBlocks, queueSteering, reopenTurn, wasSteeredWith } from "../loop/turn-entries.js";

@@ -1,4 +1,5 @@
-import { messageOf, report } from "./problems.js";
+import { messageOf } from "../support/errors.js";
+import { report } from "./problems.js";
 
 /** The signals that ask the command to stop. */
 export const STOP_SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"] as const;

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import { Command, InvalidArgumentError, Option } from "commander";
 import { parse, stringify } from "smol-toml";
-import { inert } from "../support/safe-text.js";
+import { inert } from "../support/text.js";
 import { readText, vibeHome, writePrivately } from "./config/files.js";
 import { mcpServers } from "./config/mcp-servers.js";
 import { LAYER, type McpServerConfig } from "./config/schema.js";

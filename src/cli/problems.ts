@@ -1,7 +1,7 @@
 /** What the command tells its user when something is wrong. */
 
 import { VibeError } from "../index.js";
-import { inert } from "../support/safe-text.js";
+import { inert } from "../support/text.js";
 
 export interface Warning {
   message: string;
@@ -15,10 +15,6 @@ export function usageError(message: string): VibeError {
 
 export function configError(message: string): VibeError {
   return new VibeError("invalid_config", message);
-}
-
-export function messageOf(error: unknown): string {
-  return error instanceof Error ? error.message : String(error);
 }
 
 /** Prints to standard error. The text may quote a file or a server, so its control characters are dropped. */

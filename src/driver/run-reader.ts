@@ -1,6 +1,6 @@
 import { type TextBlock, textOf } from "../protocol/record.js";
 import { isObject, parseJson } from "../support/json.js";
-import { inert } from "../support/safe-text.js";
+import { inert } from "../support/text.js";
 import type { ReplyMetadata, VibeCliOptions, VibeCliReply } from "./options.js";
 
 type Line = Partial<Pick<ReplyMetadata, "sessionId" | "model" | "usage" | "costUsd">> & {

@@ -5,7 +5,7 @@ import { type HistoryEntry, type MessageEntry, type TaskOutput, textOf } from ".
 import { relayTo } from "../session/text-relay.js";
 import { VibeError } from "../support/errors.js";
 import { type Json, parseJson } from "../support/json.js";
-import { MAX_REPAIRS, REPAIR_PREFIX, readTypedAnswer } from "../tools/schemas/typed-answer.js";
+import { MAX_REPAIRS, REPAIR_PREFIX, readTypedAnswer } from "../tools/schemas/schema.js";
 import { screenText } from "./guardrails.js";
 import { runHooks } from "./hooks.js";
 import { reminderOf } from "./tool-choice.js";

@@ -1,4 +1,4 @@
-import { APPROVAL, type Callback, mayAnswer, rolesFor } from "../protocol/events.js";
+import { APPROVAL, type ApprovalRequest, type Callback, mayAnswer, rolesFor } from "../protocol/events.js";
 import { type CallEntries, callbacksIn, isCallback, openCallbacks, openResults } from "../protocol/history.js";
 import type { HistoryEntry, TaskCallEntry, TaskOutput, TaskResultEntry } from "../protocol/record.js";
 import type { Answerer, RunOptions } from "../protocol/session.js";
@@ -226,4 +226,9 @@ function holds(history: readonly HistoryEntry[], id: string): boolean {
   return history.some(
     (entry) => entry.type === "task_result" && (entry.payload.id === id || holds(entry.payload.state.history, id)),
   );
+}
+
+/** Whether those who could answer the `earlier` question have all the roles that are `needed` now. */
+export function hadRolesFor(needed: ApprovalRequest, earlier: ApprovalRequest): boolean {
+  return (needed.roles ?? []).every((role) => earlier.roles?.includes(role));
 }

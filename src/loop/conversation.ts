@@ -9,7 +9,6 @@ import type { SessionContext, SessionInput, Tool } from "../tools/tool.js";
 import type { Provision } from "./capability.js";
 import { ContextWindow } from "./context/context-window.js";
 import type { ResultStyle } from "./context/transcript.js";
-import { setupsAlong } from "./handoffs.js";
 import { type Permissions, permissionChecks } from "./permissions/permissions.js";
 import type { Setup } from "./setup.js";
 import { newId } from "./task-record.js";
@@ -82,7 +81,7 @@ export class Conversation {
 
   /** The name that replies are recorded under. Only an agent with handoffs needs one. */
   get speaker(): string | undefined {
-    return this.#setups[0]?.handoffs.length ? this.setup.name : undefined;
+    return this.#setups[0]?.successors.size ? this.setup.name : undefined;
   }
 
   /** The route that a call of `tool` leaves the conversation on, if it is a handoff. */
@@ -95,8 +94,15 @@ export class Conversation {
   /** Turns to the agent that the record says has the conversation. Call `ready` before that agent works. */
   followHandoffs(): void {
     const [first] = this.#setups as [Setup];
-    if (first.handoffs.length === 0) return;
-    const setups = setupsAlong(first, handoffRoute(this.#history));
+    if (first.successors.size === 0) return;
+    const setups = [first];
+    for (const name of handoffRoute(this.#history)) {
+      const from = setups.at(-1) as Setup;
+      const next = from.successors.get(name)?.(from);
+      // A stored conversation whose specialist no longer exists falls back to the agent that handed it over.
+      if (!next) break;
+      setups.push(next);
+    }
     if (setups.at(-1) !== this.setup) this.#use(setups);
   }
 
@@ -129,7 +135,7 @@ export class Conversation {
   /** Results of an agent that had the conversation earlier must read as they did. */
   #toolNamed(name: string): Tool | undefined {
     const own = this.toolbox.find(name);
-    if (own || this.#setups[0]?.handoffs.length === 0) return own;
+    if (own || this.#setups[0]?.successors.size === 0) return own;
     const found = Array.from(this.#allToolboxes.values(), (toolbox) => toolbox.find(name)).find(Boolean);
     return found ?? this.setup.familyTools.find((tool) => tool.name === name);
   }

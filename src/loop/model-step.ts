@@ -19,7 +19,7 @@ import type { ContentBlock, MessageEntry, StepUsage, TaskCallEntry, Usage } from
 import { relayTo, type TextRelay } from "../session/text-relay.js";
 import { VibeError } from "../support/errors.js";
 import { isObject, isShallow, type Json, parseJson } from "../support/json.js";
-import { outputFormat } from "../tools/schemas/typed-answer.js";
+import { outputFormat } from "../tools/schemas/schema.js";
 import { declare, type Tool } from "../tools/tool.js";
 import type { Conversation } from "./conversation.js";
 import { isGuarded, screenReply } from "./guardrails.js";

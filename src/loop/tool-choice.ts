@@ -6,7 +6,7 @@ import type { HistoryEntry, MessageAnnotations } from "../protocol/record.js";
 import { VibeError } from "../support/errors.js";
 import { isObject } from "../support/json.js";
 import * as is from "../support/option-rules.js";
-import { MAX_REPAIRS } from "../tools/schemas/typed-answer.js";
+import { MAX_REPAIRS } from "../tools/schemas/schema.js";
 import type { Turn } from "./turn.js";
 import { currentAttempt } from "./turn-entries.js";
 

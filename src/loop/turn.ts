@@ -26,7 +26,8 @@ import type { Offer } from "./capability.js";
 import { requestTokens } from "./context/context-window.js";
 import type { Conversation } from "./conversation.js";
 import type { Hooks, Redaction } from "./hooks.js";
-import { checkPriced, checkSpending, checkSteps, type Instructions, type Setup } from "./setup.js";
+import { checkPriced, checkSpending, checkSteps } from "./limits.js";
+import type { Instructions, Setup } from "./setup.js";
 import type { TaskRecord } from "./task-record.js";
 
 export interface TurnOptions extends TextHandlers {

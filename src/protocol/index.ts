@@ -1,7 +1,7 @@
 /** The record, its events and patches, and errors. Runs in a browser. */
 export { type ErrorCode, VibeError } from "../support/errors.js";
 export type { Json, JsonObject } from "../support/json.js";
-export { spelledOut } from "../support/safe-text.js";
+export { spelledOut } from "../support/text.js";
 export { type CallSummary, diffOf, hasFailed, noteText, outputText, summarizeCall } from "./display.js";
 export { RunError } from "./errors.js";
 export {

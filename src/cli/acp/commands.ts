@@ -1,5 +1,5 @@
 /** The slash commands in an editor. The protocol has no menus for them, so a choice is typed as an argument. */
-import { spelledOut } from "../../support/safe-text.js";
+import { spelledOut } from "../../support/text.js";
 import { partsOf } from "../interactive/attachments.js";
 import type { Chat } from "../interactive/chat.js";
 import { changesOf, describeChange, describeRewind, listed } from "../interactive/undo.js";

@@ -12,12 +12,13 @@ import {
   type Stream,
 } from "@agentclientprotocol/sdk";
 import { VibeError } from "../../index.js";
+import { messageOf } from "../../support/errors.js";
 import type { AgentExtras } from "../coding-agent/create-agent.js";
 import { realFolder } from "../config/files.js";
 import { requireKey } from "../config/keys.js";
 import type { Flags } from "../flags.js";
 import { Chat } from "../interactive/chat.js";
-import { messageOf, usageError } from "../problems.js";
+import { usageError } from "../problems.js";
 import { loadProject } from "../project.js";
 import { listSessions, sessionById } from "../sessions.js";
 import { VERSION } from "../version.js";

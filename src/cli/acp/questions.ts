@@ -22,7 +22,7 @@ import {
   type UserQuestions,
 } from "../../index.js";
 import { fieldsOf } from "../../support/json.js";
-import { spelledOut } from "../../support/safe-text.js";
+import { spelledOut } from "../../support/text.js";
 import { parseDiff } from "../../support/unified-diff.js";
 import type { Chat } from "../interactive/chat.js";
 import { QuestionQueue } from "../interactive/question-queue.js";

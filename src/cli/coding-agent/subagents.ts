@@ -1,10 +1,10 @@
 import { Agent, type Model, type Sandbox } from "../../index.js";
+import { messageOf } from "../../support/errors.js";
 import { mergeLayers } from "../config/layers.js";
 import { activeModel } from "../config/models.js";
 import { permissionRules } from "../config/permissions.js";
 import type { Profile } from "../config/profiles.js";
 import { asToolName } from "../config/tool-names.js";
-import { messageOf } from "../problems.js";
 import type { Selection } from "../project.js";
 import { instructionsFor } from "./instructions.js";
 import { refuseMisspeltGuards } from "./misspelt-guards.js";

@@ -1,7 +1,8 @@
 /** Reading and writing the user's text files. */
 import { homedir } from "node:os";
 import { dirname, join, resolve } from "node:path";
-import { configError, messageOf } from "../problems.js";
+import { messageOf } from "../../support/errors.js";
+import { configError } from "../problems.js";
 
 // Importing node:fs as a module would load its streams and promises too.
 const fs = process.getBuiltinModule("node:fs");

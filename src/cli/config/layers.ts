@@ -1,6 +1,7 @@
 /** Reads the layers of configuration, and merges them as the original does. */
 import { join } from "node:path";
-import { configError, messageOf, type Warning } from "../problems.js";
+import { messageOf } from "../../support/errors.js";
+import { configError, type Warning } from "../problems.js";
 import { namesIn, realFile } from "./files.js";
 import { type Config, LAYER, LAYER_KEYS, TOOL_KEYS, UNUSED_KEY, UNUSED_TOOL_KEY } from "./schema.js";
 import { checked, readToml } from "./toml-file.js";

@@ -1,7 +1,8 @@
 /** `[[mcp_servers]]`, as the SDK's servers. */
 import { join } from "node:path";
 import { httpMcp, type Slots, stdioMcp } from "../../index.js";
-import { messageOf, type Warning } from "../problems.js";
+import { messageOf } from "../../support/errors.js";
+import type { Warning } from "../problems.js";
 import { wordsOf } from "./command-line.js";
 import { ownFolder, resolvePath } from "./files.js";
 import type { Config, McpServerConfig } from "./schema.js";

@@ -1,7 +1,8 @@
 /** `[[providers]]` and `[[models]]`, as the SDK's models. */
 import { type Model, mistral, openaiCompatible, type Price } from "../../index.js";
+import { messageOf } from "../../support/errors.js";
 import type { Flags } from "../flags.js";
-import { configError, messageOf, type Warning } from "../problems.js";
+import { configError, type Warning } from "../problems.js";
 import { nameFilter } from "./patterns.js";
 import type { Config, ModelConfig, ProviderConfig } from "./schema.js";
 

@@ -2,7 +2,8 @@
 import { join, parse } from "node:path";
 import * as v from "valibot";
 import { VibeError } from "../../index.js";
-import { messageOf, type Warning } from "../problems.js";
+import { messageOf } from "../../support/errors.js";
+import type { Warning } from "../problems.js";
 import { namesIn } from "./files.js";
 import { settingsOf } from "./layers.js";
 import { nameFilter } from "./patterns.js";

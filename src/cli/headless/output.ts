@@ -10,7 +10,7 @@ import {
   textOf,
   type ViewEvent,
 } from "../../index.js";
-import { inert } from "../../support/safe-text.js";
+import { inert } from "../../support/text.js";
 import { EntryReader, isFinishedReply } from "./entries.js";
 
 /** One for each model call of the latest turn. */

@@ -1,8 +1,9 @@
 /** Where a headless run gets its prompt. */
 import type { Readable } from "node:stream";
+import { messageOf } from "../../support/errors.js";
 import { decodeText } from "../config/files.js";
 import type { Flags } from "../flags.js";
-import { messageOf, report, usageError, type Warning } from "../problems.js";
+import { report, usageError, type Warning } from "../problems.js";
 
 const MAX_PROMPT_BYTES = 16 * 1024 * 1024;
 /** A program that starts the command often leaves it a pipe that it never writes to or closes. */

@@ -3,12 +3,13 @@
 import { resolve } from "node:path";
 import type { JsonSchema } from "../../index.js";
 import { RecordView } from "../../index.js";
+import { messageOf } from "../../support/errors.js";
 import { checkpointsOf } from "../coding-agent/checkpoints.js";
 import { createAgent } from "../coding-agent/create-agent.js";
 import { readText } from "../config/files.js";
 import { requireKey } from "../config/keys.js";
 import type { Flags } from "../flags.js";
-import { messageOf, report, usageError, type Warning } from "../problems.js";
+import { report, usageError, type Warning } from "../problems.js";
 import { loadProject, type Project } from "../project.js";
 import { findSession, modelOf, newSessionOptions } from "../sessions.js";
 import { enterWorkspace } from "../workspace.js";

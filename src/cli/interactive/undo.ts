@@ -1,6 +1,6 @@
 /** What `/rewind` and `/diff` say, in the terminal and in an editor. */
 import type { ChangedFile, RestoreResult } from "../../index.js";
-import { spelledOut } from "../../support/safe-text.js";
+import { spelledOut } from "../../support/text.js";
 import type { Chat } from "./chat.js";
 
 const MOST_NAMED = 200;

@@ -1,10 +1,10 @@
 /** The sessions of Mistral's original `vibe`, which shares our home. One is copied into our store when it is resumed. */
 import { join } from "node:path";
 import { Agent, type ImportedHistory, type JsonObject, type SessionSummary, VibeError } from "../../index.js";
+import { messageOf } from "../../support/errors.js";
 import { fieldsOf } from "../../support/json.js";
 import { namesIn, realFolder, resolvePath } from "../config/files.js";
 import { activeModel } from "../config/models.js";
-import { messageOf } from "../problems.js";
 import type { Project } from "../project.js";
 import { newSessionOptions } from "../sessions.js";
 import { readConversation, readObject } from "./formats.js";

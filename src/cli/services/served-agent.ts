@@ -3,11 +3,12 @@ import { resolve } from "node:path";
 import { pathToFileURL } from "node:url";
 import type { Command } from "commander";
 import type { Agent } from "../../index.js";
+import { messageOf } from "../../support/errors.js";
 import { createAgent } from "../coding-agent/create-agent.js";
 import { realFile } from "../config/files.js";
 import { requireKey } from "../config/keys.js";
 import { type Flags, filled } from "../flags.js";
-import { messageOf, report, usageError } from "../problems.js";
+import { report, usageError } from "../problems.js";
 import { loadProject } from "../project.js";
 import { enterWorkspace } from "../workspace.js";
 

@@ -1,9 +1,10 @@
 /** `vibe worker`: runs an agent's sessions for Temporal. */
 import { Command, InvalidArgumentError } from "commander";
 import { postgresStore } from "../../stores/postgres/index.js";
+import { messageOf } from "../../support/errors.js";
 import { startWorker } from "../../temporal/index.js";
 import type { Flags } from "../flags.js";
-import { messageOf, report } from "../problems.js";
+import { report } from "../problems.js";
 import { servedAgent, withAgentArguments } from "./served-agent.js";
 
 type WorkerFlags = Flags & { name?: string; taskQueue: string; schema?: string; concurrency?: number };

@@ -1,10 +1,10 @@
 import { type Editor, visibleWidth } from "@earendil-works/pi-tui";
 import type { PromptBlock, TextBlock } from "../../index.js";
+import { messageOf } from "../../support/errors.js";
 import type { AgentExtras } from "../coding-agent/create-agent.js";
 import { allowsAllOf } from "../config/profiles.js";
 import { invocableSkills, invokedSkill, parseCommand } from "../interactive/attachments.js";
 import { Chat } from "../interactive/chat.js";
-import { messageOf } from "../problems.js";
 import { type Project, profileInForce } from "../project.js";
 import { COMMANDS } from "./commands.js";
 import { createEditor, remember } from "./composer.js";

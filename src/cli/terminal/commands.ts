@@ -1,6 +1,6 @@
 /** The slash commands. */
 import { inspectMcp, mcpStatus } from "../../index.js";
-import { inert } from "../../support/safe-text.js";
+import { inert } from "../../support/text.js";
 import { modelAliases, requireModel } from "../config/models.js";
 import { selectable } from "../config/profiles.js";
 import { invocableSkills } from "../interactive/attachments.js";

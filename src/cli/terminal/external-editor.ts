@@ -3,9 +3,10 @@ import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import spawn from "cross-spawn";
+import { messageOf } from "../../support/errors.js";
 import { wordsOf } from "../config/command-line.js";
 import { readText } from "../config/files.js";
-import { configError, messageOf } from "../problems.js";
+import { configError } from "../problems.js";
 
 /**
  * Opens `text` in the user's own editor, which must have the terminal to itself.

@@ -2,7 +2,7 @@
 
 import { stripVTControlCharacters } from "node:util";
 import { truncateToWidth, visibleWidth, wrapTextWithAnsi } from "@earendil-works/pi-tui";
-import { inert, spelledOut } from "../../support/safe-text.js";
+import { inert, spelledOut } from "../../support/text.js";
 
 export type Paint = (text: string) => string;
 

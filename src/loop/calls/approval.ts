@@ -4,12 +4,12 @@ import type { TaskResultEntry } from "../../protocol/record.js";
 import { copyJson, isJson, isObject, type Json, type JsonObject, sameJson } from "../../support/json.js";
 import type { Secrets } from "../../support/secrets.js";
 import { type Schema, validate } from "../../tools/schemas/schema.js";
-import { approvalsIn } from "../callbacks.js";
+import { approvalsIn, hadRolesFor } from "../callbacks.js";
 import { readDecision } from "../permissions/grants.js";
 import type { CallContext } from "./call-context.js";
 
 /** An answer that settles the call for good, whatever the permissions say later. */
-export type FinalAnswer = { index: number; request: ApprovalRequest; by?: string | undefined } & (
+type FinalAnswer = { index: number; request: ApprovalRequest; by?: string | undefined } & (
   | { decision: "deny"; reason?: string | undefined }
   | { decision: "allow"; arguments: JsonObject }
 );
@@ -44,11 +44,6 @@ export function allowanceOf(context: CallContext, request: ApprovalRequest): All
   const output = result?.payload.state.output;
   if (!result || output?.status !== "completed") return undefined;
   return { request: requestOf(result), answer: output.value, by: result.annotations?.answered_by };
-}
-
-/** Whether those who could answer the `earlier` question have all the roles that are `needed` now. */
-export function hadRolesFor(needed: ApprovalRequest, earlier: ApprovalRequest): boolean {
-  return (needed.roles ?? []).every((role) => earlier.roles?.includes(role));
 }
 
 /** Puts the question, or the same one again, and returns when it is answered. Throws `Parked` if it is left open. */

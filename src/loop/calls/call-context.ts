@@ -15,14 +15,13 @@ import { toJsonSchema } from "../../tools/schemas/schema.js";
 import type { NestedWork, Tool } from "../../tools/tool.js";
 import { Parked, type Question, type ToolContext } from "../../tools/tool.js";
 import type { Workspace } from "../../workspace/workspace.js";
-import { PERMIT_KEY } from "../callbacks.js";
+import { hadRolesFor, PERMIT_KEY } from "../callbacks.js";
 import { screenReason } from "../guardrails.js";
+import { limitsCost } from "../limits.js";
 import { readDecision } from "../permissions/grants.js";
 import { decide, permissionChecks } from "../permissions/permissions.js";
-import { limitsCost } from "../setup.js";
 import { newId, stateEntry, type TaskRecord } from "../task-record.js";
 import type { CallPlace, Turn } from "../turn.js";
-import { hadRolesFor } from "./approval.js";
 
 /** The annotations of a result entry that the loop itself writes and reads. */
 const RESERVED_ANNOTATIONS = [

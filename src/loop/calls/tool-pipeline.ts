@@ -11,6 +11,7 @@ import { describeArguments, repairArguments } from "../../tools/repair.js";
 import { type Schema, validate } from "../../tools/schemas/schema.js";
 import type { Tool } from "../../tools/tool.js";
 import { declarationOf, type NestedWork, Parked } from "../../tools/tool.js";
+import { hadRolesFor } from "../callbacks.js";
 import type { Provision } from "../capability.js";
 import { refuseCutArguments } from "../context/pointers.js";
 import { abandonCalls, type Conversation } from "../conversation.js";
@@ -29,7 +30,6 @@ import {
   askApprover,
   asShown,
   finalAnswerTo,
-  hadRolesFor,
   withdrawQuestions,
 } from "./approval.js";
 import { CallContext, Denial } from "./call-context.js";

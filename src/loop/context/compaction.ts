@@ -132,7 +132,7 @@ const MOST_HALVINGS = 5;
 const SILENT = { text() {}, thinking() {}, retry() {} };
 
 /** Summarises any amount of conversation, a piece at a time, so that each request fits the window. */
-export class Summarizer {
+class Summarizer {
   usage: Usage = NO_USAGE;
   readonly #turn: Turn;
   readonly #threshold: number;

@@ -1,7 +1,7 @@
 import type { StandardJSONSchemaV1, StandardSchemaV1 } from "@standard-schema/spec";
 import type { MaybePromise } from "../../support/async.js";
 import { messageOf, VibeError } from "../../support/errors.js";
-import { isObject, type JsonObject } from "../../support/json.js";
+import { isObject, type JsonObject, parseJson } from "../../support/json.js";
 import { type Rule, rule } from "../../support/option-rules.js";
 
 /** A plain JSON Schema object. */
@@ -160,7 +160,7 @@ function isSchema(value: unknown): value is Schema {
  * Whether `value` is sure to fit a JSON Schema that uses only the commonest keywords.
  * False means only that the full validator must decide; true saves loading and running it.
  */
-export function plainlyFits(schema: unknown, value: unknown): boolean {
+function plainlyFits(schema: unknown, value: unknown): boolean {
   if (!isObject(schema)) return schema === true;
   for (const keyword in schema) if (!holds(keyword, schema[keyword], schema, value)) return false;
   return true;
@@ -203,4 +203,34 @@ export function resolveReference(reference: unknown, root: unknown): JsonObject 
     root,
   );
   return isObject(found) ? (found as JsonObject) : undefined;
+}
+
+/** How often a turn's answer may be sent back for not fitting the schema. */
+export const MAX_REPAIRS = 2;
+export const REPAIR_PREFIX = "Your answer does not fit the required JSON Schema: ";
+
+type OutputFormat = { schema: JsonObject; instructions: string };
+const formats = new WeakMap<Schema, OutputFormat>();
+
+export async function outputFormat(outputSchema: Schema): Promise<OutputFormat> {
+  let format = formats.get(outputSchema);
+  if (!format) {
+    const schema = await toJsonSchema(outputSchema, "input", "the agent's output");
+    format = {
+      schema,
+      instructions: `Your final answer must be only JSON that fits this schema:\n${JSON.stringify(schema)}`,
+    };
+    formats.set(outputSchema, format);
+  }
+  return format;
+}
+
+/** The answer may stand alone or in one code fence. */
+export async function readTypedAnswer(schema: Schema, text: string): Promise<Validation> {
+  const fenced = [...text.matchAll(/^```(?:json)?\r?\n(.*?)^```/gims)];
+  for (const candidate of fenced.length === 1 ? [text, fenced[0]?.[1] ?? ""] : [text]) {
+    const json = parseJson(candidate);
+    if (json !== undefined) return validate(schema, json);
+  }
+  return { problem: "it is not JSON alone" };
 }

@@ -12,10 +12,10 @@ import {
   type TaskOutput,
   ToolResult,
 } from "../../../index.js";
+import { messageOf } from "../../../support/errors.js";
 import type { HookConfig } from "../../config/hook-files.js";
 import { matcher } from "../../config/patterns.js";
 import { guardedNamesOf, qualifiedName, type ToolSources } from "../../config/tool-names.js";
-import { messageOf } from "../../problems.js";
 import type { Project } from "../../project.js";
 import { fromHookInput, toHookInput } from "./hook-input.js";
 import { type HookHost, type HookResponse, runHook } from "./hook-process.js";

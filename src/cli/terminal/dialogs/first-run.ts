@@ -1,8 +1,9 @@
 /** What has to be settled before a chat: the folder's trust, and a key. */
+
+import { messageOf } from "../../../support/errors.js";
 import { hasKey, saveKey } from "../../config/keys.js";
 import type { ConfiguredModel } from "../../config/models.js";
 import { saveTrust } from "../../config/trust.js";
-import { messageOf } from "../../problems.js";
 import { loadProject, type Project } from "../../project.js";
 import { type Dialogs, paragraphs } from "./dialogs.js";
 

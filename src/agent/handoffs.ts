@@ -1,15 +1,20 @@
-/** Handoffs: which agent has the conversation is read off the record, and the loop goes on with that agent's setup. */
+/** Handoffs: the tools that pass a conversation on, and what a specialist keeps of the agent before it. */
 
+import type { Sandbox } from "../capabilities/sandbox/sandbox.js";
+import { runHooks } from "../loop/hooks.js";
+import { DEFAULT_LIMITS } from "../loop/limits.js";
+import type { Setup } from "../loop/setup.js";
 import { lastOpening, promptOf } from "../protocol/history.js";
+import { invalidConfig } from "../support/options.js";
 import { TOOL_NAME, type Tool, tool } from "../tools/tool.js";
-import { runHooks } from "./hooks.js";
-import { DEFAULT_LIMITS, type Setup } from "./setup.js";
+import type { Agent } from "./agent.js";
+import type { AgentOptions } from "./agent-options.js";
 
 const PREFIX = "transfer_to_";
 const HAND_BACK = "transfer_back";
 const NO_ARGUMENTS = { type: "object", properties: {} };
 
-export function canNameTransfer(name: string | undefined): name is string {
+function canNameTransfer(name: string | undefined): name is string {
   return name !== undefined && TOOL_NAME.test(PREFIX + name);
 }
 
@@ -43,25 +48,13 @@ function handBackTool({ name }: Setup): Tool {
   return { ...transfer, handsTo: "back" };
 }
 
-const merged = new WeakMap<Setup, Map<string, Setup>>();
-
-/**
- * The setups of the agents along `route`, from `first` to the one that speaks. It stops short of a specialist that no
- * longer exists, so a stored conversation falls back to the agent that handed it over.
- */
-export function setupsAlong(first: Setup, route: readonly string[]): Setup[] {
-  const setups = [first];
-  let from = first;
-  for (const name of route) {
-    const specialist = from.handoffs.find((each) => each.name === name);
-    if (!specialist) break;
-    const known = merged.get(from) ?? new Map<string, Setup>();
-    merged.set(from, known);
-    from = known.get(name) ?? takeOver(specialist, from);
-    known.set(name, from);
-    setups.push(from);
-  }
-  return setups;
+/** Gives `specialist`'s setup as it is after a handoff. The same `from` always gives the same object. */
+export function successorOf(specialist: Setup): (from: Setup) => Setup {
+  const made = new WeakMap<Setup, Setup>();
+  return (from) => {
+    if (!made.has(from)) made.set(from, takeOver(specialist, from));
+    return made.get(from) as Setup;
+  };
 }
 
 /** A specialist brings its model, instructions and tools. What restricted the agent before it still holds. */
@@ -94,4 +87,26 @@ function stricter(limits: Setup["limits"], { budget, ...own }: Setup["limits"]):
     if (limit !== DEFAULT_LIMITS[name]) result[name] = Math.min(limit, result[name] ?? limit);
   }
   return result;
+}
+
+export function checkHandoffs(options: AgentOptions, specialists: readonly Agent[]): void {
+  for (const { name, setup } of specialists) {
+    if (!canNameTransfer(name))
+      throw invalidConfig("An agent in handoffs needs a name of up to 52 letters, digits, underscores and dashes.");
+    if (name === options.name)
+      throw invalidConfig(`An agent and one of its handoffs are both named "${name}". Rename one.`);
+    if (options.outputSchema && setup.outputSchema && options.outputSchema !== setup.outputSchema)
+      throw invalidConfig(`The outputSchema of an agent holds after a handoff, so "${name}" cannot have another.`);
+  }
+  // The record of a conversation says where one workspace is kept.
+  if (sandboxesOpenedBy(options, undefined) > 1)
+    throw invalidConfig(
+      "Agents that share a conversation share one sandbox. Give the same one to the first agent too.",
+    );
+}
+
+function sandboxesOpenedBy(options: AgentOptions, inherited: Sandbox | undefined): number {
+  const sandbox = options.sandbox ?? options.harness?.sandbox ?? inherited;
+  const below = (options.handoffs ?? []).map((agent) => sandboxesOpenedBy(agent.options, sandbox));
+  return below.reduce((sum, count) => sum + count, sandbox === inherited ? 0 : 1);
 }
