@@ -8,7 +8,21 @@ import { RecordView, type Step, stepsOf } from "./view.js";
 
 export type RunErrorDetails = { state: TaskState; usage: Usage; sessionId: string; callbacks: Callback[] };
 
-/** A turn that gave no answer, with all that it did. */
+/**
+ * A turn that gave no answer, with all that it did.
+ *
+ * @example
+ * ```ts
+ * import { Agent, RunError } from "vibe-sdk";
+ *
+ * try {
+ *   await new Agent({ model: "mistral-large-4" }).run("Hello");
+ * } catch (error) {
+ *   if (!(error instanceof RunError)) throw error;
+ *   console.error(error.code, error.message);
+ * }
+ * ```
+ */
 export class RunError extends VibeError {
   override name = "RunError";
   declare readonly state: TaskState;
@@ -78,6 +92,7 @@ export interface Trail {
   readonly agent: string | undefined;
 }
 
+/** What `run` resolves with, for an agent that runs elsewhere. */
 export interface RemoteAnswer<Output = Json | undefined> extends Trail {
   text: string;
   /** The typed answer, if the agent has an `outputSchema`. */

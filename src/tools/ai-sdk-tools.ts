@@ -13,6 +13,7 @@ import { clientTool, type SessionContext, type Tool, type ToolContext, tool } fr
 /** A tool that the AI SDK's `tool()` or `dynamicTool()` made. */
 export type AiSdkTool = { readonly inputSchema: unknown };
 
+/** The options of `fromAiSdkTools`. */
 export interface AiSdkToolOptions {
   /** Given to each tool as `context`, and as `experimental_context`. Default: the run's `context`. */
   context?: unknown;

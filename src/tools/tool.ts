@@ -33,6 +33,7 @@ export interface SessionContext {
   input<Value>(input: SessionInput<Value>): Value;
 }
 
+/** What a tool asks of your program with `context.ask`. */
 export interface Question {
   name: string;
   input: Json;
@@ -47,6 +48,7 @@ export interface Question {
   replay?: boolean | undefined;
 }
 
+/** The second argument of a tool's `execute`. */
 export interface ToolContext extends SessionContext {
   /** Unique, and the same when a call runs again after a crash: a good idempotency key. */
   readonly callId: string;
@@ -94,6 +96,7 @@ export interface NestedWork {
 /** An `Agent`. */
 export type NestableAgent = { readonly options: { readonly model: unknown } };
 
+/** A tool call inside another, as `context.nested.call` gives it. */
 export interface NestedCall {
   /**
    * Runs the call, unless it has already ended, and then does as `result`. If it waits for an answer and no other
@@ -116,6 +119,22 @@ export interface SessionInput<Value = unknown, Name extends string = string, Giv
   readonly _given?: Given;
 }
 
+/**
+ * Declares a value, such as a customer's id, that each session is given and that the model cannot see or set.
+ *
+ * @example
+ * ```ts
+ * import { Agent, sessionInput } from "vibe-sdk";
+ *
+ * const customer = sessionInput({ name: "customer" });
+ * const agent = new Agent({
+ *   model: "mistral-large-4",
+ *   inputs: [customer],
+ *   instructions: (context) => `You help ${context.input(customer)}.`,
+ * });
+ * await agent.run("Who am I?", { inputs: { customer: "Ada" } });
+ * ```
+ */
 export function sessionInput<S extends Schema, const Name extends string = string>(options: {
   name: Name;
   schema: S;
@@ -147,6 +166,7 @@ export class Parked extends Error {
   }
 }
 
+/** The options of `tool`, beside its `inputSchema` and `outputSchema`. */
 export interface ToolOptions<Args, Result> {
   /** Up to 64 letters, digits, underscores and dashes. */
   name: string;
@@ -197,7 +217,7 @@ export interface ToolOptions<Args, Result> {
   execute(args: Args, context: ToolContext): MaybePromise<Result | ToolResult<Result>>;
 }
 
-/** `Args` are what `execute` gets, and `Given` what the model writes. */
+/** A tool, as `tool()` gives it. `Args` are what `execute` gets, and `Given` what the model writes. */
 export interface Tool<
   Args = unknown,
   Result = unknown,
@@ -258,7 +278,22 @@ const DEMANDS = {
   elsewhere: { parameters: "inputSchema", needsApproval: 'permission: "ask"' },
 };
 
-/** Defines a tool. With plain JSON Schema, annotate the first parameter of `execute` to type the arguments. */
+/**
+ * Defines a tool. With plain JSON Schema, annotate the first parameter of `execute` to type the arguments.
+ *
+ * @example
+ * ```ts
+ * import { tool } from "vibe-sdk";
+ * import { z } from "zod";
+ *
+ * const getWeather = tool({
+ *   name: "get_weather",
+ *   description: "Weather for a city.",
+ *   inputSchema: z.object({ city: z.string() }),
+ *   execute: ({ city }) => `sunny in ${city}`,
+ * });
+ * ```
+ */
 export function tool<
   Input extends Schema,
   Output extends Schema | undefined = undefined,
@@ -291,7 +326,22 @@ export type ClientToolOptions<Args, Result> = Pick<
   handler?: ToolOptions<Args, Result>["execute"] | undefined;
 };
 
-/** A tool that the host carries out, such as asking the user something. */
+/**
+ * A tool that the host carries out, such as asking the user something.
+ *
+ * @example
+ * ```ts
+ * import { clientTool } from "vibe-sdk";
+ * import { z } from "zod";
+ *
+ * const getTimeZone = clientTool({
+ *   name: "get_time_zone",
+ *   description: "The user's time zone.",
+ *   inputSchema: z.object({}),
+ *   outputSchema: z.string(),
+ * });
+ * ```
+ */
 export function clientTool<
   Input extends Schema,
   Output extends Schema | undefined = undefined,
