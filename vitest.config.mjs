@@ -1,4 +1,5 @@
 import { readFileSync } from "node:fs";
+import { availableParallelism } from "node:os";
 import { resolve } from "node:path";
 import { defineConfig } from "vitest/config";
 
@@ -9,16 +10,25 @@ const alias = Object.entries(exports).map(([subpath, file]) => ({
   replacement: resolve(file.default ?? file),
 }));
 
-const project = (name, include, exclude = []) => ({ extends: true, test: { name, include, exclude } });
+const project = (name, include, more) => ({ extends: true, test: { name, include, ...more } });
 
 export default defineConfig({
   resolve: { alias },
+  server: { watch: { ignored: [resolve("dist/**")] } },
   test: {
+    // By default Vitest leaves a core free, which on a machine of two is half of it.
+    maxWorkers: availableParallelism(),
     testTimeout: 60_000,
     hookTimeout: 120_000,
+    tags: [{ name: "slow", description: "Left out of npm test, and run with the system suite." }],
+    // No test imports the source, so Vitest cannot tell which of them a change bears on.
+    forceRerunTriggers: [resolve("{src,page,examples}/**"), resolve("package.json")],
     server: { deps: { external: [/\/dist\//] } },
     projects: [
-      project("unit", ["test/**/*.test.ts"], ["test/system/**", "test/live/**"]),
+      project("unit", ["test/**/*.test.ts"], {
+        exclude: ["test/system/**", "test/live/**"],
+        globalSetup: "scripts/build-while-watching.mjs",
+      }),
       project("system", ["test/system/**/*.test.ts"]),
       project("live", ["test/live/**/*.test.ts"]),
     ],

@@ -190,7 +190,10 @@ test("requestsPerMinute spaces out requests from the first", async () => {
   expect(server.requests).toHaveLength(1);
 });
 
-test("the batch example stays within its budget, and a second run finishes the rest", async () => {
+test("the batch example stays within its budget, and a second run finishes the rest", {
+  tags: "slow",
+  timeout: 120_000,
+}, async () => {
   const cwd = scratch(
     Object.fromEntries(Array.from({ length: 200 }, (_, at) => [`invoices/${at}.txt`, `Invoice ${at}`])),
   );
@@ -210,4 +213,4 @@ test("the batch example stays within its budget, and a second run finishes the r
   const second = await run();
   expect(second.match(/^(\d+)\.txt: Acme \1$/gm)).toHaveLength(200);
   expect(server.requests.filter((_, index) => index % 40 !== 5)).toHaveLength(204);
-}, 120_000);
+});

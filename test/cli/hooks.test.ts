@@ -1,3 +1,4 @@
+// @module-tag slow
 import { existsSync } from "node:fs";
 import { call } from "vibe-sdk/testing";
 import { expect, test } from "vitest";

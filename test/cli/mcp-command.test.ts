@@ -5,7 +5,7 @@ import { machine } from "../support/vibe";
 
 const serversOf = (user) => parse(user.read("home/config.toml")).mcp_servers;
 
-test("a server that is added serves the next run, and removing it gives the file back", async () => {
+test("a server that is added serves the next run, and removing it gives the file back", { tags: "slow" }, async () => {
   const before = '# Mine\napi_timeout = 60\n\n# About bash\n[tools.bash]\npermission = "ask"\n';
   const user = await machine(["ok"], { "home/config.toml": before });
   const command = [process.execPath, binOf("server-filesystem"), "."];

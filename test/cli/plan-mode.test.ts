@@ -8,7 +8,9 @@ const DENIED = "Plan mode is read-only";
 const PLAN = ["-p", "Plan", "--agent", "plan", "--auto-approve"];
 const FILES = resolve("node_modules/@modelcontextprotocol/server-filesystem/dist/index.js");
 
-test("plan mode denies every way to change something, whatever else allows it, and still reads", async () => {
+test("plan mode denies every way to change something, whatever else allows it, and still reads", {
+  tags: "slow",
+}, async () => {
   const commands = [
     "touch b",
     "mkdir c",

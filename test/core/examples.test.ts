@@ -1,3 +1,4 @@
+// @module-tag slow
 import { call, mistralServer } from "vibe-sdk/testing";
 import { expect, test } from "vitest";
 import { runExample } from "../support/examples";

@@ -1,3 +1,4 @@
+// @module-tag slow
 import fc from "fast-check";
 import { Agent, clientTool, ToolError } from "vibe-sdk";
 import { serve } from "vibe-sdk/server";

@@ -55,7 +55,7 @@ test("a reader that takes nothing for minutes is let go", async () => {
   expect((await reader.read()).done).toBe(true);
 });
 
-test("with the default store, one caller's many sessions push out only its own", async () => {
+test("with the default store, one caller's many sessions push out only its own", { tags: "slow" }, async () => {
   const { as, raw, agent } = handlerOf(() => "Kept", {}, { idleMs: 0 });
   await as("ada").run("Remember this", { id: "mine" });
   for (let count = 0; count < 1150; count++) await raw("eve", "/sessions", { method: "POST" });

@@ -147,7 +147,7 @@ test("a store that fails stops the turn with its error, and the turn can be resu
   expect((await session.resumeToCompletion()).output.status).toBe("completed");
 });
 
-test("a client says so when there is no server", async () => {
+test("a client says so when there is no server", { tags: "slow" }, async () => {
   const { server, remote } = await served([]);
   await server.close();
   await expect(remote.run("Go")).rejects.toMatchObject({

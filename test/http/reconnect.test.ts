@@ -41,7 +41,10 @@ async function cuttingProxy(port, budgets) {
   return { url: `http://127.0.0.1:${proxy.address().port}`, [Symbol.dispose]: close };
 }
 
-test("with connections cut at random, every client ends with the server's exact state", async () => {
+test("with connections cut at random, every client ends with the server's exact state", {
+  tags: "slow",
+  timeout: 0,
+}, async () => {
   const budgets = fc.array(fc.noBias(fc.integer({ min: 1, max: 2000 })), { minLength: 60, maxLength: 60 });
   const property = fc.asyncProperty(fc.tuple(budgets, budgets, budgets, budgets), async (plans) => {
     const execute = vi.fn(() => "ran");
@@ -84,7 +87,7 @@ test("with connections cut at random, every client ends with the server's exact 
     expect([execute.mock.calls.length, model.requests.length]).toEqual([8, 16]);
   });
   await fc.assert(property, { ...propertyRuns(4), endOnFailure: true });
-}, 0);
+});
 
 test("a reader that reconnects after every event misses and repeats none", async () => {
   const { request, raw } = await served([{ text: WORDS, delayMs: 5 }]);
@@ -125,7 +128,9 @@ test("a later turn does not fetch the history again", async () => {
   expect(bytes).toBeLessThan(5000);
 });
 
-test("a turn that a shutdown pauses is finished by the next server, for a client that never notices", async () => {
+test("a turn that a shutdown pauses is finished by the next server, for a client that never notices", {
+  tags: "slow",
+}, async () => {
   const store = fileStore(scratch());
   const execute = vi.fn(async () => {
     restarted = first.server.close({ graceMs: 3000 }).then(() => served([{ text: WORDS }], { store, tools }, address));
@@ -169,7 +174,10 @@ test("deleting a session cancels its turn and ends its watchers", async () => {
   expect([(await watching).code, statuses.at(-1), await agent.store.list()]).toEqual(["not_found", "canceled", []]);
 });
 
-test("an aborted run gives up on a silent server, and still cancels the turn when it answers again", async () => {
+test("an aborted run gives up on a silent server, and still cancels the turn when it answers again", {
+  tags: "slow",
+  timeout: 30_000,
+}, async () => {
   const { server, remote } = await served([{ text: "word ".repeat(10_000), delayMs: 10 }]);
   let answerAgain;
   const silence = new Promise((resolve) => (answerAgain = resolve));
@@ -178,7 +186,10 @@ test("an aborted run gives up on a silent server, and still cancels the turn whe
   const controller = new AbortController();
   const running = session.runToCompletion("Go", { signal: controller.signal });
   controller.abort();
-  await expect(running).rejects.toMatchObject({ code: "canceled", message: expect.stringContaining("not confirmed") });
+  await expect(running).rejects.toMatchObject({
+    code: "canceled",
+    message: expect.stringContaining("not confirmed"),
+  });
   answerAgain();
   await eventually(() => remote.sessions()).toMatchObject([{ status: "canceled" }]);
-}, 30_000);
+});

@@ -136,7 +136,9 @@ test("with a token directory, another process finishes a parked sign-in from the
   expect(await inspectMcp(mcps)).toMatchObject([{ status: "sign_in" }]);
 });
 
-test("processes that share a token directory and meet an expired token share one refresh", async () => {
+test("processes that share a token directory and meet an expired token share one refresh", {
+  tags: "slow",
+}, async () => {
   let delayMs = 0;
   const { url, access, issuer } = await protectedServer({}, () => sleep(delayMs));
   const mcps = { s: httpMcp({ url, oauth: { tokenDirectory: scratch() } }) };

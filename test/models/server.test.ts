@@ -106,6 +106,6 @@ test("both doubles report a script that is too short or too long", async () => {
   await expect(new Agent({ model: scriptedModel([]) }).run("Hi")).rejects.toThrow("asked for another");
 });
 
-test("the example runs", async () => {
+test("the example runs", { tags: "slow" }, async () => {
   expect((await runExample("testing.ts", { server: { url: "" } })).stdout).toBe("It is sunny.\n");
 });

@@ -196,7 +196,7 @@ describe("whatever happens to a session", () => {
     );
   }
 
-  test("nothing that is denied runs, and the model is never told less than what ran", async () => {
+  test("nothing that is denied runs, and the model is never told less than what ran", { tags: "slow" }, async () => {
     const seen = new Set();
     await fc.assert(
       fc.asyncProperty(plan, fc.array(action, { minLength: 3, maxLength: 10 }), async (first, actions) => {

@@ -1,3 +1,4 @@
+// @module-tag slow
 /** Real git, and programs that leave a mark when they run. */
 import { execFileSync, spawnSync } from "node:child_process";
 import { appendFileSync, existsSync, mkdirSync, readFileSync, rmSync, utimesSync, writeFileSync } from "node:fs";

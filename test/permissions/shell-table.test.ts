@@ -127,7 +127,7 @@ test("a patch asks if it would show files above the root", async () => {
   });
 });
 
-test("a command past the limits asks", async () => {
+test("a command past the limits asks", { tags: "slow" }, async () => {
   const commands = [
     "ls;".repeat(3_000),
     `${"( ".repeat(5_000)}ls${" )".repeat(5_000)}`,

@@ -122,7 +122,7 @@ test("a tool that a hook takes out of the request is out of a program's reach to
   expect(text).toBe("double: This tool is not available now.");
 });
 
-test("the host keeps no images of a program's calls, and only so much of their results", async () => {
+test("the host keeps no images of a program's calls, and only so much of their results", { tags: "slow" }, async () => {
   const image_url = `data:image/png;base64,${"A".repeat(3e6)}`;
   const picture = anyTool("picture", () => new ToolResult({ value: "A cat.", images: [{ type: "image", image_url }] }));
   let reads = 0;

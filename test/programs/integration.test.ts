@@ -13,7 +13,7 @@ const everything = stdioMcp({
   args: [resolve("node_modules/@modelcontextprotocol/server-everything/dist/index.js"), "stdio"],
 });
 
-test("a program uses files, the shell and an MCP server, and asks where they would", async () => {
+test("a program uses files, the shell and an MCP server, and asks where they would", { tags: "slow" }, async () => {
   const root = scratch({ "a.txt": "2", "b.txt": "3" });
   const code = `const { files } = await tools.glob({ pattern: "*.txt" });
     const [a, b] = await Promise.all(files.sort().map(async (path) => Number((await tools.bash({ command: "cat " + path })).stdout)));
@@ -76,7 +76,7 @@ test("search, a program, hooks and a typed answer work across a compaction and a
   expect(server.refusals).toEqual([]);
 });
 
-test("the example runs", async () => {
+test("the example runs", { tags: "slow" }, async () => {
   const code = `const owed = await Promise.all((await tools.list_customers()).map(async ({ id, name }) => {
       const unpaid = (await tools.get_invoices({ customerId: id })).filter(({ paid }) => !paid);
       return { name, euros: unpaid.reduce((sum, { euros }) => sum + euros, 0) };

@@ -1,3 +1,4 @@
+// @module-tag slow
 import { Agent } from "vibe-sdk";
 import { expect, test } from "vitest";
 import { anyTool, programmer, runCode } from "../support/programs";

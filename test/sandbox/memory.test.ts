@@ -134,7 +134,7 @@ test.each([
   expect(await toolSession({ sandbox: memorySandbox({ files }) }).use(name, args)).toEqual(real);
 });
 
-test("grep finds what real ripgrep finds, whatever the pattern", async () => {
+test("grep finds what real ripgrep finds, whatever the pattern", { tags: "slow" }, async () => {
   const lines = ["ab", "a b", "AB", "abb", "b", "", "a.b", "a|b", "(ab)", "ba 12", "aab c", "{2}", "c", "é a"];
   const files = { "a.txt": `${lines.join("\n")}\n`, "b.txt": "c\r\nab" };
   const real = toolSession({ sandbox: hostSandbox({ root: scratch(files) }) });
@@ -154,7 +154,7 @@ test("grep finds what real ripgrep finds, whatever the pattern", async () => {
   );
 });
 
-test("glob lists what real ripgrep lists, whatever the ignore files say", async () => {
+test("glob lists what real ripgrep lists, whatever the ignore files say", { tags: "slow" }, async () => {
   const folders = ["", "a/", "a/b/", "a/b/a/", "venv/", "[c]/"];
   const rule = fc.tuple(
     fc.constantFrom("", "", "!"),
@@ -177,7 +177,7 @@ test("glob lists what real ripgrep lists, whatever the ignore files say", async 
   );
 });
 
-test("the corrections change nothing in a loop that just-bash gets right", async () => {
+test("the corrections change nothing in a loop that just-bash gets right", { tags: "slow" }, async () => {
   const statement = fc.constantFrom(
     ...["echo $? $i", "false", "! true", "false | true", "x=$(false)", "x=$?", "[[ $i = 1 ]] && echo one", "((i > 1))"],
     ...[
@@ -227,13 +227,16 @@ test.each([
   expect((await bash("cat file")).stdout).toBe("kept\n");
 });
 
-test("one session's slow commands do not hold up another's", async () => {
+test("one session's slow commands do not hold up another's", { tags: "slow" }, async () => {
   const [slow, quick] = [await openWorkspace(memorySandbox()), await openWorkspace(memorySandbox())];
   for (let count = 0; count < 40; count++) slow.spawn("sleep 600");
   expect((await runCommand(quick, "echo served")).stdout).toBe("served\n");
 });
 
-test("a command that takes too much memory is ended, and the files are kept", async () => {
+test("a command that takes too much memory is ended, and the files are kept", {
+  tags: "slow",
+  timeout: 120_000,
+}, async () => {
   const workspace = await openWorkspace(memorySandbox());
   const hog =
     'echo kept > file; x=✓; for i in {1..22}; do x=$x$x; done; for i in {1..100}; do declare "v$i=$i$x"; done';
@@ -242,7 +245,7 @@ test("a command that takes too much memory is ended, and the files are kept", as
     stderr: expect.stringContaining("512 MB"),
   });
   expect((await runCommand(workspace, "cat file")).stdout).toBe("kept\n");
-}, 120_000);
+});
 
 describe.each([
   ["in memory", (files, options) => memorySandbox({ files, ...options })],

@@ -20,7 +20,9 @@ function worker(steps, step = (page) => call("read", { page })) {
   };
 }
 
-test("a 2,000-step turn on a small window finishes, with every request accepted and the goal and plan in the last", async () => {
+test("a 2,000-step turn on a small window finishes, with every request accepted and the goal and plan in the last", {
+  tags: "slow",
+}, async () => {
   await using server = await mistralServer(worker(2000), { contextWindow: 4000 });
   const agent = new Agent({
     model: modelAt(server, { contextWindow: 4000 }),

@@ -219,7 +219,9 @@ describe("instructions as a function", () => {
   );
 });
 
-test("triage.ts: billing keeps the conversation in a second process, and memory stays with its customer", async () => {
+test("triage.ts: billing keeps the conversation in a second process, and memory stays with its customer", {
+  tags: "slow",
+}, async () => {
   await using server = await mistralServer([
     TRANSFER,
     call("remember", { fact: "Pays by cheque" }),

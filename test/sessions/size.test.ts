@@ -1,3 +1,4 @@
+// @module-tag slow
 import { Agent, clientTool, fileStore, memoryStore } from "vibe-sdk";
 import { call, scriptedModel } from "vibe-sdk/testing";
 import { expect, test } from "vitest";

@@ -2,7 +2,7 @@ import { call, mistralServer } from "vibe-sdk/testing";
 import { expect, test } from "vitest";
 import { runExample } from "../support/examples";
 
-test("examples/skills.ts loads a skill and its template", async () => {
+test("examples/skills.ts loads a skill and its template", { tags: "slow" }, async () => {
   await using server = await mistralServer([
     call("skill", { name: "release-notes" }),
     call("skill", { name: "release-notes", file: "template.md" }),
