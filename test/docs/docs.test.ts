@@ -8,7 +8,7 @@ const filesIn = (folder, ending) =>
   readdirSync(folder, { recursive: true })
     .filter((name) => name.endsWith(ending))
     .map((name) => join(folder, name));
-const pages = ["README.md", ...filesIn("docs", ".md")];
+const pages = ["README.md", "CONTRIBUTING.md", "SECURITY.md", ...filesIn("docs", ".md")];
 const prose = (page) => read(page).replace(/^```.*?^```/gms, "");
 const anchorsOf = (page) =>
   Array.from(prose(page).matchAll(/^#+ (.*)/gm), ([, title]) =>
@@ -30,7 +30,7 @@ test.each(pages)("the links of %s lead somewhere", (page) => {
 
 test("the README's program is the quick start, and it lists every page", () => {
   expect(read("README.md")).toContain(read("examples/quick-start.ts"));
-  const manual = pages.slice(1).filter((page) => !page.startsWith("docs/api/"));
+  const manual = pages.slice(1).filter((page) => !/^docs\/api\/(?!README)/.test(page));
   expect(manual.filter((page) => !read("README.md").includes(`(${page})`))).toEqual([]);
 });
 
