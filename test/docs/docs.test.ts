@@ -43,11 +43,14 @@ test("no documented command fetches this package or its command by name, since s
   expect(files.flatMap((file) => read(file).split("\n")).filter((line) => fetches.test(line))).toEqual([]);
 });
 
-test("the examples type-check, and a test runs each", () => {
-  expect(spawnSync("node_modules/.bin/tsc", ["-p", "examples"], { encoding: "utf8" })).toMatchObject({
+test.each(filesIn("examples", "tsconfig.json"))("the examples of %s type-check", (config) => {
+  expect(spawnSync("node_modules/.bin/tsc", ["-p", config], { encoding: "utf8" })).toMatchObject({
     status: 0,
     stdout: "",
   });
+});
+
+test("a test runs each example", () => {
   const users = [...filesIn("test", ".ts"), ...filesIn("examples", ".ts")].map(read).join("\n");
   expect(
     readdirSync("examples").filter(
