@@ -58,7 +58,9 @@ export class Pacer {
   readonly #id: string;
   #waiting: Waiter[] = [];
   #underWay = 0;
-  #freeRequests: number;
+  readonly #freeRequests: number;
+  /** The most that were under way when one was accepted. It frees only later bursts, as the rest may yet be refused. */
+  #mostAtOnce: number;
   #timer: NodeJS.Timeout | undefined;
   /** When the next request may go. */
   #nextAt = 0;
@@ -76,7 +78,7 @@ export class Pacer {
 
   constructor(id: string) {
     this.#id = id;
-    this.#freeRequests = taken.get(id)?.atOnce ?? FREE_REQUESTS;
+    this.#freeRequests = this.#mostAtOnce = taken.get(id)?.atOnce ?? FREE_REQUESTS;
   }
 
   /**
@@ -111,7 +113,7 @@ export class Pacer {
 
   /** Ends a request. With `refusal`, the provider was over its limit, and `pauseMs` says how long all should wait. */
   leave(ticket: number, refusal?: { error: ModelError; pauseMs(fruitlessRounds: number): number }): void {
-    if (!refusal) this.#freeRequests = Math.max(this.#freeRequests, this.#underWay);
+    if (!refusal) this.#mostAtOnce = Math.max(this.#mostAtOnce, this.#underWay);
     this.#underWay--;
     const round = this.#round;
     // The refusal of a request that was under way when the last pause began is no news.
@@ -182,9 +184,9 @@ export class Pacer {
       pacers.delete(this.#id);
       clearTimeout(taken.get(this.#id)?.timer);
       taken.delete(this.#id);
-      if (this.#pause || this.#freeRequests === FREE_REQUESTS) return;
+      if (this.#pause || this.#mostAtOnce === FREE_REQUESTS) return;
       const timer = setTimeout(() => taken.delete(this.#id), MEMORY_MS).unref();
-      taken.set(this.#id, { atOnce: this.#freeRequests, timer });
+      taken.set(this.#id, { atOnce: this.#mostAtOnce, timer });
     }
   }
 
