@@ -80,7 +80,7 @@ function takeOver(own: Setup, from: Setup): Setup {
   };
 }
 
-/** A default of the specialist's does not undo a limit that was raised. */
+/** The lower of each limit. One that the specialist left at its default does not count, so a raised limit stays raised. */
 function stricter(limits: Setup["limits"], { budget, ...own }: Setup["limits"]): Setup["limits"] {
   const result = { ...limits, budget: limits.budget ?? budget };
   for (const [name, limit] of Object.entries(own) as [keyof typeof DEFAULT_LIMITS, number][]) {

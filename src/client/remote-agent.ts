@@ -3,7 +3,7 @@ import { APPROVAL, type ApprovalDecision } from "../protocol/events.js";
 import { isLive } from "../protocol/history.js";
 import type { Prompt, TaskState } from "../protocol/record.js";
 import { type AnswerOptions, answererOf, type RunOptions, type SessionOptions } from "../protocol/session.js";
-import { agentRun } from "../session/agent-run.js";
+import { agentRun } from "../session/base-session.js";
 import { RemoteSession } from "../session/remote-session.js";
 import type { SessionListing, WaitingApproval } from "../session/server-wire.js";
 import type { MaybePromise } from "../support/async.js";

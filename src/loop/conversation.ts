@@ -46,9 +46,9 @@ export class Conversation {
   readonly #parent: Conversation | undefined;
   /** The first agent's setup, and then that of each specialist on the way to the one that has the conversation. */
   #setups: readonly Setup[];
-  /** Those of `setups`. */
+  /** One for each of `#setups`. */
   #toolboxes: readonly Toolbox[] = [];
-  /** Of every agent that has had the conversation, by its route. They stay open until the conversation closes. */
+  /** The toolbox of every agent that has had the conversation, by its route. All stay open until this closes. */
   readonly #allToolboxes = new Map<string, Toolbox>();
   #runContext = NO_CONTEXT;
 
@@ -70,7 +70,7 @@ export class Conversation {
     return this.#setups;
   }
 
-  /** That of the agent that has the conversation, like `toolbox`. */
+  /** The setup of the agent that has the conversation now. */
   get setup(): Setup {
     return this.#setups.at(-1) as Setup;
   }
@@ -132,7 +132,7 @@ export class Conversation {
     });
   }
 
-  /** Results of an agent that had the conversation earlier must read as they did. */
+  /** Also finds the tools of agents that had the conversation earlier, so that their results are formatted as before. */
   #toolNamed(name: string): Tool | undefined {
     const own = this.toolbox.find(name);
     if (own || this.#setups[0]?.successors.size === 0) return own;
@@ -145,7 +145,7 @@ export class Conversation {
     return this.#toolboxes.flatMap(({ watchers }) => watchers);
   }
 
-  /** That of the session's latest run. */
+  /** The `context` option of the session's latest run. */
   get runContext(): RunContext {
     return this.#parent?.runContext ?? this.#runContext;
   }

@@ -1,11 +1,13 @@
-/** What stops a turn short of an answer: its steps, its spending, its time, and a cancellation. */
+/** What stops a turn short of an answer: its steps, its spending, going round in circles, its time, and a cancellation. */
 
 import type { Budget } from "../models/budget.js";
 import type { Model } from "../models/model.js";
-import { lastOpening, lastTurnIndex } from "../protocol/history.js";
+import { type CallEntries, callAt, isReply, lastOpening, lastTurnIndex } from "../protocol/history.js";
+import { isNote } from "../protocol/notes.js";
 import type { HistoryEntry, MessageEntry, Usage } from "../protocol/record.js";
 import { LONGEST_TIMER_MS, onAbort } from "../support/async.js";
 import { VibeError } from "../support/errors.js";
+import { isObject, sameJson } from "../support/json.js";
 import { invalidConfig } from "../support/options.js";
 import type { TaskRecord } from "./task-record.js";
 
@@ -70,6 +72,93 @@ export function checkPriced(limits: Limits, models: readonly Model[]): void {
   if (!unpriced) return;
   const remedy = "Give the model a price, or use limits.maxTokens.";
   throw invalidConfig(`limits.maxCostUsd needs the price of ${unpriced.id}, which is unknown. ${remedy}`);
+}
+
+/** A model that goes round in a circle of up to this many steps is noticed. */
+const LONGEST_CIRCLE = 4;
+/** A call that takes this long and succeeds may be waiting for something, which is worth repeating. */
+const POLLING_MS = 1000;
+const PAUSES = /\b(?:sleep|wait|watch|timeout|until|retry)\b/;
+const DURATION = /(?<![\d.])\d+\.\d+ ?m?s\b|(?<![\d.])\d+ ?ms\b|duration_ms:? [\d.]+/g;
+
+/**
+ * Counts the steps in a row that made the same calls as a recent step and got the same results. The count is kept on
+ * the step's last result, where the model is told of it, and ends the turn at `limits.maxRepeats`.
+ */
+export function checkProgress(record: TaskRecord, { maxRepeats }: typeof DEFAULT_LIMITS): void {
+  if (!endsWithRepeatedCall(record.history)) return;
+  if (isNote(record.history.at(-1), "reopened")) return;
+  const earlier = latestSteps(record.history, LONGEST_CIRCLE + 1);
+  const latest = earlier.shift();
+  const last = latest?.at(-1);
+  if (!latest || !last || !earlier.some((step) => isSameStep(step, latest)) || latest.some(isPolling)) return;
+  const repeats = (earlier[0]?.at(-1)?.result.annotations?.repeats ?? 0) + 1;
+  record.annotate(last.index, { repeats });
+  if (repeats < maxRepeats) return;
+  throw new VibeError(
+    "no_progress",
+    `The model repeated its calls (${last.call.payload.name}) ${repeats} times and got the same results. ` +
+      "Give it more to go on, or raise limits.maxRepeats if that is intended.",
+  );
+}
+
+/** A quick test that spares most steps the full comparison. */
+function endsWithRepeatedCall(history: readonly HistoryEntry[]): boolean {
+  let last: Call | undefined;
+  for (let index = history.length - 1, steps = 0; index >= 0 && steps <= LONGEST_CIRCLE; index--) {
+    const entry = history[index];
+    if (entry && isReply(entry)) steps++;
+    if (entry?.type !== "task_result") continue;
+    if (last && isSameCall(last, entry.payload)) return true;
+    last ??= entry.payload;
+  }
+  return false;
+}
+
+/** The calls of each step since the user last spoke, newest step first. */
+function latestSteps(history: readonly HistoryEntry[], most: number): CallEntries[][] {
+  const steps: CallEntries[][] = [];
+  let calls: CallEntries[] = [];
+  for (let index = history.length - 1, entry = history[index]; entry && steps.length < most; entry = history[--index]) {
+    if (entry.type === "message" && entry.payload.role === "user") break;
+    const call = callAt(history, index);
+    if (call) calls.push(call);
+    if (!isReply(entry)) continue;
+    steps.push(calls.reverse());
+    calls = [];
+  }
+  return steps;
+}
+
+function isSameStep(a: readonly CallEntries[], b: readonly CallEntries[]): boolean {
+  return a.length === b.length && a.every(({ result }, at) => isSameCall(result.payload, b[at]?.result.payload));
+}
+
+type Call = CallEntries["result"]["payload"];
+
+/** Compares what the model sent and saw. Annotations are left out, since they may hold times. */
+function isSameCall(a: Call, b: Call | undefined): boolean {
+  if (a.name !== b?.name || !sameJson(a.state.input, b.state.input)) return false;
+  return sameJson(comparable(a), comparable(b));
+}
+
+/** A command's output tells how long it took, which differs between runs in which nothing else does. */
+function comparable({ state: { output } }: Call): object {
+  const value = output.status === "completed" && output.value;
+  if (!isObject(value) || typeof value.stdout !== "string") return { ...output, annotations: null };
+  const [stdout, stderr] = [value.stdout, value.stderr].map((text) => String(text).replace(DURATION, ""));
+  return { ...value, stdout, stderr };
+}
+
+function isPolling({ result }: CallEntries): boolean {
+  const { started_at, ended_at = 0 } = result.annotations ?? {};
+  const { input, output } = result.payload.state;
+  const value = output.status === "completed" && output.value;
+  // A command that fails without having paused is slow by nature, as a test suite is.
+  const hasFailed =
+    isObject(value) && Boolean(value.returncode) && isObject(input) && typeof input.command === "string";
+  if (hasFailed && !PAUSES.test(String(input.command))) return false;
+  return output.status === "completed" && ended_at - (started_at ?? ended_at) >= POLLING_MS;
 }
 
 /** How long a cancelled turn waits for tools and hooks to notice, before it leaves them behind. */

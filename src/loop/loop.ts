@@ -5,7 +5,7 @@ import type { HistoryEntry, MessageEntry, TaskOutput } from "../protocol/record.
 import type { Json } from "../support/json.js";
 import { answerWith, conclude } from "./answer.js";
 import { askModel } from "./model-step.js";
-import { checkProgress, loadCalls, type RunTurn, type Turn } from "./turn.js";
+import { loadCalls, type RunTurn, type Turn } from "./turn.js";
 import { deliverSteering, endTurn } from "./turn-entries.js";
 
 type Next =
@@ -36,7 +36,6 @@ export async function loop(turn: Turn, runTurn: RunTurn): Promise<TaskOutput | "
     } else if (options.pause?.aborted) return "paused";
     else {
       if (turn.followHandoffs()) await options.conversation.ready(signal);
-      checkProgress(turn);
       turn.checkLimits();
       await askModel(turn);
     }

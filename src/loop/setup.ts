@@ -25,7 +25,7 @@ export interface Setup {
   readonly successors: ReadonlyMap<string, (from: Setup) => Setup>;
   readonly tools: readonly Tool[];
   readonly toolChoice: ToolChoice | undefined;
-  /** Its own, and those of every agent that is known to run nested in its calls. */
+  /** Its own tools, and those of its specialists and of its `nestedAgents`, at any depth. */
   readonly familyTools: readonly Tool[];
   /** The agents that its capabilities declare, by the name of the tool that runs each. */
   readonly nestedAgents: ReadonlyMap<string, Setup>;
@@ -45,6 +45,7 @@ export interface Setup {
   readonly telemetry: TelemetryOptions | undefined;
 }
 
+/** The setup of an `Agent`, whose class the loop cannot import. */
 export function setupOf(agent: object): Setup {
   const setup = (agent as { setup?: Setup } | undefined)?.setup;
   if (!setup) throw invalidConfig("A nested agent must be a new Agent({ ... }).");

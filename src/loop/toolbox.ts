@@ -13,7 +13,7 @@ export class Toolbox {
   #earlyOpening: Promise<void> | undefined;
   #setup: Setup;
   readonly #context: Omit<CapabilityContext, "signal" | "inherited">;
-  /** That of the agent whose call this one runs in, or that handed it the conversation. */
+  /** The toolbox of the agent whose call this one runs in, or that handed it the conversation. */
   readonly #above: Toolbox | undefined;
   #closing: AbortController | undefined;
   #opening: (Promise<Provision> | undefined)[] = [];
@@ -126,7 +126,7 @@ export class Toolbox {
     return this.#madeReadOutput;
   }
 
-  /** Call once a result has been shortened. Returns whether that is news. */
+  /** Call once a result has been shortened. Returns whether this is the first time. */
   addReadOutput(): boolean {
     if (this.#needsReadOutput) return false;
     this.#needsReadOutput = true;

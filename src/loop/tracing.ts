@@ -6,7 +6,7 @@ import type { TaskOutput, Usage } from "../protocol/record.js";
 import { messageOf, VibeError } from "../support/errors.js";
 import { Parked } from "../tools/tool.js";
 import type { TelemetryOptions } from "./setup.js";
-import type { CallPlace, Tracing, Turn, TurnEnd } from "./turn.js";
+import type { Tracing, Turn, TurnEnd } from "./turn.js";
 
 type Description = { attributes?: Attributes; failure?: { type: string; message: string } | undefined };
 
@@ -61,7 +61,7 @@ class OpenTelemetryTracing implements Tracing {
     }));
   }
 
-  call({ turn, record, path }: CallPlace, index: number, run: () => Promise<void>): Promise<void> {
+  call({ turn, record, path }: Parameters<Tracing["call"]>[0], index: number, run: () => Promise<void>): Promise<void> {
     const { id, name, input } = record.call(index).payload;
     const attributes = {
       "gen_ai.tool.name": name,

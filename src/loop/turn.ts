@@ -2,31 +2,20 @@ import type { Budget } from "../models/budget.js";
 import type { Model, ModelRequest } from "../models/model.js";
 import { type ModelChoice, modelsOf } from "../models/providers.js";
 import { type Generated, generateWithRetries, type Payer, type RetryingSink } from "../models/retry.js";
-import {
-  addUsage,
-  type CallEntries,
-  callAt,
-  isReply,
-  isStep,
-  lastTurnIndex,
-  NO_USAGE,
-  opensTurn,
-  usageOf,
-} from "../protocol/history.js";
-import { isNote, noteEntry } from "../protocol/notes.js";
+import { addUsage, isStep, lastTurnIndex, NO_USAGE, opensTurn, usageOf } from "../protocol/history.js";
+import { noteEntry } from "../protocol/notes.js";
 import type { ContentBlock, HistoryEntry, StoredSettings, TaskOutput, Usage } from "../protocol/record.js";
 import type { TextHandlers, TextRelay } from "../session/text-relay.js";
 import { Semaphore } from "../support/async.js";
 import { messageOf, VibeError } from "../support/errors.js";
-import { isObject, sameJson } from "../support/json.js";
 import type { Redactor } from "../support/secrets.js";
-import type { Parked, SessionContext, Tool } from "../tools/tool.js";
+import type { Parked, SessionContext } from "../tools/tool.js";
 import type { Callbacks, Host } from "./callbacks.js";
 import type { Offer } from "./capability.js";
 import { requestTokens } from "./context/context-window.js";
 import type { Conversation } from "./conversation.js";
 import type { Hooks, Redaction } from "./hooks.js";
-import { checkPriced, checkSpending, checkSteps } from "./limits.js";
+import { checkPriced, checkProgress, checkSpending, checkSteps } from "./limits.js";
 import type { Instructions, Setup } from "./setup.js";
 import type { TaskRecord } from "./task-record.js";
 
@@ -60,22 +49,15 @@ export type RunTurn = (options: TurnOptions, opening?: Opening) => Promise<TurnE
 /** The part of a request that stays the same from step to step, unless a capability changes it. */
 export type Preamble = Pick<ModelRequest, "instructions" | "tools" | "outputSchema">;
 
-/** Where calls are made: in a step, or inside another call. */
-export interface CallPlace {
-  readonly turn: Turn;
-  readonly record: TaskRecord;
-  /** Ids of the calls that `record` is nested in. */
-  readonly path: string[];
-  readonly signal: AbortSignal;
-  readonly tools: readonly Tool[];
-  readonly slots: Semaphore;
-}
-
 /** Wraps each turn, model call and tool call in a span. */
 export interface Tracing {
   turn(turn: Turn, run: () => Promise<TurnEnd>): Promise<TurnEnd>;
   chat(turn: Turn, request: ModelRequest, run: () => Promise<Generated>, model: Model | undefined): Promise<Generated>;
-  call(place: CallPlace, index: number, run: () => Promise<void>): Promise<void>;
+  call(
+    place: { turn: Turn; record: TaskRecord; path: string[] },
+    index: number,
+    run: () => Promise<void>,
+  ): Promise<void>;
 }
 
 let calls: typeof import("./calls/index.js") | undefined;
@@ -89,7 +71,7 @@ export async function loadCalls(): Promise<NonNullable<typeof calls>> {
 /** One run of a turn: what its steps and calls share. */
 export class Turn {
   readonly options: TurnOptions;
-  /** That of the agent that has the conversation. */
+  /** The agent that has the conversation. A handoff replaces it, and all that is derived from it below. */
   setup!: Setup;
   readonly record: TaskRecord;
   readonly signal: AbortSignal;
@@ -112,9 +94,9 @@ export class Turn {
   preamble: Preamble | undefined;
   /** What gave the latest reply to the host, and can take it back. */
   relay: TextRelay | undefined;
-  /** Those of every turn in the lineage. */
+  /** The budgets of every turn in the lineage. */
   #budgets: readonly Budget[] = [];
-  /** Those of every turn in the lineage, nearest first. */
+  /** The redactions of every turn in the lineage, nearest first. */
   #redactions: readonly Redaction[] = [];
   #instructions: string | undefined;
   /** The models that hooks have named by id, kept so that each is made once. */
@@ -133,7 +115,7 @@ export class Turn {
     this.secrets = context.secrets;
   }
 
-  /** Takes up the setup of the agent that has the conversation. Returns whether that is another than before. */
+  /** Takes up the setup of the agent that has the conversation. Returns whether the agent has changed. */
   followHandoffs(): boolean {
     const { conversation } = this.options;
     conversation.followHandoffs();
@@ -219,11 +201,14 @@ export class Turn {
     for (const turn of this.lineage) turn.usage = addUsage(turn.usage, usage);
   }
 
+  /** Throws unless the turn may take another step. */
   checkLimits(): void {
-    for (const { setup } of this.lineage) checkSteps(setup.limits, this.steps);
-    // A specialist's model meets a run's cost limit only here.
-    if (this.options.conversation.setups.length > 1)
-      for (const { setup } of this.lineage) checkPriced(setup.limits, this.models);
+    checkProgress(this.record, this.setup.limits);
+    for (const { setup } of this.lineage) {
+      checkSteps(setup.limits, this.steps);
+      // After a handoff, nothing else has checked these models against a cost limit that the run set.
+      checkPriced(setup.limits, this.models);
+    }
     this.checkSpending();
   }
 
@@ -264,91 +249,4 @@ function countNestedTurns(history: readonly HistoryEntry[]): number {
     count += countNestedTurns(nested) + (nested.some(opensTurn) ? 1 : 0);
   }
   return count;
-}
-
-/** A model that goes round in a circle of up to this many steps is noticed. */
-const LONGEST_CIRCLE = 4;
-/** A call that takes this long and succeeds may be waiting for something, which is worth repeating. */
-const POLLING_MS = 1000;
-const PAUSES = /\b(?:sleep|wait|watch|timeout|until|retry)\b/;
-const DURATION = /(?<![\d.])\d+\.\d+ ?m?s\b|(?<![\d.])\d+ ?ms\b|duration_ms:? [\d.]+/g;
-
-/**
- * Counts the steps in a row that made the same calls as a recent step and got the same results. The count is kept on
- * the step's last result, where the model is told of it, and ends the turn at `limits.maxRepeats`.
- */
-export function checkProgress({ record, setup }: Turn): void {
-  if (!endsWithRepeatedCall(record.history)) return;
-  if (isNote(record.history.at(-1), "reopened")) return;
-  const earlier = latestSteps(record.history, LONGEST_CIRCLE + 1);
-  const latest = earlier.shift();
-  const last = latest?.at(-1);
-  if (!latest || !last || !earlier.some((step) => isSameStep(step, latest)) || latest.some(isPolling)) return;
-  const repeats = (earlier[0]?.at(-1)?.result.annotations?.repeats ?? 0) + 1;
-  record.annotate(last.index, { repeats });
-  if (repeats < setup.limits.maxRepeats) return;
-  throw new VibeError(
-    "no_progress",
-    `The model repeated its calls (${last.call.payload.name}) ${repeats} times and got the same results. ` +
-      "Give it more to go on, or raise limits.maxRepeats if that is intended.",
-  );
-}
-
-/** A quick test that spares most steps the full comparison. */
-function endsWithRepeatedCall(history: readonly HistoryEntry[]): boolean {
-  let last: Call | undefined;
-  for (let index = history.length - 1, steps = 0; index >= 0 && steps <= LONGEST_CIRCLE; index--) {
-    const entry = history[index];
-    if (entry && isReply(entry)) steps++;
-    if (entry?.type !== "task_result") continue;
-    if (last && isSameCall(last, entry.payload)) return true;
-    last ??= entry.payload;
-  }
-  return false;
-}
-
-/** The calls of each step since the user last spoke, newest step first. */
-function latestSteps(history: readonly HistoryEntry[], most: number): CallEntries[][] {
-  const steps: CallEntries[][] = [];
-  let calls: CallEntries[] = [];
-  for (let index = history.length - 1, entry = history[index]; entry && steps.length < most; entry = history[--index]) {
-    if (entry.type === "message" && entry.payload.role === "user") break;
-    const call = callAt(history, index);
-    if (call) calls.push(call);
-    if (!isReply(entry)) continue;
-    steps.push(calls.reverse());
-    calls = [];
-  }
-  return steps;
-}
-
-function isSameStep(a: readonly CallEntries[], b: readonly CallEntries[]): boolean {
-  return a.length === b.length && a.every(({ result }, at) => isSameCall(result.payload, b[at]?.result.payload));
-}
-
-type Call = CallEntries["result"]["payload"];
-
-/** Compares what the model sent and saw. Annotations are left out, since they may hold times. */
-function isSameCall(a: Call, b: Call | undefined): boolean {
-  if (a.name !== b?.name || !sameJson(a.state.input, b.state.input)) return false;
-  return sameJson(comparable(a), comparable(b));
-}
-
-/** A command's output tells how long it took, which differs between runs in which nothing else does. */
-function comparable({ state: { output } }: Call): object {
-  const value = output.status === "completed" && output.value;
-  if (!isObject(value) || typeof value.stdout !== "string") return { ...output, annotations: null };
-  const [stdout, stderr] = [value.stdout, value.stderr].map((text) => String(text).replace(DURATION, ""));
-  return { ...value, stdout, stderr };
-}
-
-function isPolling({ result }: CallEntries): boolean {
-  const { started_at, ended_at = 0 } = result.annotations ?? {};
-  const { input, output } = result.payload.state;
-  const value = output.status === "completed" && output.value;
-  // A command that fails without having paused is slow by nature, as a test suite is.
-  const hasFailed =
-    isObject(value) && Boolean(value.returncode) && isObject(input) && typeof input.command === "string";
-  if (hasFailed && !PAUSES.test(String(input.command))) return false;
-  return output.status === "completed" && ended_at - (started_at ?? ended_at) >= POLLING_MS;
 }

@@ -1,8 +1,16 @@
 /** What every kind of session does in the same way, whether its turns run here, on a server or on a worker. */
 
-import { runErrorOf, sessionBusy, sessionClosed } from "../protocol/errors.js";
+import { answerOf, type RemoteAnswer, runErrorOf, sessionBusy, sessionClosed, turnError } from "../protocol/errors.js";
 import type { Callback, TaskEvent } from "../protocol/events.js";
-import { findTurn, openCallbacks, resultEvent, turnState, updateEvent, withoutDrafts } from "../protocol/history.js";
+import {
+  findTurn,
+  lastTurnIndex,
+  openCallbacks,
+  resultEvent,
+  turnState,
+  updateEvent,
+  withoutDrafts,
+} from "../protocol/history.js";
 import {
   type AnswerValue,
   createTaskState,
@@ -19,9 +27,10 @@ import {
   FORK_RULES,
   type ForkOptions,
   type RunOptions,
+  type SessionOptions,
 } from "../protocol/session.js";
-import { onAbort } from "../support/async.js";
-import { VibeError } from "../support/errors.js";
+import { type MaybePromise, onAbort } from "../support/async.js";
+import { messageOf, VibeError } from "../support/errors.js";
 import type { Rule } from "../support/option-rules.js";
 import { checkOptions, type Rules } from "../support/options.js";
 import { type EventQueue, eventStream, type Reader } from "./event-stream.js";
@@ -280,4 +289,56 @@ export function historyBefore(history: readonly HistoryEntry[], turnId: string |
 
 function noSuchTurn(id: unknown): VibeError {
   return new VibeError("not_found", `This session has no turn ${JSON.stringify(id)}. A turn's id is its state's id.`);
+}
+
+/** `agent.run`, for every kind of agent: one turn in a session that is opened for it and closed after it. */
+
+interface SessionSource {
+  /** The id of the session that an idempotency key stands for. Stored sessions are found by it, so it never changes. */
+  idFor(key: string): MaybePromise<string>;
+  open(options: SessionOptions, key: string | undefined): Pick<BaseSession, "id" | "execute" | "close">;
+  /** A stored session, to tell a repeated import from a second one. Not needed if `open` tells them apart by `key`. */
+  read?(id: string): Promise<{ history: HistoryEntry[] } | undefined>;
+}
+
+type AgentRun = (prompt: Prompt, options: RunOptions & SessionOptions) => Promise<RemoteAnswer>;
+
+export function agentRun(source: SessionSource): AgentRun {
+  const keyed = new Map<string, Promise<unknown>>();
+  return async (prompt, options) => {
+    if (options.idempotencyKey === undefined) return runOnce(source, prompt, options);
+    // A repeat waits for the first, which holds the session, and then finds its turn there.
+    const key = `${options.id} ${options.idempotencyKey}`;
+    while (keyed.has(key)) await keyed.get(key)?.catch(() => {});
+    const running = runOnce(source, prompt, options).finally(() => keyed.delete(key));
+    keyed.set(key, running);
+    return running;
+  };
+}
+
+async function runOnce(
+  source: SessionSource,
+  prompt: Prompt,
+  options: RunOptions & SessionOptions,
+): Promise<RemoteAnswer> {
+  const key = typeof options.idempotencyKey === "string" ? options.idempotencyKey : undefined;
+  const { id = key ? await source.idFor(key) : undefined, inputs, metadata, history, ...runOptions } = options;
+  const isImported = id && key && history && wasCreatedBy(key, await source.read?.(id));
+  const session = source.open({ id, inputs, metadata, history: isImported ? undefined : history }, key);
+
+  const { state, cause } = await session.execute(prompt ?? "", runOptions).catch(async (error: unknown) => {
+    await session.close().catch(() => {});
+    throw error;
+  });
+  await session.close().catch((error: unknown) => {
+    const problem = `Closing the session failed: ${messageOf(error)}. error.state has the turn.`;
+    throw turnError("cleanup_failed", problem, state, session.id, error);
+  });
+  return answerOf(state, session.id, cause);
+}
+
+/** An earlier attempt may also have stopped between creating the session and sending its prompt. */
+function wasCreatedBy(key: string, stored: { history: HistoryEntry[] } | undefined): boolean {
+  if (!stored) return false;
+  return findTurn(stored.history, "idempotency_key", key) >= 0 || lastTurnIndex(stored.history) < 0;
 }

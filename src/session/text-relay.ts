@@ -77,7 +77,7 @@ export class TextRelay {
 export class TextFollower {
   readonly #newRelay: () => TextRelay;
   #relay: TextRelay;
-  /** That of the last reply that was delivered whole. */
+  /** The relay of the last reply that was delivered whole, which feedback can still take back. */
   #previous: TextRelay | undefined;
   /** The index after the last reply that was delivered whole. */
   #done: number;
@@ -141,7 +141,7 @@ const ALWAYS_READ_CHARS = 2048;
 const LEAST_GROWTH = 1 / 32;
 
 /** Gives `onPartial` each new value of one growing text. */
-export class Partials {
+class Partials {
   readonly #onPartial: (partial: Json) => void;
   #readLength = 0;
   #shown = "";

@@ -1,18 +1,16 @@
-import { LONGEST_TIMER_MS } from "../../support/async.js";
+import { LONGEST_TIMER_MS, onAbort } from "../../support/async.js";
 import { Failure } from "./failure.js";
 
 /** A signal that aborts with its parent, or after too long a silence. It keeps the program alive meanwhile. */
 export class Deadline {
   readonly #controller = new AbortController();
-  readonly #parent: AbortSignal;
   readonly #timer: NodeJS.Timeout;
-  readonly #follow = (): void => this.#controller.abort(this.#parent.reason);
+  readonly #stopFollowing: () => void;
   #holds = 0;
 
-  constructor(timeoutMs: number, parent: AbortSignal = new AbortController().signal) {
-    parent.throwIfAborted();
-    this.#parent = parent;
-    parent.addEventListener("abort", this.#follow);
+  constructor(timeoutMs: number, parent?: AbortSignal) {
+    parent?.throwIfAborted();
+    this.#stopFollowing = onAbort(parent, () => this.#controller.abort(parent?.reason));
     const expire = (): void => {
       if (this.#holds === 0) this.#controller.abort(new Failure("timeout", `it did not answer within ${timeoutMs} ms`));
     };
@@ -39,16 +37,13 @@ export class Deadline {
 
   clear(): void {
     clearTimeout(this.#timer);
-    this.#parent.removeEventListener("abort", this.#follow);
+    this.#stopFollowing();
   }
 }
 
 /** Stops waiting when `signal` aborts, and leaves the work to go on for whoever else needs it. */
 export function unlessAborted<T>(work: Promise<T>, signal: AbortSignal): Promise<T> {
   return new Promise((resolve, reject) => {
-    const stop = (): void => reject(signal.reason);
-    if (signal.aborted) stop();
-    signal.addEventListener("abort", stop);
-    work.then(resolve, reject).finally(() => signal.removeEventListener("abort", stop));
+    work.then(resolve, reject).finally(onAbort(signal, () => reject(signal.reason)));
   });
 }

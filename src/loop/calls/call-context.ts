@@ -4,7 +4,7 @@ import { type CallEntries, callbacksIn, NO_USAGE, usageOf } from "../../protocol
 import { NOTE_TYPES } from "../../protocol/notes.js";
 import type { Annotations, HistoryEntry, TaskCallEntry, TaskOutput, Usage } from "../../protocol/record.js";
 import { ToolError } from "../../protocol/tool-result.js";
-import { LONGEST_TIMER_MS, type MaybePromise, onAbort } from "../../support/async.js";
+import { LONGEST_TIMER_MS, type MaybePromise, onAbort, type Semaphore } from "../../support/async.js";
 import { messageOf } from "../../support/errors.js";
 import type { Json, JsonObject } from "../../support/json.js";
 import { sameJson } from "../../support/json.js";
@@ -21,7 +21,7 @@ import { limitsCost } from "../limits.js";
 import { readDecision } from "../permissions/grants.js";
 import { decide, permissionChecks } from "../permissions/permissions.js";
 import { newId, stateEntry, type TaskRecord } from "../task-record.js";
-import type { CallPlace, Turn } from "../turn.js";
+import type { Turn } from "../turn.js";
 
 /** The annotations of a result entry that the loop itself writes and reads. */
 const RESERVED_ANNOTATIONS = [
@@ -40,31 +40,42 @@ export class Denial extends ToolError {
   }
 }
 
+/** Where calls are made: in a step, or inside another call. */
+export interface CallPlace {
+  readonly turn: Turn;
+  readonly record: TaskRecord;
+  /** Ids of the calls that `record` is nested in. */
+  readonly path: string[];
+  readonly signal: AbortSignal;
+  readonly tools: readonly Tool[];
+  readonly slots: Semaphore;
+  /** Makes `context.nested`. It is passed in, since it leads back to the pipeline and to the loop. */
+  readonly nest: (context: CallContext) => NestedWork;
+}
+
 /** The `ToolContext` of one attempt at a call. Its other members are for the pipeline alone. */
 export class CallContext implements ToolContext {
   readonly place: CallPlace;
-  /** Of the call's result entry. */
+  /** The index of the call's result entry in `place.record`. */
   readonly index: number;
   readonly callId: string;
   signal: AbortSignal;
   approved: ToolContext["approved"];
-  /** As the assessment of the arguments that run says. */
+  /** Whether the tool has said, for the arguments that run, that the call changes nothing. */
   readsOnly = false;
   /** Whether the tool's own code has been started. */
   entered = false;
   readonly tool: Tool;
-  readonly #nest: (context: CallContext) => NestedWork;
   #nested: NestedWork | undefined;
   #record: TaskRecord | undefined;
   #collected: Set<number> | undefined;
 
-  constructor(place: CallPlace, index: number, tool: Tool, nest: (context: CallContext) => NestedWork) {
+  constructor(place: CallPlace, index: number, tool: Tool) {
     this.place = place;
     this.index = index;
     this.callId = place.record.result(index).payload.id;
     this.signal = place.signal;
     this.tool = tool;
-    this.#nest = nest;
   }
 
   get turn(): Turn {
@@ -72,7 +83,7 @@ export class CallContext implements ToolContext {
   }
 
   get nested(): NestedWork {
-    this.#nested ??= this.#nest(this);
+    this.#nested ??= this.place.nest(this);
     return this.#nested;
   }
 

@@ -10,9 +10,9 @@ import type { Callbacks } from "../callbacks.js";
 import { checkPriced } from "../limits.js";
 import { type Setup, setupOf } from "../setup.js";
 import { newId } from "../task-record.js";
-import type { CallPlace, RunTurn, Turn, TurnEnd } from "../turn.js";
+import type { RunTurn, Turn, TurnEnd } from "../turn.js";
 import { promptBlocks } from "../turn-entries.js";
-import type { CallContext } from "./call-context.js";
+import type { CallContext, CallPlace } from "./call-context.js";
 import { failureText, remarksOn } from "./result-text.js";
 import { callTool } from "./tool-pipeline.js";
 
@@ -22,11 +22,11 @@ const MAX_ARGUMENT_DEPTH = 100;
 export async function runCalls(turn: Turn, indexes: readonly number[], runTurn: RunTurn): Promise<void> {
   const { record, signal, slots, options } = turn;
   const { callable: tools } = turn.offer ?? (await turn.newOffer());
-  const place = { turn, record, path: options.parent?.path ?? [], signal, tools, slots };
   const nest = (context: CallContext): NestedWork => new Nest(context, runTurn);
-  if (indexes.length === 1) return callTool(place, indexes[0] as number, nest);
+  const place = { turn, record, path: options.parent?.path ?? [], signal, tools, slots, nest };
+  if (indexes.length === 1) return callTool(place, indexes[0] as number);
 
-  const group = new CallGroup(options.callbacks, nest);
+  const group = new CallGroup(options.callbacks);
   const ends = await Promise.allSettled(indexes.map((index) => group.run(place, index)));
   const errors = ends.flatMap((end) => (end.status === "rejected" ? [end.reason] : []));
   if (errors.length > 0) throw errors.find((error) => !(error instanceof Parked)) ?? errors[0];
@@ -38,16 +38,14 @@ export async function runCalls(turn: Turn, indexes: readonly number[], runTurn: 
  */
 class CallGroup {
   readonly #callbacks: Callbacks;
-  readonly #nest: (context: CallContext) => NestedWork;
   /** What each call last parked on, by the index of its result entry. */
   readonly #parked = new Map<number, Parked>();
   readonly #waiting = new Map<Parked, (giveUp?: Parked) => void>();
   /** Includes those that wait. */
   #unfinished = 0;
 
-  constructor(callbacks: Callbacks, nest: (context: CallContext) => NestedWork) {
+  constructor(callbacks: Callbacks) {
     this.#callbacks = callbacks;
-    this.#nest = nest;
   }
 
   async run(place: CallPlace, index: number): Promise<void> {
@@ -57,7 +55,7 @@ class CallGroup {
         const parked = this.#parked.get(index);
         if (parked && !this.#callbacks.canResume(parked)) await this.#waitForAnswer(parked);
         if (parked && place.signal.aborted) throw parked;
-        await callTool(place, index, this.#nest).catch((error: unknown) => {
+        await callTool(place, index).catch((error: unknown) => {
           if (!(error instanceof Parked)) throw error;
           this.#parked.set(index, error);
         });
@@ -105,7 +103,7 @@ class Nest implements NestedWork {
     const { options, setup } = context.turn;
     this.#context = context;
     this.#runTurn = runTurn;
-    this.#group = new CallGroup(options.callbacks, (inner) => new Nest(inner, runTurn));
+    this.#group = new CallGroup(options.callbacks);
     this.#slots = new Semaphore(setup.limits.maxConcurrentTools);
     this.#recorded = toolCallsIn(this.history).map(({ index }) => index);
   }
@@ -121,7 +119,7 @@ class Nest implements NestedWork {
   call(name: string, args: Json, options: Parameters<NestedWork["call"]>[2] = {}): NestedCall {
     this.#checkUse({ alone: false });
     const context = this.#context;
-    const { record, turn, path } = context;
+    const { record, path } = context;
     const index = this.#findOrAdd(name, args, options.refusal);
     const entry = record.result(index);
     const { tools = context.place.tools } = options;
@@ -140,7 +138,7 @@ class Nest implements NestedWork {
       result,
       run: async (own) => {
         const signal = own ? AbortSignal.any([own, context.signal]) : context.signal;
-        await this.#group.run({ turn, record, path, signal, tools, slots: this.#slots }, index);
+        await this.#group.run({ ...context.place, record, path, signal, tools, slots: this.#slots }, index);
         return result();
       },
     };

@@ -10,7 +10,7 @@ import type { Assessment } from "../../tools/assessment.js";
 import { describeArguments, repairArguments } from "../../tools/repair.js";
 import { type Schema, validate } from "../../tools/schemas/schema.js";
 import type { Tool } from "../../tools/tool.js";
-import { declarationOf, type NestedWork, Parked } from "../../tools/tool.js";
+import { declarationOf, Parked } from "../../tools/tool.js";
 import { hadRolesFor } from "../callbacks.js";
 import type { Provision } from "../capability.js";
 import { refuseCutArguments } from "../context/pointers.js";
@@ -19,7 +19,7 @@ import { screenReason } from "../guardrails.js";
 import { type HookedCall, runHooks } from "../hooks.js";
 import { DECISIONS } from "../permissions/rules.js";
 import { StoreFailure } from "../task-record.js";
-import type { CallPlace, Turn } from "../turn.js";
+import type { Turn } from "../turn.js";
 import { promptBlocks } from "../turn-entries.js";
 import {
   type Arguments,
@@ -32,21 +32,20 @@ import {
   finalAnswerTo,
   withdrawQuestions,
 } from "./approval.js";
+import type { CallPlace } from "./call-context.js";
 import { CallContext, Denial } from "./call-context.js";
 
-type Nest = (context: CallContext) => NestedWork;
-
 /** Takes the call whose result entry is at `index` to its end, or throws `Parked` and leaves it open. */
-export function callTool(place: CallPlace, index: number, nest: Nest): Promise<void> {
+export function callTool(place: CallPlace, index: number): Promise<void> {
   const { tracing } = place.turn;
-  return tracing ? tracing.call(place, index, () => finishCall(place, index, nest)) : finishCall(place, index, nest);
+  return tracing ? tracing.call(place, index, () => finishCall(place, index)) : finishCall(place, index);
 }
 
-async function finishCall(place: CallPlace, index: number, nest: Nest): Promise<void> {
+async function finishCall(place: CallPlace, index: number): Promise<void> {
   const { record, turn, signal } = place;
   let output: TaskOutput;
   try {
-    output = await produceOutput(place, index, nest);
+    output = await produceOutput(place, index);
   } catch (error) {
     output = failure(error, turn, signal);
   }
@@ -60,7 +59,7 @@ async function finishCall(place: CallPlace, index: number, nest: Nest): Promise<
   await record.journal.commit();
 }
 
-async function produceOutput(place: CallPlace, index: number, nest: Nest): Promise<TaskOutput> {
+async function produceOutput(place: CallPlace, index: number): Promise<TaskOutput> {
   const { record, turn, tools } = place;
   const { payload, annotations } = record.call(index);
   const tool = tools.find(({ name }) => name === payload.name);
@@ -69,7 +68,7 @@ async function produceOutput(place: CallPlace, index: number, nest: Nest): Promi
   if (!tool) throw unknownTool(payload.name, tools);
   if (tool.onAbandon) record.annotate(index, { abandonable: true });
 
-  const context = new CallContext(place, index, tool, nest);
+  const context = new CallContext(place, index, tool);
   // Hooks and tools get a copy, so that changing it in place cannot change the record.
   const made = await repairArguments(tool, copyJson(payload.input as JsonObject));
   if (tool.expires) refuseCutArguments(made);

@@ -1,3 +1,4 @@
+import { onAbort } from "../../support/async.js";
 import { messageOf } from "../../support/errors.js";
 import { isObject } from "../../support/json.js";
 import { invalidConfig } from "../../support/options.js";
@@ -76,9 +77,8 @@ async function attempt(
   };
 
   const { signal } = controller;
-  const onAbort = (): void => controller.abort(request.signal.reason);
   const stallTimer = new StallTimer(options, caller.host, (stalled) => stalled && controller.abort(stalled));
-  request.signal.addEventListener("abort", onAbort);
+  const stopListening = onAbort(request.signal, () => controller.abort(request.signal.reason));
   const reply = new Reply(request, sink);
   let begun = false;
   const write = (part: Part): void => {
@@ -101,7 +101,7 @@ async function attempt(
     throw explain(error, caller, begun);
   } finally {
     stallTimer.stop();
-    request.signal.removeEventListener("abort", onAbort);
+    stopListening();
   }
   return reply.finish(options.price);
 }

@@ -13,7 +13,7 @@ export type Infer<S, Fallback = unknown> = S extends StandardSchemaV1 ? Standard
 /** What validation accepts. */
 export type InferInput<S, Fallback = unknown> = S extends StandardSchemaV1 ? StandardSchemaV1.InferInput<S> : Fallback;
 
-export type Validation = { value: unknown; problem?: undefined } | { problem: string };
+type Validation = { value: unknown; problem?: undefined } | { problem: string };
 
 const MOST_PROBLEMS_SHOWN = 8;
 
