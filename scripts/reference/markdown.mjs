@@ -55,7 +55,6 @@ const isValue = (item) => item.kindOf([Kind.Function, Kind.Class, Kind.Variable]
 const isExported = (item) => item.parent.parent?.isProject();
 const exportsOf = (module) =>
   module.children.filter((item) => !item.kindOf(Kind.Module)).sort((a, b) => a.name.localeCompare(b.name, "en"));
-const summaryOf = (item) => Comment.combineDisplayParts(item.comment?.summary).trim();
 
 /** Anchors ignore case, so the heading of a function or a constant says which it is: `tool` is not `Tool`. */
 function headingOf(item) {
@@ -75,6 +74,25 @@ function descriptionOf(item, mentioned) {
     type?.visit(note);
     return String(type ?? "unknown");
   };
+  const textOf = (parts = []) =>
+    parts
+      .map(({ kind, text, target }) => {
+        if (kind !== "inline-tag") return text;
+        if (target?.parent?.kindOf(Kind.Module)) mentioned.add(target);
+        return `\`${text}\``;
+      })
+      .join("")
+      .trim();
+  /** All of a comment but its examples. */
+  const summaryOf = ({ comment, parameters = [] }) =>
+    paragraphs(
+      textOf(comment?.summary),
+      ...parameters.map((each) => each.comment && `\`${each.name}\`: ${textOf(each.comment.summary)}`),
+      ...(comment?.blockTags ?? []).map(
+        ({ tag, content }) => tag !== "@example" && `*${tag.slice(1)}:* ${textOf(content)}`,
+      ),
+    );
+  const examplesOf = ({ comment }) => (comment?.getTags("@example") ?? []).map(({ content }) => textOf(content));
   const optionalTypeText = ({ type, flags }) =>
     flags.isOptional ? typeText(type).replace(/^undefined \| | \| undefined$/, "") : typeText(type);
   const generics = ({ typeParameters }) =>
@@ -93,12 +111,13 @@ function descriptionOf(item, mentioned) {
     return `- ${span}${text && `<br>\n${indented(text)}`}`;
   };
   const bulletsOf = (member) => {
-    const name = `${member.flags.isStatic ? "static " : ""}${member.name}${member.flags.isOptional ? "?" : ""}`;
+    const key = member.name.replace(/^\[(?=\w+\]$)/, "[Symbol.");
+    const name = `${member.flags.isStatic ? "static " : ""}${key}${member.flags.isOptional ? "?" : ""}`;
     if (member.kindOf(Kind.Constructor))
       return member.signatures.map((each) => bullet(callText(each, `new ${item.name}`), each));
     if (member.signatures) return member.signatures.map((each) => bullet(callText(each, name), each));
     const property = member.getSignature ?? member;
-    const nested = membersOf(property.type?.declaration).filter((each) => each.comment);
+    const nested = commentedMembersOf(property.type);
     const own = bullet(`${name}: ${optionalTypeText(property)}`, property);
     return [own, ...nested.flatMap(bulletsOf).map(indented)];
   };
@@ -117,15 +136,16 @@ function descriptionOf(item, mentioned) {
     const value = isLongUnion ? item.type.types.map((type) => `\n  | ${typeText(type)}`) : [` ${typeText(item.type)}`];
     code = `type ${item.name}${generics(item)} =${value.join("")}`;
   }
-  // The members of object types that are written in place, as in a union or a parameter, where they have comments.
-  const inPlace = [item.type, ...signatures.flatMap(({ parameters = [] }) => parameters.map(({ type }) => type))]
-    .flatMap((type) => type?.types ?? [type])
-    .flatMap((type) => membersOf(type?.declaration).filter((each) => each.comment));
+  const parameterTypes = signatures.flatMap(({ parameters = [] }) => parameters.map(({ type }) => type));
+  const inPlace = [item.type, ...parameterTypes].flatMap(commentedMembersOf);
+  const cases = (item.type?.elementSummaries ?? []).flatMap((summary, i) =>
+    summary.length > 0 ? bullet(String(item.type.types[i]), { comment: new Comment(summary) }) : [],
+  );
   const documented = [item, ...signatures];
   return paragraphs(
     ...new Set(documented.map(summaryOf)),
     `\`\`\`ts\n${code}\n\`\`\``,
-    [...new Set([...members, ...inPlace].flatMap(bulletsOf))].join("\n"),
+    [...cases, ...new Set([...members, ...inPlace].flatMap(bulletsOf))].join("\n"),
     ...new Set(documented.flatMap(examplesOf)),
   );
 }
@@ -136,5 +156,6 @@ const membersOf = (item) =>
     .filter(({ name }) => !name.startsWith("_"))
     .sort((a, b) => b.kindOf(Kind.Constructor) - a.kindOf(Kind.Constructor));
 
-const examplesOf = (item) =>
-  (item.comment?.getTags("@example") ?? []).map(({ content }) => Comment.combineDisplayParts(content).trim());
+/** The members of an object type that is written in place, alone or as part of a union or an intersection. */
+const commentedMembersOf = (type) =>
+  type?.types?.flatMap(commentedMembersOf) ?? membersOf(type?.declaration).filter((each) => each.comment);

@@ -22,8 +22,8 @@ import type { LocalRunOptions, Session } from "./session.js";
 /** Any agent. Annotating a `TypedAgent` as this lets go of the checks of its inputs and its tools' names. */
 export type Agent<OutputSchema = unknown> = AgentClass<OutputSchema>;
 /**
- * A model with instructions and tools. It holds no conversation, so one agent serves any number of sessions. `new
- * Agent(options)` takes `AgentOptions`, and gives a `TypedAgent`.
+ * A model with instructions and tools. It holds no conversation, so one agent serves any number of sessions.
+ * `new Agent(options)` takes {@link AgentOptions}, and gives a {@link TypedAgent}.
  *
  * @example
  * ```ts

@@ -17,12 +17,13 @@ const anchorsOf = (page) =>
       .replace(/[^\w -]/g, "")
       .replaceAll(" ", "-"),
   );
+const anchors = new Map(pages.map((page) => [page, anchorsOf(page)]));
 
 test.each(pages)("the links of %s lead somewhere", (page) => {
   const broken = Array.from(prose(page).matchAll(/\]\((?!https?:)([^)#]*)(?:#([^)]*))?\)/g)).filter(
     ([, path, anchor]) => {
       const target = path ? join(dirname(page), path) : page;
-      return !existsSync(target) || (anchor && !anchorsOf(target).includes(anchor));
+      return !existsSync(target) || (anchor && !(anchors.get(target) ?? anchorsOf(target)).includes(anchor));
     },
   );
   expect(broken.map(([link]) => link)).toEqual([]);
