@@ -26,7 +26,10 @@ import type { Agent } from "./agent.js";
 export interface Slots {
   tools?: readonly Tool[] | undefined;
   skills?: readonly SkillSource[] | undefined;
-  /** By the name that prefixes each server's tools. */
+  /**
+   * By the name that prefixes each server's tools. If nothing reads a turn's events, one that is down gives a warning
+   * on stderr.
+   */
   mcps?: Readonly<Record<string, McpConfig>> | undefined;
   connectors?: readonly ConnectorConfig[] | undefined;
   /** Installs the file and shell tools. Without one there are none. */
@@ -90,14 +93,19 @@ function join<T>(first: readonly T[] = [], second: readonly T[] = []): T[] {
 
 /** The options of `new Agent()`. Only `model` is required. */
 export interface AgentOptions<OutputSchema = unknown> extends Slots, ToolingOptions {
+  /** The id of a Mistral model, a model object, or a list in which each is the fallback of the one before. */
   model: ModelChoice;
-  /** The system prompt, or a function that writes it from the context, once in each run. */
+  /**
+   * The system prompt, or a function that writes it from the context, once in each run. Nothing is added to it but what
+   * the agent's sandbox, skills, servers and the like need.
+   */
   instructions?: Instructions | undefined;
   /** Specialists that it can hand the conversation to, each by a tool `transfer_to_<name>`. */
   handoffs?: readonly Agent[] | undefined;
   /** What other agents and servers call it. */
   name?: string | undefined;
   description?: string | undefined;
+  /** Tools, hooks and the like that several agents share. The agent's own are added to them. */
   harness?: Harness | undefined;
   limits?: Limits | undefined;
   /** `"required"` and `{ tool }` hold for a turn's first step, and `"none"` for all. Default: `"auto"`. */
@@ -106,7 +114,10 @@ export interface AgentOptions<OutputSchema = unknown> extends Slots, ToolingOpti
   outputSchema?: (OutputSchema & Schema) | undefined;
   /** Session inputs that must be given, beside those that tools and hooks list. */
   inputs?: readonly SessionInput[] | undefined;
-  /** Default: this process's memory. */
+  /**
+   * Default: this process's memory. There, `agent.run` keeps its session only if it has an `id` or waits for an answer.
+   * Any other's `sessionId` is refused afterwards.
+   */
   store?: SessionStore | undefined;
   /** Lets an approver allow a kind of call for later sessions too. */
   savedGrants?: SavedGrants | undefined;

@@ -9,7 +9,16 @@ import { checkOptions, invalidConfig, type Rules, withDefaults } from "../suppor
 import { outputFormat, SCHEMA, type Schema } from "../tools/schemas/schema.js";
 import { LIMIT_RULES } from "./agent-options.js";
 
-/** What one run can set in place of the agent's options. */
+/**
+ * What one run can set in place of the agent's options.
+ *
+ * A blocking session or a workflow takes only ids, numbers and plain JSON Schema. When the turn is resumed or retried,
+ * new settings are laid over these.
+ *
+ * After the session has been reopened, they come from the record. `outputSchema` is then its JSON Schema, without
+ * refinements or transforms, unless you give it again. A model object or a `Budget` that is not the agent's must be
+ * given again: until then the call rejects with `invalid_config`, and the turn is untouched.
+ */
 export interface RunSettings<OutputSchema = unknown> {
   /** A string is the id of one of the agent's models, or else of Mistral's. Subagents keep their own. */
   model?: ModelChoice | undefined;

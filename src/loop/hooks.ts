@@ -26,7 +26,18 @@ export type HookedRequest = {
   /** The number of this step in its turn, from 1. */
   step: number;
 };
-/** A prompt, as the `beforeTurn` hook sees it. */
+/**
+ * A prompt, as the `beforeTurn` hook sees it.
+ *
+ * By `source`, it can also be:
+ * - `"history"`: each message, call and result of an imported history, before it is stored, when there is no
+ *   `workspace` yet. After a refusal the session is not created, and each use of it throws `refusal`. On Temporal, the
+ *   client stores it and the worker screens it before the first turn. With this hook, the model is told that imported
+ *   results did not come from this session's tools.
+ * - `"denial"`: an approver's reason. After a refusal, the model reads the denial without it.
+ * - `"handoff"`: the turn's prompt, when it is about to be handed to this agent. It cannot be changed. A refusal fails
+ *   the transfer, and the model reads why.
+ */
 export type HookedPrompt = {
   prompt: Prompt;
   /**
@@ -35,7 +46,14 @@ export type HookedPrompt = {
    */
   source?: "history" | "denial" | "handoff" | undefined;
 };
-/** A reply, as the `afterModel` hook sees it. */
+/**
+ * A reply, as the `afterModel` hook sees it.
+ *
+ * By `source`, it can also be:
+ * - `"thinking"`: the model's thinking, which a refusal drops.
+ * - `"subagent"`: a subagent's reply and calls, at any depth. A refusal fails its turn, and `feedback` has no effect.
+ * - `"summary"`: a compaction's summary. A refusal fails the compaction.
+ */
 export type HookedReply = ModelReply & {
   /** Set when `text` is not a reply of this agent, but reaches its caller too. */
   source?: "thinking" | "subagent" | "summary" | "tool" | undefined;
@@ -44,7 +62,15 @@ type AnyCall = { name: string; arguments: JsonObject };
 /** A tool call, as the `beforeTool` and `afterTool` hooks see it. */
 export type HookedCall<Call = AnyCall> = { id: string } & Call;
 
-/** A pattern, or a text to find as it is. `replacement` is put in as it is too. Default: `[redacted]`. */
+/**
+ * A pattern, or a text to find as it is. `replacement` is put in as it is too. Default: `[redacted]`.
+ *
+ * Several apply in order, to every match. Only text that could still become a match is held back. With a backreference,
+ * that is all from its first possible match on.
+ *
+ * It covers replies, thinking and summaries, those of subagents and specialists too, before `afterModel` sees them. A
+ * tool's arguments and results stay as they are: use `afterModel` and `afterTool` for those.
+ */
 export type Redaction =
   RegExp | string | { pattern: RegExp | string; replacement?: string | ((match: string) => string) | undefined };
 
@@ -75,19 +101,30 @@ export interface Hooks<Call = AnyCall> {
   inputs?: readonly SessionInput[] | undefined;
   /** Sees each user message, steering too, before it is recorded, and any other text that a caller brings. */
   beforeTurn?: Hook<HookedPrompt, { prompt?: Prompt }>;
-  /** Changes apply to this request alone. A call to a tool that it took out does not run. */
+  /**
+   * Changes apply to this request alone. A call to a tool that it took out does not run. Nor does a program's. To
+   * forbid a tool to subagents too, or one that the request does not declare, use a permission.
+   */
   beforeModel?: Hook<HookedRequest, Partial<Omit<HookedRequest, "step">> & { model?: ModelChoice }>;
-  /** The reply is held back from the host until this passes it. With `feedback`, its calls are dropped and the model tries again. */
+  /**
+   * The reply is held back from the host until this passes it. With `feedback`, its calls are dropped and the model
+   * tries again. A reply that gets `feedback` is withheld from the caller, the record and the model, unless the hook
+   * also rewrites its `text`. A tool runs with the arguments that the record shows, so only returning `toolCalls`
+   * changes those.
+   */
   afterModel?: Hook<HookedReply, { text?: string; toolCalls?: readonly ToolCall[]; feedback?: string }>;
   /** Replaces matches in replies and thinking, a subagent's too, while they stream and before anything else sees them. */
   redact?: Redaction | readonly Redaction[] | undefined;
-  /** Streams replies without waiting for `afterModel`: for a hook that only observes. */
+  /**
+   * Streams replies without waiting for `afterModel`: for a hook that only observes. It then gets only its own agent's
+   * replies.
+   */
   streamUnchecked?: boolean | undefined;
   /** Runs before the permission check, for subagents' calls too. New arguments are validated again. */
   beforeTool?: Hook<HookedCall<Call>, { arguments?: Json }>;
   /** Runs after a tool has run, before its output is recorded. `value` replaces all of it, images too. */
   afterTool?: Hook<HookedCall<Call> & { output: TaskOutput }, { value?: Json | ToolResult<Json> }>;
-  /** Sees the answer. With `feedback`, the turn goes on. */
+  /** Sees the answer. With `feedback`, the turn goes on. `limits.maxSteps` still holds. */
   afterTurn?: Hook<{ text: string; output: Json | undefined }, { feedback?: string }>;
 }
 

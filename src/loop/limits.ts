@@ -14,24 +14,39 @@ import type { TaskRecord } from "./task-record.js";
 /**
  * When a turn is stopped. Each limit is for one turn. Tokens and cost include subagents and are checked before each
  * model call, so calls under way can overshoot.
+ *
+ * Compaction counts too. A reply that is cancelled on its way is estimated, and an attempt that fails is counted if its
+ * reply came whole.
  */
 export interface Limits {
-  /** Model calls. Default: 100. */
+  /** Model calls. Past it, the turn fails with `step_limit`. Default: 100. */
   maxSteps?: number | undefined;
-  /** Steps in a row that repeat earlier calls and get the same results. Slow calls, as in polling, do not count. Default: 30. */
+  /**
+   * Steps in a row that repeat recent calls and get the same results. The model is told from the third, and past the
+   * limit the turn fails with `no_progress`. A step with a call that succeeds after a second or more is polling, and
+   * starts the count again. A command that fails is polling only if it pauses, as with `sleep`, and the durations that
+   * it prints are ignored. Default: 30.
+   */
   maxRepeats?: number | undefined;
-  /** Input plus output. */
+  /** Input plus output. Past it, the turn fails with `token_limit`. */
   maxTokens?: number | undefined;
+  /** Past it, the turn fails with `cost_limit`. It is refused at once if a model has no price. */
   maxCostUsd?: number | undefined;
   /** A cap that all the runs that are given it share, and that calls under way do not overshoot. */
   budget?: Budget | undefined;
-  /** Over all runs of the turn. Time spent parked, or between processes, is free. */
+  /**
+   * Over all runs of the turn. Time spent parked, or between processes, is free. Past it, the turn fails with
+   * `time_limit`.
+   */
   maxTimeMs?: number | undefined;
   /** Calls of one step that run at once. Default: 8. */
   maxConcurrentTools?: number | undefined;
   /** How much of a result the model sees. The record keeps it whole. Default: 40,000. */
   maxToolResultChars?: number | undefined;
-  /** Agents that tools start with `nested.runAgent`, as subagents are, in all and at any depth. Default: 50. */
+  /**
+   * Agents that tools start with `nested.runAgent`, as subagents are, in all and at any depth. Default: 50. Past this
+   * or the depth, the call fails and the model reads why.
+   */
   maxSubagents?: number | undefined;
   /** How deep those may nest. Default: 3. */
   maxSubagentDepth?: number | undefined;

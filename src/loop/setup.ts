@@ -52,7 +52,14 @@ export function setupOf(agent: object): Setup {
   return setup;
 }
 
-/** When and how a long history is replaced by a summary, so that it fits the model's window. */
+/**
+ * When and how a long history is replaced by a summary, so that it fits the model's window.
+ *
+ * It also happens when the provider says that the window overflowed, which teaches the session its size. The agent's
+ * own model writes the summary, a piece at a time, so that each request fits. If it fails, nothing is hidden and the
+ * turn goes on. A prompt that is itself too large is never cut: that turn fails with `context_overflow`, and the next
+ * one works.
+ */
 export interface CompactionOptions {
   /** Compacts before a request would exceed this many tokens. Default: 80% of the model's window. */
   threshold?: number | undefined;

@@ -42,6 +42,10 @@ let budgetsMade = 0;
  * A limit on cost or tokens that many runs share. Give one to any number of agents or runs, as `limits.budget`. It
  * lives in this process's memory.
  *
+ * When less is left than ten replies of 131,072 tokens would cost, each reply is limited to its share: twice the
+ * longest so far, and at least 2,048 tokens. One that needs more is paid for and asked for again. Set the model's
+ * `maxTokens` to make the shares smaller, so that more calls run at once.
+ *
  * @example
  * ```ts
  * import { Agent, Budget } from "vibe-sdk";

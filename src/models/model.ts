@@ -48,7 +48,20 @@ export interface ToolMessage {
   readonly isError: boolean;
 }
 
-/** One message of a `ModelRequest`. */
+/**
+ * One message of a `ModelRequest`.
+ *
+ * The built-in models reshape the messages for the wire, so that no past one can make a request fail:
+ * - A call id that is not nine letters and digits gets a stable one that is.
+ * - An invalid tool name, or half a surrogate pair, has characters replaced.
+ * - A call without a result gets an "interrupted" one, and a result without a call is left out.
+ * - User messages in a row are joined. One after a tool result gets a short assistant message before it.
+ * - Thinking and signatures go back only to the model that wrote them, also after a restart, as Mistral's chunk,
+ *   `reasoning_content`, `reasoning_details` or `extra_content`.
+ * - A tool's image goes in a user message after the results.
+ * - Images and documents that the server refuses, for their kind or number, give way to a note, and the request is sent
+ *   again. If one is in the prompt being answered, that turn fails instead.
+ */
 export type ModelMessage = UserMessage | AssistantMessage | ToolMessage;
 
 /** Whether the model may call tools, must call one, may call none, or must call the one named. */
@@ -121,7 +134,15 @@ export interface Price {
   readonly cacheWrite?: number | undefined;
 }
 
-/** What an agent needs of a language model. Implement it to add a provider. */
+/**
+ * What an agent needs of a language model. Implement it to add a provider.
+ *
+ * Give each piece of text to `sink.text`, resolve with the whole reply, and reject with `new ModelError(code, message,
+ * { retryable })`. The loop does the retrying. `pricedUsage(counts, price)` makes the reply's `usage`. Give it a
+ * `quota()` if its runs should back off together. Honour `request.toolChoice` and `request.maxTokens`, and call
+ * `sink.toolCall` if you can stream a call's arguments. Keep what the provider wants back in `thinking.signature`,
+ * which is stored.
+ */
 export interface Model {
   readonly id: string;
   readonly provider: string;
@@ -154,11 +175,18 @@ export interface ListedModel {
   readonly contextWindow: number | undefined;
 }
 
-/** How often, and after what pauses, a failed request to a model is tried again. */
+/**
+ * How often, and after what pauses, a failed request to a model is tried again.
+ *
+ * The pauses double. `Retry-After` is honoured up to two minutes, or `retry.maxDelayMs` if that is longer; a longer one
+ * fails at once and says how long to wait.
+ */
 export interface RetryOptions {
-  /** Attempts per request, the first included. */
+  /** Attempts per request, the first included. Default: 9. */
   readonly attempts?: number | undefined;
+  /** Default: 500. */
   readonly initialDelayMs?: number | undefined;
+  /** Default: 60,000. */
   readonly maxDelayMs?: number | undefined;
 }
 
@@ -175,7 +203,27 @@ export interface ModelErrorDetails extends ErrorOptions {
   usage?: Usage | undefined;
 }
 
-/** A request to a model failed. `retryable` says whether the same request may be tried again. */
+/**
+ * A request to a model failed. `retryable` says whether the same request may be tried again.
+ *
+ * These are not retried:
+ * - `missing_api_key`, `authentication`: no key, or a refused one.
+ * - `invalid_model`: no such model, or the plan or the key's scope lacks it.
+ * - `invalid_request`: the server refused the request. It is retried if it blames the model's own tool call.
+ * - `invalid_config`: the base URL does not lead to a model.
+ *
+ * These are:
+ * - `rate_limited`: status 429, unless quota or credit has run out.
+ * - `provider_error`: status 5xx, an error event, or a stream that ends early, but not one that passes 256 MB.
+ * - `network`: a failed connection, except for a TLS fault, or a host that never answered and refuses connections or
+ *   does not resolve.
+ * - `stalled`: a timeout passed.
+ * - `context_overflow`: the prompt does not fit the window. It is retried after compaction.
+ *
+ * If a long conversation is refused in unfamiliar words, the request is sent once more without its history, and stopped
+ * at the first token. If the server takes that, the refusal counts as an overflow. The probe is in `usage`, as an
+ * estimate.
+ */
 export class ModelError extends VibeError {
   override name = "ModelError";
   readonly retryable: boolean;

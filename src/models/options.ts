@@ -5,9 +5,12 @@ import type { Price, RetryOptions } from "./model.js";
 
 /** What every kind of model takes. */
 export interface ModelOptions {
+  /** Sampling options default to the server's. At 0, `mistral()` also sends `top_p: 1`, as the API demands. */
   temperature?: number | undefined;
   topP?: number | undefined;
-  /** The most tokens in one reply. */
+  /**
+   * The most tokens in one reply. It is sent as `max_tokens` or `max_completion_tokens`, whichever the server takes.
+   */
   maxTokens?: number | undefined;
   seed?: number | undefined;
   stop?: string | readonly string[] | undefined;
@@ -16,7 +19,11 @@ export interface ModelOptions {
   /** In tokens. Mistral's own are known. */
   contextWindow?: number | undefined;
   retry?: RetryOptions | undefined;
-  /** Spaces out the requests of all runs that use this model with the same key. By default the limit is learnt. */
+  /**
+   * Spaces out the requests of all runs that use this model with the same key. By default the limit is learnt. Beyond
+   * 12 requests at once, the first burst is spread over half a second at most. Later ones go out at once, up to the
+   * size that the provider has taken in the last ten minutes.
+   */
   requestsPerMinute?: number | undefined;
   /** The longest wait for a reply's first byte. Default: 10 minutes. */
   startTimeoutMs?: number | undefined;
@@ -26,10 +33,11 @@ export interface ModelOptions {
 
 export interface ChatModelOptions extends ModelOptions {
   model: string;
-  /** Ends in `/v1`. */
+  /** Ends in `/v1`. For `mistral()`, the default is `MISTRAL_BASE_URL`, and then Mistral's API. */
   baseUrl?: string | undefined;
   /** The name of the variable that holds the key. It is read at each request. */
   apiKeyEnvVar?: string | undefined;
+  /** A Mistral model gets the nearest level that it takes, or none if it cannot reason. Default: the server's. */
   reasoningEffort?: "none" | "minimal" | "low" | "medium" | "high" | (string & {}) | undefined;
   headers?: Readonly<Record<string, string>> | undefined;
   /** More fields for each request, by their names on the wire. */

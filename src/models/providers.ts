@@ -79,6 +79,19 @@ export interface OpenaiCompatibleOptions extends ChatModelOptions {
 /**
  * A model behind any server that speaks OpenAI's chat completions: vLLM, llama.cpp, Ollama, OpenAI.
  *
+ * Here and in `mistral`, an `outputSchema` is also sent as `response_format` when the agent has no tools and the server
+ * takes it, and `stream_options` is left out for a server that refuses it. Output tokens include thinking, however the
+ * provider counts it. If a server reports no usage, it is estimated at four characters a token.
+ *
+ * Markup in a reply is read as the model meant it:
+ * - A closed `<think>`, `<thinking>`, `<thought>` or `[THINK]` block at the start is thinking.
+ * - What comes before a `</think>` on a line of its own, which nothing opened, streams as text and is then moved to
+ *   thinking.
+ * - A reply that is only `[TOOL_CALLS]`, `<tool_call>` or `<function=…>` markup runs those calls, if tools were
+ *   offered. Such markup that cannot be read, or follows prose, is a `provider_error` that names the server's tool
+ *   parser.
+ * - Mistral's `reference` chunks become marks such as `[1]`, except in a typed answer.
+ *
  * @example
  * ```ts
  * import { Agent, openaiCompatible } from "vibe-sdk";

@@ -10,7 +10,12 @@ export type TextBlock = { type: "text"; text: string };
 export type ThinkingBlock = { type: "thinking"; thinking: string; signature?: string };
 /** An image in a message. `image_url` is an http(s) or `data:` URL. */
 export type ImageBlock = { type: "image"; image_url: string };
-/** A PDF, a CSV or another file. `document_url` is an http(s) or `data:` URL. */
+/**
+ * A PDF, a CSV or another file. `document_url` is an http(s) or `data:` URL.
+ *
+ * Text in a `data:` URL may be UTF-8, UTF-16 with a BOM, a named charset or Windows-1252. Anything else is sent as
+ * Mistral's `document_url`, OpenAI's `file` or the AI SDK's file part.
+ */
 export type DocumentBlock = { type: "document"; document_url: string; document_name?: string };
 /** One part of a prompt. */
 export type PromptBlock = TextBlock | ImageBlock | DocumentBlock;

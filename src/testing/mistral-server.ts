@@ -42,6 +42,15 @@ const TOKENS_PER_ATTACHMENT = 1000;
 /**
  * Mistral's chat API on 127.0.0.1. It refuses what the real one refuses, and takes one step of `script` per request.
  *
+ * `server.requests` holds each chat request as `{ body, headers, raw }`, which is also what a script's function gets.
+ * `server.refusals` holds each error that was not in the script. Without `await using`, call `server.close()`.
+ *
+ * It refuses what Mistral's API is documented or reported to refuse, with the same status: unknown fields, unknown
+ * models, a bad message order, unanswered calls, bad call ids and tool names, empty assistant messages, more than 128
+ * tools, common schema mistakes, a forced tool that is not offered, reasoning or images that the model does not take,
+ * and a prompt that overflows the window. A refused request uses no step. Tokens are estimated at four characters each,
+ * and 1,000 an image or document.
+ *
  * @example
  * ```ts
  * import { Agent, mistral } from "vibe-sdk";

@@ -48,7 +48,11 @@ const RULES = {
   secretEnvVars: is.VARIABLES,
 };
 
-/** `real`, as it replied when `file` was recorded. Replies are found by their request, so runs may be concurrent. */
+/**
+ * `real`, as it replied when `file` was recorded. Replies are found by their request, so runs may be concurrent.
+ *
+ * Sampling options are not compared.
+ */
 export function recordedModel(
   file: string | URL,
   real: string | Model,

@@ -18,7 +18,9 @@ export interface ScriptedReply {
   /** A list gives the deltas. A string streams word by word. */
   text?: string | readonly string[] | undefined;
   thinking?: string | undefined;
+  /** Arguments given as a string are sent as they are, so they can be broken JSON. */
   calls?: readonly ScriptedCall[] | undefined;
+  /** `"length"` for a cut-off reply, or `"refusal"`. */
   finishReason?: FinishReason | undefined;
   usage?: { input?: number; output?: number; cached?: number } | undefined;
   /** The pause before each delta. */

@@ -47,7 +47,18 @@ interface Definition {
   toModelOutput?(call: unknown): ModelOutput | PromiseLike<ModelOutput>;
 }
 
-/** The AI SDK's `tools` object as a list for an agent. A tool without `execute` becomes a client tool. */
+/**
+ * The AI SDK's `tools` object as a list for an agent. A tool without `execute` becomes a client tool.
+ *
+ * - `needsApproval` becomes an approval, and a tool with no `execute` a client tool.
+ * - A generator gives progress, with its last value as the result.
+ * - `toModelOutput` makes the result. The tool's own output is in the annotation `output`.
+ * - `inputExamples` join the description. `deferLoading` becomes `deferred`, and `replay: "safe"` `idempotent`.
+ * - `onInputStart`, `onInputDelta` and `onInputAvailable` are each called once, just before `execute`.
+ * - `strict`, `providerOptions`, `title` and `metadata` are not sent.
+ *
+ * A provider's own tools are refused. Wrap a zod 3 schema in the AI SDK's `zodSchema()`.
+ */
 export function fromAiSdkTools(tools: Readonly<Record<string, AiSdkTool>>, options: AiSdkToolOptions = {}): Tool[] {
   checkOptions("fromAiSdkTools()", options, {
     context: is.ANYTHING,

@@ -50,7 +50,10 @@ export interface Question {
 
 /** The second argument of a tool's `execute`. */
 export interface ToolContext extends SessionContext {
-  /** Unique, and the same when a call runs again after a crash: a good idempotency key. */
+  /**
+   * Unique, and the same when a call runs again after a crash: a good idempotency key. It holds quotes and colons, so
+   * hash it for an API that wants a plain one.
+   */
   readonly callId: string;
   /** What the approver saw, if this call needed approval. `by` is their id, if they were named. */
   readonly approved: (ApprovalRequest & { by?: string }) | undefined;
@@ -77,6 +80,10 @@ export interface ToolContext extends SessionContext {
 /**
  * Work that is recorded inside a call, and passes the same hooks, permissions and limits as the model's own calls.
  * The tool must be `idempotent`: after a park or a crash it runs again from its start, and finds its earlier work.
+ *
+ * If the outer call fails or is cancelled, the model reads which of its calls ran. A capability whose tool runs an
+ * agent names it in `agents`, as `{ agents: { toolName: agent }, open }`, so that a reopened session knows that agent's
+ * tools.
  */
 export interface NestedWork {
   /** All that has been nested in the call, by earlier attempts too. */
@@ -179,28 +186,44 @@ export interface ToolOptions<Args, Result> {
   timeoutMs?: number | undefined;
   /** Safe to run again if a crash left its outcome unknown. */
   idempotent?: boolean | undefined;
-  /** When the model calls it and it succeeds, its result is the turn's answer, and the model is not asked again. */
+  /**
+   * When the model calls it and it succeeds, its result is the turn's answer, and the model is not asked again. The
+   * result passes `afterModel`, with `source: "tool"`, `outputSchema` and `afterTurn` as any answer does.
+   */
   endsTurn?: boolean | undefined;
   /** Its latest result survives compaction word for word: right for a plan or a to-do list. */
   pinned?: boolean | undefined;
-  /** Rarely needed, so the model is told only its name, and loads it with `search_tools`. */
+  /**
+   * Rarely needed, so the model is told only its name, and loads it with `search_tools`. The `process_*` tools are, and
+   * in the `vibe` command also `todo` and the web tools.
+   */
   deferred?: boolean | undefined;
   /**
-   * The text that the model reads in place of the result's JSON. Programs, hooks and the record keep the value.
-   * A hook may have changed the value: return undefined, and the model gets JSON.
+   * The text that the model reads in place of the result's JSON. Programs, hooks and the record keep the value. A hook
+   * may have changed the value: return undefined, and the model gets JSON. It gets JSON too if this throws. The file,
+   * command and to-do tools and `web_fetch` have one.
    */
   formatResult?(value: Json, annotations: Annotations): string | undefined;
   /**
    * Its result is a log, so passing tests, progress and the like are folded. The model can still read all of it.
-   * `"start"` folds only a test run with which the result starts.
+   * `"start"` folds only a test run with which the result starts. `bash`, `process_output` and `process_stop` have it.
+   * With such a tool, `read_output` is declared from the start, and otherwise once something has been left out. It
+   * reads what hooks have passed, with keys hidden, so permissions do not apply to it.
    */
   foldNoise?: boolean | ((args: JsonObject) => boolean | "start") | undefined;
-  /** In a long session, its old results and long arguments give way to pointers, by which the model can read them. */
+  /**
+   * In a long session, its old results and long arguments give way to pointers, by which the model can read them. A
+   * function decides for each result. `read_file`, `grep`, `glob`, commands and `web_fetch` have it.
+   */
   expires?: boolean | ((value: Json) => boolean) | undefined;
   /** Who may call it when the agent has `programmaticTools`. Default: `both`. */
   access?: "direct" | "programmatic" | "both" | undefined;
+  /** The session inputs that it reads. */
   inputs?: readonly SessionInput[] | undefined;
-  /** Variables that hold its keys. Their values are kept out of tool results and commands. */
+  /**
+   * Variables that hold its keys. Their values are kept out of tool results and commands. A value of under 12
+   * characters would match ordinary text, so it is left in results.
+   */
   secretEnvVars?: readonly string[] | undefined;
   /** Whether a call runs, asks first or is refused. Default: it runs. */
   permission?:
@@ -280,6 +303,21 @@ const DEMANDS = {
 
 /**
  * Defines a tool. With plain JSON Schema, annotate the first parameter of `execute` to type the arguments.
+ *
+ * `inputSchema` is an object schema: any Standard Schema that can describe itself as JSON Schema, or plain JSON Schema.
+ * Valibot also needs `@valibot/to-json-schema` installed. With plain JSON Schema, annotate the first parameter of
+ * `execute`. A date, such as `z.date()`, is declared as an ISO string and arrives as a `Date`. `outputSchema` checks
+ * the result, and types it for programs.
+ *
+ * A slip that has one meaning is repaired, at any depth, before hooks and permissions see the call:
+ * - `null` for a field that cannot be null is left out;
+ * - `"12"`, `"true"`, or a list or object as a JSON string becomes the value;
+ * - one item becomes a list of it, and `"FAST"` the choice `"fast"`;
+ * - `filePath` or `path` stands for `file_path`, and the reverse;
+ * - `ReadFile`, `functions.read_file` or an alias calls `read_file`.
+ *
+ * A call that was cut off at the output limit, or nests over 200 deep, does not run, and its raw arguments are
+ * recorded.
  *
  * @example
  * ```ts

@@ -19,7 +19,11 @@ export type UserQuestions = { questions: UserQuestion[]; content_preview?: strin
 /** The result of the `ask_user_question` tool. `is_other` marks an answer that the user typed. */
 export type UserAnswers = { answers: { question: string; answer: string; is_other?: boolean }[]; cancelled?: boolean };
 
-/** Lets the model put multiple-choice questions to the user. Without a handler, each call is a callback. */
+/**
+ * Lets the model put multiple-choice questions to the user. Without a handler, each call is a callback.
+ *
+ * The tool, `ask_user_question`, takes one to four questions, each with two to four options.
+ */
 export function askUserQuestion(
   options: Pick<ClientToolOptions<UserQuestions, UserAnswers>, "handler"> = {},
 ): Tool<UserQuestions, unknown, "ask_user_question"> {

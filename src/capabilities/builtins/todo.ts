@@ -13,7 +13,12 @@ export type Todo = { content: string; status: (typeof STATUSES)[number]; id?: st
 /** The result of the `todo` tool: the list, and how many items have each status. */
 export type TodoList = { todos: Todo[]; counts: Partial<Record<Todo["status"], number>> };
 
-/** A task list for the model. It lives in the record, so it survives a restart and follows a fork. */
+/**
+ * A task list for the model. It lives in the record, so it survives a restart and follows a fork.
+ *
+ * It holds up to 100 `{ content, status }` items, where `status` is `pending`, `in_progress`, `completed`, `cancelled`
+ * or `blocked`. It survives compaction too, and a host reads it with `todosOf(history)`.
+ */
 export function todo(): Tool<{ todos?: Todo[] }, unknown, "todo"> {
   const todos = array(
     object({ content: STRING, status: { ...STRING, enum: [...STATUSES] } }, { id: STRING, priority: STRING }),

@@ -13,11 +13,22 @@ import type { Tool } from "../../tools/tool.js";
  */
 export type ArgumentPattern = string | RegExp | number | boolean | null;
 
-/** Allows, denies or asks about the calls that match a tool's name and, if given, its arguments. */
+/**
+ * Allows, denies or asks about the calls that match a tool's name and, if given, its arguments.
+ *
+ * A malformed rule is refused when the agent is made. So is a denial that an earlier rule would always override. A rule
+ * that asks or denies fails the turn before any call if it misspells a tool (in case, separators or one letter) or
+ * names an argument that a custom tool lacks.
+ */
 export interface PermissionRule {
   /** Names, in which `*` stands for any text. */
   tool: string | readonly string[];
-  /** Each argument named here must match one of its patterns. */
+  /**
+   * Each argument named here must match one of its patterns. A string must match whole, and a `RegExp` be found in it.
+   * In a rule that allows a `url`, the part before the path must match by itself, so `https://*.example.com/*` allows
+   * no other site. Rules see arguments after the schema's defaults and transforms. An argument that is a list is
+   * allowed if every item matches, and asked about or denied if any does.
+   */
   arguments?: Readonly<Record<string, ArgumentPattern | readonly ArgumentPattern[]>> | undefined;
   decision: Decision;
   /** Read by the model on a denial, and by the approver on a question. */
