@@ -175,7 +175,7 @@ export class Callbacks {
 
 function checkAnswerer({ payload }: TaskCallEntry, by: Answerer | undefined): void {
   if (mayAnswer(payload, by?.roles)) return;
-  const remedy = by ? `${by.id} is not one` : "Say who answers, as { by: { id, roles } }";
+  const remedy = by ? `${by.id} is not one for this session` : "Say who answers, as { by: { id, roles } }";
   throw new VibeError(
     "forbidden",
     `Only an approver who is ${rolesFor(payload).join(" and ")} may answer this. ${remedy}.`,

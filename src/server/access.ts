@@ -13,6 +13,12 @@ import type { Caller, HandlerOptions } from "./options.js";
 const LOOPBACK = ["localhost", "127.0.0.1", "[::1]"];
 const MAX_LABEL_CHARS = 64 * 1024;
 
+/**
+ * A caller as the routes see it. Its `id` is the owner in its sessions' labels. `roles` are those that count in these
+ * sessions, and `approverRoles` those that count in other people's.
+ */
+export type KnownCaller = Caller & { approverRoles?: readonly string[] };
+
 export class Access {
   readonly token: string | undefined;
   readonly #options: HandlerOptions;
@@ -42,8 +48,7 @@ export class Access {
       throw forbidden(`Pages from ${JSON.stringify(origin)} may not call this server. Add it to allowedOrigins.`);
   }
 
-  /** Its `id` is the owner in its sessions' labels. */
-  async callerOf(request: Request): Promise<Caller> {
+  async callerOf(request: Request): Promise<KnownCaller> {
     const namespace = this.#namespace;
     if (this.token) {
       const given = /^Bearer +(\S+)$/i.exec(request.headers.get("authorization") ?? "")?.[1];
@@ -59,7 +64,8 @@ export class Access {
       throw invalidConfig(
         "authenticate must give a tenant as a string that is not empty, and roles as a list of strings.",
       );
-    return { ...caller, id: JSON.stringify(tenant ? [namespace, id, tenant] : [namespace, id]) };
+    const owner = JSON.stringify(tenant ? [namespace, id, tenant] : [namespace, id]);
+    return { ...caller, id: owner, roles: caller.approvesOwn === true ? roles : [], approverRoles: roles };
   }
 
   /** Who answers a callback: the caller that `authenticate` named, or whoever the token's holder says. */
@@ -69,9 +75,10 @@ export class Access {
     return { id: ownerIn({ owner }).user as string, roles };
   }
 
-  /** Whether the session is one of this server's, in the caller's tenant. */
-  isInTenant({ tenant }: Caller, labels: Labels): boolean {
-    return this.isOwn(labels) && ownerIn(labels).tenant === tenant;
+  /** Whether the caller's roles count in the session: one of this server's, in its tenant, and as a rule not its own. */
+  mayApproveIn({ id, tenant, approvesOwn }: Caller, labels: Labels): boolean {
+    const isBarred = !this.token && labels.owner === id && approvesOwn !== true;
+    return !isBarred && this.isOwn(labels) && ownerIn(labels).tenant === tenant;
   }
 
   /**

@@ -22,11 +22,11 @@ export const APPROVAL_ROUTES: Route[] = [
     isCostly: true,
     async handle({ listings, access, caller, request }) {
       const [offset, limit] = pageOf(request);
-      if (!access.token && !caller.roles?.length) return { approvals: [] };
+      if (!access.token && !caller.approverRoles?.length) return { approvals: [] };
       const approvals = [];
-      for await (const approval of listings.waiting((labels) => access.isInTenant(caller, labels))) {
+      for await (const approval of listings.waiting((labels) => access.mayApproveIn(caller, labels))) {
         if (approvals.length >= offset + limit) break;
-        if (access.token || approval.request.roles?.every((role) => caller.roles?.includes(role)))
+        if (access.token || approval.request.roles?.every((role) => caller.approverRoles?.includes(role)))
           approvals.push(approval);
       }
       return { approvals: approvals.slice(offset) };
@@ -42,13 +42,13 @@ export const APPROVAL_ROUTES: Route[] = [
     reply: object({ accepted: BOOLEAN }),
     isCostly: true,
     async handle(request) {
-      const { sessions, params, body } = request;
+      const { sessions, params, body, caller } = request;
       const labels = await labelsIfApprover(request);
       if (!labels)
         throw new VibeError("not_found", "There is no such approval for you. Its session may have been deleted.");
       return sessions.use({ id: params.id, labels }, (session) => {
         sessions.admitText(session, body);
-        return settle(session, request);
+        return settle(session, { ...request, caller: { ...caller, roles: caller.approverRoles } });
       });
     },
   }),
@@ -61,11 +61,11 @@ async function labelsIfApprover({
   caller,
   params,
 }: RouteRequest<unknown>): Promise<Labels | undefined> {
-  if (!SESSION_ID.test(params.id) || !(access.token || caller.roles?.length)) return undefined;
+  if (!SESSION_ID.test(params.id) || !(access.token || caller.approverRoles?.length)) return undefined;
   const labels = (await backend.find(params.id))?.metadata as Labels | undefined;
-  if (!labels || !access.isInTenant(caller, labels)) return undefined;
+  if (!labels || !access.mayApproveIn(caller, labels)) return undefined;
   const asked = findCallback(await backend.history(params.id), params.callback_id);
-  const isTheirs = asked && rolesFor(asked).length > 0 && (access.token || mayAnswer(asked, caller.roles));
+  const isTheirs = asked && rolesFor(asked).length > 0 && (access.token || mayAnswer(asked, caller.approverRoles));
   return isTheirs ? labels : undefined;
 }
 

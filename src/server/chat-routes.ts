@@ -1,7 +1,7 @@
 /** The routes that chat clients speak. Their code loads on first use. */
 
 import type { JsonObject } from "../support/json.js";
-import { ANY, LIST, OBJECT, object, STRING } from "../support/json-schema.js";
+import { ANY, OBJECT, object, STRING } from "../support/json-schema.js";
 import type { RunInput } from "./chat/ag-ui.js";
 import type { ChatBody } from "./chat/use-chat.js";
 import { type Route, route } from "./route.js";
@@ -50,7 +50,7 @@ export const CHAT_ROUTES: Route[] = [
       { threadId: STRING, runId: STRING, messages: listOf(object(MESSAGE, { toolCalls: listOf(OBJECT) })) },
       {
         tools: listOf(object({ name: STRING })),
-        context: LIST,
+        context: listOf(object({ description: STRING, value: ANY })),
         resume: listOf(object({ interruptId: STRING, status: { enum: ["resolved", "cancelled"] } }, { payload: ANY })),
       },
     ),

@@ -11,8 +11,10 @@ export interface Caller {
   id: string;
   /** Callers of different tenants share nothing, even with the same `id`. */
   tenant?: string | undefined;
-  /** It may list and answer the approvals of its tenant that name these roles. */
+  /** It may list and answer the approvals that name these roles, in the sessions of others in its tenant. */
   roles?: readonly string[] | undefined;
+  /** Lets its `roles` count in its own sessions too, as for a service that passes on the decisions of people. */
+  approvesOwn?: boolean | undefined;
   /**
    * Session inputs for the sessions that it creates. Once one changes, it can no longer run those sessions, so what
    * may change, such as a plan, belongs in the server's `context`.

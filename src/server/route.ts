@@ -1,8 +1,8 @@
 import type { Backend } from "../session/backend.js";
 import type { JsonObject } from "../support/json.js";
-import type { Access } from "./access.js";
+import type { Access, KnownCaller } from "./access.js";
 import type { Replacer } from "./event-stream.js";
-import type { Caller, Limits } from "./options.js";
+import type { Limits } from "./options.js";
 import type { Sessions } from "./sessions.js";
 import type { Listings } from "./stored-sessions.js";
 
@@ -18,7 +18,7 @@ export interface Services {
 
 export interface RouteRequest<Body> extends Services {
   request: Request;
-  caller: Caller;
+  caller: KnownCaller;
   /** The `:id` and `:callback_id` of the path. */
   params: { id: string; callback_id: string };
   body: Body;

@@ -17,7 +17,9 @@ import type { AnswerOptions, CompactOptions, ForkOptions, SessionOptions } from 
 import {
   PLAIN_SETTING_RULES,
   type PlainRunSettings,
+  RUN_CONTEXT,
   RUN_RULES,
+  type RunContext,
   type RunOptions,
   settingsIn,
 } from "../protocol/session.js";
@@ -41,11 +43,13 @@ import {
 export interface SyncRunOptions
   extends Pick<RunOptions, "onText" | "onDiscard" | "onPartial" | "idempotencyKey">,
     PlainRunSettings {
+  /** It is copied to the agent's thread, so it holds data such as tokens and keys, and no functions or handles. */
+  context?: RunContext | undefined;
   onApproval?: ((request: ApprovalRequest & { id: string }) => ApprovalDecision | undefined) | undefined;
   onCallback?: ((callback: Callback) => Json | undefined) | undefined;
 }
 
-const { signal: _, ...RULES } = { ...RUN_RULES, ...PLAIN_SETTING_RULES };
+const { signal: _, ...RULES } = { ...RUN_RULES, ...PLAIN_SETTING_RULES, context: RUN_CONTEXT };
 
 /**
  * Opens a session of the agent that `module` exports, as its default or as `agent`.
@@ -124,8 +128,8 @@ export class SyncSession implements Disposable {
     return this.#call("reject", [callbackId, error, options]);
   }
 
-  steer(prompt: Prompt, options: { idempotencyKey?: string | undefined } = {}): boolean {
-    return this.#call("steer", [prompt, options]);
+  steer(prompt: Prompt, options: Pick<SyncRunOptions, "idempotencyKey" | "context"> = {}): boolean {
+    return this.#call("steer", [prompt, { ...options, context: copyOf(options.context) }]);
   }
 
   fork(options: ForkOptions = {}): SyncSession {
@@ -140,8 +144,8 @@ export class SyncSession implements Disposable {
     this.#call("cancel");
   }
 
-  compact(options: Omit<CompactOptions, "signal"> = {}): boolean {
-    return this.#call("compact", [options]);
+  compact(options: Omit<CompactOptions, "signal"> & Pick<SyncRunOptions, "context"> = {}): boolean {
+    return this.#call("compact", [{ ...options, context: copyOf(options.context) }]);
   }
 
   close(): void {
@@ -177,7 +181,7 @@ export class SyncSession implements Disposable {
     if (options) checkOptions("A blocking run", options, RULES);
     const run = options && {
       handlers: HANDLERS.filter((name) => options[name]),
-      options: { idempotencyKey: options.idempotencyKey, ...settingsIn(options) },
+      options: { idempotencyKey: options.idempotencyKey, context: copyOf(options.context), ...settingsIn(options) },
     };
     const call = { session: this.#number, method, args, run };
     return this.#thread.call(call, options, (value) => mapHistories(value, this.#historyAfter) as Result);
@@ -187,6 +191,15 @@ export class SyncSession implements Disposable {
     this.#history = this.#history.slice(0, kept).concat(added);
     return this.#history.slice();
   };
+}
+
+/** An instance of a class would arrive without its methods, so it is refused as a function is. */
+function copyOf(context: RunContext | undefined): RunContext | undefined {
+  try {
+    const copy = structuredClone(context);
+    if (process.getBuiltinModule("node:util").isDeepStrictEqual(copy, context)) return copy;
+  } catch {}
+  throw invalidConfig("A blocking session's context must be plain data. Make handles in the agent's own module.");
 }
 
 type Handler = ((argument: never) => unknown) | undefined;

@@ -116,3 +116,15 @@ test("text that a retry voids is taken back, and attachments reach the model", a
   expect(client.messages.map((message) => message.content)).toEqual([content, "Right."]);
   expect(JSON.stringify(model.requests[0].messages)).toContain("a.csv");
 });
+
+test("a run's context reaches the model as the user's text, and is not shown as theirs", async () => {
+  const { server, model } = await served(["Two.", "Still two."]);
+  const client = agUiWith(server);
+  client.addMessage({ id: "first", role: "user", content: "How many?" });
+  const context = [{ description: "The cart", value: "2 socks" }];
+  await client.runAgent({ context });
+  expect(model.requests[0].messages.at(-1)).toMatchObject({ role: "user" });
+  expect(JSON.stringify(model.requests[0].messages.at(-1))).toMatch(/How many.*The cart: 2 socks/);
+  await client.runAgent({ context });
+  expect(outline(client)).toEqual(["user How many?", "assistant Two."]);
+});

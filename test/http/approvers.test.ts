@@ -75,6 +75,37 @@ test("neither a grant nor an edit turns a small refund into a large one", async 
   expect(refund).toHaveBeenCalledOnce();
 });
 
+test("a manager's own call needs another manager, unless the server says otherwise", async () => {
+  const { server, refund } = await shop();
+  const max = as(server, "acme/max/manager");
+  const chat = max.session();
+  const [{ id }] = await park(chat);
+  await expect(chat.answer(id, "allow")).rejects.toMatchObject({ code: "forbidden" });
+  expect(await max.approvals()).toEqual([]);
+  const [approval] = await as(server, "acme/mia/manager").approvals();
+  await expect(max.decide(approval, "allow")).rejects.toMatchObject({ code: "not_found" });
+  expect(refund).not.toHaveBeenCalled();
+
+  const trusting = { authenticate: (request) => ({ ...authenticate(request), approvesOwn: true }) };
+  const other = await served(refunding, { tools: [simpleTool("refund", refund)], permissions }, trusting);
+  const own = as(other.server, "acme/max/manager").session();
+  expect(await own.answer((await park(own))[0].id, "allow")).toBe(true);
+});
+
+test("no rule or function allows a call for which the tool asks its approver", async () => {
+  const permission = ({ amount }) => (amount > 100 ? "ask" : "allow");
+  const tools = [simpleTool("refund", () => "refunded", { approver: "manager", permission })];
+  for (const permissions of [
+    [{ tool: "*", decision: "allow" }],
+    [{ tool: "refund", decision: "allow" }],
+    () => "allow",
+  ]) {
+    const model = scriptedModel([call("refund", { amount: 5 }), call("refund", { amount: 500 })]);
+    await using session = new Agent({ model, tools, permissions }).session();
+    expect(await park(session)).toMatchObject([{ input: { roles: ["manager"], arguments: { amount: 500 } } }]);
+  }
+});
+
 test("a general rule that asks does not take a call from its approver", async () => {
   const ask = { tool: "*", decision: "ask" };
   const model = scriptedModel(refunding);

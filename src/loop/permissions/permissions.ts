@@ -81,6 +81,8 @@ export async function decide(lineage: Lineage, request: PermissionRequest, conte
       // If the root has no view, the default stands from here on, so that a subagent can only tighten it.
       verdict ??= part;
     }
+    // A tool that asks its approver is not silenced by a rule, which may have been written with other tools in mind.
+    if (assessment.approver && assessment.decision === "ask" && verdict?.decision === "allow") verdict = assessment;
     const { decision, reason } = verdict ?? part;
     if (decision === "deny") return { decision, reason: withCulprit(reason, given, whole), questions: [] };
     if (decision === "ask") questions.push({ reason: reason ?? part.reason, pattern });

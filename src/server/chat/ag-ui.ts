@@ -2,7 +2,7 @@
 
 import { isDeepStrictEqual } from "node:util";
 import type { QuestionItem } from "../../protocol/items.js";
-import { type PromptBlock, textOf } from "../../protocol/record.js";
+import { type ContentBlock, type PromptBlock, textOf } from "../../protocol/record.js";
 import { VibeError } from "../../support/errors.js";
 import { fieldsOf, isObject, type Json, type JsonObject, parseJson } from "../../support/json.js";
 import { BOOLEAN, OBJECT, object, STRING } from "../../support/json-schema.js";
@@ -25,15 +25,15 @@ export type RunInput = {
   runId: string;
   messages: Message[];
   tools?: { name: string }[];
-  context?: Json[];
+  context?: { description: string; value: Json }[];
   forwardedProps?: Json;
   resume?: Resumption[];
 };
 
 /** A run that ends in a message of the user's answers it. Any other gives its answers, if any, and follows the turn. */
 export async function run(request: RouteRequest<RunInput>): Promise<Response> {
-  const { threadId, runId, messages, forwardedProps } = request.body;
-  await refuseAdditions(request);
+  const { threadId, runId, messages, forwardedProps, context = [] } = request.body;
+  await refuseUnknownTools(request);
   const last = messages.at(-1);
   const prompt = last?.role === "user" ? promptFrom(blocksOf(last.content)) : undefined;
   const { inputs } = fieldsOf(forwardedProps);
@@ -41,9 +41,10 @@ export async function run(request: RouteRequest<RunInput>): Promise<Response> {
     throw new VibeError("invalid_input", "forwardedProps.inputs must be an object of session inputs.");
   const response = await Chat.use(request, threadId, prompt && { inputs }, async (chat) => {
     const turn = last && chat.transcript.turnOf(last.id);
+    const withContext = [...(prompt ?? []), ...contextBlocks(context)];
     if (!last || !prompt) await chat.answer((question, part) => answerIn(request.body, question, part));
-    else if (!turn) await chat.say(last.id, prompt);
-    else if (!isDeepStrictEqual(turn.content, prompt)) await chat.replace(turn, last.id, prompt);
+    else if (!turn) await chat.say(last.id, withContext);
+    else if (!isDeepStrictEqual(withoutContext(turn.content), prompt)) await chat.replace(turn, last.id, withContext);
     // While its turn is unfinished, the same message is a client that has lost its connection.
     else if (turn.outcome) await chat.regenerate(turn, last.id);
     return chat.stream(new RunEvents(chat, request.body));
@@ -54,10 +55,23 @@ export async function run(request: RouteRequest<RunInput>): Promise<Response> {
   return eventResponse({ start: () => () => {}, read: () => unread.pop() });
 }
 
-/** What the model is told and offered is the server's to say. */
-async function refuseAdditions({ body: { tools = [], context = [] }, backend }: RouteRequest<RunInput>): Promise<void> {
-  if (context.length > 0)
-    throw new VibeError("invalid_input", "A run cannot add context. Put it in the message, or in a session input.");
+const CONTEXT_START = "\n\nContext from the user's app:\n";
+
+/** A browser writes a run's context, so it is part of the user's message, where guardrails see it, and no instruction. */
+function contextBlocks(context: NonNullable<RunInput["context"]>): PromptBlock[] {
+  const lines = context.map(
+    ({ description, value }) => `- ${description}: ${typeof value === "string" ? value : JSON.stringify(value)}`,
+  );
+  return lines.length > 0 ? [{ type: "text", text: CONTEXT_START + lines.join("\n") }] : [];
+}
+
+/** The message as the user wrote it. */
+function withoutContext(content: readonly ContentBlock[]): ContentBlock[] {
+  return content.filter((block, at) => at === 0 || block.type !== "text" || !block.text.startsWith(CONTEXT_START));
+}
+
+/** What the model is offered is the server's to say. */
+async function refuseUnknownTools({ body: { tools = [] }, backend }: RouteRequest<RunInput>): Promise<void> {
   const declared = tools.length > 0 ? (await backend.card()).callbacks.map(({ card }) => card.name) : [];
   const unknown = tools.find(({ name }) => !declared.includes(name));
   if (unknown)
@@ -93,7 +107,8 @@ function blocksOf(content: Json | undefined): PromptBlock[] {
   });
 }
 
-function promptMessageOf({ id, opening: { content } }: Exchange): Message {
+function promptMessageOf({ id, opening }: Exchange): Message {
+  const content = withoutContext(opening.content);
   if (content.length === 1 && content[0]?.type === "text") return { id, role: "user", content: textOf(content) };
   const parts = (content as PromptBlock[]).map((block): Json => {
     if (block.type === "text") return block;
