@@ -213,7 +213,7 @@ export interface ToolOptions<Args, Result> {
   foldNoise?: boolean | ((args: JsonObject) => boolean | "start") | undefined;
   /**
    * In a long session, its old results and long arguments give way to pointers, by which the model can read them. A
-   * function decides for each result. `read_file`, `grep`, `glob`, commands and `web_fetch` have it.
+   * function decides for each result. The file tools, commands and `web_fetch` have it.
    */
   expires?: boolean | ((value: Json) => boolean) | undefined;
   /** Who may call it when the agent has `programmaticTools`. Default: `both`. */
