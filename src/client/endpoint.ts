@@ -12,6 +12,7 @@ import { CONNECTION_RULES, type ConnectionOptions, Transport } from "./transport
 
 /** The options of `remoteAgent` and `remoteTask`. */
 export interface RemoteAgentOptions extends ConnectionOptions {
+  /** Functions that carry out the agent's `clientTool`s, by name. The model reads what one throws. */
   tools?: ClientTools | undefined;
 }
 

@@ -29,6 +29,9 @@ export interface TaskRunOptions extends Pick<RunOptions, "signal" | "onApproval"
 /**
  * A task behind the original task protocol, such as the Python SDK serves. A run lasts as long as its connection,
  * so it can neither park nor reconnect, and a callback that no handler answers fails.
+ *
+ * `timeoutMs` bounds the wait for a run to start, but not a silence within it, since Python's server sends no
+ * keep-alives.
  */
 export class RemoteTask extends Endpoint {
   /** Leaving the loop early cancels the task. */

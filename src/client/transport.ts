@@ -22,9 +22,17 @@ export interface ConnectionOptions {
   headers?: HeaderValues | (() => MaybePromise<HeaderValues>) | undefined;
   /** Default: `node:http` where there is one, and otherwise the global `fetch`. */
   fetch?: Fetch | undefined;
-  /** How long a request waits on a server that sends nothing. It does not limit a turn. Default: 30 s. */
+  /**
+   * How long a request waits on a server that sends nothing. It does not limit a turn. Default: 30 s. It gets 1 s more
+   * for each 20,000 characters that it sends.
+   */
   timeoutMs?: number | undefined;
-  /** How long to keep trying a server that has answered before. Default: 60 s. */
+  /**
+   * How long to keep trying a server that has answered before. Default: 60 s. A request that meets silence is repeated
+   * until `reconnectMs` has passed, and then rejects with `stalled`. One to a server that has never answered is given
+   * up sooner. Neither limit bounds a turn: the server sends a keep-alive every 15 s, and the client reconnects after
+   * 40 s without one.
+   */
   reconnectMs?: number | undefined;
 }
 

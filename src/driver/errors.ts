@@ -2,7 +2,18 @@ import { type ErrorCode, VibeError } from "../support/errors.js";
 
 type Details = { exitCode?: number | null; stderr?: string; sessionId?: string | undefined };
 
-/** A run of the command that gave no reply. */
+/**
+ * A run of the command that gave no reply.
+ *
+ * Its `code` is one of:
+ * - `step_limit`, `cost_limit`, `output_truncated`: `maxTurns`, `maxBudgetUsd` or the model's output limit stopped it.
+ * - `time_limit`, `canceled`: `timeout` or `signal` did. The command and every process that it started are ended.
+ * - `no_progress`: the model kept repeating calls and getting the same results.
+ * - `not_found`: no such command or session. `session_locked`: another process has the session open.
+ * - `missing_api_key`, `authentication`, `invalid_config`: Vibe's set-up is at fault.
+ * - `rate_limited`, `provider_error`, `context_overflow`, `refusal`, `empty_reply`: the model gave no answer.
+ * - `unavailable`: the command could not start, or was killed.
+ */
 export class VibeCliError extends VibeError {
   override name = "VibeCliError";
   /** Null if the command did not exit by itself. */

@@ -40,7 +40,7 @@ export interface VibeCliResult {
 
 /** The options of `vibeCliChat`. */
 export interface VibeCliOptions {
-  /** A Mistral model id. Default: the model that Vibe is configured with. */
+  /** A Mistral model id. Default: the model that Vibe is configured with. A resumed session keeps its own. */
   model?: string | undefined;
   /** Whether system messages go before the conversation in the prompt, or are dropped. Default: `prepend`. */
   systemPromptMode?: "prepend" | "ignore" | undefined;
@@ -50,12 +50,19 @@ export interface VibeCliOptions {
   trust?: boolean | undefined;
   /** The most model calls. */
   maxTurns?: number | undefined;
+  /**
+   * Stops at this cost. A `model` counts at Mistral's list price. If that is unknown, this package's command refuses to
+   * start, and the original never stops.
+   */
   maxBudgetUsd?: number | undefined;
   /** Resumes the session of the latest reply, and sends only what is new. */
   stateful?: boolean | undefined;
   /** Resumes this session. Without `stateful`, the whole conversation is sent to it. */
   sessionId?: string | undefined;
-  /** A command or a path. Default: `VIBE_CLI_PATH`, else `vibe` on PATH or where the installers put it. */
+  /**
+   * A command or a path. Default: `VIBE_CLI_PATH`, else `vibe` on PATH or where the installers put it. Those places are
+   * `~/.local/bin`, `~/bin`, `/opt/homebrew/bin` and `/usr/local/bin`.
+   */
   binary?: string | undefined;
   /** Prints the command's warnings, and then the reply's metadata, to standard error. */
   verbose?: boolean | undefined;

@@ -123,7 +123,12 @@ export type NoteItem = ItemBase &
     readonly queued: boolean;
   };
 
-/** One thing to show of a conversation, as `RecordView` gives it. `type` says which. */
+/**
+ * One thing to show of a conversation, as `RecordView` gives it. `type` says which.
+ *
+ * Every item has a `key` that is unique in the session, a `path` of the calls that it is nested in, and `done`. It has
+ * `startedAt`, `endedAt` and `usage` where they are known.
+ */
 export type Item = TurnItem | UserItem | ReplyItem | ThinkingItem | CallItem | QuestionItem | NoteItem;
 
 /** What a call's item takes from the history inside it. */

@@ -35,6 +35,14 @@ export interface AgentHandler extends AsyncDisposable {
 /**
  * Serves an agent, or another backend's sessions, as a fetch handler.
  *
+ * With `page`, it serves a page that lists and searches sessions. A tab keeps its drafts, and holds messages as pending
+ * while the server is away. `GET /definition` gives it the session inputs to ask for as `session_inputs`, less those
+ * that `authenticate` sets.
+ *
+ * `serve` looks for turns that were paused or cut short when it starts, a handler at its first request, and both again
+ * each minute. The turns of `vibe serve`'s coding agent stay `interrupted`, and the page offers Resume. A session that
+ * a memory store has dropped gives 404 `not_found`, even to `POST /sessions`, until its id is deleted.
+ *
  * @example
  * ```ts
  * import { Hono } from "hono";

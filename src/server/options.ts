@@ -16,17 +16,34 @@ export interface Caller {
   /** Lets its `roles` count in its own sessions too, as for a service that passes on the decisions of people. */
   approvesOwn?: boolean | undefined;
   /**
-   * Session inputs for the sessions that it creates. Once one changes, it can no longer run those sessions, so what
-   * may change, such as a plan, belongs in the server's `context`.
+   * Session inputs for the sessions that it creates. Once one changes, it can no longer run those sessions, so what may
+   * change, such as a plan, belongs in the server's `context`. It can still read, cancel and delete them, and gets 403
+   * for the rest.
    */
   inputs?: JsonObject | undefined;
 }
 
-/** How much a server takes on before it refuses requests. */
+/**
+ * How much a server takes on before it refuses requests.
+ *
+ * These limits are fixed:
+ * - A body nests 500 levels deep, or gets 400.
+ * - A session's `inputs` and `metadata` have 65,536 characters, and the session 256 MiB, or it gets 413. So does a
+ *   caller past its share of a memory store.
+ * - Four of a caller's listings, forks and bodies over 64 KiB are served at once. The rest wait, unread.
+ * - A session has 100 readers, and another gets 429.
+ * - A reader that takes nothing for 2 minutes, holding one piece of about 32 KiB, is cut off, and its client
+ *   reconnects.
+ * - For readers that are behind, 65,536 characters of events are kept, or the size of the last snapshot. Past that they
+ *   get a snapshot.
+ */
 export interface ServerLimits {
   /** Default: 16 MiB. */
   maxBodyBytes?: number | undefined;
-  /** Turns running at once, over all callers. Default: 2,000. */
+  /**
+   * Turns running at once, over all callers. Default: 2,000. A turn that waits for an answer does not count, and may
+   * always go on.
+   */
   maxTurns?: number | undefined;
   /** Sessions in memory at once. Idle ones make way first. Default: 5,000. */
   maxOpenSessions?: number | undefined;
@@ -34,9 +51,15 @@ export interface ServerLimits {
   maxOpenSessionsPerCaller?: number | undefined;
   /** The characters in those sessions of one caller. Idle ones make way first. Default: 300 million. */
   maxCharsPerCaller?: number | undefined;
-  /** A session with no running turn and no reader leaves memory after this long. Default: 60 s. */
+  /**
+   * A session with no running turn and no reader leaves memory after this long. Default: 60 s. That closes its MCP
+   * servers.
+   */
   idleMs?: number | undefined;
-  /** In place of `idleMs` for a session whose sandbox is open, since its processes end with it. Default: 30 min. */
+  /**
+   * In place of `idleMs` for a session whose sandbox is open, since its processes end with it. Default: 30 min. A
+   * memory sandbox then loses its files, and the model is told.
+   */
   sandboxIdleMs?: number | undefined;
   /** A turn that a restart cut short goes on by itself if it was active this recently. Default: 1 h. */
   resumeWithinMs?: number | undefined;
@@ -52,13 +75,16 @@ export interface HandlerOptions {
   authenticate?: ((request: Request) => MaybePromise<Caller | undefined | null>) | undefined;
   /** Makes the `context` of each run, for the user whose session it is. */
   context?: MakeContext | undefined;
-  /** With `authenticate`, the session inputs that callers may set themselves. */
+  /** With `authenticate`, the session inputs that callers may set themselves. Default: none. */
   clientInputs?: readonly string[] | undefined;
   /** Host names to answer to, beside the loopback ones. `*` is any. */
   allowedHosts?: readonly string[] | undefined;
   /** Origins of other sites' pages that may call, such as `https://app.example.com`. */
   allowedOrigins?: readonly string[] | undefined;
-  /** Keeps this server's sessions apart from those of others that share its store. Default: the agent's `name`. */
+  /**
+   * Keeps this server's sessions apart from those of others that share its store. Default: the agent's `name`. So set
+   * it to the old name when you rename an agent.
+   */
   namespace?: string | undefined;
   /** The prefix of every route, if the framework passes it on. */
   basePath?: string | undefined;

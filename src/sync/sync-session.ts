@@ -55,6 +55,9 @@ const { signal: _, ...RULES } = { ...RUN_RULES, ...PLAIN_SETTING_RULES, context:
  * Opens a session of the agent that `module` exports, as its default or as `agent`.
  * The agent runs on another thread, which is why it must live in a module: functions cannot cross.
  *
+ * Handlers run on the calling thread and answer at once. What tools print appears once that thread is free. It has the
+ * methods of a session but `history`, `subscribe`, `configure` and `saved`.
+ *
  * @example
  * ```ts
  * import { sessionSync } from "vibe-sdk/sync";

@@ -14,7 +14,10 @@ export interface TemporalOptions {
   address?: string | undefined;
   /** Default: the environment's `TEMPORAL_NAMESPACE`, or `default`. */
   namespace?: string | undefined;
-  /** Clients reach the workers that have the same one. Default: `vibe`. */
+  /**
+   * Clients reach the workers that have the same one. Default: `vibe`. Workers with different agents or stores can
+   * share it. A copy of a database keeps its id, so give that another queue.
+   */
   taskQueue?: string | undefined;
   /** Names the variable that holds an API key. Default: `TEMPORAL_API_KEY`, unless `address` is given. */
   apiKeyEnvVar?: string | undefined;

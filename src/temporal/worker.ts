@@ -37,9 +37,13 @@ export interface WorkerOptions extends TemporalOptions {
   maxTurns?: number | undefined;
   /** How long an idle or parked session keeps its connections and sandbox here. Default: 30 minutes. */
   keepMs?: number | undefined;
-  /** How many such sessions it keeps. Default: 500. */
+  /** How many such sessions it keeps. Default: 500. The longest idle goes first. */
   maxKept?: number | undefined;
-  /** How long running steps have to finish when the worker stops. Default: 20 s. */
+  /**
+   * How long running steps have to finish when the worker stops. Default: 20 s. A step that outlasts it is treated as
+   * in a crash. A subagent's whole task counts as part of one step. A task that Temporal sends just as a worker stops
+   * is sent again, after four seconds or at most `leaseMs`.
+   */
   graceMs?: number | undefined;
   /** Hears of failures that no client sees, such as one that is tried again. Default: `console.error`. */
   onError?: ((error: unknown) => void) | undefined;
@@ -73,6 +77,27 @@ const WORKFLOW_CACHE = { maxCachedWorkflows: 500, stickyQueueScheduleToStartTime
 
 /**
  * Starts a worker that runs these agents' sessions, and resolves once it is taking work.
+ *
+ * A session's workflow is `<taskQueue>/<store id>/<agent>/<session id>`. Its activity, in which subagents run too, goes
+ * to the queue `<taskQueue>/<store id>/<agent>`, which only workers with that store and agent serve. A worker that
+ * keeps the session does not wait for the activity: it begins as soon as Temporal has accepted the signal, and the
+ * activity takes over when it arrives. Steps add nothing to it. Each pause for a callback adds about a dozen events,
+ * and past 200 the workflow continues as new.
+ *
+ * When something fails:
+ * - A worker that dies is replaced after `leaseMs`. One that freezes or is cut off can take 10 s more, if Temporal
+ *   sends it work meanwhile. When it wakes, its writes are refused, so it starts no further tool and aborts those that
+ *   run.
+ * - While PostgreSQL restarts, turns wait for up to `retryMs`. After a longer outage they continue as after a crash,
+ *   and waiting clients reject with `store_failed`: resume them.
+ * - While Temporal restarts, running turns go on, and can be steered and cancelled. New and parked turns wait, up to
+ *   `timeoutMs`; a client that has yet to connect rejects with `unavailable` sooner. After an outage longer than a
+ *   quarter of `leaseMs`, running turns may move.
+ * - Cancelling the workflow in Temporal cancels a running turn. A parked one stays parked.
+ * - Terminating it stops the turn after its step, which still shows as running. `session.restart()` or `cancel()` takes
+ *   it up again.
+ *
+ * Limits are read from the record, so they hold across a move.
  *
  * @example
  * ```ts

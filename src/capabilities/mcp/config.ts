@@ -11,21 +11,42 @@ export interface McpServerOptions {
   toolSeparator?: string | undefined;
   /** What happens to a call that no permission rule covers. Default: `allow`. */
   permission?: Decision | undefined;
-  /** Whether the server's own instructions join the system prompt. Default: true. */
+  /**
+   * Whether the server's own instructions join the system prompt. Default: true. The first 2,000 characters are quoted.
+   */
   instructions?: boolean | undefined;
   /**
-   * Sessions with this config object use one connection, and so one sign-in and one server-side state.
-   * It closes after `idleMs` without a session. Default: 300,000.
+   * Sessions with this config object use one connection, and so one sign-in and one server-side state. It closes after
+   * `idleMs` without a session. Default: 300,000. One session's data stays out of another's:
+   * - The protocol does not say whose call a question is from. So it is cancelled if another session has a call
+   *   running, or has cancelled or timed out one that the server may still be working on.
+   * - After such a call, a server that asks questions gets a new connection, without its old state. Running calls
+   *   finish on the old one.
+   * - Once the server is in use, what it prints is left out of the sessions' records.
+   * - A person's sign-in is refused, unless `oauth.tokenDirectory` is set, which makes all sessions one person's.
    */
   shared?: boolean | { idleMs?: number | undefined } | undefined;
 }
 
-/** The options of `stdioMcp`. */
+/**
+ * The options of `stdioMcp`.
+ *
+ * The server inherits only `HOME`, `LOGNAME`, `PATH`, `SHELL`, `TERM` and `USER`, and the host's proxy and certificate
+ * settings, such as `HTTPS_PROXY`, `NO_PROXY`, `NODE_EXTRA_CA_CERTS` and `SSL_CERT_FILE`. Closing the session closes
+ * its input, then sends its whole process group SIGTERM and SIGKILL, each after up to a second, so a server started
+ * through `npx` ends too. An idle server does not keep your program alive: it is closed in the same way when the
+ * program runs out of work, and killed by `process.exit`. If a signal kills the program, even SIGKILL, a small watching
+ * shell sends those signals instead; Windows has no such shell.
+ */
 export interface StdioMcpOptions extends McpServerOptions {
+  /** What to run. There is no shell. */
   command: string;
   args?: readonly string[] | undefined;
   cwd?: string | undefined;
-  /** Host variables that hold the server's keys. They are read at launch, and kept out of results and commands. */
+  /**
+   * Host variables that hold the server's keys. They are read at launch, and kept out of results and commands. An unset
+   * one is skipped, and named if the server fails.
+   */
   envKeyNames?: readonly string[] | undefined;
   /** Variables given by value. */
   env?: Readonly<Record<string, string>> | undefined;
@@ -35,11 +56,20 @@ export interface StdioMcpOptions extends McpServerOptions {
   startupTimeoutMs?: number | undefined;
 }
 
-/** The options of `httpMcp`. */
+/**
+ * The options of `httpMcp`.
+ *
+ * A redirect is followed only within the server's origin. `HTTPS_PROXY` and `NO_PROXY` apply as they do to models, also
+ * to connectors. An idle connection does not keep your program alive.
+ */
 export interface HttpMcpOptions extends McpServerOptions {
   /** A Streamable HTTP endpoint. */
   url: string;
-  /** Sent to this server alone. `{{NAME}}` in a value is read from the environment on each request. */
+  /**
+   * Sent to this server alone. `{{NAME}}` in a value is read from the environment on each request. An unset variable is
+   * an error that names it. With these headers, a refused key is an error, so that a service's call never falls back on
+   * a person's account. If the headers are not the credential, add `oauth: {}`.
+   */
   scopedHeaders?: Readonly<Record<string, string>> | undefined;
   /** For the handshake and the tool list together. Default: 30,000. */
   timeoutMs?: number | undefined;
@@ -49,7 +79,15 @@ export interface HttpMcpOptions extends McpServerOptions {
   oauth?: McpOAuthOptions | false | undefined;
 }
 
-/** How to sign in to an MCP server with OAuth. */
+/**
+ * How to sign in to an MCP server with OAuth.
+ *
+ * While a sign-in is unanswered, the loopback listener stays for 15 minutes, or until the program exits. PKCE verifiers
+ * never enter the record, and a code in an answer is useless without its verifier.
+ *
+ * An authorization server's metadata must name the issuer that it was fetched from. The one exception is an MCP server
+ * that names no authorization server, as in revision 2025-03-26: it may claim an issuer under a path of its own origin.
+ */
 export interface McpOAuthOptions {
   /** Default: `authorization_code`, where a person signs in. */
   grant?: "authorization_code" | "client_credentials" | undefined;
@@ -60,7 +98,10 @@ export interface McpOAuthOptions {
   privateKeyEnvVar?: string | undefined;
   /** The key's algorithm. Default: `RS256`. */
   algorithm?: string | undefined;
-  /** The one authorization server that may receive the secret, assertion or identity. Required with any of them. */
+  /**
+   * The one authorization server that may receive the secret, assertion or identity. Required with any of them.
+   * `clientId` is then required too.
+   */
   issuer?: string | undefined;
   /** The address of a client ID metadata document, used as the client's id where the server supports that. */
   clientMetadataUrl?: string | undefined;
@@ -68,7 +109,10 @@ export interface McpOAuthOptions {
   scopes?: readonly string[] | undefined;
   /** Where the browser goes after a sign-in. Default: a free loopback port, on which the SDK listens. */
   redirectUrl?: string | undefined;
-  /** Keeps tokens in private files, for every session and process that names it. Default: in memory, per session. */
+  /**
+   * Keeps tokens in private files, for every session and process that names it. Default: in memory, per session. The
+   * files are unencrypted, with mode 0600, so give each user their own folder. Processes take turns to refresh them.
+   */
   tokenDirectory?: string | undefined;
   /** Trades an ID token from a company's identity provider for access, with no sign-in. */
   identityProvider?: { tokenUrl: string; clientId: string; idTokenEnvVar: string } | undefined;
@@ -81,15 +125,19 @@ export interface ConnectorSdkTransport {
   apiKeyEnvVar?: string | undefined;
   /** Default: `MISTRAL_BASE_URL`, or else Mistral's API. */
   serverUrl?: string | undefined;
-  /** Default: 300,000. */
+  /** Default: 300,000. That is for a call: the tool list gets 30,000. */
   timeoutMs?: number | undefined;
 }
 
-/** JSON-RPC straight to a connectors service. */
+/**
+ * JSON-RPC straight to a connectors service.
+ *
+ * Neither transport follows a redirect, and the direct one sends no key of its own.
+ */
 export interface ConnectorDirectTransport {
   type: "direct";
   baseUrl: string;
-  /** The name of the calling service. */
+  /** The name of the calling service. It is sent as `x-internal-service`. */
   originService: string;
   scopedHeaders?: Readonly<Record<string, string>> | undefined;
   /** Default: 30,000. */
@@ -111,7 +159,31 @@ export type StdioMcpConfig = StdioMcpOptions & { type: "stdio" };
 export type HttpMcpConfig = HttpMcpOptions & { type: "http" };
 /** A Mistral connector, as `connector` gives it. */
 export type ConnectorConfig = ConnectorOptions & { type: "connector"; connectorIdOrName: string };
-/** Any value of an agent's `mcps` option. */
+/**
+ * Any value of an agent's `mcps` option.
+ *
+ * A key given by value, in `env`, `scopedHeaders` or the query of `url`, is hidden in its own server's results,
+ * questions and errors. It counts as a key if it has at least 12 characters and its name ends in `key`, `token`,
+ * `secret`, `password`, `authorization` or `cookie`.
+ *
+ * In a tool's name, a character that the API refuses becomes `_`, and a name that is over 64 characters or would clash
+ * ends in a hash. When a server says during a call that its tools changed, the model has the new ones at its next step.
+ * Other changes are fetched in the background, by the next turn at the latest.
+ *
+ * The server alone judges arguments and results. Invalid keywords in its schemas are dropped before the model sees
+ * them. An approver gets the server's hints, such as `readOnlyHint`, in `preview.hints`; they grant nothing. Progress
+ * streams to the host, and cancelling a turn cancels its calls on the server.
+ *
+ * What a server returns becomes:
+ * - for text or a text resource, a string;
+ * - for `structuredContent`, that value. Text that says more is added to it as `_text`, as is JSON with an integer that
+ *   a JavaScript number would round. Beside media or an error, the call gives the text, and the structure is in the
+ *   annotation `mcp.structured_content`;
+ * - for a PNG, JPEG, GIF or WebP image, an image for the model;
+ * - for audio or other bytes, a one-line note, with the block in the annotation `mcp.content`;
+ * - for `isError`, a failure whose text the model reads;
+ * - for `_meta`, the annotation `mcp.meta`.
+ */
 export type McpConfig = StdioMcpConfig | HttpMcpConfig | ConnectorConfig;
 
 export const HEADER_VARIABLE = /\{\{\s*(\w+)\s*\}\}/g;

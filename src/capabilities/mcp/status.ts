@@ -16,7 +16,15 @@ export type McpElicitation = { server: string; message: string; schema?: JsonObj
 
 export type McpInitialization = NoteContents["mcpServer"];
 
-/** Whether an MCP server could be reached, and the tools that it offers. */
+/**
+ * Whether an MCP server could be reached, and the tools that it offers.
+ *
+ * - If a server fails to start, `error` has the cause and the end of its stderr. It is tried again before each turn, in
+ *   the background if it timed out.
+ * - If it dies, its tools stay and the next use reconnects.
+ * - If it has forgotten the HTTP session, the call did not run, so it is sent once more after a new handshake.
+ * - If its tool list repeats a cursor, or has duplicates or nameless entries, the usable tools are kept.
+ */
 export interface McpStatus {
   name: string;
   type: McpConfig["type"];

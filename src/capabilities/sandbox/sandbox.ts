@@ -5,12 +5,30 @@ import type { SessionInput } from "../../tools/tool.js";
 import type { Workspace } from "../../workspace/workspace.js";
 import type { ToolsFor } from "./session-workspace.js";
 
-/** Where an agent's files live and its commands run. One sandbox serves many sessions, and opens a workspace for each. */
+/**
+ * Where an agent's files live and its commands run. One sandbox serves many sessions, and opens a workspace for each.
+ *
+ * Set `isolated` only if nothing in it can reach the host. Set `storageId` to a name for the place where its files are
+ * kept, or they count as lost on reopening. Its `context.permit` asks the user in the middle of a command.
+ */
 export interface Sandbox<Opened extends OpenWorkspace = OpenWorkspace> extends SandboxHooks<Opened> {
   open(context: SandboxContext): Promise<Opened>;
 }
 
-/** Your code for the start and the end of a workspace. Every sandbox takes these options. */
+/**
+ * Your code for the start and the end of a workspace. Every sandbox takes these options.
+ *
+ * If `onCreate` throws, the turn fails with `hook_failed`. If `onDestroy` does, `close()` rejects, and `agent.run` with
+ * `cleanup_failed`. The workspace is closed either way.
+ *
+ * When a session is reopened, its files are `kept` in the same folder, `moved` in another folder or machine that has
+ * files, and otherwise `lost`. `onCreate` runs again only if they are lost, or if the workspace was empty when it first
+ * opened, is still empty and in the same place, and no tool call has started since. They then count as kept.
+ *
+ * Unless the files were kept and no background process had been started, the model is told in its instructions. The
+ * host gets a `state` entry of type `workspace_reset`, with `{ root, files, processes, message }`. A session's first
+ * workspace is recorded as `workspace_opened`.
+ */
 export interface SandboxHooks<Opened extends Workspace = Workspace> {
   /** The session inputs that the sandbox or its hooks read. */
   readonly inputs?: readonly SessionInput[] | undefined;

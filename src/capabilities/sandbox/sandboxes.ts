@@ -9,7 +9,10 @@ import type { OpenWorkspace, Sandbox, SandboxContext, SandboxHooks } from "./san
 
 /** The options of `hostSandbox`. `isolatedSandbox` takes them too. */
 export interface FolderSandboxOptions extends SandboxHooks {
-  /** The workspace's folder. A function gives each session its own, which is created if it is missing. */
+  /**
+   * The workspace's folder. A function gives each session its own, which is created if it is missing. A missing fixed
+   * one is an error, unless there is an `onCreate` or the session is reopened. It is never deleted.
+   */
   root: string | ((context: SandboxContext) => MaybePromise<string>);
   /** Further folders that count as inside the workspace. */
   extraRoots?: readonly string[] | undefined;
@@ -23,33 +26,80 @@ export interface FolderSandboxOptions extends SandboxHooks {
 export interface IsolatedSandboxOptions extends FolderSandboxOptions {
   /** An object filters by host, through a proxy. `true` shares the host's network, loopback included. Default: false. */
   network?: boolean | NetworkOptions | undefined;
-  /** Shows the programs on the PATH, such as pyenv's, nvm's and cargo's, read-only. Default: true. */
+  /**
+   * Shows the programs on the PATH, such as pyenv's, nvm's and cargo's, read-only. Default: true. Their installations
+   * come too, without logins or caches, as do variables that choose a version or a registry.
+   */
   toolchains?: boolean | undefined;
   /** Further paths of the host to show. */
   readOnly?: readonly string[] | undefined;
-  /** Protected names to make writable, such as `.vscode`. Commands can then plant code for the host. */
+  /**
+   * Protected names to make writable, such as `.vscode`. Commands can then plant code for the host. `[".git"]` turns
+   * off the guards on git, which are:
+   * - Where a repository is there when the container starts, its config, hooks, `core.hooksPath` and included files are
+   *   read-only, and it cannot be removed. Logins in its config are left out.
+   * - In one that a command makes, hooks and settings that could start a program are renamed to `*.untrusted-*` when
+   *   the command ends, and the model is told. So is a `commondir` that is planted in any. Until then, or if your
+   *   program is killed first, git on the host would obey them.
+   */
   unprotect?: readonly string[] | undefined;
-  /** Secret files to show, such as `.env.test`, as globs from the root. The others are hidden. */
+  /**
+   * Secret files to show, such as `.env.test`, as globs from the root. The others are hidden. In the isolated sandbox,
+   * a command finds a read-only comment in the file's place, and git never commits it. If you add or save a secret
+   * file, or change git's config, the container restarts before the next command to guard it, and loses its `/tmp` and
+   * background processes. A command that is running at that moment can see the file, and a new one then counts as the
+   * session's own. At most 1,000 paths are guarded. The workspace's folders are checked before and after each command,
+   * which takes about 35 ms of CPU with 50,000 files in 5,000 folders.
+   */
   allowSecretFiles?: readonly string[] | undefined;
-  /** Lets the model ask to run a command on the host. Each one needs approval. Default: false. */
+  /**
+   * Lets the model ask to run a command on the host. Each one needs approval. Default: false. `bash` gets the argument
+   * `outside_sandbox`, which asks as a call of `outside_sandbox` with `{ command }`. A rule that allows `bash` does not
+   * answer that, one for `*` does, and denials of `bash` hold.
+   */
   askToRunOutside?: boolean | undefined;
   /** For all of a session's commands together. Only bubblewrap has limits. */
   limits?: SandboxLimits | undefined;
-  /** Default: bubblewrap, but on macOS the package `@anthropic-ai/sandbox-runtime`. */
+  /**
+   * Default: bubblewrap, but on macOS the package `@anthropic-ai/sandbox-runtime`. That one differs:
+   * - There are no `limits` and no `network: true`. Home and temporary folders are hidden, and the rest of the system
+   *   can be read.
+   * - A secret file cannot be opened at all, which may stop git if it is tracked. Logins in git's config are visible.
+   * - On macOS, commands share the host's loopback, and a daemon can outlive its session.
+   */
   engine?: "bubblewrap" | "sandbox-runtime" | undefined;
 }
 
-/** Which hosts the commands of an isolated sandbox may reach. */
+/**
+ * Which hosts the commands of an isolated sandbox may reach.
+ *
+ * Commands reach the network only through an HTTP proxy, which `HTTPS_PROXY` and its kin name. SSH and DNS do not get
+ * out, and the proxy does not use a proxy of the host's.
+ */
 export interface NetworkOptions {
-  /** Such as `example.com`, `*.example.com`, `localhost:4873` or `10.0.0.0/8`. A private address is closed unless listed. */
+  /**
+   * Such as `example.com`, `*.example.com`, `localhost:4873` or `10.0.0.0/8`. A private address is closed unless
+   * listed. That holds behind a listed or approved name too. A listed port of `localhost`, from 1024 up, is also the
+   * same port inside, for any protocol.
+   */
   allow?: readonly string[] | undefined;
-  /** Whether another host is put to the user, as a call of `network_access` to approve. Default: true. */
+  /**
+   * Whether another host is put to the user, as a call of `network_access` to approve. Default: true. Rules and grants
+   * can answer it, by its `{ host }`. The command waits, so this question never parks a turn: unanswered, it is a
+   * refusal. It can be asked only while `bash` or `process_output` runs.
+   */
   ask?: boolean | undefined;
   /** Gives a name's addresses. Default: the system's resolver. */
   resolve?: ((host: string) => MaybePromise<readonly string[]>) | undefined;
 }
 
-/** How much of the machine the commands of an isolated sandbox may use. */
+/**
+ * How much of the machine the commands of an isolated sandbox may use.
+ *
+ * Memory and processes are added up over a session's commands ten times a second. Past a limit, the container is
+ * killed, the command is told why, and the next one gets a new container. CPU, the disk and memory that no process maps
+ * are not limited.
+ */
 export interface SandboxLimits {
   /** Default: half of the machine's memory. */
   memoryMb?: number | undefined;
@@ -105,6 +155,13 @@ const MEMORY_RULES: Rules<MemorySandboxOptions> = {
 /**
  * The user's own machine, guarded only by permissions.
  *
+ * On the host, commands inherit your environment, less:
+ *
+ * - the agent's keys, under any name;
+ * - names that look secret, such as `NPM_TOKEN`, `DB_PASSWORD` and `STRIPE_KEY`;
+ * - values that look secret, such as a private key or a URL with a password (a proxy's too);
+ * - `BASH_ENV`, `CDPATH`, exported functions and other settings that change what a command means.
+ *
  * @example
  * ```ts
  * import { Agent, hostSandbox } from "vibe-sdk";
@@ -122,6 +179,17 @@ export function hostSandbox(options: FolderSandboxOptions): Sandbox {
 
 /**
  * A container in which only the workspace is writable. Where that is unavailable, it refuses to open.
+ *
+ * Inside the container:
+ * - `root` and `extraRoots` are writable, at their own paths. One that holds your home folder is refused.
+ * - `.husky`, `.vibe`, `.agents`, `.vscode` and the like, at their top, are read-only, since programs on the host act
+ *   on them later.
+ * - `/tmp`, with `HOME` in it, is the session's own, in memory. So is loopback, so a command can reach a server that an
+ *   earlier one started.
+ * - `/usr`, system libraries, a few settings from `/etc`, and the running Node with its npm are read-only.
+ * - The host's other files, environment and processes are invisible.
+ *
+ * The model is told these rules in a sentence.
  *
  * @example
  * ```ts
@@ -142,6 +210,21 @@ export function isolatedSandbox(options: IsolatedSandboxOptions): Sandbox {
 
 /**
  * An emulated shell over files in memory, for any system. Needs the `just-bash` package.
+ *
+ * Its limits:
+ * - Commands run in Node processes that all sessions share, up to 32, and four for one session. One that times out, or
+ *   needs over 512 MB of heap, is killed, and the files keep what it had written. A workspace holds up to 512 MB of
+ *   files.
+ * - just-bash is loaded from `node_modules` as the program runs, also in a bundled app.
+ * - A command gives its output only when it ends. There are no `process_*` tools, and no `sandboxTool`.
+ * - A loop ends with an error after 100,000 rounds, and a script after 200,000 commands.
+ * - Under `root`, commands cannot follow symbolic links, and files over 256 MiB cannot be read.
+ * - It is not bash in every detail, but the tests hold over 130 everyday commands to bash's result or to a refusal. It
+ *   refuses hard links, `trap`, `/dev/stdin`, `(head -1; sort) < file`, some options, and text that it would garble.
+ *   `2>&1` puts errors after the output, `sed -i` edits a link's target, and a program in a loop does not use up the
+ *   loop's input.
+ * - In `grep`'s patterns, `\w` and `\b` know only ASCII, and the only flags that work are a leading `(?i)` or `(?-i)`,
+ *   and `(?i:…)`. It misses accented text in a file that is not valid UTF-8, and finds nothing in a binary one.
  *
  * @example
  * ```ts

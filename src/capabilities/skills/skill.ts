@@ -1,9 +1,17 @@
 import { isObject, type JsonObject } from "../../support/json.js";
 
-/** Instructions that the model loads when a task calls for them. */
+/**
+ * Instructions that the model loads when a task calls for them.
+ *
+ * In a SKILL.md, the keys are `name`, `description`, `disable-model-invocation`, `user-invocable`, `allowed-tools`,
+ * `license`, `compatibility` and `metadata`. Other keys are ignored. The file can be up to 1 MiB, in UTF-8, UTF-16 with
+ * a byte order mark, or Windows-1252. A `description` outside YAML's quotes or block form is taken as written, with any
+ * `:` or `#` in it.
+ */
 export interface SkillDefinition {
+  /** Up to 64 letters, digits, dashes, underscores, dots and spaces. */
   name: string;
-  /** When to use it. With the name, this is all that the prompt holds. */
+  /** When to use it. With the name, this is all that the prompt holds. Up to 4,096 characters. */
   description: string;
   content: string;
   /** A folder on the host whose files the model may read. */

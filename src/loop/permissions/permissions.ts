@@ -8,6 +8,10 @@ import { checkRules, coversTool, DECISIONS, isBlanket, matchPart, type Permissio
 /**
  * Decides in code whether a call may run. Returning `undefined` leaves it to what follows, and in the end to the tool's
  * own default.
+ *
+ * A function is also consulted as `read_file` or `write_file` for each file that a command reaches, and as `bash` for
+ * each command of `process_start`. There it can only ask or deny. For each file in which `grep` finds a match, it is
+ * consulted as `grep` and as `read_file`.
  */
 export type PermissionFunction = (
   request: PermissionRequest,
@@ -17,6 +21,28 @@ export type PermissionFunction = (
 /**
  * Decides which tool calls run, ask first or are refused. In a list, the first rule or function that has a view
  * decides.
+ *
+ * Read-only shell commands run unasked. They can be joined by `|`, `&&`, `||`, `;`, subshells and `if`, with `2>&1`,
+ * `>/dev/null` and `<`. The check follows `cd`, `~`, globs and links. `grep -r` asks if the tree holds a secret file,
+ * and `git diff`, `show` and `log -p` ask if the patch would show one. To find that out, the check lists files with
+ * `git` and ripgrep before the decision is made.
+ *
+ * Git (2.31 or later) asks if the repository, a file that it includes or a submodule sets a program that reading could
+ * start, such as `core.fsmonitor`, a diff driver, a filter other than Git LFS, `gpg.program` or a `post-index-change`
+ * hook. So does a reader that the `PATH` finds in the workspace.
+ *
+ * A command that a rule or a pattern allows stays allowed after `cd`, piped to a reader, under `timeout`, with a
+ * harmless variable such as `CI=1` or `NO_COLOR=1`, and with `"$(cat <<'EOF' … EOF)"` as an argument. `mkdir` in the
+ * workspace is judged as `write_file` too. On a denial, the model is told which part it was for.
+ *
+ * No pattern or rule on arguments allows a command that has one of these. Only an approval does, or a rule without
+ * `arguments`:
+ *
+ * - a variable, a substitution, a brace expansion or an assignment such as `PATH=. ls`
+ * - a redirection that writes a file
+ * - a wrapper such as `env -i`, `sudo`, `xargs`, `eval` or `bash -c`
+ * - a loop, a function, `[[ ]]`, `&` or a syntax error
+ * - for a read-only program, an option not known to be read-only, such as `sort -o`, `sed -i` or `git -c`
  *
  * @example
  * ```ts

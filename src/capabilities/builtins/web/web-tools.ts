@@ -12,7 +12,10 @@ import { assessUrl, readUrl } from "./url.js";
 export interface WebFetchOptions {
   /** For the whole call, redirects included. Default: 30 seconds. */
   timeoutMs?: number | undefined;
-  /** How much text one call returns, counted as JSON. Default: 30,000 characters. */
+  /**
+   * How much text one call returns, counted as JSON. Default: 30,000 characters. The model passes `next_offset` for
+   * more, which fetches the page again.
+   */
   maxCharacters?: number | undefined;
   /** Addresses or CIDR ranges that may be fetched although they are not public. */
   allowAddresses?: readonly string[] | undefined;
@@ -56,7 +59,16 @@ function isAddressRange(value: unknown): boolean {
   return version !== 0 && Number(bits) <= (version === 4 ? 32 : 128);
 }
 
-/** The `web_fetch` tool. It asks before each call, since an address can carry data out. */
+/**
+ * The `web_fetch` tool. It asks before each call, since an address can carry data out.
+ *
+ * - A host is refused if any of its addresses is. The connection goes to the addresses that were checked, and each
+ *   redirect is checked again. For that reason `HTTPS_PROXY` is not used.
+ * - Redirects are followed up to 10 times. One to another host is followed only if the permissions allow that address.
+ *   Otherwise the model is given the address, to fetch in a call of its own.
+ * - The first 5 MB are read, after decompression. HTML is converted in a worker thread, and refused if that takes over
+ *   10 seconds.
+ */
 export function webFetch(options: WebFetchOptions = {}): Tool<FetchArguments, FetchedPage, "web_fetch"> {
   checkOptions("webFetch()", options, FETCH_RULES);
   const { timeoutMs = 30_000, maxCharacters = 30_000 } = options;
