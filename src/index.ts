@@ -1,9 +1,9 @@
 /** Agents, tools, models, sandboxes and stores. */
 export type { Answer } from "./agent/agent.js";
-export type { AgentOptions, SessionSettings } from "./agent/agent-options.js";
+export type { AgentOptions } from "./agent/agent-options.js";
 export { Harness, type Slots } from "./agent/agent-options.js";
-export type { RunSettings } from "./agent/run-settings.js";
 export type { LocalRunOptions, Session } from "./agent/session.js";
+export type { RunSettings, SessionSettings } from "./agent/settings.js";
 export { Agent, type TypedAgent } from "./agent/typed-agent.js";
 export {
   askUserQuestion,

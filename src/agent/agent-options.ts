@@ -131,11 +131,6 @@ export interface AgentOptions<OutputSchema = unknown> extends Slots, ToolingOpti
   telemetry?: boolean | TelemetryOptions | undefined;
 }
 
-export const SETTING_NAMES = ["model", "instructions", "tools", "toolFilter", "permissions", "compaction"] as const;
-
-/** The options of an agent that hold nothing open, and so can change in the middle of a session. */
-export type SessionSettings = { [Name in (typeof SETTING_NAMES)[number]]?: AgentOptions[Name] | undefined };
-
 const RULES: Rules<AgentOptions> = {
   model: is.ANYTHING,
   instructions: is.either(is.STRING, is.FUNCTION),

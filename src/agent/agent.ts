@@ -12,8 +12,8 @@ import { readTypedAnswer } from "../tools/schemas/schema.js";
 import type { AgentOptions } from "./agent-options.js";
 import { assemble } from "./assemble.js";
 import { OneOffStore } from "./claim.js";
-import type { RunSettings } from "./run-settings.js";
 import { type ContextOption, Session } from "./session.js";
+import type { RunSettings } from "./settings.js";
 
 /** What `agent.run` resolves with. */
 export interface Answer<Output = unknown> extends Trail {

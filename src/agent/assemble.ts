@@ -12,18 +12,10 @@ import { checkPriced, DEFAULT_LIMITS } from "../loop/limits.js";
 import type { Setup } from "../loop/setup.js";
 import { setupOf } from "../loop/setup.js";
 import { modelsOf } from "../models/providers.js";
-import { ANYTHING } from "../support/option-rules.js";
-import { checkOptions, invalidConfig, withDefaults } from "../support/options.js";
+import { invalidConfig, withDefaults } from "../support/options.js";
 import { TOOL_NAME, type Tool } from "../tools/tool.js";
 import type { Agent } from "./agent.js";
-import {
-  type AgentOptions,
-  checkAgentOptions,
-  Harness,
-  SETTING_NAMES,
-  type SessionSettings,
-  SLOT_RULES,
-} from "./agent-options.js";
+import { type AgentOptions, checkAgentOptions, Harness, SLOT_RULES } from "./agent-options.js";
 import { checkHandoffs, successorOf, transferTool } from "./handoffs.js";
 
 export function assemble(options: AgentOptions): Setup {
@@ -73,21 +65,6 @@ export function assemble(options: AgentOptions): Setup {
     compaction: { ...options.compaction, automatic: options.compaction !== false },
     telemetry: options.telemetry === true ? {} : options.telemetry || undefined,
   };
-}
-
-export type Assembled = Pick<Agent, "options" | "setup">;
-
-/** An agent with other settings, for a session that keeps its capabilities open and its inputs as they were checked. */
-export function reassemble({ options: before, setup }: Assembled, changes: SessionSettings): Assembled {
-  checkOptions("configure", changes, Object.fromEntries(SETTING_NAMES.map((name) => [name, ANYTHING])));
-  const options = withDefaults(before, changes) as AgentOptions;
-  const changed = assemble(options);
-  const added = changed.inputs.find((input) => !setup.inputs.includes(input));
-  if (added)
-    throw invalidConfig(`configure cannot add the session input "${added.name}". List it in the agent's inputs.`);
-  // More tools can call for tool search, which comes last.
-  const capabilities = [...setup.capabilities, ...changed.capabilities.slice(setup.capabilities.length)];
-  return { options, setup: { ...changed, capabilities, inputs: setup.inputs } };
 }
 
 function capabilitiesOf(harness: Harness, options: AgentOptions): Capability[] {

@@ -39,11 +39,10 @@ import { BaseSession, historyBefore, indexOfTurn, type Run, type RunResult, repl
 import type { SessionHeader, SessionWriter } from "../stores/store.js";
 import { VibeError } from "../support/errors.js";
 import { checkOptions, invalidConfig } from "../support/options.js";
-import type { SessionSettings } from "./agent-options.js";
-import { type Assembled, reassemble } from "./assemble.js";
 import { type Claim, type Claimable, claim, type ScreenSeed } from "./claim.js";
 import { importHistory } from "./import-history.js";
-import { type RunSettings, SETTING_RULES, type Settled, settle } from "./run-settings.js";
+import type { SessionSettings } from "./settings.js";
+import { type Assembled, type RunSettings, reassemble, SETTING_RULES, type Settled, settle } from "./settings.js";
 import { warnOfFailures } from "./warnings.js";
 
 export interface ContextOption {

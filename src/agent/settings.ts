@@ -1,4 +1,7 @@
-/** What one run sets in place of the agent's options. It holds for the whole turn, so the record keeps what it can of it. */
+/**
+ * The two ways to vary an agent in an open session. `configure` lasts until the session closes and is never stored.
+ * A run's settings hold for its whole turn, in any process, so the record keeps what it can of them.
+ */
 
 import { checkPriced, type Limits } from "../loop/limits.js";
 import type { Setup } from "../loop/setup.js";
@@ -7,7 +10,29 @@ import type { StoredSettings } from "../protocol/record.js";
 import * as is from "../support/option-rules.js";
 import { checkOptions, invalidConfig, type Rules, withDefaults } from "../support/options.js";
 import { outputFormat, SCHEMA, type Schema } from "../tools/schemas/schema.js";
-import { LIMIT_RULES } from "./agent-options.js";
+import type { Agent } from "./agent.js";
+import { type AgentOptions, LIMIT_RULES } from "./agent-options.js";
+import { assemble } from "./assemble.js";
+
+const SETTING_NAMES = ["model", "instructions", "tools", "toolFilter", "permissions", "compaction"] as const;
+
+/** The options of an agent that hold nothing open, and so can change in the middle of a session. */
+export type SessionSettings = { [Name in (typeof SETTING_NAMES)[number]]?: AgentOptions[Name] | undefined };
+
+export type Assembled = Pick<Agent, "options" | "setup">;
+
+/** An agent with other settings, for a session that keeps its capabilities open and its inputs as they were checked. */
+export function reassemble({ options: before, setup }: Assembled, changes: SessionSettings): Assembled {
+  checkOptions("configure", changes, Object.fromEntries(SETTING_NAMES.map((name) => [name, is.ANYTHING])));
+  const options = withDefaults(before, changes) as AgentOptions;
+  const changed = assemble(options);
+  const added = changed.inputs.find((input) => !setup.inputs.includes(input));
+  if (added)
+    throw invalidConfig(`configure cannot add the session input "${added.name}". List it in the agent's inputs.`);
+  // More tools can call for tool search, which comes last.
+  const capabilities = [...setup.capabilities, ...changed.capabilities.slice(setup.capabilities.length)];
+  return { options, setup: { ...changed, capabilities, inputs: setup.inputs } };
+}
 
 /**
  * What one run can set in place of the agent's options.
