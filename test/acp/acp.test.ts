@@ -247,7 +247,9 @@ test("servers and background processes outlast a change of profile and provider"
   await zed.agent.request("session/close", { sessionId });
 });
 
-test("uses the editor's MCP servers, and puts their forms and the agent's questions to the user", async () => {
+test("uses the editor's MCP servers, and puts their forms and the agent's questions to the user", {
+  tags: "slow",
+}, async () => {
   const questions = [{ question: "Milk?", options: [{ label: "Yes" }, { label: "No" }] }];
   const host = await machine([call("tea_shop_order"), call("ask_user_question", { questions }), "Done."]);
   const order = { amount: 2, size: "small" };

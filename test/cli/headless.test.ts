@@ -180,12 +180,17 @@ describe("endings", () => {
     expect(exported(user)).toMatchObject({ outcome, exit_code: 3, error: null });
   });
 
-  test("a run that makes ever new calls stops after 500 steps", async () => {
-    const user = await machine(Array.from({ length: 501 }, (_, n) => call(`tool_${n}`)));
-    const run = await user.vibe(["-p", "x"]);
-    expect(run).toEqual({ code: 3, stdout: "", stderr: "Stopped: turn_limit\n" });
-    expect(user.server.requests).toHaveLength(500);
-  }, 60_000);
+  test(
+    "a run that makes ever new calls stops after 500 steps",
+    { tags: "slow" },
+    async () => {
+      const user = await machine(Array.from({ length: 501 }, (_, n) => call(`tool_${n}`)));
+      const run = await user.vibe(["-p", "x"]);
+      expect(run).toEqual({ code: 3, stdout: "", stderr: "Stopped: turn_limit\n" });
+      expect(user.server.requests).toHaveLength(500);
+    },
+    60_000,
+  );
 
   test.each([
     [401, 1, /^Error: Invalid API key \(from env var MISTRAL_API_KEY\)/],
@@ -285,7 +290,7 @@ describe("sessions and folders", () => {
     expect(paths.filter((path) => existsSync(join(user.cwd, path)))).toEqual([".gitignore", "../lib/a"]);
   });
 
-  test("--worktree works on a branch of its own, and finds it again", async () => {
+  test("--worktree works on a branch of its own, and finds it again", { tags: "slow" }, async () => {
     const write = call("write_file", { path: "new.txt", content: "x" });
     const user = await machine([write, "1", "2", "3"], { "work/AGENTS.md": "ROOT RULES", "work/app/a.txt": "a" });
     const git = (...args) =>

@@ -52,7 +52,9 @@ function expectedKnowledge(view) {
   );
 }
 
-test("a view that follows events or snapshots equals the view of the whole record, and its events tell it all", async () => {
+test("a view that follows events or snapshots equals the view of the whole record, and its events tell it all", {
+  tags: "slow",
+}, async () => {
   await fc.assert(
     fc.asyncProperty(randomSession, fc.integer({ min: 1, max: 5 }), async (script, every) => {
       const [byEvents, bySnapshots] = [new RecordView(), new RecordView()];

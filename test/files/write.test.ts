@@ -47,7 +47,7 @@ describe("write_file", () => {
     expect(text("f")).toBe(lines("new"));
   });
 
-  test("its diff turns the old text into the new", async () => {
+  test("its diff turns the old text into the new", { tags: "slow" }, async () => {
     const text = fc
       .array(fc.constantFrom("a\n", "b\n", "\n", "c", "a\na\na\na\n"), { maxLength: 20 })
       .map((parts) => parts.join(""));
@@ -118,7 +118,7 @@ describe("search_replace", () => {
     expect(bytes("f")).toEqual(iconv.encode("表日本\nb\n", "shift_jis"));
   });
 
-  test("leaves every byte around an edit as it was", async () => {
+  test("leaves every byte around an edit as it was", { tags: "slow" }, async () => {
     const around = fc.array(fc.oneof(fc.integer({ min: 1, max: 253 }), fc.constantFrom(10, 13)), { maxLength: 40 });
     const property = fc.asyncProperty(around, around, async (head, tail) => {
       const file = (middle) => Buffer.concat([Buffer.from(head), latin1(middle), Buffer.from(tail)]);

@@ -136,7 +136,7 @@ test.each([
   expect(rest).toHaveLength(2);
 });
 
-test("examples/tenants.ts", async () => {
+test("examples/tenants.ts", { tags: "slow" }, async () => {
   await using server = await mistralServer([]);
   const { stdout } = await runExample("tenants.ts", { server });
   expect(stdout).toContain("completed [ '40 euros, approved by max' ]");

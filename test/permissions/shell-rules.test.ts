@@ -164,7 +164,7 @@ test("rules for bash hold for process_start, beside its own", async () => {
   expect(await judge(project().root, Object.keys(expected), { tool: "process_start", permissions })).toEqual(expected);
 });
 
-test("rules hold in the memory sandbox", () =>
+test("rules hold in the memory sandbox", { tags: "slow" }, () =>
   expectDecisions(
     (root) => ({
       sandbox: memorySandbox({ root }),
@@ -174,7 +174,8 @@ test("rules hold in the memory sandbox", () =>
       deny: ["rm x", "cat src/*", "grep -r x src", "rg x src"],
       allow: ["cat .env > x", "grep -r x docs", "rg x docs"],
     },
-  ));
+  ),
+);
 
 test("accepting edits does not accept redirections", () =>
   expectDecisions([{ tool: "write_file", decision: "allow" }], { ask: ["echo x > README.md"] }));
