@@ -5,7 +5,13 @@ import type { JsonObject } from "../support/json.js";
 import * as is from "../support/option-rules.js";
 import { checkOptions, invalidConfig, type Rules, withDefaults } from "../support/options.js";
 
-/** Who sent a request, as your `authenticate` function says. */
+/**
+ * Who sent a request, as your `authenticate` function says.
+ *
+ * The store and `context.sessionId` use a hash of the caller and its id for a session, which is in the stored
+ * `metadata.alias`. The record keeps the errors that a caller is not shown, and `onError` hears why a turn failed or a
+ * backend was unavailable. The holder of a `token` sees everything.
+ */
 export interface Caller {
   /** Owns the sessions that it creates. No other caller can reach them. */
   id: string;

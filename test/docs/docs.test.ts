@@ -35,6 +35,10 @@ test("the README's program is the quick start, and it lists every page", () => {
   expect(manual.filter((page) => !read("README.md").includes(`(${page})`))).toEqual([]);
 });
 
+test.each(readdirSync("examples/tutorial"))("the tutorial shows %s as it is", (name) => {
+  expect(read("docs/tutorial.md")).toContain(`// ${name}\n${read(join("examples/tutorial", name))}`);
+});
+
 test("no documented command fetches this package or its command by name, since strangers hold those names", () => {
   const fetches =
     /\b(npx|bunx|(npm|pnpm|yarn|bun) (i|install|add|exec|x|dlx))( +-\S+)*( +[\w@/-]+)*? +(vibe|vibe-acp|vibe-sdk)(@\S+)?(?![\w./-])|npm:vibe/;

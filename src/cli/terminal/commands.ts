@@ -25,6 +25,16 @@ export interface Command {
   run(app: App, argument: string, signal: AbortSignal): unknown;
 }
 
+/**
+ * The terminal's commands. During a turn the `instant` ones run at once, and the others wait for it to end. One that
+ * takes no argument is not run if it is given one.
+ * - `/model` and `/agent` keep MCP servers and background processes running, unless the new profile has other servers,
+ *   skills or subagents, or no tools. Choosing a profile also ends `bypass_tool_permissions`.
+ * - `/thinking` holds until the user leaves, and `default` goes back to the configured level.
+ * - `/copy` asks the terminal to copy (OSC 52) over SSH, or with no clipboard program.
+ * - `/resume` shows the last 100 records. `/rewind` leaves the cost shown as it is.
+ * - A skill named `init` or `review` takes the place of the built-in one.
+ */
 export const COMMANDS: readonly Command[] = [
   { name: "help", description: "List commands and keys", instant: true, run: help },
   { name: "model", argumentHint: "[alias]", description: "Change the model", run: chooseModel },
