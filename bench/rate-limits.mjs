@@ -1,5 +1,17 @@
 // Refusals and time for 200 runs against loopback servers with several kinds of rate limit.
 // Usage: node bench/rate-limits.mjs [path of another built checkout]
+//
+// On two shared AMD EPYC cores, in refusals and seconds:
+// | The server accepts | `Retry-After` | Each run for itself | Together |
+// |---|---|--:|--:|
+// | 20 a second, in bursts of 20 | None | 693, 30 s | 53, 10 s |
+// | | 1 | 649, 16 s | 16, 10 s |
+// | 50 in any second | None | 450, 8 s | 29, 6 s |
+// | | 1 | 300, 4 s | 18, 5 s |
+// | 60 in any 10 seconds | None | 800, 61 s | 53, 39 s |
+// | 8 at once | None | 787, 30 s | 41, 9 s |
+// A pool of 20 workers draws fewer refusals to begin with, and gains less: 1.2 to 7 times fewer, in up to a quarter
+// more time.
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { resolve } from "node:path";

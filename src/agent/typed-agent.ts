@@ -36,7 +36,21 @@ export type Agent<OutputSchema = unknown> = AgentClass<OutputSchema>;
  */
 export const Agent = AgentClass as unknown as AgentConstructor;
 
-/** What `new Agent()` gives. */
+/**
+ * What `new Agent()` gives.
+ *
+ * - `run` and `session` need the session inputs that the agent, its tools, capabilities, subagents and specialists
+ *   list, unless an `id` reopens a session. Those that only a harness, a sandbox or a hook lists are checked when the
+ *   session starts.
+ * - In `beforeTool`, `afterTool` and `onApproval`, the tool's name narrows `arguments`, and a name that the agent
+ *   cannot have does not compile. With a `harness`, `capabilities`, `connectors` or a tool whose name is any `string`,
+ *   names stay `string`.
+ * - `remoteAgent<typeof agent>({ url })` gives a `TypedRemoteAgent`, which types `output`, `inputs`, approvals and
+ *   `tools`. Import only the agent's type.
+ *
+ * Annotate the agent as `Agent`, or hooks as `Hooks`, where names are known only at run time, as after
+ * `session.configure({ tools })`.
+ */
 export interface TypedAgent<OutputSchema, Types extends AgentTypes> extends Agent<OutputSchema> {
   /** Carries the types only. */
   readonly _types?: Types;

@@ -41,7 +41,13 @@ export interface Limits {
   maxTimeMs?: number | undefined;
   /** Calls of one step that run at once. Default: 8. */
   maxConcurrentTools?: number | undefined;
-  /** How much of a result the model sees. The record keeps it whole. Default: 40,000. */
+  /**
+   * How much of a result the model sees. It can read the rest from the record. Default: 40,000.
+   *
+   * The record keeps 8 million characters of a command's output, and 2 million of what a background process wrote since
+   * it was last read. Once the commands of one session have kept 64 million, each further one in that session keeps
+   * 100,000. Beyond these limits the middle is lost, and the result says so.
+   */
   maxToolResultChars?: number | undefined;
   /**
    * Agents that tools start with `nested.runAgent`, as subagents are, in all and at any depth. Default: 50. Past this

@@ -176,7 +176,20 @@ export type StateEntry = {
   annotations?: Annotations & { usage?: Usage; delivered?: true };
 };
 
-/** One entry of a session's record: a message, a call, its result, or a note. */
+/**
+ * One entry of a session's record: a message, a call, its result, or a note.
+ * - A user's `message` that opens a turn has the annotations `turn`, `clock` for the time limit, and later `outcome`
+ *   and `ended_at`. Any other has a `source`: `steering` or `feedback`.
+ * - An assistant's `message` is on the `channel` `message` or `thinking`. Its annotations are `usage` with the `model`,
+ *   `finish_reason`, `started_at` and `ended_at`.
+ * - A `task_call` is a `child_task` or a `callback`. A callback has the annotations `answer_schema`, and `live` if the
+ *   turn cannot park on it.
+ * - A `task_result` comes right after its call, with the call's own `state`, and `started_at` and `ended_at`.
+ * - A `state` is a note for hosts.
+ *
+ * A generating reply's `payload.drafts` lists the calls that the model is writing, as `{ name, arguments }` with the
+ * JSON text so far. They are shown and never stored, and an output guardrail holds them back.
+ */
 export type HistoryEntry = MessageEntry | TaskCallEntry | TaskResultEntry | StateEntry;
 
 /** The state that a run's patches fold onto. */

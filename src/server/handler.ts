@@ -184,7 +184,15 @@ export interface McpStdioOptions {
   inputs?: JsonObject | undefined;
 }
 
-/** Serves an agent as an MCP server on this process's stdin and stdout. Resolves once the client has gone. */
+/**
+ * Serves an agent as an MCP server on this process's stdin and stdout. Resolves once the client has gone.
+ *
+ * Here and at `/mcp`, a turn can wait for:
+ * - An approval: the client asks its user, by elicitation. Over HTTP, that needs protocol revision 2026-07-28.
+ * - An approval, and the client cannot ask: `status` is `waiting`. A person answers through the session's routes, and a
+ *   call with only the `session_id` gets the result. The calling model can never approve.
+ * - A client tool: `status` is `waiting`, and `pending` lists the questions. The next call gives `answers`, by id.
+ */
 export async function serveMcpStdio(agent: Agent | Backend, options: McpStdioOptions = {}): Promise<void> {
   checkOptions("serveMcpStdio()", options, { inputs: is.OBJECT });
   const { listenOnStdio } = await import("./mcp.js");

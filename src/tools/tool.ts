@@ -205,10 +205,25 @@ export interface ToolOptions<Args, Result> {
    */
   formatResult?(value: Json, annotations: Annotations): string | undefined;
   /**
-   * Its result is a log, so passing tests, progress and the like are folded. The model can still read all of it.
-   * `"start"` folds only a test run with which the result starts. `bash`, `process_output` and `process_stop` have it.
-   * With such a tool, `read_output` is declared from the start, and otherwise once something has been left out. It
-   * reads what hooks have passed, with keys hidden, so permissions do not apply to it.
+   * Its result is a log, as that of `bash` is. A function decides for each call, and `"start"` folds only a test run
+   * with which the result starts.
+   *
+   * A log loses colour codes and what a carriage return wrote over. If it saves 300 characters, these go too:
+   *
+   * - passing tests, with their titles and TAP details;
+   * - downloads, progress bars and "Compiling" lines;
+   * - stack frames inside Node, the JVM, Go, Rust or the test runner;
+   * - a line's third and later repeats in a row, and node:test's second report of a failure.
+   *
+   * Failures, skipped tests and summaries stay. What is left is cut at 12,000 characters. The rules are tested on the
+   * output of node:test, Vitest, Jest, pytest, `go test`, Cargo and Maven.
+   *
+   * A command that prints or searches files, such as `cat`, `sed -n`, `grep` or `git diff`, is not a log. In a command
+   * that includes one, only a test run that comes before it is folded, up to its summary.
+   *
+   * The model can still read all of it with `read_output`, which is then declared from the start, and otherwise once
+   * something has been left out. That reads what hooks have passed, with keys hidden, so permissions do not apply to
+   * it.
    */
   foldNoise?: boolean | ((args: JsonObject) => boolean | "start") | undefined;
   /**

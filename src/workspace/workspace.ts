@@ -21,33 +21,7 @@ export interface Workspace {
   ripgrep(args: readonly string[], options?: SpawnOptions): WorkspaceProcess;
 }
 
-/**
- * Reads and writes a workspace's files. Failures carry Node's `code`, such as `ENOENT`.
- *
- * The file tools are built on these. Their finer rules:
- * - Writes keep extended attributes and ACLs on Linux with GNU `cp`, and lose them elsewhere. `lines` gives where each
- *   change starts, for the first 20.
- * - `edit({ file_path, old_string, new_string })`, as Mistral's own command has it, is taken as `search_replace`.
- * - An `old_str` or a path that matches nothing may match the one text that looks the same: no-break spaces, curly
- *   quotes, hyphens, decomposed accents and trailing spaces do not count. What the edit does not change keeps the
- *   file's characters.
- * - A call that can only fail, such as an edit that matches nothing, fails without asking. The exceptions are a file
- *   that the model may not read freely, and a step with several writes, where one may depend on another. These ask
- *   without a diff.
- * - Several changes to one file in one step all land, in call order, or in the order of their approvals if those come
- *   later.
- * - A file is read in the encoding that its byte order mark names, else in `encoding`, else as UTF-8 if it is valid,
- *   else as Windows-1252. In the last case `read_file` says so, and the model can pass an `encoding` such as
- *   `shift_jis`. An edit is refused if the encoding cannot hold the new text, if it could split a character, or if it
- *   adds anything but ASCII while the encoding is in doubt.
- * - It learns of `column`, `encoding`, `offset` and `include_ignored` from the result that calls for one.
- *   `was_truncated` is set unless a call got all that it asked for.
- * - A glob without a slash matches names at any depth, and `!` negates it. It can have 1,000 characters, eight `{a,b}`
- *   groups, four `**`, and four `*` in each name.
- * - In `grep`, lines of `context` read `path:line-text`. Of a long run of them, the model is given the range in place
- *   of each number. If the search itself was approved, the rule or function that asked does not hide files again.
- *   `glob` shows those files' names, 500 to a page.
- */
+/** Reads and writes a workspace's files. Failures carry Node's `code`, such as `ENOENT`. */
 export interface WorkspaceFiles {
   /** Follows symbolic links. For a path that does not exist yet, resolves its nearest existing ancestor. */
   resolve(path: string): Promise<string>;

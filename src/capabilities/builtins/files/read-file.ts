@@ -13,6 +13,11 @@ const RESULT_SCHEMA = object(
   { offset: INTEGER, total_lines: INTEGER, next: object({ offset: INTEGER }, { column: INTEGER }), note: STRING },
 );
 
+/**
+ * The `read_file` tool. `offset`, the number of lines to skip, can stand for `start_line`, and `end_line` for `limit`.
+ * A line longer than a page comes in pieces, through `column`. The file is streamed, so its size does not matter.
+ * Binary files other than images, pipes and devices are refused.
+ */
 export function readFile(workspace: Workspace): Tool {
   return tool({
     name: "read_file",

@@ -19,6 +19,15 @@ const EDIT_FIELDS = {
 };
 const MARKED_EDIT = /^<{5,} SEARCH\r?\n(.*?)^={5,}\r?\n(.*?)^>{5,} REPLACE$/gms;
 
+/**
+ * The `search_replace` tool. In its result, `lines` gives where each change starts, for the first 20.
+ * - `edit({ file_path, old_string, new_string })`, as Mistral's own command has it, is taken as `search_replace`.
+ * - An `old_str` or a path that matches nothing may match the one text that looks the same: no-break spaces, curly
+ *   quotes, hyphens, decomposed accents and trailing spaces do not count. What the edit does not change keeps the
+ *   file's characters.
+ * - Several changes to one file in one step all land, in call order, or in the order of their approvals if those come
+ *   later.
+ */
 export function searchReplace(workspace: Workspace): Tool {
   const edit = object({ old_str: STRING, new_str: STRING }, { replace_all: BOOLEAN });
   const changedLines = new WeakMap<Args, number[]>();

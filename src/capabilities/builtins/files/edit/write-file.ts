@@ -11,6 +11,18 @@ import { writing } from "./writing.js";
 
 type Args = { path: string; content: string; overwrite?: boolean; encoding?: string };
 
+/**
+ * The `write_file` tool. These hold for `search_replace` too:
+ * - A key in the file reads as a label, such as `[MISTRAL_API_KEY]`, and is put back on writing. Once the model has
+ *   seen a label, it is refused in a command or in another file.
+ * - The approval request has a unified diff as `preview.diff`, cut at 100,000 characters.
+ * - If someone else changes the file while the approval waits, the call fails and writes nothing. This holds across a
+ *   restart.
+ *
+ * The result's annotations hold `diff`, and under `mistralai.vibe.sdk.write_file` or
+ * `mistralai.vibe.sdk.search_replace` the changed lines as `{ blocks: [{ old_start_line, new_start_line, old_lines,
+ * new_lines }] }`.
+ */
 export function writeFile(workspace: Workspace): Tool {
   return tool({
     name: "write_file",

@@ -24,6 +24,11 @@ const RESULT_SCHEMA = object(
   { next: object({ offset: INTEGER }), note: STRING },
 );
 
+/**
+ * The `glob` tool. A glob without a slash matches names at any depth, and `!` negates it. It can have 1,000 characters,
+ * eight `{a,b}` groups, four `**`, and four `*` in each name. It shows the names of files that `grep` leaves out, 500
+ * to a page.
+ */
 export function glob(workspace: Workspace): Tool {
   return tool({
     name: "glob",

@@ -34,6 +34,10 @@ const RESULT_SCHEMA = object(
   { next: object({ offset: INTEGER }), note: STRING },
 );
 
+/**
+ * The `grep` tool. Lines of `context` read `path:line-text`. Of a long run of them, the model is given the range in
+ * place of each number. If the search itself was approved, the rule or function that asked does not hide files again.
+ */
 export function grep(workspace: Workspace): Tool {
   return tool({
     name: "grep",
