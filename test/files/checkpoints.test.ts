@@ -5,7 +5,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import fc from "fast-check";
 import { Agent, checkpoints, fileStore, hostSandbox } from "vibe-sdk";
 import { call, scriptedModel } from "vibe-sdk/testing";
-import { expect, onTestFinished, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { propertyRuns } from "../support/property";
 import { scratch } from "../support/scratch";
 import { calls } from "../support/vibe";
@@ -108,6 +108,30 @@ test("the user's edits are not the session's, and are overwritten only when name
   });
   await p.undo.restore(p.session, first, { overwrite: ["later"] });
   expect(["later", "between", "mine", "new", "waiting"].map(p.text)).toEqual(["0", "mine2\n", "mine", "mine", "mine"]);
+});
+
+test("what changed while a long command ran may be the user's, so it is restored only when named", async () => {
+  const { root, undo, session, turn, text, byHand } = project({
+    "mine.txt": "old",
+    "built.txt": "old",
+    "gone.txt": "old",
+  });
+  const command = "rm gone.txt; echo new > built.txt; sh -c 'until grep -q saved mine.txt; do sleep .1; done'";
+  const running = turn(bash(command), write("edited.txt", "new"));
+  await vi.waitFor(() => expect(fs.existsSync(join(root, "gone.txt"))).toBe(false), { timeout: 20_000 });
+  await sleep(2100);
+  byHand("mine.txt", "saved");
+  const id = await running;
+  const changes = await undo.changes(session);
+  expect(summary(changes)).toEqual([
+    "modified built.txt !",
+    "added edited.txt",
+    "deleted gone.txt",
+    "modified mine.txt !",
+  ]);
+  expect(changes[0].during).toMatch(/^rm gone.txt; /);
+  expect((await undo.restore(session, id, { overwrite: ["built.txt"] })).conflicts).toEqual(["mine.txt"]);
+  expect(["mine.txt", "built.txt", "gone.txt"].map(text)).toEqual(["saved", "old", "old"]);
 });
 
 test("git's own files are never touched, and none of its settings is run", async () => {

@@ -6,8 +6,8 @@ import * as fs from "node:fs";
 import { join } from "node:path";
 import { hashOf, pacer, type Reading, type Version, versionOf } from "./versions.js";
 
-/** `path` is absolute. */
-export type Change = { path: string; before: Version; after: Version };
+/** `path` is absolute. `during` names a call that ran for so long that the user may have made the change meanwhile. */
+export type Change = { path: string; before: Version; after: Version; during?: string | undefined };
 
 /** The turns that began at `since` or later: a session's own, rewound ones included, and those it was forked from. */
 export type Turns = { sessionId: string; ids: readonly string[]; since: number };
@@ -47,9 +47,9 @@ export class Archive {
   }
 
   /** The contents go first, so that a crash leaves no line that names a missing one. */
-  add(folder: string, path: string, before: Reading | undefined, after: Reading | undefined): void {
+  add(folder: string, path: string, before: Reading | undefined, after: Reading | undefined, during?: string): void {
     fs.mkdirSync(folder, { recursive: true, mode: 0o700 });
-    const change: Change = { path, before: versionOf(before), after: versionOf(after) };
+    const change: Change = { path, before: versionOf(before), after: versionOf(after), during };
     if (change.before && before?.content) this.#keep(folder, change.before.id, before.content);
     if (change.after && after?.content && after.content.length <= MOST_DIFFED_BYTES)
       this.#keep(folder, change.after.id, after.content);

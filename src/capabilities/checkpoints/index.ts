@@ -26,8 +26,10 @@ export interface ChangedFile {
   /** Relative to `root` if it lies there, and otherwise absolute. */
   path: string;
   kind: "added" | "modified" | "deleted";
-  /** Whether restoring it would lose something that the session's tools did not write, such as a later edit by hand. */
+  /** Whether restoring it may lose something that the session's tools did not write, such as a later edit by hand. */
   conflict: boolean;
+  /** Given if the only `conflict` is a doubt: it changed while this long command ran, perhaps by hand. */
+  during?: string;
   /** Why it cannot be restored, if it cannot. */
   problem?: string;
   /** A unified diff of the session's change. Undefined for a binary or a large file, or if there is a `problem`. */

@@ -8,7 +8,7 @@ import type { CapabilityContext, WatchedCall } from "../../loop/capability.js";
 import { lastOpening } from "../../protocol/history.js";
 import { messageOf } from "../../support/errors.js";
 import { Archive } from "./archive.js";
-import { Baseline } from "./baseline.js";
+import { Baseline, type Suspect } from "./baseline.js";
 import type { CheckpointOptions } from "./index.js";
 import { Listing } from "./listing.js";
 import { pacer, statOf } from "./versions.js";
@@ -16,8 +16,12 @@ import { pacer, statOf } from "./versions.js";
 /** The tools that change one file, and the argument that names it. */
 const FILE_ARGUMENTS = new Map(Object.entries({ write_file: "path", search_replace: "file_path" }));
 
+/** Nothing tells who wrote a file. Once a command has run for this long, it may as well have been the user. */
+const TIME_FOR_AN_EDIT_MS = 2000;
+const MOST_LABEL_CHARS = 60;
+
 /** A call that is running. Without `paths`, it may change anything. */
-type Watch = { turnFolder: string; startedAt: number; paths: string[] | undefined };
+type Watch = { turnFolder: string; label: string; startedAt: number; paths: string[] | undefined };
 
 export class Recorder {
   readonly #context: CapabilityContext;
@@ -54,6 +58,9 @@ export class Recorder {
     const file = Object(args)[FILE_ARGUMENTS.get(tool.name) ?? ""];
     const watch: Watch = {
       turnFolder: this.#archive.turnFolder(this.#context.sessionId, turn),
+      label: String(Object(args).command ?? tool.name)
+        .slice(0, MOST_LABEL_CHARS)
+        .toWellFormed(),
       startedAt: Date.now(),
       paths: typeof file === "string" ? this.#pathsDownTo(file) : undefined,
     };
@@ -61,6 +68,7 @@ export class Recorder {
       if (!this.isWatching) this.#baseline.reclaim();
       await this.#archive.makeRoom();
       await this.#look(watch.paths);
+      watch.startedAt = Date.now();
       this.#running.add(watch);
     });
     // Without a first look, a second would take every file for a new one.
@@ -95,6 +103,7 @@ export class Recorder {
   async #look(only: readonly string[] | undefined): Promise<void> {
     const running = [...this.#running];
     const command = running.find(({ paths }) => !paths);
+    const during = command && Date.now() - command.startedAt > TIME_FOR_AN_EDIT_MS ? command.label : undefined;
     const listed = only ? new Set(only) : await this.#listing.list(command !== undefined);
     const pace = pacer();
     // A path that is no longer listed is gone, or is an ignored file that a file tool has changed.
@@ -103,9 +112,10 @@ export class Recorder {
       // An ignored file that is looked at for the first time is not new, whatever else is running.
       const isNews = !only || this.#baseline.has(path);
       const watch = running.find(({ paths }) => paths?.includes(path)) ?? (isNews ? command : undefined);
-      const call = watch && {
+      const call: Suspect | undefined = watch && {
         startedAt: watch.startedAt,
-        report: this.#archive.add.bind(this.#archive, watch.turnFolder, path),
+        report: (before, after) =>
+          this.#archive.add(watch.turnFolder, path, before, after, watch === command ? during : undefined),
       };
       this.#baseline.update(path, isReachable ? statOf(path) : undefined, call);
       const pause = pace();

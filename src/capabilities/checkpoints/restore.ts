@@ -13,6 +13,7 @@ const NO_COPY = "there was no room to keep its copy";
 
 /** One path's change over several turns. `from` and `to` are the turn folders that hold the two contents. */
 interface NetChange extends Pick<ChangedFile, "conflict"> {
+  during: string | undefined;
   path: string;
   shown: string;
   before: Version;
@@ -30,6 +31,7 @@ export async function listChanges(options: CheckpointOptions, turns: Turns): Pro
     path: change.shown,
     kind: change.before ? (change.after ? "modified" : "deleted") : "added",
     conflict: change.conflict,
+    ...(change.during && { during: change.during }),
     ...(change.problem && { problem: change.problem }),
     diff: () => diffOf(archive, change),
   }));
@@ -73,11 +75,20 @@ export async function restore(
 async function addUp(archive: Archive, folders: string[], options: CheckpointOptions): Promise<NetChange[]> {
   const net = new Map<string, Omit<NetChange, "shown" | "now" | "problem">>();
   for (const folder of folders) {
-    for (const { path, before, after } of archive.changesIn(folder)) {
+    for (const { path, before, after, during } of archive.changesIn(folder)) {
       const earlier = net.get(path);
       // Somebody else changed it between two of the session's changes.
       const conflict = earlier !== undefined && (earlier.conflict || !isSame(earlier.after, before));
-      net.set(path, { path, before, from: folder, ...earlier, after, to: folder, conflict });
+      net.set(path, {
+        path,
+        before,
+        from: folder,
+        ...earlier,
+        after,
+        to: folder,
+        conflict,
+        during: earlier?.during ?? during,
+      });
     }
   }
   const [root, pace, changes] = [realPath(options.root), pacer(), [] as NetChange[]];
@@ -90,7 +101,10 @@ async function addUp(archive: Archive, folders: string[], options: CheckpointOpt
     const problem = before?.problem ?? (before && !archive.has(from, before.id) ? NO_COPY : undefined);
     const shown =
       path === root || path.startsWith(join(root, sep)) ? relative(root, path).replaceAll(sep, "/") || "." : path;
-    changes.push({ ...change, shown, now, problem, conflict: !problem && (change.conflict || !isSame(after, now)) });
+    const isShared = change.conflict || !isSame(after, now);
+    // Bringing back a file that is gone, or removing an empty folder, loses nobody's work.
+    const during = !isShared && !problem && now && !isFolder(now) ? change.during : undefined;
+    changes.push({ ...change, shown, now, problem, during, conflict: !problem && (isShared || during !== undefined) });
   }
   return changes;
 }

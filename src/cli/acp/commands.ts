@@ -17,7 +17,7 @@ interface Command {
 /** Past this many characters, `/diff` only names the remaining files. */
 const MOST_DIFF_CHARS = 200_000;
 const MOST_TITLE_CHARS = 80;
-const REWIND_HINT = "N [files | conversation | overwrite]";
+const REWIND_HINT = "N [files | commands | conversation | overwrite]";
 
 export const COMMANDS: readonly Command[] = [
   { name: "compact", description: "Summarise the conversation to make room", hint: "what to keep", run: compact },
@@ -68,21 +68,30 @@ async function rewind(chat: Chat, argument: string): Promise<string> {
     const titles = turns.map(({ content }) => partsOf(content).typed.slice(0, MOST_TITLE_CHARS).toWellFormed());
     return `${numbered(titles)}\n\n\`/rewind N\` goes back to before that message.`;
   }
-  const [, number, way] = /^(\d+)(?:\s+(files|conversation|overwrite))?$/.exec(argument) ?? [];
+  const [, number, way] = /^(\d+)(?:\s+(files|commands|conversation|overwrite))?$/.exec(argument) ?? [];
   const turn = turns[Number(number) - 1];
   if (!turn) throw usageError(`Write /rewind ${REWIND_HINT}, with N from 1 to ${turns.length}.`);
 
   const changes = await chat.changesSince(turn.id);
   const conflicts = changes.filter(({ conflict }) => conflict).map(({ path }) => path);
+  const doubtful = changes.filter(({ during }) => during).map(({ path }) => path);
   if (!way && changes.length > 0) {
     return [
       `These have changed since:\n\n${fenced(listed(changes.map(describeChange)))}\n`,
       `- \`/rewind ${number} files\` restores those that only the agent changed.`,
-      ...(conflicts.length > 0 ? [`- \`/rewind ${number} overwrite\` restores all, and loses the other work.`] : []),
+      ...(doubtful.length > 0
+        ? [
+            `- \`/rewind ${number} commands\` also restores those that changed while a command ran, if you did not edit them.`,
+          ]
+        : []),
+      ...(conflicts.length > doubtful.length
+        ? [`- \`/rewind ${number} overwrite\` restores all, and loses the other work.`]
+        : []),
       `- \`/rewind ${number} conversation\` leaves the files as they are.`,
     ].join("\n");
   }
-  const restore = way && way !== "conversation" ? { overwrite: way === "overwrite" ? conflicts : [] } : undefined;
+  const overwrite = { files: [], commands: doubtful, overwrite: conflicts }[way ?? ""];
+  const restore = overwrite && { overwrite };
   const { summary, warnings } = describeRewind(await chat.rewind(turn.id, restore));
   return [`${summary} Your editor may still show those messages.`, ...warnings.map((text) => fenced(text))].join(
     "\n\n",

@@ -12,9 +12,10 @@ export async function changesOf({ session, checkpoints }: Chat): Promise<Changed
   return changes.length > 0 ? changes : "This session has changed no files.";
 }
 
-export function describeChange({ path, kind, conflict, problem }: ChangedFile): string {
-  const remark = problem ? `; cannot be restored: ${problem}` : conflict ? "; not by the agent alone" : "";
-  return `${path} (${kind}${remark})`;
+export function describeChange({ path, kind, conflict, during, problem }: ChangedFile): string {
+  if (problem) return `${path} (${kind}; cannot be restored: ${problem})`;
+  if (during) return `${path} (${kind} while \`${during.replace(/\s+/g, " ")}\` ran)`;
+  return `${path} (${kind}${conflict ? "; not by the agent alone" : ""})`;
 }
 
 /** `outcome` is undefined if only the conversation was rewound. */

@@ -10,6 +10,20 @@ import { diffRows } from "./transcript/rows.js";
 /** Past this many rows, `/diff` only names the remaining files. */
 const MOST_DIFF_ROWS = 5000;
 
+/** Each kind is asked about by itself, so that undoing a formatter's run does not cost an edit that is known to be the user's. */
+const CONFLICTS = [
+  {
+    title: "Did you edit any of these while the command ran?",
+    restore: "Restore these too: the command changed them",
+    covers: ({ during }: ChangedFile) => during !== undefined,
+  },
+  {
+    title: "These also hold work that is not the agent's",
+    restore: "Restore these too, and lose that work",
+    covers: ({ conflict, during }: ChangedFile) => conflict && during === undefined,
+  },
+];
+
 export async function rewind(app: App): Promise<void> {
   const { chat, dialogs } = app;
   const choices = chat.history.items
@@ -44,16 +58,22 @@ async function askWhatToRestore(
     ],
   });
   if (!withFiles) return withFiles === false ? "conversation" : undefined;
-  const conflicts = changes.filter(({ conflict }) => conflict).map(({ path }) => path);
-  if (conflicts.length === 0) return { overwrite: [] };
-  return dialogs.choose({
-    title: "These also hold work that is not the agent's",
-    body: paragraphs(listed(conflicts)),
-    choices: [
-      { label: "Keep these as they are, and restore the rest", value: { overwrite: [] } },
-      { label: "Restore these too, and lose that work", value: { overwrite: conflicts } },
-    ],
-  });
+  const overwrite: string[] = [];
+  for (const { title, restore, covers } of CONFLICTS) {
+    const files = changes.filter(covers);
+    if (files.length === 0) continue;
+    const isAgreed = await dialogs.choose({
+      title,
+      body: paragraphs(listed(files.map(describeChange))),
+      choices: [
+        { label: "Keep these as they are, and restore the rest", value: false },
+        { label: restore, value: true },
+      ],
+    });
+    if (isAgreed === undefined) return undefined;
+    if (isAgreed) for (const { path } of files) overwrite.push(path);
+  }
+  return { overwrite };
 }
 
 export async function showDiff(app: App): Promise<void> {
