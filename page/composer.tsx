@@ -1,5 +1,5 @@
 /** The message box, with the files that are attached to it. */
-import { useRef } from "preact/hooks";
+import { useEffect, useRef } from "preact/hooks";
 import type { Attachment, Conversation } from "./conversation.js";
 import { AttachmentView } from "./values.js";
 
@@ -19,6 +19,15 @@ export function Composer({ conversation, onSend }: { conversation: Conversation;
     event.preventDefault();
     void attach([...transfer.files]);
   };
+  // A file that is dropped beside the box would otherwise be opened in place of the page.
+  useEffect(() => {
+    const over = new AbortController();
+    const { signal } = over;
+    const allowDrop = (event: DragEvent) => event.dataTransfer?.types.includes("Files") && event.preventDefault();
+    addEventListener("dragover", allowDrop, { signal });
+    addEventListener("drop", (event) => takeFiles(event, event.dataTransfer), { signal });
+    return () => over.abort();
+  }, [conversation]);
   const remove = (at: number): Promise<void> => conversation.attempt(async () => attachments.splice(at, 1));
 
   return (
@@ -44,7 +53,6 @@ export function Composer({ conversation, onSend }: { conversation: Conversation;
         onInput={(event) => conversation.type(event.currentTarget.value)}
         onKeyDown={onEnter(onSend)}
         onPaste={(event) => event.clipboardData?.getData("text/plain") || takeFiles(event, event.clipboardData)}
-        onDrop={(event) => takeFiles(event, event.dataTransfer)}
       />
       <input
         ref={picker}

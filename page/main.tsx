@@ -140,7 +140,8 @@ function TokenForm({
 }) {
   const connect = (event: SubmitEvent): void => {
     event.preventDefault();
-    localStorage.setItem(TOKEN_KEY, String(new FormData(event.target as HTMLFormElement).get("token")).trim());
+    const token = String(new FormData(event.target as HTMLFormElement).get("token")).trim();
+    history.replaceState(null, "", `#${new URLSearchParams({ token, session: location.hash.slice(1) })}`);
     location.reload();
   };
   return (
@@ -157,29 +158,40 @@ function TokenForm({
   );
 }
 
-/** Moves a token from the address, where it would be seen and bookmarked, to storage that the page's tabs share. */
-function takeToken(): boolean {
-  const token = new URLSearchParams(location.hash.slice(1)).get("token");
-  if (!token) return false;
-  localStorage.setItem(TOKEN_KEY, token);
-  history.replaceState(null, "", location.pathname);
-  return true;
+/** Takes a token out of the address, where it would be seen and bookmarked. A `session` beside it stays. */
+function takeToken(): string | undefined {
+  const { token, session } = Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
+  if (token) history.replaceState(null, "", session ? `#${session}` : location.pathname);
+  return token || undefined;
 }
 
 function isRefusal(error: unknown): boolean {
   return error instanceof VibeError && error.code === "authentication";
 }
 
-takeToken();
+/**
+ * Starts the page with the first of the tokens that the server accepts. Only such a one is stored, so a wrong link
+ * locks no tab out. The storage is shared by the tabs of this host and port, and no other.
+ */
+async function start(tokens: (string | undefined)[]): Promise<void> {
+  const [token, ...others] = tokens;
+  try {
+    const agent = remoteAgent({ url: location.pathname, token, reconnectMs: Number.POSITIVE_INFINITY });
+    const card = await agent.definition();
+    if (token) localStorage.setItem(TOKEN_KEY, token);
+    new App(agent, card).start();
+  } catch (error) {
+    if (others.length > 0) return start(others);
+    render(isRefusal(error) ? <TokenForm /> : <TokenForm problem={messageOf(error)} />, document.body);
+  }
+}
+
 addEventListener("hashchange", (event) => {
-  if (!takeToken()) return;
+  if (!new URLSearchParams(location.hash.slice(1)).get("token")) return;
   event.stopImmediatePropagation();
   location.reload();
 });
-try {
-  const token = localStorage.getItem(TOKEN_KEY) ?? undefined;
-  const agent = remoteAgent({ url: location.pathname, token, reconnectMs: Number.POSITIVE_INFINITY });
-  new App(agent, await agent.definition()).start();
-} catch (error) {
-  render(isRefusal(error) ? <TokenForm /> : <TokenForm problem={messageOf(error)} />, document.body);
-}
+// Another tab has been given the token of a restarted server.
+addEventListener("storage", ({ key, newValue }) => key === TOKEN_KEY && newValue && location.reload());
+const [offered, stored] = [takeToken(), localStorage.getItem(TOKEN_KEY) ?? undefined];
+await start(offered ? [offered, stored] : [stored]);

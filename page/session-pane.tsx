@@ -8,6 +8,7 @@ import { Asks } from "./asks.js";
 import { Composer } from "./composer.js";
 import type { Conversation, Host } from "./conversation.js";
 import { duration, STATUS_LABELS, titleOf } from "./format.js";
+import { Grants } from "./grants.js";
 import { focusNextInput, useNow } from "./hooks.js";
 import { readForm, SchemaFields } from "./schema-form.js";
 import { Timeline } from "./timeline.js";
@@ -29,6 +30,7 @@ export function SessionPane(props: Props) {
   const { card, conversation } = props;
   const { view, status, isNew, isMissing, pending } = conversation;
   const [timelineToggled, setTimelineToggled] = useState(false);
+  const [showsGrants, setShowsGrants] = useState(false);
   const inputsForm = useRef<HTMLFormElement>(null);
   const { scroller, following, noteScroll } = useBottom();
   useLayoutEffect(focusNextInput, []);
@@ -45,7 +47,12 @@ export function SessionPane(props: Props) {
 
   return (
     <main data-status={status} class={timelineToggled ? "timeline-toggled" : undefined}>
-      <Header {...props} hasStarted={hasStarted} onTimeline={() => setTimelineToggled(!timelineToggled)} />
+      <Header
+        {...props}
+        hasStarted={hasStarted}
+        onTimeline={() => setTimelineToggled(!timelineToggled)}
+        onGrants={() => setShowsGrants(!showsGrants)}
+      />
       <div class="scroller" ref={scroller} onScroll={noteScroll} tabIndex={-1}>
         <div class="column">
           {isMissing && <Missing draft={conversation.draft} />}
@@ -77,7 +84,8 @@ export function SessionPane(props: Props) {
       </div>
       {!isMissing && (
         <div class="dock">
-          {hasStarted && <Asks open={view.questions} roles={card?.caller_roles} session={conversation.session} />}
+          {showsGrants && <Grants conversation={conversation} onClose={() => setShowsGrants(false)} />}
+          {hasStarted && <Asks open={view.questions} roles={card.caller_roles} session={conversation.session} />}
           {conversation.problem && (
             <p class="error" role="alert">
               {conversation.problem}
@@ -92,15 +100,17 @@ export function SessionPane(props: Props) {
 }
 
 function Header({
+  card,
   host,
   conversation,
   listing,
   hasStarted,
   onList,
   onTimeline,
-}: Props & { hasStarted: boolean; onTimeline(): void }) {
+  onGrants,
+}: Props & { hasStarted: boolean; onTimeline(): void; onGrants(): void }) {
   const { view, status = "new", isNew } = conversation;
-  const isForUser = view.questions.some((question) => mayAnswer(question, host.card?.caller_roles));
+  const isForUser = view.questions.some((question) => mayAnswer(question, card.caller_roles));
   const first = view.items.find((item) => item.type === "turn" || item.type === "user");
   const title = listing ? titleOf(listing) : isNew ? "New session" : first?.text.slice(0, 200);
   const fork = async (): Promise<void> => {
@@ -124,6 +134,9 @@ function Header({
             <span class="dot" />
             {status === "waiting" && !isForUser ? "Waiting for someone else" : STATUS_LABELS[status]}
           </span>
+          <button type="button" class="quiet" onClick={onGrants}>
+            Permissions
+          </button>
           <button type="button" class="quiet" onClick={onTimeline}>
             Timeline
           </button>

@@ -53,6 +53,7 @@ export function Transcript({ items, following = true, conversation }: Props) {
   let turn = items.findLast((item, at): item is TurnItem => at < first.current && item.type === "turn");
   let retries = 0;
   let calledAt: number | undefined;
+  let speaker: string | undefined;
   const endTurn = (): void => {
     if (conversation && turn?.outcome) rows.push(<Ending key={`${turn.key} end`} turn={turn} />);
   };
@@ -60,6 +61,15 @@ export function Transcript({ items, following = true, conversation }: Props) {
     if (item.type === "turn") {
       endTurn();
       turn = item;
+      speaker = undefined;
+    }
+    if ((item.type === "reply" || item.type === "thinking") && item.agent && item.agent !== speaker) {
+      speaker = item.agent;
+      rows.push(
+        <p key={`${item.key} speaker`} class="source speaker">
+          {spelledOut(speaker)}
+        </p>,
+      );
     }
     if (item.type === "reply") calledAt = item.endedAt;
     if (item.type !== "note") retries = 0;

@@ -104,6 +104,10 @@ export class BackgroundSession implements BackendSession {
         if (this.#driving || !(isUnfinished(session.history) || (isRetry && hasTurnFailed(session.history)))) return;
         return void (await this.#resumeIfAccepted(session.prepare(command.settings, isRetry).then(() => true)));
       }
+      case "listGrants":
+        return session.grants();
+      case "revokeGrant":
+        return session.revokeGrant(command.grant);
       case "cancel":
         return this.#untilIdle(session.cancel());
       case "rewind":

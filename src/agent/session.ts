@@ -7,7 +7,7 @@ import { Journal, newId, StoreFailure, TaskRecord } from "../loop/task-record.js
 import { loadCalls, type Opening, Turn, type TurnEnd } from "../loop/turn.js";
 import { endTurn, promptBlocks, queueSteering, reopenTurn, wasSteeredWith } from "../loop/turn-entries.js";
 import { turnError, turnUnfinished } from "../protocol/errors.js";
-import type { TaskEvent } from "../protocol/events.js";
+import type { Grant, TaskEvent } from "../protocol/events.js";
 import {
   findTurn,
   hasTurnFailed,
@@ -26,6 +26,7 @@ import {
   type AnswerOptions,
   answererOf,
   type CompactOptions,
+  checkedGrant,
   checkSessionOptions,
   type ForkOptions,
   RUN_CONTEXT,
@@ -140,17 +141,30 @@ export class Session<Value extends AnswerValue = AnswerValue> extends BaseSessio
     return super.compact(options);
   }
 
-  /** The names of what approvers have allowed for the rest of this session. */
-  async grants(): Promise<string[]> {
-    return (await this.#load()).callbacks.grants.list();
+  /** What approvers have allowed for the rest of this session, and what the agent's `savedGrants` list. */
+  async grants(): Promise<Grant[]> {
+    const own = (await this.#load()).callbacks.grants.list();
+    const saved = (await this.#agent.setup.savedGrants?.list()) ?? [];
+    return [
+      ...own.map((name): Grant => ({ name, scope: "session" })),
+      ...saved.map((name): Grant => ({ name, scope: "always" })),
+    ];
   }
 
-  /** Takes back one of `grants()`, so that such calls ask again. Resolves with false if there is none of that name. */
-  async revokeGrant(name: string): Promise<boolean> {
+  /** Takes back one of `grants()`, so that such calls ask again. Resolves with false if there is no such grant. */
+  async revokeGrant(grant: Grant): Promise<boolean> {
+    const { name, scope } = checkedGrant(grant);
     const { callbacks, record } = await this.#load();
-    const wasGranted = callbacks.grants.revoke(name);
-    await record.journal.commit();
-    return wasGranted;
+    if (scope === "session") {
+      const wasGranted = callbacks.grants.revoke(name);
+      await record.journal.commit();
+      return wasGranted;
+    }
+    const saved = this.#agent.setup.savedGrants;
+    if (!saved || !(await saved.list()).includes(name)) return false;
+    if (!saved.remove) throw invalidConfig("This grant cannot be taken back until savedGrants has remove(pattern).");
+    await saved.remove(name);
+    return true;
   }
 
   /** Hooks that screen the prompt get `context`, or else that of the latest run. */

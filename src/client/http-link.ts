@@ -51,8 +51,8 @@ export class HttpLink implements SessionLink {
   async ask<C extends Command>(command: C): Promise<Results[C["do"]]> {
     // Whoever follows next must start from before the command, or would miss the text that it brings.
     if (!this.#position) await this.#read();
-    const { path, body, key, result } = requestFor(command);
-    const call = { method: "POST", path: this.#path + path, body } as const;
+    const { method = "POST", path, body, key, result } = requestFor(command);
+    const call = { method, path: this.#path + path, body } as const;
     return (await this.#transport.json<Record<string, Results[C["do"]]>>(call, key))[result] as Results[C["do"]];
   }
 
@@ -98,7 +98,13 @@ export class HttpLink implements SessionLink {
 }
 
 /** The route that takes a command, and the field of its reply that holds the result. */
-function requestFor(command: Command): { path: string; body?: object; key?: string | undefined; result: string } {
+function requestFor(command: Command): {
+  method?: "GET";
+  path: string;
+  body?: object;
+  key?: string | undefined;
+  result: string;
+} {
   if ("settings" in command && command.settings)
     throw new VibeError(
       "invalid_config",
@@ -118,6 +124,10 @@ function requestFor(command: Command): { path: string; body?: object; key?: stri
       return { path: "/rewind", body: { turn_id: command.turnId }, result: "prompt" };
     case "compact":
       return { path: "/compact", body: { instructions: command.instructions }, result: "history_length" };
+    case "listGrants":
+      return { method: "GET", path: "/grants", result: "grants" };
+    case "revokeGrant":
+      return { path: "/grants/revoke", body: command.grant, result: "revoked" };
     case "resume":
     case "retry":
     case "cancel":

@@ -59,6 +59,9 @@ export type ApprovalRequest = {
   savable?: true;
 };
 
+/** What an approver has allowed beyond one call: for the rest of a session, or for every session of the agent. */
+export type Grant = { name: string; scope: "session" | "always" };
+
 /**
  * The answer to an approval. A `session` grant covers later calls of the same tool with the same arguments, or any with
  * `allArguments`. With `similar`, it covers the request's `patterns`, and can have the scope `always` if the request is

@@ -11,6 +11,7 @@ export {
   approvalChoices,
   type Callback,
   type CallbackCallEvent,
+  type Grant,
   type HistoryUpdateEvent,
   isApproval,
   mayAnswer,

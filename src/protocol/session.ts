@@ -6,6 +6,7 @@ import { isJson, isObject, type Json, type JsonObject } from "../support/json.js
 import * as is from "../support/option-rules.js";
 import { checkOptions, type Rules } from "../support/options.js";
 import type { Keys } from "../support/secrets.js";
+import type { Grant } from "./events.js";
 import { type ApprovalDecision, type ApprovalRequest, type Callback, isApproval, type TaskEvent } from "./events.js";
 import type { HistoryEntry, Prompt, TurnState } from "./record.js";
 
@@ -231,4 +232,10 @@ export function consult(
   const request: ApprovalRequest = callback.input;
   if (request.roles) return undefined;
   return options.onApproval({ ...request, id: callback.id }, signal);
+}
+
+export function checkedGrant(grant: Grant): Grant {
+  const { name, scope } = Object(grant) as Grant;
+  if (typeof name === "string" && (scope === "session" || scope === "always")) return { name, scope };
+  throw new VibeError("invalid_input", "revokeGrant() takes a { name, scope } that grants() has listed.");
 }

@@ -1,5 +1,6 @@
 /** The routes under `/sessions`. */
 
+import type { Grant } from "../protocol/events.js";
 import { findTurn, isUnfinished, openingAt, statusOf } from "../protocol/history.js";
 import type { HistoryEntry, Prompt } from "../protocol/record.js";
 import { type Answerer, type ForkOptions, LONGEST_COMPACT_INSTRUCTIONS, SESSION_ID } from "../protocol/session.js";
@@ -34,6 +35,7 @@ export const KEY = {
   schema: STRING,
 };
 const ID = { type: "string", pattern: SESSION_ID.source };
+const GRANT = exactly({ name: STRING, scope: { enum: ["session", "always"] } });
 const OK = object({ ok: { const: true } });
 
 export type AnswerBody = { value?: Json; error?: string; by?: Answerer };
@@ -242,6 +244,28 @@ export const SESSION_ROUTES: Route[] = [
           history_length: await session.backend.ask({ do: "compact", instructions: body.instructions }, request),
         };
       }),
+    ),
+  }),
+  route({
+    name: "listGrants",
+    method: "get",
+    path: "/sessions/:id/grants",
+    summary: "List what approvers have allowed for the rest of the session, and for always",
+    reply: object({ grants: { type: "array", items: GRANT } }),
+    handle: onSession(async ({ backend }) => ({ grants: await backend.ask({ do: "listGrants" }) })),
+  }),
+  route<Grant>({
+    name: "revokeGrant",
+    method: "post",
+    path: "/sessions/:id/grants/revoke",
+    summary: "Take a grant back. `revoked` is false if there is no such grant",
+    parameters: [KEY],
+    body: GRANT,
+    reply: object({ revoked: BOOLEAN }),
+    handle: onSession((session, { key, body }) =>
+      session.once(key && `revoke ${key}`, async () => ({
+        revoked: await session.backend.ask({ do: "revokeGrant", grant: body }),
+      })),
     ),
   }),
   route<ForkOptions>({

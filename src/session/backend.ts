@@ -1,7 +1,7 @@
 /** How a session is reached when its turns run with nobody waiting on them: by commands, and by following its events. */
 
 import type { Failure } from "../protocol/errors.js";
-import type { CallbackCallEvent, HistoryUpdateEvent } from "../protocol/events.js";
+import type { CallbackCallEvent, Grant, HistoryUpdateEvent } from "../protocol/events.js";
 import type { Patch } from "../protocol/patches.js";
 import type { HistoryEntry, Prompt } from "../protocol/record.js";
 import type { Answerer, ForkOptions, PlainRunSettings, RunContext } from "../protocol/session.js";
@@ -20,6 +20,8 @@ export type Command =
   | { do: "rewind"; turnId: string }
   | { do: "resume" | "retry"; settings?: PlainRunSettings | undefined }
   | { do: "compact"; instructions?: string | undefined }
+  | { do: "listGrants" }
+  | { do: "revokeGrant"; grant: Grant }
   | { do: "cancel" };
 
 /** What each command resolves with. */
@@ -38,6 +40,8 @@ export interface Results {
   cancel: unknown;
   /** The history's length when the summary was started. It runs on, and an `activity` tells of its end. */
   compact: number;
+  listGrants: Grant[];
+  revokeGrant: boolean;
 }
 
 /**

@@ -1,3 +1,4 @@
+import type { Grant } from "../protocol/events.js";
 import { findTurn, type SessionStatus, statusOf } from "../protocol/history.js";
 import { isNote } from "../protocol/notes.js";
 import type { AnswerValue, HistoryEntry, Prompt, TurnState } from "../protocol/record.js";
@@ -5,6 +6,7 @@ import {
   type AnswerOptions,
   answererOf,
   type CompactOptions,
+  checkedGrant,
   type ForkOptions,
   idempotencyKeyOf,
   PLAIN_SETTING_RULES,
@@ -114,6 +116,16 @@ export class RemoteSession extends BaseSession<AnswerValue, RemoteRunOptions> {
     const key = idempotencyKeyOf("steer()", options);
     await this.#sending?.catch(() => {});
     return this.#orIfNew(false, this.#ask({ do: "steer", prompt, key }));
+  }
+
+  /** What approvers have allowed for the rest of this session, and for every session of the agent. */
+  grants(): Promise<Grant[]> {
+    return this.#orIfNew([], this.#ask({ do: "listGrants" }));
+  }
+
+  /** Takes back one of `grants()`, so that such calls ask again. Resolves with false if there is no such grant. */
+  async revokeGrant(grant: Grant): Promise<boolean> {
+    return this.#orIfNew(false, this.#ask({ do: "revokeGrant", grant: checkedGrant(grant) }));
   }
 
   /** @internal */

@@ -196,7 +196,7 @@ test("the model is told which part was denied", async () => {
 
 test("grants are listed, outlast the process, and stay revoked after a restart and a rewind", async () => {
   const [root, folder] = [scratch({ "a.sh": "" }), scratch()];
-  const asked = [];
+  const [asked, grant] = [[], { name: "sh a.sh *", scope: "session" }];
   async function inSession(work) {
     const model = scriptedModel([call("bash", { command: `sh a.sh ${Math.random()}` }), "Done."]);
     await using session = new Agent({ model, sandbox: hostSandbox({ root }), store: fileStore(folder) }).session({
@@ -209,13 +209,14 @@ test("grants are listed, outlast the process, and stay revoked after a restart a
   const second = await inSession(turn);
   expect(asked).toHaveLength(1);
   await inSession(async (session) => {
-    expect(await session.grants()).toEqual(["sh a.sh *"]);
-    expect([await session.revokeGrant("sh a.sh *"), await session.revokeGrant("other")]).toEqual([true, false]);
+    expect(await session.grants()).toEqual([grant]);
+    await expect(session.revokeGrant(grant.name)).rejects.toThrow("takes a { name, scope }");
+    expect([await session.revokeGrant(grant), await session.revokeGrant(grant)]).toEqual([true, false]);
     await session.rewind(second.id);
   });
   expect(await inSession((session) => session.grants())).toEqual([]);
   await inSession(turn);
-  expect([asked.length, await inSession((session) => session.grants())]).toEqual([2, ["sh a.sh *"]]);
+  expect([asked.length, await inSession((session) => session.grants())]).toEqual([2, [grant]]);
 });
 
 test("always is offered only where it can be kept, and holds in the next session", async () => {

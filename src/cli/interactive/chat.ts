@@ -92,7 +92,7 @@ export class Chat {
   /** From the next turn on. It ends an auto-approval that came from a flag or a setting, and the session's grant for edits. */
   async useProfile(name: string): Promise<void> {
     await this.#reload({ agent: name, autoApprove: false });
-    await this.#session?.revokeGrant(ORDINARY_EDITS);
+    await this.#session?.revokeGrant({ name: ORDINARY_EDITS, scope: "session" });
     if (this.project.profile.overrides.active_model) this.model = this.project.model;
   }
 
@@ -129,9 +129,10 @@ export class Chat {
   async grants(): Promise<Grant[]> {
     const session = this.#session;
     const saved = new FolderGrants(this.project);
-    const own = (await session?.grants()) ?? [];
+    // There may be no session yet, so those for always are read from their file.
+    const own = (await session?.grants())?.filter(({ scope }) => scope === "session") ?? [];
     return [
-      ...own.map((name) => ({ name, scope: "this session", remove: () => session?.revokeGrant(name) })),
+      ...own.map((grant) => ({ ...grant, scope: "this session", remove: () => session?.revokeGrant(grant) })),
       ...saved.list().map((name) => ({ name, scope: "always, in this folder", remove: () => saved.remove(name) })),
     ];
   }

@@ -10,6 +10,8 @@ import type { TaskRecord } from "../task-record.js";
 export interface SavedGrants {
   list(): MaybePromise<readonly string[]>;
   add(patterns: readonly string[]): MaybePromise<void>;
+  /** Without it, `revokeGrant` cannot take one back. */
+  remove?(pattern: string): MaybePromise<void>;
 }
 
 /** In characters. Nobody would read a longer list of patterns before agreeing to it. */

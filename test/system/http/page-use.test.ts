@@ -1,6 +1,6 @@
 // What people do in the page beyond a plain chat, and whether what it shows them is true.
 import { setTimeout as sleep } from "node:timers/promises";
-import { Agent, clientTool, fileStore, ModelError, sessionInput } from "vibe-sdk";
+import { Agent, clientTool, fileStore, hostSandbox, ModelError, sessionInput } from "vibe-sdk";
 import { call, scriptedModel } from "vibe-sdk/testing";
 import { describe, expect, test } from "vitest";
 import { z } from "zod";
@@ -145,6 +145,100 @@ describe.each(Object.keys(BROWSERS))("in %s", (name) => {
     await served(["Back."], agent, { ...PAGE, token: server.token, port: Number(new URL(server.url).port) });
     await page.getByText("Back.").waitFor();
     await eventually(() => prompts(page)).toEqual(["One", "Two"]);
+  });
+
+  test("takes files that are pasted, or dropped anywhere on the page", async () => {
+    const { server, model } = await served(echo, {}, PAGE);
+    const { page, say, status } = await visit(server);
+    const hand = (target, type, name, mime, base64) =>
+      target.evaluate(
+        (element, [type, name, mime, base64]) => {
+          const transfer = new DataTransfer();
+          transfer.items.add(new File([Uint8Array.from(atob(base64), (c) => c.charCodeAt(0))], name, { type: mime }));
+          const event = new Event(type, { bubbles: true, cancelable: true });
+          return !element.dispatchEvent(Object.assign(event, { clipboardData: transfer, dataTransfer: transfer }));
+        },
+        [type, name, mime, base64],
+      );
+    expect(await hand(page.getByLabel("Message"), "paste", "image.png", "image/png", PIXEL)).toBe(true);
+    await page.locator(".attached").waitFor();
+    for (const type of ["dragover", "drop"])
+      expect(await hand(page.locator(".welcome"), type, "notes.md", "", btoa("# Notes"))).toBe(true);
+    await page.locator(".attached", { hasText: "notes.md" }).waitFor();
+    await say("Look");
+    await status("Done");
+    expect(JSON.stringify(model.requests[0].messages.at(-1))).toMatch(/Look.*image\/png;base64,iVBOR.*notes\.md/);
+  });
+
+  test("a wrong token locks no tab out, and a restarted server's reaches the tabs that are open", async () => {
+    const agent = { store: fileStore(scratch()) };
+    const { server } = await served(echo, agent, PAGE);
+    const { page, say, status } = await visit(server);
+    await say("One");
+    await status("Done");
+    const tab = await page.context().newPage();
+    await tab.goto(`${server.url}/#token=wrong`);
+    await tab.getByRole("link", { name: "One" }).waitFor();
+
+    await server.close();
+    await say("Two");
+    const restarted = await served(echo, agent, { ...PAGE, port: Number(new URL(server.url).port) });
+    await page.getByLabel("Token").waitFor();
+    await tab.getByLabel("Token").fill(restarted.server.token);
+    await tab.keyboard.press("Enter");
+    await status("Done");
+    expect([await prompts(page), await page.getByLabel("Message").inputValue()]).toEqual([["One"], "Two"]);
+  });
+
+  test("a second tab follows a session while the first has its stream open", async () => {
+    const { server } = await served(echo, {}, PAGE);
+    const { page, say, status } = await visit(server);
+    await say("One");
+    await status("Done");
+    const tab = await page.context().newPage();
+    // As in two windows side by side. A hidden tab would close its stream.
+    await page.evaluate(() => Object.defineProperty(document, "hidden", { value: false }));
+    await tab.goto(page.url());
+    // Firefox's cache would hold the second stream back for 20 seconds.
+    await tab.locator(".status", { hasText: "Done" }).waitFor({ timeout: 15_000 });
+    await say("Two");
+    await eventually(() => prompts(tab)).toEqual(["One", "Two"]);
+  });
+
+  test("lists grants and takes them back", async () => {
+    const always = new Set(["npm run deploy *"]);
+    const savedGrants = { list: () => [...always], add() {}, remove: (pattern) => void always.delete(pattern) };
+    const check = call("bash", { command: "sh check.sh" });
+    const sandbox = hostSandbox({ root: scratch({ "check.sh": "" }) });
+    const { server } = await served([check, "Checked.", check], { sandbox, savedGrants }, PAGE);
+    const { page, button, click, say, status } = await visit(server);
+    const listed = () => page.locator(".grants code").allTextContents();
+    await say("Check");
+    await click("Permissions");
+    await click("Allow sh check.sh * for the session");
+    await status("Done");
+    await eventually(listed).toEqual(["sh check.sh *", "npm run deploy *"]);
+    await photograph(page, "grants");
+    for (const left of [["npm run deploy *"], []]) {
+      await button("Remove").first().click();
+      await eventually(listed).toEqual(left);
+    }
+    await say("Again");
+    await status("Needs you");
+    expect(always.size).toBe(0);
+  });
+
+  test("says which agent speaks after a handoff", async () => {
+    const billing = new Agent({ name: "billing", description: "Invoices", model: scriptedModel(["Paid.", "Yes."]) });
+    const script = [{ text: "One moment.", ...call("transfer_to_billing") }];
+    const { server } = await served(script, { name: "triage", handoffs: [billing] }, PAGE);
+    const { page, say, status } = await visit(server);
+    await say("Is it paid?");
+    await status("Done");
+    await say("Sure?");
+    await page.getByText("Yes.").waitFor();
+    await photograph(page, "handoff");
+    expect(await page.locator(".speaker").allTextContents()).toEqual(["triage", "billing", "billing"]);
   });
 
   test("quick messages all arrive, once and in order", async () => {
