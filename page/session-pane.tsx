@@ -129,27 +129,31 @@ function Header({
       </button>
       <h1>{title}</h1>
       {hasStarted && (
-        <>
-          <span class="status" role="status">
-            <span class="dot" />
-            {status === "waiting" && !isForUser ? "Waiting for someone else" : STATUS_LABELS[status]}
-          </span>
-          <button type="button" class="quiet" onClick={onGrants}>
-            Permissions
-          </button>
-          <button type="button" class="quiet" onClick={onTimeline}>
-            Timeline
-          </button>
-          <button type="button" class="quiet" onClick={() => conversation.attempt(fork)}>
-            Fork
-          </button>
-        </>
+        <span class="status" role="status">
+          <span class="dot" />
+          {status === "waiting" && !isForUser ? "Waiting for someone else" : STATUS_LABELS[status]}
+        </span>
       )}
       {/* A session that cannot be opened can still be deleted. */}
       {!isNew && !conversation.isMissing && (
-        <button type="button" class="quiet" onClick={() => conversation.attempt(remove)}>
-          Delete
-        </button>
+        <div class="tools">
+          {hasStarted && (
+            <>
+              <button type="button" class="quiet" onClick={onGrants}>
+                Permissions
+              </button>
+              <button type="button" class="quiet" onClick={onTimeline}>
+                Timeline
+              </button>
+              <button type="button" class="quiet" onClick={() => conversation.attempt(fork)}>
+                Fork
+              </button>
+            </>
+          )}
+          <button type="button" class="quiet" onClick={() => conversation.attempt(remove)}>
+            Delete
+          </button>
+        </div>
       )}
     </header>
   );

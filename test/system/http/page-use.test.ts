@@ -219,6 +219,9 @@ describe.each(Object.keys(BROWSERS))("in %s", (name) => {
     await status("Done");
     await eventually(listed).toEqual(["sh check.sh *", "npm run deploy *"]);
     await photograph(page, "grants");
+    await page.setViewportSize(PHONE);
+    const { x, width } = await button("Delete").boundingBox();
+    expect(x + width).toBeLessThanOrEqual(PHONE.width);
     for (const left of [["npm run deploy *"], []]) {
       await button("Remove").first().click();
       await eventually(listed).toEqual(left);
