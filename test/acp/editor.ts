@@ -5,8 +5,8 @@ import { client, ndJsonStream, PROTOCOL_VERSION } from "@agentclientprotocol/sdk
 import { onTestFinished } from "vitest";
 
 /** An editor that has started `vibe-acp` on `host`, a `machine`. `choose` gives the kind of option that its user picks. */
-export async function editor(host, { choose = () => "allow_once", fill, env = {} } = {}) {
-  const child = spawn(process.execPath, [resolve("dist/cli/vibe-acp.js")], {
+export async function editor(host, { choose = () => "allow_once", fill, env = {}, args = [] } = {}) {
+  const child = spawn(process.execPath, [resolve("dist/cli/vibe-acp.js"), ...args], {
     cwd: host.root,
     env: { ...host.env, ...env },
     stdio: ["pipe", "pipe", "inherit"],

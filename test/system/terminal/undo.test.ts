@@ -52,3 +52,20 @@ test("under --sandbox, plan mode changes nothing, and /rewind undoes what a comm
   await t.sees("exit 0");
   expect([readdirSync(t.cwd), t.read("work/a.txt")]).toEqual([["a.txt"], "old\n"]);
 });
+
+test("/rewind asks about what changed during a long command", async () => {
+  const t = await terminal([call("bash", { command: "sleep 2.1; echo new > a.txt" }), "Changed."], {
+    "work/a.txt": "old\n",
+  });
+  await t.open(["--auto-approve", "Change things"], { height: 50, ready: "Changed." });
+  await t.idle();
+  await t.send("/rewind");
+  for (const question of ["❯ Change things", "Restore the files too?"]) {
+    await t.sees(question);
+    await t.press("Enter");
+  }
+  await t.sees(/while the command ran\?\s+a.txt \(modified while `sleep 2.1; echo/);
+  await t.press("2");
+  await t.sees(/Restored 1\s+file/);
+  expect(t.read("work/a.txt")).toBe("old\n");
+});
