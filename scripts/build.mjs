@@ -70,6 +70,7 @@ async function bundle(input, options, plugin) {
     resolve: { conditionNames: ["node"], mainFields: ["main", "module"] },
     transform: { target: "node20.19" },
     external: staysAnImport,
+    makeAbsoluteExternalsRelative: false,
     plugins: [embedding, ownSourcesOnly, plugin],
     preserveEntrySignatures: "allow-extension",
     // The command joins some dynamic imports into its first file on purpose.
@@ -89,6 +90,7 @@ async function bundle(input, options, plugin) {
 
 /** A peer may be missing from an install, so a bundled package that imports one gets its own copy. */
 function staysAnImport(id, importer) {
+  if (id.endsWith(".embedded.cjs")) return true;
   const names = importer?.includes("node_modules") ? dependencies : [...dependencies, ...peers];
   return names.some((name) => id === name || id.startsWith(`${name}/`));
 }

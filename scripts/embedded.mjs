@@ -1,9 +1,12 @@
 // Programs and the browser page are embedded in the package as strings. An app that bundles the package carries a
 // string along, which it would not do for a file that is opened by path. src/source.d.ts declares these imports.
 import { createHash } from "node:crypto";
-import { readFileSync } from "node:fs";
-import { dirname, resolve } from "node:path";
+import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { basename, dirname, parse, resolve } from "node:path";
 import { build } from "esbuild";
+
+/** A text that is longer goes into one file that all the builds import, and not into each of them. */
+const MOST_COPIED_CHARS = 200_000;
 
 /** A plugin for `?source`, `?worker` and `?page` imports. `bundledFiles` collects every file that they contain. */
 export function embedded({ external, bundledFiles }) {
@@ -51,14 +54,19 @@ export function embedded({ external, bundledFiles }) {
       async handler(id) {
         const [, file, kind] = /^\0(.*)\?(\w+)$/.exec(id);
         if (!made.has(id)) made.set(id, makers[kind](file));
-        return {
-          code: `export default ${JSON.stringify(await made.get(id))};`,
-          moduleType: "js",
-          map: { mappings: "" },
-        };
+        return { code: moduleFor(file, JSON.stringify(await made.get(id))), moduleType: "js", map: { mappings: "" } };
       },
     },
   };
+}
+
+function moduleFor(file, json) {
+  if (json.length <= MOST_COPIED_CHARS) return `export default ${json};`;
+  // Such a text is loaded on first use, so its importer is a chunk in dist/ itself.
+  const shared = `./${basename(dirname(file))}-${parse(file).name}.embedded.cjs`;
+  mkdirSync("dist", { recursive: true });
+  writeFileSync(`dist/${shared}`, `module.exports = ${json};\n`);
+  return `import text from ${JSON.stringify(shared)}; export default text;`;
 }
 
 /** One HTML document, and the content security policy that lets only its own script and style run. */
