@@ -180,17 +180,12 @@ describe("endings", () => {
     expect(exported(user)).toMatchObject({ outcome, exit_code: 3, error: null });
   });
 
-  test(
-    "a run that makes ever new calls stops after 500 steps",
-    { tags: "slow" },
-    async () => {
-      const user = await machine(Array.from({ length: 501 }, (_, n) => call(`tool_${n}`)));
-      const run = await user.vibe(["-p", "x"]);
-      expect(run).toEqual({ code: 3, stdout: "", stderr: "Stopped: turn_limit\n" });
-      expect(user.server.requests).toHaveLength(500);
-    },
-    60_000,
-  );
+  test("a run that makes ever new calls stops after 500 steps", { tags: "slow" }, async () => {
+    const user = await machine(Array.from({ length: 501 }, (_, n) => call(`tool_${n}`)));
+    const run = await user.vibe(["-p", "x"]);
+    expect(run).toEqual({ code: 3, stdout: "", stderr: "Stopped: turn_limit\n" });
+    expect(user.server.requests).toHaveLength(500);
+  });
 
   test.each([
     [401, 1, /^Error: Invalid API key \(from env var MISTRAL_API_KEY\)/],
