@@ -128,8 +128,10 @@ class Trial {
     const { chance, pick } = this.dice;
     const steering = `Steering for ${prompt}`;
     const stop = new AbortController();
+    // A signal that has aborted before the run starts would leave no turn to check.
+    const abort = () => tick().then(() => stop.abort());
     const meddling = [
-      chance(15) && this.#soon(pick([() => stop.abort(), () => this.#session.cancel()])),
+      chance(15) && this.#soon(pick([abort, () => this.#session.cancel()])),
       chance(15) && this.#soon(() => this.#session.steer(steering)),
     ];
     const onApproval = () => this.#soon(() => pick(["allow", "allow", "deny", undefined]));

@@ -91,7 +91,9 @@ describe("exit code, output and export", () => {
     ["broken TOML", { runs: exporting(), files: { "home/config.toml": "a = = 1" } }, 1],
     ["an unknown flag", { runs: exporting("--nope") }, 1],
   ])("%s", async (name, job, code) => {
-    const [ours, theirs] = (await both({ files, ...job })).map(({ results }) => results[0]);
+    // The two have different default models, and so would have different costs.
+    const env = { VIBE_ACTIVE_MODEL: "mistral-medium-3.5", ...job.env };
+    const [ours, theirs] = (await both({ files, ...job, env })).map(({ results }) => results[0]);
     const gist = ({ code, stdout, stderr, exported }) => ({
       code,
       stdout,
