@@ -32,8 +32,8 @@ const atOnce = (count, make) => [[step(...times(count, make)), say()]];
 
 function editAndRun(path) {
   return [
-    call("write_file", { path, content: resultAt(0), overwrite: true }, "bytes_written"),
-    call("search_replace", { file_path: path, content: [{ old_str: RESULT_END, new_str: "edited" }] }, "lines_changed"),
+    call("write_file", { path, content: resultAt(0), overwrite: true }, path),
+    call("search_replace", { file_path: path, content: [{ old_str: RESULT_END, new_str: "edited" }] }, path),
     call("read_file", { path }, "edited"),
     call("grep", { pattern: "edited", path }, "edited"),
     call("bash", { command: `tail -n 1 ${path} | tr a-z A-Z` }, "EDITED"),
