@@ -1,7 +1,15 @@
 import { applyPatches, type Patch } from "../protocol/patches.js";
 import type { HistoryEntry } from "../protocol/record.js";
 import { checkSessionId, checkSessionOptions, type ForkOptions, type SessionOptions } from "../protocol/session.js";
-import type { Activity, Command, Results, SessionEvent, SessionLink, SessionUpdate } from "../session/backend.js";
+import type {
+  Activity,
+  Command,
+  Following,
+  Results,
+  SessionEvent,
+  SessionLink,
+  SessionUpdate,
+} from "../session/backend.js";
 import type { SessionView } from "../session/server-wire.js";
 import { VibeError } from "../support/errors.js";
 import { randomId } from "./ids.js";
@@ -62,7 +70,11 @@ export class HttpLink implements SessionLink {
     return copy;
   }
 
-  async follow(listener: (update: SessionUpdate) => void, signal: AbortSignal, oneTurn = false): Promise<void> {
+  async follow(
+    listener: (update: SessionUpdate) => void,
+    signal: AbortSignal,
+    { oneTurn }: Following = {},
+  ): Promise<void> {
     let at = this.#position ?? (await this.#read());
     listener({ history: at.history });
 

@@ -82,8 +82,12 @@ export class ServedSession {
   /** Holds it, and calls `wake` whenever there are new events or it closes. */
   follow(wake: () => void): () => void {
     const release = this.hold();
+    const stopWatching = this.backend.watch?.();
     this.feed.readers.add(wake);
-    return () => this.feed.readers.delete(wake) && release();
+    return () => {
+      stopWatching?.();
+      if (this.feed.readers.delete(wake)) release();
+    };
   }
 
   /** A request that is repeated with the same key, because its reply was lost, gets the first one's result. */

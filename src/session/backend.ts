@@ -144,6 +144,8 @@ export interface BackendSession {
   catchUp?(): Promise<void> | undefined;
   /** True if another replica has it open too, and so may have readers of its own. */
   readonly isOpenElsewhere?: boolean;
+  /** Called for each reader, until it calls the result. With none, streamed text may be left out until it is whole. */
+  watch?(): () => void;
   /** Stores a copy of the session. */
   fork(copy: ForkOptions & { id: string; metadata: JsonObject }): Promise<void>;
   /** Lets go of the session. A turn that cannot outlive this process has `graceMs` to end or pause. */
@@ -158,6 +160,13 @@ export interface SessionUpdate {
   activity?: Activity | undefined;
 }
 
+export interface Following {
+  /** Promises that the signal aborts, at the latest, on hearing that no turn is running or unfinished. */
+  oneTurn?: boolean;
+  /** If false, streamed text and tools' progress may be left out. Default: true. */
+  wantsStream?: boolean;
+}
+
 /**
  * What HTTP and Temporal each supply, and `RemoteSession` makes a whole session of.
  * Only `create` creates the session. The other methods reject with `not_found` while there is none.
@@ -170,10 +179,7 @@ export interface SessionLink {
   create(): Promise<void>;
   ask: Ask;
   history(): Promise<HistoryEntry[]>;
-  /**
-   * Calls `listener` until `signal` aborts. Rejects if the listener throws, or the session cannot be reached.
-   * `oneTurn` promises that `signal` aborts, at the latest, on hearing that no turn is running or unfinished.
-   */
-  follow(listener: (update: SessionUpdate) => void, signal: AbortSignal, oneTurn?: boolean): Promise<void>;
+  /** Calls `listener` until `signal` aborts. Rejects if the listener throws, or the session cannot be reached. */
+  follow(listener: (update: SessionUpdate) => void, signal: AbortSignal, how?: Following): Promise<void>;
   fork(options: ForkOptions): Promise<SessionLink>;
 }

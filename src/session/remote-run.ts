@@ -63,7 +63,8 @@ export class RemoteRun {
   /** Resolves when the turn has ended, or has parked on callbacks that no handler answers. */
   async result(): Promise<RunResult> {
     const stopWatching = onAbort(this.#options.signal, () => this.#cancel());
-    await this.#link.follow((latest) => this.#hear(latest), this.#over.signal, true).catch(this.#fail);
+    const how = { oneTurn: true, wantsStream: this.#options.queue !== undefined || wantsText(this.#options) };
+    await this.#link.follow((latest) => this.#hear(latest), this.#over.signal, how).catch(this.#fail);
     stopWatching();
     // A cancellation that is still on its way could otherwise hit the next turn.
     await this.#canceling;

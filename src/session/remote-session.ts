@@ -175,7 +175,7 @@ export class RemoteSession extends BaseSession<AnswerValue, RemoteRunOptions> {
       latest = update;
       if (update.activity?.running === false) over.abort();
     };
-    await this.#link.follow(hear, over.signal, true).finally(stopWatching);
+    await this.#link.follow(hear, over.signal, { oneTurn: true }).finally(stopWatching);
     await canceling;
     const error = latest.activity?.error;
     if (error) throw new VibeError(error.code, error.message);

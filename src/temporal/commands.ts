@@ -73,13 +73,13 @@ export class Outbox {
     await this.#database.query(remove, [key, id]).catch(() => {});
   }
 
-  /** Deletes a session that has no history, or with `seeded` none but what it was created with. */
-  async discard(sessionId: string, seeded: boolean): Promise<boolean> {
+  /** Deletes a session that has no history. */
+  async discard(sessionId: string): Promise<boolean> {
     const rows = await this.#database.query(
       `DELETE FROM ${this.#sessions} WHERE id = $1 AND claim IS NULL
-         AND NOT EXISTS (SELECT FROM ${this.#database.schema}.patches WHERE session = key AND up_to > $3)
+         AND NOT EXISTS (SELECT FROM ${this.#database.schema}.patches WHERE session = key)
        RETURNING pg_notify($2, '')`,
-      [sessionId, this.#database.channel(sessionId), seeded ? 1 : 0],
+      [sessionId, this.#database.channel(sessionId)],
     );
     return rows.length > 0;
   }

@@ -152,9 +152,12 @@ export class SessionHost {
     const { agent: name, sessionId: id } = target;
     const agent = this.#agents.get(name) as Agent;
     const writer = await this.#options.table.claim(id);
+    const { inputs, metadata } = writer.session;
+    const imported = writer.unscreened && { inputs, metadata, history: writer.unscreened };
+    writer.unscreened = undefined;
     this.#claimed.set(id, writer);
     try {
-      const hosted = await HostedSession.open(agent.session({ id }), {
+      const hosted = await HostedSession.open(agent.session({ id, ...imported }), {
         target,
         writer,
         inbox: this.inbox,

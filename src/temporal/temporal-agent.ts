@@ -150,6 +150,7 @@ function workflowBackend(dispatcher: Dispatcher): Backend {
       const unsubscribe = await link.follower.subscribe(eventsFor(listener));
       return {
         ask: (command) => link.ask(command),
+        watch: () => link.follower.watch(),
         fork: async (copy) => void (await link.fork(copy)),
         close: async () => unsubscribe(),
       };

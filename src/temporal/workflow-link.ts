@@ -7,10 +7,11 @@ import { isUnfinished, snapshot } from "../protocol/history.js";
 import type { HistoryEntry } from "../protocol/record.js";
 import type { ForkOptions } from "../protocol/session.js";
 import { checkSessionOptions, type SessionOptions } from "../protocol/session.js";
-import type { Activity, Command, Results, SessionLink, SessionUpdate } from "../session/backend.js";
+import type { Activity, Command, Following, Results, SessionLink, SessionUpdate } from "../session/backend.js";
 import { historyBefore } from "../session/base-session.js";
 import { checkNewSessionSize, checkPartSize } from "../session/session-size.js";
 import { Follower, type Work } from "../stores/postgres/follower.js";
+import type { Seed } from "../stores/postgres/postgres-store.js";
 import type { SessionHeader, SessionWriter } from "../stores/store.js";
 import { refuseChangedInputs } from "../stores/store.js";
 import { type Dispatcher, Unopened } from "./dispatcher.js";
@@ -30,7 +31,6 @@ export class WorkflowLink implements SessionLink {
   readonly #options: SessionOptions;
   readonly #seed: readonly HistoryEntry[];
   #header: SessionHeader | undefined;
-  #created = false;
   #refusal: Unopened | undefined;
 
   constructor(dispatcher: Dispatcher, options: SessionOptions) {
@@ -45,11 +45,22 @@ export class WorkflowLink implements SessionLink {
   async create(): Promise<void> {
     const { inputs = {}, metadata = {} } = this.#options;
     const given: SessionHeader = JSON.parse(JSON.stringify({ id: this.id, created_at: Date.now(), inputs, metadata }));
-    const { header, created } = await this.#store(given, this.#seed);
-    this.#created = created;
+    const { header, created } = await this.#store(given, { unscreened: this.#seed });
     if (!created && this.#seed.length > 0) throw alreadyExists(this.id);
     refuseChangedInputs(this.id, header.inputs, given.inputs);
     this.#header = header;
+    if (this.#seed.length > 0) await this.#import();
+  }
+
+  /** A worker screens and stores the history as it opens the session, which any command makes it do. */
+  async #import(): Promise<void> {
+    try {
+      await this.#dispatcher.ask(this.id, { do: "resume" });
+    } catch (error) {
+      this.#header = undefined;
+      await this.#dispatcher.outbox.discard(this.id);
+      throw error;
+    }
   }
 
   /** Rejects unless the session exists, and is this agent's. */
@@ -64,9 +75,17 @@ export class WorkflowLink implements SessionLink {
     return this.follower.catchUp();
   }
 
-  async follow(listener: (update: SessionUpdate) => void, signal: AbortSignal): Promise<void> {
+  async follow(
+    listener: (update: SessionUpdate) => void,
+    signal: AbortSignal,
+    { wantsStream }: Following = {},
+  ): Promise<void> {
     await this.header();
-    await this.follower.follow((update, work) => listener({ ...update, activity: activityOf(work) }), signal);
+    await this.follower.follow(
+      (update, work) => listener({ ...update, activity: activityOf(work) }),
+      signal,
+      wantsStream,
+    );
   }
 
   async ask<C extends Command>(command: C): Promise<Results[C["do"]]> {
@@ -81,7 +100,7 @@ export class WorkflowLink implements SessionLink {
     if (isUnfinished(history)) endTurn(new TaskRecord(history, unstored), { status: "canceled" });
     const link = new WorkflowLink(this.#dispatcher, { id: copy.id });
     const header = { id: link.id, created_at: Date.now(), inputs, metadata: copy.metadata ?? metadata };
-    if (!(await link.#store(header, history)).created) throw idTaken(link.id);
+    if (!(await link.#store(header, { history })).created) throw idTaken(link.id);
     return link;
   }
 
@@ -114,21 +133,18 @@ export class WorkflowLink implements SessionLink {
     }
   }
 
-  /**
-   * As with a local agent, a new session that is refused leaves nothing behind, and its id is free again.
-   * An imported history goes only if this link imported it.
-   */
+  /** As with a local agent, a new session that is refused leaves nothing behind, and its id is free again. */
   async #discard(refusal: Unopened): Promise<void> {
-    if (!(await this.#dispatcher.outbox.discard(this.id, this.#created && this.#seed.length > 0))) return;
+    if (!(await this.#dispatcher.outbox.discard(this.id))) return;
     this.#refusal = refusal;
     // Tells this link's readers that it is gone.
     await this.follower.catchUp().catch(() => {});
   }
 
-  async #store(given: SessionHeader, history: readonly HistoryEntry[]) {
+  async #store(given: SessionHeader, seed: Seed) {
     const { settings, agent } = this.#dispatcher;
-    checkNewSessionSize(given, history);
-    if (await settings.table.create(given, history, agent)) return { header: given, created: true };
+    checkNewSessionSize(given, seed.history ?? seed.unscreened);
+    if (await settings.table.create(given, seed, agent)) return { header: given, created: true };
     const header = await this.#find();
     // The first try may have been stored, and only its acknowledgement lost.
     return { header, created: isDeepStrictEqual(header, given) };

@@ -6,6 +6,7 @@ import { LONGEST_TIMER_MS } from "../../support/async.js";
 import { messageOf, VibeError } from "../../support/errors.js";
 import * as is from "../../support/option-rules.js";
 import { checkOptions, invalidConfig, type Rules } from "../../support/options.js";
+import { Audience } from "./audience.js";
 import { Channels } from "./channels.js";
 import { migrate } from "./schema.js";
 
@@ -50,6 +51,7 @@ export class Database {
   readonly schema: string;
   readonly leaseMs: number;
   readonly channels = new Channels(() => this.#newClient());
+  readonly audience: Audience;
   readonly #config: ClientConfig;
   readonly #maxConnections: number;
   readonly #retryMs: number;
@@ -65,6 +67,7 @@ export class Database {
     if (!/^postgres(ql)?:\/\//.test(url ?? ""))
       throw invalidConfig("Set DATABASE_URL, or the url option, to a postgres:// connection string.");
     this.schema = `"${schema}"`;
+    this.audience = new Audience(this);
     this.leaseMs = leaseMs;
     this.#maxConnections = maxConnections;
     this.#retryMs = retryMs;

@@ -2,13 +2,12 @@
 
 import type { Patch } from "../../protocol/patches.js";
 import type { HistoryEntry } from "../../protocol/record.js";
+import type { Audience, Destination } from "./audience.js";
 import { partsOf } from "./channels.js";
 
 /** `offset` is where in its text an `append` begins, by which a reader knows that it has missed none. */
 export type Delta = { patch: Patch; offset: number };
 
-/** A notification costs far more than a token. */
-const GATHER_MS = 40;
 /** Readers go without a larger burst, and get its result once that is stored. */
 const MAX_PARTS = 128;
 /** A text goes out whole each time it has grown by this factor, so that a late reader catches up at a linear cost. */
@@ -16,21 +15,30 @@ const REPEAT_GROWTH = 1.25;
 /** Beyond this, a repeat might not fit in a burst. */
 const MAX_REPEAT_CHARS = 100_000;
 
-/** Gathers a writer's deltas, and sends them after the entries that they extend are stored. */
+/** Gathers a writer's deltas. While somebody watches, it sends them, after the entries that they extend are stored. */
 export class DeltaSender {
-  readonly #notify: (parts: string[]) => Promise<unknown>;
+  /** As the database last said. */
+  isWatched = false;
+  readonly #audience: Audience;
+  readonly #to: Destination;
   /** By path, like `#texts`. */
   readonly #waiting = new Map<string, Delta>();
   readonly #texts = new Map<string, { text: string; repeatAt: number }>();
-  #due = false;
+  #isSending = false;
 
-  constructor(notify: (parts: string[]) => Promise<unknown>) {
-    this.#notify = notify;
+  constructor(audience: Audience, to: Destination) {
+    this.#audience = audience;
+    this.#to = to;
   }
 
   add(patch: Patch, commit: () => Promise<void>): void {
     this.#waiting.set(patch.path, patch.op === "append" ? this.#gather(patch) : { patch, offset: 0 });
-    this.#schedule(commit);
+    if (!this.#isSending) void this.#sendAll(commit);
+  }
+
+  /** Drops what has not been sent. */
+  clear(): void {
+    this.#waiting.clear();
   }
 
   /** Forgets the deltas that these stored patches supersede. */
@@ -53,15 +61,19 @@ export class DeltaSender {
     return { patch: { ...patch, value: earlier.patch.value + patch.value }, offset: earlier.offset };
   }
 
-  #schedule(commit: () => Promise<void>): void {
-    if (this.#due || this.#waiting.size === 0) return;
-    this.#due = true;
-    setTimeout(async () => {
+  /** With nobody watching, the deltas go on gathering, so that the first watcher gets all of the text so far. */
+  async #sendAll(commit: () => Promise<void>): Promise<void> {
+    this.#isSending = true;
+    try {
+      while (this.#waiting.size > 0) {
+        if (this.isWatched) await this.#audience.gather();
+        else if (await this.#audience.isWatched(this.#to.key)) this.isWatched = true;
+        if (this.isWatched) await this.#send(commit);
+      }
+    } catch {
       // A failure is the next commit's to report.
-      await this.#send(commit).catch(() => {});
-      this.#due = false;
-      this.#schedule(commit);
-    }, GATHER_MS).unref();
+    }
+    this.#isSending = false;
   }
 
   async #send(commit: () => Promise<void>): Promise<void> {
@@ -70,7 +82,7 @@ export class DeltaSender {
     this.#waiting.clear();
     if (parts.length > MAX_PARTS) return;
     await commit();
-    await this.#notify(parts);
+    this.isWatched = await this.#audience.send({ ...this.#to, parts });
   }
 }
 

@@ -53,7 +53,7 @@ export class Follower {
     return this.#nextRead;
   }
 
-  /** Keeps the copy live, streamed text included, until the resulting function is called. */
+  /** Keeps the copy live until the resulting function is called. Streamed text comes only while some process watches. */
   async hold(): Promise<() => void> {
     this.#holds++;
     this.#listening ??= this.#listen();
@@ -63,6 +63,11 @@ export class Follower {
       this.#listening = undefined;
       stop();
     };
+  }
+
+  /** Asks the writer for streamed text too, until the resulting function is called. */
+  watch(): () => void {
+    return this.#database.audience.watch(this.#id);
   }
 
   /** Gives `reader` the history as it stands, and then each change. Resolves with a function that stops that. */
@@ -80,19 +85,24 @@ export class Follower {
   }
 
   /** Calls `hear` until `signal` aborts. Rejects if it throws, or if the session cannot be read. */
-  async follow(hear: Reader["hear"], signal: AbortSignal | undefined): Promise<void> {
+  async follow(hear: Reader["hear"], signal: AbortSignal | undefined, wantsStream = true): Promise<void> {
     if (signal?.aborted) return;
     let unsubscribe: Promise<() => void> | undefined;
     let stopWatching: (() => void) | undefined;
+    let stopStream: (() => void) | undefined;
     try {
       await new Promise<void>((resolve, fail) => {
         stopWatching = onAbort(signal, () => resolve());
         unsubscribe = this.subscribe({ hear: (...update) => signal?.aborted || hear(...update), fail });
-        unsubscribe.catch(fail);
+        unsubscribe.then(() => {
+          // Only once it listens, since the text so far is sent as soon as the writer notices.
+          if (wantsStream) stopStream = this.watch();
+        }, fail);
       });
     } finally {
       stopWatching?.();
       (await unsubscribe)?.();
+      stopStream?.();
     }
   }
 

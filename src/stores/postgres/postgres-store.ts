@@ -43,6 +43,9 @@ export function postgresStore(options: PostgresOptions = {}): PostgresStore {
 
 type Filter = { agent?: string | undefined; mentioning?: string | undefined; waiting?: boolean | undefined };
 
+/** What a new session starts with. `unscreened` is kept out of the record, for a worker to screen and then store. */
+export type Seed = { history?: readonly HistoryEntry[]; unscreened?: readonly HistoryEntry[] };
+
 const UNCLAIMED = "(claimed_until IS NULL OR claimed_until < now())";
 
 /** @internal */
@@ -71,30 +74,39 @@ export class SessionTable implements PostgresStore {
   }
 
   /** Stores a session unless its id is taken, and says whether it did. */
-  async create(header: SessionHeader, history: readonly HistoryEntry[] = [], agent?: string): Promise<boolean> {
+  async create(header: SessionHeader, { history = [], unscreened = [] }: Seed = {}, agent?: string): Promise<boolean> {
     const seed: Patch[] = [{ op: "replace", path: "/history", value: history }];
     const rows = await this.database.query(
       `WITH created AS (
-         INSERT INTO ${this.#sessions} (id, header, agent) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING RETURNING key
+         INSERT INTO ${this.#sessions} (id, header, agent, unscreened) VALUES ($1, $2, $3, $5)
+         ON CONFLICT DO NOTHING RETURNING key
        ), seeded AS (INSERT INTO ${this.database.schema}.patches SELECT key, 1, $4 FROM created WHERE $4::text IS NOT NULL)
        SELECT FROM created`,
-      [header.id, JSON.stringify(header), agent, history.length > 0 ? JSON.stringify(seed) : null],
+      [
+        header.id,
+        JSON.stringify(header),
+        agent,
+        history.length > 0 ? JSON.stringify(seed) : null,
+        unscreened.length > 0 ? JSON.stringify(unscreened) : null,
+      ],
     );
     return rows.length > 0;
   }
 
   async claim(id: string): Promise<PostgresWriter> {
     const claim = crypto.randomUUID();
-    const [claimed] = await this.database.query<{ key: string }>(
+    const [claimed] = await this.database.query<{ key: string; unscreened: string | null }>(
       `UPDATE ${this.#sessions} SET claim = $2, claimed_until = ${this.leases.expiry}, keeper = NULL
-       WHERE id = $1 AND (${UNCLAIMED} OR claim = $2) RETURNING key`,
+       WHERE id = $1 AND (${UNCLAIMED} OR claim = $2) RETURNING key, unscreened`,
       [id, claim],
     );
     if (!claimed) throw (await this.find(id)) ? this.#locked(id) : noSuchSession(id);
     try {
       const log = await readLog(this.database, id);
       if (!log) throw noSuchSession(id);
-      return new PostgresWriter(this.database, this.leases, claim, log);
+      const writer = new PostgresWriter(this.database, this.leases, claim, log);
+      if (claimed.unscreened) writer.unscreened = JSON.parse(claimed.unscreened);
+      return writer;
     } catch (error) {
       await this.leases.release({ ...claimed, claim });
       throw error;

@@ -40,7 +40,8 @@ const MIGRATIONS: readonly ((schema: string) => string)[] = [
     CREATE TABLE ${schema}.identity (id text PRIMARY KEY);
     INSERT INTO ${schema}.identity VALUES (left(gen_random_uuid()::text, 8));`,
   (schema) => `
-    ALTER TABLE ${schema}.sessions ADD COLUMN waiting boolean NOT NULL DEFAULT false;
+    ALTER TABLE ${schema}.sessions ADD COLUMN waiting boolean NOT NULL DEFAULT false,
+      ADD COLUMN watched_until timestamptz, ADD COLUMN unscreened text;
     CREATE INDEX ON ${schema}.sessions (key) WHERE waiting;`,
 ];
 

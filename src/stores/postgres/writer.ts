@@ -2,8 +2,10 @@
 
 import { sessionClosed } from "../../protocol/errors.js";
 import type { Patch } from "../../protocol/patches.js";
+import type { HistoryEntry } from "../../protocol/record.js";
 import { VibeError } from "../../support/errors.js";
 import type { SessionWriter, StoredSession } from "../store.js";
+import { IS_WATCHED } from "./audience.js";
 import type { Database } from "./database.js";
 import { DeltaSender } from "./deltas.js";
 import { fold, type Log } from "./log.js";
@@ -13,6 +15,8 @@ export class PostgresWriter implements SessionWriter {
   readonly session: StoredSession;
   readonly key: string;
   readonly claim: string;
+  /** A caller's history that the session is to start with, once hooks have passed it. The first write clears it. */
+  unscreened: HistoryEntry[] | undefined;
   /** Called when someone else is found to have claimed the session. */
   onFenced: (() => void) | undefined;
   readonly #database: Database;
@@ -30,13 +34,7 @@ export class PostgresWriter implements SessionWriter {
     this.#leases = leases;
     this.#channel = database.channel(header.id);
     this.#stored = length;
-    this.#deltas = new DeltaSender((parts) =>
-      database.query(
-        `SELECT pg_notify($3, part) FROM ${database.schema}.sessions, unnest($4::text[]) AS part
-         WHERE key = $1 AND claim = $2`,
-        [key, claim, this.#channel, parts],
-      ),
-    );
+    this.#deltas = new DeltaSender(database.audience, { key, claim, channel: this.#channel });
     leases.hold(this);
   }
 
@@ -50,16 +48,18 @@ export class PostgresWriter implements SessionWriter {
     const { schema } = this.#database;
     const upTo = this.#stored + patches.length;
     this.#deltas.supersede(patches);
-    const held = await this.#database.query(
+    const [held] = await this.#database.query<{ watched: boolean }>(
       `WITH held AS (
-         UPDATE ${schema}.sessions SET updated_at = now(), waiting = $7 WHERE key = $1 AND claim = $2
+         UPDATE ${schema}.sessions SET updated_at = now(), waiting = $7, unscreened = NULL
+         WHERE key = $1 AND claim = $2
            AND ($6 = 0 OR EXISTS (SELECT FROM ${schema}.patches WHERE session = $1 AND up_to = $6))
-         RETURNING key
+         RETURNING key, ${IS_WATCHED} AS watched
        ), added AS (INSERT INTO ${schema}.patches SELECT key, $3, $4 FROM held ON CONFLICT DO NOTHING)
-       SELECT pg_notify($5, '') FROM held`,
+       SELECT watched, pg_notify($5, '') FROM held`,
       [this.key, this.claim, upTo, JSON.stringify(patches), this.#channel, this.#stored, waiting],
     );
-    if (held.length === 0) throw this.fence();
+    if (!held) throw this.fence();
+    this.#deltas.isWatched = held.watched;
     this.#stored = upTo;
   }
 
@@ -72,6 +72,7 @@ export class PostgresWriter implements SessionWriter {
     if (this.#refusal) return this.#refusal;
     const problem = `Session ${this.session.id} was opened elsewhere, or the database lost a write. Open it again.`;
     this.#refusal = new VibeError("session_locked", problem);
+    this.#deltas.clear();
     this.#leases.drop(this);
     this.onFenced?.();
     return this.#refusal;
@@ -80,6 +81,7 @@ export class PostgresWriter implements SessionWriter {
   async close(): Promise<void> {
     if (this.#refusal) return;
     this.#refusal = sessionClosed(this.session.id, "Open it again to write.");
+    this.#deltas.clear();
     this.#leases.drop(this);
     await this.#leases.release(this);
   }

@@ -31,13 +31,14 @@ const eventually = (check) => vi.waitFor(check, { timeout: 30_000, interval: 20 
 
 /** Stands before the database, and can cut a connection just before a request or just after it has been served. */
 async function unreliableRoute() {
-  const route = { lose: undefined, url: "" };
+  const route = { lose: undefined, url: "", requests: [] };
   const server = createServer((client) => {
     const database = connect(postgres.port, "127.0.0.1");
     const cut = () => [client, database].map((socket) => socket.destroy());
     for (const socket of [client, database]) socket.on("error", cut).on("close", cut);
     let losing: unknown;
     client.on("data", (bytes) => {
+      route.requests.push(bytes);
       if (bytes.includes('"op":"add"')) losing = route.lose;
       if (losing === "request") cut();
       else database.write(bytes);
@@ -100,7 +101,9 @@ describe("the schema", () => {
     const old = await newStore({ schema: "first" }).open(header("kept"));
     await old.append([add("before")]);
     await old.close();
-    await postgres.sql("ALTER TABLE first.sessions DROP COLUMN waiting; DELETE FROM first.versions WHERE version > 1");
+    await postgres.sql(
+      "ALTER TABLE first.sessions DROP waiting, DROP watched_until, DROP unscreened; DELETE FROM first.versions WHERE version > 1",
+    );
     const store = newStore({ schema: "first" });
     expect(await notes(store, "kept")).toEqual(["before"]);
     expect(await store.list({ waiting: true })).toEqual([]);
@@ -246,6 +249,27 @@ describe("watching from another connection", () => {
       const patches = updates.slice(1).flatMap((update) => update.patches);
       expect(applyPatches(updates[0], patches).history).toEqual(history);
     }
+  });
+
+  test("text that nobody watches is not sent, and the first watcher gets all of it", async () => {
+    const route = await unreliableRoute();
+    const { feed, model } = fedModel();
+    await using session = new Agent({ model, store: newStore({ url: route.url }) }).session();
+    const running = session.runToCompletion("Go");
+    await eventually(() => expect(feed.say).toBeDefined());
+    // A statement's text crosses once for each connection, and that of a burst has this word.
+    const hasSentText = () => route.requests.some((bytes) => bytes.includes("unnest"));
+    for (const word of ["One", " two", " three"]) {
+      const { length } = route.requests;
+      feed.say(word);
+      await eventually(() => expect(route.requests.length).toBeGreaterThan(length));
+    }
+    expect(hasSentText()).toBe(false);
+    const watcher = await watch(session.id);
+    await eventually(() => expect(textOf(watcher.latest()[1].payload.content)).toBe("One two three"));
+    expect(hasSentText()).toBe(true);
+    feed.stop();
+    await running;
   });
 
   test("a tool's progress is seen and not stored, and a deletion ends the watch", async () => {

@@ -251,6 +251,32 @@ describe("workers", () => {
     expect(await servers.postgres.sql("SELECT FROM vibe.patches WHERE patches LIKE '%is 4242%'")).toEqual([]);
   });
 
+  test("an imported history reaches the database's record only as the hooks leave it", async () => {
+    const { worker, client, newStore } = deploy();
+    const beforeTurn = ({ prompt }) => {
+      if (prompt.includes("forbidden")) throw new Error("Refused.");
+      return { prompt: prompt.replace("5353", "[hidden]") };
+    };
+    const rowsWith = (text) =>
+      servers.postgres.sql(
+        `SELECT FROM (SELECT s::text FROM vibe.sessions s UNION ALL SELECT patches FROM vibe.patches) AS rows (row)
+         WHERE row LIKE '%${text}%'`,
+      );
+    const saying = (content) => ({ id: "imported", history: [{ role: "user", content }] });
+    const unattended = client({ timeoutMs: 200 }).session(saying("A forbidden word."));
+    await expect(unattended.state()).rejects.toMatchObject({ code: "unavailable" });
+    expect(await rowsWith("forbidden word")).toEqual([]);
+
+    await worker(agentOf(["Noted."], { hooks: [{ beforeTurn }] }));
+    await expect(client().run("Go.", saying("A forbidden word."))).rejects.toMatchObject({ code: "refusal" });
+    expect(await newStore().read("imported")).toBeUndefined();
+    expect(await rowsWith("forbidden word")).toEqual([]);
+
+    const { history } = await client().session(saying("Card 5353.")).state();
+    expect(history.map(({ payload }) => textOf(payload.content))).toEqual(["Card [hidden]."]);
+    expect(await rowsWith("Card 5353")).toEqual([]);
+  });
+
   test("a session that began in a process of its own goes on as a workflow, and back", async () => {
     const { worker, client, newStore } = deploy();
     const agent = agentOf(["One.", "Two.", "Three.", "Four."], { store: newStore() });
