@@ -6,14 +6,14 @@ import type { HistoryEntry } from "../protocol/record.js";
 import type { SessionOptions } from "../protocol/session.js";
 import { checkNewSessionSize } from "../session/session-size.js";
 import type { SessionHeader, SessionStore, SessionWriter } from "../stores/store.js";
-import { refuseChangedInputs } from "../stores/store.js";
+import { headerIn, refuseChangedInputs } from "../stores/store.js";
 import { VibeError } from "../support/errors.js";
 import type { JsonObject } from "../support/json.js";
 import { copyJson, isJson } from "../support/json.js";
 import { validate } from "../tools/schemas/schema.js";
 import type { SessionInput } from "../tools/tool.js";
 
-export type Claimable = Pick<SessionStore, "open" | "read">;
+export type Claimable = Pick<SessionStore, "open" | "read" | "readHeader">;
 
 export interface Claim {
   readonly writer: SessionWriter;
@@ -37,7 +37,7 @@ export async function claim(
   const inputs = asJson(given);
   await refuseUnkept(store, id);
   // Checked before the store is touched, since a session created with bad inputs could never run.
-  if (declared.length > 0) await readInputs(declared, { ...(await store.read(id))?.inputs, ...inputs });
+  if (declared.length > 0) await readInputs(declared, { ...(await headerIn(store, id))?.inputs, ...inputs });
   const header = { id, created_at: Date.now(), inputs, metadata: asJson(metadata) };
   if (screen) seed = await screen(header, await readInputs(declared, inputs));
   const writer = await store.open(header);

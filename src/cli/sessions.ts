@@ -38,7 +38,7 @@ export async function findSession(project: Project): Promise<StoredSession | und
 
 /** One of the original's only if the folder has none of ours, so that a script does not stray into it. */
 async function latestId(project: Project): Promise<string> {
-  const own = (await project.store.list()).find(({ metadata }) => metadata.cwd === project.cwd);
+  const [own] = await project.store.list({ metadata: { cwd: project.cwd }, limit: 1 });
   const latest = own ?? (await listSessions(project))[0];
   if (!latest) throw new VibeError("not_found", `No previous sessions found in ${project.cwd}.`);
   return latest.id;

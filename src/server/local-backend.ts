@@ -5,6 +5,7 @@ import { BackgroundSession } from "../agent/background-session.js";
 import { cardOf } from "../agent/card.js";
 import { isUnfinished } from "../protocol/history.js";
 import type { Backend, MakeContext } from "../session/backend.js";
+import { headerIn } from "../stores/store.js";
 import { Replicas } from "./replicas.js";
 import { SharedSession, type Sharing } from "./shared-session.js";
 
@@ -29,7 +30,7 @@ export function localBackend(
   return {
     card: () => cardOf(agent),
     find: (id) =>
-      store.read(id).catch(async (error) => {
+      headerIn(store, id).catch(async (error) => {
         const listed = error?.code === "store_damaged" && (await store.list()).find((header) => header.id === id);
         if (listed) return listed;
         throw error;

@@ -5,7 +5,7 @@ import type { HistoryEntry } from "../protocol/record.js";
 import { VibeError } from "../support/errors.js";
 import * as is from "../support/option-rules.js";
 import { checkOptions } from "../support/options.js";
-import type { SessionHeader, SessionStore, StoredSession } from "./store.js";
+import { isListed, type SessionHeader, type SessionStore, type StoredSession } from "./store.js";
 
 /** How much a `memoryStore` keeps. */
 export interface MemoryStoreOptions {
@@ -82,10 +82,15 @@ export function memoryStore(options: MemoryStoreOptions = {}): SessionStore {
       const kept = shelf.sessions.get(id);
       return kept && load(kept);
     },
-    async list({ waiting } = {}) {
-      const wanted = [...shelf.sessions.values()].filter((kept) => !waiting || kept.waiting);
+    async list(only = {}) {
+      const wanted = [...shelf.sessions.values()].filter(
+        (kept) => (!only.waiting || kept.waiting) && isListed(kept.header, only),
+      );
       const summaries = wanted.map((kept) => ({ ...kept.header, updated_at: kept.updatedAt }));
-      return summaries.reverse().sort((a, b) => b.updated_at - a.updated_at);
+      return summaries
+        .reverse()
+        .sort((a, b) => b.updated_at - a.updated_at)
+        .slice(0, only.limit);
     },
     async delete(id) {
       refuseIfClaimed(id);

@@ -20,6 +20,16 @@ export type StoredSession = SessionHeader & { history: HistoryEntry[] };
 /** A session in a store's list, without its history. */
 export type SessionSummary = SessionHeader & { updated_at: number };
 
+/** What a caller of `list` needs. A store of your own may ignore it and give every session. */
+export interface ListFilter {
+  /** Only those whose last `append` was marked so. */
+  waiting?: boolean | undefined;
+  /** Only those whose metadata has each of these values. */
+  metadata?: Readonly<Record<string, string>> | undefined;
+  /** Only the first so many of them. */
+  limit?: number | undefined;
+}
+
 /** The sole right to write one session, held until `close`. */
 export interface SessionWriter {
   /** The session as it was when opened. The caller owns it. */
@@ -47,8 +57,10 @@ export interface SessionStore {
   open(header: SessionHeader): Promise<SessionWriter>;
   /** Reads a session without claiming it. */
   read(id: string): Promise<StoredSession | undefined>;
-  /** Most recently updated first. With `waiting`, it may leave out those whose last `append` was not marked so. */
-  list(only?: { waiting?: boolean | undefined }): Promise<SessionSummary[]>;
+  /** As `read`, without the cost of the history. It is given even if the history is damaged. */
+  readHeader?(id: string): Promise<SessionHeader | undefined>;
+  /** Most recently updated first. */
+  list(only?: ListFilter): Promise<SessionSummary[]>;
   /** Resolves with false if there was no such session. Rejects with `session_locked` while it is open. */
   delete(id: string): Promise<boolean>;
   /**
@@ -63,6 +75,18 @@ export interface Mailbox {
   /** Without `to`, it goes to every process, perhaps this one too. Calls for one `to` never overlap. */
   send(to: string | undefined, message: unknown): Promise<void>;
   close(): Promise<void>;
+}
+
+/** Whether a session has the `metadata` that a filter asks for. */
+export function isListed(session: SessionHeader, { metadata }: ListFilter): boolean {
+  return !metadata || Object.entries(metadata).every(([name, value]) => session.metadata?.[name] === value);
+}
+
+export function headerIn(
+  store: Pick<SessionStore, "read" | "readHeader">,
+  id: string,
+): Promise<SessionHeader | undefined> {
+  return store.readHeader ? store.readHeader(id) : store.read(id);
 }
 
 /** A session may be reopened with the inputs that it has, or without them. Only `names` are compared. */

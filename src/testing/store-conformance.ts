@@ -99,6 +99,35 @@ const CHECKS: Record<string, (store: SessionStore) => Promise<void>> = {
     );
   },
 
+  async "gives a header by itself, if it can, and leaves out nothing that a filter asks for"(store) {
+    const metadata = { folder: randomUUID() };
+    const sessions = [{ ...header(), metadata }, { ...header(), metadata }, header()] as const;
+    for (const session of sessions) {
+      await new Promise((resolve) => setTimeout(resolve, 20));
+      await write(store, session, [add("a")]);
+    }
+    const listed = await store.list({ metadata, limit: 1 });
+    assert.equal(listed.find((summary) => summary.metadata.folder === metadata.folder)?.id, sessions[1].id);
+    if (!store.readHeader) return;
+    assert.deepEqual(await store.readHeader(sessions[0].id), sessions[0]);
+    for (const id of [randomUUID(), "../elsewhere"]) assert.equal(await store.readHeader(id), undefined);
+  },
+
+  async "reopens a session as it is now, and not as it was last opened"(store) {
+    const session = header();
+    const reopened = async (): Promise<unknown[]> => {
+      const writer = await store.open(session);
+      await writer.close();
+      return writer.session.history.splice(0);
+    };
+    for (const text of ["a", "b"]) await write(store, session, [add(text)]);
+    await write(store, session, [{ op: "remove", path: "/history/1" }, add("c")]);
+    for (const _ of [1, 2]) assert.deepEqual(await reopened(), [note("a"), note("c")]);
+    await store.delete(session.id);
+    await write(store, session, [add("d")]);
+    assert.deepEqual(await reopened(), [note("d")]);
+  },
+
   async "deletes a session, and says when there is none"(store) {
     const session = header();
     await write(store, session, [add("a")]);

@@ -26,6 +26,16 @@ describe.each([
   ["fileStore", () => fileStore(scratch())],
 ])("%s", (_, makeStore) => {
   for (const { name, run } of storeConformance(makeStore)) test(name, run);
+
+  test("lists by metadata, up to a limit", async () => {
+    const store = makeStore();
+    for (const [id, team] of Object.entries({ a: "red", b: "red", c: "blue" }))
+      await (await store.open({ id, created_at: 1, inputs: {}, metadata: { team } })).close();
+    const ids = async (only) => (await store.list(only)).map(({ id }) => id).sort();
+    expect(await ids({ metadata: { team: "red" } })).toEqual(["a", "b"]);
+    expect(await ids({ metadata: { team: "blue" }, limit: 1 })).toEqual(["c"]);
+    expect(await ids({ limit: 2 })).toHaveLength(2);
+  });
 });
 
 test("memory forgets only closed sessions past its cap, and one-off runs", async () => {
@@ -63,6 +73,23 @@ async function journal() {
   const path = join(directory, "s.jsonl");
   return { directory, store, agent, history, path, bytes: readFileSync(path) };
 }
+
+test("a session that is opened for each turn sees what anything else did to its journal meanwhile", async () => {
+  const { directory, agent, store, path, bytes } = await journal();
+  const other = new Agent({ ...agent.options, store: fileStore(directory) });
+  const lengthAfterTurn = async (runner) => {
+    const { history } = (await runner.run("More", { id: "s" })).state;
+    expect(history).toEqual((await store.read("s")).history);
+    return history.length;
+  };
+  const lengths = [];
+  for (const runner of [agent, agent, other, agent]) lengths.push(await lengthAfterTurn(runner));
+  expect(lengths).toEqual([10, 15, 20, 25]);
+  writeFileSync(path, bytes);
+  expect(await lengthAfterTurn(agent)).toBe(10);
+  writeFileSync(path, readFileSync(path, "utf8").replace("pong", "pongs"));
+  await expect(agent.run("More", { id: "s" })).rejects.toMatchObject({ code: "store_damaged" });
+});
 
 test("the journal is private, and no lock is left", async () => {
   const { directory, path } = await journal();

@@ -23,6 +23,7 @@ export function fileStore(directory: string): SessionStore {
   return {
     open: async (header) => (await folder()).open(header),
     read: async (id) => (await folder()).read(id),
+    readHeader: async (id) => (await folder()).readHeader(id),
     list: async (only) => (await folder()).list(only),
     delete: async (id) => (await folder()).delete(id),
     connect: async (address, hear) => (await folder()).connect(address, hear),

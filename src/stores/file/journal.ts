@@ -4,7 +4,7 @@ import fs from "node:fs";
 import { type FileHandle, open, rm } from "node:fs/promises";
 import { dirname } from "node:path";
 import { crc32 } from "node:zlib";
-import { applyPatchesInPlace, type Patch } from "../../protocol/patches.js";
+import { applyPatches, applyPatchesInPlace, type Patch } from "../../protocol/patches.js";
 import { messageOf, VibeError } from "../../support/errors.js";
 import type { SessionHeader, SessionWriter, StoredSession } from "../store.js";
 import type { FileLock } from "./file-lock.js";
@@ -55,18 +55,24 @@ export interface Decoded {
   fileBytes: number;
 }
 
-/** Reads a line at a time, since rewinds can make a journal far larger than its session. */
-export async function readJournal(path: string): Promise<Decoded> {
+/**
+ * Reads a line at a time, since rewinds can make a journal far larger than its session. It can go on from an `earlier`
+ * reading of the same file, which it leaves as it is. Errors then count lines from there.
+ */
+export async function readJournal(path: string, earlier?: Decoded): Promise<Decoded> {
   const file = await open(path, "r");
   try {
     const { size } = await file.stat();
-    let decoded: Decoded | undefined;
+    let decoded = earlier && { ...earlier, fileBytes: size };
+    const added: Patch[][] = [];
+    const apply = (patches: Patch[]): unknown =>
+      earlier ? added.push(patches) : applyPatchesInPlace((decoded as Decoded).session, patches);
     let number = 0;
-    for await (const lines of linesOf(file, size)) {
+    reading: for await (const lines of linesOf(file, earlier ? earlier.soundBytes + 1 : 0, size)) {
       for (const line of lines) {
         number++;
         if (decoded) {
-          if (!applyLine(decoded, line, number, path)) return decoded;
+          if (!applyLine(decoded, line, number, path, apply)) break reading;
         } else {
           const session = { ...decodeHeader(line.toString(), path), history: [] };
           decoded = { session, checksum: 0, soundBytes: line.length, fileBytes: size };
@@ -74,17 +80,20 @@ export async function readJournal(path: string): Promise<Decoded> {
       }
     }
     if (!decoded) throw damaged(path, "line 1 is not JSON");
-    return decoded;
+    return { ...decoded, session: applyPatches(decoded.session, added.flat()) };
   } finally {
     await file.close();
   }
 }
 
-/** The lines in the first `size` bytes, without their newlines, as many at a time as one read brings. */
-async function* linesOf(file: FileHandle, size: number): AsyncGenerator<Buffer[]> {
+/** The lines from byte `from` up to `size`, without their newlines, as many at a time as one read brings. */
+async function* linesOf(file: FileHandle, from: number, size: number): AsyncGenerator<Buffer[]> {
   let unfinished: Buffer[] = [];
-  for (let position = 0; position < size; ) {
-    const { buffer, bytesRead } = await file.read(Buffer.allocUnsafe(Math.min(size - position, READ_BYTES)));
+  for (let position = from; position < size; ) {
+    const { buffer, bytesRead } = await file.read({
+      buffer: Buffer.allocUnsafe(Math.min(size - position, READ_BYTES)),
+      position,
+    });
     if (bytesRead === 0) break;
     position += bytesRead;
     const chunk = buffer.subarray(0, bytesRead);
@@ -102,7 +111,13 @@ async function* linesOf(file: FileHandle, size: number): AsyncGenerator<Buffer[]
 }
 
 /** Returns false for a last line that was torn, and so never acknowledged. */
-function applyLine(decoded: Decoded, line: Buffer, number: number, path: string): boolean {
+function applyLine(
+  decoded: Decoded,
+  line: Buffer,
+  number: number,
+  path: string,
+  apply: (patches: Patch[]) => void,
+): boolean {
   const end = decoded.soundBytes + 1 + line.length;
   const text = line.at(-1) === RETURN ? line.subarray(0, -1) : line;
   if (text.length > 0) {
@@ -115,7 +130,7 @@ function applyLine(decoded: Decoded, line: Buffer, number: number, path: string)
       throw damaged(path, `line ${number} does not match its checksum`);
     }
     try {
-      applyPatchesInPlace(decoded.session, JSON.parse(json.toString()));
+      apply(JSON.parse(json.toString()));
     } catch (cause) {
       throw damaged(path, `line ${number} does not apply (${messageOf(cause)})`, cause);
     }

@@ -1,10 +1,20 @@
 import { closeSync, fsync, mkdirSync, openSync, readSync, renameSync, statSync, writeFileSync } from "node:fs";
 import { appendFile, mkdir, open, readdir, rm, truncate } from "node:fs/promises";
-import { basename, join } from "node:path";
+import { basename, join, sep } from "node:path";
 import { setImmediate as nextTask } from "node:timers/promises";
 import { SESSION_ID } from "../../protocol/session.js";
 import { VibeError } from "../../support/errors.js";
-import type { Mailbox, SessionHeader, SessionStore, SessionSummary, SessionWriter, StoredSession } from "../store.js";
+import { RecentReads } from "../recent-reads.js";
+import {
+  isListed,
+  type ListFilter,
+  type Mailbox,
+  type SessionHeader,
+  type SessionStore,
+  type SessionSummary,
+  type SessionWriter,
+  type StoredSession,
+} from "../store.js";
 import { type FileLock, lock } from "./file-lock.js";
 import { type Decoded, decodeHeader, encodeHeader, failure, journalWriter, readJournal } from "./journal.js";
 import { openMailbox } from "./mailbox.js";
@@ -14,12 +24,14 @@ const SUFFIX = ".jsonl";
 const WAITING = ".waiting";
 /** A listing uses the blocking calls, which cost far less, and lets other work run after this many files. */
 const FILES_AT_A_TIME = 500;
+const IF_THERE = { throwIfNoEntry: false };
 
 /** The work behind `fileStore`. Calls that only touch names are blocking ones, as a thread costs more than they do. */
 export class SessionFolder implements SessionStore {
   readonly #directory: string;
   /** From the last listing, so that only the files that have changed since are read. */
   #summaries = new Map<string, SessionSummary>();
+  readonly #recent = new RecentReads<{ decoded: Decoded; stamp: string }>();
   /** The flush of the folder that has yet to start, and the latest one, which it waits for. */
   #nextFlush: Promise<void> | undefined;
   #lastFlush: Promise<unknown> = Promise.resolve();
@@ -32,13 +44,15 @@ export class SessionFolder implements SessionStore {
     const path = this.#pathOf(header.id);
     const held = await this.#lock(header.id);
     try {
-      const { session, checksum, soundBytes, fileBytes } =
-        (await readIfThere(path)) ?? (await this.#create(path, header));
+      const decoded = (await this.#reread(header.id, path)) ?? (await this.#create(path, header));
+      const { session, checksum, soundBytes, fileBytes } = decoded;
       const size = soundBytes + 1;
       if (fileBytes > size) await truncate(path, size);
       if (fileBytes < size) await appendFile(path, "\n");
       // The file's name decides the id, so that a copy under another name is a session of its own.
-      return journalWriter({ ...session, id: header.id }, { path, held, size, checksum, mark: this.#markOf(path) });
+      const opened = { ...session, id: header.id, history: session.history.slice() };
+      const keeping = session.history.length > 0 ? this.#keepingOnRelease(held, header.id, decoded) : held;
+      return journalWriter(opened, { path, held: keeping, size, checksum, mark: this.#markOf(path) });
     } catch (error) {
       await held.release();
       throw failure(path, error);
@@ -52,29 +66,54 @@ export class SessionFolder implements SessionStore {
     return decoded && { ...decoded.session, id };
   }
 
-  async list({ waiting }: { waiting?: boolean | undefined } = {}): Promise<SessionSummary[]> {
-    const names =
-      (await readdir(join(this.#directory, waiting ? WAITING : "")).catch(ifMissing(this.#directory))) ?? [];
-    const summaries = new Map<string, SessionSummary>();
-    for (const [index, name] of names.entries()) {
-      if (index % FILES_AT_A_TIME === FILES_AT_A_TIME - 1) await nextTask();
-      const id = name.slice(0, -SUFFIX.length).replace(/\+([a-z])/g, (_, letter: string) => letter.toUpperCase());
-      const path = join(this.#directory, name);
-      const updatedAt =
-        name.endsWith(SUFFIX) && SESSION_ID.test(id) && statSync(path, { throwIfNoEntry: false })?.mtimeMs;
-      if (typeof updatedAt !== "number") continue;
-      const known = this.#summaries.get(id);
-      const summary = known?.updated_at === updatedAt ? known : summarize(id, path, updatedAt);
-      if (summary) summaries.set(id, summary);
+  async readHeader(id: string): Promise<SessionHeader | undefined> {
+    if (!SESSION_ID.test(id)) return undefined;
+    const path = this.#pathOf(id);
+    try {
+      return statSync(path, IF_THERE) && { ...decodeHeader(firstLine(path), path), id };
+    } catch (error) {
+      return ifMissing(path)(error as NodeJS.ErrnoException);
     }
-    if (!waiting) this.#summaries = summaries;
-    return [...summaries.values()].sort((a, b) => b.updated_at - a.updated_at);
+  }
+
+  /** The order comes from the files' times, so a file is opened only if the list gets as far as it. */
+  async list(only: ListFilter = {}): Promise<SessionSummary[]> {
+    const files = await this.#latestFirst(only.waiting ? WAITING : "");
+    const known = this.#summaries;
+    if (!only.waiting && only.limit === undefined) this.#summaries = new Map();
+    const listed: SessionSummary[] = [];
+    let count = 0;
+    for (const { id, path, updatedAt } of files) {
+      if (listed.length >= (only.limit ?? Number.POSITIVE_INFINITY)) break;
+      if (++count % FILES_AT_A_TIME === 0) await nextTask();
+      const earlier = known.get(id);
+      const summary = earlier?.updated_at === updatedAt ? earlier : summarize(id, path, updatedAt);
+      if (summary) this.#summaries.set(id, summary);
+      if (summary && isListed(summary, only)) listed.push(summary);
+    }
+    return listed;
+  }
+
+  /** The journals that have a namesake in `subfolder`. */
+  async #latestFirst(subfolder: string): Promise<{ id: string; path: string; updatedAt: number }[]> {
+    const names = (await readdir(join(this.#directory, subfolder)).catch(ifMissing(this.#directory))) ?? [];
+    const files = [];
+    for (const name of names) {
+      const id = name.slice(0, -SUFFIX.length).replace(/\+([a-z])/g, unescaped);
+      if (!name.endsWith(SUFFIX) || !SESSION_ID.test(id)) continue;
+      // `join` would cost a third as much as the system call.
+      const path = this.#directory + sep + name;
+      const stats = statSync(path, IF_THERE);
+      if (stats && files.push({ id, path, updatedAt: stats.mtimeMs }) % FILES_AT_A_TIME === 0) await nextTask();
+    }
+    return files.sort((a, b) => b.updatedAt - a.updatedAt);
   }
 
   async delete(id: string): Promise<boolean> {
     if (!SESSION_ID.test(id)) return false;
     const path = this.#pathOf(id);
     const held = await this.#lock(id);
+    this.#recent.take(id);
     try {
       const wasThere = await rm(path).then(() => true, ifMissing(path));
       await rm(this.#markOf(path), { force: true });
@@ -88,6 +127,25 @@ export class SessionFolder implements SessionStore {
     return mkdir(this.#directory, { recursive: true, mode: 0o700 })
       .then(() => openMailbox(join(this.#directory, ".replicas"), address, hear))
       .catch((error: unknown) => Promise.reject(failure(this.#directory, error)));
+  }
+
+  /** Reads only the lines that this process added, if nothing has touched the file since it closed it. */
+  async #reread(id: string, path: string): Promise<Decoded | undefined> {
+    const recent = this.#recent.take(id);
+    if (recent && recent.stamp === stampOf(path)) {
+      const decoded = await readJournal(path, recent.decoded).catch(() => undefined);
+      if (decoded && decoded.soundBytes + 1 === decoded.fileBytes) return decoded;
+    }
+    return readIfThere(path);
+  }
+
+  #keepingOnRelease(held: FileLock, id: string, decoded: Decoded): FileLock {
+    const release = (): Promise<void> => {
+      const stamp = stampOf(this.#pathOf(id));
+      if (stamp) this.#recent.keep(id, { decoded, stamp }, decoded.soundBytes);
+      return held.release();
+    };
+    return { isHeld: held.isHeld, release };
   }
 
   #markOf(path: string): string {
@@ -140,9 +198,24 @@ export class SessionFolder implements SessionStore {
   }
 }
 
+function unescaped(_: string, letter: string): string {
+  return letter.toUpperCase();
+}
+
+/** Changes whenever a file is written or replaced. There is none for a file that cannot be looked at. */
+function stampOf(path: string): string | undefined {
+  try {
+    const { ino, size, ctimeMs } = statSync(path);
+    return `${ino} ${size} ${ctimeMs}`;
+  } catch {
+    return undefined;
+  }
+}
+
 function summarize(id: string, path: string, updated_at: number): SessionSummary | undefined {
   try {
-    return { ...decodeHeader(firstLine(path), path), id, updated_at };
+    const { created_at, inputs, metadata } = decodeHeader(firstLine(path), path);
+    return { id, created_at, inputs, metadata, updated_at };
   } catch (error) {
     if (!(error instanceof VibeError)) return ifMissing(path)(error as NodeJS.ErrnoException);
     // A damaged file is still listed: opening it says what is wrong.
@@ -157,7 +230,7 @@ function firstLine(path: string): string {
     for (let size = 2048; ; size *= 8) {
       const buffer = Buffer.allocUnsafe(size);
       const bytes = buffer.subarray(0, readSync(descriptor, buffer, 0, size, 0));
-      const end = bytes.indexOf("\n");
+      const end = bytes.indexOf(0x0a);
       if (end >= 0 || bytes.length < size) return bytes.toString("utf8", 0, end < 0 ? undefined : end);
     }
   } finally {
@@ -168,7 +241,7 @@ function firstLine(path: string): string {
 async function readIfThere(path: string): Promise<Decoded | undefined> {
   try {
     // Most sessions that are opened are new, and failing to open their file costs ten times as much as this look.
-    return statSync(path, { throwIfNoEntry: false }) && (await readJournal(path));
+    return statSync(path, IF_THERE) && (await readJournal(path));
   } catch (error) {
     return ifMissing(path)(error as NodeJS.ErrnoException);
   }

@@ -20,9 +20,11 @@ export interface Log {
   patches: Patch[];
   /** The number of the latest patch. */
   length: number;
+  /** Of the text that was read. */
+  bytes: number;
 }
 
-type Row = Omit<Log, "header" | "patches" | "length"> & {
+type Row = Omit<Log, "header" | "patches" | "length" | "bytes"> & {
   header: string;
   up_to: number | null;
   patches: string | null;
@@ -50,7 +52,8 @@ export async function readLog(database: Database, id: string, from = 0): Promise
     const [first] = rows;
     if (!first || (earlier && earlier.key !== first.key)) return undefined;
     const [header, page] = intact(id, () => [JSON.parse(first.header), patchesOf(rows, at)] as const);
-    const log = { ...first, header, patches: earlier?.patches.concat(page) ?? page, length: at + page.length };
+    const bytes = rows.reduce((sum, row) => sum + (row.patches?.length ?? 0), earlier?.bytes ?? 0);
+    const log = { ...first, header, bytes, patches: earlier?.patches.concat(page) ?? page, length: at + page.length };
     if (log.length >= (first.last ?? 0)) return log;
     if (from === 0) log.patches = [{ op: "replace", path: "/history", value: fold(id, [], log.patches) }];
     earlier = log;

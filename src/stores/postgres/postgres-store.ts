@@ -3,7 +3,16 @@ import type { Patch } from "../../protocol/patches.js";
 import type { HistoryEntry } from "../../protocol/record.js";
 import { SESSION_ID } from "../../protocol/session.js";
 import { VibeError } from "../../support/errors.js";
-import type { Mailbox, SessionHeader, SessionStore, SessionSummary, StoredSession } from "../store.js";
+import { RecentReads } from "../recent-reads.js";
+import {
+  isListed,
+  type ListFilter,
+  type Mailbox,
+  type SessionHeader,
+  type SessionStore,
+  type SessionSummary,
+  type StoredSession,
+} from "../store.js";
 import { PartReceiver, partsOf } from "./channels.js";
 import { Database, type PostgresOptions } from "./database.js";
 import { Follower, type RecordUpdate } from "./follower.js";
@@ -41,10 +50,14 @@ export function postgresStore(options: PostgresOptions = {}): PostgresStore {
   return new SessionTable(new Database(options));
 }
 
-type Filter = { agent?: string | undefined; mentioning?: string | undefined; waiting?: boolean | undefined };
+type Filter = ListFilter & { agent?: string | undefined; mentioning?: string | undefined };
 
 /** What a new session starts with. `unscreened` is kept out of the record, for a worker to screen and then store. */
 export type Seed = { history?: readonly HistoryEntry[]; unscreened?: readonly HistoryEntry[] };
+
+/** `known` and `latest` are hashes of rows of patches: the last one that was read before, and the last one now. */
+type Claimed = { key: string; unscreened: string | null; known: number | null; latest: number | null };
+type Read = { key: string; length: number; lastRow: number; history: HistoryEntry[]; bytes: number };
 
 const UNCLAIMED = "(claimed_until IS NULL OR claimed_until < now())";
 
@@ -53,6 +66,7 @@ export class SessionTable implements PostgresStore {
   readonly database: Database;
   readonly leases: Leases;
   readonly #sessions: string;
+  readonly #recent = new RecentReads<Read>();
   #identity: string | undefined;
 
   constructor(database: Database) {
@@ -95,20 +109,29 @@ export class SessionTable implements PostgresStore {
 
   async claim(id: string): Promise<PostgresWriter> {
     const claim = crypto.randomUUID();
-    const [claimed] = await this.database.query<{ key: string; unscreened: string | null }>(
+    const recent = this.#recent.take(id);
+    const rows = `SELECT hashtext(patches) FROM ${this.database.schema}.patches WHERE session = key`;
+    const [claimed] = await this.database.query<Claimed>(
       `UPDATE ${this.#sessions} SET claim = $2, claimed_until = ${this.leases.expiry}, keeper = NULL
-       WHERE id = $1 AND (${UNCLAIMED} OR claim = $2) RETURNING key, unscreened`,
-      [id, claim],
+       WHERE id = $1 AND (${UNCLAIMED} OR claim = $2)
+       RETURNING key, unscreened, (${rows} AND up_to = $3) AS known, (${rows} ORDER BY up_to DESC LIMIT 1) AS latest`,
+      [id, claim, recent?.length],
     );
     if (!claimed) throw (await this.find(id)) ? this.#locked(id) : noSuchSession(id);
+    const { key, known, latest } = claimed;
     try {
-      const log = await readLog(this.database, id);
+      // The id may have been used again since, or a failover may have lost the last row that was read.
+      const earlier = recent?.key === key && recent.lastRow === known ? recent : undefined;
+      const log = await readLog(this.database, id, earlier?.length);
       if (!log) throw noSuchSession(id);
-      const writer = new PostgresWriter(this.database, this.leases, claim, log);
+      const history = fold(id, earlier?.history ?? [], log.patches);
+      const bytes = (earlier?.bytes ?? 0) + log.bytes;
+      if (latest !== null) this.#recent.keep(id, { key, length: log.length, lastRow: latest, history, bytes }, bytes);
+      const writer = new PostgresWriter(this.database, this.leases, claim, log, history.slice());
       if (claimed.unscreened) writer.unscreened = JSON.parse(claimed.unscreened);
       return writer;
     } catch (error) {
-      await this.leases.release({ ...claimed, claim });
+      await this.leases.release({ key, claim });
       throw error;
     }
   }
@@ -125,23 +148,30 @@ export class SessionTable implements PostgresStore {
     return { ...log.header, history: fold(id, [], log.patches) };
   }
 
+  async readHeader(id: string): Promise<SessionHeader | undefined> {
+    return SESSION_ID.test(id) ? (await this.find(id))?.header : undefined;
+  }
+
   /** `running` marks those that workers are running. `mentioning` leaves out the headers without that string. */
-  async list({ agent, mentioning, waiting }: Filter = {}): Promise<(SessionSummary & { running?: true })[]> {
+  async list(only: Filter = {}): Promise<(SessionSummary & { running?: true })[]> {
+    const { agent, waiting, metadata = {}, mentioning = Object.values(metadata)[0] } = only;
     const rows = await this.database.query<{ header: string; updated_at: Date; status: WorkStatus }>(
       `SELECT header, updated_at, status FROM ${this.#sessions}
        WHERE coalesce(agent = $1, true) AND coalesce(strpos(header, $2) > 0, true) ${waiting ? "AND waiting" : ""}
        ORDER BY updated_at DESC`,
       [agent, JSON.stringify(mentioning)],
     );
-    return rows.map(({ header, updated_at, status }) => ({
+    const summaries = rows.map(({ header, updated_at, status }) => ({
       ...JSON.parse(header),
       updated_at: updated_at.getTime(),
       ...(status === "running" && { running: true }),
     }));
+    return summaries.filter((summary) => isListed(summary, only)).slice(0, only.limit);
   }
 
   async delete(id: string): Promise<boolean> {
     if (!SESSION_ID.test(id)) return false;
+    this.#recent.take(id);
     const deleted = await this.database.query(
       `DELETE FROM ${this.#sessions} WHERE id = $1 AND ${UNCLAIMED} RETURNING pg_notify($2, '')`,
       [id, this.database.channel(id)],

@@ -8,7 +8,7 @@ import type { SessionWriter, StoredSession } from "../store.js";
 import { IS_WATCHED } from "./audience.js";
 import type { Database } from "./database.js";
 import { DeltaSender } from "./deltas.js";
-import { fold, type Log } from "./log.js";
+import type { Log } from "./log.js";
 
 /** Writes for as long as the session's row carries its claim. Every write checks that, so no clock is trusted. */
 export class PostgresWriter implements SessionWriter {
@@ -26,8 +26,14 @@ export class PostgresWriter implements SessionWriter {
   #stored: number;
   #refusal: VibeError | undefined;
 
-  constructor(database: Database, leases: Leases, claim: string, { key, header, patches, length }: Log) {
-    this.session = { ...header, history: fold(header.id, [], patches) };
+  constructor(
+    database: Database,
+    leases: Leases,
+    claim: string,
+    { key, header, length }: Log,
+    history: HistoryEntry[],
+  ) {
+    this.session = { ...header, history };
     this.key = key;
     this.claim = claim;
     this.#database = database;

@@ -80,6 +80,23 @@ test("a log of several pages is read whole, and written on", async () => {
   expect(await notes(store, session.id)).toEqual(["kept", "late", "after"]);
 });
 
+test("a session is read afresh if the rows that were read before have been lost and written anew", async () => {
+  const [store, other, session] = [newStore(), newStore(), header()];
+  const write = async (through, ...patches) => {
+    const writer = await through.open(session);
+    await writer.append(patches);
+    await writer.close();
+    return writer.session.history.map(({ payload }) => payload.content);
+  };
+  await write(store, add("lost"));
+  expect(await write(store)).toEqual(["lost"]);
+  await postgres.sql(`DELETE FROM vibe.patches USING vibe.sessions WHERE session = key AND id = '${session.id}'`);
+  await write(other, add("new"));
+  expect(await write(store, add("next"))).toEqual(["new"]);
+  await write(other, add("last"));
+  expect(await write(store)).toEqual(["new", "next", "last"]);
+});
+
 describe("the schema", () => {
   test("is created once when many start together", async () => {
     const stores = Array.from({ length: 12 }, () => newStore({ schema: "together" }));
