@@ -530,15 +530,14 @@ describe("mistakes", () => {
     },
   );
 
-  test("a refused session is not kept if another process created it, unless it has a history", async () => {
+  test("a refused session is not kept, even if another process created it", async () => {
     const { worker, client, newStore } = deploy();
     await worker(agentOf([], { inputs: [sessionInput({ name: "age" })] }));
-    const sessions = [client().session(), client().session({ history: [{ role: "user", content: "Hello." }] })];
-    for (const session of sessions) {
-      await session.state();
-      await expect(client().run("Go.", { id: session.id })).rejects.toThrow('"age"');
-    }
-    expect(await Promise.all(sessions.map(({ id }) => newStore().read(id)))).toEqual([undefined, expect.anything()]);
+    const [empty, imported] = [client().session(), client().session({ history: [{ role: "user", content: "Hello." }] })];
+    await empty.state();
+    await expect(client().run("Go.", { id: empty.id })).rejects.toThrow('"age"');
+    await expect(imported.state()).rejects.toThrow('"age"');
+    for (const { id } of [empty, imported]) expect(await newStore().read(id)).toBeUndefined();
   });
 
   test("a prompt that waits for a worker fails as soon as its session is deleted", async () => {
@@ -561,9 +560,7 @@ describe("mistakes", () => {
 
   test("a damaged session can be deleted", async () => {
     const { client, newStore } = deploy({ schema: "damaged" });
-    await client()
-      .session({ id: "a", history: [{ role: "user", content: "Hello." }] })
-      .state();
+    await agentOf(["Hello."], { store: newStore() }).run("Hi.", { id: "a" });
     await servers.postgres.sql("UPDATE damaged.patches SET patches = '['");
     await client().delete("a");
     expect(await newStore().list()).toEqual([]);
