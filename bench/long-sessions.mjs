@@ -19,7 +19,8 @@ const server = await startServer();
 const model = "mistral-large-4";
 const env = { MISTRAL_BASE_URL: `${server.baseURL}/v1`, MISTRAL_API_KEY: "mock" };
 const program = (body) => ["--input-type=module", "-e", `const { Agent, fileStore } = ${load("vibe-sdk")}; ${body}`];
-const agentIn = (folder) => `const agent = new Agent({ model: "${model}", store: fileStore(${JSON.stringify(folder)}) });`;
+const agentIn = (folder) =>
+  `const agent = new Agent({ model: "${model}", store: fileStore(${JSON.stringify(folder)}) });`;
 const rows = new Map();
 
 /** `expected` is what the process must print. */
@@ -71,7 +72,9 @@ async function read(count) {
   const store = fileStore(folder);
   const [{ id }] = await store.list();
   const result = 'const a = f("key");\n'.repeat(1000);
-  const script = scriptedModel((_, index) => (index % 2 ? "Done." : Array.from({ length: 10 }, (_, n) => call("read", { n }))));
+  const script = scriptedModel((_, index) =>
+    index % 2 ? "Done." : Array.from({ length: 10 }, (_, n) => call("read", { n })),
+  );
   const agent = new Agent({
     model: { ...script, generate: (request, sink) => script.generate({ ...request, messages: [] }, sink) },
     tools: [tool({ name: "read", description: "Read.", inputSchema: { type: "object" }, execute: () => result })],
@@ -82,16 +85,27 @@ async function read(count) {
   for (let turn = 0; turn < count; turn++) await session.runToCompletion("Go.");
   await session.close();
   console.error(`${count} turns take ${whole(statSync(join(folder, `${id}.jsonl`)).size / 1e6)} MB`);
-  const print = (session) => `const session = ${session}; console.log((await session.state()).history.length); await session.close()`;
+  const print = (session) =>
+    `const session = ${session}; console.log((await session.state()).history.length); await session.close()`;
   const all = RegExp(`^${2 + 23 * count}$`);
   await note("Reopening 90 large turns", program(`${agentIn(folder)} ${print(`agent.session({ id: "${id}" })`)}`), all);
   await note("Reading them all over HTTP", served(print('remote.session({ id: "big" })')), all);
-  if (!values.dist) await note("Reading the latest 10 over HTTP", served(print('remote.session({ id: "big", turns: 10 })')), /^230$/);
+  if (!values.dist)
+    await note("Reading the latest 10 over HTTP", served(print('remote.session({ id: "big", turns: 10 })')), /^230$/);
 }
 
-for (const [work, usual] of [[list, 2000], [turns, 100], [read, 90]]) {
+for (const [work, usual] of [
+  [list, 2000],
+  [turns, 100],
+  [read, 90],
+]) {
   if ((values.only ?? work.name) === work.name) for (const size of [usual, 10 * usual]) await work(size);
 }
 server.stop();
 console.log(`Node ${process.version}, CPU ms / peak MB, median of ${values.runs}\n`);
-console.log(table(["Work", "Usual", "Ten times"], Array.from(rows, ([name, cells]) => [name, ...cells])));
+console.log(
+  table(
+    ["Work", "Usual", "Ten times"],
+    Array.from(rows, ([name, cells]) => [name, ...cells]),
+  ),
+);

@@ -3,6 +3,7 @@
 import { randomId } from "../src/client/ids.js";
 import {
   type ContentBlock,
+  type Item,
   type JsonObject,
   type PromptBlock,
   RecordView,
@@ -12,8 +13,10 @@ import {
   type SessionStatus,
   type TurnItem,
   textOf,
+  type Usage,
   VibeError,
 } from "../src/client/index.js";
+import { addUsage, NO_USAGE } from "../src/protocol/history.js";
 import { SESSION_ID } from "../src/protocol/session.js";
 import { sleep } from "../src/support/async.js";
 import { messageOf } from "../src/support/errors.js";
@@ -47,10 +50,18 @@ export interface Host {
 }
 
 const BUSY_PAUSE_MS = 300;
+/** How many are read at first, and by each `readEarlier`. */
+const TURNS_AT_ONCE = 20;
 
 export class Conversation {
   readonly id: string;
+  /** The latest turns. */
   readonly view = new RecordView();
+  /** The items before the view's, as far back as they have been read. */
+  #earlier: readonly Item[] = [];
+  #earlierUsage = NO_USAGE;
+  /** Whether the server has turns before all of `items`. */
+  hasEarlier = false;
   /** Whether its first message has yet to create it. */
   isNew: boolean;
   isMissing = false;
@@ -82,8 +93,31 @@ export class Conversation {
   }
 
   get session(): RemoteSession {
-    this.#session ??= this.#host.agent.session({ id: this.id, inputs: this.#inputs });
+    this.#session ??= this.#host.agent.session({ id: this.id, inputs: this.#inputs, turns: TURNS_AT_ONCE });
     return this.#session;
+  }
+
+  get items(): readonly Item[] {
+    return this.#earlier.length > 0 ? [...this.#earlier, ...this.view.items] : this.view.items;
+  }
+
+  /** Of `items`. */
+  get usage(): Usage {
+    return addUsage(this.#earlierUsage, this.view.usage);
+  }
+
+  /** Puts more turns at the start of `items`, and resolves with the number of items that they have. */
+  async readEarlier(): Promise<number> {
+    const before = firstTurnIn(this.items);
+    const page = await this.#host.agent.history(this.id, { turns: TURNS_AT_ONCE, before });
+    if (before !== firstTurnIn(this.items)) return 0;
+    const view = new RecordView(page.history);
+    this.#earlierUsage = addUsage(view.usage, this.#earlierUsage);
+    // Each view numbers its items from its own start.
+    const items = view.items.map((item) => ({ ...item, key: `${before} ${item.key}` }));
+    this.#earlier = [...items, ...this.#earlier];
+    this.hasEarlier = page.hasEarlier;
+    return items.length;
   }
 
   get isBusy(): boolean {
@@ -159,12 +193,15 @@ export class Conversation {
     return SESSION_ID.test(this.id) && this.session.exists();
   }
 
-  #hear({ history, status }: SessionSnapshot): void {
+  #hear({ history, status, hasEarlier = false }: SessionSnapshot): void {
+    const firstTurn = firstTurnIn(this.view.items);
     const isFirst = this.status === undefined;
     if (this.view.update(history).length > 0) {
       const last = this.view.items.at(-1);
       this.changedAt = (isFirst && (last?.endedAt ?? last?.startedAt)) || Date.now();
     }
+    if (firstTurn !== firstTurnIn(this.view.items))
+      [this.#earlier, this.#earlierUsage, this.hasEarlier] = [[], NO_USAGE, hasEarlier];
     if (status !== this.status) this.#host.changed();
     this.status = status;
     if (isFirst) void this.#deliver();
@@ -250,6 +287,10 @@ export class Conversation {
 
 export function attachmentsOf(content: readonly ContentBlock[]): Attachment[] {
   return content.filter((block) => block.type !== "text" && block.type !== "thinking");
+}
+
+function firstTurnIn(items: readonly Item[]): string | undefined {
+  return items.find((item) => item.type === "turn")?.id;
 }
 
 function contentOf(text: string, attachments: Attachment[]): PromptBlock[] {

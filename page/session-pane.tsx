@@ -75,7 +75,9 @@ export function SessionPane(props: Props) {
               )}
             </div>
           )}
-          {!isMissing && <Transcript items={view.items} following={following.current} conversation={conversation} />}
+          {!isMissing && (
+            <Transcript items={conversation.items} following={following.current} conversation={conversation} />
+          )}
           {pending.map(({ key, content }) => (
             <Message key={key} content={content} label="pending" />
           ))}
@@ -94,7 +96,7 @@ export function SessionPane(props: Props) {
           <Composer conversation={conversation} onSend={send} />
         </div>
       )}
-      {hasStarted && <Timeline view={view} isBusy={conversation.isBusy} />}
+      {hasStarted && <Timeline conversation={conversation} />}
     </main>
   );
 }
@@ -111,7 +113,7 @@ function Header({
 }: Props & { hasStarted: boolean; onTimeline(): void; onGrants(): void }) {
   const { view, status = "new", isNew } = conversation;
   const isForUser = view.questions.some((question) => mayAnswer(question, card.caller_roles));
-  const first = view.items.find((item) => item.type === "turn" || item.type === "user");
+  const first = conversation.items.find((item) => item.type === "turn" || item.type === "user");
   const title = listing ? titleOf(listing) : isNew ? "New session" : first?.text.slice(0, 200);
   const fork = async (): Promise<void> => {
     location.hash = (await conversation.session.fork()).id;

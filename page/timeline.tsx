@@ -1,8 +1,9 @@
 /** Where each turn's time, tokens and money went. */
 import { useMemo, useState } from "preact/hooks";
-import type { Item, RecordView, TurnItem, Usage } from "../src/client/index.js";
+import type { Item, TurnItem, Usage } from "../src/client/index.js";
 import { hasFailed } from "../src/client/index.js";
 import { addUsage, NO_USAGE } from "../src/protocol/history.js";
+import type { Conversation } from "./conversation.js";
 import { cost, duration, tokens } from "./format.js";
 import { useNow } from "./hooks.js";
 
@@ -20,10 +21,15 @@ const ROWS_AT_ONCE = 100;
 /** The turn that is under way is worked out afresh at most this often. */
 const REFRESH_MS = 500;
 
-export function Timeline({ view, isBusy }: { view: RecordView; isBusy: boolean }) {
+export function Timeline({ conversation }: { conversation: Conversation }) {
+  const { items, isBusy, hasEarlier } = conversation;
   const [shown, setShown] = useState(TURNS_AT_ONCE);
   const now = useNow(isBusy);
-  const { items, usage } = view;
+  const { usage } = conversation;
+  const showEarlier = async (): Promise<void> => {
+    if (turns.length <= shown) await conversation.readEarlier();
+    setShown(shown + TURNS_AT_ONCE);
+  };
   /** The latest turns, last first, each with the range of its items. */
   const turns: { turn: TurnItem; from: number; to: number }[] = [];
   for (let at = items.length - 1, to = items.length; at >= 0 && turns.length <= shown; at--) {
@@ -38,6 +44,7 @@ export function Timeline({ view, isBusy }: { view: RecordView; isBusy: boolean }
         <h2>Timeline</h2>
         <span class="muted">
           {tokens(usage)} · {cost(usage)}
+          {hasEarlier && " in the latest turns"}
         </span>
       </header>
       {turns.slice(0, shown).map(({ turn, from, to }) => (
@@ -48,8 +55,8 @@ export function Timeline({ view, isBusy }: { view: RecordView; isBusy: boolean }
           now={isBusy && !turn.outcome ? now : undefined}
         />
       ))}
-      {turns.length > shown && (
-        <button type="button" onClick={() => setShown(shown + TURNS_AT_ONCE)}>
+      {(turns.length > shown || hasEarlier) && (
+        <button type="button" onClick={() => conversation.attempt(showEarlier)}>
           Show earlier turns
         </button>
       )}

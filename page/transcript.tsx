@@ -43,10 +43,11 @@ export function Transcript({ items, following = true, conversation }: Props) {
   const first = useRef(0);
   const outgrown = following && items.length - first.current > asked + PAGE / 2;
   if (outgrown || first.current >= items.length) first.current = Math.max(items.length - asked, 0);
-  const showEarlier = (): void => {
-    first.current = Math.max(first.current - PAGE, 0);
-    setAsked(items.length - first.current);
+  const showEarlier = (added = 0): void => {
+    first.current = Math.max(first.current + added - PAGE, 0);
+    setAsked(items.length + added - first.current);
   };
+  const readEarlier = () => conversation?.attempt(async () => showEarlier(await conversation.readEarlier()));
 
   const editor = conversation?.isBusy || conversation?.pending.length ? undefined : conversation;
   const rows: ComponentChildren[] = [];
@@ -90,8 +91,8 @@ export function Transcript({ items, following = true, conversation }: Props) {
 
   return (
     <div class="transcript">
-      {first.current > 0 && (
-        <button type="button" onClick={showEarlier}>
+      {(first.current > 0 || conversation?.hasEarlier) && (
+        <button type="button" onClick={() => (first.current > 0 ? showEarlier() : readEarlier())}>
           Show earlier
         </button>
       )}

@@ -12,14 +12,24 @@ import type {
 } from "../session/backend.js";
 import type { SessionView } from "../session/server-wire.js";
 import { VibeError } from "../support/errors.js";
+import { COUNT } from "../support/option-rules.js";
 import { randomId } from "./ids.js";
 import type { Transport } from "./transport.js";
 
 /** Well above the gap between the server's keep-alives. */
 const STREAM_SILENCE_MS = 40_000;
 
-/** The session as of one event. */
-type Position = { eventId: string; history: HistoryEntry[]; activity: Activity };
+/** The options of a session on a server. */
+export interface RemoteSessionOptions extends SessionOptions {
+  /**
+   * Reads only so many of the latest turns, and those that come after them. Every history that the session gives then
+   * starts there, and `agent.history` pages back. The model still sees the whole conversation. Default: all.
+   */
+  turns?: number | undefined;
+}
+
+/** The session as of one event. `start` is the index on the server of the first entry of `history`. */
+type Position = { eventId: string; start: number; history: HistoryEntry[]; activity: Activity };
 type StreamEvent = SessionEvent | { type: "ready" };
 
 export function sessionPath(id: string): string {
@@ -33,13 +43,16 @@ export class HttpLink implements SessionLink {
   readonly abortPatienceMs = 5000;
   readonly #transport: Transport;
   readonly #options: SessionOptions;
+  readonly #turns: number | undefined;
   readonly #path: string;
   readonly #creationKey: string;
   #position: Position | undefined;
 
   /** Creating the session again with the same `creationKey` is no error, even with a history. */
-  constructor(transport: Transport, options: SessionOptions, creationKey = randomId()) {
-    checkSessionOptions(options);
+  constructor(transport: Transport, given: RemoteSessionOptions, creationKey = randomId()) {
+    checkSessionOptions(given, { turns: COUNT });
+    const { turns, ...options } = given;
+    this.#turns = turns;
     this.#creationKey = creationKey;
     this.id = options.id ?? randomId();
     this.#transport = transport;
@@ -49,7 +62,9 @@ export class HttpLink implements SessionLink {
 
   async create(): Promise<void> {
     const body = { ...this.#options, id: this.id };
-    this.#note(await this.#transport.json({ method: "POST", path: "/sessions", body }, this.#creationKey));
+    this.#note(
+      await this.#transport.json({ method: "POST", path: `/sessions${this.#query()}`, body }, this.#creationKey),
+    );
   }
 
   async history(): Promise<HistoryEntry[]> {
@@ -61,11 +76,13 @@ export class HttpLink implements SessionLink {
     if (!this.#position) await this.#read();
     const { method = "POST", path, body, key, result } = requestFor(command);
     const call = { method, path: this.#path + path, body } as const;
-    return (await this.#transport.json<Record<string, Results[C["do"]]>>(call, key))[result] as Results[C["do"]];
+    const value = (await this.#transport.json<Record<string, unknown>>(call, key))[result];
+    const isIndex = command.do === "compact" && this.#turns !== undefined;
+    return (isIndex ? (value as number) - (await this.#read()).start : value) as Results[C["do"]];
   }
 
   async fork({ id = randomId(), ...rest }: ForkOptions): Promise<HttpLink> {
-    const copy = new HttpLink(this.#transport, { id });
+    const copy = new HttpLink(this.#transport, { id, turns: this.#turns });
     await this.#transport.json({ method: "POST", path: `${this.#path}/fork`, body: { id, ...rest } });
     return copy;
   }
@@ -78,19 +95,37 @@ export class HttpLink implements SessionLink {
     let at = this.#position ?? (await this.#read());
     listener({ history: at.history });
 
-    // A stream that the server ends leaves its connection for the next request.
-    const path = `${this.#path}/events${oneTurn ? "?until=ended" : ""}`;
+    /** Set from when a change reaches back before the turns that were read, until a snapshot replaces them. */
+    let isLost = false;
     const connect = async (progressed: () => void): Promise<void> => {
+      const lost = new AbortController();
       let ready = false;
       const onEvent = ({ id = at.eventId, data }: { id?: string | undefined; data: string }): void => {
+        if (lost.signal.aborted) return;
         const event: StreamEvent = JSON.parse(data);
         progressed();
+        const patches = event.type === "history_update" ? shifted(event.payload.patches, at.start) : [];
+        isLost = !patches;
+        if (!patches) return void lost.abort();
         ready ||= event.type === "ready";
-        at = this.#position = advance(at, event, id);
-        listener({ history: at.history, patches: patchesOf(event), activity: ready ? at.activity : undefined });
+        at = this.#position = advance(at, event, patches, id);
+        listener({
+          history: at.history,
+          hasEarlier: at.start > 0,
+          patches: event.type === "snapshot" ? undefined : patches,
+          activity: ready ? at.activity : undefined,
+        });
       };
-      const call = { path, headers: { "last-event-id": at.eventId } };
-      await this.#transport.events(call, { signal, onEvent, silenceMs: STREAM_SILENCE_MS });
+      // A stream that the server ends leaves its connection for the next request.
+      const path = `${this.#path}/events${this.#query(at, oneTurn ? ["until=ended"] : [])}`;
+      const call = { path, headers: isLost ? {} : { "last-event-id": at.eventId } };
+      const stop = this.#turns ? AbortSignal.any([signal, lost.signal]) : signal;
+      await this.#transport
+        .events(call, { signal: stop, onEvent, silenceMs: STREAM_SILENCE_MS })
+        .catch((error: unknown) => {
+          if (!lost.signal.aborted) throw error;
+        });
+      if (lost.signal.aborted) return connect(progressed);
       if (!signal.aborted)
         throw new VibeError("network", `The events of session ${this.id} broke off. Reopen it and resume.`);
     };
@@ -100,11 +135,18 @@ export class HttpLink implements SessionLink {
   }
 
   async #read(): Promise<Position> {
-    return this.#note(await this.#transport.json({ path: this.#path }));
+    return this.#note(await this.#transport.json({ path: this.#path + this.#query(this.#position) }));
   }
 
-  #note({ state, running, last_event_id }: SessionView): Position {
-    this.#position = { eventId: last_event_id, history: state.history, activity: { running } };
+  /** Once the first turn to read is known, it stays the same, so that indexes into the history keep their meaning. */
+  #query(at?: Position, others: string[] = []): string {
+    const wanted = this.#turns ? [`turns=${this.#turns}`, ...(at ? [`from=${at.start}`] : [])] : [];
+    const query = [...others, ...wanted].join("&");
+    return query && `?${query}`;
+  }
+
+  #note({ state, running, last_event_id, history_start: start = 0 }: SessionView): Position {
+    this.#position = { eventId: last_event_id, start, history: state.history, activity: { running } };
     return this.#position;
   }
 }
@@ -147,19 +189,34 @@ function requestFor(command: Command): {
   }
 }
 
-function patchesOf(event: StreamEvent): Patch[] | undefined {
-  if (event.type === "snapshot") return undefined;
-  return event.type === "history_update" ? event.payload.patches : [];
+/** The patches for a history that lacks its first `start` entries. There are none if they change those, or empty it. */
+function shifted(patches: Patch[], start: number): Patch[] | undefined {
+  if (start === 0) return patches;
+  const result: Patch[] = [];
+  for (const patch of patches) {
+    const [, , at, ...inside] = patch.path.split("/");
+    const index = Number(at) - start;
+    if (at === "-") result.push(patch);
+    else if (index > 0 || (index === 0 && (inside.length > 0 || patch.op !== "remove")))
+      result.push({ ...patch, path: ["/history", index, ...inside].join("/") });
+    else return undefined;
+  }
+  return result;
 }
 
-function advance(at: Position, event: StreamEvent, eventId: string): Position {
+function advance(at: Position, event: StreamEvent, patches: Patch[], eventId: string): Position {
   switch (event.type) {
     case "snapshot":
-      return { eventId, history: event.payload.history, activity: event.payload };
+      return {
+        eventId,
+        start: event.payload.history_start ?? 0,
+        history: event.payload.history,
+        activity: event.payload,
+      };
     case "activity":
       return { ...at, eventId, activity: event.payload };
     case "history_update":
-      return { ...applyPatches(at, event.payload.patches), eventId };
+      return { ...applyPatches(at, patches), eventId };
     default:
       return { ...at, eventId };
   }

@@ -1,18 +1,20 @@
 import type { RemoteAnswer } from "../protocol/errors.js";
 import { APPROVAL, type ApprovalDecision } from "../protocol/events.js";
 import { isLive } from "../protocol/history.js";
-import type { Prompt, TaskState } from "../protocol/record.js";
+import type { HistoryEntry, Prompt, TaskState } from "../protocol/record.js";
 import { type AnswerOptions, answererOf, type RunOptions, type SessionOptions } from "../protocol/session.js";
 import { agentRun } from "../session/base-session.js";
 import { RemoteSession } from "../session/remote-session.js";
 import type { SessionListing, WaitingApproval } from "../session/server-wire.js";
 import type { MaybePromise } from "../support/async.js";
+import { COUNT, STRING } from "../support/option-rules.js";
+import { checkOptions } from "../support/options.js";
 import type { AgentTypes, InputValues, TypedRuns, TypesOf, WithApprovals } from "../tools/agent-types.js";
 import type { Schema } from "../tools/schemas/schema.js";
 import type { ToolContext } from "../tools/tool.js";
 import { type AgentTool, type AgentToolOptions, agentTool } from "./agent-tool.js";
 import { type ClientTools, Endpoint, type RemoteAgentOptions, withTools } from "./endpoint.js";
-import { HttpLink, sessionPath } from "./http-link.js";
+import { HttpLink, type RemoteSessionOptions, sessionPath } from "./http-link.js";
 import { idFor } from "./ids.js";
 
 /** An agent that `/server` serves. */
@@ -23,7 +25,7 @@ export class RemoteAgent extends Endpoint {
   });
 
   /** Opens a new session, or reopens the one that `id` names. Nothing is sent until it is used. */
-  session(options: SessionOptions = {}): RemoteSession {
+  session(options: RemoteSessionOptions = {}): RemoteSession {
     return this.#session(options);
   }
 
@@ -31,6 +33,20 @@ export class RemoteAgent extends Endpoint {
   async sessions({ offset = 0, limit = 50 }: { offset?: number; limit?: number } = {}): Promise<SessionListing[]> {
     const path = `/sessions?offset=${offset}&limit=${limit}`;
     return (await this.transport.json<{ sessions: SessionListing[] }>({ path })).sessions;
+  }
+
+  /** A page of a session's history: its latest `turns`, or the latest that come `before` the turn of that id. */
+  async history(
+    id: string,
+    page: { turns: number; before?: string | undefined },
+  ): Promise<{ history: HistoryEntry[]; hasEarlier: boolean }> {
+    checkOptions("history()", page, { turns: COUNT, before: STRING }, { required: ["turns"] });
+    const before = page.before === undefined ? "" : `&before=${encodeURIComponent(page.before)}`;
+    const path = `${sessionPath(id)}/history?turns=${page.turns}${before}`;
+    const { history, history_start } = await this.transport.json<{ history: HistoryEntry[]; history_start?: number }>({
+      path,
+    });
+    return { history, hasEarlier: history_start !== undefined };
   }
 
   /** The approvals that wait for the caller's roles, in all the sessions of its tenant, oldest first. */
@@ -82,7 +98,7 @@ export class RemoteAgent extends Endpoint {
     return { ...tool, onAbandon };
   }
 
-  #session(options: SessionOptions, creationKey?: string): RemoteSession {
+  #session(options: RemoteSessionOptions, creationKey?: string): RemoteSession {
     return new RemoteSession(new HttpLink(this.transport, options, creationKey), options, (runOptions, session) =>
       withTools(this.tools, runOptions, (id, error) => session.reject(id, error)),
     );
@@ -92,7 +108,7 @@ export class RemoteAgent extends Endpoint {
 /** A remote agent with the types of the agent that is served: its answer, its inputs and its tools' arguments. */
 export interface TypedRemoteAgent<Types extends AgentTypes> extends Omit<RemoteAgent, "run" | "session"> {
   session(
-    options?: WithInputs<SessionOptions, Types>,
+    options?: WithInputs<RemoteSessionOptions, Types>,
   ): TypedRuns<WithApprovals<RunOptions, Types["calls"]>, TaskState<{ response: string; output: Types["output"] }>> &
     RemoteSession;
   run(

@@ -49,8 +49,10 @@ export function checkSessionId(id: unknown): void {
   throw new VibeError("invalid_input", `${JSON.stringify(id)} is no session id. Use up to 128 letters, digits and _.-`);
 }
 
-export function checkSessionOptions(options: SessionOptions): void {
-  checkOptions("A session", options, SESSION_RULES, { elsewhere: { sessionId: "id" } });
+export function checkSessionOptions(options: SessionOptions, more?: Record<string, is.Rule>): void {
+  checkOptions("A session", options, more ? { ...SESSION_RULES, ...more } : SESSION_RULES, {
+    elsewhere: { sessionId: "id" },
+  });
   if (options.id !== undefined) checkSessionId(options.id);
   const unfit = Object.entries(options.inputs ?? {}).find(([, value]) => value !== undefined && !isJson(value));
   if (!unfit) return;

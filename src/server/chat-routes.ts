@@ -4,6 +4,7 @@ import type { JsonObject } from "../support/json.js";
 import { ANY, OBJECT, object, STRING } from "../support/json-schema.js";
 import type { RunInput } from "./chat/ag-ui.js";
 import type { ChatBody } from "./chat/use-chat.js";
+import { TURNS } from "./latest-turns.js";
 import { type Route, route } from "./route.js";
 
 const listOf = (items: JsonObject): JsonObject => ({ type: "array", items });
@@ -29,6 +30,10 @@ export const CHAT_ROUTES: Route[] = [
     method: "get",
     path: "/chat/:id",
     summary: "Read a session as useChat's `messages`. A session that does not exist has none",
+    parameters: [
+      TURNS,
+      { name: "before", in: "query", description: "Stop before this user's message.", schema: STRING },
+    ],
     reply: listOf(UI_MESSAGE),
     isCostly: true,
     handle: async (request) => (await import("./chat/use-chat.js")).readMessages(request),

@@ -10,6 +10,7 @@ import type { SessionView } from "../session/server-wire.js";
 import type { JsonObject } from "../support/json.js";
 import { type KnownSession, type Labels, publicIdOf } from "./access.js";
 import { charsOf, frameOf, PIECE_CHARS, type Replacer } from "./event-stream.js";
+import { latestOf, type Wanted } from "./latest-turns.js";
 
 const REMEMBERED_REQUESTS = 64;
 
@@ -100,9 +101,15 @@ export class ServedSession {
     return result;
   }
 
-  view(): SessionView {
-    const state = turnState(this.feed.latestHistory());
-    return { id: publicIdOf(this), state, running: this.running, last_event_id: this.feed.lastEventId };
+  view(wanted: Wanted = {}): SessionView {
+    const { history, ...start } = latestOf(this.feed.latestHistory(), wanted);
+    return {
+      id: publicIdOf(this),
+      state: turnState(history),
+      ...start,
+      running: this.running,
+      last_event_id: this.feed.lastEventId,
+    };
   }
 
   async close(graceMs: number): Promise<void> {
@@ -201,7 +208,7 @@ export class Feed {
   }
 
   /** The text of the events after `reader.eventId`, or of a snapshot if some are gone. It moves the reader on. */
-  *since(reader: { eventId: string | undefined }): Generator<string> {
+  *since(reader: { eventId: string | undefined } & Wanted): Generator<string> {
     const last = this.#count;
     let at = reader.eventId && this.isOwn(reader.eventId) ? Number(reader.eventId.slice(this.#epoch.length)) : NaN;
     while (at !== last) {
@@ -214,7 +221,9 @@ export class Feed {
     this.measure();
     this.#replayChars = Math.max(REPLAY_CHARS, this.historyChars);
     reader.eventId = this.lastEventId;
-    const snapshot = { type: "snapshot", payload: { ...this.activity, history: this.history } };
+    const latest = latestOf(this.history, reader);
+    reader.from = latest.history_start ?? 0;
+    const snapshot = { type: "snapshot", payload: { ...this.activity, ...latest } };
     yield* frameOf(snapshot, this.#replacer, this.lastEventId);
   }
 

@@ -5,12 +5,14 @@ import { findTurn, isUnfinished, openingAt, statusOf } from "../protocol/history
 import type { HistoryEntry, Prompt } from "../protocol/record.js";
 import { type Answerer, type ForkOptions, LONGEST_COMPACT_INSTRUCTIONS, SESSION_ID } from "../protocol/session.js";
 import type { Command } from "../session/backend.js";
-import { PROMPT, SESSION_LISTING, SESSION_VIEW } from "../session/server-wire.js";
+import { historyBefore } from "../session/base-session.js";
+import { HISTORY_PAGE, PROMPT, SESSION_LISTING, SESSION_VIEW } from "../session/server-wire.js";
 import { VibeError } from "../support/errors.js";
 import type { Json, JsonObject } from "../support/json.js";
 import { ANY, BOOLEAN, exactly, LIST, OBJECT, object, STRING } from "../support/json-schema.js";
 import { hashedId, type Labels, publicIdOf } from "./access.js";
 import { eventResponse, frameOf } from "./event-stream.js";
+import { FROM, latestOf, TURNS, wantedBy } from "./latest-turns.js";
 import { type Route, type RouteRequest, route } from "./route.js";
 import type { ServedSession } from "./served-session.js";
 
@@ -86,14 +88,19 @@ export const SESSION_ROUTES: Route[] = [
     method: "post",
     path: "/sessions",
     summary: "Create a session, or reopen the one that `id` names",
-    parameters: [KEY],
+    parameters: [KEY, TURNS],
     body: exactly({}, { id: ID, inputs: OBJECT, metadata: OBJECT, history: LIST }),
     reply: SESSION_VIEW,
-    handle({ sessions, access, caller, key, body }) {
+    handle({ sessions, access, caller, key, body, request }) {
+      const wanted = wantedBy(request);
       const { id = newIdFor(key, caller.id), inputs, metadata = {}, history } = body;
       access.checkLabelSize([inputs, metadata]);
       const creation = { inputs: access.inputsFor(caller, inputs), requested: inputs, history };
-      return sessions.use(access.addressOf(caller, id, labelsOf(metadata, key)), (session) => session.view(), creation);
+      return sessions.use(
+        access.addressOf(caller, id, labelsOf(metadata, key)),
+        (session) => session.view(wanted),
+        creation,
+      );
     },
   }),
   route({
@@ -112,9 +119,22 @@ export const SESSION_ROUTES: Route[] = [
     name: "readSession",
     method: "get",
     path: "/sessions/:id",
-    summary: "Read the latest turn, with the whole history",
+    summary: "Read the latest turn, with the history",
+    parameters: [TURNS, FROM],
     reply: SESSION_VIEW,
-    handle: onSession((session) => session.view()),
+    handle: onSession((session, { request }) => session.view(wantedBy(request))),
+  }),
+  route({
+    name: "readHistory",
+    method: "get",
+    path: "/sessions/:id/history",
+    summary: "Read the history, or a page of it. `history_start` is its index, if turns before it are left out",
+    parameters: [TURNS, { name: "before", in: "query", description: "Stop before this turn.", schema: STRING }],
+    reply: HISTORY_PAGE,
+    handle: onSession(({ feed }, { request }) => {
+      const { turns, before } = wantedBy(request);
+      return latestOf(historyBefore(feed.latestHistory(), before), { turns });
+    }),
   }),
   route({
     name: "deleteSession",
@@ -132,6 +152,8 @@ export const SESSION_ROUTES: Route[] = [
     parameters: [
       { name: "Last-Event-ID", in: "header", description: "Continue after this event.", schema: STRING },
       { name: "until", in: "query", description: "Stop once no turn is unfinished.", schema: { const: "ended" } },
+      TURNS,
+      FROM,
     ],
     reply:
       "The events after Last-Event-ID, or else a `snapshot`. Then `ready`, and from there on `history_update`, " +
@@ -314,7 +336,7 @@ async function follow(
 ): Promise<Response> {
   const { feed } = session;
   refuseTooManyReaders(session);
-  const reader = { eventId: request.headers.get("last-event-id") ?? undefined };
+  const reader = { ...wantedBy(request), eventId: request.headers.get("last-event-id") ?? undefined };
   // This reader was following the turn in a process that is gone.
   const wasCutOff =
     reader.eventId && !feed.isOwn(reader.eventId) && statusOf(feed.latestHistory(), session.running) === "interrupted";

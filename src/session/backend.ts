@@ -97,7 +97,7 @@ export type Activity = { running: boolean; error?: Failure };
 
 /** The events of a whole session, over all its turns. A `snapshot` replaces everything before it. */
 export type SessionEvent =
-  | { type: "snapshot"; payload: Activity & { history: HistoryEntry[] } }
+  | { type: "snapshot"; payload: Activity & { history: HistoryEntry[]; history_start?: number } }
   | { type: "activity"; payload: Activity }
   | HistoryUpdateEvent
   | CallbackCallEvent;
@@ -154,6 +154,8 @@ export interface BackendSession {
 
 export interface SessionUpdate {
   history: HistoryEntry[];
+  /** Whether turns before `history` were left out. */
+  hasEarlier?: boolean | undefined;
   /** What led here from the previous update. Absent when `history` starts afresh, as the first one's does. */
   patches?: Patch[] | undefined;
   /** Absent while catching up, when `history` may be out of date. */

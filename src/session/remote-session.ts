@@ -25,7 +25,12 @@ import { BaseSession, type Run, type RunResult } from "./base-session.js";
 import { RemoteRun } from "./remote-run.js";
 
 /** A remote session at one moment. */
-export type SessionSnapshot = { history: HistoryEntry[]; status: SessionStatus };
+export type SessionSnapshot = {
+  history: HistoryEntry[];
+  status: SessionStatus;
+  /** Set if the session was opened with `turns`, and has turns before `history`. */
+  hasEarlier?: true;
+};
 /** An HTTP server takes no settings from its callers, so only a workflow's session can have them. */
 export type RemoteRunOptions = RunOptions & PlainRunSettings;
 const RULES = { ...RUN_RULES, ...PLAIN_SETTING_RULES };
@@ -94,7 +99,9 @@ export class RemoteSession extends BaseSession<AnswerValue, RemoteRunOptions> {
     }
     if (stop.aborted) return;
     await this.#link.follow(
-      ({ history, activity }) => activity && listener({ history, status: statusOf(history, activity.running) }),
+      ({ history, activity, hasEarlier }) =>
+        activity &&
+        listener({ history, status: statusOf(history, activity.running), ...(hasEarlier && { hasEarlier }) }),
       stop,
     );
   }

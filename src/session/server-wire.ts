@@ -37,8 +37,14 @@ export type WaitingApproval = {
   request: ApprovalRequest;
 };
 
-/** A session as of the event `last_event_id`. */
-export type SessionView = { id: string; state: TaskState; running: boolean; last_event_id: string };
+/** A session as of the event `last_event_id`. `history_start` counts the entries that were left out, if any were. */
+export type SessionView = {
+  id: string;
+  state: TaskState;
+  history_start?: number;
+  running: boolean;
+  last_event_id: string;
+};
 
 // The JSON Schemas below both check requests and describe the API.
 
@@ -66,7 +72,14 @@ const ENTRY = object(
 
 const TASK_STATE = object({ id: STRING, input: ANY, output: OUTPUT, history: { type: "array", items: ENTRY } });
 
-export const SESSION_VIEW = object({ id: STRING, state: TASK_STATE, running: BOOLEAN, last_event_id: STRING });
+const HISTORY_START = { history_start: { type: "integer" } };
+
+export const SESSION_VIEW = object(
+  { id: STRING, state: TASK_STATE, running: BOOLEAN, last_event_id: STRING },
+  HISTORY_START,
+);
+
+export const HISTORY_PAGE = object({ history: { type: "array", items: ENTRY } }, HISTORY_START);
 
 export const SESSION_LISTING = object(
   {

@@ -4,6 +4,7 @@ import type { QuestionItem } from "../../protocol/items.js";
 import type { PromptBlock } from "../../protocol/record.js";
 import { VibeError } from "../../support/errors.js";
 import { fieldsOf, type JsonObject } from "../../support/json.js";
+import { wantedBy } from "../latest-turns.js";
 import type { RouteRequest } from "../route.js";
 import { type Answer, Chat, type Encoder, type Ending, fileBlock, fileOf, promptFrom } from "./chat.js";
 import { type CallPart, type Change, type Exchange, type Part, Screen } from "./transcript.js";
@@ -87,7 +88,13 @@ export async function resume(request: RouteRequest<unknown>): Promise<Response> 
 }
 
 export async function readMessages(request: RouteRequest<unknown>): Promise<object[]> {
-  const read = (chat: Chat): object[] => chat.transcript.exchanges().flatMap((each) => messagesOf(each, chat));
+  const { turns = Number.POSITIVE_INFINITY, before } = wantedBy(request.request);
+  const read = (chat: Chat): object[] => {
+    const exchanges = chat.transcript.exchanges();
+    const end = before === undefined ? exchanges.length : exchanges.findIndex(({ id }) => id === before);
+    if (end < 0) throw new VibeError("not_found", `This chat has no user's message "${before}". Load it again.`);
+    return exchanges.slice(Math.max(end - turns, 0), end).flatMap((each) => messagesOf(each, chat));
+  };
   return (await Chat.use(request, request.params.id, undefined, read)) ?? [];
 }
 

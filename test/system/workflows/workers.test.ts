@@ -254,7 +254,7 @@ describe("workers", () => {
   test("an imported history reaches the database's record only as the hooks leave it", async () => {
     const { worker, client, newStore } = deploy();
     const beforeTurn = ({ prompt }) => {
-      if (prompt.includes("forbidden")) throw new Error("Refused.");
+      if (prompt.includes("forbidden")) return { refuse: "Not that." };
       return { prompt: prompt.replace("5353", "[hidden]") };
     };
     const rowsWith = (text) =>
@@ -533,7 +533,10 @@ describe("mistakes", () => {
   test("a refused session is not kept, even if another process created it", async () => {
     const { worker, client, newStore } = deploy();
     await worker(agentOf([], { inputs: [sessionInput({ name: "age" })] }));
-    const [empty, imported] = [client().session(), client().session({ history: [{ role: "user", content: "Hello." }] })];
+    const [empty, imported] = [
+      client().session(),
+      client().session({ history: [{ role: "user", content: "Hello." }] }),
+    ];
     await empty.state();
     await expect(client().run("Go.", { id: empty.id })).rejects.toThrow('"age"');
     await expect(imported.state()).rejects.toThrow('"age"');
