@@ -118,7 +118,7 @@ export class HttpLink implements SessionLink {
       };
       // A stream that the server ends leaves its connection for the next request.
       const path = `${this.#path}/events${this.#query(at, oneTurn ? ["until=ended"] : [])}`;
-      const call = { path, headers: isLost ? {} : { "last-event-id": at.eventId } };
+      const call = isLost ? { path } : { path, headers: { "last-event-id": at.eventId } };
       const stop = this.#turns ? AbortSignal.any([signal, lost.signal]) : signal;
       await this.#transport
         .events(call, { signal: stop, onEvent, silenceMs: STREAM_SILENCE_MS })
