@@ -38,8 +38,8 @@ async function note(name, args, expected, more = {}) {
 async function list(count) {
   const VIBE_HOME = join(home, `list-${count}`);
   const folder = join(VIBE_HOME, "vibe-sdk", "sessions");
-  const metadata = { cwd: home, model, provider: "mistral" };
-  await new Agent({ model: scriptedModel(["Hi."]), store: fileStore(folder) }).run("Hi", { id: "s0", metadata });
+  const options = JSON.stringify({ id: "s0", metadata: { cwd: home, model, provider: "mistral" } });
+  await measure(program(`${agentIn(folder)} await agent.run("hi", ${options});`), { env });
   const journal = readFileSync(join(folder, "s0.jsonl"));
   for (let index = 1; index < count; index++) writeFileSync(join(folder, `s${index}.jsonl`), journal);
   const listing = program(`${agentIn(folder)} console.log((await agent.store.list()).length);`);
