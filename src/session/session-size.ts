@@ -23,10 +23,12 @@ export class SessionSize {
   #atMost = 0;
   /** They are walked at the next check, which a session of one plain turn never comes to. */
   readonly #uncounted: unknown[] = [];
+  /** The entries that it was opened with, until the first check counts them. */
+  readonly #opened: HistoryEntry[];
 
   constructor(history: readonly HistoryEntry[]) {
     this.#history = history;
-    this.count(history);
+    this.#opened = history.slice();
   }
 
   /** Counts what is being written. */
@@ -36,6 +38,7 @@ export class SessionSize {
 
   /** Throws unless there is room for `value`, which `what` names. It is for what starts new work. */
   check(what: string, value: unknown): void {
+    for (const entry of this.#opened.splice(0)) this.#atMost += boundOf(entry);
     this.#atMost += jsonBytes(this.#uncounted.splice(0), false);
     if (this.#atMost + checkPartSize(what, value) <= MAX_SESSION_BYTES) return;
     this.#atMost = jsonBytes(this.#history, true);
@@ -75,6 +78,17 @@ function bytesWithin(limit: number, value: unknown): number {
 
 /** A complete entry never changes. */
 const measured = new WeakMap<object, number>();
+const bounds = new WeakMap<HistoryEntry, number>();
+
+/** A session that is opened for each turn gets the same entries from its store each time, and walks each once. */
+function boundOf(entry: HistoryEntry): number {
+  let bytes = bounds.get(entry);
+  if (bytes === undefined) {
+    bytes = jsonBytes(entry, false);
+    if (entry.generation_status === "complete") bounds.set(entry, bytes);
+  }
+  return bytes;
+}
 
 /** The UTF-8 bytes of `value` as JSON, or a few more. Without `readText`, each character counts as the worst would. */
 function jsonBytes(value: unknown, readText: boolean): number {
