@@ -5,6 +5,7 @@ import { fork } from "node:child_process";
 import { once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import { parseArgs } from "node:util";
+import pg from "pg";
 import { Agent, fileStore, tool } from "vibe-sdk";
 import { postgresStore } from "vibe-sdk/postgres";
 import { startWorker, temporalAgent } from "vibe-sdk/temporal";
@@ -23,6 +24,7 @@ const LEASE_MS = 300_000;
 
 const { values } = parseArgs({ options: { workers: { type: "string" }, worker: { type: "boolean" } } });
 let stepsTaken = 0;
+let statementsRun = 0;
 
 /** A prompt such as "work 3" makes three calls of the tool `work`, one a step. */
 function agentWith(store) {
@@ -93,12 +95,18 @@ async function printScaling({ postgres, workflows, workers, addWorker }) {
   async function totals() {
     const all = await Promise.all(workers.map((worker) => worker.send("report") && once(worker, "message")));
     const sum = (field) => all.reduce((total, [report]) => total + report[field], 0);
-    const [{ commits, running }] = await postgres.sql(`SELECT sum(xact_commit) AS commits,
-      (SELECT count(*) FROM vibe.sessions WHERE status = 'running') AS running FROM pg_stat_database`);
-    return { at: Date.now(), steps: sum("steps"), cpuMs: sum("cpuMs"), rssMB: sum("rssMB"), commits, running };
+    const [{ running }] = await postgres.sql("SELECT count(*) AS running FROM vibe.sessions WHERE status = 'running'");
+    return {
+      at: Date.now(),
+      steps: sum("steps"),
+      cpuMs: sum("cpuMs"),
+      rssMB: sum("rssMB"),
+      statements: sum("statements"),
+      running,
+    };
   }
   console.log(
-    table(["workers", "running", "steps a second", "CPU ms a step", "MB a worker", "transactions a second"], []),
+    table(["workers", "running", "steps a second", "CPU ms a step", "MB a worker", "SQL statements a second"], []),
   );
   while (workers.length < Number(values.workers)) {
     await addWorker();
@@ -113,14 +121,14 @@ async function printScaling({ postgres, workflows, workers, addWorker }) {
     const after = await totals();
     const [seconds, steps] = [(after.at - before.at) / 1000, after.steps - before.steps];
     const cpuMs = ((after.cpuMs - before.cpuMs) / steps).toFixed(1);
-    const commits = whole((after.commits - before.commits) / seconds);
+    const statements = whole((after.statements - before.statements) / seconds);
     const row = [
       workers.length,
       after.running,
       (steps / seconds).toFixed(1),
       cpuMs,
       whole(after.rssMB / workers.length),
-      commits,
+      statements,
     ];
     console.log(`| ${row.join(" | ")} |`);
   }
@@ -150,10 +158,20 @@ async function main() {
 
 function report() {
   const { user, system } = process.cpuUsage();
-  process.send({ steps: stepsTaken, cpuMs: (user + system) / 1000, rssMB: process.memoryUsage.rss() / 2 ** 20 });
+  process.send({
+    steps: stepsTaken,
+    statements: statementsRun,
+    cpuMs: (user + system) / 1000,
+    rssMB: process.memoryUsage.rss() / 2 ** 20,
+  });
 }
 
 if (values.worker) {
+  const { query } = pg.Client.prototype;
+  pg.Client.prototype.query = function (...args) {
+    statementsRun++;
+    return query.apply(this, args);
+  };
   const store = postgresStore({ leaseMs: LEASE_MS });
   await startWorker({ agents: { agent: agentWith() }, store, maxTurns: TURNS_A_WORKER });
   process
