@@ -3,11 +3,12 @@
 import { Comment, ReflectionKind as Kind, makeRecursiveVisitor } from "typedoc";
 
 const NOTICE = "<!-- Generated from the doc comments in src/. Edit those, then run: npm run docs -->";
+const GLOSSARY = 'The [glossary](../glossary.md) explains words such as "turn", "record" and "park".';
 
 export function indexPage(entries) {
   const rows = entries.map(({ specifier, file, summary }) => `| [\`${specifier}\`](${file}) | ${summary} |`);
   const table = ["| Import | Holds |", "|---|---|", ...rows].join("\n");
-  return `${paragraphs(NOTICE, "# API reference", table)}\n`;
+  return `${paragraphs(NOTICE, "# API reference", table, GLOSSARY)}\n`;
 }
 
 export function pageOf(entry, entries) {
@@ -42,6 +43,7 @@ export function pageOf(entry, entries) {
     NOTICE,
     `# \`${entry.specifier}\``,
     entry.summary,
+    GLOSSARY,
     ...sections,
     elsewhere.length > 0 && paragraphs("## Also exported here", [...new Set(elsewhere)].join(" · ")),
     supporting.length > 0 &&

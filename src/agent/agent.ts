@@ -32,7 +32,7 @@ export type ValueOf<S> = S extends Schema
   ? { response: string; output: OutputOf<S> extends Json ? OutputOf<S> : Json }
   : AnswerValue;
 
-/** A model, instructions and slots. It holds no conversation, so one agent serves any number of sessions. */
+/** A model, its instructions and its tools. It holds no conversation, so one agent serves any number of sessions. */
 export class Agent<OutputSchema = unknown> {
   readonly name: string | undefined;
   readonly description: string | undefined;

@@ -106,7 +106,7 @@ type HooksFor<Known extends AgentTypes["calls"]> = Hooks<NamedCall<Known>> | rea
 
 interface AgentConstructor {
   readonly prototype: Agent;
-  /** A model, instructions and slots. It holds no conversation, so one agent serves any number of sessions. */
+  /** A model, its instructions and its tools. It holds no conversation, so one agent serves any number of sessions. */
   new <
     OutputSchema = unknown,
     Name extends string = string,
