@@ -9,6 +9,7 @@ import { isShallow, type JsonObject } from "../support/json.js";
 import { OBJECT, STRING } from "../support/json-schema.js";
 import { validate } from "../tools/schemas/schema.js";
 import { APPROVAL_ROUTES } from "./approval-routes.js";
+import { ResentMessages } from "./chat/resent-messages.js";
 import { CHAT_ROUTES } from "./chat-routes.js";
 import { jsonResponse } from "./event-stream.js";
 import { concealedRefusal, failureResponse, HttpError } from "./failures.js";
@@ -43,7 +44,8 @@ export function appOf(services: Services, { basePath = "/", page }: HandlerOptio
       const request = req.raw;
       const caller = await access.callerOf(request);
       const respond = async (): Promise<Response> => {
-        const body = route.body && (await readBody(request, route.body, limits.maxBodyBytes));
+        const read = route.resendsMessages ? readChatText : readText;
+        const body = route.body && (await bodyFrom(await read(request, limits.maxBodyBytes), route.body));
         const params = req.param() as RouteRequest<unknown>["params"];
         const reply = await route.handle({ ...services, request, caller, params, body, key: keyOf(request) });
         return reply instanceof Response ? reply : jsonResponse(reply, replacer);
@@ -96,8 +98,8 @@ async function pageResponse(): Promise<Response> {
 const MAX_DEPTH = 500;
 
 /** The request's JSON, once it is within the limits and fits `schema`. No body counts as `{}`. */
-async function readBody(request: Request, schema: JsonObject, maxBytes: number): Promise<unknown> {
-  const body = parse((await readText(request, maxBytes)) || "{}");
+async function bodyFrom(text: string, schema: JsonObject): Promise<unknown> {
+  const body = parse(text || "{}");
   if (!isShallow(body, MAX_DEPTH))
     throw new VibeError("invalid_input", `The body nests deeper than ${MAX_DEPTH} levels. Flatten it.`);
   const { problem } = await validate(schema, body);
@@ -105,25 +107,41 @@ async function readBody(request: Request, schema: JsonObject, maxBytes: number):
   return body;
 }
 
+/** How many times `maxBodyBytes` a chat's request may be, with the messages that it sends again. */
+const RESENT_FACTOR = 16;
+
+function checkSize(bytes: number, maxBytes: number): void {
+  if (bytes <= maxBytes) return;
+  const problem = `The body is over ${maxBytes} bytes. Send less, or raise limits.maxBodyBytes.`;
+  throw new HttpError(413, "invalid_input", problem);
+}
+
+async function readChatText(request: Request, maxBytes: number): Promise<string> {
+  const declared = Number(request.headers.get("content-length") ?? NaN);
+  if (declared <= maxBytes) return request.text();
+  checkSize(declared || 0, RESENT_FACTOR * maxBytes);
+  const [messages, decoder] = [new ResentMessages(), new TextDecoder()];
+  let bytes = 0;
+  for await (const chunk of request.body ?? []) {
+    bytes += chunk.length;
+    checkSize(bytes, RESENT_FACTOR * maxBytes);
+    messages.add(decoder.decode(chunk, { stream: true }));
+    checkSize(messages.size, maxBytes);
+  }
+  return messages.text();
+}
+
 async function readText(request: Request, maxBytes: number): Promise<string> {
-  const checkSize = (bytes: number): void => {
-    if (bytes <= maxBytes) return;
-    throw new HttpError(
-      413,
-      "invalid_input",
-      `The body is over ${maxBytes} bytes. Send less, or raise limits.maxBodyBytes.`,
-    );
-  };
   const declared = request.headers.get("content-length");
   if (declared !== null) {
-    checkSize(Number(declared));
+    checkSize(Number(declared), maxBytes);
     return request.text();
   }
   const chunks: Uint8Array[] = [];
   let bytes = 0;
   for await (const chunk of request.body ?? []) {
     bytes += chunk.length;
-    checkSize(bytes);
+    checkSize(bytes, maxBytes);
     chunks.push(chunk);
   }
   return new Blob(chunks).text();

@@ -9,6 +9,8 @@ import { VibeError } from "../support/errors.js";
 /** What one replica can ask of the one that holds a session. */
 export type SessionQuestion = { session: string } & (
   | { do: "follow"; subscription: string }
+  /** Answered only by a holder that has no doubt of its claim. */
+  | { do: "confirm" }
   | { do: "ask"; command: Command }
   | { do: "fork"; copy: Parameters<BackendSession["fork"]>[0] }
 );
@@ -43,6 +45,8 @@ export interface Member {
 export const PATIENCE_MS = { sign: 1000, work: 5000 };
 /** Messages for one replica gather for this long after each batch, since a batch costs far more than a token. */
 const GATHER_MS = 10;
+/** A process whose timer is this late has stood still, and its claims may have run out meanwhile. */
+const FROZEN_MS = 2000;
 
 export class Replicas {
   readonly address: string = crypto.randomUUID();
@@ -56,14 +60,26 @@ export class Replicas {
   #mailbox: Promise<Mailbox> | undefined;
   #lastId = 0;
   #closed = false;
+  #freezes = 0;
+  #awakeAt = Date.now();
+  #clock: NodeJS.Timeout | undefined;
 
   /** `store` must have `connect`. */
   constructor(store: SessionStore) {
     this.#store = store;
   }
 
+  /** Counts the times that this process has stood still, up to this instant. */
+  countFreezes(): number {
+    const now = Date.now();
+    if (now - this.#awakeAt > FROZEN_MS) this.#freezes++;
+    this.#awakeAt = now;
+    return this.#freezes;
+  }
+
   /** Resolves once others can reach this replica. */
   connected(): Promise<Mailbox> {
+    this.#clock ??= setInterval(() => this.countFreezes(), FROZEN_MS / 4).unref();
     this.#mailbox ??= (this.#store as Required<SessionStore>)
       .connect(this.address, (batch) => this.#receive(batch as Batch))
       .catch((error: unknown) => {
@@ -102,6 +118,7 @@ export class Replicas {
   async close(): Promise<void> {
     if (this.#known.size > 0) this.#post(undefined, { isLeaving: true });
     this.#closed = true;
+    clearInterval(this.#clock);
     await Promise.all(Array.from(this.#outboxes.values(), ({ emptied }) => emptied));
     await (await this.#mailbox?.catch(() => undefined))?.close();
   }

@@ -35,6 +35,8 @@ export interface Route<Body = unknown> {
   /** OpenAPI parameters, beside those in the path. */
   parameters?: JsonObject[];
   body?: JsonObject;
+  /** The body repeats a chat's earlier messages. The user's do not count towards its size, and arrive empty. */
+  resendsMessages?: true;
   /** The schema of a JSON reply, or a description of an event stream. */
   reply: JsonObject | string;
   /** Its work grows with the store or the session, however small the request is. */

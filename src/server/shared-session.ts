@@ -8,6 +8,7 @@
 import type { BackgroundSession } from "../agent/background-session.js";
 import { failureOf, idTaken, noSuchSession } from "../protocol/errors.js";
 import { lastOpening, statusOf } from "../protocol/history.js";
+import type { HistoryEntry } from "../protocol/record.js";
 import type { BackendOpening, BackendSession, Command, Results, SessionEvent } from "../session/backend.js";
 import type { SessionStore, StoredSession } from "../stores/store.js";
 import { VibeError } from "../support/errors.js";
@@ -52,6 +53,9 @@ export class SharedSession implements BackendSession, Member {
   #changes: Promise<unknown> = Promise.resolve();
   #nextCheck: Promise<void> | undefined;
   #claiming: Promise<boolean> | undefined;
+  /** The count of this process's freezes when it last knew that its claim held. Unset if another says that it has it. */
+  #sureAt: number | undefined;
+  #doubting: Promise<void> | undefined;
 
   static async open(opening: BackendOpening, listener: Listener, sharing: Sharing): Promise<SharedSession> {
     const session = new SharedSession(opening.id, listener, sharing);
@@ -82,7 +86,11 @@ export class SharedSession implements BackendSession, Member {
 
   /** Finds the holder, or becomes it. Requests that come together share one check. */
   catchUp(): Promise<void> | undefined {
-    if (this.#own) return undefined;
+    if (this.#own) {
+      if (this.#sureAt !== this.#sharing.replicas.countFreezes())
+        this.#doubting ??= this.#letGoIfReplaced(this.#own).finally(() => (this.#doubting = undefined));
+      return this.#doubting?.then(() => this.catchUp());
+    }
     this.#nextCheck ??= this.#inTurn(async () => {
       this.#nextCheck = undefined;
       if (this.#own || this.#isOver || (this.#holder && (await this.#follow(this.#holder)))) return;
@@ -121,6 +129,8 @@ export class SharedSession implements BackendSession, Member {
     if (this.#claiming) await this.#claiming.catch(() => {});
     const own = this.#own;
     if (!own) return undefined;
+    if (question.do === "confirm")
+      return (!this.#doubting && this.#sureAt === this.#sharing.replicas.countFreezes()) || undefined;
     if (question.do === "follow") return this.#subscribe(own, question.subscription, from);
     const isIdle = !this.#running && this.#commandsUnderWay === 0;
     if (question.do === "ask" && isIdle) return this.#letGo().then(() => "released");
@@ -128,12 +138,14 @@ export class SharedSession implements BackendSession, Member {
   }
 
   hear(news: News): void {
-    if (this.#own || this.#isOver) return;
+    if (this.#isOver) return;
     if ("holder" in news) {
-      this.#holder = news.holder ?? undefined;
+      if (this.#own) this.#sureAt = undefined;
+      else this.#holder = news.holder ?? undefined;
       this.#check();
       return;
     }
+    if (this.#own) return;
     // Number 0 is a snapshot, with which a new holder starts the count again.
     const { subscription, number, event } = news;
     if (subscription !== this.#subscription.id || (number > 0 && number !== this.#subscription.heard)) return;
@@ -208,6 +220,7 @@ export class SharedSession implements BackendSession, Member {
       throw error;
     }
     this.#own = own;
+    this.#sureAt = this.#sharing.replicas.countFreezes();
     this.#holder = this.#shown = undefined;
     this.#emit({ type: "snapshot", payload: { history: own.history, running: false } });
     return true;
@@ -228,6 +241,19 @@ export class SharedSession implements BackendSession, Member {
     const own = this.#own as BackgroundSession;
     if (this.#sharing.resumes && this.#hasRun && statusOf(own.history, false) === "interrupted")
       own.ask({ do: "resume" }).catch(this.#sharing.onError);
+  }
+
+  /** A holder otherwise learns that it was taken for dead only when it writes, and would serve old reads until then. */
+  async #letGoIfReplaced(own: BackgroundSession): Promise<void> {
+    const { replicas, store } = this.#sharing;
+    this.#sureAt = replicas.countFreezes();
+    const before = this.#running ? undefined : versionOf(own.history);
+    const stored = await store.read(this.#id);
+    const isStill = !this.#running && this.#commandsUnderWay === 0 && before === versionOf(own.history);
+    const isReplaced =
+      (isStill && (!stored || versionOf(stored.history) !== before)) ||
+      (await replicas.ask(undefined, { session: this.#id, do: "confirm" }, PATIENCE_MS.sign));
+    if (isReplaced && this.#own === own && !this.#isOver) await this.#letGo();
   }
 
   #letGo(): Promise<void> {
@@ -265,7 +291,7 @@ export class SharedSession implements BackendSession, Member {
 
   /** While the holder is silent, such as a dead one whose claim has yet to run out, readers get what is stored. */
   #show({ history }: StoredSession): void {
-    const version = JSON.stringify([history.length, history.at(-1), lastOpening(history)?.annotations]);
+    const version = versionOf(history);
     if (version === this.#shown) return;
     this.#shown = version;
     this.#subscription = newSubscription();
@@ -309,6 +335,11 @@ export class SharedSession implements BackendSession, Member {
     this.#changes = result.catch(() => {});
     return result;
   }
+}
+
+/** Tells one state of a history from the next. */
+function versionOf(history: readonly HistoryEntry[]): string {
+  return JSON.stringify([history.length, history.at(-1), lastOpening(history)?.annotations]);
 }
 
 function newSubscription(): { id: string; heard: number } {

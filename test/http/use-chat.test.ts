@@ -274,3 +274,20 @@ test.each([
   const reply = await request("POST /chat", { id: "one", messages: [{ id: "m", role: "user", parts }], ...body });
   expect(reply).toMatchObject({ httpStatus: 400, error: expect.stringContaining(words) });
 });
+
+test("files that are sent again do not count towards the size of a body, and a new one does", async () => {
+  const { server, model } = await served(() => 'Seen "[{\\', {}, { limits: { maxBodyBytes: 300_000 } });
+  const file = (bytes) => ({
+    type: "file",
+    mediaType: "text/csv",
+    url: `data:text/csv;base64,${"YSxi".repeat(bytes / 4)}`,
+  });
+  const chat = chatWith(server);
+  for (const count of [1, 2, 3, 4]) {
+    await chat.sendMessage({ text: `é"}]\\`.repeat(5000 + count), files: [file(150_000)] });
+    expect([chat.error, model.requests.length]).toEqual([undefined, count]);
+  }
+  expect(outline(await storedMessages(server))[6]).toEqual(outline(chat.messages)[6]);
+  await chat.sendMessage({ files: [file(320_000)] });
+  expect(chat.error.message).toContain("over 300000 bytes");
+});

@@ -82,3 +82,10 @@ test("a command can write to /dev/stderr", () => {
   const { response } = session.runToCompletion("echo x > /dev/stderr").output.value;
   expect(response).toBe("x");
 });
+
+test("takes a context of plain data", () => {
+  using session = sessionSync(module);
+  expect(session.runToCompletion("plan", { context: { plan: "gold" } }).output.value.response).toBe("It said gold");
+  for (const db of [() => {}, new (class Database {})()])
+    expect(() => session.runToCompletion("plan", { context: { db } })).toThrow("plain data");
+});

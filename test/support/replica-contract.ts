@@ -27,7 +27,8 @@ function haltingModel() {
 
 /**
  * What two servers on one store must do. `place()` gives a new, empty store as `{ open(), source }`: a function that
- * opens it, and the source of an expression that does so in another process.
+ * opens it, and the source of an expression that does so in another process. `voidClaimsOf(pid)` is for a store in
+ * which the claims of a frozen process do not run out by themselves.
  */
 export function replicaContract(name, place) {
   async function replica(open, options) {
@@ -140,6 +141,28 @@ export function replicaContract(name, place) {
       release();
       await closed;
       expect(said(await ended)).toEqual(["Go", "Hello world", "More", "Hello world"]);
+    });
+
+    test("a replica that froze and lost its claim serves what the other has added since", async () => {
+      const { open, source, voidClaimsOf } = place();
+      const program = `
+        import { Agent } from "vibe-sdk";
+        import { serve } from "vibe-sdk/server";
+        import { scriptedModel } from "vibe-sdk/testing";
+        const agent = new Agent({ model: scriptedModel(["First."]), store: ${source} });
+        console.log((await serve(agent, { authenticate: () => ({ id: "ann", tenant: "acme" }) })).url);`;
+      const child = spawn(process.execPath, ["--input-type=module", "-e", program], { stdio: ["ignore", "pipe", 2] });
+      onTestFinished(() => void child.kill("SIGKILL"));
+      const frozen = { url: String((await once(child.stdout, "data"))[0]).trim() };
+      await chatOn(frozen).runToCompletion("One");
+      child.kill("SIGSTOP");
+      await sleep(2100);
+      voidClaimsOf?.(child.pid);
+      const other = await replica(open, { model: scriptedModel(["Second."]) });
+      await vi.waitFor(() => chatOn(other).runToCompletion("Two"), { timeout: 45_000 });
+      const read = chatOn(frozen).state();
+      child.kill("SIGCONT");
+      expect(said(await read)).toEqual(["One", "First.", "Two", "Second."]);
     });
 
     test("the turn of a replica that is killed goes on in the one that its reader is on", async () => {
