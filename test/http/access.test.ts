@@ -76,6 +76,7 @@ test.each([60_000, 0])("one caller cannot see or answer another's session (idleM
 
   const bodies = {
     rewind: { turn_id: "x" },
+    revoke: { name: "x", scope: "session" },
     turns: { prompt: "x" },
     steer: { prompt: "x" },
     [callbacks[0].id]: { value: "allow" },
