@@ -17,7 +17,12 @@ import { type ClientTools, Endpoint, type RemoteAgentOptions, withTools } from "
 import { HttpLink, type RemoteSessionOptions, sessionPath } from "./http-link.js";
 import { idFor } from "./ids.js";
 
-/** An agent that `/server` serves. */
+/**
+ * An agent that `/server` serves.
+ *
+ * `onText` gets each piece of text once. An aborted run waits 5 s for the server to confirm, then rejects with
+ * `canceled` while the cancellation is still tried.
+ */
 export class RemoteAgent extends Endpoint {
   readonly #run = agentRun({
     idFor: async (key) => `run-${await idFor(key)}`,

@@ -31,9 +31,8 @@ export type HookedRequest = {
  *
  * By `source`, it can also be:
  * - `"history"`: each message, call and result of an imported history, before it is stored, when there is no
- *   `workspace` yet. After a refusal the session is not created, and each use of it throws `refusal`. On Temporal, the
- *   client stores it and the worker screens it before the first turn. With this hook, the model is told that imported
- *   results did not come from this session's tools.
+ *   `workspace` yet. After a refusal the session is not created, and each use of it throws `refusal`. With this hook, the
+ *   model is told that imported results did not come from this session's tools.
  * - `"denial"`: an approver's reason. After a refusal, the model reads the denial without it.
  * - `"handoff"`: the turn's prompt, when it is about to be handed to this agent. It cannot be changed. A refusal fails
  *   the transfer, and the model reads why.

@@ -66,6 +66,12 @@ export type Grant = { name: string; scope: "session" | "always" };
  * The answer to an approval. A `session` grant covers later calls of the same tool with the same arguments, or any with
  * `allArguments`. With `similar`, it covers the request's `patterns`, and can have the scope `always` if the request is
  * `savable`.
+ *
+ * A denial is final: the call never runs, whatever the permissions say by the time the turn resumes. An answer with an
+ * unknown field is refused, and the question stays open.
+ *
+ * Edited `arguments` replace the call's, but a required one that is left out keeps its value. They pass the schema,
+ * `beforeTool` and the rules that deny. Ones that do not fit the schema are refused, and the question stays open.
  */
 export type ApprovalDecision =
   | "allow"
@@ -87,7 +93,22 @@ const COMMAND_TOOLS = ["bash", "process_start", "process_write"];
 const READING_TOOLS = ["read_file", "grep", "glob"];
 const EDITING_TOOLS = ["write_file", "search_replace"];
 
-/** The ways to allow a request that a person should be shown, the narrowest first. None covers every command or file. */
+/**
+ * The ways to allow a request that a person should be shown, the narrowest first. None covers every command or file.
+ *
+ * The terminal, editors and the page all show these. A request's `patterns` are of three kinds:
+ * - `node --test *`, `npm run deploy *`: well-known commands that build, check, install or commit, unless
+ *   they name a URL, a path outside the workspace, or an option such as `--force`, `--global`, `--import` or `--amend`.
+ *   Commands that go together share one, such as `git add|commit|checkout -b *`, and so do npm's `build`, `check`,
+ *   `lint`, `test` and `typecheck` scripts. It covers other spellings too: `git switch -c`, `npm ci`, `python -m pytest`.
+ * - Any other short command, word for word, at the root and with no input. A bare interpreter, `npx` or `rm` never gets
+ *   a `*`.
+ * - `edits in this folder`: writes and `mkdir`, but not to secrets, outside the workspace or to files such as git's
+ *   hooks.
+ *
+ * A pattern never answers a question from a function, or from a rule that has `arguments` or a `reason`. Your own tool
+ * offers one by giving a `pattern` to the parts of its assessment.
+ */
 export function approvalChoices(request: ApprovalRequest): { label: string; decision: ApprovalDecision }[] {
   const { tool, patterns, savable } = request;
   const choices: ReturnType<typeof approvalChoices> = [{ label: "Allow once", decision: "allow" }];

@@ -96,13 +96,22 @@ export function answererOf(method: string, options: AnswerOptions): Answerer | u
 
 /** The options of one run, on any kind of session. */
 export interface RunOptions {
-  /** Cancels the turn, keeping what has finished. If it is aborted already, the prompt is neither sent nor recorded. */
+  /**
+   * Cancels the turn, keeping what has finished. If it is aborted already, the prompt is neither sent nor recorded. A
+   * tool or hook that ignores its own signal is left behind after 250 ms.
+   */
   signal?: AbortSignal | undefined;
   /** Receives the agent's own text as it streams. A retry does not repeat what was already delivered. */
   onText?: ((text: string) => void) | undefined;
-  /** `text` was delivered, and is no part of the answer: a retry answers differently, or the answer is sent back for repair. */
+  /**
+   * `text` was delivered, and is no part of the answer: a retry answers differently, or the answer is sent back for
+   * repair. Without this, `onText` gets a line break and then the new answer.
+   */
   onDiscard?: ((text: string) => void) | undefined;
-  /** Receives a JSON answer as it grows, not yet validated. Each value replaces the last. */
+  /**
+   * Receives a JSON answer as it grows, not yet validated. Each value replaces the last. Open strings and brackets are
+   * closed, and a number appears once it is whole. A repair starts again from an empty value.
+   */
   onPartial?: ((partial: Json) => void) | undefined;
   /**
    * Returning `undefined` leaves the approval open. `signal` aborts once the answer is no longer needed.
@@ -119,7 +128,10 @@ export interface RunOptions {
     | undefined;
   /** Answers the callbacks that `onApproval` does not get. Returning `undefined` leaves one open. */
   onCallback?: ((callback: Callback, signal: AbortSignal) => MaybePromise<Json | undefined>) | undefined;
-  /** A repeated send with the same key gives the first one's turn instead of a new one, and retries it if it has just failed. */
+  /**
+   * A repeated send with the same key gives the first one's turn instead of a new one, and retries it if it has just
+   * failed. With `agent.run`, the key names the session.
+   */
   idempotencyKey?: string | undefined;
 }
 

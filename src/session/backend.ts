@@ -66,6 +66,8 @@ export interface ContextSource {
 /**
  * Makes the `context` of a run on a server or a worker. Called as each run starts. On a server, returning nothing when
  * there is no `request` leaves the turn for the next one.
+ *
+ * The turn stays `interrupted` until its user resumes it, which a client that follows it does by itself.
  */
 export type MakeContext = (source: ContextSource) => MaybePromise<RunContext | undefined>;
 

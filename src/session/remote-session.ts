@@ -43,6 +43,8 @@ const LOOK_AGAIN_MS = 1000;
 /**
  * A conversation with an agent that runs elsewhere. One that is opened by its `id` alone is created by its first
  * prompt, never by looking at it: until then it reads as empty.
+ *
+ * A session with no `id`, or with `inputs`, `metadata` or a `history`, is created on first use.
  */
 export class RemoteSession extends BaseSession<AnswerValue, RemoteRunOptions> {
   readonly #link: SessionLink;

@@ -43,6 +43,10 @@ const USE_A_STORE = 'a store such as fileStore("sessions")';
  * `metadata.owner` has the most, so that one caller of a server cannot push out another's. It never forgets an
  * unfinished turn, and refuses the owner that has too much of those. Opening a forgotten session is refused, since it
  * would start again empty.
+ *
+ * By default it keeps 1,000 sessions that are finished and closed. One owner may have 10,000 unfinished sessions, and
+ * as much of 1 GiB as stays free; past that, once it has no finished ones to lose, it gets `session_full`. Opening one
+ * of the last 100,000 that it dropped gives `not_found`.
  */
 export function memoryStore(options: MemoryStoreOptions = {}): SessionStore {
   checkOptions("memoryStore()", options, { maxSessions: is.AMOUNT, maxBytes: is.AMOUNT, maxUnfinished: is.AMOUNT });

@@ -48,7 +48,18 @@ export interface SessionWriter {
   close(): Promise<void>;
 }
 
-/** Where sessions are kept. Implement it for your own database, and check it with `storeConformance`. */
+/**
+ * Where sessions are kept. Implement it for your own database, and check it with `storeConformance`.
+ *
+ * Nothing is stored that could not be read back, from any store or over HTTP.
+ *
+ * - 64 MiB for a prompt, an answer or a note: `invalid_input`, and nothing changes. Steering and a call's arguments are
+ *   recorded twice, so they have half.
+ * - 64 MiB for a tool's result: the call fails with `result_lost`, and the model is told that it ran.
+ * - 8 million characters for a reply: the turn fails with `output_truncated`.
+ * - 256 MiB for a session: new prompts and calls get `session_full`, and large results are lost. It can still be read,
+ *   answered, cancelled, rewound, and forked before a turn.
+ */
 export interface SessionStore {
   /**
    * Claims the session `header.id`, creating it from `header` if it is new. The id is safe as a file name.

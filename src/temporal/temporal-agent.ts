@@ -78,6 +78,13 @@ export class TemporalAgent implements AsyncDisposable {
 /**
  * Reaches an agent that Temporal workers run. It connects on first use.
  *
+ * Its `delete(id)` cancels and deletes a session, even one that workers can no longer open. After a bare
+ * `store.delete`, a parked turn's workflow ends within a week.
+ *
+ * A worker checks session inputs at the first prompt. If it refuses them, the new session is deleted and its id is free
+ * again, over HTTP too. A session with a `history` waits for a worker as it is created. The history enters the record
+ * only as `beforeTurn` hooks leave it, and if they refuse it, nothing is kept.
+ *
  * @example
  * ```ts
  * import { postgresStore } from "vibe-sdk/postgres";

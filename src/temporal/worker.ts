@@ -27,7 +27,24 @@ import {
 import { HeadStarts, SessionHost } from "./session-host.js";
 import { ACTIVITY_POLLS, type Activities, queueOf, silenceMsOf } from "./workflow-types.js";
 
-/** The options of `startWorker`. */
+/**
+ * The options of `startWorker`.
+ *
+ * These would limit 100,000 running sessions, roughly in this order:
+ * 1. **The model's rate limits.** At ten seconds a step, that is 10,000 requests a second.
+ * 2. **Notifications.** Each commit sends one. The streamed text of all a process's watched sessions goes out together,
+ * about 25 times a second. PostgreSQL commits notifying transactions one at a time, under a lock for the whole server.
+ * 3. **One primary.** Those steps need 30,000 commits a second, and 40,000 if their text is watched. Leases add 13,000
+ * row updates a second at the default `leaseMs`.
+ * 4. **Connections.** Each worker and each client process takes up to 11. At 1,000 turns a worker, that is 1,100.
+ * 5. **Workers' memory.** A running or kept session has its whole history in memory, with its MCP servers and sandbox.
+ * 6. **Temporal.** A running turn sends a heartbeat every sixteenth of `leaseMs`: 53,000 a second.
+ * 7. **Listing.** Each list scans every session's row. For each page of a list, the HTTP server is sent all of the
+ * caller's rows.
+ *
+ * Sessions share nothing, so the way past 2, 3, 4 and 7 is to split them by id or by tenant over several PostgreSQL
+ * servers, each with workers of its own.
+ */
 export interface WorkerOptions extends TemporalOptions {
   /** By the names that clients use. Their own stores are not used. */
   agents: Readonly<Record<string, Agent>>;

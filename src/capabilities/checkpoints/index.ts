@@ -13,11 +13,14 @@ export interface CheckpointOptions {
   /** The folder to watch: the `root` of the agent's host or isolated sandbox. */
   root: string;
   extraRoots?: readonly string[] | undefined;
-  /** Where the copies are kept. Only its owner can read what is put there. */
+  /**
+   * Where the copies are kept. Only its owner can read what is put there. The `vibe` command uses
+   * `~/.vibe/vibe-sdk/checkpoints`.
+   */
   folder: string;
   /** Folders under the roots to leave alone. */
   exclude?: readonly string[] | undefined;
-  /** Past this size, the oldest turns lose their copies. Default: 1 GiB. */
+  /** Past this size, the oldest turns lose their copies. Default: 1 GiB. Every turn is forgotten after 30 days. */
   maxBytes?: number | undefined;
 }
 

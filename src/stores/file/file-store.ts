@@ -4,6 +4,28 @@ import type { SessionStore } from "../store.js";
 /**
  * Keeps each session in `directory` as an append-only journal that only its owner can read.
  *
+ * `<id>.jsonl` has mode 0600, in a folder of mode 0700. A capital letter in the id is written as `+` and the small
+ * letter. `.waiting/` has an empty file for each session that waits for an approver, and `.replicas/` the messages of
+ * running servers.
+ *
+ * ```text
+ * {"format":"vibe-sdk-session","version":1,"session":{"id":"…","created_at":0,"inputs":{},"metadata":{}}}
+ * [2914071655,[{"op":"add","path":"/history/-","value":{…}}]]
+ * ```
+ *
+ * Each line after the header is one commit: a checksum and a list of patches to `{ history: [] }`. The checksum is the
+ * CRC-32 of the list's JSON, continued from the line before. The file only grows, so text that was rewound stays in it
+ * until the session is deleted.
+ *
+ * - A torn last line: it was never acknowledged, and is dropped.
+ * - A BOM, CRLF or blank lines: read as usual.
+ * - A changed, lost or moved line: `store_damaged`, with the line's number. The file is left as it is.
+ * - A later version: `store_too_new`.
+ *
+ * Opening reads the whole file, a line at a time. A store keeps up to 32 MiB of the sessions that it has reopened, and
+ * if nothing else has touched such a file, reads only its new lines. Every later release opens version 1; a fixture in
+ * the tests holds it to that.
+ *
  * @example
  * ```ts
  * import { Agent, fileStore } from "vibe-sdk";

@@ -12,13 +12,16 @@ import { migrate } from "./schema.js";
 
 /** The options of `postgresStore`. */
 export interface PostgresOptions {
-  /** A `postgres://` connection string. Default: the environment's `DATABASE_URL`. */
+  /** A `postgres://` connection string. Default: the environment's `DATABASE_URL`. Set `sslmode` in it for TLS. */
   url?: string | undefined;
   /** Holds the tables, and is created on first use. Default: `vibe`. */
   schema?: string | undefined;
   /** Connections for queries. One more listens for changes. Default: 10. */
   maxConnections?: number | undefined;
-  /** How long a session stays locked after its process has died or frozen. Default: 30 s. */
+  /**
+   * How long a session stays locked after its process has died or frozen. Default: 30 s. Give workers and clients the
+   * same.
+   */
   leaseMs?: number | undefined;
   /** How long a query is tried again once the database has gone away. Default: 60 s. */
   retryMs?: number | undefined;

@@ -22,8 +22,13 @@ import { Leases, PostgresWriter } from "./writer.js";
 /** A store in PostgreSQL, whose sessions can also be watched from any process. */
 export interface PostgresStore extends SessionStore, AsyncDisposable {
   /**
-   * Calls `listener` with a session's history, and again at each change that any process makes, streamed text
-   * included, until `signal` aborts. Rejects with `not_found` if there is no such session, or once it is deleted.
+   * Calls `listener` with a session's history, and again at each change that any process makes, streamed text included,
+   * until `signal` aborts. Rejects with `not_found` if there is no such session, or once it is deleted.
+   *
+   * It gets streamed text and tools' progress every 40 ms, though neither is stored. They are sent only while somebody watches,
+   * which a `run` without `onText` or `onPartial` does not. The first watcher gets the text so far within 125 ms, and
+   * one that joins it by the time the reply has grown by another quarter. If the reply is already past 100,000
+   * characters, the watcher gets it once it is whole.
    */
   watch(
     id: string,
