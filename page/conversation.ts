@@ -17,7 +17,7 @@ import {
   VibeError,
 } from "../src/client/index.js";
 import { addUsage, NO_USAGE } from "../src/protocol/history.js";
-import { SESSION_ID } from "../src/protocol/session.js";
+import { SESSION_ID } from "../src/session/options.js";
 import { sleep } from "../src/support/async.js";
 import { messageOf } from "../src/support/errors.js";
 

@@ -2,7 +2,7 @@ import { failureOf, sessionBusy, turnUnfinished } from "../protocol/errors.js";
 import type { Callback, TaskEvent } from "../protocol/events.js";
 import { findTurn, hasTurnFailed, isLive, isUnfinished, openingAt } from "../protocol/history.js";
 import type { HistoryEntry, Prompt } from "../protocol/record.js";
-import { type ForkOptions, type PlainRunSettings, RUN_CONTEXT } from "../protocol/session.js";
+import type { ForkOptions, PlainRunSettings } from "../protocol/session.js";
 import {
   type Activity,
   type BackendSession,
@@ -12,6 +12,8 @@ import {
   type Results,
   type SessionEvent,
 } from "../session/backend.js";
+import { RUN_CONTEXT } from "../session/options.js";
+import { onAbort } from "../support/async.js";
 import { invalidConfig } from "../support/options.js";
 import type { Session } from "./session.js";
 
@@ -162,7 +164,7 @@ export class BackgroundSession implements BackendSession {
   async #run(prompt?: Prompt, idempotencyKey?: string, settings?: PlainRunSettings): Promise<string> {
     const onCallback = (callback: Callback, unneeded: AbortSignal): Promise<undefined> | undefined =>
       isLive(this.#session.history, callback)
-        ? new Promise((resolve) => unneeded.addEventListener("abort", () => resolve(undefined)))
+        ? new Promise((resolve) => onAbort(unneeded, () => resolve(undefined)))
         : undefined;
     const options = { ...settings, idempotencyKey, onCallback, pause: this.#pause.signal };
     return (await this.#session.execute(prompt, options)).state.id;

@@ -22,28 +22,38 @@ import {
   updateEvent,
 } from "../protocol/history.js";
 import type { AnswerValue, ContentBlock, HistoryEntry, Prompt, TurnState } from "../protocol/record.js";
-import {
-  type AnswerOptions,
-  answererOf,
-  type CompactOptions,
-  checkedGrant,
-  checkSessionOptions,
-  type ForkOptions,
-  RUN_CONTEXT,
-  RUN_RULES,
-  type RunContext,
-  type RunOptions,
-  type SessionOptions,
-  settingsIn,
+import type {
+  AnswerOptions,
+  CompactOptions,
+  ForkOptions,
+  RunContext,
+  RunOptions,
+  SessionOptions,
 } from "../protocol/session.js";
 import { BaseSession, historyBefore, indexOfTurn, type Run, type RunResult, replay } from "../session/base-session.js";
+import {
+  answererOf,
+  checkedGrant,
+  checkSessionOptions,
+  RUN_CONTEXT,
+  RUN_RULES,
+  settingsIn,
+} from "../session/options.js";
 import type { SessionHeader, SessionWriter } from "../stores/store.js";
 import { VibeError } from "../support/errors.js";
+import { sameJson } from "../support/json.js";
 import { checkOptions, invalidConfig } from "../support/options.js";
 import { type Claim, type Claimable, claim, type ScreenSeed } from "./claim.js";
 import { importHistory } from "./import-history.js";
 import type { SessionSettings } from "./settings.js";
-import { type Assembled, type RunSettings, reassemble, SETTING_RULES, type Settled, settle } from "./settings.js";
+import {
+  type Applied,
+  type Assembled,
+  applySettings,
+  type RunSettings,
+  reassemble,
+  SETTING_RULES,
+} from "./settings.js";
 import { warnOfFailures } from "./warnings.js";
 
 export interface ContextOption {
@@ -92,7 +102,7 @@ export class Session<Value extends AnswerValue = AnswerValue> extends BaseSessio
   /** The turn that events are about. */
   #turnId = "";
   /** The settings of the latest turn that had any, with what the record cannot hold of them. */
-  #settled: { turnId: string; settings: RunSettings } | undefined;
+  #applied: { turnId: string; settings: RunSettings } | undefined;
 
   /** @internal */
   constructor(agent: Assembled, store: Claimable, options: SessionOptions, seed?: readonly HistoryEntry[]) {
@@ -198,16 +208,16 @@ export class Session<Value extends AnswerValue = AnswerValue> extends BaseSessio
     const loaded = this.#loaded ?? (await this.#load());
     const { record } = loaded;
     const { turn, settings: stored } = lastOpening(record.history)?.annotations ?? {};
-    const remembered = this.#settled?.turnId === turn?.id ? this.#settled?.settings : undefined;
-    const settled = (given ?? stored) && (await settle(this.#agent.setup, given, stored, remembered));
+    const remembered = this.#applied?.turnId === turn?.id ? this.#applied?.settings : undefined;
+    const applied = (given ?? stored) && (await applySettings(this.#agent.setup, given, stored, remembered));
     if (isRetry) reopenTurn(record);
-    if (settled && turn) this.#adopt(loaded, turn.id, settled);
-    if (settled && given) record.annotate(lastTurnIndex(record.history), { settings: settled.stored });
+    if (applied && turn) this.#adopt(loaded, turn.id, applied);
+    if (applied && given) record.annotate(lastTurnIndex(record.history), { settings: applied.stored });
     if (isRetry || given) await record.journal.commit();
   }
 
-  #adopt({ conversation }: Loaded, turnId: string, { settings, setup }: Settled): void {
-    this.#settled = { turnId, settings };
+  #adopt({ conversation }: Loaded, turnId: string, { settings, setup }: Applied): void {
+    this.#applied = { turnId, settings };
     conversation.reconfigure(setup);
   }
 
@@ -240,9 +250,9 @@ export class Session<Value extends AnswerValue = AnswerValue> extends BaseSessio
     if (opening) {
       if (context?.keys) opening.hasOwnKeys = Object.values(context.keys).some(Boolean);
       journal.size.check("The prompt", content);
-      const settled = given && (await settle(this.#agent.setup, given));
-      if (settled) this.#adopt(loaded, opening.id, settled);
-      opening.settings = settled?.stored;
+      const applied = given && (await applySettings(this.#agent.setup, given));
+      if (applied) this.#adopt(loaded, opening.id, applied);
+      opening.settings = applied?.stored;
       this.#turnId = opening.id;
     } else await this.prepare(given, isRetry);
     const stopFollowing = queue && this.#follow(loaded, (event) => queue.push(event));
@@ -474,7 +484,7 @@ function findEarlierSend({ record, conversation }: Loaded, content: ContentBlock
   // A prompt that no hook passed was never recorded, so its turn cannot be retried, and nothing of it has run.
   if (earlier?.length === 0 && index === lastTurnIndex(record.history) && hasTurnFailed(record.history)) return -1;
   const mayBeRewritten = conversation.setup.hooks.some((hooks) => hooks.beforeTurn);
-  if (earlier && !mayBeRewritten && !process.getBuiltinModule("node:util").isDeepStrictEqual(earlier, content)) {
+  if (earlier && !mayBeRewritten && !sameJson(earlier, content)) {
     const problem = `The idempotencyKey ${JSON.stringify(key)} was used for another prompt. Use a new key.`;
     throw new VibeError("invalid_input", problem);
   }

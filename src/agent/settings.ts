@@ -55,18 +55,18 @@ export interface RunSettings<OutputSchema = unknown> {
 export const SETTING_RULES: Rules<RunSettings> = { model: is.ANYTHING, limits: is.OBJECT, outputSchema: SCHEMA };
 
 /** A turn's settings as they were given, as the loop uses them, and as the record holds them. */
-export type Settled = { settings: RunSettings; setup: Setup; stored: StoredSettings };
+export type Applied = { settings: RunSettings; setup: Setup; stored: StoredSettings };
 
 /**
  * Lays `given` over what the turn had so far: `remembered` if it began in this process, and otherwise `stored`.
  * Throws rather than go on with another model or without a budget, if the record could not hold one.
  */
-export async function settle(
+export async function applySettings(
   base: Setup,
   given: RunSettings = {},
   stored: StoredSettings = {},
   remembered?: RunSettings,
-): Promise<Settled> {
+): Promise<Applied> {
   if (given.limits) checkOptions("limits", given.limits, LIMIT_RULES);
   const earlier = remembered ?? restore(stored);
   const settings = { ...withDefaults(earlier, given), limits: withDefaults(earlier.limits ?? {}, given.limits) };

@@ -1,6 +1,6 @@
 import { applyPatches, type Patch } from "../protocol/patches.js";
 import type { HistoryEntry } from "../protocol/record.js";
-import { checkSessionId, checkSessionOptions, type ForkOptions, type SessionOptions } from "../protocol/session.js";
+import type { ForkOptions, SessionOptions } from "../protocol/session.js";
 import type {
   Activity,
   Command,
@@ -10,6 +10,7 @@ import type {
   SessionLink,
   SessionUpdate,
 } from "../session/backend.js";
+import { checkSessionId, checkSessionOptions } from "../session/options.js";
 import type { SessionView } from "../session/server-wire.js";
 import { VibeError } from "../support/errors.js";
 import { COUNT } from "../support/option-rules.js";

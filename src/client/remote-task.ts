@@ -9,9 +9,9 @@ import {
   type TaskState,
 } from "../protocol/record.js";
 import type { RunOptions } from "../protocol/session.js";
-import { consult } from "../protocol/session.js";
 import type { EventQueue } from "../session/event-stream.js";
 import { eventStream } from "../session/event-stream.js";
+import { consult } from "../session/options.js";
 import { messageOf, VibeError } from "../support/errors.js";
 import type { Json } from "../support/json.js";
 import type { Schema } from "../tools/schemas/schema.js";

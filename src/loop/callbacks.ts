@@ -2,7 +2,7 @@ import { APPROVAL, type ApprovalRequest, type Callback, mayAnswer, rolesFor } fr
 import { type CallEntries, callbacksIn, isCallback, openCallbacks, openResults } from "../protocol/history.js";
 import type { HistoryEntry, TaskCallEntry, TaskOutput, TaskResultEntry } from "../protocol/record.js";
 import type { Answerer, RunOptions } from "../protocol/session.js";
-import { consult } from "../protocol/session.js";
+import { consult } from "../session/options.js";
 import { onAbort } from "../support/async.js";
 import { VibeError } from "../support/errors.js";
 import { isObject, type Json } from "../support/json.js";

@@ -1,13 +1,9 @@
 /** The session interface, the same for a local agent, an HTTP server and a workflow. */
 
 import type { MaybePromise } from "../support/async.js";
-import { VibeError } from "../support/errors.js";
-import { isJson, isObject, type Json, type JsonObject } from "../support/json.js";
-import * as is from "../support/option-rules.js";
-import { checkOptions, type Rules } from "../support/options.js";
+import type { Json, JsonObject } from "../support/json.js";
 import type { Keys } from "../support/secrets.js";
-import type { Grant } from "./events.js";
-import { type ApprovalDecision, type ApprovalRequest, type Callback, isApproval, type TaskEvent } from "./events.js";
+import type { ApprovalDecision, ApprovalRequest, Callback, TaskEvent } from "./events.js";
 import type { HistoryEntry, Prompt, TurnState } from "./record.js";
 
 /** A chat message in its usual short form, for a history that you import. */
@@ -33,33 +29,6 @@ export interface ForkOptions extends Pick<SessionOptions, "id" | "metadata"> {
   before?: string | undefined;
 }
 
-export const FORK_RULES: Rules<ForkOptions> = { id: is.ANYTHING, before: is.TEXT, metadata: is.OBJECT };
-const SESSION_RULES: Rules<SessionOptions> = {
-  id: is.ANYTHING,
-  inputs: is.OBJECT,
-  metadata: is.OBJECT,
-  history: is.LIST,
-};
-
-/** Safe as a file name and in a URL. A store may rely on it in `open`. */
-export const SESSION_ID = /^\w[\w.-]{0,127}$/;
-
-export function checkSessionId(id: unknown): void {
-  if (typeof id === "string" && SESSION_ID.test(id)) return;
-  throw new VibeError("invalid_input", `${JSON.stringify(id)} is no session id. Use up to 128 letters, digits and _.-`);
-}
-
-export function checkSessionOptions(options: SessionOptions, more?: Record<string, is.Rule>): void {
-  checkOptions("A session", options, more ? { ...SESSION_RULES, ...more } : SESSION_RULES, {
-    elsewhere: { sessionId: "id" },
-  });
-  if (options.id !== undefined) checkSessionId(options.id);
-  const unfit = Object.entries(options.inputs ?? {}).find(([, value]) => value !== undefined && !isJson(value));
-  if (!unfit) return;
-  const problem = `The session input "${unfit[0]}" must be plain JSON, since it is stored. Pass an id in its place.`;
-  throw new VibeError("invalid_input", problem);
-}
-
 /**
  * What one run brings for its tools, hooks, permissions and instructions, such as a database handle. It is never stored.
  * To type your own fields, add them to this interface in a `declare module "vibe-sdk"` block.
@@ -70,14 +39,6 @@ export interface RunContext {
   readonly [name: string]: unknown;
 }
 
-export const RUN_CONTEXT: is.Rule = is.rule(
-  "an object, whose keys, if it has any, are strings by the names of the variables that they stand in for",
-  (context) => {
-    const { keys = {} } = isObject(context) ? context : { keys: null };
-    return isObject(keys) && Object.values(keys).every((key) => key === undefined || is.TEXT.accepts(key));
-  },
-);
-
 /** Who answers a callback. The record keeps the `id`. */
 export type Answerer = { id: string; roles?: readonly string[] | undefined };
 
@@ -85,13 +46,6 @@ export type Answerer = { id: string; roles?: readonly string[] | undefined };
 export interface AnswerOptions {
   /** Needed for an approval that names `roles`. A server with `authenticate` names the caller itself. */
   by?: Answerer | undefined;
-}
-
-/** The one option of `answer` and `reject`, checked. */
-export function answererOf(method: string, options: AnswerOptions): Answerer | undefined {
-  checkOptions(method, options, { by: is.OBJECT });
-  if (options.by) checkOptions("by", options.by, { id: is.TEXT, roles: is.STRINGS }, { required: ["id"] });
-  return options.by;
 }
 
 /** The options of one run, on any kind of session. */
@@ -135,25 +89,6 @@ export interface RunOptions {
   idempotencyKey?: string | undefined;
 }
 
-export const RUN_RULES: Rules<RunOptions> = {
-  signal: is.withMethod("addEventListener", "an AbortSignal, such as controller.signal"),
-  onText: is.FUNCTION,
-  onDiscard: is.FUNCTION,
-  onPartial: is.FUNCTION,
-  onApproval: is.FUNCTION,
-  onCallback: is.FUNCTION,
-  idempotencyKey: is.rule(
-    "a string of 1 to 256 characters",
-    (key) => typeof key === "string" && /^.{1,256}$/s.test(key),
-  ),
-};
-
-/** The one option of `steer` and `send`, checked. Nothing waits on them, so they take no handlers. */
-export function idempotencyKeyOf(method: string, options: Pick<RunOptions, "idempotencyKey">): string | undefined {
-  checkOptions(method, options, { idempotencyKey: RUN_RULES.idempotencyKey });
-  return options.idempotencyKey;
-}
-
 /** What one run can set in place of the agent's options, in a form that can be sent to another thread or a worker. */
 export interface PlainRunSettings {
   /** Ids: of the agent's own models, or else of Mistral's. */
@@ -163,42 +98,12 @@ export interface PlainRunSettings {
   outputSchema?: JsonObject | undefined;
 }
 
-export const PLAIN_SETTING_RULES: Rules<PlainRunSettings> = {
-  model: is.rule(
-    "a model's id or a list of ids, since the agent runs elsewhere",
-    is.either(is.TEXT, is.STRINGS).accepts,
-  ),
-  limits: is.rule(
-    "an object of finite numbers, since the agent runs elsewhere. Give a Budget to the agent itself",
-    (limits) =>
-      isObject(limits) && Object.values(limits).every((limit) => limit === undefined || Number.isFinite(limit)),
-  ),
-  outputSchema: is.rule(
-    "plain JSON Schema, such as z.toJSONSchema(schema) gives, since the agent runs elsewhere",
-    (schema) => isObject(schema) && isJson(schema),
-  ),
-};
-
-/** The settings among a run's options, or undefined if it has none. */
-export function settingsIn<Options extends { model?: unknown; limits?: unknown; outputSchema?: unknown }>(
-  options: Options,
-): Pick<Options, keyof PlainRunSettings> | undefined {
-  const { model, limits, outputSchema } = options;
-  return (model ?? limits ?? outputSchema) === undefined ? undefined : { model, limits, outputSchema };
-}
-
 /** The options of `session.compact`. */
 export interface CompactOptions {
   /** What this summary must keep or may leave out, in up to 10,000 characters. Guardrails screen it as a prompt. */
   instructions?: string | undefined;
   signal?: AbortSignal | undefined;
 }
-
-export const LONGEST_COMPACT_INSTRUCTIONS = 10_000;
-export const COMPACT_INSTRUCTIONS = is.rule(
-  "a string of up to 10,000 characters",
-  (text) => typeof text === "string" && text.length <= LONGEST_COMPACT_INSTRUCTIONS,
-);
 
 /** What every session can do, whether its agent runs in this process, behind a server or on a worker. */
 export interface AgentSession extends AsyncDisposable {
@@ -234,22 +139,4 @@ export interface AgentSession extends AsyncDisposable {
   compact(options?: CompactOptions): Promise<boolean>;
   /** Cancels a run of this object that is under way, and lets go of the session. A parked turn stays parked. */
   close(): Promise<void>;
-}
-
-/** Asks the handler that `options` has for a callback. Gives the answer, a promise of it, or `undefined`. */
-export function consult(
-  callback: Callback,
-  options: Pick<RunOptions, "onApproval" | "onCallback">,
-  signal: AbortSignal,
-): ReturnType<NonNullable<RunOptions["onCallback"]>> {
-  if (!isApproval(callback) || !options.onApproval) return options.onCallback?.(callback, signal);
-  const request: ApprovalRequest = callback.input;
-  if (request.roles) return undefined;
-  return options.onApproval({ ...request, id: callback.id }, signal);
-}
-
-export function checkedGrant(grant: Grant): Grant {
-  const { name, scope } = Object(grant) as Grant;
-  if (typeof name === "string" && (scope === "session" || scope === "always")) return { name, scope };
-  throw new VibeError("invalid_input", "revokeGrant() takes a { name, scope } that grants() has listed.");
 }

@@ -3,7 +3,7 @@
 import { mayAnswer, rolesFor } from "../protocol/events.js";
 import { callbacksIn } from "../protocol/history.js";
 import type { HistoryEntry, TaskCallEntry } from "../protocol/record.js";
-import { SESSION_ID } from "../protocol/session.js";
+import { SESSION_ID } from "../session/options.js";
 import { WAITING_APPROVAL } from "../session/server-wire.js";
 import { VibeError } from "../support/errors.js";
 import { BOOLEAN, object } from "../support/json-schema.js";

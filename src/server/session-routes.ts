@@ -3,9 +3,10 @@
 import type { Grant } from "../protocol/events.js";
 import { findTurn, isUnfinished, openingAt, statusOf } from "../protocol/history.js";
 import type { HistoryEntry, Prompt } from "../protocol/record.js";
-import { type Answerer, type ForkOptions, LONGEST_COMPACT_INSTRUCTIONS, SESSION_ID } from "../protocol/session.js";
+import type { Answerer, ForkOptions } from "../protocol/session.js";
 import type { Command } from "../session/backend.js";
 import { historyBefore } from "../session/base-session.js";
+import { LONGEST_COMPACT_INSTRUCTIONS, SESSION_ID } from "../session/options.js";
 import { HISTORY_PAGE, PROMPT, SESSION_LISTING, SESSION_VIEW } from "../session/server-wire.js";
 import { VibeError } from "../support/errors.js";
 import type { Json, JsonObject } from "../support/json.js";

@@ -2,8 +2,8 @@
 
 import { alreadyExists, idTaken, noSuchSession } from "../protocol/errors.js";
 import type { HistoryEntry } from "../protocol/record.js";
-import { SESSION_ID } from "../protocol/session.js";
 import type { Backend, BackendOpening } from "../session/backend.js";
+import { SESSION_ID } from "../session/options.js";
 import { refuseChangedInputs } from "../stores/store.js";
 import { LONGEST_TIMER_MS, Semaphore } from "../support/async.js";
 import { VibeError } from "../support/errors.js";

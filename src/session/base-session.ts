@@ -19,21 +19,20 @@ import {
   type TaskState,
   type TurnState,
 } from "../protocol/record.js";
-import {
-  type AgentSession,
-  type AnswerOptions,
-  COMPACT_INSTRUCTIONS,
-  type CompactOptions,
-  FORK_RULES,
-  type ForkOptions,
-  type RunOptions,
-  type SessionOptions,
+import type {
+  AgentSession,
+  AnswerOptions,
+  CompactOptions,
+  ForkOptions,
+  RunOptions,
+  SessionOptions,
 } from "../protocol/session.js";
 import { type MaybePromise, onAbort } from "../support/async.js";
 import { messageOf, VibeError } from "../support/errors.js";
 import type { Rule } from "../support/option-rules.js";
 import { checkOptions, type Rules } from "../support/options.js";
 import { type EventQueue, eventStream, type Reader } from "./event-stream.js";
+import { COMPACT_INSTRUCTIONS, FORK_RULES } from "./options.js";
 
 /** One run, with its options checked, that has the session to itself. */
 export interface Run<Options> {

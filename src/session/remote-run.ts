@@ -13,13 +13,13 @@ import {
 } from "../protocol/history.js";
 import type { HistoryEntry } from "../protocol/record.js";
 import type { RunOptions } from "../protocol/session.js";
-import { consult } from "../protocol/session.js";
 import { onAbort } from "../support/async.js";
 import { VibeError } from "../support/errors.js";
 import type { Json } from "../support/json.js";
 import type { SessionLink, SessionUpdate } from "./backend.js";
 import type { RunResult } from "./base-session.js";
 import type { EventQueue } from "./event-stream.js";
+import { consult } from "./options.js";
 import { TextFollower, wantsText } from "./text-relay.js";
 
 interface RemoteRunOptions extends RunOptions {

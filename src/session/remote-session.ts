@@ -2,19 +2,13 @@ import type { Grant } from "../protocol/events.js";
 import { findTurn, type SessionStatus, statusOf } from "../protocol/history.js";
 import { isNote } from "../protocol/notes.js";
 import type { AnswerValue, HistoryEntry, Prompt, TurnState } from "../protocol/record.js";
-import {
-  type AnswerOptions,
-  answererOf,
-  type CompactOptions,
-  checkedGrant,
-  type ForkOptions,
-  idempotencyKeyOf,
-  PLAIN_SETTING_RULES,
-  type PlainRunSettings,
-  RUN_RULES,
-  type RunOptions,
-  type SessionOptions,
-  settingsIn,
+import type {
+  AnswerOptions,
+  CompactOptions,
+  ForkOptions,
+  PlainRunSettings,
+  RunOptions,
+  SessionOptions,
 } from "../protocol/session.js";
 import { onAbort, sleep } from "../support/async.js";
 import { VibeError } from "../support/errors.js";
@@ -22,6 +16,7 @@ import type { Json } from "../support/json.js";
 import { checkOptions } from "../support/options.js";
 import type { Command, Results, SessionLink, SessionUpdate } from "./backend.js";
 import { BaseSession, type Run, type RunResult } from "./base-session.js";
+import { answererOf, checkedGrant, idempotencyKeyOf, PLAIN_SETTING_RULES, RUN_RULES, settingsIn } from "./options.js";
 import { RemoteRun } from "./remote-run.js";
 
 /** A remote session at one moment. */

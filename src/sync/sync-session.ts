@@ -13,16 +13,16 @@ import {
 import { sessionClosed } from "../protocol/errors.js";
 import type { ApprovalDecision, ApprovalRequest, Callback, TaskEvent } from "../protocol/events.js";
 import type { HistoryEntry, Prompt, TurnState } from "../protocol/record.js";
-import type { AnswerOptions, CompactOptions, ForkOptions, SessionOptions } from "../protocol/session.js";
-import {
-  PLAIN_SETTING_RULES,
-  type PlainRunSettings,
-  RUN_CONTEXT,
-  RUN_RULES,
-  type RunContext,
-  type RunOptions,
-  settingsIn,
+import type {
+  AnswerOptions,
+  CompactOptions,
+  ForkOptions,
+  PlainRunSettings,
+  RunContext,
+  RunOptions,
+  SessionOptions,
 } from "../protocol/session.js";
+import { PLAIN_SETTING_RULES, RUN_CONTEXT, RUN_RULES, settingsIn } from "../session/options.js";
 import { messageOf, VibeError } from "../support/errors.js";
 import type { Json } from "../support/json.js";
 import { checkOptions, invalidConfig } from "../support/options.js";

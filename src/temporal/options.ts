@@ -1,6 +1,6 @@
 /** What a worker and a client must agree on. */
 
-import { SESSION_ID } from "../protocol/session.js";
+import { SESSION_ID } from "../session/options.js";
 import { type PostgresStore, SessionTable } from "../stores/postgres/postgres-store.js";
 import { messageOf, VibeError } from "../support/errors.js";
 import * as is from "../support/option-rules.js";

@@ -8,7 +8,7 @@ import { mayAnswer } from "../../protocol/events.js";
 import { isLive, statusOf } from "../../protocol/history.js";
 import type { QuestionItem, TurnItem } from "../../protocol/items.js";
 import type { PromptBlock } from "../../protocol/record.js";
-import { checkSessionId } from "../../protocol/session.js";
+import { checkSessionId } from "../../session/options.js";
 import { LONGEST_TIMER_MS } from "../../support/async.js";
 import { VibeError } from "../../support/errors.js";
 import { fieldsOf, type Json, type JsonObject } from "../../support/json.js";

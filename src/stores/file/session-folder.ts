@@ -2,7 +2,7 @@ import { closeSync, fsync, mkdirSync, openSync, readSync, renameSync, statSync, 
 import { appendFile, mkdir, open, readdir, rm, truncate } from "node:fs/promises";
 import { basename, join, sep } from "node:path";
 import { setImmediate as nextTask } from "node:timers/promises";
-import { SESSION_ID } from "../../protocol/session.js";
+import { SESSION_ID } from "../../session/options.js";
 import { VibeError } from "../../support/errors.js";
 import { RecentReads } from "../recent-reads.js";
 import {

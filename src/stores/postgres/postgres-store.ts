@@ -1,7 +1,7 @@
 import { noSuchSession } from "../../protocol/errors.js";
 import type { Patch } from "../../protocol/patches.js";
 import type { HistoryEntry } from "../../protocol/record.js";
-import { SESSION_ID } from "../../protocol/session.js";
+import { SESSION_ID } from "../../session/options.js";
 import { VibeError } from "../../support/errors.js";
 import { RecentReads } from "../recent-reads.js";
 import {
