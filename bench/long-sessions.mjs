@@ -5,7 +5,7 @@ import { join, resolve } from "node:path";
 import { pathToFileURL } from "node:url";
 import { parseArgs } from "node:util";
 import { Agent, fileStore, tool } from "vibe-sdk";
-import { call, scriptedModel } from "vibe-sdk/testing";
+import { scriptedModel } from "vibe-sdk/testing";
 import { home, measure, median, startServer, table, whole } from "./peers/measure.mjs";
 
 const text = { type: "string" };
@@ -73,7 +73,7 @@ async function read(count) {
   const [{ id }] = await store.list();
   const result = 'const a = f("key");\n'.repeat(1000);
   const script = scriptedModel((_, index) =>
-    index % 2 ? "Done." : Array.from({ length: 10 }, (_, n) => call("read", { n })),
+    index % 2 ? "Done." : { calls: Array.from({ length: 10 }, (_, n) => ({ name: "read", arguments: { n } })) },
   );
   const agent = new Agent({
     model: { ...script, generate: (request, sink) => script.generate({ ...request, messages: [] }, sink) },

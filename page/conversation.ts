@@ -193,7 +193,7 @@ export class Conversation {
     return SESSION_ID.test(this.id) && this.session.exists();
   }
 
-  #hear({ history, status, hasEarlier = false }: SessionSnapshot): void {
+  #hear({ history, status, hasEarlier }: SessionSnapshot): void {
     const firstTurn = firstTurnIn(this.view.items);
     const isFirst = this.status === undefined;
     if (this.view.update(history).length > 0) {
@@ -201,7 +201,7 @@ export class Conversation {
       this.changedAt = (isFirst && (last?.endedAt ?? last?.startedAt)) || Date.now();
     }
     if (firstTurn !== firstTurnIn(this.view.items))
-      [this.#earlier, this.#earlierUsage, this.hasEarlier] = [[], NO_USAGE, hasEarlier];
+      [this.#earlier, this.#earlierUsage, this.hasEarlier] = [[], NO_USAGE, hasEarlier === true];
     if (status !== this.status) this.#host.changed();
     this.status = status;
     if (isFirst) void this.#deliver();

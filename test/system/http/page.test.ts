@@ -195,6 +195,23 @@ describe.each(Object.keys(BROWSERS))("in %s", (name) => {
     await page.getByText("Line 9700").waitFor();
   });
 
+  test("of many turns it reads the latest, and earlier ones on request", async () => {
+    const { server, remote } = await served((_, index) => `Answer ${index}.`, {}, { page: true });
+    const session = remote.session();
+    for (let turn = 0; turn < 25; turn++) await session.runToCompletion(`Question ${turn}.`);
+    const { page } = await visit(server);
+    await page.getByRole("link", { name: "Question 0." }).click();
+    const answers = page.locator(".entries").getByText(/^Answer \d+\.$/);
+    await page.getByText("Answer 24.").waitFor();
+    expect(await answers.count()).toBe(20);
+    await page.locator(".transcript").getByRole("button", { name: "Show earlier" }).click();
+    await page.getByText("Answer 0.").waitFor();
+    await session.runToCompletion("Question 25.");
+    await page.getByText("Answer 25.").waitFor();
+    expect(await answers.allTextContents()).toEqual(Array.from({ length: 26 }, (_, turn) => `Answer ${turn}.`));
+    expect(await page.getByRole("button", { name: "Show earlier", exact: true }).count()).toBe(0);
+  });
+
   test("it carries on through a restart of the server", async () => {
     const agent = { store: fileStore(scratch()), tools: [simpleTool("risky", () => "ran", { permission: "ask" })] };
     const { server } = await served([call("risky")], agent, { page: true });
