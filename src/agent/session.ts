@@ -1,10 +1,11 @@
 import { Callbacks, type Host } from "../loop/callbacks.js";
+import { loadCalls } from "../loop/calls/load.js";
 import { abandonCalls, Conversation } from "../loop/conversation.js";
 import { screenHistory, screenPrompt } from "../loop/guardrails.js";
 import { stopSignal } from "../loop/limits.js";
 import { runTurn } from "../loop/run-turn.js";
 import { Journal, newId, StoreFailure, TaskRecord } from "../loop/task-record.js";
-import { loadCalls, type Opening, Turn, type TurnEnd } from "../loop/turn.js";
+import { type Opening, Turn, type TurnEnd } from "../loop/turn.js";
 import { endTurn, promptBlocks, queueSteering, reopenTurn, wasSteeredWith } from "../loop/turn-entries.js";
 import { turnError, turnUnfinished } from "../protocol/errors.js";
 import type { Grant, TaskEvent } from "../protocol/events.js";

@@ -4,8 +4,9 @@ import { lastTurnIndex, openResults, toolCallsIn } from "../protocol/history.js"
 import type { HistoryEntry, MessageEntry, TaskOutput } from "../protocol/record.js";
 import type { Json } from "../support/json.js";
 import { answerWith, conclude } from "./answer.js";
+import { loadCalls } from "./calls/load.js";
 import { askModel } from "./model-step.js";
-import { loadCalls, type RunTurn, type Turn } from "./turn.js";
+import type { RunTurn, Turn } from "./turn.js";
 import { deliverSteering, endTurn } from "./turn-entries.js";
 
 type Next =

@@ -21,13 +21,14 @@ import { VibeError } from "../support/errors.js";
 import { isObject, isShallow, type Json, parseJson } from "../support/json.js";
 import { outputFormat } from "../tools/schemas/schema.js";
 import { declare, type Tool } from "../tools/tool.js";
+import { loadCalls } from "./calls/load.js";
 import type { Conversation } from "./conversation.js";
 import { isGuarded, screenReply } from "./guardrails.js";
 import { runHooks } from "./hooks.js";
 import { refuseRuleTypos } from "./permissions/rules.js";
 import { newCallId, type TaskRecord } from "./task-record.js";
 import { choiceForStep, ignoredChoice, insisting, objectionTo, TOOL_CHOICE } from "./tool-choice.js";
-import { loadCalls, type Preamble, type Turn } from "./turn.js";
+import type { Preamble, Turn } from "./turn.js";
 import { addFeedback } from "./turn-entries.js";
 
 /**

@@ -60,14 +60,6 @@ export interface Tracing {
   ): Promise<void>;
 }
 
-let calls: typeof import("./calls/index.js") | undefined;
-
-/** Kept, since importing a module again costs more than a whole tool call. */
-export async function loadCalls(): Promise<NonNullable<typeof calls>> {
-  calls ??= await import("./calls/index.js");
-  return calls;
-}
-
 /** One run of a turn: what its steps and calls share. */
 export class Turn {
   readonly options: TurnOptions;
