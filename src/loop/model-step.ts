@@ -161,6 +161,7 @@ const MAX_DRAFTS = 32;
 
 /** Writes one step's reply into the record as it streams. */
 class ReplyWriter implements RetryingSink {
+  readonly #turn: Turn;
   readonly #record: TaskRecord;
   readonly #relay: TextRelay | undefined;
   readonly #held: boolean;
@@ -179,6 +180,7 @@ class ReplyWriter implements RetryingSink {
 
   constructor(turn: Turn, withheld: readonly string[], choice: ToolChoice | undefined) {
     const { record, options, secrets } = turn;
+    this.#turn = turn;
     this.#secrets = secrets;
     this.#withheld = withheld;
     this.#choice = choice;
@@ -302,7 +304,7 @@ class ReplyWriter implements RetryingSink {
     if (tool?.endsTurn) annotations = { ...annotations, ends_turn: true };
     if (route) annotations = { ...annotations, hands_to: route };
     if (route && !defect) this.#hasHandoff = true;
-    this.#record.addCall(payload, defect ? { defect } : annotations);
+    this.#record.addCall(payload, defect ? { defect } : annotations, this.#turn.redactedForUsers(payload.input));
   }
 }
 

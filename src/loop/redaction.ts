@@ -1,6 +1,8 @@
 /** Redacts a model's text while it streams. Only text that may yet turn out to be part of a match is held back. */
 
+import type { ToolCallDelta } from "../models/model.js";
 import type { Generated, RetryingSink } from "../models/retry.js";
+import { isObject, type Json, sameJson } from "../support/json.js";
 import type { Redaction } from "./hooks.js";
 
 const DEFAULT_REPLACEMENT = "[redacted]";
@@ -11,7 +13,23 @@ export function redact(text: string, redactions: readonly Redaction[]): string {
   return redactions.reduce<string>((rest, redaction) => new Filter(redaction).pass(rest, true), text);
 }
 
-/** Runs `generate` so that neither `sink` nor the reply that it resolves with gets a match. */
+/** `value` with the matches replaced in its strings, numbers and keys, or nothing if it has none. */
+export function redactJson(value: Json, redactions: readonly Redaction[]): Json | undefined {
+  const visit = (part: Json): Json => {
+    if (Array.isArray(part)) return part.map(visit);
+    if (isObject(part))
+      return Object.fromEntries(
+        Object.entries(part).map(([key, each]) => [redact(key, redactions), visit(each as Json)]),
+      );
+    if (typeof part !== "string" && typeof part !== "number") return part;
+    const text = redact(String(part), redactions);
+    return text === String(part) ? part : text;
+  };
+  const redacted = visit(value);
+  return sameJson(redacted, value) ? undefined : redacted;
+}
+
+/** Runs `generate` so that neither `sink` nor the reply gets a match. The reply's calls stay whole, for their tools. */
 export async function generateRedacted(
   generate: (sink: RetryingSink) => Promise<Generated>,
   sink: RetryingSink,
@@ -19,12 +37,19 @@ export async function generateRedacted(
 ): Promise<Generated> {
   let text = new Channel(redactions);
   let thinking = new Channel(redactions);
+  let drafts: Channel[] = [];
+  const toolCall = (delta: ToolCallDelta): void => {
+    let passed = "";
+    drafts[delta.index] ??= new Channel(redactions);
+    drafts[delta.index]?.write(delta.arguments, (text) => (passed = text));
+    sink.toolCall?.({ ...delta, arguments: passed });
+  };
   const generated = await generate({
     text: (delta) => text.write(delta, (passed) => sink.text(passed)),
     thinking: (delta) => thinking.write(delta, (passed) => sink.thinking(passed)),
-    ...(sink.toolCall && { toolCall: sink.toolCall.bind(sink) }),
+    ...(sink.toolCall && { toolCall }),
     retry(retry) {
-      [text, thinking] = [new Channel(redactions), new Channel(redactions)];
+      [text, thinking, drafts] = [new Channel(redactions), new Channel(redactions), []];
       sink.retry(retry);
     },
   });

@@ -88,7 +88,9 @@ export class TaskRecord {
   }
 
   /** Adds a call and its open result entry, and returns the latter's index. */
-  addCall(payload: TaskCallEntry["payload"], annotations?: TaskCallEntry["annotations"]): number {
+  addCall(payload: TaskCallEntry["payload"], given?: TaskCallEntry["annotations"], redactedInput?: Json): number {
+    const redaction = redactedInput === undefined ? undefined : { redacted_input: redactedInput };
+    const annotations = redaction ? { ...given, ...redaction } : given;
     const { id, name, input } = payload;
     // Both entries hold the input.
     this.journal.size.check(`A call of ${name}`, [input, input]);
@@ -100,7 +102,7 @@ export class TaskRecord {
       type: "task_result",
       payload: { id, name, state },
       generation_status: "generating",
-      annotations: {},
+      annotations: redaction ?? {},
     });
   }
 

@@ -8,6 +8,7 @@ import type { ContentBlock, HistoryEntry, StoredSettings, TaskOutput, Usage } fr
 import type { TextHandlers, TextRelay } from "../session/text-relay.js";
 import { Semaphore } from "../support/async.js";
 import { messageOf, VibeError } from "../support/errors.js";
+import type { Json } from "../support/json.js";
 import type { Redactor } from "../support/secrets.js";
 import type { Parked, SessionContext } from "../tools/tool.js";
 import type { Callbacks, Host } from "./callbacks.js";
@@ -18,6 +19,9 @@ import type { Hooks, Redaction } from "./hooks.js";
 import { checkPriced, checkProgress, checkSpending, checkSteps } from "./limits.js";
 import type { Instructions, Setup } from "./setup.js";
 import type { TaskRecord } from "./task-record.js";
+
+/** Loaded once an agent has a `redact` hook. */
+let redaction: typeof import("./redaction.js") | undefined;
 
 export interface TurnOptions extends TextHandlers {
   /** Cancels the turn. */
@@ -159,13 +163,24 @@ export class Turn {
     const { keys } = this.context.context;
     const keyed = keys ? { ...request, keys: () => keys } : request;
     const ask = (into: RetryingSink) => generateWithRetries(models, keyed, into, payer);
-    const redaction = this.#redactions.length > 0 && (await import("./redaction.js"));
-    const run = () => (redaction ? redaction.generateRedacted(ask, sink, this.#redactions) : ask(sink));
+    await this.loadRedaction();
+    const run = () =>
+      redaction && this.#redactions.length > 0 ? redaction.generateRedacted(ask, sink, this.#redactions) : ask(sink);
     const generated = await (this.tracing ? this.tracing.chat(this, request, run, models[0]) : run());
     this.#count(generated.reply.usage);
     if (choice === undefined && generated.model !== models[0])
       this.models = models.slice(models.indexOf(generated.model));
     return generated;
+  }
+
+  loadRedaction(): Promise<unknown> | undefined {
+    if (redaction || this.#redactions.length === 0) return undefined;
+    return import("./redaction.js").then((loaded) => (redaction = loaded));
+  }
+
+  /** What a server's users see in place of a call's arguments or result, if that differs. Call `loadRedaction` first. */
+  redactedForUsers(value: Json): Json | undefined {
+    return this.#redactions.length > 0 ? redaction?.redactJson(value, this.#redactions) : undefined;
   }
 
   /** For text that is shown as a reply, but did not come through `generate`. */

@@ -155,6 +155,8 @@ export type TaskResultEntry = {
     answered_by?: string;
     /** What the approver changed the call's arguments to. */
     edited_arguments?: JsonObject;
+    /** The arguments as a server's users see them, if a `redact` hook changes them. The call's entry has it too. */
+    redacted_input?: Json;
     /** How many steps in a row, up to this one, repeated earlier calls and got the same results. */
     repeats?: number;
     /** The call came with a caller's history, which `beforeTurn` has screened. */

@@ -79,11 +79,12 @@ export function concealedFailure({ id, feed }: ServedSession): VibeError | undef
 }
 
 /**
- * A JSON replacer that leaves out stacks, and what an exception, a provider or a store has said.
- * It goes by where a part stands in `this`, so that a tool's own data of the same shape stays as it is.
+ * A JSON replacer that leaves out stacks, and what an exception, a provider or a store has said, and that gives
+ * the redacted copy of a call's arguments or result. It goes by where a part stands in `this`, so that a tool's own data of the same shape stays as it is.
  */
-export function conceal(this: Fields, key: string, part: unknown): unknown {
-  if (!isObject(part)) return part;
+export function conceal(this: Fields, key: string, given: unknown): unknown {
+  if (!isObject(given)) return given;
+  const part = redacted(given);
   const hasFailed = part.status === "failed";
   if (hasFailed && (part.code === "tool_threw" || part.code === "result_lost"))
     return { ...part, annotations: undefined, ...(part.hidden === true && { error: "The tool failed." }) };
@@ -91,6 +92,18 @@ export function conceal(this: Fields, key: string, part: unknown): unknown {
   if (hasFailed && isOutput(this, key) && !SHOWN_CODES.includes(part.code)) return { ...part, error: turnFailed(part) };
   if ("error" in part && isNote(this, key, part)) return { ...part, error: FAILED };
   return part;
+}
+
+function redacted(part: Fields): Fields {
+  if (!isObject(part.annotations)) return part;
+  const { redacted_input: input, redacted_output: output } = part.annotations;
+  if (isObject(output)) return { ...part, ...output };
+  if (input === undefined || !isObject(part.payload)) return part;
+  const { payload } = part;
+  return {
+    ...part,
+    payload: isObject(payload.state) ? { ...payload, state: { ...payload.state, input } } : { ...payload, input },
+  };
 }
 
 function isActivityError(parent: Fields, key: string): boolean {

@@ -4,10 +4,11 @@ import fc from "fast-check";
 import { Agent, fileStore } from "vibe-sdk";
 import { call, mistralServer, scriptedModel } from "vibe-sdk/testing";
 import { expect, test } from "vitest";
+import { agUiWith, chatWith, storedMessages } from "../support/chat-clients";
 import { fold } from "../support/events";
 import { propertyRuns } from "../support/property";
 import { scratch } from "../support/scratch";
-import { served } from "../support/served";
+import { as, authenticate, served } from "../support/served";
 import { anyTool, failureOf, modelAt } from "../support/tools";
 
 const CARD = /\b\d{4}(?:[ -]?\d{4}){3}\b/;
@@ -124,4 +125,33 @@ test.each([
   const { agent, remote } = await served(() => reply, { hooks });
   for (const each of [agent, remote])
     expect(await failureOf(each.run("Go."))).toMatchObject({ code: "refusal", refusedBy });
+});
+
+test("a server's users see a call's arguments and result redacted, while the tool and the model get them whole", async () => {
+  const card = "4111111111111111";
+  const tools = [
+    anyTool("find", (args) => ({ text: `Card ${args.card}`, number: Number(args.card) })),
+    anyTool("fail", () => Promise.reject(new Error(`No ${card}`))),
+  ];
+  const script = [call("find", { card }), call("fail"), "Done."];
+  const options = { tools, hooks: { redact: [/\d{16}/] }, toolErrors: "show" };
+  const { server, model, raw } = await served([...script, ...script, ...script], options, { authenticate });
+  const [user, headers] = ["ann", { "x-user": "ann" }];
+  const chat = chatWith(server, { user });
+  await chat.sendMessage({ text: "Find it" });
+  expect(chat.lastMessage.parts[1]).toMatchObject({
+    input: { card: "[redacted]" },
+    output: { text: "Card [redacted]", number: "[redacted]" },
+  });
+  expect(JSON.stringify(model.requests[1].messages.at(-1))).toContain(`Card ${card}`);
+
+  const agUi = agUiWith(server, { user, initialMessages: [{ id: "m", role: "user", content: "Again" }] });
+  await agUi.runAgent();
+  const events = [];
+  for await (const event of as(server, user).session({ id: "one" }).run("Once more")) events.push(event);
+  const stored = await (await raw("GET /sessions/one", undefined, headers)).json();
+  for (const seen of [chat.messages, agUi.messages, events, stored, await storedMessages(server, user)]) {
+    expect(JSON.stringify(seen)).toContain("No [redacted]");
+    expect(JSON.stringify(seen)).not.toContain(card);
+  }
 });

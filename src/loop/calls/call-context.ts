@@ -28,6 +28,7 @@ const RESERVED_ANNOTATIONS = [
   "started_at",
   "ended_at",
   "edited_arguments",
+  "redacted_input",
   "repeats",
   "imported",
   "abandonable",

@@ -23,6 +23,7 @@ export async function runCalls(turn: Turn, indexes: readonly number[], runTurn: 
   const { record, signal, slots, options } = turn;
   const { callable: tools } = turn.offer ?? (await turn.newOffer());
   const nest = (context: CallContext): NestedWork => new Nest(context, runTurn);
+  await turn.loadRedaction();
   const place = { turn, record, path: options.parent?.path ?? [], signal, tools, slots, nest };
   if (indexes.length === 1) return callTool(place, indexes[0] as number);
 
@@ -158,7 +159,7 @@ class Nest implements NestedWork {
     const withheld = place.record.call(ownIndex).annotations?.withheld;
     const defect = withheld?.includes(name) ? "This tool is not available now." : refusal;
     const annotations = defect ? { defect } : withheld && { withheld };
-    return record.addCall({ type: "child_task", id: newId(), name, input }, annotations);
+    return record.addCall({ type: "child_task", id: newId(), name, input }, annotations, turn.redactedForUsers(input));
   }
 
   async runAgent(agent: object, prompt: Prompt): Promise<TaskOutput> {

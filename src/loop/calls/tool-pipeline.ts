@@ -4,7 +4,7 @@ import type { ApprovalRequest, Callback } from "../../protocol/events.js";
 import type { Annotations, TaskOutput } from "../../protocol/record.js";
 import { ToolError, ToolResult } from "../../protocol/tool-result.js";
 import { messageOf, VibeError } from "../../support/errors.js";
-import { copyJson, type JsonObject, sameJson } from "../../support/json.js";
+import { copyJson, type Json, type JsonObject, sameJson } from "../../support/json.js";
 import type { Redactor } from "../../support/secrets.js";
 import type { Assessment } from "../../tools/assessment.js";
 import { describeArguments, repairArguments } from "../../tools/repair.js";
@@ -54,9 +54,19 @@ async function finishCall(place: CallPlace, index: number): Promise<void> {
   const { history } = record.result(index).payload.state;
   const leftOpen = history.some((entry) => entry.generation_status === "generating");
   if (leftOpen && record.writable) abandonCalls(history, turn.options.conversation);
-  record.settle(index, output);
+  record.settle(index, withRedactedCopy(output, turn));
   if (leftOpen) turn.options.callbacks.withdrawCancelled();
   await record.journal.commit();
+}
+
+/** The model and programs need a result whole, so what a server's users may see of it is kept beside it. */
+function withRedactedCopy(output: TaskOutput, turn: Turn): TaskOutput {
+  if (output.status !== "completed" && output.status !== "failed") return output;
+  const [field, content] = output.status === "completed" ? ["value", output.value] : ["error", output.error];
+  const redacted = turn.redactedForUsers([content, (output.annotations ?? {}) as Json]) as Json[] | undefined;
+  if (!redacted) return output;
+  const redacted_output = { [field]: redacted[0], annotations: redacted[1] } as Json;
+  return { ...output, annotations: { ...output.annotations, redacted_output } };
 }
 
 async function produceOutput(place: CallPlace, index: number): Promise<TaskOutput> {

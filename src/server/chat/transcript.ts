@@ -49,6 +49,7 @@ export interface Exchange {
 export class Transcript {
   readonly view = new RecordView();
   readonly #conceals: boolean;
+  #history: readonly HistoryEntry[] = [];
 
   /** `conceals` leaves out the text of the failures that a caller may not read. */
   constructor(conceals: boolean) {
@@ -56,6 +57,7 @@ export class Transcript {
   }
 
   update(history: readonly HistoryEntry[]): this {
+    this.#history = history;
     this.view.update(history);
     return this;
   }
@@ -103,7 +105,10 @@ export class Transcript {
           if (name) parts.push({ type: "call", id: `${id}-${index}`, ...place, name, draft });
       } else if (item.type === "call") {
         const id = `${place.replyId || idOf(item)}-${calls++}`;
-        parts.push(...this.#partsOf(item, { type: "call", id, ...place, name: item.name, input: item.input }));
+        const redacted = this.#conceals ? (this.#history[item.index]?.annotations?.redacted_input as Json) : undefined;
+        parts.push(
+          ...this.#partsOf(item, { type: "call", id, ...place, name: item.name, input: redacted ?? item.input }),
+        );
       }
     }
     const outcome = opening.type === "turn" ? opening.outcome : undefined;
