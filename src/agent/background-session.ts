@@ -1,6 +1,14 @@
 import { failureOf, sessionBusy, turnUnfinished } from "../protocol/errors.js";
 import type { Callback, TaskEvent } from "../protocol/events.js";
-import { findTurn, hasTurnFailed, isLive, isUnfinished, openingAt } from "../protocol/history.js";
+import {
+  findTurn,
+  hasTurnFailed,
+  isLive,
+  isUnfinished,
+  lastOpening,
+  openCallbacks,
+  openingAt,
+} from "../protocol/history.js";
 import type { HistoryEntry, Prompt } from "../protocol/record.js";
 import type { ForkOptions, PlainRunSettings } from "../protocol/session.js";
 import {
@@ -31,6 +39,8 @@ export class BackgroundSession implements BackendSession {
   #onEvent: (() => void) | undefined;
   /** The owner's latest request, for as long as the work that it asked for lasts. */
   #request: Request | undefined;
+  /** Set while the turn waits for a reader to come back. Ends that wait, and lets tools start again. */
+  #endHold: (() => void) | undefined;
 
   /** Claims the session and checks its inputs. `listener` hears of what changes from then on. */
   static async open(
@@ -112,6 +122,12 @@ export class BackgroundSession implements BackendSession {
         return session.revokeGrant(command.grant);
       case "cancel":
         return this.#untilIdle(session.cancel());
+      case "leave":
+        return this.#leave(command.turnId, command.cancelAfterMs);
+      case "rejoin":
+        if (!this.#endHold) return;
+        this.#endHold();
+        return session.markUnread(null);
       case "rewind":
         if (this.#driving) throw sessionBusy();
         return this.#untilIdle(session.rewind(command.turnId));
@@ -123,6 +139,28 @@ export class BackgroundSession implements BackendSession {
         return history.length;
       }
     }
+  }
+
+  /** A turn that waits for somebody's answer is not cancelled, and nor is one that another process is to take up. */
+  async #leave(turnId: string, cancelAfterMs: number): Promise<void> {
+    const session = this.#session;
+    const isUnderWay = (): boolean =>
+      isUnfinished(session.history) && lastOpening(session.history)?.annotations.turn.id === turnId;
+    if (!this.#driving || !isUnderWay()) return;
+    this.#endHold?.();
+    const timer = setTimeout(() => {
+      const isStopped = isUnderWay() && !this.#pause.signal.aborted && openCallbacks(session.history).length === 0;
+      if (isStopped) this.#drive(session.cancel().then(() => false));
+      else this.#endHold?.();
+    }, cancelAfterMs);
+    session.hold = new Promise((release) => {
+      this.#endHold = () => {
+        clearTimeout(timer);
+        session.hold = this.#endHold = undefined;
+        release();
+      };
+    });
+    await session.markUnread(Date.now());
   }
 
   async #send(prompt: Prompt, key: string = crypto.randomUUID(), settings?: PlainRunSettings): Promise<string> {
@@ -199,6 +237,7 @@ export class BackgroundSession implements BackendSession {
         activity.error = failureOf(error);
       }
     }
+    this.#endHold?.();
     this.#driving = this.#request = undefined;
     this.#listener({ type: "activity", payload: activity });
   }

@@ -92,6 +92,8 @@ const STEER_RULES = { idempotencyKey: RUN_RULES.idempotencyKey, context: RUN_CON
 export class Session<Value extends AnswerValue = AnswerValue> extends BaseSession<Value, LocalRunOptions> {
   /** @internal Makes each run's context, for a server or a worker. While it gives nothing, an unfinished turn stays paused. */
   makeContext: ((header: SessionHeader) => Promise<RunContext | undefined>) | undefined;
+  /** @internal While it is set, no tool call starts. */
+  hold: Promise<void> | undefined;
   readonly #store: Claimable;
   readonly #options: SessionOptions;
   /** The history that a new session starts with: an imported one, or a fork's. */
@@ -215,6 +217,13 @@ export class Session<Value extends AnswerValue = AnswerValue> extends BaseSessio
     if (applied && turn) this.#adopt(loaded, turn.id, applied);
     if (applied && given) record.annotate(lastTurnIndex(record.history), { settings: applied.stored });
     if (isRetry || given) await record.journal.commit();
+  }
+
+  /** @internal Tells every server that follows the turn whether a reader is wanted. */
+  markUnread(since: number | null): Promise<void> {
+    const { record } = this.#loaded as Loaded;
+    record.annotate(lastTurnIndex(record.history), { unread_since: since });
+    return record.journal.commit();
   }
 
   #adopt({ conversation }: Loaded, turnId: string, { settings, setup }: Applied): void {
@@ -350,6 +359,7 @@ export class Session<Value extends AnswerValue = AnswerValue> extends BaseSessio
     const host: Host = {
       onApproval,
       onCallback,
+      hold: () => this.hold,
       handlerFailed: (error) => handlerErrors.push(error),
       announce: (payload) => {
         this.#emit({ type: "callback_call", payload });

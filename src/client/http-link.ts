@@ -187,6 +187,9 @@ function requestFor(command: Command): {
     case "retry":
     case "cancel":
       return { path: `/${command.do}`, result: "ok" };
+    case "leave":
+    case "rejoin":
+      throw new TypeError(`Only a server sends "${command.do}".`);
   }
 }
 

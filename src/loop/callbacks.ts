@@ -18,6 +18,8 @@ import type { TaskRecord } from "./task-record.js";
 export interface Host extends Pick<RunOptions, "onApproval" | "onCallback"> {
   /** Tells listeners. Resolves when a reader of events has had its chance to answer. */
   announce(callback: Callback): Promise<void> | undefined;
+  /** While the user may have asked to stop, resolves once that is settled. No call goes on before then. */
+  hold?(): Promise<void> | undefined;
   /** A handler threw or gave a bad answer. The callback stays open. */
   handlerFailed(error: unknown): void;
 }

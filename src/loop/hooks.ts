@@ -67,8 +67,11 @@ export type HookedCall<Call = AnyCall> = { id: string } & Call;
  * Several apply in order, to every match. Only text that could still become a match is held back. With a backreference,
  * that is all from its first possible match on.
  *
- * It covers replies, thinking and summaries, those of subagents and specialists too, before `afterModel` sees them. A
- * tool's arguments and results stay as they are: use `afterModel` and `afterTool` for those.
+ * It covers replies, thinking and summaries, those of subagents and specialists too, before `afterModel` sees them.
+ *
+ * Tools and the model need a call's arguments and result whole, so the record keeps those, with a redacted copy beside
+ * them. A server shows that copy to the callers that `authenticate` names. To keep a match out of the record too, use
+ * `afterModel` and `afterTool`. What a question shows, a tool's progress and a subagent's prompt are not redacted.
  */
 export type Redaction =
   RegExp | string | { pattern: RegExp | string; replacement?: string | ((match: string) => string) | undefined };

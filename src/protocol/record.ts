@@ -82,6 +82,8 @@ export type MessageAnnotations = Annotations & {
   settings?: StoredSettings;
   /** On the same message, if the turn began with keys of its own, and so cannot go on without a `context`. */
   has_own_keys?: true;
+  /** On the same message: when a chat's last reader hung up, or null once one has come back. */
+  unread_since?: number | null;
   /** On the same message, once the turn has ended. It then has `ended_at` too. */
   outcome?: TaskOutput;
   /** On the same message, if a turn with a time limit has stopped on its way. */

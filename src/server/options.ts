@@ -69,7 +69,7 @@ export interface ServerLimits {
   sandboxIdleMs?: number | undefined;
   /** A turn that a restart cut short goes on by itself if it was active this recently. Default: 1 h. */
   resumeWithinMs?: number | undefined;
-  /** A turn is cancelled if its `/chat` or `/ag-ui` client hangs up, and no reader comes within this. Default: 5 s. */
+  /** When a chat client hangs up, no tool starts, and the turn is cancelled unless a reader comes within this. Default: 5 s. */
   chatRejoinMs?: number | undefined;
 }
 

@@ -1,7 +1,8 @@
 /** The routes under `/sessions`. */
 
 import type { Grant } from "../protocol/events.js";
-import { findTurn, isUnfinished, openingAt, statusOf } from "../protocol/history.js";
+import { rolesFor } from "../protocol/events.js";
+import { findTurn, isUnfinished, lastOpening, openingAt, statusOf } from "../protocol/history.js";
 import type { HistoryEntry, Prompt } from "../protocol/record.js";
 import type { Answerer, ForkOptions } from "../protocol/session.js";
 import type { Command } from "../session/backend.js";
@@ -14,7 +15,7 @@ import { ANY, BOOLEAN, exactly, LIST, OBJECT, object, STRING } from "../support/
 import { hashedId, type Labels, publicIdOf } from "./access.js";
 import { eventResponse, frameOf } from "./event-stream.js";
 import { FROM, latestOf, TURNS, wantedBy } from "./latest-turns.js";
-import { type Route, type RouteRequest, route } from "./route.js";
+import { type Route, type RouteRequest, route, type Services } from "./route.js";
 import type { ServedSession } from "./served-session.js";
 
 const PAGE = { default: 50, maximum: 500 };
@@ -246,10 +247,11 @@ export const SESSION_ROUTES: Route[] = [
     parameters: [KEY],
     body: exactly({ turn_id: STRING }),
     reply: object({ prompt: PROMPT }),
-    handle: actOnSession((session, { key, body }) =>
-      session.once(key && `rewind ${key}`, async () => ({
-        prompt: await session.backend.ask({ do: "rewind", turnId: body.turn_id }),
-      })),
+    handle: actOnSession((session, { key, body, access }) =>
+      session.once(key && `rewind ${key}`, async () => {
+        refuseToDropDecisions(session, body.turn_id, { access });
+        return { prompt: await session.backend.ask({ do: "rewind", turnId: body.turn_id }) };
+      }),
     ),
   }),
   route<{ instructions?: string }>({
@@ -323,6 +325,44 @@ function ok(): { ok: true } {
   return { ok: true };
 }
 
+/** A user cannot take back what an approver has decided. The holder of the server's token can. */
+export function refuseToDropDecisions(
+  { feed }: ServedSession,
+  turnId: string,
+  { access }: Pick<Services, "access">,
+): void {
+  const history = feed.latestHistory();
+  const from = findTurn(history, "id", turnId);
+  if (access.token || from < 0 || !hasDecision(history.slice(from))) return;
+  const problem = "An approver has decided on a call since that message, so it cannot be taken back. Send a new one.";
+  throw new VibeError("forbidden", problem);
+}
+
+function hasDecision(history: readonly HistoryEntry[]): boolean {
+  return history.some((entry) => {
+    if (entry.type !== "task_result") return false;
+    const { name, state } = entry.payload;
+    const isDecided = entry.annotations?.answered_by !== undefined && rolesFor({ name, input: state.input }).length > 0;
+    return isDecided || hasDecision(state.history);
+  });
+}
+
+/** As `session.follow`, and keeps the turn going if a chat's reader has left it, on this server or on another. */
+export function followAsReader(session: ServedSession, wake: () => void, onError: Services["onError"]): () => void {
+  let answered: number | undefined;
+  const rejoin = (): void => {
+    const since = session.running ? lastOpening(session.feed.history)?.annotations.unread_since : undefined;
+    if (!since || since === answered) return;
+    answered = since;
+    session.backend.ask({ do: "rejoin" }).catch(onError);
+  };
+  rejoin();
+  return session.follow(() => {
+    rejoin();
+    wake();
+  });
+}
+
 const MAX_READERS = 100;
 
 export function refuseTooManyReaders({ feed }: ServedSession): void {
@@ -333,7 +373,7 @@ export function refuseTooManyReaders({ feed }: ServedSession): void {
 /** The session's events from the reader's `Last-Event-ID` on, as a response. */
 async function follow(
   session: ServedSession,
-  { request, sessions, access, caller, replacer }: RouteRequest<unknown>,
+  { request, sessions, access, caller, replacer, onError }: RouteRequest<unknown>,
 ): Promise<Response> {
   const { feed } = session;
   refuseTooManyReaders(session);
@@ -355,7 +395,7 @@ async function follow(
   return eventResponse({
     start(wake) {
       feed.flush();
-      return session.follow(wake);
+      return followAsReader(session, wake, onError);
     },
     read: () => (isReady && reader.eventId === feed.lastEventId && isOver() ? undefined : news()),
   });

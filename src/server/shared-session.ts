@@ -80,10 +80,6 @@ export class SharedSession implements BackendSession, Member {
     return this.#own !== undefined && this.#running;
   }
 
-  get isOpenElsewhere(): boolean {
-    return this.#own === undefined || this.#followers.size > 0;
-  }
-
   /** Finds the holder, or becomes it. Requests that come together share one check. */
   catchUp(): Promise<void> | undefined {
     if (this.#own) {

@@ -22,7 +22,10 @@ export type Command =
   | { do: "compact"; instructions?: string | undefined }
   | { do: "listGrants" }
   | { do: "revokeGrant"; grant: Grant }
-  | { do: "cancel" };
+  | { do: "cancel" }
+  /** Only a server sends these two, as the last reader of a chat's turn hangs up, and as one comes. */
+  | { do: "leave"; turnId: string; cancelAfterMs: number }
+  | { do: "rejoin" };
 
 /** What each command resolves with. */
 export interface Results {
@@ -38,6 +41,9 @@ export interface Results {
   /** As `resume`, for a failed turn too. */
   retry: unknown;
   cancel: unknown;
+  /** No tool starts from then on. The turn is cancelled, unless a `rejoin` comes in time. */
+  leave: unknown;
+  rejoin: unknown;
   /** The history's length when the summary was started. It runs on, and an `activity` tells of its end. */
   compact: number;
   listGrants: Grant[];
@@ -144,8 +150,6 @@ export interface BackendSession {
   ask: Ask;
   /** Called before each request. Resolves once the listener has heard of what other processes have done so far. */
   catchUp?(): Promise<void> | undefined;
-  /** True if another replica has it open too, and so may have readers of its own. */
-  readonly isOpenElsewhere?: boolean;
   /** Called for each reader, until it calls the result. With none, streamed text may be left out until it is whole. */
   watch?(): () => void;
   /** Stores a copy of the session. */

@@ -58,6 +58,29 @@ test("the customer cannot approve by a claim, the task protocol, a fork or an ed
   expect(refund).not.toHaveBeenCalled();
 });
 
+test("the customer cannot rewind, edit or regenerate past a decision", async () => {
+  const { server, refund } = await shop();
+  const session = as(server, "acme/ann").session({ id: "one" });
+  await park(session);
+  await session.cancel();
+  await session.rewind((await session.state()).id);
+  await park(session);
+  const max = as(server, "acme/max/manager");
+  await max.decide((await max.approvals())[0], "allow");
+  const decided = await session.resumeToCompletion();
+  await expect(session.rewind(decided.id)).rejects.toMatchObject({ code: "forbidden" });
+
+  await park(session);
+  const headers = { "x-who": "acme/ann" };
+  const [first] = await (await fetch(`${server.url}/chat/one`, { headers })).json();
+  for (const action of [{ trigger: "regenerate-message" }, { messageId: first.id }]) {
+    const body = JSON.stringify({ id: "one", messages: [first], ...action });
+    expect((await fetch(`${server.url}/chat`, { method: "POST", headers, body })).status).toBe(403);
+  }
+  expect(await max.approvals()).toHaveLength(1);
+  expect(refund).toHaveBeenCalledOnce();
+});
+
 test("neither a grant nor an edit turns a small refund into a large one", async () => {
   const refund = vi.fn(() => "refunded");
   const small = call("refund", { amount: 5 });

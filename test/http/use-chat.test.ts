@@ -171,10 +171,39 @@ test("a reload in mid-stream gets the whole reply once", async () => {
   expect(outline(chat.messages)).toEqual([["A story"], ["Once upon a time."]]);
 });
 
+const isUnread = async (remote) => (await remote.session({ id: "one" }).state()).history[0].annotations.unread_since;
+
+test.each([0, 1])("no tool starts after Stop on replica %i, though both have the chat open", async (stoppedOn) => {
+  const { model, paused } = pausingModel([{ text: "Paying", calls: [{ name: "pay" }] }, "Paid."], (sink) =>
+    sink.text("Paying"),
+  );
+  const [folder, pay] = [scratch(), vi.fn()];
+  const replica = () =>
+    served(
+      [],
+      { model, tools: [simpleTool("pay", pay)], store: fileStore(folder) },
+      { limits: { chatRejoinMs: 1500 } },
+    );
+  const replicas = [await replica(), await replica()];
+  await replicas[0].remote.session({ id: "one" }).send("Pay");
+  await storedMessages(replicas[1].server);
+  const chat = chatWith(replicas[stoppedOn].server);
+  chat.resumeStream();
+  await eventually(() => lastPart(chat)?.text).toBe("Paying");
+  await chat.stop();
+  await eventually(() => isUnread(replicas[0].remote)).toBeTruthy();
+  paused.release();
+  await eventually(async () => (await replicas[0].remote.session({ id: "one" }).state()).output.status).toBe(
+    "canceled",
+  );
+  expect(pay).not.toHaveBeenCalled();
+});
+
 test("a reload that reaches another replica keeps the turn going", async () => {
-  const { model, paused } = pausingModel(["Once upon a time."], (sink) => sink.text("Once"));
-  const folder = scratch();
-  const replica = () => served([], { model, store: fileStore(folder) }, { limits: { chatRejoinMs: 0 } });
+  const script = [{ text: "Once", calls: [{ name: "look" }] }, "Upon a time."];
+  const { model, paused } = pausingModel(script, (sink) => sink.text("Once"));
+  const [folder, tools] = [scratch(), [simpleTool("look", () => 1)]];
+  const replica = () => served([], { model, tools, store: fileStore(folder) }, { limits: { chatRejoinMs: 60_000 } });
   const [first, second] = [chatWith((await replica()).server), chatWith((await replica()).server)];
   void first.sendMessage({ text: "A story" });
   await eventually(() => lastPart(first)?.text).toBe("Once");
@@ -184,7 +213,7 @@ test("a reload that reaches another replica keeps the turn going", async () => {
   await sleep(100);
   paused.release();
   await resumed;
-  expect(outline(second.messages)).toEqual([["Once upon a time."]]);
+  expect(outline(second.messages)).toEqual([["Once", "tool-look output-available", "Upon a time."]]);
 });
 
 test("edit and regenerate replace turns in the record", async () => {

@@ -76,6 +76,7 @@ async function produceOutput(place: CallPlace, index: number): Promise<TaskOutpu
   if (record.result(index).annotations?.started_at && !tool?.idempotent) return { status: "canceled" };
   if (annotations?.defect) throw new ToolError(annotations.defect);
   if (!tool) throw unknownTool(payload.name, tools);
+  if (turn.options.host.hold?.()) await whileHeld(place);
   if (tool.onAbandon) record.annotate(index, { abandonable: true });
 
   const context = new CallContext(place, index, tool);
@@ -93,6 +94,13 @@ async function produceOutput(place: CallPlace, index: number): Promise<TaskOutpu
   });
   if (hooked.output === output || hooked.output.status !== "completed") return output;
   return completed(new ToolResult(hooked.output), turn.secrets);
+}
+
+async function whileHeld({ turn: { options }, record, signal }: CallPlace): Promise<void> {
+  // Readers in other processes see the call once it is stored.
+  await record.journal.commit();
+  while (options.host.hold?.()) await options.host.hold();
+  signal.throwIfAborted();
 }
 
 /** Whether a rule, the tool itself or an answer that is already in the record may have a say on the call. */
@@ -213,6 +221,7 @@ async function refuseIfDeniedAsMade(args: Arguments, context: CallContext): Prom
 
 async function execute(tool: Tool, args: unknown, context: CallContext): Promise<TaskOutput> {
   const { turn, record, signal } = context.place;
+  if (turn.options.host.hold?.()) await whileHeld(context.place);
   signal.throwIfAborted();
   const startedBefore = record.result(context.index).annotations?.started_at ?? null;
   record.annotate(context.index, { started_at: Date.now() });

@@ -15,7 +15,7 @@ import { fieldsOf, type Json, type JsonObject } from "../../support/json.js";
 import { eventResponse, jsonPieces } from "../event-stream.js";
 import type { Route, RouteRequest } from "../route.js";
 import type { ServedSession } from "../served-session.js";
-import { refuseTooManyReaders, SESSION_ROUTES } from "../session-routes.js";
+import { followAsReader, refuseToDropDecisions, refuseTooManyReaders, SESSION_ROUTES } from "../session-routes.js";
 import { type CallPart, type Change, type Exchange, type Screen, Transcript } from "./transcript.js";
 
 export type Answer = { value: Json } | { error: string };
@@ -35,9 +35,6 @@ export interface Encoder {
   change(change: Change): Iterable<object>;
   end(ending: Ending): Iterable<object | string>;
 }
-
-/** The timers that cancel a turn whose reader has left. */
-const abandoned = new WeakMap<ServedSession, NodeJS.Timeout>();
 
 export class Chat {
   readonly #request: RouteRequest<unknown>;
@@ -99,6 +96,7 @@ export class Chat {
 
   /** Drops `turn` and all after it, and answers `prompt` in its place. */
   async replace(turn: TurnItem, messageId: string, prompt: readonly PromptBlock[]): Promise<void> {
+    refuseToDropDecisions(this.#session, turn.id, this.#request);
     await this.#makeWay();
     await this.#perform("rewind", { turn_id: turn.id });
     await this.#perform("send", { prompt }, messageId);
@@ -145,12 +143,11 @@ export class Chat {
       return framesOf(events);
     };
     const start = (wake: () => void): (() => void) => {
-      clearTimeout(abandoned.get(session));
       session.feed.flush();
-      const release = session.follow(wake);
+      const release = followAsReader(session, wake, this.#request.onError);
       return () => {
         release();
-        if (!isOver) this.#cancelUnlessRejoined(turnId);
+        if (!isOver) this.#leave(turnId);
       };
     };
     return eventResponse({ start, read }, encoder.headers);
@@ -182,18 +179,12 @@ export class Chat {
   }
 
   /** These clients stop a reply by hanging up, which is also what a reload does. Only the reload comes back. */
-  #cancelUnlessRejoined(turnId: string | undefined): void {
-    const session = this.#session;
+  #leave(turnId: string | undefined): void {
+    const { running, feed, backend } = this.#session;
     const { limits, sessions, onError } = this.#request;
-    const cancel = (): void => {
-      const mayBeRead = session.feed.readers.size > 0 || session.backend.isOpenElsewhere;
-      if (!session.running || mayBeRead || sessions.draining) return;
-      const { turn, questions } = this.transcript.view;
-      if (turn?.id === turnId && questions.length === 0) session.backend.ask({ do: "cancel" }).catch(onError);
-    };
-    clearTimeout(abandoned.get(session));
-    if (session.running && limits.chatRejoinMs <= LONGEST_TIMER_MS)
-      abandoned.set(session, setTimeout(cancel, limits.chatRejoinMs).unref());
+    if (!turnId || !running || feed.readers.size > 0 || sessions.draining) return;
+    if (limits.chatRejoinMs <= LONGEST_TIMER_MS)
+      backend.ask({ do: "leave", turnId, cancelAfterMs: limits.chatRejoinMs }).catch(onError);
   }
 
   /** Ends the unfinished turn, unless the one that is to take its place would be refused. */

@@ -1,11 +1,36 @@
 import { Agent } from "vibe-sdk";
 import { serve } from "vibe-sdk/server";
 import { call } from "vibe-sdk/testing";
-import { expect, onTestFinished, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { agUiWith, chatWith, outline, pausingModel, storedMessages } from "../../support/chat-clients.js";
 import { define, deployment, eventually, useServers } from "./cluster.js";
 
 const servers = useServers();
+
+test("Stop on one server holds the worker's tools, until a reader comes to another", async () => {
+  const script = [{ text: "Paying", calls: [{ name: "pay" }] }, "Paid."];
+  const { model, paused } = pausingModel(script, (sink) => sink.text("Paying"));
+  const { worker, client, close, errors } = deployment(servers, { schema: "stopping" });
+  const pay = vi.fn(() => 1);
+  await worker(new Agent({ model, tools: [define("pay", pay)] }));
+  const both = await Promise.all(
+    [1, 2].map(() => serve(client().backend, { token: "the-token-of-both-servers", limits: { chatRejoinMs: 60_000 } })),
+  );
+  onTestFinished(() => Promise.all(both.map((server) => server.close())).then(close));
+
+  const [first, second] = both.map((server) => chatWith(server));
+  first.sendMessage({ text: "Pay" });
+  await eventually(() => expect(outline(first.messages)[1]).toEqual(["Paying"]));
+  await first.stop();
+  const stored = client().session({ id: "one" });
+  await eventually(async () => expect((await stored.state()).history[0].annotations.unread_since).toBeTruthy());
+  paused.release();
+  await eventually(async () => expect(outline(await storedMessages(both[1]))[1]).toContain("tool-pay input-available"));
+  expect(pay).not.toHaveBeenCalled();
+  await second.resumeStream();
+  expect(outline(second.messages)).toEqual([["Paying", "tool-pay output-available", "Paid."]]);
+  expect(errors).toEqual([]);
+});
 
 test("chat clients stream drafts, approve, edit and regenerate through a workflow", async () => {
   const script = [call("pay", { to: "Ada" }), "Paid.", "Edited.", "Again.", "By AG-UI."];
