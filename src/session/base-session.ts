@@ -290,8 +290,7 @@ function noSuchTurn(id: unknown): VibeError {
   return new VibeError("not_found", `This session has no turn ${JSON.stringify(id)}. A turn's id is its state's id.`);
 }
 
-/** `agent.run`, for every kind of agent: one turn in a session that is opened for it and closed after it. */
-
+/** @internal Where `agent.run` gets its sessions. */
 interface SessionSource {
   /** The id of the session that an idempotency key stands for. Stored sessions are found by it, so it never changes. */
   idFor(key: string): MaybePromise<string>;
@@ -302,6 +301,7 @@ interface SessionSource {
 
 type AgentRun = (prompt: Prompt, options: RunOptions & SessionOptions) => Promise<RemoteAnswer>;
 
+/** @internal `agent.run`, for every kind of agent: one turn in a session that is opened for it and closed after it. */
 export function agentRun(source: SessionSource): AgentRun {
   const keyed = new Map<string, Promise<unknown>>();
   return async (prompt, options) => {

@@ -114,7 +114,7 @@ test("a shutdown ends a waiting run with a failure", async () => {
 });
 
 test("replies fit the OpenAPI description", async () => {
-  const { request, remote } = await served([call("pick")], { tools: [pick] });
+  const { request, raw, remote } = await served([call("pick")], { tools: [pick] });
   const { paths } = await request("GET /openapi.json");
   const { sessionId, callbacks, state } = await remote.run("Go").catch((error) => error);
   const bodies = {
@@ -130,7 +130,7 @@ test("replies fit the OpenAPI description", async () => {
       if (!schema || path.startsWith("/send")) continue;
       const route = `${method.toUpperCase()} ${path.replace("{id}", sessionId).replace("{callback_id}", callbacks[0].id)}`;
       if (path.endsWith("turns")) await request(`POST /sessions/${sessionId}/cancel`);
-      const reply = await request(route, bodies[path.split("/").at(-1)]);
+      const reply = await (await raw(route, bodies[path.split("/").at(-1)])).json();
       expect([route, new Validator(schema).validate(reply).errors]).toEqual([route, []]);
       checked.push(route);
     }
