@@ -19,7 +19,7 @@ const SETTING_NAMES = ["model", "instructions", "tools", "toolFilter", "permissi
 /** The options of an agent that hold nothing open, and so can change in the middle of a session. */
 export type SessionSettings = { [Name in (typeof SETTING_NAMES)[number]]?: AgentOptions[Name] | undefined };
 
-export type Assembled = Pick<Agent, "options" | "setup">;
+export type Assembled = { options: Agent["options"]; setup: Setup };
 
 /** An agent with other settings, for a session that keeps its capabilities open and its inputs as they were checked. */
 export function reassemble({ options: before, setup }: Assembled, changes: SessionSettings): Assembled {

@@ -114,26 +114,36 @@ test("a shutdown ends a waiting run with a failure", async () => {
 });
 
 test("replies fit the OpenAPI description", async () => {
-  const { request, raw, remote } = await served([call("pick")], { tools: [pick] });
+  const { request, raw, remote } = await served(
+    [call("refund"), "Not paid.", "Hello.", "Summary."],
+    { tools: [simpleTool("refund", () => "Paid.", { approver: "manager" })] },
+    { authenticate: ({ headers }) => ({ id: headers.get("x-user") ?? "ann", roles: ["manager"] }) },
+  );
   const { paths } = await request("GET /openapi.json");
   const { sessionId, callbacks, state } = await remote.run("Go").catch((error) => error);
   const bodies = {
     rewind: { turn_id: state.id },
+    revoke: { name: "x", scope: "session" },
     steer: { prompt: "x" },
     turns: { prompt: "x" },
-    "{callback_id}": { value: 1 },
+    "{callback_id}": { value: "deny" },
   };
+  const manager = { "x-user": "bob" };
+  const { approvals } = await request("GET /approvals", undefined, manager);
   const checked = [];
+  // The approval is answered before a rewind takes it away.
+  const inOrder = Object.entries(paths).sort(([a], [b]) => +b.startsWith("/approvals") - +a.startsWith("/approvals"));
   for (const method of ["get", "post", "delete"]) {
-    for (const [path, { [method]: operation }] of Object.entries(paths)) {
+    for (const [path, { [method]: operation }] of inOrder) {
       const schema = operation?.responses[200].content["application/json"]?.schema;
       if (!schema || path.startsWith("/send")) continue;
-      const route = `${method.toUpperCase()} ${path.replace("{id}", sessionId).replace("{callback_id}", callbacks[0].id)}`;
+      const [id, sender] = path.startsWith("/approvals") ? [approvals[0].session, manager] : [sessionId, {}];
+      const route = `${method.toUpperCase()} ${path.replace("{id}", id).replace("{callback_id}", callbacks[0].id)}`;
       if (path.endsWith("turns")) await request(`POST /sessions/${sessionId}/cancel`);
-      const reply = await (await raw(route, bodies[path.split("/").at(-1)])).json();
+      const reply = await (await raw(route, bodies[path.split("/").at(-1)], sender)).json();
       expect([route, new Validator(schema).validate(reply).errors]).toEqual([route, []]);
       checked.push(route);
     }
   }
-  expect(checked).toHaveLength(14);
+  expect(checked.length).toBeGreaterThanOrEqual(19);
 });
