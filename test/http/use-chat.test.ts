@@ -199,6 +199,26 @@ test.each([0, 1])("no tool starts after Stop on replica %i, though both have the
   expect(pay).not.toHaveBeenCalled();
 });
 
+test("Stop counts while a guardrail still looks at the message", async () => {
+  const [pay, signals] = [vi.fn(), []];
+  const beforeTurn = () =>
+    eventually(() => signals[0].aborted)
+      .toBe(true)
+      .then(() => undefined);
+  const context = ({ request }) => ({ seen: signals.push(request.signal) });
+  const options = { tools: [simpleTool("pay", pay)], hooks: { beforeTurn } };
+  const script = [{ text: "Paying", calls: [{ name: "pay" }], delayMs: 300 }, "Paid."];
+  const { server, remote } = await served(script, options, { context, limits: { chatRejoinMs: 600 } });
+  const chat = chatWith(server);
+  chat.sendMessage({ text: "Pay" });
+  await eventually(() => signals).toHaveLength(1);
+  await chat.stop();
+  await eventually(
+    async () => (await remote.session({ id: "one" }).state()).history[0]?.annotations.outcome,
+  ).toBeDefined();
+  expect(pay).not.toHaveBeenCalled();
+});
+
 test("a reload that reaches another replica keeps the turn going", async () => {
   const script = [{ text: "Once", calls: [{ name: "look" }] }, "Upon a time."];
   const { model, paused } = pausingModel(script, (sink) => sink.text("Once"));
