@@ -30,7 +30,8 @@ export const TASK_ROUTES: Route[] = [
       const asked = Object.entries(fieldsOf(session_inputs?.properties)).filter(
         ([name]) => caller.inputs?.[name] === undefined,
       );
-      if (caller.roles?.length) card.caller_roles = [...caller.roles];
+      if (caller.approverRoles?.length) card.caller_roles = [...caller.approverRoles];
+      if (caller.roles?.length) card.caller_approves_own = true;
       if (asked.length === 0) return card;
       return {
         ...card,

@@ -95,6 +95,8 @@ export type Card = {
   session_inputs?: JsonObject;
   /** The roles that a server's `authenticate` gave whoever asked. */
   caller_roles?: string[];
+  /** Set if those roles count in the caller's own sessions too. */
+  caller_approves_own?: boolean;
 };
 
 /**

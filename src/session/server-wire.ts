@@ -101,7 +101,7 @@ export const CARD = object(
     output_schema: ANY,
     callbacks: { type: "array", items: object({ type: { const: "task_callback" }, card: OBJECT }) },
   },
-  { session_inputs: OBJECT, caller_roles: { type: "array", items: STRING } },
+  { session_inputs: OBJECT, caller_roles: { type: "array", items: STRING }, caller_approves_own: BOOLEAN },
 );
 
 export const APPROVAL_REQUEST = object(
