@@ -87,7 +87,7 @@ export function SessionPane(props: Props) {
       {!isMissing && (
         <div class="dock">
           {showsGrants && <Grants conversation={conversation} onClose={() => setShowsGrants(false)} />}
-          {hasStarted && <Asks open={view.questions} roles={card.caller_roles} session={conversation.session} />}
+          {hasStarted && <Asks open={view.questions} roles={ownRoles(card)} session={conversation.session} />}
           {conversation.problem && (
             <p class="error" role="alert">
               {conversation.problem}
@@ -112,7 +112,7 @@ function Header({
   onGrants,
 }: Props & { hasStarted: boolean; onTimeline(): void; onGrants(): void }) {
   const { view, status = "new", isNew } = conversation;
-  const isForUser = view.questions.some((question) => mayAnswer(question, card.caller_roles));
+  const isForUser = view.questions.some((question) => mayAnswer(question, ownRoles(card)));
   const first = conversation.items.find((item) => item.type === "turn" || item.type === "user");
   const title = listing ? titleOf(listing) : isNew ? "New session" : first?.text.slice(0, 200);
   const fork = async (): Promise<void> => {
@@ -223,4 +223,9 @@ function useBottom() {
     lastTop.current = scrollTop;
   };
   return { scroller, following, noteScroll };
+}
+
+/** The user's roles, if they count in the user's own sessions, which are all that the page shows. */
+function ownRoles(card: Card): string[] | undefined {
+  return card.caller_approves_own ? card.caller_roles : undefined;
 }

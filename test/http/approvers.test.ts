@@ -101,6 +101,8 @@ test("neither a grant nor an edit turns a small refund into a large one", async 
 test("a manager's own call needs another manager, unless the server says otherwise", async () => {
   const { server, refund } = await shop();
   const max = as(server, "acme/max/manager");
+  const { caller_roles, caller_approves_own } = await max.definition();
+  expect([caller_roles, caller_approves_own]).toEqual([["manager"], undefined]);
   const chat = max.session();
   const [{ id }] = await park(chat);
   await expect(chat.answer(id, "allow")).rejects.toMatchObject({ code: "forbidden" });
