@@ -46,6 +46,10 @@ let budgetsMade = 0;
  * longest so far, and at least 2,048 tokens. One that needs more is paid for and asked for again. Set the model's
  * `maxTokens` to make the shares smaller, so that more calls run at once.
  *
+ * The cap can be passed in two ways only: a provider counts more input than was estimated, at three bytes a token and
+ * corrected by earlier replies; or a tool spends, as a web search or a remote agent does, which is counted afterwards.
+ * A budget lives in one process, and starts from zero there.
+ *
  * @example
  * ```ts
  * import { Agent, Budget } from "vibe-sdk";

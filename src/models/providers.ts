@@ -14,6 +14,10 @@ export type MistralOptions = ChatModelOptions;
 /**
  * The model of an agent or a run. A string names a model of Mistral's API. In a list, each is the fallback of the one
  * before.
+ *
+ * A model with a fallback gets two attempts, and a `Retry-After` of five seconds at most. Then, or on any error that is
+ * not retried, the next model takes the step. Once a fallback has answered, the models before it are left out for the
+ * rest of the turn.
  */
 export type ModelChoice = string | Model | readonly (string | Model)[];
 
@@ -32,6 +36,9 @@ export function mistralBaseUrl(option?: string): string {
 
 /**
  * A model of Mistral's API.
+ *
+ * Each request repeats the bytes of the last and adds to them, under one `prompt_cache_key`, so the provider's cache
+ * can hit. Changing the instructions or the tools starts a new prefix.
  *
  * @example
  * ```ts

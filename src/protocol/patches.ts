@@ -8,7 +8,11 @@ export type Patch =
 
 type Container = Record<string, unknown>;
 
-/** Returns `state` with `patches` applied, sharing what did not change. Modifies neither; throws on a bad patch. */
+/**
+ * Returns `state` with `patches` applied, sharing what did not change. It modifies neither, and throws `invalid_patch`
+ * on a bad patch. The operations are `add`, `replace` and `remove` from RFC 6902, and `append`, which extends a string.
+ * Each call copies the history's list of pointers, which `RecordView` does not.
+ */
 export function applyPatches<State extends object>(state: State, patches: readonly Patch[]): State {
   const copies = new Set<unknown>();
   return walk(state, patches, (container) => {

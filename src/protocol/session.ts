@@ -34,7 +34,15 @@ export interface ForkOptions extends Pick<SessionOptions, "id" | "metadata"> {
  * To type your own fields, add them to this interface in a `declare module "vibe-sdk"` block.
  */
 export interface RunContext {
-  /** Used in place of the environment variables of these names, by models and MCP servers, and hidden as those are. */
+  /**
+   * Used in place of the environment variables of these names, by models and MCP servers, and hidden as those are.
+   *
+   * - It reaches the model's `apiKeyEnvVar`, web search, connectors, `{{NAME}}` in an MCP server's `scopedHeaders`, and
+   *   the `envKeyNames` of a stdio server as it starts. AI SDK models and MCP sign-ins refuse one.
+   * - It is hidden in results, errors and the record, as the variable's value is. Each key has its own rate limit.
+   * - A session that brings a key for a `shared` MCP server gets a connection of its own.
+   * - A turn that began with keys refuses to go on without a context.
+   */
   readonly keys?: Keys | undefined;
   readonly [name: string]: unknown;
 }

@@ -43,6 +43,22 @@ export interface AgentHandler extends AsyncDisposable {
  * each minute. The turns of `vibe serve`'s coding agent stay `interrupted`, and the page offers Resume. A session that
  * a memory store has dropped gives 404 `not_found`, even to `POST /sessions`, until its id is deleted.
  *
+ * A run of `POST /ag-ui` starts with a `MESSAGES_SNAPSHOT` of the record, and another takes back what a retry has
+ * voided. The run's last message says what it asks for:
+ * - The user's, with a new id: starts a turn.
+ * - The user's, with a known id: edits that message, or if it is unchanged, regenerates its turn or joins it while it
+ *   is unfinished.
+ * - Any other, or none: gives the run's answers, and follows the latest turn. Use it after a reload.
+ *
+ * Within such a run:
+ * - An approval ends the run with an interrupt. Resume it with `{ approved, reason?, editedArgs? }`.
+ * - A `clientTool` ends the run with `pendingToolCallIds`. Answer with a `tool` message, whose content is parsed if it
+ *   is JSON.
+ * - A run's `context` is added to the new or edited message that it brings, as the user's text. The client is not shown
+ *   it.
+ * - A run's `tools` must be the agent's `clientTool`s, or it gets 400. `forwardedProps.inputs` sets a new session's
+ *   inputs. `state` and other props are not read.
+ *
  * @example
  * ```ts
  * import { Hono } from "hono";
@@ -143,6 +159,10 @@ const LINGER_MS = 250;
 
 /**
  * Listens with Node's HTTP server.
+ *
+ * The Python SDK can call it, by its task protocol. That SDK's `StreamableHttpRemoteTask` has no option for headers, so
+ * give it a `transport` that adds the token, as `test/system/http/python_peer.py` in the repository does. An approval
+ * reaches it as the callback `agent.approval`, to be answered with `"allow"` or `"deny"`.
  *
  * @example
  * ```ts

@@ -51,8 +51,8 @@ export interface SessionWriter {
 /**
  * Where sessions are kept. Implement it for your own database, and check it with `storeConformance`.
  *
- * Nothing is stored that could not be read back, from any store or over HTTP.
- *
+ * Nothing is stored that could not be read back, from any store or over HTTP. The limits, as JSON, and what
+ * happens beyond each:
  * - 64 MiB for a prompt, an answer or a note: `invalid_input`, and nothing changes. Steering and a call's arguments are
  *   recorded twice, so they have half.
  * - 64 MiB for a tool's result: the call fails with `result_lost`, and the model is told that it ran.

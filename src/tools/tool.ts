@@ -84,6 +84,20 @@ export interface ToolContext extends SessionContext {
  * If the outer call fails or is cancelled, the model reads which of its calls ran. A capability whose tool runs an
  * agent names it in `agents`, as `{ agents: { toolName: agent }, open }`, so that a reopened session knows that agent's
  * tools.
+ *
+ * @example
+ * ```ts
+ * import { tool } from "vibe-sdk";
+ * import { z } from "zod";
+ *
+ * const remindAll = tool({
+ *   name: "remind_all",
+ *   description: "Reminds each customer.",
+ *   inputSchema: z.object({ ids: z.array(z.string()) }),
+ *   idempotent: true,
+ *   execute: ({ ids }, { nested }) => Promise.all(ids.map((id) => nested.call("remind", { id }).run())),
+ * });
+ * ```
  */
 export interface NestedWork {
   /** All that has been nested in the call, by earlier attempts too. */
@@ -229,6 +243,11 @@ export interface ToolOptions<Args, Result> {
   /**
    * In a long session, its old results and long arguments give way to pointers, by which the model can read them. A
    * function decides for each result. The file tools, commands and `web_fetch` have it.
+   * - A result goes with the next batch once it is 8 steps old, or the same call has given another result.
+   * - A long argument, such as a file's content, goes at that age too, and keeps the start of its first line. So does
+   *   thinking, unless the provider signed it. A call that copies the pointer is refused.
+   * - A result of 1,000 characters or more that the same call gave before points at once to the earlier one, which
+   *   counts as new again.
    */
   expires?: boolean | ((value: Json) => boolean) | undefined;
   /** Who may call it when the agent has `programmaticTools`. Default: `both`. */

@@ -183,6 +183,8 @@ export type ConnectorConfig = ConnectorOptions & { type: "connector"; connectorI
  * - for audio or other bytes, a one-line note, with the block in the annotation `mcp.content`;
  * - for `isError`, a failure whose text the model reads;
  * - for `_meta`, the annotation `mcp.meta`.
+ *
+ * A message or HTTP response may have 64 MiB, a list 1,000 pages, and a schema 32 levels.
  */
 export type McpConfig = StdioMcpConfig | HttpMcpConfig | ConnectorConfig;
 

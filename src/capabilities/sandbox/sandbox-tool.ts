@@ -26,6 +26,24 @@ export interface SandboxToolOptions<Args, Result> extends Omit<ToolOptions<Args,
  * `import()` finds Node's modules and the workspace's packages. The result can have 10
  * million characters. The second parameter has `root`, `inputs` (the tool's session inputs, by name) and `fail`, which
  * does what throwing a `ToolError` does.
+ *
+ * @example
+ * ```ts
+ * import { sandboxTool } from "vibe-sdk";
+ * import { z } from "zod";
+ *
+ * const countRows = sandboxTool({
+ *   name: "count_rows",
+ *   description: "Count the rows of a CSV file.",
+ *   inputSchema: z.object({ path: z.string() }),
+ *   outputSchema: z.number(),
+ *   async execute({ path }, { fail }) {
+ *     const { existsSync, readFileSync } = await import("node:fs");
+ *     if (!existsSync(path)) fail(`There is no ${path}.`);
+ *     return readFileSync(path, "utf8").trim().split("\n").length - 1;
+ *   },
+ * });
+ * ```
  */
 export function sandboxTool<
   Input extends Schema,

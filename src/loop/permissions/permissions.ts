@@ -22,7 +22,17 @@ export type PermissionFunction = (
  * Decides which tool calls run, ask first or are refused. In a list, the first rule or function that has a view
  * decides.
  *
- * Read-only shell commands run unasked. They can be joined by `|`, `&&`, `||`, `;`, subshells and `if`, with `2>&1`,
+ * These shell commands run unasked, with their common options, if they reach only what `read_file` may:
+ *
+ * - Reading: `cat head tail wc nl tac rev cut sort uniq comm paste column cmp diff od file tr`, and checksums
+ * - Listing and searching: `ls tree find stat du df realpath readlink test grep rg`
+ * - Simple scripts: `sed` that prints or substitutes, `awk` that prints fields, `jq`
+ * - Git: `status diff log show blame grep ls-files ls-tree rev-parse rev-list merge-base check-ignore describe
+ *   shortlog`, and listings of branches, tags, remotes and stashes
+ * - Others: `cd pwd echo printf date which type whoami id uname nproc basename dirname seq sleep`, `node --version` and
+ *   the like
+ *
+ * They can be joined by `|`, `&&`, `||`, `;`, subshells and `if`, with `2>&1`,
  * `>/dev/null` and `<`. The check follows `cd`, `~`, globs and links. `grep -r` asks if the tree holds a secret file,
  * and `git diff`, `show` and `log -p` ask if the patch would show one. To find that out, the check lists files with
  * `git` and ripgrep before the decision is made.

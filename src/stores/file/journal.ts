@@ -1,4 +1,4 @@
-/** Reads and writes a session's file. docs/storage.md describes the format; change both together. */
+/** Reads and writes a session's file. The comment of `fileStore` describes the format; change both together. */
 
 import fs from "node:fs";
 import { type FileHandle, open, rm } from "node:fs/promises";

@@ -42,6 +42,20 @@ export interface PostgresStore extends SessionStore, AsyncDisposable {
 /**
  * Keeps sessions in PostgreSQL, for any number of processes. It connects on first use.
  *
+ * Its tables, each with what a row is and its columns:
+ * - `sessions`: a session. `key`, `id`, `header` (inputs and metadata), `updated_at`; the lease: `claim`,
+ *   `claimed_until`; for workers: `agent`, `status` (`idle`, `running` or `parked`), `failure`, `keeper`, `asked`.
+ * - `patches`: one commit. `session`, `up_to` (the number of its last patch), `patches`.
+ * - `commands`: a prompt or answer on its way to a worker, deleted on reply. `session`, `id`, `position`, `command`,
+ *   `expires_at`, `reply`.
+ * - `agents`: an agent that a worker has had, with its card. `queue`, `name`, `card`.
+ * - `identity`: the store's random id. `id`.
+ * - `versions`: a migration that has run. `version`.
+ *
+ * JSON is kept as `text`, because `jsonb` refuses NUL and lone surrogates. A session's history is its patches applied
+ * in order. Rows can overlap after a failed write, so read it through the store. Nothing is deleted until you delete
+ * it.
+ *
  * @example
  * ```ts
  * import { Agent } from "vibe-sdk";

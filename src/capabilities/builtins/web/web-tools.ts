@@ -112,7 +112,14 @@ const SEARCH_RULES: Rules<WebSearchOptions> = {
   timeoutMs: is.DURATION,
 };
 
-/** The `web_search` tool, over Mistral's Conversations API. It asks before each call, since a search is billed. */
+/**
+ * The `web_search` tool, over Mistral's Conversations API. It asks before each call, since a search is billed.
+ *
+ * An answer made without searching is an error, and costs only its tokens. A search counts towards `usage` and the
+ * turn's limits. Its cost is an estimate: $0.03 a search, a fee not confirmed against Mistral's price list, plus its
+ * tokens at the model's list price, or Mistral Medium's if that is unknown. The tests compare its request with that of
+ * Mistral's own client on a loopback server. It has not been run against the live service.
+ */
 export function webSearch(options: WebSearchOptions = {}): Tool<{ query: string }, SearchAnswer, "web_search"> {
   checkOptions("webSearch()", options, SEARCH_RULES);
   const { timeoutMs = 120_000, apiKeyEnvVar = "MISTRAL_API_KEY" } = options;
