@@ -131,7 +131,7 @@ test("replies fit the OpenAPI description", async () => {
   const manager = { "x-user": "bob" };
   const { approvals } = await request("GET /approvals", undefined, manager);
   const checked = [];
-  // The approval is answered before a rewind takes it away.
+  // The approval is answered before its turn is cancelled.
   const inOrder = Object.entries(paths).sort(([a], [b]) => +b.startsWith("/approvals") - +a.startsWith("/approvals"));
   for (const method of ["get", "post", "delete"]) {
     for (const [path, { [method]: operation }] of inOrder) {
@@ -140,6 +140,8 @@ test("replies fit the OpenAPI description", async () => {
       const [id, sender] = path.startsWith("/approvals") ? [approvals[0].session, manager] : [sessionId, {}];
       const route = `${method.toUpperCase()} ${path.replace("{id}", id).replace("{callback_id}", callbacks[0].id)}`;
       if (path.endsWith("turns")) await request(`POST /sessions/${sessionId}/cancel`);
+      // The first turn holds the manager's decision, so only a later one can be rewound.
+      if (path.endsWith("rewind")) bodies.rewind.turn_id = (await request(`GET /sessions/${sessionId}`)).state.id;
       const reply = await (await raw(route, bodies[path.split("/").at(-1)], sender)).json();
       expect([route, new Validator(schema).validate(reply).errors]).toEqual([route, []]);
       checked.push(route);
