@@ -1,6 +1,9 @@
 import { mcpStatus } from "../capabilities/mcp/status.js";
 import type { Setup } from "../loop/setup.js";
 import type { HistoryEntry } from "../protocol/record.js";
+import { unicodePattern } from "../support/unicode-pattern.js";
+
+const CONTROLS = unicodePattern(String.raw`\p{Cc}+`, "g");
 
 const warned = new WeakMap<Setup, Set<string>>();
 
@@ -11,7 +14,7 @@ const warned = new WeakMap<Setup, Set<string>>();
 export function warnOfFailures(entries: readonly HistoryEntry[], setup: Setup): void {
   const warnOnce = (problem: string, error = ""): void => {
     const given = warned.get(setup) ?? new Set();
-    if (!given.has(problem)) process.emitWarning(`${problem}: ${error.replace(/\p{Cc}+/gu, " ")}`, "VibeWarning");
+    if (!given.has(problem)) process.emitWarning(`${problem}: ${error.replace(CONTROLS(), " ")}`, "VibeWarning");
     warned.set(setup, given.add(problem));
   };
   for (const { name, status, error } of mcpStatus(entries)) {

@@ -4,7 +4,10 @@ import type { ErrorCode } from "../support/errors.js";
 import { messageOf } from "../support/errors.js";
 import { isObject, type JsonObject, parseJson } from "../support/json.js";
 import { Redactor } from "../support/secrets.js";
+import { unicodePattern } from "../support/unicode-pattern.js";
 import { ModelError } from "./model.js";
+
+const BLANKS = unicodePattern(String.raw`[\s\p{Cc}]+`, "g");
 
 export interface Refusal {
   /** Missing for an error inside a stream. */
@@ -172,7 +175,7 @@ function describe(value: unknown): string {
 
 export function oneLine(text: string, secrets: Caller["secrets"]): string {
   const redacted = new Redactor(secrets.map((secret) => ["redacted", secret ?? ""])).hide(text);
-  const line = redacted.replace(/[\s\p{Cc}]+/gu, " ").trim();
+  const line = redacted.replace(BLANKS(), " ").trim();
   return (line.length > MAX_MESSAGE_CHARS ? `${line.slice(0, MAX_MESSAGE_CHARS)}…` : line).toWellFormed();
 }
 

@@ -1,8 +1,13 @@
 /** Cutting, joining and searching long text. */
 
+import { unicodePattern } from "./unicode-pattern.js";
+
 const SEARCH_TIMEOUT_MS = 1000;
 /** Of a long line, this much is shown on each side of a match. */
 export const AROUND_MATCH = 150;
+const CAPITAL = unicodePattern(String.raw`(?<!\\)\p{Lu}`);
+const CONTROL = unicodePattern(String.raw`[^\P{Cc}\n\t]`, "g");
+const HIDDEN = unicodePattern(String.raw`(?![\n\t ])[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}]`, "g");
 
 /** Keeps the head and the tail. */
 export function cut(text: string, maxChars: number): string {
@@ -57,7 +62,7 @@ export function firstMatches(
 
 /** As in grep, case matters only if the pattern has a capital. What is no regular expression is taken literally. */
 function compile(pattern: string): RegExp {
-  const flags = /(?<!\\)\p{Lu}/u.test(pattern) && !pattern.startsWith("(?i)") ? "g" : "gi";
+  const flags = CAPITAL().test(pattern) && !pattern.startsWith("(?i)") ? "g" : "gi";
   try {
     return new RegExp(pattern.replace(/^\(\?i\)/, ""), flags);
   } catch {
@@ -69,11 +74,10 @@ function compile(pattern: string): RegExp {
 
 /** Drops control characters, which a terminal would obey. */
 export function inert(text: string): string {
-  return text.replace(/[^\P{Cc}\n\t]/gu, "");
+  return text.replace(CONTROL(), "");
 }
 
 /** Writes the characters that could hide or reorder text as escapes. */
 export function spelledOut(text: string): string {
-  const hidden = /(?![\n\t ])[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}]/gu;
-  return text.replace(hidden, (character) => `\\u{${character.codePointAt(0)?.toString(16)}}`);
+  return text.replace(HIDDEN(), (character) => `\\u{${character.codePointAt(0)?.toString(16)}}`);
 }

@@ -40,4 +40,7 @@ test("the root import loads three files, of a limited size, and no package", asy
     "dist/index.js",
   ]);
   expect([...loaded].reduce((sum, file) => sum + inputs[file].bytes, 0)).toBeLessThan(MOST_ROOT_BYTES);
+  // A literal with a Unicode property is costly to parse. `unicodePattern` makes one on first use.
+  const lines = [...loaded].flatMap((file) => readFileSync(file, "utf8").split("\n"));
+  expect(lines.filter((line) => /\\p\{/i.test(line) && !line.includes("unicodePattern("))).toEqual([]);
 });

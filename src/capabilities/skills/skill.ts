@@ -1,4 +1,5 @@
 import { isObject, type JsonObject } from "../../support/json.js";
+import { unicodePattern } from "../../support/unicode-pattern.js";
 
 /**
  * Instructions that the model loads when a task calls for them.
@@ -43,13 +44,13 @@ export interface LoadedSkills {
   problems: SkillProblem[];
 }
 
-const NAME = /^[\p{L}\p{N}][\p{L}\p{M}\p{N}_. -]{0,63}$/u;
+const NAME = unicodePattern(String.raw`^[\p{L}\p{N}][\p{L}\p{M}\p{N}_. -]{0,63}$`);
 const MOST_DESCRIPTION_CHARS = 4096;
 
 /** What is wrong with a definition, if anything. */
 export function faultOf(skill: unknown): { field: string; message: string } | undefined {
   const { name, description, content } = isObject(skill) ? skill : ({} as Record<string, unknown>);
-  if (typeof name !== "string" || !NAME.test(name)) {
+  if (typeof name !== "string" || !NAME().test(name)) {
     return { field: "name", message: "A skill needs a name of up to 64 letters, digits and dashes." };
   }
   if (typeof description !== "string" || !description.trim() || description.length > MOST_DESCRIPTION_CHARS) {
