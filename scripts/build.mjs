@@ -30,6 +30,11 @@ const { "command.entry": command, ...started } = Object.fromEntries(
     .map((path) => [basename(path, ".ts"), `src/${path}`]),
 );
 
+/** Short local names parse faster. The lines stay, since Node prints the whole line on which an uncaught error arose. */
+const ES_MODULES = {
+  format: "esm",
+  minify: { compress: false, mangle: { keepNames: true }, codegen: { removeWhitespace: false } },
+};
 const COMMON_JS = {
   format: "cjs",
   entryFileNames: "[name].cjs",
@@ -43,7 +48,7 @@ rmSync("dist", { recursive: true, force: true });
 await Promise.all([
   bundle(
     { ...libraries, ...sourcesOf(Object.values(manifest.bin)), ...started },
-    { format: "esm" },
+    ES_MODULES,
     // Bundled CommonJS packages must import Node's modules too: `require` would not survive an app's own bundler.
     esmExternalRequirePlugin({ external: [/^node:/, ...builtinModules] }),
   ),

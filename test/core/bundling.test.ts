@@ -26,7 +26,7 @@ test("the root's source map leads to its sources", () => {
 });
 
 /** Start-up time follows these bytes. Before raising the limit, see whether the new code can load on first use. */
-const MOST_ROOT_BYTES = 385_000;
+const MOST_ROOT_BYTES = 310_000;
 
 test("the root import loads three files, of a limited size, and no package", async () => {
   const { inputs } = (await bundle("vibe-sdk", "node")).metafile;
@@ -42,5 +42,5 @@ test("the root import loads three files, of a limited size, and no package", asy
   expect([...loaded].reduce((sum, file) => sum + inputs[file].bytes, 0)).toBeLessThan(MOST_ROOT_BYTES);
   // A literal with a Unicode property is costly to parse. `unicodePattern` makes one on first use.
   const lines = [...loaded].flatMap((file) => readFileSync(file, "utf8").split("\n"));
-  expect(lines.filter((line) => /\\p\{/i.test(line) && !line.includes("unicodePattern("))).toEqual([]);
+  expect(lines.filter((line) => /\\p\{/i.test(line) && !line.includes("String.raw"))).toEqual([]);
 });
