@@ -1,10 +1,13 @@
 /** A model cannot tell some characters apart, so it may not repeat exactly what it saw. */
 
-const SPACES_AT_LINE_END = /(?<![\p{Zs}\t])[\p{Zs}\t]+(?=\n)/u;
-const LETTER_WITH_ACCENTS = /[^\n][\p{M}\u1160-\u11ff]+/u;
-const CANDIDATES = new RegExp(`${SPACES_AT_LINE_END.source}|${LETTER_WITH_ACCENTS.source}|\\P{ASCII}`, "gu");
+import { unicodePattern } from "../../../support/unicode-pattern.js";
+
+const SPACES_AT_LINE_END = String.raw`(?<![\p{Zs}\t])[\p{Zs}\t]+(?=\n)`;
+const LETTER_WITH_ACCENTS = String.raw`[^\n][\p{M}\u1160-\u11ff]+`;
+const CANDIDATES = unicodePattern(`${SPACES_AT_LINE_END}|${LETTER_WITH_ACCENTS}|\\P{ASCII}`, "g");
+const ONLY_SPACES = unicodePattern(String.raw`^[\p{Zs}\t]+$`);
+const SPACE = unicodePattern(String.raw`\p{Zs}`, "g");
 const STAND_INS: [RegExp, string][] = [
-  [/\p{Zs}/gu, " "],
   [/[\u2018-\u201b\u02bc]/g, "'"],
   [/[\u201c-\u201f]/g, '"'],
   [/[\u2010-\u2013\u2212]/g, "-"],
@@ -22,10 +25,11 @@ class PlainForm {
 
   constructor(source: string) {
     let removed = 0;
-    this.text = source.replace(CANDIDATES, (piece: string, at: number) => {
+    this.text = source.replace(CANDIDATES(), (piece: string, at: number) => {
       const end = at + piece.length;
-      const isTrailing = source[end] === "\n" && /^[\p{Zs}\t]+$/u.test(piece);
-      const plain = isTrailing ? "" : STAND_INS.reduce((it, [from, to]) => it.replace(from, to), piece.normalize());
+      const isTrailing = source[end] === "\n" && ONLY_SPACES().test(piece);
+      const spaced = piece.normalize().replace(SPACE(), " ");
+      const plain = isTrailing ? "" : STAND_INS.reduce((it, [from, to]) => it.replace(from, to), spaced);
       removed += piece.length - plain.length;
       if (plain.length !== piece.length) this.#shifts.push({ source: end, plain: end - removed });
       return plain;
