@@ -107,7 +107,7 @@ export class OneOffStore implements Claimable {
 
 /** Opening a run that was not kept would start an empty session in its name, and the model would have forgotten it. */
 async function refuseUnkept(store: Claimable, id: string): Promise<void> {
-  if (!ONE_OFF_ID.test(id) || store instanceof OneOffStore || (await store.read(id))) return;
+  if (store instanceof OneOffStore || !ONE_OFF_ID.test(id) || (await store.read(id))) return;
   const remedy = "To continue a conversation, give its first run an id of your own, or give the agent a store.";
   throw new VibeError("not_found", `Session ${id} was a one-off run, and was not kept. ${remedy}`);
 }

@@ -142,7 +142,10 @@ export class Conversation {
 
   /** The open capabilities that have a `watchCall`, those of the agents that handed the conversation over too. */
   get watchers(): Provision[] {
-    return this.#toolboxes.flatMap(({ watchers }) => watchers);
+    // Every tool call asks, and `flatMap` is several times slower.
+    const watchers: Provision[] = [];
+    for (const toolbox of this.#toolboxes) watchers.push(...toolbox.watchers);
+    return watchers;
   }
 
   /** The `context` option of the session's latest run. */

@@ -163,7 +163,7 @@ export class Turn {
     const { keys } = this.context.context;
     const keyed = keys ? { ...request, keys: () => keys } : request;
     const ask = (into: RetryingSink) => generateWithRetries(models, keyed, into, payer);
-    await this.loadRedaction();
+    if (this.#redactions.length > 0) await this.loadRedaction();
     const run = () =>
       redaction && this.#redactions.length > 0 ? redaction.generateRedacted(ask, sink, this.#redactions) : ask(sink);
     const generated = await (this.tracing ? this.tracing.chat(this, request, run, models[0]) : run());

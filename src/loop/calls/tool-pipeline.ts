@@ -229,7 +229,8 @@ async function execute(tool: Tool, args: unknown, context: CallContext): Promise
     await record.journal.commit();
     signal.throwIfAborted();
     const run = () => context.within(tool.timeoutMs, () => tool.execute(args, context));
-    const watchers = turn.lineage.flatMap(({ options }) => options.conversation.watchers);
+    const watchers: Provision[] = [];
+    for (const { options } of turn.lineage) watchers.push(...options.conversation.watchers);
     const returned = await (watchers.length > 0 ? watched(run, watchers, args, context) : run());
     if (returned instanceof ToolError) throw returned;
     const result = returned instanceof ToolResult ? returned : new ToolResult({ value: returned });
