@@ -115,34 +115,33 @@ test("a shutdown ends a waiting run with a failure", async () => {
 
 test("replies fit the OpenAPI description", async () => {
   const { request, raw, remote } = await served(
-    [call("refund"), "Not paid.", "Hello.", "Summary."],
-    { tools: [simpleTool("refund", () => "Paid.", { approver: "manager" })] },
+    [call("refund"), call("pick"), ...Array(5).fill("Done.")],
+    { tools: [pick, simpleTool("refund", () => "Paid.", { approver: "manager" })] },
     { authenticate: ({ headers }) => ({ id: headers.get("x-user") ?? "ann", roles: ["manager"] }) },
   );
   const { paths } = await request("GET /openapi.json");
+  await expect(remote.run("Refund")).rejects.toMatchObject({ code: "callback_pending" });
   const { sessionId, callbacks, state } = await remote.run("Go").catch((error) => error);
+  const manager = { "x-user": "bob" };
+  const [approval] = (await request("GET /approvals", undefined, manager)).approvals;
   const bodies = {
     rewind: { turn_id: state.id },
     revoke: { name: "x", scope: "session" },
     steer: { prompt: "x" },
     turns: { prompt: "x" },
-    "{callback_id}": { value: "deny" },
+    "{callback_id}": { value: 1 },
   };
-  const manager = { "x-user": "bob" };
-  const { approvals } = await request("GET /approvals", undefined, manager);
   const checked = [];
-  // The approval is answered before its turn is cancelled.
-  const inOrder = Object.entries(paths).sort(([a], [b]) => +b.startsWith("/approvals") - +a.startsWith("/approvals"));
   for (const method of ["get", "post", "delete"]) {
-    for (const [path, { [method]: operation }] of inOrder) {
+    for (const [path, { [method]: operation }] of Object.entries(paths)) {
       const schema = operation?.responses[200].content["application/json"]?.schema;
       if (!schema || path.startsWith("/send")) continue;
-      const [id, sender] = path.startsWith("/approvals") ? [approvals[0].session, manager] : [sessionId, {}];
-      const route = `${method.toUpperCase()} ${path.replace("{id}", id).replace("{callback_id}", callbacks[0].id)}`;
-      if (path.endsWith("turns")) await request(`POST /sessions/${sessionId}/cancel`);
-      // The first turn holds the manager's decision, so only a later one can be rewound.
-      if (path.endsWith("rewind")) bodies.rewind.turn_id = (await request(`GET /sessions/${sessionId}`)).state.id;
-      const reply = await (await raw(route, bodies[path.split("/").at(-1)], sender)).json();
+      const [id, callbackId, body, sender] = path.startsWith("/approvals/")
+        ? [approval.session, approval.id, { value: "deny" }, manager]
+        : [sessionId, callbacks[0].id, bodies[path.split("/").at(-1)], {}];
+      const route = `${method.toUpperCase()} ${path.replace("{id}", id).replace("{callback_id}", callbackId)}`;
+      if (/(turns|rewind|compact)$/.test(path)) await request(`POST /sessions/${sessionId}/cancel`);
+      const reply = await (await raw(route, body, sender)).json();
       expect([route, new Validator(schema).validate(reply).errors]).toEqual([route, []]);
       checked.push(route);
     }
