@@ -21,7 +21,7 @@ import { VibeError } from "../support/errors.js";
 import { isObject, isShallow, type Json, parseJson } from "../support/json.js";
 import { outputFormat } from "../tools/schemas/schema.js";
 import { declare, type Tool } from "../tools/tool.js";
-import { loadCalls } from "./calls/load.js";
+import { loadCalls, loadCallsFor } from "./calls/load.js";
 import type { Conversation } from "./conversation.js";
 import { isGuarded, screenReply } from "./guardrails.js";
 import { runHooks } from "./hooks.js";
@@ -38,6 +38,8 @@ import { addFeedback } from "./turn-entries.js";
 export async function askModel(turn: Turn): Promise<void> {
   const { setup, signal, record } = turn;
   const { conversation } = turn.options;
+  const loading = loadCallsFor(record.history);
+  if (loading) await loading;
   if (conversation.window.hasLeftOut() && conversation.toolbox.addReadOutput()) turn.preamble = undefined;
   if (!turn.preamble || setup.capabilities.length > 0) turn.preamble = await makePreamble(turn);
   const { instructions, tools, outputSchema } = turn.preamble;

@@ -3,8 +3,8 @@ import { VibeError } from "../support/errors.js";
 import type { Tool } from "../tools/tool.js";
 import type { Workspace } from "../workspace/workspace.js";
 import type { CapabilityContext, Offer, Provision } from "./capability.js";
-import { readOutputTool } from "./context/read-output.js";
-import { READ_OUTPUT } from "./context/shorten.js";
+import { READ_OUTPUT } from "./context/pointers.js";
+import { readOutputTool } from "./context/read-output-tool.js";
 import type { Setup } from "./setup.js";
 
 /** One session's open capabilities, and the tools that they add up to. */

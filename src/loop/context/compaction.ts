@@ -9,7 +9,7 @@ import type { PromptBlock } from "../../protocol/record.js";
 import { type HistoryEntry, type MessageEntry, textOf, type Usage } from "../../protocol/record.js";
 import { messageOf, VibeError } from "../../support/errors.js";
 import { cut } from "../../support/text.js";
-import { resultText } from "../calls/result-text.js";
+import { loadCallsFor, loadedCalls } from "../calls/load.js";
 import { screenPrompt, screenText } from "../guardrails.js";
 import { runHooks } from "../hooks.js";
 import type { Turn } from "../turn.js";
@@ -28,6 +28,7 @@ export async function compact(
   const { record, setup, options } = turn;
   const { history } = record;
   const { window } = options.conversation;
+  await loadCallsFor(history);
   const threshold = window.threshold(setup);
   const previous = latestCompaction(history);
   const from = previous?.keep_from ?? 0;
@@ -114,7 +115,8 @@ function carriedForward({ record, options }: Turn, end: number, maxChars: number
         entry.payload.name === name &&
         entry.payload.state.output.status === "completed",
     );
-    if (result?.type === "task_result") sections.push([`The latest result of ${name}`, resultText(result)]);
+    if (result?.type === "task_result")
+      sections.push([`The latest result of ${name}`, loadedCalls().resultText(result)]);
   }
   const filled = sections.filter(([, text]) => text);
   return filled.map(([title, text]) => `## ${title}\n${cut(text, maxChars / filled.length)}`).join("\n\n");

@@ -1,7 +1,8 @@
 /** What stands in a request for old text. Each pointer gives the id under which `read_output` has that text. */
 import { ToolError } from "../../protocol/tool-result.js";
 import { isObject, type Json, type JsonObject } from "../../support/json.js";
-import { READ_OUTPUT } from "./shorten.js";
+
+export const READ_OUTPUT = "read_output";
 
 /** An argument of up to this length, as JSON, stays whole. */
 const LONGEST_KEPT_ARGUMENT = 160;

@@ -1,15 +1,21 @@
-/** The tool that gives back whatever the model was not sent of a result. It reads the record, so it needs no sandbox. */
+/** Gives back whatever the model was not sent of a result. It reads the record, so it needs no sandbox. */
 
 import { isToolCall } from "../../protocol/history.js";
 import type { HistoryEntry } from "../../protocol/record.js";
 import { ToolError, ToolResult } from "../../protocol/tool-result.js";
-import { INTEGER, object, STRING } from "../../support/json-schema.js";
 import { AROUND_MATCH, firstMatches } from "../../support/text.js";
-import type { Tool, ToolContext } from "../../tools/tool.js";
+import type { Tool } from "../../tools/tool.js";
 import { resultText } from "../calls/result-text.js";
-import { READ_OUTPUT } from "./shorten.js";
 
-type Args = { id: number; pattern?: string; context?: number; start_line?: number; limit?: number; column?: number };
+export type ReadOutputArgs = {
+  id: number;
+  pattern?: string;
+  context?: number;
+  start_line?: number;
+  limit?: number;
+  column?: number;
+};
+type Source = { history: readonly HistoryEntry[]; maxChars: number; toolNamed: (name: string) => Tool | undefined };
 /** `lines` start at line `start`, and the first is read from `column` on. `room` counts characters. */
 type Range = { lines: readonly string[]; start: number; column: number; room: number };
 
@@ -17,35 +23,23 @@ type Range = { lines: readonly string[]; start: number; column: number; room: nu
 const NOTE_CHARS = 80;
 const MOST_MATCHES = 2000;
 
-export const readOutputTool = (maxChars: number, toolNamed: (name: string) => Tool | undefined): Tool => ({
-  name: READ_OUTPUT,
-  description: "Read or search an earlier result in full.",
-  inputSchema: object(
-    { id: INTEGER },
-    { pattern: STRING, context: INTEGER, start_line: INTEGER, limit: INTEGER, column: INTEGER },
-  ),
-  access: "direct",
-  idempotent: true,
-  isExemptFromPermissions: true,
-  expires: true,
-  execute(args: Args, context: ToolContext) {
-    const entry = context.history[args.id];
-    const text = entry?.generation_status === "complete" ? wholeText(entry, toolNamed) : undefined;
-    if (text === undefined) {
-      throw new ToolError(`No result has the id ${args.id}. Use the id that a shortened result gives.`);
-    }
-    const all = text.replace(/\n$/, "").split("\n");
-    const start = Math.max(1, args.start_line ?? 1);
-    if (start > all.length) throw new ToolError(`start_line ${start} is past the end: there are ${all.length} lines.`);
-    const lines = all.slice(start - 1, args.limit && args.limit > 0 ? start - 1 + args.limit : undefined);
-    const room = Math.max(maxChars - NOTE_CHARS, 1);
-    const range = { lines, start, column: Math.max(0, args.column ?? 0), room };
-    if (args.pattern) return search(range, args.pattern, Math.max(0, args.context ?? 0));
-    const output = entry?.type === "task_result" ? entry.payload.state.output : undefined;
-    const images = output?.status === "completed" ? output.images : undefined;
-    return new ToolResult({ value: page(range, all.length), images });
-  },
-});
+export function readOutput(args: ReadOutputArgs, { history, maxChars, toolNamed }: Source): string | ToolResult {
+  const entry = history[args.id];
+  const text = entry?.generation_status === "complete" ? wholeText(entry, toolNamed) : undefined;
+  if (text === undefined) {
+    throw new ToolError(`No result has the id ${args.id}. Use the id that a shortened result gives.`);
+  }
+  const all = text.replace(/\n$/, "").split("\n");
+  const start = Math.max(1, args.start_line ?? 1);
+  if (start > all.length) throw new ToolError(`start_line ${start} is past the end: there are ${all.length} lines.`);
+  const lines = all.slice(start - 1, args.limit && args.limit > 0 ? start - 1 + args.limit : undefined);
+  const room = Math.max(maxChars - NOTE_CHARS, 1);
+  const range = { lines, start, column: Math.max(0, args.column ?? 0), room };
+  if (args.pattern) return search(range, args.pattern, Math.max(0, args.context ?? 0));
+  const output = entry?.type === "task_result" ? entry.payload.state.output : undefined;
+  const images = output?.status === "completed" ? output.images : undefined;
+  return new ToolResult({ value: page(range, all.length), images });
+}
 
 /** A result, a call's arguments or the model's thinking: all that a pointer can stand for. */
 function wholeText(entry: HistoryEntry, toolNamed: (name: string) => Tool | undefined): string | undefined {

@@ -1,7 +1,6 @@
 /** Makes a result's text short enough to send, and tells the model how to get the rest. */
 import { FAILURE_MARK, FAILURE_WORD, foldNoise, type Line, lengthOfTestRun } from "./noise.js";
-
-export const READ_OUTPUT = "read_output";
+import { READ_OUTPUT } from "./pointers.js";
 
 /** A log is seldom read from end to end, so it gets less room than text that the model asked to see. */
 const MOST_LOG_CHARS = 12_000;
