@@ -1,17 +1,6 @@
 // Refusals and time for 200 runs against loopback servers with several kinds of rate limit.
 // Usage: node bench/rate-limits.mjs [path of another built checkout]
-//
-// On two shared AMD EPYC cores, in refusals and seconds:
-// | The server accepts | `Retry-After` | Each run for itself | Together |
-// |---|---|--:|--:|
-// | 20 a second, in bursts of 20 | None | 693, 30 s | 53, 10 s |
-// | | 1 | 649, 16 s | 16, 10 s |
-// | 50 in any second | None | 450, 8 s | 29, 6 s |
-// | | 1 | 300, 4 s | 18, 5 s |
-// | 60 in any 10 seconds | None | 800, 61 s | 53, 39 s |
-// | 8 at once | None | 787, 30 s | 41, 9 s |
-// A pool of 20 workers draws fewer refusals to begin with, and gains less: 1.2 to 7 times fewer, in up to a quarter
-// more time.
+// It starts them all at once, and through a pool of 20 workers. The results are in docs/batches.md.
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { resolve } from "node:path";
@@ -41,6 +30,11 @@ function slidingWindow(most, ms) {
   };
 }
 
+function afterOutage(ms) {
+  const endsAt = Date.now() + ms;
+  return () => Date.now() >= endsAt;
+}
+
 /** Each makes a function that says whether to accept a request. */
 const LIMITS = {
   "bucket of 20, 20 a second": () => bucket(20, 20),
@@ -48,6 +42,9 @@ const LIMITS = {
   "50 in any second": () => slidingWindow(50, 1000),
   "60 in any 10 seconds": () => slidingWindow(60, 10_000),
   "8 at once": () => (underWay) => underWay < 8,
+  "4 in 5, at random": () => () => Math.random() < 0.8,
+  "nothing for 2 seconds, then all": () => afterOutage(2000),
+  everything: () => () => true,
 };
 
 async function measure(limit, retryAfter, workers) {

@@ -3,7 +3,8 @@
  *
  * A burst that is larger than the provider has lately taken starts at a moderate rate, which keeps doubling until the
  * provider refuses two requests close together.
- * Then all wait, and go on at the rate that the provider has been accepting, which doubles again in the time that they waited.
+ * Then all wait, and go on at the rate that the provider has been accepting, which doubles again in the time that they
+ * waited. Each rise ends in refusals, so while the limit stays where it was, each is slower than the one before.
  */
 
 import { onAbort } from "../support/async.js";
@@ -22,6 +23,8 @@ const CHANCE_DISTANCE = 4;
  * to this many times higher, and grows as many times more slowly.
  */
 const CATCH_UP = 3;
+/** Where the provider does not say how long to wait, a steady limit makes the rate grow up to this many times more slowly. */
+const MOST_CAUTION = 8;
 const BELOW_REFUSED = 1.4;
 /** A limit that is lower than this is met by pauses. */
 const WIDEST_GAP_MS = 1000;
@@ -75,6 +78,7 @@ export class Pacer {
   #lastRefused = Number.NEGATIVE_INFINITY;
   #fruitlessRounds = 0;
   #measuredGapMs = Number.POSITIVE_INFINITY;
+  #caution = 1;
 
   constructor(id: string) {
     this.#id = id;
@@ -132,6 +136,7 @@ export class Pacer {
   }
 
   #startPause(error: ModelError, ms: number): void {
+    this.#caution = this.#wasPaceSustained() ? Math.min(this.#caution * 2, MOST_CAUTION) : 1;
     this.#round = { first: this.#sent, since: performance.now() + ms, refused: 0 };
     const until = this.#round.since;
     this.#nextAt = until;
@@ -144,10 +149,17 @@ export class Pacer {
     const catchUp = error.retryAfterMs ? CATCH_UP : 1;
     // However it catches up, the rate starts well below the one that was just refused.
     const gapMs = Math.max(this.#measuredGapMs / catchUp, Math.min(this.#measuredGapMs, refusedGapMs * BELOW_REFUSED));
-    this.#pace = { gapMs, halfLifeMs: Math.max(1, ms * catchUp), since: until };
+    const halfLifeMs = Math.max(1, ms * (error.retryAfterMs ? CATCH_UP : this.#caution));
+    this.#pace = { gapMs, halfLifeMs, since: until };
 
     const wantedMs = error.retryAfterMs ?? 0;
     this.#dismiss((waiter) => wantedMs > waiter.longestPauseMs || this.#fruitlessRounds >= waiter.attempts, error);
+  }
+
+  /** Whether the provider took the rate that followed the last pause, and refused only once it had grown. */
+  #wasPaceSustained(): boolean {
+    if (!this.#pause || !this.#pace || this.#fruitlessRounds > 0) return false;
+    return performance.now() - this.#pace.since > this.#pace.halfLifeMs / 2;
   }
 
   #gapMs(now: number): number {

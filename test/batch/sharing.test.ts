@@ -122,6 +122,39 @@ test("runs that share a key back off together, even through different model obje
   expect(refusals).toBeLessThan(70);
 }, 60_000);
 
+test("a pool of workers probes a steady limit ever more gently, and still uses all of it", async () => {
+  vi.useFakeTimers({ toFake: ["setTimeout", "clearTimeout", "performance"] });
+  const random = vi.spyOn(Math, "random").mockReturnValue(0.5);
+  // A refused run sleeps on a timer that the fake clock does not replace.
+  const sleep = vi
+    .spyOn(process.getBuiltinModule("node:timers/promises"), "setTimeout")
+    .mockImplementation((ms) => new Promise((resolve) => setTimeout(resolve, ms)));
+  try {
+    let [tokens, filledAt, refusals, left, done] = [20, performance.now(), 0, 400, 0];
+    const startedAt = filledAt;
+    const fetch = async () => {
+      tokens = Math.min(20, tokens + (performance.now() - filledAt) / 50);
+      filledAt = performance.now();
+      if (tokens < 1 && ++refusals) return Response.json({}, { status: 429 });
+      tokens--;
+      await new Promise((resolve) => setTimeout(resolve, 200));
+      return Response.json({ choices: [{ message: { content: "ok" }, finish_reason: "stop" }] });
+    };
+    const agent = new Agent({ model: openaiCompatible({ model: "pool", baseUrl: "http://127.0.0.1:1/v1", fetch }) });
+    const pool = Array.from({ length: 20 }, async () => {
+      while (left-- > 0) await agent.run("Go").finally(() => done++);
+    });
+    while (done < 400) await vi.advanceTimersToNextTimerAsync();
+    await Promise.all(pool);
+    // The limit allows no less than 19 seconds.
+    expect(performance.now() - startedAt).toBeLessThan(21_000);
+    expect(refusals).toBeLessThan(60);
+  } finally {
+    for (const spy of [random, sleep]) spy.mockRestore();
+    vi.useRealTimers();
+  }
+}, 60_000);
+
 test("a burst that the provider has taken before goes out at once", async () => {
   let sent = 0;
   let gate;
