@@ -221,3 +221,14 @@ describe("through sandbox-runtime", () => {
     expect(await run(`echo b > b; ${COMMIT}; git show --name-only --format=`)).toMatchObject({ stdout: "b\n" });
   });
 });
+
+test("a protected folder that a command makes is set aside, and one that the user makes is guarded", async () => {
+  const root = scratch();
+  const { run } = await open({ root, unprotect: [".idea"] });
+  const { stderr } = await run("mkdir .husky .idea d; echo x > .husky/pre-commit; ln -s d .vibe");
+  expect(stderr).toMatch(/\.husky\.untrusted-.*\.vibe\.untrusted-/s);
+  expect([".husky", ".vibe", ".idea"].filter((name) => existsSync(join(root, name)))).toEqual([".idea"]);
+  onHost(root, "mkdir .vscode");
+  expect((await run("touch .vscode/tasks.json")).stderr).toContain("Read-only");
+  expect(existsSync(join(root, ".vscode"))).toBe(true);
+});

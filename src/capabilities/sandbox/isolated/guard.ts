@@ -42,7 +42,7 @@ export class WorkspaceGuard {
   #guarded = new Map<string, string>();
   /** By the identity of a git folder: the entries that are the user's, with what a link among them leads to. */
   #trusted = new Map<string, Map<string, string | undefined>>();
-  /** Hooks and settings that a repository names, but that did not exist to be mounted. */
+  /** Protected names, and hooks and settings that a repository names, that did not exist to be mounted. */
   #absent: string[] = [];
   /** Secret files that the session made itself, and git entries found harmless, with the version of each. */
   readonly #own = new Map<string, string>();
@@ -76,6 +76,7 @@ export class WorkspaceGuard {
     const git = await this.#gitProtections(this.#guardsGit ? found : { ...found, gitFolders: [], gitPointers: [] });
     const names = CONTROLLING_NAMES.filter((name) => name !== ".git" && !this.#unprotected.includes(name));
     const controlling = this.#writable.flatMap((folder) => names.map((name) => join(folder, name)));
+    this.#absent.push(...controlling.filter((path) => !statOf(path) && !this.#absent.includes(path)));
     const readOnly = [...new Set([...controlling, ...git.readOnly])].filter((path) => this.#canGuard(path));
     const pinned = [...new Set([...git.pinned, ...hidden.flatMap((path) => this.#foldersThatMakeSecret(path))])];
     const guarded = [...pinned, ...readOnly, ...hidden];
@@ -113,7 +114,7 @@ export class WorkspaceGuard {
   }
 
   /**
-   * Sets aside what commands have left for git to run, and says so. With `adoptsSecrets`, the secret files that are new
+   * Sets aside what commands have left for the host to run, and says so. With `adoptsSecrets`, the secret files that are new
    * count as the session's own work, and stay visible.
    */
   async settle(adoptsSecrets: boolean): Promise<string[]> {
@@ -125,7 +126,7 @@ export class WorkspaceGuard {
     }
     const notices: string[] = [];
     const report = (path: string, aside: string | undefined): void => {
-      if (aside) notices.push(`${path} could make git run a program on the host, so it is now ${basename(aside)}.`);
+      if (aside) notices.push(`${path} could make a program run on the host, so it is now ${basename(aside)}.`);
     };
     for (const path of this.#absent.filter(statOf)) {
       const planted = foldersAbove(path).findLast((folder) => statOf(folder)?.isSymbolicLink()) ?? path;
