@@ -188,11 +188,11 @@ test("the corrections change nothing in a loop that just-bash gets right", { tag
       "exit 3",
       "read x; echo $x",
       "echo e >&2",
-      "cat | wc -l",
+      "echo a | wc -l",
     ],
     ...["g() { echo g; }; g", "(echo s; exit 2)", "{ read x; }", "if read x; then echo $x; fi", "exec 3> o", "> o"],
     ...[
-      "case $i in 1) cat;; esac",
+      "case $i in 1) read x;; esac",
       "for j in a b; do echo $j; done",
       "echo a > o; cat < o",
       "echo b &",

@@ -154,6 +154,28 @@ awk '{ print > FILENAME ".out" }' a.txt
 awk -F, '{ print $2 >> $1".n" }' data.csv
 awk '{ print > (FILENAME ".out") }' a.txt
 awk -F, '$2 > 1 { print $1 " > " $2 > "out"; print ($2 > 5 ? "big" : "small") }' data.csv
+{ echo a; echo b >&2; echo c; } 2>&1
+(echo é >&2; cat é.txt; echo ✓ >&2; echo d) > out 2>&1
+for i in 1 2; do echo e$i >&2; echo o$i; done 2>&1 | tail -n 3
+{ echo a >&2; echo b; echo c >&2; } |& cat
+{ echo a >&2; x=$(echo b; echo c); echo "$x"; echo d > one; { echo e >&2; } 2> two; } &> out
+{ { echo a >&2; cat é.txt; } | head -1; echo c; false | true; echo ${"$"}{PIPESTATUS[0]}; } 2>&1
+f() { echo a >&2; echo "$1"; return 3; }; f b 2>&1; echo $?; f c 2> out
+bash -c 'echo a >&2; echo b' 2>&1; eval 'echo c >&2; echo d' 2>&1
+echo 'echo a >&2; echo b' > s.sh; chmod +x s.sh; ./s.sh 2>&1 | cat; . ./s.sh 2>&1; sh s.sh 2>&1; ./s.sh
+cat a.txt missing é.txt 2>&1 | tail -n 4
+ls a.txt missing 2>&1 | tail -n 1
+grep o missing a.txt 2>&1 | tail -n 2; grep o a.txt missing 2>&1 | head -n 2
+grep o a.txt missing data.csv > out 2>&1 || { tail -n 1 out >&2; false; }
+ln -s a.txt link; sed -i s/one/1/ link
+while read x; do cat; done < a.txt
+cat a.txt | while read x; do y=$(head -n 1); echo "$x $y"; done
+f() { cut -d , -f 1; }; for i in 1 2; do f; done < data.csv
+while read l; do echo "$l" | tr a-z A-Z; grep -c 1 data.csv; cat < crlf.txt; head -n 1 "é.txt"; done < a.txt
+cat a.txt | if false; then cat; else sort; fi
+set -e; { cat a.txt | grep -q z || echo no; echo a | grep z; echo never; } 2>&1 | cat
+seq 2 | xargs -n1 sh -c 'echo e$0 >&2; echo o$0' 2>&1; echo a.txt | xargs cat 2>&1
+timeout 9 bash -c 'echo a >&2; echo b' 2>&1; env sh -c 'echo c >&2; echo d' 2>&1
 trap 'echo bye > out' EXIT && echo hi
 `
   .trim()

@@ -183,7 +183,7 @@ export function hostSandbox(options: FolderSandboxOptions): Sandbox {
  * Inside the container:
  * - `root` and `extraRoots` are writable, at their own paths. One that holds your home folder is refused.
  * - `.husky`, `.vibe`, `.agents`, `.vscode` and the like, at their top, are read-only, since programs on the host act
- *   on them later.
+ *   on them later. One that a command makes is renamed to `*.untrusted-*` when the command ends, and the model is told.
  * - `/tmp`, with `HOME` in it, is the session's own, in memory. So is loopback, so a command can reach a server that an
  *   earlier one started.
  * - `/usr`, system libraries, a few settings from `/etc`, and the running Node with its npm are read-only.
@@ -220,9 +220,8 @@ export function isolatedSandbox(options: IsolatedSandboxOptions): Sandbox {
  * - A loop ends with an error after 100,000 rounds, and a script after 200,000 commands.
  * - Under `root`, commands cannot follow symbolic links, and files over 256 MiB cannot be read.
  * - It is not bash in every detail, but the tests hold over 130 everyday commands to bash's result or to a refusal. It
- *   refuses hard links, `trap`, `/dev/stdin`, `(head -1; sort) < file`, some options, and text that it would garble.
- *   `2>&1` puts errors after the output, `sed -i` edits a link's target, and a program in a loop does not use up the
- *   loop's input.
+ *   refuses hard links, `trap`, `/dev/stdin`, `sed -i` on a link, programs that share one input, as in
+ *   `(head -1; sort) < file`, some options, and text that it would garble.
  * - In `grep`'s patterns, `\w` and `\b` know only ASCII, and the only flags that work are a leading `(?i)` or `(?-i)`,
  *   and `(?i:…)`. It misses accented text in a file that is not valid UTF-8, and finds nothing in a binary one.
  *

@@ -11,7 +11,7 @@ import { scratch } from "../../support/scratch";
 
 /** These fail with a message, and leave every file that was there as it was. */
 const REFUSED =
-  /^\(head|\{ cat; read|-n 2 x < é|> (FILENAME |\$1)"|\/dev\/stdin|^(ln a\.txt|uniq|trap)|^(sed -i 's\/caf|sed 's\/caf|grep -a|sort latin1|awk '\{ print \})/;
+  /missing data\.csv|sed -i \S+ link|do (cat; done < a\.txt$|y=|f;)|^\(head|\{ cat; read|-n 2 x < é|> (FILENAME |\$1)"|\/dev\/stdin|^(ln a\.txt|uniq|trap)|^(sed -i 's\/caf|sed 's\/caf|grep -a|sort latin1|awk '\{ print \})/;
 
 async function contents({ files }, folder) {
   const found = {};

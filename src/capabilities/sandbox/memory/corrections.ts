@@ -2,38 +2,24 @@
 import { isUtf8 } from "node:buffer";
 import type * as JustBash from "just-bash";
 import type { CommandNode, ExecResult, ResolvedCommandContext, SimpleCommandNode, WordNode } from "just-bash";
+import { FILE_READERS, inOrder, isMarked, keepOrder, MERGED, RUNNERS, SHELLS } from "./merged-output.js";
+import { LINE_READERS, readsInputTwice } from "./shared-input.js";
+import { functionsIn, group, literalOf, nodesIn, type SyntaxNode } from "./syntax.js";
 
 const DEAF_TO_PIPES = ["For", "CStyleFor", "If", "Case"];
-const LINE_READERS = ["read", "mapfile", "readarray"];
-/** Programs that read their input when they get no file, with the number of operands that come before a file. */
-const FILTERS = new Map(
-  Object.entries({ cat: 0, head: 0, tail: 0, sort: 0, uniq: 0, wc: 0, cut: 0, sed: 1, awk: 1, grep: 1 }),
-);
 const VARIABLE = /^[A-Za-z_]\w*$/;
 
-type SyntaxNode = Record<string, unknown>;
 type Program = (args: string[], context: ResolvedCommandContext) => Promise<ExecResult>;
 
 /** The plugin and the commands to give a `Bash`. */
 export function corrections({ parse, serialize, defineCommand }: typeof JustBash) {
   const commandOf = (text: string) => parse(text).statements[0]?.pipelines[0]?.commands[0] as SimpleCommandNode;
 
-  /** `{ first; second; }` */
-  function group(...commands: CommandNode[]): CommandNode {
-    const body = commands.map((command) => ({
-      type: "Statement" as const,
-      pipelines: [{ type: "Pipeline" as const, commands: [command], negated: false }],
-      operators: [],
-      background: false,
-    }));
-    return { type: "Group", body, redirections: [] };
-  }
-
   /** The word `"$(name args)"`. */
   function outputOf(name: string, args: WordNode[]): WordNode[] {
     const outer = commandOf(`: "$(${name})"`);
     const inner = nodesIn(outer.args).find(({ type }) => type === "SimpleCommand") as SyntaxNode;
-    inner.args = args;
+    inner.args = [...(inner.args as WordNode[]), ...args];
     return outer.args;
   }
 
@@ -50,25 +36,32 @@ export function corrections({ parse, serialize, defineCommand }: typeof JustBash
   }
 
   function corrected(command: CommandNode, isPiped: boolean): CommandNode {
-    if (readsInputTwice(command, isPiped)) return commandOf("__refuse_shared_input");
     if (command.type !== "SimpleCommand")
       return isPiped && DEAF_TO_PIPES.includes(command.type) ? group(command) : command;
     const { args } = command;
     const [name = "", next = ""] = command.name ? [command.name, ...args].map(literalOf) : [];
+    const mode = isMarked(command) ? ` ${MERGED}` : "";
     const reader = name === "builtin" || name === "command" ? next : name;
     if (LINE_READERS.includes(reader)) return decodingAfter(command, reader);
     // Plugins never see the text that `eval` and `source` run, or a script that is run by its path.
     if (nodesIn(command.name).some(({ value }) => typeof value === "string" && value.includes("/"))) {
-      command.name = outputOf("__as_script", [command.name as WordNode])[0] as WordNode;
+      command.name = outputOf(`__as_script${mode}`, [command.name as WordNode])[0] as WordNode;
     }
-    if (name === "eval") command.args = outputOf("__corrected", args);
+    if (name === "eval") command.args = outputOf(`__corrected${mode}`, args);
     if ((name === "source" || name === ".") && args.length > 0) {
-      command.args = [...outputOf("__as_script", args.slice(0, 1)), ...args.slice(1)];
+      command.args = [...outputOf(`__as_script${mode}`, args.slice(0, 1)), ...args.slice(1)];
     }
     return isPiped && substitutes(command) ? group(command) : command;
   }
 
-  function correct(ast: JustBash.ScriptNode): JustBash.ScriptNode {
+  function correct(ast: JustBash.ScriptNode, isMerged: boolean): JustBash.ScriptNode {
+    const functions = functionsIn(ast);
+    for (const node of nodesIn(ast).filter(({ type }) => type === "Pipeline")) {
+      node.commands = (node.commands as CommandNode[]).map((command, at) =>
+        readsInputTwice(command, at > 0, functions) ? commandOf("__refuse_shared_input") : command,
+      );
+    }
+    keepOrder(ast, isMerged, commandOf);
     for (const node of nodesIn(ast)) {
       if (node.type === "FunctionDef") node.body = corrected(node.body as CommandNode, true);
       if (node.type !== "Pipeline") continue;
@@ -78,30 +71,68 @@ export function corrections({ parse, serialize, defineCommand }: typeof JustBash
   }
 
   /** Text that needs no correction, or has a syntax error for the shell to report, stays as it is. */
-  function correctedText(script: string): string {
+  function correctedText(script: string, isMerged: boolean): string {
     try {
-      const text = serialize(correct(parse(script)));
+      const text = serialize(correct(parse(script), isMerged));
       return text === serialize(parse(script)) ? script : text;
     } catch {
       return script;
     }
   }
 
-  const aboutToRun = new Set<string>();
-  const helpers: Record<string, Program> = {
-    __corrected: async (args) => printed(correctedText(args.join(" "))),
-    async __as_script([path = ""], { fs, cwd }) {
-      aboutToRun.add(fs.resolvePath(cwd, path));
+  /** By path, whether the script's streams are joined. */
+  const aboutToRun = new Map<string, boolean>();
+  /** The program about to run a command, if its streams are joined. */
+  let mergedRunner: string | undefined;
+  const programs: Record<string, Program> = {
+    ...PROGRAMS,
+    __corrected: marked(async (args, _, isMerged) => printed(correctedText(args.join(" "), isMerged))),
+    __as_script: marked(async ([path = ""], { fs, cwd }, isMerged) => {
+      aboutToRun.set(fs.resolvePath(cwd, path), isMerged);
       return printed(path);
-    },
+    }),
   };
+  for (const name of FILE_READERS) {
+    programs[name] = marked(async (args, context, isMerged) => {
+      const result = await (PROGRAMS[name] ?? original)(args, context);
+      return isMerged ? inOrder(name, args, context, result) : result;
+    });
+  }
+  for (const name of RUNNERS) {
+    programs[name] = marked((args, context, isMerged) => {
+      const outer = mergedRunner;
+      // What `xargs` and its kin run is not marked, but their streams are its streams.
+      mergedRunner = isMerged || outer ? name : undefined;
+      return (PROGRAMS[name] ?? original)(args, context).finally(() => {
+        mergedRunner = outer;
+      });
+    });
+  }
+
+  function transform({ ast }: JustBash.TransformContext) {
+    const isMerged = mergedRunner !== undefined;
+    // A shell runs one script, whose own commands say where their streams go.
+    if (SHELLS.includes(mergedRunner ?? "")) mergedRunner = undefined;
+    return { ast: correct(ast, isMerged) };
+  }
 
   return {
     /** What the shell should get when it reads a file as text. */
-    textOf: (path: string, text: string): string => (aboutToRun.delete(path) ? correctedText(text) : text),
-    plugin: { name: "corrections", transform: ({ ast }: JustBash.TransformContext) => ({ ast: correct(ast) }) },
-    commands: Object.entries({ ...helpers, ...PROGRAMS }).map(([name, program]) => defineCommand(name, program)),
+    textOf(path: string, text: string): string {
+      const isMerged = aboutToRun.get(path);
+      aboutToRun.delete(path);
+      return isMerged === undefined ? text : correctedText(text, isMerged);
+    },
+    plugin: { name: "corrections", transform },
+    commands: Object.entries(programs).map(([name, program]) => defineCommand(name, program)),
   };
+}
+
+/** A program that is told whether `MERGED` came before its arguments. */
+function marked(
+  run: (args: string[], context: ResolvedCommandContext, isMerged: boolean) => Promise<ExecResult>,
+): Program {
+  return (args, context) => (args[0] === MERGED ? run(args.slice(1), context, true) : run(args, context, false));
 }
 
 /** Runs just-bash's own program of the same name. */
@@ -124,9 +155,14 @@ const PROGRAMS: Record<string, Program> = {
     return printed("", Number(status));
   },
 
-  /** It would edit in place and leave out the backup that `-i.bak` asks for. */
+  /** It would edit in place and leave out the backup that `-i.bak` asks for, and edit a link's target, not replace the link. */
   async sed(args, context) {
     const { fs, cwd } = context;
+    const inPlace = args.some((arg) => /^(-[nErsz]*i|--in-place)/.test(arg));
+    for (const arg of inPlace ? args : []) {
+      if ((await fs.lstat(fs.resolvePath(cwd, arg)).catch(() => undefined))?.isSymbolicLink)
+        return failed(`sed: ${arg}: this shell cannot edit a symbolic link in place. Name the file that it leads to`);
+    }
     const suffix = args.map((arg) => /^(?:-[nErs]*i|--in-place=)(\W.*|bak|orig)$/.exec(arg)?.[1]).find(Boolean);
     for (const path of suffix ? args.map((arg) => fs.resolvePath(cwd, arg)) : []) {
       if ((await fs.stat(path).catch(() => undefined))?.isFile) await fs.cp(path, path + suffix);
@@ -189,22 +225,6 @@ const PROGRAMS: Record<string, Program> = {
   },
 };
 
-/** As in `(head -1; sort) < file`. A program here does not use up its input, so the next would get all of it again. */
-function readsInputTwice(command: CommandNode, isPiped: boolean): boolean {
-  const hasOwnInput = ({ redirections }: CommandNode): boolean =>
-    redirections.some(({ operator }) => operator[0] === "<");
-  if ((command.type !== "Group" && command.type !== "Subshell") || !(isPiped || hasOwnInput(command))) return false;
-  const readers = command.body
-    .flatMap(({ pipelines }) => pipelines.map(({ commands }) => commands[0]))
-    .flatMap((first) => {
-      if (first?.type !== "SimpleCommand" || !first.name || hasOwnInput(first)) return [];
-      const name = literalOf(first.name);
-      const operands = first.args.filter((word) => !/^(-.*|\+?\d+)$/.test(literalOf(word)));
-      return LINE_READERS.includes(name) || operands.length === FILTERS.get(name) ? name : [];
-    });
-  return readers.slice(0, -1).some((name) => FILTERS.has(name));
-}
-
 function printed(stdout: string, exitCode = 0): ExecResult {
   return { stdout, stderr: "", exitCode };
 }
@@ -226,17 +246,4 @@ function failed(stderr: string): ExecResult {
 function refusingEmptyNames(name: string, program: Program = original): Program {
   return async (args, context) =>
     args.includes("") ? failed(`${name}: '': No such file or directory`) : program(args, context);
-}
-
-/** Empty for a word that is known only when it runs. */
-function literalOf({ parts }: WordNode): string {
-  return parts.every(({ type }) => type === "Literal")
-    ? parts.map((part) => ("value" in part ? part.value : "")).join("")
-    : "";
-}
-
-/** Each node comes before those inside it. */
-function nodesIn(node: unknown): SyntaxNode[] {
-  if (typeof node !== "object" || node === null) return [];
-  return [node as SyntaxNode, ...Object.values(node).flatMap(nodesIn)];
 }

@@ -1,0 +1,108 @@
+/**
+ * In just-bash only `read` and its kin use up their input. After a program, or a `read` in a subshell, the next reader
+ * would get the same text again, as in `(head -1; sort) < file` or `while read line; do cat; done < file`.
+ */
+import type { CommandNode, SimpleCommandNode } from "just-bash";
+import { literalOf, nodesIn, type SyntaxNode } from "./syntax.js";
+
+export const LINE_READERS = ["read", "mapfile", "readarray"];
+
+/** Programs that read their input when they get no file: the operands before a file, and the options with a value. */
+const FILTERS = new Map<string, readonly [operands: number, options?: string]>(
+  Object.entries({
+    ...Object.fromEntries(
+      ["cat", "tac", "rev", "nl", "wc", "base64", "md5sum", "sha256sum"].map((name) => [name, [0]]),
+    ),
+    ...Object.fromEntries(["tr", "tee", "xargs"].map((name) => [name, [Number.POSITIVE_INFINITY]])),
+    head: [0, "nc"],
+    tail: [0, "nc"],
+    sort: [0, "kto"],
+    uniq: [0, "fsw"],
+    cut: [0, "bcdf"],
+    paste: [0, "d"],
+    sed: [1],
+    awk: [1, "Fv"],
+    grep: [1, "ABCm"],
+    jq: [1],
+  }),
+);
+
+const hasOwnInput = ({ redirections }: CommandNode): boolean =>
+  redirections.some(({ operator, fd }) => operator[0] === "<" && !fd);
+
+function filtersInput(name: string, { args }: SimpleCommandNode): boolean {
+  const [before, valued = ""] = FILTERS.get(name) ?? [];
+  if (before === undefined) return false;
+  const words = args.map(literalOf);
+  const needsNoInput = { grep: /^-\w*[rR]/, jq: /^(-\w*n|--null-input)/ }[name];
+  if (words.some((word) => needsNoInput?.test(word))) return false;
+  if (name === "awk" && nodesIn(args).some(({ value }) => /^\s*BEGIN\s*\{[^}]*\}\s*$/.test(String(value))))
+    return false;
+  const isOption = args.map(({ parts: [first] }) => first?.type === "Literal" && first.value.startsWith("-"));
+  const isValue = (at: number): boolean => [...valued].some((letter) => words[at - 1] === `-${letter}`);
+  return words.includes("-") || args.filter((_, at) => !isOption[at] && !isValue(at)).length <= before;
+}
+
+/** Whether, inside a command that has an input of its own, something may read after that input should have moved on. */
+export function readsInputTwice(command: CommandNode, isPiped: boolean, functions: Map<string, unknown>): boolean {
+  if (!isPiped && !hasOwnInput(command)) return false;
+  const calling = new Set<string>();
+  let found = false;
+
+  /** Takes and returns whether the input is stale: it still holds text that bash would have used up. */
+  function visit(value: unknown, isStale: boolean, inSubshell: boolean): boolean {
+    if (typeof value !== "object" || value === null) return isStale;
+    const node = value as SyntaxNode;
+    const inOrder = (parts: unknown[], stale = isStale, nested = inSubshell): boolean =>
+      parts.reduce<boolean>((soFar, part) => visit(part, soFar, nested), stale);
+    const oneOf = (branches: unknown[], stale: boolean): boolean =>
+      branches.map((branch) => visit(branch, stale, inSubshell)).includes(true);
+    if (node.type === "FunctionDef") return isStale;
+    if (value !== command && node.redirections && hasOwnInput(value as CommandNode)) return isStale;
+    switch (node.type) {
+      case "Pipeline":
+        return inOrder((node.commands as unknown[]).slice(0, 1));
+      case "Subshell":
+      case "CommandSubstitution":
+        return inOrder([node.body], isStale, value !== command);
+      case "If": {
+        const clauses = node.clauses as SyntaxNode[];
+        const tested = inOrder(clauses.map(({ condition }) => condition));
+        return oneOf([...clauses.map(({ body }) => body), node.elseBody], tested);
+      }
+      case "Case":
+        return oneOf([...(node.items as unknown[]), undefined], inOrder([node.word]));
+      case "For":
+      case "CStyleFor":
+      case "While":
+      case "Until": {
+        const words = (node.words ?? []) as SimpleCommandNode["args"];
+        const runsOnce = words.length === 1 && words.every((word) => /^[\w.]+$/.test(literalOf(word)));
+        const round = [node.condition, node.body];
+        const before = inOrder(words);
+        const after = inOrder(round, before);
+        return runsOnce || after === before ? after : inOrder(round, after);
+      }
+      case "SimpleCommand": {
+        const simple = value as SimpleCommandNode;
+        const name = simple.name ? literalOf(simple.name) : "";
+        const stale = inOrder([simple.assignments, simple.args]);
+        if (functions.has(name) && !calling.has(name)) {
+          calling.add(name);
+          const after = inOrder([functions.get(name)], stale);
+          calling.delete(name);
+          return after;
+        }
+        const readsLine = LINE_READERS.includes(name) && !simple.args.some((word) => /^-\w*u/.test(literalOf(word)));
+        if (!readsLine && !filtersInput(name, simple)) return stale;
+        found ||= stale;
+        return !readsLine || inSubshell;
+      }
+      default:
+        return inOrder(Object.values(node));
+    }
+  }
+
+  visit(command, false, false);
+  return found;
+}
