@@ -16,6 +16,8 @@ const FREE_REQUESTS = 12;
 const MEMORY_MS = 10 * 60_000;
 /** The spacing of a burst's further requests. However many there are, that delays them by about half a second. */
 const FIRST_PACE = { gapMs: 5, halfLifeMs: 150 };
+/** After refusals with nothing accepted before them, as in an outage, there is no rate to go by. This finds one quickly. */
+const PROBING_PACE = { gapMs: 100, halfLifeMs: 250 };
 /** A refusal that is no nearer than this many requests to the last one is taken for chance, and holds up no other. */
 const CHANCE_DISTANCE = 4;
 /**
@@ -150,7 +152,7 @@ export class Pacer {
     // However it catches up, the rate starts well below the one that was just refused.
     const gapMs = Math.max(this.#measuredGapMs / catchUp, Math.min(this.#measuredGapMs, refusedGapMs * BELOW_REFUSED));
     const halfLifeMs = Math.max(1, ms * (error.retryAfterMs ? CATCH_UP : this.#caution));
-    this.#pace = { gapMs, halfLifeMs, since: until };
+    this.#pace = accepted > 0 ? { gapMs, halfLifeMs, since: until } : { ...PROBING_PACE, since: until };
 
     const wantedMs = error.retryAfterMs ?? 0;
     this.#dismiss((waiter) => wantedMs > waiter.longestPauseMs || this.#fruitlessRounds >= waiter.attempts, error);

@@ -122,7 +122,8 @@ test("runs that share a key back off together, even through different model obje
   expect(refusals).toBeLessThan(70);
 }, 60_000);
 
-test("a pool of workers probes a steady limit ever more gently, and still uses all of it", async () => {
+/** Makes `runs` through 20 workers on a fake clock. `accepts` gets the milliseconds since they began. */
+async function poolOnFakeClock(model, runs, accepts) {
   vi.useFakeTimers({ toFake: ["setTimeout", "clearTimeout", "performance"] });
   const random = vi.spyOn(Math, "random").mockReturnValue(0.5);
   // A refused run sleeps on a timer that the fake clock does not replace.
@@ -130,30 +131,44 @@ test("a pool of workers probes a steady limit ever more gently, and still uses a
     .spyOn(process.getBuiltinModule("node:timers/promises"), "setTimeout")
     .mockImplementation((ms) => new Promise((resolve) => setTimeout(resolve, ms)));
   try {
-    let [tokens, filledAt, refusals, left, done] = [20, performance.now(), 0, 400, 0];
-    const startedAt = filledAt;
+    let [refusals, left, done] = [0, runs, 0];
+    const startedAt = performance.now();
     const fetch = async () => {
-      tokens = Math.min(20, tokens + (performance.now() - filledAt) / 50);
-      filledAt = performance.now();
-      if (tokens < 1 && ++refusals) return Response.json({}, { status: 429 });
-      tokens--;
+      if (!accepts(performance.now() - startedAt) && ++refusals) return Response.json({}, { status: 429 });
       await new Promise((resolve) => setTimeout(resolve, 200));
       return Response.json({ choices: [{ message: { content: "ok" }, finish_reason: "stop" }] });
     };
-    const agent = new Agent({ model: openaiCompatible({ model: "pool", baseUrl: "http://127.0.0.1:1/v1", fetch }) });
+    const agent = new Agent({ model: openaiCompatible({ model, baseUrl: "http://127.0.0.1:1/v1", fetch }) });
     const pool = Array.from({ length: 20 }, async () => {
       while (left-- > 0) await agent.run("Go").finally(() => done++);
     });
-    while (done < 400) await vi.advanceTimersToNextTimerAsync();
+    while (done < runs) await vi.advanceTimersToNextTimerAsync();
     await Promise.all(pool);
-    // The limit allows no less than 19 seconds.
-    expect(performance.now() - startedAt).toBeLessThan(21_000);
-    expect(refusals).toBeLessThan(60);
+    return { refusals, ms: performance.now() - startedAt };
   } finally {
     for (const spy of [random, sleep]) spy.mockRestore();
     vi.useRealTimers();
   }
+}
+
+test("a pool of workers probes a steady limit ever more gently, and still uses all of it", async () => {
+  let [tokens, filledAt] = [20, 0];
+  const { refusals, ms } = await poolOnFakeClock("pool", 400, (now) => {
+    tokens = Math.min(20, tokens + (now - filledAt) / 50);
+    filledAt = now;
+    return tokens >= 1 && tokens-- > 0;
+  });
+  // The limit allows no less than 19 seconds.
+  expect(ms).toBeLessThan(21_000);
+  expect(refusals).toBeLessThan(60);
 }, 60_000);
+
+test("after an outage, the rate is back within a few seconds", async () => {
+  const { refusals, ms } = await poolOnFakeClock("outage", 200, (now) => now >= 2000);
+  // The outage and the work take 4 seconds.
+  expect(ms).toBeLessThan(8000);
+  expect(refusals).toBeLessThan(30);
+});
 
 test("a burst that the provider has taken before goes out at once", async () => {
   let sent = 0;
