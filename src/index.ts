@@ -127,26 +127,26 @@ export type {
 export type { Secrets } from "./support/secrets.js";
 export type { CallType, TypedRuns, WithApprovals } from "./tools/agent-types.js";
 export { type AiSdkTool, type AiSdkToolOptions, fromAiSdkTools } from "./tools/ai-sdk-tools.js";
+export { clientTool, sessionInput, tool } from "./tools/define.js";
+export type { Infer, InferInput, JsonSchema, Schema } from "./tools/schemas/schema.js";
 export type {
   AssessedPart,
   Assessment,
   Decision,
   PermissionChecks,
   PermissionRequest,
+  Question,
+  SessionContext,
+  ToolContext,
   Verdict,
-} from "./tools/assessment.js";
-export type { Infer, InferInput, JsonSchema, Schema } from "./tools/schemas/schema.js";
-export type { Question, SessionContext, ToolContext } from "./tools/tool.js";
+} from "./tools/tool.js";
 export {
-  clientTool,
   type NestedCall,
   type NestedWork,
   Parked,
   type SessionInput,
-  sessionInput,
   type Tool,
   type ToolOptions,
-  tool,
 } from "./tools/tool.js";
 export { type CommandOptions, type CommandResult, runCommand } from "./workspace/run-command.js";
 export { isSecretPath } from "./workspace/secret-files.js";

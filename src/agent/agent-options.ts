@@ -17,9 +17,9 @@ import type { SessionStore } from "../stores/store.js";
 import { isObject } from "../support/json.js";
 import * as is from "../support/option-rules.js";
 import { checkOptions, type Rules } from "../support/options.js";
+import { SESSION_INPUTS } from "../tools/define.js";
 import { SCHEMA, type Schema } from "../tools/schemas/schema.js";
-import type { Tool } from "../tools/tool.js";
-import { SESSION_INPUTS, type SessionInput } from "../tools/tool.js";
+import type { SessionInput, Tool } from "../tools/tool.js";
 import type { Agent } from "./agent.js";
 
 /** Everything that an agent can use: tools, skills, servers, a sandbox, hooks, permissions and subagents. */

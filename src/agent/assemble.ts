@@ -9,11 +9,11 @@ import { type Subagent, subagentsCapability } from "../capabilities/subagents/su
 import type { Capability } from "../loop/capability.js";
 import { checkHooks } from "../loop/hooks.js";
 import { checkPriced, DEFAULT_LIMITS } from "../loop/limits.js";
-import type { Setup } from "../loop/setup.js";
-import { setupOf } from "../loop/setup.js";
+import { type Setup, setupOf } from "../loop/setup.js";
 import { modelsOf } from "../models/providers.js";
 import { invalidConfig, withDefaults } from "../support/options.js";
-import { TOOL_NAME, type Tool } from "../tools/tool.js";
+import { TOOL_NAME } from "../tools/define.js";
+import type { Tool } from "../tools/tool.js";
 import type { Agent } from "./agent.js";
 import { type AgentOptions, checkAgentOptions, Harness, SLOT_RULES } from "./agent-options.js";
 import { checkHandoffs, successorOf, transferTool } from "./handoffs.js";

@@ -5,11 +5,15 @@ import { isUnfinished } from "../protocol/history.js";
 import type { HistoryEntry } from "../protocol/record.js";
 import type { SessionOptions } from "../protocol/session.js";
 import { checkNewSessionSize } from "../session/session-size.js";
-import type { SessionHeader, SessionStore, SessionWriter } from "../stores/store.js";
-import { headerIn, refuseChangedInputs } from "../stores/store.js";
+import {
+  headerIn,
+  refuseChangedInputs,
+  type SessionHeader,
+  type SessionStore,
+  type SessionWriter,
+} from "../stores/store.js";
 import { VibeError } from "../support/errors.js";
-import type { JsonObject } from "../support/json.js";
-import { copyJson, isJson } from "../support/json.js";
+import { copyJson, isJson, type JsonObject } from "../support/json.js";
 import { validate } from "../tools/schemas/schema.js";
 import type { SessionInput } from "../tools/tool.js";
 

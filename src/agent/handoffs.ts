@@ -6,7 +6,8 @@ import { DEFAULT_LIMITS } from "../loop/limits.js";
 import type { Setup } from "../loop/setup.js";
 import { lastOpening, promptOf } from "../protocol/history.js";
 import { invalidConfig } from "../support/options.js";
-import { TOOL_NAME, type Tool, tool } from "../tools/tool.js";
+import { TOOL_NAME, tool } from "../tools/define.js";
+import type { Tool } from "../tools/tool.js";
 import type { Agent } from "./agent.js";
 import type { AgentOptions } from "./agent-options.js";
 

@@ -46,7 +46,6 @@ import { sameJson } from "../support/json.js";
 import { checkOptions, invalidConfig } from "../support/options.js";
 import { type Claim, type Claimable, claim, type ScreenSeed } from "./claim.js";
 import { importHistory } from "./import-history.js";
-import type { SessionSettings } from "./settings.js";
 import {
   type Applied,
   type Assembled,
@@ -54,6 +53,7 @@ import {
   type RunSettings,
   reassemble,
   SETTING_RULES,
+  type SessionSettings,
 } from "./settings.js";
 import { warnOfFailures } from "./warnings.js";
 

@@ -1,7 +1,7 @@
 import { mcpStatus } from "../capabilities/mcp/status.js";
 import type { Setup } from "../loop/setup.js";
 import type { HistoryEntry } from "../protocol/record.js";
-import { unicodePattern } from "../support/unicode-pattern.js";
+import { unicodePattern } from "../support/text.js";
 
 const CONTROLS = unicodePattern(String.raw`\p{Cc}+`, "g");
 

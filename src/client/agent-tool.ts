@@ -8,9 +8,9 @@ import { createTaskState, type TaskState } from "../protocol/record.js";
 import type { RunOptions } from "../protocol/session.js";
 import { ToolError, ToolResult } from "../protocol/tool-result.js";
 import { isObject, type Json } from "../support/json.js";
+import { TASK_SCHEMA } from "../tools/define.js";
 import type { Infer, Schema } from "../tools/schemas/schema.js";
 import type { Tool, ToolContext } from "../tools/tool.js";
-import { TASK_SCHEMA } from "../tools/tool.js";
 
 /** How a remote agent is offered to the model as a tool. */
 export interface AgentToolOptions<Output> {

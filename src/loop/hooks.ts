@@ -7,8 +7,8 @@ import { messageOf, VibeError } from "../support/errors.js";
 import { isObject, type Json, type JsonObject } from "../support/json.js";
 import * as is from "../support/option-rules.js";
 import { checkOptions } from "../support/options.js";
+import { SESSION_INPUTS } from "../tools/define.js";
 import type { SessionContext, SessionInput } from "../tools/tool.js";
-import { SESSION_INPUTS } from "../tools/tool.js";
 
 /** Returning nothing carries on. `refuse` gives the reason to stop. */
 type Hook<Subject, Change> = (

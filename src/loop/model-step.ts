@@ -19,8 +19,9 @@ import type { ContentBlock, MessageEntry, StepUsage, TaskCallEntry, Usage } from
 import { relayTo, type TextRelay } from "../session/text-relay.js";
 import { VibeError } from "../support/errors.js";
 import { isObject, isShallow, type Json, parseJson } from "../support/json.js";
+import { declare } from "../tools/define.js";
 import { outputFormat } from "../tools/schemas/schema.js";
-import { declare, type Tool } from "../tools/tool.js";
+import type { Tool } from "../tools/tool.js";
 import { loadCalls, loadCallsFor } from "./calls/load.js";
 import type { Conversation } from "./conversation.js";
 import { isGuarded, screenReply } from "./guardrails.js";

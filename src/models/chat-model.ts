@@ -1,5 +1,4 @@
 import { isObject, parseJson } from "../support/json.js";
-import { Concessions, type Spelling } from "./concessions.js";
 import { exchange } from "./exchange.js";
 import { Endpoint, proxyAgentFor, readKey, sendWhole } from "./http.js";
 import {
@@ -15,6 +14,7 @@ import type { ChatModelOptions } from "./options.js";
 import { type Caller, networkError, refusalError } from "./provider-errors.js";
 import { RequestBody } from "./request-body.js";
 import { type Shaping, wellFormed } from "./wire-messages.js";
+import { type AdjustableFields, Workarounds } from "./workarounds.js";
 
 /** How one family of servers differs from the others. */
 interface Dialect {
@@ -22,8 +22,8 @@ interface Dialect {
   defaultBaseUrl(): string;
   /** Sent with every request. */
   readonly fields: object;
-  readonly maxTokensField: Spelling["maxTokensField"];
-  readonly asksForUsage: Spelling["asksForUsage"];
+  readonly maxTokensField: AdjustableFields["maxTokensField"];
+  readonly asksForUsage: AdjustableFields["asksForUsage"];
   /** Whether it takes `prompt_cache_key`. */
   readonly cacheKey: boolean;
   /** A header that sends a conversation's requests to the same replica. */
@@ -37,7 +37,7 @@ interface Dialect {
 
 /** What is kept from one request of a conversation to the next. */
 interface Thread {
-  readonly concessions: Concessions;
+  readonly workarounds: Workarounds;
   readonly headers: readonly string[];
   body: RequestBody;
   /** The request's own limit, which `body` holds. */
@@ -64,8 +64,8 @@ export function chatModel(options: ChatModelOptions, dialect: Dialect): Model {
   const threads = new WeakMap<ModelRequest["conversation"], Thread>();
   let endpoint = options.baseUrl === undefined ? undefined : new Endpoint(options.baseUrl);
 
-  /** As the server last accepted it, so that a new conversation need not be refused again. */
-  let spelling: Spelling = {
+  /** As the server last accepted them, so that a new conversation need not be refused again. */
+  let adjustable: AdjustableFields = {
     maxTokensField: dialect.maxTokensField,
     effort: options.reasoningEffort,
     asksForUsage: dialect.asksForUsage,
@@ -73,8 +73,8 @@ export function chatModel(options: ChatModelOptions, dialect: Dialect): Model {
   // A custom `fetch` may be a test's double that expects chat requests only.
   let lacksWindow = dialect.asksForWindow && contextWindow === undefined && !options.fetch;
 
-  function newBody(request: ModelRequest, concessions: Concessions): RequestBody {
-    const { maxTokensField, effort, asksForUsage } = concessions.spelling as Spelling;
+  function newBody(request: ModelRequest, workarounds: Workarounds): RequestBody {
+    const { maxTokensField, effort, asksForUsage } = workarounds.adjustable as AdjustableFields;
     const maxTokens = request.maxTokens ?? options.maxTokens;
     const fields = {
       model,
@@ -89,24 +89,24 @@ export function chatModel(options: ChatModelOptions, dialect: Dialect): Model {
       stream_options: asksForUsage ? { include_usage: true } : undefined,
       ...options.extraBody,
     };
-    return new RequestBody(JSON.stringify(fields).slice(0, -1), concessions);
+    return new RequestBody(JSON.stringify(fields).slice(0, -1), workarounds);
   }
 
   function threadOf(request: ModelRequest): Thread {
     let thread = threads.get(request.conversation);
     if (!thread) {
-      const concessions = new Concessions(model, dialect.forms, { ...spelling });
+      const workarounds = new Workarounds(model, dialect.forms, { ...adjustable });
       const { affinityHeader } = dialect;
       const affinity = affinityHeader && !fixedHeaders[affinityHeader] ? [affinityHeader, cacheKeyOf(request)] : [];
-      const body = newBody(request, concessions);
-      thread = { concessions, headers: fixedList.concat(affinity), body, maxTokens: request.maxTokens };
+      const body = newBody(request, workarounds);
+      thread = { workarounds, headers: fixedList.concat(affinity), body, maxTokens: request.maxTokens };
       threads.set(request.conversation, thread);
     }
     return thread;
   }
 
   /** Closes the body. What may change from step to step goes here, behind the messages. */
-  function tailOf(request: ModelRequest, concessions: Concessions): string {
+  function tailOf(request: ModelRequest, workarounds: Workarounds): string {
     const { tools, outputSchema: schema } = request;
     const choice = forcedChoice(request);
     if (choice) {
@@ -114,7 +114,7 @@ export function chatModel(options: ChatModelOptions, dialect: Dialect): Model {
       return `],"tool_choice":${JSON.stringify(named)}}`;
     }
     // Beside tools, a response format is refused by some servers and stops others from calling them.
-    if (schema?.type !== "object" || tools.length > 0 || !concessions.responseFormat) return "]}";
+    if (schema?.type !== "object" || tools.length > 0 || !workarounds.responseFormat) return "]}";
     const format = { type: "json_schema", json_schema: { name: "answer", schema, strict: dialect.strictSchema } };
     return `],"response_format":${wellFormed(JSON.stringify(format))}}`;
   }
@@ -137,17 +137,17 @@ export function chatModel(options: ChatModelOptions, dialect: Dialect): Model {
     const loadingProxy = options.fetch ? undefined : proxyAgentFor(target);
     const proxy = loadingProxy && (await loadingProxy);
     const thread = threadOf(request);
-    const { concessions } = thread;
+    const { workarounds } = thread;
     const headers = thread.headers.concat(authorization);
 
-    const reply = await concessions.negotiate(request, (conceded) => {
-      if (conceded || thread.maxTokens !== request.maxTokens) thread.body = newBody(request, concessions);
+    const reply = await workarounds.sendUntilAccepted(request, (isChanged) => {
+      if (isChanged || thread.maxTokens !== request.maxTokens) thread.body = newBody(request, workarounds);
       thread.maxTokens = request.maxTokens;
       const body = thread.body.encode(request);
-      const tail = tailOf(request, concessions);
+      const tail = tailOf(request, workarounds);
       return exchange({ endpoint: target, headers, body, tail, options, caller, proxy, request, sink });
     });
-    spelling = concessions.spelling as Spelling;
+    adjustable = workarounds.adjustable as AdjustableFields;
     if (lacksWindow) {
       lacksWindow = false;
       // Without the listing, the window is learnt from the first overflow.

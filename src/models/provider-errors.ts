@@ -1,10 +1,9 @@
 /** Turns what a server or the network reports into one line with a code and a remedy. */
 
-import type { ErrorCode } from "../support/errors.js";
-import { messageOf } from "../support/errors.js";
+import { type ErrorCode, messageOf } from "../support/errors.js";
 import { isObject, type JsonObject, parseJson } from "../support/json.js";
 import { Redactor } from "../support/secrets.js";
-import { unicodePattern } from "../support/unicode-pattern.js";
+import { unicodePattern } from "../support/text.js";
 import { ModelError } from "./model.js";
 
 const BLANKS = unicodePattern(String.raw`[\s\p{Cc}]+`, "g");

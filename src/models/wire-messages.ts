@@ -39,7 +39,7 @@ export interface Shaping {
   /** The model that gets its own call ids back as it wrote them, if any. */
   readonly idOwner?: string | undefined;
   /** The model that gets its own thinking back, if any. */
-  readonly thinker: string | undefined;
+  readonly thinkingOwner: string | undefined;
   /** The server wants `reasoning_content` even on messages that it did not write, as DeepSeek does. */
   readonly demandsThinking?: boolean;
   /** The server wants a signature even on calls that it did not make, as Gemini does. */
@@ -92,7 +92,7 @@ export function shapeRound(
   const first = messages[start];
   if (start === end || !startsRound(first)) return [said.length > 0 ? userMessage(said, shaping) : USER_BRIDGE];
 
-  const isOwn = shaping.thinker !== undefined && shaping.thinker === first.model;
+  const isOwn = shaping.thinkingOwner !== undefined && shaping.thinkingOwner === first.model;
   const echo = isOwn && shaping.forms === "openai" ? echoOf(first) : undefined;
   // What is echoed can refer to the calls by their ids.
   const keepsIds = echo?.message || echo?.calls || (shaping.idOwner !== undefined && shaping.idOwner === first.model);

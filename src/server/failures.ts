@@ -1,7 +1,7 @@
 /** What callers are told when something goes wrong. */
 
-import { attachmentProblemIn } from "../models/concessions.js";
 import { ModelError } from "../models/model.js";
+import { attachmentProblemIn } from "../models/workarounds.js";
 import { failureOf } from "../protocol/errors.js";
 import { lastOpening } from "../protocol/history.js";
 import { NOTE_TYPES } from "../protocol/notes.js";

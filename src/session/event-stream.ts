@@ -1,6 +1,5 @@
 import type { TaskEvent } from "../protocol/events.js";
-import type { Patch } from "../protocol/patches.js";
-import { mergePatch } from "../protocol/patches.js";
+import { mergePatch, type Patch } from "../protocol/patches.js";
 
 /** A reader of a run's events. `left` aborts when it stops reading. */
 export type Reader = { queue: EventQueue; left: AbortController };

@@ -1,7 +1,6 @@
 /** Checks and reads the options that every kind of session takes. Their types are in `protocol/session.ts`. */
 
-import type { Grant } from "../protocol/events.js";
-import { type ApprovalRequest, type Callback, isApproval } from "../protocol/events.js";
+import { type ApprovalRequest, type Callback, type Grant, isApproval } from "../protocol/events.js";
 import type {
   Answerer,
   AnswerOptions,

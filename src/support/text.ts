@@ -1,6 +1,4 @@
-/** Cutting, joining and searching long text. */
-
-import { unicodePattern } from "./unicode-pattern.js";
+/** Cuts, joins and searches long text, and makes text from outside safe to show. */
 
 const SEARCH_TIMEOUT_MS = 1000;
 /** Of a long line, this much is shown on each side of a match. */
@@ -8,6 +6,15 @@ export const AROUND_MATCH = 150;
 const CAPITAL = unicodePattern(String.raw`(?<!\\)\p{Lu}`);
 const CONTROL = unicodePattern(String.raw`[^\P{Cc}\n\t]`, "g");
 const HIDDEN = unicodePattern(String.raw`(?![\n\t ])[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}]`, "g");
+
+/**
+ * A regular expression that names Unicode properties, made on first use. V8 builds the character sets of such a literal
+ * as it parses the file, even in a function that never runs. Five of them made up a fifth of the root import's cost.
+ */
+export function unicodePattern(source: string, flags = ""): () => RegExp {
+  let pattern: RegExp | undefined;
+  return () => (pattern ??= new RegExp(source, `${flags}u`));
+}
 
 /** Keeps the head and the tail. */
 export function cut(text: string, maxChars: number): string {
@@ -69,8 +76,6 @@ function compile(pattern: string): RegExp {
     return new RegExp(pattern.replace(/[^\w\s]/g, "\\$&"), flags);
   }
 }
-
-/** Outside text, made safe to show. */
 
 /** Drops control characters, which a terminal would obey. */
 export function inert(text: string): string {

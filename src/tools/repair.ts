@@ -1,8 +1,9 @@
 /** Repairs a model's near misses where they have one meaning, before hooks and permissions see the call. */
 import { ToolError } from "../protocol/tool-result.js";
 import { isObject, isShallow, type Json, type JsonObject, parseJson } from "../support/json.js";
+import { declarationOf } from "./define.js";
 import { resolveReference } from "./schemas/schema.js";
-import { declarationOf, type Tool } from "./tool.js";
+import type { Tool } from "./tool.js";
 
 type Node = Record<string, unknown>;
 

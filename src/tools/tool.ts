@@ -1,4 +1,4 @@
-/** Tools: the context that they get, how they are defined, and how they are declared to a model. */
+/** What a tool is, the context that it runs in, and what it tells the permissions about a call. */
 
 import type { ApprovalRequest } from "../protocol/events.js";
 import type { Annotations, HistoryEntry, Prompt, TaskOutput, Usage } from "../protocol/record.js";
@@ -7,12 +7,9 @@ import type { ToolResult } from "../protocol/tool-result.js";
 import type { MaybePromise } from "../support/async.js";
 import { recogniseAcrossCopies } from "../support/errors.js";
 import type { Json, JsonObject } from "../support/json.js";
-import * as is from "../support/option-rules.js";
-import { checkOptions, invalidConfig, type Rules } from "../support/options.js";
 import type { Secrets } from "../support/secrets.js";
 import type { Workspace } from "../workspace/workspace.js";
-import type { Assessment, Decision, PermissionChecks, PermissionRequest } from "./assessment.js";
-import { type Infer, type InferInput, SCHEMA, type Schema, toJsonSchema } from "./schemas/schema.js";
+import type { Schema } from "./schemas/schema.js";
 
 /** What tools, hooks and permission checks all know. */
 export interface SessionContext {
@@ -140,38 +137,6 @@ export interface SessionInput<Value = unknown, Name extends string = string, Giv
   readonly _given?: Given;
 }
 
-/**
- * Declares a value, such as a customer's id, that each session is given and that the model cannot see or set.
- *
- * @example
- * ```ts
- * import { Agent, sessionInput } from "vibe-sdk";
- *
- * const customer = sessionInput({ name: "customer" });
- * const agent = new Agent({
- *   model: "mistral-large-4",
- *   inputs: [customer],
- *   instructions: (context) => `You help ${context.input(customer)}.`,
- * });
- * await agent.run("Who am I?", { inputs: { customer: "Ada" } });
- * ```
- */
-export function sessionInput<S extends Schema, const Name extends string = string>(options: {
-  name: Name;
-  schema: S;
-}): SessionInput<Infer<S>, Name, InferInput<S>>;
-export function sessionInput<Value = string, const Name extends string = string>(options: {
-  name: Name;
-}): SessionInput<NoInfer<Value>, Name, NoInfer<Value>>;
-export function sessionInput(options: { name: string; schema?: Schema }): SessionInput {
-  checkOptions("sessionInput()", options, { name: is.TEXT, schema: SCHEMA }, { required: ["name"] });
-  return { name: options.name, schema: options.schema };
-}
-
-export const SESSION_INPUTS: is.Rule = is.listOf(
-  is.rule("made by sessionInput()", (input) => is.TEXT.accepts((input as SessionInput | null)?.name)),
-);
-
 /** Unwinds a call that waits on callbacks, leaving it open in the record. */
 export class Parked extends Error {
   override name = "Parked";
@@ -298,194 +263,63 @@ export interface Tool<
   readonly declaredSchema?: JsonObject;
 }
 
-export const TOOL_NAME = /^[\w-]{1,64}$/;
+/** Whether a call runs, waits for a person's approval, or is refused. */
+export type Decision = "allow" | "ask" | "deny";
 
-type DeepReadonly<T> = unknown extends T ? T : { readonly [Key in keyof T]: DeepReadonly<T[Key]> };
-
-const RULES: Rules<Omit<Tool, "_given" | "answeredByHost" | "handsTo" | "isExemptFromPermissions" | "declaredSchema">> =
-  {
-    name: is.rule(
-      "1 to 64 letters, digits, underscores and dashes",
-      (name) => typeof name === "string" && TOOL_NAME.test(name),
-    ),
-    description: is.STRING,
-    inputSchema: SCHEMA,
-    outputSchema: SCHEMA,
-    execute: is.rule("a function; use clientTool() if the host answers it", is.FUNCTION.accepts),
-    permission: is.either(is.oneOf("allow", "ask", "deny"), is.FUNCTION),
-    approver: is.TEXT,
-    aliases: is.STRINGS,
-    repairArguments: is.FUNCTION,
-    timeoutMs: is.DURATION,
-    idempotent: is.FLAG,
-    endsTurn: is.FLAG,
-    pinned: is.FLAG,
-    deferred: is.FLAG,
-    formatResult: is.FUNCTION,
-    foldNoise: is.either(is.FLAG, is.FUNCTION),
-    expires: is.either(is.FLAG, is.FUNCTION),
-    access: is.oneOf("direct", "programmatic", "both"),
-    inputs: SESSION_INPUTS,
-    secretEnvVars: is.VARIABLES,
-    onAbandon: is.FUNCTION,
-  };
-
-const DEMANDS = {
-  required: ["name", "description", "inputSchema", "execute"],
-  elsewhere: { parameters: "inputSchema", needsApproval: 'permission: "ask"' },
-};
-
-/**
- * Defines a tool. With plain JSON Schema, annotate the first parameter of `execute` to type the arguments.
- *
- * `inputSchema` is an object schema: any Standard Schema that can describe itself as JSON Schema, or plain JSON Schema.
- * Valibot also needs `@valibot/to-json-schema` installed. With plain JSON Schema, annotate the first parameter of
- * `execute`. A date, such as `z.date()`, is declared as an ISO string and arrives as a `Date`. `outputSchema` checks
- * the result, and types it for programs.
- *
- * A slip that has one meaning is repaired, at any depth, before hooks and permissions see the call:
- * - `null` for a field that cannot be null is left out;
- * - `"12"`, `"true"`, or a list or object as a JSON string becomes the value;
- * - one item becomes a list of it, and `"FAST"` the choice `"fast"`;
- * - `filePath` or `path` stands for `file_path`, and the reverse;
- * - `ReadFile`, `functions.read_file` or an alias calls `read_file`.
- *
- * A call that was cut off at the output limit, or nests over 200 deep, does not run, and its raw arguments are
- * recorded.
- *
- * @example
- * ```ts
- * import { tool } from "vibe-sdk";
- * import { z } from "zod";
- *
- * const getWeather = tool({
- *   name: "get_weather",
- *   description: "Weather for a city.",
- *   inputSchema: z.object({ city: z.string() }),
- *   execute: ({ city }) => `sunny in ${city}`,
- * });
- * ```
- */
-export function tool<
-  Input extends Schema,
-  Output extends Schema | undefined = undefined,
-  Args = JsonObject,
-  // As a constant, "a" in a result stays "a" and fits an enum.
-  const Result extends DeepReadonly<InferInput<Output>> = DeepReadonly<InferInput<Output>>,
-  const Name extends string = string,
-  Inputs extends SessionInput = SessionInput,
->(
-  options: ToolOptions<Infer<Input, Args>, unknown extends InferInput<Output> ? unknown : Result> & {
-    name: Name;
-    inputSchema: Input;
-    outputSchema?: Output;
-    inputs?: readonly Inputs[] | undefined;
-  },
-): Tool<Infer<Input, Args>, InferInput<Output>, Name, InferInput<Input>, Inputs> {
-  const owner = typeof options?.name === "string" ? `Tool ${JSON.stringify(options.name)}` : "tool()";
-  checkOptions(owner, options, RULES, DEMANDS);
-  if (options.execute.constructor.name.includes("Generator")) {
-    throw invalidConfig(`${owner} must return its result; report on the way with context.progress().`);
-  }
-  return { ...options } as Tool<Infer<Input, Args>, InferInput<Output>, Name, InferInput<Input>, Inputs>;
+/** A tool's own verdict on a call. The agent's permissions have the last word. */
+export interface Assessment extends Pick<ApprovalRequest, "reason" | "preview" | "revision"> {
+  decision: Decision;
+  /** If the call asks, the role that whoever answers must have. */
+  approver?: string | undefined;
+  /** The call is known to change nothing, so `checkpoints` need not look for changes. */
+  readsOnly?: boolean | undefined;
+  /** Splits a call, such as a shell pipeline, into parts that rules judge one by one. The strictest verdict wins. */
+  parts?: readonly AssessedPart[] | undefined;
 }
 
-export type ClientToolOptions<Args, Result> = Pick<
-  ToolOptions<Args, Result>,
-  "name" | "description" | "access" | "endsTurn"
-> & {
-  /** Answers in this process. Without it, each call is a callback that the host answers. */
-  handler?: ToolOptions<Args, Result>["execute"] | undefined;
-};
-
-/**
- * A tool that the host carries out, such as asking the user something.
- *
- * @example
- * ```ts
- * import { clientTool } from "vibe-sdk";
- * import { z } from "zod";
- *
- * const getTimeZone = clientTool({
- *   name: "get_time_zone",
- *   description: "The user's time zone.",
- *   inputSchema: z.object({}),
- *   outputSchema: z.string(),
- * });
- * ```
- */
-export function clientTool<
-  Input extends Schema,
-  Output extends Schema | undefined = undefined,
-  Args = JsonObject,
-  const Name extends string = string,
->(
-  options: ClientToolOptions<Infer<Input, Args>, InferInput<Output>> & {
-    name: Name;
-    inputSchema: Input;
-    outputSchema?: Output;
-  },
-): Tool<Infer<Input, Args>, InferInput<Output>, Name, InferInput<Input>> {
-  const { handler, ...declaration } = options;
-  if (handler) return { ...tool<Input, Output, Args>({ ...declaration, execute: handler }), name: options.name };
-  // By its key, the question stays the same one although a default, such as an id, is made afresh at each attempt.
-  const question = { name: options.name, key: "call", answerSchema: options.outputSchema };
-  const asking = tool<Input, Output, Args>({
-    ...declaration,
-    idempotent: true,
-    execute: (args, context) => context.ask({ ...question, input: args as Json }) as Promise<InferInput<Output>>,
-  });
-  return { ...asking, name: options.name, answeredByHost: true };
+/** One part of a call that is judged separately, such as one command of a shell line. */
+export interface AssessedPart {
+  /** What rules match in place of the call's arguments. */
+  arguments: JsonObject;
+  decision: Decision;
+  reason?: string | undefined;
+  /** Not fully understood, so that no rule on arguments can allow it. */
+  opaque?: boolean | undefined;
+  /** Names the kind of call that this is, such as `npm test *`. An approver can allow all parts of that name at once. */
+  pattern?: string | undefined;
+  /** Another tool whose rules judge this part too, as `read_file`'s do for a file that is searched. */
+  tool?: string | undefined;
+  /** A side effect of another part, such as a file that a command reads. Rules on the call's own arguments skip it. */
+  incidental?: boolean | undefined;
+  /** Other spellings of `arguments`. Only rules that ask or deny match them. */
+  aliases?: readonly JsonObject[] | undefined;
+  /**
+   * The known start of arguments that are completed only at run time, such as `rm ` for `rm $FILE`.
+   * If a rule that asks or denies might match the finished argument, the call asks.
+   */
+  prefixes?: readonly JsonObject[] | undefined;
 }
 
-/** The arguments of an agent that serves as a tool, local or remote. */
-export const TASK_SCHEMA = {
-  type: "object",
-  properties: { task: { type: "string", minLength: 1, description: "The whole task. The agent sees nothing else." } },
-  required: ["task"],
-};
+/** What the permissions decided about a call. With `ask`, `approver` is the role that whoever answers must have. */
+export type Verdict = { decision: Decision; reason?: string | undefined; approver?: string | undefined };
 
-/** A tool as a model is told of it. */
-type Declaration = { name: string; description: string; parameters: JsonObject };
-
-const declarationOfTool = new WeakMap<Tool, Promise<Declaration>>();
-const declarationsOfList = new WeakMap<readonly Tool[], Promise<readonly Declaration[]>>();
-
-/** Cached: the same list of tools gives the same array, so that a model can reuse its encoding of it. */
-export function declare(tools: readonly Tool[]): Promise<readonly Declaration[]> {
-  let declarations = declarationsOfList.get(tools);
-  if (!declarations) {
-    declarations = Promise.all(
-      tools.map((tool) => {
-        const { name, description, declaredSchema: parameters } = tool;
-        return parameters ? { name, description, parameters } : declarationOf(tool);
-      }),
-    );
-    declarationsOfList.set(tools, declarations);
-  }
-  return declarations;
+/** A call that is put to the agent's permissions. */
+export interface PermissionRequest {
+  tool: string;
+  arguments: Json;
+  /** What happens if no policy has a view. */
+  assessment: Assessment;
 }
 
-export function declarationOf(tool: Tool): Promise<Declaration> {
-  const declaration = declarationOfTool.get(tool) ?? declareOne(tool);
-  declarationOfTool.set(tool, declaration);
-  return declaration;
-}
-
-async function declareOne({ name, description, inputSchema }: Tool): Promise<Declaration> {
-  const parameters = await toJsonSchema(inputSchema, "input", `tool "${name}"`);
-  if (parameters.type === "object") return { name, description, parameters };
-  if (parameters.type === undefined) return { name, description, parameters: { type: "object", ...parameters } };
-  throw invalidConfig(`The inputSchema of tool "${name}" must describe an object. Wrap the value in one.`);
-}
-
-const BOUND = /^(?:min|max)(?:imum|Length|Items)$/;
-
-/**
- * For a built-in tool that is in every request: declares it without its bounds, which an error names when one is
- * passed. Every argument is declared, since a server that constrains its model to the schema allows no other.
- */
-export function declaredBriefly(whole: Tool): Tool {
-  const json = JSON.stringify(whole.inputSchema, (key, value) => (BOUND.test(key) ? undefined : value));
-  return { ...whole, declaredSchema: JSON.parse(json) };
+/** The verdicts of the agent's permissions, and of those of the agents above it. None of these asks a person. */
+export interface PermissionChecks {
+  /** False if there is no rule or function, so that a tool can spare itself a costly assessment. */
+  readonly hasRules: boolean;
+  /** The verdict on something that a running tool would do besides its own call, such as following a redirect. */
+  judge(request: PermissionRequest): Promise<Verdict>;
+  /**
+   * For a tool that was allowed to run on something broad, such as a folder. Returns a function that says whether a
+   * narrower case, such as a file in that folder, is allowed too. A rule that asked about `broad` counts as answered.
+   */
+  within(broad: PermissionRequest): Promise<(narrower: PermissionRequest) => Promise<boolean>>;
 }

@@ -1,6 +1,6 @@
 import { array, BOOLEAN, object, STRING } from "../../support/json-schema.js";
+import { type ClientToolOptions, clientTool } from "../../tools/define.js";
 import type { Tool } from "../../tools/tool.js";
-import { type ClientToolOptions, clientTool } from "../../tools/tool.js";
 
 /** One multiple-choice question from the model. */
 export type UserQuestion = {

@@ -1,7 +1,8 @@
 import type { HistoryEntry } from "../../protocol/record.js";
 import { isObject } from "../../support/json.js";
 import { array, INTEGER, object, STRING } from "../../support/json-schema.js";
-import { type Tool, tool } from "../../tools/tool.js";
+import { tool } from "../../tools/define.js";
+import type { Tool } from "../../tools/tool.js";
 import { latestResults } from "./call-results.js";
 import { plainText } from "./model-text.js";
 

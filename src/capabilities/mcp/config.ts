@@ -1,5 +1,5 @@
 /** How a server is described. Every config is plain data that names variables instead of holding secrets. */
-import type { Decision } from "../../tools/assessment.js";
+import type { Decision } from "../../tools/tool.js";
 
 /** The options that every kind of MCP server takes. */
 export interface McpServerOptions {

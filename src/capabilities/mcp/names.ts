@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import { opensTurn } from "../../protocol/history.js";
+import { TOOL_NAME } from "../../tools/define.js";
 import type { SessionContext } from "../../tools/tool.js";
-import { TOOL_NAME } from "../../tools/tool.js";
 
 const HASH_LENGTH = 8;
 const LONGEST_NAME = 64;

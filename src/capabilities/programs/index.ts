@@ -1,7 +1,7 @@
 /** Programs and tool search. Only this file, and the options, are loaded for an agent that needs neither. */
 import type { Capability, Provision } from "../../loop/capability.js";
+import { declare } from "../../tools/define.js";
 import type { Tool } from "../../tools/tool.js";
-import { declare } from "../../tools/tool.js";
 import { MAX_TOOLS, programLimits, searchOptions, type ToolingOptions, type ToolSearchOptions } from "./options.js";
 
 export type { ToolingOptions };

@@ -1,6 +1,7 @@
 /** Decides how each tool reaches the model: declared, as a function for programs, or through search. */
 import type { Offer } from "../../loop/capability.js";
-import { declare, type Tool, tool } from "../../tools/tool.js";
+import { declare, tool } from "../../tools/define.js";
+import type { Tool } from "../../tools/tool.js";
 import type { Arranging } from "./index.js";
 import { MAX_TOOLS, type ProgramLimits, type ToolSearchOptions } from "./options.js";
 import { Discoveries } from "./search/discoveries.js";

@@ -1,5 +1,5 @@
 import { isObject, type JsonObject } from "../../support/json.js";
-import { unicodePattern } from "../../support/unicode-pattern.js";
+import { unicodePattern } from "../../support/text.js";
 
 /**
  * Instructions that the model loads when a task calls for them.

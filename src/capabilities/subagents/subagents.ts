@@ -3,8 +3,9 @@ import type { Capability } from "../../loop/capability.js";
 import type { AnswerValue, TaskOutput } from "../../protocol/record.js";
 import { ToolError } from "../../protocol/tool-result.js";
 import type { Json } from "../../support/json.js";
+import { TASK_SCHEMA, tool } from "../../tools/define.js";
 import type { Schema } from "../../tools/schemas/schema.js";
-import { type NestableAgent, TASK_SCHEMA, type Tool, tool } from "../../tools/tool.js";
+import type { NestableAgent, Tool } from "../../tools/tool.js";
 
 export interface Subagent {
   readonly name: string;

@@ -1,19 +1,21 @@
-import type { ApprovalRequest } from "../../protocol/events.js";
-import { APPROVAL } from "../../protocol/events.js";
+import { APPROVAL, type ApprovalRequest } from "../../protocol/events.js";
 import { type CallEntries, callbacksIn, NO_USAGE, usageOf } from "../../protocol/history.js";
 import { NOTE_TYPES } from "../../protocol/notes.js";
 import type { Annotations, HistoryEntry, TaskCallEntry, TaskOutput, Usage } from "../../protocol/record.js";
 import { ToolError } from "../../protocol/tool-result.js";
 import { LONGEST_TIMER_MS, type MaybePromise, onAbort, type Semaphore } from "../../support/async.js";
 import { messageOf } from "../../support/errors.js";
-import type { Json, JsonObject } from "../../support/json.js";
-import { sameJson } from "../../support/json.js";
+import { type Json, type JsonObject, sameJson } from "../../support/json.js";
 import { invalidConfig } from "../../support/options.js";
-import type { PermissionRequest } from "../../tools/assessment.js";
-import type { Schema } from "../../tools/schemas/schema.js";
-import { toJsonSchema } from "../../tools/schemas/schema.js";
-import type { NestedWork, Tool } from "../../tools/tool.js";
-import { Parked, type Question, type ToolContext } from "../../tools/tool.js";
+import { type Schema, toJsonSchema } from "../../tools/schemas/schema.js";
+import {
+  type NestedWork,
+  Parked,
+  type PermissionRequest,
+  type Question,
+  type Tool,
+  type ToolContext,
+} from "../../tools/tool.js";
 import type { Workspace } from "../../workspace/workspace.js";
 import { hadRolesFor, PERMIT_KEY } from "../callbacks.js";
 import { screenReason } from "../guardrails.js";

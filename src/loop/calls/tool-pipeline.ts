@@ -6,11 +6,10 @@ import { ToolError, ToolResult } from "../../protocol/tool-result.js";
 import { messageOf, VibeError } from "../../support/errors.js";
 import { copyJson, type Json, type JsonObject, sameJson } from "../../support/json.js";
 import type { Redactor } from "../../support/secrets.js";
-import type { Assessment } from "../../tools/assessment.js";
+import { declarationOf } from "../../tools/define.js";
 import { describeArguments, repairArguments } from "../../tools/repair.js";
 import { type Schema, validate } from "../../tools/schemas/schema.js";
-import type { Tool } from "../../tools/tool.js";
-import { declarationOf, Parked } from "../../tools/tool.js";
+import { type Assessment, Parked, type Tool } from "../../tools/tool.js";
 import { hadRolesFor } from "../callbacks.js";
 import type { Provision } from "../capability.js";
 import { refuseCutArguments } from "../context/pointers.js";
@@ -32,8 +31,7 @@ import {
   finalAnswerTo,
   withdrawQuestions,
 } from "./approval.js";
-import type { CallPlace } from "./call-context.js";
-import { CallContext, Denial } from "./call-context.js";
+import { CallContext, type CallPlace, Denial } from "./call-context.js";
 
 /** Takes the call whose result entry is at `index` to its end, or throws `Parked` and leaves it open. */
 export function callTool(place: CallPlace, index: number): Promise<void> {

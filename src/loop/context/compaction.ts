@@ -5,15 +5,15 @@ import { ModelError, type ModelMessage } from "../../models/model.js";
 import type { ModelChoice } from "../../models/providers.js";
 import { addUsage, lastTurnIndex, NO_USAGE } from "../../protocol/history.js";
 import { noteEntry } from "../../protocol/notes.js";
-import type { PromptBlock } from "../../protocol/record.js";
-import { type HistoryEntry, type MessageEntry, textOf, type Usage } from "../../protocol/record.js";
+import { type HistoryEntry, type MessageEntry, type PromptBlock, textOf, type Usage } from "../../protocol/record.js";
 import { messageOf, VibeError } from "../../support/errors.js";
 import { cut } from "../../support/text.js";
-import { loadCallsFor, loadedCalls } from "../calls/load.js";
+import { loadCallsFor } from "../calls/load.js";
 import { screenPrompt, screenText } from "../guardrails.js";
 import { runHooks } from "../hooks.js";
 import type { Turn } from "../turn.js";
 import { type Compaction, latestCompaction } from "./context-window.js";
+import { resultCode } from "./results.js";
 import { estimateTokens, type ResultStyle, Transcript } from "./transcript.js";
 
 /** Shares of the threshold, in tokens: the latest steps kept as they are, and the text carried forward word for word. */
@@ -115,8 +115,7 @@ function carriedForward({ record, options }: Turn, end: number, maxChars: number
         entry.payload.name === name &&
         entry.payload.state.output.status === "completed",
     );
-    if (result?.type === "task_result")
-      sections.push([`The latest result of ${name}`, loadedCalls().resultText(result)]);
+    if (result?.type === "task_result") sections.push([`The latest result of ${name}`, resultCode.resultText(result)]);
   }
   const filled = sections.filter(([, text]) => text);
   return filled.map(([title, text]) => `## ${title}\n${cut(text, maxChars / filled.length)}`).join("\n\n");

@@ -1,20 +1,20 @@
 import { documentText } from "../../models/documents.js";
 import type { AssistantMessage, ModelMessage, ToolCall, ToolMessage, UserMessage } from "../../models/model.js";
 import { callAt, isToolCall } from "../../protocol/history.js";
-import type { PromptBlock } from "../../protocol/record.js";
 import {
   type HistoryEntry,
   type MessageEntry,
+  type PromptBlock,
   type TaskResultEntry,
   type ThinkingBlock,
   textOf,
 } from "../../protocol/record.js";
 import { isObject, type JsonObject } from "../../support/json.js";
 import type { Tool } from "../../tools/tool.js";
-import { loadedCalls } from "../calls/load.js";
 import { newCallId, providerIdOf } from "../task-record.js";
 import { type Expirable, Expiry } from "./expiry.js";
 import { oldArguments, oldResult, oldText, READ_OUTPUT, sameResult } from "./pointers.js";
+import { resultCode } from "./results.js";
 
 /** What decides how results are shown to the model. */
 export interface ResultStyle {
@@ -133,7 +133,7 @@ export class Transcript {
   #pushResult({ callId, args, index, entry }: Result): void {
     const { name, state } = entry.payload;
     const { maxChars, mayExpire, toolNamed } = this.#style;
-    const { remarksOn, resultText, shorten } = loadedCalls();
+    const { remarksOn, resultText, shorten } = resultCode;
     const tool = toolNamed(name);
     const log = optionFor(tool?.foldNoise, args);
     const whole = resultText(entry, tool);

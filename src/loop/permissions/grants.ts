@@ -3,7 +3,7 @@ import { isCallback } from "../../protocol/history.js";
 import type { HistoryEntry } from "../../protocol/record.js";
 import type { MaybePromise } from "../../support/async.js";
 import { isObject, type Json } from "../../support/json.js";
-import type { AssessedPart } from "../../tools/assessment.js";
+import type { AssessedPart } from "../../tools/tool.js";
 import type { TaskRecord } from "../task-record.js";
 
 /** Keeps the patterns that an approver allows always. They hold for every session of the agent, whoever runs it. */

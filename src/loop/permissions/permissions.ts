@@ -1,8 +1,14 @@
 import type { MaybePromise } from "../../support/async.js";
 import { isObject, type JsonObject } from "../../support/json.js";
 import { invalidConfig } from "../../support/options.js";
-import type { AssessedPart, Decision, PermissionChecks, PermissionRequest, Verdict } from "../../tools/assessment.js";
-import type { SessionContext } from "../../tools/tool.js";
+import type {
+  AssessedPart,
+  Decision,
+  PermissionChecks,
+  PermissionRequest,
+  SessionContext,
+  Verdict,
+} from "../../tools/tool.js";
 import { checkRules, coversTool, DECISIONS, isBlanket, matchPart, type PermissionRule } from "./rules.js";
 
 /**

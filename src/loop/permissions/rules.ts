@@ -4,8 +4,7 @@ import { isObject, type Json, type JsonObject } from "../../support/json.js";
 import { matchesPath, matchesText, meantName, mightMatchText } from "../../support/matching.js";
 import * as is from "../../support/option-rules.js";
 import { checkOptions, invalidConfig, type Rules } from "../../support/options.js";
-import type { AssessedPart, Decision } from "../../tools/assessment.js";
-import type { Tool } from "../../tools/tool.js";
+import type { AssessedPart, Decision, Tool } from "../../tools/tool.js";
 
 /**
  * What an argument must be for a rule to match. In a string, `*` stands for any text, and a final ` *` for nothing too.

@@ -2,7 +2,6 @@ import { onAbort } from "../../support/async.js";
 import { messageOf } from "../../support/errors.js";
 import { isObject } from "../../support/json.js";
 import { invalidConfig } from "../../support/options.js";
-import { Concessions } from "../concessions.js";
 import { StallTimer } from "../exchange.js";
 import {
   type FinishReason,
@@ -20,6 +19,7 @@ import {
 import { type Caller, networkError, oneLine, refusalError } from "../provider-errors.js";
 import { billing, broken } from "../reply-parser.js";
 import { ReplyText } from "../reply-text.js";
+import { Workarounds } from "../workarounds.js";
 import type { AiSdkModel, AiSdkOptions } from "./from-ai-sdk.js";
 import { type Metadata, promptOf, type Replay, type Stretch } from "./prompt.js";
 
@@ -28,11 +28,11 @@ type Options = AiSdkOptions & { secretEnvVars: readonly string[] };
 type ProviderError = Error & { statusCode?: number; responseBody?: string; responseHeaders?: Record<string, string> };
 
 export function generator(model: AiSdkModel, options: Options): Model["generate"] {
-  const learned = new WeakMap<ModelRequest["conversation"], Concessions>();
+  const learned = new WeakMap<ModelRequest["conversation"], Workarounds>();
   return (request, sink) => {
-    const concessions = learned.get(request.conversation) ?? new Concessions(model.modelId);
-    learned.set(request.conversation, concessions);
-    return concessions.negotiate(request, () => attempt(model, options, request, concessions, sink));
+    const workarounds = learned.get(request.conversation) ?? new Workarounds(model.modelId);
+    learned.set(request.conversation, workarounds);
+    return workarounds.sendUntilAccepted(request, () => attempt(model, options, request, workarounds, sink));
   };
 }
 
@@ -40,7 +40,7 @@ async function attempt(
   model: AiSdkModel,
   options: Options,
   request: ModelRequest,
-  { thinker, withoutAttachments, responseFormat }: Concessions,
+  { thinkingOwner, withoutAttachments, responseFormat }: Workarounds,
   sink: ReplySink,
 ): Promise<ModelReply> {
   request.signal.throwIfAborted();
@@ -63,7 +63,11 @@ async function attempt(
   // As for any other model, a response format beside tools could stop it from calling them.
   const isTyped = schema?.type === "object" && tools.length === 0 && responseFormat;
   const call = {
-    prompt: promptOf(request, { thinker, withoutAttachments, idOwner: model.modelId }, model.specificationVersion),
+    prompt: promptOf(
+      request,
+      { thinkingOwner, withoutAttachments, idOwner: model.modelId },
+      model.specificationVersion,
+    ),
     tools: tools.length > 0 ? tools : undefined,
     toolChoice: typeof choice === "object" ? { type: "tool", toolName: choice.tool } : choice && { type: choice },
     responseFormat: isTyped ? { type: "json", name: "answer", schema } : undefined,

@@ -26,14 +26,14 @@ export function promptOf({ instructions, messages }: ModelRequest, shaping: Shap
     if (message.role === "tool" && last?.role === "tool") last.content.push(...content);
     else prompt.push({ role: message.role, content });
   };
-  const withoutThinking = { ...shaping, thinker: undefined };
+  const withoutThinking = { ...shaping, thinkingOwner: undefined };
 
   let start = nextRound(messages, 0);
   for (const message of shapeRound(messages, 0, start, withoutThinking)) add(message);
   while (start < messages.length) {
     const end = nextRound(messages, start + 1);
     const source = messages[start] as AssistantMessage;
-    const replays = shaping.thinker !== undefined && source.model === shaping.thinker;
+    const replays = shaping.thinkingOwner !== undefined && source.model === shaping.thinkingOwner;
     for (const [index, message] of shapeRound(messages, start, end, withoutThinking).entries()) {
       add(message, index === 0 && replays ? source : undefined);
     }

@@ -2,8 +2,7 @@
 
 import { ToolError } from "../../../protocol/tool-result.js";
 import type { JsonObject } from "../../../support/json.js";
-import type { PermissionRequest } from "../../../tools/assessment.js";
-import type { ToolContext, ToolOptions } from "../../../tools/tool.js";
+import type { PermissionRequest, ToolContext, ToolOptions } from "../../../tools/tool.js";
 import type { FileInfo, Workspace } from "../../../workspace/workspace.js";
 import { lookAlikeName } from "./look-alikes.js";
 import { assessLocation, type Location, locate, pathsOf } from "./path-policy.js";

@@ -1,4 +1,5 @@
-import { declaredBriefly, type Tool } from "../../../tools/tool.js";
+import { declaredBriefly } from "../../../tools/define.js";
+import type { Tool } from "../../../tools/tool.js";
 import type { Workspace } from "../../../workspace/workspace.js";
 import { searchReplace } from "./edit/search-replace.js";
 import { writeFile } from "./edit/write-file.js";

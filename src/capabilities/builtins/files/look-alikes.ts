@@ -1,6 +1,6 @@
 /** A model cannot tell some characters apart, so it may not repeat exactly what it saw. */
 
-import { unicodePattern } from "../../../support/unicode-pattern.js";
+import { unicodePattern } from "../../../support/text.js";
 
 const SPACES_AT_LINE_END = String.raw`(?<![\p{Zs}\t])[\p{Zs}\t]+(?=\n)`;
 const LETTER_WITH_ACCENTS = String.raw`[^\n][\p{M}\u1160-\u11ff]+`;

@@ -1,7 +1,7 @@
 /** Which paths a tool may touch without asking. Paths are judged after their symbolic links are resolved. */
 import { posix, win32 } from "node:path";
 import { ORDINARY_EDITS } from "../../../protocol/events.js";
-import type { Assessment, Decision } from "../../../tools/assessment.js";
+import type { Assessment, Decision } from "../../../tools/tool.js";
 import { isControlling } from "../../../workspace/controlling-names.js";
 import { isSecretPath } from "../../../workspace/secret-files.js";
 import type { Workspace } from "../../../workspace/workspace.js";

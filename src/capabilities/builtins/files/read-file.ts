@@ -1,6 +1,7 @@
 import type { JsonObject } from "../../../support/json.js";
 import { atLeast, BOOLEAN, INTEGER, object, STRING } from "../../../support/json-schema.js";
-import { type Tool, tool } from "../../../tools/tool.js";
+import { tool } from "../../../tools/define.js";
+import type { Tool } from "../../../tools/tool.js";
 import { type Page, type PageRequest, readPage } from "../../../workspace/file-page.js";
 import type { Workspace } from "../../../workspace/workspace.js";
 import { joinLines, plainText } from "../model-text.js";

@@ -2,7 +2,7 @@
 import { homedir } from "node:os";
 import { posix } from "node:path";
 import { type AndOr, type Command, forEachChild, parse, type Redirection, type SyntaxNode, type Word } from "unbash";
-import type { AssessedPart, Assessment } from "../../../tools/assessment.js";
+import type { AssessedPart, Assessment } from "../../../tools/tool.js";
 import type { Workspace } from "../../../workspace/workspace.js";
 import { NotUnderstood } from "./options.js";
 import { Findings, Reach } from "./reach.js";

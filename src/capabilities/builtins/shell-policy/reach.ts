@@ -2,7 +2,7 @@
 import { posix } from "node:path";
 import { text as readText } from "node:stream/consumers";
 import { matchesText } from "../../../support/matching.js";
-import type { AssessedPart } from "../../../tools/assessment.js";
+import type { AssessedPart } from "../../../tools/tool.js";
 import { mapInBatches } from "../../../workspace/batches.js";
 import type { SpawnOptions, Workspace, WorkspaceProcess } from "../../../workspace/workspace.js";
 import { assessLocation, type Location, locate, locationOf, namesInRoots } from "../files/path-policy.js";

@@ -1,5 +1,5 @@
 /** Judges one program with its arguments. */
-import type { AssessedPart } from "../../../tools/assessment.js";
+import type { AssessedPart } from "../../../tools/tool.js";
 import { gitReader } from "./git.js";
 import { NotUnderstood } from "./options.js";
 import type { Reach } from "./reach.js";

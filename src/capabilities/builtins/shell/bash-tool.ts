@@ -1,7 +1,7 @@
 import type { JsonObject } from "../../../support/json.js";
 import { BOOLEAN, INTEGER, object, STRING } from "../../../support/json-schema.js";
-import type { ToolContext } from "../../../tools/tool.js";
-import { declaredBriefly, type Tool, tool } from "../../../tools/tool.js";
+import { declaredBriefly, tool } from "../../../tools/define.js";
+import type { Tool, ToolContext } from "../../../tools/tool.js";
 import { type CommandResult, runToEnd } from "../../../workspace/run-command.js";
 import type { Workspace } from "../../../workspace/workspace.js";
 import { refuseLabels } from "../key-labels.js";

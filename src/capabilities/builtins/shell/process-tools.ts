@@ -1,8 +1,8 @@
 import { randomBytes } from "node:crypto";
 import { ToolError, type ToolResult } from "../../../protocol/tool-result.js";
 import { BOOLEAN, INTEGER, object, STRING } from "../../../support/json-schema.js";
-import type { SessionContext } from "../../../tools/tool.js";
-import { type Tool, tool } from "../../../tools/tool.js";
+import { tool } from "../../../tools/define.js";
+import type { SessionContext, Tool } from "../../../tools/tool.js";
 import type { ShownOutput } from "../../../workspace/command-output.js";
 import type { Workspace, WorkspaceProcess } from "../../../workspace/workspace.js";
 import { refuseLabels } from "../key-labels.js";

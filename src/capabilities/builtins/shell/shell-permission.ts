@@ -1,5 +1,4 @@
-import type { AssessedPart, Assessment } from "../../../tools/assessment.js";
-import type { SessionContext } from "../../../tools/tool.js";
+import type { AssessedPart, Assessment, SessionContext } from "../../../tools/tool.js";
 import type { Workspace } from "../../../workspace/workspace.js";
 
 /** The policy and its parser are large, so they are loaded with the first command. */

@@ -1,5 +1,5 @@
 import { ToolError } from "../../../protocol/tool-result.js";
-import type { Assessment } from "../../../tools/assessment.js";
+import type { Assessment } from "../../../tools/tool.js";
 
 export function readUrl(text: string, base?: URL): URL {
   const url = URL.canParse(text, base?.href) ? new URL(text, base) : undefined;

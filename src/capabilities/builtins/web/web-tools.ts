@@ -4,7 +4,8 @@ import type { MaybePromise } from "../../../support/async.js";
 import { atLeast, BOOLEAN, INTEGER, object, STRING } from "../../../support/json-schema.js";
 import * as is from "../../../support/option-rules.js";
 import { checkOptions, type Rules } from "../../../support/options.js";
-import { type Tool, tool } from "../../../tools/tool.js";
+import { tool } from "../../../tools/define.js";
+import type { Tool } from "../../../tools/tool.js";
 import { joinLines, plainText } from "../model-text.js";
 import { assessUrl, readUrl } from "./url.js";
 

@@ -1,4 +1,5 @@
-import { declaredBriefly, type Tool, tool } from "../../../tools/tool.js";
+import { declaredBriefly, tool } from "../../../tools/define.js";
+import type { Tool } from "../../../tools/tool.js";
 import { signatureOf } from "../signatures.js";
 import { LOADED_TOOLS } from "./discoveries.js";
 

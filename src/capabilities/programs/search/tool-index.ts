@@ -1,8 +1,8 @@
 /** Ranks tools for a query by BM25 over their names, descriptions and arguments. */
 import MiniSearch from "minisearch";
 import { isObject, type JsonObject } from "../../../support/json.js";
+import { declare } from "../../../tools/define.js";
 import type { Tool } from "../../../tools/tool.js";
-import { declare } from "../../../tools/tool.js";
 
 const FILLER = new Set("a an and are as at be by for from i in is it me my of on or that the this to with".split(" "));
 

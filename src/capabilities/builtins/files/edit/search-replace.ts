@@ -1,7 +1,8 @@
 import { ToolError } from "../../../../protocol/tool-result.js";
 import { isObject, type JsonObject, parseJson } from "../../../../support/json.js";
 import { array, BOOLEAN, INTEGER, object, STRING } from "../../../../support/json-schema.js";
-import { type Tool, tool } from "../../../../tools/tool.js";
+import { tool } from "../../../../tools/define.js";
+import type { Tool } from "../../../../tools/tool.js";
 import { withLf } from "../../../../workspace/file-text.js";
 import type { Workspace } from "../../../../workspace/workspace.js";
 import { joinLines, plainText, renamed } from "../../model-text.js";

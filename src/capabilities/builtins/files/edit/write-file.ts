@@ -1,7 +1,8 @@
 import { ToolError } from "../../../../protocol/tool-result.js";
 import { isObject } from "../../../../support/json.js";
 import { BOOLEAN, INTEGER, object, STRING } from "../../../../support/json-schema.js";
-import { type SessionContext, type Tool, tool } from "../../../../tools/tool.js";
+import { tool } from "../../../../tools/define.js";
+import type { SessionContext, Tool } from "../../../../tools/tool.js";
 import { withLf } from "../../../../workspace/file-text.js";
 import type { Workspace } from "../../../../workspace/workspace.js";
 import { latestResults } from "../../call-results.js";

@@ -1,5 +1,6 @@
 import { array, atLeast, BOOLEAN, INTEGER, object, STRING } from "../../../../support/json-schema.js";
-import { type Tool, tool } from "../../../../tools/tool.js";
+import { tool } from "../../../../tools/define.js";
+import type { Tool } from "../../../../tools/tool.js";
 import { PAGE_CHARS } from "../../../../workspace/file-page.js";
 import type { Workspace } from "../../../../workspace/workspace.js";
 import { joinLines, plainText } from "../../model-text.js";

@@ -1,10 +1,18 @@
-/** Declares `read_output`. A first request may offer it, so this is apart from its work, which loads with the calls. */
-
 import { INTEGER, object, STRING } from "../../support/json-schema.js";
 import type { Tool, ToolContext } from "../../tools/tool.js";
-import { loadCalls } from "../calls/load.js";
 import { READ_OUTPUT } from "./pointers.js";
 import type { ReadOutputArgs } from "./read-output.js";
+
+type ResultCode = Pick<typeof import("../calls/result-text.js"), "remarksOn" | "resultText"> &
+  Pick<typeof import("./shorten.js"), "shorten"> &
+  Pick<typeof import("./read-output.js"), "readOutput">;
+
+/** Set by `loadCalls`, which has run by the time that there is a result to show. */
+export let resultCode: ResultCode;
+
+export function provideResultCode(loaded: ResultCode): void {
+  resultCode = loaded;
+}
 
 export const readOutputTool = (maxChars: number, toolNamed: (name: string) => Tool | undefined): Tool => ({
   name: READ_OUTPUT,
@@ -18,6 +26,6 @@ export const readOutputTool = (maxChars: number, toolNamed: (name: string) => To
   isExemptFromPermissions: true,
   expires: true,
   async execute(args: ReadOutputArgs, { history }: ToolContext) {
-    return (await loadCalls()).readOutput(args, { history, maxChars, toolNamed });
+    return resultCode.readOutput(args, { history, maxChars, toolNamed });
   },
 });

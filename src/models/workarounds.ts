@@ -3,7 +3,7 @@ import { ModelError, type ModelMessage, type ModelReply, type ModelRequest } fro
 import { attachmentsOf, type Shaping } from "./wire-messages.js";
 
 /** Request fields whose right form depends on the model, and can be learnt from its refusal. */
-export interface Spelling {
+export interface AdjustableFields {
   maxTokensField: "max_tokens" | "max_completion_tokens";
   effort: string | undefined;
   /** Whether to send `stream_options`, without which most OpenAI-compatible servers report no usage. */
@@ -19,79 +19,83 @@ const IMAGE_REFUSED = /image|multimodal|\bvision|GET request|\burl\b|fetch|downl
 const DOCUMENT_REFUSED = /document|\bfile|pdf|\bocr\b|mime|media.?type|content.{0,12}(type|block|part)|message format/i;
 
 /**
- * How one conversation's requests have been changed to suit a server that refused them.
+ * The changes that one conversation's requests need before its server accepts them, each learnt from a refusal.
  * Without this, one past message that the server dislikes would fail every later request.
  */
-export class Concessions implements Shaping {
+export class Workarounds implements Shaping {
   readonly forms: Shaping["forms"];
-  thinker: string | undefined;
+  thinkingOwner: string | undefined;
   demandsThinking = false;
   demandsSignatures = false;
   readonly withoutAttachments = new WeakSet<ModelMessage>();
   responseFormat = true;
-  readonly spelling: Spelling | undefined;
-  /** Each field is respelt once at most, so that a server that refuses both forms gets no endless requests. */
-  readonly #respelt = new Set<keyof Spelling>();
+  readonly adjustable: AdjustableFields | undefined;
+  /** Each field is changed once at most, so that a server that refuses both forms gets no endless requests. */
+  readonly #adjusted = new Set<keyof AdjustableFields>();
   /** How many messages the last accepted request had. */
   #accepted = 0;
 
-  constructor(thinker: string, forms?: Shaping["forms"], spelling?: Spelling) {
+  constructor(thinkingOwner: string, forms?: Shaping["forms"], adjustable?: AdjustableFields) {
     this.forms = forms;
-    this.thinker = thinker;
-    this.spelling = spelling;
+    this.thinkingOwner = thinkingOwner;
+    this.adjustable = adjustable;
   }
 
-  /** Calls `send`, and again after each refusal that a change to the request could cure. */
-  async negotiate(request: ModelRequest, send: (conceded: boolean) => Promise<ModelReply>): Promise<ModelReply> {
-    for (let conceded = false; ; conceded = true) {
+  /** Calls `send`, and again after each refusal that a change to the request could fix. */
+  async sendUntilAccepted(
+    request: ModelRequest,
+    send: (isChanged: boolean) => Promise<ModelReply>,
+  ): Promise<ModelReply> {
+    for (let isChanged = false; ; isChanged = true) {
       try {
-        const reply = await send(conceded);
+        const reply = await send(isChanged);
         this.#accepted = request.messages.length;
         return reply;
       } catch (error) {
         // Without a status the reply had begun, and asking again here would double its text.
         if (!(error instanceof ModelError) || error.status === undefined) throw error;
-        if (!this.#concede(error, request)) throw explained(error, request);
+        if (!this.#workAround(error, request)) throw explained(error, request);
       }
     }
   }
 
-  #concede(refusal: ModelError, request: ModelRequest): boolean {
-    const cured = refusal.code === "invalid_request" && (this.#respell(refusal) || this.#reshape(refusal, request));
-    return cured || this.#dropAttachments(refusal, request.messages);
+  #workAround(refusal: ModelError, request: ModelRequest): boolean {
+    const isFixed =
+      refusal.code === "invalid_request" && (this.#adjustFields(refusal) || this.#adjustMessages(refusal, request));
+    return isFixed || this.#dropAttachments(refusal, request.messages);
   }
 
-  #respell({ message }: ModelError): boolean {
-    const { spelling } = this;
-    if (!spelling) return false;
-    if (spelling.asksForUsage && /stream_options|include_usage/.test(message)) {
-      spelling.asksForUsage = false;
+  #adjustFields({ message }: ModelError): boolean {
+    const { adjustable } = this;
+    if (!adjustable) return false;
+    if (adjustable.asksForUsage && /stream_options|include_usage/.test(message)) {
+      adjustable.asksForUsage = false;
       return true;
     }
     if (
-      !this.#respelt.has("maxTokensField") &&
+      !this.#adjusted.has("maxTokensField") &&
       /max_completion_tokens/.test(message) &&
       /unsupported|not (supported|permitted)|unrecogni|unknown/i.test(message)
     ) {
-      spelling.maxTokensField = spelling.maxTokensField === "max_tokens" ? "max_completion_tokens" : "max_tokens";
-      this.#respelt.add("maxTokensField");
+      adjustable.maxTokensField = adjustable.maxTokensField === "max_tokens" ? "max_completion_tokens" : "max_tokens";
+      this.#adjusted.add("maxTokensField");
       return true;
     }
-    if (this.#respelt.has("effort") || !/reasoning_effort/.test(message)) return false;
+    if (this.#adjusted.has("effort") || !/reasoning_effort/.test(message)) return false;
     const listed = /supported values(.*)/i.exec(message)?.[1]?.match(/[a-z]+/g) ?? [];
     const taken = listed.filter((word) => EFFORT_LEVELS.has(word));
     if (taken.length === 0 && !/is not enabled/.test(message)) return false;
-    const refused = spelling.effort;
-    spelling.effort = nearestEffort(refused, taken);
-    this.#respelt.add("effort");
-    return spelling.effort !== refused;
+    const refused = adjustable.effort;
+    adjustable.effort = nearestEffort(refused, taken);
+    this.#adjusted.add("effort");
+    return adjustable.effort !== refused;
   }
 
-  #reshape({ message }: ModelError, request: ModelRequest): boolean {
+  #adjustMessages({ message }: ModelError, request: ModelRequest): boolean {
     if (!this.demandsThinking && THINKING_DEMANDED.test(message)) this.demandsThinking = true;
     else if (!this.demandsSignatures && SIGNATURE_DEMANDED.test(message)) this.demandsSignatures = true;
-    else if (this.thinker !== undefined && THINKING_REFUSED.test(message) && request.messages.some(hasThinking))
-      this.thinker = undefined;
+    else if (this.thinkingOwner !== undefined && THINKING_REFUSED.test(message) && request.messages.some(hasThinking))
+      this.thinkingOwner = undefined;
     else if (
       this.responseFormat &&
       request.outputSchema &&
@@ -102,12 +106,12 @@ export class Concessions implements Shaping {
     return true;
   }
 
-  /** Never those of the prompt being answered: an answer that ignored them would be wrong. */
+  /** Leaves out images and documents, but never those of the prompt being answered: that answer would be wrong. */
   #dropAttachments(refusal: ModelError, messages: readonly ModelMessage[]): boolean {
     const last = messages.at(-1);
-    const prompt = last?.role === "user" && blames(refusal, last) ? last : undefined;
+    const prompt = last?.role === "user" && mayBeAbout(refusal, last) ? last : undefined;
     const droppable = (message: ModelMessage): boolean =>
-      message !== prompt && blames(refusal, message) && !this.withoutAttachments.has(message);
+      message !== prompt && mayBeAbout(refusal, message) && !this.withoutAttachments.has(message);
     const past = messages.filter(droppable);
     const untried = messages.slice(this.#accepted).filter(droppable);
     let dropped = untried.length > 0 || prompt ? untried : past;
@@ -126,7 +130,7 @@ function isTooMany({ status, message }: ModelError): boolean {
 }
 
 /** Whether the refusal may be about an image or a document in `message`. */
-function blames(refusal: ModelError, message: ModelMessage): boolean {
+function mayBeAbout(refusal: ModelError, message: ModelMessage): boolean {
   // Mistral reads a document with a second model, and says "model not found" if the key may not use that one.
   if (refusal.code !== "invalid_request" && !(refusal.code === "invalid_model" && /\bocr\b/.test(refusal.message)))
     return false;
@@ -138,13 +142,13 @@ function blames(refusal: ModelError, message: ModelMessage): boolean {
   );
 }
 
-/** A refusal that nothing could cure, with what the request shows of its cause. */
+/** The error for a refusal that no workaround fixes. It names the cause, where the request shows one. */
 function explained(refusal: ModelError, { messages }: ModelRequest): ModelError {
   const details = { status: refusal.status as number, cause: refusal };
-  // A body that is too large, with no attachment left to drop, can be cured only as an overflow is.
+  // A body that is too large, with no attachment left to drop, can only be fixed by compaction, like an overflow.
   if (refusal.status === 413) return new ModelError("context_overflow", refusal.message, details);
   const prompt = messages.at(-1);
-  if (prompt?.role !== "user" || !blames(refusal, prompt)) return refusal;
+  if (prompt?.role !== "user" || !mayBeAbout(refusal, prompt)) return refusal;
   const kinds = [...new Set(attachmentsOf(prompt).map(({ type }) => type))].join(" or ");
   return new ModelError("invalid_request", `${couldNotRead(kinds)} ${refusal.message}`, details);
 }
