@@ -1,7 +1,7 @@
 /** What the commands run. It is built as CommonJS, which loads faster, since loading is most of a short run. */
 import { isHeadless, parseFlags } from "./flags.js";
 
-export { exit, fail } from "./exit.js";
+export { exit, fail } from "./problems.js";
 
 /** Resolves with the exit code. */
 export async function runVibe(argv: readonly string[]): Promise<number> {

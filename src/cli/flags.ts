@@ -1,6 +1,8 @@
 /** The command line. */
 import { Command, InvalidArgumentError, Option } from "commander";
-import { VERSION } from "./version.js";
+import manifest from "../../package.json" with { type: "json" };
+
+export const VERSION: string = manifest.version;
 
 export interface Flags {
   /** The argument that is no flag's. */
@@ -168,6 +170,11 @@ function describeCommand(): Command {
 export function filled(text: string): string {
   if (!text.trim()) throw new InvalidArgumentError("It is empty.");
   return text;
+}
+
+/** The parser of a flag that can be repeated. */
+export function collect(value: string, earlier: string[] = []): string[] {
+  return [...earlier, value];
 }
 
 function folders(text: string, earlier: string[] = []): string[] {

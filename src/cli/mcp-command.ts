@@ -9,6 +9,7 @@ import { mcpServers } from "./config/mcp-servers.js";
 import { LAYER, type McpServerConfig } from "./config/schema.js";
 import { checked, readToml } from "./config/toml-file.js";
 import { asToolName } from "./config/tool-names.js";
+import { collect } from "./flags.js";
 import { configError, usageError, type Warning } from "./problems.js";
 import { loadProject } from "./project.js";
 
@@ -65,10 +66,6 @@ export async function runMcp(argv: readonly string[]): Promise<number> {
   mcp.command("remove").description("remove a server").argument("<name>").action(remove);
   await mcp.parseAsync(argv, { from: "user" });
   return 0;
-}
-
-function collect(value: string, earlier: string[] = []): string[] {
-  return [...earlier, value];
 }
 
 function collectPair(pair: string, earlier: Pairs = {}): Pairs {

@@ -1,6 +1,7 @@
-/** What the command tells its user when something is wrong. */
+/** How the command reports what is wrong, and how it ends. */
 
 import { VibeError } from "../index.js";
+import { messageOf } from "../support/errors.js";
 import { inert } from "../support/text.js";
 
 export interface Warning {
@@ -20,4 +21,19 @@ export function configError(message: string): VibeError {
 /** Prints to standard error. The text may quote a file or a server, so its control characters are dropped. */
 export function report(label: "Error" | "Warning" | "Note" | "Stopped", message: string): void {
   process.stderr.write(`${label}: ${inert(message)}\n`);
+}
+
+/** The signals that ask the command to stop. */
+export const STOP_SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
+/** How long tools and servers have to end, once the command has been asked to stop. */
+export const WIND_DOWN_MS = 10_000;
+
+/** Exits once the output has been delivered, whatever else is still open. */
+export function exit(code: number): void {
+  process.stderr.write("", () => process.stdout.write("", () => process.exit(code)));
+}
+
+export function fail(error: unknown): void {
+  report("Error", messageOf(error));
+  exit(1);
 }

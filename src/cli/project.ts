@@ -39,6 +39,8 @@ export interface Project {
   readonly mcps: McpServers;
   readonly hooks: readonly HookConfig[];
   readonly store: SessionStore;
+  /** False if `session_logging` is off. Then nothing of a session is written to disk. */
+  readonly keepsSessions: boolean;
   readonly sessionFolder: string;
   /** For the user. Resuming a session may add one. */
   readonly warnings: Warning[];
@@ -77,7 +79,7 @@ export async function loadProject(flags: SettledFlags): Promise<Project> {
     throw configError("Auto-approval is turned off by enable_auto_approve in the configuration.");
   }
 
-  const { enabled = true, save_dir } = config.session_logging ?? {};
+  const { enabled: keepsSessions = true, save_dir } = config.session_logging ?? {};
   const sessionFolder = join(ownFolder(save_dir ? resolvePath(save_dir, cwd) : home), "sessions");
   return {
     flags,
@@ -95,7 +97,8 @@ export async function loadProject(flags: SettledFlags): Promise<Project> {
     skills: await findSkills(config, cwd, [...trust.folders, ...trustedAdditions], home, warnings),
     mcps: { ...mcpServers(config, cwd, home, warnings), ...flags.servers },
     hooks: loadHooks(configFolders, warnings),
-    store: enabled ? fileStore(sessionFolder) : memoryStore(),
+    store: keepsSessions ? fileStore(sessionFolder) : memoryStore(),
+    keepsSessions,
     sessionFolder,
     warnings,
   };

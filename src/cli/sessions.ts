@@ -47,7 +47,7 @@ async function latestId(project: Project): Promise<string> {
 /** By its id, or the start of it, from any folder. If it is only the original `vibe`'s, it is imported. */
 export async function sessionById(project: Project, id: string): Promise<StoredSession> {
   const { store } = project;
-  const exact = /^\w[\w-]{0,127}$/.test(id) ? await store.read(id) : undefined;
+  const exact = await store.read(id);
   if (exact) return exact;
   const match = startingWith(id, await store.list()) ?? (await importOriginal(project, id));
   const session = match && (await store.read(match.id));

@@ -1,7 +1,7 @@
 /** `--worktree`: a git worktree under the home, laid out as the original's are. */
 // biome-ignore-all lint/style/noRestrictedImports: the permission check shares its list of git settings, which is not public
 import { spawnSync } from "node:child_process";
-import { createHash, randomUUID } from "node:crypto";
+import { randomUUID } from "node:crypto";
 import { devNull } from "node:os";
 import { basename, dirname, join, resolve } from "node:path";
 import {
@@ -11,7 +11,7 @@ import {
   parseSettings,
   unsafeFetchSetting,
 } from "../workspace/git-settings.js";
-import { exists, lineage, realFolder } from "./config/files.js";
+import { exists, hashOfFolder, lineage, realFolder } from "./config/files.js";
 import { report, usageError } from "./problems.js";
 
 const MOST_WORDS_IN_A_NAME = 5;
@@ -22,7 +22,7 @@ export function enterWorktree(cwd: string, home: string, wanted: string | true, 
   if (!location.ok) throw usageError("Path is not inside a git repository. --worktree needs one, and git.");
   const [gitDir = "", subfolder = ""] = location.output.split("\n");
   const repository = realFolder(resolve(cwd, gitDir)) ?? cwd;
-  const hash = createHash("sha256").update(repository).digest("hex").slice(0, 12);
+  const hash = hashOfFolder(repository).slice(0, 12);
   const parent = join(home, "worktrees", `${basename(dirname(repository))}-${hash}`);
   const hasBranch = (branch: string): boolean => git(cwd, ["show-ref", "--verify", `refs/heads/${branch}`]).ok;
 

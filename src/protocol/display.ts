@@ -1,6 +1,6 @@
 /** Calls and notes in words, for every screen. The words come from models and tools, so escape them before showing them. */
 
-import { fieldsOf, type Json } from "../support/json.js";
+import { asText, fieldsOf, type Json } from "../support/json.js";
 import { inOrder } from "../support/text.js";
 import type { NoteItem } from "./items.js";
 import type { TaskOutput } from "./record.js";
@@ -124,8 +124,4 @@ export function noteText({ kind, content }: NoteItem): string | undefined {
   if (kind !== "mcpServer" || content.detail.status === "ok" || content.detail.error_type === "sign_in")
     return undefined;
   return `The MCP server "${content.mcp_name}" is unavailable: ${content.detail.error}`;
-}
-
-function asText(value: Json): string {
-  return typeof value === "string" ? value : JSON.stringify(value);
 }

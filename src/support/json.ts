@@ -48,3 +48,8 @@ export function isShallow(value: unknown, depth: number): boolean {
 export function fieldsOf(value: Json | undefined): JsonObject {
   return isObject(value) ? value : {};
 }
+
+/** A string as it is, and any other value as JSON. */
+export function asText(value: unknown): string {
+  return typeof value === "string" ? value : JSON.stringify(value);
+}

@@ -4,6 +4,7 @@ import { partsOf } from "../interactive/attachments.js";
 import type { Chat } from "../interactive/chat.js";
 import { changesOf, describeChange, describeRewind, listed } from "../interactive/undo.js";
 import { usageError } from "../problems.js";
+import { fenced } from "./updates.js";
 
 interface Command {
   name: string;
@@ -52,7 +53,7 @@ async function diff(chat: Chat): Promise<string> {
     if (room < 0) break;
     const text = await change.diff();
     const shown = text !== undefined && text.length <= MOST_DIFF_CHARS ? text : "Binary, or too large to show.";
-    const block = fenced(spelledOut(`${describeChange(change)}\n${change.problem ? "" : shown}`), "diff");
+    const block = fenced(spelledOut(`${describeChange(change)}\n${change.problem ? "" : shown}`).trimEnd(), "diff");
     blocks.push(block);
     room -= block.length;
   }
@@ -100,11 +101,4 @@ async function rewind(chat: Chat, argument: string): Promise<string> {
 
 function numbered(lines: readonly string[]): string {
   return fenced(lines.map((line, index) => `${index + 1}. ${spelledOut(line).replaceAll("\n", " ")}`).join("\n"));
-}
-
-/** A block of code whose fence is longer than any in `text`, so that none of the text is read as Markdown. */
-function fenced(text: string, language = ""): string {
-  const longest = (text.match(/`+/g) ?? []).reduce((most, run) => Math.max(most, run.length), 2);
-  const fence = "`".repeat(longest + 1);
-  return `${fence}${language}\n${text.trimEnd()}\n${fence}`;
 }

@@ -179,7 +179,7 @@ export interface Settings {
   configOptions: SessionConfigOption[];
 }
 
-export function describeSettings({ project, model, thinking }: Chat): Settings {
+function describeSettings({ project, model, thinking }: Chat): Settings {
   const currentModeId = profileInForce(project);
   const availableModes = selectable(project.profiles).map(({ name, description }) => ({ id: name, name, description }));
   const modeIds = availableModes.map(({ id }) => id);

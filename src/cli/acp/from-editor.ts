@@ -2,28 +2,23 @@
 
 import { fileURLToPath } from "node:url";
 import type { ContentBlock, McpServer } from "@agentclientprotocol/sdk";
-import { httpMcp, type ImageBlock, type PromptBlock, stdioMcp } from "../../index.js";
+import { httpMcp, type PromptBlock, stdioMcp } from "../../index.js";
 import { type McpServers, SERVER_DEFAULTS } from "../config/mcp-servers.js";
 import { asToolName } from "../config/tool-names.js";
-import { attachment } from "../interactive/attachments.js";
+import { attachment, fileBlock } from "../interactive/attachments.js";
 import { usageError } from "../problems.js";
 
 export function promptBlock(block: ContentBlock): PromptBlock {
   if (block.type === "text") return { type: "text", text: block.text };
-  if (block.type === "image") return image(block.mimeType, block.data);
+  if (block.type === "image") return { type: "image", image_url: `data:${block.mimeType};base64,${block.data}` };
   if (block.type === "resource_link") return { type: "text", text: `@${placeOf(block.uri)}` };
   if (block.type !== "resource") throw usageError(`A prompt cannot hold ${block.type}.`);
   const { resource } = block;
-  if ("text" in resource) return attachment("file", placeOf(resource.uri), resource.text);
-  if (resource.mimeType?.startsWith("image/")) return image(resource.mimeType, resource.blob);
-  if (resource.mimeType === "application/pdf") {
-    return {
-      type: "document",
-      document_url: `data:application/pdf;base64,${resource.blob}`,
-      document_name: placeOf(resource.uri),
-    };
-  }
-  return { type: "text", text: `@${placeOf(resource.uri)}` };
+  const place = placeOf(resource.uri);
+  if ("text" in resource) return attachment("file", place, resource.text);
+  const { mimeType, blob } = resource;
+  const isReadable = mimeType?.startsWith("image/") || mimeType === "application/pdf";
+  return mimeType && isReadable ? fileBlock(mimeType, blob, place) : { type: "text", text: `@${place}` };
 }
 
 export function serversOf(servers: readonly McpServer[], cwd: string): McpServers {
@@ -39,10 +34,6 @@ export function serversOf(servers: readonly McpServer[], cwd: string): McpServer
 
 function byName(pairs: readonly { name: string; value: string }[]): Record<string, string> {
   return Object.fromEntries(pairs.map(({ name, value }) => [name, value]));
-}
-
-function image(type: string, base64: string): ImageBlock {
-  return { type: "image", image_url: `data:${type};base64,${base64}` };
 }
 
 /** A local file by its path, keeping a fragment such as `#L3:9`. */

@@ -127,7 +127,7 @@ export function describeCall(toolCallId: string, tool: string, input: Json, cwd:
 }
 
 /** The part of a call that changes as it runs. */
-export function progressOf(call: CallItem, cwd: string): { status: ToolCallStatus; content?: ToolCallContent[] } {
+function progressOf(call: CallItem, cwd: string): { status: ToolCallStatus; content?: ToolCallContent[] } {
   const { name, input, output, startedAt } = call;
   const diff = diffOf(output);
   const text = outputText(output).slice(0, MOST_OUTPUT_CHARS).toWellFormed();
@@ -148,10 +148,15 @@ export function diffContent({ hunks, isNewFile }: Diff, path: string): ToolCallC
   });
 }
 
-/** Editors read text as Markdown. The fence is longer than any inside it. */
 export function codeBlock(text: string): ToolCallContent {
-  const fence = "`".repeat((text.match(/`+/g) ?? []).reduce((most, run) => Math.max(most, run.length), 2) + 1);
-  return { type: "content", content: { type: "text", text: `${fence}\n${text}\n${fence}` } };
+  return { type: "content", content: { type: "text", text: fenced(text) } };
+}
+
+/** Editors read text as Markdown. This block of code has a longer fence than any in `text`, so none can end it. */
+export function fenced(text: string, language = ""): string {
+  const longest = (text.match(/`+/g) ?? []).reduce((most, run) => Math.max(most, run.length), 2);
+  const fence = "`".repeat(longest + 1);
+  return `${fence}${language}\n${text}\n${fence}`;
 }
 
 function pathOf(tool: string, input: Json, cwd: string): string | undefined {

@@ -1,24 +1,25 @@
 /** Builds the coding agent that a project describes. */
 
+import { join } from "node:path";
 import {
   Agent,
   type Checkpoints,
+  checkpoints,
   type Hooks,
   type JsonSchema,
   type SessionSettings,
   type SkillDefinition,
 } from "../../index.js";
 import { keyVariablesOf } from "../config/keys.js";
-import { permissionRules } from "../config/permissions.js";
+import { denyChanges, permissionRules } from "../config/permissions.js";
 import { FolderGrants } from "../config/saved-grants.js";
 import { isHeadless } from "../flags.js";
 import { configError, report } from "../problems.js";
 import type { Project, Selection } from "../project.js";
-import { commandHooks } from "./hooks/command-hooks.js";
+import { commandHooks } from "./command-hooks.js";
 import { instructionsFor, promptNamed } from "./instructions.js";
 import { refuseMisspeltGuards } from "./misspelt-guards.js";
 import { nestedGuidance } from "./nested-guidance.js";
-import { denyChanges } from "./plan-mode.js";
 import { controllingPaths, sandboxOf } from "./sandbox.js";
 import { subagentsOf } from "./subagents.js";
 import { filterOf, hasTools, ownTools, sourcesOf, subagentProfiles, type UserReach } from "./tools.js";
@@ -122,4 +123,17 @@ function offeredSkills(project: Project): readonly SkillDefinition[] {
 
 function guardPatterns({ config, hooks }: Project): string[] {
   return [...(config.disabled_tools ?? []), ...hooks.flatMap(({ match }) => match ?? [])];
+}
+
+/** What `/rewind` and `/diff` read. A user who keeps no sessions gets no copies of their files either. */
+export function checkpointsOf({
+  cwd,
+  addedFolders,
+  home,
+  sessionFolder,
+  keepsSessions,
+}: Project): Checkpoints | undefined {
+  if (!keepsSessions) return undefined;
+  const folder = join(sessionFolder, "..", "checkpoints");
+  return checkpoints({ root: cwd, extraRoots: addedFolders, folder, exclude: [home, sessionFolder] });
 }

@@ -1,6 +1,5 @@
 import { dirname, join } from "node:path";
-import type { HistoryEntry, Hooks, JsonObject, Workspace } from "../../index.js";
-import { isNote, toolCallsIn } from "../../index.js";
+import { type HistoryEntry, type Hooks, isNote, type JsonObject, toolCallsIn, type Workspace } from "../../index.js";
 import { contains, decodeText, GUIDANCE_FILES, lineage, realFolder, resolvePath } from "../config/files.js";
 import { isDistrusted } from "../config/trust.js";
 import type { Project } from "../project.js";
@@ -39,9 +38,8 @@ async function nestedGuidanceIn(folder: string, { root, files }: Workspace): Pro
   for (const file of GUIDANCE_FILES.map((name) => join(folder, name))) {
     if ((await files.stat(file))?.kind !== "file") continue;
     if (!contains(root, await files.resolve(file))) return undefined;
-    const chunks: Uint8Array[] = [];
-    for await (const chunk of files.read(file)) chunks.push(chunk);
-    return guidance(file, decodeText(Buffer.concat(chunks), file));
+    const bytes = await process.getBuiltinModule("node:stream/consumers").buffer(files.read(file));
+    return guidance(file, decodeText(bytes, file));
   }
   return undefined;
 }

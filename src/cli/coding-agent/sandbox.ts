@@ -1,7 +1,7 @@
 /** Where the agent's tools work, and what they must not change there. */
 import { hostSandbox, type IsolatedSandboxOptions, isolatedSandbox, type Sandbox } from "../../index.js";
-import { wordsOf } from "../config/command-line.js";
 import { contains, realFile, realFolder, resolvePath } from "../config/files.js";
+import { wordsOf } from "../config/patterns.js";
 import { noteSandboxed } from "../config/trust.js";
 import type { Project } from "../project.js";
 

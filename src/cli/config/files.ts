@@ -24,6 +24,11 @@ export function ownFolder(home: string): string {
   return join(home, "vibe-sdk");
 }
 
+/** Stands for a folder in the name of a file that the home keeps about it. */
+export function hashOfFolder(folder: string): string {
+  return process.getBuiltinModule("node:crypto").hash("sha256", folder);
+}
+
 /** Resolves a path as a user writes it, `~` included. */
 export function resolvePath(path: string, base = "."): string {
   return resolve(base, path.replace(/^~(?=$|[\\/])/, homedir));

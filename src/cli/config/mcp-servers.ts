@@ -3,8 +3,8 @@ import { join } from "node:path";
 import { httpMcp, type Slots, stdioMcp } from "../../index.js";
 import { messageOf } from "../../support/errors.js";
 import type { Warning } from "../problems.js";
-import { wordsOf } from "./command-line.js";
 import { ownFolder, resolvePath } from "./files.js";
+import { wordsOf } from "./patterns.js";
 import type { Config, McpServerConfig } from "./schema.js";
 import { asToolName } from "./tool-names.js";
 

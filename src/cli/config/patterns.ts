@@ -1,7 +1,10 @@
-/** The original's name patterns: a glob, or `re:` and a regular expression. Both match whole names, in any case. */
+/** The small languages inside settings: patterns of names, and commands that are written as one string. */
 import { usageError } from "../problems.js";
 
-/** Undefined if it is malformed. */
+/**
+ * A pattern is a glob, or `re:` and a regular expression. Both match whole names and ignore letter case. Undefined if
+ * it is malformed.
+ */
 export function compilePattern(pattern: string): RegExp | undefined {
   const source = pattern.startsWith("re:")
     ? pattern.slice("re:".length)
@@ -32,4 +35,11 @@ export function matcher(patterns: readonly string[] = []): (...names: string[]) 
 export function nameFilter(enabled: readonly string[] = [], disabled?: readonly string[]): (name: string) => boolean {
   const [isEnabled, isDisabled] = [matcher(enabled), matcher(disabled)];
   return (name) => (enabled.length === 0 || isEnabled(name)) && !isDisabled(name);
+}
+
+/** Splits a command that is one string at its spaces, outside quotes. A backslash escapes only a space, for Windows' paths. */
+export function wordsOf(command: string | string[] = []): string[] {
+  if (Array.isArray(command)) return command;
+  const words = command.match(/(?:"[^"]*"|'[^']*'|\\ |\S)+/g) ?? [];
+  return words.map((word) => word.replace(/"([^"]*)"|'([^']*)'|\\( )/g, "$1$2$3"));
 }

@@ -1,5 +1,5 @@
 /** `[tools.NAME]` tables and the profile, as the SDK's permission rules. */
-import type { Decision, PermissionRule } from "../../index.js";
+import type { Decision, PermissionFunction, PermissionRule } from "../../index.js";
 import { matcher } from "./patterns.js";
 import type { Config, ToolSettings } from "./schema.js";
 import { TASK, toolNamed } from "./tool-names.js";
@@ -90,4 +90,24 @@ function acrossFolders(pattern: string): string {
 function rule(tool: string, decision: Decision, args?: PermissionRule["arguments"]): PermissionRule {
   const question = decision === "ask" && args ? "The configuration marks it as sensitive." : undefined;
   return { tool, decision, arguments: args, reason: decision === "deny" ? "The configuration forbids it." : question };
+}
+
+const PLAN_READERS = [...READERS, "process_list", "process_output", "web_fetch", "web_search"];
+/** These touch only the conversation. */
+const CONVERSATIONAL = ["skill", "todo", "ask_user_question"];
+const PLAN_REASON = "Plan mode is read-only. Put this step in your plan instead.";
+
+/**
+ * The `plan` profile. It denies every call that is not known only to read, and leaves the rest to the other rules. It
+ * lists what is allowed, so a tool that it has never heard of is denied. A denial outranks grants and auto-approval,
+ * and binds subagents too.
+ */
+export function denyChanges(subagents: readonly string[]): PermissionFunction {
+  const harmless = new Set([...PLAN_READERS, ...CONVERSATIONAL, ...subagents]);
+  return ({ tool, assessment }) => {
+    // Only its server knows what an MCP tool does, whatever the tool is called.
+    const isMcpTool = assessment.preview?.server !== undefined;
+    const readsOnly = tool === "bash" ? assessment.readsOnly : harmless.has(tool) && !isMcpTool;
+    return readsOnly ? undefined : { decision: "deny", reason: PLAN_REASON };
+  };
 }

@@ -2,7 +2,7 @@
 import { join } from "node:path";
 import { stringify } from "smol-toml";
 import type { SavedGrants } from "../../index.js";
-import { ownFolder, writePrivately } from "./files.js";
+import { hashOfFolder, ownFolder, writePrivately } from "./files.js";
 import { listOf, table, text } from "./schema.js";
 import { readToml } from "./toml-file.js";
 
@@ -31,8 +31,7 @@ export class FolderGrants implements SavedGrants {
   }
 
   get #file(): string {
-    const hash = process.getBuiltinModule("node:crypto").createHash("sha256").update(this.#folder).digest("hex");
-    return join(ownFolder(this.#home), "grants", `${hash}.toml`);
+    return join(ownFolder(this.#home), "grants", `${hashOfFolder(this.#folder)}.toml`);
   }
 
   #save(always: string[]): void {

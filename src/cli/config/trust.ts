@@ -5,6 +5,7 @@ import {
   CONFIG_FOLDERS,
   exists,
   GUIDANCE_FILES,
+  hashOfFolder,
   isVacant,
   lineage,
   ownFolder,
@@ -82,8 +83,7 @@ export function noteSandboxed(folder: string, home: string): void {
 
 /** A file for each folder, so that runs side by side lose none. */
 function sandboxMark(folder: string, home: string): string {
-  const hash = process.getBuiltinModule("node:crypto").createHash("sha256").update(folder).digest("hex");
-  return join(ownFolder(home), "sandboxed", hash);
+  return join(ownFolder(home), "sandboxed", hashOfFolder(folder));
 }
 
 /** Remembers the user's answer, in a list of our own beside the original's. */

@@ -1,7 +1,13 @@
 /** A tool call as the original prints it. */
 
-import type { JsonObject, TaskOutput } from "../../index.js";
-import { type CallItem, type CallSummary, hasFailed, summarizeCall } from "../../index.js";
+import {
+  type CallItem,
+  type CallSummary,
+  hasFailed,
+  type JsonObject,
+  summarizeCall,
+  type TaskOutput,
+} from "../../index.js";
 import { fieldsOf } from "../../support/json.js";
 import { qualifiedName } from "../config/tool-names.js";
 
@@ -93,9 +99,8 @@ export function effectDetail(call: CallItem) {
 }
 
 /** `wasAsked` says that the call got an answer to an approval. */
-export function effectState(call: CallItem, wasAsked: boolean) {
+export function effectState(call: CallItem, { kind, display }: ReturnType<typeof effectDetail>, wasAsked: boolean) {
   const { name, output, startedAt, endedAt } = call;
-  const { kind, display } = effectDetail(call);
   const durationMs = startedAt && endedAt ? endedAt - startedAt : 0;
   const skipped = call.state === "denied";
   const shown = (success: boolean, verb: string, text: string) => ({

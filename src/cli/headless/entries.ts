@@ -96,7 +96,7 @@ export class EntryReader {
   #call(call: CallItem): Entry[] {
     const [decision] = call.items.flatMap((item) => (item.type === "question" && item.decision) || []);
     const detail = effectDetail(call);
-    const state = effectState(call, decision !== undefined);
+    const state = effectState(call, detail, decision !== undefined);
     const effect = this.#entry("effect", "effect", call, { title: detail.toolName, detail, state });
     if (!decision) return [effect];
 

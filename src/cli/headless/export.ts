@@ -3,10 +3,9 @@ import { mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import type { TurnState } from "../../index.js";
 import { messageOf } from "../../support/errors.js";
-import type { Flags } from "../flags.js";
+import { type Flags, VERSION } from "../flags.js";
 import { usageError, type Warning } from "../problems.js";
 import type { Project } from "../project.js";
-import { VERSION } from "../version.js";
 import type { Ending } from "./outcome.js";
 import { repliesOfRun } from "./output.js";
 

@@ -3,8 +3,8 @@
 import { type ErrorCode, type TaskOutput, VibeError } from "../../index.js";
 import { LONGEST_TIMER_MS } from "../../support/async.js";
 import { messageOf } from "../../support/errors.js";
-import { STOP_SIGNALS, WIND_DOWN_MS } from "../exit.js";
 import type { Flags } from "../flags.js";
+import { STOP_SIGNALS, WIND_DOWN_MS } from "../problems.js";
 
 const OUTCOMES = {
   finished: { exitCode: 0, stopReason: null },

@@ -22,12 +22,8 @@ export async function readPrompt(flags: Flags, signal: AbortSignal, warn: Warn):
   const { prompt, promptFile, initialPrompt, withStdin } = flags;
   const given = (prompt !== true && prompt !== "-" && prompt) || initialPrompt;
   if (given && promptFile !== undefined) throw usageError("Pass either -p TEXT or --prompt-file");
-  const own =
-    promptFile === undefined
-      ? given
-        ? given.trim()
-        : undefined
-      : await readText(fs.createReadStream(promptFile), promptFile, signal, warn);
+  let own = given ? given.trim() : undefined;
+  if (promptFile !== undefined) own = await readText(fs.createReadStream(promptFile), promptFile, signal, warn);
 
   if (own === undefined || withStdin) {
     const piped = process.stdin.isTTY ? "" : await readText(process.stdin, "standard input", signal, warn);

@@ -1,11 +1,9 @@
 /** `vibe -p`: one turn, with nobody to ask. */
 
 import { resolve } from "node:path";
-import type { JsonSchema } from "../../index.js";
-import { RecordView } from "../../index.js";
+import { type JsonSchema, RecordView } from "../../index.js";
 import { messageOf } from "../../support/errors.js";
-import { checkpointsOf } from "../coding-agent/checkpoints.js";
-import { createAgent } from "../coding-agent/create-agent.js";
+import { checkpointsOf, createAgent } from "../coding-agent/create-agent.js";
 import { readText } from "../config/files.js";
 import { requireKey } from "../config/keys.js";
 import type { Flags } from "../flags.js";

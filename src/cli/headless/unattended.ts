@@ -1,7 +1,6 @@
 /** What a run does in place of the person who is not there. */
 
-import type { RunOptions, Session } from "../../index.js";
-import { type Hooks, type NoteItem, noteText, summarizeCall } from "../../index.js";
+import { type Hooks, type NoteItem, noteText, type RunOptions, type Session, summarizeCall } from "../../index.js";
 import type { Warning } from "../problems.js";
 
 const QUOTED_CHARS = 100;

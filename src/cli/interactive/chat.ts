@@ -1,3 +1,4 @@
+import { join } from "node:path";
 import {
   addUsage,
   type ChangedFile,
@@ -9,8 +10,14 @@ import {
   type Usage,
   usageOf,
 } from "../../index.js";
-import { checkpointsOf } from "../coding-agent/checkpoints.js";
-import { type AgentExtras, createAgent, differOnlyInSettings, settingsOf } from "../coding-agent/create-agent.js";
+import {
+  type AgentExtras,
+  checkpointsOf,
+  createAgent,
+  differOnlyInSettings,
+  settingsOf,
+} from "../coding-agent/create-agent.js";
+import { readText, writePrivately } from "../config/files.js";
 import { type ConfiguredModel, findModel, requireModel } from "../config/models.js";
 import { FolderGrants } from "../config/saved-grants.js";
 import { saveTrust } from "../config/trust.js";
@@ -18,7 +25,6 @@ import { usageError } from "../problems.js";
 import { loadProject, type Project, type Selection } from "../project.js";
 import { modelOf, newSessionOptions } from "../sessions.js";
 import { LiveHistory } from "./live-history.js";
-import { RewoundUsage } from "./rewound-usage.js";
 
 /** `default` leaves it to the model's configuration. */
 export const THINKING_LEVELS = ["default", "off", "low", "medium", "high", "xhigh", "max"];
@@ -183,5 +189,31 @@ export class Chat {
     await this.history.follow(session);
     this.#session = session;
     return session;
+  }
+}
+
+/** What a session's rewound turns used. A rewind takes them out of the record, but the money stays spent. */
+class RewoundUsage {
+  /** Undefined if sessions are not kept. */
+  readonly #file: string | undefined;
+  #total: Usage | undefined;
+
+  constructor({ keepsSessions, sessionFolder }: Project, sessionId: string) {
+    this.#file = keepsSessions ? join(sessionFolder, "..", "rewound", `${sessionId}.json`) : undefined;
+  }
+
+  get total(): Usage {
+    this.#total ??= this.#saved() ?? usageOf([]);
+    return this.#total;
+  }
+
+  add(usage: Usage): void {
+    this.#total = addUsage(this.total, usage);
+    if (this.#file) writePrivately(this.#file, JSON.stringify(this.#total));
+  }
+
+  #saved(): Usage | undefined {
+    const text = this.#file && readText(this.#file);
+    return text ? JSON.parse(text) : undefined;
   }
 }

@@ -1,15 +1,14 @@
 import type { ApprovalDecision, ApprovalRequest } from "../../index.js";
+import { Semaphore } from "../../support/async.js";
 
 /** Calls run side by side, but a person answers one question at a time. One queue serves one run. */
 export class QuestionQueue {
-  #last: Promise<unknown> = Promise.resolve();
+  readonly #oneAtATime = new Semaphore(1);
   readonly #granted = new Set<string>();
 
   /** Resolves with undefined, without asking, if `signal` aborts while the question waits. */
   ask<T>(signal: AbortSignal, question: () => Promise<T>): Promise<T | undefined> {
-    const answer = this.#last.then(() => (signal.aborted ? undefined : question()));
-    this.#last = answer.catch(() => {});
-    return answer;
+    return this.#oneAtATime.run(async () => (signal.aborted ? undefined : question()));
   }
 
   /** A grant also answers the approvals that were already waiting behind it. */

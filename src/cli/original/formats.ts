@@ -3,7 +3,7 @@ import { readFileSync } from "node:fs";
 import { basename, join } from "node:path";
 import { gunzipSync } from "node:zlib";
 import type { HistoryEntry, ImportedHistory, Json, JsonObject, TaskOutput } from "../../index.js";
-import { fieldsOf } from "../../support/json.js";
+import { fieldsOf, parseJson } from "../../support/json.js";
 import { exists, readText } from "../config/files.js";
 import { asToolName, toolNamed } from "../config/tool-names.js";
 
@@ -90,19 +90,12 @@ function readMessages(folder: string): ImportedHistory {
       const output: TaskOutput = result
         ? { status: "completed", value: textIn(result.content) }
         : { status: "canceled" };
-      imported.push(call(`call-${index}-${at}`, String(name), parseArguments(String(args)), output));
+      // A model's arguments are stored as it wrote them, which need not be JSON.
+      const input = parseJson(String(args)) ?? { text: String(args) };
+      imported.push(call(`call-${index}-${at}`, String(name), input, output));
     }
   }
   return imported.flat();
-}
-
-/** A model's arguments are stored as it wrote them, which need not be JSON. */
-function parseArguments(text: string): Json {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return { text };
-  }
 }
 
 function message(role: Json | undefined, content: Json | undefined): ImportedHistory {
@@ -143,11 +136,9 @@ function objectsIn(list: Json | undefined): JsonObject[] {
 function readLines(file: string): JsonObject[] {
   const lines = (readText(file) ?? "").split("\n");
   return lines.flatMap((line, index) => {
-    try {
-      return line.trim() ? [fieldsOf(JSON.parse(line))] : [];
-    } catch {
-      if (index === lines.length - 1) return [];
-      throw new Error(`Line ${index + 1} of ${basename(file)} is damaged.`);
-    }
+    const value = parseJson(line);
+    if (value !== undefined) return [fieldsOf(value)];
+    if (!line.trim() || index === lines.length - 1) return [];
+    throw new Error(`Line ${index + 1} of ${basename(file)} is damaged.`);
   });
 }

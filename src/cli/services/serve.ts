@@ -3,7 +3,7 @@
 import { Command, InvalidArgumentError } from "commander";
 import { type AgentServer, serve } from "../../server/index.js";
 import { realFolder, resolvePath } from "../config/files.js";
-import type { Flags } from "../flags.js";
+import { collect, type Flags } from "../flags.js";
 import { report } from "../problems.js";
 import { servedAgent, withAgentArguments } from "./served-agent.js";
 
@@ -56,13 +56,12 @@ function drainOnSignal(server: AgentServer): void {
 }
 
 function describeCommand(): Command {
-  const more = (value: string, earlier: string[] = []): string[] => earlier.concat(value);
   const command = new Command("vibe serve")
     .description("Serve an agent over HTTP, with a page to watch and approve its work.")
     .option("--port <n>", "0 picks a free one", portNumber, DEFAULT_PORT)
     .option("--host <address>", "the address to listen on", "127.0.0.1")
-    .option("--allow-host <name>", "also answer to this host name; repeatable", more)
-    .option("--allow-origin <url>", "let this site's pages call; repeatable", more);
+    .option("--allow-host <name>", "also answer to this host name; repeatable", collect)
+    .option("--allow-origin <url>", "let this site's pages call; repeatable", collect);
   return withAgentArguments(command).addHelpText("after", "\nThe token is random unless VIBE_SERVER_TOKEN is set.");
 }
 

@@ -17,7 +17,7 @@ import type { Screen } from "./screen.js";
 import { runShellCommand } from "./shell-command.js";
 import { accent, dim, oneLine, plain, wrap } from "./style.js";
 import { Display } from "./transcript/display.js";
-import { loadHighlighter } from "./transcript/highlight.js";
+import { loadHighlighter } from "./transcript/markdown.js";
 import { failure, notice, promptRows, wholeCallRows } from "./transcript/rows.js";
 
 const CYCLED_PROFILES = ["plan", "ask", "accept-edits"];

@@ -3,10 +3,8 @@ import { inspectMcp, mcpStatus } from "../../index.js";
 import { inert } from "../../support/text.js";
 import { modelAliases, requireModel } from "../config/models.js";
 import { selectable } from "../config/profiles.js";
-import { invocableSkills } from "../interactive/attachments.js";
-import { BUILT_IN_SKILLS } from "../interactive/built-in-skills.js";
+import { BUILT_IN_SKILLS, invocableSkills } from "../interactive/attachments.js";
 import { Chat, THINKING_LEVELS } from "../interactive/chat.js";
-import type { Project } from "../project.js";
 import { profileInForce } from "../project.js";
 import { listSessions, sessionById } from "../sessions.js";
 import type { App } from "./app.js";
@@ -232,25 +230,4 @@ function ago(time: number): string {
   const minutes = Math.floor((Date.now() - time) / 60_000);
   if (minutes < 60) return minutes < 1 ? "just now" : `${minutes} min ago`;
   return minutes < 48 * 60 ? `${Math.floor(minutes / 60)} h ago` : `${Math.floor(minutes / (24 * 60))} days ago`;
-}
-
-/** The command that resumes a session. It repeats the flags that are not stored, such as the server and the sandbox. */
-export function resumeCommand({ flags, cwd }: Project, id: string): string {
-  const each = (flag: string, values: string | string[] = []): string[] =>
-    [values].flat().flatMap((value) => [flag, quoted(value)]);
-  return [
-    `vibe --resume ${id.slice(0, 8)}`,
-    ...each("--workdir", cwd === process.cwd() ? undefined : cwd),
-    ...each("--base-url", flags.baseUrl),
-    ...each("--api-key-env", flags.apiKeyEnv),
-    ...each("--agent", flags.agent),
-    ...each("--thinking", flags.thinking),
-    ...each("--enabled-tools", flags.enabledTools),
-    ...each("--disabled-tools", flags.disabledTools),
-    ...(flags.sandbox ? ["--sandbox"] : []),
-  ].join(" ");
-}
-
-function quoted(word: string): string {
-  return /^[\w./:-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
 }

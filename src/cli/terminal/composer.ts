@@ -35,7 +35,7 @@ export function createEditor(screen: Screen, project: Project, folder: Folder, c
 /** Keeps `text` for the up arrow, in later runs too unless sessions go unrecorded. */
 export function remember(editor: Editor, project: Project, text: string): void {
   editor.addToHistory(text);
-  if (project.config.session_logging?.enabled === false || text.length > MOST_REMEMBERED_CHARS) return;
+  if (!project.keepsSessions || text.length > MOST_REMEMBERED_CHARS) return;
   const history = [...readHistory(project).filter((earlier) => earlier !== text), text].slice(-MOST_REMEMBERED);
   try {
     writePrivately(historyFile(project), JSON.stringify(history));

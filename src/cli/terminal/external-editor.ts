@@ -4,8 +4,8 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import spawn from "cross-spawn";
 import { messageOf } from "../../support/errors.js";
-import { wordsOf } from "../config/command-line.js";
 import { readText } from "../config/files.js";
+import { wordsOf } from "../config/patterns.js";
 import { configError } from "../problems.js";
 
 /**
@@ -22,7 +22,7 @@ export async function editExternally(text: string, signal: AbortSignal): Promise
     const [code] = await once(spawn(program, [...args, file], { stdio: "inherit", signal }), "close").catch((error) => {
       throw configError(`The editor "${program}" did not run (${messageOf(error)}). Set VISUAL or EDITOR.`);
     });
-    return code === 0 ? readText(file)?.replace(/\r\n?/g, "\n").trimEnd() : undefined;
+    return code === 0 ? readText(file)?.trimEnd() : undefined;
   } finally {
     rmSync(folder, { recursive: true, force: true });
   }

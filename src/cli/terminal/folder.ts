@@ -11,7 +11,7 @@ import {
 } from "../../index.js";
 import { readText } from "../config/files.js";
 import { keyVariablesOf } from "../config/keys.js";
-import { attachment } from "../interactive/attachments.js";
+import { attachment, fileBlock } from "../interactive/attachments.js";
 import type { Project } from "../project.js";
 
 const MOST_LISTING_BYTES = 4 * 2 ** 20;
@@ -19,9 +19,15 @@ const MOST_LISTING_MS = 2000;
 const LISTING_LIFETIME_MS = 5000;
 const MOST_TEXT_BYTES = 100_000;
 const MOST_BINARY_BYTES = 5 * 2 ** 20;
-const IMAGE_TYPES = new Map(
-  Object.entries({ ".png": "png", ".jpg": "jpeg", ".jpeg": "jpeg", ".gif": "gif", ".webp": "webp" }),
-);
+/** By extension. Any other file is attached as text. */
+const MEDIA_TYPES: Record<string, string> = {
+  ".png": "image/png",
+  ".jpg": "image/jpeg",
+  ".jpeg": "image/jpeg",
+  ".gif": "image/gif",
+  ".webp": "image/webp",
+  ".pdf": "application/pdf",
+};
 
 /** The working folder as the user reaches it: `@file` and `!command`. */
 export class Folder {
@@ -64,15 +70,10 @@ export class Folder {
 
   async #attach(path: string): Promise<PromptBlock[]> {
     const file = join(this.#project.cwd, path);
-    const imageType = IMAGE_TYPES.get(extname(path).toLowerCase());
-    const isPdf = extname(path).toLowerCase() === ".pdf";
-    if ((await stat(file)).size > (imageType || isPdf ? MOST_BINARY_BYTES : MOST_TEXT_BYTES)) return [];
-    if (isPdf) {
-      const document_url = `data:application/pdf;base64,${await readFile(file, "base64")}`;
-      return [{ type: "document", document_url, document_name: path }];
-    }
-    if (!imageType) return [attachment("file", path, readText(file) ?? "")];
-    return [{ type: "image", image_url: `data:image/${imageType};base64,${await readFile(file, "base64")}` }];
+    const mediaType = MEDIA_TYPES[extname(path).toLowerCase()];
+    if ((await stat(file)).size > (mediaType ? MOST_BINARY_BYTES : MOST_TEXT_BYTES)) return [];
+    if (!mediaType) return [attachment("file", path, readText(file) ?? "")];
+    return [fileBlock(mediaType, await readFile(file, "base64"), path)];
   }
 
   async #list(): Promise<string[]> {

@@ -1,15 +1,14 @@
 /** `vibe` in a terminal. */
 import { once } from "node:events";
 import { basename } from "node:path";
-import type { Flags } from "../flags.js";
+import { type Flags, VERSION } from "../flags.js";
 import { Chat } from "../interactive/chat.js";
 import { usageError } from "../problems.js";
-import { loadProject } from "../project.js";
+import { loadProject, type Project } from "../project.js";
 import { findSession } from "../sessions.js";
-import { VERSION } from "../version.js";
 import { enterWorkspace } from "../workspace.js";
 import { App } from "./app.js";
-import { resumeCommand } from "./commands.js";
+
 import { Dialogs } from "./dialogs/dialogs.js";
 import { askForKey, settleModel, settleTrust } from "./dialogs/first-run.js";
 import { shortPath } from "./input-view.js";
@@ -46,7 +45,7 @@ export async function runTerminal(given: Flags): Promise<number> {
     } finally {
       await app.close();
     }
-    const isStored = app.chat.session && project.config.session_logging?.enabled !== false;
+    const isStored = app.chat.session && project.keepsSessions;
     if (isStored) screen.print(["", `${dim("To go on:")} ${plain(resumeCommand(app.chat.project, app.chat.id))}`]);
     return 0;
   });
@@ -75,4 +74,25 @@ function banner(cwd: string, width: number): string[] {
 
 function requireTerminal(complaint: string): void {
   if (!process.stdin.isTTY || !process.stdout.isTTY) throw usageError(complaint);
+}
+
+/** The command that resumes a session. It repeats the flags that are not stored, such as the server and the sandbox. */
+function resumeCommand({ flags, cwd }: Project, id: string): string {
+  const each = (flag: string, values: string | string[] = []): string[] =>
+    [values].flat().flatMap((value) => [flag, quoted(value)]);
+  return [
+    `vibe --resume ${id.slice(0, 8)}`,
+    ...each("--workdir", cwd === process.cwd() ? undefined : cwd),
+    ...each("--base-url", flags.baseUrl),
+    ...each("--api-key-env", flags.apiKeyEnv),
+    ...each("--agent", flags.agent),
+    ...each("--thinking", flags.thinking),
+    ...each("--enabled-tools", flags.enabledTools),
+    ...each("--disabled-tools", flags.disabledTools),
+    ...(flags.sandbox ? ["--sandbox"] : []),
+  ].join(" ");
+}
+
+function quoted(word: string): string {
+  return /^[\w./:-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
 }

@@ -55,7 +55,7 @@ export function metersOf({ history, model, usage }: Chat): { context: string; co
 }
 
 /** As the screen narrows, the folder goes first and then the model. */
-export function statusLine(chat: Chat, width: number): string {
+function statusLine(chat: Chat, width: number): string {
   const { model, project } = chat;
   const { context, cost } = metersOf(chat);
   const right = [context, cost].filter(Boolean).join(" · ");

@@ -1,6 +1,6 @@
 import { constants } from "node:os";
 import { CURSOR_MARKER, isKeyRelease, matchesKey, ProcessTerminal, visibleWidth } from "@earendil-works/pi-tui";
-import { STOP_SIGNALS, WIND_DOWN_MS } from "../exit.js";
+import { STOP_SIGNALS, WIND_DOWN_MS } from "../problems.js";
 import { clip, oneLine, plain } from "./style.js";
 
 /** What has the keyboard, at the bottom of the screen. */

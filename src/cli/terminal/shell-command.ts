@@ -1,5 +1,4 @@
-import type { TextBlock } from "../../index.js";
-import { outputText } from "../../index.js";
+import { outputText, type TextBlock } from "../../index.js";
 import { attachment } from "../interactive/attachments.js";
 import type { Folder } from "./folder.js";
 import { plain } from "./style.js";

@@ -114,7 +114,7 @@ abstract class Dialog<T> implements View {
   }
 }
 
-export class Menu<T> extends Dialog<T[]> {
+class Menu<T> extends Dialog<T[]> {
   protected readonly keys: string;
   readonly #options: MenuOptions<T>;
   readonly #search = new Input();
@@ -179,7 +179,7 @@ export class Menu<T> extends Dialog<T[]> {
   }
 }
 
-export class TextField extends Dialog<string> {
+class TextField extends Dialog<string> {
   protected readonly keys = "Enter confirm";
   readonly #input = new Input();
   readonly #secret: boolean;

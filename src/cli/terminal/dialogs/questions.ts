@@ -15,8 +15,7 @@ import {
 import { fieldsOf } from "../../../support/json.js";
 import type { Screen } from "../screen.js";
 import { cyan, literal } from "../style.js";
-import type { Choice } from "./dialogs.js";
-import { type Dialogs, paragraphs } from "./dialogs.js";
+import { type Choice, type Dialogs, paragraphs } from "./dialogs.js";
 
 /** Undefined for a kind of callback that has no dialog. */
 export async function askUser(dialogs: Dialogs, screen: Screen, { name, input }: Callback): Promise<Json | undefined> {

@@ -1,6 +1,20 @@
 import { Markdown, type MarkdownTheme, setCapabilities } from "@earendil-works/pi-tui";
-import { accent, bold, cyan, dim, italic, plain, struck, underline, wrap } from "../style.js";
-import { highlightLine } from "./highlight.js";
+import type { TokenType } from "sugar-high/core";
+import {
+  accent,
+  bold,
+  cyan,
+  dim,
+  green,
+  italic,
+  magenta,
+  type Paint,
+  plain,
+  struck,
+  underline,
+  wrap,
+  yellow,
+} from "../style.js";
 
 const THEME: MarkdownTheme = {
   bold,
@@ -135,4 +149,41 @@ function layOut(block: string[], width: number): string[] {
     rows = wrap(text, width - indent);
   }
   return rows.map((row) => (" ".repeat(indent) + row).trimEnd());
+}
+
+const COLOURS: Partial<Record<TokenType, Paint>> = {
+  keyword: magenta,
+  string: green,
+  comment: dim,
+  class: yellow,
+  entity: cyan,
+};
+/** An open comment or string is parsed again with each new line, so one that grows past this is no longer followed. */
+const MOST_CARRIED_CHARS = 2000;
+
+let highlighter: (typeof import("sugar-high/core") & typeof import("sugar-high/lang")) | undefined;
+
+/** Call it once there is a reply to show, so that start-up does not pay for it. Until then, code has one colour. */
+export async function loadHighlighter(): Promise<void> {
+  highlighter ??= { ...(await import("sugar-high/core")), ...(await import("sugar-high/lang")) };
+}
+
+/**
+ * Colours one line, as soon as it is whole. `carried` holds the lines before it that a comment or a string may run on
+ * from: start with "", and pass each result's to the next call. Code in an unknown language has one colour.
+ */
+function highlightLine(line: string, language: string, carried: string): { row: string; carried: string } {
+  const id = highlighter?.lang(language);
+  const config = highlighter?.languages.find((each) => each.id === id)?.config;
+  if (!highlighter || !config) return { row: cyan(line), carried: "" };
+  if (!line.trim()) return { row: line, carried };
+  const tokens = highlighter.parse(carried + line, config).lines.at(-1)?.tokens ?? [];
+  // What is shown must be what the model wrote, whatever the highlighter made of it.
+  if (tokens.map(({ value }) => value).join("") !== line) return { row: line, carried: "" };
+  const last = tokens.at(-1)?.type;
+  const runsOn = (last === "comment" || last === "string") && carried.length < MOST_CARRIED_CHARS;
+  return {
+    row: tokens.map(({ type, value }) => COLOURS[type]?.(value) ?? value).join(""),
+    carried: runsOn ? `${carried}${line}\n` : "",
+  };
 }

@@ -89,7 +89,7 @@ const DIFF_ROWS = 24;
 const NESTED_CALLS = 6;
 const TODO_MARKS = { pending: "○", in_progress: "◐", completed: "✓", cancelled: "✗", blocked: "!" };
 
-export function callRows(call: CallItem, width: number): string[] {
+function callRows(call: CallItem, width: number): string[] {
   const inner = width - 4;
   const body = [...nestedRows(call, inner), ...resultRows(call, inner)];
   return [heading(call, width), ...body.map((row, index) => `  ${index === 0 ? dim("└") : " "} ${row}`)];

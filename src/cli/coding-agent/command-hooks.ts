@@ -1,24 +1,27 @@
-/** The user's `hooks.toml`, as the SDK's hooks. */
+/** The user's `hooks.toml`, as the SDK's hooks. Each runs a command, which reads JSON and prints JSON. */
 
 import { join } from "node:path";
+import * as v from "valibot";
 import {
   type Capability,
   type HookedCall,
   type Hooks,
   hostSandbox,
   type Json,
+  type JsonObject,
   lastTurnIndex,
+  runCommand,
   type SessionContext,
   type TaskOutput,
   ToolResult,
-} from "../../../index.js";
-import { messageOf } from "../../../support/errors.js";
-import type { HookConfig } from "../../config/hook-files.js";
-import { matcher } from "../../config/patterns.js";
-import { guardedNamesOf, qualifiedName, type ToolSources } from "../../config/tool-names.js";
-import type { Project } from "../../project.js";
-import { fromHookInput, toHookInput } from "./hook-input.js";
-import { type HookHost, type HookResponse, runHook } from "./hook-process.js";
+  type Workspace,
+} from "../../index.js";
+import { messageOf } from "../../support/errors.js";
+import { asText } from "../../support/json.js";
+import type { HookConfig } from "../config/hook-files.js";
+import { matcher } from "../config/patterns.js";
+import { guardedNamesOf, qualifiedName, type ToolSources } from "../config/tool-names.js";
+import type { Project } from "../project.js";
 
 const MAX_RETRIES = 3;
 
@@ -120,7 +123,86 @@ function resultFields(output: TaskOutput) {
   return {
     tool_status: error === null ? "success" : "failure",
     tool_output: value,
-    tool_output_text: error ?? (typeof value === "string" ? value : JSON.stringify(value)),
+    tool_output_text: error ?? asText(value),
     tool_error: error,
   };
+}
+
+const DEFAULT_TIMEOUT_SECONDS = 60;
+const QUOTED_CHARS = 500;
+
+const RESPONSE = v.object({
+  decision: v.nullish(v.picklist(["allow", "deny"])),
+  reason: v.nullish(v.string()),
+  system_message: v.nullish(v.string()),
+  hook_specific_output: v.nullish(
+    v.object({ tool_input: v.nullish(v.record(v.string(), v.any())), additional_context: v.nullish(v.string()) }),
+  ),
+});
+const RESPONSE_TEXT = v.pipe(v.string(), v.startsWith("{"), v.parseJson(), RESPONSE);
+
+type HookResponse = v.InferOutput<typeof RESPONSE>;
+
+/** Where one session's hooks run. */
+interface HookHost {
+  readonly workspace: Workspace;
+  readonly keyVariables: readonly string[];
+}
+
+/** Rejects with the reason if the hook fails, takes too long or prints anything but a response. */
+async function runHook(
+  hook: HookConfig,
+  input: object,
+  { workspace, keyVariables }: HookHost,
+  { signal, secrets }: SessionContext,
+): Promise<HookResponse> {
+  const seconds = hook.timeout || DEFAULT_TIMEOUT_SECONDS;
+  // A hook is the user's own script, so it gets their variables, but none that is or holds a key of the agent's.
+  const variables = Object.entries(process.env as Record<string, string>);
+  const env = variables.filter(([name, value]) => !keyVariables.includes(name) && !secrets.areIn(value));
+  const result = await runCommand(workspace, hook.command, {
+    env: Object.fromEntries(env),
+    input: JSON.stringify(input),
+    signal,
+    timeoutMs: seconds * 1000,
+  });
+  const [stdout, stderr] = [result.stdout.trim(), result.stderr.trim()];
+  const quoted = (text: string): string => text.slice(0, QUOTED_CHARS);
+  if (result.timed_out) throw new Error(`it took over ${seconds} s`);
+  if (result.returncode !== 0) throw new Error(quoted(stderr || stdout) || `it exited with ${result.returncode}`);
+  const response = v.safeParse(RESPONSE_TEXT, stdout || "{}");
+  if (response.success) return response.output;
+  throw new Error(`it printed no valid response: ${quoted(stdout)}`);
+}
+
+const TAKES_PATH = ["read_file", "write_file"];
+
+/** Hooks that were written for the original know a file tool's arguments by the original's names. */
+function toHookInput({ name, arguments: args }: HookedCall): JsonObject {
+  if (TAKES_PATH.includes(name)) {
+    const { path = null, ...rest } = args;
+    return { file_path: path, ...rest };
+  }
+  if (name !== "search_replace") return args;
+  // The original has one change a call. Several are joined, so that a guard still reads all of the text.
+  const changes = args.content as JsonObject[];
+  const joined = (key: string): string => changes.map((change) => change[key]).join("\n");
+  const replace_all = changes.some((change) => change.replace_all);
+  return { ...args, old_string: joined("old_str"), new_string: joined("new_str"), replace_all };
+}
+
+/** The reverse of `toHookInput`, for arguments that a hook has rewritten. Throws if the rewrite cannot be applied. */
+function fromHookInput(call: HookedCall, input: JsonObject): JsonObject {
+  if (TAKES_PATH.includes(call.name)) {
+    const { file_path, ...rest } = input;
+    return file_path === undefined ? rest : { ...rest, path: file_path };
+  }
+  if (call.name !== "search_replace") return input;
+  const { old_string, new_string, replace_all = false, ...rest } = input;
+  const before = toHookInput(call);
+  const untouched =
+    old_string === before.old_string && new_string === before.new_string && replace_all === before.replace_all;
+  if (old_string === undefined || untouched) return { content: before.content ?? null, ...rest };
+  if ((before.content as Json[]).length > 1) throw new Error("it can rewrite only one change; make one change a call");
+  return { ...rest, content: [{ old_str: old_string, new_str: new_string ?? null, replace_all }] };
 }
