@@ -53,7 +53,7 @@ export type ApprovalRequest = {
   preview?: { diff?: string; [key: string]: Json | undefined };
   /** Names the state that the preview was made from, so that the tool can refuse if it has changed. */
   revision?: string;
-  /** The kinds of call that an answer with `similar` allows from then on, such as `node --test *`. */
+  /** The kinds of call that an answer with `similar` allows from then on, such as `npm run deploy *`. */
   patterns?: string[];
   /** Whether the agent can keep those for later sessions, so that the scope `always` is on offer. */
   savable?: true;
@@ -96,15 +96,19 @@ const EDITING_TOOLS = ["write_file", "search_replace"];
 /**
  * The ways to allow a request that a person should be shown, the narrowest first. None covers every command or file.
  *
- * The terminal, editors and the page all show these. A request's `patterns` are of three kinds:
- * - `node --test *`, `npm run deploy *`: well-known commands that build, check, install or commit, unless
- *   they name a URL, a path outside the workspace, or an option such as `--force`, `--global`, `--import` or `--amend`.
- *   Commands that go together share one, such as `git add|commit|checkout -b *`, and so do npm's `build`, `check`,
- *   `lint`, `test` and `typecheck` scripts. It covers other spellings too: `git switch -c`, `npm ci`, `python -m pytest`.
+ * The terminal, editors and the page all show these. A request's `patterns` are of these kinds:
+ * - A job, for well-known commands, unless they name a URL, a path outside the workspace, or an option such as
+ *   `--force`, `--global`, `--import` or `--amend`:
+ *   - `the project's tests, linters and build tools`, all of which may run its code: `npm test`, `pnpm lint`, `pytest`,
+ *     `ruff`, `go vet`, `cargo clippy`, `make test` and the like. `npx tsc` counts only if the project has installed it.
+ *   - `managing npm dependencies`, and the same for pnpm, yarn, bun, uv, poetry, go and cargo.
+ *   - `pip install|list|show|freeze *` and `git add|commit|checkout -b *`.
+ *   - Each other script by itself, such as `npm run deploy *`.
+ * - A job under a variable that can change what runs, such as `PYTHONPATH=. with …`, for that value alone.
  * - Any other short command, word for word, at the root and with no input. A bare interpreter, `npx` or `rm` never gets
  *   a `*`.
- * - `edits in this folder`: writes and `mkdir`, but not to secrets, outside the workspace or to files such as git's
- *   hooks.
+ * - `edits in this folder`: writes, `mkdir` and `touch`, but not to secrets, outside the workspace or to files such as
+ *   git's hooks.
  *
  * A pattern never answers a question from a function, or from a rule that has `arguments` or a `reason`. Your own tool
  * offers one by giving a `pattern` to the parts of its assessment.

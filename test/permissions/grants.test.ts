@@ -6,6 +6,8 @@ import { runCall, runCalls } from "../support/tool-calls";
 import { all, attempt, judge, project } from "./project";
 
 const SIMILAR = { decision: "allow", scope: "session", similar: true };
+const CHECKS = "the project's tests, linters and build tools";
+const NPM = "managing npm dependencies";
 const saved = (...patterns) => ({ list: () => patterns, add: (more) => void patterns.push(...more) });
 const heredoc = (text) => `git commit -m "$(cat <<'EOF'\n${text}\nEOF\n)"`;
 
@@ -16,23 +18,23 @@ async function expectUnder(options, { allow = [], ask = [], deny = [] }) {
 
 test("an approver is offered a prefix only where the rest cannot change the job", async () => {
   const offers = {
-    "node --test test/a.js": "node --test *",
-    "cd src && CI=1 timeout 60 npm run lint -- --fix 2>&1 | tail":
-      "npm test *, npm run build|check|lint|test|typecheck *",
-    "npm install && npx vitest run": "npm install|ls|outdated * ¦ vitest *",
-    ".venv/bin/python -m pytest -x": "pytest *",
+    "node --test test/a.js": CHECKS,
+    "cd src && CI=1 timeout 60 npm run lint -- --fix 2>&1 | tail": CHECKS,
+    "npm install && npx vitest run": `${NPM} ¦ npx vitest *`,
+    ".venv/bin/python -m pytest -x": CHECKS,
+    "CI=1 PYTHONPATH='src' pytest": `PYTHONPATH=src with ${CHECKS}`,
     "pip install -r requirements.txt": "pip install|list|show|freeze *",
     "python3 tools/make.py a": "python3 tools/make.py *",
     "git add -A && git commit -m 'See https://example.com'": "git add|commit|checkout -b *",
     ".venv/bin/python -m pip list": ".venv/bin/pip install|list|show|freeze *",
     "npm run deploy": "npm run deploy *",
     "npm run build:prod": "npm run build:prod *",
-    "python manage.py test shop": "python manage.py test *",
+    "python manage.py test shop": CHECKS,
     "python manage.py flush": "`python manage.py flush`",
     "yarn run node -p 1": "`yarn run node -p 1`",
     "./check.sh a": "./check.sh *",
     "mkdir -p a/b": "edits in this folder",
-    "rm -rf build && cargo test": "`rm -rf build` ¦ cargo build|check|clippy|fmt|test *",
+    "rm -rf build && cargo test": `\`rm -rf build\` ¦ ${CHECKS}`,
     "node -e 1": "`node -e 1`",
     "npx cowsay": "`npx cowsay`",
     "git push": "`git push`",
@@ -48,7 +50,7 @@ test("an approver is offered a prefix only where the rest cannot change the job"
 });
 
 test.each([
-  ["grant", { savedGrants: saved("node --test *", "git add|commit|checkout -b *") }],
+  ["grant", { savedGrants: saved(CHECKS, "git add|commit|checkout -b *") }],
   [
     "rule",
     { permissions: [{ tool: "bash", arguments: { command: ["node --test *", "git commit *"] }, decision: "allow" }] },
@@ -91,7 +93,7 @@ test("with the old bash of macOS, a heredoc may hold no bracket that could end i
 test("a pattern covers neither wider forms, nor what a rule or a function singles out", () =>
   expectUnder(
     {
-      savedGrants: saved("npm install|ls|outdated *", "git add|commit|checkout -b *", "tsc *", "`rm -r docs`"),
+      savedGrants: saved(NPM, "git add|commit|checkout -b *", CHECKS, "`rm -r docs`"),
       permissions: [
         { tool: "bash", arguments: { command: "timeout *" }, decision: "deny" },
         { tool: "bash", arguments: { command: "npm install left-pad" }, decision: "ask" },
@@ -108,29 +110,34 @@ test("a pattern covers neither wider forms, nor what a rule or a function single
     },
   ));
 
-test.each([
-  [
-    ...["pip list | grep pytest", "python -m pip install -r requirements.txt", "python -m pytest -q 2>&1 | tail"],
-    ...["pytest -rf --lf", "uv run pytest -k 'a and not b'", "ruff check .", "ruff check --fix . && ruff format ."],
-    ...["pip freeze", "git checkout -b fix", "git add -A && git commit -m Fix"],
-  ],
-  [
-    ...["npm ci || npm install", "npm run lint", "npm run build | tail -5", "npx vitest run", "npm run lint -- --fix"],
-    ...["node_modules/.bin/vitest run -t adds", "npm test", "npm ls --depth=0", "npm i -D @types/node ./src"],
-    ...["git switch -c fix", "git commit -am 'Fix it'"],
-  ],
-])("a day that begins with %s takes four grants", async (...day) => {
-  const calls = day.map((command) => ["bash", { command }]);
-  const { asked } = await runCalls({ sandbox: hostSandbox({ root: project().root }) }, calls, () => "deny");
-  const patterns = new Set(asked.flatMap((request) => request.patterns));
-  expect(patterns.size).toBe(4);
-  await expectUnder({ savedGrants: saved(...patterns) }, { allow: day });
-});
+test("the grant for checks covers no other job, no download and no variable that was not approved", () =>
+  expectUnder(
+    { savedGrants: saved(CHECKS, `PYTHONPATH=. with ${CHECKS}`) },
+    {
+      allow: ["make -j4 lint test", "pnpm -r test", "go env GOPATH", "PYTHONPATH=. python -m mypy src"],
+      ask: [
+        ...[
+          "make test deploy",
+          "make test CC=x",
+          "make",
+          "npm run deploy",
+          "npm run test:prod",
+          "npm install",
+          "npx tsc",
+        ],
+        ...["go env -w GOFLAGS=x", "go run example.com/x@latest", "go test -exec x", "go install ./x", "cargo run"],
+        ...["cargo publish", "cargo test --config x", "python -m venv --clear src", "source .env", "python -c 1"],
+        ...["yarn node -e 1", "pnpm dlx tsc", "uv run --with x pytest", "coverage run x.py", "mypy --install-types"],
+        ...["PYTHONPATH=src pytest", "PYTHONPATH=. A=1 pytest", "PYTHONPATH=$X pytest", "PYTHONPATH=. pytest > x"],
+        ...["PYTHONPATH=. python x.py", "PYTHONPATH=. ls", "PYTHONPATH=.; pytest", "PYTHONPATH+=. pytest"],
+      ],
+    },
+  ));
 
 test("a pattern covers no short or abbreviated option that goes beyond its job", () =>
   expectUnder(
     {
-      savedGrants: saved("git add|commit|checkout -b *", "npm install|ls|outdated *", "pytest *", "pylint *", "ruff *"),
+      savedGrants: saved("git add|commit|checkout -b *", NPM, CHECKS),
     },
     {
       allow: ["git commit -mnew", "git add -n src", "pytest -n 4"],
@@ -143,7 +150,7 @@ test("a pattern covers no short or abbreviated option that goes beyond its job",
           "git checkout -B x",
         ],
         ...["npm i someone/repo", "npm i -L global x", "npm i --locat=global x", "npm i --script-s=./x", "npm publish"],
-        ...["pytest --basetemp=src", "pylint --init-hook=x src", "python -m ruff check"],
+        ...["pytest --basetemp=src", "pylint --init-hook=x src"],
       ],
     },
   ));
@@ -151,9 +158,9 @@ test("a pattern covers no short or abbreviated option that goes beyond its job",
 test.each([
   { savedGrants: saved("edits in this folder") },
   { permissions: [{ tool: "write_file", arguments: { path: /./ }, decision: "allow" }] },
-])("mkdir inside the folder counts as an edit", (options) =>
+])("mkdir and touch inside the folder count as edits", (options) =>
   expectUnder(options, {
-    allow: ["mkdir a", "mkdir -p a/b c && ls a", "cd src && mkdir lib"],
+    allow: ["mkdir a", "mkdir -p a/b c && ls a", "cd src && mkdir lib", "touch src/__init__.py"],
     ask: [
       "mkdir ../a",
       "mkdir links/out/a",
@@ -161,6 +168,9 @@ test.each([
       "mkdir -m 777 a",
       "mkdir -p ../x/../work/a",
       "mkdir $X",
+      ...["touch .env.local", "touch links/out/a", "touch -r .env a", "PATH=. touch a"],
+      // Made first, a name could reach a reader as an option.
+      ...["mkdir ./--output=x", "mkdir a && cat src/*"],
     ],
   }),
 );

@@ -45,7 +45,7 @@ export function project() {
 }
 
 /** Keeps every tool's permission check, and takes away what it does. */
-const disarmed = {
+export const disarmed = {
   open: () => ({
     arrange: (offer) => ({
       ...offer,

@@ -48,11 +48,11 @@ export type PermissionFunction = (
  * hook. So does a reader that the `PATH` finds in the workspace.
  *
  * A command that a rule or a pattern allows stays allowed after `cd`, piped to a reader, under `timeout`, with a
- * harmless variable such as `CI=1` or `NO_COLOR=1`, and with `"$(cat <<'EOF' … EOF)"` as an argument. `mkdir` in the
- * workspace is judged as `write_file` too. On a denial, the model is told which part it was for.
+ * harmless variable such as `CI=1` or `NO_COLOR=1`, and with `"$(cat <<'EOF' … EOF)"` as an argument. `mkdir` and
+ * `touch` in the workspace are judged as `write_file` too. On a denial, the model is told which part it was for.
  *
- * No pattern or rule on arguments allows a command that has one of these. Only an approval does, or a rule without
- * `arguments`:
+ * No rule on arguments allows a command that has one of these, and nor does a pattern that does not name it. Only an
+ * approval does, or a rule without `arguments`:
  *
  * - a variable, a substitution, a brace expansion or an assignment such as `PATH=. ls`
  * - a redirection that writes a file

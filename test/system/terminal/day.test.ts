@@ -36,17 +36,16 @@ const DAY = [
   ...["git log --stat -2", "git status"].map(bash),
 ];
 
-test("a day of 24 commands takes 4 questions", { timeout: 120_000 }, async () => {
+test("a day of 24 commands takes 3 questions", { timeout: 120_000 }, async () => {
   const t = await terminal([...DAY, "All done."], FILES);
   const git = (line) =>
     execFileSync("git", line.split(" "), { cwd: t.cwd, env: t.env, encoding: "utf8", stdio: "pipe" });
   for (const line of ["init", "add .", "commit -m First"]) git(line);
   await t.open(["Fix the sum"], { width: 100, height: 40, ready: "Run this command?" });
   for (const pattern of [
-    "npm install|ls|outdated *",
-    "npm test *, npm run build|check|lint|test|typecheck *",
+    "managing npm dependencies",
+    "the project's tests, linters and build tools",
     "git add|commit|checkout -b *",
-    "node --test *",
   ]) {
     await t.sees(`Allow ${pattern} for the session`);
     await t.press("2");

@@ -7,7 +7,7 @@ import type { Workspace } from "../../../workspace/workspace.js";
 import { NotUnderstood } from "./options.js";
 import { Findings, Reach } from "./reach.js";
 import { examine, lineOf, spell } from "./simple-command.js";
-import { isHarmlessAssignment, prefixPattern, quotedHeredoc, withoutHarmlessWrappers } from "./usual-forms.js";
+import { jobPattern, quotedHeredoc, settingsAmong, withoutHarmlessWrappers } from "./usual-forms.js";
 import { type Argument, readWord } from "./words.js";
 
 /** A command runs unasked only if each part of it is understood, only reads, and reads what `read_file` may. */
@@ -24,6 +24,8 @@ const MOST_COMMANDS = 2_000;
 const MOST_DEPTH = 200;
 const MOST_FOLDERS = 16;
 const LONGEST_SHOWN = 80;
+/** An assignment in which bash expands nothing. */
+const PLAIN_SETTING = /^\w+=[\w./:,-]*$/;
 
 /** Syntax that sets variables, evaluates text or repeats, so that its commands cannot be followed. */
 const UNFOLLOWED = new Set(
@@ -58,6 +60,8 @@ class ScriptReview {
   #lost = false;
   /** How many pipes and redirections around the current command give it input. */
   #feeders = 0;
+  /** Whether a command so far makes a file or a folder, which a wildcard that is expanded now does not find. */
+  #hasMadeFiles = false;
 
   constructor(workspace: Workspace) {
     this.#workspace = workspace;
@@ -119,10 +123,12 @@ class ScriptReview {
         : this.#read(word);
     });
     let doubt = await this.#redirect(node.redirects);
-    const variable = node.prefix.find((each) => each.type === "Assignment" && !isHarmlessAssignment(each));
+    const assignments = node.prefix.filter((each) => each.type === "Assignment");
+    const settings = settingsAmong(assignments);
     // With no command after it, even a harmless assignment lasts for the rest of the script.
-    if (variable?.type === "Assignment") doubt ??= `sets the variable ${variable.name}`;
-    if (!node.name && node.prefix.some(({ type }) => type === "Assignment")) doubt ??= "sets a variable";
+    if (!node.name && assignments.length > 0) doubt ??= `sets the variable ${assignments[0]?.name}`;
+    if (this.#hasMadeFiles && written.some(({ kind }) => kind === "glob"))
+      doubt ??= "has a wildcard that may match a file that is yet to be made";
     const args = await this.#unwrapped(written);
     const spelling = spell(args);
     // A rule against `timeout *` still holds.
@@ -145,9 +151,10 @@ class ScriptReview {
     const isKnown = args.length > 0 && args.every(({ kind }) => kind !== "dynamic");
     const line = isKnown ? lineOf(args) : text;
     const isUnderstood = isKnown && !doubt && !this.#lost;
-    const isEdit = isUnderstood && (await this.#makesFolders(args, line, aliases));
+    const isEdit = isUnderstood && settings.length === 0 && (await this.#makesFiles(args, line, aliases));
     const isFed = this.#feeders > 0 || node.redirects.some(isInput);
-    const pattern = isUnderstood && !readOnly ? this.#patternOf(args, line, isFed) : undefined;
+    const pattern = isUnderstood && !readOnly ? await this.#patternOf(args, line, settings, isFed) : undefined;
+    if (settings[0]) doubt ??= `sets the variable ${/^\w*/.exec(settings[0])}`;
     this.#add(line, { readOnly: readOnly || isEdit, doubt, pattern, aliases, prefixes: spelling.prefixes });
     for (const script of spelling.scripts) {
       if (script !== text) await this.visit(parse(script), script, depth + MOST_DEPTH / 10);
@@ -164,14 +171,14 @@ class ScriptReview {
     return inner;
   }
 
-  /** A plain `mkdir` in the workspace counts as an edit of each folder that it names. Resolves with whether this is one. */
-  async #makesFolders(args: readonly Argument[], command: string, aliases: AssessedPart["aliases"]): Promise<boolean> {
+  /** A plain `mkdir` or `touch` in the workspace is an edit of each path that it names. Resolves with whether this is one. */
+  async #makesFiles(args: readonly Argument[], command: string, aliases: AssessedPart["aliases"]): Promise<boolean> {
     const [name, ...words] = args.map(({ text }) => text);
     const paths = words.filter((word) => !/^(?:-[pv]+|--parents)$/.test(word));
-    // `mkdir -p` also makes the folders that a path passes through before a `..`.
+    // `mkdir -p` also makes the folders that a path passes through before a `..`. A name with a dash can pass for an option.
     const isPlain =
-      args.every(({ kind }) => kind === "literal") && !paths.some((path) => /^-|(?:^|\/)\.\.(?:\/|$)/.test(path));
-    if (name !== "mkdir" || !isPlain) return false;
+      args.every(({ kind }) => kind === "literal") && !paths.some((path) => /(?:^|\/)(?:-|\.\.(?:\/|$))/.test(path));
+    if ((name !== "mkdir" && name !== "touch") || !isPlain) return false;
     const edits: AssessedPart[] = [];
     for (const reach of this.#reaches()) {
       if (await reach.holdsProgram(name)) return false;
@@ -179,21 +186,44 @@ class ScriptReview {
     }
     if (edits.some(({ opaque }) => opaque)) return false;
     this.readsOnly = false;
+    this.#hasMadeFiles = true;
     for (const edit of edits)
       this.commands.push({ ...edit, tool: "write_file", arguments: { ...edit.arguments, command }, aliases });
     return true;
   }
 
-  /** A prefix if there is a sensible one. Otherwise the command itself, where its words alone say what it does. */
-  #patternOf(args: readonly Argument[], line: string, isFed: boolean): string | undefined {
+  /**
+   * The command's job, if it is a known one. Otherwise the command itself, where its words alone say what it does.
+   * `settings` such as `PYTHONPATH=.` are part of the pattern, so that each value is approved by itself.
+   */
+  async #patternOf(
+    args: readonly Argument[],
+    line: string,
+    settings: readonly string[],
+    isFed: boolean,
+  ): Promise<string | undefined> {
     const words = args.map(({ text }) => text);
     const staysInside = this.#reaches().every((reach) => !words.some((word) => reach.pointsOutside(word)));
-    const prefix = staysInside ? prefixPattern(line, words) : undefined;
-    if (prefix) return prefix;
+    const job = staysInside ? jobPattern(line, words, await this.#downloads(words)) : undefined;
+    if (settings.length > 0)
+      return job && settings.every((each) => PLAIN_SETTING.test(each))
+        ? `${settings.join(" ")} with ${job}`
+        : undefined;
+    if (job) return job;
     const isAtRoot = this.#folders.every((folder) => folder === posix.resolve(this.#workspace.root));
     const isSelfContained = isAtRoot && !isFed && args.every(({ kind }) => kind === "literal");
     // The backticks keep a command from taking the name of another grant.
     return isSelfContained && line.length <= LONGEST_SHOWN && !line.includes("\n") ? `\`${line}\`` : undefined;
+  }
+
+  /** Whether this is `npx` or `bunx` with a program that the project has not installed. */
+  async #downloads([launcher, program]: readonly string[]): Promise<boolean> {
+    if (launcher !== "npx" && launcher !== "bunx") return false;
+    const path = `node_modules/.bin/${program}`;
+    for (const reach of this.#reaches()) {
+      if (!(await reach.exists(path)) && !(await reach.exists(`${this.#workspace.root}/${path}`))) return true;
+    }
+    return false;
   }
 
   /** Resolves with a doubt, if there is one. */

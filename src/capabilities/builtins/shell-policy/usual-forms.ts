@@ -14,8 +14,10 @@ const HARMLESS_VARIABLE = new RegExp(
 const MOST_WRAPPERS = 4;
 const DURATION = /^\d+(?:\.\d+)?[smh]?$/;
 
-export function isHarmlessAssignment({ text }: Assignment): boolean {
-  return HARMLESS_VARIABLE.test(text.replace(/^(\w+=)(["'])(.*)\2$/, "$1$3"));
+/** The assignments that may change what a command runs, without their quotes. */
+export function settingsAmong(assignments: readonly Assignment[]): string[] {
+  const settings = assignments.map(({ text }) => text.replace(/^(\w+=)(["'])(.*)\2$/, "$1$3"));
+  return settings.filter((setting) => !HARMLESS_VARIABLE.test(setting));
 }
 
 /** Takes `timeout 60` and `env CI=1` off the front of a command. */
@@ -48,56 +50,79 @@ export function quotedHeredoc({ text, end }: Word, source: string): string | und
 }
 
 const NAME = String.raw`\w[\w:.-]*`;
-const CHECKER = `(?:unittest|mypy|pyright|ruff|black|flake8|pylint|tsc|eslint|prettier|biome|playwright test|rspec|rubocop|phpunit)`;
 const SCRIPT = String.raw`(?:\./)?\w[\w./-]*\.(?:[cm]?[jt]s|py|rb|php|R|sh)`;
 /** The ways of starting a project's own copy of a program. */
-const LAUNCHER = String.raw`(?:(?:npx|bunx|(?:pnpm|bundle) exec|(?:uv|poetry|pipenv) run) )?(?:(?:\./)?(?:\.?venv/bin|node_modules/\.bin|vendor/bin)/)?`;
+const LAUNCHER = String.raw`(?:(?:npx|bunx|yarn|pnpm|(?:pnpm|bundle) exec|(?:uv|poetry|pipenv) run) )?(?:(?:\./)?(?:\.?venv/bin|node_modules/\.bin|vendor/bin)/)?`;
 const PYTHON_MODULE = "(?:python3? -m )?";
-const ROUTINE_SCRIPTS = "build|check|lint|test|typecheck";
+/** A package manager, with the options that choose packages of a monorepo. */
+const NODE_MANAGER = String.raw`(npm|pnpm|yarn|bun)(?: (?:--filter|-F|-w|workspace) [\w@][\w@/.-]*| -r)?`;
+const CARGO = String.raw`cargo(?: \+(?:stable|nightly))?`;
+/** The names that projects give to their own checks, as scripts and as targets of make. */
+const ROUTINE =
+  "(?:build|(?:tests?|lint|check|type-?check|format|fmt|vet|coverage)(?:[:-](?:unit|integration|e2e|ci|cov|coverage|fix|check|types|all|run))?)";
+const CHECKER = `(?:${[
+  "vitest|jest|mocha|playwright test|tsc|vue-tsc|eslint|prettier|biome|oxlint",
+  "pytest|unittest|coverage (?:report|run -m (?:pytest|unittest))|py_compile|mypy|pyright|ruff|black|isort|flake8|pylint",
+  "pre-commit run|rspec|rubocop|phpunit|gofmt|goimports|staticcheck|golangci-lint run|rustfmt",
+].join("|")})`;
+
+/** Each of these may run the project's code, and none does more. Even `yarn --version` starts what the project names. */
+const CHECKS = [
+  `${LAUNCHER}${PYTHON_MODULE}${CHECKER}`,
+  `${NODE_MANAGER} (?:run )?${ROUTINE}`,
+  "node --(?:test|check)|deno (?:test|check|lint|fmt)|(?:dotnet|swift) (?:build|test)",
+  // Django's script can also empty the database, or run any code.
+  String.raw`${LAUNCHER}(?:python3? |\./)manage\.py (?:test|check|makemigrations)`,
+  String.raw`python3? -m venv \.?venv$|(?:source|\.) (?:\./)?\.?venv/bin/activate$`,
+  "go (?:build|fmt|test|vet|doc|list|version|tool cover|env(?: GO[A-Z]+)*$)",
+  `${CARGO} (?:build|check|clippy|fmt|test|nextest run|bench|doc|tree|metadata)`,
+  // Any further word could be another target, or a variable.
+  String.raw`make(?: -j\d*| -s)*(?: ${ROUTINE})+$`,
+  "(?:pnpm|yarn|bun|cargo|rustc|poetry) (?:--version|-[vV])$",
+].join("|");
 
 const beginning = (source: string): RegExp => new RegExp(`^(?:${source})(?= |$)`);
 
 /**
- * Commands that share one pattern, as nobody wants one of them without the others. The pattern names each job, and
- * leaves out only other spellings of it. A launcher counts as a spelling only for tests, which run the project's code
- * anyway. For pip, it decides where the packages go.
+ * The jobs that one approval covers: how their commands begin, and the pattern that the approver reads. Each command
+ * does that one job whatever its arguments are. That is not so of a bare interpreter, `npx`, `rm` or a program that we
+ * do not know, so those get no such pattern. The first that fits counts.
  */
-const FAMILIES: readonly [commands: RegExp, pattern: string][] = [
+const JOBS: readonly [commands: RegExp, pattern: string][] = [
+  [beginning(CHECKS), "the project's tests, linters and build tools"],
   [beginning("git (?:add|commit|checkout -b|switch -c)"), "git add|commit|checkout -b *"],
-  [beginning(`(npm|pnpm|yarn) (?:test|run (?:${ROUTINE_SCRIPTS}))`), `$1 test *, $1 run ${ROUTINE_SCRIPTS} *`],
-  [beginning("(npm|pnpm|yarn|bun) (?:install|i|ci|add|ls|outdated)"), "$1 install|ls|outdated *"],
+  [
+    beginning(`${NODE_MANAGER} (?:install|i|ci|add|remove|uninstall|update|ls|list|why|outdated|audit|view|info)`),
+    "managing $1 dependencies",
+  ],
+  [beginning("(uv|poetry) (?:add|remove|sync|install|lock|update|tree|show)"), "managing $1 dependencies"],
+  [beginning("go (?:get|mod (?:tidy|download|vendor|verify|why|graph))"), "managing go dependencies"],
+  [beginning(`${CARGO} (?:add|remove|update|fetch)`), "managing cargo dependencies"],
+  // The launcher decides where the packages go, which may be outside the project.
   [
     beginning(`(${LAUNCHER}(?:uv )?)${PYTHON_MODULE}pip3? (?:install|list|show|freeze)`),
     "$1pip install|list|show|freeze *",
   ],
-  [beginning(`${LAUNCHER}${PYTHON_MODULE}(pytest|vitest|jest|mocha)`), "$1 *"],
-  [beginning("cargo (?:build|check|clippy|fmt|test)"), "cargo build|check|clippy|fmt|test *"],
-  [beginning("go (?:build|fmt|test|vet)"), "go build|fmt|test|vet *"],
+  // Each other script and program of the project is a job of its own.
+  [
+    beginning(
+      `${LAUNCHER}(?:${[
+        // Given a name that is not a script's, `yarn run` and `bun run` start the program of that name.
+        `(?:npm|pnpm|yarn|bun) run (?!(?:node|tsx|ts-node|bun|sh|bash|rm|rimraf|env)(?: |$))${NAME}`,
+        String.raw`cargo run|go run (?:\.|\./[\w/-]+|\w+\.go)|git mv`,
+        String.raw`(?!(?:\S+ )?\S*\bmanage\.py)(?:(?:node|tsx|python3?|ruby|php|Rscript|bash|sh) |(?=\./))${SCRIPT}`,
+      ].join("|")})`,
+    ),
+    "$& *",
+  ],
 ];
-
-/**
- * How the other commands begin that build, check and install. Each does one kind of job whatever its arguments are. That
- * is not so of a bare interpreter, `npx`, `make`, `rm` or a program that we do not know, so those get no prefix.
- */
-const PREFIX = beginning(
-  `${LAUNCHER}(?:${[
-    // Given a name that is not a script's, `yarn run` and `bun run` start the program of that name.
-    `(?:npm|pnpm|yarn|bun) (?:run (?!(?:node|tsx|ts-node|bun|sh|bash|rm|rimraf|env)(?: |$))${NAME}|test|build|lint|view)`,
-    "node --(?:test|check)|deno (?:test|check|lint|fmt)|(?:dotnet|swift) (?:build|test)",
-    "cargo (?:run|add)|go (?:get|mod tidy)|(?:uv|poetry) (?:add|sync|install)|git mv",
-    `${PYTHON_MODULE}${CHECKER}`,
-    // Django's script can also empty the database, or run any code.
-    String.raw`(?:python3? |\./)manage\.py (?:test|check|makemigrations)`,
-    String.raw`(?!(?:\S+ )?\S*\bmanage\.py)(?:(?:node|tsx|python3?|ruby|php|Rscript|bash|sh) |(?=\./))${SCRIPT}`,
-  ].join("|")})`,
-);
 
 /** Options that bring in other code, reach beyond the project or discard work. Git, npm and pip also take their beginnings. */
 const BEYOND_THE_JOB = new RegExp(
   String.raw`^(?:-[a-zA-Z]*[fg][a-zA-Z]*$|-[er]$|--?(?:${[
     "eval|exec|toolexec|vettool|ldflags|import|require|(?:experimental-)?loader|script-s|node-o|config|init-hook",
     "global|locat|user|system|prefix|reg(?:i|$)|(?:extra-)?index-url|break|p(?:roperty)?:",
-    "for(?:c|$)|(?<=--)am|no-veri|discard|basetemp",
+    "for(?:c|$)|(?<=--)am|no-veri|discard|basetemp|install-types|python-exec",
   ].join("|")}))|^\S*(?:://|\b(?:data|github|gitlab|bitbucket|gist|git):)\S*$`,
 );
 
@@ -107,20 +132,30 @@ const EXCEPTIONS: readonly [commands: RegExp, words: RegExp, isBeyond: boolean][
   [/pip3? install$/, /^-[er]$/, false],
   // Which outcomes to report, and how to import the tests.
   [/pytest$/, /^(?:-r[a-zA-Z]*|--import-mode(?:=\w+)?)$/, false],
-  [/^go test$/, /^-(?:tags|failfast|coverprofile)$/, false],
+  [/^go \w+$/, /^-(?:tags|failfast|coverprofile)$/, false],
+  // Every package of a monorepo.
+  [/^pnpm -r /, /^-r$/, false],
   // Short for --no-verify.
   [/^git commit$/, /^-[aeiopqsvz]*n/, true],
   // Short for --location, and a repository on GitHub.
-  [/^(?:npm|pnpm|yarn|bun) (?:install|i|add)$/, /^-[a-zA-Z]*L|^[\w-][\w.-]*\/[\w.-]+(?:#.*)?$|^git@/, true],
+  [
+    /^(?:npm|pnpm|yarn|bun) (?:.* )?(?:install|i|add|update|remove|uninstall)$/,
+    /^-[a-zA-Z]*L|^[\w-][\w.-]*\/[\w.-]+(?:#.*)?$|^git@/,
+    true,
+  ],
 ];
 
-/** The pattern, such as `node --test *`, that an approver is offered for the command with these words. */
-export function prefixPattern(line: string, words: readonly string[]): string | undefined {
-  const [commands, pattern] = FAMILIES.find(([family]) => family.test(line)) ?? [PREFIX, "$& *"];
-  const prefix = commands.exec(line)?.[0];
-  if (!prefix) return undefined;
+/**
+ * The pattern, such as `npm run deploy *`, that an approver is offered for the command with these words. `downloads`
+ * says that its launcher would first fetch the program, which makes it a job of its own.
+ */
+export function jobPattern(line: string, words: readonly string[], downloads: boolean): string | undefined {
+  const [commands, pattern] = JOBS.find(([job]) => job.test(line)) ?? [];
+  const prefix = commands?.exec(line)?.[0];
+  if (!prefix || !pattern) return undefined;
   const exceptions = EXCEPTIONS.filter(([program]) => program.test(prefix));
   const goesBeyond = (word: string): boolean =>
     exceptions.find(([, special]) => special.test(word))?.[2] ?? BEYOND_THE_JOB.test(word);
-  return words.some(goesBeyond) ? undefined : prefix.replace(commands, pattern);
+  if (words.some(goesBeyond)) return undefined;
+  return downloads ? `${prefix} *` : prefix.replace(commands, pattern);
 }

@@ -1,0 +1,184 @@
+/** Days of work as a model types them: explore, edit, install, test, lint, commit. They are model-written. */
+const commit = (message) => `git commit -m "$(cat <<'EOF'\n${message}\nEOF\n)"`;
+const lines = (text) => text.trim().split(/\n\s*/);
+
+export const DAY_FILES = Object.fromEntries(
+  lines(`
+    README.md package.json tsconfig.json src/index.ts src/cart.ts src/cart.test.ts packages/api/package.json
+    node_modules/.bin/tsc node_modules/.bin/vitest node_modules/.bin/jest node_modules/.bin/eslint
+    node_modules/.bin/prettier node_modules/.bin/biome node_modules/.bin/tsx scripts/seed.ts
+    pyproject.toml requirements.txt requirements-dev.txt shop/cart.py tests/test_cart.py manage.py Makefile
+    .venv/bin/activate .venv/bin/python .venv/bin/pip .venv/bin/pytest .venv/bin/ruff
+    go.mod main.go internal/cart/cart.go cmd/server/main.go Cargo.toml src/lib.rs crates/core/Cargo.toml
+  `)
+    .flatMap((line) => line.split(" "))
+    .map((path) => [path, ""]),
+);
+
+export const DAYS = {
+  "Node, npm": [
+    ...lines(`
+      ls -la && cat package.json
+      git log --oneline -10 && git status
+      node --version && npm --version
+      find src -type f -name "*.ts" | head -50
+      npm install 2>&1 | tail -5
+      npm test 2>&1 | tail -40
+      npx vitest run src/cart.test.ts --reporter=verbose
+      npx tsc --noEmit
+      npm install --save-dev @types/node
+      npx tsc --noEmit -p tsconfig.json 2>&1 | head -30
+      npx eslint src --ext .ts
+      npx prettier --write src/cart.ts
+      npm run lint && npm run build
+      npm run test:unit -- --coverage
+      git diff --stat
+      git add src/cart.ts package.json
+    `),
+    commit("Fix the cart's rounding"),
+  ],
+  "Node, pnpm": lines(`
+    cat package.json | jq .scripts
+    rg -n "applyDiscount" --type ts
+    pnpm --version
+    pnpm install --frozen-lockfile
+    pnpm test
+    pnpm --filter api test
+    pnpm vitest run -t "applies a discount"
+    pnpm add -D msw
+    pnpm typecheck
+    pnpm exec tsc --noEmit
+    pnpm lint --fix
+    pnpm run format
+    npx tsx scripts/seed.ts
+    cd packages/api && pnpm build 2>&1 | tail -20
+    git checkout -b fix/discount
+    git add -A && git commit -m "fix(api): apply discounts once"
+  `),
+  "Node, yarn and Jest": lines(`
+    ls; git branch -a
+    yarn install
+    yarn test --watchAll=false 2>&1 | tail -30
+    npx jest src/cart.test.ts -t total
+    yarn why lodash
+    yarn add date-fns
+    yarn lint
+    yarn tsc --noEmit
+    node --test
+    git stash && yarn test; git stash pop
+    git add . && git commit -m "Use date-fns"
+  `),
+  "Python, pip": [
+    ...lines(`
+      ls -la && cat pyproject.toml
+      grep -rn "def total" --include="*.py" .
+      python --version && pip --version
+      pip install -e ".[dev]" 2>&1 | tail -3
+      python -m pytest -x -q
+      python -m pytest tests/test_cart.py::test_total -vv --tb=short
+      mkdir -p shop/pricing && touch shop/pricing/__init__.py
+      PYTHONPATH=. pytest tests/ -q
+      python -m ruff check .
+      ruff format shop tests
+      python -m mypy shop
+      PYTHONPATH=. pytest --cov=shop --cov-report=term-missing
+      pip list 2>/dev/null | grep -i pytest
+      git diff
+      git add -A
+    `),
+    commit("Move pricing into a package"),
+  ],
+  "Python, venv": lines(`
+    cat requirements.txt
+    python3 -m venv .venv && source .venv/bin/activate && pip install -r requirements.txt
+    source .venv/bin/activate && pytest -q 2>&1 | tail -20
+    .venv/bin/pip install -r requirements-dev.txt
+    .venv/bin/python -m pytest tests/test_cart.py -k discount
+    . .venv/bin/activate && black shop && isort shop
+    .venv/bin/ruff check shop --fix
+    source .venv/bin/activate && flake8 shop
+    python3 -m py_compile shop/cart.py
+    git status --short
+    git add shop tests && git commit -m "Fix the discount"
+  `),
+  "Python, uv": lines(`
+    head -40 pyproject.toml
+    uv --version
+    uv sync --all-extras
+    uv run pytest -q
+    uv add --dev hypothesis
+    uv run python -m pytest tests -x --lf
+    uv run ruff check --fix . && uv run ruff format .
+    uv run mypy shop
+    uv lock
+    uv run pre-commit run --all-files
+    git commit -am "Add property tests"
+  `),
+  Go: [
+    ...lines(`
+      ls && cat go.mod
+      go version
+      grep -rn "func Total" --include=*.go .
+      go mod download
+      go build ./...
+      go test ./... 2>&1 | tail -30
+      go test -run TestTotal -v ./internal/cart/
+      go get github.com/google/go-cmp@latest
+      go mod tidy
+      go doc github.com/google/go-cmp/cmp.Diff
+      go list -m all | head
+      gofmt -l . && go vet ./...
+      gofmt -w internal/cart/cart.go
+      golangci-lint run ./...
+      go test -race -count=1 -coverprofile=cover.out ./... && go tool cover -func=cover.out | tail -1
+      CGO_ENABLED=0 go build ./cmd/server
+      git add -A
+    `),
+    commit("cart: round once"),
+  ],
+  "Go, with a Makefile": lines(`
+    cat Makefile
+    go env GOPATH GOFLAGS
+    go mod tidy
+    make test
+    go test ./internal/... -run 'TestCart/empty' -v
+    goimports -w .
+    make lint
+    make build
+    go run ./cmd/server --help
+    git switch -c empty-cart && git add . && git commit -m "Handle an empty cart"
+  `),
+  Rust: [
+    ...lines(`
+      cat Cargo.toml && ls src
+      cargo --version && rustc --version
+      rg "fn parse" -n src
+      cargo check 2>&1 | tail -30
+      cargo test 2>&1 | tail -40
+      cargo add thiserror
+      cargo add serde --features derive
+      cargo tree -i serde
+      RUST_BACKTRACE=1 cargo test parse_empty -- --nocapture
+      cargo clippy --all-targets --all-features -- -D warnings
+      cargo fmt --all -- --check
+      cargo fmt
+      cargo run -- --help
+      cargo doc --no-deps
+      cargo update -p serde
+      git add -A
+    `),
+    commit("Use thiserror"),
+  ],
+  "Rust, a workspace": lines(`
+    find . -name Cargo.toml -not -path "./target/*"
+    cargo metadata --no-deps --format-version 1 | jq '.packages[].name'
+    cargo fetch
+    cargo build --workspace
+    cargo nextest run -p core
+    cd crates/core && cargo test --lib -q
+    cargo +nightly fmt
+    cargo bench --no-run
+    cargo remove log
+    git diff --stat && git commit -am "Drop log"
+  `),
+};
