@@ -1,11 +1,12 @@
 /** The card for an open question: an approval, a client tool's request, a form or a sign-in. */
 import type { ComponentChildren } from "preact";
 import { useEffect, useMemo, useRef, useState } from "preact/hooks";
+import type { UserQuestion } from "../src/capabilities/builtins/ask-user-question.js";
+import type { McpElicitation } from "../src/capabilities/mcp/status.js";
 import {
   type ApprovalRequest,
   approvalChoices,
   type Json,
-  type JsonObject,
   mayAnswer,
   type QuestionItem,
   type RemoteSession,
@@ -16,14 +17,6 @@ import { fieldsOf } from "../src/support/json.js";
 import { parseDiff } from "../src/support/unified-diff.js";
 import { readForm, SchemaFields } from "./schema-form.js";
 import { DiffView, Folded, Link, ValueView } from "./values.js";
-
-type UserQuestion = {
-  question: string;
-  options?: { label: string; description?: string }[];
-  multi_select?: boolean;
-  hide_other?: boolean;
-};
-type Elicitation = { server: string; message: string; url?: string; schema?: JsonObject };
 
 /** The buttons that settle a question without reading its form. */
 interface Reply {
@@ -137,7 +130,7 @@ function cardOf({ name, input, approval, answerSchema = {} }: QuestionItem, repl
   const { questions, content_preview, server, url } = fieldsOf(input);
   if (name === "ask_user_question" && Array.isArray(questions))
     return questionsCard(questions as UserQuestion[], content_preview, reply);
-  if (name === "mcp_elicitation") return elicitationCard(input as Elicitation, reply);
+  if (name === "mcp_elicitation") return elicitationCard(input as McpElicitation, reply);
   if (name === "mcp_sign_in") {
     return {
       title: `Sign in to ${server}`,
@@ -177,7 +170,7 @@ function cardOf({ name, input, approval, answerSchema = {} }: QuestionItem, repl
   };
 }
 
-/** Enter in its one field denies: only a button allows. */
+/** Pressing Enter in the card's text field denies. Only a button allows. */
 function approvalCard(request: ApprovalRequest, { button }: Reply): Card {
   const { tool, arguments: args, reason, preview } = request;
   const [, ...lasting] = approvalChoices(request);
@@ -276,7 +269,7 @@ function Choices({
   );
 }
 
-function elicitationCard({ server, message, url, schema }: Elicitation, { button }: Reply): Card {
+function elicitationCard({ server, message, url, schema }: McpElicitation, { button }: Reply): Card {
   const fields = { properties: {}, ...schema };
   return {
     title: (

@@ -28,7 +28,10 @@ export interface Pending {
   /** Its idempotency key, so that sending it again, even after a reload, does no harm. */
   key: string;
   content: PromptBlock[];
-  /** It has been tried as a new turn, so it must not be tried as steering for that very turn. */
+  /**
+   * It has been sent as a new turn, though the reply may have been lost. It must not then be sent as steering, which
+   * could add it to its own turn.
+   */
   asTurn?: boolean;
   /** The id of a turn that it replaces, until that has been rewound. */
   replaces?: string | undefined;
@@ -50,7 +53,7 @@ export interface Host {
 }
 
 const BUSY_PAUSE_MS = 300;
-/** How many are read at first, and by each `readEarlier`. */
+/** How many turns are read at first, and by each `readEarlier`. */
 const TURNS_AT_ONCE = 20;
 
 export class Conversation {
@@ -129,7 +132,7 @@ export class Conversation {
     return this.pending.length > 0 || this.attachments.length > 0;
   }
 
-  /** Follows the session until `unwatch`. Looking never creates one. */
+  /** Follows the session until `unwatch`. It does not create a session that is missing. */
   async watch(): Promise<void> {
     this.unwatch();
     if (this.isNew) return;

@@ -2,7 +2,7 @@
 import type { ComponentChildren } from "preact";
 import { useState } from "preact/hooks";
 import type { Json, JsonObject } from "../src/client/index.js";
-import { fieldsOf, parseJson } from "../src/support/json.js";
+import { asText, fieldsOf, parseJson } from "../src/support/json.js";
 import { Folded, ValueView } from "./values.js";
 
 /** A schema that refers to itself is typed as JSON from this depth on. */
@@ -36,7 +36,7 @@ export function readForm(form: HTMLFormElement, schema: JsonObject): Json {
   return read(fieldAt(schema, schema, [], true), new FormData(form)) ?? null;
 }
 
-/** Follows a reference, and turns "this or null" into "this", which may be left blank. */
+/** Resolves a `$ref`. A schema of "T or null" becomes T, marked as `nullable`, so that its field may be left blank. */
 function fieldAt(given: Json | undefined, outerRoot: JsonObject, path: string[], required: boolean): Field {
   let schema = fieldsOf(given);
   const root = schema.$defs || schema.definitions ? schema : outerRoot;
@@ -90,7 +90,7 @@ function shapeOf({ schema, root, path, required, nullable }: Field): Shape {
 function choicesOf(schema: JsonObject): Choice[] | undefined {
   const choice = (value: Json, title?: Json): Choice => ({
     value,
-    label: String(title ?? (typeof value === "string" ? value : JSON.stringify(value))),
+    label: asText(title ?? value),
   });
   if (Array.isArray(schema.enum)) return schema.enum.map((value) => choice(value));
   const options =

@@ -1,8 +1,7 @@
 /** One session: its transcript, what it waits for, the message box and the timeline. */
 
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
-import type { Card, SessionListing } from "../src/client/index.js";
-import { mayAnswer } from "../src/client/index.js";
+import { type Card, mayAnswer, type SessionListing } from "../src/client/index.js";
 import { fieldsOf } from "../src/support/json.js";
 import { Asks } from "./asks.js";
 import { Composer } from "./composer.js";
@@ -225,7 +224,7 @@ function useBottom() {
   return { scroller, following, noteScroll };
 }
 
-/** The user's roles, if they count in the user's own sessions, which are all that the page shows. */
+/** The page shows only the user's own sessions, where their roles count only if the server says so. */
 function ownRoles(card: Card): string[] | undefined {
   return card.caller_approves_own ? card.caller_roles : undefined;
 }

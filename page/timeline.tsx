@@ -1,7 +1,6 @@
 /** Where each turn's time, tokens and money went. */
 import { useMemo, useState } from "preact/hooks";
-import type { Item, TurnItem, Usage } from "../src/client/index.js";
-import { hasFailed } from "../src/client/index.js";
+import { hasFailed, type Item, type TurnItem, type Usage } from "../src/client/index.js";
 import { addUsage, NO_USAGE } from "../src/protocol/history.js";
 import type { Conversation } from "./conversation.js";
 import { cost, duration, tokens } from "./format.js";
@@ -135,7 +134,7 @@ function SpanRow({
   );
 }
 
-/** A question has no start on record: it has waited since the end of the reply that led to it. */
+/** The record has no start time for a question, so its span starts at `since`: the end of the reply that led to it. */
 function spansOf(items: readonly Item[], depth: number, since: number, now: number | undefined): Span[] {
   return items.flatMap((item): Span[] => {
     const end = item.endedAt ?? now ?? item.startedAt ?? since;

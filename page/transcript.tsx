@@ -34,7 +34,7 @@ interface Props {
   items: readonly Item[];
   /** Old items leave the page as new ones come, unless the user has scrolled up to read them. */
   following?: boolean;
-  /** Only the top level has it. */
+  /** Left out for the items inside a call. */
   conversation?: Conversation;
 }
 
@@ -103,7 +103,7 @@ export function Transcript({ items, following = true, conversation }: Props) {
 
 interface RowProps {
   item: Item;
-  /** How many in a row there have been, up to this item. */
+  /** How many retries in a row there have been, up to this item. */
   retries: number;
   /** When the latest reply ended, which is when its tools were called. */
   calledAt: number | undefined;
@@ -232,7 +232,8 @@ function Note({ note, retries }: { note: NoteItem; retries: number }) {
 /** A tool, subagent or program call. What it did inside is always on show; its arguments and result are folded. */
 function Call({ call, calledAt }: { call: CallItem; calledAt: number | undefined }) {
   const { name, input, output, state, items, endedAt } = call;
-  // A tool that asks a question is started again for the answer, but waiting for it was the tool's work.
+  // A tool that asks a question is started again once it has the answer. The wait counts as its time, so it is timed
+  // from when it was called.
   const hasAsked = items.some((item) => item.type === "question" && !item.approval);
   const startedAt = (hasAsked && calledAt) || call.startedAt;
   const now = useNow(!call.done);

@@ -5,7 +5,7 @@ import manifest from "../../package.json" with { type: "json" };
 export const VERSION: string = manifest.version;
 
 export interface Flags {
-  /** The argument that is no flag's. */
+  /** The prompt that is given without a flag, as in `vibe "Fix the tests"`. */
   initialPrompt?: string | undefined;
   /** `true` reads standard input. */
   prompt?: string | true | undefined;
@@ -107,7 +107,10 @@ export function parseFlags(argv: readonly string[]): Flags {
   return { ...flags, initialPrompt: words[0]?.trimStart(), withStdin, autoApprove: flags.autoApprove ?? yolo };
 }
 
-/** No flag has a space in its name, so an argument such as "- fix the tests" is text. A leading space tells the parser. */
+/**
+ * No flag has a space in its name, so an argument such as "- fix the tests" is text. A space is put before it, so that
+ * the parser does not take it for a flag.
+ */
 function withTextMarked(argv: readonly string[], { options }: Command): string[] {
   return argv.map((word, index) => {
     const previous = options.find(({ short, long }) => index > 0 && [short, long].includes(argv[index - 1]));
@@ -166,7 +169,10 @@ function describeCommand(): Command {
     .addHelpText("after", MORE_HELP);
 }
 
-/** An unset shell variable must not stand for Mistral's API, or for the current folder. */
+/**
+ * Refuses an empty value. It usually comes from an unset shell variable, and must not fall back on Mistral's API or on
+ * the current folder.
+ */
 export function filled(text: string): string {
   if (!text.trim()) throw new InvalidArgumentError("It is empty.");
   return text;
@@ -181,7 +187,7 @@ function folders(text: string, earlier: string[] = []): string[] {
   return [...earlier, filled(text)];
 }
 
-/** No tool's name has a comma, so one that is no part of a regular expression makes a list. */
+/** Splits at commas, which no tool's name has. A regular expression is left whole. */
 function patterns(text: string, earlier: string[] = []): string[] {
   return [...earlier, ...(text.startsWith("re:") ? [text] : text.split(/\s*,\s*/))];
 }

@@ -52,7 +52,7 @@ export interface Selection {
   readonly model: ConfiguredModel;
 }
 
-/** Reads files and starts nothing. Of a folder that is not trusted, it reads nothing. */
+/** Reads the configuration, and starts nothing. It reads no file of a folder that is not trusted. */
 export async function loadProject(flags: SettledFlags): Promise<Project> {
   const home = vibeHome();
   const cwd = requireFolder("--workdir", flags.workdir || ".");
@@ -110,7 +110,7 @@ export function profileInForce({ config, profile }: Project): string {
   return config.bypass_tool_permissions && !profile.overrides.bypass_tool_permissions ? "auto-approve" : profile.name;
 }
 
-/** The `.vibe` of each folder that has one. In the user's own home folder, that is no project's. */
+/** The `.vibe` of each folder that has one. The user's own `~/.vibe` is left out, since it is not a project's. */
 function dotFoldersIn(folders: readonly string[], home: string): string[] {
   return folders
     .flatMap((folder) => realFolder(join(folder, ".vibe")) ?? [])
@@ -122,7 +122,9 @@ function doubtAbout(folder: string): Warning {
   return { message: `${problem} Check it, and list ${folder} in trusted_folders.toml.`, source: folder };
 }
 
-/** A relative path is the working folder's own, and a profile can start programs. */
+/**
+ * A relative path leads into the working folder, so it is used only if that is trusted: a profile can start programs.
+ */
 function agentPaths({ agent_paths = [] }: Config, cwd: string, trust: Trust): string[] {
   return agent_paths
     .filter((path) => trust.state === "trusted" || isAbsolute(path) || /^~([\\/]|$)/.test(path))

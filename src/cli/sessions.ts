@@ -36,7 +36,10 @@ export async function findSession(project: Project): Promise<StoredSession | und
   return session;
 }
 
-/** One of the original's only if the folder has none of ours, so that a script does not stray into it. */
+/**
+ * Takes a session of the original `vibe` only if the folder has none of ours, so that a script does not continue one by
+ * accident.
+ */
 async function latestId(project: Project): Promise<string> {
   const [own] = await project.store.list({ metadata: { cwd: project.cwd }, limit: 1 });
   const latest = own ?? (await listSessions(project))[0];
@@ -71,7 +74,10 @@ function startingWith<Session extends { id: string }>(
   return matches[0];
 }
 
-/** A resumed session keeps the model that it last used, unless a script names another. Only a flag takes its history to another provider. */
+/**
+ * The model to run on. A resumed session keeps the one that it last used, unless a script names another. Only `--model`
+ * can move a session to another provider.
+ */
 export function modelOf(project: Project, session: StoredSession | undefined): ConfiguredModel {
   const { flags, model, warnings } = project;
   if (!session || flags.model) return model;
@@ -93,12 +99,16 @@ export function modelOf(project: Project, session: StoredSession | undefined): C
   return model;
 }
 
-/** Wrappers name each call's model in the environment. In the terminal, that is only the default for new sessions. */
+/**
+ * Programs that wrap the command choose each run's model with `VIBE_ACTIVE_MODEL`. In the terminal, that variable is
+ * only the default for new sessions.
+ */
 function isNamedForThisRun({ flags, model }: Project): boolean {
   const named = process.env.VIBE_ACTIVE_MODEL?.trim();
   return isHeadless(flags) && (named === model.alias || named === model.model.id);
 }
 
+/** The configured model that the session last used, if there still is one. */
 function pinnedModel(project: Project, session: StoredSession): ConfiguredModel | undefined {
   const { provider, model: alias } = session.metadata;
   // A local server may go by the name of one of Mistral's models.

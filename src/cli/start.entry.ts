@@ -15,7 +15,7 @@ const hasModel = (): Promise<boolean> =>
 const args = process.argv.slice(2);
 const onlyFlags = (args[0] ?? "-").startsWith("-");
 const isInteractive = process.stdin.isTTY && process.stdout.isTTY;
-// With nobody to ask for a key the tour plays, and with a model what is piped in is the one prompt.
+// Without a terminal, the tour plays if there is no model. If there is one, what is piped in is the prompt.
 if (!isInteractive && args.length === 0 && !(await hasModel())) process.argv.push("--tour");
 else if (!process.stdin.isTTY && onlyFlags && !args.some((word) => /^(-p|--prompt)/.test(word)))
   process.argv.push("--prompt");

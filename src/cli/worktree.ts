@@ -1,5 +1,5 @@
 /** `--worktree`: a git worktree under the home, laid out as the original's are. */
-// biome-ignore-all lint/style/noRestrictedImports: the permission check shares its list of git settings, which is not public
+// biome-ignore-all lint/style/noRestrictedImports: it needs the list of unsafe git settings, which is not public
 import { spawnSync } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { devNull } from "node:os";

@@ -25,7 +25,7 @@ export type AgentTool<Output> = Tool<{ task: string }, Output extends Schema ? I
 
 type Remote = {
   reject(callbackId: string, error: string): Promise<unknown>;
-  /** Whether the callback stays open there if the turn parks here. */
+  /** Whether the remote agent keeps the callback open while the calling agent's turn is parked. */
   canPark(callback: Callback): Promise<boolean>;
 };
 type Delegate = (
@@ -45,7 +45,7 @@ export function agentTool<Output extends Schema | undefined>(
       signal: context.signal,
       onCallback: async (callback) =>
         context
-          .ask({ ...surfaced(callback, name), key: callback.id, replay: await remote.canPark(callback) })
+          .ask({ ...asLocalCallback(callback, name), key: callback.id, replay: await remote.canPark(callback) })
           .catch(async (error: unknown) => {
             if (!(error instanceof ToolError)) throw error;
             await remote.reject(callback.id, error.message);
@@ -73,7 +73,10 @@ export function agentTool<Output extends Schema | undefined>(
   } as AgentTool<Output>;
 }
 
-/** Charges each step as it ends. Leaving the loop at a limit cancels the run. */
+/**
+ * Reports the remote agent's usage after each of its steps. If that breaks a limit it throws, which cancels the remote
+ * run.
+ */
 async function finalState(events: AsyncIterable<TaskEvent>, context: ToolContext): Promise<TaskState> {
   let state = createTaskState(null);
   for await (const { type, payload } of events) {
@@ -85,8 +88,11 @@ async function finalState(events: AsyncIterable<TaskEvent>, context: ToolContext
   return state;
 }
 
-/** An approval names the agent too, so that a grant for its `bash` is never a grant for ours. */
-function surfaced(callback: Callback, agent: string): { name: string; input: Json } {
+/**
+ * A remote callback as the calling agent asks it. An approval's tool gets the agent's name before it, so that allowing
+ * the remote `bash` never allows the local one.
+ */
+function asLocalCallback(callback: Callback, agent: string): { name: string; input: Json } {
   const { name, input } = callback;
   if (!isApproval(callback)) return { name, input };
   const request: ApprovalRequest = callback.input;

@@ -3,12 +3,10 @@
 import type { RunOptions } from "../protocol/session.js";
 import type { Card } from "../session/backend.js";
 import { messageOf } from "../support/errors.js";
-import type { Json } from "../support/json.js";
-import { isObject } from "../support/json.js";
+import { isObject, type Json } from "../support/json.js";
 import * as is from "../support/option-rules.js";
 import { checkOptions, type Rules } from "../support/options.js";
-import type { Fetch } from "./transport.js";
-import { CONNECTION_RULES, type ConnectionOptions, Transport } from "./transport.js";
+import { CONNECTION_RULES, type ConnectionOptions, type Fetch, Transport } from "./transport.js";
 
 /** The options of `remoteAgent` and `remoteTask`. */
 export interface RemoteAgentOptions extends ConnectionOptions {
@@ -18,7 +16,7 @@ export interface RemoteAgentOptions extends ConnectionOptions {
 
 const RULES: Rules<RemoteAgentOptions> = { ...CONNECTION_RULES, tools: is.OBJECT };
 
-/** Something at a URL that describes itself, and may call back. */
+/** The base of `RemoteAgent` and `RemoteTask`: a server at a URL. */
 export class Endpoint {
   /** @internal */
   protected readonly transport: Transport;

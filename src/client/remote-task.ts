@@ -9,11 +9,10 @@ import {
   type TaskState,
 } from "../protocol/record.js";
 import type { RunOptions } from "../protocol/session.js";
-import type { EventQueue } from "../session/event-stream.js";
-import { eventStream } from "../session/event-stream.js";
+import { type EventQueue, eventStream } from "../session/event-stream.js";
 import { consult } from "../session/options.js";
 import { messageOf, VibeError } from "../support/errors.js";
-import type { Json } from "../support/json.js";
+import { asText, type Json } from "../support/json.js";
 import type { Schema } from "../tools/schemas/schema.js";
 import { type AgentTool, type AgentToolOptions, agentTool } from "./agent-tool.js";
 import { Endpoint, type RemoteAgentOptions, withTools } from "./endpoint.js";
@@ -73,7 +72,7 @@ export class RemoteTask extends Endpoint {
           );
         queue?.push(event);
       };
-      // The original sends no keep-alives, so a quiet stream may be a long tool.
+      // The Python SDK sends no keep-alives, so a quiet stream may only mean a slow tool.
       const reading = { signal, onEvent, silenceMs: Number.POSITIVE_INFINITY };
       await this.transport.events({ method: "POST", path: "/run", body: state }, reading);
       if (!result) throw new VibeError("network", "The task's stream ended without a result. See its server's log.");
@@ -116,11 +115,13 @@ function failHandler(_callbackId: string, error: string): Promise<never> {
   return Promise.reject(new Error(error));
 }
 
-/** The original reads the input only when the history is empty. */
+/**
+ * The Python SDK reads `input` only when the history is empty, so otherwise it is added to the history as a message.
+ */
 function startingState(input: Json, history: readonly HistoryEntry[] = []): TaskState {
   const state = createTaskState(input, randomId());
   if (history.length === 0) return state;
-  const text = typeof input === "string" ? input : JSON.stringify(input);
+  const text = asText(input);
   const content = Array.isArray(input) ? (input as ContentBlock[]) : [{ type: "text" as const, text }];
   const payload = { role: "user" as const, content, channel: null };
   return { ...state, history: [...history, { type: "message", payload, generation_status: "complete" }] };

@@ -45,7 +45,9 @@ interface EventReading {
   onEvent(event: { data: string; event?: string | undefined; id?: string | undefined }, reply: Incoming): void;
 }
 
-/** A server that has never answered more likely has the wrong address than a bad moment. */
+/**
+ * How long to keep trying a server that has never answered. That is more likely a wrong address than a passing fault.
+ */
 const FIRST_CONTACT_MS = 1500;
 const FIRST_PAUSE_MS = 10;
 const LONGEST_PAUSE_MS = 2000;
@@ -252,7 +254,7 @@ class Exchange {
 type IncomingMessage = import("node:http").IncomingMessage;
 
 export type Fetch = (url: string, init: RequestInit) => Promise<Response>;
-export type Outgoing = { method: string; headers: Record<string, string>; body: string | undefined };
+type Outgoing = { method: string; headers: Record<string, string>; body: string | undefined };
 
 export interface Incoming {
   status: number;
@@ -261,7 +263,7 @@ export interface Incoming {
   read(): Promise<string | undefined>;
 }
 
-export type Sender = (url: string, request: Outgoing, signal: AbortSignal) => Promise<Incoming>;
+type Sender = (url: string, request: Outgoing, signal: AbortSignal) => Promise<Incoming>;
 
 /** In Node, `fetch` takes longer to load than all the rest of a client, and costs more for each request. */
 function senderOf(given: Fetch | undefined): Sender {
@@ -273,8 +275,8 @@ async function sendWithNode(url: string, { method, headers, body }: Outgoing, si
   const client = process.getBuiltinModule(url.startsWith("https:") ? "node:https" : "node:http");
   const request = (client as typeof import("node:http")).request(url, { method, headers });
   let response: IncomingMessage | undefined;
-  // Only a connection that has carried both in full is fit for the next request. A body that is still being written
-  // after its refusal can fail where Node no longer listens for errors.
+  // The connection can be reused only if the request and the response are both complete. Otherwise it is destroyed: a
+  // body that is still being written after a refusal could fail when Node no longer listens for errors.
   signal.addEventListener("abort", () =>
     request.writableFinished && response?.complete ? response.resume() : request.destroy(),
   );

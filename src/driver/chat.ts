@@ -5,8 +5,14 @@ import { messageOf } from "../support/errors.js";
 import { ProcessTree } from "../workspace/process-tree.js";
 import { commandFor } from "./command.js";
 import { failedRun, VibeCliError } from "./errors.js";
-import type { ChatMessage, VibeCliCommand, VibeCliOptions, VibeCliReply, VibeCliResult } from "./options.js";
-import { checkChat } from "./options.js";
+import {
+  type ChatMessage,
+  checkChat,
+  type VibeCliCommand,
+  type VibeCliOptions,
+  type VibeCliReply,
+  type VibeCliResult,
+} from "./options.js";
 import { RunReader } from "./run-reader.js";
 
 type Conversation = string | readonly ChatMessage[];

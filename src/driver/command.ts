@@ -43,7 +43,7 @@ function variablesFor(options: VibeCliOptions, cwd: string, home: string | undef
   // The command runs in another folder, where a relative home would be another one.
   if (home && !home.startsWith("~") && resolve(home) !== home) env.VIBE_HOME = resolve(home);
   if (!cliTools) env.VIBE_ENABLE_MCP = "false";
-  // As a variable, not a flag, because the original ignores it.
+  // A variable and not a flag, since the original would refuse the flag but ignores the variable.
   if (stream) env.VIBE_STREAM_DELTAS = "1";
   if (model) {
     const prices = maxBudgetUsd ? pricesOf(model) : {};
@@ -70,7 +70,7 @@ function promptOf(messages: readonly ChatMessage[], systemPromptMode: "prepend" 
 const IS_WINDOWS = process.platform === "win32";
 
 /** A path is used as it is. A name is looked for on PATH, and then where the installers put it. */
-export function findBinary(given: string | undefined, env: NodeJS.ProcessEnv): string {
+function findBinary(given: string | undefined, env: NodeJS.ProcessEnv): string {
   const binary = given === undefined || given === "vibe" ? env.VIBE_CLI_PATH || "vibe" : given;
   const isPath = /[\\/]/.test(binary);
   const names = IS_WINDOWS ? [`${binary}.exe`, `${binary}.cmd`] : [binary];

@@ -30,7 +30,10 @@ export type Reply =
   | { session: number; handler: HandlerName; told: unknown[] }
   | { session: number; handler: HandlerName; question: number; argument: unknown };
 
-/** A history crosses as how much it shares with the one before it, and the rest. Whole, each turn would cost more. */
+/**
+ * A history is sent as the number of entries that it shares with the last one, and the rest. Sending it whole would
+ * cost more with each turn.
+ */
 export type HistoryChange = { kept: number; added: HistoryEntry[] };
 
 /** Gives a state or an event with `convert` applied to the histories in it, and any other value as it is. */
@@ -56,7 +59,7 @@ export function mapHistories<History>(value: unknown, convert: (history: History
 
 type PlainError = { code: ErrorCode; message: string; details?: RunErrorDetails };
 
-/** By shape, since the user's module may hold another copy of the package. */
+/** Reads the error's fields without `instanceof`, since the user's module may hold another copy of the package. */
 export function flatten(error: unknown): PlainError {
   const { code = "internal", state, usage, sessionId, callbacks } = Object(error) as RunError;
   return { code, message: messageOf(error), ...(state && { details: { state, usage, sessionId, callbacks } }) };

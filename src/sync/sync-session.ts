@@ -196,7 +196,7 @@ export class SyncSession implements Disposable {
   };
 }
 
-/** An instance of a class would arrive without its methods, so it is refused as a function is. */
+/** Refuses anything but plain data. An instance of a class would reach the other thread without its methods. */
 function copyOf(context: RunContext | undefined): RunContext | undefined {
   try {
     const copy = structuredClone(context);
@@ -212,7 +212,9 @@ type Handlers = { readonly [Name in HandlerName]?: Handler };
 export class AgentThread {
   readonly #port: MessagePort;
   readonly #posted = new Int32Array(new SharedArrayBuffer(4));
-  /** By session: one's turn can go on, between its events, while another is called. */
+  /**
+   * Kept for each session, since one session's turn can go on in the background while another session is being called.
+   */
   readonly #handlers = new Map<number, Handlers>();
   #users = 0;
   #blocked = false;

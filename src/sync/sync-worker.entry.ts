@@ -23,7 +23,7 @@ type Held = { session: Session; sent: HistoryEntry[]; events?: AsyncIterator<unk
 const { module, port, posted } = workerData as WorkerData;
 const sessions = new Map<number, Held>();
 const questions = new Map<number, { resolve(value: unknown): void; reject(error: Error): void }>();
-/** Deltas that arrive together cross together. */
+/** By session, the text that has yet to be posted. Deltas that arrive in the same tick go in one message. */
 const deltas = new Map<number, string[]>();
 let lastNumber = 0;
 

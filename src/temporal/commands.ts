@@ -1,7 +1,6 @@
 /** Commands go from clients to workers through PostgreSQL, so that Temporal never sees what they say. */
 
-import type { Failure } from "../protocol/errors.js";
-import { noSuchSession } from "../protocol/errors.js";
+import { type Failure, noSuchSession } from "../protocol/errors.js";
 import type { Card, Command } from "../session/backend.js";
 import type { Database } from "../stores/postgres/database.js";
 import type { WorkStatus } from "../stores/postgres/log.js";
@@ -9,7 +8,7 @@ import type { SessionTable } from "../stores/postgres/postgres-store.js";
 import type { Lease, PostgresWriter } from "../stores/postgres/writer.js";
 import type { Keeper, Outcome } from "./workflow-types.js";
 
-/** `unopened` says that the error is about the session, which no command can reach. */
+/** `unopened` says that the session itself could not be opened, so that any other command would fail too. */
 export type Reply = { value?: unknown; error?: Failure; unopened?: true };
 
 /** Where the worker `keeper` hears that it may begin on a session. See `HeadStarts`. */
@@ -147,7 +146,7 @@ export class Inbox {
     return { asked: rows[0]?.asked ?? 0, commands };
   }
 
-  /** Only the holder of the claim knows the answer, so nobody else's reply is taken. */
+  /** The reply is stored only while `writer` still holds the session's claim. */
   async reply(writer: PostgresWriter, id: string, reply: Reply): Promise<void> {
     await this.#database.query(
       `UPDATE ${this.#commands} SET reply = $4 FROM ${this.#sessions}

@@ -2,18 +2,23 @@ import type { Client } from "@temporalio/client";
 import { noSuchSession } from "../protocol/errors.js";
 import type { Command } from "../session/backend.js";
 import { VibeError } from "../support/errors.js";
-import type { Reply } from "./commands.js";
-import { Outbox, type Posted, Wakeup } from "./commands.js";
+import { Outbox, type Posted, type Reply, Wakeup } from "./commands.js";
 import { missingPackage, type Settings, scopedQueue, unreachable } from "./options.js";
 import { type Keeper, queueOf, type Target } from "./workflow-types.js";
 
-/** How long a signal has to be taken and to bring a reply. Repeating it sooner buries a Temporal that is behind. */
+/**
+ * How long to wait for a reply before the workflow is signalled again. Signalling sooner would overload a Temporal that
+ * is already behind.
+ */
 const SIGNAL_MS = 30_000;
 /** The pause before a signal is repeated. */
 const RETRY_MS = 2000;
-/** How long a worker that is on the session has to reply before Temporal is told. */
+/** How long a worker that is already running the session has to reply, before the workflow is signalled. */
 const ATTENDED_MS = 5000;
-/** How long a workflow task is lost for if it was sent to a worker that was just stopping. One takes milliseconds. */
+/**
+ * The time-out of a workflow task. One takes milliseconds, but one that goes to a worker that is stopping is retried
+ * only after this.
+ */
 const WORKFLOW_TASK_MS = 4000;
 /** gRPC's invalid argument, permission denied, unimplemented and unauthenticated. */
 const LASTING_CODES = [3, 7, 12, 16];

@@ -6,8 +6,7 @@ import type { Activity, Command, MakeContext } from "../session/backend.js";
 import type { WorkStatus } from "../stores/postgres/log.js";
 import type { PostgresWriter } from "../stores/postgres/writer.js";
 import { VibeError } from "../support/errors.js";
-import type { Inbox, Reply } from "./commands.js";
-import { Wakeup } from "./commands.js";
+import { type Inbox, type Reply, Wakeup } from "./commands.js";
 import type { Target } from "./workflow-types.js";
 
 /** Whether another attempt, here or on another worker, may fare better. */
@@ -60,13 +59,13 @@ export class HostedSession {
   }
 
   /** Whether it must be closed once `attend` is over, since the worker is leaving or has lost its claim. */
-  get spent(): boolean {
+  get mustClose(): boolean {
     return this.#leaving || this.#abandoned;
   }
 
   /** Resolves with false if the record may have changed elsewhere. */
   async takeUp(): Promise<boolean> {
-    return !this.spent && this.#inbox.takeUp(this.#writer, this.#keeper);
+    return !this.mustClose && this.#inbox.takeUp(this.#writer, this.#keeper);
   }
 
   /** Works until the session needs no worker, or until it has paused after `leave`. */

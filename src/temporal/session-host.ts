@@ -31,7 +31,7 @@ export class SessionHost {
   readonly inbox: Inbox;
   readonly #options: HostOptions;
   readonly #agents = new Map<string, Agent>();
-  /** Claims on their way to `agent.session`. */
+  /** The writers of the sessions that are opening. The agents' store hands each to `agent.session`. */
   readonly #claimed = new Map<string, PostgresWriter>();
   /** With no value while the session opens. */
   readonly #busy = new Map<string, HostedSession | undefined>();
@@ -61,7 +61,7 @@ export class SessionHost {
     return this.#busy.size;
   }
 
-  /** What to advance, if the session is kept here and nothing works on it. */
+  /** The session's target, if this worker keeps it in memory and is not working on it. */
   keptTarget(sessionId: string): Target | undefined {
     return this.#busy.has(sessionId) ? undefined : this.#kept.get(sessionId)?.target;
   }
@@ -116,7 +116,7 @@ export class SessionHost {
     const stops = [onAbort(leave, () => hosted.leave()), onAbort(cancel, () => this.#track(hosted.cancel()))];
     try {
       const status = await hosted.attend({ resume });
-      if (hosted.spent) {
+      if (hosted.mustClose) {
         await this.#track(hosted.close());
         return { status, keeper: null };
       }

@@ -1,6 +1,6 @@
 /** The client of workers, and the backend that lets any number of HTTP servers stand in front of them. */
 
-import { createHash } from "node:crypto";
+import { hash } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
 import { failureOf, idTaken, type RemoteAnswer } from "../protocol/errors.js";
@@ -36,7 +36,7 @@ export class TemporalAgent implements AsyncDisposable {
   readonly #dispatcher: Dispatcher;
   readonly #run = agentRun({
     // The store holds the sessions of every agent, so the id has this one's name in it.
-    idFor: (key) => `run-${createHash("sha256").update(`${this.#dispatcher.agent} ${key}`).digest("hex")}`,
+    idFor: (key) => `run-${hash("sha256", `${this.#dispatcher.agent} ${key}`)}`,
     open: (options) => this.session(options),
     read: (id) => this.#dispatcher.settings.table.read(id),
   });

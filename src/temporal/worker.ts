@@ -131,7 +131,8 @@ export async function startWorker(options: WorkerOptions): Promise<AgentWorker> 
   checkOptions("startWorker", options, RULES, { required: ["agents", "store"] });
   const { agents, maxTurns = 100, keepMs = 1_800_000, maxKept = 500, graceMs = 20_000 } = options;
   const { onError = console.error, context } = options;
-  // No request will come for a turn to wait for, so a missing context becomes one that is refused.
+  // On a server, no context means that the turn waits for a request. A worker gets no requests, so it is turned into
+  // null, which fails the turn.
   const makeContext = context && (async (source: ContextSource) => (await context(source)) ?? (null as never));
   const settings = settingsOf(options);
   const { database } = settings.table;

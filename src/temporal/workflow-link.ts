@@ -12,8 +12,7 @@ import { checkSessionOptions } from "../session/options.js";
 import { checkNewSessionSize, checkPartSize } from "../session/session-size.js";
 import { Follower, type Work } from "../stores/postgres/follower.js";
 import type { Seed } from "../stores/postgres/postgres-store.js";
-import type { SessionHeader, SessionWriter } from "../stores/store.js";
-import { refuseChangedInputs } from "../stores/store.js";
+import { refuseChangedInputs, type SessionHeader, type SessionWriter } from "../stores/store.js";
 import { type Dispatcher, Unopened } from "./dispatcher.js";
 
 /** A run begins to follow just after its command, and must not miss the text that streams in between. */
@@ -106,7 +105,8 @@ export class WorkflowLink implements SessionLink {
 
   async #carryOut(command: Command): Promise<unknown> {
     if (command.do === "resume" || command.do === "cancel") {
-      // No worker is woken for nothing. A summary runs without a turn, and can be cancelled too.
+      // A worker is woken only if there is something to resume or cancel. A compaction runs without a turn, and can be
+      // cancelled too.
       const isNeeded = isUnfinished(await this.history()) || (command.do === "cancel" && this.follower.isRunning);
       return isNeeded ? this.#dispatch(command) : undefined;
     }

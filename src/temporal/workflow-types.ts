@@ -7,15 +7,17 @@ export function queueOf(taskQueue: string, agent: string): string {
 }
 
 /**
- * How long an attempt may be silent before it is tried again. A frozen worker still has its polls open, and each can
- * swallow one more attempt. Those and the attempt that it was running must fit within one lease, with a share left
- * for the workflow tasks that it swallows too. Below two seconds, a busy worker would be taken for a frozen one.
+ * How long an activity may go without a heartbeat before Temporal tries it again.
+ *
+ * A frozen worker still has its polls open, and each poll can take one more attempt and never answer it. The attempt
+ * that it was running, one for each poll, and one share for the workflow tasks that it takes in the same way must all
+ * time out within one lease. Below two seconds, a busy worker would be taken for a frozen one.
  */
 export function silenceMsOf(leaseMs: number): number {
   return Math.max(Math.ceil(leaseMs / (ACTIVITY_POLLS + 2)), Math.min(leaseMs, 2000));
 }
 
-/** Of one worker, on one task queue. */
+/** How many polls one worker has open on one task queue. */
 export const ACTIVITY_POLLS = 2;
 
 export type Target = { agent: string; sessionId: string; leaseMs: number };

@@ -1,6 +1,6 @@
 /** Records what a real model replies, once, and gives the same replies to later runs of a test. */
 
-import { createHash } from "node:crypto";
+import { hash } from "node:crypto";
 import { appendFileSync, existsSync, mkdirSync, readFileSync, rmSync } from "node:fs";
 import { dirname } from "node:path";
 import { fileURLToPath } from "node:url";
@@ -134,7 +134,10 @@ export function recordedModel(
   };
 }
 
-/** Leaves out what a rerun changes, as ids, and what follows from earlier replies, as thinking. A file becomes its hash. */
+/**
+ * A request as the texts that are compared. It leaves out what differs between runs, such as call ids, and what follows
+ * from earlier replies, such as thinking. An attached file is replaced by its hash.
+ */
 function partsOf(request: ModelRequest, model: string, clean: (text: string) => string): string[] {
   const { instructions, tools, toolChoice = "auto", outputSchema } = request;
   const messages = request.messages.map((message) => {
@@ -145,7 +148,7 @@ function partsOf(request: ModelRequest, model: string, clean: (text: string) => 
   const tidy = (key: string, value: unknown): unknown => {
     if (typeof value !== "string") return value;
     const isFile = key.endsWith("_url") && value.startsWith("data:");
-    return isFile ? `sha256:${createHash("sha256").update(value).digest("hex")}` : clean(value);
+    return isFile ? `sha256:${hash("sha256", value)}` : clean(value);
   };
   return [{ instructions }, { tools }, ...messages, { model, toolChoice, outputSchema }].map((part) =>
     JSON.stringify(part, tidy),

@@ -1,7 +1,7 @@
 /** How a test says what the model replies. The scripted model and the loopback server read the same steps. */
 import type { FinishReason } from "../models/model.js";
 import type { MaybePromise } from "../support/async.js";
-import type { Json } from "../support/json.js";
+import { asText, type Json } from "../support/json.js";
 import * as is from "../support/option-rules.js";
 import { checkOptions, type Rules } from "../support/options.js";
 
@@ -73,5 +73,5 @@ export function deltasOf(text: string | readonly string[] = ""): readonly string
 }
 
 export function argumentsOf({ arguments: args = {} }: ScriptedCall): string {
-  return typeof args === "string" ? args : JSON.stringify(args);
+  return asText(args);
 }

@@ -1,6 +1,13 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import type { Model, ModelReply, ModelRequest, Price, ReplySink, RetryOptions } from "../models/model.js";
-import { pricedUsage } from "../models/model.js";
+import {
+  type Model,
+  type ModelReply,
+  type ModelRequest,
+  type Price,
+  pricedUsage,
+  type ReplySink,
+  type RetryOptions,
+} from "../models/model.js";
 import * as is from "../support/option-rules.js";
 import { argumentsOf, checkConsumed, deltasOf, type Script, type ScriptedReply, takeStep } from "./script.js";
 

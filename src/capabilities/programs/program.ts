@@ -2,7 +2,7 @@
  * Drives one program. Each step's time and the order of its results are noted in the record, so a later run, in any
  * process, reaches the same state by replaying them, and goes on from there.
  */
-import { createHash } from "node:crypto";
+import { hash } from "node:crypto";
 import { isNote, NOTE_TYPES, type NoteContents } from "../../protocol/notes.js";
 import { ToolError } from "../../protocol/tool-result.js";
 import { cut } from "../../support/text.js";
@@ -33,7 +33,10 @@ class Program {
   readonly #machine: Machine;
   readonly #calls: InnerCalls;
   readonly #timers: Timers;
-  /** Calls and timers, by id. None starts during a replay, which may yet show that it has finished. */
+  /**
+   * The ids of calls and timers that have not been started. None starts during a replay, since a later step may show
+   * that it has already finished.
+   */
   readonly #unstarted = new Set<number>();
   readonly #finished: number[] = [];
   readonly #output: string[] = [];
@@ -46,7 +49,7 @@ class Program {
       if (finishedId !== undefined) this.#finished.push(finishedId);
       this.#wake();
     };
-    const seed = createHash("sha256").update(context.callId).digest().readInt32LE();
+    const seed = hash("sha256", context.callId, "buffer").readInt32LE();
     const toolNames = tools.filter(({ access }) => access !== "direct").map(({ name }) => name);
     this.#context = context;
     this.#machine = new Machine({ code, seed, toolNames, limits });
@@ -88,7 +91,10 @@ class Program {
     if (!this.#calls.caughtUp) throw divergence();
   }
 
-  /** The note precedes the calls that the step leads to, so whichever commit stores them stores it too. */
+  /**
+   * Records a step. Its note comes before the calls that the step leads to, so any commit that stores those stores the
+   * note too.
+   */
   #note(settled: number[]): NotedStep {
     const step = { at: Date.now(), settled };
     this.#context.nested.note(NOTE_TYPES.programStep, step);

@@ -16,10 +16,10 @@ interface Asset {
 const MOST_ASSETS = 2000;
 const MOST_COPIED_BYTES = 64 * 2 ** 20;
 const SANDBOX_FOLDER = "/tmp/vibe-skills";
-/** Hidden files are where keys are kept. */
+/** Hidden files are skipped because they may hold keys. */
 const SKIPPED = /^(\.|node_modules$|__pycache__$)/;
 
-/** Nearest first. A link counts only if it leads to a file that would count itself. */
+/** Those in shallower folders come first. A link is listed only if it leads to a file that would be listed itself. */
 export async function listAssets(directory: string): Promise<Asset[]> {
   const root = await realpath(directory);
   const assets: Asset[] = [];

@@ -34,7 +34,10 @@ function toolFor({ name, description, outputSchema, agent }: Subagent): Tool {
   });
 }
 
-/** The child has validated and transformed its answer, which a second pass might not accept. */
+/**
+ * The schema without its validation. The subagent has validated and transformed its answer already, and a second pass
+ * might refuse the result.
+ */
 function declarationOnly(schema: Schema): Schema {
   const standard = schema["~standard"];
   if (!standard) return schema;
@@ -49,7 +52,8 @@ function resultOf(output: TaskOutput): Json {
     return value.output === undefined ? value.response : value.output;
   }
   if (output.status !== "failed") throw new ToolError("The agent gave no answer.");
-  // The text of an exception, a provider's included, is for the record, as any tool's is.
+  // The parent model reads a `ToolError`. The text of any other failure, such as a provider's, goes only to the record,
+  // as for any tool.
   const isAboutTheWork = /_limit$|^(no_progress|output_truncated|empty_reply|refusal|invalid_output)$/.test(
     output.code ?? "",
   );

@@ -37,10 +37,13 @@ export class EditorSession implements Editor {
   readonly client: AgentContext;
   readonly hasForms: boolean;
   readonly #updates: Updates;
-  /** Told with the first reply, since an editor may drop what comes before it has the session's id. */
+  /**
+   * These are sent with the first reply, since an editor may drop any update that comes before it knows the session's
+   * id.
+   */
   readonly #warnings: string[];
   #turn: { cancel: AbortController; done: Promise<unknown> } | undefined;
-  #telling: NodeJS.Timeout | undefined;
+  #sendTimer: NodeJS.Timeout | undefined;
 
   constructor(chat: Chat, client: AgentContext, { hasForms, replay }: { hasForms: boolean; replay: boolean }) {
     const { cwd, trust, warnings } = chat.project;
@@ -55,10 +58,10 @@ export class EditorSession implements Editor {
     }
     this.#updates = new Updates(cwd);
     if (replay) this.#updates.gather(new RecordView().update(chat.session?.history ?? []), true);
-    this.tell();
+    this.sendUpdates();
     chat.history.onChange = (events) => {
       this.#updates.gather(events);
-      this.#telling ??= setTimeout(() => this.tell(), GATHER_MS);
+      this.#sendTimer ??= setTimeout(() => this.sendUpdates(), GATHER_MS);
     };
     setImmediate(() => this.#send([this.#commands()]));
   }
@@ -80,11 +83,11 @@ export class EditorSession implements Editor {
     else if (option === "thought_level") chat.useThinking(value);
     else throw usageError(`There is no option "${option}". The options are mode, model and thought_level.`);
     // A profile may name a model, and an editor may show the mode as an option too.
-    this.tell({ sessionUpdate: "config_option_update", configOptions: this.settings().configOptions });
+    this.sendUpdates({ sessionUpdate: "config_option_update", configOptions: this.settings().configOptions });
     if (!this.#turn) return;
     const mayGoOn = allowsAllOf(profileInForce(chat.project), before, chat.project.profiles);
     if (!mayGoOn) this.cancel();
-    this.tell(aside(`${mayGoOn ? "" : "The turn is stopped. "}${value} holds from your next message on.`));
+    this.sendUpdates(aside(`${mayGoOn ? "" : "The turn is stopped. "}${value} holds from your next message on.`));
   }
 
   async prompt(blocks: ContentBlock[], signal: AbortSignal): Promise<PromptResponse> {
@@ -94,7 +97,7 @@ export class EditorSession implements Editor {
     const answer = this.#answer(blocks, AbortSignal.any([signal, cancel.signal]));
     const end = (): void => {
       this.#turn = undefined;
-      this.tell(...this.#usage());
+      this.sendUpdates(...this.#usage());
     };
     this.#turn = { cancel, done: answer.then(end, end) };
     try {
@@ -109,9 +112,9 @@ export class EditorSession implements Editor {
     this.#turn?.cancel.abort();
   }
 
-  tell(...more: SessionUpdate[]): void {
-    clearTimeout(this.#telling);
-    this.#telling = undefined;
+  sendUpdates(...more: SessionUpdate[]): void {
+    clearTimeout(this.#sendTimer);
+    this.#sendTimer = undefined;
     this.#send([...this.#updates.take(), ...more]);
   }
 
@@ -126,14 +129,14 @@ export class EditorSession implements Editor {
     const content = blocks.map(promptBlock);
     const { typed, attached } = partsOf(content);
     requireKey(chat.model);
-    this.tell(...this.#warnings.splice(0).map(aside));
+    this.sendUpdates(...this.#warnings.splice(0).map(aside));
     const { name, argument = "" } = parseCommand(typed) ?? {};
     const command = COMMANDS.find((each) => each.name === name);
     if (command) {
       if (argument && !command.hint) throw usageError(`/${name} takes no argument.`);
       if (attached.length > 0) throw usageError(`/${name} takes no attachment.`);
       const text = await command.run(chat, argument.trim(), signal);
-      if (text) this.tell({ sessionUpdate: "agent_message_chunk", content: { type: "text", text } });
+      if (text) this.sendUpdates({ sessionUpdate: "agent_message_chunk", content: { type: "text", text } });
       return "end_turn";
     }
     const session = await chat.open(typed);

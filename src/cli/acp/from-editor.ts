@@ -36,7 +36,7 @@ function byName(pairs: readonly { name: string; value: string }[]): Record<strin
   return Object.fromEntries(pairs.map(({ name, value }) => [name, value]));
 }
 
-/** A local file by its path, keeping a fragment such as `#L3:9`. */
+/** The path of a `file:` URI, with any fragment such as `#L3:9`. Any other URI stays as it is. */
 function placeOf(uri: string): string {
   return uri.startsWith("file:///") ? fileURLToPath(uri) + new URL(uri).hash : uri;
 }

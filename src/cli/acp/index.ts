@@ -60,7 +60,7 @@ async function serveEditor(stream: Stream, flags: Flags, signal: AbortSignal): P
     const hasForms = Boolean(capabilities.elicitation?.form);
     const extras: AgentExtras = {
       userAnswers: hasForms ? "anything" : "approvals",
-      notify: (message) => session.tell(aside(message)),
+      notify: (message) => session.sendUpdates(aside(message)),
     };
     if (sessionId === undefined) requireKey(project.model);
     else await close(sessionId);

@@ -32,8 +32,8 @@ export interface Editor {
   readonly chat: Chat;
   readonly client: AgentContext;
   readonly hasForms: boolean;
-  /** Sends what has happened so far, and then `more`. */
-  tell(...more: SessionUpdate[]): void;
+  /** Sends the updates that have gathered so far, and then `more`. */
+  sendUpdates(...more: SessionUpdate[]): void;
   cancel(): void;
 }
 
@@ -83,7 +83,7 @@ async function choose(
     }),
   );
   const options: PermissionOption[] = [...allowing, { optionId: "deny", name: "Deny", kind: "reject_once" }];
-  editor.tell();
+  editor.sendUpdates();
   const { outcome } = await editor.client.request(
     "session/request_permission",
     { sessionId: editor.chat.id, toolCall, options },
@@ -102,7 +102,7 @@ async function askUser(editor: Editor, { id, name, input }: Callback, signal: Ab
   if (!url) return fillForm(editor, title, schema, signal);
   const agreed =
     (await choose(editor, { toolCallId: id, title, content: [codeBlock(url)] }, ["Show the link"], signal)) === 0;
-  if (agreed) editor.tell(aside(`Open <${new URL(url).href}> to go on.`));
+  if (agreed) editor.sendUpdates(aside(`Open <${new URL(url).href}> to go on.`));
   return name === MCP_SIGN_IN ? agreed : { action: agreed ? "accept" : "decline" };
 }
 
@@ -131,7 +131,7 @@ async function askQuestions(editor: Editor, asked: UserQuestions, signal: AbortS
 
 async function fillForm(editor: Editor, message: string, schema: JsonObject, signal: AbortSignal): Promise<JsonObject> {
   if (!editor.hasForms) return { action: "decline" };
-  editor.tell();
+  editor.sendUpdates();
   const { action, content } = (await editor.client.request(
     "elicitation/create",
     { mode: "form", sessionId: editor.chat.id, message, requestedSchema: schema as ElicitationSchema },

@@ -1,4 +1,4 @@
-/** What an editor is told of a session: text, tool calls and plans. */
+/** The updates that an editor gets about a session: text, tool calls and plans. */
 import { resolve } from "node:path";
 import type { PlanEntry, SessionUpdate, ToolCall, ToolCallContent, ToolCallStatus } from "@agentclientprotocol/sdk";
 import {
@@ -17,13 +17,13 @@ import { partsOf } from "../interactive/attachments.js";
 import { BROKE_OFF } from "../interactive/live-history.js";
 
 type ChunkKind = `${"user_message" | "agent_message" | "agent_thought"}_chunk`;
-type Untold = { kind: ChunkKind; text: string } | { call: CallItem; isNew: boolean };
+type Unsent = { kind: ChunkKind; text: string } | { call: CallItem; isNew: boolean };
 
-/** Gathers what an editor has yet to be told, so that a burst of events makes one update for each item. */
+/** Gathers the events that have not been sent yet, so that a burst of them makes one update for each item. */
 export class Updates {
   readonly #cwd: string;
-  /** By the item's key, in the order in which they are to be told. */
-  readonly #untold = new Map<string, Untold>();
+  /** By the item's key, in the order in which they will be sent. */
+  readonly #unsent = new Map<string, Unsent>();
 
   constructor(cwd: string) {
     this.#cwd = cwd;
@@ -40,40 +40,40 @@ export class Updates {
   }
 
   take(): SessionUpdate[] {
-    const untold = [...this.#untold.values()];
-    this.#untold.clear();
-    return untold.flatMap((each) =>
+    const unsent = [...this.#unsent.values()];
+    this.#unsent.clear();
+    return unsent.flatMap((each) =>
       "call" in each ? this.#updatesOf(each.call, each.isNew) : chunk(each.kind, each.text),
     );
   }
 
   #gatherCall(call: CallItem, hasJustStarted: boolean): void {
-    const earlier = this.#untold.get(call.key);
+    const earlier = this.#unsent.get(call.key);
     const isNew = hasJustStarted || (earlier !== undefined && "call" in earlier && earlier.isNew);
     // A new call keeps its place before the calls inside it, and an update moves behind them.
-    if (!isNew) this.#untold.delete(call.key);
-    this.#untold.set(call.key, { call, isNew });
+    if (!isNew) this.#unsent.delete(call.key);
+    this.#unsent.set(call.key, { call, isNew });
   }
 
   #gatherText(event: ViewEvent, loading: boolean): void {
     const { key } = event.item;
-    const earlier = this.#untold.get(key);
-    const untold = earlier && "text" in earlier ? earlier.text : "";
+    const earlier = this.#unsent.get(key);
+    const unsent = earlier && "text" in earlier ? earlier.text : "";
     if (event.type === "message_delta") {
       const kind = event.item.type === "thinking" ? "agent_thought_chunk" : "agent_message_chunk";
-      this.#untold.set(key, { kind, text: untold + event.delta });
+      this.#unsent.set(key, { kind, text: unsent + event.delta });
     } else if (event.type === "message_discard") {
-      this.#untold.delete(key);
-      if (event.item.text.length > untold.length) this.#setAside(key, BROKE_OFF);
+      this.#unsent.delete(key);
+      if (event.item.text.length > unsent.length) this.#setAside(key, BROKE_OFF);
     } else if (event.type === "note") this.#setAside(key, noteText(event.item));
     else if (loading && (event.type === "turn_start" || event.type === "user_message")) {
       const isSystem = event.item.type === "user" && event.item.source === "system";
-      if (!isSystem) this.#untold.set(key, { kind: "user_message_chunk", text: partsOf(event.item.content).typed });
+      if (!isSystem) this.#unsent.set(key, { kind: "user_message_chunk", text: partsOf(event.item.content).typed });
     }
   }
 
   #setAside(key: string, text: string | undefined): void {
-    if (text) this.#untold.set(`${key} aside`, { kind: "agent_message_chunk", text: setApart(text) });
+    if (text) this.#unsent.set(`${key} aside`, { kind: "agent_message_chunk", text: setApart(text) });
   }
 
   #updatesOf(call: CallItem, isNew: boolean): SessionUpdate[] {
@@ -87,12 +87,18 @@ export class Updates {
   }
 }
 
-/** A nested call's own id need not be unique in the session. */
+/**
+ * The id that the editor knows a call by. It holds the whole path, since a nested call's own id need not be unique in
+ * the session.
+ */
 export function callIdOf(path: readonly string[]): string {
   return path.join("/");
 }
 
-/** A word from the command itself, set apart from the agent's. */
+/**
+ * A message from the command itself, such as a warning. It is a quotation, so that it is not taken for the agent's
+ * text.
+ */
 export function aside(text: string): SessionUpdate {
   return chunk("agent_message_chunk", setApart(text));
 }
@@ -136,7 +142,7 @@ function progressOf(call: CallItem, cwd: string): { status: ToolCallStatus; cont
   return { status: startedAt ? "in_progress" : "pending", ...(text && { content }) };
 }
 
-/** One for each hunk, with the lines around it. */
+/** The protocol shows a diff as an old and a new text. This gives such a pair for each hunk. */
 export function diffContent({ hunks, isNewFile }: Diff, path: string): ToolCallContent[] {
   return hunks.map((lines) => {
     const side = (own: DiffLine["kind"]): string =>

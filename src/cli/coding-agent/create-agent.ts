@@ -29,15 +29,16 @@ export interface AgentExtras {
   /** Records what the tools change, for `/rewind` and `/diff`. */
   checkpoints?: Checkpoints | undefined;
   outputSchema?: JsonSchema | undefined;
-  /** Tools that would only ask in vain are left out. Default: `anything`. */
+  /** What the user can be asked. Tools that need more than that are left out. Default: `anything`. */
   userAnswers?: UserReach | undefined;
   /** Gets what the user's hooks have to say. Default: standard error. */
   notify?: ((message: string) => void) | undefined;
 }
 
 /**
- * Cheap: servers and sandboxes start with a session's first turn.
- * `current` is asked again later, so that subagents follow a session that takes other `settingsOf`.
+ * Starts nothing: MCP servers and sandboxes start with a session's first turn.
+ *
+ * `current` is called again later, so that subagents follow when the session's model or profile changes.
  */
 export function createAgent(current: () => Selection, extras: AgentExtras = {}): Agent {
   const { project } = current();
@@ -116,7 +117,9 @@ export function differOnlyInSettings(first: Project, second: Project): boolean {
   return restOf(first) === restOf(second);
 }
 
-/** Without their tool, skills must not be listed in the system prompt either. */
+/**
+ * If the `skill` tool is disabled there are none, so that the system prompt does not list skills that cannot be loaded.
+ */
 function offeredSkills(project: Project): readonly SkillDefinition[] {
   return filterOf(project.config, sourcesOf(project))("skill") ? project.skills : [];
 }

@@ -4,8 +4,8 @@ import { namesOf, type ToolSources } from "../config/tool-names.js";
 import { configError } from "../problems.js";
 
 /**
- * Stops a turn if a pattern that takes a tool away or guards it is a slip for a tool's name, since the tool would run.
- * It waits for the turn, because only then are a server's tools known.
+ * Fails a turn if a pattern in `disabled_tools` or in a hook's `match` looks like a misspelt tool name, since the tool
+ * that was meant would run unguarded. The check waits for a turn, because only then are the MCP servers' tools known.
  */
 export function refuseMisspeltGuards(patternsNow: () => readonly string[], sources: ToolSources): Capability {
   function check(tools: readonly Tool[]): void {

@@ -7,8 +7,8 @@ import { guidance } from "./instructions.js";
 
 /** Hands the model a subfolder's AGENTS.md with the first file that it reads beneath it. */
 export function nestedGuidance({ cwd, home }: Project): Hooks {
-  /** By folder, the calls whose results have held its AGENTS.md. */
-  const carriers = new Map<string, Set<string>>();
+  /** For each folder, the ids of the calls whose results have included its AGENTS.md. */
+  const deliveredBy = new Map<string, Set<string>>();
   return {
     async afterTool({ id, name, arguments: args, output }, { history, workspace }) {
       if (name !== "read_file" || output.status !== "completed" || output.images || !workspace) return undefined;
@@ -16,9 +16,9 @@ export function nestedGuidance({ cwd, home }: Project): Hooks {
       const instructions: string[] = [];
       for (const each of lineage(folder).filter((each) => each !== cwd && contains(cwd, each))) {
         const text = await nestedGuidanceIn(each, workspace);
-        const calls = carriers.get(each) ?? new Set();
+        const calls = deliveredBy.get(each) ?? new Set();
         if (!text || seesAnyOf(calls, history) || isDistrusted(each, cwd, home)) continue;
-        carriers.set(each, calls.add(id));
+        deliveredBy.set(each, calls.add(id));
         instructions.unshift(text);
       }
       if (instructions.length === 0) return undefined;
@@ -27,7 +27,10 @@ export function nestedGuidance({ cwd, home }: Project): Hooks {
   };
 }
 
-/** A model does not see its subagents' calls, nor those that a compaction or a rewind has taken away. */
+/**
+ * Whether the model can still see one of these calls. It cannot see its subagents' calls, nor those that a compaction
+ * or a rewind has taken away.
+ */
 function seesAnyOf(calls: ReadonlySet<string>, history: readonly HistoryEntry[]): boolean {
   const summaries = history.flatMap((entry) => (isNote(entry, "compaction") && entry.payload.content) || []);
   return toolCallsIn(history, summaries.at(-1)?.keep_from).some(({ call }) => calls.has(call.payload.id));

@@ -6,8 +6,10 @@ import { CONFIG_FOLDERS, exists, HOLD_PREFIX, isVacant } from "../config/files.j
 import { configError } from "../problems.js";
 
 /**
- * Each holder leaves an empty folder of its own inside, so that the last one to go removes the placeholder.
- * Git shows no empty folder. Returns the function that lets go.
+ * Creates the missing configuration folders, and returns a function that removes them again.
+ *
+ * Several runs may need the same one. Each puts an empty folder of its own inside, so that only the last to end can
+ * remove it. Git does not show empty folders.
  */
 export function holdConfigFolders(folders: readonly string[], home: string): () => void {
   const link = folders.map((folder) => join(folder, ".vibe")).find(isLink);

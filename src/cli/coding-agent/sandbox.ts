@@ -48,7 +48,10 @@ function isolationOf(project: Project): Omit<IsolatedSandboxOptions, "root"> {
   };
 }
 
-/** The home and the hooks' scripts, where they are in the workspace. Whoever changes them runs code on the host. */
+/**
+ * The home folder and the hooks' scripts, if they lie inside the workspace. Whoever can change them can run code on the
+ * host.
+ */
 export function controllingPaths({ cwd, addedFolders, home, hooks }: Project): string[] {
   const scripts = hooks.flatMap(({ command }) => {
     const script = wordsOf(command).find((word) => !INTERPRETER.test(word) && !word.startsWith("-"));

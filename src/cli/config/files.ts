@@ -11,7 +11,7 @@ const fs = process.getBuiltinModule("node:fs");
 export const CONFIG_FOLDERS = [".vibe", ".agents"];
 /** The files that hold a folder's instructions. Only the first one that it has is read. */
 export const GUIDANCE_FILES = ["AGENTS.md", "CLAUDE.md"];
-/** Starts the name of the empty folder by which a sandboxed run holds one of them. */
+/** The prefix of the empty folder that a sandboxed run keeps inside a configuration folder. See `holdConfigFolders`. */
 export const HOLD_PREFIX = ".held-";
 const UTF_16_MARKS: Record<string, string> = { fffe: "utf-16le", feff: "utf-16be" };
 
@@ -19,7 +19,7 @@ export function vibeHome(): string {
   return resolvePath(process.env.VIBE_HOME || "~/.vibe");
 }
 
-/** The one folder of the home that this command fills, so that the original's files stay as they are. */
+/** The home is shared with the original `vibe`. This command keeps its own data in this subfolder of it. */
 export function ownFolder(home: string): string {
   return join(home, "vibe-sdk");
 }
@@ -44,7 +44,7 @@ export function realFile(path: string): string | undefined {
   return fs.existsSync(path) && fs.statSync(path).isFile() ? fs.realpathSync.native(path) : undefined;
 }
 
-/** Whether it is a folder with nothing of the user's in it. */
+/** Whether it is a folder that is empty, apart from what sandboxed runs keep in it. */
 export function isVacant(path: string): boolean {
   return realFolder(path) !== undefined && namesIn(path).every((name) => name.startsWith(HOLD_PREFIX));
 }

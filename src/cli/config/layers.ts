@@ -87,7 +87,9 @@ function overlay(base: Config, layer: Config): Config {
   };
 }
 
-/** An entry is replaced whole, so that one layer's key never goes to another layer's address. */
+/**
+ * An entry is replaced whole and never merged, so that the API key of one layer is not sent to the address in another.
+ */
 function replaceByName<Entry extends { name: string }>(base: Entry[] = [], layer: Entry[] = []): Entry[] {
   return [...new Map([...base, ...layer].map((entry) => [entry.name, entry])).values()];
 }

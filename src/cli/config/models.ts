@@ -24,7 +24,7 @@ interface ModelSettings {
   readonly flags: Flags;
 }
 
-/** Stands for the provider of a model that `--base-url` serves. */
+/** The provider name of a model that `--base-url` serves. */
 export const BASE_URL_PROVIDER = "--base-url";
 
 const DEFAULT_ALIAS = "mistral-large-4-0";
@@ -64,7 +64,7 @@ export function activeModel(settings: ModelSettings, warnings: Warning[]): Confi
   const model =
     active ?? findModel(settings, DEFAULT_ALIAS) ?? requireModel(settings, modelAliases(settings)[0] ?? DEFAULT_ALIAS);
   if (config.active_model && !active) {
-    // The name may be a slip for a local model, whose prompts must not go to the default one's provider.
+    // The name may be a misspelt local model, whose prompts must not be sent to the default model's provider.
     const hasOthers = definedModels(config).some(([, { provider }]) => provider !== model.provider);
     if (hasOthers || config.active_model === "local") throw unknownModel(settings, config.active_model);
     warnings.push({
@@ -75,8 +75,8 @@ export function activeModel(settings: ModelSettings, warnings: Warning[]): Confi
 }
 
 /**
- * Without the entries that only adjust a model. The original saves such an entry, with no name and no provider, when
- * the user changes the thinking of a model that it lists from Mistral's API.
+ * The entries that define a model, without those that only adjust one. The original saves an entry with no name and no
+ * provider when the user changes the thinking level of one of Mistral's models.
  */
 function definedModels({ models = {} }: Config): [alias: string, entry: ModelConfig][] {
   const onlyAdjusts = (alias: string, { name, provider }: ModelConfig): boolean =>
@@ -89,7 +89,10 @@ function isListed(id: string): boolean {
   return id.trim() !== "" && mistral({ model: id }).price !== undefined;
 }
 
-/** Whether a name in a file is more likely an alias that has gone, such as the original's `devstral-2`, than an id. */
+/**
+ * Whether a configured name is more likely an alias that no longer exists, such as the original's `devstral-2`, than a
+ * model id.
+ */
 function isStaleAlias(wanted: string, config: Config): boolean {
   if (definedModels(config).some(([alias, { name }]) => wanted === alias || wanted === name)) return false;
   return !/^mistral-|-(latest|v?\d)/.test(wanted) || wanted === "devstral-2";
@@ -119,7 +122,7 @@ export function findModel(settings: ModelSettings, wanted: string): ConfiguredMo
     const provider = { name: BASE_URL_PROVIDER, api_base: flags.baseUrl, api_key_env_var: flags.apiKeyEnv };
     return build(settings, alias, entry, provider);
   }
-  if (!known && !mayBeMistrals(wanted, config)) return undefined;
+  if (!known && !mayBeMistralModel(wanted, config)) return undefined;
   const provider = config.providers?.find(({ name }) => name === entry.provider);
   if (provider) return build(settings, alias, entry, provider);
   const names = config.providers?.map(({ name }) => name).join(", ");
@@ -127,10 +130,10 @@ export function findModel(settings: ModelSettings, wanted: string): ConfiguredMo
 }
 
 /**
- * Our table of models ages, so an id that it lacks is tried. But a name that was meant for another provider, or is a
- * slip for one, must not send a prompt to Mistral.
+ * Whether to try an unknown name on Mistral's API. New models appear there that our table lacks, so as a rule it is
+ * tried. But a name that was meant for another provider, even a misspelt one, must not send a prompt to Mistral.
  */
-function mayBeMistrals(wanted: string, config: Config): boolean {
+function mayBeMistralModel(wanted: string, config: Config): boolean {
   if (!wanted.trim() || FOREIGN_NAME.test(wanted)) return false;
   if (isListed(wanted)) return true;
   const others = definedModels(config).filter(([, { provider }]) => provider !== "mistral");
@@ -157,8 +160,9 @@ function build(
   const isMistral = backend === "mistral" || name === "mistral";
   const listed = isMistral ? mistral({ model: id }) : undefined;
   const thinking = (flags.thinking ?? entry.thinking)?.toLowerCase();
-  // The original writes "off" in files for a level that nobody chose, so only the user's own "off" is sent.
-  const least = flags.thinking && isMistral && keyVariable ? "none" : undefined;
+  // The original writes "off" into its files when nobody chose a level. So "off" is sent only if it comes from the flag
+  // or a command.
+  const effortWhenOff = flags.thinking && isMistral && keyVariable ? "none" : undefined;
   const options = {
     model: id,
     apiKeyEnvVar: keyVariable,
@@ -166,7 +170,7 @@ function build(
     temperature: entry.temperature,
     topP: entry.top_p,
     maxTokens: entry.max_output_tokens || undefined,
-    reasoningEffort: thinking === "off" ? least : thinking || undefined,
+    reasoningEffort: thinking === "off" ? effortWhenOff : thinking || undefined,
     price: priceOf(entry, listed?.price),
     contextWindow: entry.max_context_length || listed?.contextWindow,
     startTimeoutMs: config.api_timeout ? config.api_timeout * 1000 : undefined,
@@ -191,7 +195,7 @@ function headersOf({ extra_headers, env_http_headers = {} }: ProviderConfig): Re
   return { ...extra_headers, ...Object.fromEntries(values.filter(([, value]) => value)) };
 }
 
-/** The original writes 0 for a price that it does not know, so Mistral's own wins over that. */
+/** The original writes 0 for a price that it does not know, so Mistral's list price takes the place of that. */
 function priceOf(entry: ModelConfig, listed: Price | undefined): Price | undefined {
   if (listed && !entry.input_price && !entry.output_price) return listed;
   const { input_price: input = listed?.input, output_price: output = listed?.output } = entry;

@@ -5,7 +5,7 @@ import type { Config, ToolSettings } from "./schema.js";
 import { TASK, toolNamed } from "./tool-names.js";
 
 const READERS = ["read_file", "grep", "glob"];
-/** Approving everything is safe in a sandbox only while it does not open the sandbox. */
+/** These ask even under auto-approval, which is safe in a sandbox only as long as nothing leaves the sandbox. */
 const SANDBOX_EXITS = ["network_access", "outside_sandbox"];
 const WRITERS = ["write_file", "search_replace"];
 /**
@@ -64,14 +64,20 @@ function subagentTable(tool: string, { permission, allowlist, denylist }: ToolSe
   return { tool, permission: permission !== "never" && matcher(allowlist)(tool) ? "always" : permission };
 }
 
-/** As in the original, `always` does not reach outside the workspace, and `ask` lets harmless commands run. */
+/**
+ * The rule for a table's `permission`. As in the original, `always` does not reach outside the workspace, and `ask`
+ * lets harmless commands run.
+ */
 function baseline({ tool, permission }: Table): PermissionRule[] {
   if (permission === "ask") return tool === "bash" ? [] : [rule(tool, "ask")];
   if (permission !== "always" || READERS.includes(tool)) return [];
   return [rule(tool, "allow", WRITERS.includes(tool) ? ORDINARY_FILES : undefined)];
 }
 
-/** A list holds the starts of commands, or patterns of paths or addresses. */
+/**
+ * The rules for an allowlist or a denylist. Its items are the starts of commands for `bash`, addresses for `web_fetch`,
+ * and otherwise paths.
+ */
 function listed(tool: string, patterns: string[] = [], decision: Decision): PermissionRule[] {
   if (patterns.length === 0) return [];
   if (tool === "bash") return [rule(tool, decision, { command: patterns.map((start) => `${start.trim()} *`) })];

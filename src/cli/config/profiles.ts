@@ -27,7 +27,7 @@ export interface Profile {
 
 const PLANNING = `You are in plan mode: every call that could change anything is denied. Read and search, ask what you must, and then answer with a short plan: the files to change and how, and how to check the result. The user leaves plan mode to have it carried out.`;
 
-/** Each profile that can be chosen allows all that those before it do. */
+/** In order of how much they allow, which `allowsAllOf` relies on: each `agent` allows all that those before it do. */
 const BUILT_IN: readonly Profile[] = [
   {
     name: "plan",
@@ -78,7 +78,7 @@ export function loadProfiles(
       const value = readToml(file, PROFILE)?.value;
       if (!value) continue;
       const { description = name, agent_type: type, instructions } = value;
-      // A file may replace `plan`, but users rely on that name changing nothing.
+      // A file may replace the `plan` profile, but it stays read-only, since users rely on that name.
       const readsOnly = name === "plan";
       profiles.set(name, { name, description, type, instructions, readsOnly, overrides: settingsOf(value) });
     } catch (error) {

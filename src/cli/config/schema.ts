@@ -39,10 +39,13 @@ export const table = <Required extends v.ObjectEntries, Optional extends v.Objec
   optional: Optional,
 ) => spelledRight(v.object({ ...required, ...v.partial(v.object(optional)).entries }));
 
-/** Refuses a key that is a slip for one of the table's own. It may have been meant to forbid something. */
+/**
+ * Refuses a key that looks like a misspelling of one of the table's keys, since it may have been meant to forbid
+ * something.
+ */
 export function spelledRight<Table extends v.GenericSchema & { entries: object }>(schema: Table) {
   const known = Object.keys(schema.entries);
-  const hasNoSlip = v.rawCheck<unknown>(({ dataset, addIssue }) => {
+  const hasNoTypo = v.rawCheck<unknown>(({ dataset, addIssue }) => {
     const input = fieldsOf(dataset.value as Json);
     for (const [key, value] of Object.entries(input)) {
       const meant = meantName(key, known);
@@ -50,7 +53,7 @@ export function spelledRight<Table extends v.GenericSchema & { entries: object }
       if (meant) addIssue({ message: `must be spelled ${meant}`, path });
     }
   });
-  return v.pipe(anyTable, hasNoSlip, schema);
+  return v.pipe(anyTable, hasNoTypo, schema);
 }
 
 const texts = listOf(text);
@@ -75,7 +78,7 @@ const modelKeys = {
   display_name: text,
   temperature: amount,
   top_p: amount,
-  // It has no effect, but is no slip for top_p.
+  // This has no effect. It is listed so that it is not refused as a misspelling of top_p.
   top_k: v.unknown(),
   max_output_tokens: amount,
   input_price: amount,
@@ -163,7 +166,7 @@ export const LAYER_KEYS = v.partial(
     sandbox: table(
       {},
       {
-        // The original's switch, which is only warned of.
+        // The original's switch. Here it has no effect, and gives a warning.
         enabled: toggle,
         allowed_hosts: texts,
         allowed_secret_files: texts,

@@ -55,7 +55,10 @@ export function checked<Schema extends v.GenericSchema>(
   );
 }
 
-/** The parser keeps no positions, so this searches for the first statement after which the path exists. */
+/**
+ * The line that sets `path`. The parser keeps no positions, so this is a binary search for the shortest start of the
+ * file in which the path exists.
+ */
 function lineOf(text: string, path: Path): number {
   const lines = text.split("\n");
   const existsOnceFinished = (line: number): boolean => {

@@ -15,7 +15,7 @@ export interface ToolSources {
   readonly subagents: readonly string[];
 }
 
-/** A server's or a profile's name, as it starts or makes a tool's. */
+/** Makes the name of an MCP server or a subagent fit for use in a tool's name. */
 export function asToolName(name: string): string {
   return name.replace(/[^\w-]/g, "_");
 }
@@ -39,7 +39,10 @@ export function toolNamed(name: string): string {
   return builtIn ?? name.replace(/^mcp_(?=.*\.)/, "").replace(/[^\w*-]/g, "_");
 }
 
-/** Whatever takes `bash` away or guards it does the same for the other ways to run a command. */
+/**
+ * The names by which a tool can be disabled or hooked. `process_*` tools run commands too, so they also go by the names
+ * of `bash`.
+ */
 export function guardedNamesOf(tool: string, sources: ToolSources): string[] {
   return [...namesOf(tool, sources), ...(tool.startsWith("process_") ? namesOf("bash") : [])];
 }

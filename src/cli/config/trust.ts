@@ -40,7 +40,8 @@ export function trustOf(cwd: string, home: string, forThisRun?: string): Trust {
   const top = nearest && !untrusted.has(nearest) ? nearest : forThisRun;
   if (top) {
     const folders = above.slice(0, above.indexOf(top) + 1);
-    // The sandbox guards `.vibe` only at its own top. One further down needs the user's word for that very folder.
+    // A sandbox protects only the `.vibe` at its root, so a command may have written one in a subfolder. Such a one is
+    // used only if the user has trusted that very folder.
     const doubted = folders.filter(
       (folder) =>
         !trusted.has(folder) &&
@@ -52,13 +53,15 @@ export function trustOf(cwd: string, home: string, forThisRun?: string): Trust {
     );
     return { state: "trusted", folders, ignored: [], doubted };
   }
-  // In the user's own home folder, these are not a project's.
-  const isUsers = realFolder(join(cwd, ".vibe")) === (realFolder(home) ?? home);
-  const ignored = CONFIGURATION.filter((name) => holds(cwd, name) && !(isUsers && name.endsWith("/")));
+  // In the user's home folder, `.vibe` and `.agents` are the user's own configuration and not a project's.
+  const isUserHome = realFolder(join(cwd, ".vibe")) === (realFolder(home) ?? home);
+  const ignored = CONFIGURATION.filter((name) => holds(cwd, name) && !(isUserHome && name.endsWith("/")));
   return { state: nearest ? "untrusted" : "unknown", folders: [], ignored, doubted: [] };
 }
 
-/** Whether the lists set `folder` apart from the trusted `cwd` that it lies in. */
+/**
+ * Whether `folder`, which lies inside the trusted `cwd`, is itself listed as untrusted or lies in a subfolder that is.
+ */
 export function isDistrusted(folder: string, cwd: string, home: string): boolean {
   const { trusted, untrusted } = listedFolders(home);
   const nearest = lineage(folder).find((each) => each === cwd || trusted.has(each) || untrusted.has(each));
@@ -81,7 +84,7 @@ export function noteSandboxed(folder: string, home: string): void {
   writePrivately(sandboxMark(folder, home), `${folder}\n`);
 }
 
-/** A file for each folder, so that runs side by side lose none. */
+/** Each folder has a file of its own, so that runs at the same time cannot overwrite each other's marks. */
 function sandboxMark(folder: string, home: string): string {
   return join(ownFolder(home), "sandboxed", hashOfFolder(folder));
 }

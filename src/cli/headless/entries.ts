@@ -135,7 +135,10 @@ export function isFinishedReply({ usage, finishReason }: ReplyItem): boolean {
   return usage !== undefined && finishReason !== "interrupted";
 }
 
-/** Whether `next` sends back a reply that was cut off. The original does not print that message. */
+/**
+ * Whether `next` asks the model to repeat a reply that the output limit cut off. The original does not print that
+ * message.
+ */
 function asksAgain(reply: Item | undefined, next: Item | undefined): boolean {
   return (
     reply?.type === "reply" && reply.finishReason === "length" && next?.type === "user" && next.source === "feedback"

@@ -75,7 +75,7 @@ export function endingOfTurn(output: TaskOutput, flags: Flags, stop: AbortSignal
   if (output.status === "failed") {
     const code = output.code as ErrorCode;
     const stopped = STOPS[code];
-    return stopped ? ending(stopped) : failure(code, `${lead(code, output.error, keyVariable)}${output.error}`);
+    return stopped ? ending(stopped) : failure(code, `${errorPrefix(code, output.error, keyVariable)}${output.error}`);
   }
   if (output.status !== "completed") return ending(stop.reason ?? "terminated");
   // An answer that overshoots a budget is printed, and still counts as a stop.
@@ -87,10 +87,10 @@ function failure(code: ErrorCode, message: string): Ending {
   return ending(FAILURES[code] ?? "infrastructure_failure", { message, code: ERROR_CODES[code] ?? code });
 }
 
-/** The opening words that wrappers of the original match. */
-function lead(code: ErrorCode, message: string, keyVariable: string | undefined): string {
+/** The words with which the original starts such an error. Programs that wrap the command look for them. */
+function errorPrefix(code: ErrorCode, message: string, keyVariable: string | undefined): string {
   const status = /^\S+ answered (\d{3})\b/.exec(message)?.[1];
-  // A 403 refuses a key that the server knows.
+  // With a 403 the key is valid, and only lacks a permission.
   if (code === "authentication" && status !== "403")
     return keyVariable ? `Invalid API key (from env var ${keyVariable}). ` : "";
   return status ? `API error occurred: Status ${status}. ` : "";

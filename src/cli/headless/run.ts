@@ -66,7 +66,7 @@ async function run(given: Flags, progress: Progress, signal: AbortSignal): Promi
     const view = new RecordView();
     const printer =
       flags.output === "streaming" ? new StreamPrinter(session.id, view, flags.streamDeltas === true) : undefined;
-    // What the session holds already comes first, and is not this run's.
+    // A subscription starts with the session's earlier history, which is not this run's output.
     let isPast = true;
     await session.subscribe((event) => {
       const events = view.apply(event);

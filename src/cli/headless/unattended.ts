@@ -26,7 +26,10 @@ export function unattended(session: Session, warn: (warning: Warning) => void): 
   };
 }
 
-/** Asks again for an answer that the output limit cut off, since a script cannot. It serves one run. */
+/**
+ * Asks the model again when the output limit cuts off its answer, since no user is there to do so. Make a new one for
+ * each run.
+ */
 export function retryCutOff(): Hooks {
   let retries = 0;
   return {
@@ -38,7 +41,7 @@ export function retryCutOff(): Hooks {
   };
 }
 
-/** Says why a run is waiting, or lacks a server. */
+/** The warning for a note, such as a retry or an MCP server that is unavailable. */
 export function warningOf(note: NoteItem): string | undefined {
   if (note.kind === "compaction") return undefined;
   const server = note.kind === "mcpServer" ? note.content : undefined;

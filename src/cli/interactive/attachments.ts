@@ -26,7 +26,7 @@ export function invocableSkills({ skills }: Project): SkillDefinition[] {
   return [...BUILT_IN_SKILLS.filter(({ name }) => !own.some((skill) => skill.name === name)), ...own];
 }
 
-/** The name and the rest of `/name rest`. A path such as `/etc/hosts` is no command. */
+/** Splits `/name argument`. Undefined for any other text, a path such as `/etc/hosts` included. */
 export function parseCommand(text: string): { name: string; argument: string } | undefined {
   const [, name, argument = ""] = /^\/([\w:-]+)(?:\s+(.*))?$/s.exec(text) ?? [];
   return name ? { name, argument } : undefined;

@@ -40,7 +40,7 @@ export interface Grant {
 export class Chat {
   readonly id: string;
   project: Project;
-  /** A change holds from the next turn on. */
+  /** A change takes effect at the next turn. */
   model: ConfiguredModel;
   readonly history = new LiveHistory();
   /** Undefined if sessions are not kept. */
@@ -95,7 +95,10 @@ export class Chat {
     return this.#session !== undefined && (await this.open()).compact({ instructions, signal });
   }
 
-  /** From the next turn on. It ends an auto-approval that came from a flag or a setting, and the session's grant for edits. */
+  /**
+   * Takes effect at the next turn. It ends any auto-approval that came from a flag or a setting, and the session's
+   * grant for edits.
+   */
   async useProfile(name: string): Promise<void> {
     await this.#reload({ agent: name, autoApprove: false });
     await this.#session?.revokeGrant({ name: ORDINARY_EDITS, scope: "session" });
@@ -106,7 +109,7 @@ export class Chat {
     return this.project.flags.thinking ?? "default";
   }
 
-  /** From the next turn on, whichever model is chosen. */
+  /** Takes effect at the next turn, and stays when the model is changed. */
   useThinking(level: string): void {
     const thinking = level.toLowerCase();
     if (!THINKING_LEVELS.includes(thinking))
@@ -125,7 +128,8 @@ export class Chat {
     const wasOnDefault = this.model.alias === this.project.model.alias;
     saveTrust(cwd, home, trusted);
     const flags = { trust: false, trustedFrom: undefined };
-    // A profile that the folder supplied goes with its trust.
+    // If the profile was the folder's own, it is gone once the folder is not trusted, and a built-in one takes its
+    // place.
     await this.#reload(flags).catch(() => this.#reload({ ...flags, agent: profile.readsOnly ? "plan" : "ask" }));
     const kept = wasOnDefault && !this.#session ? undefined : findModel(this.project, this.model.alias);
     this.model = kept ?? this.project.model;
@@ -135,7 +139,7 @@ export class Chat {
   async grants(): Promise<Grant[]> {
     const session = this.#session;
     const saved = new FolderGrants(this.project);
-    // There may be no session yet, so those for always are read from their file.
+    // There may be no session yet, so the grants that hold always are read from their file.
     const own = (await session?.grants())?.filter(({ scope }) => scope === "session") ?? [];
     return [
       ...own.map((grant) => ({ ...grant, scope: "this session", remove: () => session?.revokeGrant(grant) })),

@@ -5,7 +5,9 @@ export const BROKE_OFF = "The reply above broke off, and was discarded.";
 /** The view of a chat's record. It outlasts the session object, which is opened anew when the profile changes. */
 export class LiveHistory extends RecordView {
   onChange: (events: ViewEvent[]) => void = () => {};
-  /** By key, what has streamed into a message past the offset `from`. */
+  /**
+   * For each message that is streaming, the text that has come since `textFrom` last read it, up to the offset `from`.
+   */
   readonly #unread = new Map<string, { from: number; text: string }>();
 
   /** Opens the session, and rejects if that fails. */

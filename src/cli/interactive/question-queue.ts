@@ -11,7 +11,10 @@ export class QuestionQueue {
     return this.#oneAtATime.run(async () => (signal.aborted ? undefined : question()));
   }
 
-  /** A grant also answers the approvals that were already waiting behind it. */
+  /**
+   * An answer that allows more than its own call also allows the matching approvals that were already waiting in the
+   * queue.
+   */
   approve(
     request: ApprovalRequest,
     signal: AbortSignal,

@@ -7,7 +7,10 @@ import { fieldsOf, parseJson } from "../../support/json.js";
 import { exists, readText } from "../config/files.js";
 import { asToolName, toolNamed } from "../config/tool-names.js";
 
-/** The newest store that this reads, which 3.2.10 can write. A higher number marks a change that readers must know. */
+/**
+ * The newest `store_format_minor` that this reads, which the original's 3.2.10 writes. A session with a higher one is
+ * refused.
+ */
 const NEWEST_MINOR = 11;
 const MOST_CHUNK_BYTES = 256 * 2 ** 20;
 

@@ -41,7 +41,10 @@ export class App {
   readonly #leaving: AbortSignal;
   #jobs: Promise<void> = Promise.resolve();
   #current: AbortController | undefined;
-  /** The user's own commands since their last message. */
+  /**
+   * The output of the `!` commands that the user has run since their last message. It goes to the model with the next
+   * one.
+   */
   #commandsRun: TextBlock[] = [];
 
   /** The app runs until `lifetime` aborts. */

@@ -3,7 +3,7 @@ import { CURSOR_MARKER, isKeyRelease, matchesKey, ProcessTerminal, visibleWidth 
 import { STOP_SIGNALS, WIND_DOWN_MS } from "../problems.js";
 import { clip, oneLine, plain } from "./style.js";
 
-/** What has the keyboard, at the bottom of the screen. */
+/** The part at the bottom of the screen that takes the keyboard's input. */
 export interface View {
   render(width: number, height: number): string[];
   handleInput(data: string): void;
@@ -12,7 +12,7 @@ export interface View {
 const FRAME_MS = 25;
 const LEAST_COLUMNS = 12;
 const MOST_TITLE_COLUMNS = 80;
-/** A terminal that lacks these is left with an empty title, which gives it back its default. */
+/** A terminal that does not know these codes is left with an empty title, and so shows its default one. */
 const [SAVE_TITLE, RESTORE_TITLE] = ["\x1b[22;0t", "\x1b[23;0t"];
 
 /**

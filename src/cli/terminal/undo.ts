@@ -10,7 +10,10 @@ import { diffRows } from "./transcript/rows.js";
 /** Past this many rows, `/diff` only names the remaining files. */
 const MOST_DIFF_ROWS = 5000;
 
-/** Each kind is asked about by itself, so that undoing a formatter's run does not cost an edit that is known to be the user's. */
+/**
+ * The user is asked about each kind separately, so that they can undo a formatter's changes and still keep their own
+ * edits.
+ */
 const CONFLICTS = [
   {
     title: "Did you edit any of these while the command ran?",

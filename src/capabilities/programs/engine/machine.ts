@@ -1,6 +1,6 @@
 /**
- * Runs programs off the main thread. They share one worker. When one of them hogs it, the others move to a new
- * worker, where their steps are replayed.
+ * Runs programs off the main thread. They share one worker. When one of them keeps it busy for too long, the others
+ * move to a new worker, where their steps are replayed.
  */
 import { Worker } from "node:worker_threads";
 import guestSource from "./guest/main.js?source";
@@ -11,7 +11,10 @@ import workerSource from "./worker.js?worker";
 const PATIENCE_MS = 250;
 /** QuickJS cannot be interrupted inside a built-in function. This long past its limit, the worker is ended. */
 const GRACE_MS = 1000;
-/** How many workers are started at once for programs that hog after hog has kept waiting. */
+/**
+ * When several slow programs in a row have kept others waiting, up to this many of those each get a worker of their
+ * own.
+ */
 const MOST_SPREAD = 8;
 const IDLE_MS = 60_000;
 
@@ -135,7 +138,8 @@ class Lane {
   /** Leaves the worker to the program that is running. */
   #evictOthers(): void {
     if (shared === this) shared = undefined;
-    // If its very first step was a hog, more may be waiting, and one queue would meet them one at a time.
+    // If this worker's very first step was slow, more slow programs may be waiting. In one queue each would hold up the
+    // rest in turn, so they are spread over new workers.
     const spread = this.#served ? [] : [...this.#queue].slice(0, -1).slice(0, MOST_SPREAD);
     for (const machine of new Set([...this.#residents, ...this.#queue])) {
       if (machine === this.#running) continue;

@@ -49,7 +49,10 @@ export function searchTool(deferred: readonly Tool[], { isDirect, inPrograms }: 
   return { ...declaredBriefly(finder), isExemptFromPermissions: true };
 }
 
-/** Each load costs the provider's cache, so deferred tools that share a first word, such as `process_*`, come together. */
+/**
+ * Adds the deferred tools that share a first word with a found one, such as all of `process_*`. Loading them together
+ * breaks the provider's prompt cache only once.
+ */
 function withRelatives(found: readonly Tool[], tools: readonly Tool[]): Tool[] {
   const familyOf = ({ name, deferred }: Tool): string | undefined => (deferred ? name.split("_")[0] : undefined);
   const families = new Set(found.flatMap((tool) => familyOf(tool) ?? []));

@@ -1,12 +1,12 @@
 /** Ranks tools for a query by BM25 over their names, descriptions and arguments. */
 import MiniSearch from "minisearch";
-import { isObject, type JsonObject } from "../../../support/json.js";
+import { fieldsOf, isObject, type JsonObject } from "../../../support/json.js";
 import { declare } from "../../../tools/define.js";
 import type { Tool } from "../../../tools/tool.js";
 
 const FILLER = new Set("a an and are as at be by for from i in is it me my of on or that the this to with".split(" "));
 
-/** By the first tool, since each session has a list of its own, even of the same tools. */
+/** Keyed by a list's first tool and not by the list, since each session has its own list of the same tools. */
 const indexes = new WeakMap<Tool, { tools: readonly Tool[]; index: Promise<MiniSearch> }>();
 
 /** Tools that the query names come first, and alone if it holds nothing else. */
@@ -46,7 +46,7 @@ async function buildIndex(tools: readonly Tool[]): Promise<MiniSearch> {
 
 /** The names, descriptions and choices of the arguments. */
 function wordsOf({ properties }: JsonObject): string {
-  return Object.entries(isObject(properties) ? properties : {})
+  return Object.entries(fieldsOf(properties))
     .flatMap(([name, schema]) => (isObject(schema) ? [name, schema.description, schema.enum].flat() : name))
     .filter((word) => typeof word === "string")
     .join(" ");

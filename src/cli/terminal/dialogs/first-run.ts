@@ -9,7 +9,10 @@ import { type Dialogs, paragraphs } from "./dialogs.js";
 
 const LOCAL_SERVER = "http://127.0.0.1:8080/v1";
 
-/** The project as far as it is trusted. Undefined if the user would rather leave. */
+/**
+ * Asks whether to trust the folder, if it has configuration and the user has not said. Resolves with the project as
+ * that leaves it, or with undefined if the user quits.
+ */
 export async function settleTrust(dialogs: Dialogs, project: Project): Promise<Project | undefined> {
   const { cwd, home, trust, flags } = project;
   if (trust.state !== "unknown" || trust.ignored.length === 0) return project;
@@ -20,7 +23,7 @@ export async function settleTrust(dialogs: Dialogs, project: Project): Promise<P
   return loadProject(flags);
 }
 
-/** Enter alone decides nothing, since people press it without reading. `leaving` says what Esc does. */
+/** The first choice changes nothing, since people press Enter without reading. `leaving` says what Esc does. */
 export function askTrust(
   dialogs: Dialogs,
   { cwd, trust }: Project,

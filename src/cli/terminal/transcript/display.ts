@@ -7,7 +7,7 @@ import { Transcript } from "./transcript.js";
 const SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏";
 const SPIN_MS = 100;
 
-/** Keeps the screen up with a history. It reads the history at most once a frame, and only after a change. */
+/** Draws a history on the screen as it grows. It reads the history at most once a frame, and only after a change. */
 export class Display {
   /** What the user has typed, and that waits for the work at hand to end. */
   readonly waiting: string[] = [];
@@ -46,7 +46,7 @@ export class Display {
     this.#screen.requestRender();
   }
 
-  /** Prints under all that has happened so far. */
+  /** Prints below everything that the history holds so far. */
   print(rows: readonly string[]): void {
     this.#catchUp();
     this.#screen.print(rows);

@@ -16,16 +16,16 @@ const CUT_OFF = "The output limit cut the reply off. Ask for the rest, or raise 
 /** Follows a growing history, and gives each row once it is final. Positions count the history's items. */
 export class Transcript {
   readonly #history: LiveHistory;
-  /** The first item that has not been given whole. */
+  /** The position of the first item whose rows are not all finished. */
   #next: number;
   #skipped: number;
   /** How much has been read of the item at `#next`, if that is a reply or thinking. */
   #length = 0;
   #reply: { stream: MarkdownStream; shown: boolean } | undefined;
   #paragraph = "";
-  /** The turn whose end has not been given, or -1. */
+  /** The position of the turn whose outcome has yet to be shown, or -1. */
   #turn: number;
-  /** No steering waits before this item. */
+  /** Where to start looking for queued steering. There is none before this position. */
   #steeringFrom = 0;
 
   constructor(history: LiveHistory) {
@@ -35,7 +35,10 @@ export class Transcript {
     this.#turn = items.slice(0, this.#next).findLastIndex(({ type }) => type === "turn");
   }
 
-  /** `finished` rows are new and will not change. `open` ones stand for the rest, for now. */
+  /**
+   * `finished` rows are new, and will not change. `open` rows show the items that are still changing, and are replaced
+   * at the next read.
+   */
   read(width: number): { finished: string[]; open: string[] } {
     const { items } = this.#history;
     const finished = [this.#skipped > 0 ? ["", dim(`… ${count(this.#skipped, "earlier record")} not shown`)] : []];

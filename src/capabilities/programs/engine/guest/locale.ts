@@ -27,7 +27,10 @@ function ask<T>(call: LocaleCall): T {
   return value;
 }
 
-/** A sort makes too many comparisons to send them all. Digits and small letters are in order as they are. */
+/**
+ * The order of two texts that first differ in a digit or a small ASCII letter, where it is that of their codes. A sort
+ * makes too many comparisons to ask the worker about each.
+ */
 function plainOrder(text: string, other: string): number | undefined {
   if (text === other) return 0;
   let at = 0;

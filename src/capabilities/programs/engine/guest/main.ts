@@ -3,7 +3,7 @@ import type { Controls } from "../messages.js";
 import { defineGlobals, hasPrinted, print } from "./globals.js";
 import { controls, parse, send } from "./host.js";
 import { defineLocaleMethods } from "./locale.js";
-import { anyLoose, drain, onLooseError, trackPromises } from "./promises.js";
+import { anyUnawaited, drain, onUnawaitedError, trackPromises } from "./promises.js";
 import { show } from "./text.js";
 import { calls, settle, timers } from "./waits.js";
 
@@ -26,7 +26,7 @@ Object.assign(controls, {
     try {
       const value = await (await completion).value;
       if (typeof value === "function") throw new Error("The program ended with a function. Call it.");
-      const isEarly = anyLoose() && calls.size > 0 && (hasPrinted || value !== undefined);
+      const isEarly = anyUnawaited() && calls.size > 0 && (hasPrinted || value !== undefined);
       await drain();
       if (isEarly) print(ENDED_EARLY);
       send({ type: "return", text: value === undefined ? undefined : show(value) });
@@ -37,7 +37,7 @@ Object.assign(controls, {
   },
   idle() {
     // Code that waits for nothing is stuck, most likely on an async function that failed.
-    if (!ended && calls.size + timers.size === 0) onLooseError(fail);
+    if (!ended && calls.size + timers.size === 0) onUnawaitedError(fail);
   },
   reserve: (bytes) => void new ArrayBuffer(bytes),
   settle: (json) => settle(parse(json)),

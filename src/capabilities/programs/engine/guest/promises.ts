@@ -8,30 +8,30 @@ type AnyPromise = Promise<unknown>;
 
 const Native = Promise;
 const { then: nativeThen, finally: nativeFinally } = Native.prototype;
-const loose = new Set<AnyPromise>();
+const unawaited = new Set<AnyPromise>();
 let peeking = false;
 
 export function track<T extends AnyPromise>(promise: T): T {
-  loose.add(promise);
+  unawaited.add(promise);
   return promise;
 }
 
-export function anyLoose(): boolean {
-  return loose.size > 0;
+export function anyUnawaited(): boolean {
+  return unawaited.size > 0;
 }
 
 /** Waits for the promises that nothing awaits, and throws the first error that nothing has handled by then. */
 export async function drain(): Promise<void> {
   const errors = new Map<AnyPromise, unknown>();
-  for (const promise of loose) await peek(promise, (error) => errors.set(promise, error));
-  for (const [promise, error] of errors) if (loose.has(promise)) throw error;
+  for (const promise of unawaited) await peek(promise, (error) => errors.set(promise, error));
+  for (const [promise, error] of errors) if (unawaited.has(promise)) throw error;
 }
 
-export function onLooseError(report: (error: unknown) => void): void {
-  for (const promise of loose) void peek(promise, report);
+export function onUnawaitedError(report: (error: unknown) => void): void {
+  for (const promise of unawaited) void peek(promise, report);
 }
 
-/** Learns of a promise's failure, and leaves it loose. */
+/** Listens for a promise's failure, without that counting as awaiting it. */
 function peek(promise: AnyPromise, onError: (error: unknown) => void): AnyPromise {
   peeking = true;
   const ended = nativeThen.call(promise, undefined, onError);
@@ -43,12 +43,12 @@ export function trackPromises(): void {
   const { prototype } = Native;
   Object.defineProperty(prototype, "constructor", {
     get(this: AnyPromise) {
-      if (!peeking) loose.delete(this);
+      if (!peeking) unawaited.delete(this);
       return Native;
     },
   });
   define(prototype, "then", function (this: AnyPromise, onValue?: () => unknown, onError?: () => unknown) {
-    const isWork = isWritten(onValue) || (loose.has(this) && isWritten(onError));
+    const isWork = isWritten(onValue) || (unawaited.has(this) && isWritten(onError));
     const next = nativeThen.call(this, onValue, onError);
     return isWork ? track(next) : next;
   });
