@@ -2,6 +2,8 @@
 
 /** In UTF-8, for each of a string's characters. */
 const MOST_BYTES_PER_CHAR = 3;
+/** Most of an output that is several times too long is lost anyway, and judging megabytes of it takes far more memory. */
+const MOST_FLOOD_BYTES = 1_000_000;
 
 export type ShownOutput = {
   stdout: string;
@@ -18,9 +20,8 @@ export class CommandOutput {
 
   /** `maxChars` limits what one `take` gives, counted as JSON. */
   constructor(maxChars: number) {
-    const endBytes = Math.ceil((maxChars * MOST_BYTES_PER_CHAR) / 2);
     this.#maxChars = maxChars;
-    this.#streams = { stdout: new StreamEnds(endBytes), stderr: new StreamEnds(endBytes) };
+    this.#streams = { stdout: new StreamEnds(maxChars), stderr: new StreamEnds(maxChars) };
   }
 
   add(chunk: Uint8Array, stream: "stdout" | "stderr"): void {
@@ -40,7 +41,8 @@ export class CommandOutput {
   #cutToFit(): ShownOutput {
     const { stdout, stderr } = this.#streams;
     const total = stdout.length + stderr.length;
-    let bytes = Math.min(total, this.#maxChars * MOST_BYTES_PER_CHAR);
+    const mayFit = total <= this.#maxChars * MOST_BYTES_PER_CHAR;
+    let bytes = mayFit ? total : Math.min(this.#maxChars, MOST_FLOOD_BYTES);
     while (true) {
       const roomBeside = (other: StreamEnds): number => Math.max(bytes / 2, bytes - other.length);
       const cut = { stdout: stdout.text(roomBeside(stderr)), stderr: stderr.text(roomBeside(stdout)) };
@@ -51,7 +53,7 @@ export class CommandOutput {
   }
 }
 
-/** The first and the last `endBytes` of a stream, at least. */
+/** All of a stream for as long as it may fit in `maxChars`, and from then on that many bytes of its two ends. */
 class StreamEnds {
   /** In bytes, kept or not. */
   length = 0;
@@ -59,8 +61,8 @@ class StreamEnds {
   #kept = Buffer.alloc(0);
   #used = 0;
 
-  constructor(endBytes: number) {
-    this.#endBytes = Math.max(endBytes, 1);
+  constructor(maxChars: number) {
+    this.#endBytes = Math.ceil(maxChars / 2) + MOST_BYTES_PER_CHAR;
   }
 
   add(chunk: Uint8Array): void {
@@ -89,11 +91,13 @@ class StreamEnds {
     return `${head}\n[... ${this.length - head.length - tail.length} bytes omitted ...]\n${tail}`;
   }
 
-  /** Grows until it holds both ends twice over, and from then on drops the middle. */
   #makeRoom(wanted: number): void {
-    const most = 4 * this.#endBytes;
+    const most = 2 * this.#endBytes * MOST_BYTES_PER_CHAR;
     if (this.#used < most) {
-      this.#kept = Buffer.concat([this.#kept], Math.min(2 * this.#used + wanted, most));
+      // Memory that is not yet written to costs nothing, while each copy that is left behind does.
+      const grown = Buffer.allocUnsafe(Math.min(16 * this.#used + wanted, most));
+      this.#kept.copy(grown);
+      this.#kept = grown;
     } else {
       this.#kept.copyWithin(this.#endBytes, this.#used - this.#endBytes);
       this.#used = 2 * this.#endBytes;

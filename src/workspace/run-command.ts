@@ -10,7 +10,10 @@ export interface CommandOptions extends Pick<SpawnOptions, "cwd" | "env" | "onOu
   signal?: AbortSignal | undefined;
   /** Stops the command, and gives its output so far. No limit by default. */
   timeoutMs?: number | undefined;
-  /** The most output that is kept, counted as JSON. Default: 10 million characters. */
+  /**
+   * The most output that is kept, counted as JSON. Default: 10 million characters. An output of over three times as many
+   * bytes keeps a megabyte at most.
+   */
   maxChars?: number | undefined;
 }
 

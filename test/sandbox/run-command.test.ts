@@ -39,3 +39,9 @@ test("output is whole, or its true start and end with an exact count between, ho
     propertyRuns(300),
   );
 });
+
+test("a flood keeps a megabyte of its two ends, whatever the limit", async () => {
+  const texts = { stdout: `first${"x".repeat(7_000_000)}last`, stderr: "" };
+  const { stdout } = await runCommand(printing(texts, 65_536), "", { maxChars: 2_000_000 });
+  expect(stdout.replace(/x{1000,}/g, "x")).toBe("firstx\n[... 6000009 bytes omitted ...]\nxlast");
+});
