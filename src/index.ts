@@ -116,6 +116,7 @@ export { ToolError, ToolResult } from "./protocol/tool-result.js";
 export { fileStore } from "./stores/file/file-store.js";
 export { type MemoryStoreOptions, memoryStore } from "./stores/memory-store.js";
 export type {
+  HistoryEnd,
   ListFilter,
   Mailbox,
   SessionHeader,

@@ -93,8 +93,10 @@ export class HttpLink implements SessionLink {
     signal: AbortSignal,
     { oneTurn }: Following = {},
   ): Promise<void> {
-    let at = this.#position ?? (await this.#read());
-    listener({ history: at.history });
+    // A server gives the latest turns at once, but has to read all of a long session before its events begin.
+    const readsFirst = !this.#position || (!oneTurn && this.#position.start > 0);
+    let at = readsFirst ? await this.#read() : (this.#position as Position);
+    listener({ history: at.history, ...(!oneTurn && at.start > 0 && { hasEarlier: true, activity: at.activity }) });
 
     /** Set from when a change reaches back before the turns that were read, until a snapshot replaces them. */
     let isLost = false;

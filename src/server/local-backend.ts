@@ -36,6 +36,7 @@ export function localBackend(
         throw error;
       }),
     history: async (id) => (await store.read(id))?.history ?? [],
+    historyEnd: async (id, turns) => store.readEnd?.(id, turns),
     async list() {
       const [stored, running] = await Promise.all([store.list(), replicas?.listRunning()]);
       return stored.map((summary) => (running?.has(summary.id) ? { ...summary, running: true } : summary));

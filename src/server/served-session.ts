@@ -2,7 +2,7 @@
 
 import { isWorkspaceNote } from "../capabilities/sandbox/reopening.js";
 import type { HistoryUpdateEvent } from "../protocol/events.js";
-import { isUnfinished, turnState } from "../protocol/history.js";
+import { isUnfinished, lastOpening, turnState } from "../protocol/history.js";
 import { applyPatches, mergePatch, type Patch } from "../protocol/patches.js";
 import type { HistoryEntry } from "../protocol/record.js";
 import type { Activity, Backend, BackendOpening, BackendSession, SessionEvent } from "../session/backend.js";
@@ -135,6 +135,11 @@ export class ServedSession {
   }
 }
 
+/** Stands for an event's id where a finished session is read from its store. `history` may lack its first `start` entries. */
+export function storedEventId(history: readonly HistoryEntry[], start = 0): string {
+  return `stored-${lastOpening(history)?.annotations.turn.id}-${start + history.length}`;
+}
+
 /** Streamed text is gathered for this long. A write costs far more than a token, and no eye is quicker. */
 const GATHER_MS = 40;
 /** The least of the latest events that is kept for readers that are behind. Beyond it, they get a snapshot. */
@@ -158,6 +163,8 @@ export class Feed {
   readonly #replacer: Replacer;
   readonly #epoch = `${crypto.randomUUID().slice(0, 8)}-`;
   #count = 0;
+  /** The latest snapshot's number, for a reader that found the same history in the store. */
+  #snapshot: { storedId: string; count: number } | undefined;
   #frames: Frame[] = [];
   #chars = 0;
   /** Grows to the size of the last snapshot, so that a slow reader's snapshots cost no more than its events would. */
@@ -210,6 +217,8 @@ export class Feed {
   /** The text of the events after `reader.eventId`, or of a snapshot if some are gone. It moves the reader on. */
   *since(reader: { eventId: string | undefined } & Wanted): Generator<string> {
     const last = this.#count;
+    if (this.#snapshot && reader.eventId === this.#snapshot.storedId)
+      reader.eventId = this.#epoch + this.#snapshot.count;
     let at = reader.eventId && this.isOwn(reader.eventId) ? Number(reader.eventId.slice(this.#epoch.length)) : NaN;
     while (at !== last) {
       const frame = this.#frames[this.#frames.length - (this.#count - at)];
@@ -241,6 +250,10 @@ export class Feed {
       const { history, ...activity } = event.payload;
       this.history = history;
       this.activity = activity;
+      this.#snapshot =
+        activity.running || isUnfinished(history)
+          ? undefined
+          : { storedId: storedEventId(history), count: this.#count };
       this.#frames = [];
       this.#chars = 0;
       this.measure();

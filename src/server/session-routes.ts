@@ -124,7 +124,10 @@ export const SESSION_ROUTES: Route[] = [
     summary: "Read the latest turn, with the history",
     parameters: [TURNS, FROM],
     reply: SESSION_VIEW,
-    handle: onSession((session, { request }) => session.view(wantedBy(request))),
+    async handle({ sessions, access, caller, params, request }) {
+      const [address, wanted] = [access.addressOf(caller, params.id), wantedBy(request)];
+      return (await sessions.viewUnopened(address, wanted)) ?? sessions.use(address, (session) => session.view(wanted));
+    },
   }),
   route({
     name: "readHistory",
@@ -133,10 +136,14 @@ export const SESSION_ROUTES: Route[] = [
     summary: "Read the history, or a page of it. `history_start` is its index, if turns before it are left out",
     parameters: [TURNS, { name: "before", in: "query", description: "Stop before this turn.", schema: STRING }],
     reply: HISTORY_PAGE,
-    handle: onSession(({ feed }, { request }) => {
+    async handle({ sessions, access, caller, params, request }) {
+      const address = access.addressOf(caller, params.id);
       const { turns, before } = wantedBy(request);
-      return latestOf(historyBefore(feed.latestHistory(), before), { turns });
-    }),
+      // Paging back opens the session, so that its pages cost one reading between them.
+      const view = before === undefined && (await sessions.viewUnopened(address, { turns }));
+      if (view) return { history: view.state.history, history_start: view.history_start };
+      return sessions.use(address, ({ feed }) => latestOf(historyBefore(feed.latestHistory(), before), { turns }));
+    },
   }),
   route({
     name: "deleteSession",

@@ -1,9 +1,11 @@
 /** Which sessions the server has in memory, and how much of it each caller may take. */
 
 import { alreadyExists, idTaken, noSuchSession } from "../protocol/errors.js";
+import { isUnfinished, turnState } from "../protocol/history.js";
 import type { HistoryEntry } from "../protocol/record.js";
 import type { Backend, BackendOpening } from "../session/backend.js";
 import { SESSION_ID } from "../session/options.js";
+import type { SessionView } from "../session/server-wire.js";
 import { refuseChangedInputs } from "../stores/store.js";
 import { LONGEST_TIMER_MS, Semaphore } from "../support/async.js";
 import { VibeError } from "../support/errors.js";
@@ -11,8 +13,9 @@ import type { JsonObject } from "../support/json.js";
 import { type Address, type KnownSession, type Labels, publicIdOf } from "./access.js";
 import { charsOf, PIECE_CHARS, type Replacer } from "./event-stream.js";
 import { HttpError } from "./failures.js";
+import { latestOf, type Wanted } from "./latest-turns.js";
 import type { Limits } from "./options.js";
-import { ServedSession } from "./served-session.js";
+import { ServedSession, storedEventId } from "./served-session.js";
 
 type Creation = {
   inputs: JsonObject;
@@ -58,6 +61,31 @@ export class Sessions {
     } finally {
       release();
     }
+  }
+
+  /**
+   * The owner's session as it is stored, if that can be told from its end. Opening it would read it all.
+   * An unfinished turn may be running in another process, so a session that has one is left to be opened.
+   */
+  async viewUnopened(address: Address, { turns, from }: Wanted): Promise<SessionView | undefined> {
+    const { id } = address;
+    const { backend } = this.#options;
+    if (turns === undefined || !backend.historyEnd) return undefined;
+    return this.#inLine(id, async () => {
+      if (this.#open.has(id)) return undefined;
+      const known = ownedAt(address, await this.#find(id));
+      // One more turn shows that there are earlier ones.
+      const end = await backend.historyEnd?.(id, turns + 1);
+      if (!end || isUnfinished(end.history) || (from !== undefined && from <= end.start)) return undefined;
+      const { history, history_start = 0 } = latestOf(end.history, { turns, from: from && from - end.start });
+      return {
+        id: publicIdOf(known),
+        state: turnState(history),
+        history_start: end.start + history_start,
+        running: false,
+        last_event_id: storedEventId(end.history, end.start),
+      };
+    });
   }
 
   /** Stores a copy of `source`, unless the same request has done so already. */

@@ -126,9 +126,9 @@ export function keepRecovering(services: Services, withinMs: number, signal: Abo
 
   async function isInterrupted(id: string): Promise<boolean> {
     const open = sessions.peek(id);
-    return (
-      statusOf(open?.feed.latestHistory() ?? (await backend.history(id)), open?.running ?? false) === "interrupted"
-    );
+    const history =
+      open?.feed.latestHistory() ?? (await backend.historyEnd?.(id, 1))?.history ?? (await backend.history(id));
+    return statusOf(history, open?.running ?? false) === "interrupted";
   }
 
   async function recover(): Promise<void> {

@@ -130,6 +130,8 @@ export interface Backend {
   /** What is fixed about a session. It is given even if the history is damaged. */
   find(id: string): Promise<Header | undefined>;
   history(id: string): Promise<HistoryEntry[]>;
+  /** As a store's `readEnd`. */
+  historyEnd?(id: string, turns: number): Promise<{ history: HistoryEntry[]; start: number } | undefined>;
   /**
    * Most recently updated first. `running` marks a turn that another process runs.
    * With `owner`, it may leave out the sessions whose `metadata.owner` is another.

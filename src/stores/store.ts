@@ -17,6 +17,8 @@ export type SessionHeader = {
 
 /** A session as a store holds it. */
 export type StoredSession = SessionHeader & { history: HistoryEntry[] };
+/** The latest entries of a history. The first opens a turn, and `start` is its index. */
+export type HistoryEnd = { history: HistoryEntry[]; start: number };
 /** A session in a store's list, without its history. */
 export type SessionSummary = SessionHeader & { updated_at: number };
 
@@ -70,6 +72,11 @@ export interface SessionStore {
   read(id: string): Promise<StoredSession | undefined>;
   /** As `read`, without the cost of the history. It is given even if the history is damaged. */
   readHeader?(id: string): Promise<SessionHeader | undefined>;
+  /**
+   * At least so many of the latest turns of a long session, without the cost of the rest. It gives nothing if there is
+   * no such session, or if that would save little, and the caller then reads it all.
+   */
+  readEnd?(id: string, turns: number): Promise<HistoryEnd | undefined>;
   /** Most recently updated first. */
   list(only?: ListFilter): Promise<SessionSummary[]>;
   /** Resolves with false if there was no such session. Rejects with `session_locked` while it is open. */

@@ -113,6 +113,30 @@ const CHECKS: Record<string, (store: SessionStore) => Promise<void>> = {
     for (const id of [randomUUID(), "../elsewhere"]) assert.equal(await store.readHeader(id), undefined);
   },
 
+  async "gives the true end of a long session, if it gives one"(store) {
+    if (!store.readEnd) return;
+    const session = header();
+    const turn = (id: string, index: number): Patch[] => {
+      const annotations = { turn: { id } };
+      const opening = { ...note(id), type: "message", payload: { role: "user", content: [] }, annotations };
+      return [
+        { op: "add", path: "/history/-", value: opening },
+        add(id.padEnd(2000)),
+        {
+          op: "add",
+          path: `/history/${index}/annotations`,
+          value: { ...annotations, outcome: { status: "canceled" } },
+        },
+      ];
+    };
+    const turns = Array.from({ length: 200 }, (_, count) => turn(`first ${count}`, 2 * count));
+    const rewind = [399, 398].map((index): Patch => ({ op: "remove", path: `/history/${index}` }));
+    await write(store, session, turns.slice(0, 150).flat(), ...turns.slice(150), rewind, turn("again", 398));
+    const end = await store.readEnd(session.id, 3);
+    if (end) assert.deepEqual(end.history, (await store.read(session.id))?.history.slice(Math.min(end.start, 394)));
+    for (const id of [randomUUID(), "../elsewhere"]) assert.equal(await store.readEnd(id, 1), undefined);
+  },
+
   async "reopens a session as it is now, and not as it was last opened"(store) {
     const session = header();
     const reopened = async (): Promise<unknown[]> => {

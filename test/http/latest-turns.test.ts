@@ -1,8 +1,11 @@
+import { appendFileSync } from "node:fs";
 import fc from "fast-check";
-import { applyPatches, textOf } from "vibe-sdk";
-import { expect, test } from "vitest";
+import { Agent, applyPatches, fileStore, textOf } from "vibe-sdk";
+import { call, scriptedModel } from "vibe-sdk/testing";
+import { expect, test, vi } from "vitest";
 import { propertyRuns } from "../support/property.js";
-import { eventually, served } from "../support/served.js";
+import { scratch } from "../support/scratch.js";
+import { as, authenticate, eventsOf, eventually, served, simpleTool } from "../support/served.js";
 
 const prompts = (history) =>
   history.flatMap(({ payload }) => (payload.role === "user" ? textOf(payload.content) : [])).join(" ");
@@ -67,6 +70,74 @@ test("a watcher always has the end of the record, whatever is added or rewound",
     }),
     propertyRuns(8),
   );
+});
+
+/** A new server, on a store with a long session "s" of the turns 1 to 20. `wholeReads` counts the readings of it all. */
+async function longSession(serverOptions = {}, clientOf = ({ remote }) => remote) {
+  const store = fileStore(scratch());
+  const reply = () => ({ text: ["Well", " then.".padEnd(30_000)] });
+  const first = await served(reply, { store, compaction: false }, serverOptions);
+  const session = clientOf(first).session({ id: "s" });
+  for (let turn = 1; turn <= 20; turn++) await session.runToCompletion(String(turn));
+  const { history } = await session.state();
+  await first.server.close();
+  const spies = [vi.spyOn(store, "read"), vi.spyOn(store, "open")];
+  const wholeReads = () => spies.flatMap(({ mock }) => mock.calls).length;
+  return { ...(await served(["Done"], { store, compaction: false }, serverOptions)), history, wholeReads };
+}
+
+test("the latest turns of a long session come without a reading of it all, and its events go on from there", async () => {
+  const { remote, request, raw, history, wholeReads } = await longSession();
+  const session = remote.session({ id: "s", turns: 2 });
+  expect((await session.state()).history).toEqual(history.slice(36));
+  expect(await remote.history("s", { turns: 1 })).toEqual({ history: history.slice(38), hasEarlier: true });
+  const view = await request("GET /sessions/s?turns=2&from=38");
+  expect([view.history_start, view.state.history, wholeReads()]).toEqual([38, history.slice(38), 0]);
+
+  const readsAtFirstSight = await new Promise((resolve) => void session.watch(() => resolve(wholeReads())));
+  expect(readsAtFirstSight).toBe(0);
+  expect(prompts((await session.runToCompletion("21")).history)).toBe("19 20 21");
+  const events = await raw("GET /sessions/s/events?until=ended", undefined, { "last-event-id": view.last_event_id });
+  const types = [];
+  for await (const { type } of eventsOf(events)) types.push(type);
+  expect([types.includes("history_update"), types.includes("snapshot")]).toEqual([true, false]);
+  expect((await request("GET /sessions/s?turns=2&from=2")).history_start).toBe(2);
+  await session.close();
+});
+
+test("nobody else gets those turns", async () => {
+  const { server } = await longSession({ authenticate }, ({ server }) => as(server, "ada"));
+  await expect(as(server, "bob").history("s", { turns: 1 })).rejects.toMatchObject({ code: "not_found" });
+  expect(prompts((await as(server, "ada").history("s", { turns: 1 })).history)).toBe("20");
+});
+
+test("a journal's end is that of the whole, after any turns, rewinds and torn write", { tags: "slow" }, async () => {
+  let found = 0;
+  const moves = fc.array(fc.integer({ min: -6, max: 12 }), { maxLength: 10 });
+  await fc.assert(
+    fc.asyncProperty(moves, fc.integer({ min: 1, max: 4 }), fc.boolean(), async (sizes, turns, isTorn) => {
+      const folder = scratch();
+      const store = fileStore(folder);
+      const model = scriptedModel(({ messages }) =>
+        messages.at(-1).role === "user" ? call("pad", { size: parseInt(messages.at(-1).content[0].text, 10) }) : "Done",
+      );
+      const tools = [simpleTool("pad", ({ size }) => "é".repeat(size * 2000))];
+      const session = new Agent({ model, tools, store, compaction: false }).session({ id: "s" });
+      for (const size of [200, 1, 1, 5, 1, 1, ...sizes]) {
+        const rewound = size < 0 && turnIds(session.history).at(size);
+        await (rewound ? session.rewind(rewound) : session.runToCompletion(String(Math.abs(size))));
+      }
+      await session.close();
+      if (isTorn) appendFileSync(`${folder}/s.jsonl`, '[1,[{"op":"remove"');
+      const end = await store.readEnd("s", turns);
+      if (!end) return;
+      found++;
+      expect(end.history).toEqual((await store.read("s")).history.slice(end.start));
+      expect(turnIds(end.history).length).toBeGreaterThanOrEqual(turns);
+    }),
+    propertyRuns(15),
+  );
+  expect(found).toBeGreaterThan(0);
 });
 
 test("a chat's messages come in pages too", async () => {

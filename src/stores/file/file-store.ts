@@ -23,8 +23,8 @@ import type { SessionStore } from "../store.js";
  * - A later version: `store_too_new`.
  *
  * Opening reads the whole file, a line at a time. A store keeps up to 32 MiB of the sessions that it has reopened, and
- * if nothing else has touched such a file, reads only its new lines. Every later release opens version 1; a fixture in
- * the tests holds it to that.
+ * if nothing else has touched such a file, reads only its new lines. A server's reader of the latest turns is served
+ * from the file's end. Every later release opens version 1; a fixture in the tests holds it to that.
  *
  * @example
  * ```ts
@@ -46,6 +46,7 @@ export function fileStore(directory: string): SessionStore {
     open: async (header) => (await folder()).open(header),
     read: async (id) => (await folder()).read(id),
     readHeader: async (id) => (await folder()).readHeader(id),
+    readEnd: async (id, turns) => (await folder()).readEnd(id, turns),
     list: async (only) => (await folder()).list(only),
     delete: async (id) => (await folder()).delete(id),
     connect: async (address, hear) => (await folder()).connect(address, hear),

@@ -6,12 +6,15 @@ import { dirname } from "node:path";
 import { crc32 } from "node:zlib";
 import { applyPatches, applyPatchesInPlace, type Patch } from "../../protocol/patches.js";
 import { messageOf, VibeError } from "../../support/errors.js";
-import type { SessionHeader, SessionWriter, StoredSession } from "../store.js";
+import { historyEndOf } from "../history-end.js";
+import type { HistoryEnd, SessionHeader, SessionWriter, StoredSession } from "../store.js";
 import type { FileLock } from "./file-lock.js";
 
 const FORMAT = "vibe-sdk-session";
 const VERSION = 1;
-const READ_BYTES = 8 * 2 ** 20;
+const READ_BYTES = 2 ** 20;
+/** How much of a journal's end is tried first, and at most. */
+const END_BYTES = { least: 2 ** 16, most: 2 ** 25 };
 const NEWLINE = 0x0a;
 const RETURN = 0x0d;
 const COMMA = 0x2c;
@@ -86,14 +89,48 @@ export async function readJournal(path: string, earlier?: Decoded): Promise<Deco
   }
 }
 
-/** The lines from byte `from` up to `size`, without their newlines, as many at a time as one read brings. */
+/** Reads twice as much of the file's end each time, until that has `turns` turns or would be over a quarter of it. */
+export async function readJournalEnd(path: string, turns: number): Promise<HistoryEnd | undefined> {
+  const { size } = fs.statSync(path);
+  for (let bytes = END_BYTES.least; bytes <= Math.min(size / 4, END_BYTES.most); bytes *= 2) {
+    const end = historyEndOf(await patchesAfter(path, size - bytes, size), turns);
+    if (end) return end;
+  }
+  return undefined;
+}
+
+/** Byte `from` may be anywhere in a line. The next line only gives its checksum, which those after it continue. */
+async function patchesAfter(path: string, from: number, size: number): Promise<Patch[]> {
+  const commits: Patch[][] = [];
+  const place = { checksum: 0, soundBytes: from - 1, fileBytes: size };
+  let number = 0;
+  const file = await open(path, "r");
+  try {
+    for await (const lines of linesOf(file, from, size)) {
+      for (const line of lines) {
+        if (++number > 2) {
+          if (!applyLine(place, line, number, path, (patches) => commits.push(patches))) return commits.flat();
+        } else {
+          place.checksum = Number.parseInt(line.toString("latin1", 1, 11), 10);
+          place.soundBytes += 1 + line.length;
+        }
+      }
+    }
+    return commits.flat();
+  } finally {
+    await file.close();
+  }
+}
+
+/**
+ * The lines from byte `from` up to `size`, without their newlines, as many at a time as one read brings.
+ * The next read overwrites them.
+ */
 async function* linesOf(file: FileHandle, from: number, size: number): AsyncGenerator<Buffer[]> {
   let unfinished: Buffer[] = [];
+  const buffer = Buffer.allocUnsafe(Math.max(Math.min(size - from, READ_BYTES), 0));
   for (let position = from; position < size; ) {
-    const { buffer, bytesRead } = await file.read({
-      buffer: Buffer.allocUnsafe(Math.min(size - position, READ_BYTES)),
-      position,
-    });
+    const { bytesRead } = await file.read(buffer, 0, Math.min(size - position, buffer.length), position);
     if (bytesRead === 0) break;
     position += bytesRead;
     const chunk = buffer.subarray(0, bytesRead);
@@ -104,7 +141,7 @@ async function* linesOf(file: FileHandle, from: number, size: number): AsyncGene
       lines.push(unfinished.length > 0 ? Buffer.concat([...unfinished, rest]) : rest);
       unfinished = [];
     }
-    if (start < chunk.length) unfinished.push(chunk.subarray(start));
+    if (start < chunk.length) unfinished.push(Buffer.from(chunk.subarray(start)));
     yield lines;
   }
   if (unfinished.length > 0) yield [Buffer.concat(unfinished)];
@@ -112,7 +149,7 @@ async function* linesOf(file: FileHandle, from: number, size: number): AsyncGene
 
 /** Returns false for a last line that was torn, and so never acknowledged. */
 function applyLine(
-  decoded: Decoded,
+  decoded: Omit<Decoded, "session">,
   line: Buffer,
   number: number,
   path: string,

@@ -6,6 +6,7 @@ import { SESSION_ID } from "../../session/options.js";
 import { VibeError } from "../../support/errors.js";
 import { RecentReads } from "../recent-reads.js";
 import {
+  type HistoryEnd,
   isListed,
   type ListFilter,
   type Mailbox,
@@ -16,7 +17,15 @@ import {
   type StoredSession,
 } from "../store.js";
 import { type FileLock, lock } from "./file-lock.js";
-import { type Decoded, decodeHeader, encodeHeader, failure, journalWriter, readJournal } from "./journal.js";
+import {
+  type Decoded,
+  decodeHeader,
+  encodeHeader,
+  failure,
+  journalWriter,
+  readJournal,
+  readJournalEnd,
+} from "./journal.js";
 import { openMailbox } from "./mailbox.js";
 
 const SUFFIX = ".jsonl";
@@ -24,6 +33,7 @@ const SUFFIX = ".jsonl";
 const WAITING = ".waiting";
 /** A listing uses the blocking calls, which cost far less, and lets other work run after this many files. */
 const FILES_AT_A_TIME = 500;
+const USUAL_HEADER = Buffer.alloc(1024);
 const IF_THERE = { throwIfNoEntry: false };
 
 /** The work behind `fileStore`. Calls that only touch names are blocking ones, as a thread costs more than they do. */
@@ -74,6 +84,13 @@ export class SessionFolder implements SessionStore {
     } catch (error) {
       return ifMissing(path)(error as NodeJS.ErrnoException);
     }
+  }
+
+  async readEnd(id: string, turns: number): Promise<HistoryEnd | undefined> {
+    if (!SESSION_ID.test(id)) return undefined;
+    const path = this.#pathOf(id);
+    // Whatever is wrong with the file, reading it all says so.
+    return readJournalEnd(path, turns).catch(() => undefined);
   }
 
   /** The order comes from the files' times, so a file is opened only if the list gets as far as it. */
@@ -227,11 +244,11 @@ function summarize(id: string, path: string, updated_at: number): SessionSummary
 function firstLine(path: string): string {
   const descriptor = openSync(path, "r");
   try {
-    for (let size = 2048; ; size *= 8) {
-      const buffer = Buffer.allocUnsafe(size);
-      const bytes = buffer.subarray(0, readSync(descriptor, buffer, 0, size, 0));
-      const end = bytes.indexOf(0x0a);
-      if (end >= 0 || bytes.length < size) return bytes.toString("utf8", 0, end < 0 ? undefined : end);
+    for (let buffer = USUAL_HEADER; ; buffer = Buffer.allocUnsafe(8 * buffer.length)) {
+      const length = readSync(descriptor, buffer, 0, buffer.length, 0);
+      const end = buffer.indexOf(0x0a);
+      if (end >= 0 && end < length) return buffer.toString("utf8", 0, end);
+      if (length < buffer.length) return buffer.toString("utf8", 0, length);
     }
   } finally {
     closeSync(descriptor);

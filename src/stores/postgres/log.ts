@@ -3,7 +3,8 @@
 import { applyPatches, type Patch } from "../../protocol/patches.js";
 import type { HistoryEntry } from "../../protocol/record.js";
 import { messageOf, VibeError } from "../../support/errors.js";
-import type { SessionHeader } from "../store.js";
+import { historyEndOf } from "../history-end.js";
+import type { HistoryEnd, SessionHeader } from "../store.js";
 import type { Database } from "./database.js";
 
 /** What workers are doing with a session. One that no worker runs stays `idle`. */
@@ -33,6 +34,7 @@ type Row = Omit<Log, "header" | "patches" | "length" | "bytes"> & {
 
 /** Rewinds can make a log far larger than its session, so it is read this much at a time. */
 const PAGE_BYTES = 32 * 2 ** 20;
+const FEWEST_END_PATCHES = 128;
 
 /** Reads a session as of one moment. */
 export async function readLog(database: Database, id: string, from = 0): Promise<Log | undefined> {
@@ -58,6 +60,21 @@ export async function readLog(database: Database, id: string, from = 0): Promise
     if (from === 0) log.patches = [{ op: "replace", path: "/history", value: fold(id, [], log.patches) }];
     earlier = log;
   }
+}
+
+/** Reads twice as many of the latest patches each time, until they have `turns` turns or would be over a quarter of all. */
+export async function readLogEnd(database: Database, id: string, turns: number): Promise<HistoryEnd | undefined> {
+  const { schema } = database;
+  const [row] = await database.query<{ last: number | null }>(
+    `SELECT max(up_to) AS last FROM ${schema}.patches WHERE session = (SELECT key FROM ${schema}.sessions WHERE id = $1)`,
+    [id],
+  );
+  const last = row?.last ?? 0;
+  for (let count = FEWEST_END_PATCHES; count <= last / 4; count *= 2) {
+    const end = historyEndOf((await readLog(database, id, last - count))?.patches ?? [], turns);
+    if (end) return end;
+  }
+  return undefined;
 }
 
 export function fold(id: string, history: HistoryEntry[], patches: readonly Patch[]): HistoryEntry[] {

@@ -5,6 +5,7 @@ import { SESSION_ID } from "../../session/options.js";
 import { VibeError } from "../../support/errors.js";
 import { RecentReads } from "../recent-reads.js";
 import {
+  type HistoryEnd,
   isListed,
   type ListFilter,
   type Mailbox,
@@ -16,7 +17,7 @@ import {
 import { PartReceiver, partsOf } from "./channels.js";
 import { Database, type PostgresOptions } from "./database.js";
 import { Follower, type RecordUpdate } from "./follower.js";
-import { fold, readLog, type WorkStatus } from "./log.js";
+import { fold, readLog, readLogEnd, type WorkStatus } from "./log.js";
 import { Leases, PostgresWriter } from "./writer.js";
 
 /** A store in PostgreSQL, whose sessions can also be watched from any process. */
@@ -169,6 +170,10 @@ export class SessionTable implements PostgresStore {
 
   async readHeader(id: string): Promise<SessionHeader | undefined> {
     return SESSION_ID.test(id) ? (await this.find(id))?.header : undefined;
+  }
+
+  async readEnd(id: string, turns: number): Promise<HistoryEnd | undefined> {
+    return SESSION_ID.test(id) ? readLogEnd(this.database, id, turns) : undefined;
   }
 
   /** `running` marks those that workers are running. `mentioning` leaves out the headers without that string. */
