@@ -8,6 +8,8 @@ import { createTaskState, type TaskState } from "../protocol/record.js";
 import type { RunOptions } from "../protocol/session.js";
 import { ToolError, ToolResult } from "../protocol/tool-result.js";
 import { isObject, type Json } from "../support/json.js";
+import * as is from "../support/option-rules.js";
+import { checkOptions, type Rules } from "../support/options.js";
 import { TASK_SCHEMA } from "../tools/define.js";
 import type { Infer, Schema } from "../tools/schemas/schema.js";
 import type { Tool, ToolContext } from "../tools/tool.js";
@@ -23,6 +25,8 @@ export interface AgentToolOptions<Output> {
 /** A remote agent as a tool of another agent. */
 export type AgentTool<Output> = Tool<{ task: string }, Output extends Schema ? Infer<Output, Json> : Json>;
 
+const RULES: Rules<AgentToolOptions<unknown>> = { name: is.TEXT, description: is.STRING, outputSchema: is.ANYTHING };
+
 type Remote = {
   reject(callbackId: string, error: string): Promise<unknown>;
   /** Whether the remote agent keeps the callback open while the calling agent's turn is parked. */
@@ -36,10 +40,16 @@ type Delegate = (
 
 /** `resumable` says that `delegate` finds its earlier work when it is called again for the same call. */
 export function agentTool<Output extends Schema | undefined>(
-  { name, description, outputSchema }: AgentToolOptions<Output>,
+  options: AgentToolOptions<Output>,
   resumable: boolean,
   delegate: Delegate,
 ): AgentTool<Output> {
+  checkOptions("asTool()", options, RULES, {
+    required: ["name", "description"],
+    elsewhere: { permission: "a rule in the agent's permissions" },
+  });
+  const { name, description, outputSchema } = options;
+
   async function execute({ task }: { task: string }, context: ToolContext): Promise<ToolResult> {
     const runOptions = (remote: Remote): RunOptions => ({
       signal: context.signal,

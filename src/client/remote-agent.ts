@@ -8,7 +8,7 @@ import { answererOf } from "../session/options.js";
 import { RemoteSession } from "../session/remote-session.js";
 import type { SessionListing, WaitingApproval } from "../session/server-wire.js";
 import type { MaybePromise } from "../support/async.js";
-import { COUNT, STRING } from "../support/option-rules.js";
+import { ANYTHING, COUNT, STRING } from "../support/option-rules.js";
 import { checkOptions } from "../support/options.js";
 import type { AgentTypes, InputValues, TypedRuns, TypesOf, WithApprovals } from "../tools/agent-types.js";
 import type { Schema } from "../tools/schemas/schema.js";
@@ -36,8 +36,8 @@ export class RemoteAgent extends Endpoint {
   }
 
   /** The caller's sessions, most recently updated first. */
-  async sessions({ offset = 0, limit = 50 }: { offset?: number; limit?: number } = {}): Promise<SessionListing[]> {
-    const path = `/sessions?offset=${offset}&limit=${limit}`;
+  async sessions(page: { offset?: number; limit?: number } = {}): Promise<SessionListing[]> {
+    const path = `/sessions${queryFor("sessions()", page)}`;
     return (await this.transport.json<{ sessions: SessionListing[] }>({ path })).sessions;
   }
 
@@ -56,8 +56,8 @@ export class RemoteAgent extends Endpoint {
   }
 
   /** The approvals that wait for the caller's roles, in all the sessions of its tenant, oldest first. */
-  async approvals({ offset = 0, limit = 50 }: { offset?: number; limit?: number } = {}): Promise<WaitingApproval[]> {
-    const path = `/approvals?offset=${offset}&limit=${limit}`;
+  async approvals(page: { offset?: number; limit?: number } = {}): Promise<WaitingApproval[]> {
+    const path = `/approvals${queryFor("approvals()", page)}`;
     return (await this.transport.json<{ approvals: WaitingApproval[] }>({ path })).approvals;
   }
 
@@ -134,6 +134,12 @@ type ToolsOf<Types extends AgentTypes> = {
     context: { signal: AbortSignal },
   ) => MaybePromise<Call["result"]>;
 } & (string extends Types["calls"]["name"] ? ClientTools : unknown);
+
+/** The server checks the two numbers. */
+function queryFor(method: string, page: { offset?: number; limit?: number }): string {
+  checkOptions(method, page, { offset: ANYTHING, limit: ANYTHING });
+  return `?offset=${page.offset ?? 0}&limit=${page.limit ?? 50}`;
+}
 
 /** The same for every attempt at a call. */
 function sessionIdFor({ sessionId, callId }: Pick<ToolContext, "sessionId" | "callId">): Promise<string> {

@@ -10,9 +10,11 @@ import {
 } from "../protocol/record.js";
 import type { RunOptions } from "../protocol/session.js";
 import { type EventQueue, eventStream } from "../session/event-stream.js";
-import { consult } from "../session/options.js";
+import { consult, RUN_RULES } from "../session/options.js";
 import { messageOf, VibeError } from "../support/errors.js";
 import { asText, type Json } from "../support/json.js";
+import { LIST } from "../support/option-rules.js";
+import { checkOptions, type Rules } from "../support/options.js";
 import type { Schema } from "../tools/schemas/schema.js";
 import { type AgentTool, type AgentToolOptions, agentTool } from "./agent-tool.js";
 import { Endpoint, type RemoteAgentOptions, withTools } from "./endpoint.js";
@@ -25,6 +27,13 @@ export interface TaskRunOptions extends Pick<RunOptions, "signal" | "onApproval"
   history?: readonly HistoryEntry[] | undefined;
 }
 
+const RULES: Rules<TaskRunOptions> = {
+  signal: RUN_RULES.signal,
+  onApproval: RUN_RULES.onApproval,
+  onCallback: RUN_RULES.onCallback,
+  history: LIST,
+};
+
 /**
  * A task behind the original task protocol, such as the Python SDK serves. A run lasts as long as its connection,
  * so it can neither park nor reconnect, and a callback that no handler answers fails.
@@ -36,13 +45,15 @@ export class RemoteTask extends Endpoint {
   /** Leaving the loop early cancels the task. */
   run(input: Json, options: TaskRunOptions = {}): AsyncIterable<TaskEvent> {
     return eventStream(async ({ queue, left }) => {
+      checkOptions("A task's run", options, RULES);
       const signal = AbortSignal.any(options.signal ? [options.signal, left.signal] : [left.signal]);
       await this.#execute(input, { ...options, signal }, queue);
     });
   }
 
   /** Resolves with the final state, whatever its status. */
-  runToCompletion(input: Json, options: TaskRunOptions = {}): Promise<TaskState> {
+  async runToCompletion(input: Json, options: TaskRunOptions = {}): Promise<TaskState> {
+    checkOptions("A task's run", options, RULES);
     return this.#execute(input, options);
   }
 

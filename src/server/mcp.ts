@@ -21,6 +21,7 @@ import { onAbort } from "../support/async.js";
 import { VibeError } from "../support/errors.js";
 import { fieldsOf, isObject, type Json, type JsonObject, parseJson } from "../support/json.js";
 import { exactly, OBJECT, STRING } from "../support/json-schema.js";
+import { spelledOut } from "../support/text.js";
 import { validate } from "../tools/schemas/schema.js";
 import { concealedRefusal, failureResponse } from "./failures.js";
 import type { RouteRequest } from "./route.js";
@@ -220,7 +221,7 @@ class ToolCall {
 
 function formFor({ tool, arguments: args, reason }: ApprovalRequest): ReturnType<typeof inputRequired.elicit> {
   return inputRequired.elicit({
-    message: [`Allow ${tool} with ${JSON.stringify(args)}?`, reason].filter(Boolean).join("\n"),
+    message: spelledOut([`Allow ${tool} with ${JSON.stringify(args)}?`, reason].filter(Boolean).join("\n")),
     requestedSchema: {
       type: "object",
       properties: { allow: { type: "boolean", title: "Allow this call" } },

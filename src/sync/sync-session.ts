@@ -11,7 +11,7 @@ import {
   workerData,
 } from "node:worker_threads";
 import { sessionClosed } from "../protocol/errors.js";
-import type { ApprovalDecision, ApprovalRequest, Callback, TaskEvent } from "../protocol/events.js";
+import type { ApprovalDecision, ApprovalRequest, Callback, Grant, TaskEvent } from "../protocol/events.js";
 import type { HistoryEntry, Prompt, TurnState } from "../protocol/record.js";
 import type {
   AnswerOptions,
@@ -133,6 +133,14 @@ export class SyncSession implements Disposable {
 
   steer(prompt: Prompt, options: Pick<SyncRunOptions, "idempotencyKey" | "context"> = {}): boolean {
     return this.#call("steer", [prompt, { ...options, context: copyOf(options.context) }]);
+  }
+
+  grants(): Grant[] {
+    return this.#call("grants");
+  }
+
+  revokeGrant(grant: Grant): boolean {
+    return this.#call("revokeGrant", [grant]);
   }
 
   fork(options: ForkOptions = {}): SyncSession {

@@ -5,6 +5,8 @@ import { text } from "node:stream/consumers";
 import { knownModel, MISTRAL_MODELS } from "../models/catalog.js";
 import { typicalTokens } from "../models/model.js";
 import { messageOf } from "../support/errors.js";
+import * as is from "../support/option-rules.js";
+import { checkOptions, type Rules } from "../support/options.js";
 import { ApiRefusal, apiError, type ChatBody, type ChatRequest } from "./chat-request.js";
 import { checkRules, type RequestRules } from "./request-rules.js";
 import { checkShape } from "./request-shape.js";
@@ -37,6 +39,16 @@ export interface MistralServer extends AsyncDisposable {
   close(): Promise<void>;
 }
 
+const RULES: Rules<MistralServerOptions> = {
+  apiKey: is.STRING,
+  port: is.AMOUNT,
+  lenient: is.FLAG,
+  models: is.STRINGS,
+  contextWindow: is.AMOUNT,
+  maxImages: is.AMOUNT,
+  documents: is.FLAG,
+  alternateRoles: is.FLAG,
+};
 const TOKENS_PER_ATTACHMENT = 1000;
 
 /**
@@ -62,6 +74,7 @@ const TOKENS_PER_ATTACHMENT = 1000;
  * ```
  */
 export async function mistralServer(script: ServerScript, options: MistralServerOptions = {}): Promise<MistralServer> {
+  checkOptions("mistralServer()", options, RULES);
   const requests: ChatRequest[] = [];
   const refusals: { status: number; message: string }[] = [];
   let steps = 0;

@@ -9,6 +9,7 @@ import {
   type RetryOptions,
 } from "../models/model.js";
 import * as is from "../support/option-rules.js";
+import { checkOptions, type Rules } from "../support/options.js";
 import { argumentsOf, checkConsumed, deltasOf, type Script, type ScriptedReply, takeStep } from "./script.js";
 
 /**
@@ -33,6 +34,13 @@ interface ScriptedModelOptions {
   retry?: RetryOptions | undefined;
 }
 
+const RULES: Rules<ScriptedModelOptions> = {
+  id: is.STRING,
+  price: is.OBJECT,
+  contextWindow: is.AMOUNT,
+  retry: is.OBJECT,
+};
+
 /**
  * A model that takes one step of `script` per request, and fails if it runs out.
  *
@@ -48,6 +56,7 @@ interface ScriptedModelOptions {
  * ```
  */
 export function scriptedModel(script: ModelScript, options: ScriptedModelOptions = {}): ScriptedModel {
+  checkOptions("scriptedModel()", options, RULES);
   const requests: ModelRequest[] = [];
 
   async function generate(request: ModelRequest, sink: ReplySink): Promise<ModelReply> {

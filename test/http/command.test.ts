@@ -43,6 +43,13 @@ test("vibe serve runs the coding agent with its page, and drains on SIGTERM", as
   expect(await exited).toEqual([0, null]);
 });
 
+test("it warns that an untrusted folder's configuration is ignored", async () => {
+  const { child, listening } = start(["--port", "0"], scratch({ "AGENTS.md": "Be brief." }));
+  await listening;
+  child.kill("SIGTERM");
+  expect(await text(child.stderr)).toContain("is not trusted; its configuration (AGENTS.md) is ignored");
+});
+
 test("each folder has its own sessions", async () => {
   const env = { VIBE_HOME: scratch() };
   const [here, there] = await Promise.all(

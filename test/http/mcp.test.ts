@@ -149,3 +149,14 @@ test("another agent can use it through httpMcp", async () => {
   const model = scriptedModel([call("desk__weather_desk", { message: "Paris?" }), (request) => toolTexts(request)[0]]);
   expect((await new Agent({ model, mcps }).run("Go.")).text).toContain("Sunny.");
 });
+
+test("an approval's form spells out the characters that could hide text from its reader", async () => {
+  const { server } = await served([call("refund", { order: "A\u202e71" }), "Done."], { tools: [refund] });
+  const shown = [];
+  const { ask } = await connect(overHttp(server), "auto", ({ message }) => {
+    shown.push(message);
+    return { action: "decline" };
+  });
+  await ask({ message: "Refund." });
+  expect(shown).toEqual([expect.stringContaining('{"order":"A\\u{202e}71"}')]);
+});

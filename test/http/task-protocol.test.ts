@@ -19,6 +19,18 @@ test("the definition lists client tools and approvals as callbacks", async () =>
   });
 });
 
+test("a client refuses an option that it would otherwise drop", async () => {
+  const { server, remote, model } = await served([]);
+  const task = remoteTask(server);
+  await expect(task.runToCompletion("Hi", { onText() {} })).rejects.toThrow('has no option "onText"');
+  await expect(fold(task.run("Hi", { idempotencyKey: "k" }))).rejects.toThrow('has no option "idempotencyKey"');
+  for (const each of [task, remote])
+    expect(() => each.asTool({ name: "far", description: "", permission: "ask" })).toThrow(/no option "permission"/);
+  await expect(remote.sessions({ page: 2 })).rejects.toThrow('has no option "page"');
+  await expect(remote.approvals({ role: "lead" })).rejects.toThrow('has no option "role"');
+  expect(model.requests).toEqual([]);
+});
+
 test("a run streams patches, takes answers through /send, and keeps nothing", async () => {
   const { server, model, agent } = await served([call("pick"), call("pick"), "One", "Two"], { tools: [pick] });
   const answers = [() => 7, () => Promise.reject(new Error("Out of numbers."))];

@@ -109,3 +109,8 @@ test("both doubles report a script that is too short or too long", async () => {
 test("the example runs", { tags: "slow" }, async () => {
   expect((await runExample("testing.ts", { server: { url: "" } })).stdout).toBe("It is sunny.\n");
 });
+
+test("the doubles refuse an option that they do not know", async () => {
+  await expect(mistralServer([], { apikey: "k" })).rejects.toThrow('has no option "apikey"');
+  expect(() => scriptedModel([], { prices: {} })).toThrow('has no option "prices"');
+});

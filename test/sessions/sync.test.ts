@@ -47,6 +47,14 @@ test("errors keep their class, a parked turn resumes, and leaving early cancels"
   expect(session.state().output.status).toBe("canceled");
 });
 
+test("a grant is listed, and asks again once it is revoked", () => {
+  using session = sessionSync(module);
+  session.runToCompletion("risky", { onApproval: () => ({ decision: "allow", scope: "session" }) });
+  expect(session.runToCompletion("risky").output.status).toBe("completed");
+  expect(session.grants().map((grant) => session.revokeGrant(grant))).toEqual([true]);
+  expect(() => session.runToCompletion("risky")).toThrow(/waits for approval of risky/);
+});
+
 test("a fork has its own history and handlers, and outlives the original", () => {
   using original = sessionSync(module);
   const first = original.runToCompletion("slow");

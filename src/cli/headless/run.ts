@@ -8,7 +8,7 @@ import { readText } from "../config/files.js";
 import { requireKey } from "../config/keys.js";
 import type { Flags } from "../flags.js";
 import { report, usageError, type Warning } from "../problems.js";
-import { loadProject, type Project } from "../project.js";
+import { loadProject, trustWarnings } from "../project.js";
 import { findSession, modelOf, newSessionOptions } from "../sessions.js";
 import { enterWorkspace } from "../workspace.js";
 import { type Progress, prepareExport, writeExport } from "./export.js";
@@ -58,7 +58,7 @@ async function run(given: Flags, progress: Progress, signal: AbortSignal): Promi
     hooks: [retryCutOff()],
     userAnswers: "nothing",
   });
-  for (const warning of [...untrusted(project), ...project.warnings]) warn(warning);
+  for (const warning of [...trustWarnings(project), ...project.warnings]) warn(warning);
   requireKey(model);
 
   const session = agent.session(stored ? { id: stored.id } : newSessionOptions(project, model, prompt));
@@ -87,12 +87,6 @@ async function run(given: Flags, progress: Progress, signal: AbortSignal): Promi
     await session.close();
   }
   return endingOfTurn(progress.state.output, flags, signal, model.keyVariable);
-}
-
-function untrusted({ cwd, trust }: Project): Warning[] {
-  if (trust.ignored.length === 0) return [];
-  const problem = `${cwd} is not trusted; its configuration (${trust.ignored.join(", ")}) is ignored.`;
-  return [{ message: `${problem} Pass --trust to use it for this run.`, source: cwd }];
 }
 
 function readSchema(given: string): JsonSchema {
