@@ -8,7 +8,7 @@ import { skillsCapability } from "../capabilities/skills/index.js";
 import { type Subagent, subagentsCapability } from "../capabilities/subagents/subagents.js";
 import type { Capability } from "../loop/capability.js";
 import { checkHooks } from "../loop/hooks.js";
-import { checkPriced, DEFAULT_LIMITS } from "../loop/limits.js";
+import { checkPriced, DEFAULT_LIMITS, limitsCost } from "../loop/limits.js";
 import { type Setup, setupOf } from "../loop/setup.js";
 import { modelsOf } from "../models/providers.js";
 import { invalidConfig, withDefaults } from "../support/options.js";
@@ -31,7 +31,7 @@ export function assemble(options: AgentOptions): Setup {
   checkToolNames(tools, harness);
   const limits = withDefaults(DEFAULT_LIMITS, options.limits);
   const models = modelsOf(options.model);
-  checkPriced(limits, [...models, ...handoffs.flatMap((setup) => setup.models)]);
+  if (limitsCost(limits)) checkPriced([...models, ...handoffs.flatMap((setup) => setup.models)]);
   const capabilities = capabilitiesOf(harness, options);
   const declared = capabilities.flatMap(({ agents = {} }) => Object.entries(agents));
   const nestedAgents = new Map(declared.map(([toolName, agent]) => [toolName, setupOf(agent)]));

@@ -1,9 +1,14 @@
-/** Opens a session in its store, with its inputs checked. */
-import { missingInput } from "../loop/conversation.js";
-import { keepNothing, newId } from "../loop/task-record.js";
-import { isUnfinished } from "../protocol/history.js";
+/** Opens a session in its store, checks its inputs and any imported history, and builds what its turns share. */
+
+import { Callbacks } from "../loop/callbacks.js";
+import { loadCalls } from "../loop/calls/load.js";
+import { Conversation, missingInput } from "../loop/conversation.js";
+import { screenHistory } from "../loop/guardrails.js";
+import type { Setup } from "../loop/setup.js";
+import { Journal, keepNothing, newId, TaskRecord } from "../loop/task-record.js";
+import { isUnfinished, snapshot } from "../protocol/history.js";
 import type { HistoryEntry } from "../protocol/record.js";
-import type { SessionOptions } from "../protocol/session.js";
+import type { RunContext, SessionOptions } from "../protocol/session.js";
 import { checkNewSessionSize } from "../session/session-size.js";
 import {
   headerIn,
@@ -12,49 +17,69 @@ import {
   type SessionStore,
   type SessionWriter,
 } from "../stores/store.js";
+import type { MaybePromise } from "../support/async.js";
 import { VibeError } from "../support/errors.js";
 import { copyJson, isJson, type JsonObject } from "../support/json.js";
 import { validate } from "../tools/schemas/schema.js";
 import type { SessionInput } from "../tools/tool.js";
+import { Listeners } from "./listeners.js";
 
 export type Claimable = Pick<SessionStore, "open" | "read" | "readHeader">;
 
+/** What a session holds from when it is claimed in its store until it closes. */
 export interface Claim {
   readonly writer: SessionWriter;
-  readonly inputs: ReadonlyMap<string, unknown>;
-  readonly history: readonly HistoryEntry[];
+  readonly record: TaskRecord;
+  readonly conversation: Conversation;
+  readonly callbacks: Callbacks;
+  readonly listeners: Listeners;
 }
 
-/** Gives the history to store in place of the one that a new session was given, or throws. */
-export type ScreenSeed = (header: SessionHeader, inputs: Claim["inputs"]) => Promise<readonly HistoryEntry[]>;
+interface ClaimOptions extends Pick<SessionOptions, "inputs" | "metadata"> {
+  id: string;
+  setup: Setup;
+  /** The history that a new session starts with: an imported one, or a fork's. */
+  seed: readonly HistoryEntry[] | undefined;
+  /** Given if `seed` is imported. It makes the context for the `beforeTurn` hooks, which must pass that history. */
+  screeningContext: ((header: SessionHeader) => MaybePromise<RunContext | undefined>) | undefined;
+}
 
-export async function claim(
-  store: Claimable,
-  id: string,
-  { inputs: given, metadata }: SessionOptions,
-  declared: readonly SessionInput[],
-  seed: readonly HistoryEntry[] | undefined,
-  screen?: ScreenSeed,
-): Promise<Claim> {
+export async function claim(store: Claimable, options: ClaimOptions): Promise<Claim> {
+  const { id, setup, metadata, screeningContext } = options;
+  let { seed } = options;
   const asJson = (value: object | undefined): JsonObject => (value ? copyJson(value as JsonObject) : {});
-  checkNewSessionSize([given, metadata], seed);
-  const inputs = asJson(given);
+  checkNewSessionSize([options.inputs, metadata], seed);
+  const given = asJson(options.inputs);
   await refuseUnkept(store, id);
   // Checked before the store is touched, since a session created with bad inputs could never run.
-  if (declared.length > 0) await readInputs(declared, { ...(await headerIn(store, id))?.inputs, ...inputs });
-  const header = { id, created_at: Date.now(), inputs, metadata: asJson(metadata) };
-  if (screen) seed = await screen(header, await readInputs(declared, inputs));
+  if (setup.inputs.length > 0) await readInputs(setup.inputs, { ...(await headerIn(store, id))?.inputs, ...given });
+  const header = { id, created_at: Date.now(), inputs: given, metadata: asJson(metadata) };
+  if (seed && screeningContext && setup.hooks.some((hooks) => hooks.beforeTurn)) {
+    const inputs = await readInputs(setup.inputs, given);
+    const conversation = new Conversation({ id, sessionId: id, inputs, setup, history: seed });
+    const context = conversation.context(new AbortController().signal, await screeningContext(header));
+    seed = await screenHistory(seed, setup.hooks, context);
+  }
+
   const writer = await store.open(header);
   try {
     const { session } = writer;
-    refuseChangedInputs(id, session.inputs, inputs);
+    refuseChangedInputs(id, session.inputs, given);
     if (seed && session.history.length > 0) {
       throw new VibeError("invalid_input", `Session ${id} already has a history. Use a new id.`);
     }
-    const values = await readInputs(declared, session.inputs);
-    if (!seed?.length) return { writer, inputs: values, history: session.history };
-    await writer.append([{ op: "replace", path: "/history", value: seed }]);
-    return { writer, inputs: values, history: seed };
+    const inputs = await readInputs(setup.inputs, session.inputs);
+    if (seed?.length) await writer.append([{ op: "replace", path: "/history", value: seed }]);
+
+    const history = snapshot(seed ?? session.history);
+    const record = new TaskRecord(history, new Journal(writer, history));
+    const conversation = new Conversation({ id, sessionId: id, inputs, setup, history });
+    const callbacks = new Callbacks(
+      record,
+      () => conversation.currentSecrets(),
+      async (approval) => (await loadCalls()).editSchemaOf(approval, conversation),
+    );
+    return { writer, record, conversation, callbacks, listeners: new Listeners(record) };
   } catch (error) {
     await writer.close();
     throw error;
@@ -81,7 +106,7 @@ function frozen<T>(value: T): T {
 
 const ONE_OFF_ID = /^once-[0-9a-f-]{36}$/;
 
-/** For a run whose session nobody will open again unless it parks. Only then is it written to `store`, on closing. */
+/** The store of an `agent.run` without an id. It keeps nothing, unless the turn is unfinished when the session closes. */
 export class OneOffStore implements Claimable {
   readonly sessionId: string = `once-${newId()}`;
   readonly #store: SessionStore;
@@ -109,7 +134,7 @@ export class OneOffStore implements Claimable {
   }
 }
 
-/** Opening a run that was not kept would start an empty session in its name, and the model would have forgotten it. */
+/** Refuses the id of a one-off run that was not kept. Opening it would silently start an empty conversation. */
 async function refuseUnkept(store: Claimable, id: string): Promise<void> {
   if (store instanceof OneOffStore || !ONE_OFF_ID.test(id) || (await store.read(id))) return;
   const remedy = "To continue a conversation, give its first run an id of your own, or give the agent a store.";

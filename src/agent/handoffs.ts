@@ -70,7 +70,6 @@ function takeOver(own: Setup, from: Setup): Setup {
     hooks: [...own.hooks.filter((hooks) => !from.hooks.includes(hooks)), ...from.hooks],
     savedGrants: from.savedGrants,
     limits: stricter(from.limits, own.limits),
-    ownBudget: own.limits.budget,
     outputSchema: from.outputSchema ?? own.outputSchema,
     compaction: {
       ...from.compaction,
@@ -81,9 +80,12 @@ function takeOver(own: Setup, from: Setup): Setup {
   };
 }
 
-/** The lower of each limit. One that the specialist left at its default does not count, so a raised limit stays raised. */
+/**
+ * The lower of each limit. One that the specialist left at its default does not count, so a raised limit stays raised.
+ * The earlier agent's budget is not lost: a turn charges that of every agent on its route.
+ */
 function stricter(limits: Setup["limits"], { budget, ...own }: Setup["limits"]): Setup["limits"] {
-  const result = { ...limits, budget: limits.budget ?? budget };
+  const result = { ...limits, budget: budget ?? limits.budget };
   for (const [name, limit] of Object.entries(own) as [keyof typeof DEFAULT_LIMITS, number][]) {
     if (limit !== DEFAULT_LIMITS[name]) result[name] = Math.min(limit, result[name] ?? limit);
   }

@@ -1,14 +1,13 @@
-import { Callbacks, type Host } from "../loop/callbacks.js";
-import { loadCalls } from "../loop/calls/load.js";
-import { abandonCalls, Conversation } from "../loop/conversation.js";
-import { screenHistory, screenPrompt } from "../loop/guardrails.js";
+import type { Host } from "../loop/callbacks.js";
+import { abandonCalls } from "../loop/conversation.js";
+import { screenPrompt } from "../loop/guardrails.js";
 import { stopSignal } from "../loop/limits.js";
-import { runTurn } from "../loop/run-turn.js";
-import { Journal, newId, StoreFailure, TaskRecord } from "../loop/task-record.js";
-import { type Opening, Turn, type TurnEnd } from "../loop/turn.js";
+import { runCompaction, runTurn } from "../loop/run-turn.js";
+import { newId, StoreFailure } from "../loop/task-record.js";
+import type { Opening, TurnEnd } from "../loop/turn.js";
 import { endTurn, promptBlocks, queueSteering, reopenTurn, wasSteeredWith } from "../loop/turn-entries.js";
 import { turnError, turnUnfinished } from "../protocol/errors.js";
-import type { Grant, TaskEvent } from "../protocol/events.js";
+import type { Grant } from "../protocol/events.js";
 import {
   findTurn,
   hasTurnFailed,
@@ -17,12 +16,10 @@ import {
   lastTurnIndex,
   openingAt,
   promptOf,
-  resultEvent,
   snapshot,
   turnState,
-  updateEvent,
 } from "../protocol/history.js";
-import type { AnswerValue, ContentBlock, HistoryEntry, Prompt, TurnState } from "../protocol/record.js";
+import type { AnswerValue, ContentBlock, HistoryEntry, Prompt, StoredSettings } from "../protocol/record.js";
 import type {
   AnswerOptions,
   CompactOptions,
@@ -40,14 +37,14 @@ import {
   RUN_RULES,
   settingsIn,
 } from "../session/options.js";
-import type { SessionHeader, SessionWriter } from "../stores/store.js";
+import type { SessionHeader } from "../stores/store.js";
 import { VibeError } from "../support/errors.js";
 import { sameJson } from "../support/json.js";
 import { checkOptions, invalidConfig } from "../support/options.js";
-import { type Claim, type Claimable, claim, type ScreenSeed } from "./claim.js";
+import { type Claim, type Claimable, claim } from "./claim.js";
 import { importHistory } from "./import-history.js";
+import type { Listener } from "./listeners.js";
 import {
-  type Applied,
   type Assembled,
   applySettings,
   type RunSettings,
@@ -55,7 +52,6 @@ import {
   SETTING_RULES,
   type SessionSettings,
 } from "./settings.js";
-import { warnOfFailures } from "./warnings.js";
 
 export interface ContextOption {
   /** For tools, hooks, permissions and instructions. It is never stored, so a run that resumes a turn gives it again. */
@@ -67,11 +63,6 @@ export interface LocalRunOptions extends RunOptions, RunSettings, ContextOption 
   /** Once aborted, the turn stops before its next model call and can be resumed. Unlike `signal`, it cancels nothing. */
   pause?: AbortSignal | undefined;
 }
-
-type Listener = (event: TaskEvent) => void;
-
-/** What a session holds once it has been claimed in its store. */
-type Loaded = { writer: SessionWriter; record: TaskRecord; conversation: Conversation; callbacks: Callbacks };
 
 const LOCAL = { runRules: { ...RUN_RULES, ...SETTING_RULES, pause: RUN_RULES.signal, context: RUN_CONTEXT } };
 const STEER_RULES = { idempotencyKey: RUN_RULES.idempotencyKey, context: RUN_CONTEXT };
@@ -98,13 +89,10 @@ export class Session<Value extends AnswerValue = AnswerValue> extends BaseSessio
   readonly #options: SessionOptions;
   /** The history that a new session starts with: an imported one, or a fork's. */
   readonly #seed: readonly HistoryEntry[] | undefined;
-  readonly #listeners = new Set<Listener>();
   #agent: Assembled;
-  #loading: Promise<Loaded> | undefined;
-  #loaded: Loaded | undefined;
-  /** The turn that events are about. */
-  #turnId = "";
-  /** The settings of the latest turn that had any, with what the record cannot hold of them. */
+  #loading: Promise<Claim> | undefined;
+  #loaded: Claim | undefined;
+  /** The latest settings that a turn was given, whole: the record cannot hold a model object or a budget. */
   #applied: { turnId: string; settings: RunSettings } | undefined;
 
   /** @internal */
@@ -132,7 +120,7 @@ export class Session<Value extends AnswerValue = AnswerValue> extends BaseSessio
    * Resolves with a function that stops listening.
    */
   async subscribe(listener: Listener): Promise<() => void> {
-    return this.#follow(await this.#load(), listener);
+    return (await this.#load()).listeners.follow(listener);
   }
 
   /** Replaces these of the agent's options from the next run on. What is open stays open. The change is not stored. */
@@ -206,29 +194,36 @@ export class Session<Value extends AnswerValue = AnswerValue> extends BaseSessio
     return true;
   }
 
-  /** @internal Readies the latest turn to go on with these settings, and with `isRetry` reopens it if it failed. */
+  /** @internal Gives the latest turn its settings again, with `given` on top. With `isRetry`, reopens it if it failed. */
   async prepare(given: RunSettings | undefined, isRetry: boolean): Promise<void> {
     const loaded = this.#loaded ?? (await this.#load());
     const { record } = loaded;
     const { turn, settings: stored } = lastOpening(record.history)?.annotations ?? {};
-    const remembered = this.#applied?.turnId === turn?.id ? this.#applied?.settings : undefined;
-    const applied = (given ?? stored) && (await applySettings(this.#agent.setup, given, stored, remembered));
+    const settings = turn && (given ?? stored) && (await this.#applySettings(loaded, turn.id, given, stored));
     if (isRetry) reopenTurn(record);
-    if (applied && turn) this.#adopt(loaded, turn.id, applied);
-    if (applied && given) record.annotate(lastTurnIndex(record.history), { settings: applied.stored });
+    if (settings && given) record.annotate(lastTurnIndex(record.history), { settings });
     if (isRetry || given) await record.journal.commit();
   }
 
-  /** @internal Tells every server that follows the turn whether a reader is wanted. */
+  /** @internal Records when a chat's last reader hung up, or with null that one is back, for every server to see. */
   markUnread(since: number | null): Promise<void> {
-    const { record } = this.#loaded as Loaded;
+    const { record } = this.#loaded as Claim;
     record.annotate(lastTurnIndex(record.history), { unread_since: since });
     return record.journal.commit();
   }
 
-  #adopt({ conversation }: Loaded, turnId: string, { settings, setup }: Applied): void {
-    this.#applied = { turnId, settings };
-    conversation.reconfigure(setup);
+  /** Makes the conversation use a turn's settings. Returns what the record can hold of them. */
+  async #applySettings(
+    { conversation }: Claim,
+    turnId: string,
+    given?: RunSettings,
+    stored?: StoredSettings,
+  ): Promise<StoredSettings> {
+    const remembered = this.#applied?.turnId === turnId ? this.#applied.settings : undefined;
+    const applied = await applySettings(this.#agent.setup, given, stored, remembered);
+    this.#applied = { turnId, settings: applied.settings };
+    conversation.reconfigure(applied.setup);
+    return applied.stored;
   }
 
   /** @internal */
@@ -260,12 +255,10 @@ export class Session<Value extends AnswerValue = AnswerValue> extends BaseSessio
     if (opening) {
       if (context?.keys) opening.hasOwnKeys = Object.values(context.keys).some(Boolean);
       journal.size.check("The prompt", content);
-      const applied = given && (await applySettings(this.#agent.setup, given));
-      if (applied) this.#adopt(loaded, opening.id, applied);
-      opening.settings = applied?.stored;
-      this.#turnId = opening.id;
+      if (given) opening.settings = await this.#applySettings(loaded, opening.id, given);
+      loaded.listeners.turnId = opening.id;
     } else await this.prepare(given, isRetry);
-    const stopFollowing = queue && this.#follow(loaded, (event) => queue.push(event));
+    const stopFollowing = queue && loaded.listeners.follow((event) => queue.push(event));
     try {
       return await this.#drive(loaded, opening, run);
     } finally {
@@ -278,19 +271,19 @@ export class Session<Value extends AnswerValue = AnswerValue> extends BaseSessio
     const loaded = await this.#load();
     if (this.running || !isUnfinished(loaded.record.history)) return;
     abandonCalls(loaded.record.history, loaded.conversation);
-    await this.#endAsCanceled(loaded);
+    await endAsCanceled(loaded);
   }
 
   /** @internal */
   protected async dropTurns(fromTurnId: string): Promise<Prompt> {
-    const { record, conversation, callbacks } = await this.#load();
+    const { record, conversation, callbacks, listeners } = await this.#load();
     const index = indexOfTurn(record.history, fromTurnId);
     const prompt = promptOf(openingAt(record.history, index)?.payload.content ?? []);
     abandonCalls(record.history, conversation);
     record.truncate(index);
     conversation.window.forget();
     callbacks.grants.forget();
-    this.#turnId = turnState(record.history).id;
+    listeners.turnId = turnState(record.history).id;
     await record.journal.commit();
     return prompt;
   }
@@ -303,21 +296,8 @@ export class Session<Value extends AnswerValue = AnswerValue> extends BaseSessio
     const { conversation, record, callbacks, writer } = await this.#loadToWork(context);
     if (isUnfinished(record.history)) throw turnUnfinished();
     conversation.useContext(context ?? (await this.makeContext?.(writer.session)) ?? conversation.runContext);
-    const { compact } = await import("../loop/context/compaction.js");
     const host = { announce: () => undefined, handlerFailed() {} };
-    const stop = stopSignal(signal);
-    const turn = new Turn({ conversation, record, callbacks, host, signal }, stop.signal);
-    const from = record.history.length;
-    try {
-      return await Promise.race([compact(turn, { keepTail: false, instructions }), stop.abandoned]);
-    } catch (error) {
-      throw stop.reason() ?? error;
-    } finally {
-      stop.release();
-      turn.record.seal();
-      record.cancelOpenEntries(from);
-      await record.journal.commit();
-    }
+    return runCompaction({ conversation, record, callbacks, host, signal }, instructions);
   }
 
   /** @internal */
@@ -327,7 +307,7 @@ export class Session<Value extends AnswerValue = AnswerValue> extends BaseSessio
     const copy = new Session<Value>(this.#agent, this.#store, options, historyBefore(snapshot(record.history), before));
     const loaded = await copy.#load();
     // The open calls are still the original's, so their tools are not told that they were cancelled.
-    if (isUnfinished(loaded.record.history)) await copy.#endAsCanceled(loaded);
+    if (isUnfinished(loaded.record.history)) await endAsCanceled(loaded);
     return copy;
   }
 
@@ -351,10 +331,10 @@ export class Session<Value extends AnswerValue = AnswerValue> extends BaseSessio
   }
 
   /** Runs a new turn, or without `opening` the unfinished one, until it ends, parks or pauses. */
-  async #drive(loaded: Loaded, opening: Opening | undefined, run: Run<LocalRunOptions>): Promise<RunResult> {
-    const { conversation, record, callbacks } = loaded;
+  async #drive(loaded: Claim, opening: Opening | undefined, run: Run<LocalRunOptions>): Promise<RunResult> {
+    const { conversation, record, callbacks, listeners } = loaded;
     const { options, signal, queue } = run;
-    const { onApproval, onCallback, onText, onDiscard, onPartial, pause } = options;
+    const { onApproval, onCallback, pause } = options;
     const handlerErrors: unknown[] = [];
     const host: Host = {
       onApproval,
@@ -362,11 +342,11 @@ export class Session<Value extends AnswerValue = AnswerValue> extends BaseSessio
       hold: () => this.hold,
       handlerFailed: (error) => handlerErrors.push(error),
       announce: (payload) => {
-        this.#emit({ type: "callback_call", payload });
+        listeners.emit({ type: "callback_call", payload });
         return queue?.caughtUp();
       },
     };
-    const turnOptions = { conversation, record, callbacks, host, signal, onText, onDiscard, onPartial, pause };
+    const turnOptions = { conversation, record, callbacks, host, signal, pause, textHandlers: options };
     let end: TurnEnd;
     try {
       end = await runTurn(turnOptions, opening);
@@ -375,36 +355,30 @@ export class Session<Value extends AnswerValue = AnswerValue> extends BaseSessio
       if (!(error instanceof StoreFailure)) throw error;
       throw turnError(error.code, error.message, turnState(record.history), this.id, error.cause);
     }
-    const state = this.#announceResult(loaded);
-    if (this.#listeners.size === 0)
-      warnOfFailures(state.history.slice(lastTurnIndex(state.history)), this.#agent.setup);
+    const state = listeners.announceResult();
+    listeners.warnIfAbsent(this.#agent.setup);
     return { state, paused: end.stop === "paused", cause: end.stop === "ended" ? end.cause : handlerErrors[0] };
   }
 
-  /** A function that hangs is left behind when the run is cancelled, as a hook is. */
-  async #madeContext({ writer }: Loaded, signal: AbortSignal): Promise<RunContext | undefined> {
+  /** Calls `makeContext`, and gives up on it if it ignores a cancellation, as with a hook. */
+  async #madeContext({ writer }: Claim, signal: AbortSignal): Promise<RunContext | undefined> {
     const stop = stopSignal(signal);
     return Promise.race([this.makeContext?.(writer.session), stop.abandoned]).finally(stop.release);
   }
 
-  async #endAsCanceled(loaded: Loaded): Promise<void> {
-    endTurn(loaded.record, { status: "canceled" });
-    await loaded.record.journal.commit();
-    this.#announceResult(loaded);
-  }
-
   /** `context` is that of the run which needs the session, for the hooks that screen an imported history. */
-  #load(context?: RunContext): Promise<Loaded> {
+  #load(context?: RunContext): Promise<Claim> {
     this.assertOpen();
-    this.#loading ??= claim(
-      this.#store,
-      this.id,
-      this.#options,
-      this.#agent.setup.inputs,
-      this.#seed,
-      this.#screening(context),
-    ).then(
-      (claimed) => this.#takeOver(claimed),
+    const { inputs, metadata, history } = this.#options;
+    this.#loading ??= claim(this.#store, {
+      id: this.id,
+      inputs,
+      metadata,
+      setup: this.#agent.setup,
+      seed: this.#seed,
+      screeningContext: history && (this.makeContext ?? (() => context)),
+    }).then(
+      (claimed) => (this.#loaded = claimed),
       (error: unknown) => {
         this.#loading = undefined;
         throw error;
@@ -413,82 +387,29 @@ export class Session<Value extends AnswerValue = AnswerValue> extends BaseSessio
     return this.#loading;
   }
 
-  #screening(given: RunContext | undefined): ScreenSeed | undefined {
-    const { id } = this;
-    const { setup } = this.#agent;
-    const history = this.#options.history && this.#seed;
-    if (!history || !setup.hooks.some((hooks) => hooks.beforeTurn)) return undefined;
-    return async (header, inputs) => {
-      const conversation = new Conversation({ id, sessionId: id, inputs, setup, history });
-      const context = this.makeContext ? await this.makeContext(header) : given;
-      return screenHistory(history, setup.hooks, conversation.context(new AbortController().signal, context));
-    };
-  }
-
   /** `configure` takes effect only here, between runs, so that no turn has new tools under its old permissions. */
-  async #loadToWork(context: RunContext | undefined): Promise<Loaded> {
+  async #loadToWork(context: RunContext | undefined): Promise<Claim> {
     const loaded = await this.#load(context);
     loaded.conversation.reconfigure(this.#agent.setup);
     return loaded;
   }
 
-  #takeOver({ writer, inputs, history: stored }: Claim): Loaded {
-    const { id } = this;
-    const history = snapshot(stored);
-    const record = new TaskRecord(history, new Journal(writer, history));
-    const conversation = new Conversation({ id, sessionId: id, inputs, setup: this.#agent.setup, history });
-    this.#turnId = turnState(history).id;
-    this.#loaded = {
-      writer,
-      record,
-      conversation,
-      callbacks: new Callbacks(
-        record,
-        () => conversation.currentSecrets(),
-        async (approval) => (await loadCalls()).editSchemaOf(approval, conversation),
-      ),
-    };
-    return this.#loaded;
-  }
-
-  /** As `#listen`, but the listener first gets the history so far, as a patch. */
-  #follow(loaded: Loaded, listener: Listener): () => void {
-    const { history } = loaded.record;
-    if (history.length > 0)
-      listener(updateEvent(this.#turnId, { op: "replace", path: "/history", value: snapshot(history) }));
-    return this.#listen(loaded, listener);
-  }
-
-  /** Returns a function that stops listening. */
-  #listen({ record: { journal } }: Loaded, listener: Listener): () => void {
-    this.#listeners.add(listener);
-    journal.listener ??= (patch) => this.#emit(updateEvent(this.#turnId, patch));
-    return () => {
-      this.#listeners.delete(listener);
-      if (this.#listeners.size === 0) journal.listener = undefined;
-    };
-  }
-
   /** Resolves at the next event, or when the work that is under way ends. */
-  async #nextChange(loaded: Loaded): Promise<void> {
+  async #nextChange({ listeners }: Claim): Promise<void> {
     let stopListening: (() => void) | undefined;
-    await Promise.race([new Promise((resolve) => (stopListening = this.#listen(loaded, resolve))), this.whenIdle()]);
+    await Promise.race([new Promise((resolve) => (stopListening = listeners.add(resolve))), this.whenIdle()]);
     stopListening?.();
-  }
-
-  #announceResult({ record }: Loaded): TurnState {
-    const result = turnState(record.history);
-    this.#emit(resultEvent(result));
-    return result;
-  }
-
-  #emit(event: TaskEvent): void {
-    for (const listener of this.#listeners) listener(event);
   }
 }
 
+async function endAsCanceled({ record, listeners }: Claim): Promise<void> {
+  endTurn(record, { status: "canceled" });
+  await record.journal.commit();
+  listeners.announceResult();
+}
+
 /** The index of the turn that was sent with this idempotency key, or -1. */
-function findEarlierSend({ record, conversation }: Loaded, content: ContentBlock[], key: string | undefined): number {
+function findEarlierSend({ record, conversation }: Claim, content: ContentBlock[], key: string | undefined): number {
   if (key === undefined) return -1;
   const index = findTurn(record.history, "idempotency_key", key);
   const earlier = openingAt(record.history, index)?.payload.content;

@@ -3,7 +3,7 @@
  * A run's settings hold for its whole turn, in any process, so the record keeps what it can of them.
  */
 
-import { checkPriced, type Limits } from "../loop/limits.js";
+import { checkPriced, type Limits, limitsCost } from "../loop/limits.js";
 import type { Setup } from "../loop/setup.js";
 import { type ModelChoice, modelsOf } from "../models/providers.js";
 import type { StoredSettings } from "../protocol/record.js";
@@ -81,7 +81,7 @@ export async function applySettings(
     limits: withDefaults(base.limits, settings.limits),
     outputSchema: settings.outputSchema ?? base.outputSchema,
   };
-  checkPriced(setup.limits, setup.models);
+  if (limitsCost(setup.limits)) checkPriced(setup.models);
   const keys = setup.models.flatMap((model) => model.secretEnvVars ?? []);
   return {
     settings,

@@ -2,7 +2,6 @@
 
 import { TOOL_ANSWER } from "../protocol/history.js";
 import { type HistoryEntry, type MessageEntry, type TaskOutput, textOf } from "../protocol/record.js";
-import { relayTo } from "../session/text-relay.js";
 import { VibeError } from "../support/errors.js";
 import { type Json, parseJson } from "../support/json.js";
 import { MAX_REPAIRS, REPAIR_PREFIX, readTypedAnswer } from "../tools/schemas/schema.js";
@@ -16,16 +15,16 @@ import { addFeedback, currentAttempt } from "./turn-entries.js";
 export async function answerWith(turn: Turn, value: Json): Promise<void> {
   const isJson = typeof value !== "string";
   const text = await screenText(turn, await turn.redact(isJson ? JSON.stringify(value) : value), "tool");
-  const agent = turn.options.conversation.speaker;
+  const agent = turn.conversation.speaker;
   turn.record.add({
     type: "message",
     payload: { role: "assistant", content: text ? [{ type: "text", text }] : [], channel: "message" },
     generation_status: "complete",
     annotations: { finish_reason: TOOL_ANSWER, ...(isJson && { is_json: true }), ...(agent && { agent }) },
   });
-  turn.relay = relayTo(turn.options);
-  if (text) turn.relay?.write(text);
-  turn.relay?.end();
+  const relay = turn.newRelay();
+  if (text) relay?.write(text);
+  relay?.end();
 }
 
 /** Accepts the answer, sends it back with feedback, or throws because it is no answer. */

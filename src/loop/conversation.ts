@@ -29,39 +29,40 @@ type Child = { conversation: Conversation; isWanted(): boolean };
 const NO_CONTEXT: RunContext = Object.freeze({});
 
 /** What is kept in memory for one history, between turns. All of it can be made again from the record. */
-export class Conversation {
-  readonly id: string;
+export class Conversation implements ResultStyle {
+  /** What a model is given as `request.conversation`. */
+  readonly identity: { readonly id: string };
   readonly sessionId: string;
   readonly inputs: ReadonlyMap<string, unknown>;
   /** One list for the whole session, shared with the conversations that are nested in it. */
   readonly secretEnvVars: string[];
   /** Hides the values of `secretEnvVars`, and is shared in the same way. */
   readonly #secrets: Redactor;
+  readonly history: readonly HistoryEntry[];
   readonly window: ContextWindow;
   /** Notes that the loop has yet to record, from the capabilities of any agent that has had the conversation. */
   readonly notes: [type: string, content: Json][] = [];
   /** The conversations that are nested in open calls, by call id. They close with this one. */
   readonly #children = new Map<string, Child>();
-  readonly #history: readonly HistoryEntry[];
   readonly #parent: Conversation | undefined;
   /** The first agent's setup, and then that of each specialist on the way to the one that has the conversation. */
   #setups: readonly Setup[];
   /** One for each of `#setups`. */
   #toolboxes: readonly Toolbox[] = [];
-  /** The toolbox of every agent that has had the conversation, by its route. All stay open until this closes. */
+  /** The toolbox of every agent that has had the conversation, by the handoffs that led to it. All stay open until this closes. */
   readonly #allToolboxes = new Map<string, Toolbox>();
   #runContext = NO_CONTEXT;
 
   constructor({ id, sessionId, inputs, setup, history, parent }: ConversationOptions) {
-    this.id = id;
+    this.identity = { id };
     this.sessionId = sessionId;
     this.inputs = inputs;
     this.secretEnvVars = parent?.secretEnvVars ?? [...setup.secretEnvVars];
     this.#secrets = parent ? parent.#secrets : new Redactor();
     this.#setups = [setup];
-    this.#history = history;
+    this.history = history;
     this.#parent = parent;
-    this.window = new ContextWindow(history, new CurrentStyle(this, (name) => this.#toolNamed(name)));
+    this.window = new ContextWindow(history, this);
     this.#use(this.#setups);
     this.followHandoffs();
   }
@@ -84,19 +85,19 @@ export class Conversation {
     return this.#setups[0]?.successors.size ? this.setup.name : undefined;
   }
 
-  /** The route that a call of `tool` leaves the conversation on, if it is a handoff. */
+  /** If `tool` is a handoff: the names of the specialists that the conversation has gone through once it succeeds. */
   routeAfter({ handsTo }: Tool): string[] | undefined {
     if (!handsTo) return undefined;
     const route = this.#setups.slice(1).map(({ name }) => name as string);
     return handsTo === "back" ? route.slice(0, -1) : [...route, handsTo.agent];
   }
 
-  /** Turns to the agent that the record says has the conversation. Call `ready` before that agent works. */
+  /** Switches to the agent that has the conversation according to the record. Call `ready` before that agent works. */
   followHandoffs(): void {
     const [first] = this.#setups as [Setup];
     if (first.successors.size === 0) return;
     const setups = [first];
-    for (const name of handoffRoute(this.#history)) {
+    for (const name of handoffRoute(this.history)) {
       const from = setups.at(-1) as Setup;
       const next = from.successors.get(name)?.(from);
       // A stored conversation whose specialist no longer exists falls back to the agent that handed it over.
@@ -114,7 +115,7 @@ export class Conversation {
     if (this.setup.compaction.automatic !== wasAutomatic) this.window.forget();
     const context = {
       sessionId: this.sessionId,
-      history: this.#history,
+      history: this.history,
       input: this.input,
       secretEnvVars: this.secretEnvVars,
       runContext: () => this.runContext,
@@ -133,17 +134,25 @@ export class Conversation {
   }
 
   /** Also finds the tools of agents that had the conversation earlier, so that their results are formatted as before. */
-  #toolNamed(name: string): Tool | undefined {
+  readonly toolNamed = (name: string): Tool | undefined => {
     const own = this.toolbox.find(name);
     if (own || this.#setups[0]?.successors.size === 0) return own;
     const found = Array.from(this.#allToolboxes.values(), (toolbox) => toolbox.find(name)).find(Boolean);
     return found ?? this.setup.familyTools.find((tool) => tool.name === name);
+  };
+
+  get maxChars(): number {
+    return this.setup.limits.maxToolResultChars;
   }
 
-  /** The open capabilities that have a `watchCall`, those of the agents that handed the conversation over too. */
+  get mayExpire(): boolean {
+    return this.setup.compaction.automatic;
+  }
+
+  /** The open capabilities that have a `watchCall`, from the root agent's down to this one's. */
   get watchers(): Provision[] {
     // Every tool call asks, and `flatMap` is several times slower.
-    const watchers: Provision[] = [];
+    const watchers = this.#parent?.watchers ?? [];
     for (const toolbox of this.#toolboxes) watchers.push(...toolbox.watchers);
     return watchers;
   }
@@ -206,7 +215,7 @@ export class Conversation {
   /** The open call that a path of call ids leads to, and its tool. It may have to open capabilities to find that. */
   async callAt(
     [id, ...rest]: readonly string[],
-    history = this.#history,
+    history = this.history,
   ): Promise<{ input: Json; tool: Tool | undefined } | undefined> {
     const entry = openCalls(history).find(({ result }) => result.payload.id === id)?.result;
     if (!entry) return undefined;
@@ -225,7 +234,7 @@ export class Conversation {
     });
   }
 
-  /** Takes a setup that keeps the capabilities. Call it between runs. */
+  /** Replaces the first agent's setup with one that has the same capabilities. Call it between runs. */
   reconfigure(setup: Setup): void {
     if (setup !== this.#setups[0]) {
       this.#use([setup]);
@@ -234,13 +243,13 @@ export class Conversation {
     this.followHandoffs();
   }
 
-  /** Reads the variables again, since one may have been given another key. */
+  /** Reads the environment again, since a key may have been replaced. */
   currentSecrets(): Redactor {
     this.#secrets.add(readSecrets(this.secretEnvVars));
     return this.#secrets;
   }
 
-  /** For keys that the agent's options do not name, such as those of a capability's tools. */
+  /** Also hides keys that the agent's options do not name, such as those of a capability's tools. */
   learnKeysOf(users: readonly Pick<Tool, "secretEnvVars">[]): void {
     for (const { secretEnvVars } of users) {
       const added = secretEnvVars?.filter((name) => !this.secretEnvVars.includes(name));
@@ -255,49 +264,29 @@ export class Conversation {
     throw missingInput(name);
   };
 
-  context(signal: AbortSignal, given = this.runContext): SessionContext & { readonly secrets: Redactor } {
+  context(signal: AbortSignal, given = this.runContext): TurnContext {
     if (given.keys) this.#secrets.add(readSecrets(Object.keys(given.keys), given.keys));
-    return new TurnContext(this, this.#history, signal, given);
+    return new TurnContext(this, signal, given, this.currentSecrets());
   }
 }
 
-/** Follows the limits of whichever agent has the conversation. */
-class CurrentStyle implements ResultStyle {
-  readonly toolNamed: ResultStyle["toolNamed"];
-  readonly #conversation: Conversation;
-
-  constructor(conversation: Conversation, toolNamed: ResultStyle["toolNamed"]) {
-    this.toolNamed = toolNamed;
-    this.#conversation = conversation;
-  }
-
-  // On a class, since V8 keeps an object literal's getter, and so the whole session, until a full collection.
-  get maxChars(): number {
-    return this.#conversation.setup.limits.maxToolResultChars;
-  }
-
-  get mayExpire(): boolean {
-    return this.#conversation.setup.compaction.automatic;
-  }
-}
-
-class TurnContext implements SessionContext {
+/** What hooks, permissions and instructions are given. A tool's context extends it. */
+export class TurnContext implements SessionContext {
   readonly sessionId: string;
   readonly context: RunContext;
-  readonly signal: AbortSignal;
+  signal: AbortSignal;
   readonly history: readonly HistoryEntry[];
   readonly input: SessionContext["input"];
   readonly secrets: Redactor;
   readonly #conversation: Conversation;
 
-  constructor(conversation: Conversation, history: readonly HistoryEntry[], signal: AbortSignal, context: RunContext) {
-    const { sessionId, input } = conversation;
-    this.sessionId = sessionId;
+  constructor(conversation: Conversation, signal: AbortSignal, context: RunContext, secrets: Redactor) {
+    this.sessionId = conversation.sessionId;
     this.context = context;
     this.signal = signal;
-    this.history = history;
-    this.input = input;
-    this.secrets = conversation.currentSecrets();
+    this.history = conversation.history;
+    this.input = conversation.input;
+    this.secrets = secrets;
     this.#conversation = conversation;
   }
 

@@ -52,14 +52,14 @@ export async function screenHistory(
  * Before the first turn, screens a history that was stored by a process without the hooks, such as a Temporal client.
  * Returns a function that records the changes: call it when the prompt is accepted too.
  */
-export async function screenStoredHistory({ record, setup, context, options }: Turn): Promise<() => void> {
+export async function screenStoredHistory({ record, setup, context, conversation }: Turn): Promise<() => void> {
   const { history } = record;
   if (history.some((entry) => opensTurn(entry) && entry.payload.content.length > 0)) return () => {};
   const firstTurn = history.findIndex(opensTurn);
   const screened = await screenHistory(firstTurn < 0 ? history : history.slice(0, firstTurn), setup.hooks, context);
   return () => {
     for (const [index, entry] of screened.entries()) if (entry !== history[index]) record.replace(index, entry);
-    options.conversation.window.forget();
+    conversation.window.forget();
   };
 }
 

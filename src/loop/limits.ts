@@ -88,8 +88,9 @@ export function limitsCost({ maxCostUsd, budget }: Limits): boolean {
   return (maxCostUsd ?? budget?.maxCostUsd) !== undefined;
 }
 
-export function checkPriced(limits: Limits, models: readonly Model[]): void {
-  const unpriced = limitsCost(limits) && models.find((model) => !model.price);
+/** Throws if a model has no price. Call it where cost is limited. */
+export function checkPriced(models: readonly Model[]): void {
+  const unpriced = models.find((model) => !model.price);
   if (!unpriced) return;
   const remedy = "Give the model a price, or use limits.maxTokens.";
   throw invalidConfig(`limits.maxCostUsd needs the price of ${unpriced.id}, which is unknown. ${remedy}`);

@@ -17,7 +17,7 @@ type Next =
 
 /** Takes steps until the turn has an answer, or is asked to pause. Throws whatever else stops it. */
 export async function loop(turn: Turn, runTurn: RunTurn): Promise<TaskOutput | "paused"> {
-  const { record, signal, options } = turn;
+  const { record, signal, conversation } = turn;
   let steeredUpTo = lastTurnIndex(record.history);
   const steer = (): boolean => {
     const steered = deliverSteering(record, steeredUpTo);
@@ -34,9 +34,9 @@ export async function loop(turn: Turn, runTurn: RunTurn): Promise<TaskOutput | "
     else if (next.do === "conclude") {
       const output = await conclude(turn, next.answer);
       if (output && !steer()) return endTurn(record, output);
-    } else if (options.pause?.aborted) return "paused";
+    } else if (turn.pause?.aborted) return "paused";
     else {
-      if (turn.followHandoffs()) await options.conversation.ready(signal);
+      if (turn.followHandoffs()) await conversation.ready(signal);
       turn.checkLimits();
       await askModel(turn);
     }

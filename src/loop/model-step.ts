@@ -14,16 +14,15 @@ import {
 } from "../models/model.js";
 import { type ModelChoice, modelsOf } from "../models/providers.js";
 import type { Generated, Retry, RetryingSink } from "../models/retry.js";
-import { NOTE_TYPES, noteEntry } from "../protocol/notes.js";
+import { noteEntry } from "../protocol/notes.js";
 import type { ContentBlock, MessageEntry, StepUsage, TaskCallEntry, Usage } from "../protocol/record.js";
-import { relayTo, type TextRelay } from "../session/text-relay.js";
+import type { TextRelay } from "../session/text-relay.js";
 import { VibeError } from "../support/errors.js";
 import { isObject, isShallow, type Json, parseJson } from "../support/json.js";
 import { declare } from "../tools/define.js";
 import { outputFormat } from "../tools/schemas/schema.js";
 import type { Tool } from "../tools/tool.js";
 import { loadCalls, loadCallsFor } from "./calls/load.js";
-import type { Conversation } from "./conversation.js";
 import { isGuarded, screenReply } from "./guardrails.js";
 import { runHooks } from "./hooks.js";
 import { refuseRuleTypos } from "./permissions/rules.js";
@@ -34,11 +33,10 @@ import { addFeedback } from "./turn-entries.js";
 
 /**
  * Asks the model, and records its reply and calls.
- * Compacts first if the window is nearly full, and again, harder, each time the provider says that it overflowed.
+ * Compacts first if the window is nearly full, and again, keeping less, each time the provider says that it overflowed.
  */
 export async function askModel(turn: Turn): Promise<void> {
-  const { setup, signal, record } = turn;
-  const { conversation } = turn.options;
+  const { setup, signal, record, conversation } = turn;
   const loading = loadCallsFor(record.history);
   if (loading) await loading;
   if (conversation.window.hasLeftOut() && conversation.toolbox.addReadOutput()) turn.preamble = undefined;
@@ -53,7 +51,7 @@ export async function askModel(turn: Turn): Promise<void> {
       messages: conversation.window.messages(),
       toolChoice: choiceForStep(turn),
       outputSchema,
-      conversation,
+      conversation: conversation.identity,
       signal,
     };
     if (setup.hooks.length > 0) request = await screenRequest(turn, request);
@@ -122,7 +120,7 @@ async function finishScreened(turn: Turn, reply: ModelReply, usage: StepUsage, w
   const { feedback } = checked;
   const isRewritten = checked.text !== reply.text;
   if (!feedback) return writer.finish(checked, usage, isRewritten);
-  // A reply that was held back and then sent back has not passed, so nobody sees it, unless the hook rewrote it.
+  // Feedback rejects the reply. If none of it has streamed, it stays hidden, unless the hook rewrote it.
   const isWithheld = !isRewritten && isGuarded(turn);
   const kept = isWithheld ? { ...checked, text: "", thinking: undefined } : checked;
   writer.finish({ ...kept, toolCalls: [] }, usage, isRewritten);
@@ -139,7 +137,7 @@ function withheld(offered: ModelRequest["tools"], sent: ModelRequest["tools"]): 
 async function madeRoom(turn: Turn, error: unknown, earlierOverflows: number): Promise<boolean> {
   const overflowed = error instanceof ModelError && error.code === "context_overflow";
   if (!overflowed || !turn.setup.compaction.automatic || earlierOverflows > 1) return false;
-  const { window } = turn.options.conversation;
+  const { window } = turn.conversation;
   window.noteOverflow(error);
   const compacted = (earlierOverflows === 0 && (await tryToCompact(turn, true))) || (await tryToCompact(turn, false));
   // The server may have objected to something in the history other than its size, so that says nothing of the window.
@@ -147,13 +145,13 @@ async function madeRoom(turn: Turn, error: unknown, earlierOverflows: number): P
   return compacted;
 }
 
-/** A failure is in the record, and loses nothing, so the turn goes on if it can. */
+/** A compaction that fails is noted in the record and hides nothing from the model, so the turn goes on. */
 async function tryToCompact(turn: Turn, keepTail: boolean): Promise<boolean> {
   const { compact } = await import("./context/compaction.js");
   const compacted = await compact(turn, { keepTail }).catch(() => false);
   turn.signal.throwIfAborted();
   turn.checkSpending();
-  turn.options.conversation.window.noteAttempt(turn.setup);
+  turn.conversation.window.noteAttempt(turn.setup);
   return compacted;
 }
 
@@ -167,12 +165,11 @@ class ReplyWriter implements RetryingSink {
   readonly #turn: Turn;
   readonly #record: TaskRecord;
   readonly #relay: TextRelay | undefined;
+  /** Whether nothing may stream, because a hook must pass the whole reply first. */
   readonly #held: boolean;
-  readonly #secrets: Turn["secrets"];
+  /** The names of the tools that a hook took out of this step's request. */
   readonly #withheld: readonly string[];
   readonly #choice: ToolChoice | undefined;
-  readonly #tools: readonly Tool[];
-  readonly #conversation: Conversation;
   readonly #startedAt = Date.now();
   #streamed = 0;
   /** How much text the relay has had of this attempt. */
@@ -182,15 +179,11 @@ class ReplyWriter implements RetryingSink {
   #thinkingAt: number | undefined;
 
   constructor(turn: Turn, withheld: readonly string[], choice: ToolChoice | undefined) {
-    const { record, options, secrets } = turn;
     this.#turn = turn;
-    this.#secrets = secrets;
     this.#withheld = withheld;
     this.#choice = choice;
-    this.#tools = turn.offer?.callable ?? [];
-    this.#record = record;
-    this.#conversation = options.conversation;
-    this.#relay = turn.relay = relayTo(options);
+    this.#record = turn.record;
+    this.#relay = turn.newRelay();
     this.#held = isGuarded(turn);
   }
 
@@ -220,12 +213,13 @@ class ReplyWriter implements RetryingSink {
 
   retry({ error, model, delayMs }: Retry): void {
     this.discard();
-    this.#record.note(NOTE_TYPES.retry, {
-      error: this.#secrets.hide(error.message),
+    const content = {
+      error: this.#turn.secrets.hide(error.message),
       code: error.code,
       model: model.id,
       delay_ms: delayMs,
-    });
+    };
+    this.#record.add(noteEntry("retry", content));
   }
 
   /** Voids what has streamed. Its entries keep their places, so that no index moves. */
@@ -250,7 +244,7 @@ class ReplyWriter implements RetryingSink {
     });
   }
 
-  /** Records the whole reply and its calls, with no pause between them for a commit to fall into. */
+  /** Records the whole reply and its calls. It is synchronous, so that no commit stores the one without the others. */
   finish(reply: ModelReply, usage: StepUsage, rewritten: boolean): void {
     const { text, thinking, toolCalls, finishReason } = reply;
     const content: ContentBlock[] = text ? [{ type: "text", text }] : [];
@@ -281,7 +275,7 @@ class ReplyWriter implements RetryingSink {
       payload: { role: "assistant", content, channel },
       generation_status: status,
     };
-    const agent = this.#conversation.speaker;
+    const agent = this.#turn.conversation.speaker;
     if (agent) entry.annotations = { agent };
     return entry;
   }
@@ -294,8 +288,8 @@ class ReplyWriter implements RetryingSink {
   #addCall({ id, name, arguments: raw }: ToolCall, cutOff: boolean): void {
     const input = cutOff ? undefined : parseArguments(raw);
     const payload = { type: "child_task" as const, id: newCallId(id), name, input: input ?? { raw_arguments: raw } };
-    const tool = this.#tools.find((each) => each.name === name);
-    const route = tool && this.#conversation.routeAfter(tool);
+    const tool = this.#turn.offer?.callable.find((each) => each.name === name);
+    const route = tool && this.#turn.conversation.routeAfter(tool);
     let defect: string | undefined;
     if (cutOff) defect = "The output limit cut this call off, so it did not run. Try again with less in one call.";
     else if (!input) defect = "The arguments are not a valid JSON object, so the call did not run.";

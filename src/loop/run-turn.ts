@@ -10,7 +10,7 @@ import { screenPrompt, screenStoredHistory } from "./guardrails.js";
 import { GuardrailRefusal } from "./hooks.js";
 import { type StopSignal, startClock, stopClock, stopSignal } from "./limits.js";
 import { loop } from "./loop.js";
-import { StoreFailure } from "./task-record.js";
+import { StoreFailure, type TaskRecord } from "./task-record.js";
 import { type Opening, Turn, type TurnEnd, type TurnOptions } from "./turn.js";
 import { endTurn, userEntry } from "./turn-entries.js";
 
@@ -22,7 +22,7 @@ export async function runTurn(options: TurnOptions, opening?: Opening): Promise<
   const workedMs = opening || limits.maxTimeMs === undefined ? 0 : startClock(options.record);
   const stop = stopSignal(options.signal, limits.maxTimeMs, workedMs);
   const turn = new Turn(options, stop.signal, tracing);
-  const run = () => runToEnd(turn, opening, stop);
+  const run = () => runToEnd(turn, options.record, opening, stop);
   try {
     return await (tracing ? tracing.turn(turn, run) : run());
   } finally {
@@ -30,9 +30,14 @@ export async function runTurn(options: TurnOptions, opening?: Opening): Promise<
   }
 }
 
-async function runToEnd(turn: Turn, opening: Opening | undefined, stop: StopSignal): Promise<TurnEnd> {
-  const { signal } = turn;
-  const { record, conversation } = turn.options;
+/** Writes the ending with `record`, since the turn's own handle is sealed against work that was left behind. */
+async function runToEnd(
+  turn: Turn,
+  record: TaskRecord,
+  opening: Opening | undefined,
+  stop: StopSignal,
+): Promise<TurnEnd> {
+  const { signal, conversation } = turn;
   if (opening && isUnfinished(record.history)) {
     abandonCalls(record.history, conversation);
     endTurn(record, { status: "canceled" });
@@ -54,7 +59,7 @@ async function runToEnd(turn: Turn, opening: Opening | undefined, stop: StopSign
     }
   } finally {
     turn.record.seal();
-    turn.options.callbacks.withdrawCancelled();
+    turn.callbacks.withdrawCancelled();
   }
   if (end.stop !== "ended" && turn.setup.limits.maxTimeMs !== undefined) stopClock(record);
   await record.journal.commit();
@@ -62,18 +67,19 @@ async function runToEnd(turn: Turn, opening: Opening | undefined, stop: StopSign
 }
 
 async function openAndLoop(turn: Turn, opening: Opening | undefined): ReturnType<typeof loop> {
-  const { record, setup, signal, context, options } = turn;
+  const { record, setup, signal, context, conversation } = turn;
   const screened = opening && setup.hooks.some((hooks) => hooks.beforeTurn);
   if (opening && !screened) record.add(openingEntry(opening, opening.content));
   signal.throwIfAborted();
-  await options.conversation.ready(signal);
+  await conversation.ready(signal);
   if (screened) {
-    const recordHistory = await screenStoredHistory(turn);
+    const recordScreenedHistory = await screenStoredHistory(turn);
     const content = await screenPrompt(opening.content, setup.hooks, context);
-    recordHistory();
+    recordScreenedHistory();
     record.add(openingEntry(opening, content));
   }
   if (!opening) {
+    // A reply or a summary that a crash cut short is written again.
     for (let index = lastTurnIndex(record.history); index < record.history.length; index++) {
       if (record.isOpen(index) && record.history[index]?.type !== "task_result")
         record.replace(index, noteEntry("discarded", null));
@@ -81,6 +87,25 @@ async function openAndLoop(turn: Turn, opening: Opening | undefined): ReturnType
     turn.countEarlierRuns();
   }
   return loop(turn, runTurn);
+}
+
+/** Summarises the conversation between turns. Resolves with false if there was nothing to summarise. */
+export async function runCompaction(options: TurnOptions, instructions: string | undefined): Promise<boolean> {
+  const { compact } = await import("./context/compaction.js");
+  const { record } = options;
+  const stop = stopSignal(options.signal);
+  const turn = new Turn(options, stop.signal);
+  const from = record.history.length;
+  try {
+    return await Promise.race([compact(turn, { keepTail: false, instructions }), stop.abandoned]);
+  } catch (error) {
+    throw stop.reason() ?? error;
+  } finally {
+    stop.release();
+    turn.record.seal();
+    record.cancelOpenEntries(from);
+    await record.journal.commit();
+  }
 }
 
 function openingEntry({ id, idempotencyKey, settings, hasOwnKeys }: Opening, content: ContentBlock[]) {

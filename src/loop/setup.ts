@@ -1,4 +1,3 @@
-import type { Budget } from "../models/budget.js";
 import type { Model, ToolChoice } from "../models/model.js";
 import type { MaybePromise } from "../support/async.js";
 import { invalidConfig } from "../support/options.js";
@@ -37,8 +36,6 @@ export interface Setup {
   readonly inputs: readonly SessionInput[];
   readonly secretEnvVars: readonly string[];
   readonly limits: Limits & typeof DEFAULT_LIMITS;
-  /** A specialist's budget, which is charged as well as the one in `limits`. */
-  readonly ownBudget?: Budget | undefined;
   readonly outputSchema: Schema | undefined;
   readonly toolErrors: "hide" | "show";
   readonly compaction: CompactionOptions & { automatic: boolean };

@@ -5,7 +5,6 @@ import type {
   Annotations,
   HistoryEntry,
   MessageEntry,
-  StateEntry,
   TaskCallEntry,
   TaskOutput,
   TaskResultEntry,
@@ -81,10 +80,6 @@ export class TaskRecord {
     const index = this.history.push(entry) - 1;
     if (this.journal.wanted) this.#emit("add", "-", detach(entry));
     return index;
-  }
-
-  note(type: string, content: Json): number {
-    return this.add(stateEntry(type, content));
   }
 
   /** Adds a call and its open result entry, and returns the latter's index. */
@@ -209,10 +204,6 @@ export class TaskRecord {
   #assertWritable(): void {
     if (!this.writable) throw new VibeError("canceled", "This call or turn has already ended.");
   }
-}
-
-export function stateEntry(type: string, content: Json): StateEntry {
-  return { type: "state", payload: { type, content }, generation_status: "complete" };
 }
 
 /** The store refused a write. The turn stays unfinished, so that it can be resumed. */

@@ -25,10 +25,10 @@ export function choiceForStep({
   setup: { toolChoice },
   steps,
   record: { history },
-  options,
+  conversation,
 }: Turn): ToolChoice | undefined {
   const ignored = lastIgnored(history);
-  const hasTakenOver = (): boolean => history.findLast(isReply)?.annotations?.agent !== options.conversation.speaker;
+  const hasTakenOver = (): boolean => history.findLast(isReply)?.annotations?.agent !== conversation.speaker;
   if (!ignored) return toolChoice && (steps === 0 || toolChoice === "none" || hasTakenOver()) ? toolChoice : undefined;
   const latest = currentAttempt(history)
     .filter(isReply)

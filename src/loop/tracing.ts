@@ -36,7 +36,7 @@ class OpenTelemetryTracing implements Tracing {
   turn(turn: Turn, run: () => Promise<TurnEnd>): Promise<TurnEnd> {
     const { name } = turn.setup;
     const attributes = { ...modelAttributes(turn.setup.models[0]), "gen_ai.agent.name": name };
-    const place = { turn, key: turn, parent: turn.options.parent?.path.at(-1) };
+    const place = { turn, key: turn, parent: turn.path.at(-1) };
     return this.#span("invoke_agent", name, place, attributes, run, (end) => ({
       attributes: usageAttributes(turn.usage),
       failure: end.stop === "ended" ? failureOf(end.output) : undefined,

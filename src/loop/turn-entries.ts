@@ -82,10 +82,7 @@ export function currentAttempt(history: readonly HistoryEntry[]): HistoryEntry[]
 
 /** Queues a message in the record itself, so that a crash cannot lose it. */
 export function queueSteering(record: TaskRecord, content: ContentBlock[], idempotencyKey: string | undefined): void {
-  record.add({
-    ...noteEntry("steering", content),
-    ...(idempotencyKey && { annotations: { idempotency_key: idempotencyKey } }),
-  });
+  record.add(noteEntry("steering", content, idempotencyKey ? { idempotency_key: idempotencyKey } : undefined));
 }
 
 export function wasSteeredWith(history: readonly HistoryEntry[], idempotencyKey: string): boolean {

@@ -3,9 +3,9 @@ import type { Model, ModelRequest } from "../models/model.js";
 import { type ModelChoice, modelsOf } from "../models/providers.js";
 import { type Generated, generateWithRetries, type Payer, type RetryingSink } from "../models/retry.js";
 import { addUsage, isStep, lastTurnIndex, NO_USAGE, opensTurn, usageOf } from "../protocol/history.js";
-import { noteEntry } from "../protocol/notes.js";
+import { noteEntry, stateEntry } from "../protocol/notes.js";
 import type { ContentBlock, HistoryEntry, StoredSettings, TaskOutput, Usage } from "../protocol/record.js";
-import type { TextHandlers, TextRelay } from "../session/text-relay.js";
+import { type TextHandlers, TextRelay, wantsText } from "../session/text-relay.js";
 import { Semaphore } from "../support/async.js";
 import { messageOf, VibeError } from "../support/errors.js";
 import type { Json } from "../support/json.js";
@@ -16,26 +16,28 @@ import type { Offer } from "./capability.js";
 import { requestTokens } from "./context/context-window.js";
 import type { Conversation } from "./conversation.js";
 import type { Hooks, Redaction } from "./hooks.js";
-import { checkPriced, checkProgress, checkSpending, checkSteps } from "./limits.js";
+import { checkPriced, checkProgress, checkSpending, checkSteps, limitsCost } from "./limits.js";
 import type { Instructions, Setup } from "./setup.js";
 import type { TaskRecord } from "./task-record.js";
 
 /** Loaded once an agent has a `redact` hook. */
 let redaction: typeof import("./redaction.js") | undefined;
 
-export interface TurnOptions extends TextHandlers {
+export interface TurnOptions {
   /** Cancels the turn. */
   signal: AbortSignal;
   conversation: Conversation;
   record: TaskRecord;
   callbacks: Callbacks;
   host: Host;
+  textHandlers?: TextHandlers | undefined;
   /** Stops before the next model call, leaving the turn to be resumed. */
   pause?: AbortSignal | undefined;
   /** For a turn that is nested in a call: the turn of that call, and the ids of the calls that it is nested in. */
   parent?: { turn: Turn; path: string[] } | undefined;
 }
 
+/** The prompt that starts a new turn, and what is recorded beside it. */
 export type Opening = {
   id: string;
   content: ContentBlock[];
@@ -66,8 +68,13 @@ export interface Tracing {
 
 /** One run of a turn: what its steps and calls share. */
 export class Turn {
-  readonly options: TurnOptions;
-  /** The agent that has the conversation. A handoff replaces it, and all that is derived from it below. */
+  readonly conversation: Conversation;
+  readonly callbacks: Callbacks;
+  readonly host: Host;
+  readonly pause: AbortSignal | undefined;
+  /** Ids of the calls that this turn is nested in. */
+  readonly path: string[];
+  /** The agent that has the conversation. A handoff replaces it, with its hooks, models, tools and instructions. */
   setup!: Setup;
   readonly record: TaskRecord;
   readonly signal: AbortSignal;
@@ -77,20 +84,24 @@ export class Turn {
   /** Tool hooks are inherited, so that a nested turn escapes no policy. */
   toolHooks: readonly Hooks[] = [];
   readonly secrets: Redactor;
+  /** Limits how many calls run at once. */
   slots!: Semaphore;
   readonly tracing: Tracing | undefined;
   /** Once a fallback has answered, those before it are left out for the rest of the run. */
   models: readonly Model[] = [];
   usage: Usage = NO_USAGE;
   steps = 0;
-  /** Turns started beneath this one. */
+  /** How many turns have been nested in this one, at any depth. */
   nestedTurns = 0;
   /** The tools of the latest request. Open calls are looked up among them. */
   offer: Offer | undefined;
   preamble: Preamble | undefined;
-  /** What gave the latest reply to the host, and can take it back. */
+  /** Gave the latest reply's text to `onText`, and can take it back. */
   relay: TextRelay | undefined;
-  /** The budgets of every turn in the lineage. */
+  /** Whether this agent or any above or before it limits cost, so that every model needs a price. */
+  limitsCost = false;
+  readonly #textHandlers: TextHandlers | undefined;
+  /** The budgets of this agent, and of all above or before it. */
   #budgets: readonly Budget[] = [];
   /** The redactions of every turn in the lineage, nearest first. */
   #redactions: readonly Redaction[] = [];
@@ -100,7 +111,12 @@ export class Turn {
 
   constructor(options: TurnOptions, signal: AbortSignal, tracing?: Tracing) {
     const { conversation, record, parent } = options;
-    this.options = options;
+    this.conversation = conversation;
+    this.callbacks = options.callbacks;
+    this.host = options.host;
+    this.pause = options.pause;
+    this.#textHandlers = options.textHandlers;
+    this.path = parent?.path ?? [];
     this.record = record.lend();
     this.signal = signal;
     this.tracing = tracing;
@@ -113,7 +129,7 @@ export class Turn {
 
   /** Takes up the setup of the agent that has the conversation. Returns whether the agent has changed. */
   followHandoffs(): boolean {
-    const { conversation } = this.options;
+    const { conversation } = this;
     conversation.followHandoffs();
     if (this.setup === conversation.setup) return false;
     this.setup = conversation.setup;
@@ -128,16 +144,25 @@ export class Turn {
     const toolHooks: Hooks[] = [];
     const redacting: Hooks[] = [];
     const budgets: Budget[] = [];
-    for (const { setup, options } of this.lineage) {
+    this.limitsCost = false;
+    for (const { setup, conversation } of this.lineage) {
       toolHooks.push(...setup.hooks.filter((hooks) => hooks.beforeTool || hooks.afterTool));
       redacting.unshift(...setup.hooks.filter((hooks) => hooks.redact));
-      for (const { limits, ownBudget } of options.conversation.setups) {
-        for (const budget of [limits.budget, ownBudget]) if (budget && !budgets.includes(budget)) budgets.push(budget);
+      for (const { limits } of conversation.setups) {
+        this.limitsCost ||= limitsCost(limits);
+        if (limits.budget && !budgets.includes(limits.budget)) budgets.push(limits.budget);
       }
     }
     this.toolHooks = toolHooks;
     this.#redactions = redacting.length > 0 ? [...new Set(redacting)].flatMap(({ redact }) => redact ?? []) : [];
     this.#budgets = budgets.sort((a, b) => a.order - b.order);
+  }
+
+  /** Call as each reply starts. Gives nothing if the run has no handler for text. */
+  newRelay(): TextRelay | undefined {
+    const handlers = this.#textHandlers;
+    if (handlers && wantsText(handlers)) this.relay = new TextRelay(handlers);
+    return this.relay;
   }
 
   /** Counts what earlier runs of this turn have spent. */
@@ -151,12 +176,12 @@ export class Turn {
 
   /** Asks the turn's models, or those that a hook chose, and counts what that used. */
   async generate(request: ModelRequest, sink: RetryingSink, choice?: ModelChoice): Promise<Generated> {
-    const models = choice === undefined ? this.models : this.#admit(choice);
+    const models = choice === undefined ? this.models : this.#checkChosen(choice);
     const payer: Payer = {
       budgets: this.#budgets,
       inputTokens: requestTokens,
       wasted: (usage) => {
-        this.record.add({ ...noteEntry("usage", null), annotations: { usage } });
+        this.record.add(noteEntry("usage", null, { usage }));
         this.#count(usage);
       },
     };
@@ -189,12 +214,12 @@ export class Turn {
   }
 
   /** A model that the agent's options do not name must meet the same limits, and have its key hidden too. */
-  #admit(choice: ModelChoice): readonly Model[] {
+  #checkChosen(choice: ModelChoice): readonly Model[] {
     const models = modelsOf(choice, [...this.setup.models, ...this.#chosen]);
-    for (const { setup } of this.lineage) checkPriced(setup.limits, models);
+    if (this.limitsCost) checkPriced(models);
     for (const [at, named] of [choice].flat().entries())
       if (typeof named === "string") this.#chosen.add(models[at] as Model);
-    this.options.conversation.learnKeysOf(models);
+    this.conversation.learnKeysOf(models);
     return models;
   }
 
@@ -211,11 +236,9 @@ export class Turn {
   /** Throws unless the turn may take another step. */
   checkLimits(): void {
     checkProgress(this.record, this.setup.limits);
-    for (const { setup } of this.lineage) {
-      checkSteps(setup.limits, this.steps);
-      // After a handoff, nothing else has checked these models against a cost limit that the run set.
-      checkPriced(setup.limits, this.models);
-    }
+    for (const { setup } of this.lineage) checkSteps(setup.limits, this.steps);
+    // After a handoff, nothing else has checked these models against a cost limit that the run set.
+    if (this.limitsCost) checkPriced(this.models);
     this.checkSpending();
   }
 
@@ -226,17 +249,18 @@ export class Turn {
 
   /** Gathers the tools and instructions for the next step, and records the notes that capabilities have left. */
   async newOffer(): Promise<Offer> {
-    const { toolbox, notes } = this.options.conversation;
+    const { toolbox, notes } = this.conversation;
     const { instructions } = this.setup;
-    this.#instructions ??= typeof instructions === "string" ? instructions : await write(instructions, this.context);
+    this.#instructions ??=
+      typeof instructions === "string" ? instructions : await instructionsFrom(instructions, this.context);
     this.offer = await toolbox.offer(this.#instructions, this.record.history);
-    this.options.conversation.learnKeysOf(this.offer.callable);
-    for (const [type, content] of notes.splice(0)) this.record.note(type, this.secrets.toJson(content));
+    this.conversation.learnKeysOf(this.offer.callable);
+    for (const [type, content] of notes.splice(0)) this.record.add(stateEntry(type, this.secrets.toJson(content)));
     return this.offer;
   }
 }
 
-async function write(instructions: Exclude<Instructions, string>, context: SessionContext): Promise<string> {
+async function instructionsFrom(instructions: Exclude<Instructions, string>, context: SessionContext): Promise<string> {
   let text: unknown;
   try {
     text = await instructions(context);

@@ -207,6 +207,11 @@ export function updateEvent(turnId: string, patch: Patch): TaskEvent {
   return { type: "history_update", payload: { task_id: turnId, patches: [patch] } };
 }
 
+/** The event that gives a reader the whole history, in place of what it had. */
+export function replacementEvent(turnId: string, history: HistoryEntry[]): TaskEvent {
+  return updateEvent(turnId, { op: "replace", path: "/history", value: history });
+}
+
 export function resultEvent(result: TaskState): TaskEvent {
   return { type: "task_result", payload: { task_id: result.id, result } };
 }

@@ -74,6 +74,20 @@ export function isNote<Kind extends NoteKind>(entry: HistoryEntry | undefined, k
   return entry?.type === "state" && entry.payload.type === NOTE_TYPES[kind];
 }
 
-export function noteEntry<Kind extends NoteKind>(kind: Kind, content: NoteContents[Kind] & Json): StateEntry {
-  return { type: "state", payload: { type: NOTE_TYPES[kind], content }, generation_status: "complete" };
+export function noteEntry<Kind extends NoteKind>(
+  kind: Kind,
+  content: NoteContents[Kind] & Json,
+  annotations?: StateEntry["annotations"],
+): StateEntry {
+  return stateEntry(NOTE_TYPES[kind], content, annotations);
+}
+
+/** A note of any type, such as a capability's own. */
+export function stateEntry(type: string, content: Json, annotations?: StateEntry["annotations"]): StateEntry {
+  return {
+    type: "state",
+    payload: { type, content },
+    generation_status: "complete",
+    ...(annotations && { annotations }),
+  };
 }

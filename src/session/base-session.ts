@@ -6,9 +6,9 @@ import {
   findTurn,
   lastTurnIndex,
   openCallbacks,
+  replacementEvent,
   resultEvent,
   turnState,
-  updateEvent,
   withoutDrafts,
 } from "../protocol/history.js";
 import {
@@ -269,7 +269,7 @@ const RUN_HINTS = {
 
 /** The result of a run that had nothing to do, told to its reader as any other is. */
 export function replay(state: TurnState, queue: EventQueue | undefined): RunResult {
-  queue?.push(updateEvent(state.id, { op: "replace", path: "/history", value: state.history }));
+  queue?.push(replacementEvent(state.id, state.history));
   queue?.push(resultEvent(state));
   return { state };
 }

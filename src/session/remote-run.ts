@@ -1,17 +1,20 @@
 /** One run of a turn that executes elsewhere, made to behave as a local one does. */
 
-import { type Callback, mayAnswer, type TaskEvent } from "../protocol/events.js";
+import { type Callback, mayAnswer } from "../protocol/events.js";
 import {
   findTurn,
   isLive,
+  isReply,
   lastTurnIndex,
   openCallbacks,
   openingAt,
+  opensTurn,
+  replacementEvent,
   resultEvent,
   turnState,
-  updateEvent,
 } from "../protocol/history.js";
-import type { HistoryEntry } from "../protocol/record.js";
+import type { Patch } from "../protocol/patches.js";
+import { type HistoryEntry, textOf } from "../protocol/record.js";
 import type { RunOptions } from "../protocol/session.js";
 import { onAbort } from "../support/async.js";
 import { VibeError } from "../support/errors.js";
@@ -20,7 +23,7 @@ import type { SessionLink, SessionUpdate } from "./backend.js";
 import type { RunResult } from "./base-session.js";
 import type { EventQueue } from "./event-stream.js";
 import { consult } from "./options.js";
-import { TextFollower, wantsText } from "./text-relay.js";
+import { type TextHandlers, TextRelay, wantsText } from "./text-relay.js";
 
 interface RemoteRunOptions extends RunOptions {
   /** Absent for the latest turn. */
@@ -81,7 +84,7 @@ export class RemoteRun {
     if (activity) this.#turnId ??= turnState(history).id;
     const task_id = this.#turnId ?? turnState(history).id;
     if (patches?.length) queue?.push({ type: "history_update", payload: { task_id, patches } });
-    if (!patches && (hadHistory || history.length > 0)) queue?.push(replacement(task_id, history));
+    if (!patches && (hadHistory || history.length > 0)) queue?.push(replacementEvent(task_id, history));
 
     const start = this.#locate(history);
     this.#textFrom ??= history.findLastIndex(isWholeMessage) + 1;
@@ -172,7 +175,7 @@ export class RemoteRun {
     const { queue } = this.#options;
     const { history } = this.#latest;
     const state = turnState(history, start);
-    if (state.history.length < history.length) queue?.push(replacement(state.id, state.history));
+    if (state.history.length < history.length) queue?.push(replacementEvent(state.id, state.history));
     queue?.push(resultEvent(state));
     this.#stop({ state, cause: state.output.status === "running" ? this.#handlerErrors[0] : undefined });
   }
@@ -190,6 +193,63 @@ function isWholeMessage({ type, generation_status }: HistoryEntry): boolean {
   return type === "message" && generation_status === "complete";
 }
 
-function replacement(turnId: string, history: HistoryEntry[]): TaskEvent {
-  return updateEvent(turnId, { op: "replace", path: "/history", value: history });
+/** Gives `onText` the agent's own text, once, by watching a history that grows. */
+class TextFollower {
+  readonly #newRelay: () => TextRelay;
+  #relay: TextRelay;
+  /** The relay of the last reply that was delivered whole, which feedback can still take back. */
+  #previous: TextRelay | undefined;
+  /** The index after the last reply that was delivered whole. */
+  #done: number;
+  #index: number;
+  /** How much of the entry at `#index` was delivered. */
+  #length = 0;
+
+  constructor(from: number, handlers: TextHandlers) {
+    this.#newRelay = () => new TextRelay(handlers);
+    this.#relay = this.#newRelay();
+    this.#done = this.#index = from;
+  }
+
+  /** `patches` made this history from the last. Without them it may not extend the last, as after a crash. */
+  read(history: readonly HistoryEntry[], patches: readonly Patch[] | undefined): void {
+    if (!patches) this.#restartAt(Math.min(this.#done, history.length));
+    else if (this.#extend(patches)) return;
+    for (let entry = history[this.#index]; entry && !opensTurn(entry); entry = history[this.#index]) {
+      if (!isReply(entry)) {
+        if (entry.type === "message" && entry.annotations?.discards) this.#previous?.takeBack();
+        this.#restartAt(this.#index + 1);
+        continue;
+      }
+      const text = textOf(entry.payload.content);
+      const complete = entry.generation_status === "complete";
+      // A hook may have rewritten it. The relay lets through only what differs.
+      if (complete) this.#restartAt(this.#index);
+      if (text.length > this.#length) this.#relay.write(text.slice(this.#length));
+      this.#length = text.length;
+      if (!complete) return;
+      this.#relay.end();
+      this.#previous = this.#relay;
+      this.#relay = this.#newRelay();
+      this.#done = this.#index + 1;
+      this.#restartAt(this.#done);
+    }
+  }
+
+  /** Delivers patches that only lengthen the open reply. Slicing them off its text would copy all of it each time. */
+  #extend(patches: readonly Patch[]): boolean {
+    const path = `/history/${this.#index}/payload/content/0/text`;
+    if (this.#length === 0 || !patches.every((patch) => patch.op === "append" && patch.path === path)) return false;
+    for (const { value } of patches as (Patch & { op: "append" })[]) {
+      this.#length += value.length;
+      if (value) this.#relay.write(value);
+    }
+    return true;
+  }
+
+  #restartAt(index: number): void {
+    this.#relay.restart();
+    this.#index = index;
+    this.#length = 0;
+  }
 }

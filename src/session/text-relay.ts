@@ -1,6 +1,3 @@
-import { isReply, opensTurn } from "../protocol/history.js";
-import type { Patch } from "../protocol/patches.js";
-import { type HistoryEntry, textOf } from "../protocol/record.js";
 import type { RunOptions } from "../protocol/session.js";
 import { type Json, parseJson } from "../support/json.js";
 
@@ -8,10 +5,6 @@ export type TextHandlers = Pick<RunOptions, "onText" | "onDiscard" | "onPartial"
 
 export function wantsText({ onText, onPartial }: TextHandlers): boolean {
   return onText !== undefined || onPartial !== undefined;
-}
-
-export function relayTo(handlers: TextHandlers): TextRelay | undefined {
-  return wantsText(handlers) ? new TextRelay(handlers) : undefined;
 }
 
 /** Delivers a step's text to `onText` once, however many attempts it takes, and the JSON in it to `onPartial`. */
@@ -72,69 +65,6 @@ export class TextRelay {
     return delivered.slice(0, this.#repeated);
   }
 }
-
-/** Gives `onText` the agent's own text, once, by watching a history that grows. */
-export class TextFollower {
-  readonly #newRelay: () => TextRelay;
-  #relay: TextRelay;
-  /** The relay of the last reply that was delivered whole, which feedback can still take back. */
-  #previous: TextRelay | undefined;
-  /** The index after the last reply that was delivered whole. */
-  #done: number;
-  #index: number;
-  /** How much of the entry at `#index` was delivered. */
-  #length = 0;
-
-  constructor(from: number, handlers: TextHandlers) {
-    this.#newRelay = () => new TextRelay(handlers);
-    this.#relay = this.#newRelay();
-    this.#done = this.#index = from;
-  }
-
-  /** `patches` made this history from the last. Without them it may not extend the last, as after a crash. */
-  read(history: readonly HistoryEntry[], patches: readonly Patch[] | undefined): void {
-    if (!patches) this.#restartAt(Math.min(this.#done, history.length));
-    else if (this.#extend(patches)) return;
-    for (let entry = history[this.#index]; entry && !opensTurn(entry); entry = history[this.#index]) {
-      if (!isReply(entry)) {
-        if (entry.type === "message" && entry.annotations?.discards) this.#previous?.takeBack();
-        this.#restartAt(this.#index + 1);
-        continue;
-      }
-      const text = textOf(entry.payload.content);
-      const complete = entry.generation_status === "complete";
-      // A hook may have rewritten it. The relay lets through only what differs.
-      if (complete) this.#restartAt(this.#index);
-      if (text.length > this.#length) this.#relay.write(text.slice(this.#length));
-      this.#length = text.length;
-      if (!complete) return;
-      this.#relay.end();
-      this.#previous = this.#relay;
-      this.#relay = this.#newRelay();
-      this.#done = this.#index + 1;
-      this.#restartAt(this.#done);
-    }
-  }
-
-  /** Delivers patches that only lengthen the open reply. Slicing them off its text would copy all of it each time. */
-  #extend(patches: readonly Patch[]): boolean {
-    const path = `/history/${this.#index}/payload/content/0/text`;
-    if (this.#length === 0 || !patches.every((patch) => patch.op === "append" && patch.path === path)) return false;
-    for (const { value } of patches as (Patch & { op: "append" })[]) {
-      this.#length += value.length;
-      if (value) this.#relay.write(value);
-    }
-    return true;
-  }
-
-  #restartAt(index: number): void {
-    this.#relay.restart();
-    this.#index = index;
-    this.#length = 0;
-  }
-}
-
-/** Reads the value out of JSON that is still being written. */
 
 /** Past this many characters, a text is read again only when it has grown by this share, so the work stays linear. */
 const ALWAYS_READ_CHARS = 2048;

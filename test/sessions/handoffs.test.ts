@@ -177,6 +177,15 @@ describe("after a handoff", () => {
     expect([code, budgets[0].spent.total_tokens]).toEqual(["step_limit", usage.total_tokens]);
     expect(budgets[1].spent.total_tokens).toBeGreaterThan(0);
   });
+
+  test("a specialist's cost budget refuses a run's model that has no price, beside another budget too", async () => {
+    const unpriced = scriptedModel([TRANSFER, "Free?"]);
+    const model = { ...scriptedModel([]), price: { input: 1, output: 1 } };
+    const first = { limits: { budget: new Budget({ maxTokens: 1e6 }) } };
+    const { triage } = team([], first, { model, limits: { budget: new Budget({ maxCostUsd: 1 }) } });
+    const error = await failureOf(triage.run("a", { model: { ...unpriced, price: undefined } }));
+    expect(error.message).toMatch(/needs the price/);
+  });
 });
 
 test.each([

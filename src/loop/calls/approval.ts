@@ -51,7 +51,7 @@ export async function askApprover(context: CallContext, request: ApprovalRequest
   let index = findApproval(context, request, "running")?.index;
   if (index === undefined) {
     withdrawQuestions(context);
-    index = context.openCallback(APPROVAL, context.turn.secrets.toJson(request));
+    index = context.openCallback(APPROVAL, context.secrets.toJson(request));
   }
   await context.awaitAnswer(index, answerSchema, true);
 }
@@ -65,7 +65,7 @@ function findApproval(context: CallContext, request: ApprovalRequest, status: "r
     ({ result }) =>
       result.payload.state.output.status === status &&
       hadRolesFor(request, requestOf(result)) &&
-      sameJson(requestOf(result).arguments, context.turn.secrets.toJson(request.arguments)),
+      sameJson(requestOf(result).arguments, context.secrets.toJson(request.arguments)),
   );
 }
 

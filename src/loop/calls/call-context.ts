@@ -1,6 +1,6 @@
 import { APPROVAL, type ApprovalRequest } from "../../protocol/events.js";
 import { type CallEntries, callbacksIn, NO_USAGE, usageOf } from "../../protocol/history.js";
-import { NOTE_TYPES } from "../../protocol/notes.js";
+import { NOTE_TYPES, stateEntry } from "../../protocol/notes.js";
 import type { Annotations, HistoryEntry, TaskCallEntry, TaskOutput, Usage } from "../../protocol/record.js";
 import { ToolError } from "../../protocol/tool-result.js";
 import { LONGEST_TIMER_MS, type MaybePromise, onAbort, type Semaphore } from "../../support/async.js";
@@ -16,13 +16,12 @@ import {
   type Tool,
   type ToolContext,
 } from "../../tools/tool.js";
-import type { Workspace } from "../../workspace/workspace.js";
 import { hadRolesFor, PERMIT_KEY } from "../callbacks.js";
+import { TurnContext } from "../conversation.js";
 import { screenReason } from "../guardrails.js";
-import { limitsCost } from "../limits.js";
 import { readDecision } from "../permissions/grants.js";
-import { decide, permissionChecks } from "../permissions/permissions.js";
-import { newId, stateEntry, type TaskRecord } from "../task-record.js";
+import { decide } from "../permissions/permissions.js";
+import { newId, type TaskRecord } from "../task-record.js";
 import type { Turn } from "../turn.js";
 
 /** The annotations of a result entry that the loop itself writes and reads. */
@@ -57,12 +56,12 @@ export interface CallPlace {
 }
 
 /** The `ToolContext` of one attempt at a call. Its other members are for the pipeline alone. */
-export class CallContext implements ToolContext {
+export class CallContext extends TurnContext implements ToolContext {
+  readonly turn: Turn;
   readonly place: CallPlace;
   /** The index of the call's result entry in `place.record`. */
   readonly index: number;
   readonly callId: string;
-  signal: AbortSignal;
   approved: ToolContext["approved"];
   /** Whether the tool has said, for the arguments that run, that the call changes nothing. */
   readsOnly = false;
@@ -71,18 +70,17 @@ export class CallContext implements ToolContext {
   readonly tool: Tool;
   #nested: NestedWork | undefined;
   #record: TaskRecord | undefined;
-  #collected: Set<number> | undefined;
+  /** The callbacks whose answers this attempt has waited for, by index. Asking the same again opens a new one. */
+  #awaited: Set<number> | undefined;
 
   constructor(place: CallPlace, index: number, tool: Tool) {
+    const { turn } = place;
+    super(turn.conversation, place.signal, turn.context.context, turn.secrets);
+    this.turn = turn;
     this.place = place;
     this.index = index;
     this.callId = place.record.result(index).payload.id;
-    this.signal = place.signal;
     this.tool = tool;
-  }
-
-  get turn(): Turn {
-    return this.place.turn;
   }
 
   get nested(): NestedWork {
@@ -105,43 +103,14 @@ export class CallContext implements ToolContext {
     return [...this.place.path, this.callId];
   }
 
-  get sessionId(): string {
-    return this.turn.context.sessionId;
-  }
-
-  get context(): ToolContext["context"] {
-    return this.turn.context.context;
-  }
-
-  get history(): readonly HistoryEntry[] {
-    return this.turn.context.history;
-  }
-
-  get workspace(): Workspace | undefined {
-    return this.turn.context.workspace;
-  }
-
-  get secrets(): ToolContext["secrets"] {
-    return this.turn.secrets;
-  }
-
-  get permissions(): ToolContext["permissions"] {
-    return permissionChecks(this.turn.options.conversation.policies, this);
-  }
-
-  get input(): ToolContext["input"] {
-    return this.turn.context.input;
-  }
-
   // Arrow functions, so that a tool can destructure its context.
-  readonly progress = (update: unknown): void =>
-    this.place.record.progress(this.index, this.turn.secrets.toJson(update));
+  readonly progress = (update: unknown): void => this.place.record.progress(this.index, this.secrets.toJson(update));
 
   readonly spent = (total: Usage): void => chargeUpTo(total, this);
 
   readonly ask = async (question: Question): Promise<Json> => {
     const { name, key, replay = this.tool.idempotent } = question;
-    const input = this.turn.secrets.toJson(question.input);
+    const input = this.secrets.toJson(question.input);
     const same = (call: TaskCallEntry): boolean =>
       key ? call.annotations?.key === key : sameJson(call.payload.input, input);
     // The schema goes into the record so that hosts can see it, and any process can check an answer.
@@ -160,7 +129,7 @@ export class CallContext implements ToolContext {
 
   readonly permit = async (action: PermissionRequest, { replay = this.tool.idempotent } = {}): Promise<void> => {
     const { mustAsk, request } = await this.judge(action);
-    const input = this.turn.secrets.toJson(request) as ApprovalRequest;
+    const input = this.secrets.toJson(request) as ApprovalRequest;
     const isSame = ({ payload, annotations }: TaskCallEntry): boolean => {
       const asked = payload.input as ApprovalRequest;
       if (annotations?.key !== PERMIT_KEY || !hadRolesFor(input, asked)) return false;
@@ -187,19 +156,19 @@ export class CallContext implements ToolContext {
 
   /** Throws if the permissions deny `call`. Otherwise says whether a person must be asked, and what to show them. */
   async judge(call: PermissionRequest): Promise<{ mustAsk: boolean; request: ApprovalRequest }> {
-    const { lineage, options } = this.turn;
+    const { lineage, conversation, callbacks } = this.turn;
     const { tool, arguments: args, assessment } = call;
-    const { decision, reason, questions, roles } = await decide(options.conversation.policies, call, this);
+    const { decision, reason, questions, roles } = await decide(conversation.policies, call, this);
     if (decision === "deny") throw new Denial(reason);
     if (decision === "allow") return { mustAsk: false, request: { tool, arguments: args as JsonObject } };
 
     const { preview, revision } = assessment;
     const shown = { tool, arguments: args, reason: reason ?? assessment.reason, preview, revision } as ApprovalRequest;
-    // Grants are the user's own, so none stands in for an approver.
+    // A grant comes from the session's own user, so it cannot replace an approver with a role.
     if (roles) return { mustAsk: true, request: { ...shown, roles } };
 
     const saved = lineage[0]?.setup.savedGrants;
-    const { isGranted, open, patterns } = await options.callbacks.grants.review(tool, args, questions, saved);
+    const { isGranted, open, patterns } = await callbacks.grants.review(tool, args, questions, saved);
     const offer = patterns && { patterns, savable: saved && true };
     return {
       mustAsk: !isGranted,
@@ -207,34 +176,33 @@ export class CallContext implements ToolContext {
     };
   }
 
-  /** Keeps a grant that was given for always. The others are read off the record. */
+  /** Stores a grant with the scope `always`. One for the session needs no storing, since it is read off the record. */
   async saveGrant({ patterns = [] }: ApprovalRequest, answer: Json): Promise<void> {
     const decision = readDecision(answer);
     if (decision.decision === "allow" && decision.scope === "always")
       await this.turn.lineage[0]?.setup.savedGrants?.add(patterns);
   }
 
-  /** Closes a question that no longer matters, so that nobody is told that a denial was taken while the call runs. */
+  /** Cancels a question that no longer matters. Left open, it could accept a denial while the call is already running. */
   withdraw(index: number): void {
     this.record.settle(index, { status: "canceled" });
-    this.turn.options.callbacks.withdrawCancelled();
+    this.turn.callbacks.withdrawCancelled();
   }
 
   readonly annotate = (annotations: Annotations): void => {
     const reserved = RESERVED_ANNOTATIONS.find((name) => name in annotations);
     if (reserved) throw invalidConfig(`The annotation "${reserved}" is reserved. Use another name.`);
-    this.place.record.annotate(this.index, this.turn.secrets.toJson(annotations) as Annotations);
+    this.place.record.annotate(this.index, this.secrets.toJson(annotations) as Annotations);
   };
 
-  /** Usage that is not a model reply of this session is kept on a note in the call's history. */
+  /** Adds a note inside the call. `usage` is for work that has no reply in this record, such as a web search. */
   note(type: string, content: Json, usage?: Usage): void {
-    const entry = stateEntry(type, this.turn.secrets.toJson(content));
-    this.record.add(usage ? { ...entry, annotations: { usage } } : entry);
+    this.record.add(stateEntry(type, this.secrets.toJson(content), usage && { usage }));
     if (usage) this.turn.charge(usage);
   }
 
   /** Runs the tool's own code, giving up on it after `timeoutMs`. */
-  within<T>(timeoutMs: number | undefined, run: () => MaybePromise<T>): MaybePromise<T> {
+  withTimeout<T>(timeoutMs: number | undefined, run: () => MaybePromise<T>): MaybePromise<T> {
     this.entered = true;
     if (timeoutMs === undefined || timeoutMs > LONGEST_TIMER_MS) return run();
     const outer = this.signal;
@@ -258,10 +226,10 @@ export class CallContext implements ToolContext {
     });
   }
 
-  /** The first callback of an earlier attempt that matches and that this attempt has not collected. */
+  /** The first matching callback that an earlier attempt opened, and that this attempt has not yet waited for. */
   #find(name: string, same: (call: TaskCallEntry) => boolean): number | undefined {
     const isMatch = ({ call, index }: CallEntries): boolean =>
-      call.payload.name === name && !this.#collected?.has(index) && same(call);
+      call.payload.name === name && !this.#awaited?.has(index) && same(call);
     return callbacksIn(this.nestedHistory).find(isMatch)?.index;
   }
 
@@ -272,10 +240,10 @@ export class CallContext implements ToolContext {
   /** Puts the callback to the host. If it is left open, throws `Parked`, or cancels it if the call cannot park. */
   async awaitAnswer(index: number, answerSchema: Schema | undefined, canPark: boolean): Promise<TaskOutput> {
     const { record, signal } = this;
-    const { callbacks, host } = this.turn.options;
+    const { callbacks, host } = this.turn;
 
-    this.#collected ??= new Set();
-    this.#collected.add(index);
+    this.#awaited ??= new Set();
+    this.#awaited.add(index);
     await record.journal.commit();
     signal.throwIfAborted();
     if (record.isOpen(index)) await callbacks.offer({ record, index }, this.path, answerSchema, host, signal);
@@ -299,11 +267,10 @@ function chargeUpTo(spent: Usage, context: CallContext): void {
   if (usage.total_tokens === 0 && usage.cost_usd === 0) return;
 
   // An unknown cost would make the total unknown, and so lift the limit.
-  const isCostLimited = turn.lineage.some(({ setup }) => limitsCost(setup.limits));
-  if (spent.cost_usd === null && !isCostLimited) usage.cost_usd = null;
+  if (spent.cost_usd === null && !turn.limitsCost) usage.cost_usd = null;
   context.note(NOTE_TYPES.usage, null, usage);
 
-  if (spent.cost_usd === null && isCostLimited)
+  if (spent.cost_usd === null && turn.limitsCost)
     throw new ToolError("The call was stopped: limits.maxCostUsd needs the price of its model, which is unknown.");
   try {
     turn.checkSpending();

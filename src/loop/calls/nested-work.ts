@@ -20,14 +20,14 @@ const MAX_ARGUMENT_DEPTH = 100;
 
 /** Runs the open calls of a step. Throws `Parked` once all that are left wait on callbacks. */
 export async function runCalls(turn: Turn, indexes: readonly number[], runTurn: RunTurn): Promise<void> {
-  const { record, signal, slots, options } = turn;
+  const { record, path, signal, slots, callbacks } = turn;
   const { callable: tools } = turn.offer ?? (await turn.newOffer());
-  const nest = (context: CallContext): NestedWork => new Nest(context, runTurn);
+  const nest = (context: CallContext): NestedWork => new CallNesting(context, runTurn);
   await turn.loadRedaction();
-  const place = { turn, record, path: options.parent?.path ?? [], signal, tools, slots, nest };
+  const place = { turn, record, path, signal, tools, slots, nest };
   if (indexes.length === 1) return callTool(place, indexes[0] as number);
 
-  const group = new CallGroup(options.callbacks);
+  const group = new CallGroup(callbacks);
   const ends = await Promise.allSettled(indexes.map((index) => group.run(place, index)));
   const errors = ends.flatMap((end) => (end.status === "rejected" ? [end.reason] : []));
   if (errors.length > 0) throw errors.find((error) => !(error instanceof Parked)) ?? errors[0];
@@ -90,7 +90,7 @@ class CallGroup {
 }
 
 /** `context.nested`, for one attempt at a call. */
-class Nest implements NestedWork {
+class CallNesting implements NestedWork {
   readonly #context: CallContext;
   readonly #runTurn: RunTurn;
   readonly #group: CallGroup;
@@ -101,10 +101,10 @@ class Nest implements NestedWork {
   #hasAgent = false;
 
   constructor(context: CallContext, runTurn: RunTurn) {
-    const { options, setup } = context.turn;
+    const { callbacks, setup } = context.turn;
     this.#context = context;
     this.#runTurn = runTurn;
-    this.#group = new CallGroup(options.callbacks);
+    this.#group = new CallGroup(callbacks);
     this.#slots = new Semaphore(setup.limits.maxConcurrentTools);
     this.#recorded = toolCallsIn(this.history).map(({ index }) => index);
   }
@@ -118,7 +118,7 @@ class Nest implements NestedWork {
   }
 
   call(name: string, args: Json, options: Parameters<NestedWork["call"]>[2] = {}): NestedCall {
-    this.#checkUse({ alone: false });
+    this.#checkMayNest("call");
     const context = this.#context;
     const { record, path } = context;
     const index = this.#findOrAdd(name, args, options.refusal);
@@ -163,14 +163,14 @@ class Nest implements NestedWork {
   }
 
   async runAgent(agent: object, prompt: Prompt): Promise<TaskOutput> {
-    this.#checkUse({ alone: true });
+    this.#checkMayNest("agent");
     const setup = setupOf(agent);
     const { record, turn, callId, signal, path, place, index } = this.#context;
     const opening = lastOpening(record.history);
     if (opening?.annotations.outcome) return opening.annotations.outcome;
     if (!opening) admitNestedTurn(turn, setup);
 
-    const { conversation: parent, callbacks, host } = turn.options;
+    const { conversation: parent, callbacks, host } = turn;
     const entry = place.record.result(index);
     const isWanted = (): boolean => place.record.isOpen(index) && place.record.history[index] === entry;
     const conversation = parent.child(callId, { setup, history: record.history, isWanted });
@@ -185,25 +185,25 @@ class Nest implements NestedWork {
     throw end.stop === "parked" ? end.parked : new Error("Only the root turn can pause.");
   }
 
-  #checkUse({ alone }: { alone: boolean }): void {
+  #checkMayNest(what: "call" | "agent"): void {
     const { name, idempotent } = this.#context.tool;
     if (!idempotent)
       throw invalidConfig(`Tool "${name}" nests work in its call, so it may run again. Give it idempotent: true.`);
-    if (this.#hasAgent || (alone && this.#callsMade > 0))
+    if (this.#hasAgent || (what === "agent" && this.#callsMade > 0))
       throw invalidConfig(`Tool "${name}" can nest calls, or one agent. To run more, call their tools.`);
-    this.#hasAgent = alone;
+    this.#hasAgent = what === "agent";
   }
 }
 
 /** Refuses a turn that would go past the limits of any agent above it, and otherwise counts it towards them. */
-function admitNestedTurn({ lineage }: Turn, { models }: Setup): void {
+function admitNestedTurn({ lineage, limitsCost }: Turn, { models }: Setup): void {
   for (const [depth, { setup, nestedTurns }] of lineage.entries()) {
     const { maxSubagentDepth, maxSubagents } = setup.limits;
     if (lineage.length - depth > maxSubagentDepth)
       throw new ToolError(`Subagents may nest ${maxSubagentDepth} deep. Do the task yourself.`);
     if (nestedTurns >= maxSubagents)
       throw new ToolError(`A turn may start ${maxSubagents} subagents. Do the task yourself.`);
-    checkPriced(setup.limits, models);
   }
+  if (limitsCost) checkPriced(models);
   for (const above of lineage) above.nestedTurns++;
 }

@@ -51,9 +51,9 @@ async function finishCall(place: CallPlace, index: number): Promise<void> {
   if (record !== turn.record && output.status === "completed") delete output.images;
   const { history } = record.result(index).payload.state;
   const leftOpen = history.some((entry) => entry.generation_status === "generating");
-  if (leftOpen && record.writable) abandonCalls(history, turn.options.conversation);
+  if (leftOpen && record.writable) abandonCalls(history, turn.conversation);
   record.settle(index, withRedactedCopy(output, turn));
-  if (leftOpen) turn.options.callbacks.withdrawCancelled();
+  if (leftOpen) turn.callbacks.withdrawCancelled();
   await record.journal.commit();
 }
 
@@ -74,15 +74,15 @@ async function produceOutput(place: CallPlace, index: number): Promise<TaskOutpu
   if (record.result(index).annotations?.started_at && !tool?.idempotent) return { status: "canceled" };
   if (annotations?.defect) throw new ToolError(annotations.defect);
   if (!tool) throw unknownTool(payload.name, tools);
-  if (turn.options.host.hold?.()) await whileHeld(place);
+  if (turn.host.hold?.()) await whileHeld(place);
   if (tool.onAbandon) record.annotate(index, { abandonable: true });
 
   const context = new CallContext(place, index, tool);
   // Hooks and tools get a copy, so that changing it in place cannot change the record.
   const made = await repairArguments(tool, copyJson(payload.input as JsonObject));
   if (tool.expires) refuseCutArguments(made);
-  const needsClearing = turn.toolHooks.length > 0 || isJudged(context);
-  const args = await (needsClearing ? clearToRun(made, context) : parse(tool, made, "Invalid arguments"));
+  const needsChecks = turn.toolHooks.length > 0 || needsPermissionCheck(context);
+  const args = await (needsChecks ? clearToRun(made, context) : parse(tool, made, "Invalid arguments"));
   const output = await place.slots.run(() => execute(tool, args.parsed, context));
   if (turn.toolHooks.length === 0 || output.status === "canceled") return output;
 
@@ -94,17 +94,18 @@ async function produceOutput(place: CallPlace, index: number): Promise<TaskOutpu
   return completed(new ToolResult(hooked.output), turn.secrets);
 }
 
-async function whileHeld({ turn: { options }, record, signal }: CallPlace): Promise<void> {
+/** Waits while the host holds calls back, as a server does when a chat's last reader has hung up. */
+async function whileHeld({ turn: { host }, record, signal }: CallPlace): Promise<void> {
   // Readers in other processes see the call once it is stored.
   await record.journal.commit();
-  while (options.host.hold?.()) await options.host.hold();
+  while (host.hold?.()) await host.hold();
   signal.throwIfAborted();
 }
 
-/** Whether a rule, the tool itself or an answer that is already in the record may have a say on the call. */
-function isJudged({ tool, turn, nestedHistory }: CallContext): boolean {
+/** Whether a rule, the tool itself or an answer that is already in the record could deny the call or make it ask. */
+function needsPermissionCheck({ tool, turn, nestedHistory }: CallContext): boolean {
   if (tool.permission || tool.approver || nestedHistory.length > 0) return true;
-  return !tool.isExemptFromPermissions && turn.options.conversation.policies.some((policies) => policies.length > 0);
+  return !tool.isExemptFromPermissions && turn.conversation.policies.some((policies) => policies.length > 0);
 }
 
 /**
@@ -113,7 +114,7 @@ function isJudged({ tool, turn, nestedHistory }: CallContext): boolean {
  */
 async function clearToRun(byModel: JsonObject, context: CallContext): Promise<Arguments> {
   const { tool, turn, place } = context;
-  if (!isJudged(context)) return (await prepare(byModel, context)).args;
+  if (!needsPermissionCheck(context)) return (await prepare(byModel, context)).args;
 
   for (;;) {
     const final = finalAnswerTo(context);
@@ -219,16 +220,15 @@ async function refuseIfDeniedAsMade(args: Arguments, context: CallContext): Prom
 
 async function execute(tool: Tool, args: unknown, context: CallContext): Promise<TaskOutput> {
   const { turn, record, signal } = context.place;
-  if (turn.options.host.hold?.()) await whileHeld(context.place);
+  if (turn.host.hold?.()) await whileHeld(context.place);
   signal.throwIfAborted();
   const startedBefore = record.result(context.index).annotations?.started_at ?? null;
   record.annotate(context.index, { started_at: Date.now() });
   try {
     await record.journal.commit();
     signal.throwIfAborted();
-    const run = () => context.within(tool.timeoutMs, () => tool.execute(args, context));
-    const watchers: Provision[] = [];
-    for (const { options } of turn.lineage) watchers.push(...options.conversation.watchers);
+    const run = () => context.withTimeout(tool.timeoutMs, () => tool.execute(args, context));
+    const { watchers } = turn.conversation;
     const returned = await (watchers.length > 0 ? watched(run, watchers, args, context) : run());
     if (returned instanceof ToolError) throw returned;
     const result = returned instanceof ToolResult ? returned : new ToolResult({ value: returned });
@@ -243,7 +243,7 @@ async function execute(tool: Tool, args: unknown, context: CallContext): Promise
   }
 }
 
-/** Runs a tool between the two halves of each capability's `watchCall`. */
+/** Calls each capability's `watchCall` before the tool runs, and the functions that they return after it. */
 async function watched(
   run: () => unknown,
   watchers: Provision[],

@@ -25,9 +25,9 @@ export async function compact(
   turn: Turn,
   { keepTail, instructions }: { keepTail: boolean; instructions?: string | undefined },
 ): Promise<boolean> {
-  const { record, setup, options } = turn;
+  const { record, setup, conversation } = turn;
   const { history } = record;
-  const { window } = options.conversation;
+  const { window } = conversation;
   await loadCallsFor(history);
   const threshold = window.threshold(setup);
   const previous = latestCompaction(history);
@@ -87,7 +87,7 @@ function startOfTail(history: readonly HistoryEntry[], from: number, budget: num
 }
 
 /** The goal and the plan, which a summary of a summary would wear down. */
-function carriedForward({ record, options }: Turn, end: number, maxChars: number): string {
+function carriedForward({ record, conversation }: Turn, end: number, maxChars: number): string {
   const older = record.history.slice(0, end);
   const fromUser = (entry: HistoryEntry): entry is MessageEntry =>
     entry.type === "message" &&
@@ -107,7 +107,7 @@ function carriedForward({ record, options }: Turn, end: number, maxChars: number
     ["The user's first request", first],
     ["The user's latest requests", recent.join("\n\n")],
   ];
-  for (const { name, pinned } of options.conversation.toolbox.tools) {
+  for (const { name, pinned } of conversation.toolbox.tools) {
     if (!pinned) continue;
     const result = older.findLast(
       (entry) =>
@@ -170,7 +170,7 @@ class Summarizer {
   }
 
   async #fold(earlier: string, piece: string, maxTokens: number): Promise<string> {
-    const { setup, signal, options } = this.#turn;
+    const { setup, signal, conversation } = this.#turn;
     this.#turn.checkSpending();
     const prompt = setup.compaction.prompt ?? PROMPT;
     const text = `${earlier && `<earlier_summary>\n${cut(earlier, maxTokens * 3)}\n</earlier_summary>\n\n`}<record>\n${piece}\n</record>${this.#wishes}`;
@@ -178,7 +178,7 @@ class Summarizer {
       instructions: `${prompt}\nUse at most ${Math.ceil(maxTokens / 3)} words.`,
       messages: [{ role: "user" as const, content: [{ type: "text" as const, text }] }],
       tools: [],
-      conversation: { id: `${options.conversation.id}-summary` },
+      conversation: { id: `${conversation.identity.id}-summary` },
       signal,
     };
     const { reply } = await this.#turn.generate(request, SILENT, this.#model);
