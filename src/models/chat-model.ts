@@ -44,6 +44,15 @@ interface Thread {
   maxTokens: number | undefined;
 }
 
+/** What follows from a base URL and a key. */
+interface Destination {
+  readonly target: Endpoint;
+  readonly key: string | undefined;
+  readonly caller: Caller;
+  readonly authorization: readonly string[];
+  readonly quota: Quota;
+}
+
 const LISTING_TIMEOUT_MS = 10_000;
 const SECRET_HEADER = /auth|key|token|secret|cookie/i;
 
@@ -63,6 +72,7 @@ export function chatModel(options: ChatModelOptions, dialect: Dialect): Model {
   const fixedList = Object.entries(fixedHeaders).flat();
   const threads = new WeakMap<ModelRequest["conversation"], Thread>();
   let endpoint = options.baseUrl === undefined ? undefined : new Endpoint(options.baseUrl);
+  let latest: Destination | undefined;
 
   /** As the server last accepted them, so that a new conversation need not be refused again. */
   let adjustable: AdjustableFields = {
@@ -120,16 +130,22 @@ export function chatModel(options: ChatModelOptions, dialect: Dialect): Model {
   }
 
   /** Reads the base URL and the key at the same moment, so that the two always belong together. */
-  function destination(request?: ModelRequest): { target: Endpoint; caller: Caller; authorization: string[] } {
+  function destination(request?: ModelRequest): Destination {
     const baseUrl = options.baseUrl ?? dialect.defaultBaseUrl();
     if (endpoint?.baseUrl !== baseUrl) endpoint = new Endpoint(baseUrl);
     const key =
       apiKeyEnvVar && readKey(apiKeyEnvVar, !endpoint.isLoopback && ownSecrets.length === 0, request?.keys?.());
-    return {
+    if (latest?.target === endpoint && latest.key === key) return latest;
+    const secrets = [key, ...ownSecrets];
+    latest = {
       target: endpoint,
-      caller: { host: endpoint.url.host, model, apiKeyEnvVar, secrets: [key, ...ownSecrets] },
+      key,
+      caller: { host: endpoint.url.host, model, apiKeyEnvVar, secrets },
       authorization: key && !fixedHeaders.authorization ? ["authorization", `Bearer ${key}`] : [],
+      // Providers limit each key's use of each model.
+      quota: { id: [endpoint.url.href, model, ...secrets].join(" "), requestsPerMinute: options.requestsPerMinute },
     };
+    return latest;
   }
 
   async function generate(request: ModelRequest, sink: ReplySink): Promise<ModelReply> {
@@ -155,12 +171,6 @@ export function chatModel(options: ChatModelOptions, dialect: Dialect): Model {
       self.contextWindow = listed.find(({ id }) => id === model)?.contextWindow;
     }
     return reply;
-  }
-
-  /** Providers limit each key's use of each model. */
-  function quota(request: ModelRequest): Quota {
-    const { target, caller } = destination(request);
-    return { id: [target.url.href, model, ...caller.secrets].join(" "), requestsPerMinute: options.requestsPerMinute };
   }
 
   async function listModels(request?: ModelRequest): Promise<ListedModel[]> {
@@ -189,7 +199,7 @@ export function chatModel(options: ChatModelOptions, dialect: Dialect): Model {
     retry,
     secretEnvVars,
     generate,
-    quota,
+    quota: (request: ModelRequest): Quota => destination(request).quota,
     listModels,
   };
   return self;

@@ -2,23 +2,10 @@
  * A lock that its holder's death releases. Each contender puts a claim in the lock's folder and then looks for others.
  * A claim's name says who made it and is never reused, so anyone may remove a dead one without a race.
  */
-import {
-  existsSync,
-  mkdirSync,
-  readdirSync,
-  readFileSync,
-  readlinkSync,
-  rmdir,
-  rmSync,
-  statSync,
-  unlinkSync,
-  utimes,
-  writeFileSync,
-} from "node:fs";
-import { hostname } from "node:os";
-import { join } from "node:path";
-import { setTimeout as sleep } from "node:timers/promises";
-import { crc32 } from "node:zlib";
+import { sleep } from "../../support/async.js";
+
+const fs = process.getBuiltinModule("node:fs");
+const { join } = process.getBuiltinModule("node:path");
 
 /** A holder on another machine or in another container cannot be looked up, so it shows its life by touching its claim. */
 const HEARTBEAT_MS = 2000;
@@ -42,31 +29,42 @@ export async function lock(folder: string): Promise<FileLock | number> {
   const name = `${ownName}-${Math.random().toString(36).slice(2)}`;
   const claim = join(folder, name);
   const withdraw = (): Promise<void> => {
-    unless(["ENOENT"], () => unlinkSync(claim));
-    // Removing a folder can wait for the disk. It fails if another claim is in it, and an empty one locks nothing.
-    return new Promise((resolve) => rmdir(folder, () => resolve()));
+    unless(["ENOENT"], () => fs.unlinkSync(claim));
+    return removeIfEmpty(folder);
   };
 
   for (let attempt = 1; ; attempt++) {
     // Someone who withdraws may remove the folder between these two calls.
-    unless(["EEXIST"], () => mkdirSync(folder, { mode: 0o700 }));
-    unless(["ENOENT"], () => writeFileSync(claim, "", { mode: 0o600 }));
-    if (!existsSync(claim)) continue;
-    const rival = readdirSync(folder).find((other) => other !== name && survives(folder, other));
+    unless(["EEXIST"], () => fs.mkdirSync(folder, { mode: 0o700 }));
+    unless(["ENOENT"], () => fs.writeFileSync(claim, "", { mode: 0o600 }));
+    if (!fs.existsSync(claim)) continue;
+    const rival = fs.readdirSync(folder).find((other) => other !== name && survives(folder, other));
     if (rival === undefined) break;
     await withdraw();
     if (attempt >= ATTEMPTS) return Number(rival.split("-")[1]);
     await sleep(Math.random() * 10 * attempt);
   }
 
-  const heartbeat = setInterval(() => utimes(claim, new Date(), new Date(), () => {}), HEARTBEAT_MS).unref();
+  const heartbeat = setInterval(() => fs.utimes(claim, new Date(), new Date(), () => {}), HEARTBEAT_MS).unref();
   return {
-    isHeld: () => existsSync(claim),
+    isHeld: () => fs.existsSync(claim),
     release() {
       clearInterval(heartbeat);
       return withdraw();
     },
   };
+}
+
+let lastRemoval = Promise.resolve();
+
+/**
+ * Removing a folder can wait for the disk, so it is done in the background. One goes at a time: each locks the folder
+ * above, and the others would spin on that lock in the threads that journals need.
+ */
+function removeIfEmpty(folder: string): Promise<void> {
+  // It fails if another claim is in it, and an empty one locks nothing.
+  lastRemoval = lastRemoval.then(() => new Promise((resolve) => fs.rmdir(folder, () => resolve())));
+  return lastRemoval;
 }
 
 /** Removes the claim if its maker is dead. */
@@ -76,8 +74,8 @@ function survives(folder: string, name: string): boolean {
   const alive =
     space === processSpace()
       ? startTimeOf(Number(pid)) === startTime
-      : Date.now() - (statSync(claim, { throwIfNoEntry: false })?.mtimeMs ?? 0) < SILENCE_MS;
-  if (!alive) rmSync(claim, { force: true });
+      : Date.now() - (fs.statSync(claim, { throwIfNoEntry: false })?.mtimeMs ?? 0) < SILENCE_MS;
+  if (!alive) fs.rmSync(claim, { force: true });
   return alive;
 }
 
@@ -86,15 +84,15 @@ const HAS_PROC = process.platform === "linux";
 /** Names the set of processes whose ids mean the same here as they do to this one. */
 function processSpace(): string {
   const place = HAS_PROC
-    ? readFileSync("/proc/sys/kernel/random/boot_id", "latin1") + readlinkSync("/proc/self/ns/pid")
-    : hostname();
-  return crc32(place).toString(16);
+    ? fs.readFileSync("/proc/sys/kernel/random/boot_id", "latin1") + fs.readlinkSync("/proc/self/ns/pid")
+    : process.getBuiltinModule("node:os").hostname();
+  return process.getBuiltinModule("node:zlib").crc32(place).toString(16);
 }
 
 /** Undefined for a dead process. On Linux it also tells a process from a later one with the same id. */
 function startTimeOf(pid: number): string | undefined {
   if (!HAS_PROC) return unless(["ESRCH", "EPERM"], () => process.kill(pid, 0) && "0") || undefined;
-  const stat = unless(["ENOENT", "ESRCH"], () => readFileSync(`/proc/${pid}/stat`, "latin1"));
+  const stat = unless(["ENOENT", "ESRCH"], () => fs.readFileSync(`/proc/${pid}/stat`, "latin1"));
   const fields = stat?.slice(stat.lastIndexOf(")") + 2).split(" ");
   return fields?.[0] === "Z" ? undefined : fields?.[19];
 }

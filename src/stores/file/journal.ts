@@ -1,14 +1,16 @@
 /** Reads and writes a session's file. The comment of `fileStore` describes the format; change both together. */
 
-import fs from "node:fs";
-import { type FileHandle, open, rm } from "node:fs/promises";
-import { dirname } from "node:path";
-import { crc32 } from "node:zlib";
+import type { FileHandle } from "node:fs/promises";
 import { applyPatches, applyPatchesInPlace, type Patch } from "../../protocol/patches.js";
 import { messageOf, VibeError } from "../../support/errors.js";
 import { historyEndOf } from "../history-end.js";
 import type { HistoryEnd, SessionHeader, SessionWriter, StoredSession } from "../store.js";
 import type { FileLock } from "./file-lock.js";
+
+// An `import` of node:fs would also load its streams, watchers and promises, which a new session does not need.
+const fs = process.getBuiltinModule("node:fs");
+const { dirname } = process.getBuiltinModule("node:path");
+const { crc32 } = process.getBuiltinModule("node:zlib");
 
 const FORMAT = "vibe-sdk-session";
 const VERSION = 1;
@@ -63,7 +65,7 @@ export interface Decoded {
  * reading of the same file, which it leaves as it is. Errors then count lines from there.
  */
 export async function readJournal(path: string, earlier?: Decoded): Promise<Decoded> {
-  const file = await open(path, "r");
+  const file = await fs.promises.open(path, "r");
   try {
     const { size } = await file.stat();
     let decoded = earlier && { ...earlier, fileBytes: size };
@@ -104,7 +106,7 @@ async function patchesAfter(path: string, from: number, size: number): Promise<P
   const commits: Patch[][] = [];
   const place = { checksum: 0, soundBytes: from - 1, fileBytes: size };
   let number = 0;
-  const file = await open(path, "r");
+  const file = await fs.promises.open(path, "r");
   try {
     for await (const lines of linesOf(file, from, size)) {
       for (const line of lines) {
@@ -228,7 +230,7 @@ export function journalWriter(
       }
       size += commit.line.length;
       checksum = commit.checksum;
-      if (isMarked && !waiting) await rm(mark).catch(() => {});
+      if (isMarked && !waiting) await fs.promises.rm(mark).catch(() => {});
       isMarked = waiting;
     },
     async close() {

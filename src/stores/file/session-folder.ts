@@ -1,7 +1,3 @@
-import { closeSync, fsync, mkdirSync, openSync, readSync, renameSync, statSync, writeFileSync } from "node:fs";
-import { appendFile, mkdir, open, readdir, rm, truncate } from "node:fs/promises";
-import { basename, join, sep } from "node:path";
-import { setImmediate as nextTask } from "node:timers/promises";
 import { SESSION_ID } from "../../session/options.js";
 import { VibeError } from "../../support/errors.js";
 import { RecentReads } from "../recent-reads.js";
@@ -26,7 +22,9 @@ import {
   readJournal,
   readJournalEnd,
 } from "./journal.js";
-import { openMailbox } from "./mailbox.js";
+
+const fs = process.getBuiltinModule("node:fs");
+const { basename, join, sep } = process.getBuiltinModule("node:path");
 
 const SUFFIX = ".jsonl";
 /** Holds an empty file for each session that waits for an approver, named as its journal is. */
@@ -57,8 +55,8 @@ export class SessionFolder implements SessionStore {
       const decoded = (await this.#reread(header.id, path)) ?? (await this.#create(path, header));
       const { session, checksum, soundBytes, fileBytes } = decoded;
       const size = soundBytes + 1;
-      if (fileBytes > size) await truncate(path, size);
-      if (fileBytes < size) await appendFile(path, "\n");
+      if (fileBytes > size) await fs.promises.truncate(path, size);
+      if (fileBytes < size) await fs.promises.appendFile(path, "\n");
       // The file's name decides the id, so that a copy under another name is a session of its own.
       const opened = { ...session, id: header.id, history: session.history.slice() };
       const keeping = session.history.length > 0 ? this.#keepingOnRelease(held, header.id, decoded) : held;
@@ -80,7 +78,7 @@ export class SessionFolder implements SessionStore {
     if (!SESSION_ID.test(id)) return undefined;
     const path = this.#pathOf(id);
     try {
-      return statSync(path, IF_THERE) && { ...decodeHeader(firstLine(path), path), id };
+      return fs.statSync(path, IF_THERE) && { ...decodeHeader(firstLine(path), path), id };
     } catch (error) {
       return ifMissing(path)(error as NodeJS.ErrnoException);
     }
@@ -113,14 +111,14 @@ export class SessionFolder implements SessionStore {
 
   /** The journals that have a namesake in `subfolder`. */
   async #latestFirst(subfolder: string): Promise<{ id: string; path: string; updatedAt: number }[]> {
-    const names = (await readdir(join(this.#directory, subfolder)).catch(ifMissing(this.#directory))) ?? [];
+    const names = (await fs.promises.readdir(join(this.#directory, subfolder)).catch(ifMissing(this.#directory))) ?? [];
     const files = [];
     for (const name of names) {
       const id = name.slice(0, -SUFFIX.length).replace(/\+([a-z])/g, unescaped);
       if (!name.endsWith(SUFFIX) || !SESSION_ID.test(id)) continue;
       // `join` would cost a third as much as the system call.
       const path = this.#directory + sep + name;
-      const stats = statSync(path, IF_THERE);
+      const stats = fs.statSync(path, IF_THERE);
       if (stats && files.push({ id, path, updatedAt: stats.mtimeMs }) % FILES_AT_A_TIME === 0) await nextTask();
     }
     return files.sort((a, b) => b.updatedAt - a.updatedAt);
@@ -132,8 +130,8 @@ export class SessionFolder implements SessionStore {
     const held = await this.#lock(id);
     this.#recent.take(id);
     try {
-      const wasThere = await rm(path).then(() => true, ifMissing(path));
-      await rm(this.#markOf(path), { force: true });
+      const wasThere = await fs.promises.rm(path).then(() => true, ifMissing(path));
+      await fs.promises.rm(this.#markOf(path), { force: true });
       return wasThere ?? false;
     } finally {
       await held.release();
@@ -141,7 +139,9 @@ export class SessionFolder implements SessionStore {
   }
 
   async connect(address: string, hear: (message: unknown) => void): Promise<Mailbox> {
-    return mkdir(this.#directory, { recursive: true, mode: 0o700 })
+    const { openMailbox } = await import("./mailbox.js");
+    return fs.promises
+      .mkdir(this.#directory, { recursive: true, mode: 0o700 })
       .then(() => openMailbox(join(this.#directory, ".replicas"), address, hear))
       .catch((error: unknown) => Promise.reject(failure(this.#directory, error)));
   }
@@ -177,7 +177,7 @@ export class SessionFolder implements SessionStore {
   async #lock(id: string): Promise<FileLock> {
     let held: FileLock | number;
     try {
-      mkdirSync(this.#directory, { recursive: true, mode: 0o700 });
+      fs.mkdirSync(this.#directory, { recursive: true, mode: 0o700 });
       held = await lock(`${this.#pathOf(id)}.lock`);
     } catch (error) {
       throw failure(this.#directory, error);
@@ -190,29 +190,37 @@ export class SessionFolder implements SessionStore {
   /** The file appears whole or not at all. */
   async #create(path: string, header: SessionHeader): Promise<Decoded> {
     const bytes = Buffer.from(encodeHeader(header));
-    const descriptor = openSync(`${path}.new`, "w", 0o600);
-    try {
-      writeFileSync(descriptor, bytes);
-      await new Promise<void>((resolve, reject) => fsync(descriptor, (error) => (error ? reject(error) : resolve())));
-    } finally {
-      closeSync(descriptor);
-    }
-    renameSync(`${path}.new`, path);
-    if (process.platform !== "win32") await this.#flush();
+    await flush(`${path}.new`, bytes);
+    fs.renameSync(`${path}.new`, path);
+    if (process.platform !== "win32") await this.#flushNames();
     const session = { ...decodeHeader(bytes.toString(), path), history: [] };
     return { session, checksum: 0, soundBytes: bytes.length - 1, fileBytes: bytes.length };
   }
 
   /** Makes the folder's names durable. Sessions that are created while one flush runs share the next. */
-  #flush(): Promise<void> {
+  #flushNames(): Promise<void> {
     this.#nextFlush ??= this.#lastFlush.then(async () => {
       this.#nextFlush = undefined;
-      const directory = await open(this.#directory, "r");
-      await directory.sync().finally(() => directory.close());
+      await flush(this.#directory);
     });
     this.#lastFlush = this.#nextFlush.catch(() => {});
     return this.#nextFlush;
   }
+}
+
+/** Makes a file or a folder durable. With `content`, it first creates the file. */
+async function flush(path: string, content?: Buffer): Promise<void> {
+  const descriptor = fs.openSync(path, content ? "w" : "r", 0o600);
+  try {
+    if (content) fs.writeFileSync(descriptor, content);
+    await new Promise<void>((resolve, reject) => fs.fsync(descriptor, (error) => (error ? reject(error) : resolve())));
+  } finally {
+    fs.closeSync(descriptor);
+  }
+}
+
+function nextTask(): Promise<void> {
+  return new Promise((resolve) => setImmediate(resolve));
 }
 
 function unescaped(_: string, letter: string): string {
@@ -222,7 +230,7 @@ function unescaped(_: string, letter: string): string {
 /** Changes whenever a file is written or replaced. There is none for a file that cannot be looked at. */
 function stampOf(path: string): string | undefined {
   try {
-    const { ino, size, ctimeMs } = statSync(path);
+    const { ino, size, ctimeMs } = fs.statSync(path);
     return `${ino} ${size} ${ctimeMs}`;
   } catch {
     return undefined;
@@ -242,23 +250,23 @@ function summarize(id: string, path: string, updated_at: number): SessionSummary
 
 /** A file handle and its line reader would cost ten times as much, for each session that is listed. */
 function firstLine(path: string): string {
-  const descriptor = openSync(path, "r");
+  const descriptor = fs.openSync(path, "r");
   try {
     for (let buffer = USUAL_HEADER; ; buffer = Buffer.allocUnsafe(8 * buffer.length)) {
-      const length = readSync(descriptor, buffer, 0, buffer.length, 0);
+      const length = fs.readSync(descriptor, buffer, 0, buffer.length, 0);
       const end = buffer.indexOf(0x0a);
       if (end >= 0 && end < length) return buffer.toString("utf8", 0, end);
       if (length < buffer.length) return buffer.toString("utf8", 0, length);
     }
   } finally {
-    closeSync(descriptor);
+    fs.closeSync(descriptor);
   }
 }
 
 async function readIfThere(path: string): Promise<Decoded | undefined> {
   try {
     // Most sessions that are opened are new, and failing to open their file costs ten times as much as this look.
-    return statSync(path, IF_THERE) && (await readJournal(path));
+    return fs.statSync(path, IF_THERE) && (await readJournal(path));
   } catch (error) {
     return ifMissing(path)(error as NodeJS.ErrnoException);
   }
