@@ -73,7 +73,7 @@ export class HttpLink implements SessionLink {
   }
 
   async ask<C extends Command>(command: C): Promise<Results[C["do"]]> {
-    // Whoever follows next must start from before the command, or would miss the text that it brings.
+    // Reads the session first, so that a later `follow` starts from before the command and misses none of its text.
     if (!this.#position) await this.#read();
     const { method = "POST", path, body, key, result } = requestFor(command);
     const call = { method, path: this.#path + path, body } as const;
@@ -195,7 +195,10 @@ function requestFor(command: Command): {
   }
 }
 
-/** The patches for a history that lacks its first `start` entries. There are none if they change those, or empty it. */
+/**
+ * Adjusts the patches' indexes to a history that lacks its first `start` entries. Undefined if a patch changes one of
+ * those entries, or removes the first that is held.
+ */
 function shifted(patches: Patch[], start: number): Patch[] | undefined {
   if (start === 0) return patches;
   const result: Patch[] = [];

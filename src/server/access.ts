@@ -1,6 +1,6 @@
 /** Who may call: the checks of host, origin and credentials, and which sessions are whose. */
 
-import { createHash, timingSafeEqual } from "node:crypto";
+import { hash, timingSafeEqual } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
 import type { Answerer } from "../protocol/session.js";
 import { ownerIn } from "../session/backend.js";
@@ -14,8 +14,8 @@ const LOOPBACK = ["localhost", "127.0.0.1", "[::1]"];
 const MAX_LABEL_CHARS = 64 * 1024;
 
 /**
- * A caller as the routes see it. Its `id` is the owner in its sessions' labels. `roles` are those that count in these
- * sessions, and `approverRoles` those that count in other people's.
+ * A caller as the routes see it. Its `id` is the `owner` in its sessions' labels. `roles` are the roles that count in
+ * its own sessions, and `approverRoles` those that count in other people's.
  */
 export type KnownCaller = Caller & { approverRoles?: readonly string[] };
 
@@ -75,15 +75,18 @@ export class Access {
     return { id: ownerIn({ owner }).user as string, roles };
   }
 
-  /** Whether the caller's roles count in the session: one of this server's, in its tenant, and as a rule not its own. */
+  /**
+   * Whether the caller's roles count in the session. It must be one of this server's, in the caller's tenant, and not
+   * the caller's own unless `approvesOwn` is set.
+   */
   mayApproveIn({ id, tenant, approvesOwn }: Caller, labels: Labels): boolean {
     const isBarred = !this.token && labels.owner === id && approvesOwn !== true;
     return !isBarred && this.isOwn(labels) && ownerIn(labels).tenant === tenant;
   }
 
   /**
-   * Where the caller's session `id` is kept, with the labels that a new one gets. Each caller that `authenticate`
-   * names has ids of its own, so that it can neither take nor test another's.
+   * Where the caller's session `id` is stored, with the labels that a new one gets. Each caller that `authenticate`
+   * names has its own space of ids, so that it can neither take another's id nor learn that it is in use.
    */
   addressOf({ id: owner }: Caller, id: string, more: Partial<Labels> = {}): Address {
     const labels: Labels = { owner, given: {}, ...(this.#agentName && { agent: this.#agentName }), ...more };
@@ -144,7 +147,7 @@ function originOf(address: string): string {
 }
 
 function digest(text: string): Buffer {
-  return createHash("sha256").update(text).digest();
+  return hash("sha256", text, "buffer");
 }
 
 function forbidden(message: string): HttpError {
@@ -173,7 +176,7 @@ export type KnownSession = Address & { inputs: JsonObject };
 
 /** A session id that is the same for the same parts. */
 export function hashedId(parts: readonly string[]): string {
-  return createHash("sha256").update(JSON.stringify(parts)).digest().toString("hex", 0, 16);
+  return digest(JSON.stringify(parts)).toString("hex", 0, 16);
 }
 
 export function publicIdOf({ id, labels }: Address): string {

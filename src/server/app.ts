@@ -1,6 +1,7 @@
 /** Takes a request to its route, with its caller named and its body checked. */
 
 import { unescape as percentDecoded } from "node:querystring";
+import { text as textOfStream } from "node:stream/consumers";
 import { cors } from "hono/cors";
 import { Hono } from "hono/tiny";
 import { FAILURE } from "../session/server-wire.js";
@@ -38,7 +39,7 @@ export function appOf(services: Services, { basePath = "/", page }: HandlerOptio
   const app = new Hono({ strict: false }).basePath(basePath);
   if (access.origins.length > 0)
     app.use(cors({ origin: access.origins, credentials: true, exposeHeaders: ["x-session-id"], maxAge: 600 }));
-  const inTurn = queuesByKey(HEAVY_REQUESTS_PER_CALLER);
+  const inCallersQueue = queuesByKey(HEAVY_REQUESTS_PER_CALLER);
   for (const route of ROUTES) {
     app.on(route.method, route.path, async ({ req }) => {
       const request = req.raw;
@@ -50,7 +51,7 @@ export function appOf(services: Services, { basePath = "/", page }: HandlerOptio
         const reply = await route.handle({ ...services, request, caller, params, body, key: keyOf(request) });
         return reply instanceof Response ? reply : jsonResponse(reply, replacer);
       };
-      return !access.token && isHeavy(route, request) ? inTurn(caller.id, respond) : respond();
+      return !access.token && isHeavy(route, request) ? inCallersQueue(caller.id, respond) : respond();
     });
   }
   // This tells an MCP client that there is no stream of notifications to open, and no MCP session to end.
@@ -121,10 +122,7 @@ async function readChatText(request: Request, maxBytes: number): Promise<string>
   if (declared <= maxBytes) return request.text();
   checkSize(declared || 0, RESENT_FACTOR * maxBytes);
   const [messages, decoder] = [new ResentMessages(), new TextDecoder()];
-  let bytes = 0;
-  for await (const chunk of request.body ?? []) {
-    bytes += chunk.length;
-    checkSize(bytes, RESENT_FACTOR * maxBytes);
+  for await (const chunk of chunksOf(request, RESENT_FACTOR * maxBytes)) {
     messages.add(decoder.decode(chunk, { stream: true }));
     checkSize(messages.size, maxBytes);
   }
@@ -132,19 +130,21 @@ async function readChatText(request: Request, maxBytes: number): Promise<string>
 }
 
 async function readText(request: Request, maxBytes: number): Promise<string> {
-  const declared = request.headers.get("content-length");
-  if (declared !== null) {
-    checkSize(Number(declared), maxBytes);
+  if (request.headers.has("content-length")) {
+    checkSize(Number(request.headers.get("content-length")), maxBytes);
     return request.text();
   }
-  const chunks: Uint8Array[] = [];
+  return textOfStream(chunksOf(request, maxBytes));
+}
+
+/** Throws as soon as the body is over `maxBytes`. */
+async function* chunksOf({ body }: Request, maxBytes: number): AsyncGenerator<Uint8Array> {
   let bytes = 0;
-  for await (const chunk of request.body ?? []) {
+  for await (const chunk of body ?? []) {
     bytes += chunk.length;
     checkSize(bytes, maxBytes);
-    chunks.push(chunk);
+    yield chunk;
   }
-  return new Blob(chunks).text();
 }
 
 function parse(text: string): unknown {

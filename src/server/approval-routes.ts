@@ -6,7 +6,7 @@ import type { HistoryEntry, TaskCallEntry } from "../protocol/record.js";
 import { SESSION_ID } from "../session/options.js";
 import { WAITING_APPROVAL } from "../session/server-wire.js";
 import { VibeError } from "../support/errors.js";
-import { BOOLEAN, object } from "../support/json-schema.js";
+import { array, BOOLEAN, object } from "../support/json-schema.js";
 import type { Labels } from "./access.js";
 import { type Route, type RouteRequest, route } from "./route.js";
 import { ANSWER, type AnswerBody, KEY, PAGING, pageOf, settle } from "./session-routes.js";
@@ -18,7 +18,7 @@ export const APPROVAL_ROUTES: Route[] = [
     path: "/approvals",
     summary: "List the approvals that wait for the caller's roles in the sessions of its tenant, oldest first",
     parameters: PAGING,
-    reply: object({ approvals: { type: "array", items: WAITING_APPROVAL } }),
+    reply: object({ approvals: array(WAITING_APPROVAL) }),
     isCostly: true,
     async handle({ listings, access, caller, request }) {
       const [offset, limit] = pageOf(request);

@@ -1,15 +1,13 @@
 /** The routes that chat clients speak. Their code loads on first use. */
 
-import type { JsonObject } from "../support/json.js";
-import { ANY, OBJECT, object, STRING } from "../support/json-schema.js";
+import { ANY, array, OBJECT, object, STRING } from "../support/json-schema.js";
 import type { RunInput } from "./chat/ag-ui.js";
 import type { ChatBody } from "./chat/use-chat.js";
 import { TURNS } from "./latest-turns.js";
 import { type Route, route } from "./route.js";
 
-const listOf = (items: JsonObject): JsonObject => ({ type: "array", items });
 const MESSAGE = { id: { type: "string", minLength: 1, maxLength: 256 }, role: STRING };
-const UI_MESSAGE = object({ ...MESSAGE, parts: listOf(object({ type: STRING })) });
+const UI_MESSAGE = object({ ...MESSAGE, parts: array(object({ type: STRING })) });
 const UI_STREAM = "The AI SDK's UI message stream.";
 
 export const CHAT_ROUTES: Route[] = [
@@ -19,7 +17,7 @@ export const CHAT_ROUTES: Route[] = [
     path: "/chat",
     summary: "Take a request of the AI SDK's useChat, whose `id` names the session",
     body: object(
-      { id: STRING, messages: listOf(UI_MESSAGE) },
+      { id: STRING, messages: array(UI_MESSAGE) },
       { trigger: { enum: ["submit-message", "regenerate-message"] }, messageId: STRING, inputs: OBJECT },
     ),
     resendsMessages: true,
@@ -35,7 +33,7 @@ export const CHAT_ROUTES: Route[] = [
       TURNS,
       { name: "before", in: "query", description: "Stop before this user's message.", schema: STRING },
     ],
-    reply: listOf(UI_MESSAGE),
+    reply: array(UI_MESSAGE),
     isCostly: true,
     handle: async (request) => (await import("./chat/use-chat.js")).readMessages(request),
   }),
@@ -53,11 +51,11 @@ export const CHAT_ROUTES: Route[] = [
     path: "/ag-ui",
     summary: "Take an AG-UI run, whose `threadId` names the session",
     body: object(
-      { threadId: STRING, runId: STRING, messages: listOf(object(MESSAGE, { toolCalls: listOf(OBJECT) })) },
+      { threadId: STRING, runId: STRING, messages: array(object(MESSAGE, { toolCalls: array(OBJECT) })) },
       {
-        tools: listOf(object({ name: STRING })),
-        context: listOf(object({ description: STRING, value: ANY })),
-        resume: listOf(object({ interruptId: STRING, status: { enum: ["resolved", "cancelled"] } }, { payload: ANY })),
+        tools: array(object({ name: STRING })),
+        context: array(object({ description: STRING, value: ANY })),
+        resume: array(object({ interruptId: STRING, status: { enum: ["resolved", "cancelled"] } }, { payload: ANY })),
       },
     ),
     resendsMessages: true,

@@ -5,6 +5,7 @@ import { attachmentProblemIn } from "../models/workarounds.js";
 import { failureOf } from "../protocol/errors.js";
 import { lastOpening } from "../protocol/history.js";
 import { NOTE_TYPES } from "../protocol/notes.js";
+import type { TaskOutput } from "../protocol/record.js";
 import { type ErrorCode, VibeError } from "../support/errors.js";
 import { isObject } from "../support/json.js";
 import type { ServedSession } from "./served-session.js";
@@ -33,12 +34,21 @@ const STATUS: Partial<Record<ErrorCode, number>> = {
 };
 
 export function failureResponse(error: unknown, onError: (error: unknown) => void): Response {
+  const { status, ...body } = failureReply(error, onError);
+  return Response.json(body, { status });
+}
+
+/** An error that is not the caller's doing goes to `onError`, and the caller hears only that the server failed. */
+export function failureReply(
+  error: unknown,
+  onError: (error: unknown) => void,
+): { error: string; code: ErrorCode; status: number } {
   // A provider's refusal is the server's own problem, and its text may name an account.
   const known = error instanceof VibeError && !(error instanceof ModelError) ? error : undefined;
   const status = error instanceof HttpError ? error.status : known && STATUS[known.code];
   if (!status) onError(error);
-  const message = status ? known?.message : "The server failed. Its log has the cause.";
-  return Response.json({ error: message, code: known?.code ?? "internal" }, { status: status ?? 500 });
+  const message = status && known ? known.message : "The server failed. Its log has the cause.";
+  return { error: message, code: known?.code ?? "internal", status: status ?? 500 };
 }
 
 type Fields = Record<string, unknown>;
@@ -52,7 +62,7 @@ const SHOWN_CODES: unknown[] = [
   ...["refusal", "invalid_input", "invalid_output", "tool_denied", "session_full", undefined],
 ];
 const FAILED = "It failed on the server.";
-/** Said in place of the refusals that a store or a backend words. */
+/** These messages take the place of a store's or a backend's own, which may name a path or a host. */
 const REFUSALS: Partial<Record<ErrorCode, string>> = {
   not_found: "There is no such session, turn or callback. If the session has expired, delete it to use its id again.",
   session_locked: "The session is open in another process. Try again shortly.",
@@ -79,8 +89,10 @@ export function concealedFailure({ id, feed }: ServedSession): VibeError | undef
 }
 
 /**
- * A JSON replacer that leaves out stacks, and what an exception, a provider or a store has said, and that gives
- * the redacted copy of a call's arguments or result. It goes by where a part stands in `this`, so that a tool's own data of the same shape stays as it is.
+ * A JSON replacer for callers that `authenticate` names. It leaves out stacks and the text of errors from exceptions,
+ * providers and stores, and gives the redacted copy of a call's arguments or result.
+ *
+ * It recognises each of these by its key and its parent, so that a tool's own data of the same shape stays as it is.
  */
 export function conceal(this: Fields, key: string, given: unknown): unknown {
   if (!isObject(given)) return given;
@@ -92,6 +104,11 @@ export function conceal(this: Fields, key: string, given: unknown): unknown {
   if (hasFailed && isOutput(this, key) && !SHOWN_CODES.includes(part.code)) return { ...part, error: turnFailed(part) };
   if ("error" in part && isNote(this, key, part)) return { ...part, error: FAILED };
   return part;
+}
+
+/** The output of a turn or a call, as `conceal` leaves it in a task's state. */
+export function concealedOutput(output: TaskOutput): TaskOutput {
+  return conceal.call({ history: [] }, "output", output) as TaskOutput;
 }
 
 function redacted(part: Fields): Fields {

@@ -15,7 +15,7 @@ import {
 import { serveStdio } from "@modelcontextprotocol/server/stdio";
 import { type ApprovalRequest, type Callback, isApproval, mayAnswer } from "../protocol/events.js";
 import { isLive, lastOpening, openCallbacks } from "../protocol/history.js";
-import type { AnswerValue, HistoryEntry, TaskOutput } from "../protocol/record.js";
+import type { AnswerValue } from "../protocol/record.js";
 import type { Card } from "../session/backend.js";
 import { onAbort } from "../support/async.js";
 import { VibeError } from "../support/errors.js";
@@ -23,10 +23,10 @@ import { fieldsOf, isObject, type Json, type JsonObject, parseJson } from "../su
 import { exactly, OBJECT, STRING } from "../support/json-schema.js";
 import { spelledOut } from "../support/text.js";
 import { validate } from "../tools/schemas/schema.js";
-import { concealedRefusal, failureResponse } from "./failures.js";
+import { concealedOutput, concealedRefusal, failureReply } from "./failures.js";
 import type { RouteRequest } from "./route.js";
 import type { ServedSession } from "./served-session.js";
-import { SESSION_ROUTES } from "./session-routes.js";
+import { callRoute } from "./session-routes.js";
 
 /** Who calls, and the services that answer. */
 type Scope = Omit<RouteRequest<unknown>, "params" | "body" | "key">;
@@ -63,10 +63,9 @@ async function serverFor(scope: Scope): Promise<Server> {
     const declared = fieldsOf(context.mcpReq.envelope)[CLIENT_CAPABILITIES_META_KEY] ?? server.getClientCapabilities();
     const { elicitation } = fieldsOf(declared as Json);
     const canAskUser = isObject(elicitation) && (elicitation.form !== undefined || elicitation.url === undefined);
-    return new ToolCall(scope, card, context, canAskUser).run(params.arguments ?? {}).catch(async (error: unknown) => {
+    return new ToolCall(scope, card, context, canAskUser).run(params.arguments ?? {}).catch((error: unknown) => {
       const { access, onError } = scope;
-      const response = failureResponse(access.token ? error : concealedRefusal(error, onError), onError);
-      const failure = (await response.json()) as { error: string; code: string };
+      const failure = failureReply(access.token ? error : concealedRefusal(error, onError), onError);
       return resultOf(failure.error, { status: "failed", code: failure.code });
     });
   });
@@ -109,34 +108,33 @@ class ToolCall {
     const { sessions, access, caller } = this.#scope;
     return sessions.use(access.addressOf(caller, this.#id), async (session) => {
       if (repeated !== undefined) await this.#passOnDecisions();
-      else if (message !== undefined) await this.#route("send", { prompt: message });
+      else if (message !== undefined) await this.#callRoute("send", { prompt: message });
       else await this.#passOnAnswers(answers ?? {}, session);
       await this.#untilStopped(session);
       return this.#report(session);
     });
   }
 
-  #route(name: string, body: object, callback_id = ""): Promise<object> {
-    const route = SESSION_ROUTES.find((each) => each.name === name) as (typeof SESSION_ROUTES)[number];
-    return route.handle({ ...this.#scope, params: { id: this.#id, callback_id }, body, key: undefined });
+  #callRoute(name: string, body: object, callback_id = ""): Promise<object> {
+    return callRoute(name, { ...this.#scope, params: { id: this.#id, callback_id }, body, key: undefined });
   }
 
   /** Session inputs come in a header, which the client's configuration sets and its model cannot. */
   async #create(): Promise<string> {
     const inputs = parseJson(this.#scope.request.headers.get(INPUTS_HEADER) ?? "{}");
     if (!isObject(inputs)) throw new VibeError("invalid_input", `The header ${INPUTS_HEADER} must be a JSON object.`);
-    return ((await this.#route("createSession", { inputs })) as { id: string }).id;
+    return ((await this.#callRoute("createSession", { inputs })) as { id: string }).id;
   }
 
   async #passOnDecisions(): Promise<void> {
     for (const [id, response] of Object.entries(this.#mcp.inputResponses ?? {})) {
       const { action, content } = fieldsOf(response as Json);
       const isAllowed = action === "accept" && fieldsOf(content).allow === true;
-      await this.#route("answer", { value: isAllowed ? "allow" : "deny" }, id);
+      await this.#callRoute("answer", { value: isAllowed ? "allow" : "deny" }, id);
     }
   }
 
-  /** A model writes these, so they cannot settle an approval. */
+  /** The calling model writes these answers, so they cannot settle an approval. */
   async #passOnAnswers(answers: JsonObject, { feed }: ServedSession): Promise<void> {
     const open = openCallbacks(feed.latestHistory());
     for (const id of Object.keys(answers)) {
@@ -144,8 +142,8 @@ class ToolCall {
       if (!callback) throw new VibeError("invalid_input", `No question with the id ${id} is pending.`);
       if (isApproval(callback)) throw new VibeError("invalid_input", "Only a person can answer an approval.");
     }
-    for (const [id, value] of Object.entries(answers)) await this.#route("answer", { value }, id);
-    if (open.length === 0) await this.#route("resume", {});
+    for (const [id, value] of Object.entries(answers)) await this.#callRoute("answer", { value }, id);
+    if (open.length === 0) await this.#callRoute("resume", {});
   }
 
   /** Reports progress meanwhile, which keeps clients from timing out. A call that is cancelled cancels the turn. */
@@ -170,13 +168,14 @@ class ToolCall {
       look();
     });
     for (const stop of stopListening) stop();
-    if (signal.aborted || this.#scope.request.signal.aborted) await this.#route("cancel", {});
+    if (signal.aborted || this.#scope.request.signal.aborted) await this.#callRoute("cancel", {});
   }
 
   #report({ feed }: ServedSession): CallToolResult | InputRequiredResult {
     const session_id = this.#id;
     const history = feed.latestHistory();
-    const outcome = this.#outcomeOf(history);
+    const stored = lastOpening(history)?.annotations.outcome;
+    const outcome = stored && this.#scope.replacer ? concealedOutput(stored) : stored;
     if (outcome?.status === "completed") {
       const { response, output } = outcome.value as AnswerValue;
       return resultOf(response, { status: "completed", session_id, ...(output !== undefined && { output }) });
@@ -201,14 +200,6 @@ class ToolCall {
         ? "The agent waits for a person to approve a call on its server. After that, call again with only the session_id."
         : "The agent has questions. Call again with the session_id and answers.";
     return resultOf(text, { status: "waiting", session_id, pending: open.map((each) => this.#describe(each)) });
-  }
-
-  /** As the caller may see it. */
-  #outcomeOf(history: readonly HistoryEntry[]): TaskOutput | undefined {
-    const annotations = lastOpening(history)?.annotations;
-    if (!annotations?.outcome) return undefined;
-    const shown = this.#scope.replacer?.call(annotations, "outcome", annotations.outcome);
-    return (shown as TaskOutput | undefined) ?? annotations.outcome;
   }
 
   #describe(callback: Callback): Json {

@@ -95,7 +95,7 @@ export class Replicas {
     question: SessionQuestion,
     withinMs: number,
   ): Promise<{ from: string; value: unknown } | undefined> {
-    const [first] = await this.#put(holder, question, withinMs, (replies) => replies.length > 0);
+    const [first] = await this.#askUntil(holder, question, withinMs, (replies) => replies.length > 0);
     if (first?.error) throw new VibeError(first.error.code, first.error.message);
     return first?.value !== undefined ? { from: first.from, value: first.value } : undefined;
   }
@@ -123,10 +123,13 @@ export class Replicas {
     await (await this.#mailbox?.catch(() => undefined))?.close();
   }
 
-  /** Waits only for those that are known, so that a server on its own never waits. The rest become known by answering. */
+  /**
+   * Asks every replica, but waits only for the known ones, so that a server on its own never waits. Any other becomes
+   * known when it answers.
+   */
   async #askAll(question: CommonQuestion, withinMs: number): Promise<unknown[]> {
     const silent = new Set(this.#known);
-    const replies = await this.#put(undefined, question, withinMs, (soFar) => {
+    const replies = await this.#askUntil(undefined, question, withinMs, (soFar) => {
       for (const { from } of soFar) silent.delete(from);
       return silent.size === 0;
     });
@@ -134,7 +137,7 @@ export class Replicas {
     return replies.map(({ value }) => value);
   }
 
-  async #put(
+  async #askUntil(
     to: string | undefined,
     question: SessionQuestion | CommonQuestion,
     withinMs: number,
@@ -160,7 +163,7 @@ export class Replicas {
     for (const message of messages) {
       if ("re" in message) this.#awaited.get(message.re)?.take(message, from);
       else if ("news" in message) this.members.get(message.news.session)?.hear(message.news);
-      else if ("isLeaving" in message) this.#seeOff(from);
+      else if ("isLeaving" in message) this.#onReplicaLeft(from);
       else {
         const reply = (fields: Omit<Reply, "re">): void => this.#post(from, { re: message.id, ...fields });
         this.#answer(message.question, from).then(
@@ -172,7 +175,7 @@ export class Replicas {
   }
 
   /** What was asked of a replica that has left need not wait for its time to run out. */
-  #seeOff(address: string): void {
+  #onReplicaLeft(address: string): void {
     this.#known.delete(address);
     for (const [re, { to, take }] of this.#awaited) if (to === address) take({ re }, address);
   }

@@ -140,9 +140,12 @@ export function storedEventId(history: readonly HistoryEntry[], start = 0): stri
   return `stored-${lastOpening(history)?.annotations.turn.id}-${start + history.length}`;
 }
 
-/** Streamed text is gathered for this long. A write costs far more than a token, and no eye is quicker. */
+/** Streamed text is gathered for this long. A write costs far more than a token does, and nobody sees the delay. */
 const GATHER_MS = 40;
-/** The least of the latest events that is kept for readers that are behind. Beyond it, they get a snapshot. */
+/**
+ * At least this much of the latest events is kept for readers that are behind. One that is further behind gets a
+ * snapshot.
+ */
 const REPLAY_CHARS = 64 * 1024;
 
 /** A small event is turned into text once, for all readers. A large one stays a reference to the record's entries. */
@@ -152,7 +155,7 @@ type Frame = { chars: number; pieces(): Iterable<string> };
  * Numbers an open session's events and keeps the latest. A reader is only a position in it, so a slow one costs
  * nothing. Ids start with a random epoch, so that one from another process is never mistaken for ours.
  */
-export class Feed {
+class Feed {
   /** As of `lastEventId`, like `activity`. */
   history: HistoryEntry[] = [];
   activity: Activity = { running: false };

@@ -1,7 +1,6 @@
 /** The routes under `/sessions`. */
 
-import type { Grant } from "../protocol/events.js";
-import { rolesFor } from "../protocol/events.js";
+import { type Grant, rolesFor } from "../protocol/events.js";
 import { findTurn, isUnfinished, lastOpening, openingAt, statusOf } from "../protocol/history.js";
 import type { HistoryEntry, Prompt } from "../protocol/record.js";
 import type { Answerer, ForkOptions } from "../protocol/session.js";
@@ -11,7 +10,7 @@ import { LONGEST_COMPACT_INSTRUCTIONS, SESSION_ID } from "../session/options.js"
 import { HISTORY_PAGE, PROMPT, SESSION_LISTING, SESSION_VIEW } from "../session/server-wire.js";
 import { VibeError } from "../support/errors.js";
 import type { Json, JsonObject } from "../support/json.js";
-import { ANY, BOOLEAN, exactly, LIST, OBJECT, object, STRING } from "../support/json-schema.js";
+import { ANY, array, BOOLEAN, exactly, INTEGER, LIST, OBJECT, object, STRING } from "../support/json-schema.js";
 import { hashedId, type Labels, publicIdOf } from "./access.js";
 import { eventResponse, frameOf } from "./event-stream.js";
 import { FROM, latestOf, TURNS, wantedBy } from "./latest-turns.js";
@@ -44,10 +43,7 @@ const OK = object({ ok: { const: true } });
 
 export type AnswerBody = { value?: Json; error?: string; by?: Answerer };
 export const ANSWER = {
-  ...exactly(
-    {},
-    { value: ANY, error: STRING, by: exactly({ id: STRING }, { roles: { type: "array", items: STRING } }) },
-  ),
+  ...exactly({}, { value: ANY, error: STRING, by: exactly({ id: STRING }, { roles: array(STRING) }) }),
   oneOf: [{ required: ["value"] }, { required: ["error"] }],
 };
 
@@ -111,7 +107,7 @@ export const SESSION_ROUTES: Route[] = [
     path: "/sessions",
     summary: "List the caller's sessions, most recently updated first",
     parameters: PAGING,
-    reply: object({ sessions: { type: "array", items: SESSION_LISTING } }),
+    reply: object({ sessions: array(SESSION_LISTING) }),
     isCostly: true,
     async handle({ listings, caller, request }) {
       return { sessions: await listings.list(caller.id, ...pageOf(request)) };
@@ -178,8 +174,8 @@ export const SESSION_ROUTES: Route[] = [
     body: exactly({ prompt: PROMPT }),
     reply: object({ turn_id: STRING }),
     handle: actOnSession(async ({ backend, running, feed }, { sessions, body, key, request }) => {
-      // A repeat whose first reply was lost must hear of its turn, however full the server is.
-      // That of a failed turn starts work again, so it needs room as a new one does.
+      // A repeated request, whose first reply was lost, must get its turn's id however full the server is. But if that
+      // turn has failed, the repeat starts it again, and so needs room as a new turn does.
       const isRepeat = (history = feed.latestHistory()): boolean => {
         const index = key === undefined ? -1 : findTurn(history, "idempotency_key", key);
         return index >= 0 && openingAt(history, index)?.annotations.outcome?.status !== "failed";
@@ -268,7 +264,7 @@ export const SESSION_ROUTES: Route[] = [
     summary: "Start to summarise the conversation. Its note, if it has one, follows the first `history_length` entries",
     parameters: [KEY],
     body: exactly({}, { instructions: { type: "string", maxLength: LONGEST_COMPACT_INSTRUCTIONS } }),
-    reply: object({ history_length: { type: "integer" } }),
+    reply: object({ history_length: INTEGER }),
     handle: actOnSession((session, { sessions, key, body, request }) =>
       session.once(key && `compact ${key}`, async () => {
         sessions.admitTurn();
@@ -283,7 +279,7 @@ export const SESSION_ROUTES: Route[] = [
     method: "get",
     path: "/sessions/:id/grants",
     summary: "List what approvers have allowed for the rest of the session, and for always",
-    reply: object({ grants: { type: "array", items: GRANT } }),
+    reply: object({ grants: array(GRANT) }),
     handle: onSession(async ({ backend }) => ({ grants: await backend.ask({ do: "listGrants" }) })),
   }),
   route<Grant>({
@@ -318,6 +314,11 @@ export const SESSION_ROUTES: Route[] = [
     }),
   }),
 ];
+
+/** Calls one of the routes above by its name, for the protocols that are built on them. */
+export function callRoute(name: string, request: RouteRequest<unknown>): Promise<object> {
+  return (SESSION_ROUTES.find((each) => each.name === name) as Route).handle(request);
+}
 
 /** The id of a new session that its request does not name. A repeat of the request gets the same one. */
 function newIdFor(key: string | undefined, ...scope: string[]): string {
@@ -354,7 +355,10 @@ function hasDecision(history: readonly HistoryEntry[]): boolean {
   });
 }
 
-/** As `session.follow`, and keeps the turn going if a chat's reader has left it, on this server or on another. */
+/**
+ * As `session.follow`. If a chat client has hung up on the turn, here or on another replica, this reader keeps it from
+ * being cancelled.
+ */
 export function followAsReader(session: ServedSession, wake: () => void, onError: Services["onError"]): () => void {
   let answered: number | undefined;
   const rejoin = (): void => {

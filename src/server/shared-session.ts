@@ -42,7 +42,9 @@ export class SharedSession implements BackendSession, Member {
   /** The holder's address while this replica follows it, and the events that it has had from there. */
   #holder: string | undefined;
   #subscription = newSubscription();
-  /** Tells one stored version from the next, while readers have been given that and no holder's events. */
+  /**
+   * While no holder answers, readers are given what is stored. This is the `versionOf` the history that they last got.
+   */
   #shown: string | undefined;
   #running = false;
   #hasRun = false;
@@ -53,7 +55,10 @@ export class SharedSession implements BackendSession, Member {
   #changes: Promise<unknown> = Promise.resolve();
   #nextCheck: Promise<void> | undefined;
   #claiming: Promise<boolean> | undefined;
-  /** The count of this process's freezes when it last knew that its claim held. Unset if another says that it has it. */
+  /**
+   * `countFreezes()` as of when this replica last knew that its claim held. Undefined once another replica says that it
+   * holds the session.
+   */
   #sureAt: number | undefined;
   #doubting: Promise<void> | undefined;
 
@@ -62,7 +67,7 @@ export class SharedSession implements BackendSession, Member {
     await sharing.replicas.connected();
     sharing.replicas.members.set(opening.id, session);
     try {
-      await session.#inTurn(() => session.#begin(opening));
+      await session.#oneAtATime(() => session.#begin(opening));
       return session;
     } catch (error) {
       await session.close(0);
@@ -87,7 +92,7 @@ export class SharedSession implements BackendSession, Member {
         this.#doubting ??= this.#letGoIfReplaced(this.#own).finally(() => (this.#doubting = undefined));
       return this.#doubting?.then(() => this.catchUp());
     }
-    this.#nextCheck ??= this.#inTurn(async () => {
+    this.#nextCheck ??= this.#oneAtATime(async () => {
       this.#nextCheck = undefined;
       if (this.#own || this.#isOver || (this.#holder && (await this.#follow(this.#holder)))) return;
       if (await this.#takeOver()) this.#resumeIfCutShort();
@@ -173,7 +178,7 @@ export class SharedSession implements BackendSession, Member {
       if (this.#own) return this.#carryOutHere(this.#own, question, request);
       const reply = this.#holder && (await this.#sharing.replicas.ask(this.#holder, question, PATIENCE_MS.work));
       if (reply && reply.value !== "released") return (reply.value as { result: unknown }).result;
-      await (reply ? this.#inTurn(() => this.#takeOver()) : this.catchUp());
+      await (reply ? this.#oneAtATime(() => this.#takeOver()) : this.catchUp());
     }
     throw stillLocked(this.#id);
   }
@@ -239,7 +244,10 @@ export class SharedSession implements BackendSession, Member {
       own.ask({ do: "resume" }).catch(this.#sharing.onError);
   }
 
-  /** A holder otherwise learns that it was taken for dead only when it writes, and would serve old reads until then. */
+  /**
+   * Checks whether another replica has taken the session while this one stood still. Otherwise it would find out only
+   * at its next write, and serve stale reads until then.
+   */
   async #letGoIfReplaced(own: BackgroundSession): Promise<void> {
     const { replicas, store } = this.#sharing;
     this.#sureAt = replicas.countFreezes();
@@ -257,7 +265,7 @@ export class SharedSession implements BackendSession, Member {
     this.#own = undefined;
     this.#followers.clear();
     this.#subscription = newSubscription();
-    return this.#inTurn(async () => own?.close(0)).finally(() => this.#checkLater());
+    return this.#oneAtATime(async () => own?.close(0)).finally(() => this.#checkLater());
   }
 
   /** The holder replies with the number of events that it has sent, which shows whether one was lost. */
@@ -326,14 +334,14 @@ export class SharedSession implements BackendSession, Member {
     this.catchUp()?.catch((error: unknown) => this.#isOver || this.#sharing.onError(error));
   }
 
-  #inTurn<T>(change: () => Promise<T>): Promise<T> {
+  #oneAtATime<T>(change: () => Promise<T>): Promise<T> {
     const result = this.#changes.then(change);
     this.#changes = result.catch(() => {});
     return result;
   }
 }
 
-/** Tells one state of a history from the next. */
+/** A text that differs between any two states of a history. */
 function versionOf(history: readonly HistoryEntry[]): string {
   return JSON.stringify([history.length, history.at(-1), lastOpening(history)?.annotations]);
 }

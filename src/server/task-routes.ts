@@ -112,7 +112,7 @@ async function runTask(context: RouteRequest<Given>): Promise<Response> {
   return sessions.use(access.addressOf(caller, id, { task: true }), start, creation);
 }
 
-/** The original's sessions put the new message at the end of the history. A bare task has only its input. */
+/** The Python SDK's sessions put the new message at the end of the history. A bare task has only its input. */
 function taskOf({ id, input = null, history = [] }: Given): Task {
   const last = history.at(-1);
   const endsWithPrompt = last?.type === "message" && last.payload?.role === "user" && !last.annotations?.turn;
@@ -186,7 +186,7 @@ function taskReader(session: ServedSession, { id, input, earlier, prompt }: Task
 
 /**
  * The patches from `before` to `after`, which share the entries that did not change. The record's own will not do:
- * the original skips, in silence, a patch that replaces the whole history or adds a field.
+ * the Python SDK silently skips a patch that replaces the whole history or adds a field.
  */
 function* changes(list: string, before: HistoryEntry[], after: HistoryEntry[], offset = 0): Generator<Patch> {
   for (let index = before.length - 1; index >= after.length; index--)

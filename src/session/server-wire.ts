@@ -4,7 +4,7 @@ import type { ApprovalRequest } from "../protocol/events.js";
 import type { SessionStatus } from "../protocol/history.js";
 import type { TaskState } from "../protocol/record.js";
 import type { JsonObject } from "../support/json.js";
-import { ANY, BOOLEAN, OBJECT, object, STRING } from "../support/json-schema.js";
+import { ANY, array, BOOLEAN, INTEGER, OBJECT, object, STRING } from "../support/json-schema.js";
 import { type Rule, rule } from "../support/option-rules.js";
 
 export const BEARER_TOKEN: Rule = rule(
@@ -70,16 +70,16 @@ const ENTRY = object(
   { annotations: OBJECT },
 );
 
-const TASK_STATE = object({ id: STRING, input: ANY, output: OUTPUT, history: { type: "array", items: ENTRY } });
+const TASK_STATE = object({ id: STRING, input: ANY, output: OUTPUT, history: array(ENTRY) });
 
-const HISTORY_START = { history_start: { type: "integer" } };
+const HISTORY_START = { history_start: INTEGER };
 
 export const SESSION_VIEW = object(
   { id: STRING, state: TASK_STATE, running: BOOLEAN, last_event_id: STRING },
   HISTORY_START,
 );
 
-export const HISTORY_PAGE = object({ history: { type: "array", items: ENTRY } }, HISTORY_START);
+export const HISTORY_PAGE = object({ history: array(ENTRY) }, HISTORY_START);
 
 export const SESSION_LISTING = object(
   {
@@ -99,18 +99,18 @@ export const CARD = object(
     description: STRING,
     input_schema: ANY,
     output_schema: ANY,
-    callbacks: { type: "array", items: object({ type: { const: "task_callback" }, card: OBJECT }) },
+    callbacks: array(object({ type: { const: "task_callback" }, card: OBJECT })),
   },
-  { session_inputs: OBJECT, caller_roles: { type: "array", items: STRING }, caller_approves_own: BOOLEAN },
+  { session_inputs: OBJECT, caller_roles: array(STRING), caller_approves_own: BOOLEAN },
 );
 
 export const APPROVAL_REQUEST = object(
   { tool: STRING, arguments: ANY },
   {
     reason: STRING,
-    roles: { type: "array", items: STRING },
+    roles: array(STRING),
     preview: OBJECT,
-    patterns: { type: "array", items: STRING },
+    patterns: array(STRING),
     savable: BOOLEAN,
   },
 );

@@ -3,7 +3,7 @@ import { randomUUID } from "node:crypto";
 import type { Patch } from "../protocol/patches.js";
 import type { HistoryEntry } from "../protocol/record.js";
 import type { SessionHeader, SessionStore } from "../stores/store.js";
-import type { MaybePromise } from "../support/async.js";
+import { type MaybePromise, sleep } from "../support/async.js";
 
 const header = (id: string = randomUUID()): SessionHeader => ({
   id,
@@ -89,7 +89,7 @@ const CHECKS: Record<string, (store: SessionStore) => Promise<void>> = {
   async "lists the most recently updated first"(store) {
     const sessions = [header(), header()] as const;
     for (const session of [...sessions, sessions[0]]) {
-      await new Promise((resolve) => setTimeout(resolve, 20));
+      await sleep(20);
       await write(store, session, [add("a")]);
     }
     const listed = (await store.list()).filter(({ id }) => sessions.some((session) => session.id === id));
@@ -103,7 +103,7 @@ const CHECKS: Record<string, (store: SessionStore) => Promise<void>> = {
     const metadata = { folder: randomUUID() };
     const sessions = [{ ...header(), metadata }, { ...header(), metadata }, header()] as const;
     for (const session of sessions) {
-      await new Promise((resolve) => setTimeout(resolve, 20));
+      await sleep(20);
       await write(store, session, [add("a")]);
     }
     const listed = await store.list({ metadata, limit: 1 });

@@ -4,12 +4,12 @@ import { isDeepStrictEqual } from "node:util";
 import type { QuestionItem } from "../../protocol/items.js";
 import { type ContentBlock, type PromptBlock, textOf } from "../../protocol/record.js";
 import { VibeError } from "../../support/errors.js";
-import { fieldsOf, isObject, type Json, type JsonObject, parseJson } from "../../support/json.js";
+import { asText, fieldsOf, isObject, type Json, type JsonObject, parseJson } from "../../support/json.js";
 import { BOOLEAN, OBJECT, object, STRING } from "../../support/json-schema.js";
 import { eventResponse } from "../event-stream.js";
 import type { RouteRequest } from "../route.js";
 import { type Answer, Chat, type Encoder, type Ending, fileBlock, fileOf, promptFrom } from "./chat.js";
-import { type CallPart, type Change, type Exchange, type Part, Screen } from "./transcript.js";
+import { type CallPart, type Change, type Exchange, type Part, SentParts } from "./transcript.js";
 
 type Message = {
   id: string;
@@ -30,7 +30,10 @@ export type RunInput = {
   resume?: Resumption[];
 };
 
-/** A run that ends in a message of the user's answers it. Any other gives its answers, if any, and follows the turn. */
+/**
+ * If the run's last message is the user's, it is answered. Otherwise the run's answers, if any, are passed on, and the
+ * latest turn is followed.
+ */
 export async function run(request: RouteRequest<RunInput>): Promise<Response> {
   const { threadId, runId, messages, forwardedProps, context = [] } = request.body;
   await refuseUnknownTools(request);
@@ -57,11 +60,12 @@ export async function run(request: RouteRequest<RunInput>): Promise<Response> {
 
 const CONTEXT_START = "\n\nContext from the user's app:\n";
 
-/** A browser writes a run's context, so it is part of the user's message, where guardrails see it, and no instruction. */
+/**
+ * A run's context comes from a browser, so it is added to the user's message, where guardrails see it, and not to the
+ * instructions.
+ */
 function contextBlocks(context: NonNullable<RunInput["context"]>): PromptBlock[] {
-  const lines = context.map(
-    ({ description, value }) => `- ${description}: ${typeof value === "string" ? value : JSON.stringify(value)}`,
-  );
+  const lines = context.map(({ description, value }) => `- ${description}: ${asText(value)}`);
   return lines.length > 0 ? [{ type: "text", text: CONTEXT_START + lines.join("\n") }] : [];
 }
 
@@ -70,7 +74,7 @@ function withoutContext(content: readonly ContentBlock[]): ContentBlock[] {
   return content.filter((block, at) => at === 0 || block.type !== "text" || !block.text.startsWith(CONTEXT_START));
 }
 
-/** What the model is offered is the server's to say. */
+/** Only the server decides which tools the model gets, so a run may name only the agent's own client tools. */
 async function refuseUnknownTools({ body: { tools = [] }, backend }: RouteRequest<RunInput>): Promise<void> {
   const declared = tools.length > 0 ? (await backend.card()).callbacks.map(({ card }) => card.name) : [];
   const unknown = tools.find(({ name }) => !declared.includes(name));
@@ -149,14 +153,14 @@ function resultOf({
   end = { value: null },
 }: CallPart): Pick<Message, "toolCallId" | "content" | "error"> {
   if ("error" in end) return { toolCallId, content: end.error, error: end.error };
-  return { toolCallId, content: typeof end.value === "string" ? end.value : JSON.stringify(end.value) };
+  return { toolCallId, content: asText(end.value) };
 }
 
 const APPROVAL_PAYLOAD = object({ approved: BOOLEAN }, { reason: STRING, editedArgs: OBJECT });
 
-/** A run starts with a snapshot, which sets the client's messages right, and then streams what those lack. */
+/** A run starts with a snapshot, which corrects the client's messages, and then streams whatever they lack. */
 class RunEvents implements Encoder {
-  readonly screen: Screen;
+  readonly sentParts: SentParts;
   readonly #run: { threadId: string; runId: string };
   readonly #sent: readonly Message[];
   /** Up to the latest turn's prompt. */
@@ -176,14 +180,15 @@ class RunEvents implements Encoder {
       if (!known.has(part.id) || (part.type === "call" ? part.draft !== undefined : !part.done)) return [];
       return part.type === "call" && !known.has(resultIdOf(part)) ? { ...part, end: undefined } : part;
     });
-    this.screen = new Screen(shown);
+    this.sentParts = new SentParts(shown);
   }
 
   *start(): Generator<object> {
     yield { type: "RUN_STARTED", ...this.#run };
     const snapshot = this.#snapshot();
-    // A client keeps the messages that it has in their places and adds the others after them, so one that has a gap is
-    // emptied first. It drops its reasoning only for a snapshot that has some, and sorts tool results by itself.
+    // On a snapshot, a client leaves the messages that it has where they are and adds the others at the end. If it
+    // lacks one in the middle, an empty snapshot must clear it first. That must hold a reasoning message, or the client
+    // would keep its own. Tool results need no care, since the client sorts those itself.
     const ids = snapshot.messages.flatMap(({ id, role }) => (role === "tool" ? [] : id));
     const kept = new Set(ids);
     if (this.#sent.filter(({ id }) => kept.has(id)).some(({ id }, at) => id !== ids[at])) {
@@ -254,7 +259,7 @@ class RunEvents implements Encoder {
   }
 
   #snapshot(): { type: string; messages: Message[] } {
-    return { type: "MESSAGES_SNAPSHOT", messages: [...this.#earlier, ...messagesOf(this.screen.parts)] };
+    return { type: "MESSAGES_SNAPSHOT", messages: [...this.#earlier, ...messagesOf(this.sentParts.parts)] };
   }
 }
 

@@ -13,10 +13,10 @@ import { LONGEST_TIMER_MS } from "../../support/async.js";
 import { VibeError } from "../../support/errors.js";
 import { fieldsOf, type Json, type JsonObject } from "../../support/json.js";
 import { eventResponse, jsonPieces } from "../event-stream.js";
-import type { Route, RouteRequest } from "../route.js";
+import type { RouteRequest } from "../route.js";
 import type { ServedSession } from "../served-session.js";
-import { followAsReader, refuseToDropDecisions, refuseTooManyReaders, SESSION_ROUTES } from "../session-routes.js";
-import { type CallPart, type Change, type Exchange, type Screen, Transcript } from "./transcript.js";
+import { callRoute, followAsReader, refuseToDropDecisions, refuseTooManyReaders } from "../session-routes.js";
+import { type CallPart, type Change, type Exchange, type SentParts, Transcript } from "./transcript.js";
 
 export type Answer = { value: Json } | { error: string };
 
@@ -27,9 +27,9 @@ export type Ending =
   | { status: "waiting"; asking: CallPart[] }
   | { status: "failed"; error: string; code: string | undefined };
 
-/** Words a turn in a protocol's events. A string is sent as it is. */
+/** Turns the changes of a turn into one protocol's events. An object is sent as JSON, and a string as it is. */
 export interface Encoder {
-  readonly screen: Screen;
+  readonly sentParts: SentParts;
   readonly headers?: Record<string, string>;
   start(): Iterable<object>;
   change(change: Change): Iterable<object>;
@@ -50,7 +50,7 @@ export class Chat {
   ): Promise<T | undefined> {
     checkSessionId(id);
     const request = { ...given, key: undefined, params: { id, callback_id: "" } };
-    if (creation) await perform("createSession", { ...request, body: { id, ...creation } });
+    if (creation) await callRoute("createSession", { ...request, body: { id, ...creation } });
     let exists = Boolean(creation);
     try {
       return await request.sessions.use(request.access.addressOf(request.caller, id), (session) => {
@@ -79,7 +79,9 @@ export class Chat {
     return transcript.turn(transcript.view.turn?.id);
   }
 
-  /** Starts a turn, or joins the one that this message has started. The user has moved on from an unfinished one. */
+  /**
+   * Starts a turn, or joins the one that this message has already started. A new message cancels an unfinished turn.
+   */
   async say(messageId: string, prompt: readonly PromptBlock[]): Promise<void> {
     const { view } = this.transcript;
     const earlier = this.transcript.turnOf(messageId);
@@ -91,30 +93,33 @@ export class Chat {
     if (!earlier && view.questions.some((question) => !this.mayAnswer(question)))
       throw new VibeError("session_busy", "This chat waits for somebody else's approval. Wait for it, or cancel it.");
     if (!earlier) await this.#makeWay();
-    await this.#perform("send", { prompt: earlier?.content ?? prompt }, messageId);
+    await this.#callRoute("send", { prompt: earlier?.content ?? prompt }, messageId);
   }
 
   /** Drops `turn` and all after it, and answers `prompt` in its place. */
   async replace(turn: TurnItem, messageId: string, prompt: readonly PromptBlock[]): Promise<void> {
     refuseToDropDecisions(this.#session, turn.id, this.#request);
     await this.#makeWay();
-    await this.#perform("rewind", { turn_id: turn.id });
-    await this.#perform("send", { prompt }, messageId);
+    await this.#callRoute("rewind", { turn_id: turn.id });
+    await this.#callRoute("send", { prompt }, messageId);
   }
 
   /** Answers the record's own prompt again. A turn that has just failed goes on, so that no tool runs twice. */
   regenerate(turn: TurnItem, messageId: string): Promise<unknown> {
-    if (turn === this.transcript.view.turn && turn.outcome?.status === "failed") return this.#perform("retry");
+    if (turn === this.transcript.view.turn && turn.outcome?.status === "failed") return this.#callRoute("retry");
     return this.replace(turn, messageId, turn.content as PromptBlock[]);
   }
 
-  /** Asks `answerTo` about each open question of the record, so nothing else that a client sends has any effect. */
+  /**
+   * Settles each open question for which `answerTo` finds an answer. It starts from the record's questions, so nothing
+   * else that a client sends has any effect.
+   */
   async answer(answerTo: (question: QuestionItem, part: CallPart) => Answer | undefined): Promise<void> {
-    for (const part of asking(this.latest)) {
+    for (const part of callsWithQuestions(this.latest)) {
       const question = part.question as QuestionItem;
       const body = answerTo(question, part);
       const params = { ...this.#request.params, callback_id: question.id };
-      if (body) await perform("answer", { ...this.#request, params, body });
+      if (body) await callRoute("answer", { ...this.#request, params, body });
     }
   }
 
@@ -126,7 +131,7 @@ export class Chat {
   async stream(encoder: Encoder): Promise<Response> {
     const session = this.#session;
     refuseTooManyReaders(session);
-    if (statusOf(session.feed.latestHistory(), session.running) === "interrupted") await this.#perform("resume");
+    if (statusOf(session.feed.latestHistory(), session.running) === "interrupted") await this.#callRoute("resume");
     const turnId = this.transcript.view.turn?.id;
     let unsent = [...encoder.start()];
     let isOver = false;
@@ -136,7 +141,7 @@ export class Chat {
       const ending = this.#endingOf(exchange);
       const events: (object | string)[] = unsent;
       unsent = [];
-      for (const change of encoder.screen.changes(exchange?.parts ?? [], ending !== undefined))
+      for (const change of encoder.sentParts.changes(exchange?.parts ?? [], ending !== undefined))
         events.push(...encoder.change(change));
       if (ending) events.push(...encoder.end(ending));
       isOver = ending !== undefined;
@@ -159,13 +164,13 @@ export class Chat {
     const { turn } = this.#transcript.view;
     if (!exchange) return { status: turn ? "canceled" : "completed" };
     const { outcome, opening } = exchange;
-    // The end is told once it is durable, and the session can take another message.
+    // The end is sent only once it is stored and the session can take another message.
     if (outcome && outcome.status !== "running" && (!running || closed || opening !== turn)) {
       if (outcome.status === "canceled") return outcome;
       if (outcome.status === "completed") return { status: "completed", output: fieldsOf(outcome.value).output };
       return { status: "failed", error: outcome.error, code: outcome.code };
     }
-    const waiting = asking(exchange);
+    const waiting = callsWithQuestions(exchange);
     const own = waiting.filter(({ question }) => this.mayAnswer(question as QuestionItem));
     const holdsTurn = ({ question }: CallPart): boolean => {
       const { id, name, input, path } = question as QuestionItem;
@@ -178,7 +183,10 @@ export class Chat {
     return { status: "failed", error: `${cause} Reconnect to go on.`, code };
   }
 
-  /** These clients stop a reply by hanging up, which is also what a reload does. Only the reload comes back. */
+  /**
+   * A chat client stops a reply by hanging up, but a reload hangs up too. So the turn is cancelled only if no reader
+   * comes back within `chatRejoinMs`.
+   */
   #leave(turnId: string | undefined): void {
     const { running, feed, backend } = this.#session;
     const { limits, sessions, onError } = this.#request;
@@ -187,25 +195,21 @@ export class Chat {
       backend.ask({ do: "leave", turnId, cancelAfterMs: limits.chatRejoinMs }).catch(onError);
   }
 
-  /** Ends the unfinished turn, unless the one that is to take its place would be refused. */
+  /** Cancels the unfinished turn to make way for a new one. If the new one would be refused, it throws first. */
   async #makeWay(): Promise<void> {
     const { access, caller, sessions } = this.#request;
     access.checkInputs(caller, this.#session.inputs);
     if (!this.#session.running) sessions.admitTurn();
     const { turn } = this.transcript.view;
-    if (turn && (!turn.outcome || this.#session.running)) await this.#perform("cancel");
+    if (turn && (!turn.outcome || this.#session.running)) await this.#callRoute("cancel");
   }
 
-  #perform(name: string, body?: object, key?: string): Promise<object> {
-    return perform(name, { ...this.#request, body, key });
+  #callRoute(name: string, body?: object, key?: string): Promise<object> {
+    return callRoute(name, { ...this.#request, body, key });
   }
 }
 
-function perform(name: string, request: RouteRequest<unknown>): Promise<object> {
-  return (SESSION_ROUTES.find((route) => route.name === name) as Route).handle(request);
-}
-
-function asking(exchange: Exchange | undefined): CallPart[] {
+function callsWithQuestions(exchange: Exchange | undefined): CallPart[] {
   return exchange?.parts.filter((part): part is CallPart => part.type === "call" && part.question !== undefined) ?? [];
 }
 

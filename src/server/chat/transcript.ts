@@ -4,7 +4,7 @@ import type { CallItem, Item, QuestionItem, TurnItem, UserItem } from "../../pro
 import type { HistoryEntry, TaskOutput } from "../../protocol/record.js";
 import { RecordView } from "../../protocol/view.js";
 import type { Json } from "../../support/json.js";
-import { conceal } from "../failures.js";
+import { concealedOutput } from "../failures.js";
 
 /** Ids follow from places in the record, so they are the same in every process, and for a call and its draft. */
 interface PartBase {
@@ -22,7 +22,7 @@ export interface TextPart extends PartBase {
 /** A call of the agent's own, or a question from inside one, such as a subagent's approval. */
 export interface CallPart extends PartBase {
   type: "call";
-  /** Of the text part of the reply that made the call, which is left out if it is empty. */
+  /** The id of the text part of the reply that made the call. There is no such part if the reply had no text. */
   replyId: string;
   name: string;
   /** The arguments' text so far, while the model is writing them. */
@@ -150,8 +150,7 @@ export class Transcript {
   }
 
   #shown(output: TaskOutput): TaskOutput {
-    // `conceal` knows an output by its place in a task's state.
-    return this.#conceals ? (conceal.call({ history: [] }, "output", output) as TaskOutput) : output;
+    return this.#conceals ? concealedOutput(output) : output;
   }
 }
 
@@ -175,8 +174,8 @@ export type Change =
   /** The part is gone, as after a retry. `isOpen` if this stream has started it, and not ended it. */
   | { type: "discard"; part: Part; isOpen: boolean };
 
-/** Knows which parts a client has, and tells what it lacks. */
-export class Screen {
+/** Remembers which parts a client has been sent, and gives the changes that bring it up to date. */
+export class SentParts {
   readonly #shown: Map<string, Part>;
   readonly #open = new Set<string>();
 

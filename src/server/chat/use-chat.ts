@@ -7,7 +7,7 @@ import { fieldsOf, type JsonObject } from "../../support/json.js";
 import { wantedBy } from "../latest-turns.js";
 import type { RouteRequest } from "../route.js";
 import { type Answer, Chat, type Encoder, type Ending, fileBlock, fileOf, promptFrom } from "./chat.js";
-import { type CallPart, type Change, type Exchange, type Part, Screen } from "./transcript.js";
+import { type CallPart, type Change, type Exchange, type Part, SentParts } from "./transcript.js";
 
 type Message = { id: string; role: string; parts: JsonObject[] };
 export type ChatBody = { id: string; messages: Message[]; trigger?: string; messageId?: string; inputs?: JsonObject };
@@ -107,7 +107,8 @@ function messagesOf(exchange: Exchange, chat: Chat): object[] {
   const prompt = (opening.content as PromptBlock[]).map((block) =>
     block.type === "text" ? block : { type: "file", ...fileOf(block) },
   );
-  // A client that has a draft would add a resumed stream to its message, instead of replacing that.
+  // Calls that the model is still writing are left out. A client that had one would add a resumed stream to its
+  // message, instead of replacing the message.
   const whole = exchange.parts.filter((part) => part.type !== "call" || part.draft === undefined);
   const parts = whole.flatMap((part, at) => [
     ...(part.step === whole[at - 1]?.step ? [] : [{ type: "step-start" }]),
@@ -146,14 +147,14 @@ function askedOf({ approval }: QuestionItem): object {
 /** `providerExecuted` keeps a client from running a call of the server's, and from sending its result back. */
 class MessageStream implements Encoder {
   readonly headers = { "x-vercel-ai-ui-message-stream": "v1" };
-  readonly screen: Screen;
+  readonly sentParts: SentParts;
   readonly #chat: Chat;
   readonly #started: Set<string>;
   #isInStep = false;
 
   constructor(chat: Chat, shown: readonly Part[]) {
     this.#chat = chat;
-    this.screen = new Screen(shown);
+    this.sentParts = new SentParts(shown);
     this.#started = new Set(shown.map(({ step }) => step));
   }
 
@@ -212,7 +213,7 @@ class MessageStream implements Encoder {
         return { type: "tool-output-error", ...call, errorText: end?.error };
       }
       case "discard": {
-        // The stream cannot take a part back in a way that every version of the client reads, so it is marked.
+        // Not every version of the client can remove a part, so a discarded one is only marked as such.
         const { part, isOpen } = change;
         const providerMetadata = { vibe: { id, discarded: true } };
         if (part.type !== "call")
