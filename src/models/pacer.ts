@@ -1,37 +1,46 @@
 /**
  * Spaces out the requests that share a provider's rate limit, so that they back off together.
  *
- * A burst that is larger than the provider has lately taken starts at a moderate rate, which keeps doubling until the
- * provider refuses two requests close together.
- * Then all wait, and go on at the rate that the provider has been accepting, which doubles again in the time that they
- * waited. Each rise ends in refusals, so while the limit stays where it was, each is slower than the one before.
+ * A burst that is larger than the provider has lately taken starts at a moderate rate, which doubles quickly. When
+ * refusals show that the limit is reached, all requests pause. They go on at the rate that the provider was accepting,
+ * and that rate grows slowly until the next pause. Scattered refusals, which no rate would avoid, pause nothing.
  */
 
 import { onAbort } from "../support/async.js";
 import type { ModelError, Quota } from "./model.js";
+
+/** The gap between requests starts at `gapMs`, and halves in each `halfLifeMs`. */
+interface Pace {
+  readonly gapMs: number;
+  readonly halfLifeMs: number;
+}
 
 /** Until a refusal, this many requests may be under way without any spacing, or as many as have been before. */
 const FREE_REQUESTS = 12;
 /** How long after the last request that number is remembered. */
 const MEMORY_MS = 10 * 60_000;
 /** The spacing of a burst's further requests. However many there are, that delays them by about half a second. */
-const FIRST_PACE = { gapMs: 5, halfLifeMs: 150 };
-/** After refusals with nothing accepted before them, as in an outage, there is no rate to go by. This finds one quickly. */
-const PROBING_PACE = { gapMs: 100, halfLifeMs: 250 };
-/** A refusal that is no nearer than this many requests to the last one is taken for chance, and holds up no other. */
-const CHANCE_DISTANCE = 4;
-/**
- * A provider that says how long to wait has room saved up by then, and each such pause is dear. So the rate starts up
- * to this many times higher, and grows as many times more slowly.
- */
+const FIRST_PACE: Pace = { gapMs: 5, halfLifeMs: 150 };
+/** When nothing was accepted before a pause, as in an outage, there is no rate to go by. This finds one quickly. */
+const PROBING_PACE: Pace = { gapMs: 70, halfLifeMs: 300 };
+/** The limit is reached when, over some stretch of requests, this many more were refused than accepted. */
+const SURE_EXCESS = 5;
+/** It is also reached when the provider asks for a wait this long, which it does not do by chance. */
+const SURE_WAIT_MS = 5000;
+/** If this many requests in a row are accepted after a pause, it has helped, and the next refusal is the limit again. */
+const CLEAN_START = 5;
+/** Under a steady limit, the rate takes at least as long to double as this many requests, and this many pauses. */
+const DOUBLING = { requests: 32, pauses: 8 };
+/** Once the rate has doubled this often without a pause, the limit that caused the last one is gone. */
+const DOUBLINGS_TO_RECOVER = 6;
+/** A provider that says how long to wait has saved up room by then, so the rate starts this many times higher. */
 const CATCH_UP = 3;
-/** Where the provider does not say how long to wait, a steady limit makes the rate grow up to this many times more slowly. */
-const MOST_CAUTION = 8;
-const BELOW_REFUSED = 1.4;
-/** A limit that is lower than this is met by pauses. */
-const WIDEST_GAP_MS = 1000;
-/** One pause makes the gap at most this much wider than the last one did, as the pause itself lowers the measured rate. */
-const MOST_SLOWING = 1.1;
+/** Even so, it starts this many times lower than the rate that was refused. */
+const BELOW_REFUSED = 1.3;
+/** A limit that needs a wider gap than this is met by pauses. */
+const WIDEST_GAP_MS = 2000;
+/** The provider's rate is measured on the latest requests. */
+const MEASURED_REQUESTS = { least: 16, most: 256 };
 
 /** How long a request is willing to wait on a provider that refuses others. */
 export interface Patience {
@@ -40,9 +49,69 @@ export interface Patience {
   readonly longestPauseMs: number;
 }
 
+/** A request that was let go. */
+export interface Ticket {
+  readonly sentAt: number;
+  refused: boolean;
+}
+
+export interface Refusal {
+  readonly error: ModelError;
+  /** How long all should wait, after this many rounds in a row in which nothing was accepted. */
+  pauseMs(fruitlessRounds: number): number;
+}
+
+interface Pause {
+  readonly error: ModelError;
+  readonly ms: number;
+  readonly until: number;
+}
+
 interface Waiter extends Patience {
-  admit(): void;
+  admit(ticket: Ticket): void;
   refuse(reason: unknown): void;
+}
+
+/**
+ * The latest of the requests that were sent since the last pause. A refusal comes much sooner than a reply, so a
+ * request counts as accepted until it is refused.
+ */
+class Round {
+  /** Set when the pause that follows it begins. */
+  isOver = false;
+  readonly requests: Ticket[] = [];
+
+  add(ticket: Ticket): void {
+    if (this.requests.push(ticket) > MEASURED_REQUESTS.most) this.requests.shift();
+  }
+
+  /** Those that were sent after the last refused one may be about to be refused too, and are left out. */
+  get #settled(): Ticket[] {
+    return this.requests.slice(0, this.requests.findLastIndex(({ refused }) => refused) + 1);
+  }
+
+  get isFruitless(): boolean {
+    return this.#settled.every(({ refused }) => refused);
+  }
+
+  get startedClean(): boolean {
+    return this.requests.findIndex(({ refused }) => refused) >= CLEAN_START;
+  }
+
+  /** Soon after a pause a limit is expected, and fewer refusals prove it. */
+  hasReachedLimit(isExpected: boolean): boolean {
+    const settled = this.#settled;
+    if (isExpected && (this.startedClean || (this.isFruitless && settled.length > 1))) return true;
+    const excess = settled.reduce((sum, { refused }) => Math.max(0, sum + (refused ? 1 : -1)), 0);
+    return excess >= SURE_EXCESS;
+  }
+
+  /** The narrowest average gap between accepted requests, over any stretch of several that ends at the time `until`. */
+  acceptedGapMs(until: number): number {
+    const accepted = this.requests.filter(({ refused }) => !refused);
+    const gaps = accepted.map(({ sentAt }, index) => (until - sentAt) / (accepted.length - index));
+    return Math.min(WIDEST_GAP_MS, ...gaps.slice(0, Math.max(1, gaps.length - MEASURED_REQUESTS.least)));
+  }
 }
 
 /** By quota. One that has nothing to remember is dropped. */
@@ -69,18 +138,14 @@ export class Pacer {
   #timer: NodeJS.Timeout | undefined;
   /** When the next request may go. */
   #nextAt = 0;
-  /** The gap between requests is `gapMs` at the time `since`, and halves from then on. */
-  #pace: (typeof FIRST_PACE & { since: number }) | undefined;
-  /** The latest round in which the provider accepted any request. */
-  #fruitful = { since: performance.now(), accepted: 0 };
-  #pause: { error: ModelError; ms: number; until: number } | undefined;
-  /** Requests are numbered. A round is those that are sent between two pauses. */
-  #sent = 0;
-  #round = { first: 0, since: performance.now(), refused: 0 };
-  #lastRefused = Number.NEGATIVE_INFINITY;
+  #pace: (Pace & { since: number }) | undefined;
+  /** The latest. */
+  #pause: Pause | undefined;
+  /** Until this time, the limit that caused the latest pause is expected again. */
+  #recoversAt = 0;
+  #round = new Round();
+  /** How many rounds in a row had no request accepted. */
   #fruitlessRounds = 0;
-  #measuredGapMs = Number.POSITIVE_INFINITY;
-  #caution = 1;
 
   constructor(id: string) {
     this.#id = id;
@@ -88,18 +153,18 @@ export class Pacer {
   }
 
   /**
-   * Resolves when a request may be sent, with its number, which must be given to `leave`. Rejects with the refusal of
+   * Resolves when a request may be sent, with a ticket, which must be given to `leave`. Rejects with the refusal of
    * another request, if this one has no patience for the wait that follows from it.
    */
-  enter(patience: Patience, isRetry: boolean, signal: AbortSignal): Promise<number> {
+  enter(patience: Patience, isRetry: boolean, signal: AbortSignal): Promise<Ticket> {
     const pause = this.#pause;
     if (pause && pause.until - performance.now() > patience.longestPauseMs) return Promise.reject(pause.error);
     return new Promise((resolve, reject) => {
       let stopListening: (() => void) | undefined;
-      const admit = (): void => {
+      const admit = (ticket: Ticket): void => {
         stopListening?.();
         stopListening = () => {};
-        resolve(this.#sent++);
+        resolve(ticket);
       };
       const refuse = (reason: unknown): void => {
         stopListening?.();
@@ -117,51 +182,50 @@ export class Pacer {
     });
   }
 
-  /** Ends a request. With `refusal`, the provider was over its limit, and `pauseMs` says how long all should wait. */
-  leave(ticket: number, refusal?: { error: ModelError; pauseMs(fruitlessRounds: number): number }): void {
+  /** Ends a request. With `refusal`, the provider said that it was over its limit. */
+  leave(ticket: Ticket, refusal?: Refusal): void {
     if (!refusal) this.#mostAtOnce = Math.max(this.#mostAtOnce, this.#underWay);
     this.#underWay--;
+    ticket.refused = refusal !== undefined;
     const round = this.#round;
     // The refusal of a request that was under way when the last pause began is no news.
-    if (refusal && ticket >= round.first) {
-      round.refused++;
-      if (Math.abs(ticket - this.#lastRefused) < CHANCE_DISTANCE) {
-        // Refusals come about in the order of their requests, so the earlier ones that have had none were accepted.
-        const accepted = ticket + 1 - round.first - round.refused;
-        if (accepted > 0) this.#fruitful = { since: round.since, accepted };
-        this.#fruitlessRounds = accepted > 0 ? 0 : this.#fruitlessRounds + 1;
-        this.#startPause(refusal.error, refusal.pauseMs(this.#fruitlessRounds));
-      }
-      this.#lastRefused = ticket;
+    if (refusal && !round.isOver && round.requests.includes(ticket)) {
+      const isSure = (refusal.error.retryAfterMs ?? 0) >= SURE_WAIT_MS;
+      if (isSure || round.hasReachedLimit(performance.now() < this.#recoversAt)) this.#startPause(refusal);
     }
     this.#admitThoseDue();
   }
 
-  #startPause(error: ModelError, ms: number): void {
-    this.#caution = this.#wasPaceSustained() ? Math.min(this.#caution * 2, MOST_CAUTION) : 1;
-    this.#round = { first: this.#sent, since: performance.now() + ms, refused: 0 };
-    const until = this.#round.since;
-    this.#nextAt = until;
-    const refusedGapMs = this.#pause ? this.#gapMs(until - ms) : 0;
-    this.#pause = { error, ms, until };
-
-    const { since, accepted } = this.#fruitful;
-    const widestMs = this.#fruitlessRounds > 0 ? WIDEST_GAP_MS : this.#measuredGapMs * MOST_SLOWING;
-    this.#measuredGapMs = Math.min((until - since) / Math.max(1, accepted), ms, widestMs, WIDEST_GAP_MS);
-    const catchUp = error.retryAfterMs ? CATCH_UP : 1;
-    // However it catches up, the rate starts well below the one that was just refused.
-    const gapMs = Math.max(this.#measuredGapMs / catchUp, Math.min(this.#measuredGapMs, refusedGapMs * BELOW_REFUSED));
-    const halfLifeMs = Math.max(1, ms * (error.retryAfterMs ? CATCH_UP : this.#caution));
-    this.#pace = accepted > 0 ? { gapMs, halfLifeMs, since: until } : { ...PROBING_PACE, since: until };
-
+  #startPause({ error, pauseMs }: Refusal): void {
+    const fruitlessRounds = this.#round.isFruitless ? this.#fruitlessRounds + 1 : 0;
+    const ms = pauseMs(fruitlessRounds);
+    this.#round.isOver = true;
+    this.#nextAt = performance.now() + ms;
+    this.#pause = { error, ms, until: this.#nextAt };
     const wantedMs = error.retryAfterMs ?? 0;
-    this.#dismiss((waiter) => wantedMs > waiter.longestPauseMs || this.#fruitlessRounds >= waiter.attempts, error);
+    this.#dismiss((waiter) => wantedMs > waiter.longestPauseMs || fruitlessRounds >= waiter.attempts, error);
   }
 
-  /** Whether the provider took the rate that followed the last pause, and refused only once it had grown. */
-  #wasPaceSustained(): boolean {
-    if (!this.#pause || !this.#pace || this.#fruitlessRounds > 0) return false;
-    return performance.now() - this.#pace.since > this.#pace.halfLifeMs / 2;
+  /** The rate is measured only now, when the requests that were under way as the pause began have been refused too. */
+  #endPause(pause: Pause): void {
+    this.#pace = { ...this.#paceAfter(pause), since: pause.until };
+    this.#recoversAt = pause.until + DOUBLINGS_TO_RECOVER * this.#pace.halfLifeMs;
+    this.#fruitlessRounds = this.#round.isFruitless ? this.#fruitlessRounds + 1 : 0;
+    this.#round = new Round();
+  }
+
+  #paceAfter({ error, ms, until }: Pause): Pace {
+    const { isFruitless, startedClean } = this.#round;
+    const isRepeated = until - ms < this.#recoversAt;
+    if (isFruitless)
+      return isRepeated && this.#pace && this.#pace.gapMs > PROBING_PACE.gapMs ? this.#pace : PROBING_PACE;
+    const measuredMs = this.#round.acceptedGapMs(until);
+    const caughtUpMs = error.retryAfterMs && startedClean ? measuredMs / CATCH_UP : measuredMs;
+    const refusedMs = isRepeated ? this.#gapMs(until - ms) : 0;
+    const gapMs = Math.min(measuredMs, Math.max(caughtUpMs, refusedMs * BELOW_REFUSED));
+    // One pause may be a passing fault, so the rate comes back quickly. A second shows a steady limit.
+    const halfLifeMs = isRepeated ? Math.max(gapMs * DOUBLING.requests, ms * DOUBLING.pauses) : ms;
+    return { gapMs, halfLifeMs: Math.max(1, halfLifeMs) };
   }
 
   #gapMs(now: number): number {
@@ -178,6 +242,7 @@ export class Pacer {
         this.#timer = setTimeout(() => this.#admitThoseDue(), this.#nextAt - now);
         return;
       }
+      if (this.#pause && this.#round.isOver) this.#endPause(this.#pause);
       if (!isFree) {
         this.#pace ??= { ...FIRST_PACE, since: now };
         // Timers are no finer than a millisecond, so up to one is made up for.
@@ -185,7 +250,9 @@ export class Pacer {
       }
       this.#underWay++;
       this.#waiting.shift();
-      waiter.admit();
+      const ticket = { sentAt: now, refused: false };
+      this.#round.add(ticket);
+      waiter.admit(ticket);
     }
     if (this.#underWay === 0) this.#forgetWhenCalm(now);
   }

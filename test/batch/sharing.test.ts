@@ -170,6 +170,25 @@ test("after an outage, the rate is back within a few seconds", async () => {
   expect(refusals).toBeLessThan(30);
 });
 
+test("refusals that do not depend on the rate hold up only the runs that drew them", async () => {
+  const draws = fc.sample(fc.nat(4), { numRuns: 1000, seed: 1, unbiased: true });
+  const { refusals, ms } = await poolOnFakeClock("chance", 200, () => draws.pop() > 0);
+  expect(refusals).toBeGreaterThan(30);
+  // The work takes 2 seconds, and the unluckiest run's own waits most of the rest.
+  expect(ms).toBeLessThan(10_000);
+});
+
+test("a limit of one request a second is learnt, and fails no run", async () => {
+  let acceptedAt = -1000;
+  const { refusals, ms } = await poolOnFakeClock("free", 100, (now) => {
+    if (now - acceptedAt < 1000) return false;
+    acceptedAt = now;
+    return true;
+  });
+  expect(ms).toBeLessThan(130_000);
+  expect(refusals).toBeLessThan(80);
+});
+
 test("a burst that the provider has taken before goes out at once", async () => {
   let sent = 0;
   let gate;
