@@ -389,7 +389,7 @@ write_file = { permission = "never", allowlist = ["plans/*"] }`,
       "home/config.toml": 'tools.task.denylist = ["fix*"]',
     });
     await user.vibe([...ask, "--disabled-tools", "task"]);
-    expect(user.tools().filter((name) => ["fixer", "explore"].includes(name))).toEqual([]);
+    expect(JSON.stringify(user.body(0).tools)).not.toMatch(/fixer|explore/);
     await user.vibe(ask);
     expect(user.results()).toEqual([expect.stringContaining("Permission denied")]);
   });

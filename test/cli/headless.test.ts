@@ -22,12 +22,20 @@ describe("prompts", () => {
     expect(user.server.requests[0].raw).not.toContain("web_fetch");
   });
 
-  test("the first request is under 4 KB with every tool", async () => {
+  test("the first request is under 3.4 KB with every tool", async () => {
     const user = await machine(["Hello."]);
     await user.vibe(["-p", "Hi", "--auto-approve"]);
     for (const name of ["web_fetch", "web_search", "explore", "process_start"])
       expect(user.server.requests[0].raw).toContain(name);
-    expect(Buffer.byteLength(user.server.requests[0].raw)).toBeLessThan(4000);
+    expect(Buffer.byteLength(user.server.requests[0].raw)).toBeLessThan(3400);
+  });
+
+  test("glob is left to tool search, and runs whether it was loaded or not", async () => {
+    const find = call("glob", { pattern: "*.md" });
+    const user = await machine([find, call("search_tools", { query: "glob" }), "Done."], { "work/a.md": "" });
+    await user.vibe(["-p", "Hi"]);
+    expect(user.body(1).messages.at(-1).content).toBe("a.md");
+    expect([0, 1, 2].map((step) => user.tools(step).includes("glob"))).toEqual([false, false, true]);
   });
 
   test("a file and standard input give the same prompt, whatever their BOM and line endings", async () => {

@@ -22,7 +22,15 @@ import { refuseMisspeltGuards } from "./misspelt-guards.js";
 import { nestedGuidance } from "./nested-guidance.js";
 import { controllingPaths, sandboxOf } from "./sandbox.js";
 import { subagentsOf } from "./subagents.js";
-import { filterOf, hasTools, ownTools, sourcesOf, subagentProfiles, type UserReach } from "./tools.js";
+import {
+  deferRareHelpers,
+  filterOf,
+  hasTools,
+  ownTools,
+  sourcesOf,
+  subagentProfiles,
+  type UserReach,
+} from "./tools.js";
 
 export interface AgentExtras {
   hooks?: readonly Hooks[] | undefined;
@@ -69,6 +77,7 @@ export function createAgent(current: () => Selection, extras: AgentExtras = {}):
     capabilities: [
       { secretEnvVars: keyVariablesOf(project), open: () => ({}) },
       refuseMisspeltGuards(() => guardPatterns(current().project), sources),
+      deferRareHelpers,
       ...commands.map(({ capability }) => capability),
       ...(extras.checkpoints ? [extras.checkpoints] : []),
     ],

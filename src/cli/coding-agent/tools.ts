@@ -1,5 +1,5 @@
 /** Which tools a project's agent has. */
-import { askUserQuestion, type Tool, todo, webFetch, webSearch } from "../../index.js";
+import { askUserQuestion, type Capability, type Offer, type Tool, todo, webFetch, webSearch } from "../../index.js";
 import type { ConfiguredModel } from "../config/models.js";
 import type { Profile } from "../config/profiles.js";
 import type { Config } from "../config/schema.js";
@@ -10,6 +10,7 @@ import type { Project } from "../project.js";
 export type UserReach = "nothing" | "approvals" | "anything";
 
 const EVERY_TOOL = ["*", "re:.*"];
+const RARE_HELPERS = ["glob", "explore"];
 
 export function hasTools({ config }: Project): boolean {
   return !config.disabled_tools?.some((pattern) => EVERY_TOOL.includes(pattern));
@@ -42,3 +43,27 @@ function webTools({ flags, config }: Project, { mistralApi }: ConfiguredModel, u
   // With nobody to ask and no rule to allow them, every call would be denied.
   return tools.filter(({ name }) => !unattended || config.bypass_tool_permissions || config.tools?.[name]);
 }
+
+/**
+ * Leaves `glob` and `explore` to tool search while there is a shell, which finds files too. Most tasks need neither, and
+ * their declarations would go out with every step. A search tool costs as much, so none is added just for them.
+ */
+export const deferRareHelpers: Capability = {
+  open() {
+    let given: Offer | undefined;
+    let tools: Pick<Offer, "callable" | "shown">;
+    return {
+      arrange(offer) {
+        const { callable, shown } = offer;
+        if (callable !== given?.callable || shown !== given.shown) {
+          const pays = shown.some(({ name }) => name === "bash") && shown.some(({ deferred }) => deferred);
+          const defer = (tool: Tool): Tool =>
+            pays && RARE_HELPERS.includes(tool.name) ? { ...tool, deferred: true } : tool;
+          tools = { callable: callable.map(defer), shown: shown.map(defer) };
+        }
+        given = offer;
+        return { ...offer, ...tools };
+      },
+    };
+  },
+};
