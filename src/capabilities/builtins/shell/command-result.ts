@@ -15,8 +15,9 @@ type Stream = "stdout" | "stderr";
 
 /** Output is kept in the session's record, so these bound memory and disk. Past them, an output loses its middle. */
 const MOST_COMMAND_CHARS = 8_000_000;
-const MOST_SESSION_CHARS = 64_000_000;
-const FEWEST_COMMAND_CHARS = 100_000;
+/** A session starts with this much room, and each command adds its share, so that a few floods do not starve the rest. */
+const SESSION_CHARS = 64_000_000;
+const SHARE_CHARS = 100_000;
 /** How often the streams can take turns before their order is no longer kept. */
 const MOST_TURNS = 10_000;
 
@@ -32,12 +33,13 @@ const HERE_DOCUMENT = /<<-? *(["']?)(\w+)\1([^\n]*)\n.*?^\t*\2$/gms;
 
 /** How much output the session's next command may keep. */
 export function roomForOutput({ history }: SessionContext): number {
-  let left = MOST_SESSION_CHARS;
+  let left = SESSION_CHARS + SHARE_CHARS;
   for (const { state } of latestResults(history)) {
     const value = state.output.status === "completed" && state.output.value;
-    if (isObject(value) && typeof value.stdout === "string") left -= value.stdout.length + String(value.stderr).length;
+    if (!isObject(value) || typeof value.stdout !== "string") continue;
+    left += SHARE_CHARS - value.stdout.length - String(value.stderr).length;
   }
-  return Math.max(FEWEST_COMMAND_CHARS, Math.min(left, MOST_COMMAND_CHARS));
+  return Math.max(SHARE_CHARS, Math.min(left, MOST_COMMAND_CHARS));
 }
 
 /**
