@@ -65,6 +65,27 @@ describe("folding", () => {
     expect(await folded(logOf("cargo-fail"))).toContain("Running unittests");
   });
 
+  test("Cargo's good verdicts are summed", async () => {
+    const text = await folded(logOf("cargo-files-pass"));
+    expect(text.match(/^test result.*/gm)).toEqual([expect.stringMatching(/ok\. 39 passed; 0 failed; 0 ignored/)]);
+    expect(await folded(logOf("cargo-pass") + logOf("cargo-fail"))).toMatch(/ok\. 12 passed.*FAILED\. 11 passed/s);
+  });
+
+  test.each([
+    ["c8", /All files.*\n m3\.js .* 3 +\n---/],
+    ["node", /lib .*\nℹ {2}m3\.js .* 3\nℹ ---/],
+    ["pytest", /---\nsqlparse\/engine\/grouping\.py .*99%\n/],
+  ])("the coverage table of %s keeps only the files with gaps", async (runner, kept) => {
+    expect(await folded(logOf(`${runner}-coverage`))).toMatch(kept);
+  });
+
+  test("a runner's own rules are shortened, and those in a failure's text are not", async () => {
+    expect(await folded(logOf("vitest-fail"))).toContain("⎯ Failed Tests 1 ⎯\n");
+    expect(await folded(logOf("pytest-fail"))).toContain("\n_ _ _\n");
+    const failure = `E   assert '${"-".repeat(80)}' == '${"_ ".repeat(40)}'`;
+    expect(await folded(failure)).toBe(failure);
+  });
+
   const dots = `${`${".".repeat(30)}xX${".".repeat(30)} [ 50%]\n`.repeat(8)}480 passed, 8 xpassed in 0.51s\n`;
   const withPytest = async (command) => {
     const place = folder({ dots, pytest: "cat dots" });
@@ -155,6 +176,20 @@ describe("what is left out can be read back", () => {
     await new Agent({ model, tools: [giving(rows)] }).run("Go.");
     expect(latest(model.requests[2])).toContain('{"n":4321,"status":"overdue"}');
   });
+});
+
+test("after floods have used up a session's room, quiet commands earn it back", { tags: "slow" }, async () => {
+  const flood = (n) => call("bash", { command: `yes ${String(n).repeat(999)} | head -c 7900000` });
+  const quiet = (n) => call("bash", { command: `echo ${n}` });
+  const model = scriptedModel([
+    ...Array.from({ length: 9 }, (_, n) => flood(n)),
+    ...Array.from({ length: 9 }, (_, n) => quiet(n)),
+    call("bash", { command: "seq 100000" }),
+    "Done.",
+  ]);
+  await new Agent({ model, sandbox: hostSandbox({ root: scratch() }), permissions: () => "allow" }).run("Go.");
+  const wereCut = toolTexts(model.requests.at(-1)).map((text) => text.includes("the middle is lost"));
+  expect([wereCut.indexOf(true), wereCut.lastIndexOf(true)]).toEqual([8, 8]);
 });
 
 test("the model reads both streams in order, and the record keeps them apart", async () => {

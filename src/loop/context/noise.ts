@@ -3,10 +3,10 @@
 /** A line, with its number in the whole text. */
 export type Line = { number: number; text: string };
 
-type Kind = "passing tests" | "progress" | "runtime stack frames" | "repeats";
+type Kind = "passing tests" | "fully covered files" | "progress" | "runtime stack frames" | "repeats";
 
 /** Saving less than this is not worth the note that says so. */
-const FEWEST_SAVED_CHARS = 300;
+const FEWEST_SAVED_CHARS = 200;
 /** No rule describes a longer line, and leaving those alone keeps matching cheap. */
 const LONGEST_NOISE = 500;
 
@@ -15,7 +15,7 @@ const anyOf = (...patterns: RegExp[]): RegExp => new RegExp(patterns.map(({ sour
 const PASSED = anyOf(
   /^\s*(?:[✓✔√] |ok \d+\b|(?:--- )?PASS:? |\[ {7}OK \] |1\.\.\d+$)/,
   / \.\.\. ok$|::.* PASSED(?: +\[ *\d+%\])?$|^(?:\S+ )?[.xX]+ *\[ *\d+%\]$|^test result: ok\. 0 passed/,
-  /^running 0 tests$|^ℹ (?:suites \d+|(?:cancelled|skipped|todo) 0)$/,
+  /^running 0 tests$|^[ℹ#] (?:suites \d+|(?:cancelled|skipped|todo) 0)$/,
   /^ok {2}\t\S+\t\S+$|\t\[no test files\]$|Failures: 0, Errors: 0, Skipped: 0, Time elapsed/,
 );
 /** Beside a mark of success, these still need attention. A test's name may well hold the word "error". */
@@ -26,11 +26,13 @@ const TEST_STARTS =
 const PROGRESS = anyOf(
   /^(?:\[INFO\]|go:)? *(?:[Dd]ownload(?:ing|ed)|Collecting|Using cached|Requirement already satisfied:) /,
   /^ +(?:Compiling|Checking) \S+ v\d|^\[INFO\][ -]*$|^\[INFO\] --- .* ---$|^Progress \(\d+\)/,
-  /^ +Finished .* target\(s\) in /,
+  /^ +Finished .* target\(s\) in |^ +Start at {2}[\d:]+$|^\[INFO\] (?:Scanning for projects|Finished at: )/,
   /[█━]{5}.*\d(?:%|\/\d)|\d%.*[█━]{5}|\[[=#]+>? *\] +\d+%/,
 );
+/** A file's row in the coverage table of Istanbul, node:test or coverage.py, with nothing left to cover. */
+const COVERED = /^(?:[ℹ#] )? *\S+\.\w+ +(?:(?:\| +100(?:\.00)? ){3,4}\| *|(?:\d+ +){2,4}100% *)$/;
 const RUNTIME_FRAME = anyOf(
-  /^\s+(?:at )?(?:async )?(?:(?:new )?\S+ (?:\[as \S+\] )?\()?node:[\w/]+:\d+:\d+\)?$|^\s+(?:at )?new Promise \(<anonymous>\)$/,
+  /^\s+(?:at )?(?:async )?(?:(?:new )?\S+ (?:\[as \S+\] )?\()?node:[\w/]+:\d+:\d+\)?(?: \{)?$|^\s+(?:at )?new Promise \(<anonymous>\)$/,
   /^\s+(?:at|❯) .*node_modules\/(?:@?jest|@?vitest|mocha)[\w-]*\//,
   /^\s+at (?:java\.base\/|jdk\.internal\.|sun\.reflect\.|java\.lang\.reflect\.|org\.junit\.|org\.apache\.maven\.)/,
 );
@@ -39,10 +41,14 @@ const RUNTIME_PLACE = /^\s+at \/rustc\/|^\t\S*\/src\/(?:runtime|testing|reflect)
 const FUNCTION_OF_FRAME = /^\s+\d+: |^created by |^\S+\(.*\)$/;
 // biome-ignore lint/suspicious/noControlCharactersInRegex: these are the terminal's escape sequences
 const ESCAPES = /\x1b(?:\[[\d;?]*[A-Za-z]|\][^\x07\x1b]*(?:\x07|\x1b\\)|\(B)/g;
+/** The rules that Vitest and pytest draw between the parts of a failure, at up to three tokens a character. */
+const RULE = /(⎯)⎯{5,}|^(_ _ _)(?: _){20,} ?$/g;
 
 /** Cargo's title for a file of tests, and its verdict on one in which none failed. */
 const CARGO_TITLE = /^ +(?:Running (?:unittests )?\S+ \(.*\)|Doc-tests \S+)$/;
-const CARGO_PASSED = /^test result: ok\. /;
+const CARGO_PASSED =
+  /^test result: ok\. \d+ passed; 0 failed; \d+ ignored; \d+ measured; \d+ filtered out; finished in [\d.]+s$/;
+const COUNT = /\d+(?:\.\d+)?/g;
 /** The last line that a test runner prints. Cargo and Go print one for each file or package. */
 const RUN_ENDS = anyOf(
   /^[= ]*\d+ (?:passed|failed|errors?|skipped)\b.* in [\d.]+s\b|^[ℹ#] duration_ms |^ +Duration {2}\d|^Time: +\d/,
@@ -72,7 +78,24 @@ export function foldNoise(lines: readonly Line[]): { kept: Line[]; folded: strin
   }
   const overwritten = lines.some(({ text }) => /\r\S/.test(text)) ? ["text that was written over"] : [];
   if (saved < FEWEST_SAVED_CHARS) return { kept: shown, folded: overwritten };
-  return { kept, folded: [...folded, ...overwritten] };
+  return { kept: withCargoTotals(kept), folded: [...folded, ...overwritten] };
+}
+
+/** Cargo gives a verdict for each file of tests. Good ones that follow each other become one, with their sums. */
+function withCargoTotals(lines: readonly Line[]): Line[] {
+  const merged: Line[] = [];
+  for (const line of lines) {
+    const at = CARGO_PASSED.test(line.text) ? merged.findLastIndex(({ text }) => text) : -1;
+    const earlier = merged[at];
+    if (earlier && CARGO_PASSED.test(earlier.text)) {
+      const counts = earlier.text.match(COUNT) as string[];
+      const text = line.text.replace(COUNT, (count) =>
+        String(Math.round(100 * (Number(count) + Number(counts.shift()))) / 100),
+      );
+      merged.splice(at, merged.length, { ...earlier, text });
+    } else merged.push(line);
+  }
+  return merged;
 }
 
 /** How many of `lines` belong to the test run with which they start. None, if its end cannot be told. */
@@ -88,9 +111,9 @@ export function lengthOfTestRun(lines: readonly Line[]): number {
   return length;
 }
 
-/** Without colours, and without what a carriage return wrote over, unless that told of a failure. */
+/** Without colours or long rules, and without what a carriage return wrote over, unless that told of a failure. */
 function asDisplayed(line: string): string {
-  const plain = line.replace(ESCAPES, "");
+  const plain = line.replace(ESCAPES, "").replace(RULE, "$1$2");
   if (!plain.includes("\r")) return plain;
   const drafts = plain.split("\r").filter((draft) => draft.trim());
   return drafts.filter((draft, at) => at === drafts.length - 1 || FAILURE_MARK.test(draft)).join(" ");
@@ -146,6 +169,7 @@ function foldRepeatedFailures(lines: readonly string[], kinds: (Kind | undefined
 function kindOf(line: string): Kind | undefined {
   if (line.length > LONGEST_NOISE) return undefined;
   if (PASSED.test(line) && !NOT_ALL_WELL.test(line)) return "passing tests";
+  if (COVERED.test(line)) return "fully covered files";
   if (RUNTIME_FRAME.test(line)) return "runtime stack frames";
   return PROGRESS.test(line) && !/\b(?:fail|error)\w*[: ]/i.test(line) ? "progress" : undefined;
 }
