@@ -20,21 +20,25 @@ const { values: options } = parseArgs({
 });
 
 const EXTRAS = ["zod", "hooks", "permissions", "store"];
+const LIBRARY_ONLY = ["programs", "partials", "redaction", "handoffs", "retry", "budget"];
 /** It takes one turn, with nobody to ask. Only its JSON output names the session, for reopening. */
-const COMMAND = { lacks: ["turns", "approvals", "questions", "programs"], storesBy: "json" };
+const COMMAND = { lacks: [...LIBRARY_ONLY, "turns", "approvals", "questions", "documents"], storesBy: "json" };
 const INTERFACES = {
-  "agent.run": { driver: "run" },
+  "agent.run": { driver: "run", lacks: ["retry"] },
   onText: { driver: "onText" },
-  zod: { driver: "onText", needs: ["zod"] },
+  zod: { driver: "onText", needs: ["zod"], isVariant: true },
   "All on": { driver: "onText", needs: EXTRAS },
-  Events: { driver: "events" },
+  Events: { driver: "events", lacks: ["retry"] },
   Blocking: { driver: "blocking" },
-  "Blocking events": { driver: "blockingEvents", isVariant: true },
+  "Blocking events": { driver: "blockingEvents", lacks: ["retry"], isVariant: true },
   "vibe -p": { ...COMMAND, driver: "text" },
   "vibe -p json": { ...COMMAND, driver: "json", isVariant: true },
   "vibe -p streaming": { ...COMMAND, driver: "streaming", isVariant: true },
-  ACP: { driver: "acp", lacks: ["typed", "programs"] },
+  ACP: { driver: "acp", lacks: [...LIBRARY_ONLY, "typed"] },
   HTTP: { driver: "http" },
+  "/chat": { driver: "chat", lacks: ["partials"] },
+  "/ag-ui": { driver: "agUi", lacks: ["partials"] },
+  "/mcp": { driver: "mcp", lacks: ["partials", "documents", "retry", "approvals"] },
   Temporal: { driver: "temporal" },
 };
 
@@ -141,9 +145,9 @@ const labelOf = (row) => `${row}: ${whole(FEATURES[row].size * options.scale)} $
 const startUp = line(`Start-up (${rows[0].toLowerCase()})`, rows[0], (of) => whole(of("startUp")));
 const usual = rows.map((row) => line(labelOf(row), row, (of) => whole(of("usual"))));
 const growth = rows.map((row) => line(row, row, (of) => (of("tenfold") / of("usual")).toFixed(1)));
-console.log(`Node ${process.version}, median of ${options.runs}. "zod" is onText with zod schemas, and "All on" adds hooks, permissions and \`fileStore\`. The commands always store the session, and get their tools over MCP. n/a: the interface cannot express it.
+console.log(`Node ${process.version}, median of ${options.runs}. "All on" is onText with zod, hooks, permissions and \`fileStore\`. The commands always store the session, and get their tools over MCP. n/a: the interface cannot express it.
 
-CPU ms at the usual size, without start-up. It counts the SDK's processes at both ends, and not an editor, a tool's process, PostgreSQL or Temporal's server.
+CPU ms at the usual size, without start-up. It counts the SDK's processes at both ends, and not an editor, a chat or MCP client, a tool's process, PostgreSQL or Temporal's server.
 
 ${table(["", ...columns], [startUp, ...usual])}
 

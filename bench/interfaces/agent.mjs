@@ -1,5 +1,5 @@
 // The measured agent. It is a module of its own because the blocking session needs one.
-import { Agent, askUserQuestion, fileStore, hostSandbox, stdioMcp, tool } from "vibe-sdk";
+import { Agent, askUserQuestion, Budget, checkpoints, fileStore, hostSandbox, stdioMcp, tool } from "vibe-sdk";
 import { JSON_ARGS, TOOL_NAMES, zodArgs } from "../peers/workloads.mjs";
 import { ANSWER_SCHEMA, COMPACT_AT, lookUp } from "./features.mjs";
 import { job, MCP_SERVER, MODEL } from "./job.mjs";
@@ -24,6 +24,15 @@ const OPTIONS = {
   skills: () => ({ skills: ["skills"] }),
   files: () => ({ sandbox: hostSandbox({ root: "." }), permissions: [{ tool: "*", decision: "allow" }] }),
   compaction: () => ({ compaction: { threshold: COMPACT_AT } }),
+  // Results expire only where compaction is on.
+  expiry: () => ({ compaction: { threshold: 1e9 } }),
+  checkpoints: () => ({ capabilities: [checkpoints({ root: ".", folder: "../checkpoints" })] }),
+  handoffs: () => ({
+    name: "triage",
+    handoffs: [new Agent({ name: "billing", description: "Bills.", ...base, tools: lookups("allow") })],
+  }),
+  redaction: () => ({ hooks: { redact: [/\b\d(?:[ -]?\d){12,18}\b/, /[\w.+-]+@[\w.-]+/] } }),
+  budget: () => ({ limits: { ...base.limits, budget: new Budget({ maxCostUsd: 1e6 }) } }),
   store: () => ({ store: fileStore("sessions") }),
   hooks: () => ({ hooks: { ...Object.fromEntries(POINTS.map((point) => [point, () => {}])), streamUnchecked: true } }),
   permissions: () => ({
@@ -34,4 +43,6 @@ const OPTIONS = {
   }),
 };
 
-export default new Agent(Object.assign({}, base, ...job.needs.map((need) => OPTIONS[need]?.())));
+const parts = job.needs.map((need) => OPTIONS[need]?.());
+
+export default new Agent(Object.assign({}, base, ...parts, { hooks: parts.flatMap((part) => part?.hooks ?? []) }));

@@ -5,7 +5,7 @@ import { join, resolve } from "node:path";
 import { createInterface } from "node:readline";
 import { text } from "node:stream/consumers";
 import { stringify } from "smol-toml";
-import { ANSWER_SCHEMA, COMPACT_AT } from "./features.mjs";
+import { ANSWER_SCHEMA, blocksOf, COMPACT_AT } from "./features.mjs";
 import { job, MCP_SERVER, MODEL } from "./job.mjs";
 import { start } from "./processes.mjs";
 
@@ -21,7 +21,7 @@ const SETTINGS = {
 };
 
 function configure() {
-  const auto_compact_threshold = job.needs.includes("compaction") ? COMPACT_AT : 0;
+  const auto_compact_threshold = job.needs.includes("compaction") ? COMPACT_AT : job.needs.includes("expiry") ? 1e9 : 0;
   const base = {
     active_model: MODEL,
     models: [{ alias: MODEL, name: MODEL, provider: "mistral", auto_compact_threshold }],
@@ -50,6 +50,13 @@ function printing(flags, read) {
     },
   });
   return { session, cpu: () => total, stop() {}, startsAfresh: true };
+}
+
+function resourceOf(block) {
+  if (block.type === "text") return block;
+  const [, mimeType, blob] = /^data:(.*?);base64,(.*)/.exec(block.document_url);
+  const content = mimeType.startsWith("text/") ? { text: atob(blob) } : { blob };
+  return { type: "resource", resource: { uri: `file:///${block.document_name}`, mimeType, ...content } };
 }
 
 function acp() {
@@ -83,7 +90,7 @@ function acp() {
     return {
       async ask(prompt, given) {
         [answer, handlers] = ["", given];
-        await request("session/prompt", { sessionId, prompt: [{ type: "text", text: prompt }] });
+        await request("session/prompt", { sessionId, prompt: blocksOf(prompt).map(resourceOf) });
         // A note to the user, such as of a compaction, is a quotation before the answer.
         return { id: sessionId, text: answer.replace(/^\n\n> .*\n\n/, "") };
       },

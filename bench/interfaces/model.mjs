@@ -22,8 +22,14 @@ export async function startModel() {
     const task = /task \d+/.exec(body.toString("utf8", opening, opening + 80))?.[0];
     const conversation = conversations.get(task ?? "root");
     checkResults(body, conversation.calls);
-    const { deltas, calls = [] } = conversation.replies.next().value ?? assert.fail("One request too many");
-    conversation.calls = calls.map((call) => ({ ...call, id: String(++lastId).padStart(9, "c") }));
+    const { deltas, calls = [], sees = [], fails } = conversation.replies.next().value ?? assert.fail("One too many");
+    assert(!fails, "Out of credit");
+    for (const text of sees) assert(body.includes(text), `The request lacks ${text}`);
+    conversation.calls = calls.map((call) => ({
+      ...call,
+      args: typeof call.args === "function" ? call.args(body) : call.args,
+      id: String(++lastId).padStart(9, "c"),
+    }));
     for (const { args, replies } of calls) if (replies) expect(args.task, replies);
     return { deltas, calls: conversation.calls };
   }
@@ -38,7 +44,7 @@ export async function startModel() {
       const stream = render(replyTo(body), body.length >> 2);
       response.writeHead(200, { "content-type": "text/event-stream" }).end(stream);
     } catch ({ message }) {
-      response.writeHead(400, { "content-type": "application/json" }).end(JSON.stringify({ message }));
+      response.writeHead(402, { "content-type": "application/json" }).end(JSON.stringify({ message }));
     }
   });
   await once(server.listen(0, "127.0.0.1").unref(), "listening");

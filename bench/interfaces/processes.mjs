@@ -35,3 +35,9 @@ export function start(...args) {
     },
   };
 }
+
+/** Starts host.mjs, and gives the `address` that it prints. */
+export async function startHost(kind) {
+  const { stdout, cpu, stop } = start(`${import.meta.dirname}/host.mjs`, kind);
+  return { address: JSON.parse(await once(stdout, "data")), cpu, stop };
+}

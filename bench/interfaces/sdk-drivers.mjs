@@ -1,8 +1,8 @@
 // The interfaces of the library. cell.mjs says what a driver is.
-import { once } from "node:events";
+import assert from "node:assert/strict";
 import { FEATURES } from "./features.mjs";
 import { job } from "./job.mjs";
-import { ownCpu, start } from "./processes.mjs";
+import { ownCpu, startHost } from "./processes.mjs";
 
 const AGENT = new URL("agent.mjs", import.meta.url);
 const loadAgent = async () => (await import(AGENT)).default;
@@ -10,7 +10,7 @@ const local = (session) => ({ session, cpu: ownCpu, stop() {} });
 
 async function readText(session, prompt, handlers) {
   let text = "";
-  await session.runToCompletion(prompt, { ...handlers, onText: (delta) => (text += delta) });
+  responseOf(await session.runToCompletion(prompt, { ...handlers, onText: (delta) => (text += delta) }));
   return text;
 }
 
@@ -23,11 +23,18 @@ async function readEvents(session, prompt, handlers) {
   return textOf(state.history.at(-1).payload.content);
 }
 
+function responseOf({ output }) {
+  assert.equal(output.status, "completed", output.error);
+  return output.value.response;
+}
+
+const retry = async (session) => ({ text: responseOf(await session.retry()) });
+
 function sessionsOf(agent, read = readText) {
   return (id) => {
     const session = agent.session({ id });
     const ask = async (prompt, handlers) => ({ id: session.id, text: await read(session, prompt, handlers) });
-    return { ask, close: () => session.close() };
+    return { ask, retry: () => retry(session), close: () => session.close() };
   };
 }
 
@@ -40,15 +47,15 @@ async function blocking(read) {
   const rewound = () => {
     const first = session.state().history.find(({ annotations }) => annotations?.turn);
     if (first) session.rewind(first.annotations.turn.id);
-    return { ask: async (prompt, handlers) => ({ text: await read(session, prompt, handlers) }) };
+    const ask = async (prompt, handlers) => ({ text: await read(session, prompt, handlers) });
+    return { ask, retry: () => retry(session) };
   };
   return { ...local(rewound), stop: () => session.close() };
 }
 
 async function hosted(kind, connect) {
-  const { stdout, cpu, stop } = start(`${import.meta.dirname}/host.mjs`, kind);
-  const agent = await connect(JSON.parse(await once(stdout, "data")));
-  return { session: sessionsOf(agent), cpu: async () => (await cpu()) + ownCpu(), stop };
+  const { address, cpu, stop } = await startHost(kind);
+  return { session: sessionsOf(await connect(address)), cpu: async () => (await cpu()) + ownCpu(), stop };
 }
 
 export const SDK_DRIVERS = {
