@@ -1,6 +1,14 @@
 /** A session as a chat shows it: exchanges of a prompt and a flat list of parts, and the changes to such a list. */
 
-import type { CallItem, Item, QuestionItem, TurnItem, UserItem } from "../../protocol/items.js";
+import type {
+  CallItem,
+  Item,
+  QuestionItem,
+  ReplyItem,
+  ThinkingItem,
+  TurnItem,
+  UserItem,
+} from "../../protocol/items.js";
 import type { HistoryEntry, TaskOutput } from "../../protocol/record.js";
 import { RecordView } from "../../protocol/view.js";
 import type { Json } from "../../support/json.js";
@@ -46,10 +54,20 @@ export interface Exchange {
   outcome: TaskOutput | undefined;
 }
 
+/** The model call that the latest reply or thinking belongs to, and the id of its text part. */
+type Place = Pick<CallPart, "step" | "replyId">;
+const NO_PLACE: Place = { step: "", replyId: "" };
+
+/** An item's parts, and the place before and after it. */
+type Made = { item: Item; after: Place; place: Place; parts: Part[] };
+
+/** A part stays the same object while its item does, so that a long turn is not worded again at each change. */
 export class Transcript {
   readonly view = new RecordView();
   readonly #conceals: boolean;
   #history: readonly HistoryEntry[] = [];
+  /** By the item's position in the view. */
+  readonly #made: Made[] = [];
 
   /** `conceals` leaves out the text of the failures that a caller may not read. */
   constructor(conceals: boolean) {
@@ -86,29 +104,26 @@ export class Transcript {
   #from(start: number): Exchange {
     const { items } = this.view;
     const opening = items[start] as TurnItem | UserItem;
-    const idOf = ({ key }: Item): string => `${opening.type === "turn" ? opening.id : "imported"}-${key}`;
     const parts: Part[] = [];
-    let place = { step: "", replyId: "" };
+    let place = NO_PLACE;
     let calls = 0;
     for (let at = start + 1, item = items[at]; item && item.type !== "turn"; item = items[++at]) {
       if (item.type === "user") {
         if (opening.type === "user") break;
         if (item.discards && parts.at(-1)?.id === place.replyId) parts.pop();
-      } else if (item.type === "thinking" || item.type === "reply") {
-        const id = idOf(item);
-        const { text, done } = item;
-        place = { step: items[at - 1]?.type === "thinking" ? place.step : id, replyId: id };
-        calls = 0;
-        if (text) parts.push({ type: item.type === "reply" ? "text" : "thinking", id, step: place.step, text, done });
-        if (item.type !== "reply") continue;
-        for (const [index, { name, arguments: draft }] of (item.drafts ?? []).entries())
-          if (name) parts.push({ type: "call", id: `${id}-${index}`, ...place, name, draft });
-      } else if (item.type === "call") {
-        const id = `${place.replyId || idOf(item)}-${calls++}`;
-        const redacted = this.#conceals ? (this.#history[item.index]?.annotations?.redacted_input as Json) : undefined;
-        parts.push(
-          ...this.#partsOf(item, { type: "call", id, ...place, name: item.name, input: redacted ?? item.input }),
-        );
+      } else if (item.type === "thinking" || item.type === "reply" || item.type === "call") {
+        let made = this.#made[at];
+        if (made?.item !== item || made.after !== place) {
+          const id = `${opening.type === "turn" ? opening.id : "imported"}-${item.key}`;
+          const own =
+            item.type === "call"
+              ? { place, parts: this.#partsOf(item, `${place.replyId || id}-${calls}`, place) }
+              : spokenParts(item, { step: items[at - 1]?.type === "thinking" ? place.step : id, replyId: id });
+          made = this.#made[at] = { item, after: place, ...own };
+        }
+        for (const part of made.parts) parts.push(part);
+        place = made.place;
+        calls = item.type === "call" ? calls + 1 : 0;
       }
     }
     const outcome = opening.type === "turn" ? opening.outcome : undefined;
@@ -116,7 +131,9 @@ export class Transcript {
   }
 
   /** A chat's tool part holds its own approval, or its request to a client. Any other question gets a part to itself. */
-  #partsOf(call: CallItem, own: CallPart): CallPart[] {
+  #partsOf(call: CallItem, id: string, place: Place): CallPart[] {
+    const redacted = this.#conceals ? (this.#history[call.index]?.annotations?.redacted_input as Json) : undefined;
+    const own: CallPart = { type: "call", id, ...place, name: call.name, input: redacted ?? call.input };
     const parts = [own];
     own.end = call.done ? this.#endOf(call.output) : undefined;
     for (const question of questionsIn(call.items)) {
@@ -126,15 +143,7 @@ export class Transcript {
       let part = own;
       if (question.path.length > 1 || name !== call.name || own.question) {
         const end = decision === "deny" ? { error: "Denied." } : done ? this.#endOf(output) : undefined;
-        part = {
-          type: "call",
-          id: `${own.id}-${question.key}`,
-          step: own.step,
-          replyId: own.replyId,
-          name,
-          input,
-          end,
-        };
+        part = { type: "call", id: `${id}-${question.key}`, ...place, name, input, end };
         parts.push(part);
       }
       if (!done) Object.assign(part, { question, input });
@@ -152,6 +161,15 @@ export class Transcript {
   #shown(output: TaskOutput): TaskOutput {
     return this.#conceals ? concealedOutput(output) : output;
   }
+}
+
+function spokenParts(item: ReplyItem | ThinkingItem, place: Place): Pick<Made, "place" | "parts"> {
+  const { text, done } = item;
+  const { step, replyId: id } = place;
+  const parts: Part[] = text ? [{ type: item.type === "reply" ? "text" : "thinking", id, step, text, done }] : [];
+  for (const [index, { name, arguments: draft }] of ((item.type === "reply" && item.drafts) || []).entries())
+    if (name) parts.push({ type: "call", id: `${id}-${index}`, ...place, name, draft });
+  return { place, parts };
 }
 
 function messageIdOf(opening: TurnItem | UserItem): string {
@@ -178,10 +196,12 @@ export type Change =
 export class SentParts {
   readonly #shown: Map<string, Part>;
   readonly #open = new Set<string>();
+  #latest: readonly Part[];
 
   /** `shown` are the parts as the client had them before this stream. */
   constructor(shown: readonly Part[]) {
     this.#shown = new Map(shown.map((part) => [part.id, part]));
+    this.#latest = shown;
   }
 
   get parts(): Part[] {
@@ -190,9 +210,14 @@ export class SentParts {
 
   /** After `isLast`, no part is left open. */
   *changes(parts: readonly Part[], isLast: boolean): Generator<Change> {
-    const byId = new Map(parts.map((part) => [part.id, part]));
-    for (const part of this.#shown.values()) if (!follows(byId.get(part.id), part)) yield this.#discard(part);
-    for (const part of parts) {
+    const earlier = this.#latest;
+    this.#latest = parts;
+    // The part that was last may have been left open.
+    const mayDiffer = (_: Part, at: number): boolean => isLast || at >= earlier.length - 1 || parts[at] !== earlier[at];
+    const changed = parts.filter(mayDiffer);
+    const byId = new Map(changed.map((part) => [part.id, part]));
+    for (const part of earlier.filter(mayDiffer)) if (!follows(byId.get(part.id), part)) yield this.#discard(part);
+    for (const part of changed) {
       const before = this.#shown.get(part.id);
       this.#shown.set(part.id, part);
       if (part.type === "call") yield* this.#callChanges(part, before as CallPart | undefined);
