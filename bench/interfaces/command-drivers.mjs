@@ -43,7 +43,15 @@ function printing(flags, read) {
   let total = 0;
   const session = (id) => ({
     async ask(prompt) {
-      const { stdout, stop } = command("vibe.js", "-p", prompt, ...flags, ...(id ? ["--resume", id] : []));
+      const { stdout, stop } = command(
+        "vibe.js",
+        "-p",
+        prompt,
+        "--max-turns",
+        "100000",
+        ...flags,
+        ...(id ? ["--resume", id] : []),
+      );
       const [output, cpuMs] = await Promise.all([text(stdout), stop()]);
       total += cpuMs;
       return read(output);
