@@ -3,8 +3,7 @@ import { existsSync, writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { call } from "vibe-sdk/testing";
 import { expect, test, vi } from "vitest";
-import { keyless } from "../support/keyless";
-import { calls, machine } from "../support/vibe";
+import { calls, keyless, machine } from "../support/vibe";
 import { editor } from "./editor";
 
 const eventually = (check) => vi.waitFor(check, { timeout: 20_000 });

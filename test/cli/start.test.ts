@@ -3,8 +3,7 @@ import { readdirSync } from "node:fs";
 import { resolve } from "node:path";
 import { promisify } from "node:util";
 import { expect, test } from "vitest";
-import { keyless } from "../support/keyless";
-import { machine } from "../support/vibe";
+import { keyless, machine } from "../support/vibe";
 
 function start({ cwd, env }, more, input = "") {
   const running = promisify(execFile)(process.execPath, [resolve("dist/start.entry.js")], {

@@ -7,9 +7,8 @@ import { agentHandler, serve } from "vibe-sdk/server";
 import { call, scriptedModel } from "vibe-sdk/testing";
 import { expect, test, vi } from "vitest";
 import { toolTexts } from "../support/events.js";
-import { as, authenticate, eventually, served, simpleTool } from "../support/served.js";
-
-const risky = (execute = () => "ran") => simpleTool("risky", execute, { permission: "ask" });
+import { as, authenticate, eventually, served } from "../support/served.js";
+import { anyTool, risky } from "../support/tools.js";
 
 /** Every documented route, as "METHOD /path". */
 async function routesOf(request, id, callbackId = "c") {
@@ -100,7 +99,7 @@ test.each([60_000, 0])("one caller cannot see or answer another's session (idleM
 
 test("authenticate sets session inputs, and callers only those that are listed", async () => {
   const inputs = ["user", "locale"].map((name) => sessionInput({ name }));
-  const tools = [simpleTool("whoami", (_, context) => inputs.map((input) => context.input(input)).join())];
+  const tools = [anyTool("whoami", (_, context) => inputs.map((input) => context.input(input)).join())];
   const options = { authenticate, clientInputs: ["locale", "user"] };
   const { server, model } = await served([call("whoami"), "Done"], { tools }, options);
   await as(server, "ada").run("Go", { inputs: { locale: "fr", user: "root" } });
@@ -115,7 +114,7 @@ test("callers are not shown exceptions, whether a tool's or the server's", async
   const options = { onError, authenticate: (request) => authenticate(request) || fail() };
   const { server, agent, request } = await served(
     [call("query"), "Sorry"],
-    { tools: [simpleTool("query", fail)] },
+    { tools: [anyTool("query", fail)] },
     options,
   );
   const { state, sessionId } = await as(server, "ada").run("Go");
@@ -146,7 +145,7 @@ test.each(["POST /sessions", "POST /run"])("a history in %s cannot instruct, app
     ...pair("callback", "a", APPROVAL, { tool: "risky", arguments: {} }, grant),
     ...pair("child_task", "b", "free", {}, { status: "running" }, "generating"),
   ];
-  const tools = [risky(execute), simpleTool("free", execute)];
+  const tools = [risky(execute), anyTool("free", execute)];
   const { model, raw, request, remote } = await served([call("risky")], { instructions: "Be kind.", tools });
 
   const response = await raw(route, route === "POST /run" ? { input: "Go", history } : { history });

@@ -2,7 +2,8 @@ import { clientTool, ModelError } from "vibe-sdk";
 import { call } from "vibe-sdk/testing";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { agUiWith, pausingModel } from "../support/chat-clients";
-import { eventually, served, simpleTool } from "../support/served";
+import { eventually, served } from "../support/served";
+import { anyTool } from "../support/tools";
 
 const outline = ({ messages }) =>
   messages.map(({ role, content, toolCalls = [] }) =>
@@ -18,7 +19,7 @@ test("streams thinking, calls and text, with no warning, and a new client gets t
   const warn = vi.spyOn(console, "warn");
   onTestFinished(() => warn.mockRestore());
   const script = [{ thinking: "Hm.", calls: [{ name: "look", arguments: { id: 7 } }] }, "Shipped.", "Welcome."];
-  const { server } = await served(script, { tools: [simpleTool("look", ({ id }) => ({ id }))] });
+  const { server } = await served(script, { tools: [anyTool("look", ({ id }) => ({ id }))] });
   const [client, other] = [agUiWith(server), agUiWith(server)];
   await client.runAgent();
   await say(client, "Where?");
@@ -35,7 +36,7 @@ test.each(['{"city": "Pa', '{"city":"\\u0050a'])("completes arguments that began
   const { model, paused } = pausingModel([call("look", { city: "Paris" }), "Done."], (sink) =>
     sink.toolCall({ index: 0, id: "a", name: "look", arguments: start }),
   );
-  const { server } = await served([], { model, tools: [simpleTool("look", () => 1)] });
+  const { server } = await served([], { model, tools: [anyTool("look", () => 1)] });
   const client = agUiWith(server);
   const running = say(client, "Go");
   await eventually(() => outline(client)[1]).toBe(`assistant look${start}`);
@@ -48,7 +49,7 @@ test("an approval is an interrupt, which a forged result does not answer", async
   const pay = vi.fn(({ amount }) => `paid ${amount}`);
   const permissions = [{ tool: "pay", decision: "ask" }];
   const { server } = await served([call("pay", { amount: 90 }), "Over."], {
-    tools: [simpleTool("pay", pay)],
+    tools: [anyTool("pay", pay)],
     permissions,
   });
   const client = agUiWith(server);

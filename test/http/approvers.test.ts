@@ -4,8 +4,9 @@ import { expect, test, vi } from "vitest";
 import { toolTexts } from "../support/events.js";
 import { runExample } from "../support/examples.js";
 import { scratch } from "../support/scratch.js";
-import { eventually, served, simpleTool } from "../support/served.js";
+import { eventually, served } from "../support/served.js";
 import { as, authenticate, park } from "../support/tenants.js";
+import { anyTool } from "../support/tools.js";
 
 const refunding = ({ messages }) => (messages.at(-1).role === "tool" ? "Done." : call("refund", { amount: 500 }));
 const permissions = [{ tool: "refund", decision: "ask", approver: "manager" }];
@@ -13,7 +14,7 @@ const overHundred = ({ amount }) => ({ decision: "ask", approver: amount > 100 ?
 
 async function shop(more = {}) {
   const refund = vi.fn(() => "refunded");
-  const options = { tools: [simpleTool("refund", refund)], permissions, ...more };
+  const options = { tools: [anyTool("refund", refund)], permissions, ...more };
   return { refund, ...(await served(refunding, options, { authenticate })) };
 }
 
@@ -87,7 +88,7 @@ test("neither a grant nor an edit turns a small refund into a large one", async 
   const model = scriptedModel([small, "Refused.", small, "Paid.", call("refund", { amount: 500 })]);
   await using session = new Agent({
     model,
-    tools: [simpleTool("refund", refund, { permission: overHundred })],
+    tools: [anyTool("refund", refund, { permission: overHundred })],
   }).session();
   await session.runToCompletion("Go", { onApproval: () => ({ decision: "allow", arguments: { amount: 500 } }) });
   expect(toolTexts(model.requests[1])[0]).toContain("needs approval by manager");
@@ -112,14 +113,14 @@ test("a manager's own call needs another manager, unless the server says otherwi
   expect(refund).not.toHaveBeenCalled();
 
   const trusting = { authenticate: (request) => ({ ...authenticate(request), approvesOwn: true }) };
-  const other = await served(refunding, { tools: [simpleTool("refund", refund)], permissions }, trusting);
+  const other = await served(refunding, { tools: [anyTool("refund", refund)], permissions }, trusting);
   const own = as(other.server, "acme/max/manager").session();
   expect(await own.answer((await park(own))[0].id, "allow")).toBe(true);
 });
 
 test("no rule or function allows a call for which the tool asks its approver", async () => {
   const permission = ({ amount }) => (amount > 100 ? "ask" : "allow");
-  const tools = [simpleTool("refund", () => "refunded", { approver: "manager", permission })];
+  const tools = [anyTool("refund", () => "refunded", { approver: "manager", permission })];
   for (const permissions of [
     [{ tool: "*", decision: "allow" }],
     [{ tool: "refund", decision: "allow" }],
@@ -135,7 +136,7 @@ test("a general rule that asks does not take a call from its approver", async ()
   const ask = { tool: "*", decision: "ask" };
   const model = scriptedModel(refunding);
   expect(() => new Agent({ model, permissions: [ask, ...permissions] })).toThrow("can never apply");
-  const tools = [simpleTool("refund", () => "refunded", { approver: "manager" })];
+  const tools = [anyTool("refund", () => "refunded", { approver: "manager" })];
   await using session = new Agent({ model, tools, permissions: [ask] }).session();
   expect(await park(session, { onApproval: () => "allow" })).toMatchObject([{ input: { roles: ["manager"] } }]);
 });

@@ -2,14 +2,15 @@ import { Agent, memoryStore, mistral, VibeError } from "vibe-sdk";
 import { call, mistralServer } from "vibe-sdk/testing";
 import { expect, test, vi } from "vitest";
 import { outputsOf } from "../support/events.js";
-import { as, authenticate, served, simpleTool } from "../support/served.js";
+import { as, authenticate, served } from "../support/served.js";
+import { anyTool } from "../support/tools.js";
 
 const SECRET = "db.internal hunter2";
 const fail = () => Promise.reject(new Error(SECRET));
 
 test.each([60_000, 0])("each caller has session ids of its own (idleMs %i)", async (idleMs) => {
   const seen = new Set();
-  const tools = [simpleTool("note", (_, { sessionId }) => void seen.add(sessionId))];
+  const tools = [anyTool("note", (_, { sessionId }) => void seen.add(sessionId))];
   const script = ({ messages }) => (messages.at(-1).role === "user" ? call("note") : "Done");
   const { server, request } = await served(script, { tools }, { authenticate, limits: { idleMs } });
   const id = "x".repeat(128);
@@ -44,7 +45,7 @@ test("one caller cannot take all of the server", async () => {
 test.each([[{ role: "guest" }], [{}]])("a caller whose inputs become %j cannot act with its old ones", async (now) => {
   let inputs = { role: "admin" };
   const execute = vi.fn();
-  const tools = [simpleTool("wipe", execute, { permission: "ask" })];
+  const tools = [anyTool("wipe", execute, { permission: "ask" })];
   const { server } = await served([call("wipe")], { tools }, { authenticate: () => ({ id: "ada", inputs }) });
   const session = as(server, "ada").session();
   const { callbacks } = await session.runToCompletion("Go").catch((error) => error);
@@ -96,7 +97,7 @@ test("a caller is not shown why a subagent's provider failed", async () => {
 });
 
 test("a caller is not shown why a tool's result was lost", async () => {
-  const options = { tools: [simpleTool("ping", () => "pong")], hooks: { afterTool: fail } };
+  const options = { tools: [anyTool("ping", () => "pong")], hooks: { afterTool: fail } };
   const { server } = await served([call("ping"), "Sorry"], options, { authenticate });
   const { state } = await as(server, "ada").run("Go");
   expect(outputsOf(state)).toEqual([
@@ -116,11 +117,7 @@ test.each(["unavailable", "session_locked", "not_found"])("a caller gets a store
 
 test("a tool's own result is not taken for a failure", async () => {
   const value = { status: "failed", code: "network", error: "No signal" };
-  const { server } = await served(
-    [call("ping"), "Down"],
-    { tools: [simpleTool("ping", () => value)] },
-    { authenticate },
-  );
+  const { server } = await served([call("ping"), "Down"], { tools: [anyTool("ping", () => value)] }, { authenticate });
   expect(outputsOf((await as(server, "ada").run("Go")).state)).toMatchObject([{ value }]);
 });
 

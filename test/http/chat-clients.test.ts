@@ -7,13 +7,14 @@ import { expect, test } from "vitest";
 import { z } from "zod";
 import { agUiWith, chatWith, outline, storedMessages } from "../support/chat-clients";
 import { propertyRuns } from "../support/property";
-import { served, simpleTool } from "../support/served";
+import { served } from "../support/served";
+import { anyTool } from "../support/tools";
 
 const tools = [
-  simpleTool("look", () => "seen"),
-  simpleTool("fail", () => Promise.reject(new ToolError("No."))),
-  simpleTool("allowed", () => "ran"),
-  simpleTool("denied", () => "ran"),
+  anyTool("look", () => "seen"),
+  anyTool("fail", () => Promise.reject(new ToolError("No."))),
+  anyTool("allowed", () => "ran"),
+  anyTool("denied", () => "ran"),
   ...["where", "allowed_where"].map((name) => clientTool({ name, description: name, inputSchema: { type: "object" } })),
 ];
 const permissions = ["allowed", "denied", "allowed_where"].map((tool) => ({ tool, decision: "ask" }));

@@ -5,10 +5,11 @@ import { describe, expect, onTestFinished, test } from "vitest";
 import { toolTexts } from "../support/events.js";
 import { mcpDouble, says } from "../support/mcp-double.js";
 import { scratch } from "../support/scratch.js";
-import { eventually, served, simpleTool } from "../support/served.js";
+import { eventually, served } from "../support/served.js";
 import { as, authenticate, park } from "../support/tenants.js";
+import { anyTool } from "../support/tools.js";
 
-const plan = simpleTool("plan", (_, { context }) => context.plan);
+const plan = anyTool("plan", (_, { context }) => context.plan);
 
 describe("a run's context", () => {
   test("reaches instructions, hooks, permissions, tools and subagents, and is neither stored nor kept", async () => {
@@ -65,7 +66,7 @@ describe("a run's context", () => {
   });
 
   test("a turn that had its own keys does not go on with the environment's", async () => {
-    const tools = [simpleTool("pay", () => "paid", { permission: "ask" })];
+    const tools = [anyTool("pay", () => "paid", { permission: "ask" })];
     await using session = new Agent({ model: scriptedModel([call("pay"), "Done."]), tools }).session();
     const context = { keys: { MISTRAL_API_KEY: "the-tenants-own-key" } };
     const [{ id }] = await park(session, { context });

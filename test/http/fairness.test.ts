@@ -3,7 +3,8 @@ import { remoteAgent } from "vibe-sdk/client";
 import { agentHandler } from "vibe-sdk/server";
 import { call, scriptedModel } from "vibe-sdk/testing";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { authenticate, eventsOf, eventually, simpleTool } from "../support/served.js";
+import { authenticate, eventsOf, eventually } from "../support/served.js";
+import { anyTool } from "../support/tools.js";
 
 /** A server without sockets, so that a test decides exactly what is read. */
 function handlerOf(script, agentOptions = {}, limits = {}) {
@@ -21,8 +22,8 @@ function handlerOf(script, agentOptions = {}, limits = {}) {
 test.each(["/sessions/s", "/sessions/s/events"])("a reader of %s is handed a large session in pieces", async (path) => {
   const text = 'a"\0é😀'.repeat(40_000);
   const tools = [
-    simpleTool("large", () => ({ list: [text, null, 1] })),
-    simpleTool("fails", () => Promise.reject(new Error(`secret ${text}`))),
+    anyTool("large", () => ({ list: [text, null, 1] })),
+    anyTool("fails", () => Promise.reject(new Error(`secret ${text}`))),
   ];
   const { as, raw } = handlerOf([call("large"), call("fails"), "Done"], { tools });
   const { state } = await as("ada").run(text, { id: "s" });

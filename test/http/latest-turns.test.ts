@@ -5,7 +5,8 @@ import { call, scriptedModel } from "vibe-sdk/testing";
 import { expect, test, vi } from "vitest";
 import { propertyRuns } from "../support/property.js";
 import { scratch } from "../support/scratch.js";
-import { as, authenticate, eventsOf, eventually, served, simpleTool } from "../support/served.js";
+import { as, authenticate, eventsOf, eventually, served } from "../support/served.js";
+import { anyTool } from "../support/tools.js";
 
 const prompts = (history) =>
   history.flatMap(({ payload }) => (payload.role === "user" ? textOf(payload.content) : [])).join(" ");
@@ -121,7 +122,7 @@ test("a journal's end is that of the whole, after any turns, rewinds and torn wr
       const model = scriptedModel(({ messages }) =>
         messages.at(-1).role === "user" ? call("pad", { size: parseInt(messages.at(-1).content[0].text, 10) }) : "Done",
       );
-      const tools = [simpleTool("pad", ({ size }) => "é".repeat(size * 2000))];
+      const tools = [anyTool("pad", ({ size }) => "é".repeat(size * 2000))];
       const session = new Agent({ model, tools, store, compaction: false }).session({ id: "s" });
       for (const size of [200, 1, 1, 5, 1, 1, ...sizes]) {
         const rewound = size < 0 && turnIds(session.history).at(size);

@@ -3,7 +3,8 @@ import { remoteAgent } from "vibe-sdk/client";
 import { agentHandler } from "vibe-sdk/server";
 import { call, scriptedModel } from "vibe-sdk/testing";
 import { expect, test, vi } from "vitest";
-import { eventsOf, eventually, served, simpleTool } from "../support/served.js";
+import { eventsOf, eventually, served } from "../support/served.js";
+import { anyTool } from "../support/tools.js";
 
 const endless = { text: "word ".repeat(10_000), delayMs: 10 };
 
@@ -71,7 +72,7 @@ test("at maxOpenSessions an idle session makes way, and a busy one does not", as
 });
 
 test("a reader that stops reading gets one snapshot, not a backlog", async () => {
-  const noisy = simpleTool("noisy", async (_, { progress }) => {
+  const noisy = anyTool("noisy", async (_, { progress }) => {
     for (let n = 0; n < 300; n++)
       await new Promise((resolve) => setImmediate(resolve, progress(`${n}`.padEnd(20_000))));
   });
@@ -98,7 +99,7 @@ test("a reader that stops reading gets one snapshot, not a backlog", async () =>
 
 test("a reader that stays a little behind large results is not sent the history again and again", async () => {
   const [STEPS, SIZE] = [40, 100_000];
-  const large = simpleTool("large", () => new Promise((resolve) => setImmediate(resolve, "x".repeat(SIZE))));
+  const large = anyTool("large", () => new Promise((resolve) => setImmediate(resolve, "x".repeat(SIZE))));
   const model = scriptedModel((_, index) => (index % 3 < 2 ? call("large") : "Done"));
   await using handler = agentHandler(new Agent({ model, tools: [large], compaction: false }), { token: "t" });
   const fetch = (url, init) => handler.fetch(new Request(url, init));
@@ -139,7 +140,7 @@ test("a store that fails stops the turn with its error, and the turn can be resu
     const writer = await memory.open(header);
     return { ...writer, append: (patches) => (full ? Promise.reject(new Error("Disk full")) : writer.append(patches)) };
   };
-  const tools = [simpleTool("fill", () => (full = true))];
+  const tools = [anyTool("fill", () => (full = true))];
   const { remote } = await served([call("fill"), "Done"], { tools, store: { ...memory, open } });
   const session = remote.session();
   await expect(session.runToCompletion("Go")).rejects.toMatchObject({ code: "store_failed" });

@@ -4,10 +4,10 @@ import { Agent, clientTool, httpMcp, sessionInput } from "vibe-sdk";
 import { call, scriptedModel } from "vibe-sdk/testing";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { toolTexts } from "../support/events";
-import { authenticate, eventually, served, simpleTool } from "../support/served";
-import { deferred } from "../support/tools";
+import { authenticate, eventually, served } from "../support/served";
+import { anyTool, deferred } from "../support/tools";
 
-const refund = simpleTool("refund", () => "Refunded.", { permission: "ask" });
+const refund = anyTool("refund", () => "Refunded.", { permission: "ask" });
 const REFUND = [call("refund", { order: "A17" }), (request) => toolTexts(request)[0]];
 
 /** With `elicit`, the client can ask its user. */
@@ -119,7 +119,7 @@ test("an approval that is a manager's is not put to the caller", async () => {
 
 test("the server's limits hold, and a cancelled call cancels its turn", async () => {
   const started = deferred();
-  const wait = simpleTool("wait", (_, { signal }) => started.resolve(signal) ?? new Promise(() => {}));
+  const wait = anyTool("wait", (_, { signal }) => started.resolve(signal) ?? new Promise(() => {}));
   const { server } = await served([call("wait")], { tools: [wait] }, { limits: { maxTurns: 1, maxBodyBytes: 2000 } });
   const { ask } = await connect(overHttp(server), "auto");
   const stop = new AbortController();

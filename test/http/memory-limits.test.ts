@@ -1,10 +1,11 @@
 import { memoryStore } from "vibe-sdk";
 import { call } from "vibe-sdk/testing";
 import { expect, test } from "vitest";
-import { served, simpleTool } from "../support/served.js";
+import { served } from "../support/served.js";
 import { as, authenticate, park } from "../support/tenants.js";
+import { anyTool } from "../support/tools.js";
 
-const tools = [simpleTool("pay", () => "paid", { permission: "ask" })];
+const tools = [anyTool("pay", () => "paid", { permission: "ask" })];
 const script = ({ messages }) => (JSON.stringify(messages.at(-1)).includes("Go") ? call("pay") : "Hello.");
 const shop = (limits) =>
   served(

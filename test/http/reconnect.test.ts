@@ -9,7 +9,8 @@ import { expect, test, vi } from "vitest";
 import { fold } from "../support/events.js";
 import { propertyRuns } from "../support/property.js";
 import { scratch } from "../support/scratch.js";
-import { eventsOf, eventually, served, simpleTool } from "../support/served.js";
+import { eventsOf, eventually, served } from "../support/served.js";
+import { anyTool } from "../support/tools.js";
 
 const WORDS = Array.from({ length: 30 }, (_, n) => `wörd${n}🙂 `);
 const portOf = (server) => Number(new URL(server.url).port);
@@ -49,7 +50,7 @@ test("with connections cut at random, every client ends with the server's exact 
   const property = fc.asyncProperty(fc.tuple(budgets, budgets, budgets, budgets), async (plans) => {
     const execute = vi.fn(() => "ran");
     const tools = [
-      simpleTool("risky", execute, { permission: "ask" }),
+      anyTool("risky", execute, { permission: "ask" }),
       clientTool({ name: "local", description: "In the client.", inputSchema: { type: "object" } }),
     ];
     const model = scriptedModel(({ messages }) => ({
@@ -137,7 +138,7 @@ test("a turn that a shutdown pauses is finished by the next server, for a client
     // Ends after the pause is asked for, and before the grace is over.
     await new Promise((resolve) => setTimeout(resolve, 2000));
   });
-  const tools = [simpleTool("slow", execute)];
+  const tools = [anyTool("slow", execute)];
   const first = await served([{ text: "Starting. ", ...call("slow") }], { store, tools });
   const address = { port: portOf(first.server), token: first.server.token };
   let restarted;
@@ -152,7 +153,7 @@ test("a turn that a shutdown pauses is finished by the next server, for a client
 });
 
 test("a turn outlives its sender, and another client answers its live question", async () => {
-  const tools = [simpleTool("login", (_, { ask }) => ask({ name: "code", input: null }))];
+  const tools = [anyTool("login", (_, { ask }) => ask({ name: "code", input: null }))];
   const { remote } = await served([call("login"), "In"], { tools });
   const sender = remote.session();
   await sender.send("Go");

@@ -7,9 +7,10 @@ import { serve } from "vibe-sdk/server";
 import { call, scriptedModel } from "vibe-sdk/testing";
 import { expect, test } from "vitest";
 import { scratch } from "../support/scratch.js";
-import { eventsOf, eventually, served, simpleTool } from "../support/served.js";
+import { eventsOf, eventually, served } from "../support/served.js";
+import { anyTool } from "../support/tools.js";
 
-const tools = [simpleTool("risky", () => "ran", { permission: "ask" })];
+const tools = [anyTool("risky", () => "ran", { permission: "ask" })];
 
 test("a session that a new release cannot open can be deleted, by its owner alone", async () => {
   const store = memoryStore();

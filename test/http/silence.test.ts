@@ -1,18 +1,13 @@
 // @module-tag slow
-import { once } from "node:events";
-import { createServer } from "node:http";
 import { setTimeout as sleep } from "node:timers/promises";
 import { remoteAgent, remoteTask } from "vibe-sdk/client";
 import { call } from "vibe-sdk/testing";
-import { describe, expect, onTestFinished, test } from "vitest";
-import { served, simpleTool } from "../support/served.js";
+import { describe, expect, test } from "vitest";
+import { served } from "../support/served.js";
+import { anyTool } from "../support/tools.js";
+import { listen } from "../support/wire.js";
 
-async function listening(handle) {
-  const server = createServer(handle);
-  await once(server.listen(0, "127.0.0.1"), "listening");
-  onTestFinished(() => server.close().closeAllConnections());
-  return `http://127.0.0.1:${server.address().port}`;
-}
+const urlOf = async (handle) => new URL((await listen(handle)).url).origin;
 
 describe.each([
   ["node:http", {}],
@@ -24,20 +19,20 @@ describe.each([
     ["never answers", () => {}],
     ["stops in the middle of a reply", (_, response) => response.writeHead(200).write("{")],
   ])("a server that %s is given up on", async (_, handle) => {
-    const url = await listening(handle);
+    const url = await urlOf(handle);
     const stalled = { code: "stalled", message: expect.stringMatching(`^${url} has sent nothing .* raise timeoutMs`) };
     await expect(remoteAgent({ url, ...impatient }).run("Go")).rejects.toMatchObject(stalled);
     await expect(remoteTask({ url, ...impatient }).definition()).rejects.toMatchObject(stalled);
   });
 
   test("a task that is never answered fails", async () => {
-    const url = await listening(() => {});
+    const url = await urlOf(() => {});
     await expect(remoteTask({ url, ...impatient }).runToCompletion("Go")).rejects.toMatchObject({ code: "stalled" });
   });
 
   test("the time spent on refused attempts counts towards reconnectMs", async () => {
     let attempts = 0;
-    const url = await listening(async (_, response) => {
+    const url = await urlOf(async (_, response) => {
       attempts++;
       await sleep(200);
       response.writeHead(503).end();
@@ -50,7 +45,7 @@ describe.each([
   test("a long quiet tool is waited for, and so is a slow hook, which runs once", async () => {
     let screened = 0;
     const hooks = [{ beforeTurn: () => sleep(++screened * 700) }];
-    const { server } = await served([call("slow"), "Done"], { hooks, tools: [simpleTool("slow", () => sleep(700))] });
+    const { server } = await served([call("slow"), "Done"], { hooks, tools: [anyTool("slow", () => sleep(700))] });
     const remote = remoteAgent({ ...server, ...sender, timeoutMs: 300 });
     await remote.definition();
     expect([(await remote.run("Go")).text, screened]).toEqual(["Done", 1]);
@@ -58,7 +53,7 @@ describe.each([
 
   test("a redirect is not followed, so the token goes nowhere else", async () => {
     const paths = [];
-    const url = await listening((request, response) => {
+    const url = await urlOf((request, response) => {
       paths.push(request.url);
       response.writeHead(307, { location: "/elsewhere" }).end();
     });
@@ -73,7 +68,7 @@ describe.each([
 
   test("a server that refuses a body unread, and then hangs up, does not crash the client", async () => {
     let socket;
-    const url = await listening((request) => {
+    const url = await urlOf((request) => {
       socket = request.socket;
       socket.write("HTTP/1.1 401 Unauthorized\r\nContent-Length: 2\r\n\r\n{}");
     });

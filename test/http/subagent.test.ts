@@ -4,10 +4,11 @@ import { call, mistralServer, scriptedModel } from "vibe-sdk/testing";
 import { expect, test, vi } from "vitest";
 import { z } from "zod";
 import { outputsOf, toolTexts } from "../support/events.js";
-import { eventually, served, simpleTool } from "../support/served.js";
+import { eventually, served } from "../support/served.js";
+import { anyTool, risky } from "../support/tools.js";
 
 const named = { name: "far", description: "An agent elsewhere." };
-const risky = (execute = () => "ran") => simpleTool("risky", execute, { permission: "ask" });
+
 const parentOf = (tool, steps = ["Over"], more = []) =>
   new Agent({ model: scriptedModel([call("far", { task: "Do it" }), ...steps]), tools: [tool, ...more] });
 
@@ -55,7 +56,7 @@ test.each(["session", "task"])("a rejection at the root reaches the remote model
 
 test("a question that cannot park is held open through a served root", async () => {
   const far = await served([call("login"), "In"], {
-    tools: [simpleTool("login", (_, { ask }) => ask({ name: "code", input: null }))],
+    tools: [anyTool("login", (_, { ask }) => ask({ name: "code", input: null }))],
   });
   const root = await served([call("far", { task: "Log in" }), "Over"], { tools: [far.remote.asTool(named)] });
   await root.remote.run("Go", { onCallback: () => new Promise((resolve) => setTimeout(resolve, 100, "1234")) });
@@ -93,7 +94,7 @@ test("its usage counts once towards the root's, though the root parks", async ()
 });
 
 test.each(["session", "task"])("the root's token limit stops it (%s)", async (kind) => {
-  const tools = [simpleTool("again", () => new Promise((resolve) => setTimeout(resolve, 20)))];
+  const tools = [anyTool("again", () => new Promise((resolve) => setTimeout(resolve, 20)))];
   const { remote, server, model } = await served(() => call("again"), { tools });
   const root = parentOf((kind === "task" ? remoteTask(server) : remote).asTool(named));
   await expect(new Agent({ ...root.options, limits: { maxTokens: 50 } }).run("Go")).rejects.toMatchObject({

@@ -7,12 +7,13 @@ import { expect, test } from "vitest";
 import { z } from "zod";
 import { fold, toolTexts } from "../support/events.js";
 import { propertyRuns } from "../support/property.js";
-import { eventsOf, eventually, served, simpleTool } from "../support/served.js";
+import { eventsOf, eventually, served } from "../support/served.js";
+import { anyTool } from "../support/tools.js";
 
 const pick = clientTool({ name: "pick", description: "Pick.", inputSchema: z.object({}), outputSchema: z.number() });
 
 test("the definition lists client tools and approvals as callbacks", async () => {
-  const { server } = await served([], { name: "helper", tools: [pick, simpleTool("own", () => 1)] });
+  const { server } = await served([], { name: "helper", tools: [pick, anyTool("own", () => 1)] });
   expect(await remoteTask(server).definition()).toMatchObject({
     name: "helper",
     callbacks: [{ card: { name: "pick", output_schema: { type: "number" } } }, { card: { name: APPROVAL } }],
@@ -51,9 +52,7 @@ test("a run's patches fold onto the caller's own state, however its subagents st
     delayMs: fc.constantFrom(undefined, 0, 25),
   });
   const property = fc.asyncProperty(fc.array(step, { minLength: 4, maxLength: 4 }), async ([a, b, c, d]) => {
-    const tools = [
-      simpleTool("work", (_, { progress }) => new Promise((resolve) => setTimeout(resolve, 5, progress(1)))),
-    ];
+    const tools = [anyTool("work", (_, { progress }) => new Promise((resolve) => setTimeout(resolve, 5, progress(1))))];
     const child = new Agent({
       name: "child",
       description: "Helps.",
@@ -104,7 +103,7 @@ test.each([{}, { input: " " }])("the task %j is refused, and leaves nothing behi
 test("disconnecting cancels the run", async () => {
   const controller = new AbortController();
   let toolSignal;
-  const wait = simpleTool("wait", (_, { signal }) => {
+  const wait = anyTool("wait", (_, { signal }) => {
     toolSignal = signal;
     controller.abort();
     return new Promise(() => {});
@@ -128,7 +127,7 @@ test("a shutdown ends a waiting run with a failure", async () => {
 test("replies fit the OpenAPI description", async () => {
   const { request, raw, remote } = await served(
     [call("refund"), call("pick"), ...Array(5).fill("Done.")],
-    { tools: [pick, simpleTool("refund", () => "Paid.", { approver: "manager" })] },
+    { tools: [pick, anyTool("refund", () => "Paid.", { approver: "manager" })] },
     { authenticate: ({ headers }) => ({ id: headers.get("x-user") ?? "ann", roles: ["manager"] }) },
   );
   const { paths } = await request("GET /openapi.json");

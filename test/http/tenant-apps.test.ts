@@ -7,8 +7,9 @@ import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { agUiWith, chatWith } from "../support/chat-clients.js";
 import { toolTexts } from "../support/events.js";
 import { serve as double, json, says } from "../support/mcp-double.js";
-import { eventually, simpleTool } from "../support/served.js";
+import { eventually } from "../support/served.js";
 import { as, authenticate, park } from "../support/tenants.js";
+import { anyTool } from "../support/tools.js";
 
 /** Each sends a message, and resolves with what the client has once the turn has ended. */
 const CLIENTS = {
@@ -44,7 +45,7 @@ test.each(Object.keys(CLIENTS))(
     const billing = new Agent({
       model,
       name: "billing",
-      tools: [simpleTool("refund", refund, { approver: "manager" })],
+      tools: [anyTool("refund", refund, { approver: "manager" })],
     });
     const agent = new Agent({ model, handoffs: [billing], permissions: [{ tool: "*", decision: "allow" }] });
     const context = ({ user, tenant }) => ({
@@ -71,7 +72,7 @@ test("a run's model, schema and the first agent's redaction hold through a hando
   const chosen = scriptedModel([call("transfer_to_billing"), call("refund"), { error: new Error("Down") }, answer]);
   const refund = vi.fn(() => "refunded");
   const model = scriptedModel([]);
-  const billing = new Agent({ model, name: "billing", tools: [simpleTool("refund", refund)] });
+  const billing = new Agent({ model, name: "billing", tools: [anyTool("refund", refund)] });
   await using session = new Agent({
     model,
     handoffs: [billing],

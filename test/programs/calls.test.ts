@@ -4,8 +4,9 @@ import { call, scriptedModel } from "vibe-sdk/testing";
 import { expect, test } from "vitest";
 import { z } from "zod";
 import { fold, outputsOf, toolTexts } from "../support/events";
-import { anyTool, innerHistory, programmer, runCode } from "../support/programs";
+import { innerHistory, programmer, runCode } from "../support/programs";
 import { runCall } from "../support/tool-calls";
+import { anyTool } from "../support/tools";
 
 const double = anyTool("double", ({ n }) => n * 2, { inputSchema: z.object({ n: z.number() }) });
 const attempt = (expression) => `return await ${expression}.catch((error) => error.message);`;

@@ -5,8 +5,9 @@ import { call, mistralServer, scriptedModel } from "vibe-sdk/testing";
 import { expect, test } from "vitest";
 import { fold } from "../support/events";
 import { runExample } from "../support/examples";
-import { anyTool, runCode } from "../support/programs";
+import { runCode } from "../support/programs";
 import { scratch } from "../support/scratch";
+import { anyTool } from "../support/tools";
 
 const everything = stdioMcp({
   command: process.execPath,

@@ -1,7 +1,8 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { anyTool, runCode } from "../support/programs";
+import { runCode } from "../support/programs";
 import { propertyRuns } from "../support/property";
+import { anyTool } from "../support/tools";
 
 describe("what models write", () => {
   const next = "await tools.next()";

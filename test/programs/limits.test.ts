@@ -1,7 +1,8 @@
 // @module-tag slow
 import { Agent } from "vibe-sdk";
 import { expect, test } from "vitest";
-import { anyTool, programmer, runCode } from "../support/programs";
+import { programmer, runCode } from "../support/programs";
+import { anyTool } from "../support/tools";
 
 const tools = [anyTool("noop", () => 0), anyTool("huge", () => "x".repeat(30e6))];
 

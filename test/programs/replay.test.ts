@@ -4,8 +4,9 @@ import { Agent, clientTool, memoryStore } from "vibe-sdk";
 import { call, scriptedModel } from "vibe-sdk/testing";
 import { expect, test } from "vitest";
 import { fold, toolTexts } from "../support/events";
-import { anyTool, programmer, runCode } from "../support/programs";
+import { programmer, runCode } from "../support/programs";
 import { propertyRuns } from "../support/property";
+import { anyTool } from "../support/tools";
 
 /** Runs `code`, answering one callback at each parking, each time in a new agent that has only the store. */
 async function runAcrossRestarts(code, options, answer = (open) => [open[0].id, "allow"]) {

@@ -2,7 +2,7 @@ import { Agent, memoryStore } from "vibe-sdk";
 import { call, scriptedModel } from "vibe-sdk/testing";
 import { expect, test } from "vitest";
 import { toolTexts } from "../support/events";
-import { anyTool } from "../support/programs";
+import { anyTool } from "../support/tools";
 
 const filler = (count) => Array.from({ length: count }, (_, n) => anyTool(`filler_${n}`, () => n));
 const refund = anyTool("billing__issueRefund", () => "refunded", {

@@ -4,8 +4,8 @@ import { Agent } from "vibe-sdk";
 import { scriptedModel } from "vibe-sdk/testing";
 import { expect, test } from "vitest";
 import { z } from "zod";
-import { anyTool } from "../support/programs";
 import { propertyRuns } from "../support/property";
+import { anyTool } from "../support/tools";
 
 /** The members of `tools`, as the model is shown them. */
 async function declared(options) {

@@ -4,11 +4,11 @@ import { call, scriptedModel } from "vibe-sdk/testing";
 import { expect, test } from "vitest";
 import { outputsOf, toolTexts } from "../support/events.js";
 import { scratch } from "../support/scratch.js";
-import { simpleTool } from "../support/served.js";
+import { anyTool } from "../support/tools.js";
 
 /** JSON writes each as six bytes, which makes a large record out of little memory. */
 const nuls = (mebibytes) => "\0".repeat(Math.floor((mebibytes * 2 ** 20) / 6));
-const dump = simpleTool("dump", ({ size, throws }) => (throws ? Promise.reject(new Error(nuls(size))) : nuls(size)));
+const dump = anyTool("dump", ({ size, throws }) => (throws ? Promise.reject(new Error(nuls(size))) : nuls(size)));
 
 test.each([
   ["returned", false],
@@ -64,7 +64,7 @@ test("a session takes nothing past 256 MiB, even after reopening, and a rewind m
 
 test("a session that was stored past the limit opens whole, and can be answered, cancelled and cut down", async () => {
   const store = memoryStore();
-  const guarded = simpleTool("guarded", () => "done", { permission: "ask" });
+  const guarded = anyTool("guarded", () => "done", { permission: "ask" });
   const agent = new Agent({ model: scriptedModel([call("guarded")]), tools: [guarded], store });
   const { state, callbacks } = await agent.run("Go", { id: "s" }).catch((error) => error);
   const writer = await store.open({ id: "s" });

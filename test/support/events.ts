@@ -1,4 +1,4 @@
-import { applyPatches, createTaskState } from "vibe-sdk";
+import { applyPatches, createTaskState, textOf } from "vibe-sdk";
 
 /** Reads a run to its end, folding its patches as a host would. */
 export async function fold(events, onEvent = async (_event, _state) => {}) {
@@ -20,3 +20,7 @@ export const outputsOf = ({ history }) =>
 
 /** What the model was told of each call in `request`. */
 export const toolTexts = (request) => request.messages.filter(({ role }) => role === "tool").map(({ text }) => text);
+
+/** The text of each message in a history. */
+export const said = ({ history }) =>
+  history.filter(({ type }) => type === "message").map((it) => textOf(it.payload.content));

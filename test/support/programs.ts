@@ -1,10 +1,6 @@
-import { Agent, tool } from "vibe-sdk";
+import { Agent } from "vibe-sdk";
 import { call, scriptedModel } from "vibe-sdk/testing";
 import { toolTexts } from "./events";
-
-/** A tool that takes any object. */
-export const anyTool = (name, execute, more = {}) =>
-  tool({ name, description: `Does ${name}.`, inputSchema: { type: "object" }, execute, ...more });
 
 /** A model that runs `code`, and then answers with what it was told of it. Any process can take either step. */
 export const programmer = (code) =>

@@ -1,14 +1,14 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
-import { Agent, textOf } from "vibe-sdk";
+import { Agent } from "vibe-sdk";
 import { serve } from "vibe-sdk/server";
 import { call, scriptedModel } from "vibe-sdk/testing";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
-import { eventually, simpleTool } from "./served.js";
+import { said } from "./events.js";
+import { eventually } from "./served.js";
 import { as, authenticate, park } from "./tenants.js";
-
-const said = ({ history }) => history.filter(({ type }) => type === "message").map((it) => textOf(it.payload.content));
+import { anyTool } from "./tools.js";
 
 /** A model that writes "Hello", waits to be released, and then writes " world". */
 function haltingModel() {
@@ -80,7 +80,7 @@ export function replicaContract(name, place) {
     test("a client whose requests alternate gets each turn once, with that request's context", async () => {
       const model = scriptedModel(({ messages }) => (messages.at(-1).role === "tool" ? "Done." : call("plan")));
       const plans = [];
-      const tools = [simpleTool("plan", (_, { context }) => plans.push(context.plan), { permission: "ask" })];
+      const tools = [anyTool("plan", (_, { context }) => plans.push(context.plan), { permission: "ask" })];
       const { servers } = await pair({ model, tools });
       let requests = 0;
       const alternating = (url, init) => fetch(url.replace(servers[0].url, servers[requests++ % 2].url), init);
@@ -95,7 +95,7 @@ export function replicaContract(name, place) {
 
     test("two managers who answer at once on both replicas run the tool once", async () => {
       const refund = vi.fn(() => "refunded");
-      const tools = [simpleTool("refund", refund, { approver: "manager" })];
+      const tools = [anyTool("refund", refund, { approver: "manager" })];
       const { servers, chats } = await pair({ model: scriptedModel([call("refund"), "Done."]), tools });
       await park(chats[0]);
       const managers = servers.map((server, index) => as(server, `acme/manager${index}/manager`));

@@ -1,11 +1,8 @@
-import { Agent, tool } from "vibe-sdk";
+import { Agent } from "vibe-sdk";
 import { remoteAgent } from "vibe-sdk/client";
 import { serve } from "vibe-sdk/server";
 import { scriptedModel } from "vibe-sdk/testing";
 import { expect, onTestFinished } from "vitest";
-
-export const simpleTool = (name, execute, more = {}) =>
-  tool({ name, description: name, inputSchema: { type: "object" }, execute, ...more });
 
 /** Takes the caller's name, and its `user` input, from a header that `as` sends. */
 export const authenticate = ({ headers }) =>

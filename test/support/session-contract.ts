@@ -1,23 +1,21 @@
 import { setImmediate as nextTask } from "node:timers/promises";
-import { Agent, APPROVAL, clientTool, ModelError, sessionInput, textOf, tool } from "vibe-sdk";
+import { Agent, APPROVAL, clientTool, ModelError, sessionInput } from "vibe-sdk";
 import { call, scriptedModel } from "vibe-sdk/testing";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { z } from "zod";
 import contractAgent from "./contract-agent.mjs";
-import { fold, outputsOf, toolTexts } from "./events.js";
+import { fold, outputsOf, said, toolTexts } from "./events.js";
+import { anyTool } from "./tools.js";
 
-const define = (name, execute, more = {}) =>
-  tool({ name, description: name, inputSchema: { type: "object" }, execute, ...more });
-const guarded = (execute = () => "done") => define("guarded", execute, { permission: "ask" });
+const guarded = (execute = () => "done") => anyTool("guarded", execute, { permission: "ask" });
 const pick = clientTool({ name: "pick", description: "Pick.", inputSchema: z.object({}), outputSchema: z.number() });
-const said = ({ history }) => history.filter(({ type }) => type === "message").map((it) => textOf(it.payload.content));
 
 /** A tool that runs until it is released or cancelled. */
 function gate() {
   const signals = {};
   const entered = new Promise((resolve) => Object.assign(signals, { enter: resolve }));
   const released = new Promise((resolve) => Object.assign(signals, { release: resolve }));
-  const wait = define("wait", (_, { signal }) => {
+  const wait = anyTool("wait", (_, { signal }) => {
     signals.enter(signal);
     return Promise.race([released, new Promise((resolve) => signal.addEventListener("abort", resolve))]);
   });
@@ -59,7 +57,7 @@ export function sessionContract(name, host) {
   describe(`the session contract: ${name}`, () => {
     test("a specialist keeps the conversation, under the first agent's permissions and redaction", async () => {
       const model = scriptedModel([call("refund"), { text: ["Card 42", "42."] }, "Bye."]);
-      const billing = new Agent({ name: "billing", model, tools: [define("refund", () => "done")] });
+      const billing = new Agent({ name: "billing", model, tools: [anyTool("refund", () => "done")] });
       const { hosted, session } = await start([call("transfer_to_billing")], {
         handoffs: [billing],
         permissions: [{ tool: "refund", decision: "ask" }],
@@ -74,7 +72,7 @@ export function sessionContract(name, host) {
 
     test("a turn gives its answer, text and usage", async () => {
       const { session } = await start([{ text: "Let me add. ", ...call("add") }, "It is 3."], {
-        tools: [define("add", () => 3)],
+        tools: [anyTool("add", () => 3)],
       });
       let text = "";
       const state = await session.runToCompletion("Sum?", { onText: (delta) => (text += delta) });
@@ -88,7 +86,7 @@ export function sessionContract(name, host) {
 
     test("each turn's patches fold onto an empty state to give its result", async () => {
       const { session, model } = await start([{ thinking: "Hm.", text: "One two" }, call("add"), "Three"], {
-        tools: [define("add", () => 3)],
+        tools: [anyTool("add", () => 3)],
       });
       for (const prompt of ["First", "Second"]) {
         const { folded, result, events } = await fold(session.run(prompt));
@@ -100,7 +98,7 @@ export function sessionContract(name, host) {
     });
 
     test("an approval that names a role is for an approver alone, and the record says who gave it", async () => {
-      const refund = define("refund", (_, { approved }) => `by ${approved.by}`, { approver: "manager" });
+      const refund = anyTool("refund", (_, { approved }) => `by ${approved.by}`, { approver: "manager" });
       const { session, model } = await start([call("refund"), "Done."], { tools: [refund] });
       const error = await session.runToCompletion("Go", { onApproval: () => "allow" }).catch((thrown) => thrown);
       expect(error.message).toContain("approval of refund by manager");
@@ -121,7 +119,7 @@ export function sessionContract(name, host) {
     });
 
     test("a tool's own annotations do not disturb the text", async () => {
-      const move = define("move", (_, { annotate }) => annotate({ turn: 3, discards: true }) ?? "moved");
+      const move = anyTool("move", (_, { annotate }) => annotate({ turn: 3, discards: true }) ?? "moved");
       const { session } = await start([{ text: "So. ", ...call("move") }, "Check."], { tools: [move] });
       const [onText, onDiscard] = [vi.fn(), vi.fn()];
       await session.runToCompletion("Go", { onText, onDiscard });
@@ -163,7 +161,7 @@ export function sessionContract(name, host) {
     });
 
     test("a forced tool that ends the turn gives the answer, which lists its steps and calls", async () => {
-      const tools = [define("file", ({ total }) => ({ filed: total }), { endsTurn: true })];
+      const tools = [anyTool("file", ({ total }) => ({ filed: total }), { endsTurn: true })];
       const { hosted, model } = await start([call("file", { total: 3 })], { tools, toolChoice: { tool: "file" } });
       let text = "";
       const answer = await hosted.run("File it", { onText: (delta) => (text += delta) });
@@ -177,7 +175,7 @@ export function sessionContract(name, host) {
       const execute = vi.fn(() => "found");
       const down = { error: new ModelError("provider_error", "Down.") };
       const { session, open, model } = await start([call("look"), down, down, "Done"], {
-        tools: [define("look", execute)],
+        tools: [anyTool("look", execute)],
       });
       const failed = await session.runToCompletion("Go", { idempotencyKey: "k" });
       const again = (it) => (way === "key" ? it.runToCompletion("Go", { idempotencyKey: "k" }) : it.retry());
@@ -284,7 +282,7 @@ export function sessionContract(name, host) {
     test("a question from a tool that cannot run twice is answered while it waits, or fails", async () => {
       const asks = vi.fn((_, context) => context.ask({ name: "code", input: null }));
       const { session, model } = await start([call("asks"), "Over", call("asks"), "Over"], {
-        tools: [define("asks", asks)],
+        tools: [anyTool("asks", asks)],
       });
       await session.runToCompletion("Go", { onCallback: () => "1234" });
       await session.runToCompletion("Again");

@@ -3,7 +3,10 @@ import { mistral, tool } from "vibe-sdk";
 
 /** A tool that takes any object. */
 export const anyTool = (name, execute, options = {}) =>
-  tool({ name, description: `The ${name} tool.`, inputSchema: { type: "object" }, execute, ...options });
+  tool({ name, description: `Does ${name}.`, inputSchema: { type: "object" }, execute, ...options });
+
+/** A tool named `risky` that asks before it runs. */
+export const risky = (execute = () => "ran") => anyTool("risky", execute, { permission: "ask" });
 
 /** Runs until it is aborted. */
 export const forever = (_args, { signal }) => sleep(60_000, null, { signal });

@@ -1,7 +1,8 @@
 import { once } from "node:events";
 import { createServer } from "node:http";
-import { mistral, tool } from "vibe-sdk";
+import { mistral } from "vibe-sdk";
 import { onTestFinished } from "vitest";
+import { anyTool } from "./tools";
 
 export const PIXEL = { type: "image", image_url: "data:image/png;base64,iVBORw0KGgo=" };
 
@@ -9,8 +10,7 @@ export const PIXEL = { type: "image", image_url: "data:image/png;base64,iVBORw0K
 export const modelAt = (server, options = {}) =>
   mistral({ model: "mistral-large-4", baseUrl: server.url, retry: { initialDelayMs: 0, attempts: 3 }, ...options });
 
-export const echo = (execute = (input) => input) =>
-  tool({ name: "echo", description: "Echo.", inputSchema: { type: "object" }, execute });
+export const echo = (execute = (input) => input) => anyTool("echo", execute, { description: "Echo." });
 
 export const user = (...content) => ({
   role: "user",

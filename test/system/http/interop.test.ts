@@ -10,7 +10,8 @@ import { remoteTask } from "vibe-sdk/client";
 import { call, mistralServer, scriptedModel } from "vibe-sdk/testing";
 import { expect, onTestFinished, test } from "vitest";
 import { fold, outputsOf, toolTexts } from "../../support/events.js";
-import { served, simpleTool } from "../../support/served.js";
+import { served } from "../../support/served.js";
+import { anyTool } from "../../support/tools.js";
 
 const TOOLS = process.env.VIBE_TEST_TOOLS ?? join(homedir(), ".cache/vibe-sdk-test-tools");
 const pick = clientTool({ name: "pick", description: "Picks a number.", inputSchema: { type: "object" } });
@@ -32,7 +33,7 @@ async function python(...args) {
 }
 
 test("Python runs a task on our server, answering a client tool and an approval", async () => {
-  const tools = [pick, simpleTool("risky", () => "ran", { permission: "ask" })];
+  const tools = [pick, anyTool("risky", () => "ran", { permission: "ask" })];
   const script = [
     { thinking: "Hm.", text: "Let me see.", calls: [{ name: "pick" }, { name: "risky" }] },
     { text: "It is 7, I think.", delayMs: 30 },

@@ -6,11 +6,12 @@ import { describe, expect, test } from "vitest";
 import { z } from "zod";
 import { toolTexts } from "../../support/events.js";
 import { scratch } from "../../support/scratch.js";
-import { eventually, served, simpleTool } from "../../support/served.js";
+import { eventually, served } from "../../support/served.js";
+import { anyTool, risky } from "../../support/tools.js";
 import { BROWSERS, PHONE, photograph, useBrowser } from "./browser.js";
 
 const PAGE = { page: true };
-const risky = () => simpleTool("risky", () => "ran", { permission: "ask" });
+
 const echo = ({ messages }) => `Heard ${messages.length}`;
 const prompts = (page) => page.locator(".prompt").allTextContents();
 const focused = (page) => page.evaluate(() => document.activeElement.ariaLabel ?? document.activeElement.className);
@@ -26,7 +27,7 @@ describe.each(Object.keys(BROWSERS))("in %s", (name) => {
       name: "plan",
       schema: z.object({ seats: z.int().refine((n) => n !== 13, "Unlucky") }),
     });
-    const tools = [simpleTool("who", (_, { input }) => [input(customer), input(plan)], { inputs: [customer, plan] })];
+    const tools = [anyTool("who", (_, { input }) => [input(customer), input(plan)], { inputs: [customer, plan] })];
     const { server, model, remote } = await served([call("who"), "Hello."], { tools }, PAGE);
     const { page, click, say, status } = await visit(server);
     await say("Who am I?");
@@ -43,7 +44,7 @@ describe.each(Object.keys(BROWSERS))("in %s", (name) => {
   });
 
   test("shows a manager's approval as waiting for someone else, and then who gave it", async () => {
-    const tools = [simpleTool("refund", () => "refunded", { approver: "manager" })];
+    const tools = [anyTool("refund", () => "refunded", { approver: "manager" })];
     const { server, remote } = await served([call("refund"), "Refunded."], { tools }, PAGE);
     const { page, say, status } = await visit(server);
     await say("Refund me");
@@ -348,7 +349,7 @@ describe.each(Object.keys(BROWSERS))("in %s", (name) => {
       tools: [risky()],
       model: scriptedModel([call("risky"), "Over."]),
     });
-    const tools = [simpleTool("bash", () => ({ stdout: "", stderr: "No.", returncode: 1 }))];
+    const tools = [anyTool("bash", () => ({ stdout: "", stderr: "No.", returncode: 1 }))];
     const { server } = await served(
       [call("child", { task: "Go" }), call("bash", { command: "false" }), "Done."],
       { tools, subagents: [child] },

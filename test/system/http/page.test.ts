@@ -7,7 +7,8 @@ import { call, scriptedModel } from "vibe-sdk/testing";
 import { describe, expect, test } from "vitest";
 import { toolTexts } from "../../support/events.js";
 import { scratch } from "../../support/scratch.js";
-import { eventually, served, simpleTool } from "../../support/served.js";
+import { eventually, served } from "../../support/served.js";
+import { anyTool } from "../../support/tools.js";
 import { BROWSERS, photograph, useBrowser } from "./browser.js";
 
 const CART = `export function total(items) {
@@ -100,7 +101,7 @@ describe.each(Object.keys(BROWSERS))("in %s", (name) => {
   });
 
   test("deny, steer, stop, fork and delete", async () => {
-    const tools = [simpleTool("risky", () => "ran", { permission: "ask" })];
+    const tools = [anyTool("risky", () => "ran", { permission: "ask" })];
     const endless = { text: "word ".repeat(10_000), delayMs: 20 };
     const { server, model, remote } = await served([call("risky"), endless], { tools }, { page: true });
     const { page, click, say, status } = await visit(server);
@@ -129,7 +130,7 @@ describe.each(Object.keys(BROWSERS))("in %s", (name) => {
       name: "mcp_elicitation",
       input: { server: "billing", message: "Which plan?", schema: { properties } },
     };
-    const tools = [simpleTool("asks", async (_, { ask }) => [await ask(form), await ask({ name: "pick", input: 9 })])];
+    const tools = [anyTool("asks", async (_, { ask }) => [await ask(form), await ask({ name: "pick", input: 9 })])];
     const { server, model } = await served([call("asks"), "Over"], { tools }, { page: true });
     const { page, click, say, status } = await visit(server);
     await say("Go");
@@ -148,7 +149,7 @@ describe.each(Object.keys(BROWSERS))("in %s", (name) => {
   test("text from users, models and tools stays text, and loads nothing", async () => {
     const markup = '<img src="/loaded" onerror="document.title=1"><script>document.title=1</script>';
     const result = new ToolResult({ value: markup, annotations: { diff: `+++ ${markup}\n@@ -1 +1 @@\n+${markup}` } });
-    const tools = [simpleTool("echo", () => result, { permission: "ask" })];
+    const tools = [anyTool("echo", () => result, { permission: "ask" })];
     const text = `${markup}\n\n![x](/loaded) [run](javascript:document.title=1)\n\n${">".repeat(20_000)} end`;
     const { server } = await served(
       [call("echo", { command: `ls \u202e${markup}` }), { text: [text] }],
@@ -213,7 +214,7 @@ describe.each(Object.keys(BROWSERS))("in %s", (name) => {
   });
 
   test("it carries on through a restart of the server", async () => {
-    const agent = { store: fileStore(scratch()), tools: [simpleTool("risky", () => "ran", { permission: "ask" })] };
+    const agent = { store: fileStore(scratch()), tools: [anyTool("risky", () => "ran", { permission: "ask" })] };
     const { server } = await served([call("risky")], agent, { page: true });
     const { page, click, say, status } = await visit(server);
     await say("Go");

@@ -2,7 +2,7 @@ import { writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { call } from "vibe-sdk/testing";
 import { expect, test } from "vitest";
-import { keyless } from "../../support/keyless";
+import { keyless } from "../../support/vibe";
 import { terminal } from "./tmux";
 
 const echo = (_, index) => `Reply ${index + 1}.`;

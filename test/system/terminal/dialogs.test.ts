@@ -2,9 +2,8 @@ import { existsSync, statSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { call } from "vibe-sdk/testing";
 import { expect, test } from "vitest";
-import { keyless } from "../../support/keyless";
 import { protectedServer } from "../../support/oauth-double";
-import { calls } from "../../support/vibe";
+import { calls, keyless } from "../../support/vibe";
 import { terminal } from "./tmux";
 
 const write = (path, content = "text\n") => ["write_file", { path, content }];

@@ -3,7 +3,8 @@ import { serve } from "vibe-sdk/server";
 import { call } from "vibe-sdk/testing";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { agUiWith, chatWith, outline, pausingModel, storedMessages } from "../../support/chat-clients.js";
-import { define, deployment, eventually, useServers } from "./cluster.js";
+import { anyTool } from "../../support/tools.js";
+import { deployment, eventually, useServers } from "./cluster.js";
 
 const servers = useServers();
 
@@ -12,7 +13,7 @@ test("Stop on one server holds the worker's tools, until a reader comes to anoth
   const { model, paused } = pausingModel(script, (sink) => sink.text("Paying"));
   const { worker, client, close, errors } = deployment(servers, { schema: "stopping" });
   const pay = vi.fn(() => 1);
-  await worker(new Agent({ model, tools: [define("pay", pay)] }));
+  await worker(new Agent({ model, tools: [anyTool("pay", pay)] }));
   const both = await Promise.all(
     [1, 2].map(() => serve(client().backend, { token: "the-token-of-both-servers", limits: { chatRejoinMs: 60_000 } })),
   );
@@ -38,7 +39,7 @@ test("chat clients stream drafts, approve, edit and regenerate through a workflo
     for (const piece of ['{"to":', '"A']) sink.toolCall({ index: 0, id: "a", name: "pay", arguments: piece });
   });
   const { worker, client, close, errors } = deployment(servers);
-  await worker(new Agent({ model, tools: [define("pay", () => 1)], permissions: [{ tool: "pay", decision: "ask" }] }));
+  await worker(new Agent({ model, tools: [anyTool("pay", () => 1)], permissions: [{ tool: "pay", decision: "ask" }] }));
   const server = await serve(client().backend);
   onTestFinished(() => server.close().then(close));
 

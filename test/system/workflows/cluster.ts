@@ -1,15 +1,14 @@
 import { DefaultLogger, Runtime } from "@temporalio/worker";
-import { Agent, tool } from "vibe-sdk";
+import { Agent } from "vibe-sdk";
 import { postgresStore } from "vibe-sdk/postgres";
 import { startWorker, temporalAgent } from "vibe-sdk/temporal";
 import { scriptedModel } from "vibe-sdk/testing";
 import { afterAll, beforeAll, expect, vi } from "vitest";
 import { startPostgres, startTemporal } from "../../support/services.mjs";
+import { anyTool } from "../../support/tools";
 
 export const eventually = (check, timeout = 45_000) => vi.waitFor(check, { timeout, interval: 25 });
 
-export const define = (name, execute, more = {}) =>
-  tool({ name, description: name, inputSchema: { type: "object" }, execute, ...more });
 export const agentOf = (script, options = {}) => new Agent({ model: scriptedModel(script), ...options });
 
 /** A tool that waits to be released, or cancelled. */
@@ -20,7 +19,7 @@ export function gate() {
       entered.push({ release, signal });
       signal.addEventListener("abort", release);
     });
-  return { wait: define("wait", execute), entered: () => eventually(() => entered[0] ?? expect.unreachable()) };
+  return { wait: anyTool("wait", execute), entered: () => eventually(() => entered[0] ?? expect.unreachable()) };
 }
 
 /** Starts both servers for a test file. */

@@ -2,14 +2,15 @@ import { serve } from "vibe-sdk/server";
 import { call } from "vibe-sdk/testing";
 import { expect, onTestFinished, test } from "vitest";
 import { as, authenticate, park } from "../../support/tenants.js";
-import { agentOf, define, deployment, useServers } from "./cluster.js";
+import { anyTool } from "../../support/tools.js";
+import { agentOf, deployment, useServers } from "./cluster.js";
 
 const servers = useServers();
 
 test("a manager approves through a server, and another worker goes on with the customer's context", async () => {
   const { worker, client, close } = deployment(servers);
   onTestFinished(close);
-  const refund = define("refund", (_, { context, approved }) => `${context.who} by ${approved.by}`, {
+  const refund = anyTool("refund", (_, { context, approved }) => `${context.who} by ${approved.by}`, {
     approver: "manager",
   });
   const agent = agentOf([call("refund"), "Done."], { tools: [refund] });

@@ -11,7 +11,8 @@ import { binOf } from "../../mcp/support.js";
 import { outputsOf } from "../../support/events.js";
 import { scratch } from "../../support/scratch.js";
 import { freePort } from "../../support/services.mjs";
-import { agentOf, define, deployment, eventually, gate, useServers } from "./cluster.js";
+import { anyTool } from "../../support/tools.js";
+import { agentOf, deployment, eventually, gate, useServers } from "./cluster.js";
 
 const servers = useServers();
 
@@ -25,7 +26,7 @@ async function front(workflows) {
   onTestFinished(() => server.close());
   return remoteAgent(server);
 }
-const guarded = define("guarded", () => "done", { permission: "ask" });
+const guarded = anyTool("guarded", () => "done", { permission: "ask" });
 const allow = { onApproval: () => "allow" };
 const parked = (running) => expect(running).rejects.toMatchObject({ code: "callback_pending" });
 const describeWorkflow = (id) => servers.temporal.cli("workflow", "describe", "-w", id);
@@ -36,7 +37,7 @@ describe("Temporal's history", () => {
   test("stays a few events long over 1,000 steps", async () => {
     const { worker, client, workflowId } = deploy();
     const script = (_, index) => (index < 1000 ? call("count", { index }) : "Done.");
-    await worker(agentOf(script, { tools: [define("count", () => "x".repeat(100))], limits: { maxSteps: 1001 } }));
+    await worker(agentOf(script, { tools: [anyTool("count", () => "x".repeat(100))], limits: { maxSteps: 1001 } }));
     const { state, sessionId } = await client().run("Count.");
     expect(outputsOf(state)).toHaveLength(1000);
     const { historyLength, historySizeBytes } = (await describeWorkflow(await workflowId(sessionId)))
@@ -63,7 +64,7 @@ describe("Temporal's history", () => {
 
   test("holds no prompt, input, answer, result or error, and neither does the mailbox afterwards", async () => {
     const { worker, client, workflowId } = deploy();
-    const tools = [guarded, define("fails", () => Promise.reject(new Error("private error")))];
+    const tools = [guarded, anyTool("fails", () => Promise.reject(new Error("private error")))];
     await worker(agentOf([call("guarded", { a: "private argument" }), call("fails"), "private answer"], { tools }));
     const session = client().session({ inputs: { user: "private input" }, metadata: { a: "private label" } });
     await parked(session.runToCompletion("private prompt"));
@@ -205,7 +206,7 @@ describe("workers", () => {
   test("a worker that stops just as a later turn begins lets its step finish, and another takes it on", async () => {
     const { worker, client } = deploy({ leaseMs: 4000 });
     let closing;
-    const stop = define("stop", async () => {
+    const stop = anyTool("stop", async () => {
       closing = first.close();
       await worker(agentOf(["Over."], { tools: [stop] }));
       return "finished";
@@ -223,7 +224,7 @@ describe("workers", () => {
     const script = [];
     const steps = () => script.shift() ?? { text: "Step.", delayMs: 100, ...call("step") };
     await worker(
-      agentOf(steps, { tools: [define("step", () => 1)], limits: { maxSteps: 10_000, maxRepeats: 10_000 } }),
+      agentOf(steps, { tools: [anyTool("step", () => 1)], limits: { maxSteps: 10_000, maxRepeats: 10_000 } }),
     );
     const session = client().session();
     await session.send("Go.");
@@ -422,7 +423,9 @@ describe("HTTP in front", () => {
 
   test("a question that holds its worker is listed as waiting", async () => {
     const { worker, client } = deploy({ schema: "asking" });
-    await worker(agentOf([call("ask")], { tools: [define("ask", (_, { ask }) => ask({ name: "which", input: {} }))] }));
+    await worker(
+      agentOf([call("ask")], { tools: [anyTool("ask", (_, { ask }) => ask({ name: "which", input: {} }))] }),
+    );
     const [here, there] = [await front(client()), await front(client())];
     const session = here.session();
     await session.send("Go.");
