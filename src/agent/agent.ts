@@ -1,8 +1,7 @@
 import type { Setup } from "../loop/setup.js";
-import type { Trail } from "../protocol/errors.js";
 import type { AnswerValue, Prompt, TurnState, Usage } from "../protocol/record.js";
 import type { RunOptions, SessionOptions } from "../protocol/session.js";
-import { agentRun } from "../session/base-session.js";
+import { agentRun, type Trail } from "../session/agent-run.js";
 import { memoryStore } from "../stores/memory-store.js";
 import type { SessionStore } from "../stores/store.js";
 import { isJson, type Json } from "../support/json.js";

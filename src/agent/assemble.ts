@@ -83,6 +83,7 @@ function capabilitiesOf(harness: Harness, options: AgentOptions): Capability[] {
   ];
 }
 
+/** An agent with more tools than this may need tool search. */
 const FEW_TOOLS = 20;
 
 function asSubagent(agent: Agent): Subagent {

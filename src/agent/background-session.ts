@@ -25,15 +25,18 @@ import { onAbort } from "../support/async.js";
 import { invalidConfig } from "../support/options.js";
 import type { Session } from "./session.js";
 
-/** Carries out commands on a session, and keeps its turn going with nobody waiting on it. Servers and workers use it. */
+/**
+ * Carries out commands on a session, and keeps its turn going with nobody waiting on it. Servers and workers use it.
+ */
 export class BackgroundSession implements BackendSession {
   readonly #session: Session;
   readonly #listener: (event: SessionEvent) => void;
   readonly #pause = new AbortController();
   /** Work under way. Each resolves with whether the turn should be resumed after it. */
   readonly #work: Promise<boolean>[] = [];
-  #driving: Promise<void> | undefined;
-  /** A repeat may come before its prompt is in the record, such as while a hook looks at it. */
+  /** Set until all of `#work`, and the run that follows it, has ended. */
+  #working: Promise<void> | undefined;
+  /** Recognises a repeated send whose prompt is not in the record yet, such as while a hook screens it. */
   #latestSend: { key: string; prompt: string; accepted: Promise<string> } | undefined;
   /** Looks for a new turn in the record after each event. It is set only until that turn appears. */
   #onEvent: (() => void) | undefined;
@@ -57,7 +60,7 @@ export class BackgroundSession implements BackendSession {
         throw invalidConfig(`The context function must return ${RUN_CONTEXT.expected}.`);
       };
     let subscribed = false;
-    await session.subscribe((event) => subscribed && opened.#hear(event));
+    await session.subscribe((event) => subscribed && opened.#forward(event));
     subscribed = true;
     return opened;
   }
@@ -76,7 +79,7 @@ export class BackgroundSession implements BackendSession {
     try {
       return (await this.#carryOut(command)) as Results[C["do"]];
     } finally {
-      if (!this.#driving && this.#request === request) this.#request = undefined;
+      if (!this.#working && this.#request === request) this.#request = undefined;
     }
   }
 
@@ -91,11 +94,11 @@ export class BackgroundSession implements BackendSession {
 
   /** The turn has half of the time to end, and the rest to reach a point where it can pause. */
   async close(graceMs: number): Promise<void> {
-    await this.#stopped(graceMs / 2);
+    await this.#waitUntilIdle(graceMs / 2);
     this.pause();
-    await this.#stopped(graceMs / 2);
+    await this.#waitUntilIdle(graceMs / 2);
     await this.#session.close();
-    await this.#driving;
+    await this.#working;
   }
 
   async #carryOut(command: Command): Promise<unknown> {
@@ -112,8 +115,8 @@ export class BackgroundSession implements BackendSession {
       case "resume":
       case "retry": {
         const isRetry = command.do === "retry";
-        if (this.#driving && command.settings) throw sessionBusy();
-        if (this.#driving || !(isUnfinished(session.history) || (isRetry && hasTurnFailed(session.history)))) return;
+        if (this.#working && command.settings) throw sessionBusy();
+        if (this.#working || !(isUnfinished(session.history) || (isRetry && hasTurnFailed(session.history)))) return;
         return void (await this.#resumeIfAccepted(session.prepare(command.settings, isRetry).then(() => true)));
       }
       case "listGrants":
@@ -121,7 +124,7 @@ export class BackgroundSession implements BackendSession {
       case "revokeGrant":
         return session.revokeGrant(command.grant);
       case "cancel":
-        return this.#untilIdle(session.cancel());
+        return this.#runChange(session.cancel());
       case "leave":
         return this.#leave(command.turnId, command.cancelAfterMs);
       case "rejoin":
@@ -129,28 +132,28 @@ export class BackgroundSession implements BackendSession {
         this.#endHold();
         return session.markUnread(null);
       case "rewind":
-        if (this.#driving) throw sessionBusy();
-        return this.#untilIdle(session.rewind(command.turnId));
+        if (this.#working) throw sessionBusy();
+        return this.#runChange(session.rewind(command.turnId));
       case "compact": {
         const { history } = session;
-        if (this.#driving) throw sessionBusy();
+        if (this.#working) throw sessionBusy();
         if (isUnfinished(history)) throw turnUnfinished();
-        this.#drive(session.compact({ instructions: command.instructions }).then(() => false));
+        this.#addWork(session.compact({ instructions: command.instructions }).then(() => false));
         return history.length;
       }
     }
   }
 
-  /** A turn that waits for somebody's answer is not cancelled, and nor is one that another process is to take up. */
+  /** Holds the turn's tools back, and cancels it after `cancelAfterMs`, unless it waits for an answer or is pausing. */
   async #leave(turnId: string, cancelAfterMs: number): Promise<void> {
     const session = this.#session;
     const isUnderWay = (): boolean =>
       isUnfinished(session.history) && lastOpening(session.history)?.annotations.turn.id === turnId;
-    if (!this.#driving || !isUnderWay()) return;
+    if (!this.#working || !isUnderWay()) return;
     this.#endHold?.();
     const timer = setTimeout(() => {
-      const isStopped = isUnderWay() && !this.#pause.signal.aborted && openCallbacks(session.history).length === 0;
-      if (isStopped) this.#drive(session.cancel().then(() => false));
+      const mustCancel = isUnderWay() && !this.#pause.signal.aborted && openCallbacks(session.history).length === 0;
+      if (mustCancel) this.#addWork(session.cancel().then(() => false));
       else this.#endHold?.();
     }, cancelAfterMs);
     session.hold = new Promise((release) => {
@@ -165,7 +168,7 @@ export class BackgroundSession implements BackendSession {
 
   async #send(prompt: Prompt, key: string = crypto.randomUUID(), settings?: PlainRunSettings): Promise<string> {
     const sent = { key, prompt: JSON.stringify(prompt) };
-    if (!this.#driving) {
+    if (!this.#working) {
       this.#latestSend = { ...sent, accepted: this.#start(prompt, key, settings) };
       return this.#latestSend.accepted;
     }
@@ -176,7 +179,7 @@ export class BackgroundSession implements BackendSession {
     throw sessionBusy();
   }
 
-  #hear(event: TaskEvent): void {
+  #forward(event: TaskEvent): void {
     if (event.type !== "task_result") this.#listener(event);
     this.#onEvent?.();
   }
@@ -194,12 +197,13 @@ export class BackgroundSession implements BackendSession {
         if (this.#onEvent) refuse(error);
         else throw error;
       });
-      this.#drive(run.then(() => false).finally(() => (this.#onEvent = undefined)));
+      this.#addWork(run.then(() => false).finally(() => (this.#onEvent = undefined)));
     });
   }
 
   /** Resolves with the turn's id. */
   async #run(prompt?: Prompt, idempotencyKey?: string, settings?: PlainRunSettings): Promise<string> {
+    // The turn cannot park on a live callback, so this keeps its tool waiting until a command answers it.
     const onCallback = (callback: Callback, unneeded: AbortSignal): Promise<undefined> | undefined =>
       isLive(this.#session.history, callback)
         ? new Promise((resolve) => onAbort(unneeded, () => resolve(undefined)))
@@ -209,21 +213,21 @@ export class BackgroundSession implements BackendSession {
   }
 
   #resumeIfAccepted(settling: Promise<boolean>): Promise<boolean> {
-    this.#drive(settling.catch(() => false));
+    this.#addWork(settling.catch(() => false));
     return settling;
   }
 
   /** For a change that leaves no turn to run. Only its caller hears if it fails, not the session's readers. */
-  async #untilIdle<T>(change: Promise<T>): Promise<T> {
-    this.#drive(Promise.allSettled([change]).then(() => false));
+  async #runChange<T>(change: Promise<T>): Promise<T> {
+    this.#addWork(Promise.allSettled([change]).then(() => false));
     const result = await change;
-    await this.#driving;
+    await this.#working;
     return result;
   }
 
-  #drive(work: Promise<boolean>): void {
+  #addWork(work: Promise<boolean>): void {
     this.#work.push(work);
-    this.#driving ??= this.#workUntilIdle();
+    this.#working ??= this.#workUntilIdle();
   }
 
   async #workUntilIdle(): Promise<void> {
@@ -238,7 +242,7 @@ export class BackgroundSession implements BackendSession {
       }
     }
     this.#endHold?.();
-    this.#driving = this.#request = undefined;
+    this.#working = this.#request = undefined;
     this.#listener({ type: "activity", payload: activity });
   }
 
@@ -247,10 +251,10 @@ export class BackgroundSession implements BackendSession {
     return openingAt(history, findTurn(history, "idempotency_key", key))?.annotations.turn.id;
   }
 
-  async #stopped(withinMs: number): Promise<void> {
-    if (!this.#driving) return;
+  async #waitUntilIdle(withinMs: number): Promise<void> {
+    if (!this.#working) return;
     let timer: NodeJS.Timeout | undefined;
-    await Promise.race([this.#driving, new Promise((resolve) => (timer = setTimeout(resolve, withinMs)))]);
+    await Promise.race([this.#working, new Promise((resolve) => (timer = setTimeout(resolve, withinMs)))]);
     clearTimeout(timer);
   }
 }

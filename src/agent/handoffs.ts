@@ -5,6 +5,7 @@ import { runHooks } from "../loop/hooks.js";
 import { DEFAULT_LIMITS } from "../loop/limits.js";
 import type { Setup } from "../loop/setup.js";
 import { lastOpening, promptOf } from "../protocol/history.js";
+import { memoized } from "../support/json.js";
 import { invalidConfig } from "../support/options.js";
 import { TOOL_NAME, tool } from "../tools/define.js";
 import type { Tool } from "../tools/tool.js";
@@ -51,11 +52,7 @@ function handBackTool({ name }: Setup): Tool {
 
 /** Gives `specialist`'s setup as it is after a handoff. The same `from` always gives the same object. */
 export function successorOf(specialist: Setup): (from: Setup) => Setup {
-  const made = new WeakMap<Setup, Setup>();
-  return (from) => {
-    if (!made.has(from)) made.set(from, takeOver(specialist, from));
-    return made.get(from) as Setup;
-  };
+  return memoized((from) => takeOver(specialist, from));
 }
 
 /** A specialist brings its model, instructions and tools. What restricted the agent before it still holds. */
@@ -101,7 +98,7 @@ export function checkHandoffs(options: AgentOptions, specialists: readonly Agent
     if (options.outputSchema && setup.outputSchema && options.outputSchema !== setup.outputSchema)
       throw invalidConfig(`The outputSchema of an agent holds after a handoff, so "${name}" cannot have another.`);
   }
-  // The record of a conversation says where one workspace is kept.
+  // A record has room for the location of only one workspace.
   if (sandboxesOpenedBy(options, undefined) > 1)
     throw invalidConfig(
       "Agents that share a conversation share one sandbox. Give the same one to the first agent too.",

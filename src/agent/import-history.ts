@@ -2,16 +2,16 @@ import { promptBlocks, userEntry } from "../loop/turn-entries.js";
 import type { ContentBlock, HistoryEntry, TaskOutput, TaskResultEntry } from "../protocol/record.js";
 import type { ImportedHistory, PlainMessage } from "../protocol/session.js";
 import { VibeError } from "../support/errors.js";
-import { isObject } from "../support/json.js";
+import { copyJson, isObject } from "../support/json.js";
 
 /**
- * Makes a record of a history from anywhere. What is kept is only what was said: system messages, notes, callbacks
+ * Makes a record from a history that cannot be trusted. Only what was said is kept: system messages, notes, callbacks
  * and nested histories are dropped, and every call is closed, so that it cannot instruct, approve or run anything.
  */
 export function importHistory(given: ImportedHistory): HistoryEntry[] {
   if (!Array.isArray(given))
     throw new VibeError("invalid_input", "A history is an array of record entries or messages.");
-  const items: unknown[] = JSON.parse(JSON.stringify(given));
+  const items: (HistoryEntry | PlainMessage)[] = copyJson(given);
   const results = new Map<unknown, TaskResultEntry[]>();
   // Last first, so that each call pops the earliest result that has its id.
   for (const item of (items as HistoryEntry[]).toReversed()) {
@@ -20,7 +20,7 @@ export function importHistory(given: ImportedHistory): HistoryEntry[] {
   }
   return items.flatMap((item, index) => {
     try {
-      return importItem(item as HistoryEntry | PlainMessage, results);
+      return importItem(item, results);
     } catch (cause) {
       const problem = `Item ${index} of the history is neither a record entry nor a { role, content } message.`;
       throw new VibeError("invalid_input", problem, { cause });

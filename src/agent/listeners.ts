@@ -14,6 +14,7 @@ import {
   updateEvent,
 } from "../protocol/history.js";
 import type { HistoryEntry, TurnState } from "../protocol/record.js";
+import { memoized } from "../support/json.js";
 import { unicodePattern } from "../support/text.js";
 
 export type Listener = (event: TaskEvent) => void;
@@ -67,14 +68,14 @@ export class Listeners {
 
 const CONTROLS = unicodePattern(String.raw`\p{Cc}+`, "g");
 
-const warned = new WeakMap<Setup, Set<string>>();
+const warningsGivenBy = memoized((_: Setup) => new Set<string>());
 
 /** An agent warns once of each server and tool. */
 function warnOfFailures(entries: readonly HistoryEntry[], setup: Setup): void {
   const warnOnce = (problem: string, error = ""): void => {
-    const given = warned.get(setup) ?? new Set();
+    const given = warningsGivenBy(setup);
     if (!given.has(problem)) process.emitWarning(`${problem}: ${error.replace(CONTROLS(), " ")}`, "VibeWarning");
-    warned.set(setup, given.add(problem));
+    given.add(problem);
   };
   for (const { name, status, error } of mcpStatus(entries)) {
     if (status === "error") warnOnce(`The agent ran without the MCP server "${name}"`, error);

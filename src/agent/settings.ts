@@ -16,7 +16,7 @@ import { assemble } from "./assemble.js";
 
 const SETTING_NAMES = ["model", "instructions", "tools", "toolFilter", "permissions", "compaction"] as const;
 
-/** The options of an agent that hold nothing open, and so can change in the middle of a session. */
+/** The options of an agent that can change in the middle of a session, since nothing is opened for them. */
 export type SessionSettings = { [Name in (typeof SETTING_NAMES)[number]]?: AgentOptions[Name] | undefined };
 
 export type Assembled = { options: Agent["options"]; setup: Setup };
@@ -29,7 +29,7 @@ export function reassemble({ options: before, setup }: Assembled, changes: Sessi
   const added = changed.inputs.find((input) => !setup.inputs.includes(input));
   if (added)
     throw invalidConfig(`configure cannot add the session input "${added.name}". List it in the agent's inputs.`);
-  // More tools can call for tool search, which comes last.
+  // The open capabilities stay. Only tool search can be new, if there are more tools now, and it is last in the list.
   const capabilities = [...setup.capabilities, ...changed.capabilities.slice(setup.capabilities.length)];
   return { options, setup: { ...changed, capabilities, inputs: setup.inputs } };
 }

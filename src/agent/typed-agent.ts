@@ -19,7 +19,7 @@ import { Agent as AgentClass, type AgentRunOptions, type Answer, type OutputOf, 
 import type { AgentOptions } from "./agent-options.js";
 import type { LocalRunOptions, Session } from "./session.js";
 
-/** Any agent. Annotating a `TypedAgent` as this lets go of the checks of its inputs and its tools' names. */
+/** Any agent. Annotate a `TypedAgent` as this to turn off the type checks of its inputs and its tools' names. */
 export type Agent<OutputSchema = unknown> = AgentClass<OutputSchema>;
 /**
  * A model with instructions and tools. It holds no conversation, so one agent serves any number of sessions.
@@ -52,7 +52,7 @@ export const Agent = AgentClass as unknown as AgentConstructor;
  * `session.configure({ tools })`.
  */
 export interface TypedAgent<OutputSchema, Types extends AgentTypes> extends Agent<OutputSchema> {
-  /** Carries the types only. */
+  /** Never set. It only carries the types. */
   readonly _types?: Types;
   /** Opens a new session, or reopens the one that `id` names in the agent's store. */
   session(

@@ -1,8 +1,8 @@
 /** Reaches agents over HTTP, from Node or a browser. */
 
-export type { RemoteAnswer } from "../protocol/errors.js";
 export type { SessionStatus } from "../protocol/history.js";
 export * from "../protocol/index.js";
+export type { RemoteAnswer } from "../session/agent-run.js";
 export type { Card } from "../session/backend.js";
 export type { RemoteSession, SessionSnapshot } from "../session/remote-session.js";
 export type { SessionListing, WaitingApproval } from "../session/server-wire.js";

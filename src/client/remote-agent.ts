@@ -1,9 +1,8 @@
-import type { RemoteAnswer } from "../protocol/errors.js";
 import { APPROVAL, type ApprovalDecision } from "../protocol/events.js";
 import { isLive } from "../protocol/history.js";
 import type { HistoryEntry, Prompt, TaskState } from "../protocol/record.js";
 import type { AnswerOptions, RunOptions, SessionOptions } from "../protocol/session.js";
-import { agentRun } from "../session/base-session.js";
+import { agentRun, type RemoteAnswer } from "../session/agent-run.js";
 import { answererOf } from "../session/options.js";
 import { RemoteSession } from "../session/remote-session.js";
 import type { SessionListing, WaitingApproval } from "../session/server-wire.js";

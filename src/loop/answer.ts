@@ -4,12 +4,14 @@ import { TOOL_ANSWER } from "../protocol/history.js";
 import { type HistoryEntry, type MessageEntry, type TaskOutput, textOf } from "../protocol/record.js";
 import { VibeError } from "../support/errors.js";
 import { type Json, parseJson } from "../support/json.js";
-import { MAX_REPAIRS, REPAIR_PREFIX, readTypedAnswer } from "../tools/schemas/schema.js";
+import { readTypedAnswer } from "../tools/schemas/schema.js";
 import { screenText } from "./guardrails.js";
 import { runHooks } from "./hooks.js";
 import { reminderOf } from "./tool-choice.js";
 import type { Turn } from "./turn.js";
-import { addFeedback, currentAttempt } from "./turn-entries.js";
+import { addFeedback, currentAttempt, MAX_REPAIRS } from "./turn-entries.js";
+
+const REPAIR_PREFIX = "Your answer does not fit the required JSON Schema: ";
 
 /** Records the result of a tool that ends the turn as a reply, so that it is screened, shown and checked as one. */
 export async function answerWith(turn: Turn, value: Json): Promise<void> {

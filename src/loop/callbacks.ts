@@ -11,14 +11,14 @@ import { problemWith } from "../support/options.js";
 import type { Redactor } from "../support/secrets.js";
 import { type Schema, validate } from "../tools/schemas/schema.js";
 import type { Parked } from "../tools/tool.js";
-import { Grants, unofferedGrant } from "./permissions/grants.js";
+import { Grants } from "./permissions/grants.js";
 import type { TaskRecord } from "./task-record.js";
 
 /** The program that runs a turn, as callbacks see it. */
 export interface Host extends Pick<RunOptions, "onApproval" | "onCallback"> {
   /** Tells listeners. Resolves when a reader of events has had its chance to answer. */
   announce(callback: Callback): Promise<void> | undefined;
-  /** While the user may have asked to stop, resolves once that is settled. No call goes on before then. */
+  /** Gives a promise while tool calls must wait, as they do after a chat's last reader has hung up. */
   hold?(): Promise<void> | undefined;
   /** A handler threw or gave a bad answer. The callback stays open. */
   handlerFailed(error: unknown): void;
@@ -61,8 +61,9 @@ export class Callbacks {
   }
 
   /**
-   * Whether what parked has had an answer since, and can go on. This is the one test for it. It reads the record,
-   * so it also sees an answer that came while the call was still unwinding, or while the parked turn was being saved.
+   * Whether a parked call or turn has had an answer since, and can go on. Nothing else decides this. It reads the
+   * record, so it also sees an answer that came while the call was still unwinding, or while the parked turn was being
+   * saved.
    */
   canResume({ callbackIds }: Parked): boolean {
     return callbackIds.some((id) => this.#offered.get(id)?.entry.generation_status !== "generating");
@@ -163,7 +164,7 @@ export class Callbacks {
   }
 
   async #alreadySettled(id: string): Promise<false> {
-    if (!holds(this.#root.history, id)) {
+    if (!contains(this.#root.history, id)) {
       throw new VibeError(
         "not_found",
         `No callback has the id ${JSON.stringify(id)}. session.callbacks() lists the open ones.`,
@@ -184,7 +185,7 @@ function checkAnswerer({ payload }: TaskCallEntry, by: Answerer | undefined): vo
   );
 }
 
-/** The approvals that the permissions asked for a call, from its nested history. Those that a tool passes on are not. */
+/** The approvals of a call itself, from its nested history, without those that its tool asked for as it ran. */
 export function approvalsIn(history: readonly HistoryEntry[]): CallEntries[] {
   return callbacksIn(history).filter(({ call }) => call.payload.name === APPROVAL && !call.annotations);
 }
@@ -201,32 +202,39 @@ const ALLOWANCE_RULES = {
   arguments: is.OBJECT,
 };
 
-/** A field that would have no effect is a problem: the approver meant something by it. */
+/** What is wrong with an answer to an approval. A field that would have no effect is refused, and never ignored. */
 function problemWithDecision(answer: Json, { payload, annotations }: TaskCallEntry): string | undefined {
   const given = Object.entries(isObject(answer) ? answer : { decision: answer });
   const fields = Object.fromEntries(given.filter(([, value]) => value !== null));
   const [owner, rules] = fields.decision === "deny" ? ["A denial", DENIAL_RULES] : ["An approval", ALLOWANCE_RULES];
   const problem = problemWith(owner, fields, rules, { required: ["decision"] });
   if (problem) return problem.slice(0, -1);
-  const { scope = "once" } = fields;
+  const { scope = "once", similar } = fields;
+  const { patterns, savable, roles } = payload.input as ApprovalRequest;
   if (fields.arguments && annotations?.key === PERMIT_KEY) return "This request has no arguments that can be edited";
   if (fields.arguments && scope !== "once") return 'Edited arguments hold for one call, so they need the scope "once"';
   if (fields.allArguments && scope !== "session") return '`allArguments` needs the scope "session"';
-  return unofferedGrant(payload.input, answer);
+  if (roles && scope !== "once") return 'An approval that names roles has the scope "once"';
+  if (similar && !patterns) return "`similar` needs a request that has `patterns`";
+  if (similar && scope === "once") return '`similar` needs the scope "session" or "always"';
+  if (scope === "always" && !(similar && savable))
+    return 'the scope "always" needs `similar`, and a request that is `savable`';
+  return undefined;
 }
 
 function findOpen(record: TaskRecord, id: string): Place | undefined {
   for (const index of openResults(record.history)) {
     const { payload } = record.result(index);
     if (payload.id === id && isCallback(record.call(index))) return { record, index };
-    if (holds(payload.state.history, id)) return findOpen(record.nested(index), id);
+    if (contains(payload.state.history, id)) return findOpen(record.nested(index), id);
   }
   return undefined;
 }
 
-function holds(history: readonly HistoryEntry[], id: string): boolean {
+/** Whether a call or a callback of this id is in `history`, at any depth. */
+function contains(history: readonly HistoryEntry[], id: string): boolean {
   return history.some(
-    (entry) => entry.type === "task_result" && (entry.payload.id === id || holds(entry.payload.state.history, id)),
+    (entry) => entry.type === "task_result" && (entry.payload.id === id || contains(entry.payload.state.history, id)),
   );
 }
 

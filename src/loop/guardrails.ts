@@ -1,4 +1,4 @@
-/** Takes all text that enters a conversation past `beforeTurn`, and all text that a model writes past `afterModel`. */
+/** To screen is to run `beforeTurn` hooks on text that enters a conversation, or `afterModel` on what models write. */
 import type { ModelReply } from "../models/model.js";
 import { NO_USAGE, opensTurn, promptOf } from "../protocol/history.js";
 import { isNote, noteEntry } from "../protocol/notes.js";
@@ -20,7 +20,7 @@ export async function screenPrompt(
   return promptBlocks((await runHooks(hooks, "beforeTurn", subject, context)).prompt);
 }
 
-/** An approver's reason is a caller's text too. If it is refused, the denial stands without it. */
+/** Screens an approver's reason for a denial, with the root agent's hooks. A refused reason is dropped. */
 export async function screenReason(turn: Turn, reason: string | undefined): Promise<string | undefined> {
   const [{ setup, context } = turn] = turn.lineage;
   if (!reason) return undefined;
@@ -111,7 +111,7 @@ function isGuard(hooks: Hooks): boolean {
   return hooks.afterModel !== undefined && !hooks.streamUnchecked;
 }
 
-/** The hooks that guard what the agents above a turn show to their caller, nearest first. */
+/** The `afterModel` hooks of the agents that this turn is nested in, nearest first. */
 function guardsAbove({ lineage }: Turn): Hooks[] {
   return lineage
     .toReversed()
@@ -119,7 +119,9 @@ function guardsAbove({ lineage }: Turn): Hooks[] {
     .flatMap(({ setup }) => setup.hooks.filter(isGuard));
 }
 
-/** A nested turn's replies reach the caller in the record, so the agents above it screen them too. Throws on a refusal. */
+/**
+ * A nested turn's replies reach the caller in the record, so the agents above it screen them too. Throws on a refusal.
+ */
 export async function screenReply(turn: Turn, reply: ModelReply): Promise<ModelReply & { feedback?: string }> {
   const { setup, context } = turn;
   const own = await runHooks(setup.hooks, "afterModel", reply, context);
@@ -133,7 +135,7 @@ export async function screenReply(turn: Turn, reply: ModelReply): Promise<ModelR
   return { ...own, text, toolCalls, thinking: thought === thinking.thinking ? thinking : rewritten };
 }
 
-/** Screens what a model wrote other than a reply, which is recorded all the same. Throws on a refusal. */
+/** Screens recorded text that is not a model's reply: thinking, a summary, or a tool's answer. Throws on a refusal. */
 export async function screenText(turn: Turn, text: string, source: HookedReply["source"]): Promise<string> {
   const guards = [...turn.setup.hooks.filter(isGuard), ...guardsAbove(turn)];
   const subject: HookedReply = { text, source, toolCalls: [], finishReason: "stop", usage: NO_USAGE };

@@ -31,8 +31,8 @@ export type HookedRequest = {
  *
  * By `source`, it can also be:
  * - `"history"`: each message, call and result of an imported history, before it is stored, when there is no
- *   `workspace` yet. After a refusal the session is not created, and each use of it throws `refusal`. With this hook, the
- *   model is told that imported results did not come from this session's tools.
+ *   `workspace` yet. After a refusal the session is not created, and each use of it throws `refusal`. With this hook,
+ *   the model is told that imported results did not come from this session's tools.
  * - `"denial"`: an approver's reason. After a refusal, the model reads the denial without it.
  * - `"handoff"`: the turn's prompt, when it is about to be handed to this agent. It cannot be changed. A refusal fails
  *   the transfer, and the model reads why.
@@ -54,7 +54,7 @@ export type HookedPrompt = {
  * - `"summary"`: a compaction's summary. A refusal fails the compaction.
  */
 export type HookedReply = ModelReply & {
-  /** Set when `text` is not a reply of this agent, but reaches its caller too. */
+  /** Set when `text` is not a reply of this agent, but other text that its caller will see. */
   source?: "thinking" | "subagent" | "summary" | "tool" | undefined;
 };
 type AnyCall = { name: string; arguments: JsonObject };
@@ -76,7 +76,7 @@ export type HookedCall<Call = AnyCall> = { id: string } & Call;
 export type Redaction =
   RegExp | string | { pattern: RegExp | string; replacement?: string | ((match: string) => string) | undefined };
 
-/** A hook's `refuse`, as against a model's refusal. */
+/** The error for a hook's `refuse`. A model's own refusal has the same code. */
 export class GuardrailRefusal extends VibeError {
   readonly refusedBy = "guardrail";
 
@@ -115,7 +115,9 @@ export interface Hooks<Call = AnyCall> {
    * changes those.
    */
   afterModel?: Hook<HookedReply, { text?: string; toolCalls?: readonly ToolCall[]; feedback?: string }>;
-  /** Replaces matches in replies and thinking, a subagent's too, while they stream and before anything else sees them. */
+  /**
+   * Replaces matches in replies and thinking, a subagent's too, while they stream and before anything else sees them.
+   */
   redact?: Redaction | readonly Redaction[] | undefined;
   /**
    * Streams replies without waiting for `afterModel`: for a hook that only observes. It then gets only its own agent's

@@ -1,4 +1,6 @@
-/** What stops a turn short of an answer: its steps, its spending, going round in circles, its time, and a cancellation. */
+/**
+ * What stops a turn short of an answer: its steps, its spending, going round in circles, its time, and a cancellation.
+ */
 
 import type { Budget } from "../models/budget.js";
 import type { Model } from "../models/model.js";
@@ -96,8 +98,8 @@ export function checkPriced(models: readonly Model[]): void {
   throw invalidConfig(`limits.maxCostUsd needs the price of ${unpriced.id}, which is unknown. ${remedy}`);
 }
 
-/** A model that goes round in a circle of up to this many steps is noticed. */
-const LONGEST_CIRCLE = 4;
+/** A cycle of repeated steps is noticed if it has up to this many. */
+const LONGEST_CYCLE = 4;
 /** A call that takes this long and succeeds may be waiting for something, which is worth repeating. */
 const POLLING_MS = 1000;
 const PAUSES = /\b(?:sleep|wait|watch|timeout|until|retry)\b/;
@@ -110,7 +112,7 @@ const DURATION = /(?<![\d.])\d+\.\d+ ?m?s\b|(?<![\d.])\d+ ?ms\b|duration_ms:? [\
 export function checkProgress(record: TaskRecord, { maxRepeats }: typeof DEFAULT_LIMITS): void {
   if (!endsWithRepeatedCall(record.history)) return;
   if (isNote(record.history.at(-1), "reopened")) return;
-  const earlier = latestSteps(record.history, LONGEST_CIRCLE + 1);
+  const earlier = latestSteps(record.history, LONGEST_CYCLE + 1);
   const latest = earlier.shift();
   const last = latest?.at(-1);
   if (!latest || !last || !earlier.some((step) => isSameStep(step, latest)) || latest.some(isPolling)) return;
@@ -127,7 +129,7 @@ export function checkProgress(record: TaskRecord, { maxRepeats }: typeof DEFAULT
 /** A quick test that spares most steps the full comparison. */
 function endsWithRepeatedCall(history: readonly HistoryEntry[]): boolean {
   let last: Call | undefined;
-  for (let index = history.length - 1, steps = 0; index >= 0 && steps <= LONGEST_CIRCLE; index--) {
+  for (let index = history.length - 1, steps = 0; index >= 0 && steps <= LONGEST_CYCLE; index--) {
     const entry = history[index];
     if (entry && isReply(entry)) steps++;
     if (entry?.type !== "task_result") continue;
@@ -164,7 +166,7 @@ function isSameCall(a: Call, b: Call | undefined): boolean {
   return sameJson(comparable(a), comparable(b));
 }
 
-/** A command's output tells how long it took, which differs between runs in which nothing else does. */
+/** A call's output without what differs between runs that are otherwise the same: annotations and printed durations. */
 function comparable({ state: { output } }: Call): object {
   const value = output.status === "completed" && output.value;
   if (!isObject(value) || typeof value.stdout !== "string") return { ...output, annotations: null };
@@ -176,7 +178,7 @@ function isPolling({ result }: CallEntries): boolean {
   const { started_at, ended_at = 0 } = result.annotations ?? {};
   const { input, output } = result.payload.state;
   const value = output.status === "completed" && output.value;
-  // A command that fails without having paused is slow by nature, as a test suite is.
+  // A slow command that fails is not waiting for anything, unless it pauses. It may be a test suite.
   const hasFailed =
     isObject(value) && Boolean(value.returncode) && isObject(input) && typeof input.command === "string";
   if (hasFailed && !PAUSES.test(String(input.command))) return false;
@@ -186,9 +188,10 @@ function isPolling({ result }: CallEntries): boolean {
 /** How long a cancelled turn waits for tools and hooks to notice, before it leaves them behind. */
 const GRACE_MS = 250;
 
+/** The signal of one run of a turn. */
 export interface StopSignal {
   readonly signal: AbortSignal;
-  /** Rejects a grace period after `signal` aborts. */
+  /** Rejects a grace period after `signal` aborts. Race it against work that may ignore the signal. */
   readonly abandoned: Promise<never>;
   /** Once `signal` has aborted: whether the turn was cancelled or ran out of time. */
   reason(): VibeError | undefined;

@@ -27,7 +27,7 @@ import { isGuarded, screenReply } from "./guardrails.js";
 import { runHooks } from "./hooks.js";
 import { refuseRuleTypos } from "./permissions/rules.js";
 import { newCallId, type TaskRecord } from "./task-record.js";
-import { choiceForStep, ignoredChoice, insisting, objectionTo, TOOL_CHOICE } from "./tool-choice.js";
+import { choiceForStep, ignoredChoice, objectionTo, TOOL_CHOICE, withNamedToolAlone } from "./tool-choice.js";
 import type { Preamble, Turn } from "./turn.js";
 import { addFeedback } from "./turn-entries.js";
 
@@ -63,7 +63,7 @@ export async function askModel(turn: Turn): Promise<void> {
     const writer = new ReplyWriter(turn, withheld(tools, request.tools), toolChoice);
     let generated: Generated;
     try {
-      generated = await turn.generate(insisting(request, record.history), writer, chosen);
+      generated = await turn.generate(withNamedToolAlone(request, record.history), writer, chosen);
     } catch (error) {
       if (signal.aborted)
         writer.interrupt(conversation.window.tokens(), modelsOf(chosen ?? turn.models, setup.models)[0] as Model);
@@ -231,7 +231,9 @@ class ReplyWriter implements RetryingSink {
     this.#relay?.restart();
   }
 
-  /** The provider reports nothing for a reply that was cancelled on its way, but has done the work: this estimates it. */
+  /**
+   * The provider reports nothing for a reply that was cancelled on its way, but has done the work: this estimates it.
+   */
   interrupt(input: number, model: Model): void {
     const index = this.#textAt ?? this.#thinkingAt;
     if (index === undefined) return;

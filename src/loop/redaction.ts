@@ -2,7 +2,7 @@
 
 import type { ToolCallDelta } from "../models/model.js";
 import type { Generated, RetryingSink } from "../models/retry.js";
-import { isObject, type Json, sameJson } from "../support/json.js";
+import { isObject, type Json, memoized, sameJson } from "../support/json.js";
 import type { Redaction } from "./hooks.js";
 
 const DEFAULT_REPLACEMENT = "[redacted]";
@@ -145,13 +145,11 @@ function find(pattern: RegExp, text: string, from: number): RegExpExecArray | nu
 /** `unfinished` matches from each place where more text could change what `whole` finds. */
 type Search = { whole: RegExp; unfinished: RegExp; looksBehind: boolean };
 
-const searches = new WeakMap<RegExp, Search>();
+const searchForRegExp = memoized(({ source, flags }: RegExp) => compile(source, flags));
 
 function searchFor(pattern: RegExp | string): Search {
-  if (typeof pattern === "string") return compile(pattern.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"), "");
-  const search = searches.get(pattern) ?? compile(pattern.source, pattern.flags);
-  searches.set(pattern, search);
-  return search;
+  if (typeof pattern !== "string") return searchForRegExp(pattern);
+  return compile(pattern.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"), "");
 }
 
 function compile(source: string, given: string): Search {

@@ -66,6 +66,7 @@ async function runToEnd(
   return end;
 }
 
+/** Opens the capabilities and records the prompt, or tidies up after an earlier run, and then runs the loop. */
 async function openAndLoop(turn: Turn, opening: Opening | undefined): ReturnType<typeof loop> {
   const { record, setup, signal, context, conversation } = turn;
   const screened = opening && setup.hooks.some((hooks) => hooks.beforeTurn);

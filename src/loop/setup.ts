@@ -17,7 +17,7 @@ export interface Setup {
   readonly name: string | undefined;
   /** The first is preferred; the rest are fallbacks. */
   readonly models: readonly Model[];
-  /** Set if a run chose `models`, which then hold after a handoff too. */
+  /** Set if a run chose `models`. They are then kept after a handoff. */
   readonly hasRunModel?: boolean | undefined;
   readonly instructions: Instructions;
   /** By name, the agents that a call can pass the conversation to. Each gives the setup that follows `from`. */

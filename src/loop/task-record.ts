@@ -133,7 +133,7 @@ export class TaskRecord {
     this.#emit("replace", `${index}/generation_status`, "complete");
   }
 
-  /** Open calls are cancelled. A reply keeps the text that it has. */
+  /** Completes every entry from `from` on. Open calls are cancelled, and a reply keeps the text that it has. */
   cancelOpenEntries(from = 0): void {
     for (let index = from, entry = this.history[index]; entry; entry = this.history[++index]) {
       if (entry.generation_status === "complete") continue;
@@ -178,7 +178,7 @@ export class TaskRecord {
     if (delta) this.journal.show({ op: "append", path: `${path}/${place}/arguments`, value: delta });
   }
 
-  /** Not stored, and ignored once the call is over. */
+  /** Shows how a running call is going. Not stored, and ignored once the call is over. */
   progress(index: number, progress: Json): void {
     if (!this.isOpen(index) || !this.writable) return;
     const output = { status: "running" as const, progress };
@@ -295,7 +295,7 @@ export function newId(): string {
   return crypto.randomUUID();
 }
 
-/** Random once per process. A counter completes it to the 32 hex digits of a UUID, at a tenth of the cost. */
+/** 24 random hex digits, made once. With a counter after them, an id costs a tenth of a new UUID. */
 let stem: string | undefined;
 let count = 0x10000000;
 

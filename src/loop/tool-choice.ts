@@ -6,9 +6,8 @@ import type { HistoryEntry, MessageAnnotations } from "../protocol/record.js";
 import { VibeError } from "../support/errors.js";
 import { isObject } from "../support/json.js";
 import * as is from "../support/option-rules.js";
-import { MAX_REPAIRS } from "../tools/schemas/schema.js";
 import type { Turn } from "./turn.js";
-import { currentAttempt } from "./turn-entries.js";
+import { currentAttempt, MAX_REPAIRS } from "./turn-entries.js";
 
 type Forced = NonNullable<MessageAnnotations["ignored_choice"]>;
 
@@ -39,7 +38,7 @@ export function choiceForStep({
 }
 
 /** llama.cpp ignores a named tool but obeys "required", so a second attempt offers that tool alone. */
-export function insisting(request: ModelRequest, history: readonly HistoryEntry[]): ModelRequest {
+export function withNamedToolAlone(request: ModelRequest, history: readonly HistoryEntry[]): ModelRequest {
   const { toolChoice, tools } = request;
   if (typeof toolChoice !== "object" || !lastIgnored(history)) return request;
   return { ...request, toolChoice: "required", tools: tools.filter(({ name }) => name === toolChoice.tool) };

@@ -29,7 +29,7 @@ export class Toolbox {
     this.#context = context;
   }
 
-  /** Takes other tools or another filter. The capabilities must start with those that it has. */
+  /** Takes other tools or another filter. The new list of capabilities must start with the old one. */
   reconfigure(setup: Setup): void {
     if (setup === this.#setup) return;
     this.#setup = setup;
@@ -51,7 +51,7 @@ export class Toolbox {
     if (this.#setup.capabilities.length > 0) await this.#open(signal);
   }
 
-  /** Calls the `onAbandon` of the tool of that name. If the record says that it has one, finds it even in a reopened session. */
+  /** Calls that tool's `onAbandon`. `hasHandler` says that it has one, which is worth opening capabilities to find. */
   abandon(name: string, call: { sessionId: string; callId: string }, hasHandler: boolean): void {
     const find = (): Tool | undefined =>
       [...this.tools, ...this.#setup.familyTools].find((tool) => tool.name === name && tool.onAbandon);
@@ -61,7 +61,9 @@ export class Toolbox {
     else tell();
   }
 
-  /** Opens the capabilities of a reopened session before any turn has, to find a tool. The next turn reports a failure. */
+  /**
+   * Opens the capabilities of a reopened session before any turn has, to find a tool. The next turn reports a failure.
+   */
   async openEarly(): Promise<void> {
     if (this.#opening.length === 0) {
       // The agent above comes first, since this one may share its workspace.
@@ -103,7 +105,7 @@ export class Toolbox {
     for (const tool of own.concat(...sources.map((tools) => tools ?? []))) {
       if (!byName.has(tool.name) && (toolFilter?.(tool.name) ?? true)) byName.set(tool.name, tool);
     }
-    // Logs are sure to be folded, and adding a tool later would cost the provider's cache.
+    // Folded logs will need `read_output`. Declaring it only then would miss the provider's cache.
     const expectsLogs = [...byName.values()].some((tool) => tool.foldNoise) && (toolFilter?.(READ_OUTPUT) ?? true);
     if ((expectsLogs || this.#needsReadOutput) && !byName.has(READ_OUTPUT)) byName.set(READ_OUTPUT, this.#readOutput);
     // Keeping the agent's own array lets all its sessions share one encoding of it.

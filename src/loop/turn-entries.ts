@@ -52,6 +52,10 @@ export function userEntry(content: ContentBlock[], annotations?: MessageAnnotati
   };
 }
 
+/** How often a reply may be sent back for not fitting the output schema, or for ignoring the tool choice. */
+export const MAX_REPAIRS = 2;
+
+/** Tells the model why it must answer again. With `discards`, hosts drop the reply before it. */
 export function addFeedback(
   { record, secrets }: { record: TaskRecord; secrets: Secrets },
   text: string,
@@ -60,7 +64,9 @@ export function addFeedback(
   record.add(userEntry([{ type: "text", text: secrets.hide(text) }], { source: "feedback", ...more }));
 }
 
-/** Makes the latest turn unfinished again, if it failed. Its steps and its spending still count, but its clock restarts. */
+/**
+ * Makes the latest turn unfinished again, if it failed. Its steps and its spending still count, but its clock restarts.
+ */
 export function reopenTurn(record: TaskRecord): void {
   const opening = lastOpening(record.history);
   const { outcome, ended_at: _, ...kept } = opening?.annotations ?? {};

@@ -33,7 +33,7 @@ type Share = { tokens: number; costUsd: number; maxTokens: number | undefined };
 
 /** In tokens. A reply is given room for twice the longest so far, and at least this. */
 const LEAST_ROOM = 2048;
-/** In tokens. A budget that can pay for ten replies of this length puts no limit on one. */
+/** In tokens. Replies are not limited while the budget can pay for ten of this length. */
 const LONGEST_REPLY = 131_072;
 
 let budgetsMade = 0;

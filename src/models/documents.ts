@@ -1,10 +1,11 @@
 /** Reads the `document` blocks of a prompt. */
+
 import type { DocumentBlock } from "../protocol/record.js";
+import { memoized } from "../support/json.js";
 
 const DATA_URL = /^data:([^;,]*)([^,]*),/i;
 /** Formats that can pass for text by their bytes, though a model could not read them so. */
 const NEVER_TEXT = /^(%PDF-|\{\\rtf)/;
-const texts = new WeakMap<DocumentBlock, string | undefined>();
 
 /** The media type and the bytes in a `data:` URL. */
 function dataOf(url: string): { mediaType: string; charset: string | undefined; bytes: Buffer } | undefined {
@@ -30,14 +31,11 @@ function percentDecoded(data: string): Buffer {
  * A CSV or other text document as text with its name, which every model can read. Undefined for a link or a binary
  * format. The bytes decide, since browsers label a CSV as anything from `text/plain` to an Excel sheet.
  */
-export function documentText(block: DocumentBlock): string | undefined {
-  if (!texts.has(block)) {
-    const text = decode(block.document_url);
-    const name = block.document_name ? ` name=${JSON.stringify(block.document_name)}` : "";
-    texts.set(block, text === undefined ? undefined : `<document${name}>\n${text}\n</document>`);
-  }
-  return texts.get(block);
-}
+export const documentText: (block: DocumentBlock) => string | undefined = memoized((block) => {
+  const text = decode(block.document_url);
+  const name = block.document_name ? ` name=${JSON.stringify(block.document_name)}` : "";
+  return text === undefined ? undefined : `<document${name}>\n${text}\n</document>`;
+});
 
 function decode(url: string): string | undefined {
   const data = dataOf(url);

@@ -145,20 +145,22 @@ export class ReplyParser {
     if (Array.isArray(delta.tool_calls)) for (const fragment of delta.tool_calls) this.#addFragment(fragment ?? {});
   }
 
-  /** The reply, once the stream has ended. A server that reports no usage gets an estimate, so that limits still hold. */
+  /**
+   * The reply, once the stream has ended. A server that reports no usage gets an estimate, so that limits still hold.
+   */
   finish(price: Price | undefined, requestBytes: number): ModelReply {
     // The last event may lack its blank line.
     if (!this.done) this.feed("\n\n");
     // Some servers never give a reason, but do say that they have finished.
     const reason = this.#finishReason ?? (this.done && this.#begun ? "stop" : undefined);
-    if (reason === undefined) throw broken("The model's reply ended before it was complete.");
+    if (reason === undefined) throw brokenReply("The model's reply ended before it was complete.");
     const stopped = this.#refused ? "refusal" : FINISH_REASONS.get(reason);
     const { text: said, thinking: thought } = this.#said;
     const usageFor = (written: number) => pricedUsage(countsOf(this.#usage ?? {}, requestBytes, written), price);
-    const toolCalls = billing(
+    const toolCalls = withUsageOnError(
       () => usageFor(said.length + thought.length),
       () => {
-        if (FAILURES.includes(reason)) throw broken("The model failed in the middle of its reply.");
+        if (FAILURES.includes(reason)) throw brokenReply("The model failed in the middle of its reply.");
         return this.#said.finish(this.#calls, stopped !== undefined);
       },
     );
@@ -268,7 +270,7 @@ function startsAnother(call: Call, id: string, name: string, args: string): bool
 
 function parseFrame(data: string): Frame {
   const frame = parseJson(data);
-  if (frame === undefined) throw broken("The model's reply was cut short or is not valid JSON.");
+  if (frame === undefined) throw brokenReply("The model's reply was cut short or is not valid JSON.");
   return (frame ?? {}) as Frame;
 }
 
@@ -276,8 +278,8 @@ function count(value: number | null | undefined): number | undefined {
   return Number.isFinite(value) && (value as number) >= 0 ? (value as number) : undefined;
 }
 
-/** Reads a reply that has arrived whole, and so is billed even if `read` finds it useless. */
-export function billing<T>(usage: () => Usage, read: () => T): T {
+/** Calls `read`, and adds `usage` to a `ModelError` that it throws: a whole reply is billed even if it is useless. */
+export function withUsageOnError<T>(usage: () => Usage, read: () => T): T {
   try {
     return read();
   } catch (error) {
@@ -285,6 +287,6 @@ export function billing<T>(usage: () => Usage, read: () => T): T {
   }
 }
 
-export function broken(message: string): ModelError {
+export function brokenReply(message: string): ModelError {
   return new ModelError("provider_error", `${message} Try again.`, { retryable: true });
 }

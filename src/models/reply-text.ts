@@ -72,12 +72,12 @@ export class ReplyText {
     }
     this.#answer(this.#held);
     if (!this.thinking) this.#takeOutUnopenedThinking();
-    // After prose it may be a quotation, which must not run. But the turn must not pass for finished either.
+    // A call that follows prose may be a quotation, so it must not run. It may also be meant, so this is no answer.
     if (mayHoldCalls && endsInCall(this.text, this.#tools)) throw unparsedCall();
     return parsed;
   }
 
-  /** It has streamed as text, since nothing showed it to be thinking until its end. */
+  /** Moves thinking that had no opening tag out of the text. It streamed as text, since only its end gave it away. */
   #takeOutUnopenedThinking(): void {
     const closer = LONE_CLOSER.exec(this.text);
     if (!closer) return;

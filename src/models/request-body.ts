@@ -1,10 +1,9 @@
+import { memoized } from "../support/json.js";
 import type { ModelMessage, ModelRequest, ToolDeclaration } from "./model.js";
 import { nextRound, type Shaping, shapeRound, startsRound, wellFormed } from "./wire-messages.js";
 
 /** Room for a few steps, so that a short conversation never moves. */
 const FIRST_BYTES = 16_384;
-
-const declared = new WeakMap<readonly ToolDeclaration[], string>();
 
 /**
  * One conversation's request, up to the end of its last message. A step encodes only what is new.
@@ -28,7 +27,7 @@ export class RequestBody {
   }
 
   encode({ instructions, tools, messages }: ModelRequest): Buffer {
-    this.#rewind(instructions, declare(tools), messages);
+    this.#rewind(instructions, toolsField(tools), messages);
     let start = this.#messages.length;
     if (this.#rounds.length === 0) {
       const system = instructions ? `${JSON.stringify({ role: "system", content: instructions })},` : "";
@@ -80,16 +79,10 @@ export class RequestBody {
   }
 }
 
-function declare(tools: readonly ToolDeclaration[]): string {
-  if (tools.length === 0) return "";
-  let json = declared.get(tools);
-  if (json === undefined) {
-    const functions = tools.map(({ name, description, parameters }) => ({
-      type: "function",
-      function: { name, description, parameters },
-    }));
-    json = wellFormed(`,"tools":${JSON.stringify(functions)}`);
-    declared.set(tools, json);
-  }
-  return json;
-}
+const toolsField = memoized((tools: readonly ToolDeclaration[]): string => {
+  const functions = tools.map(({ name, description, parameters }) => ({
+    type: "function",
+    function: { name, description, parameters },
+  }));
+  return tools.length === 0 ? "" : wellFormed(`,"tools":${JSON.stringify(functions)}`);
+});

@@ -33,8 +33,9 @@ export interface Echo {
   calls?: (JsonObject | null)[] | undefined;
 }
 
+/** What one server needs of the messages. */
 export interface Shaping {
-  /** Whose forms to use for thinking and documents. Default: Mistral's. */
+  /** Whose wire format to use for thinking and documents. Default: Mistral's. */
   readonly forms?: "mistral" | "openai" | undefined;
   /** The model that gets its own call ids back as it wrote them, if any. */
   readonly idOwner?: string | undefined;
@@ -62,7 +63,7 @@ const PLAIN_ID = /^[\w.:-]{1,64}$/;
 /** Starts the ids that are made here. No provider's id that starts so is kept, so none can collide. */
 const OWN_ID = "Z0";
 
-/** A round is an assistant message with all that follows it, up to the next. It is shaped without regard to others. */
+/** A round is an assistant message with all that follows it, up to the next. Each is shaped independently. */
 export function startsRound(message: ModelMessage | undefined): message is AssistantMessage {
   return message?.role === "assistant" && (message.toolCalls.length > 0 || message.text.trim() !== "");
 }

@@ -1,7 +1,8 @@
-/** Calls and notes in words, for every screen. The words come from models and tools, so escape them before showing them. */
+/** Calls, approvals and notes in words, for every screen. Models and tools write some of them, so escape them. */
 
 import { asText, fieldsOf, type Json } from "../support/json.js";
 import { inOrder } from "../support/text.js";
+import type { ApprovalDecision, ApprovalRequest } from "./events.js";
 import type { NoteItem } from "./items.js";
 import type { TaskOutput } from "./record.js";
 
@@ -85,6 +86,48 @@ export function summarizeCall(tool: string, input: Json): CallSummary {
   if (look) return { ...look, subject: look.argument ? asText(fields[look.argument] ?? "") : "" };
   const pairs = Object.entries(fields).map(([name, value]) => `${name}: ${asText(value)}`);
   return { verb: tool, kind: "other", subject: pairs.join(", ") };
+}
+
+/**
+ * The ways to allow a request that a person should be shown, the narrowest first. None covers every command or file.
+ *
+ * The terminal, editors and the page all show these. A request's `patterns` are of these kinds:
+ * - A job, for well-known commands, unless they name a URL, a path outside the workspace, or an option such as
+ *   `--force`, `--global`, `--import` or `--amend`:
+ *   - `the project's tests, linters and build tools`, all of which may run its code: `npm test`, `pnpm lint`, `pytest`,
+ *     `ruff`, `go vet`, `cargo clippy`, `make test` and the like. `npx tsc` counts only if the project has installed
+ *     it.
+ *   - `managing npm dependencies`, and the same for pnpm, yarn, bun, uv, poetry, go and cargo.
+ *   - `pip install|list|show|freeze *` and `git add|commit|checkout -b *`.
+ *   - Each other script by itself, such as `npm run deploy *`.
+ * - A job under a variable that can change what runs, such as `PYTHONPATH=. with …`, for that value alone.
+ * - Any other short command, word for word, at the root and with no input. A bare interpreter, `npx` or `rm` never gets
+ *   a `*`.
+ * - `edits in this folder`: writes, `mkdir` and `touch`, but not to secrets, outside the workspace or to files such as
+ *   git's hooks.
+ *
+ * A pattern never answers a question from a function, or from a rule that has `arguments` or a `reason`. Your own tool
+ * offers one by giving a `pattern` to the parts of its assessment.
+ */
+export function approvalChoices(request: ApprovalRequest): { label: string; decision: ApprovalDecision }[] {
+  const { tool, patterns, savable } = request;
+  const choices: ReturnType<typeof approvalChoices> = [{ label: "Allow once", decision: "allow" }];
+  if (request.roles) return choices;
+  const offer = (label: string, decision: ApprovalDecision): number => choices.push({ label, decision });
+  const { kind, argument } = BUILT_IN_TOOLS.get(tool) ?? {};
+  const session = { decision: "allow", scope: "session" } as const;
+  if (patterns) {
+    const kinds = patterns.join(", ");
+    offer(`Allow ${kinds} for the session`, { ...session, similar: true });
+    if (savable) offer(`Always allow ${kinds}`, { decision: "allow", scope: "always", similar: true });
+  } else if (argument === "command" || tool === "process_write") offer("Allow this command for the session", session);
+  // The same edit is never made twice, so it gets no grant of its own.
+  else if (kind !== "edit") {
+    offer("Allow this same call for the session", session);
+    const readsFiles = argument === "path" || argument === "pattern";
+    if (!readsFiles) offer(`Allow every ${tool} call for the session`, { ...session, allArguments: true });
+  }
+  return choices;
 }
 
 /** What a call has put out so far, or its error. */

@@ -1,10 +1,7 @@
 import { type ErrorCode, messageOf, recogniseAcrossCopies, VibeError } from "../support/errors.js";
-import type { Json } from "../support/json.js";
 import { type Callback, isApproval, mayAnswer, rolesFor } from "./events.js";
 import { NO_USAGE, openCallbacks } from "./history.js";
-import type { CallItem } from "./items.js";
-import type { AnswerValue, TaskState, Usage } from "./record.js";
-import { RecordView, type Step, stepsOf } from "./view.js";
+import type { TaskState, Usage } from "./record.js";
 
 export type RunErrorDetails = { state: TaskState; usage: Usage; sessionId: string; callbacks: Callback[] };
 
@@ -82,70 +79,10 @@ export function failureOf(error: unknown): Failure {
   return { code: error instanceof VibeError ? error.code : "internal", message: messageOf(error) };
 }
 
-/** How a turn came to its answer. */
-export interface Trail {
-  /** Each model call, with the tool calls that it made. */
-  readonly steps: readonly Step[];
-  /** The calls of all steps, in order. A subagent's own are in its call's `items`. */
-  readonly toolCalls: readonly CallItem[];
-  /** For an agent with handoffs, the name of the one that answered. */
-  readonly agent: string | undefined;
-}
-
-/** What `run` resolves with, for an agent that runs elsewhere. */
-export interface RemoteAnswer<Output = Json | undefined> extends Trail {
-  text: string;
-  /** The typed answer, if the agent has an `outputSchema`. */
-  output: Output;
-  usage: Usage;
-  state: TaskState;
-  sessionId: string;
-}
-
-/** Throws a `RunError` unless the turn has an answer. */
-export function answerOf(state: TaskState, sessionId: string, cause?: unknown): RemoteAnswer {
-  if (state.output.status !== "completed") throw runErrorOf(state, sessionId, cause);
-  const { response: text, output } = state.output.value as AnswerValue;
-  const answer = { text, output, usage: state.output.usage ?? NO_USAGE, state, sessionId };
-  return Object.defineProperties(answer as RemoteAnswer, TRAIL);
-}
-
-const stepsByState = new WeakMap<TaskState, Step[]>();
-
-function stepsIn(state: TaskState): Step[] {
-  const steps = stepsByState.get(state) ?? stepsOf(new RecordView(state.history).items);
-  stepsByState.set(state, steps);
-  return steps;
-}
-
-/**
- * Read off the record when first asked for, and not enumerable, since `state` holds the same. All answers share these
- * getters: V8 keeps an object's own ones, and all that they refer to, until a full collection.
- */
-const TRAIL: Record<keyof Trail, PropertyDescriptor & ThisType<RemoteAnswer>> = {
-  steps: {
-    get() {
-      return stepsIn(this.state);
-    },
-  },
-  agent: {
-    get() {
-      return this.steps.at(-1)?.reply.agent;
-    },
-  },
-  toolCalls: {
-    get() {
-      return this.steps.flatMap(({ calls }) => calls);
-    },
-  },
-};
-
 /** The error for a turn that has no answer, or none yet. */
 export function runErrorOf(state: TaskState, sessionId: string, cause?: unknown): RunError {
   const { output } = state;
-
   const error = (code: ErrorCode, message: string): RunError => turnError(code, message, state, sessionId, cause);
-
   if (output.status === "failed") return error((output.code ?? "internal") as ErrorCode, output.error);
   if (output.status !== "running") return error("canceled", "The turn was cancelled.");
   const callbacks = openCallbacks(state.history);
@@ -160,6 +97,7 @@ export function runErrorOf(state: TaskState, sessionId: string, cause?: unknown)
   return error("callback_pending", `The turn waits for ${[...new Set(names)].join(", ")}. ${remedy}`);
 }
 
+/** A `RunError` that carries the turn's state, usage and open callbacks. */
 export function turnError(
   code: ErrorCode,
   message: string,

@@ -31,7 +31,7 @@ export function isApproval(callback: Callback): callback is Callback & { input: 
   return callback.name === APPROVAL;
 }
 
-/** The roles that whoever answers a callback must have. With none, it is the session's own user's to answer. */
+/** The roles that whoever answers a callback must have. If there are none, the session's own user answers it. */
 export function rolesFor({ name, input }: Pick<Callback, "name" | "input">): readonly string[] {
   return (name === APPROVAL && (input as ApprovalRequest).roles) || [];
 }
@@ -47,9 +47,9 @@ export type ApprovalRequest = {
   arguments: JsonObject;
   /** Why the call needs approval. */
   reason?: string;
-  /** Whoever answers must have each of these. Such an approval holds for its one call, and no grant stands in for it. */
+  /** Whoever answers must have each of these. Such an approval covers one call, and no grant can replace it. */
   roles?: string[];
-  /** What the call would do, for the approver's eyes. */
+  /** What the call would do, to show to the approver. */
   preview?: { diff?: string; [key: string]: Json | undefined };
   /** Names the state that the preview was made from, so that the tool can refuse if it has changed. */
   revision?: string;
@@ -86,49 +86,10 @@ export type ApprovalDecision =
     }
   | { decision: "deny"; reason?: string };
 
-/** The pattern of the edits that are neither to secrets, nor outside the workspace, nor to what runs on the host. */
-export const ORDINARY_EDITS = "edits in this folder";
-
-const COMMAND_TOOLS = ["bash", "process_start", "process_write"];
-const READING_TOOLS = ["read_file", "grep", "glob"];
-const EDITING_TOOLS = ["write_file", "search_replace"];
-
-/**
- * The ways to allow a request that a person should be shown, the narrowest first. None covers every command or file.
- *
- * The terminal, editors and the page all show these. A request's `patterns` are of these kinds:
- * - A job, for well-known commands, unless they name a URL, a path outside the workspace, or an option such as
- *   `--force`, `--global`, `--import` or `--amend`:
- *   - `the project's tests, linters and build tools`, all of which may run its code: `npm test`, `pnpm lint`, `pytest`,
- *     `ruff`, `go vet`, `cargo clippy`, `make test` and the like. `npx tsc` counts only if the project has installed it.
- *   - `managing npm dependencies`, and the same for pnpm, yarn, bun, uv, poetry, go and cargo.
- *   - `pip install|list|show|freeze *` and `git add|commit|checkout -b *`.
- *   - Each other script by itself, such as `npm run deploy *`.
- * - A job under a variable that can change what runs, such as `PYTHONPATH=. with …`, for that value alone.
- * - Any other short command, word for word, at the root and with no input. A bare interpreter, `npx` or `rm` never gets
- *   a `*`.
- * - `edits in this folder`: writes, `mkdir` and `touch`, but not to secrets, outside the workspace or to files such as
- *   git's hooks.
- *
- * A pattern never answers a question from a function, or from a rule that has `arguments` or a `reason`. Your own tool
- * offers one by giving a `pattern` to the parts of its assessment.
- */
-export function approvalChoices(request: ApprovalRequest): { label: string; decision: ApprovalDecision }[] {
-  const { tool, patterns, savable } = request;
-  const choices: ReturnType<typeof approvalChoices> = [{ label: "Allow once", decision: "allow" }];
-  if (request.roles) return choices;
-  const offer = (label: string, decision: ApprovalDecision): number => choices.push({ label, decision });
-  const session = { decision: "allow", scope: "session" } as const;
-  if (patterns) {
-    const kinds = patterns.join(", ");
-    offer(`Allow ${kinds} for the session`, { ...session, similar: true });
-    if (savable) offer(`Always allow ${kinds}`, { decision: "allow", scope: "always", similar: true });
-  } else if (COMMAND_TOOLS.includes(tool)) offer("Allow this command for the session", session);
-  // The same edit is never made twice, so it gets no grant of its own.
-  else if (!EDITING_TOOLS.includes(tool)) {
-    offer("Allow this same call for the session", session);
-    if (!READING_TOOLS.includes(tool))
-      offer(`Allow every ${tool} call for the session`, { ...session, allArguments: true });
-  }
-  return choices;
+/** The answer to an approval in its long form. */
+export function readDecision(answer: Json): Exclude<ApprovalDecision, string> {
+  return (typeof answer === "string" ? { decision: answer } : answer) as Exclude<ApprovalDecision, string>;
 }
+
+/** The pattern that covers edits in the workspace, except to secrets and to files that the host later runs. */
+export const ORDINARY_EDITS = "edits in this folder";

@@ -1,4 +1,4 @@
-/** What a host can read off a history. */
+/** Queries on a history, the events that carry one, and copies of one. */
 
 import type { Json } from "../support/json.js";
 import type { Callback, TaskEvent } from "./events.js";
@@ -50,7 +50,7 @@ export function usageOf(history: readonly HistoryEntry[], from = 0): Usage {
   return total;
 }
 
-/** Whether the entry is a call of a tool, a subagent or a program, as against a callback. */
+/** Whether the entry is a call of a tool, a subagent or a program, and not a callback. */
 export function isToolCall(
   entry: HistoryEntry | undefined,
 ): entry is TaskCallEntry & { payload: { type: "child_task" } } {
@@ -118,7 +118,7 @@ export function lastTurnIndex(history: readonly HistoryEntry[]): number {
   return history.findLastIndex(opensTurn);
 }
 
-/** The indexes of the result entries that are open. No message is added while a call is, so they follow the last. */
+/** The indexes of the open result entries. They follow the last message, since none is added while a call is open. */
 export function openResults(history: readonly HistoryEntry[]): number[] {
   const open: number[] = [];
   for (let index = history.length - 1; index >= 0 && history[index]?.type !== "message"; index--) {
@@ -141,12 +141,12 @@ export function openCallbacks(history: readonly HistoryEntry[], path: string[] =
   });
 }
 
-/** The model's own text, as against its thinking. Each step has one such entry. */
+/** Whether the entry is the model's text, and not its thinking. Each step has one such entry. */
 export function isReply(entry: HistoryEntry): entry is MessageEntry & { payload: { role: "assistant" } } {
   return entry.type === "message" && entry.payload.role === "assistant" && entry.payload.channel !== "thinking";
 }
 
-/** A reply that a model call gave, as against the result of a tool that ends the turn. */
+/** Whether the entry is a reply from a model call, and not the result of a tool that ends the turn. */
 export function isStep(entry: HistoryEntry): entry is MessageEntry {
   return isReply(entry) && entry.annotations?.finish_reason !== TOOL_ANSWER;
 }
@@ -155,8 +155,8 @@ export function isStep(entry: HistoryEntry): entry is MessageEntry {
 export const TOOL_ANSWER = "tool_result";
 
 /**
- * The specialists that the conversation was handed through, the one that has it last. Empty while the first agent has
- * it. A handoff takes effect once all the calls of its step have ended.
+ * The names of the specialists that the conversation was handed through, ending with the one that has it now. Empty
+ * while the first agent has it. A handoff takes effect once all the calls of its step have ended.
  */
 export function handoffRoute(history: readonly HistoryEntry[]): readonly string[] {
   const end = openResults(history).length > 0 ? history.findLastIndex(isReply) : history.length;
@@ -179,7 +179,7 @@ export function isUnfinished(history: readonly HistoryEntry[]): boolean {
   return opening !== undefined && opening.annotations.outcome === undefined;
 }
 
-/** A lone text block as its string. */
+/** A message's content as a prompt: a string if it is one text block, and otherwise its blocks without thinking. */
 export function promptOf(content: ContentBlock[]): string | Exclude<ContentBlock, { type: "thinking" }>[] {
   const [first] = content;
   return content.length === 1 && first?.type === "text"
@@ -271,7 +271,7 @@ export function withoutDrafts(entry: HistoryEntry): HistoryEntry {
   return { ...entry, payload };
 }
 
-/** A copy of a generating entry, or a complete one itself. */
+/** A copy of the entry that later writes leave alone. A complete entry never changes, so it is returned as it is. */
 export function detach(entry: HistoryEntry): HistoryEntry {
   if (entry.generation_status === "complete") return entry;
   if (entry.type === "message") {

@@ -2,13 +2,20 @@
 export { type ErrorCode, VibeError } from "../support/errors.js";
 export type { Json, JsonObject } from "../support/json.js";
 export { spelledOut } from "../support/text.js";
-export { type CallSummary, diffOf, hasFailed, noteText, outputText, summarizeCall } from "./display.js";
+export {
+  approvalChoices,
+  type CallSummary,
+  diffOf,
+  hasFailed,
+  noteText,
+  outputText,
+  summarizeCall,
+} from "./display.js";
 export { RunError } from "./errors.js";
 export {
   APPROVAL,
   type ApprovalDecision,
   type ApprovalRequest,
-  approvalChoices,
   type Callback,
   type CallbackCallEvent,
   type Grant,

@@ -1,6 +1,6 @@
 /** The items of a `RecordView`, and how each is read off its entry. */
 import type { Json, JsonObject } from "../support/json.js";
-import { APPROVAL, type ApprovalRequest } from "./events.js";
+import { APPROVAL, type ApprovalRequest, readDecision } from "./events.js";
 import { NOTE_TYPES, type NoteContents, type NoteKind } from "./notes.js";
 import {
   type CallDraft,
@@ -19,7 +19,7 @@ import {
 export interface Place {
   /** Unique in the view, at any depth, and the same after a reload. */
   readonly key: string;
-  /** Of its entry, in the history that holds it. For a call or a question, that is the result entry. */
+  /** The index of its entry in the history that holds it. For a call or a question, that is the result entry. */
   readonly index: number;
   /** Ids of the calls that it is nested in, outermost first. Empty at the top level. */
   readonly path: readonly string[];
@@ -63,7 +63,9 @@ export interface ReplyItem extends MessageBase {
   readonly agent?: string | undefined;
   readonly usage?: StepUsage | undefined;
   readonly finishReason: string | undefined;
-  /** The calls that the model is writing. Once the reply is done they are gone, and the calls follow it in this order. */
+  /**
+   * The calls that the model is writing. Once the reply is done they are gone, and the calls follow it in this order.
+   */
   readonly drafts?: readonly CallDraft[] | undefined;
 }
 
@@ -209,7 +211,12 @@ export function questionItem(place: Place, call: TaskCallEntry, entry: TaskResul
     endedAt: entry.annotations?.ended_at,
     answerSchema: call.annotations?.answer_schema,
     approval,
-    decision: approval && output.status === "completed" ? decisionOf(output.value) : undefined,
+    decision:
+      approval && output.status === "completed"
+        ? readDecision(output.value)?.decision === "allow"
+          ? "allow"
+          : "deny"
+        : undefined,
     answeredBy: entry.annotations?.answered_by,
   };
 }
@@ -231,9 +238,4 @@ function thinkingOf(content: readonly ContentBlock[]): string {
 function endStateOf(output: TaskOutput): CallState {
   if (output.status === "failed") return output.code === "tool_denied" ? "denied" : "failed";
   return output.status === "completed" ? "completed" : "canceled";
-}
-
-function decisionOf(answer: Json): "allow" | "deny" {
-  const decision = typeof answer === "object" && answer !== null && "decision" in answer ? answer.decision : answer;
-  return decision === "allow" ? "allow" : "deny";
 }

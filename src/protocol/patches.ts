@@ -11,7 +11,7 @@ type Container = Record<string, unknown>;
 /**
  * Returns `state` with `patches` applied, sharing what did not change. It modifies neither, and throws `invalid_patch`
  * on a bad patch. The operations are `add`, `replace` and `remove` from RFC 6902, and `append`, which extends a string.
- * Each call copies the history's list of pointers, which `RecordView` does not.
+ * Each call makes a shallow copy of the history, so `RecordView` is faster on a long session.
  */
 export function applyPatches<State extends object>(state: State, patches: readonly Patch[]): State {
   const copies = new Set<unknown>();
@@ -23,7 +23,7 @@ export function applyPatches<State extends object>(state: State, patches: readon
   });
 }
 
-/** Faster, for a caller that owns both `state` and the patches' values, as one does that has just parsed them. */
+/** Faster, but changes `state` and keeps the patches' values. For a caller that has just parsed both. */
 export function applyPatchesInPlace(state: object, patches: readonly Patch[]): void {
   walk(state, patches, (container) => container);
 }

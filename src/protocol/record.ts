@@ -86,7 +86,7 @@ export type MessageAnnotations = Annotations & {
   unread_since?: number | null;
   /** On the same message, once the turn has ended. It then has `ended_at` too. */
   outcome?: TaskOutput;
-  /** On the same message, if a turn with a time limit has stopped on its way. */
+  /** On the same message, once a turn with a time limit has parked or paused: how long it has run. */
   clock?: { worked_ms: number; running_since: number | null };
   /** On a user message that joined a running turn: who sent it. */
   source?: "steering" | "feedback";
@@ -127,19 +127,20 @@ export type TaskCallEntry = {
   type: "task_call";
   payload: { type: "child_task" | "callback"; id: string; name: string; input: Json };
   generation_status: GenerationStatus;
-  /**
-   * `defect` says why a model's call cannot run; `withheld` names the tools that a hook took out of its step;
-   * `live` marks a callback that cannot outlast its process.
-   */
   annotations?: Annotations & {
+    /** Why the call cannot run, such as arguments that are not JSON. The model reads it as the call's error. */
     defect?: string;
+    /** The tools that a hook took out of the call's step. */
     withheld?: string[];
+    /** On a callback that the turn cannot park on, because the tool that asked cannot run again. */
     live?: true;
     /** The tool's result is the turn's answer. */
     ends_turn?: true;
-    /** If the call succeeds, the conversation is with the last of these specialists, or with none, the first agent. */
+    /** If the call succeeds, the last of these specialists has the conversation. If none, the first agent. */
     hands_to?: string[];
+    /** On a callback: what finds it again when its tool runs again. */
     key?: string;
+    /** On a callback: the JSON Schema that its answer must fit. */
     answer_schema?: JsonObject;
   };
 };
@@ -165,6 +166,8 @@ export type TaskResultEntry = {
     imported?: true;
     /** The tool has an `onAbandon`. */
     abandonable?: true;
+    /** Session grants that were given inside this call and have been taken back. */
+    revoked?: string[];
   };
 };
 

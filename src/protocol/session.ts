@@ -25,13 +25,13 @@ export interface SessionOptions {
 
 /** The options of `session.fork`. */
 export interface ForkOptions extends Pick<SessionOptions, "id" | "metadata"> {
-  /** The id of a turn that the copy stops short of. */
+  /** The id of a turn. The copy has only the turns before it. */
   before?: string | undefined;
 }
 
 /**
- * What one run brings for its tools, hooks, permissions and instructions, such as a database handle. It is never stored.
- * To type your own fields, add them to this interface in a `declare module "vibe-sdk"` block.
+ * What one run brings for its tools, hooks, permissions and instructions, such as a database handle. It is never
+ * stored. To type your own fields, add them to this interface in a `declare module "vibe-sdk"` block.
  */
 export interface RunContext {
   /**
@@ -77,11 +77,11 @@ export interface RunOptions {
   onPartial?: ((partial: Json) => void) | undefined;
   /**
    * Returning `undefined` leaves the approval open. `signal` aborts once the answer is no longer needed.
-   * It is not asked about an approval that names `roles`, which is somebody else's to give.
+   * It is not asked about an approval that names `roles`, which only someone with those roles may give.
    */
   onApproval?:
     | {
-        // As a method, it can be a handler that knows which tools its agent has.
+        // TypeScript checks a method's parameters loosely, so this accepts a handler typed for one agent's tools.
         decide(
           request: ApprovalRequest & { id: string },
           signal: AbortSignal,
@@ -99,7 +99,7 @@ export interface RunOptions {
 
 /** What one run can set in place of the agent's options, in a form that can be sent to another thread or a worker. */
 export interface PlainRunSettings {
-  /** Ids: of the agent's own models, or else of Mistral's. */
+  /** Each is the id of one of the agent's own models, or else of a Mistral model. */
   model?: string | readonly string[] | undefined;
   limits?: Readonly<Record<string, number | undefined>> | undefined;
   /** Plain JSON Schema. */
@@ -143,7 +143,9 @@ export interface AgentSession extends AsyncDisposable {
   fork(options?: ForkOptions): Promise<AgentSession>;
   /** Drops the turn of this id and all after it, and resolves with its prompt. Files stay as the tools left them. */
   rewind(turnId: string): Promise<Prompt>;
-  /** Summarises the conversation for the model, between turns. Resolves with false if there was nothing to summarise. */
+  /**
+   * Summarises the conversation for the model, between turns. Resolves with false if there was nothing to summarise.
+   */
   compact(options?: CompactOptions): Promise<boolean>;
   /** Cancels a run of this object that is under way, and lets go of the session. A parked turn stays parked. */
   close(): Promise<void>;

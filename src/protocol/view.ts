@@ -1,4 +1,4 @@
-/** The record as those who show or translate it need it: typed items, and events that say what has happened. */
+/** A typed view of the record, for code that shows or translates it: items, and events that say what has happened. */
 import type { TaskEvent } from "./events.js";
 import { addUsage, isCallback, NO_USAGE, opensTurn, TOOL_ANSWER } from "./history.js";
 import {
@@ -68,7 +68,7 @@ export class RecordView {
     return this.#top.openQuestions();
   }
 
-  /** Of the whole session. */
+  /** What the whole session has used. */
   get usage(): Usage {
     return this.#top.usage;
   }
@@ -113,10 +113,11 @@ const ENTRY_PATH = /^\/history\/(\d+|-)(.*)$/s;
 const CALL_STATE = "/payload/state";
 const DRAFTS = "/payload/drafts";
 
+/** What a level keeps for each entry. */
 interface Slot {
-  /** The history inside a result entry is out of date here: `nested` follows it. */
+  /** The history inside a result entry is not kept up to date here. `nested` has the current one. */
   entry: HistoryEntry;
-  /** Of its item in `items`. The first entry of a call has no item, and holds the position of the next one. */
+  /** The index of its item in `items`. A `task_call` entry has no item, and shares that of its result entry. */
   position: number;
   nested?: Level;
 }
@@ -131,7 +132,7 @@ class Level implements Nested {
   readonly #slots: Slot[] = [];
   /** The indexes of the open questions, and of the calls that have one inside. */
   readonly #waiting = new Set<number>();
-  /** Running totals, by position. They are dropped from an item on when its usage changes. */
+  /** The usage up to each item. When an item's usage changes, the totals from there on are dropped and summed again. */
   readonly #totals: Usage[] = [];
   /** A turn whose `turn_end` is still to come. */
   #ended: TurnItem | undefined;
@@ -176,7 +177,7 @@ class Level implements Nested {
     this.#announceEnding();
   }
 
-  /** `path` is the patch's own, less the part that led to this level. */
+  /** `path` is the rest of the patch's path, from this level down. */
   patch(patch: Patch, path: string): void {
     if (path === "/history") {
       if (patch.op === "remove" || !Array.isArray(patch.value)) throw badPatch(patch, "a history is a list");
@@ -190,7 +191,7 @@ class Level implements Nested {
     const slot = this.#slots[index];
     if (slot?.nested && inside.startsWith(`${CALL_STATE}/history`)) {
       slot.nested.patch(patch, inside.slice(CALL_STATE.length));
-      // No longer the entry that `update` was given, which must not be skipped if it comes again.
+      // `update` skips an entry that it has seen. This one has changed since, so it must not look the same.
       slot.entry = { ...slot.entry };
       this.#refresh(index, slot);
     } else if (slot && inside) {

@@ -1,4 +1,6 @@
-/** How a session is reached when its turns run with nobody waiting on them: by commands, and by following its events. */
+/**
+ * How a session is reached when its turns run with nobody waiting on them: by commands, and by following its events.
+ */
 
 import type { Failure } from "../protocol/errors.js";
 import type { CallbackCallEvent, Grant, HistoryUpdateEvent } from "../protocol/events.js";
@@ -23,7 +25,7 @@ export type Command =
   | { do: "listGrants" }
   | { do: "revokeGrant"; grant: Grant }
   | { do: "cancel" }
-  /** Only a server sends these two, as the last reader of a chat's turn hangs up, and as one comes. */
+  /** Only a server sends these two: when the last reader of a chat's turn hangs up, and when one comes back. */
   | { do: "leave"; turnId: string; cancelAfterMs: number }
   | { do: "rejoin" };
 
@@ -77,7 +79,7 @@ export interface ContextSource {
  */
 export type MakeContext = (source: ContextSource) => MaybePromise<RunContext | undefined>;
 
-/** Who a server's `metadata.owner` stands for: it is `[namespace, user?, tenant?]` as JSON. */
+/** Reads a server's `metadata.owner`, which is `[namespace, user?, tenant?]` as JSON. */
 export function ownerIn({ owner }: JsonObject): Pick<ContextSource, "user" | "tenant"> {
   const parts = typeof owner === "string" ? parseJson(owner) : undefined;
   const [, user, tenant] = Array.isArray(parts) ? (parts as string[]) : [];
@@ -173,7 +175,7 @@ export interface SessionUpdate {
 }
 
 export interface Following {
-  /** Promises that the signal aborts, at the latest, on hearing that no turn is running or unfinished. */
+  /** The caller follows one turn only: it will abort the signal by the time that no turn is running or unfinished. */
   oneTurn?: boolean;
   /** If false, streamed text and tools' progress may be left out. Default: true. */
   wantsStream?: boolean;

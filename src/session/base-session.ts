@@ -1,10 +1,9 @@
 /** What every kind of session does in the same way, whether its turns run here, on a server or on a worker. */
 
-import { answerOf, type RemoteAnswer, runErrorOf, sessionBusy, sessionClosed, turnError } from "../protocol/errors.js";
+import { runErrorOf, sessionBusy, sessionClosed } from "../protocol/errors.js";
 import type { Callback, TaskEvent } from "../protocol/events.js";
 import {
   findTurn,
-  lastTurnIndex,
   openCallbacks,
   replacementEvent,
   resultEvent,
@@ -19,16 +18,9 @@ import {
   type TaskState,
   type TurnState,
 } from "../protocol/record.js";
-import type {
-  AgentSession,
-  AnswerOptions,
-  CompactOptions,
-  ForkOptions,
-  RunOptions,
-  SessionOptions,
-} from "../protocol/session.js";
-import { type MaybePromise, onAbort } from "../support/async.js";
-import { messageOf, VibeError } from "../support/errors.js";
+import type { AgentSession, AnswerOptions, CompactOptions, ForkOptions, RunOptions } from "../protocol/session.js";
+import { onAbort } from "../support/async.js";
+import { VibeError } from "../support/errors.js";
 import type { Rule } from "../support/option-rules.js";
 import { checkOptions, type Rules } from "../support/options.js";
 import { type EventQueue, eventStream, type Reader } from "./event-stream.js";
@@ -50,6 +42,7 @@ export interface Run<Options> {
 /** `cause` is the error that ended the turn, or that of a handler which left it parked. */
 export type RunResult = { state: TurnState; paused?: boolean; cause?: unknown };
 
+/** What a run starts from: a new prompt, `RETRY` for a failed turn, or nothing to resume the latest one. */
 const RETRY: unique symbol = Symbol("retry");
 type Start = Prompt | typeof RETRY | undefined;
 
@@ -212,13 +205,13 @@ export abstract class BaseSession<Value extends AnswerValue = AnswerValue, Optio
       this.#job = undefined;
       for (const stopListening of listening) stopListening();
     });
-    const result = this.#unlessUnconfirmed(done, cancel.signal);
+    const result = this.#withAbortTimeout(done, cancel.signal);
     this.#job = { key, cancel, done, result };
     return result;
   }
 
-  /** The work goes on meanwhile, so the cancellation still arrives if the other side comes back. */
-  #unlessUnconfirmed<T>(work: Promise<T>, signal: AbortSignal): Promise<T> {
+  /** Rejects if `work` has not ended `abortPatienceMs` after an abort. The cancellation is still retried. */
+  #withAbortTimeout<T>(work: Promise<T>, signal: AbortSignal): Promise<T> {
     const { abortPatienceMs } = this.#kind;
     if (abortPatienceMs === undefined) return work;
     return new Promise((resolve, reject) => {
@@ -234,7 +227,7 @@ export abstract class BaseSession<Value extends AnswerValue = AnswerValue, Optio
     });
   }
 
-  /** A prompt that is cancelled before it is sent leaves no trace. Once sent, it might act before it was stopped. */
+  /** The result for a prompt whose signal was already aborted. It is not sent, so that nothing can run. */
   async #neverSent(prompt: Prompt, queue: EventQueue | undefined): Promise<RunResult> {
     const { history } = await this.state();
     return replay({ ...createTaskState(prompt), output: { status: "canceled" }, history }, queue);
@@ -267,7 +260,7 @@ const RUN_HINTS = {
   },
 };
 
-/** The result of a run that had nothing to do, told to its reader as any other is. */
+/** The result of a run that had nothing to do. Its reader still gets the history and a last event. */
 export function replay(state: TurnState, queue: EventQueue | undefined): RunResult {
   queue?.push(replacementEvent(state.id, state.history));
   queue?.push(resultEvent(state));
@@ -288,56 +281,4 @@ export function historyBefore(history: readonly HistoryEntry[], turnId: string |
 
 function noSuchTurn(id: unknown): VibeError {
   return new VibeError("not_found", `This session has no turn ${JSON.stringify(id)}. A turn's id is its state's id.`);
-}
-
-/** @internal Where `agent.run` gets its sessions. */
-interface SessionSource {
-  /** The id of the session that an idempotency key stands for. Stored sessions are found by it, so it never changes. */
-  idFor(key: string): MaybePromise<string>;
-  open(options: SessionOptions, key: string | undefined): Pick<BaseSession, "id" | "execute" | "close">;
-  /** A stored session, to tell a repeated import from a second one. Not needed if `open` tells them apart by `key`. */
-  read?(id: string): Promise<{ history: HistoryEntry[] } | undefined>;
-}
-
-type AgentRun = (prompt: Prompt, options: RunOptions & SessionOptions) => Promise<RemoteAnswer>;
-
-/** @internal `agent.run`, for every kind of agent: one turn in a session that is opened for it and closed after it. */
-export function agentRun(source: SessionSource): AgentRun {
-  const keyed = new Map<string, Promise<unknown>>();
-  return async (prompt, options) => {
-    if (options.idempotencyKey === undefined) return runOnce(source, prompt, options);
-    // A repeat waits for the first, which holds the session, and then finds its turn there.
-    const key = `${options.id} ${options.idempotencyKey}`;
-    while (keyed.has(key)) await keyed.get(key)?.catch(() => {});
-    const running = runOnce(source, prompt, options).finally(() => keyed.delete(key));
-    keyed.set(key, running);
-    return running;
-  };
-}
-
-async function runOnce(
-  source: SessionSource,
-  prompt: Prompt,
-  options: RunOptions & SessionOptions,
-): Promise<RemoteAnswer> {
-  const key = typeof options.idempotencyKey === "string" ? options.idempotencyKey : undefined;
-  const { id = key ? await source.idFor(key) : undefined, inputs, metadata, history, ...runOptions } = options;
-  const isImported = id && key && history && wasCreatedBy(key, await source.read?.(id));
-  const session = source.open({ id, inputs, metadata, history: isImported ? undefined : history }, key);
-
-  const { state, cause } = await session.execute(prompt ?? "", runOptions).catch(async (error: unknown) => {
-    await session.close().catch(() => {});
-    throw error;
-  });
-  await session.close().catch((error: unknown) => {
-    const problem = `Closing the session failed: ${messageOf(error)}. error.state has the turn.`;
-    throw turnError("cleanup_failed", problem, state, session.id, error);
-  });
-  return answerOf(state, session.id, cause);
-}
-
-/** An earlier attempt may also have stopped between creating the session and sending its prompt. */
-function wasCreatedBy(key: string, stored: { history: HistoryEntry[] } | undefined): boolean {
-  if (!stored) return false;
-  return findTurn(stored.history, "idempotency_key", key) >= 0 || lastTurnIndex(stored.history) < 0;
 }

@@ -40,7 +40,8 @@ export function eventStream(run: (reader: Reader) => Promise<void>): AsyncIterab
     clearTimeout(reminder);
   };
   const stream = {
-    // `await session.run(prompt)` compiles and does nothing. It cannot throw, since an async function may return a stream.
+    // `await session.run(prompt)` compiles and does nothing. It cannot throw, since an async function may return a
+    // stream.
     // biome-ignore lint/suspicious/noThenProperty: it is never a function, and only notices the `await`
     get then() {
       if (!started) reminder ??= setTimeout(() => console.warn(UNREAD), UNREAD_MS);
@@ -50,7 +51,7 @@ export function eventStream(run: (reader: Reader) => Promise<void>): AsyncIterab
       if (!started) start();
       return events.next();
     },
-    // A generator would put this off until its next event, which a running tool can hold up for long.
+    // A generator's own `return` waits for the next event, which a running tool can delay for long. This aborts first.
     return() {
       start();
       left.abort();

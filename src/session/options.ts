@@ -41,6 +41,7 @@ export function checkSessionOptions(options: SessionOptions, more?: Record<strin
   throw new VibeError("invalid_input", problem);
 }
 
+/** The rule for a `RunContext`. */
 export const RUN_CONTEXT: is.Rule = is.rule(
   "an object, whose keys, if it has any, are strings by the names of the variables that they stand in for",
   (context) => {
@@ -68,12 +69,6 @@ export const RUN_RULES: Rules<RunOptions> = {
     (key) => typeof key === "string" && /^.{1,256}$/s.test(key),
   ),
 };
-
-/** The one option of `steer` and `send`, checked. Nothing waits on them, so they take no handlers. */
-export function idempotencyKeyOf(method: string, options: Pick<RunOptions, "idempotencyKey">): string | undefined {
-  checkOptions(method, options, { idempotencyKey: RUN_RULES.idempotencyKey });
-  return options.idempotencyKey;
-}
 
 export const PLAIN_SETTING_RULES: Rules<PlainRunSettings> = {
   model: is.rule(

@@ -37,6 +37,7 @@ interface RemoteRunOptions extends RunOptions {
   isAnswered(callbackId: string): boolean;
 }
 
+/** A callback that has been put to the handlers. `declined` is set once they are done with it, answered or not. */
 type Offer = { unneeded: AbortController; declined: boolean };
 
 export class RemoteRun {
@@ -50,7 +51,7 @@ export class RemoteRun {
   #start = -1;
   #latest: SessionUpdate = { history: [] };
   #text: TextFollower | undefined;
-  /** Without `readUpTo`, a new turn's text is all wanted, and a resumed one's from after its last whole message. */
+  /** Where `onText` starts if no earlier run has read the turn: a new turn's start, or after the last whole message. */
   #textFrom: number | undefined;
   #resuming = false;
   #canceling: Promise<unknown> | undefined;
@@ -67,7 +68,7 @@ export class RemoteRun {
   async result(): Promise<RunResult> {
     const stopWatching = onAbort(this.#options.signal, () => this.#cancel());
     const how = { oneTurn: true, wantsStream: this.#options.queue !== undefined || wantsText(this.#options) };
-    await this.#link.follow((latest) => this.#hear(latest), this.#over.signal, how).catch(this.#fail);
+    await this.#link.follow((latest) => this.#onUpdate(latest), this.#over.signal, how).catch(this.#fail);
     stopWatching();
     // A cancellation that is still on its way could otherwise hit the next turn.
     await this.#canceling;
@@ -76,7 +77,7 @@ export class RemoteRun {
     return end;
   }
 
-  #hear(latest: SessionUpdate): void {
+  #onUpdate(latest: SessionUpdate): void {
     const { queue, readUpTo } = this.#options;
     const { history, patches, activity } = latest;
     const hadHistory = this.#latest.history.length > 0;
@@ -97,7 +98,7 @@ export class RemoteRun {
       this.#cancel();
       throw error;
     }
-    this.decide();
+    this.advance();
   }
 
   #cancel(): void {
@@ -111,8 +112,8 @@ export class RemoteRun {
     return this.#start;
   }
 
-  /** Does what the turn's state calls for. Call it again when `isAnswered` changes. */
-  decide(): void {
+  /** Ends the run, offers callbacks or resumes the turn, as its state requires. Call it when `isAnswered` changes. */
+  advance(): void {
     const { history, activity } = this.#latest;
     if (!activity || this.#end) return;
     const start = this.#start;
@@ -152,7 +153,7 @@ export class RemoteRun {
     const isOurs = mayAnswer(callback) && !isAnswered(callback.id);
     if (!offer.unneeded.signal.aborted && isOurs && isLive(this.#latest.history, callback))
       await this.#link.ask({ do: "reject", callbackId: callback.id, error: `Nobody answered ${callback.name}.` });
-    this.decide();
+    this.advance();
   }
 
   async #answer(callback: Callback, unneeded: AbortSignal): Promise<void> {
@@ -211,7 +212,7 @@ class TextFollower {
     this.#done = this.#index = from;
   }
 
-  /** `patches` made this history from the last. Without them it may not extend the last, as after a crash. */
+  /** `patches` led from the previous history to this one. Without them, entries may have been lost, as in a crash. */
   read(history: readonly HistoryEntry[], patches: readonly Patch[] | undefined): void {
     if (!patches) this.#restartAt(Math.min(this.#done, history.length));
     else if (this.#extend(patches)) return;

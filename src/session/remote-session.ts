@@ -16,7 +16,7 @@ import type { Json } from "../support/json.js";
 import { checkOptions } from "../support/options.js";
 import type { Command, Results, SessionLink, SessionUpdate } from "./backend.js";
 import { BaseSession, type Run, type RunResult } from "./base-session.js";
-import { answererOf, checkedGrant, idempotencyKeyOf, PLAIN_SETTING_RULES, RUN_RULES, settingsIn } from "./options.js";
+import { answererOf, checkedGrant, PLAIN_SETTING_RULES, RUN_RULES, settingsIn } from "./options.js";
 import { RemoteRun } from "./remote-run.js";
 
 /** A remote session at one moment. */
@@ -43,7 +43,7 @@ const LOOK_AGAIN_MS = 1000;
  */
 export class RemoteSession extends BaseSession<AnswerValue, RemoteRunOptions> {
   readonly #link: SessionLink;
-  readonly #isDescribed: boolean;
+  readonly #createsOnFirstUse: boolean;
   readonly #defaults: Defaults;
   readonly #closed = new AbortController();
   /** Aborts once the session is known to exist. If it is missing after that, it was deleted, and stays so. */
@@ -60,7 +60,7 @@ export class RemoteSession extends BaseSession<AnswerValue, RemoteRunOptions> {
   constructor(link: SessionLink, { id, inputs, metadata, history }: SessionOptions, defaults?: Defaults) {
     super(link.id, { runRules: RULES, abortPatienceMs: link.abortPatienceMs });
     this.#link = link;
-    this.#isDescribed = id === undefined || (inputs ?? metadata ?? history) !== undefined;
+    this.#createsOnFirstUse = id === undefined || (inputs ?? metadata ?? history) !== undefined;
     this.#defaults = defaults ?? ((options) => options);
   }
 
@@ -117,9 +117,9 @@ export class RemoteSession extends BaseSession<AnswerValue, RemoteRunOptions> {
   }
 
   async steer(prompt: Prompt, options: { idempotencyKey?: string | undefined } = {}): Promise<boolean> {
-    const key = idempotencyKeyOf("steer()", options);
+    checkOptions("steer()", options, { idempotencyKey: RULES.idempotencyKey });
     await this.#sending?.catch(() => {});
-    return this.#orIfNew(false, this.#ask({ do: "steer", prompt, key }));
+    return this.#orIfNew(false, this.#ask({ do: "steer", prompt, key: options.idempotencyKey }));
   }
 
   /** What approvers have allowed for the rest of this session, and for every session of the agent. */
@@ -175,11 +175,11 @@ export class RemoteSession extends BaseSession<AnswerValue, RemoteRunOptions> {
     let latest: SessionUpdate = { history: [] };
     let canceling: Promise<unknown> | undefined;
     const stopWatching = onAbort(signal, () => (canceling = this.#link.ask({ do: "cancel" }).catch(() => {})));
-    const hear = (update: SessionUpdate): void => {
+    const onUpdate = (update: SessionUpdate): void => {
       latest = update;
       if (update.activity?.running === false) over.abort();
     };
-    await this.#link.follow(hear, over.signal, { oneTurn: true }).finally(stopWatching);
+    await this.#link.follow(onUpdate, over.signal, { oneTurn: true }).finally(stopWatching);
     await canceling;
     const error = latest.activity?.error;
     if (error) throw new VibeError(error.code, error.message);
@@ -206,7 +206,7 @@ export class RemoteSession extends BaseSession<AnswerValue, RemoteRunOptions> {
     this.#closed.abort();
   }
 
-  async #open(create = this.#isDescribed): Promise<void> {
+  async #open(create = this.#createsOnFirstUse): Promise<void> {
     this.assertOpen();
     if (create && !this.#found.signal.aborted) {
       this.#creating ??= this.#link
@@ -225,13 +225,13 @@ export class RemoteSession extends BaseSession<AnswerValue, RemoteRunOptions> {
   }
 
   async #ask<C extends Command>(command: C): Promise<Results[C["do"]]> {
-    await this.#open(this.#isDescribed || command.do === "send");
+    await this.#open(this.#createsOnFirstUse || command.do === "send");
     return this.#link.ask(command);
   }
 
-  /** Gives `empty` in place of the refusal that a session gets before it has been created. */
+  /** Gives `empty` in place of `not_found`, as long as the session has yet to be created. */
   async #orIfNew<T, Empty>(empty: Empty, request: Promise<T>): Promise<T | Empty> {
-    if (this.#isDescribed || this.#found.signal.aborted) return request;
+    if (this.#createsOnFirstUse || this.#found.signal.aborted) return request;
     return request.then((result) => {
       this.#found.abort();
       return result;
@@ -244,7 +244,7 @@ export class RemoteSession extends BaseSession<AnswerValue, RemoteRunOptions> {
       return await this.#ask(command);
     } catch (error) {
       this.#answered.delete(command.callbackId);
-      this.#run?.decide();
+      this.#run?.advance();
       throw error;
     }
   }

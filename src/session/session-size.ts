@@ -7,7 +7,7 @@ import { VibeError } from "../support/errors.js";
 
 const MIB = 2 ** 20;
 const MAX_SESSION_BYTES = 256 * MIB;
-/** Of one prompt, result, answer or note. */
+/** The limit for one prompt, result, answer or note. */
 const MAX_PART_BYTES = 64 * MIB;
 /** Several times what any model writes in one reply. */
 export const MAX_REPLY_CHARS = 8 * MIB;
@@ -19,9 +19,9 @@ const MOST_BYTES_PER_CHAR = 6;
 /** The size of a session's record. Text is read only when a bound from its length is not enough to decide. */
 export class SessionSize {
   readonly #history: readonly HistoryEntry[];
-  /** A bound on its bytes, but for those of `#uncounted`. */
+  /** An upper bound on its bytes, not counting `#uncounted` and `#opened`. */
   #atMost = 0;
-  /** They are walked at the next check, which a session of one plain turn never comes to. */
+  /** Values written since the last check. Measuring them is put off, since one plain turn makes no further check. */
   readonly #uncounted: unknown[] = [];
   /** The entries that it was opened with, until the first check counts them. */
   readonly #opened: HistoryEntry[];
@@ -36,7 +36,7 @@ export class SessionSize {
     this.#uncounted.push(value);
   }
 
-  /** Throws unless there is room for `value`, which `what` names. It is for what starts new work. */
+  /** Throws unless there is room for `value`, which `what` names. Use it for what starts new work, such as a prompt. */
   check(what: string, value: unknown): void {
     for (const entry of this.#opened.splice(0)) this.#atMost += boundOf(entry);
     this.#atMost += jsonBytes(this.#uncounted.splice(0), false);
@@ -45,7 +45,7 @@ export class SessionSize {
     if (this.#atMost + jsonBytes(value, true) > MAX_SESSION_BYTES) throw sessionFull(what);
   }
 
-  /** As `check`, for what work that has begun needs in order to end. */
+  /** As `check`, but a small value always fits. Use it for what ends work, such as a result or an answer. */
   checkUnlessSmall(what: string, value: unknown): void {
     if (jsonBytes(value, false) > ALWAYS_FITS_BYTES) this.check(what, value);
   }
@@ -76,11 +76,11 @@ function bytesWithin(limit: number, value: unknown): number {
   return atMost <= limit ? atMost : jsonBytes(value, true);
 }
 
-/** A complete entry never changes. */
+/** The exact sizes, and the upper bounds, of complete entries, which never change. */
 const measured = new WeakMap<object, number>();
 const bounds = new WeakMap<HistoryEntry, number>();
 
-/** A session that is opened for each turn gets the same entries from its store each time, and walks each once. */
+/** Cached, since a session that is reopened for each turn gets the same entry objects from its store each time. */
 function boundOf(entry: HistoryEntry): number {
   let bytes = bounds.get(entry);
   if (bytes === undefined) {
@@ -90,7 +90,7 @@ function boundOf(entry: HistoryEntry): number {
   return bytes;
 }
 
-/** The UTF-8 bytes of `value` as JSON, or a few more. Without `readText`, each character counts as the worst would. */
+/** The UTF-8 bytes of `value` as JSON, or a few more. Without `readText`, each character counts as six bytes. */
 function jsonBytes(value: unknown, readText: boolean): number {
   if (typeof value === "string") return stringBytes(value, readText);
   if (typeof value !== "object" || value === null) return readText ? String(value).length + 1 : 26;

@@ -40,7 +40,7 @@ export class TextRelay {
     if (this.#delivered) this.#repeated = 0;
   }
 
-  /** The attempt is whole. */
+  /** Call when the attempt has ended with a whole reply. */
   end(): void {
     if (this.#repeated !== undefined && this.#repeated < this.#delivered.length) {
       this.#delivered = this.#discard();
@@ -49,7 +49,7 @@ export class TextRelay {
     this.#partials?.show(this.#delivered, true);
   }
 
-  /** The reply was whole, but has been rejected. */
+  /** Call when a whole reply has been rejected, such as for not fitting the schema. */
   takeBack(): void {
     if (this.#delivered) this.#discard();
   }
@@ -100,7 +100,10 @@ const OPENING = /^(?:\s*|(?:.*?\n)?```(?:json)?\s*)(?=[{[])/is;
 /** The first half of a surrogate pair, written as it is or as an escape. */
 const UNFINISHED_CHARACTER = /(?:\\ud[89ab][\da-f]{2}|[\ud800-\udbff])$/i;
 
-/** The JSON in `text` with its open string and brackets closed. A key without a value, or an unfinished number, is left out. */
+/**
+ * The JSON in `text` with its open string and brackets closed. A key without a value, or an unfinished number, is left
+ * out.
+ */
 function closed(text: string): string {
   const start = OPENING.exec(text)?.[0].length;
   if (start === undefined) return "";

@@ -7,7 +7,7 @@ export function isObject(value: unknown): value is Record<string, unknown> {
   return typeof value === "object" && value !== null && !Array.isArray(value);
 }
 
-/** Whether `value` would come back from JSON as it is, but for properties that are undefined. */
+/** Whether `value` would come back from JSON as it is, apart from properties that are undefined. */
 export function isJson(value: unknown): value is Json {
   if (typeof value !== "object" || value === null) {
     return value === null || typeof value === "string" || typeof value === "boolean" || Number.isFinite(value);
@@ -17,7 +17,7 @@ export function isJson(value: unknown): value is Json {
   return isPlain && Object.values(value).every((child) => child === undefined || isJson(child));
 }
 
-export function copyJson<T extends Json>(value: T): T {
+export function copyJson<T>(value: T): T {
   return JSON.parse(JSON.stringify(value));
 }
 
@@ -27,6 +27,15 @@ export function sameJson(a: unknown, b: unknown): boolean {
   if (typeof a !== "object" || typeof b !== "object" || !a || !b || Array.isArray(a) !== Array.isArray(b)) return false;
   for (const key in a) if (!Object.hasOwn(b, key) || !sameJson(Reflect.get(a, key), Reflect.get(b, key))) return false;
   return Object.keys(a).length === Object.keys(b).length;
+}
+
+/** Makes a function remember its result for each object, for as long as that object lives. */
+export function memoized<Key extends object, Value>(compute: (key: Key) => Value): (key: Key) => Value {
+  const known = new WeakMap<Key, Value>();
+  return (key) => {
+    if (!known.has(key)) known.set(key, compute(key));
+    return known.get(key) as Value;
+  };
 }
 
 /** Undefined if `text` is not JSON. */
@@ -44,7 +53,7 @@ export function isShallow(value: unknown, depth: number): boolean {
   return depth > 0 && Object.values(value).every((child) => isShallow(child, depth - 1));
 }
 
-/** Anything but an object has no fields. For reading values, such as a model's arguments, that may be invalid. */
+/** `value` if it is an object, and otherwise `{}`. For reading what may be invalid, such as a model's arguments. */
 export function fieldsOf(value: Json | undefined): JsonObject {
   return isObject(value) ? value : {};
 }

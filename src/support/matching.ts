@@ -15,7 +15,7 @@ export function matchesText(pattern: string, text: string): boolean {
   return text.length - tail.length >= at && text.endsWith(tail);
 }
 
-/** Whether some text that begins with `prefix` matches. If nothing follows, a final space goes too. */
+/** Whether some text that begins with `prefix` would match. With nothing after it, `"rm "` is the text `"rm"`. */
 export function mightMatchText(pattern: string, prefix: string): boolean {
   const [head = "", ...rest] = pattern.split("*");
   return head.startsWith(prefix) || head === prefix.trimEnd() || (rest.length > 0 && prefix.startsWith(head));
@@ -44,7 +44,7 @@ export function matchesPath(pattern: string, path: string, root: string | undefi
 /** A pattern that names a folder matches what is in it. */
 function matchesNames(pattern: readonly string[], names: readonly string[], broad: boolean): boolean {
   const hidden = (name: string): boolean => !broad && name.startsWith(".");
-  // How many names the pattern so far can have taken.
+  // Every number of leading names that the pieces so far can match.
   let taken = new Set([0]);
   for (const piece of [...pattern, "**"]) {
     const next = piece === "**" ? taken : new Set<number>();
@@ -60,15 +60,17 @@ function matchesNames(pattern: readonly string[], names: readonly string[], broa
 
 /** The known name that `given` is a misspelling of. Nothing if `given` is itself known. */
 export function meantName(given: string, known: readonly string[]): string | undefined {
-  return known.includes(given) ? undefined : known.find((name) => isOneSlipFrom(loosely(given), loosely(name)));
+  return known.includes(given)
+    ? undefined
+    : known.find((name) => differsByOneTypo(normalized(given), normalized(name)));
 }
 
-function loosely(name: string): string {
+function normalized(name: string): string {
   return name.toLowerCase().replace(/[_-]|s$/g, "");
 }
 
-/** A letter dropped, added, changed or swapped. A different first letter or digit is taken to be meant. */
-function isOneSlipFrom(a: string, b: string): boolean {
+/** Whether one letter was dropped, added, changed or swapped. A change of the first letter or of a digit is no typo. */
+function differsByOneTypo(a: string, b: string): boolean {
   if (a === b) return true;
   let at = 0;
   while (a[at] === b[at]) at++;

@@ -1,8 +1,8 @@
-/** What options can be. Import it as `is`, for tables such as `{ name: is.TEXT, limit: is.COUNT }`. */
+/** Rules for the values of options. Import it as `is`, for tables such as `{ name: is.TEXT, limit: is.COUNT }`. */
 import { isObject } from "./json.js";
 
 export interface Rule {
-  /** Completes "needs the option to be …". */
+  /** The end of the error message "… needs NAME to be …". */
   readonly expected: string;
   readonly accepts: (value: unknown) => boolean;
 }

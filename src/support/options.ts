@@ -10,8 +10,9 @@ export type Rules<Options> = { readonly [Name in keyof Required<Options>]: Rule 
 type AnyRules = Readonly<Record<string, Rule>>;
 
 interface Demands {
+  /** The options that must be given. */
   required?: readonly string[];
-  /** Where common guesses belong. */
+  /** For names that users often try by mistake: what to use instead. */
   elsewhere?: Readonly<Record<string, string>>;
 }
 
@@ -21,7 +22,9 @@ export function checkOptions(owner: string, options: unknown, rules: AnyRules, d
   if (problem) throw invalidConfig(problem);
 }
 
-/** The first thing that is wrong with `options`, as a sentence. An unknown name is wrong: it may be a misspelt limit. */
+/**
+ * The first thing that is wrong with `options`, as a sentence. An unknown name is wrong: it may be a misspelt limit.
+ */
 export function problemWith(
   owner: string,
   options: unknown,

@@ -39,6 +39,7 @@ export interface Secrets {
   labelsIn(text: string): string[];
 }
 
+/** Replaces known keys with their labels. */
 export class Redactor implements Secrets {
   /** Longest first, since one key may contain another. */
   readonly #known: { value: string; label: string }[] = [];
@@ -100,7 +101,7 @@ export class Redactor implements Secrets {
     return JSON.parse(this.hide(JSON.stringify(value, withoutLoss) ?? "null"));
   }
 
-  /** Where an ending of `text` begins that more text could make into a key. The length of `text` if there is none. */
+  /** If `text` ends with what could be the start of a key, the index of that. Otherwise the length of `text`. */
   #startOfUnfinishedKey(text: string): number {
     let start = Math.max(0, text.length - (this.#known[0]?.value.length ?? 0));
     while (start < text.length && !this.#known.some(({ value }) => value.startsWith(text.slice(start)))) start++;
@@ -109,8 +110,8 @@ export class Redactor implements Secrets {
 }
 
 /**
- * The random runs in a key of several lines, such as a private key. A search or a page can show any line alone, and a
- * file may indent the lines or end them differently. Ordinary words, as in `BEGIN PRIVATE KEY`, are not among them.
+ * The random-looking pieces of a key that has several lines, such as a private key. Each is hidden by itself, since a
+ * search can show one line alone. Ordinary words, as in `BEGIN PRIVATE KEY`, are not hidden.
  */
 function partsOf(secret: string): string[] {
   const lines = secret.split(/\n|\\n/);
@@ -119,7 +120,7 @@ function partsOf(secret: string): string[] {
   return [...runs].filter((run) => run.length >= SHORTEST_SECRET && /[a-z].*[A-Z]|[A-Z].*[a-z]|\w{32}/.test(run));
 }
 
-/** Left to itself, JSON would make each of these an empty object. */
+/** A replacer for values that `JSON.stringify` would write as `{}`: it converts them, or throws. */
 function withoutLoss(_key: string, value: unknown): unknown {
   if (typeof value !== "object" || value === null) return typeof value === "bigint" ? String(value) : value;
   if (value instanceof Map) return Object.fromEntries(value);

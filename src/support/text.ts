@@ -16,7 +16,7 @@ export function unicodePattern(source: string, flags = ""): () => RegExp {
   return () => (pattern ??= new RegExp(source, `${flags}u`));
 }
 
-/** Keeps the head and the tail. */
+/** Shortens `text` by leaving out its middle. */
 export function cut(text: string, maxChars: number): string {
   if (text.length <= maxChars) return text;
   const half = Math.max(1, Math.floor(maxChars / 2));
@@ -24,7 +24,7 @@ export function cut(text: string, maxChars: number): string {
   return (text.slice(0, half) + gap + text.slice(-half)).toWellFormed();
 }
 
-/** Both streams as one text. `order` is a result's annotation: the length of each stream's turns, starting with stdout. */
+/** Both streams as one text. `order` lists how many characters to take from each in turn, starting with stdout. */
 export function inOrder({ stdout, stderr }: { stdout: string; stderr: string }, order: unknown): string {
   const streams = [stdout, stderr];
   let text = "";
@@ -67,7 +67,7 @@ export function firstMatches(
   return matches;
 }
 
-/** As in grep, case matters only if the pattern has a capital. What is no regular expression is taken literally. */
+/** As in grep, case matters only if the pattern has a capital. An invalid pattern is searched for as text. */
 function compile(pattern: string): RegExp {
   const flags = CAPITAL().test(pattern) && !pattern.startsWith("(?i)") ? "g" : "gi";
   try {

@@ -3,12 +3,12 @@
 import { hash } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
-import { failureOf, idTaken, type RemoteAnswer } from "../protocol/errors.js";
+import { failureOf, idTaken } from "../protocol/errors.js";
 import { lastOpening, openCallbacks } from "../protocol/history.js";
 import type { Prompt } from "../protocol/record.js";
 import type { PlainRunSettings, RunOptions, SessionOptions } from "../protocol/session.js";
+import { agentRun, type RemoteAnswer } from "../session/agent-run.js";
 import type { Activity, Backend, SessionEvent } from "../session/backend.js";
-import { agentRun } from "../session/base-session.js";
 import { SESSION_ID } from "../session/options.js";
 import { RemoteSession } from "../session/remote-session.js";
 import { TIMER_MS } from "../stores/postgres/database.js";

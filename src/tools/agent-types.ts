@@ -40,7 +40,7 @@ export type InputValues<Inputs extends SessionInput> = {
   [Input in Inputs as string extends Input["name"] ? never : Input["name"]]: Exclude<Input["_given"], undefined>;
 };
 
-/** A model writes JSON, so no argument is present but undefined. */
+/** Removes `undefined` from the type, since a model writes JSON. */
 type AsJson<T> = unknown extends T
   ? Json
   : T extends Json
@@ -50,8 +50,8 @@ type AsJson<T> = unknown extends T
 type KeysOf<Args> = Args extends unknown ? (string extends keyof Args ? never : keyof Args) : never;
 
 /**
- * Another tool's argument reads as absent, so code that serves all tools need not check the name first. Its type is
- * `null` since `never` would stop the whole from counting as JSON.
+ * One tool's arguments, plus those of the other tools as optional fields, so that a hook can read any of them without
+ * checking the tool's name first. Those have the type `null`, since with `never` the whole would not count as JSON.
  */
 type Among<Args, All> = Extract<AsJson<Args>, JsonObject> & {
   [Key in Exclude<KeysOf<All>, keyof Args>]?: null;

@@ -1,6 +1,6 @@
 /** Makes tools and session inputs from their options, and declares tools to a model. */
 
-import type { Json, JsonObject } from "../support/json.js";
+import { type Json, type JsonObject, memoized } from "../support/json.js";
 import * as is from "../support/option-rules.js";
 import { checkOptions, invalidConfig, type Rules } from "../support/options.js";
 import { type Infer, type InferInput, SCHEMA, type Schema, toJsonSchema } from "./schemas/schema.js";
@@ -43,33 +43,32 @@ export const SESSION_INPUTS: is.Rule = is.listOf(
 
 type DeepReadonly<T> = unknown extends T ? T : { readonly [Key in keyof T]: DeepReadonly<T[Key]> };
 
-const RULES: Rules<Omit<Tool, "_given" | "answeredByHost" | "handsTo" | "isExemptFromPermissions" | "declaredSchema">> =
-  {
-    name: is.rule(
-      "1 to 64 letters, digits, underscores and dashes",
-      (name) => typeof name === "string" && TOOL_NAME.test(name),
-    ),
-    description: is.STRING,
-    inputSchema: SCHEMA,
-    outputSchema: SCHEMA,
-    execute: is.rule("a function; use clientTool() if the host answers it", is.FUNCTION.accepts),
-    permission: is.either(is.oneOf("allow", "ask", "deny"), is.FUNCTION),
-    approver: is.TEXT,
-    aliases: is.STRINGS,
-    repairArguments: is.FUNCTION,
-    timeoutMs: is.DURATION,
-    idempotent: is.FLAG,
-    endsTurn: is.FLAG,
-    pinned: is.FLAG,
-    deferred: is.FLAG,
-    formatResult: is.FUNCTION,
-    foldNoise: is.either(is.FLAG, is.FUNCTION),
-    expires: is.either(is.FLAG, is.FUNCTION),
-    access: is.oneOf("direct", "programmatic", "both"),
-    inputs: SESSION_INPUTS,
-    secretEnvVars: is.VARIABLES,
-    onAbandon: is.FUNCTION,
-  };
+const RULES: Rules<ToolOptions<unknown, unknown> & Pick<Tool, "inputSchema" | "outputSchema">> = {
+  name: is.rule(
+    "1 to 64 letters, digits, underscores and dashes",
+    (name) => typeof name === "string" && TOOL_NAME.test(name),
+  ),
+  description: is.STRING,
+  inputSchema: SCHEMA,
+  outputSchema: SCHEMA,
+  execute: is.rule("a function; use clientTool() if the host answers it", is.FUNCTION.accepts),
+  permission: is.either(is.oneOf("allow", "ask", "deny"), is.FUNCTION),
+  approver: is.TEXT,
+  aliases: is.STRINGS,
+  repairArguments: is.FUNCTION,
+  timeoutMs: is.DURATION,
+  idempotent: is.FLAG,
+  endsTurn: is.FLAG,
+  pinned: is.FLAG,
+  deferred: is.FLAG,
+  formatResult: is.FUNCTION,
+  foldNoise: is.either(is.FLAG, is.FUNCTION),
+  expires: is.either(is.FLAG, is.FUNCTION),
+  access: is.oneOf("direct", "programmatic", "both"),
+  inputs: SESSION_INPUTS,
+  secretEnvVars: is.VARIABLES,
+  onAbandon: is.FUNCTION,
+};
 
 const DEMANDS = {
   required: ["name", "description", "inputSchema", "execute"],
@@ -80,11 +79,10 @@ const DEMANDS = {
  * Defines a tool. With plain JSON Schema, annotate the first parameter of `execute` to type the arguments.
  *
  * `inputSchema` is an object schema: any Standard Schema that can describe itself as JSON Schema, or plain JSON Schema.
- * Valibot also needs `@valibot/to-json-schema` installed. With plain JSON Schema, annotate the first parameter of
- * `execute`. A date, such as `z.date()`, is declared as an ISO string and arrives as a `Date`. `outputSchema` checks
- * the result, and types it for programs.
+ * Valibot also needs `@valibot/to-json-schema` installed. A date, such as `z.date()`, is declared as an ISO string and
+ * arrives as a `Date`. `outputSchema` checks the result, and types it for programs.
  *
- * A slip that has one meaning is repaired, at any depth, before hooks and permissions see the call:
+ * A mistake that can be read in only one way is repaired, at any depth, before hooks and permissions see the call:
  * - `null` for a field that cannot be null is left out;
  * - `"12"`, `"true"`, or a list or object as a JSON string becomes the value;
  * - one item becomes a list of it, and `"FAST"` the choice `"fast"`;
@@ -111,7 +109,7 @@ export function tool<
   Input extends Schema,
   Output extends Schema | undefined = undefined,
   Args = JsonObject,
-  // As a constant, "a" in a result stays "a" and fits an enum.
+  // `const` keeps the type of a literal such as "a" in a result, so that it fits an enum.
   const Result extends DeepReadonly<InferInput<Output>> = DeepReadonly<InferInput<Output>>,
   const Name extends string = string,
   Inputs extends SessionInput = SessionInput,
@@ -169,7 +167,7 @@ export function clientTool<
 ): Tool<Infer<Input, Args>, InferInput<Output>, Name, InferInput<Input>> {
   const { handler, ...declaration } = options;
   if (handler) return { ...tool<Input, Output, Args>({ ...declaration, execute: handler }), name: options.name };
-  // By its key, the question stays the same one although a default, such as an id, is made afresh at each attempt.
+  // Found again by its key, since its input may differ at each attempt: a default can be a fresh id.
   const question = { name: options.name, key: "call", answerSchema: options.outputSchema };
   const asking = tool<Input, Output, Args>({
     ...declaration,
@@ -189,42 +187,31 @@ export const TASK_SCHEMA = {
 /** A tool as a model is told of it. */
 type Declaration = { name: string; description: string; parameters: JsonObject };
 
-const declarationOfTool = new WeakMap<Tool, Promise<Declaration>>();
-const declarationsOfList = new WeakMap<readonly Tool[], Promise<readonly Declaration[]>>();
+/** The same list of tools gives the same array, so that a model can reuse its encoding of it. */
+export const declare: (tools: readonly Tool[]) => Promise<readonly Declaration[]> = memoized((tools) =>
+  Promise.all(
+    tools.map((tool) => {
+      const { name, description, declaredSchema: parameters } = tool;
+      return parameters ? { name, description, parameters } : declarationOf(tool);
+    }),
+  ),
+);
 
-/** Cached: the same list of tools gives the same array, so that a model can reuse its encoding of it. */
-export function declare(tools: readonly Tool[]): Promise<readonly Declaration[]> {
-  let declarations = declarationsOfList.get(tools);
-  if (!declarations) {
-    declarations = Promise.all(
-      tools.map((tool) => {
-        const { name, description, declaredSchema: parameters } = tool;
-        return parameters ? { name, description, parameters } : declarationOf(tool);
-      }),
-    );
-    declarationsOfList.set(tools, declarations);
-  }
-  return declarations;
-}
-
-export function declarationOf(tool: Tool): Promise<Declaration> {
-  const declaration = declarationOfTool.get(tool) ?? declareOne(tool);
-  declarationOfTool.set(tool, declaration);
-  return declaration;
-}
-
-async function declareOne({ name, description, inputSchema }: Tool): Promise<Declaration> {
-  const parameters = await toJsonSchema(inputSchema, "input", `tool "${name}"`);
-  if (parameters.type === "object") return { name, description, parameters };
-  if (parameters.type === undefined) return { name, description, parameters: { type: "object", ...parameters } };
-  throw invalidConfig(`The inputSchema of tool "${name}" must describe an object. Wrap the value in one.`);
-}
+/** With the whole `inputSchema`, even if the model is shown a shorter one. */
+export const declarationOf: (tool: Tool) => Promise<Declaration> = memoized(
+  async ({ name, description, inputSchema }) => {
+    const parameters = await toJsonSchema(inputSchema, "input", `tool "${name}"`);
+    if (parameters.type === "object") return { name, description, parameters };
+    if (parameters.type === undefined) return { name, description, parameters: { type: "object", ...parameters } };
+    throw invalidConfig(`The inputSchema of tool "${name}" must describe an object. Wrap the value in one.`);
+  },
+);
 
 const BOUND = /^(?:min|max)(?:imum|Length|Items)$/;
 
 /**
- * For a built-in tool that is in every request: declares it without its bounds, which an error names when one is
- * passed. Every argument is declared, since a server that constrains its model to the schema allows no other.
+ * Saves tokens on a built-in tool by declaring it without bounds such as `minimum`. A call that breaks one gets an
+ * error that names it. No argument is left out, since a server that holds its model to the schema would then forbid it.
  */
 export function declaredBriefly(whole: Tool): Tool {
   const json = JSON.stringify(whole.inputSchema, (key, value) => (BOUND.test(key) ? undefined : value));

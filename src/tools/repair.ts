@@ -1,4 +1,4 @@
-/** Repairs a model's near misses where they have one meaning, before hooks and permissions see the call. */
+/** Repairs mistakes in a model's call that can be read in only one way, before hooks and permissions see the call. */
 import { ToolError } from "../protocol/tool-result.js";
 import { isObject, isShallow, type Json, type JsonObject, parseJson } from "../support/json.js";
 import { declarationOf } from "./define.js";
@@ -7,7 +7,7 @@ import type { Tool } from "./tool.js";
 
 type Node = Record<string, unknown>;
 
-/** Names that other agents teach for the same argument, as `plainName` spells them. */
+/** Names that models know from other agents for the same argument, as `plainName` spells them. */
 const PATH_NAMES = ["path", "filepath", "filename", "file"];
 const WRAPPER_NAMES = ["arguments", "parameters", "args", "input"];
 /** A schema with one of these keywords takes properties that it does not list. */
@@ -19,11 +19,13 @@ const OPENING_KEYWORDS = [
   "dependentSchemas",
   "dependencies",
 ];
-/** In these, an object with no properties takes none. In plain JSON Schema, people write that for any object. */
+/** In these libraries, an object schema without properties allows none. In plain JSON Schema it means any. */
 const SCHEMA_LIBRARIES = ["zod", "valibot", "arktype"];
 const MAX_PARSED_DEPTH = 100;
 
-/** The name of the tool that was meant: by an alias, or in another letter case or with a prefix such as `functions.`. */
+/**
+ * The name of the tool that was meant: by an alias, or in another letter case or with a prefix such as `functions.`.
+ */
 export function repairToolName(given: string, tools: readonly Tool[]): string {
   if (tools.some(({ name }) => name === given)) return given;
   const plain = plainName(given.replace(/^(functions|tools)\./, ""));
@@ -48,7 +50,7 @@ export async function repairArguments(tool: Tool, given: JsonObject): Promise<Js
   );
 }
 
-/** Some models put all the arguments inside one, as `{ arguments: { path } }`. A tool that takes any name gets them so. */
+/** Unwraps `{ arguments: { path } }`, as some models write it, unless the tool could take an argument of that name. */
 function withoutWrapper(given: JsonObject, parameters: JsonObject): JsonObject {
   const [name = "", other] = Object.keys(given);
   if (other !== undefined || !WRAPPER_NAMES.includes(name)) return given;
@@ -66,7 +68,7 @@ export async function describeArguments(tool: Tool): Promise<string> {
   return `Expected: ${typeOf((await declarationOf(tool)).parameters, false)}`;
 }
 
-/** True for most calls, which saves the full walk. False means only that it must decide. */
+/** A quick check that most calls pass. After false, `Repair` may still find nothing to change. */
 function needsNoRepair(schema: unknown, value: Json | undefined): boolean {
   if (!isObject(schema)) return false;
   const { type, properties, items, enum: choices } = schema;
@@ -84,7 +86,7 @@ function plainName(name: string): string {
   return name.toLowerCase().replace(/[\s_-]/g, "");
 }
 
-/** Walks a value beside its JSON Schema. Wherever the schema gives a choice, all the choices are taken together. */
+/** Walks a value beside its JSON Schema. At a union, a value is left alone if it fits any member. */
 class Repair {
   /** The paths of the properties that the schema does not have. */
   readonly unknown: string[] = [];
@@ -211,7 +213,9 @@ function typeName(value: unknown): string {
   return Array.isArray(value) ? "array" : typeof value;
 }
 
-/** A value of the wrong type as one of the right type: JSON that came as a string, one item for a list, or the reverse. */
+/**
+ * A value of the wrong type as one of the right type: JSON that came as a string, one item for a list, or the reverse.
+ */
 function converted(value: Json, nodes: readonly Node[]): Json {
   const fits = (candidate: Json): boolean => nodes.some((node) => hasType(node, candidate));
   if (typeof value === "string") {
@@ -219,7 +223,7 @@ function converted(value: Json, nodes: readonly Node[]): Json {
     // A long id would come back from a number as another id.
     const isExact = typeof parsed !== "number" || Math.abs(parsed) <= Number.MAX_SAFE_INTEGER;
     if (parsed !== undefined && isExact && fits(parsed) && isShallow(parsed, MAX_PARSED_DEPTH)) return parsed;
-    // This may be several items, or none.
+    // Text that may stand for several items, or for none, is not wrapped in a list.
     if (/^\s*(\[|$)|[,\n]/.test(value)) return value;
   }
   if (Array.isArray(value) && value.length === 1 && typeof value[0] === "string" && fits(value[0])) return value[0];

@@ -132,7 +132,7 @@ export interface NestedCall {
 export interface SessionInput<Value = unknown, Name extends string = string, Given = unknown> {
   readonly name: Name;
   readonly schema: Schema | undefined;
-  /** These carry only the types: of what is read, and of what the host gives. */
+  /** Never set. These two only carry the type that tools read, and the type that the host gives. */
   readonly _value?: Value;
   readonly _given?: Given;
 }
@@ -159,7 +159,9 @@ export interface ToolOptions<Args, Result> {
   description: string;
   /** Other names that models call it by. They are not declared; hooks, rules and the host see `name`. */
   aliases?: readonly string[] | undefined;
-  /** Turns a shape that models often send into that of `inputSchema`. It sees every call first, before any other repair. */
+  /**
+   * Turns a shape that models often send into that of `inputSchema`. It sees every call first, before any other repair.
+   */
   repairArguments?(given: JsonObject): JsonObject;
   /** The call fails, and its signal aborts, after this long. No limit by default. */
   timeoutMs?: number | undefined;
@@ -208,7 +210,7 @@ export interface ToolOptions<Args, Result> {
   /**
    * In a long session, its old results and long arguments give way to pointers, by which the model can read them. A
    * function decides for each result. The file tools, commands and `web_fetch` have it.
-   * - A result goes with the next batch once it is 8 steps old, or the same call has given another result.
+   * - They are replaced in batches. A result is due once it is 8 steps old, or the same call has given another result.
    * - A long argument, such as a file's content, goes at that age too, and keeps the start of its first line. So does
    *   thinking, unless the provider signed it. A call that copies the pointer is refused.
    * - A result of 1,000 characters or more that the same call gave before points at once to the earlier one, which
@@ -249,7 +251,7 @@ export interface Tool<
 > extends Readonly<ToolOptions<Args, Result>> {
   readonly name: Name;
   readonly inputs?: readonly Inputs[] | undefined;
-  /** Carries the type only. */
+  /** Never set. It only carries the type of the arguments that the model writes. */
   readonly _given?: Given;
   readonly inputSchema: Schema;
   readonly outputSchema?: Schema | undefined;
@@ -283,9 +285,11 @@ export interface AssessedPart {
   arguments: JsonObject;
   decision: Decision;
   reason?: string | undefined;
-  /** Not fully understood, so that no rule on arguments can allow it. */
+  /** The tool could not fully analyse this part, so no rule on arguments can allow it. */
   opaque?: boolean | undefined;
-  /** Names the kind of call that this is, such as `npm test *`. An approver can allow all parts of that name at once. */
+  /**
+   * Names the kind of call that this is, such as `npm test *`. An approver can allow all parts of that name at once.
+   */
   pattern?: string | undefined;
   /** Another tool whose rules judge this part too, as `read_file`'s do for a file that is searched. */
   tool?: string | undefined;
@@ -307,13 +311,13 @@ export type Verdict = { decision: Decision; reason?: string | undefined; approve
 export interface PermissionRequest {
   tool: string;
   arguments: Json;
-  /** What happens if no policy has a view. */
+  /** The tool's own verdict, which holds if no rule or function gives one. */
   assessment: Assessment;
 }
 
 /** The verdicts of the agent's permissions, and of those of the agents above it. None of these asks a person. */
 export interface PermissionChecks {
-  /** False if there is no rule or function, so that a tool can spare itself a costly assessment. */
+  /** False if there is no rule or function. A tool can then skip a costly assessment. */
   readonly hasRules: boolean;
   /** The verdict on something that a running tool would do besides its own call, such as following a redirect. */
   judge(request: PermissionRequest): Promise<Verdict>;

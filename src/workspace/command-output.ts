@@ -1,8 +1,10 @@
 /** A command's output, in fixed memory. Only the bytes that are shown are ever decoded. */
 
-/** In UTF-8, for each of a string's characters. */
+/** The most UTF-8 bytes that one UTF-16 code unit can take. */
 const MOST_BYTES_PER_CHAR = 3;
-/** Most of an output that is several times too long is lost anyway, and judging megabytes of it takes far more memory. */
+/**
+ * Most of an output that is several times too long is lost anyway, and judging megabytes of it takes far more memory.
+ */
 const MOST_FLOOD_BYTES = 1_000_000;
 
 export type ShownOutput = {
@@ -37,7 +39,7 @@ export class CommandOutput {
     return shown;
   }
 
-  /** Neither stream crowds the other out. */
+  /** Each stream gets at least half of the room, if it needs that much. */
   #cutToFit(): ShownOutput {
     const { stdout, stderr } = this.#streams;
     const total = stdout.length + stderr.length;

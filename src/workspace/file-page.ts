@@ -33,11 +33,11 @@ interface PagedFile {
   path: string;
   size: number;
   chunks: AsyncIterable<Uint8Array> | Iterable<Uint8Array>;
-  /** Hidden before the page is cut out. */
+  /** Keys are hidden before the page is cut out, so that no half of one shows. */
   secrets?: Secrets;
 }
 
-/** As JSON. With the rest of a result, this stays under the length at which the loop cuts it. */
+/** Counted as JSON. With the rest of a result, a page stays under the default `maxToolResultChars`. */
 export const PAGE_CHARS = 34_000;
 const PAGE_LINES = 2000;
 const HEAD_BYTES = 8192;

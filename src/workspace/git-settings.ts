@@ -27,7 +27,7 @@ const TRANSPORT = anyOf(
 );
 const NETWORK_ADDRESS = /^(?:(?:https?|ssh|git):\/\/|[\w.-]+@[\w.-]+:(?!:))/;
 
-/** A switch, or what `git lfs install` writes. */
+/** Values that start nothing of the folder's: booleans, `cat`, and what `git lfs install` writes. */
 const NO_PROGRAM = /^(?:|true|false|cat|git-lfs (?:filter-process|(?:clean|smudge) -- %f))$/;
 
 export function parseSettings(listing: string): GitSetting[] {
@@ -49,7 +49,7 @@ export function isPartialClone(settings: readonly GitSetting[]): boolean {
   );
 }
 
-/** A setting of the folder's by which such a fetch would start a program, or use a repository on this machine. */
+/** In a partial clone: a setting of the repository that makes a fetch start a program, or use a local repository. */
 export function unsafeFetchSetting(settings: readonly GitSetting[]): GitSetting | undefined {
   const hasAddress = (remote: string): boolean => settings.some(({ key }) => key === `remote.${remote}.url`);
   const isUnsafe = ({ key, value }: GitSetting): boolean => {

@@ -1,6 +1,11 @@
-/** Ends a child process and all that it started. The root import must not reach this file: it loads Node's modules. */
-import { type ChildProcess, spawnSync } from "node:child_process";
+/**
+ * Ends a child process and all that it started, even if this process is killed first.
+ * The root import must not reach this file, since it loads Node's modules.
+ */
+import { type ChildProcess, spawn, spawnSync } from "node:child_process";
+import { randomBytes } from "node:crypto";
 import { readdirSync, readFileSync } from "node:fs";
+import type { Socket } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
 
 const WINDOWS = process.platform === "win32";
@@ -14,7 +19,7 @@ export const OWN_GROUP = { detached: !WINDOWS, windowsHide: true };
 /** A child, its process group if it leads one, and their descendants in any group. Make it right after the spawn. */
 export class ProcessTree {
   readonly #child: ChildProcess;
-  /** Once the group is seen to be empty, its number may go to a stranger. */
+  /** Once the group is seen to be empty, its id may be reused by an unrelated process. */
   #ended = false;
 
   constructor(child: ChildProcess) {
@@ -117,4 +122,52 @@ function processTable(): string[] {
       return [];
     }
   });
+}
+
+/**
+ * Reads lists of process groups. At the end of its input, it ends the last list and every process that has the mark.
+ */
+const WATCHDOG_SCRIPT = `
+while read -r line; do groups=$line; done
+signal() {
+  found=1
+  for target in $groups $(grep -lsF "$2" /proc/[0-9]*/environ | cut -d/ -f3); do kill -s "$1" -- "$target" && found=0; done
+  return $found
+}
+signal TERM "$1" || exit 0
+for tick in 1 2 3 4 5 6 7 8 9 10; do sleep 0.1; signal 0 "$1" || exit 0; done
+signal KILL "$1"
+`;
+
+/** A shell that ends a workspace's processes when this process cannot: its input closes even on SIGKILL. */
+export class Watchdog {
+  /** A variable for commands to inherit. On Linux it finds those that have left their group, as daemons do. */
+  readonly mark = `VIBE_WORKSPACE_${randomBytes(8).toString("hex")}`;
+  #shell: ChildProcess | undefined;
+  #ended: Promise<unknown> | undefined;
+
+  watch(groups: readonly number[]): void {
+    if (groups.length > 0) this.#shell ??= this.#start();
+    this.#shell?.stdin?.write(`${groups.map((group) => -group).join(" ")}\n`);
+  }
+
+  async close(): Promise<void> {
+    this.#shell?.ref();
+    this.#shell?.stdin?.end();
+    await this.#ended;
+  }
+
+  #start(): ChildProcess {
+    const shell = spawn("/bin/sh", ["-c", WATCHDOG_SCRIPT, "vibe-watchdog", this.mark], {
+      cwd: "/",
+      env: { PATH: "/usr/bin:/bin:/run/current-system/sw/bin" },
+      detached: true,
+      stdio: ["pipe", "ignore", "ignore"],
+    });
+    this.#ended = new Promise((resolve) => shell.on("exit", resolve).on("error", resolve));
+    // Under Bun, the stream has no `unref`.
+    (shell.stdin as Socket | undefined)?.on("error", () => {}).unref?.();
+    shell.unref();
+    return shell;
+  }
 }

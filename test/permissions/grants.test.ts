@@ -229,6 +229,12 @@ test("grants are listed, outlast the process, and stay revoked after a restart a
   expect([asked.length, await inSession((session) => session.grants())]).toEqual([2, [grant]]);
 });
 
+test.each(["bash", "process_start", "process_write", "outside_sandbox", "read_file", "grep", "glob", "write_file"])(
+  "no choice allows every %s call",
+  (tool) =>
+    expect(approvalChoices({ tool, arguments: {} }).filter(({ decision }) => decision.allArguments)).toEqual([]),
+);
+
 test("always is offered only where it can be kept, and holds in the next session", async () => {
   const sandbox = hostSandbox({ root: scratch({ "a.sh": "" }) });
   const run = (options) =>

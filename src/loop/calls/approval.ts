@@ -1,11 +1,10 @@
 /** Asks a person about a call. The answer is final, and what was approved is what runs. */
-import { APPROVAL, type ApprovalRequest } from "../../protocol/events.js";
+import { APPROVAL, type ApprovalRequest, readDecision } from "../../protocol/events.js";
 import type { TaskResultEntry } from "../../protocol/record.js";
 import { copyJson, isJson, isObject, type Json, type JsonObject, sameJson } from "../../support/json.js";
 import type { Secrets } from "../../support/secrets.js";
 import { type Schema, validate } from "../../tools/schemas/schema.js";
 import { approvalsIn, hadRolesFor } from "../callbacks.js";
-import { readDecision } from "../permissions/grants.js";
 import type { CallContext } from "./call-context.js";
 
 /** An answer that settles the call for good, whatever the permissions say later. */
@@ -14,7 +13,7 @@ type FinalAnswer = { index: number; request: ApprovalRequest; by?: string | unde
   | { decision: "allow"; arguments: JsonObject }
 );
 
-/** The denial that the call has had, or else the approval with edited arguments. */
+/** The call's denial, if it was denied. Otherwise its latest approval with edited arguments, if there is one. */
 export function finalAnswerTo(context: CallContext): FinalAnswer | undefined {
   let edit: FinalAnswer | undefined;
   for (const { result, index } of approvalsIn(context.nestedHistory)) {
@@ -38,7 +37,7 @@ export function argumentsShown(context: CallContext): JsonObject | undefined {
 
 type Allowance = { request: ApprovalRequest; answer: Json; by: string | undefined };
 
-/** The approval that this request has had, if any. Check for a final answer first, since this may be one. */
+/** The answer that this same request has had, if any. Call `finalAnswerTo` first, since that answer may be a denial. */
 export function allowanceOf(context: CallContext, request: ApprovalRequest): Allowance | undefined {
   const result = findApproval(context, request, "completed")?.result;
   const output = result?.payload.state.output;
@@ -74,8 +73,8 @@ function requestOf(approval: TaskResultEntry): ApprovalRequest {
 }
 
 /**
- * The call that the model would have made, had it sent the approver's `edit`. The approver was `shown` arguments that
- * hooks and the schema had already worked on, so one that is unchanged goes back to what the model `made`.
+ * Applies an approver's `edit` to the arguments that the model `made`. The approver was `shown` them after hooks and
+ * the schema had changed them, so one that they left alone goes back to the model's value, and is not changed twice.
  * A required argument that the edit leaves out keeps its value.
  */
 export function applyEdit(
@@ -94,15 +93,17 @@ export function applyEdit(
 /** A call's arguments as hooks left them, and as its schema parsed them. */
 export type Arguments = { given: JsonObject; parsed: unknown };
 
-/** What rules and approvers judge: the arguments with the schema's defaults and transforms, where JSON can show them. */
+/**
+ * What rules and approvers judge: the arguments with the schema's defaults and transforms, where JSON can show them.
+ */
 export function asJudged({ given, parsed }: Arguments): JsonObject {
   if (parsed === given || !isObject(given) || !isObject(parsed)) return given;
   return { ...given, ...Object.fromEntries(Object.entries(parsed).filter(([, value]) => isJson(value))) } as JsonObject;
 }
 
 /**
- * Brings back the values that defaults and hooks had added to what the model `made` when the approver was `shown` it.
- * Otherwise a generated id or time would differ at each attempt, and need a new approval each time.
+ * Defaults and hooks may add values to what the model `made`, such as a fresh id or the time. This gives those the
+ * values that the approver was `shown`. Otherwise they would differ at each attempt, and need a new approval each time.
  */
 export async function asShown(
   fresh: Arguments,

@@ -1,4 +1,4 @@
-import { APPROVAL, type ApprovalRequest } from "../../protocol/events.js";
+import { APPROVAL, type ApprovalRequest, readDecision } from "../../protocol/events.js";
 import { type CallEntries, callbacksIn, NO_USAGE, usageOf } from "../../protocol/history.js";
 import { NOTE_TYPES, stateEntry } from "../../protocol/notes.js";
 import type { Annotations, HistoryEntry, TaskCallEntry, TaskOutput, Usage } from "../../protocol/record.js";
@@ -19,7 +19,6 @@ import {
 import { hadRolesFor, PERMIT_KEY } from "../callbacks.js";
 import { TurnContext } from "../conversation.js";
 import { screenReason } from "../guardrails.js";
-import { readDecision } from "../permissions/grants.js";
 import { decide } from "../permissions/permissions.js";
 import { newId, type TaskRecord } from "../task-record.js";
 import type { Turn } from "../turn.js";
@@ -183,7 +182,9 @@ export class CallContext extends TurnContext implements ToolContext {
       await this.turn.lineage[0]?.setup.savedGrants?.add(patterns);
   }
 
-  /** Cancels a question that no longer matters. Left open, it could accept a denial while the call is already running. */
+  /**
+   * Cancels a question that no longer matters. Left open, it could accept a denial while the call is already running.
+   */
   withdraw(index: number): void {
     this.record.settle(index, { status: "canceled" });
     this.turn.callbacks.withdrawCancelled();

@@ -42,7 +42,7 @@ class CallGroup {
   /** What each call last parked on, by the index of its result entry. */
   readonly #parked = new Map<number, Parked>();
   readonly #waiting = new Map<Parked, (giveUp?: Parked) => void>();
-  /** Includes those that wait. */
+  /** How many calls are running or waiting. */
   #unfinished = 0;
 
   constructor(callbacks: Callbacks) {

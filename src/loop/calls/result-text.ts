@@ -1,4 +1,4 @@
-/** What the model is told of a finished call. It is never told less than what ran. */
+/** What the model is told of a finished call. If anything may have run, it is told so, even when the call failed. */
 import { toolCallsIn } from "../../protocol/history.js";
 import type { TaskResultEntry } from "../../protocol/record.js";
 import type { Tool } from "../../tools/tool.js";
@@ -12,7 +12,8 @@ export function resultText(entry: TaskResultEntry, tool?: Pick<Tool, "formatResu
       const text = tool?.formatResult?.(output.value, output.annotations ?? {});
       if (typeof text === "string") return text;
     } catch {
-      // The value may be a hook's, or an earlier version's. JSON shows any value, and a throw would end every later turn.
+      // The value may be a hook's, or an earlier version's. JSON shows any value, and a throw would end every later
+      // turn.
     }
     return typeof output.value === "string" ? output.value : JSON.stringify(output.value);
   }
@@ -72,7 +73,10 @@ export function remarksOn(entry: TaskResultEntry): string {
   return remarks.map((remark) => `\n\n${remark}`).join("");
 }
 
-/** A call that has parked has no `started_at`, but what it did before is nested in it. Approvals come before it begins. */
+/**
+ * Whether the tool's own code has run. Parking clears `started_at`, so nested entries count too, except for approvals
+ * (two entries each), which are asked before the tool starts.
+ */
 function hasBegun({ payload, annotations }: TaskResultEntry): boolean {
   const { history } = payload.state;
   return Boolean(annotations?.started_at) || history.length > 2 * approvalsIn(history).length;

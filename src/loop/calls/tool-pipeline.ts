@@ -109,8 +109,8 @@ function needsPermissionCheck({ tool, turn, nestedHistory }: CallContext): boole
 }
 
 /**
- * Takes a call past its schema, the hooks, the permissions and, if they ask, the approver. Returns the arguments to run
- * with. A denial or an edit can arrive during any of this, and makes it start again.
+ * Checks a call with its schema, the hooks, the permissions and, if they ask, the approver. Returns the arguments to
+ * run with. A denial or an edit can arrive during any of this, and makes it start again.
  */
 async function clearToRun(byModel: JsonObject, context: CallContext): Promise<Arguments> {
   const { tool, turn, place } = context;
@@ -167,6 +167,7 @@ async function parse(tool: Tool, given: JsonObject, complaint: string): Promise<
 ${await describeArguments(tool)}`);
 }
 
+/** The call's arguments with an approver's `edit` applied, repaired as a model's would be. */
 async function edited(made: JsonObject, shown: JsonObject, edit: JsonObject, tool: Tool): Promise<JsonObject> {
   const { required } = (await declarationOf(tool)).parameters;
   return repairArguments(tool, copyJson(applyEdit(edit, { made, shown, required })));
@@ -186,7 +187,7 @@ function editSchema(made: JsonObject, shown: JsonObject, tool: Tool): Schema {
   return { "~standard": { version: 1, vendor: "vibe-sdk", validate: check } };
 }
 
-/** The same check for an approval that was asked for before the session was reopened. */
+/** As `editSchema`, for an approval that was asked for before the session was reopened. */
 export async function editSchemaOf({ input, path }: Callback, conversation: Conversation): Promise<Schema | undefined> {
   const call = await conversation.callAt(path);
   if (!call?.tool) return undefined;
@@ -208,7 +209,7 @@ async function assess({ parsed }: Arguments, context: CallContext): Promise<Asse
   throw new TypeError(`The permission of ${tool.name} must return "allow", "ask" or "deny".`);
 }
 
-/** A hook that wraps a command or moves a path must not carry it past a rule that denies it. */
+/** Checks the arguments as they were before the hooks, so that a rewritten command or path still meets its denial. */
 async function refuseIfDeniedAsMade(args: Arguments, context: CallContext): Promise<void> {
   // The tool may object to just what the hook has put right, such as a path that does not exist. Rules still apply.
   const assessment = await assess(args, context).catch((error: unknown): Assessment => {

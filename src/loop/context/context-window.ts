@@ -1,6 +1,7 @@
 import type { ModelError, ModelMessage, ModelRequest } from "../../models/model.js";
 import { isNote, type NoteContents } from "../../protocol/notes.js";
 import type { HistoryEntry } from "../../protocol/record.js";
+import { memoized } from "../../support/json.js";
 import type { Setup } from "../setup.js";
 import { estimateTokens, type ResultStyle, Transcript, tokensOf } from "./transcript.js";
 
@@ -112,9 +113,4 @@ export function requestTokens({ instructions, tools, messages, outputSchema }: M
   return messages.reduce((sum, message) => sum + tokensOf(message), fixed);
 }
 
-const toolTokens = new WeakMap<object, number>();
-
-function tokensOfTools(tools: ModelRequest["tools"]): number {
-  if (!toolTokens.has(tools)) toolTokens.set(tools, estimateTokens(JSON.stringify(tools)));
-  return toolTokens.get(tools) as number;
-}
+const tokensOfTools = memoized((tools: ModelRequest["tools"]) => estimateTokens(JSON.stringify(tools)));

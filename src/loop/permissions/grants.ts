@@ -1,4 +1,4 @@
-import { APPROVAL, type ApprovalDecision, type ApprovalRequest } from "../../protocol/events.js";
+import { APPROVAL, type ApprovalRequest, readDecision } from "../../protocol/events.js";
 import { isCallback } from "../../protocol/history.js";
 import type { HistoryEntry } from "../../protocol/record.js";
 import type { MaybePromise } from "../../support/async.js";
@@ -19,22 +19,6 @@ const LONGEST_OFFER = 120;
 
 type Question = Pick<AssessedPart, "reason" | "pattern">;
 
-export function readDecision(answer: Json): Exclude<ApprovalDecision, string> {
-  return (typeof answer === "string" ? { decision: answer } : answer) as Exclude<ApprovalDecision, string>;
-}
-
-/** Why an answer asks for a grant that its request did not offer. */
-export function unofferedGrant(request: Json, answer: Json): string | undefined {
-  const { patterns, savable, roles } = request as ApprovalRequest;
-  const { scope, similar } = readDecision(answer) as { scope?: string; similar?: unknown };
-  if (roles && (scope ?? "once") !== "once") return 'An approval that names roles has the scope "once"';
-  if (similar && !patterns) return "`similar` needs a request that has `patterns`";
-  if (similar && scope !== "session" && scope !== "always") return '`similar` needs the scope "session" or "always"';
-  if (scope === "always" && !(similar && savable))
-    return 'the scope "always" needs `similar`, and a request that is `savable`';
-  return undefined;
-}
-
 /**
  * The approvals given for the whole session. They are read off the record, so they outlast the process.
  * Each has a name: a pattern, `every TOOL call`, or a tool with its arguments.
@@ -51,7 +35,10 @@ export class Grants {
     return [...this.#all()];
   }
 
-  /** Whether grants answer a call's `questions`. If not, those still `open`, and `patterns` that would answer them all. */
+  /**
+   * Says whether grants already allow a call. If not, `open` has the `questions` that no grant answers, and `patterns`
+   * the grants to offer, if some would answer them all.
+   */
   async review(
     tool: string,
     args: Json,
@@ -72,13 +59,14 @@ export class Grants {
     for (const name of grantedBy(request, answer)) this.#names?.add(name);
   }
 
-  /** Marks the calls that gave the grant, so that rewinding to a turn after them does not bring it back. */
+  /** Marks the calls in which the grant was given, and not the latest turn, so that no rewind brings it back. */
   revoke(name: string): boolean {
     const wasGranted = this.#all().has(name);
     const { history } = this.#record;
     for (const [index, entry] of history.entries()) {
       const given = grantsIn(history, index).filter((each) => each === name);
-      if (given.length > 0) this.#record.annotate(index, { revoked: [...revokedAt(entry), ...given] });
+      if (entry.type === "task_result" && given.length > 0)
+        this.#record.annotate(index, { revoked: [...(entry.annotations?.revoked ?? []), ...given] });
     }
     this.forget();
     return wasGranted;
@@ -106,15 +94,11 @@ function grantsIn(history: readonly HistoryEntry[], index: number): string[] {
   if (isApproval) return output.status === "completed" ? grantedBy(input, output.value) : [];
   const names = nested.flatMap((_, at) => grantsIn(nested, at));
   // Each mark takes back one grant: a subagent that is still at work may be given the same one again.
-  for (const name of revokedAt(entry)) names.splice(names.indexOf(name), 1);
+  for (const name of entry.annotations?.revoked ?? []) names.splice(names.indexOf(name), 1);
   return names;
 }
 
-function revokedAt({ annotations }: HistoryEntry): string[] {
-  return (annotations?.revoked as string[] | undefined) ?? [];
-}
-
-/** A grant with the scope `always` is not among these: it holds only for as long as `SavedGrants` lists it. */
+/** The session grants that an answer gives. One with the scope `always` holds only while `SavedGrants` lists it. */
 function grantedBy(request: Json, answer: Json): string[] {
   const grant = readDecision(answer);
   if (grant.decision !== "allow" || grant.scope !== "session") return [];

@@ -25,8 +25,8 @@ export type PermissionFunction = (
 ) => MaybePromise<Decision | Verdict | undefined>;
 
 /**
- * Decides which tool calls run, ask first or are refused. In a list, the first rule or function that has a view
- * decides.
+ * Decides which tool calls run, ask first or are refused. In a list, the first rule or function that gives a
+ * verdict decides.
  *
  * These shell commands run unasked, with their common options, if they reach only what `read_file` may:
  *
@@ -114,19 +114,19 @@ export async function decide(lineage: Lineage, request: PermissionRequest, conte
     let { pattern } = part;
     for (const judges of levels) {
       for (const judge of judges) {
-        const view = await judge.viewOf(part);
-        if (view) verdict = stricter(verdict ?? view, view);
-        if (view?.approver) roles.add(view.approver);
+        const said = await judge.verdictOn(part);
+        if (said) verdict = stricter(verdict ?? said, said);
+        if (said?.approver) roles.add(said.approver);
         // A grant for a whole kind of call must not silence a question about this one in particular.
-        if (view?.decision === "ask" && !judge.isGeneral(view)) pattern = undefined;
+        if (said?.decision === "ask" && !judge.isGeneral(said)) pattern = undefined;
       }
-      // If the root has no view, the default stands from here on, so that a subagent can only tighten it.
+      // If the root agent's policies say nothing, the tool's default applies, which a subagent can only make stricter.
       verdict ??= part;
     }
-    // A tool that asks its approver is not silenced by a rule, which may have been written with other tools in mind.
+    // No rule overrides a tool that asks its approver, since the rule may have been written for other tools.
     if (assessment.approver && assessment.decision === "ask" && verdict?.decision === "allow") verdict = assessment;
     const { decision, reason } = verdict ?? part;
-    if (decision === "deny") return { decision, reason: withCulprit(reason, given, whole), questions: [] };
+    if (decision === "deny") return { decision, reason: withDeniedPart(reason, given, whole), questions: [] };
     if (decision === "ask") questions.push({ reason: reason ?? part.reason, pattern });
   }
   const decision = questions.length > 0 ? "ask" : "allow";
@@ -134,7 +134,7 @@ export async function decide(lineage: Lineage, request: PermissionRequest, conte
 }
 
 /** Tells the model which part of a command was denied, since the rest of it may well be allowed. */
-function withCulprit(reason: string | undefined, part: AssessedPart, whole: JsonObject): string | undefined {
+function withDeniedPart(reason: string | undefined, part: AssessedPart, whole: JsonObject): string | undefined {
   const subject = part.arguments.command ?? part.arguments.path;
   const isWhole = subject === whole.command && !part.opaque;
   if (typeof whole.command !== "string" || typeof subject !== "string" || isWhole) return reason;
@@ -186,14 +186,16 @@ class Judge {
     this.#context = context;
   }
 
-  /** Whether a view comes from a rule on a whole tool that gives no reason, and not from a function. */
-  isGeneral(view: Verdict): boolean {
+  /** Whether a verdict comes from a rule on a whole tool that gives no reason, and not from a function. */
+  isGeneral(verdict: Verdict): boolean {
     return (
-      this.entries.some((entry) => entry === view && isBlanket(entry as PermissionRule)) && view.reason === undefined
+      this.entries.some((entry) => entry === verdict && isBlanket(entry as PermissionRule)) &&
+      verdict.reason === undefined
     );
   }
 
-  async viewOf(part: AssessedPart): Promise<Verdict | undefined> {
+  /** What this policy says about `part`, if anything. */
+  async verdictOn(part: AssessedPart): Promise<Verdict | undefined> {
     const { tool } = this.#request;
     if (part.tool === undefined || part.tool === tool) return this.#firstMatch(tool, part);
     // The part also stands for a call of another tool, as a file that `cat` reads stands for `read_file`.

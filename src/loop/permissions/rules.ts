@@ -43,6 +43,7 @@ export function coversTool(rule: PermissionRule, tool: string): boolean {
   return [rule.tool].flat().some((pattern) => matchesText(pattern, tool));
 }
 
+/** Whether the rule covers every call of its tools, whatever the arguments. */
 export function isBlanket(rule: PermissionRule): boolean {
   return Object.keys(rule.arguments ?? {}).length === 0;
 }
@@ -76,7 +77,10 @@ function matchesValue(pattern: ArgumentPattern, value: Json, { name, root, restr
   return matchesText(pattern, value) || (pattern.endsWith(" *") && matchesText(pattern.slice(0, -2), value));
 }
 
-/** The origin is matched separately, so that `https://*.example.com/*` does not allow `https://evil.test/a.example.com/`. */
+/**
+ * The origin is matched separately, so that `https://*.example.com/*` does not allow
+ * `https://evil.test/a.example.com/`.
+ */
 function allowsOrigin(pattern: string, url: string): boolean {
   return !originOf(url).includes("@") && matchesText(originOf(pattern), originOf(url));
 }
@@ -103,7 +107,7 @@ const RULE_FIELDS: Rules<PermissionRule> = {
   approver: is.TEXT,
 };
 
-/** Refuses a list in which a rule is malformed, or denies or keeps for an approver what an earlier one has let through. */
+/** Refuses a malformed rule, and a denial or an approver's rule that an earlier, looser rule would always override. */
 export function checkRules(entries: readonly unknown[]): void {
   const lenient = new Map<number, PermissionRule>();
   for (const [index, entry] of entries.entries()) {
@@ -115,9 +119,11 @@ export function checkRules(entries: readonly unknown[]): void {
     checkOptions(`permissions[${index}]`, entry, RULE_FIELDS, { required: ["tool", "decision"] });
     const rule = entry as PermissionRule;
     // Taken literally, braces or a negation would leave a denial matching nothing.
-    const fancy = [rule.arguments?.path].flat().find((path) => typeof path === "string" && /^!|\{[^{}]*,/.test(path));
-    if (fancy)
-      refuse(`has the path "${fancy}", but only * and ** are wildcards. Give a list of patterns, or more rules`);
+    const unsupported = [rule.arguments?.path]
+      .flat()
+      .find((path) => typeof path === "string" && /^!|\{[^{}]*,/.test(path));
+    if (unsupported)
+      refuse(`has the path "${unsupported}", but only * and ** are wildcards. Give a list of patterns, or more rules`);
     if (rule.approver && rule.decision !== "ask") refuse('names an approver, so its decision must be "ask"');
     if (rule.decision !== "deny" && !rule.approver && isBlanket(rule)) lenient.set(index, rule);
     if (rule.decision !== "deny" && !rule.approver) continue;
@@ -135,7 +141,7 @@ function isPattern(value: unknown): boolean {
 }
 
 /**
- * Refuses a rule that asks or denies but, through a slip, matches nothing: that would let the call run.
+ * Refuses a rule that asks or denies but, through a typo, matches nothing: that would let the call run.
  * A name that is merely unknown is left alone, since it may be another agent's tool or a server's that is down.
  */
 export function refuseRuleTypos(

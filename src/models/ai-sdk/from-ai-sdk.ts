@@ -1,4 +1,4 @@
-import type { JsonObject } from "../../support/json.js";
+import { type JsonObject, memoized } from "../../support/json.js";
 import * as is from "../../support/option-rules.js";
 import { checkOptions, invalidConfig, type Rules } from "../../support/options.js";
 import type { Model } from "../model.js";
@@ -30,7 +30,7 @@ const KEY_VARIABLES = new Map([
 ]);
 
 /** The provider's object hides its key, so only the runs that share that object share a rate limit. */
-const quotaIds = new WeakMap<AiSdkModel, string>();
+const quotaIdOf = memoized((_: AiSdkModel) => crypto.randomUUID());
 
 /**
  * Any Vercel AI SDK language model, such as `anthropic("claude-sonnet-4-5")`, as a model for an agent.
@@ -51,7 +51,6 @@ export function fromAiSdk(model: AiSdkModel, options: AiSdkOptions = {}): Model 
   checkOptions("fromAiSdk()", options, RULES);
   const provider = model.provider.split(".")[0] as string;
   const { price, contextWindow, maxTokens, retry, requestsPerMinute } = options;
-  if (!quotaIds.has(model)) quotaIds.set(model, crypto.randomUUID());
   const secretEnvVars = options.secretEnvVars ??
     KEY_VARIABLES.get(provider) ?? [`${provider.toUpperCase().replace(/\W/g, "_")}_API_KEY`];
   let loading: Promise<Model["generate"]> | undefined;
@@ -63,7 +62,7 @@ export function fromAiSdk(model: AiSdkModel, options: AiSdkOptions = {}): Model 
     maxTokens,
     retry,
     secretEnvVars,
-    quota: () => ({ id: quotaIds.get(model) as string, requestsPerMinute }),
+    quota: () => ({ id: quotaIdOf(model), requestsPerMinute }),
     async generate(request, sink) {
       loading ??= import("./generate.js").then(({ generator }) => generator(model, { ...options, secretEnvVars }));
       return (await loading)(request, sink);

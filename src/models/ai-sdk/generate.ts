@@ -1,6 +1,6 @@
 import { onAbort } from "../../support/async.js";
 import { messageOf } from "../../support/errors.js";
-import { isObject } from "../../support/json.js";
+import { isObject, memoized } from "../../support/json.js";
 import { invalidConfig } from "../../support/options.js";
 import { StallTimer } from "../exchange.js";
 import {
@@ -17,7 +17,7 @@ import {
   type ToolCall,
 } from "../model.js";
 import { type Caller, networkError, oneLine, refusalError } from "../provider-errors.js";
-import { billing, broken } from "../reply-parser.js";
+import { brokenReply, withUsageOnError } from "../reply-parser.js";
 import { ReplyText } from "../reply-text.js";
 import { Workarounds } from "../workarounds.js";
 import type { AiSdkModel, AiSdkOptions } from "./from-ai-sdk.js";
@@ -28,10 +28,9 @@ type Options = AiSdkOptions & { secretEnvVars: readonly string[] };
 type ProviderError = Error & { statusCode?: number; responseBody?: string; responseHeaders?: Record<string, string> };
 
 export function generator(model: AiSdkModel, options: Options): Model["generate"] {
-  const learned = new WeakMap<ModelRequest["conversation"], Workarounds>();
+  const workaroundsOf = memoized((_: ModelRequest["conversation"]) => new Workarounds(model.modelId));
   return (request, sink) => {
-    const workarounds = learned.get(request.conversation) ?? new Workarounds(model.modelId);
-    learned.set(request.conversation, workarounds);
+    const workarounds = workaroundsOf(request.conversation);
     return workarounds.sendUntilAccepted(request, () => attempt(model, options, request, workarounds, sink));
   };
 }
@@ -205,11 +204,11 @@ class Reply {
 
   finish(price: Price | undefined): ModelReply {
     const reason = this.#finish && finishReasonOf(this.#finish);
-    if (!this.#finish || !reason) throw broken("The model's reply ended before it was complete.");
+    if (!this.#finish || !reason) throw brokenReply("The model's reply ended before it was complete.");
     const ended = this.#calls.filter((call) => call.arguments !== undefined);
     const parsed = ended.map(({ id, name, arguments: args = "" }): ToolCall => ({ id, name, arguments: args }));
     const usage = pricedUsage(countsOf(this.#finish), price);
-    const toolCalls = billing(
+    const toolCalls = withUsageOnError(
       () => usage,
       () => this.#said.finish(parsed, reason !== "stop"),
     );
@@ -250,7 +249,9 @@ class Reply {
   }
 }
 
-/** Undefined if the reply is not whole: a provider gives "other" with no reason of its own when its stream just ends. */
+/**
+ * Undefined if the reply is not whole: a provider gives "other" with no reason of its own when its stream just ends.
+ */
 function finishReasonOf({ finishReason }: Finish): FinishReason | undefined {
   const { unified, raw } =
     typeof finishReason === "string" ? { unified: finishReason, raw: finishReason } : finishReason;

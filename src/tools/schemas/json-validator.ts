@@ -1,10 +1,11 @@
 import { type Schema, type SchemaDraft, Validator } from "@cfworker/json-schema";
 import type { StandardSchemaV1 } from "@standard-schema/spec";
+import { copyJson } from "../../support/json.js";
 
 /** Validates against plain JSON Schema, with results in Standard Schema's shape. */
 export function jsonValidator(schema: object): (value: unknown) => StandardSchemaV1.Result<unknown> {
   // The library writes into the schema that it is given.
-  const copy: Schema = JSON.parse(JSON.stringify(schema));
+  const copy: Schema = copyJson(schema);
   const validator = new Validator(copy, draftOf(copy), false);
   return (value) => {
     // The library throws on a property that is undefined, as a tool's result may have.

@@ -1,7 +1,7 @@
 import type { StandardJSONSchemaV1, StandardSchemaV1 } from "@standard-schema/spec";
 import type { MaybePromise } from "../../support/async.js";
 import { messageOf, VibeError } from "../../support/errors.js";
-import { isObject, type JsonObject, parseJson } from "../../support/json.js";
+import { isObject, type JsonObject, memoized, parseJson } from "../../support/json.js";
 import { type Rule, rule } from "../../support/option-rules.js";
 
 /** A plain JSON Schema object. */
@@ -28,7 +28,9 @@ export function validate(schema: Schema, value: unknown): MaybePromise<Validatio
   return result instanceof Promise ? result.then(finish) : finish(result);
 }
 
-/** JSON has no dates. Returns a copy of `value` with a `Date` for each ISO string where the schema wanted one, if any. */
+/**
+ * JSON has no dates. Returns a copy of `value` with a `Date` for each ISO string where the schema wanted one, if any.
+ */
 function withDates(value: unknown, issues: readonly StandardSchemaV1.Issue[]): unknown {
   let root: { value: unknown } | undefined;
   for (const issue of issues) {
@@ -73,12 +75,12 @@ function describe(result: StandardSchemaV1.Result<unknown>): Validation {
   return { problem: problems.slice(0, MOST_PROBLEMS_SHOWN).join("; ") };
 }
 
-const validators = new WeakMap<Schema, StandardSchemaV1.Props["validate"]>();
+const validators = new WeakMap<Schema, (value: unknown) => StandardSchemaV1.Result<unknown>>();
 
 function validateJson(schema: JsonSchema, value: unknown): MaybePromise<Validation> {
   if (plainlyFits(schema, value)) return { value };
   const validator = validators.get(schema);
-  if (validator) return describe(validator(value) as StandardSchemaV1.Result<unknown>);
+  if (validator) return describe(validator(value));
   return import("./json-validator.js").then(({ jsonValidator }) => {
     if (!validators.has(schema)) validators.set(schema, jsonValidator(schema));
     return validateJson(schema, value);
@@ -205,25 +207,16 @@ export function resolveReference(reference: unknown, root: unknown): JsonObject 
   return isObject(found) ? (found as JsonObject) : undefined;
 }
 
-/** How often a turn's answer may be sent back for not fitting the schema. */
-export const MAX_REPAIRS = 2;
-export const REPAIR_PREFIX = "Your answer does not fit the required JSON Schema: ";
-
-type OutputFormat = { schema: JsonObject; instructions: string };
-const formats = new WeakMap<Schema, OutputFormat>();
-
-export async function outputFormat(outputSchema: Schema): Promise<OutputFormat> {
-  let format = formats.get(outputSchema);
-  if (!format) {
+/** How the model is told of an `outputSchema`. */
+export const outputFormat: (outputSchema: Schema) => Promise<{ schema: JsonObject; instructions: string }> = memoized(
+  async (outputSchema) => {
     const schema = await toJsonSchema(outputSchema, "input", "the agent's output");
-    format = {
+    return {
       schema,
       instructions: `Your final answer must be only JSON that fits this schema:\n${JSON.stringify(schema)}`,
     };
-    formats.set(outputSchema, format);
-  }
-  return format;
-}
+  },
+);
 
 /** The answer may stand alone or in one code fence. */
 export async function readTypedAnswer(schema: Schema, text: string): Promise<Validation> {

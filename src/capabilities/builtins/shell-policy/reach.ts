@@ -1,9 +1,9 @@
 /** The files that a command reaches, each judged as `read_file` would judge it. */
 import { posix } from "node:path";
 import { text as readText } from "node:stream/consumers";
+import { mapInBatches } from "../../../support/async.js";
 import { matchesText } from "../../../support/matching.js";
 import type { AssessedPart } from "../../../tools/tool.js";
-import { mapInBatches } from "../../../workspace/batches.js";
 import type { SpawnOptions, Workspace, WorkspaceProcess } from "../../../workspace/workspace.js";
 import { assessLocation, type Location, locate, locationOf, namesInRoots } from "../files/path-policy.js";
 import { NotUnderstood } from "./options.js";

@@ -4,8 +4,7 @@
  */
 import type { ChildProcessWithoutNullStreams } from "node:child_process";
 import type { Socket } from "node:net";
-import { GRACE_MS, ProcessTree } from "../../../workspace/process-tree.js";
-import { Watchdog } from "../../../workspace/process-watchdog.js";
+import { GRACE_MS, ProcessTree, Watchdog } from "../../../workspace/process-tree.js";
 
 const running = new Set<ServerProcess>();
 /** For when a signal kills this program, which then runs no listener. */

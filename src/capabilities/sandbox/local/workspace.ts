@@ -1,5 +1,5 @@
 import { delimiter, dirname } from "node:path";
-import { Watchdog } from "../../../workspace/process-watchdog.js";
+import { Watchdog } from "../../../workspace/process-tree.js";
 import type { OpenWorkspace, SandboxContext } from "../sandbox.js";
 import type { FolderSandboxOptions } from "../sandboxes.js";
 import { localFiles } from "./files.js";
