@@ -114,6 +114,8 @@ export function parseFlags(argv: readonly string[]): Flags {
 function withTextMarked(argv: readonly string[], { options }: Command): string[] {
   return argv.map((word, index) => {
     const previous = options.find(({ short, long }) => index > 0 && [short, long].includes(argv[index - 1]));
+    // The parser would keep the sign, which the original drops.
+    if (word.startsWith("-p=") && !previous?.required && !previous?.optional) return `--prompt${word.slice(2)}`;
     if (!/^-.*\s/s.test(word) || previous?.required) return word;
     const isFlagWithValue =
       options.some(({ long }) => word.startsWith(`${long}=`)) || (!previous?.optional && word.startsWith("-p"));

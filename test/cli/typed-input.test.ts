@@ -16,6 +16,7 @@ test.each([
   [["-p", "-p does nothing"], "-p does nothing"],
   [["-p", "--trust", "---\ntitle: a"], "---\ntitle: a"],
   [["--prompt=- a list", "--system-prompt", "- be brief"], "- a list"],
+  [["-p=hello"], "hello"],
   [["-pin one word"], "in one word"],
 ])("the arguments %j give their prompt", async (args, prompt) => {
   const user = await machine(["ok"]);
@@ -71,6 +72,7 @@ test.each([
   // biome-ignore lint/suspicious/noTemplateCurlyInString: it is the syntax of the file.
   ['PART=a\nMISTRAL_API_KEY="${PART}-${UNSET:-b}"', "a-b"],
   ['NOTE="say \\"hi\\"\nMISTRAL_API_KEY=no"\nMISTRAL_API_KEY=\'yes\'', "yes"],
+  [Buffer.from("# cl\xe9\r\nMISTRAL_API_KEY=a-key", "latin1"), "a-key"],
   ["set MISTRAL_API_KEY=a-key", "a-key"],
   ['$env:MISTRAL_API_KEY = "a-key"', "a-key"],
   ["MISTRAL_API_KEY=“a-key”", "a-key"],
@@ -78,6 +80,15 @@ test.each([
   const user = await machine(["ok"], { "home/.env": content });
   expect(await user.vibe(["-p", "x"], { env: { MISTRAL_API_KEY: "" } })).toMatchObject({ code: 0, stderr: "" });
   expect(user.server.requests[0].headers.authorization).toBe(`Bearer ${key}`);
+});
+
+test("instructions and comments may be in Windows-1252, and a setting may not", async () => {
+  const ansi = (text) => Buffer.from(text, "latin1");
+  const user = await machine(["ok"], { "home/AGENTS.md": ansi("\x93caf\xe9\x94"), "home/config.toml": ansi("# \xe9") });
+  await user.vibe(["-p", "x"]);
+  expect(user.system()).toContain("“café”");
+  const other = await machine([], { "home/config.toml": ansi('skill_paths = ["caf\xe9"]') });
+  expect((await other.vibe(["-p", "x"])).stderr).toContain("config.toml:1: This is not UTF-8");
 });
 
 test("a configuration in UTF-16 is read, and a subagent that cannot be set up is only a warning", async () => {

@@ -72,7 +72,7 @@ export function lineage(folder: string): string[] {
  * Reads UTF-8, or UTF-16 with a byte order mark as PowerShell saves it, and ends lines in LF. A line in another
  * encoding goes to `guess`. Without that it is refused, since a wrong guess could change what a setting means.
  */
-export function decodeText(bytes: Buffer, source: string, guess?: (line: Buffer) => string): string {
+export function decodeText(bytes: Buffer, source: string, guess?: (line: Buffer) => string | undefined): string {
   const { isUtf8 } = process.getBuiltinModule("node:buffer");
   const utf16 = UTF_16_MARKS[bytes.toString("hex", 0, 2)];
   const refuse = (line: number, sign = ""): never => {
@@ -91,7 +91,12 @@ export function decodeText(bytes: Buffer, source: string, guess?: (line: Buffer)
   return text.replace(/\r\n?/g, "\n");
 }
 
-/** Undefined if there is no such file. */
+export function asWindows1252(bytes: Buffer): string {
+  // Without `stream`, some versions of Node read this encoding as Latin-1, which lacks curly quotes and the euro.
+  return new TextDecoder("windows-1252").decode(bytes, { stream: true });
+}
+
+/** Undefined if there is no such file. Markdown and comments may be in Windows-1252, since they set nothing. */
 export function readText(path: string): string | undefined {
   if (!fs.existsSync(path)) return undefined;
   let bytes: Buffer;
@@ -100,7 +105,9 @@ export function readText(path: string): string | undefined {
   } catch (error) {
     throw configError(`Cannot read ${path}: ${messageOf(error)}`);
   }
-  return decodeText(bytes, path);
+  return decodeText(bytes, path, (line) =>
+    /\.md$/i.test(path) || /^\s*#/.test(line.toString()) ? asWindows1252(line) : undefined,
+  );
 }
 
 /** Replaces a file in one step, following a link, and leaves it readable by its owner alone. */

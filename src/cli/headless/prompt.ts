@@ -1,7 +1,7 @@
 /** Where a headless run gets its prompt. */
 import type { Readable } from "node:stream";
 import { messageOf } from "../../support/errors.js";
-import { decodeText } from "../config/files.js";
+import { asWindows1252, decodeText } from "../config/files.js";
 import type { Flags } from "../flags.js";
 import { report, usageError, type Warning } from "../problems.js";
 
@@ -87,8 +87,7 @@ async function readText(stream: Readable, source: string, signal: AbortSignal, w
       return asUtf8;
     }
     guessed++;
-    // Without `stream`, some versions of Node read this encoding as Latin-1, which lacks curly quotes and the euro.
-    return new TextDecoder("windows-1252").decode(line, { stream: true });
+    return asWindows1252(line);
   });
   if (guessed > 0) warn({ message: `${source} is not all UTF-8. Lines read as Windows-1252: ${guessed}.` });
   if (damaged > 0) warn({ message: `${source} is not all UTF-8. Lines with a byte replaced by U+FFFD: ${damaged}.` });
