@@ -12,6 +12,8 @@ describe("text that only looks the same", () => {
   test.each([
     ["a no-break space", "x\nprice\u00a0= 1;\n", "price = 1;", "price = 2;", "x\nprice\u00a0= 2;\n"],
     ["curly quotes", "say “it’s” now\n", `say "it's" now`, `say "it's" later`, "say “it’s” later\n"],
+    ["an ellipsis and a long dash", "wait… a — b...\n", "wait... a - b…", "stop... a - c…", "stop… a — c...\n"],
+    ["an emoji's selector", "⚠\ufe0f old\n", "⚠ old", "⚠ new", "⚠\ufe0f new\n"],
     ["a decomposed accent", "cafe\u0301 open\n", "café open", "café shut", "cafe\u0301 shut\n"],
     ["a composed accent", "café open\n", "cafe\u0301 open", "cafe\u0301 shut", "café shut\n"],
     ["trailing spaces", "a  \r\nb \r\nc\r\n", "a\nb\nc", "a\nB\nc", "a  \r\nB \r\nc\r\n"],
@@ -110,6 +112,14 @@ describe.each([
 ])("searching in the %s sandbox", (_, optionsFor) => {
   const search = async (files, name, args) => (await runCall(optionsFor(files), name, args)).text;
 
+  test("grep and glob find what only looks like their pattern, and grep prefers an exact match", async () => {
+    const files = { "re\u0301sume\u0301/cv": "cafe\u0301\u00a0it’s\na b\na\u00a0b\na\tc\n" };
+    expect(await search(files, "grep", { pattern: "café it's" })).toMatch(/\n1:cafe.*\n\[These only look like/);
+    expect(await search(files, "grep", { pattern: "a b" })).toMatch(/\n2:a b$/);
+    expect(await search(files, "grep", { pattern: "[' ]x{1,2}|a c" })).toBe("No matches.");
+    expect(await search(files, "glob", { pattern: "résumé/*" })).toBe("re\u0301sume\u0301/cv");
+  });
+
   test("grep shows each line of context once", async () => {
     const text = await search({ f: "a\nb\nhit\nc\nhit\nd\ne\n" }, "grep", { pattern: "hit", context: 1 });
     expect(text).toBe("f\n2-b\n3:hit\n4-c\n5:hit\n6-d");
@@ -194,6 +204,9 @@ describe("slips", () => {
     ["search_replace", { path, content: JSON.stringify([swap]) }, "Edited src/a.py:1"],
     ["search_replace", { path, content: swap }, "Edited src/a.py:1"],
     ["search_replace", { path, content: [{ search: "x", replace: "y" }], replace_all: true }, "Edited src/a.py:1, 2"],
+    ["search_replace", { path, content: [JSON.stringify(swap)] }, "Edited src/a.py:1"],
+    ["edit", { filePath: path, oldString: "x", newString: "y", replaceAll: true }, "Edited src/a.py:1, 2"],
+    ["read_file", { path, startLine: 3, endLine: 3, limit: 1 }, "        return 1\n[Lines 3-3 of 3.]"],
     ["write_file", { path: "n", contents: "" }, "Created n"],
     ["bash", { command: "echo hi", timeout: 120_000 }, "hi"],
   ])("%s %j is understood", async (name, args, text) => {

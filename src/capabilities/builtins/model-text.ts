@@ -38,12 +38,17 @@ export function joinLines(...parts: (string | false | undefined)[]): string {
   return text;
 }
 
-/** Gives arguments their names in `names`. One that was sent under both names is left for validation to refuse. */
+/**
+ * Gives arguments their names in `names`, which also stand for their camelCase forms. One that was sent under two names
+ * is left for validation to refuse.
+ */
 export function renamed(given: JsonObject, names: Record<string, string>): JsonObject {
   const result = { ...given };
-  for (const [other, name] of Object.entries(names)) {
-    const value = result[other];
-    if (value === undefined || (result[name] ?? null) !== null) continue;
+  const meanings = new Map(Object.entries(names));
+  for (const [other, value] of Object.entries(given)) {
+    const snakeCase = other.replace(/(?<=[a-z])[A-Z]/g, (capital) => `_${capital.toLowerCase()}`);
+    const name = meanings.get(snakeCase);
+    if (name === undefined || (result[name] ?? null) !== null) continue;
     result[name] = value;
     delete result[other];
   }

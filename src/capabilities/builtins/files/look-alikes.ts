@@ -4,15 +4,19 @@ import { unicodePattern } from "../../../support/text.js";
 
 const SPACES_AT_LINE_END = String.raw`(?<![\p{Zs}\t])[\p{Zs}\t]+(?=\n)`;
 const LETTER_WITH_ACCENTS = String.raw`[^\n][\p{M}\u1160-\u11ff]+`;
-const CANDIDATES = unicodePattern(`${SPACES_AT_LINE_END}|${LETTER_WITH_ACCENTS}|\\P{ASCII}`, "g");
+const CANDIDATES = unicodePattern(`${SPACES_AT_LINE_END}|${LETTER_WITH_ACCENTS}|\\P{ASCII}|\\.{3}`, "g");
 const ONLY_SPACES = unicodePattern(String.raw`^[\p{Zs}\t]+$`);
 const SPACE = unicodePattern(String.raw`\p{Zs}`, "g");
 const STAND_INS: [RegExp, string][] = [
   [/[\u2018-\u201b\u02bc]/g, "'"],
   [/[\u201c-\u201f]/g, '"'],
-  [/[\u2010-\u2013\u2212]/g, "-"],
-  [/[\u00ad\u200b\u200e\u200f\u2060\ufeff]/g, ""],
+  [/[\u2010-\u2015\u2212]/g, "-"],
+  [/\.{3}/g, "…"],
+  [/[\u00ad\u200b\u200e\u200f\u202a-\u202e\u2060\u2066-\u2069\ufeff]|\ufe0e|\ufe0f/g, ""],
 ];
+const LOOSE_CLASSES: Record<string, string> = { " ": String.raw`\p{Zs}`, "'": "['‘’]", '"': '["“”]' };
+/** An escape, a set or a count, which all stay as they are, or else a character that may be spelt otherwise. */
+const PATTERN_PART = unicodePattern(String.raw`\\.|\[(?:\\.|\[:\w+:\]|[^\]])+\]|\{[^}]*\}|([ '"]|\P{ASCII})`, "g");
 const MOST_DIFF_MS = 250;
 
 /** Where a replaced piece ends, in a text and in its plain form. */
@@ -55,10 +59,23 @@ class PlainForm {
 
 /** The one name in `names` that looks like `wanted`. */
 export function lookAlikeName(wanted: string, names: readonly string[]): string | undefined {
-  const plainName = (name: string): string => new PlainForm(`${name}\n`).text;
   const plain = plainName(wanted);
   const alike = names.filter((name) => plainName(name) === plain);
   return alike.length === 1 ? alike[0] : undefined;
+}
+
+/** A regular expression that also matches the spaces, quotes and accents that look like those of `pattern`. */
+export function lookAlikePattern(pattern: string): string {
+  return pattern.normalize().replace(PATTERN_PART(), (part: string, character?: string) => {
+    if (!character) return part;
+    const decomposed = part.normalize("NFD");
+    return LOOSE_CLASSES[new PlainForm(part).text] ?? (decomposed === part ? part : `(?:${part}|${decomposed})`);
+  });
+}
+
+/** A name, or a glob, in the one spelling of all that look like it. */
+export function plainName(name: string): string {
+  return new PlainForm(`${name}\n`).text.slice(0, -1);
 }
 
 type Replacement = { old: string; wanted: string };

@@ -4,7 +4,7 @@ import { tool } from "../../../tools/define.js";
 import type { Tool } from "../../../tools/tool.js";
 import { type Page, type PageRequest, readPage } from "../../../workspace/file-page.js";
 import type { Workspace } from "../../../workspace/workspace.js";
-import { joinLines, plainText } from "../model-text.js";
+import { joinLines, plainText, renamed } from "../model-text.js";
 import { reading } from "./file-access.js";
 
 type Args = Omit<PageRequest, "offset"> & { path: string; start_line?: number };
@@ -43,7 +43,7 @@ export function readFile(workspace: Workspace): Tool {
  * line number. A start of 0 can only mean the first line, and a limit or an end of 0 or -1 only the last.
  */
 function asLineRange(given: JsonObject): JsonObject {
-  const args = { ...given };
+  const args = renamed(given, { start_line: "start_line", end_line: "end_line", view_range: "view_range" });
   const numberOf = (name: string): number => Number(args[name] ?? Number.NaN);
   const isAbsent = (name: string): boolean => (args[name] ?? null) === null;
   if (
@@ -63,7 +63,7 @@ function asLineRange(given: JsonObject): JsonObject {
     delete args.offset;
   }
   const count = numberOf("end_line") - (numberOf("start_line") || 1) + 1;
-  if (count > 0 && isAbsent("limit")) {
+  if (count > 0 && (isAbsent("limit") || numberOf("limit") === count)) {
     args.limit = count;
     delete args.end_line;
   }

@@ -1,5 +1,5 @@
 import { ToolError } from "../../../../protocol/tool-result.js";
-import { isObject, type JsonObject, parseJson } from "../../../../support/json.js";
+import { isObject, type Json, type JsonObject, parseJson } from "../../../../support/json.js";
 import { array, BOOLEAN, INTEGER, object, STRING } from "../../../../support/json-schema.js";
 import { tool } from "../../../../tools/define.js";
 import type { Tool } from "../../../../tools/tool.js";
@@ -15,8 +15,9 @@ type Result = { file: string; lines?: number[]; warnings: string[] };
 
 /** What other agents' edit tools call the fields of an edit. */
 const EDIT_FIELDS = {
-  ...{ old_string: "old_str", oldText: "old_str", old_text: "old_str", search: "old_str" },
-  ...{ new_string: "new_str", newText: "new_str", new_text: "new_str", replace: "new_str" },
+  ...{ old_string: "old_str", old_text: "old_str", old: "old_str", search: "old_str" },
+  ...{ new_string: "new_str", new_text: "new_str", new: "new_str", replace: "new_str" },
+  ...{ old_str: "old_str", new_str: "new_str", replace_all: "replace_all" },
 };
 const MARKED_EDIT = /^<{5,} SEARCH\r?\n(.*?)^={5,}\r?\n(.*?)^>{5,} REPLACE$/gms;
 
@@ -24,7 +25,7 @@ const MARKED_EDIT = /^<{5,} SEARCH\r?\n(.*?)^={5,}\r?\n(.*?)^>{5,} REPLACE$/gms;
  * The `search_replace` tool. In its result, `lines` gives where each change starts, for the first 20.
  * - `edit({ file_path, old_string, new_string })`, as Mistral's own command has it, is taken as `search_replace`.
  * - An `old_str` or a path that matches nothing may match the one text that looks the same: no-break spaces, curly
- *   quotes, hyphens, decomposed accents and trailing spaces do not count. What the edit does not change keeps the
+ *   quotes, dashes, ellipses, decomposed accents and trailing spaces do not count. What the edit does not change keeps the
  *   file's characters.
  * - Several changes to one file in one step all land, in call order, or in the order of their approvals if those come
  *   later.
@@ -88,7 +89,8 @@ function asEditList(given: JsonObject): JsonObject {
     );
     return { ...args, content: edits };
   }
-  const listed = [(typeof content === "string" && parseJson(content)) || content].flat();
+  const parsed = (value: Json): Json => (typeof value === "string" && parseJson(value)) || value;
+  const listed = [parsed(content)].flat().map(parsed);
   if (!listed.every(isObject)) return args;
   const edits = (listed as JsonObject[]).map((edit) => renamed(edit, EDIT_FIELDS));
   const [only] = edits;

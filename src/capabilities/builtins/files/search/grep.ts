@@ -9,8 +9,17 @@ import { decode, decodeFile } from "../../../../workspace/file-text.js";
 import type { Workspace } from "../../../../workspace/workspace.js";
 import { joinLines, plainText, renamed } from "../../model-text.js";
 import { MOST_FILE_BYTES, readBytes, reading, readRequest } from "../file-access.js";
+import { lookAlikePattern } from "../look-alikes.js";
 import { CUT_END, findMatches, MOST_COLUMNS } from "./matches.js";
-import { locateFound, noteOnIgnored, type Remainder, remainder, remainderText, SEARCH_TIMEOUT_MS } from "./walk.js";
+import {
+  locateFound,
+  noteOnIgnored,
+  type Remainder,
+  remainder,
+  remainderText,
+  SEARCH_TIMEOUT_MS,
+  searchAgain,
+} from "./walk.js";
 
 type Args = {
   pattern: string;
@@ -29,6 +38,7 @@ type Row = { path: string | undefined; number: number; mark: string | undefined;
 const MOST_CONTEXT_LINES = 100;
 const IGNORE_CASE_NAMES = ["ignore_case", "ignoreCase", "case_insensitive", "-i"];
 const NO_MATCHES = { matches: "", match_count: 0, was_truncated: false };
+const LOOKS_ALIKE = "These only look like the pattern: a space, a quote or an accent differs.";
 const MOST_NUMBERED_CONTEXT = 4;
 const RESULT_SCHEMA = object(
   { matches: { ...STRING, description: "Lines of path:line:text" }, match_count: INTEGER, was_truncated: BOOLEAN },
@@ -60,7 +70,7 @@ export function grep(workspace: Workspace): Tool {
     ...reading(workspace, async (args: Args, target, context) => {
       const { pattern, glob = "", offset = 0, max_matches = 100, include_ignored = false } = args;
       const isCovered = await context.permissions.within(readRequest("grep", args, target.shown));
-      const search = async (includeIgnored: boolean, signal: AbortSignal) => {
+      const search = async (pattern: string, includeIgnored: boolean, signal: AbortSignal) => {
         const { byPath, isComplete } = await findMatches({ workspace, target, pattern, glob, includeIgnored, signal });
         const found: { path: string; line: Buffer }[] = [];
         for (const [path, lines] of [...byPath].sort(([a], [b]) => (a < b ? -1 : 1))) {
@@ -70,22 +80,29 @@ export function grep(workspace: Workspace): Tool {
         return { found, isComplete };
       };
 
-      const { found, isComplete } = await search(include_ignored, context.signal);
+      let { found, isComplete } = await search(pattern, include_ignored, context.signal);
       if (found.length === 0 && !include_ignored && target.kind === "directory") {
-        const ignored = async (signal: AbortSignal) => (await search(true, signal)).found.map(({ path }) => path);
+        const ignored = async (signal: AbortSignal) =>
+          (await search(pattern, true, signal)).found.map(({ path }) => path);
         const { note } = await noteOnIgnored(ignored, context.signal);
         if (note) return { ...NO_MATCHES, note };
       }
       if (found.length === 0 && pattern.includes("\\|"))
         return { ...NO_MATCHES, note: 'Here \\| is a literal bar. For "or", write |.' };
+      const loose = found.length === 0 ? lookAlikePattern(pattern) : pattern;
+      if (loose !== pattern) {
+        const alike = await searchAgain((signal) => search(loose, include_ignored, signal), context.signal);
+        if (alike) ({ found, isComplete } = alike);
+      }
       const page = await Promise.all(found.slice(offset, offset + max_matches).map(parseMatch));
-      const shown = await describeMatches(workspace, page, args, context.secrets);
+      const shown = await describeMatches(workspace, page, { ...args, pattern: loose }, context.secrets);
       const gotAllItAskedFor = shown.length === args.max_matches;
       const more = remainder(found.length, offset + shown.length, isComplete);
       return {
         matches: shown.join("\n"),
         match_count: shown.length,
         ...more,
+        ...(loose !== pattern && shown.length > 0 && { note: `${LOOKS_ALIKE} ${more.note ?? ""}`.trim() }),
         was_truncated: more.was_truncated && !gotAllItAskedFor,
       };
     }),

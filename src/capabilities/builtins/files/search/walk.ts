@@ -5,10 +5,11 @@ import { ToolError } from "../../../../protocol/tool-result.js";
 import { onAbort } from "../../../../support/async.js";
 import { asBuffer } from "../../../../workspace/file-text.js";
 import type { Workspace } from "../../../../workspace/workspace.js";
+import { plainName } from "../look-alikes.js";
 import { type Location, locationOf, pathsOf } from "../path-policy.js";
 
 export const SEARCH_TIMEOUT_MS = 60_000;
-const IGNORED_SEARCH_MS = 3000;
+const SECOND_SEARCH_MS = 3000;
 const PATTERN_ADVICE = "Escape a literal bracket with \\. A pattern matches within one line, and has no look-around.";
 const MOST_IGNORED_NAMED = 3;
 const IGNORE_FILE = ".vibeignore";
@@ -80,22 +81,31 @@ export function remainderText({ next, note }: Remainder): string | undefined {
   return note && `[${note}${next ? ` Next: offset ${next.offset}.` : ""}]`;
 }
 
+/** Runs a wider search after one that found nothing. Gives undefined if it takes longer than that chance is worth. */
+export async function searchAgain<Found>(
+  search: (signal: AbortSignal) => Promise<Found>,
+  signal: AbortSignal,
+): Promise<Found | undefined> {
+  const deadline = AbortSignal.timeout(SECOND_SEARCH_MS);
+  try {
+    return await search(AbortSignal.any([signal, deadline]));
+  } catch (error) {
+    if (!deadline.aborted) throw error;
+    return undefined;
+  }
+}
+
 /** For a search that found nothing: whether it would have, but for ignore rules. `search` gives the paths. */
 export async function noteOnIgnored(
   search: (signal: AbortSignal) => Promise<string[]>,
   signal: AbortSignal,
 ): Promise<{ note?: string }> {
-  const deadline = AbortSignal.timeout(IGNORED_SEARCH_MS);
-  try {
-    const paths = [...new Set(await search(AbortSignal.any([signal, deadline])))];
-    if (paths.length === 0) return {};
-    const named =
-      paths.slice(0, MOST_IGNORED_NAMED).join(", ") + (paths.length > MOST_IGNORED_NAMED ? " and more" : "");
-    return { note: `Ignore rules hide matches: ${named}. Set include_ignored.` };
-  } catch (error) {
-    if (!deadline.aborted) throw error;
-    return { note: "Ignored files were not searched. Set include_ignored." };
-  }
+  const found = await searchAgain(search, signal);
+  if (!found) return { note: "Ignored files were not searched. Set include_ignored." };
+  const paths = [...new Set(found)];
+  if (paths.length === 0) return {};
+  const named = paths.slice(0, MOST_IGNORED_NAMED).join(", ") + (paths.length > MOST_IGNORED_NAMED ? " and more" : "");
+  return { note: `Ignore rules hide matches: ${named}. Set include_ignored.` };
 }
 
 /** How a result says that there is more. `found` is the number of all results, shown or not. */
@@ -112,14 +122,19 @@ export function globFilter(workspace: Workspace, folder: Location, glob: string)
   if (!pattern) return () => true;
   checkGlob(pattern);
   // picomatch would read these as a regular expression's.
-  const escaped = pattern.replace(/(?<!\\)[()|]/g, "\\$&");
+  const escaped = asSeen(pattern).replace(/(?<!\\)[()|]/g, "\\$&");
   const matches = picomatch(pattern.includes("/") ? escaped : `**/${escaped}`, { dot: true, noextglob: true });
   const prefix = `${folder.shown}/`;
   return ({ shown, real }) => {
     const spellings = [shown.startsWith(prefix) ? shown.slice(prefix.length) : shown, shown];
     if (pathsOf(workspace).isAbsolute(pattern)) spellings.push(real);
-    return spellings.some((spelling) => matches(spelling)) !== isNegated;
+    return spellings.some((spelling) => matches(asSeen(spelling))) !== isNegated;
   };
+}
+
+/** A glob finds the names that look like it. Most names are ASCII, and need no work. */
+function asSeen(name: string): string {
+  return /[^ -~]|\.{3}/.test(name) ? plainName(name) : name;
 }
 
 /** Matching backtracks, so a glob with many wildcards could stall the process. */
