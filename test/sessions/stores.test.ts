@@ -38,6 +38,29 @@ describe.each([
   });
 });
 
+test("a large folder's saved listing follows its journals, and keeps nothing of a deleted one", async () => {
+  const journal = (id, team) => {
+    const session = { id, created_at: 1, inputs: {}, metadata: { team } };
+    return [`${id}.jsonl`, `${JSON.stringify({ format: "vibe-sdk-session", version: 1, session })}\n`];
+  };
+  const folder = scratch(Object.fromEntries(Array.from({ length: 510 }, (_, n) => journal(`s${n}`, `team ${n}.`))));
+  const teams = async () => (await fileStore(folder).list()).map(({ metadata }) => metadata.team).sort();
+  const saved = () => (readdirSync(folder).includes(".listing") ? readFileSync(join(folder, ".listing"), "utf8") : "");
+  const first = await teams();
+  expect([first.length, saved().includes("team 7."), await teams()]).toEqual([510, true, first]);
+
+  writeFileSync(join(folder, "s1.jsonl"), journal("s1", "new")[1]);
+  utimesSync(join(folder, "s1.jsonl"), 1, 1);
+  expect(await teams()).toContain("new");
+  writeFileSync(join(folder, ".listing"), saved().replace("team 2.", "team X."));
+  expect(await teams()).toContain("team 2.");
+  await fileStore(folder).delete("s7");
+  expect(saved()).not.toContain("team 7.");
+  await teams();
+  rmSync(join(folder, "s8.jsonl"));
+  expect([(await teams()).length, saved().includes("team 8.")]).toEqual([508, false]);
+});
+
 test("memory forgets only closed sessions past its cap, and one-off runs", async () => {
   const store = memoryStore({ maxSessions: 1 });
   const agent = new Agent({ model: scriptedModel(() => "Hi."), store });

@@ -6,7 +6,7 @@ import type { SessionStore } from "../store.js";
  *
  * `<id>.jsonl` has mode 0600, in a folder of mode 0700. A capital letter in the id is written as `+` and the small
  * letter. `.waiting/` has an empty file for each session that waits for an approver, and `.replicas/` the messages of
- * running servers.
+ * running servers. With 500 sessions or more, `.listing` has a copy of their headers, and can be removed at any time.
  *
  * ```text
  * {"format":"vibe-sdk-session","version":1,"session":{"id":"…","created_at":0,"inputs":{},"metadata":{}}}

@@ -22,6 +22,7 @@ import {
   readJournal,
   readJournalEnd,
 } from "./journal.js";
+import { dropListing, loadListing, SAVED_LISTING, saveListing } from "./saved-listing.js";
 
 const fs = process.getBuiltinModule("node:fs");
 const { basename, join, sep } = process.getBuiltinModule("node:path");
@@ -94,18 +95,24 @@ export class SessionFolder implements SessionStore {
   /** The order comes from the files' times, so a file is opened only if the list gets as far as it. */
   async list(only: ListFilter = {}): Promise<SessionSummary[]> {
     const files = await this.#latestFirst(only.waiting ? WAITING : "");
-    const known = this.#summaries;
-    if (!only.waiting && only.limit === undefined) this.#summaries = new Map();
+    const isWhole = !only.waiting && only.limit === undefined;
+    const saved = join(this.#directory, SAVED_LISTING);
+    const known = isWhole && this.#summaries.size === 0 ? await loadListing(saved) : this.#summaries;
+    if (isWhole) this.#summaries = new Map();
     const listed: SessionSummary[] = [];
-    let count = 0;
+    let [count, opened, remaining] = [0, 0, 0];
     for (const { id, path, updatedAt } of files) {
       if (listed.length >= (only.limit ?? Number.POSITIVE_INFINITY)) break;
       if (++count % FILES_AT_A_TIME === 0) await nextTask();
       const earlier = known.get(id);
       const summary = earlier?.updated_at === updatedAt ? earlier : summarize(id, path, updatedAt);
+      if (earlier) remaining++;
+      if (summary !== earlier) opened++;
       if (summary) this.#summaries.set(id, summary);
       if (summary && isListed(summary, only)) listed.push(summary);
     }
+    if (isWhole && opened >= FILES_AT_A_TIME) await saveListing(saved, [...this.#summaries.values()]);
+    else if (isWhole && remaining < known.size) await dropListing(saved);
     return listed;
   }
 
@@ -132,6 +139,7 @@ export class SessionFolder implements SessionStore {
     try {
       const wasThere = await fs.promises.rm(path).then(() => true, ifMissing(path));
       await fs.promises.rm(this.#markOf(path), { force: true });
+      await dropListing(join(this.#directory, SAVED_LISTING));
       return wasThere ?? false;
     } finally {
       await held.release();
