@@ -54,7 +54,6 @@ export class Conversation implements ResultStyle {
   #runContext = NO_CONTEXT;
 
   constructor({ id, sessionId, inputs, setup, history, parent }: ConversationOptions) {
-    this.identity = { id };
     this.sessionId = sessionId;
     this.inputs = inputs;
     this.secretEnvVars = parent?.secretEnvVars ?? [...setup.secretEnvVars];
@@ -62,7 +61,8 @@ export class Conversation implements ResultStyle {
     this.#setups = [setup];
     this.history = history;
     this.#parent = parent;
-    this.window = new ContextWindow(history, this);
+    this.window = new ContextWindow(id, history, this);
+    this.identity = this.window.identity;
     this.#use(this.#setups);
     this.followHandoffs();
   }
@@ -180,6 +180,7 @@ export class Conversation implements ResultStyle {
 
   /** Closes the nested conversations, and then every agent's capabilities, the specialists' first. */
   close(): Promise<void> {
+    if (!this.#parent) this.window.close();
     const children = Array.from(this.#children.values(), ({ conversation }) => conversation);
     return closeEach([...children, ...[...this.#allToolboxes.values()].reverse()], (part) => part.close());
   }

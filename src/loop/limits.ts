@@ -48,7 +48,7 @@ export interface Limits {
    *
    * The record keeps 8 million characters of a command's output, and 2 million of what a background process wrote since
    * it was last read. Once the commands of one session have kept 64 million, each further one in that session keeps
-   * 100,000. Beyond these limits the middle is lost, and the result says so.
+   * 100,000. Beyond these limits the middle is lost, and the result says so. Of over 24 MB, one megabyte is kept.
    */
   maxToolResultChars?: number | undefined;
   /**

@@ -27,6 +27,34 @@ describe.each([
 ])("%s", (_, makeStore) => {
   for (const { name, run } of storeConformance(makeStore)) test(name, run);
 
+  test("a run with an id takes up the last one's messages, unless the session or the settings have changed", async () => {
+    const store = makeStore();
+    const tools = [anyTool("read", () => "word ".repeat(400))];
+    const script = () =>
+      scriptedModel(({ messages }) => (messages.at(-1).role === "user" ? call("read", {}) : "Done."));
+    const [model, other] = [script(), script()];
+    const agent = new Agent({ model, tools, store });
+    /** Whether the run's first message is the very one of the run before, and what a new agent would have sent. */
+    const run = async (options = {}) => {
+      const [before, count] = [model.requests.at(-1)?.messages[0], model.requests.length];
+      const history = (await store.read("s"))?.history;
+      await agent.run(`Turn ${count}`, { id: "s", ...options });
+      await new Agent({ model: other, tools }).run(`Turn ${count}`, { history, ...options });
+      const texts = ({ requests }) => requests.at(-1).messages.map(({ text, content }) => text ?? content[0].text);
+      expect(texts(model)).toEqual(texts(other));
+      return model.requests[count].messages[0] === before;
+    };
+    for (const _ of [1, 2]) await run();
+    expect([await run(), await run()]).toEqual([true, true]);
+    expect(await run({ limits: { maxToolResultChars: 1000 } })).toBe(false);
+    expect([await run(), await run()]).toEqual([false, true]);
+
+    await using elsewhere = new Agent({ model: scriptedModel(["Other."]), store }).session({ id: "s" });
+    await elsewhere.rewind((await elsewhere.state()).id);
+    await elsewhere.close();
+    expect(await run()).toBe(false);
+  });
+
   test("lists by metadata, up to a limit", async () => {
     const store = makeStore();
     for (const [id, team] of Object.entries({ a: "red", b: "red", c: "blue" }))

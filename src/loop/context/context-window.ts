@@ -1,6 +1,7 @@
 import type { ModelError, ModelMessage, ModelRequest } from "../../models/model.js";
 import { isNote, type NoteContents } from "../../protocol/notes.js";
 import type { HistoryEntry } from "../../protocol/record.js";
+import { RecentReads } from "../../stores/recent-reads.js";
 import { memoized } from "../../support/json.js";
 import type { Setup } from "../setup.js";
 import { estimateTokens, type ResultStyle, Transcript, tokensOf } from "./transcript.js";
@@ -11,9 +12,29 @@ const THRESHOLD_SHARE = 0.8;
 /** Sizes the summariser's pieces when nothing tells the window. */
 const ASSUMED_THRESHOLD = 100_000;
 
+/** With the request that a model has encoded from it. */
+const BYTES_PER_TOKEN = 10;
+
+type Left = Pick<ContextWindow, "identity"> & {
+  history: readonly HistoryEntry[];
+  setup: Setup;
+  transcript: Transcript;
+};
+
+/**
+ * What closed windows have left, so that a session that is opened for each turn is not worded and encoded again each
+ * time. It is by the session's id, and then by its first entry, so it lasts no longer than its store keeps that.
+ */
+const leftBehind = new RecentReads<WeakMap<HistoryEntry, Left>>();
+
 /** What the model sees of a history, and how near that is to filling its window. */
 export class ContextWindow {
-  readonly style: ResultStyle;
+  /** A model keeps what it has encoded by this object. */
+  readonly identity: { readonly id: string };
+  readonly style: ResultStyle & { readonly setup: Setup };
+  /** The first entry as the store gave it. */
+  readonly #first: HistoryEntry | undefined;
+  #left: Left | undefined;
   readonly #history: readonly HistoryEntry[];
   #transcript: Transcript | undefined;
   #promptTokens = 0;
@@ -22,9 +43,28 @@ export class ContextWindow {
   /** After an attempt that failed or freed too little, the next waits until the context has grown to this. */
   #retryAt = 0;
 
-  constructor(history: readonly HistoryEntry[], style: ResultStyle) {
+  constructor(id: string, history: readonly HistoryEntry[], style: ContextWindow["style"]) {
     this.#history = history;
     this.style = style;
+    this.#first = history[0];
+    const left = this.#first && leftBehind.take(id)?.get(this.#first);
+    this.#left = left && isSameHistory(left.history, history) ? left : undefined;
+    this.identity = this.#left?.identity ?? { id };
+  }
+
+  close(): void {
+    const [first, transcript] = [this.#first, this.#transcript];
+    if (!first || !transcript) return;
+    const { setup, maxChars, mayExpire } = this.style;
+    const left = { identity: this.identity, history: this.#history.slice(), setup, transcript };
+    leftBehind.keep(
+      this.identity.id,
+      new WeakMap([[first, left]]),
+      (transcript.reportedTokens + transcript.estimatedTokens) * BYTES_PER_TOKEN,
+    );
+    // The transcript must not keep the closed conversation in memory.
+    transcript.style = { maxChars, mayExpire, toolNamed: noTool };
+    this.forget();
   }
 
   messages(): readonly ModelMessage[] {
@@ -63,7 +103,7 @@ export class ContextWindow {
 
   /** Call after the history has changed other than by growing, or has been compacted. */
   forget(): void {
-    this.#transcript = undefined;
+    this.#transcript = this.#left = undefined;
     this.#retryAt = 0;
   }
 
@@ -86,6 +126,9 @@ export class ContextWindow {
   }
 
   #start(): Transcript {
+    const left = this.#left;
+    this.#left = undefined;
+    if (left?.setup === this.style.setup) return Object.assign(left.transcript, { style: this.style });
     const at = this.#history.findLastIndex(isCompaction);
     const compaction = latestCompaction(this.#history);
     // Counts that the provider gave before the compaction describe a context that is gone.
@@ -96,6 +139,15 @@ export class ContextWindow {
     }
     return transcript;
   }
+}
+
+function noTool(): undefined {}
+
+/** A store gives the same objects again, but for those that it has had to read. */
+function isSameHistory(a: readonly HistoryEntry[], b: readonly HistoryEntry[]): boolean {
+  return (
+    a.length === b.length && a.every((entry, at) => entry === b[at] || JSON.stringify(entry) === JSON.stringify(b[at]))
+  );
 }
 
 function isCompaction(entry: HistoryEntry): boolean {

@@ -36,7 +36,7 @@ export class Transcript {
   estimatedTokens = 0;
   /** Whether a message points to `read_output`. */
   hasLeftOut = false;
-  readonly #style: ResultStyle;
+  style: ResultStyle;
   readonly #expiry = new Expiry();
   /** For each call whose result may expire, by its tool and arguments: the latest result that was sent in full. */
   readonly #latestResults = new Map<string, { text: string; part: Expirable }>();
@@ -48,7 +48,7 @@ export class Transcript {
 
   /** Starts at index `from`, and believes the provider's counts from index `countsFrom` on. */
   constructor(style: ResultStyle, from = 0, countsFrom = Number.POSITIVE_INFINITY) {
-    this.#style = style;
+    this.style = style;
     this.#read = from;
     this.#countsFrom = countsFrom;
   }
@@ -106,7 +106,7 @@ export class Transcript {
     const { text, thinking, model, toolCalls, results, contextTokens } = step;
     this.push({ role: "assistant", text, thinking, toolCalls, model });
     if (contextTokens) [this.reportedTokens, this.estimatedTokens] = [contextTokens, 0];
-    if (this.#style.mayExpire) this.#letReplyExpire(step);
+    if (this.style.mayExpire) this.#letReplyExpire(step);
     for (const result of results) this.#pushResult(result);
     this.#expireOldParts();
   }
@@ -121,7 +121,7 @@ export class Transcript {
     }
     for (const [place, { args, index }] of results.entries()) {
       const call = toolCalls[place] as ToolCall;
-      if (!this.#style.toolNamed(call.name)?.expires) continue;
+      if (!this.style.toolNamed(call.name)?.expires) continue;
       const short = { ...call, arguments: JSON.stringify(oldArguments(args, index - 1)) };
       const savedTokens = estimateTokens(call.arguments) - estimateTokens(short.arguments);
       this.#letExpire<AssistantMessage>(savedTokens, (now) => ({
@@ -132,7 +132,7 @@ export class Transcript {
 
   #pushResult({ callId, args, index, entry }: Result): void {
     const { name, state } = entry.payload;
-    const { maxChars, mayExpire, toolNamed } = this.#style;
+    const { maxChars, mayExpire, toolNamed } = this.style;
     const { remarksOn, resultText, shorten } = resultCode;
     const tool = toolNamed(name);
     const log = optionFor(tool?.foldNoise, args);
