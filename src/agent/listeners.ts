@@ -17,7 +17,7 @@ import type { HistoryEntry, TurnState } from "../protocol/record.js";
 import { memoized } from "../support/json.js";
 import { unicodePattern } from "../support/text.js";
 
-export type Listener = (event: TaskEvent) => void;
+type Listener = (event: TaskEvent) => void;
 
 export class Listeners {
   /** The turn that events are about. */

@@ -7,7 +7,7 @@ import { newId, StoreFailure } from "../loop/task-record.js";
 import type { Opening, TurnEnd } from "../loop/turn.js";
 import { endTurn, promptBlocks, queueSteering, reopenTurn, wasSteeredWith } from "../loop/turn-entries.js";
 import { turnError, turnUnfinished } from "../protocol/errors.js";
-import type { Grant } from "../protocol/events.js";
+import type { Grant, TaskEvent } from "../protocol/events.js";
 import {
   findTurn,
   hasTurnFailed,
@@ -43,7 +43,6 @@ import { sameJson } from "../support/json.js";
 import { checkOptions, invalidConfig } from "../support/options.js";
 import { type Claim, type Claimable, claim } from "./claim.js";
 import { importHistory } from "./import-history.js";
-import type { Listener } from "./listeners.js";
 import {
   type Assembled,
   applySettings,
@@ -81,7 +80,7 @@ const STEER_RULES = { idempotencyKey: RUN_RULES.idempotencyKey, context: RUN_CON
  * ```
  */
 export class Session<Value extends AnswerValue = AnswerValue> extends BaseSession<Value, LocalRunOptions> {
-  /** @internal Makes each run's context, for a server or a worker. While it gives nothing, an unfinished turn stays paused. */
+  /** @internal Makes each run's context, on a server or a worker. If it gives nothing, the turn stays paused. */
   makeContext: ((header: SessionHeader) => Promise<RunContext | undefined>) | undefined;
   /** @internal While it is set, no tool call starts. */
   hold: Promise<void> | undefined;
@@ -119,7 +118,7 @@ export class Session<Value extends AnswerValue = AnswerValue> extends BaseSessio
    * Gives `listener` the history so far and then every event, of every turn, as it happens. It must not throw.
    * Resolves with a function that stops listening.
    */
-  async subscribe(listener: Listener): Promise<() => void> {
+  async subscribe(listener: (event: TaskEvent) => void): Promise<() => void> {
     return (await this.#load()).listeners.follow(listener);
   }
 
@@ -144,28 +143,13 @@ export class Session<Value extends AnswerValue = AnswerValue> extends BaseSessio
 
   /** What approvers have allowed for the rest of this session, and what the agent's `savedGrants` list. */
   async grants(): Promise<Grant[]> {
-    const own = (await this.#load()).callbacks.grants.list();
-    const saved = (await this.#agent.setup.savedGrants?.list()) ?? [];
-    return [
-      ...own.map((name): Grant => ({ name, scope: "session" })),
-      ...saved.map((name): Grant => ({ name, scope: "always" })),
-    ];
+    return (await this.#load()).callbacks.grants.list(this.#agent.setup.savedGrants);
   }
 
   /** Takes back one of `grants()`, so that such calls ask again. Resolves with false if there is no such grant. */
   async revokeGrant(grant: Grant): Promise<boolean> {
-    const { name, scope } = checkedGrant(grant);
-    const { callbacks, record } = await this.#load();
-    if (scope === "session") {
-      const wasGranted = callbacks.grants.revoke(name);
-      await record.journal.commit();
-      return wasGranted;
-    }
-    const saved = this.#agent.setup.savedGrants;
-    if (!saved || !(await saved.list()).includes(name)) return false;
-    if (!saved.remove) throw invalidConfig("This grant cannot be taken back until savedGrants has remove(pattern).");
-    await saved.remove(name);
-    return true;
+    const checked = checkedGrant(grant);
+    return (await this.#load()).callbacks.grants.revoke(checked, this.#agent.setup.savedGrants);
   }
 
   /** Hooks that screen the prompt get `context`, or else that of the latest run. */
@@ -194,7 +178,7 @@ export class Session<Value extends AnswerValue = AnswerValue> extends BaseSessio
     return true;
   }
 
-  /** @internal Gives the latest turn its settings again, with `given` on top. With `isRetry`, reopens it if it failed. */
+  /** @internal Restores the latest turn's settings, with `given` on top. With `isRetry`, reopens it if it failed. */
   async prepare(given: RunSettings | undefined, isRetry: boolean): Promise<void> {
     const loaded = this.#loaded ?? (await this.#load());
     const { record } = loaded;

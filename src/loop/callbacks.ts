@@ -1,5 +1,12 @@
 import { APPROVAL, type ApprovalRequest, type Callback, mayAnswer, rolesFor } from "../protocol/events.js";
-import { type CallEntries, callbacksIn, isCallback, openCallbacks, openResults } from "../protocol/history.js";
+import {
+  type CallEntries,
+  callbacksIn,
+  callsAtAnyDepth,
+  isCallback,
+  openCallbacks,
+  openResults,
+} from "../protocol/history.js";
 import type { HistoryEntry, TaskCallEntry, TaskOutput, TaskResultEntry } from "../protocol/record.js";
 import type { Answerer, RunOptions } from "../protocol/session.js";
 import { consult } from "../session/options.js";
@@ -164,7 +171,7 @@ export class Callbacks {
   }
 
   async #alreadySettled(id: string): Promise<false> {
-    if (!contains(this.#root.history, id)) {
+    if (!callsAtAnyDepth(this.#root.history).some(({ call }) => call.payload.id === id)) {
       throw new VibeError(
         "not_found",
         `No callback has the id ${JSON.stringify(id)}. session.callbacks() lists the open ones.`,
@@ -224,18 +231,11 @@ function problemWithDecision(answer: Json, { payload, annotations }: TaskCallEnt
 
 function findOpen(record: TaskRecord, id: string): Place | undefined {
   for (const index of openResults(record.history)) {
-    const { payload } = record.result(index);
-    if (payload.id === id && isCallback(record.call(index))) return { record, index };
-    if (contains(payload.state.history, id)) return findOpen(record.nested(index), id);
+    const call = record.call(index);
+    const found = isCallback(call) && call.payload.id === id ? { record, index } : findOpen(record.nested(index), id);
+    if (found) return found;
   }
   return undefined;
-}
-
-/** Whether a call or a callback of this id is in `history`, at any depth. */
-function contains(history: readonly HistoryEntry[], id: string): boolean {
-  return history.some(
-    (entry) => entry.type === "task_result" && (entry.payload.id === id || contains(entry.payload.state.history, id)),
-  );
 }
 
 /** Whether those who could answer the `earlier` question have all the roles that are `needed` now. */

@@ -84,6 +84,14 @@ export function callbacksIn(history: readonly HistoryEntry[], from = 0): CallEnt
   return callsIn(history, from, isCallback);
 }
 
+/** Every tool call and callback in `history`, each followed by those that are nested in it. */
+export function callsAtAnyDepth(history: readonly HistoryEntry[]): CallEntries[] {
+  return callsIn(history, 0, () => true).flatMap((each) => [
+    each,
+    ...callsAtAnyDepth(each.result.payload.state.history),
+  ]);
+}
+
 function callsIn(
   history: readonly HistoryEntry[],
   from: number,

@@ -1,8 +1,7 @@
 /** The routes by which an approver reaches what waits for them in other people's sessions, and nothing else there. */
 
 import { mayAnswer, rolesFor } from "../protocol/events.js";
-import { callbacksIn } from "../protocol/history.js";
-import type { HistoryEntry, TaskCallEntry } from "../protocol/record.js";
+import { callsAtAnyDepth, isCallback } from "../protocol/history.js";
 import { SESSION_ID } from "../session/options.js";
 import { WAITING_APPROVAL } from "../session/server-wire.js";
 import { VibeError } from "../support/errors.js";
@@ -64,15 +63,8 @@ async function labelsIfApprover({
   if (!SESSION_ID.test(params.id) || !(access.token || caller.approverRoles?.length)) return undefined;
   const labels = (await backend.find(params.id))?.metadata as Labels | undefined;
   if (!labels || !access.mayApproveIn(caller, labels)) return undefined;
-  const asked = findCallback(await backend.history(params.id), params.callback_id);
+  const calls = callsAtAnyDepth(await backend.history(params.id));
+  const asked = calls.find(({ call }) => isCallback(call) && call.payload.id === params.callback_id)?.call.payload;
   const isTheirs = asked && rolesFor(asked).length > 0 && (access.token || mayAnswer(asked, caller.approverRoles));
   return isTheirs ? labels : undefined;
-}
-
-/** At any depth, open or settled. */
-function findCallback(history: readonly HistoryEntry[], id: string): TaskCallEntry["payload"] | undefined {
-  let found = callbacksIn(history).find(({ call }) => call.payload.id === id)?.call.payload;
-  for (const entry of history)
-    if (entry.type === "task_result") found ??= findCallback(entry.payload.state.history, id);
-  return found;
 }

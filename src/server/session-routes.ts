@@ -1,7 +1,7 @@
 /** The routes under `/sessions`. */
 
 import { type Grant, rolesFor } from "../protocol/events.js";
-import { findTurn, isUnfinished, lastOpening, openingAt, statusOf } from "../protocol/history.js";
+import { callsAtAnyDepth, findTurn, isUnfinished, lastOpening, openingAt, statusOf } from "../protocol/history.js";
 import type { HistoryEntry, Prompt } from "../protocol/record.js";
 import type { Answerer, ForkOptions } from "../protocol/session.js";
 import type { Command } from "../session/backend.js";
@@ -347,12 +347,9 @@ export function refuseToDropDecisions(
 }
 
 function hasDecision(history: readonly HistoryEntry[]): boolean {
-  return history.some((entry) => {
-    if (entry.type !== "task_result") return false;
-    const { name, state } = entry.payload;
-    const isDecided = entry.annotations?.answered_by !== undefined && rolesFor({ name, input: state.input }).length > 0;
-    return isDecided || hasDecision(state.history);
-  });
+  return callsAtAnyDepth(history).some(
+    ({ call, result }) => result.annotations?.answered_by !== undefined && rolesFor(call.payload).length > 0,
+  );
 }
 
 /**

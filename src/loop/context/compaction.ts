@@ -36,13 +36,11 @@ export async function compact(
   const older = new Transcript(window.style, from).update(history, keepFrom);
   if (older.length === 0) return false;
 
-  const wishes = await screened(turn, instructions);
+  const userInstructions = await screened(turn, instructions);
   const details = { threshold: Math.round(threshold), old_context_tokens: window.tokens() };
-  const entry = (content: Compaction | null, compaction: object) => ({
-    ...noteEntry("compaction", content),
-    annotations: { compaction: { ...details, ...compaction }, usage: summarizer.usage },
-  });
-  const summarizer = new Summarizer(turn, threshold, wishes);
+  const entry = (content: Compaction | null, compaction: object) =>
+    noteEntry("compaction", content, { compaction: { ...details, ...compaction }, usage: summarizer.usage });
+  const summarizer = new Summarizer(turn, threshold, userInstructions);
   const index = record.add({ ...entry(null, { status: "running" }), generation_status: "generating" });
   try {
     const summary = await screenText(turn, await summarizer.summarize(previous?.summary, older), "summary");
@@ -55,7 +53,7 @@ export async function compact(
     record.replace(index, entry(null, { status: "failed", error: turn.secrets.hide(messageOf(error)) }));
     throw error;
   } finally {
-    // After a failure too: between turns the tools may not be open, and results then read as JSON.
+    // Also after a failure. Between turns the tools may be closed, so the cached messages may lack their formatting.
     window.forget();
   }
   return true;
@@ -86,7 +84,7 @@ function startOfTail(history: readonly HistoryEntry[], from: number, budget: num
   return start;
 }
 
-/** The goal and the plan, which a summary of a summary would wear down. */
+/** The user's requests and the pinned results, word for word, since repeated summaries would lose their details. */
 function carriedForward({ record, conversation }: Turn, end: number, maxChars: number): string {
   const older = record.history.slice(0, end);
   const fromUser = (entry: HistoryEntry): entry is MessageEntry =>
@@ -139,10 +137,10 @@ class Summarizer {
   readonly #threshold: number;
   /** The model that a hook chose for these messages. */
   #model: ModelChoice | undefined;
-  readonly #wishes: string;
+  readonly #userInstructions: string;
 
-  constructor(turn: Turn, threshold: number, wishes: string) {
-    this.#wishes = wishes && `\n\nThe user asks this of the summary:\n${wishes}`;
+  constructor(turn: Turn, threshold: number, userInstructions: string) {
+    this.#userInstructions = userInstructions && `\n\nThe user asks this of the summary:\n${userInstructions}`;
     this.#turn = turn;
     this.#threshold = threshold;
   }
@@ -159,7 +157,7 @@ class Summarizer {
       const room = this.#threshold / 2 ** halvings;
       const piece = head(rest, room * PIECE_SHARE);
       try {
-        summary = await this.#fold(summary, piece, Math.min(room * SUMMARY_SHARE, LONGEST_SUMMARY_TOKENS));
+        summary = await this.#extendSummary(summary, piece, Math.min(room * SUMMARY_SHARE, LONGEST_SUMMARY_TOKENS));
         rest = rest.slice(piece.length);
       } catch (error) {
         if (!(error instanceof ModelError && error.code === "context_overflow") || ++halvings > MOST_HALVINGS)
@@ -169,11 +167,11 @@ class Summarizer {
     return summary;
   }
 
-  async #fold(earlier: string, piece: string, maxTokens: number): Promise<string> {
+  async #extendSummary(earlier: string, piece: string, maxTokens: number): Promise<string> {
     const { setup, signal, conversation } = this.#turn;
     this.#turn.checkSpending();
     const prompt = setup.compaction.prompt ?? PROMPT;
-    const text = `${earlier && `<earlier_summary>\n${cut(earlier, maxTokens * 3)}\n</earlier_summary>\n\n`}<record>\n${piece}\n</record>${this.#wishes}`;
+    const text = `${earlier && `<earlier_summary>\n${cut(earlier, maxTokens * 3)}\n</earlier_summary>\n\n`}<record>\n${piece}\n</record>${this.#userInstructions}`;
     const request = {
       instructions: `${prompt}\nUse at most ${Math.ceil(maxTokens / 3)} words.`,
       messages: [{ role: "user" as const, content: [{ type: "text" as const, text }] }],

@@ -9,7 +9,7 @@
 
 /** What a cached token costs, as a share of a fresh one. */
 const CACHED_PRICE = 0.1;
-/** What was made or repeated in this many of the latest steps stays. */
+/** A part stays if it was made or repeated within this many steps. */
 const RECENT_STEPS = 8;
 /** A task that is done sooner would not earn back the cost of a batch. */
 const FIRST_BATCH_STEP = 20;
@@ -36,7 +36,7 @@ export class Expiry {
     this.#waiting.set(part, { dueAt: this.#steps + RECENT_STEPS + 1, cost: 0 });
   }
 
-  /** Makes `part` as good as new. Returns false if it has already gone. */
+  /** Restarts the age of `part`. Returns false if it has already been replaced. */
   renew(part: Expirable): boolean {
     if (!this.#waiting.has(part)) return false;
     this.add(part);
@@ -60,7 +60,7 @@ export class Expiry {
     }
     if (this.#steps < FIRST_BATCH_STEP) return [];
 
-    // A small part far back is not worth the cache of all that follows it, so a batch starts where it gains most.
+    // Replacing a part loses the cache of all after it, so a batch leaves out early parts that do not pay for that.
     let best = { start: due.length, gain: 0 };
     let [saved, costOfKeeping] = [0, 0];
     for (let start = due.length - 1; start >= 0; start--) {

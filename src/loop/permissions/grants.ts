@@ -1,8 +1,9 @@
-import { APPROVAL, type ApprovalRequest, readDecision } from "../../protocol/events.js";
+import { APPROVAL, type ApprovalRequest, type Grant, readDecision } from "../../protocol/events.js";
 import { isCallback } from "../../protocol/history.js";
 import type { HistoryEntry } from "../../protocol/record.js";
 import type { MaybePromise } from "../../support/async.js";
 import { isObject, type Json } from "../../support/json.js";
+import { invalidConfig } from "../../support/options.js";
 import type { AssessedPart } from "../../tools/tool.js";
 import type { TaskRecord } from "../task-record.js";
 
@@ -31,8 +32,9 @@ export class Grants {
     this.#record = record;
   }
 
-  list(): string[] {
-    return [...this.#all()];
+  async list(saved: SavedGrants | undefined): Promise<Grant[]> {
+    const own = Array.from(this.#all(), (name): Grant => ({ name, scope: "session" }));
+    return own.concat(((await saved?.list()) ?? []).map((name) => ({ name, scope: "always" })));
   }
 
   /**
@@ -59,8 +61,17 @@ export class Grants {
     for (const name of grantedBy(request, answer)) this.#names?.add(name);
   }
 
+  /** Resolves with false if there is no such grant. */
+  async revoke({ name, scope }: Grant, saved: SavedGrants | undefined): Promise<boolean> {
+    if (scope === "session") return this.#revokeInRecord(name);
+    if (!saved || !(await saved.list()).includes(name)) return false;
+    if (!saved.remove) throw invalidConfig("This grant cannot be taken back until savedGrants has remove(pattern).");
+    await saved.remove(name);
+    return true;
+  }
+
   /** Marks the calls in which the grant was given, and not the latest turn, so that no rewind brings it back. */
-  revoke(name: string): boolean {
+  async #revokeInRecord(name: string): Promise<boolean> {
     const wasGranted = this.#all().has(name);
     const { history } = this.#record;
     for (const [index, entry] of history.entries()) {
@@ -69,6 +80,7 @@ export class Grants {
         this.#record.annotate(index, { revoked: [...(entry.annotations?.revoked ?? []), ...given] });
     }
     this.forget();
+    await this.#record.journal.commit();
     return wasGranted;
   }
 
