@@ -47,8 +47,8 @@ export interface Limits {
    * How much of a result the model sees. It can read the rest from the record. Default: 40,000.
    *
    * The record keeps 8 million characters of a command's output, and 2 million of what a background process wrote since
-   * it was last read. Once the commands of one session have kept 64 million, each further one in that session keeps
-   * 100,000. Beyond these limits the middle is lost, and the result says so. Of over 24 MB, one megabyte is kept.
+   * it was last read. The commands of one session can keep 64 million, plus 100,000 for each command that it has run.
+   * Beyond these limits the middle is lost, and the result says so. Of over 24 MB, one megabyte is kept.
    */
   maxToolResultChars?: number | undefined;
   /**

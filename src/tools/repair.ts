@@ -230,13 +230,17 @@ function converted(value: Json, nodes: readonly Node[]): Json {
   return value !== null && fits([value]) ? [value] : value;
 }
 
-/** One of the strings that the schema lists, if `value` differs from it only in letter case. */
+/** One of the strings that the schema lists, if `value` differs from it only in case, in look-alikes or in what parts its words. */
 function listedSpelling(value: string, nodes: readonly Node[]): string {
   const lists = nodes.filter((node) => hasType(node, value)).map(choicesOf);
   if (lists.includes(undefined) || lists.some((list) => list?.includes(value))) return value;
-  const [meant, other] = lists
-    .flat()
-    .filter((choice) => typeof choice === "string" && choice.toLowerCase() === value.toLowerCase());
+  const plain = (text: string): string =>
+    text
+      .normalize()
+      .toLowerCase()
+      .replace(/[‘’]/g, "'")
+      .replace(/(?<=[a-z])[\s_\u2010-\u2013-](?=[a-z])|\s/g, " ");
+  const [meant, other] = lists.flat().filter((choice) => typeof choice === "string" && plain(choice) === plain(value));
   return meant === undefined || other !== undefined ? value : (meant as string);
 }
 

@@ -1,6 +1,6 @@
 import { chmodSync, linkSync, lstatSync, statSync, symlinkSync } from "node:fs";
 import fc from "fast-check";
-import { Agent, memorySandbox, todo } from "vibe-sdk";
+import { Agent, memorySandbox, todo, tool } from "vibe-sdk";
 import { call as callOf, scriptedModel } from "vibe-sdk/testing";
 import { afterEach, beforeEach, describe, expect, test, vi } from "vitest";
 import { toolTexts } from "../support/events";
@@ -188,6 +188,16 @@ describe("a file that holds the key", () => {
     const { text, value } = await folder({ f: `${"x".repeat(at)}${KEY}${"y".repeat(60_000)}` }).call(name, args);
     for (const part of [KEY.slice(0, 6), KEY.slice(-6)]) expect(text + JSON.stringify(value)).not.toContain(part);
   });
+});
+
+test.each([
+  ["In Progress", "in_progress"],
+  ["won’t\u00a0fix", "won't fix"],
+  ["A-", undefined],
+])("a listed value spelt %j is taken as %j", async (state, meant) => {
+  const inputSchema = { type: "object", properties: { state: { enum: ["in_progress", "won't fix", "A"] } } };
+  const set = tool({ name: "set", description: "Sets.", inputSchema, execute: (args) => args.state });
+  expect((await runCall({ tools: [set] }, "set", { state })).value).toBe(meant);
 });
 
 describe("slips", () => {

@@ -14,7 +14,7 @@ const STAND_INS: [RegExp, string][] = [
   [/\.{3}/g, "…"],
   [/[\u00ad\u200b\u200e\u200f\u202a-\u202e\u2060\u2066-\u2069\ufeff]|\ufe0e|\ufe0f/g, ""],
 ];
-const LOOSE_CLASSES: Record<string, string> = { " ": String.raw`\p{Zs}`, "'": "['‘’]", '"': '["“”]' };
+const LOOSE_CLASSES: Record<string, string> = { " ": "[ \u00a0\u2000-\u200a\u202f]", "'": "['‘’]", '"': '["“”]' };
 /** An escape, a set or a count, which all stay as they are, or else a character that may be spelt otherwise. */
 const PATTERN_PART = unicodePattern(String.raw`\\.|\[(?:\\.|\[:\w+:\]|[^\]])+\]|\{[^}]*\}|([ '"]|\P{ASCII})`, "g");
 const MOST_DIFF_MS = 250;
