@@ -177,6 +177,143 @@ set -e; { cat a.txt | grep -q z || echo no; echo a | grep z; echo never; } 2>&1 
 seq 2 | xargs -n1 sh -c 'echo e$0 >&2; echo o$0' 2>&1; echo a.txt | xargs cat 2>&1
 timeout 9 bash -c 'echo a >&2; echo b' 2>&1; env sh -c 'echo c >&2; echo d' 2>&1
 trap 'echo bye > out' EXIT && echo hi
+env A=1 sh -c 'echo $A'
+env A=1 bash -c 'echo $A'; echo "[$A]"
+A=1 sh -c 'echo $A'
+export A=1; sh -c 'echo $A'; echo x | xargs sh -c 'echo $A'; timeout 5 sh -c 'echo $A'
+A=1; sh -c 'echo "[$A]"'
+env A=1 printenv A; env A=1 awk 'BEGIN { print ENVIRON["A"] }'; env A=1 jq -n env.A
+export A=1; env -u A sh -c 'echo "[$A]"'; env -i sh -c 'echo "[$A]"'
+echo 'echo $A' > s.sh; chmod +x s.sh; env A=1 ./s.sh; A=2 ./s.sh; env A=3 bash s.sh
+A=1 timeout 5 sh -c 'echo $A'; echo x | A=2 xargs sh -c 'echo $A'
+export A=1; find a.txt -exec sh -c 'echo $A $0' {} \;
+sort missing a.txt 2>&1 | cut -c1-5
+diff a.txt missing 2>&1 | cut -c1-5
+cp -v missing a.txt src 2>&1 | cut -c1-3
+rm -v missing a.txt 2>&1 | cut -c1-3
+cat a.txt | sh -c 'read x; cat'
+exec < a.txt; cat; cat
+while read l; do grep -e o a.txt; done < a.txt
+while read l; do wc -l "$l" 2>/dev/null; jq -r .name data.json; done < a.txt
+sort -t, -k2,2nr data.csv
+sort -u -f data.csv; sort -V a.txt
+printf '10K\n2M\n3\n' | sort -h
+awk -F, 'NR>1{printf "%-6s %5.2f\n", $1, $2/3}' data.csv | tail -2
+awk 'NR==FNR{s[$0];next} !($0 in s)' a.txt data.csv
+awk -v OFS='\t' -F, '{$1=toupper($1)}1' data.csv | tail -2
+awk '/one/,/two/' a.txt; awk '{gsub(/o/,"0"); print length($0), $0}' a.txt
+awk 'BEGIN{while((getline l < "a.txt")>0) n++; print n; print 1e6, 0.1+0.2, 7/2, int(-3.5)}'
+sed ':a;N;$!ba;s/\n/,/g' a.txt
+sed -i '/two/a\  added' a.txt
+sed -i '/two/c\changed' a.txt
+sed -i '1r data.json' a.txt
+sed 's/\bone\b/1/;s/t\+/T/2;y/e/E/' a.txt
+sed -i 's|const|// &|' src/*.js
+grep -A1 -n one a.txt; grep -B1 three a.txt; grep -w -E 'one|tw' a.txt
+grep -F -x -f a.txt a.txt; grep -q zzz a.txt; echo $?
+grep -c '' a.txt data.csv; grep -h -m1 . a.txt data.csv
+grep 'one\|two' a.txt; grep -i 'ZOË' data.csv
+find . -type f -name '*.txt' -not -name 'a*' | sort
+find . -maxdepth 1 -type d | sort; find . -size +20c -type f | sort
+find . -path ./src -prune -o -name '*.json' -print
+find src -type f -printf '%f %s\n' | sort
+find . -empty; find . -newer a.txt -name nothing; find . -iname 'DATA.*' | sort
+tr -s 'e' < a.txt; tr '[:lower:]' '[:upper:]' < a.txt; tr -cd 'a-n\n' < a.txt
+comm -12 <(sort a.txt) <(echo one); join -t, <(echo a,1) <(echo a,2)
+paste -sd+ a.txt; seq -s, 1 2 7; seq -w 8 10
+diff -u a.txt <(sed s/two/2/ a.txt) | tail -n +3
+sed s/two/2/ a.txt > b; diff a.txt b
+jq -c '.list | map(. * 2) | add' data.json; jq -r 'to_entries[] | "\(.key)"' data.json
+jq --arg v 2 '.v = $v | del(.list)' data.json > t && mv t data.json
+jq -e .missing data.json; echo $?; jq -s length data.json data.json; jq -r '.list | @csv' data.json
+echo '{"id":12345678901234567890,"f":1.0}' | jq -c .id | cut -c1-15
+jq -S . data.json; jq -R . a.txt | jq -sc .
+x=a/b/c.tar.gz; echo ${"$"}{x##*/} ${"$"}{x%%.*} ${"$"}{x/b/B} ${"$"}{x:2:3} ${"$"}{x^^} ${"$"}{#x} ${"$"}{y:-d}
+declare -A m=([a]=1); m[b]=2; for k in a b; do echo $k=${"$"}{m[$k]}; done; a=(1 2 3); echo ${"$"}{a[@]:1} ${"$"}{#a[@]}
+echo $((7/2)) $((2**40)) $((16#ff)); expr 3 + 4; echo {1..3}{a,b}
+[[ abc =~ ^a(.)c$ ]] && echo ${"$"}{BASH_REMATCH[1]}
+date -u -d '2024-01-31' +%F; date -u -d @86400 +%Y-%m-%dT%H:%M:%SZ
+basename src/x.js .js; dirname src/x.js; stat -c '%s %n' a.txt
+md5sum a.txt; sha256sum a.txt > sums; sha256sum -c sums
+ls -1 src; ls -d */; ls -R src; ls -A | wc -l
+ls *.nothing 2>/dev/null || echo none; shopt -s globstar; echo **/*.js
+ls src | xargs -d '\n' -I% cp src/% %.bak
+printf '%s\n' b a | tee t | sort; printf '%q\n' 'a b'; printf '%.2f\n' 2.675
+cat -n a.txt; cat -A crlf.txt
+touch -d '2020-01-01' a.txt; find . -name a.txt -mtime +100
+set -euo pipefail; x=$(grep -c zzz a.txt || true); echo $x; echo $nope
+while getopts a: o -a 1; do echo $o $OPTARG; done
+cd src; pushd .. >/dev/null; ls a.txt; popd > /dev/null; cd - >/dev/null; ls a.txt
+gzip -k a.txt; zcat a.txt.gz; rm a.txt.gz
+echo -n é | base64; echo w6k= | base64 -d; echo
+fold -w 2 a.txt; expand -t2 <<< $'a\tb'
+IFS=, read -ra p <<< "a,b,,c"; echo ${"$"}{#p[@]}; printf -v z '%03d' 5; echo $z
+find . -name '*.txt' | xargs grep -l one
+sort -t, -k2 -n -r data.csv | head -1 | cut -d, -f1
+split -l 1 -d a.txt p_; ls p_*
+echo */; for d in */; do echo $d; done; echo src/*/ ./*/
+ls -d src/; ls -d src
+grep -r const ./.
+awk -v FS=, '{print $2}' data.csv; awk -v ORS=' ' 1 a.txt
+awk -vOFS=: '{print $1,$1}' a.txt; awk -vx=1 'BEGIN{print x}'
+awk -F, 'BEGIN{OFS="\t"} {NF=1; print}' data.csv;  awk -F'[,o]' '{print NF}' data.csv
+awk -F, '$2>5{print $1}' data.csv | tail -1; awk '{n=split($0,a,""); print n}' a.txt; awk 'END{print $0, NR}' a.txt
+awk '{sub(/o/,"[&]")}1' a.txt; awk '!s[$0]++' a.txt a.txt; awk 'match($0,/w./){print RSTART,RLENGTH}' a.txt
+jq '.name.x' data.json; echo $?
+jq '.list.x' data.json; echo $?
+echo '{"id":12345678901234567890}' | jq .id | cut -c1-17
+sed 's/o/\n/' a.txt; sed 's/O/x/I' a.txt; sed -n '$=' a.txt; sed '0,/e/s//E/' a.txt; sed -n '1~2p' a.txt
+sed 's/[[:space:]]*$//' crlf.txt | wc -c; sed 's/\r$//' crlf.txt | wc -c
+sed '/one/{n;d}' a.txt; sed -n '/two/{p;q}' a.txt; sed 'G' a.txt; sed '1!G;h;$!d' a.txt
+sed -i '/two/i\  a\n  b' a.txt
+sed 's/x*/-/g' a.txt; sed 's/^/a+b? /;s/a+b/c/' a.txt; sed 's/o\{1,\}/(&)/' a.txt
+tr a-c x < a.txt; echo abc | tr -d '[:alpha:]'; echo 'a  b' | tr -s ' ' '\n'
+cut -d: -f2 a.txt; cut -d, -f2,1 data.csv; cut -c2- é.txt | tail -c 4
+sort -k2 -t, data.csv; printf '1.5\n-2\n10\n' | sort -n; printf 'a 2\na 1\nb 1\n' | sort -u -k1,1
+uniq -d <<< $'a\na\nb'; uniq -i <<< $'a\nA'
+find . -type f -regex '.*\.js' | sort; find src/ -name 'x*'
+echo "a  b" | { read x y; echo "$x|$y"; }; x='a  b'; echo $x "$x"; echo ~ | grep -c /
+x=1; (x=2); echo $x; echo a | read y; echo "[$y]"; echo $(exit 3) $?
+grep -o '[0-9]\+' data.csv; grep -E '^[[:alpha:]]{3}$' a.txt; grep -vc o a.txt; grep -e one -e two a.txt
+mkdir d; rm -r */; ls
+grep -r const; grep -rn -e const
+echo '[3,1,3]' | jq -c --arg a b 'unique, {unique: "unique"}'
+awk '{ print int(-length($0) / 2), int("3x"), int(-0.5), "int(" }' a.txt
+find . -regex '.*\.\(js\|csv\)' | sort
+rm -v a.txt missing 2>&1 | cut -c1-3
+cut -d, -f2 a.txt data.csv é.txt; cat é.txt | cut -d ' ' -f 2
+printf 'a b\n\nc\n' | xargs -I{} echo "<{}>"
+export A="it's \$x"; seq 2 | xargs -n1 sh -c 'A=$A$0; export A; env sh -c "echo \$A"'
+sed '1i\top' a.txt; sed '$a\end' a.txt; sed '/two/c\new' a.txt
+echo 'echo $A; A=2; timeout 5 sh -c "echo \$A"' > s.sh; chmod +x s.sh; env A=1 ./s.sh
+set -e; ls -d nothing*/ || echo none; ls -d nothing*/; echo never
+set -e; read x < /dev/null || echo no; echo end
+set -e; { false; } || echo no; f() { false; echo in; }; f || echo x; (false) || echo y; echo end
+set -e; echo a | grep "$(echo z)" || echo no; echo end
+while read f; do sh -c "wc -l $f" 2>/dev/null; eval "echo $f"; done < a.txt
+sed '1i\use strict' a.txt
+for d in "$PWD"/*/; do basename "$d"; done
+`
+  .trim()
+  .split("\n");
+
+/** More that the emulated shell would get wrong, and refuses. */
+export const REFUSED_COMMANDS = String.raw`
+c=cat; cat a.txt | { $c; $c; }
+cat a.txt | { command cat; command cat; }
+cat a.txt | { sh -c cat; eval cat; }
+cat a.txt | { grep -e one; fold -w 2; }
+cat a.txt | sh -c 'cat; cat'
+echo 'while read x; do cat; done' > s.sh; chmod +x s.sh; cat a.txt | ./s.sh
+cat a.txt | { timeout 5 cat; env A=1 sha1sum; }
+sed -i 's/.*/\U&/' a.txt
+sed -i '1,2c\new' a.txt
+LC_ALL=C sort data.csv
+awk -v RS= '{ print NF }' a.txt
+echo "'a b' c" | xargs -n1 echo
+tail -c +3 a.txt
+jq -a .name data.json
+find src -name 'x*' -exec cp {} {}.bak \;
 `
   .trim()
   .split("\n");

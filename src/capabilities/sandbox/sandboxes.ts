@@ -219,9 +219,12 @@ export function isolatedSandbox(options: IsolatedSandboxOptions): Sandbox {
  * - A command gives its output only when it ends. There are no `process_*` tools, and no `sandboxTool`.
  * - A loop ends with an error after 100,000 rounds, and a script after 200,000 commands.
  * - Under `root`, commands cannot follow symbolic links, and files over 256 MiB cannot be read.
- * - It is not bash in every detail, but the tests hold over 130 everyday commands to bash's result or to a refusal. It
+ * - It is not bash in every detail, but the tests hold over 250 everyday commands to bash's result or to a refusal. It
  *   refuses hard links, `trap`, `/dev/stdin`, `sed -i` on a link, programs that share one input, as in
  *   `(head -1; sort) < file`, some options, and text that it would garble.
+ * - It still differs without a word in these ways. `sort` and `jq` order text as English does. `jq` gives `null` or
+ *   nothing for some type errors, and puts keys that are numbers first. `awk`'s `%d` rounds down. Columns are padded,
+ *   and `grep -r` spells paths, differently. A script in a file may be given input that another program has read.
  * - In `grep`'s patterns, `\w` and `\b` know only ASCII, and the only flags that work are a leading `(?i)` or `(?-i)`,
  *   and `(?i:…)`. It misses accented text in a file that is not valid UTF-8, and finds nothing in a binary one.
  *

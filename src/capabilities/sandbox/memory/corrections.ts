@@ -3,13 +3,14 @@ import { isUtf8 } from "node:buffer";
 import type * as JustBash from "just-bash";
 import type { CommandNode, ExecResult, ResolvedCommandContext, SimpleCommandNode, WordNode } from "just-bash";
 import { FILE_READERS, inOrder, isMarked, keepOrder, MERGED, RUNNERS, SHELLS } from "./merged-output.js";
-import { LINE_READERS, readsInputTwice } from "./shared-input.js";
+import { exportedBy, failed, original, PROGRAMS, type Program, printed } from "./programs.js";
+import { hasOwnInput, LINE_READERS, readsInputTwice } from "./shared-input.js";
 import { functionsIn, group, literalOf, nodesIn, type SyntaxNode } from "./syntax.js";
 
 const DEAF_TO_PIPES = ["For", "CStyleFor", "If", "Case"];
+/** Programs that start a command. All but the shells would leave out its exported variables. */
+const STARTERS = [...RUNNERS, "find"];
 const VARIABLE = /^[A-Za-z_]\w*$/;
-
-type Program = (args: string[], context: ResolvedCommandContext) => Promise<ExecResult>;
 
 /** The plugin and the commands to give a `Bash`. */
 export function corrections({ parse, serialize, defineCommand }: typeof JustBash) {
@@ -21,6 +22,29 @@ export function corrections({ parse, serialize, defineCommand }: typeof JustBash
     const inner = nodesIn(outer.args).find(({ type }) => type === "SimpleCommand") as SyntaxNode;
     inner.args = [...(inner.args as WordNode[]), ...args];
     return outer.args;
+  }
+
+  /** Under `set -e`, a failure inside braces or a function would end the script even before `||`. In an `if` it does not. */
+  function spareTested(ast: JustBash.ScriptNode): void {
+    const nameOf = (command: CommandNode): string | undefined =>
+      command.type === "SimpleCommand" ? (command.name ? literalOf(command.name) : "") : undefined;
+    const nodes = nodesIn(ast);
+    if (!nodes.some((node) => nameOf(node as unknown as CommandNode) === "set")) return;
+    const functions = functionsIn(ast);
+    const hasBody = (command: CommandNode): boolean =>
+      nameOf(command) === undefined || functions.has(nameOf(command) as string);
+    for (const { pipelines } of nodes.filter(
+      ({ type }) => type === "Statement",
+    ) as unknown as JustBash.StatementNode[]) {
+      for (const pipeline of pipelines) {
+        if (!(pipeline.negated || pipeline !== pipelines.at(-1)) || !pipeline.commands.some(hasBody)) continue;
+        const test = commandOf("if :; then :; else __status $? && :; fi");
+        Object.assign(nodesIn(test).find(({ type }) => type === "Pipeline") as SyntaxNode, pipeline, {
+          negated: false,
+        });
+        Object.assign(pipeline, { commands: [test], pipeStderr: [], timed: false });
+      }
+    }
   }
 
   /** `read` stores one character for each byte, so its variables are decoded after it. */
@@ -35,7 +59,28 @@ export function corrections({ parse, serialize, defineCommand }: typeof JustBash
     return group(command, step);
   }
 
+  /** A wildcard that ends in a slash would match files too, and `rm -r` would delete them. */
+  function matchingFolders(command: CommandNode): CommandNode[] {
+    const words = command.type === "For" ? command.words : command.type === "SimpleCommand" ? command.args : [];
+    return (words ?? []).flatMap((word, at) => {
+      const { parts } = word;
+      const last = parts.at(-1);
+      if (!parts.some(({ type }) => type === "Glob") || last?.type !== "Literal" || !last.value.endsWith("/"))
+        return [];
+      const name = `__folders_${at}`;
+      const quoted = parts.map((part) =>
+        part.type === "Glob" ? { type: "SingleQuoted" as const, value: part.pattern } : part,
+      );
+      const step = commandOf(`__folders ${name}`);
+      step.args.push({ ...word, parts: quoted }, { ...word });
+      Object.assign(word, commandOf(`: "\${${name}[@]}"`).args[0]);
+      return [commandOf(`${name}=()`), step];
+    });
+  }
+
   function corrected(command: CommandNode, isPiped: boolean): CommandNode {
+    const before = matchingFolders(command);
+    if (before.length > 0) return group(...before, corrected(command, false));
     if (command.type !== "SimpleCommand")
       return isPiped && DEAF_TO_PIPES.includes(command.type) ? group(command) : command;
     const { args } = command;
@@ -54,11 +99,15 @@ export function corrections({ parse, serialize, defineCommand }: typeof JustBash
     return isPiped && substitutes(command) ? group(command) : command;
   }
 
-  function correct(ast: JustBash.ScriptNode, isMerged: boolean): JustBash.ScriptNode {
+  /** `hasInput` says that the script as a whole may have been given some. */
+  function correct(ast: JustBash.ScriptNode, isMerged: boolean, hasInput = true): JustBash.ScriptNode {
     const functions = functionsIn(ast);
+    if (hasInput && readsInputTwice(ast, functions, parse)) return parse("__refuse_shared_input");
     for (const node of nodesIn(ast).filter(({ type }) => type === "Pipeline")) {
       node.commands = (node.commands as CommandNode[]).map((command, at) =>
-        readsInputTwice(command, at > 0, functions) ? commandOf("__refuse_shared_input") : command,
+        (at > 0 || hasOwnInput(command)) && readsInputTwice(command, functions, parse)
+          ? commandOf("__refuse_shared_input")
+          : command,
       );
     }
     keepOrder(ast, isMerged, commandOf);
@@ -67,6 +116,7 @@ export function corrections({ parse, serialize, defineCommand }: typeof JustBash
       if (node.type !== "Pipeline") continue;
       node.commands = (node.commands as CommandNode[]).map((command, at) => corrected(command, at > 0));
     }
+    spareTested(ast);
     return ast;
   }
 
@@ -84,8 +134,12 @@ export function corrections({ parse, serialize, defineCommand }: typeof JustBash
   const aboutToRun = new Map<string, boolean>();
   /** The program about to run a command, if its streams are joined. */
   let mergedRunner: string | undefined;
+  /** What the innermost of `STARTERS` owes to the command that it is about to run. */
+  let exported: Record<string, string> | undefined;
+  let isFirstScript = true;
   const programs: Record<string, Program> = {
     ...PROGRAMS,
+    ...STEPS,
     __corrected: marked(async (args, _, isMerged) => printed(correctedText(args.join(" "), isMerged))),
     __as_script: marked(async ([path = ""], { fs, cwd }, isMerged) => {
       aboutToRun.set(fs.resolvePath(cwd, path), isMerged);
@@ -108,12 +162,29 @@ export function corrections({ parse, serialize, defineCommand }: typeof JustBash
       });
     });
   }
+  for (const name of STARTERS) {
+    const program = programs[name] as Program;
+    programs[name] = (args, context) => {
+      const outer = exported;
+      exported = SHELLS.includes(name) ? undefined : exportedBy(name, args, context);
+      return program(args, context).finally(() => {
+        exported = outer;
+      });
+    };
+  }
 
   function transform({ ast }: JustBash.TransformContext) {
+    const started = ast.statements[0]?.pipelines[0]?.commands[0];
+    if (exported && started?.type === "SimpleCommand") {
+      for (const [name, value] of Object.entries(exported).filter(([name]) => VARIABLE.test(name)))
+        started.assignments.push(...commandOf(`${name}='${value.replaceAll("'", `'\\''`)}'`).assignments);
+    }
+    const hasInput = !isFirstScript;
+    isFirstScript = false;
     const isMerged = mergedRunner !== undefined;
     // A shell runs one script, whose own commands say where their streams go.
     if (SHELLS.includes(mergedRunner ?? "")) mergedRunner = undefined;
-    return { ast: correct(ast, isMerged) };
+    return { ast: correct(ast, isMerged, hasInput) };
   }
 
   return {
@@ -135,10 +206,10 @@ function marked(
   return (args, context) => (args[0] === MERGED ? run(args.slice(1), context, true) : run(args, context, false));
 }
 
-/** Runs just-bash's own program of the same name. */
-const original: Program = (args, { origCommand }) => (origCommand as NonNullable<typeof origCommand>)(args);
+/** What the corrected commands call. */
+const STEPS: Record<string, Program> = {
+  __status: async ([status]) => printed("", Number(status)),
 
-const PROGRAMS: Record<string, Program> = {
   __refuse_shared_input: async () =>
     failed("bash: this shell cannot share one input among programs. Give each the file, or take lines with read"),
 
@@ -155,79 +226,18 @@ const PROGRAMS: Record<string, Program> = {
     return printed("", Number(status));
   },
 
-  /** It would edit in place and leave out the backup that `-i.bak` asks for, and edit a link's target, not replace the link. */
-  async sed(args, context) {
-    const { fs, cwd } = context;
-    const inPlace = args.some((arg) => /^(-[nErsz]*i|--in-place)/.test(arg));
-    for (const arg of inPlace ? args : []) {
-      if ((await fs.lstat(fs.resolvePath(cwd, arg)).catch(() => undefined))?.isSymbolicLink)
-        return failed(`sed: ${arg}: this shell cannot edit a symbolic link in place. Name the file that it leads to`);
+  /** Puts the folders among a wildcard's matches in an array, or the wildcard itself if there are none. */
+  async __folders([name = "", wildcard = "", ...matches], { fs, cwd, assignShellVariable }) {
+    const folders: string[] = [];
+    for (const match of matches) {
+      const stats = await fs.stat(fs.resolvePath(cwd, match)).catch(() => undefined);
+      if (stats?.isDirectory) folders.push(match.replace(/\/*$/, "/"));
     }
-    const suffix = args.map((arg) => /^(?:-[nErs]*i|--in-place=)(\W.*|bak|orig)$/.exec(arg)?.[1]).find(Boolean);
-    for (const path of suffix ? args.map((arg) => fs.resolvePath(cwd, arg)) : []) {
-      if ((await fs.stat(path).catch(() => undefined))?.isFile) await fs.cp(path, path + suffix);
-    }
-    return original(args, context);
-  },
-
-  /** It would take `print > FILENAME ".out"` to name `FILENAME` alone, and overwrite that. */
-  async awk(args, context) {
-    const joinsName = /\bprintf?\b[^;{}\n]*>\s*(""|\$?\w+\b(\[[^\]]*\]|\([^()]*\))?)[ \t]*["$\w]/;
-    const readProgram = (path: string) =>
-      context.fs.readFile(context.fs.resolvePath(context.cwd, path)).catch(() => "");
-    const texts = await Promise.all(args.map((arg, at) => (args[at - 1] === "-f" ? readProgram(arg) : arg)));
-    if (!texts.some((text) => joinsName.test(text.replace(/"(\\.|[^"\\])*"/g, '""')))) return original(args, context);
-    return failed(`awk: this shell needs parentheses around a joined file name, as in print > ($1 ".txt")`);
-  },
-
-  /** It would rename a file to `missing` when told to move it into `missing/`. */
-  mv: refusingEmptyNames("mv", async (args, context) => {
-    const { fs, cwd } = context;
-    const [source = "", target = ""] = args.slice(-2);
-    const isFolder = async (path: string) => (await fs.stat(fs.resolvePath(cwd, path)).catch(() => {}))?.isDirectory;
-    if (!target.endsWith("/") || (await isFolder(target)) || (await isFolder(source))) return original(args, context);
-    return failed(`mv: cannot move '${source}' to '${target}': Not a directory`);
-  }),
-
-  cp: refusingEmptyNames("cp"),
-  chmod: refusingEmptyNames("chmod"),
-
-  /** It would remove the working folder when given an empty name or `.`. */
-  async rm(args, context) {
-    if (args.some((arg) => /(^|\/)\.\.?\/*$/.test(arg))) return failed("rm: refusing to remove '.' or '..' directory");
-    if (!args.some((arg) => /^(-\w*f|--force$)/.test(arg))) return refusingEmptyNames("rm")(args, context);
-    return original(args.filter(Boolean), context);
-  },
-
-  /** Here an empty argument can also be a pattern, so only the folders to start from are checked. */
-  find: async (args, context) =>
-    args[0] === "" ? failed("find: '': No such file or directory") : original(args, context),
-
-  /** It joins bytes into characters only when they are given in hexadecimal. */
-  printf(args, context) {
-    const format = args[0] === "-v" ? 2 : args[0] === "--" ? 1 : 0;
-    const inHex = (text: string): string =>
-      text.replace(/\\([23][0-7]{2}|.)/g, (all, code) =>
-        code[1] ? `\\x${Number.parseInt(code, 8).toString(16)}` : all,
-      );
-    return original(
-      args.map((arg, at) => (at === format ? inHex(arg) : arg)),
-      context,
-    );
-  },
-
-  /** It knows `-n 1`, but not `-n1`. */
-  xargs(args, context) {
-    const command = args.findIndex((arg) => !arg.startsWith("-"));
-    const split = (arg: string, at: number) =>
-      at < command && /^-[nIPd]./.test(arg) ? [arg.slice(0, 2), arg.slice(2)] : arg;
-    return original(args.flatMap(split), context);
+    if (folders.length === 0 && matches.length > 0) folders.push(wildcard);
+    for (const [at, folder] of folders.entries()) await assignShellVariable?.(name, folder, String(at));
+    return printed("");
   },
 };
-
-function printed(stdout: string, exitCode = 0): ExecResult {
-  return { stdout, stderr: "", exitCode };
-}
 
 function decoded(text: string): string {
   const bytes = Buffer.from(text, "latin1");
@@ -236,14 +246,4 @@ function decoded(text: string): string {
 
 function substitutes(node: unknown): boolean {
   return nodesIn(node).some(({ type }) => type === "CommandSubstitution");
-}
-
-function failed(stderr: string): ExecResult {
-  return { stdout: "", stderr: `${stderr}\n`, exitCode: 1 };
-}
-
-/** It takes an empty name, which an unset variable gives, for the working folder. */
-function refusingEmptyNames(name: string, program: Program = original): Program {
-  return async (args, context) =>
-    args.includes("") ? failed(`${name}: '': No such file or directory`) : program(args, context);
 }

@@ -15,9 +15,8 @@ import { functionsIn, group, literalOf, nodesIn, type SyntaxNode } from "./synta
 /** Put before the arguments of a program whose two streams go to one place. */
 export const MERGED = "__merged";
 /** Programs that go on to the next file after an error. */
-export const FILE_READERS = "cat ls grep rg head tail wc sed awk cut nl tac rev find du stat md5sum sha256sum".split(
-  " ",
-);
+export const FILE_READERS = `cat ls grep rg head tail wc sed awk cut nl tac rev find du stat md5sum sha1sum sha256sum
+  jq file fold expand readlink cp mv rm mkdir chmod`.split(/\s+/);
 
 export const SHELLS = ["bash", "sh"];
 /** Programs that run other commands. */
@@ -126,7 +125,8 @@ export async function inOrder(
     stdout: stdout.slice(0, at) + encoded(stderr) + stdout.slice(at),
     stderr: "",
   });
-  if (name === "ls") return errorsAt(0);
+  // These keep their output back until they end.
+  if (name === "ls" || name === "jq") return errorsAt(0);
   const errors = stderr.split(/(?<=\n)/);
   const errorOf = (arg: string) => errors.find((line) => [` ${arg}:`, `'${arg}'`].some((form) => line.includes(form)));
   if (name === "cat" && !args.some((arg) => arg.startsWith("-"))) {
@@ -134,9 +134,10 @@ export async function inOrder(
     const parts = args.map((arg) => textOf(arg).catch(() => encoded(errorOf(arg) ?? stderr)));
     return { ...result, stdout: (await Promise.all(parts)).join(""), stderr: "" };
   }
-  const kindOf = async (arg: string) =>
-    errorOf(arg) ? "bad " : arg && (await fs.exists(fs.resolvePath(cwd, arg))) ? "good " : "";
-  const kinds = (await Promise.all(args.map(kindOf))).join("");
+  // A file that has been moved or removed is known by its line of `-v`.
+  const isFile = async (arg: string) => stdout.includes(`'${arg}'`) || fs.exists(fs.resolvePath(cwd, arg));
+  const kindOf = async (arg: string) => (errorOf(arg) ? "bad " : arg && (await isFile(arg)) ? "good " : "");
+  const kinds = (await Promise.all((/^(cp|mv)$/.test(name) ? args.slice(0, -1) : args).map(kindOf))).join("");
   if (/^(bad )+(good )*$/.test(kinds)) return errorsAt(0);
   if (/^(good )+(bad )+$/.test(kinds))
     return errorsAt(name === "wc" ? stdout.lastIndexOf("\n", stdout.length - 2) + 1 : stdout.length);

@@ -2,7 +2,8 @@
  * In just-bash only `read` and its kin use up their input. After a program, or a `read` in a subshell, the next reader
  * would get the same text again, as in `(head -1; sort) < file` or `while read line; do cat; done < file`.
  */
-import type { CommandNode, SimpleCommandNode } from "just-bash";
+import type { CommandNode, ScriptNode, SimpleCommandNode, WordNode } from "just-bash";
+import { SHELLS } from "./merged-output.js";
 import { literalOf, nodesIn, type SyntaxNode } from "./syntax.js";
 
 export const LINE_READERS = ["read", "mapfile", "readarray"];
@@ -11,7 +12,9 @@ export const LINE_READERS = ["read", "mapfile", "readarray"];
 const FILTERS = new Map<string, readonly [operands: number, options?: string]>(
   Object.entries({
     ...Object.fromEntries(
-      ["cat", "tac", "rev", "nl", "wc", "base64", "md5sum", "sha256sum"].map((name) => [name, [0]]),
+      "cat tac rev nl wc base64 md5sum sha1sum sha256sum strings gzip gunzip zcat"
+        .split(" ")
+        .map((name) => [name, [0]]),
     ),
     ...Object.fromEntries(["tr", "tee", "xargs"].map((name) => [name, [Number.POSITIVE_INFINITY]])),
     head: [0, "nc"],
@@ -20,22 +23,52 @@ const FILTERS = new Map<string, readonly [operands: number, options?: string]>(
     uniq: [0, "fsw"],
     cut: [0, "bcdf"],
     paste: [0, "d"],
+    fold: [0, "w"],
+    expand: [0, "t"],
+    column: [0, "sco"],
+    od: [0, "AjNt"],
     sed: [1],
     awk: [1, "Fv"],
     grep: [1, "ABCm"],
+    egrep: [1, "ABCm"],
+    fgrep: [1, "ABCm"],
     jq: [1],
   }),
 );
 
-const hasOwnInput = ({ redirections }: CommandNode): boolean =>
+export const hasOwnInput = ({ redirections }: CommandNode): boolean =>
   redirections.some(({ operator, fd }) => operator[0] === "<" && !fd);
 
-function filtersInput(name: string, { args }: SimpleCommandNode): boolean {
+/** The words of the command that runs in the end, as `cat` does in `env A=1 timeout 5 cat`. */
+function unwrapped(words: WordNode[]): WordNode[] {
+  const texts = words.map(literalOf);
+  if (!/^(command|builtin|exec|env|timeout|time)$/.test(texts[0] ?? "") || /^-[vV]$/.test(texts[1] ?? "")) return words;
+  const isOwn = ({ parts: [first] }: WordNode): boolean =>
+    first?.type === "Literal" && /^(-|\d|\w+=)/.test(first.value);
+  const start = words.findIndex((word, at) => at > 0 && !isOwn(word));
+  return start < 0 ? [] : unwrapped(words.slice(start));
+}
+
+/** A word's text, with a stand-in for each part that is known only when it runs. */
+function textOf({ parts }: Pick<WordNode, "parts">): string {
+  return parts
+    .map((part) => ("value" in part ? part.value : part.type === "DoubleQuoted" ? textOf(part) : "x"))
+    .join("");
+}
+
+/** The script of `eval` or `sh -c`. */
+function scriptIn(name: string, args: WordNode[]): string | undefined {
+  if (name === "eval") return args.map(textOf).join(" ");
+  const script = args.find((_, at) => at > 0 && /^-\w*c$/.test(literalOf(args[at - 1] as WordNode)));
+  return script && SHELLS.includes(name) ? textOf(script) : undefined;
+}
+
+function filtersInput(name: string, args: WordNode[]): boolean {
   const [before, valued = ""] = FILTERS.get(name) ?? [];
   if (before === undefined) return false;
   const words = args.map(literalOf);
   const needsNoInput = { grep: /^-\w*[rR]/, jq: /^(-\w*n|--null-input)/ }[name];
-  if (words.some((word) => needsNoInput?.test(word))) return false;
+  if (words.some((word) => needsNoInput?.test(word) || /^--(help|version)$/.test(word))) return false;
   if (name === "awk" && nodesIn(args).some(({ value }) => /^\s*BEGIN\s*\{[^}]*\}\s*$/.test(String(value))))
     return false;
   const isOption = args.map(({ parts: [first] }) => first?.type === "Literal" && first.value.startsWith("-"));
@@ -43,11 +76,23 @@ function filtersInput(name: string, { args }: SimpleCommandNode): boolean {
   return words.includes("-") || args.filter((_, at) => !isOption[at] && !isValue(at)).length <= before;
 }
 
-/** Whether, inside a command that has an input of its own, something may read after that input should have moved on. */
-export function readsInputTwice(command: CommandNode, isPiped: boolean, functions: Map<string, unknown>): boolean {
-  if (!isPiped && !hasOwnInput(command)) return false;
+/** Whether, inside a command or a script that has an input, something may read after that input should have moved on. */
+export function readsInputTwice(
+  command: CommandNode | ScriptNode,
+  functions: Map<string, unknown>,
+  parse: (script: string) => ScriptNode,
+): boolean {
   const calling = new Set<string>();
   let found = false;
+
+  /** The shell reports a syntax error when it gets there. */
+  function parsed(script: string): ScriptNode | undefined {
+    try {
+      return parse(script);
+    } catch {
+      return undefined;
+    }
+  }
 
   /** Takes and returns whether the input is stale: it still holds text that bash would have used up. */
   function visit(value: unknown, isStale: boolean, inSubshell: boolean): boolean {
@@ -85,7 +130,8 @@ export function readsInputTwice(command: CommandNode, isPiped: boolean, function
       }
       case "SimpleCommand": {
         const simple = value as SimpleCommandNode;
-        const name = simple.name ? literalOf(simple.name) : "";
+        const [first, ...args] = unwrapped(simple.name ? [simple.name, ...simple.args] : []);
+        const name = first ? literalOf(first).replace(/^(\/usr)?\/bin\//, "") : "";
         const stale = inOrder([simple.assignments, simple.args]);
         if (functions.has(name) && !calling.has(name)) {
           calling.add(name);
@@ -93,8 +139,12 @@ export function readsInputTwice(command: CommandNode, isPiped: boolean, function
           calling.delete(name);
           return after;
         }
-        const readsLine = LINE_READERS.includes(name) && !simple.args.some((word) => /^-\w*u/.test(literalOf(word)));
-        if (!readsLine && !filtersInput(name, simple)) return stale;
+        const script = scriptIn(name, args);
+        if (script) return inOrder([parsed(script)], stale, inSubshell || (name !== "eval" && value !== command));
+        const readsLine = LINE_READERS.includes(name) && !args.some((word) => /^-\w*u/.test(literalOf(word)));
+        // A program whose name is in a variable, and that is given nothing else, may well be a filter.
+        const isUnknown = first !== undefined && name === "" && args.length === 0;
+        if (!readsLine && !isUnknown && !filtersInput(name, args)) return stale;
         found ||= stale;
         return !readsLine || inSubshell;
       }
