@@ -41,8 +41,8 @@ export interface Secrets {
 
 /** Replaces known keys with their labels. */
 export class Redactor implements Secrets {
-  /** Longest first, since one key may contain another. */
-  readonly #known: { value: string; label: string }[] = [];
+  /** Longest first, since one key may contain another. `pattern` finds a value that counts only where it stands alone. */
+  readonly #known: { value: string; label: string; pattern?: RegExp | undefined }[] = [];
 
   constructor(secrets: readonly Secret[] = []) {
     this.add(secrets);
@@ -56,14 +56,16 @@ export class Redactor implements Secrets {
       const escaped = JSON.stringify(secret).slice(1, -1);
       this.#known.push({ value: secret, label: `[${name}]` });
       if (escaped !== secret) this.#known.push({ value: escaped, label: `[${name}]` });
-      for (const [at, part] of partsOf(secret).entries())
-        this.#known.push({ value: part, label: `[${name} part ${at + 1}]` });
+      for (const [at, value] of partsOf(secret).entries()) {
+        const pattern = value.length < SHORTEST_SECRET ? standingAlone(value) : undefined;
+        this.#known.push({ value, label: `[${name} part ${at + 1}]`, pattern });
+      }
       this.#known.sort((a, b) => b.value.length - a.value.length);
     }
   }
 
   hide(text: string): string {
-    for (const { value, label } of this.#known) text = text.replaceAll(value, () => label);
+    for (const { value, label, pattern } of this.#known) text = text.replaceAll(pattern ?? value, () => label);
     return text;
   }
 
@@ -88,7 +90,7 @@ export class Redactor implements Secrets {
   }
 
   areIn(text: string): boolean {
-    return this.#known.some(({ value }) => text.includes(value));
+    return this.#known.some(({ value, pattern }) => (pattern ? text.search(pattern) >= 0 : text.includes(value)));
   }
 
   labelsIn(text: string): string[] {
@@ -111,13 +113,23 @@ export class Redactor implements Secrets {
 
 /**
  * The random-looking pieces of a key that has several lines, such as a private key. Each is hidden by itself, since a
- * search can show one line alone. Ordinary words, as in `BEGIN PRIVATE KEY`, are not hidden.
+ * search can show one line alone. Ordinary words, as in `BEGIN PRIVATE KEY`, are not hidden. The short line that
+ * ends a wrapped block is.
  */
 function partsOf(secret: string): string[] {
   const lines = secret.split(/\n|\\n/);
   if (lines.length === 1) return [];
-  const runs = new Set(lines.flatMap((line) => line.match(/[\w+/=-]+/g) ?? []));
-  return [...runs].filter((run) => run.length >= SHORTEST_SECRET && /[a-z].*[A-Z]|[A-Z].*[a-z]|\w{32}/.test(run));
+  const isRandom = (run: string): boolean =>
+    run.length >= SHORTEST_SECRET && /[a-z].*[A-Z]|[A-Z].*[a-z]|\w{32}/.test(run);
+  const runs = lines.flatMap((line) => line.match(/[\w+/=-]+/g) ?? []).filter(isRandom);
+  const wrapped = lines.join("\n").match(/(?<=^\s*[\w+/]{40,}(?:\s|\\r)*\n[ \t]*)[\w+/=]{4,}(?=(?:\s|\\r)*$)/gm) ?? [];
+  return [...new Set([...runs, ...wrapped])];
+}
+
+/** A few characters also occur by chance within words and images. Before them may come a diff's `+`, or an escape. */
+function standingAlone(part: string): RegExp {
+  const start = String.raw`(?:(?<![a-zA-Z\d][+/]?)|(?<=(?:\\[nrt]|\[[\d;]*[mK])\+?))`;
+  return new RegExp(String.raw`${start}${part.replaceAll("+", "\\+")}(?![\w+/=])`, "g");
 }
 
 /** A replacer for values that `JSON.stringify` would write as `{}`: it converts them, or throws. */

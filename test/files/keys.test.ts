@@ -35,3 +35,15 @@ test.each(FILES)("an edit keeps such a key whole, when a file holds it %s", asyn
   await edit("f", "name: app", "name: shop");
   expect(text("f")).toBe(f.replace("name: app", "name: shop"));
 });
+
+test.each(["Qw==", "x+9aB7c=", "abcd"])("a last line as short as %s is hidden, but not within a word", async (last) => {
+  const key = KEY.replace(LINES.at(-1), last);
+  vi.stubEnv("SIGNING_KEY", key);
+  const f = `name: app\r\n${key.replaceAll("\n", "\r\n")}`;
+  const { call, edit, text } = folder({ f, other: `a${last}` }, { tools });
+  for (const command of ["tail -2 f", "diff -u other f | tail -2", "grep --color=always -v END f | tail -1"])
+    expect((await call("bash", { command })).text).not.toContain(last);
+  expect((await call("read_file", { path: "other" })).text).toContain(`a${last}`);
+  await edit("f", "name: app", "name: shop");
+  expect(text("f")).toBe(f.replace("name: app", "name: shop"));
+});
