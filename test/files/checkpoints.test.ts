@@ -134,6 +134,16 @@ test("what changed while a long command ran may be the user's, so it is restored
   expect(["mine.txt", "built.txt", "gone.txt"].map(text)).toEqual(["saved", "old", "old"]);
 });
 
+test("a save by hand during a short command is not undone unasked, even of a file that the command reads", async () => {
+  const { root, undo, session, turn, byHand, text } = project({ "mine.txt": "old" });
+  const running = turn(bash("touch started; until grep -q saved mine.txt; do sleep .05; done"));
+  await vi.waitFor(() => expect(fs.existsSync(join(root, "started"))).toBe(true), { timeout: 20_000 });
+  await sleep(250);
+  byHand("mine.txt", "saved");
+  expect((await undo.restore(session, await running)).conflicts).toContain("mine.txt");
+  expect(text("mine.txt")).toBe("saved");
+});
+
 test("git's own files are never touched, and none of its settings is run", async () => {
   const p = project({ a: "0", staged: "0", ".gitignore": "build\n", "build/old": "0" });
   const git = (line) => execFileSync("sh", ["-c", line], { cwd: p.root, stdio: "pipe" });

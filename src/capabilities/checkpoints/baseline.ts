@@ -11,7 +11,7 @@ const MOST_SCRATCH_BYTES = 512 * 2 ** 20;
 /** The coarsest file systems keep times to within this, so a file this new can change again without its time showing it. */
 const CLOCK_STEP_MS = 2000;
 
-const KERNEL_TICK_MS = 10;
+export const KERNEL_TICK_MS = 10;
 /** No file ever matches this, so restoring one that it stands for is a conflict. */
 const MOVED_IN: Reading = { mode: 0, stamp: "moved in" };
 

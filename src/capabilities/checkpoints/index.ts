@@ -31,7 +31,7 @@ export interface ChangedFile {
   kind: "added" | "modified" | "deleted";
   /** Whether restoring it may lose something that the session's tools did not write, such as a later edit by hand. */
   conflict: boolean;
-  /** Given if the only `conflict` is a doubt: it changed while this long command ran, perhaps by hand. */
+  /** Given if the only `conflict` is a doubt: it changed while this command ran, perhaps by hand. */
   during?: string;
   /** Why it cannot be restored, if it cannot. */
   problem?: string;

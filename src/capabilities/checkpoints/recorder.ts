@@ -7,8 +7,9 @@ import { basename, dirname, isAbsolute, join, resolve, sep } from "node:path";
 import type { CapabilityContext, WatchedCall } from "../../loop/capability.js";
 import { lastOpening } from "../../protocol/history.js";
 import { messageOf } from "../../support/errors.js";
+import { matchesText } from "../../support/matching.js";
 import { Archive } from "./archive.js";
-import { Baseline, type Suspect } from "./baseline.js";
+import { Baseline, KERNEL_TICK_MS, type Suspect } from "./baseline.js";
 import type { CheckpointOptions } from "./index.js";
 import { Listing } from "./listing.js";
 import { pacer, statOf } from "./versions.js";
@@ -16,12 +17,18 @@ import { pacer, statOf } from "./versions.js";
 /** The tools that change one file, and the argument that names it. */
 const FILE_ARGUMENTS = new Map(Object.entries({ write_file: "path", search_replace: "file_path" }));
 
-/** Nothing tells who wrote a file. Once a command has run for this long, it may as well have been the user. */
-const TIME_FOR_AN_EDIT_MS = 2000;
+/**
+ * Nothing tells who wrote a file. Once a command has run for this long, it may as well have been the user. A command
+ * that says which files it writes is believed for longer about those.
+ */
+const TIME_FOR_AN_EDIT_MS = { named: 2000, other: 200 };
+/** What follows a program or an option that writes the files that it is given, and the target of a redirection. */
+const WRITTEN =
+  /(?<=\b(?:cp|mv|rm|ln|tee|touch|chmod|mkdir)\s|\b(?:sed|perl) -\w*i|fmt -w|\s--(?:write|fix)\b)(?:'[^']*'|"[^"]*"|[^;&|\n])*|(?<=>)\s*[^\s;&|]+/g;
 const MOST_LABEL_CHARS = 60;
 
-/** A call that is running. Without `paths`, it may change anything. */
-type Watch = { turnFolder: string; label: string; startedAt: number; paths: string[] | undefined };
+/** A call that is running. Without `paths`, it may change anything, and `named` has the words for what it says it writes. */
+type Watch = { turnFolder: string; label: string; startedAt: number; paths: string[] | undefined; named: string[] };
 
 export class Recorder {
   readonly #context: CapabilityContext;
@@ -63,6 +70,7 @@ export class Recorder {
         .toWellFormed(),
       startedAt: Date.now(),
       paths: typeof file === "string" ? this.#pathsDownTo(file) : undefined,
+      named: (String(Object(args).command).match(WRITTEN) ?? []).flatMap((text) => text.split(/[\s"']+/)),
     };
     await this.#inOrder(watch, async () => {
       if (!this.isWatching) this.#baseline.reclaim();
@@ -103,7 +111,7 @@ export class Recorder {
   async #look(only: readonly string[] | undefined): Promise<void> {
     const running = [...this.#running];
     const command = running.find(({ paths }) => !paths);
-    const during = command && Date.now() - command.startedAt > TIME_FOR_AN_EDIT_MS ? command.label : undefined;
+    const endedAt = Date.now();
     const listed = only ? new Set(only) : await this.#listing.list(command !== undefined);
     const pace = pacer();
     // A path that is no longer listed is gone, or is an ignored file that a file tool has changed.
@@ -112,12 +120,15 @@ export class Recorder {
       // An ignored file that is looked at for the first time is not new, whatever else is running.
       const isNews = !only || this.#baseline.has(path);
       const watch = running.find(({ paths }) => paths?.includes(path)) ?? (isNews ? command : undefined);
+      const stats = isReachable ? statOf(path) : undefined;
       const call: Suspect | undefined = watch && {
         startedAt: watch.startedAt,
-        report: (before, after) =>
-          this.#archive.add(watch.turnFolder, path, before, after, watch === command ? during : undefined),
+        report: (before, after) => {
+          const isInDoubt = watch === command && mayBeByHand(watch, endedAt, path, stats?.ctimeMs);
+          this.#archive.add(watch.turnFolder, path, before, after, isInDoubt ? watch.label : undefined);
+        },
       };
-      this.#baseline.update(path, isReachable ? statOf(path) : undefined, call);
+      this.#baseline.update(path, stats, call);
       const pause = pace();
       if (pause) await pause;
     }
@@ -133,6 +144,15 @@ export class Recorder {
     }
     return paths;
   }
+}
+
+/** Whether a change that was found after a command may be the user's. */
+function mayBeByHand({ startedAt, named }: Watch, endedAt: number, path: string, changedAt = endedAt): boolean {
+  const isNamed = named.some((word) => /\w/.test(word) && matchesText(`*${join(sep, word, sep)}*`, path + sep));
+  if (isNamed) return endedAt - startedAt > TIME_FOR_AN_EDIT_MS.named;
+  // In a large folder, the looks before and after a command take longer than it does.
+  const isOutsideRun = changedAt < startedAt - KERNEL_TICK_MS || changedAt > endedAt + KERNEL_TICK_MS;
+  return isOutsideRun || endedAt - startedAt > TIME_FOR_AN_EDIT_MS.other;
 }
 
 /** Resolves the links in as much of a path as exists. */
