@@ -45,10 +45,11 @@ export interface IsolatedSandboxOptions extends FolderSandboxOptions {
   unprotect?: readonly string[] | undefined;
   /**
    * Secret files to show, such as `.env.test`, as globs from the root. The others are hidden. In the isolated sandbox,
-   * a command finds a read-only comment in the file's place, and git never commits it. If you add or save a secret
-   * file, or change git's config, the container restarts before the next command to guard it, and loses its `/tmp` and
-   * background processes. A command that is running at that moment can see the file, and a new one then counts as the
-   * session's own. At most 1,000 paths are guarded. The workspace's folders are checked before and after each command,
+   * a command finds a read-only comment in the file's place, and git never commits it. If your editor saves one by
+   * replacing it, the container is killed at once, a few milliseconds after the file has become readable. If you add
+   * one, or change git's config, it restarts before the next command: until then a running command can see the file,
+   * which may then count as the session's own. Either way `/tmp` and background processes are lost, and the model is
+   * told. At most 1,000 paths are guarded. The workspace's folders are checked before and after each command,
    * which takes about 35 ms of CPU with 50,000 files in 5,000 folders.
    */
   allowSecretFiles?: readonly string[] | undefined;

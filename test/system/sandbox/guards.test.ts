@@ -62,6 +62,16 @@ describe("secret files", () => {
     }
   });
 
+  test("that the user saves do not reach a process that is running, and the model learns why it ended", async () => {
+    const { root, run } = await open({ root: scratch(files) });
+    const running = run("touch started; until grep -q rotated .env; do sleep .1; done; sleep 3; cat .env");
+    await expect.poll(() => existsSync(join(root, "started")), { timeout: 20_000 }).toBe(true);
+    writeFileSync(join(root, "draft"), "KEY=rotated");
+    renameSync(join(root, "draft"), join(root, ".env"));
+    expect(await running).toMatchObject({ stdout: "", stderr: expect.stringMatching(/restart to guard .*\.env/) });
+    expect((await run("cat .env")).stdout).not.toContain("rotated");
+  });
+
   test("stay out of a commit, and a tracked one is not changed by it", async () => {
     const root = repository({ ".npmrc": "token=private\n" });
     onHost(root, "echo KEY=private > .env; git remote add origin https://me:private@example.com/a");

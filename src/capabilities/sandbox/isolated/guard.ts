@@ -2,7 +2,7 @@
  * Decides what in a workspace is hidden or read-only. Mounts are fixed when a sandbox starts, while the files go on
  * changing, so it also looks before and after each command.
  */
-import { mkdirSync, type Stats } from "node:fs";
+import { mkdirSync, type Stats, watch } from "node:fs";
 import { basename, dirname, join, relative } from "node:path";
 import { invalidConfig } from "../../../support/options.js";
 import { CONTROLLING_NAMES } from "../../../workspace/controlling-names.js";
@@ -111,6 +111,25 @@ export class WorkspaceGuard {
       ? (this.#uncheckedEntries(found)[0]?.join("/") ?? this.#absent.find(statOf))
       : undefined;
     return replaced ?? repository ?? this.#secretsToHide(found).find((path) => !this.hides(path));
+  }
+
+  /**
+   * Calls `onBare` as soon as the host replaces a hidden file, as many editors do to save one. The mount is then gone,
+   * and a server that reloads `.env` would get the real one. Returns the function that stops watching.
+   */
+  watchHidden(onBare: (path: string) => void): () => void {
+    const check = (path: string): void => {
+      if (this.hides(path) && statOf(path) && identityOf(path) !== this.#guarded.get(path)) onBare(path);
+    };
+    // If the system has no watches left, the look before the next command still finds it.
+    const watchers = [...new Set([...this.#hidden].map((path) => dirname(path)))].map((folder) =>
+      attempt(() =>
+        watch(folder, { persistent: false }, (_, name) => check(join(folder, name ?? ""))).on("error", () => {}),
+      ),
+    );
+    return () => {
+      for (const watcher of watchers) watcher?.close();
+    };
   }
 
   /**

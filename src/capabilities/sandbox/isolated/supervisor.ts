@@ -26,6 +26,9 @@ export class Supervisor {
   /** Nothing has run in the sandbox since the guard last looked. */
   #isQuiet = true;
   #closing: Promise<void> | undefined;
+  /** Set once the current container has been told to end, so that no command is given to it. */
+  #killing: Promise<void> | undefined;
+  #stopWatching: (() => void) | undefined;
 
   constructor(guard: WorkspaceGuard, proxy: NetworkProxy | undefined, launch: () => Promise<Container>) {
     this.#guard = guard;
@@ -35,7 +38,9 @@ export class Supervisor {
 
   /** A command can kill the container, as with `kill -9 -1`. The next use starts another. */
   async container(): Promise<Container> {
-    return this.#current?.link.alive && !this.#closing ? this.#current : this.#inTurn(() => this.#running());
+    return this.#current?.link.alive && !this.#closing && !this.#killing
+      ? this.#current
+      : this.#inTurn(() => this.#running());
   }
 
   /** Runs work that may change files or see them. */
@@ -68,6 +73,7 @@ export class Supervisor {
     this.#closing ??= this.#inTurn(async () => {
       await this.#current?.link.call("close", [], { deadlineMs: STOP_DEADLINE_MS }).catch(ignoreDeadGuest);
       await this.#current?.link.kill();
+      this.#stopWatching?.();
       this.#proxy?.close();
       if (!this.#isQuiet) await this.#settle(false);
     });
@@ -76,20 +82,31 @@ export class Supervisor {
 
   async #running(): Promise<Container> {
     if (this.#closing) throw new Error(CLOSED);
+    await this.#killing;
     if (this.#current?.link.alive) return this.#current;
     // A new container takes the repositories as they are for the user's.
     if (!this.#isQuiet) await this.#settle(false);
+    this.#stopWatching?.();
     this.#current = await this.#launch();
+    this.#killing = undefined;
+    this.#stopWatching = this.#guard.watchHidden((path) => {
+      if (this.#current?.link.alive) void this.#killToGuard(path);
+    });
     return this.#current;
   }
 
   async #restartIfUnguarded(): Promise<void> {
     const path = this.#current?.link.alive && !this.#closing && (await this.#guard.unguarded(this.#isQuiet));
-    if (!path) return;
-    await this.#current?.link.kill(`it had to restart to guard ${path}`);
-    this.#notices.push(
-      `It restarted to guard ${path}, which is new or has changed. Background processes and /tmp were lost.`,
-    );
+    if (path) await this.#killToGuard(path);
+  }
+
+  #killToGuard(path: string): Promise<void> {
+    this.#killing ??= (async () => {
+      await this.#current?.link.kill(`it had to restart to guard ${path}`);
+      const notice = `It restarted to guard ${path}, which is new or has changed.`;
+      this.#notices.push(`${notice} Background processes and /tmp were lost.`);
+    })();
+    return this.#killing;
   }
 
   async #settle(adoptsSecrets: boolean): Promise<void> {
