@@ -1,6 +1,8 @@
 // @module-tag slow
 import { execFile } from "node:child_process";
+import { once } from "node:events";
 import { chmodSync, existsSync, readFileSync, writeFileSync } from "node:fs";
+import { createServer } from "node:http";
 import { join, resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { promisify } from "node:util";
@@ -254,6 +256,37 @@ test("a server gets the host's proxy and certificate settings, unless its config
   expect(env).toMatchObject({ ...settings, HTTP_PROXY: "" });
   expect(env.ALL_PROXY).toBe("http://me:[ALL_PROXY password]@127.0.0.1:9");
   expect([env.http_proxy, env.OTHER]).toEqual([undefined, undefined]);
+});
+
+test("npx fetches a server from the host's registry, and no login in such a setting is handed on", {
+  tags: "slow",
+}, async () => {
+  const requests = [];
+  const registry = createServer(({ url, headers }, response) => {
+    requests.push([url, headers.authorization]);
+    response.writeHead(404).end("{}");
+  });
+  await once(registry.listen(0, "127.0.0.1"), "listening");
+  onTestFinished(() => void registry.close());
+  const host = `127.0.0.1:${registry.address().port}`;
+  for (const name of Object.keys(process.env)) if (/registry|_proxy$/i.test(name)) vi.stubEnv(name, undefined);
+  vi.stubEnv("HOME", scratch());
+  vi.stubEnv("npm_config_registry", `http://me:private@${host}/npm/`);
+  vi.stubEnv("UV_DEFAULT_INDEX", `http://private@${host}/simple?key=private`);
+  vi.stubEnv("PIP_INDEX_URL", `http://${host}/private0Token1234/simple/`);
+  vi.stubEnv("NPM_TOKEN", "private");
+  onTestFinished(() => void vi.unstubAllEnvs());
+
+  const { value } = await drive({ mcps: { s: double() } }).call("s__env");
+  expect(JSON.parse(value)).toMatchObject({
+    UV_DEFAULT_INDEX: `http://${host}/simple`,
+    PIP_INDEX_URL: `http://${host}/simple/`,
+  });
+  expect(value).not.toContain("private");
+  const env = { npm_config_update_notifier: "false" };
+  const s = stdioMcp({ command: "npx", args: ["-y", "our-server"], cwd: scratch(), env });
+  expect(JSON.stringify(await inspectMcp({ s }))).toContain("It got npm_config_registry without its login");
+  expect(requests[0]).toEqual(["/npm/our-server", undefined]);
 });
 
 test("closing ends a server that npx started and that ignores SIGTERM", async () => {

@@ -213,7 +213,7 @@ grep -A1 -n one a.txt; grep -B1 three a.txt; grep -w -E 'one|tw' a.txt
 grep -F -x -f a.txt a.txt; grep -q zzz a.txt; echo $?
 grep -c '' a.txt data.csv; grep -h -m1 . a.txt data.csv
 grep 'one\|two' a.txt; grep -i 'ZOË' data.csv
-find . -type f -name '*.txt' -not -name 'a*' | sort
+find . -type f -name '*.txt' -not -name 'é*' | sort
 find . -maxdepth 1 -type d | sort; find . -size +20c -type f | sort
 find . -path ./src -prune -o -name '*.json' -print
 find src -type f -printf '%f %s\n' | sort

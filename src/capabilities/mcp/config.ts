@@ -32,8 +32,9 @@ export interface McpServerOptions {
  * The options of `stdioMcp`.
  *
  * The server inherits only `HOME`, `LOGNAME`, `PATH`, `SHELL`, `TERM` and `USER`, and the host's proxy and certificate
- * settings, such as `HTTPS_PROXY`, `NO_PROXY`, `NODE_EXTRA_CA_CERTS` and `SSL_CERT_FILE`. Closing the session closes
- * its input, then sends its whole process group SIGTERM and SIGKILL, each after up to a second, so a server started
+ * settings, such as `HTTPS_PROXY`, `NO_PROXY`, `NODE_EXTRA_CA_CERTS` and `SSL_CERT_FILE`. It also gets the choice of a
+ * package registry, such as `npm_config_registry` and `UV_DEFAULT_INDEX`, less any login in the address. Closing the
+ * session closes its input, then sends its whole process group SIGTERM and SIGKILL, each after up to a second, so a server started
  * through `npx` ends too. An idle server does not keep your program alive: it is closed in the same way when the
  * program runs out of work, and killed by `process.exit`. If a signal kills the program, even SIGKILL, a small watching
  * shell sends those signals instead; Windows has no such shell.

@@ -7,6 +7,7 @@ import type { JSONRPCMessage } from "@modelcontextprotocol/client";
 import { isObject, parseJson } from "../../../support/json.js";
 import type { Keys } from "../../../support/secrets.js";
 import { OWN_GROUP } from "../../../workspace/process-tree.js";
+import { registrySettings } from "../../../workspace/registries.js";
 import type { StdioMcpConfig } from "../config.js";
 import { asFailure, Failure } from "../failure.js";
 import { connectClient, failRequest, type ServerTransport } from "./client-link.js";
@@ -58,13 +59,15 @@ class ProcessTransport implements ServerTransport {
     if (cwd && !existsSync(cwd)) throw new Error(`its cwd ${cwd} does not exist`);
     // Programs read these in either case, so a setting of the config's replaces both of the host's.
     const given = Object.keys(env ?? {}).map((name) => name.toLowerCase());
-    const network = Object.keys(process.env).filter(
-      (name) => NETWORK_SETTING.test(name) && !given.includes(name.toLowerCase()),
+    const proxies = hostVariables(Object.keys(process.env).filter((name) => NETWORK_SETTING.test(name)));
+    const network = Object.entries({ ...proxies, ...registrySettings() }).filter(
+      ([name]) => !given.includes(name.toLowerCase()),
     );
     const child = this.#launch(command, args, {
       cwd,
       env: {
-        ...hostVariables([...INHERITED.split(" "), ...network]),
+        ...hostVariables(INHERITED.split(" ")),
+        ...Object.fromEntries(network),
         ...env,
         ...hostVariables(envKeyNames, this.#keys),
       },
@@ -119,7 +122,11 @@ class ProcessTransport implements ServerTransport {
     const failure =
       this.#cause && !(error instanceof Failure) ? new Failure("connection", this.#cause) : asFailure(error);
     const unset = this.#config.envKeyNames?.filter((name) => !(name in process.env || this.#keys[name])).join(", ");
-    failure.output = [this.#output.trim(), unset && `Not set on the host: ${unset}`].filter(Boolean).join("\n");
+    const withheld = Object.entries(registrySettings())
+      .filter(([name, value]) => value !== process.env[name] && !this.#config.envKeyNames?.includes(name))
+      .map(([name]) => `It got ${name} without its login. To hand that over, list it in envKeyNames.`);
+    const notes = [this.#output.trim(), unset && `Not set on the host: ${unset}`, ...withheld];
+    failure.output = notes.filter(Boolean).join("\n");
     return failure;
   }
 

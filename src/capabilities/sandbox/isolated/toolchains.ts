@@ -2,6 +2,7 @@
 import { existsSync, readdirSync, readFileSync, readlinkSync, statSync } from "node:fs";
 import { homedir } from "node:os";
 import { basename, dirname, isAbsolute, join, resolve } from "node:path";
+import { registrySettings } from "../../../workspace/registries.js";
 import { isSecretPath } from "../../../workspace/secret-files.js";
 import { type Environment, hostEnvironment } from "../local/host-setup.js";
 import { attempt, contains, isSystem, isWithin, realPathOf } from "./host-paths.js";
@@ -34,9 +35,9 @@ const INSTALLATIONS: Record<string, string[]> = {
   "bin/mvn": ["lib", "boot", "conf/logging"],
   "bin/gradle": ["lib"],
 };
-/** Variables that choose a version or a registry. Those that hold a password are left out before this is asked. */
+/** Variables that choose a version. */
 const SETTINGS =
-  /^((PYENV|RBENV|NODENV)_(ROOT|VERSION)|VIRTUAL_ENV|CONDA_PREFIX|RUSTUP_TOOLCHAIN|JAVA_HOME|GO(ROOT|PROXY|FLAGS|PRIVATE)|npm_config_registry|(PIP|UV)_INDEX_URL)$/i;
+  /^((PYENV|RBENV|NODENV)_(ROOT|VERSION)|VIRTUAL_ENV|CONDA_PREFIX|RUSTUP_TOOLCHAIN|JAVA_HOME|GO(ROOT|FLAGS|PRIVATE))$/i;
 const CERTIFICATE_SETTINGS = ["NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "PIP_CERT"];
 const WINDOWS_DRIVE = /^\/mnt\/[a-z]\//;
 
@@ -45,6 +46,7 @@ export function findToolchains(writable: readonly string[], secretEnvVars: reado
   const home = realPathOf(homedir());
   const host = hostEnvironment(secretEnvVars);
   const env = Object.fromEntries(Object.entries(host).filter(([name]) => SETTINGS.test(name)));
+  Object.assign(env, registrySettings());
   const paths = new Set<string>();
   const secrets: string[] = [];
   const visited = new Set<string>();

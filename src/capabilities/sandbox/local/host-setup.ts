@@ -34,9 +34,9 @@ export type Environment = Record<string, string>;
 
 const SECRET_NAME =
   /API_?KEY|SECRET|PASSW(OR)?D|PASSPHRASE|CREDENTIAL|TOKEN(?!IZER)|(PRIVATE|ACCESS)_?KEY|(^|_)(KEYS?|PAT|PASS|AUTH|AUTHORIZATION|JWT|COOKIE|DSN|WEBHOOK(_URL)?)$|_PWD$/i;
-/** A password in a URL or a connection string, a private key, a bearer token, or a key with a well-known prefix. */
+/** A password or a token in a URL or a connection string, a private key, a bearer token, or a key with a well-known prefix. */
 const SECRET_VALUE =
-  /:\/\/[^\s/:@]*:[^\s/@]+@|\b(password|accountkey)=|PRIVATE KEY-----|\bBearer \S{12}|^(sk-|[rs]k_live_|gh[opsu]_|github_pat_|glpat-|xox[a-z]-|hf_)[\w-]{16}/i;
+  /:\/\/([^\s/:@]*:[^\s/@]+|[\w-]{20,})@|\b(password|accountkey)=|PRIVATE KEY-----|\bBearer \S{12}|^(sk-|[rs]k_live_|gh[opsu]_|github_pat_|glpat-|xox[a-z]-|hf_)[\w-]{16}/i;
 /** These change what a command means, after the permission check has judged it. */
 const SHELL_SETTING = /^(CDPATH|GLOBIGNORE|BASHOPTS|SHELLOPTS|BASH_ENV|BASH_FUNC_.*)$/;
 
