@@ -50,7 +50,7 @@ export async function claim(store: Claimable, options: ClaimOptions): Promise<Cl
   const asJson = (value: object | undefined): JsonObject => (value ? copyJson(value as JsonObject) : {});
   checkNewSessionSize([options.inputs, metadata], seed);
   const given = asJson(options.inputs);
-  await refuseUnkept(store, id);
+  if (!(store instanceof OneOffStore) && ONE_OFF_ID.test(id)) await refuseUnkept(store, id);
   // Checked before the store is touched, since a session created with bad inputs could never run.
   if (setup.inputs.length > 0) await readInputs(setup.inputs, { ...(await headerIn(store, id))?.inputs, ...given });
   const header = { id, created_at: Date.now(), inputs: given, metadata: asJson(metadata) };
@@ -136,7 +136,7 @@ export class OneOffStore implements Claimable {
 
 /** Refuses the id of a one-off run that was not kept. Opening it would silently start an empty conversation. */
 async function refuseUnkept(store: Claimable, id: string): Promise<void> {
-  if (store instanceof OneOffStore || !ONE_OFF_ID.test(id) || (await store.read(id))) return;
+  if (await store.read(id)) return;
   const remedy = "To continue a conversation, give its first run an id of your own, or give the agent a store.";
   throw new VibeError("not_found", `Session ${id} was a one-off run, and was not kept. ${remedy}`);
 }

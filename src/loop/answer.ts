@@ -56,7 +56,9 @@ export async function conclude(turn: Turn, reply: MessageEntry): Promise<TaskOut
   }
 
   const output = typed ? turn.secrets.toJson(typed.value) : toolResultIn(reply, text);
-  const { feedback } = await runHooks(setup.hooks, "afterTurn", { text, output }, context);
+  const hooked =
+    setup.hooks.length > 0 ? await runHooks(setup.hooks, "afterTurn", { text, output }, context) : undefined;
+  const feedback = hooked?.feedback;
   if (!feedback)
     return { status: "completed", value: output === undefined ? { response: text } : { response: text, output } };
   addFeedback(turn, feedback);

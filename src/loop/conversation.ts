@@ -175,14 +175,15 @@ export class Conversation implements ResultStyle {
   /** Opens or refreshes the capabilities, and closes the children whose calls have been dropped. */
   async ready(signal: AbortSignal): Promise<void> {
     for (const [callId, { isWanted }] of this.#children) if (!isWanted()) await this.closeChild(callId);
-    for (const toolbox of this.#toolboxes) await toolbox.ready(signal);
+    for (const toolbox of this.#toolboxes) if (toolbox.hasCapabilities) await toolbox.ready(signal);
   }
 
   /** Closes the nested conversations, and then every agent's capabilities, the specialists' first. */
   close(): Promise<void> {
     if (!this.#parent) this.window.close();
-    const children = Array.from(this.#children.values(), ({ conversation }) => conversation);
-    return closeEach([...children, ...[...this.#allToolboxes.values()].reverse()], (part) => part.close());
+    const children = [...this.#children.values()].map(({ conversation }) => conversation);
+    const toolboxes = [...this.#allToolboxes.values()].filter(({ hasCapabilities }) => hasCapabilities);
+    return closeEach([...children, ...toolboxes.reverse()], (part) => part.close());
   }
 
   /** The conversation that is nested in a call. It stays open while the call is parked, and keeps its capabilities. */

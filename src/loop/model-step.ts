@@ -86,7 +86,7 @@ export async function askModel(turn: Turn): Promise<void> {
 async function makePreamble(turn: Turn): Promise<Preamble> {
   const { instructions, shown, callable } = await turn.newOffer();
   const tools = await declare(shown);
-  if (tools !== turn.preamble?.tools) {
+  if (turn.setup.permissions.length > 0 && tools !== turn.preamble?.tools) {
     refuseRuleTypos(turn.setup, [...tools, ...(await declare(callable.filter((tool) => tool.deferred)))]);
   }
   if (!turn.setup.outputSchema) return { instructions, tools };
@@ -256,7 +256,8 @@ class ReplyWriter implements RetryingSink {
     const entry = this.#entry("message", content, "complete");
     const annotations = { usage, finish_reason: finishReason, started_at: this.#startedAt, ended_at: Date.now() };
     const ignored = ignoredChoice(this.#choice, reply);
-    entry.annotations = Object.assign(annotations, entry.annotations, ignored && { ignored_choice: ignored });
+    entry.annotations = entry.annotations ? Object.assign(annotations, entry.annotations) : annotations;
+    if (ignored) entry.annotations.ignored_choice = ignored;
     this.#put(this.#textAt, entry);
     for (const call of toolCalls) this.#addCall(call, finishReason === "length" && call === toolCalls.at(-1));
 

@@ -87,7 +87,7 @@ async function openAndLoop(turn: Turn, opening: Opening | undefined): ReturnType
     }
     turn.countEarlierRuns();
   }
-  return loop(turn, runTurn);
+  return await loop(turn, runTurn);
 }
 
 /** Summarises the conversation between turns. Resolves with false if there was nothing to summarise. */

@@ -45,6 +45,11 @@ export class Toolbox {
     return this.#provisions.filter(({ watchCall }) => watchCall);
   }
 
+  /** False while it has only the agent's own tools, and so nothing to open or close. */
+  get hasCapabilities(): boolean {
+    return this.#setup.capabilities.length > 0 || (this.#closing ?? this.#earlyOpening) !== undefined;
+  }
+
   /** Opens each capability that is not open yet, and refreshes the rest. */
   async ready(signal: AbortSignal): Promise<void> {
     if (this.#earlyOpening) await this.#earlyOpening;

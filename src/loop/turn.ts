@@ -188,9 +188,8 @@ export class Turn {
     const { keys } = this.context.context;
     const keyed = keys ? { ...request, keys: () => keys } : request;
     const ask = (into: RetryingSink) => generateWithRetries(models, keyed, into, payer);
-    if (this.#redactions.length > 0) await this.loadRedaction();
-    const run = () =>
-      redaction && this.#redactions.length > 0 ? redaction.generateRedacted(ask, sink, this.#redactions) : ask(sink);
+    if (this.redacts) await this.loadRedaction();
+    const run = () => (redaction && this.redacts ? redaction.generateRedacted(ask, sink, this.#redactions) : ask(sink));
     const generated = await (this.tracing ? this.tracing.chat(this, request, run, models[0]) : run());
     this.#count(generated.reply.usage);
     if (choice === undefined && generated.model !== models[0])
@@ -198,19 +197,23 @@ export class Turn {
     return generated;
   }
 
-  loadRedaction(): Promise<unknown> | undefined {
-    if (redaction || this.#redactions.length === 0) return undefined;
-    return import("./redaction.js").then((loaded) => (redaction = loaded));
+  /** Whether this agent or any above it has a `redact` hook. */
+  get redacts(): boolean {
+    return this.#redactions.length > 0;
+  }
+
+  async loadRedaction(): Promise<void> {
+    redaction ??= await import("./redaction.js");
   }
 
   /** What a server's users see in place of a call's arguments or result, if that differs. Call `loadRedaction` first. */
   redactedForUsers(value: Json): Json | undefined {
-    return this.#redactions.length > 0 ? redaction?.redactJson(value, this.#redactions) : undefined;
+    return this.redacts ? redaction?.redactJson(value, this.#redactions) : undefined;
   }
 
   /** For text that is shown as a reply, but did not come through `generate`. */
   async redact(text: string): Promise<string> {
-    return this.#redactions.length > 0 ? (await import("./redaction.js")).redact(text, this.#redactions) : text;
+    return this.redacts ? (await import("./redaction.js")).redact(text, this.#redactions) : text;
   }
 
   /** A model that the agent's options do not name must meet the same limits, and have its key hidden too. */

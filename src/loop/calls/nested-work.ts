@@ -23,9 +23,9 @@ export async function runCalls(turn: Turn, indexes: readonly number[], runTurn: 
   const { record, path, signal, slots, callbacks } = turn;
   const { callable: tools } = turn.offer ?? (await turn.newOffer());
   const nest = (context: CallContext): NestedWork => new CallNesting(context, runTurn);
-  await turn.loadRedaction();
+  if (turn.redacts) await turn.loadRedaction();
   const place = { turn, record, path, signal, tools, slots, nest };
-  if (indexes.length === 1) return callTool(place, indexes[0] as number);
+  if (indexes.length === 1) return await callTool(place, indexes[0] as number);
 
   const group = new CallGroup(callbacks);
   const ends = await Promise.allSettled(indexes.map((index) => group.run(place, index)));

@@ -52,7 +52,7 @@ async function finishCall(place: CallPlace, index: number): Promise<void> {
   const { history } = record.result(index).payload.state;
   const leftOpen = history.some((entry) => entry.generation_status === "generating");
   if (leftOpen && record.writable) abandonCalls(history, turn.conversation);
-  record.settle(index, withRedactedCopy(output, turn));
+  record.settle(index, turn.redacts ? withRedactedCopy(output, turn) : output);
   if (leftOpen) turn.callbacks.withdrawCancelled();
   await record.journal.commit();
 }
