@@ -3,7 +3,7 @@ import type { ModelReply } from "../models/model.js";
 import { NO_USAGE, opensTurn, promptOf } from "../protocol/history.js";
 import { isNote, noteEntry } from "../protocol/notes.js";
 import { type ContentBlock, type HistoryEntry, type ImageBlock, type TaskOutput, textOf } from "../protocol/record.js";
-import { type Json, parseJson } from "../support/json.js";
+import { asText, type Json, parseJson } from "../support/json.js";
 import { TOOL_NAME } from "../tools/define.js";
 import type { SessionContext } from "../tools/tool.js";
 import { type HookedPrompt, type HookedReply, type Hooks, runHooks } from "./hooks.js";
@@ -96,9 +96,7 @@ async function screenOutput(output: TaskOutput, screen: Screen): Promise<TaskOut
 
 /** A value that a hook has rewritten into something other than JSON becomes that text. */
 async function screenJson(value: Json, screen: Screen): Promise<Json> {
-  const text = textOf(
-    await screen([{ type: "text", text: typeof value === "string" ? value : JSON.stringify(value) }]),
-  );
+  const text = textOf(await screen([{ type: "text", text: asText(value) }]));
   return typeof value === "string" ? text : (parseJson(text) ?? text);
 }
 

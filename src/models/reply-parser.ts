@@ -1,6 +1,6 @@
 import { createParser } from "eventsource-parser";
 import type { Usage } from "../protocol/record.js";
-import { isObject, type JsonObject, parseJson } from "../support/json.js";
+import { asText, isObject, type JsonObject, parseJson } from "../support/json.js";
 import {
   type FinishReason,
   ModelError,
@@ -218,7 +218,7 @@ export class ReplyParser {
     const id = typeof givenId === "string" && givenId !== "null" ? givenId : "";
     const name = typeof part?.name === "string" ? part.name : "";
     const args = part?.arguments ?? "";
-    const text = typeof args === "string" ? args : JSON.stringify(args);
+    const text = asText(args);
     let place = this.#placeOf.get(index ?? 0) ?? -1;
     let call = this.#calls[place];
     if (!call || startsAnother(call, id, name, text)) {

@@ -2,7 +2,7 @@
  * A reply's text and thinking as they stream. A server without the right parsers for its model leaves the model's own
  * markup for thinking and for tool calls in the text, so that is taken out here.
  */
-import { isObject, parseJson } from "../support/json.js";
+import { asText, isObject, parseJson } from "../support/json.js";
 import { ModelError, type ModelRequest, type ReplySink, type ToolCall, type ToolDeclaration } from "./model.js";
 
 const THINKING_TAGS = new Map([
@@ -168,7 +168,7 @@ function callsIn(markup: string, tools: readonly ToolDeclaration[]): ToolCall[] 
       const args = given ?? parameters ?? {};
       const input = typeof args === "string" ? parseJson(args) : args;
       if (!isObject(input) || Object.keys(strays).length > 0) return undefined;
-      return { id: "", name, arguments: typeof args === "string" ? args : JSON.stringify(args) };
+      return { id: "", name, arguments: asText(args) };
     });
   return calls.length > 0 && calls.every((call) => call !== undefined) ? calls : undefined;
 }

@@ -5,6 +5,7 @@ import { text as textOfStream } from "node:stream/consumers";
 import { cors } from "hono/cors";
 import { Hono } from "hono/tiny";
 import { FAILURE } from "../session/server-wire.js";
+import { queuesByKey } from "../support/async.js";
 import { messageOf, VibeError } from "../support/errors.js";
 import { isShallow, type JsonObject } from "../support/json.js";
 import { OBJECT, STRING } from "../support/json-schema.js";
@@ -17,7 +18,6 @@ import { concealedRefusal, failureResponse, HttpError } from "./failures.js";
 import type { HandlerOptions } from "./options.js";
 import type { Route, RouteRequest, Services } from "./route.js";
 import { SESSION_ROUTES } from "./session-routes.js";
-import { queuesByKey } from "./sessions.js";
 import { TASK_ROUTES } from "./task-routes.js";
 
 const MCP_ROUTE: Route = {

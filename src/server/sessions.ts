@@ -7,7 +7,7 @@ import type { Backend, BackendOpening } from "../session/backend.js";
 import { SESSION_ID } from "../session/options.js";
 import type { SessionView } from "../session/server-wire.js";
 import { refuseChangedInputs } from "../stores/store.js";
-import { LONGEST_TIMER_MS, Semaphore } from "../support/async.js";
+import { LONGEST_TIMER_MS, queuesByKey } from "../support/async.js";
 import { VibeError } from "../support/errors.js";
 import type { JsonObject } from "../support/json.js";
 import { type Address, type KnownSession, type Labels, publicIdOf } from "./access.js";
@@ -222,28 +222,6 @@ function ownedAt(address: Address, known: KnownSession | undefined): KnownSessio
 
 function isRepeat(first: Labels, again: Labels): boolean {
   return first.creation_key !== undefined && first.creation_key === again.creation_key;
-}
-
-/** Gives a function that runs `width` jobs of each key at once, and keeps the others of that key waiting in order. */
-export function queuesByKey(width: number): Queues {
-  const queues = new Map<string, { slots: Semaphore; jobs: Set<Promise<unknown>> }>();
-  const run = <T>(key: string, job: () => Promise<T>): Promise<T> => {
-    const queue = queues.get(key) ?? { slots: new Semaphore(width), jobs: new Set() };
-    queues.set(key, queue);
-    const result: Promise<T> = queue.slots
-      .run(() => Promise.resolve().then(job))
-      .finally(() => queue.jobs.delete(result) && queue.jobs.size === 0 && queues.delete(key));
-    queue.jobs.add(result);
-    return result;
-  };
-  const finished = (): Promise<unknown> => Promise.allSettled([...queues.values()].flatMap(({ jobs }) => [...jobs]));
-  return Object.assign(run, { finished });
-}
-
-interface Queues {
-  <T>(key: string, job: () => Promise<T>): Promise<T>;
-  /** Resolves when the jobs that have been given so far have ended. */
-  finished(): Promise<unknown>;
 }
 
 /** Holds the sessions in memory to the limits, and names those that should leave. */

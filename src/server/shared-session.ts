@@ -11,6 +11,7 @@ import { lastOpening, statusOf } from "../protocol/history.js";
 import type { HistoryEntry } from "../protocol/record.js";
 import type { BackendOpening, BackendSession, Command, Results, SessionEvent } from "../session/backend.js";
 import type { SessionStore, StoredSession } from "../stores/store.js";
+import { oneAtATime } from "../support/async.js";
 import { VibeError } from "../support/errors.js";
 import { type Member, type News, PATIENCE_MS, type Replicas, type SessionQuestion } from "./replicas.js";
 
@@ -52,7 +53,7 @@ export class SharedSession implements BackendSession, Member {
   #isOver = false;
   #timer: NodeJS.Timeout | undefined;
   /** Claiming, following and letting go happen one at a time. */
-  #changes: Promise<unknown> = Promise.resolve();
+  readonly #oneAtATime = oneAtATime();
   #nextCheck: Promise<void> | undefined;
   #claiming: Promise<boolean> | undefined;
   /**
@@ -116,7 +117,7 @@ export class SharedSession implements BackendSession, Member {
     const { replicas } = this.#sharing;
     this.#isOver = true;
     clearTimeout(this.#timer);
-    await this.#changes;
+    await this.#oneAtATime(() => {});
     try {
       await this.#own?.close(graceMs);
     } finally {
@@ -157,7 +158,7 @@ export class SharedSession implements BackendSession, Member {
 
   async forget(): Promise<void> {
     this.#isOver = true;
-    await this.#changes;
+    await this.#oneAtATime(() => {});
     await this.#own?.ask({ do: "cancel" }).catch(() => {});
     await this.#letGo();
     this.#endAsDeleted();
@@ -332,12 +333,6 @@ export class SharedSession implements BackendSession, Member {
 
   #check(): void {
     this.catchUp()?.catch((error: unknown) => this.#isOver || this.#sharing.onError(error));
-  }
-
-  #oneAtATime<T>(change: () => Promise<T>): Promise<T> {
-    const result = this.#changes.then(change);
-    this.#changes = result.catch(() => {});
-    return result;
   }
 }
 

@@ -32,6 +32,38 @@ export class Semaphore {
   }
 }
 
+/** Gives a function that starts each job once the jobs given before it have ended. */
+export function oneAtATime(): <T>(job: () => MaybePromise<T>) => Promise<T> {
+  let last: Promise<unknown> = Promise.resolve();
+  return (job) => {
+    const result = last.then(job);
+    last = result.catch(() => {});
+    return result;
+  };
+}
+
+/** Gives a function that runs `width` jobs of each key at once, and keeps the others of that key waiting in order. */
+export function queuesByKey(width: number): Queues {
+  const queues = new Map<unknown, { slots: Semaphore; jobs: Set<Promise<unknown>> }>();
+  const run = <T>(key: unknown, job: () => Promise<T>): Promise<T> => {
+    const queue = queues.get(key) ?? { slots: new Semaphore(width), jobs: new Set() };
+    queues.set(key, queue);
+    const result: Promise<T> = queue.slots
+      .run(() => Promise.resolve().then(job))
+      .finally(() => queue.jobs.delete(result) && queue.jobs.size === 0 && queues.delete(key));
+    queue.jobs.add(result);
+    return result;
+  };
+  const finished = (): Promise<unknown> => Promise.allSettled([...queues.values()].flatMap(({ jobs }) => [...jobs]));
+  return Object.assign(run, { finished });
+}
+
+interface Queues {
+  <T>(key: unknown, job: () => Promise<T>): Promise<T>;
+  /** Resolves when the jobs that have been given so far have ended. */
+  finished(): Promise<unknown>;
+}
+
 /** Resolves after `ms`, or as soon as `signal` aborts. */
 export async function sleep(ms: number, signal?: AbortSignal): Promise<void> {
   let timer: ReturnType<typeof setTimeout> | undefined;

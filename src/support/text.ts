@@ -86,3 +86,8 @@ export function inert(text: string): string {
 export function spelledOut(text: string): string {
   return text.replace(HIDDEN(), (character) => `\\u{${character.codePointAt(0)?.toString(16)}}`);
 }
+
+/** `text` as one word of a shell command. It is quoted only if it must be, so that it reads as people write it. */
+export function shellWord(text: string): string {
+  return /^[\p{L}\p{N}_@%+=:,./-]+$/u.test(text) ? text : `'${text.replaceAll("'", `'\\''`)}'`;
+}

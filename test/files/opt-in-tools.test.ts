@@ -39,6 +39,10 @@ test("a handler answers ask_user_question", async () => {
   expect((await runCall({ tools }, "ask_user_question", { questions: [] })).error).toMatch(/Invalid arguments/);
 });
 
+test("askUserQuestion refuses an option that it would ignore", () => {
+  expect(() => askUserQuestion({ onAsk: () => answered } as never)).toThrow(/askUserQuestion\(\).*onAsk/);
+});
+
 test("without a handler, the question waits for the host", async () => {
   const model = scriptedModel([call("ask_user_question", { questions }), "Tea it is."]);
   await using session = new Agent({ model, tools: [askUserQuestion()] }).session();

@@ -1,4 +1,6 @@
 import { array, BOOLEAN, object, STRING } from "../../support/json-schema.js";
+import { FUNCTION } from "../../support/option-rules.js";
+import { checkOptions } from "../../support/options.js";
 import { type ClientToolOptions, clientTool } from "../../tools/define.js";
 import type { Tool } from "../../tools/tool.js";
 
@@ -27,6 +29,7 @@ export type UserAnswers = { answers: { question: string; answer: string; is_othe
 export function askUserQuestion(
   options: Pick<ClientToolOptions<UserQuestions, UserAnswers>, "handler"> = {},
 ): Tool<UserQuestions, unknown, "ask_user_question"> {
+  checkOptions("askUserQuestion()", options, { handler: FUNCTION });
   const choices = array(object({ label: STRING }, { description: STRING }), { minItems: 2, maxItems: 4 });
   const question = object(
     { question: STRING, options: choices },

@@ -2,9 +2,12 @@
  * What is kept on disk. Each turn that changed something has a folder, named `START-SESSION-TURN`, that holds
  * `changes.jsonl` and the contents that it names, by hash. Only the process that holds the session adds to it.
  */
+
+import { hash } from "node:crypto";
 import * as fs from "node:fs";
 import { join } from "node:path";
-import { hashOf, pacer, type Reading, type Version, versionOf } from "./versions.js";
+import { parseJson } from "../../support/json.js";
+import { pacer, type Reading, type Version, versionOf } from "./versions.js";
 
 /** `path` is absolute. `during` names a call that ran for so long that the user may have made the change meanwhile. */
 export type Change = { path: string; before: Version; after: Version; during?: string | undefined };
@@ -20,7 +23,7 @@ const BLOCK_BYTES = 4096;
 const LOG = "changes.jsonl";
 const TURN_FOLDER = /^(\d+)-([\da-f]{16})-([\da-f]{16})$/;
 
-const shortHash = (id: string): string => hashOf(id).slice(0, 16);
+const shortHash = (id: string): string => hash("sha256", id).slice(0, 16);
 const onDisk = (bytes: number): number => Math.ceil(bytes / BLOCK_BYTES) * BLOCK_BYTES;
 
 export class Archive {
@@ -59,13 +62,7 @@ export class Archive {
 
   changesIn(folder: string): Change[] {
     const lines = fs.existsSync(join(folder, LOG)) ? fs.readFileSync(join(folder, LOG), "utf8").split("\n") : [];
-    return lines.flatMap((line) => {
-      try {
-        return JSON.parse(line) as Change;
-      } catch {
-        return [];
-      }
-    });
+    return lines.flatMap((line) => (parseJson(line) as Change | undefined) ?? []);
   }
 
   /** Forgets the changes of all other paths, once they have been undone. */
@@ -86,7 +83,7 @@ export class Archive {
   /** Undefined if it has been removed to make room, or is damaged. */
   content(folder: string, id: string): Buffer | undefined {
     const content = this.has(folder, id) ? fs.readFileSync(join(folder, id)) : undefined;
-    return content && hashOf(content) === id ? content : undefined;
+    return content && hash("sha256", content) === id ? content : undefined;
   }
 
   /**

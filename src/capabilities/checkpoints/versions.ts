@@ -1,5 +1,5 @@
 /** What is at a path at one moment. Links are never followed, and secret files are never read. */
-import { createHash } from "node:crypto";
+import { hash } from "node:crypto";
 import { closeSync, constants, lstatSync, openSync, readFileSync, readlinkSync, type Stats } from "node:fs";
 import { isSecretPath } from "../../workspace/secret-files.js";
 
@@ -50,15 +50,11 @@ export function readPlainFile(path: string): Buffer {
 export function versionOf(reading: Reading | undefined): Version {
   if (!reading) return null;
   const { mode, stamp, content, problem = "it was not copied" } = reading;
-  return content ? { mode, id: hashOf(content) } : { mode, id: stamp, problem };
+  return content ? { mode, id: hash("sha256", content) } : { mode, id: stamp, problem };
 }
 
 export function isSame(first: Version, second: Version): boolean {
   return first?.id === second?.id && first?.mode === second?.mode;
-}
-
-export function hashOf(content: Buffer | string): string {
-  return createHash("sha256").update(content).digest("hex");
 }
 
 /** File calls are made synchronously, which takes far less CPU time. This lets other work run in between. */

@@ -1,14 +1,10 @@
-import { createHash } from "node:crypto";
+import { hash } from "node:crypto";
 import { opensTurn } from "../../protocol/history.js";
 import { TOOL_NAME } from "../../tools/define.js";
 import type { SessionContext } from "../../tools/tool.js";
 
 const HASH_LENGTH = 8;
 const LONGEST_NAME = 64;
-
-export function sha256(text: string): string {
-  return createHash("sha256").update(text).digest("hex");
-}
 
 /**
  * Tells one session from another. Its id is not enough, since another store may have the same one and someone else
@@ -30,7 +26,7 @@ export function validNames(wanted: readonly string[]): string[] {
     const plain = original.replace(/[^\w-]/g, "_");
     let name = plain;
     for (let n = 0; !TOOL_NAME.test(name) || taken.has(name) || (name !== original && reserved.has(name)); n++) {
-      name = `${plain.slice(0, LONGEST_NAME - HASH_LENGTH - 1)}_${sha256(`${n}:${original}`).slice(0, HASH_LENGTH)}`;
+      name = `${plain.slice(0, LONGEST_NAME - HASH_LENGTH - 1)}_${hash("sha256", `${n}:${original}`).slice(0, HASH_LENGTH)}`;
     }
     taken.add(name);
     return name;

@@ -1,8 +1,10 @@
 /** What one server adds to a session: tools, instructions, and a report for the host. */
+
+import { hash } from "node:crypto";
 import { isCallback, openCalls } from "../../protocol/history.js";
 import type { HistoryEntry } from "../../protocol/record.js";
 import type { Tool } from "../../tools/tool.js";
-import { sha256, validNames } from "./names.js";
+import { validNames } from "./names.js";
 import type { Catalog } from "./server.js";
 import { type NamedServer, signInTool, toolsOf, unlistedTool } from "./server-tools.js";
 import { MCP_SIGN_IN, type McpInitialization, type McpSignIn } from "./status.js";
@@ -67,7 +69,8 @@ export function reportOf({ named, standIns, tools, skipped }: ServerOffer): McpI
     mcp_name: name,
     mcp_type: config.type,
     // Literal values stay out of the hash, which could be used to guess them.
-    mcp_server_key: sha256(
+    mcp_server_key: hash(
+      "sha256",
       JSON.stringify(config, (key, value) => (key === "env" || key === "scopedHeaders" ? undefined : value)),
     ),
     detail: failure

@@ -2,7 +2,7 @@
 
 import type { Annotations, ImageBlock } from "../../protocol/record.js";
 import { ToolError, ToolResult } from "../../protocol/tool-result.js";
-import { isObject, type Json, type JsonObject, parseJson } from "../../support/json.js";
+import { asText, isObject, type Json, type JsonObject, parseJson } from "../../support/json.js";
 import { Failure } from "./failure.js";
 
 const IMAGE_TYPE = /^image\/(png|jpeg|gif|webp)$/i;
@@ -17,7 +17,7 @@ class Content {
   readonly others: JsonObject[] = [];
 
   add(block: Json): void {
-    if (!isObject(block)) this.texts.push(typeof block === "string" ? block : JSON.stringify(block));
+    if (!isObject(block)) this.texts.push(asText(block));
     else if (block.type === "resource" && isObject(block.resource)) {
       if (typeof block.resource.uri === "string") this.texts.push(`[Resource ${block.resource.uri}]`);
       this.add(block.resource);

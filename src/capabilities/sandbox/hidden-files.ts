@@ -3,7 +3,7 @@ import picomatch from "picomatch";
 import { isSecretPath } from "../../workspace/secret-files.js";
 
 /** Installed packages are public, and some need the certificates and sample keys that they ship with. */
-export const PACKAGE_FOLDERS: readonly string[] = ["node_modules", "site-packages"];
+const PACKAGE_FOLDERS: readonly string[] = ["node_modules", "site-packages"];
 
 /** Gives a test of a file's path from the root. `granted` holds the patterns of `allowSecretFiles`. */
 export function hiddenNames(granted: readonly string[] = []): (path: string) => boolean {

@@ -1,18 +1,15 @@
 /** What a reopened session has lost, worked out from the notes in its record. */
-import { isNote, NOTE_TYPES, type NoteContents, type NoteEntry } from "../../protocol/notes.js";
+import { isNote, type NoteContents, type NoteEntry } from "../../protocol/notes.js";
 import type { HistoryEntry } from "../../protocol/record.js";
 import { ToolError } from "../../protocol/tool-result.js";
 import type { Tool } from "../../tools/tool.js";
 import type { OpenWorkspace } from "./sandbox.js";
 
-export const OPENED = NOTE_TYPES.workspaceOpened;
-export const RESET = NOTE_TYPES.workspaceReset;
-
 type Losses = Pick<NoteContents["workspaceReset"], "files" | "processes">;
 type Note = NoteContents["workspaceOpened"] & Partial<Losses>;
 
 interface Past {
-  /** Of the last workspace that the record knows. */
+  /** The note about the latest workspace in the record. The other fields say what happened after it. */
   readonly note: Note;
   readonly startedCalls: boolean;
   readonly startedProcesses: boolean;

@@ -1,5 +1,6 @@
 /** The life of a session's workspace: opening, hooks, sharing with subagents and closing. */
 import type { CapabilityContext, Provision } from "../../loop/capability.js";
+import { NOTE_TYPES } from "../../protocol/notes.js";
 import { messageOf, VibeError } from "../../support/errors.js";
 import type { Tool } from "../../tools/tool.js";
 import type { Workspace } from "../../workspace/workspace.js";
@@ -9,9 +10,7 @@ import {
   isEmpty,
   isWorkspaceNote,
   lossesSince,
-  OPENED,
   pastOf,
-  RESET,
   refusingOpenCalls,
 } from "./reopening.js";
 import { RunningCalls } from "./running-calls.js";
@@ -44,8 +43,8 @@ export async function provideWorkspace(
     const message = describeLosses(losses ?? {});
     const made = calls.watching(await toolsFor(workspace));
     const tools = losses && losses.files !== "kept" ? refusingOpenCalls(made, history, message) : made;
-    if (!past) note(OPENED, { ...place, empty: await isEmpty(workspace) });
-    else if (message) note(RESET, { ...place, ...losses, message });
+    if (!past) note(NOTE_TYPES.workspaceOpened, { ...place, empty: await isEmpty(workspace) });
+    else if (message) note(NOTE_TYPES.workspaceReset, { ...place, ...losses, message });
     // An earlier warning stays, since the model may not have acted on it yet.
     const warning = message || describeLosses(past?.note ?? {});
 
@@ -55,7 +54,7 @@ export async function provideWorkspace(
       ...provision,
       refresh() {
         // A rewind can take the note away, but not the files.
-        if (!history.some(isWorkspaceNote)) note(OPENED, place);
+        if (!history.some(isWorkspaceNote)) note(NOTE_TYPES.workspaceOpened, place);
       },
       close: () => runHook(sandbox, "onDestroy", workspace, context).finally(() => workspace.close()),
     };

@@ -1,6 +1,7 @@
 /** `vibe` in a terminal. */
 import { once } from "node:events";
 import { basename } from "node:path";
+import { shellWord } from "../../support/text.js";
 import { type Flags, VERSION } from "../flags.js";
 import { Chat } from "../interactive/chat.js";
 import { usageError } from "../problems.js";
@@ -8,7 +9,6 @@ import { loadProject, type Project } from "../project.js";
 import { findSession } from "../sessions.js";
 import { enterWorkspace } from "../workspace.js";
 import { App } from "./app.js";
-
 import { Dialogs } from "./dialogs/dialogs.js";
 import { askForKey, settleModel, settleTrust } from "./dialogs/first-run.js";
 import { shortPath } from "./input-view.js";
@@ -79,7 +79,7 @@ function requireTerminal(complaint: string): void {
 /** The command that resumes a session. It repeats the flags that are not stored, such as the server and the sandbox. */
 function resumeCommand({ flags, cwd }: Project, id: string): string {
   const each = (flag: string, values: string | string[] = []): string[] =>
-    [values].flat().flatMap((value) => [flag, quoted(value)]);
+    [values].flat().flatMap((value) => [flag, shellWord(value)]);
   return [
     `vibe --resume ${id.slice(0, 8)}`,
     ...each("--workdir", cwd === process.cwd() ? undefined : cwd),
@@ -91,8 +91,4 @@ function resumeCommand({ flags, cwd }: Project, id: string): string {
     ...each("--disabled-tools", flags.disabledTools),
     ...(flags.sandbox ? ["--sandbox"] : []),
   ].join(" ");
-}
-
-function quoted(word: string): string {
-  return /^[\w./:-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
 }

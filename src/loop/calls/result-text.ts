@@ -1,6 +1,7 @@
 /** What the model is told of a finished call. If anything may have run, it is told so, even when the call failed. */
 import { toolCallsIn } from "../../protocol/history.js";
 import type { TaskResultEntry } from "../../protocol/record.js";
+import { asText } from "../../support/json.js";
 import type { Tool } from "../../tools/tool.js";
 import { approvalsIn } from "../callbacks.js";
 
@@ -15,7 +16,7 @@ export function resultText(entry: TaskResultEntry, tool?: Pick<Tool, "formatResu
       // The value may be a hook's, or an earlier version's. JSON shows any value, and a throw would end every later
       // turn.
     }
-    return typeof output.value === "string" ? output.value : JSON.stringify(output.value);
+    return asText(output.value);
   }
   return failureText(entry);
 }

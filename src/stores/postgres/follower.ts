@@ -1,7 +1,7 @@
 import { noSuchSession } from "../../protocol/errors.js";
 import type { Patch } from "../../protocol/patches.js";
 import type { HistoryEntry } from "../../protocol/record.js";
-import { onAbort } from "../../support/async.js";
+import { onAbort, oneAtATime } from "../../support/async.js";
 import { PartReceiver } from "./channels.js";
 import type { Database } from "./database.js";
 import { type Delta, newsIn } from "./deltas.js";
@@ -27,7 +27,7 @@ export class Follower {
   #key: string | undefined;
   #position = 0;
   /** Reads and deltas take effect in the order in which they were announced. */
-  #queue: Promise<unknown> = Promise.resolve();
+  readonly #inTurn = oneAtATime();
   #nextRead: Promise<HistoryEntry[]> | undefined;
   #listening: Promise<() => void> | undefined;
   #holds = 0;
@@ -155,11 +155,5 @@ export class Follower {
         reader.fail(error);
       }
     }
-  }
-
-  #inTurn<T>(step: () => T | Promise<T>): Promise<T> {
-    const result = this.#queue.then(step);
-    this.#queue = result.catch(() => {});
-    return result;
   }
 }

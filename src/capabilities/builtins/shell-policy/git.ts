@@ -1,10 +1,11 @@
 /** The git commands that only read. Git itself says which files a patch would show. */
+
+import { shellWord } from "../../../support/text.js";
 import { refuseGitPrograms } from "./git-programs.js";
 import { NotUnderstood, type Option, type Parsed, parseOptions, select, unknownOption, wordsOf } from "./options.js";
 import type { Reach } from "./reach.js";
 import type { Reader } from "./readers.js";
 import { pathsAfterPattern } from "./searchers.js";
-import { quote } from "./words.js";
 
 const SUMMARIES = "--stat --shortstat --numstat --name-only --name-status --summary --no-patch --quiet -s";
 const SEARCHES = "-S -G --diff-filter";
@@ -121,7 +122,7 @@ async function history(subcommand: string, args: readonly string[], reach: Reach
 
 /** With `diff.submodule=diff`, git starts another git for a submodule's patch, even for one that has been removed. */
 async function refuseSubmodulePatches(args: readonly string[], reach: Reach): Promise<void> {
-  const changes = `[ "$(git config diff.submodule)" != diff ] || git ${args.map(quote).join(" ")}`;
+  const changes = `[ "$(git config diff.submodule)" != diff ] || git ${args.map(shellWord).join(" ")}`;
   if (/^:.*\b160000 /m.test(await reach.probe(changes))) throw new NotUnderstood("shows the patch of a submodule");
 }
 
@@ -165,7 +166,7 @@ async function gitGrep(args: readonly string[], reach: Reach): Promise<void> {
 /** For each object that these words name, whether it is a commit. Paths are skipped. */
 async function commitsAmong(words: readonly string[], reach: Reach): Promise<boolean[]> {
   if (words.length === 0) return [];
-  const peel = `for word in ${words.map(quote).join(" ")}; do git rev-parse --revs-only "$word"; done |
+  const peel = `for word in ${words.map(shellWord).join(" ")}; do git rev-parse --revs-only "$word"; done |
     while read -r id; do echo "\${id#^}^{commit}"; done | git cat-file --batch-check`;
   return (await reach.probe(peel))
     .split("\n")
@@ -176,7 +177,7 @@ async function commitsAmong(words: readonly string[], reach: Reach): Promise<boo
 async function readListed(args: readonly string[], reach: Reach): Promise<void> {
   // Outside a repository `git diff` compares any two files, so the repository is found first.
   const top = await topOf(reach);
-  const listed = await reach.probe(`git -c diff.relative=false ${args.map(quote).join(" ")}`);
+  const listed = await reach.probe(`git -c diff.relative=false ${args.map(shellWord).join(" ")}`);
   await reach.readsListed(top, listed.split(/\0\n?/).filter(Boolean));
 }
 

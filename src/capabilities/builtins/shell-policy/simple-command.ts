@@ -1,10 +1,12 @@
 /** Judges one program with its arguments. */
+
+import { shellWord } from "../../../support/text.js";
 import type { AssessedPart } from "../../../tools/tool.js";
 import { gitReader } from "./git.js";
 import { NotUnderstood } from "./options.js";
 import type { Reach } from "./reach.js";
 import { ENQUIRY, READERS, type Reader } from "./readers.js";
-import { type Argument, quote } from "./words.js";
+import type { Argument } from "./words.js";
 import { programOf, type Unwrapped, unwrap } from "./wrappers.js";
 
 interface Finding {
@@ -40,7 +42,7 @@ export function spell(args: readonly Argument[]): Pick<AssessedPart, "aliases" |
 }
 
 export function lineOf(args: readonly Argument[]): string {
-  return args.map(({ text, kind }) => (kind === "glob" && !/\s/.test(text) ? text : quote(text))).join(" ");
+  return args.map(({ text, kind }) => (kind === "glob" && !/\s/.test(text) ? text : shellWord(text))).join(" ");
 }
 
 export async function examine(args: readonly Argument[], unwrapped: Unwrapped, reach: Reach): Promise<Finding> {

@@ -69,8 +69,3 @@ function expandsAtRunTime(bare: string): boolean {
   const isLongGlob = bare.length > LONGEST_GLOB && /[*?[]/.test(bare);
   return hasBraceList || hasTilde || hasSubstitution || isLongGlob;
 }
-
-/** Quotes a word only if it needs it, so that rules match what people write. */
-export function quote(text: string): string {
-  return /^[\p{L}\p{N}_@%+=:,./-]+$/u.test(text) ? text : `'${text.replaceAll("'", `'\\''`)}'`;
-}

@@ -1,11 +1,9 @@
 /** HTTP GET that connects only to addresses that it has checked. */
-import { lookup } from "node:dns/promises";
 import http, { type IncomingMessage } from "node:http";
 import https from "node:https";
-import type { LookupFunction } from "node:net";
 import ipaddr from "ipaddr.js";
 import { ToolError } from "../../../protocol/tool-result.js";
-import { isPublicAddress } from "../../../support/public-address.js";
+import { isPublicAddress, pinnedTo, systemResolver } from "../../public-address.js";
 import type { WebFetchOptions } from "./web-tools.js";
 
 const HEADERS = {
@@ -33,17 +31,11 @@ export async function checkedAddresses(url: URL, options: WebFetchOptions): Prom
   return addresses.map(String);
 }
 
-/** The host is not looked up again, so its name cannot lead elsewhere by now. */
+/** Connects only to `addresses`, which `checkedAddresses` gave. */
 export function get(url: URL, addresses: readonly string[], signal: AbortSignal): Promise<IncomingMessage> {
-  const entries = addresses.map((address) => ({ address, family: address.includes(":") ? 6 : 4 }));
-  const pinned: LookupFunction = (_host, _options, callback) => process.nextTick(callback, null, entries);
   // With no shared agent, no earlier connection or proxy is used.
-  const options = { lookup: pinned, autoSelectFamily: true, agent: false, headers: HEADERS, signal };
+  const options = { ...pinnedTo(addresses), agent: false, headers: HEADERS, signal };
   return new Promise((resolve, reject) => {
     (url.protocol === "https:" ? https : http).get(url, options, resolve).on("error", reject);
   });
-}
-
-async function systemResolver(host: string): Promise<string[]> {
-  return (await lookup(host, { all: true })).map(({ address }) => address);
 }

@@ -1,5 +1,5 @@
 /** Where tokens and unfinished sign-ins are kept: anywhere but the record. */
-import { randomUUID } from "node:crypto";
+import { hash, randomUUID } from "node:crypto";
 import { mkdir, readFile, rename, writeFile } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -9,8 +9,8 @@ import type {
   StoredOAuthTokens,
 } from "@modelcontextprotocol/client";
 import { type FileLock, lock } from "../../../stores/file/file-lock.js";
+import { queuesByKey } from "../../../support/async.js";
 import type { McpOAuthOptions } from "../config.js";
-import { sha256 } from "../names.js";
 
 /** What the client library learns in the course of a flow. */
 export interface Grant {
@@ -37,7 +37,7 @@ const MOST_IN_MEMORY = 10_000;
 const LOCK_WAIT_MS = 60_000;
 const LOCK_POLL_MS = 50;
 const inMemory = new Map<string, Credentials>();
-const changes = new Map<string, Promise<unknown>>();
+const inTurn = queuesByKey(1);
 
 export class CredentialStore {
   readonly #directory: string | undefined;
@@ -46,7 +46,7 @@ export class CredentialStore {
 
   constructor(url: URL, { tokenDirectory, clientId }: McpOAuthOptions, owner: () => string) {
     this.#directory = tokenDirectory && resolve(tokenDirectory);
-    this.#name = sha256(JSON.stringify([url.href, clientId]));
+    this.#name = hash("sha256", JSON.stringify([url.href, clientId]));
     this.#owner = owner;
   }
 
@@ -68,8 +68,7 @@ export class CredentialStore {
 
   /** Saves what `edit` does to the credentials. Edits take turns, also between processes, since a refresh token works once. */
   change<T>(edit: (credentials: Credentials) => Promise<T> | T): Promise<T> {
-    const key = this.#key;
-    const result = Promise.resolve(changes.get(key)).then(async () => {
+    return inTurn(this.#key, async () => {
       const held = this.#directory ? await this.#lock(this.#directory) : undefined;
       try {
         const credentials = await this.read();
@@ -81,9 +80,6 @@ export class CredentialStore {
         await held?.release();
       }
     });
-    const done: Promise<unknown> = result.catch(() => {}).then(() => changes.get(key) === done && changes.delete(key));
-    changes.set(key, done);
-    return result;
   }
 
   async #lock(directory: string): Promise<FileLock> {

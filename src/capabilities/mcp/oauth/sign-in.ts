@@ -5,8 +5,7 @@
 import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import { ToolError } from "../../../protocol/tool-result.js";
-import type { ToolContext } from "../../../tools/tool.js";
-import { Parked } from "../../../tools/tool.js";
+import { Parked, type ToolContext } from "../../../tools/tool.js";
 import { asFailure } from "../failure.js";
 import { MCP_SIGN_IN } from "../status.js";
 import type { Grant } from "./credential-store.js";

@@ -1,13 +1,12 @@
 /** The only way out of a sandbox that filters its network: an HTTP proxy that connects to addresses that it has checked. */
-import { lookup } from "node:dns/promises";
 import { once } from "node:events";
 import { createServer, type IncomingMessage, request, type Server, type ServerResponse } from "node:http";
-import { type AddressInfo, connect, type ListenOptions, type LookupFunction, type Socket } from "node:net";
+import { type AddressInfo, connect, type ListenOptions, type Socket } from "node:net";
 import { pipeline } from "node:stream";
 import ipaddr from "ipaddr.js";
 import { messageOf } from "../../../support/errors.js";
 import { invalidConfig } from "../../../support/options.js";
-import { isPublicAddress } from "../../../support/public-address.js";
+import { isPublicAddress, pinnedTo, systemResolver } from "../../public-address.js";
 import type { Environment } from "../local/host-setup.js";
 import type { SandboxContext } from "../sandbox.js";
 import type { NetworkOptions } from "../sandboxes.js";
@@ -150,13 +149,8 @@ export class NetworkProxy {
     // Read again as a web address, which spells a name or a number in one way.
     const host = new URL(`http://${url.hostname}`).hostname.replace(/^\[|\]$|\.$/g, "");
     const port = Number(url.port || 80);
-    const entries = (await this.#addressesOf(host, port)).map((address) => ({
-      address: String(address),
-      family: address.kind() === "ipv6" ? 6 : 4,
-    }));
-    // The name is not looked up again, so it cannot lead elsewhere by now.
-    const pinned: LookupFunction = (_host, _options, callback) => process.nextTick(callback, null, entries);
-    const socket = this.#keep(connect({ host, port, lookup: pinned, autoSelectFamily: true, allowHalfOpen: true }));
+    const addresses = (await this.#addressesOf(host, port)).map(String);
+    const socket = this.#keep(connect({ host, port, ...pinnedTo(addresses), allowHalfOpen: true }));
     await once(socket, "connect");
     return socket;
   }
@@ -227,8 +221,4 @@ function isLoopback({ range }: Entry): boolean {
 
 function statusOf(error: unknown): number {
   return error instanceof Refusal ? 403 : 502;
-}
-
-async function systemResolver(host: string): Promise<string[]> {
-  return (await lookup(host, { all: true })).map(({ address }) => address);
 }

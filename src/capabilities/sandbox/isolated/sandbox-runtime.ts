@@ -8,6 +8,7 @@ import { homedir, tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { messageOf, VibeError } from "../../../support/errors.js";
 import { invalidConfig } from "../../../support/options.js";
+import { shellWord } from "../../../support/text.js";
 import { optionalPackage } from "../local/host-setup.js";
 import { type Container, type Layout, stagingFolder } from "./engine.js";
 import { guestGitFiles } from "./git.js";
@@ -74,8 +75,8 @@ export async function startSandboxRuntime(layout: Layout): Promise<Container> {
     ripgrep: { command: ripgrep },
   };
   writeFileSync(join(staging, "settings.json"), JSON.stringify(settings));
-  const quoted = (text: string): string => `'${text.replaceAll("'", "'\\''")}'`;
-  const command = `cd ${quoted(writable[0] as string)} && exec ${quoted(node)} ${quoted(join(staging, "guest.mjs"))}`;
+
+  const command = `cd ${shellWord(writable[0] as string)} && exec ${shellWord(node)} ${shellWord(join(staging, "guest.mjs"))}`;
   // Started in a folder of its own: the package guards names in its working folder by making files of those names.
   const child = spawn(node, [join(manifest, "../dist/cli.js"), "--settings", "settings.json", "-c", command], {
     cwd: staging,

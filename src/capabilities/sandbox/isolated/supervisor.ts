@@ -1,4 +1,6 @@
 /** Keeps a workspace's container running and its guards true, from one command to the next. */
+
+import { oneAtATime } from "../../../support/async.js";
 import { GRACE_MS } from "../../../workspace/process-tree.js";
 import { CLOSED } from "../local/processes.js";
 import type { Container } from "./engine.js";
@@ -20,7 +22,7 @@ export class Supervisor {
   readonly #launch: () => Promise<Container>;
   readonly #notices: string[] = [];
   #current: Container | undefined;
-  #lastStep: Promise<unknown> = Promise.resolve();
+  readonly #inTurn = oneAtATime();
   #working = 0;
   #inForeground = 0;
   /** Nothing has run in the sandbox since the guard last looked. */
@@ -114,12 +116,6 @@ export class Supervisor {
     const isQuiet = this.#working === 0 && (!this.#current?.link.alive || this.#current.usage?.isQuiet === true);
     this.#notices.push(...(await this.#guard.settle(adoptsSecrets)));
     this.#isQuiet = isQuiet;
-  }
-
-  #inTurn<Result>(step: () => Promise<Result>): Promise<Result> {
-    const result = this.#lastStep.then(step);
-    this.#lastStep = result.catch(() => {});
-    return result;
   }
 }
 

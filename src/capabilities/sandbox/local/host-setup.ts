@@ -1,4 +1,4 @@
-import { createHash } from "node:crypto";
+import { hash } from "node:crypto";
 import { mkdir, realpath, stat } from "node:fs/promises";
 import { hostname } from "node:os";
 import { VibeError } from "../../../support/errors.js";
@@ -21,7 +21,7 @@ export async function openFolders(options: FolderSandboxOptions, context: Sandbo
   return {
     root,
     extraRoots: await Promise.all((options.extraRoots ?? []).map(existingFolder)),
-    storageId: createHash("sha256").update(place).digest("hex").slice(0, 16),
+    storageId: hash("sha256", place).slice(0, 16),
   };
 }
 

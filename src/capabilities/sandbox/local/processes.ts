@@ -72,7 +72,7 @@ export interface LocalProcess extends WorkspaceProcess {
 }
 
 /** Starts a program in a process group of its own. `options.env` is its whole environment. */
-export function startProcess(program: string, args: readonly string[], options: SpawnOptions): LocalProcess {
+function startProcess(program: string, args: readonly string[], options: SpawnOptions): LocalProcess {
   const { cwd, env, interactive } = options;
   const pipes = STREAMS.map(takePipe);
   const readers = pipes.map((pipe) => pipe && new Socket({ fd: pipe.readFd, writable: false }).resume());

@@ -1,12 +1,12 @@
-/** Puts ripgrep's patterns so that just-bash's `rg` reads them alike. */
+/** Rewrites ripgrep's patterns so that just-bash's `rg` finds the same lines, and finds them sooner. */
 
 const LEADING_CASE_FLAG = /^\(\?(-?)i\)/;
-/** What is syntax, and so says nothing of case: a class, an escaped letter, a group's name or flags, a count. */
+/** The parts of a pattern whose capitals are syntax: a class, an escaped letter, a group's name or flags, a count. */
 const SYNTAX = /\\\\|\\[pP](?:\{.*?\}|.)|\\[a-zA-Z]|\[:\w+:\]|\(\?(?:P?<\w+>|[a-zA-Z-]+)|\{[\d,]+\}|[\^$.|?*+()[\]]/g;
-/** It takes `\(?` for the start of a group, and knows the edges of a word only as `\b`. */
+/** just-bash takes `\(?` for the start of a group, and knows the edges of a word only as `\b`. */
 const RESPELLED: Record<string, string> = { "\\(": "\\x28", "\\<": "\\b", "\\>": "\\b" };
 
-/** Case is settled here, since it drops `(?i)`, and takes `\S` for a capital but not `É`. */
+/** Decides whether case matters, since just-bash drops `(?i)`, and takes `\S` for a capital but not `É`. */
 export function patternOptions(patterns: readonly string[], hasSmartCase: boolean): string[] {
   const flag = patterns.length === 1 ? LEADING_CASE_FLAG.exec(patterns[0] as string) : null;
   const literals = patterns.join("|").replace(SYNTAX, "");
@@ -15,8 +15,6 @@ export function patternOptions(patterns: readonly string[], hasSmartCase: boolea
     pattern.slice(flag?.[0].length).replace(/\\./g, (escaped) => RESPELLED[escaped] ?? escaped);
   return [ignoresCase ? "--ignore-case" : "--case-sensitive", ...patterns.map((text) => `--regexp=${respell(text)}`)];
 }
-
-/** Rules out most lines cheaply, before a regular expression is tried on them. */
 
 const ANY_TEXT = /(?:)/;
 /** An escape that stands for one character or place, a simple set, a count, or any other one character. */
@@ -27,7 +25,10 @@ const QUANTIFIER = /^[*+?{]/;
 /** A character that stands for itself, here and in JavaScript. */
 const LITERAL = /^(?:[^\\^$.|?*+()[\]{}]|\\[\\^$.|?*+()[\]{}/])$/u;
 
-/** Finds a literal stretch of each alternative of the patterns. Text in which it finds nothing cannot match them. */
+/**
+ * A cheap test that rules out most lines before the patterns are tried on them. It looks for a literal stretch of each
+ * alternative, so text that fails it cannot match.
+ */
 export function hintsOf(patterns: readonly string[]): RegExp {
   const words = patterns.flatMap(requiredWords);
   return words.includes("") ? ANY_TEXT : new RegExp(words.join("|"), "iu");

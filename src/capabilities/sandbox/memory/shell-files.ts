@@ -20,7 +20,7 @@ type Writer = ShellFiles["writeFile"];
 
 const REPLACEMENT_CHARACTER = Buffer.from("\uFFFD");
 
-/** `warn` gets the reason for a refusal, since most programs would print one of their own guessing. */
+/** `warn` gets the reason for a refusal, since most programs would print a wrong one. */
 export function shellFiles(given: IFileSystem, warn: (reason: string) => void): ShellFiles {
   // Both of just-bash's file systems have the optional methods.
   const fs = given as Required<IFileSystem>;
@@ -28,7 +28,7 @@ export function shellFiles(given: IFileSystem, warn: (reason: string) => void): 
   /** Follows the links before the last name, for operations on a link itself. */
   const place = async (path: string) => posix.join(await resolve(posix.dirname(path)), posix.basename(path));
   const find = (path: string) => fs.lstat(path).catch(() => undefined);
-  /** What text that is not UTF-8 turns into when a program takes it for text, by the file that it came from. */
+  /** For each file read that is not UTF-8, the bytes that would show in a write if a program had garbled its text. */
   const garbled = new Map<string, Buffer[]>();
 
   function refuse(code: string, problem: string, path: string): never {

@@ -48,8 +48,7 @@ export async function serialize({ path, bom, encoding }: TextFile, text: string)
   throw new ToolError(`${path} is taken as ${encoding}, which cannot hold ${JSON.stringify(character)}. ${remedy}`);
 }
 
-/** The model sees and writes LF. A file keeps the endings that it has. */
-
+/** Each line keeps its ending. */
 export function linesOf(text: string): string[] {
   return text.match(/[^\n]*\n|[^\n]+/g) ?? [];
 }
@@ -68,7 +67,10 @@ export function hasOnlyCrlf(text: string): boolean {
   return text.includes("\r\n") && !/\r(?!\n)|(?<!\r)\n/.test(text);
 }
 
-/** `wanted`, with the endings that its lines had in `old`, and `ending` on new lines. */
+/**
+ * The model sees and writes LF, but a file keeps its endings. Gives `wanted` with the endings that its lines had in
+ * `old`, and `ending` on new lines.
+ */
 export function withEndingsOf(old: string, wanted: string, ending: string | undefined): string {
   if (!ending || !wanted.includes("\n")) return wanted;
   const endings = new Map<string, string[]>();

@@ -3,6 +3,7 @@
 import { createHash } from "node:crypto";
 import type { HistoryEntry } from "../../../../protocol/record.js";
 import { ToolError, ToolResult } from "../../../../protocol/tool-result.js";
+import { queuesByKey } from "../../../../support/async.js";
 import type { Assessment, SessionContext, ToolContext, ToolOptions } from "../../../../tools/tool.js";
 import type { Workspace } from "../../../../workspace/workspace.js";
 import { latestResults } from "../../call-results.js";
@@ -26,6 +27,7 @@ interface Writer<Args, Result> {
 }
 
 const WRITING_TOOLS = ["write_file", "search_replace"];
+const inTurn = queuesByKey(1);
 
 export function writing<Args extends { encoding?: string }, Result>(
   workspace: Workspace,
@@ -75,7 +77,7 @@ export function writing<Args extends { encoding?: string }, Result>(
     } catch (refusal) {
       if (!(refusal instanceof ToolError)) throw refusal;
       // Still ask if another write in this step could make the call fit, or if the error would reveal a guarded file's text.
-      if (hasCompany(context) || !(await isFreeToRead(workspace, location, context))) {
+      if (isAnotherWriteRunning(context) || !(await isFreeToRead(workspace, location, context))) {
         return { ...assessment, revision };
       }
       // Nobody need approve a call that can only fail.
@@ -122,8 +124,7 @@ function load(workspace: Workspace, location: Location): Promise<Buffer | undefi
   });
 }
 
-/** Whether another write is under way beside the one that asks. */
-function hasCompany({ history }: SessionContext): boolean {
+function isAnotherWriteRunning({ history }: SessionContext): boolean {
   let open = 0;
   for (const { name, state } of latestResults(history)) {
     if (state.output.status === "running" && WRITING_TOOLS.includes(name) && ++open > 1) return true;
@@ -136,39 +137,26 @@ async function isFreeToRead(workspace: Workspace, location: Location, context: S
   return (await context.permissions.judge(readRequest("read_file", {}, location.shown))).decision === "allow";
 }
 
-const queues = new Map<unknown, Promise<unknown>>();
-
-/** Starts `work` once all earlier work with the same key has ended. */
-export function inTurn<T>(key: unknown, work: () => Promise<T>): Promise<T> {
-  const result = (queues.get(key) ?? Promise.resolve()).then(work);
-  const release = (): void => void (queues.get(key) === last && queues.delete(key));
-  const last = result.then(release, release);
-  queues.set(key, last);
-  return result;
-}
-
-/** Tells the agent's own changes to a file from someone else's. */
-
 /** One write, as the revisions before and after it. Its result carries it as the annotation `revisions`. */
-export type Transition = [before: string, after: string];
+type Transition = [before: string, after: string];
 
 const MOST_REMEMBERED = 1000;
-/** Covers subagents' writes, and those whose results have yet to reach the record. */
+/** The latest writes in each workspace, including subagents' and those whose results are not yet in the record. */
 const recent = new WeakMap<Workspace, Transition[]>();
 
 /** Includes the path, so that a link that now leads elsewhere counts as a change. */
-export function revisionOf(real: string, bytes: Buffer | undefined): string {
+function revisionOf(real: string, bytes: Buffer | undefined): string {
   const hash = createHash("sha256").update(real);
   if (bytes) hash.update("\0").update(bytes);
   return hash.digest("base64url").slice(0, 22);
 }
 
-export function remember(workspace: Workspace, transition: Transition): void {
+function remember(workspace: Workspace, transition: Transition): void {
   recent.set(workspace, [...(recent.get(workspace) ?? []).slice(1 - MOST_REMEMBERED), transition]);
 }
 
-/** Whether the agent's writes alone lead from one revision to the other. */
-export function isOwnChange(workspace: Workspace, history: readonly HistoryEntry[], [from, to]: Transition): boolean {
+/** Whether the agent's own writes lead from one revision to the other, so that nobody else changed the file. */
+function isOwnChange(workspace: Workspace, history: readonly HistoryEntry[], [from, to]: Transition): boolean {
   const transitions = [...(recent.get(workspace) ?? [])];
   for (const { state } of latestResults(history)) {
     const recorded = state.output.status === "completed" && state.output.annotations?.revisions;
