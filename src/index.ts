@@ -150,5 +150,5 @@ export {
   type ToolOptions,
 } from "./tools/tool.js";
 export { type CommandOptions, type CommandResult, runCommand } from "./workspace/run-command.js";
-export { isSecretPath } from "./workspace/secret-files.js";
+export { isSecretPath } from "./workspace/sensitive-files.js";
 export type { FileInfo, SpawnOptions, Workspace, WorkspaceFiles, WorkspaceProcess } from "./workspace/workspace.js";

@@ -41,8 +41,7 @@ import type { SessionHeader } from "../stores/store.js";
 import { VibeError } from "../support/errors.js";
 import { sameJson } from "../support/json.js";
 import { checkOptions, invalidConfig } from "../support/options.js";
-import { type Claim, type Claimable, claim } from "./claim.js";
-import { importHistory } from "./import-history.js";
+import { type Claim, type Claimable, claim, importHistory } from "./claim.js";
 import {
   type Assembled,
   applySettings,

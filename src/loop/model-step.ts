@@ -22,12 +22,12 @@ import { isObject, isShallow, type Json, parseJson } from "../support/json.js";
 import { declare } from "../tools/define.js";
 import { outputFormat } from "../tools/schemas/schema.js";
 import type { Tool } from "../tools/tool.js";
+import { choiceForStep, ignoredChoice, objectionTo, TOOL_CHOICE, withNamedToolAlone } from "./answer.js";
 import { loadCalls, loadCallsFor } from "./calls/load.js";
 import { isGuarded, screenReply } from "./guardrails.js";
 import { runHooks } from "./hooks.js";
 import { refuseRuleTypos } from "./permissions/rules.js";
 import { newCallId, type TaskRecord } from "./task-record.js";
-import { choiceForStep, ignoredChoice, objectionTo, TOOL_CHOICE, withNamedToolAlone } from "./tool-choice.js";
 import type { Preamble, Turn } from "./turn.js";
 import { addFeedback } from "./turn-entries.js";
 

@@ -1,6 +1,6 @@
 /** The user messages of a turn: the one that opens it and holds its outcome, steering, and feedback. */
 
-import { lastOpening, lastTurnIndex, opensTurn, usageOf } from "../protocol/history.js";
+import { lastOpening, lastTurnIndex, usageOf } from "../protocol/history.js";
 import { isNote, noteEntry } from "../protocol/notes.js";
 import type {
   ContentBlock,
@@ -52,9 +52,6 @@ export function userEntry(content: ContentBlock[], annotations?: MessageAnnotati
   };
 }
 
-/** How often a reply may be sent back for not fitting the output schema, or for ignoring the tool choice. */
-export const MAX_REPAIRS = 2;
-
 /** Tells the model why it must answer again. With `discards`, hosts drop the reply before it. */
 export function addFeedback(
   { record, secrets }: { record: TaskRecord; secrets: Secrets },
@@ -79,11 +76,6 @@ export function reopenTurn(record: TaskRecord): void {
   const annotations = { ...kept, clock: { worked_ms: 0, running_since: null } };
   record.replace(lastTurnIndex(record.history), { ...opening, annotations });
   record.add(noteEntry("reopened", { error: outcome.error, code: outcome.code ?? "internal" }));
-}
-
-/** The entries since the latest turn began, or was last retried. */
-export function currentAttempt(history: readonly HistoryEntry[]): HistoryEntry[] {
-  return history.slice(history.findLastIndex((entry) => opensTurn(entry) || isNote(entry, "reopened")));
 }
 
 /** Queues a message in the record itself, so that a crash cannot lose it. */

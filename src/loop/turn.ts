@@ -2,9 +2,9 @@ import type { Budget } from "../models/budget.js";
 import type { Model, ModelRequest } from "../models/model.js";
 import { type ModelChoice, modelsOf } from "../models/providers.js";
 import { type Generated, generateWithRetries, type Payer, type RetryingSink } from "../models/retry.js";
-import { addUsage, isStep, lastTurnIndex, NO_USAGE, opensTurn, usageOf } from "../protocol/history.js";
+import { addUsage, callsAtAnyDepth, isStep, lastTurnIndex, NO_USAGE, opensTurn, usageOf } from "../protocol/history.js";
 import { noteEntry, stateEntry } from "../protocol/notes.js";
-import type { ContentBlock, HistoryEntry, StoredSettings, TaskOutput, Usage } from "../protocol/record.js";
+import type { ContentBlock, StoredSettings, TaskOutput, Usage } from "../protocol/record.js";
 import { type TextHandlers, TextRelay, wantsText } from "../session/text-relay.js";
 import { Semaphore } from "../support/async.js";
 import { messageOf, VibeError } from "../support/errors.js";
@@ -171,7 +171,8 @@ export class Turn {
     const start = lastTurnIndex(history);
     this.usage = usageOf(history, start);
     this.steps = history.slice(start).filter(isStep).length;
-    this.nestedTurns = countNestedTurns(history.slice(start));
+    const calls = callsAtAnyDepth(history.slice(start));
+    this.nestedTurns = calls.filter(({ result }) => result.payload.state.history.some(opensTurn)).length;
   }
 
   /** Asks the turn's models, or those that a hook chose, and counts what that used. */
@@ -273,14 +274,4 @@ async function instructionsFrom(instructions: Exclude<Instructions, string>, con
   }
   if (typeof text === "string") return text;
   throw new VibeError("hook_failed", `The instructions function must return a string, but gave ${typeof text}.`);
-}
-
-function countNestedTurns(history: readonly HistoryEntry[]): number {
-  let count = 0;
-  for (const entry of history) {
-    if (entry.type !== "task_result") continue;
-    const nested = entry.payload.state.history;
-    count += countNestedTurns(nested) + (nested.some(opensTurn) ? 1 : 0);
-  }
-  return count;
 }

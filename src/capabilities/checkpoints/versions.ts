@@ -1,7 +1,7 @@
 /** What is at a path at one moment. Links are never followed, and secret files are never read. */
 import { hash } from "node:crypto";
 import { closeSync, constants, lstatSync, openSync, readFileSync, readlinkSync, type Stats } from "node:fs";
-import { isSecretPath } from "../../workspace/secret-files.js";
+import { isSecretPath } from "../../workspace/sensitive-files.js";
 
 /** Null where there is nothing. `id` is the content's hash, or else a stamp, with `problem` saying why there is no copy. */
 export type Version = { mode: number; id: string; problem?: string } | null;

@@ -1,6 +1,6 @@
 /** Which files of a workspace the isolated and memory sandboxes keep from the model. */
 import picomatch from "picomatch";
-import { isSecretPath } from "../../workspace/secret-files.js";
+import { isSecretPath } from "../../workspace/sensitive-files.js";
 
 /** Installed packages are public, and some need the certificates and sample keys that they ship with. */
 const PACKAGE_FOLDERS: readonly string[] = ["node_modules", "site-packages"];

@@ -40,7 +40,7 @@ export class Transcript {
   readonly #expiry = new Expiry();
   /** For each call whose result may expire, by its tool and arguments: the latest result that was sent in full. */
   readonly #latestResults = new Map<string, { text: string; part: Expirable }>();
-  /** For each message, the estimated tokens of all before it, and last those of all. */
+  /** For each message, the estimated tokens of those before it. One more item at the end is the total. */
   readonly #tokensBefore = [0];
   readonly #countsFrom: number;
   readonly #callIds = new Set<string>();
@@ -212,7 +212,7 @@ export class Transcript {
   }
 }
 
-/** Reads a tool's option. The function may be given what its tool never accepted, and a throw would end every later turn. */
+/** Reads a tool's option. A function may throw on invalid arguments, which must not fail every later turn. */
 function optionFor<Subject, Value>(
   option: boolean | ((subject: Subject) => Value) | undefined,
   subject: Subject,

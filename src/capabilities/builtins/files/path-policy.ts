@@ -2,8 +2,7 @@
 import { posix, win32 } from "node:path";
 import { ORDINARY_EDITS } from "../../../protocol/events.js";
 import type { Assessment, Decision } from "../../../tools/tool.js";
-import { isControlling } from "../../../workspace/controlling-names.js";
-import { isSecretPath } from "../../../workspace/secret-files.js";
+import { isControlling, isSecretPath } from "../../../workspace/sensitive-files.js";
 import type { Workspace } from "../../../workspace/workspace.js";
 
 type Access = "read" | "write";

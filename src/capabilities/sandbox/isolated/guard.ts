@@ -5,9 +5,8 @@
 import { mkdirSync, type Stats, watch } from "node:fs";
 import { basename, dirname, join, relative } from "node:path";
 import { invalidConfig } from "../../../support/options.js";
-import { CONTROLLING_NAMES } from "../../../workspace/controlling-names.js";
 import type { GitSetting } from "../../../workspace/git-settings.js";
-import { isSecretPath } from "../../../workspace/secret-files.js";
+import { CONTROLLING_NAMES, isSecretPath } from "../../../workspace/sensitive-files.js";
 import { hiddenNames } from "../hidden-files.js";
 import type { IsolatedSandboxOptions } from "../sandboxes.js";
 import { CONFIG_ENTRIES, CONTROLLING_ENTRIES, HostGit, renameAside, withoutLogins, worktreeOf } from "./git.js";

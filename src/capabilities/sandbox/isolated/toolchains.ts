@@ -3,7 +3,7 @@ import { existsSync, readdirSync, readFileSync, readlinkSync, statSync } from "n
 import { homedir } from "node:os";
 import { basename, dirname, isAbsolute, join, resolve } from "node:path";
 import { registrySettings } from "../../../workspace/registries.js";
-import { isSecretPath } from "../../../workspace/secret-files.js";
+import { isSecretPath } from "../../../workspace/sensitive-files.js";
 import { type Environment, hostEnvironment } from "../local/host-setup.js";
 import { attempt, contains, isSystem, isWithin, realPathOf } from "./host-paths.js";
 

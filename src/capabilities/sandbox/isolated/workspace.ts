@@ -2,7 +2,7 @@ import { homedir } from "node:os";
 import { join, resolve } from "node:path";
 import { messageOf } from "../../../support/errors.js";
 import { invalidConfig } from "../../../support/options.js";
-import { isSecretPath } from "../../../workspace/secret-files.js";
+import { isSecretPath } from "../../../workspace/sensitive-files.js";
 import type { SpawnOptions, WorkspaceFiles, WorkspaceProcess } from "../../../workspace/workspace.js";
 import { hiddenFileError } from "../hidden-files.js";
 import { grantedEnvironment, openFolders, packagedRipgrep } from "../local/host-setup.js";

@@ -2,7 +2,7 @@
 import { isUtf8 } from "node:buffer";
 import { ToolError } from "../../../../protocol/tool-result.js";
 import { iconvFor, LEGACY } from "../../../../workspace/file-text.js";
-import { isSecretPath } from "../../../../workspace/secret-files.js";
+import { isSecretPath } from "../../../../workspace/sensitive-files.js";
 import type { FileInfo, Workspace } from "../../../../workspace/workspace.js";
 import type { Location } from "../path-policy.js";
 import { globFilter, locateFound, walk } from "./walk.js";

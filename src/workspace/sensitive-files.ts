@@ -1,4 +1,4 @@
-/** The names of files that usually hold keys or credentials. Every way of reading a workspace asks this one list. */
+/** The names of files that need care: those that usually hold keys, and those that the host later runs or obeys. */
 
 const anyOf = (patterns: readonly string[]): RegExp => new RegExp(`(?:^|/)(?:${patterns.join("|")})$`, "i");
 
@@ -55,4 +55,17 @@ export function isSecretPath(path: string, root?: string): boolean {
   const matches =
     SECRET_NAMES.test(name) || (IN_SECRETS_FOLDER.test(inRoot ? name.slice(root.length) : name) && !SOURCE.test(name));
   return matches && !PUBLIC_NAMES.test(name);
+}
+
+/** Files and folders that git, editors, shells and agents act on later, on the host, without being asked to. */
+export const CONTROLLING_NAMES: readonly string[] = [
+  ...[".git", ".githooks", ".husky", ".gitconfig"],
+  ...[".vscode", ".idea"],
+  ...[".envrc", ".profile", ".bashrc", ".bash_profile", ".zshrc", ".zshenv", ".zprofile"],
+  ...[".vibe", ".agents", ".mcp.json"],
+];
+
+/** Whether a path with forward slashes is one of them or lies in one, in any letter case. */
+export function isControlling(path: string): boolean {
+  return path.split("/").some((name) => CONTROLLING_NAMES.includes(name.toLowerCase()));
 }
