@@ -4,6 +4,7 @@ const SEARCH_TIMEOUT_MS = 1000;
 /** Of a long line, this much is shown on each side of a match. */
 export const AROUND_MATCH = 150;
 const CAPITAL = unicodePattern(String.raw`(?<!\\)\p{Lu}`);
+const PLAIN_WORD = unicodePattern(String.raw`^[\p{L}\p{N}_@%+=:,./-]+$`);
 const CONTROL = unicodePattern(String.raw`[^\P{Cc}\n\t]`, "g");
 const HIDDEN = unicodePattern(String.raw`(?![\n\t ])[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}]`, "g");
 
@@ -89,5 +90,5 @@ export function spelledOut(text: string): string {
 
 /** `text` as one word of a shell command. It is quoted only if it must be, so that it reads as people write it. */
 export function shellWord(text: string): string {
-  return /^[\p{L}\p{N}_@%+=:,./-]+$/u.test(text) ? text : `'${text.replaceAll("'", `'\\''`)}'`;
+  return PLAIN_WORD().test(text) ? text : `'${text.replaceAll("'", `'\\''`)}'`;
 }

@@ -1,6 +1,6 @@
 /** Keeps a workspace's container running and its guards true, from one command to the next. */
 
-import { oneAtATime } from "../../../support/async.js";
+import { oneAtATime } from "../../../support/queues.js";
 import { GRACE_MS } from "../../../workspace/process-tree.js";
 import { CLOSED } from "../local/processes.js";
 import type { Container } from "./engine.js";

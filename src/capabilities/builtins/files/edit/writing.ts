@@ -3,7 +3,7 @@
 import { createHash } from "node:crypto";
 import type { HistoryEntry } from "../../../../protocol/record.js";
 import { ToolError, ToolResult } from "../../../../protocol/tool-result.js";
-import { queuesByKey } from "../../../../support/async.js";
+import { queuesByKey } from "../../../../support/queues.js";
 import type { Assessment, SessionContext, ToolContext, ToolOptions } from "../../../../tools/tool.js";
 import type { Workspace } from "../../../../workspace/workspace.js";
 import { latestResults } from "../../call-results.js";
