@@ -8,6 +8,7 @@ import { call, scriptedModel } from "vibe-sdk/testing";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { propertyRuns } from "../support/property";
 import { scratch } from "../support/scratch";
+import { anyTool } from "../support/tools";
 import { calls } from "../support/vibe";
 
 const bash = (command) => call("bash", { command });
@@ -241,4 +242,22 @@ test("after any commands, each turn's restore gives the tree as that turn found 
     }),
     propertyRuns(20),
   );
+});
+
+test("calls that run at once share their looks at the folder, and all are undone", async () => {
+  const files = { "a.txt": "old" };
+  const tools = [];
+  const { root, start } = project(files, {}, () => ({ tools }));
+  const execute = async ({ n }) => {
+    await sleep(n % 3);
+    fs.writeFileSync(join(root, n ? `${n}.txt` : "a.txt"), "new");
+  };
+  tools.push(anyTool("make", execute));
+  const { undo, session, turn } = start();
+  const before = tree(root);
+  const id = await turn({ calls: Array.from({ length: 30 }, (_, n) => ({ name: "make", arguments: { n } })) });
+  const changed = (await undo.changes(session)).map(({ path }) => path);
+  expect(changed).toHaveLength(30);
+  await undo.restore(session, id, { overwrite: changed });
+  expect(tree(root)).toEqual(before);
 });

@@ -39,6 +39,7 @@ export class Recorder {
   readonly #baseline: Baseline;
   readonly #running = new Set<Watch>();
   #last: Promise<void> = Promise.resolve();
+  #nextWholeLook: { watches: Watch[]; done: Promise<void> } | undefined;
   #isClosed = false;
 
   constructor(
@@ -72,16 +73,36 @@ export class Recorder {
       paths: typeof file === "string" ? this.#pathsDownTo(file) : undefined,
       named: (String(Object(args).command).match(WRITTEN) ?? []).flatMap((text) => text.split(/[\s"']+/)),
     };
-    await this.#inOrder(watch, async () => {
-      if (!this.isWatching) this.#baseline.reclaim();
-      await this.#archive.makeRoom();
-      await this.#look(watch.paths);
-      watch.startedAt = Date.now();
-      this.#running.add(watch);
-    });
+    await this.#lookFor(watch);
     // Without a first look, a second would take every file for a new one.
-    if (!this.#running.has(watch)) return undefined;
-    return () => this.#inOrder(watch, () => this.#look(watch.paths)).then(() => void this.#running.delete(watch));
+    return this.#running.has(watch) ? () => this.#lookFor(watch) : undefined;
+  }
+
+  /**
+   * The look before a call, or after one that is running. Calls that may change anything share the look that has yet
+   * to start, so that a hundred at once do not go through the whole folder a hundred times.
+   */
+  #lookFor(watch: Watch): Promise<void> {
+    const waiting = watch.paths ? undefined : this.#nextWholeLook;
+    if (waiting) {
+      waiting.watches.push(watch);
+      return waiting.done;
+    }
+    const watches = [watch];
+    const done = this.#inOrder(watch, async () => {
+      if (!watch.paths) this.#nextWholeLook = undefined;
+      const starting = watches.filter((each) => !this.#running.has(each));
+      try {
+        if (!this.isWatching) this.#baseline.reclaim();
+        if (starting.length > 0) await this.#archive.makeRoom();
+        await this.#look(watch.paths);
+      } finally {
+        for (const each of watches) this.#running.delete(each);
+      }
+      for (const each of starting) this.#running.add(Object.assign(each, { startedAt: Date.now() }));
+    });
+    if (!watch.paths) this.#nextWholeLook = { watches, done };
+    return done;
   }
 
   /** Resolves once every look that has been asked for is over. */
