@@ -42,8 +42,10 @@ async function list(count) {
   await measure(program(`${agentIn(folder)} await agent.run("hi", ${options});`), { env });
   const journal = readFileSync(join(folder, "s0.jsonl"));
   for (let index = 1; index < count; index++) writeFileSync(join(folder, `s${index}.jsonl`), journal);
-  const listing = program(`${agentIn(folder)} console.log((await agent.store.list()).length);`);
-  await note("Listing 2,000 sessions", listing, RegExp(`^${count}$`));
+  const listing = (first) => program(`${agentIn(folder)} ${first}; console.log((await agent.store.list()).length);`);
+  const forget = `process.getBuiltinModule("fs").rmSync(${JSON.stringify(join(folder, ".listing"))}, { force: true })`;
+  await note("Listing 2,000 sessions for the first time", listing(forget), RegExp(`^${count}$`));
+  await note("Listing them in a later process", listing(""), RegExp(`^${count}$`));
   const vibe = [join(dist, "cli/vibe.js"), "-p", "hi"];
   await note("`vibe -p --continue` among them", [...vibe, "--continue"], /\w/, { VIBE_HOME });
   await note("`vibe -p --resume ID`, for scale", [...vibe, "--resume", "s0"], /\w/, { VIBE_HOME });

@@ -56,7 +56,7 @@ async function latency(name, root) {
   const [base, cost] = [median(bare), median(ours)];
   console.log(
     `${name}: ${cost.toFixed(1)} ms a call, bare spawn ${base.toFixed(1)} ms: ${(cost / base).toFixed(2)}x, ` +
-      `+${(cost - base).toFixed(1)} ms (target ${TARGET_MS[name]}); first call, with start-up, ${first.toFixed(0)} ms`,
+      `${(cost - base).toFixed(1)} ms more (target ${TARGET_MS[name]}); first call, with start-up, ${first.toFixed(0)} ms`,
   );
 }
 

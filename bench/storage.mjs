@@ -15,7 +15,6 @@ const rows = [];
 for (const [entries, resultBytes] of [
   [1000, 2048],
   [10_000, 2048],
-  [100_000, 2048],
   [10_000, 20],
 ]) {
   const steps = Math.floor(entries / 3);
@@ -41,7 +40,8 @@ for (const [entries, resultBytes] of [
           .map((line) => JSON.parse(line)),
       ),
     );
-    const session = agent.session({ id });
+    // A new store, since one keeps what it has reopened.
+    const session = new Agent({ model, store: fileStore(home) }).session({ id });
     reopen.push(await milliseconds(() => session.state()));
     await session.close();
   }
