@@ -156,15 +156,17 @@ export function chatModel(options: ChatModelOptions, dialect: Dialect): Model {
     const { workarounds } = thread;
     const headers = thread.headers.concat(authorization);
 
+    let body!: Buffer;
     const reply = await workarounds.sendUntilAccepted(request, (isChanged) => {
       if (isChanged || thread.maxTokens !== request.maxTokens) thread.body = newBody(request, workarounds);
       thread.maxTokens = request.maxTokens;
-      const body = thread.body.encode(request);
+      body = thread.body.encode(request);
       const tail = tailOf(request, workarounds);
       return exchange({ endpoint: target, headers, body, tail, options, caller, proxy, request, sink });
     });
     adjustable = workarounds.adjustable as AdjustableFields;
-    if (lacksWindow) {
+    if (target.isOllama) await refuseIfCut(request, body, reply);
+    else if (lacksWindow) {
       lacksWindow = false;
       // Without the listing, the window is learnt from the first overflow.
       const listed = await listModels(request).catch(() => []);
@@ -173,16 +175,32 @@ export function chatModel(options: ChatModelOptions, dialect: Dialect): Model {
     return reply;
   }
 
-  async function listModels(request?: ModelRequest): Promise<ListedModel[]> {
+  /** Asked after each reply, since Ollama tells only of a model that is loaded, and may load it with another window. */
+  async function refuseIfCut(request: ModelRequest, body: Buffer, { usage }: ModelReply): Promise<void> {
+    const { overflowError, overflows, runningWindow } = await import("./ollama.js");
+    const status = await get("../api/ps", request).catch(() => undefined);
+    const window = runningWindow(status?.body ?? "", model);
+    if (!window) return;
+    self.contextWindow = Math.min(window, contextWindow ?? window);
+    if (overflows(window, body, usage.input_tokens)) throw overflowError(model, window);
+  }
+
+  function get(route: string, request: ModelRequest | undefined): ReturnType<typeof sendWhole> {
     const { target, caller, authorization } = destination(request);
     const headers = Object.entries({ ...fixedHeaders, accept: "application/json" })
       .flat()
       .concat(authorization);
     const signal = AbortSignal.any([AbortSignal.timeout(LISTING_TIMEOUT_MS), ...(request ? [request.signal] : [])]);
-    const route = new Endpoint(target.baseUrl, "models");
-    const reply = await sendWhole(route, { headers, signal, fetch: options.fetch }).catch((error: unknown) => {
-      throw networkError(error, caller, target.reached);
-    });
+    return sendWhole(new Endpoint(target.baseUrl, route), { headers, signal, fetch: options.fetch }).catch(
+      (error: unknown) => {
+        throw networkError(error, caller, target.reached);
+      },
+    );
+  }
+
+  async function listModels(request?: ModelRequest): Promise<ListedModel[]> {
+    const { caller } = destination(request);
+    const reply = await get("models", request);
     const body = parseJson(reply.body);
     const cards = isObject(body) ? body.data : body;
     if (reply.status !== 200 || !Array.isArray(cards)) throw refusalError(reply, caller);

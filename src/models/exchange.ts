@@ -68,6 +68,7 @@ class Exchange implements Receiver {
     if (this.#settled) return;
     this.#stallTimer.heard();
     this.#room -= text.length;
+    if (this.#status === 200) this.#attempt.endpoint.isOllama ??= text.includes('"fp_ollama"');
     try {
       if (this.#room < 0)
         this.#breakOff(new ModelError("provider_error", "The reply passed 256 MB. Set the model's maxTokens."));

@@ -163,6 +163,8 @@ export class Endpoint {
   readonly isLoopback: boolean;
   /** Whether it has ever replied. Until then, a refused connection is more likely a mistake than an outage. */
   reached = false;
+  /** Whether its replies are signed as Ollama's. Undefined until the first. */
+  isOllama: boolean | undefined;
 
   constructor(baseUrl: string, route = "chat/completions") {
     this.baseUrl = baseUrl;
