@@ -20,7 +20,7 @@ const chat: Chat<UIMessage> = new Chat({
 });
 
 function Part({ part }: { part: UIMessage["parts"][number] }) {
-  if (part.type === "text") return !part.providerMetadata?.vibe?.discarded && <p>{part.text}</p>;
+  if (part.type === "text") return <p>{part.text}</p>;
   if (part.type === "reasoning") return <p className="aside">{part.text}</p>;
   if (part.type === "file") return <p className="aside">Attached {part.filename ?? "an image"}</p>;
   if (!isToolUIPart(part)) return null;
@@ -46,6 +46,8 @@ function Conversation() {
     sendMessage({ text: form.text.value, files: form.files.files });
     form.reset();
   }
+  // By itself, `stop` looks like a reload, so the server waits five seconds for the page to come back.
+  const cancel = () => stop().then(() => fetch(`/api/sessions/${id}/cancel`, { method: "POST" }));
   function edit(messageId: string, parts: UIMessage["parts"]) {
     const text = prompt("Your message");
     if (text) sendMessage({ text, messageId, files: parts.filter((part) => part.type === "file") });
@@ -79,7 +81,7 @@ function Conversation() {
           Send
         </button>
         {isBusy && (
-          <button type="button" onClick={stop}>
+          <button type="button" onClick={cancel}>
             Stop
           </button>
         )}

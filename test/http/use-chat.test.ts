@@ -39,7 +39,7 @@ test("shows a call's arguments as they are written, to a late reader too, and ne
   await eventually(() => lastPart(late)).toMatchObject({ state: "input-streaming", input: { city: "Par" } });
   await request("POST /sessions/one/fork", { id: "copy" });
   await request("POST /sessions/one/cancel");
-  await eventually(() => [chat.status, lastPart(chat).state]).toEqual(["ready", "output-error"]);
+  await eventually(() => [chat.status, lastPart(chat).type]).toEqual(["ready", "step-start"]);
   expect(paused.signal.aborted).toBe(true);
   const files = readdirSync(folder, { recursive: true, withFileTypes: true }).filter((file) => file.isFile());
   const stored = files.map((file) => readFileSync(join(file.parentPath, file.name), "utf8")).join();
@@ -259,13 +259,24 @@ test("a failure is concealed from a user, and regenerate goes on without running
   expect(pay).toHaveBeenCalledTimes(1);
 });
 
-test("text that a retry voids is marked", async () => {
-  const error = new ModelError("unavailable", "Down.", { retryable: true });
-  const { server } = await served([{ text: ["Wro", "ng"], delayMs: 100, error }, "Right."]);
+const DOWN = new ModelError("unavailable", "Down.", { retryable: true });
+
+test("what a retry voids is taken back, and earlier steps stay", async () => {
+  const voided = { thinking: "Hm.", text: ["Wro", "ng"], delayMs: 100, error: DOWN };
+  const { server } = await served([call("look", {}), voided, "Right."], {
+    tools: [anyTool("look", () => "seen")],
+  });
   const chat = chatWith(server);
   await chat.sendMessage({ text: "Go" });
-  const kept = chat.lastMessage.parts.filter((part) => part.text && !part.providerMetadata.vibe.discarded);
-  expect(kept.map(({ text }) => text)).toEqual(["Right."]);
+  expect(chat.error).toBeUndefined();
+  expect(outline(chat.messages)).toEqual([["Go"], ["tool-look output-available", "Right."]]);
+});
+
+test("for an older client it is marked", async () => {
+  const { raw } = await served([{ text: ["Wro", "ng"], delayMs: 100, error: DOWN }, "Right."]);
+  const messages = [{ id: "m", role: "user", parts: [{ type: "text", text: "Go" }] }];
+  const stream = await (await raw("POST /chat", { id: "c", messages }, { "x-mark-discarded": "1" })).text();
+  expect([stream.includes('"discarded":true'), stream.includes("reset-step")]).toEqual([true, false]);
 });
 
 test("files reach the model, and come back with the messages", async () => {

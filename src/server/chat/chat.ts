@@ -74,6 +74,10 @@ export class Chat {
     return this.#transcript.update(this.#session.feed.latestHistory());
   }
 
+  get headers(): Headers {
+    return this.#request.request.headers;
+  }
+
   get latest(): Exchange | undefined {
     const { transcript } = this;
     return transcript.turn(transcript.view.turn?.id);

@@ -190,18 +190,24 @@ export type Change =
   /** The arguments are whole. `drafted` is what was sent of them in this stream. */
   | { type: "call"; part: CallPart; drafted: string | undefined }
   /** The part is gone, as after a retry. `isOpen` if this stream has started it, and not ended it. */
-  | { type: "discard"; part: Part; isOpen: boolean };
+  | { type: "discard"; part: Part; isOpen: boolean }
+  /** All of the latest step is gone, for a client that can drop one. What is left of it is sent again. */
+  | { type: "reset_step"; part: Part };
 
 /** Remembers which parts a client has been sent, and gives the changes that bring it up to date. */
 export class SentParts {
   readonly #shown: Map<string, Part>;
   readonly #open = new Set<string>();
+  readonly #canResetStep: boolean;
   #latest: readonly Part[];
+  #lastStep: string | undefined;
 
   /** `shown` are the parts as the client had them before this stream. */
-  constructor(shown: readonly Part[]) {
+  constructor(shown: readonly Part[], { canResetStep = false } = {}) {
     this.#shown = new Map(shown.map((part) => [part.id, part]));
     this.#latest = shown;
+    this.#canResetStep = canResetStep;
+    this.#lastStep = shown.at(-1)?.step;
   }
 
   get parts(): Part[] {
@@ -214,11 +220,19 @@ export class SentParts {
     this.#latest = parts;
     // The part that was last may have been left open.
     const mayDiffer = (_: Part, at: number): boolean => isLast || at >= earlier.length - 1 || parts[at] !== earlier[at];
-    const changed = parts.filter(mayDiffer);
+    let changed = parts.filter(mayDiffer);
     const byId = new Map(changed.map((part) => [part.id, part]));
-    for (const part of earlier.filter(mayDiffer)) if (!follows(byId.get(part.id), part)) yield this.#discard(part);
+    const gone = earlier.filter(mayDiffer).filter((part) => !follows(byId.get(part.id), part));
+    const reset = this.#canResetStep ? gone.find(({ step }) => step === this.#lastStep) : undefined;
+    for (const part of gone) if (part.step !== reset?.step) yield this.#discard(part);
+    if (reset) {
+      for (const part of earlier) if (part.step === reset.step) this.#discard(part);
+      changed = parts.filter((part, at) => part.step === reset.step || mayDiffer(part, at));
+      yield { type: "reset_step", part: reset };
+    }
     for (const part of changed) {
       const before = this.#shown.get(part.id);
+      if (!before) this.#lastStep = part.step;
       this.#shown.set(part.id, part);
       if (part.type === "call") yield* this.#callChanges(part, before as CallPart | undefined);
       else {

@@ -9,6 +9,9 @@ import type { RouteRequest } from "../route.js";
 import { type Answer, Chat, type Encoder, type Ending, fileBlock, fileOf, promptFrom } from "./chat.js";
 import { type CallPart, type Change, type Exchange, type Part, SentParts } from "./transcript.js";
 
+/** A client of before `ai` 7.0.70 sends this, since it fails on a `reset-step`. */
+const OLD_CLIENT_HEADER = "x-mark-discarded";
+
 type Message = { id: string; role: string; parts: JsonObject[] };
 export type ChatBody = { id: string; messages: Message[]; trigger?: string; messageId?: string; inputs?: JsonObject };
 
@@ -154,7 +157,7 @@ class MessageStream implements Encoder {
 
   constructor(chat: Chat, shown: readonly Part[]) {
     this.#chat = chat;
-    this.sentParts = new SentParts(shown);
+    this.sentParts = new SentParts(shown, { canResetStep: !chat.headers.has(OLD_CLIENT_HEADER) });
     this.#started = new Set(shown.map(({ step }) => step));
   }
 
@@ -212,8 +215,10 @@ class MessageStream implements Encoder {
         if (decided?.decision === "deny") return { type: "tool-output-denied", toolCallId: id };
         return { type: "tool-output-error", ...call, errorText: end?.error };
       }
+      case "reset_step":
+        return { type: "reset-step" };
       case "discard": {
-        // Not every version of the client can remove a part, so a discarded one is only marked as such.
+        // The client cannot remove this part, so it is marked.
         const { part, isOpen } = change;
         const providerMetadata = { vibe: { id, discarded: true } };
         if (part.type !== "call")
