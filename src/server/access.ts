@@ -98,7 +98,23 @@ export class Access {
   isOwn({ owner, agent }: Partial<Labels>): boolean {
     // An owner is `[namespace]` for the token's holder, and `[namespace, id, tenant?]` for any other caller.
     const start = `[${JSON.stringify(this.#namespace)}${this.token ? "]" : ","}`;
-    return typeof owner === "string" && owner.startsWith(start) && agent === (this.#agentName || undefined);
+    // An agent that has been renamed keeps its old name as its namespace.
+    const isSameAgent = [this.#agentName ?? "", this.#namespace].includes(agent ?? "");
+    return typeof owner === "string" && owner.startsWith(start) && isSameAgent;
+  }
+
+  /** A warning if the store's served sessions were all made under other names, as after the agent has been renamed. */
+  renamingWarning(stored: readonly Partial<Labels>[]): string | undefined {
+    if (this.#options.namespace !== undefined) return undefined;
+    const named = stored.filter(({ owner, agent = "" }) => String(owner).startsWith(`[${JSON.stringify(agent)}`));
+    const names = new Set(named.map(({ agent = "" }) => agent));
+    if (names.size === 0 || names.has(this.#namespace)) return undefined;
+    const [own, others] = [
+      JSON.stringify(this.#namespace),
+      [...names].map((name) => JSON.stringify(name)).join(" or "),
+    ];
+    const problem = `The store's sessions were served under the agent name ${others}, so ${own} does not show them.`;
+    return `${problem} If you renamed the agent, give the server namespace: ${others}. If not, namespace: ${own}.`;
   }
 
   /** An input of the session that `authenticate` no longer gives the caller, such as a role that was withdrawn. */

@@ -73,10 +73,18 @@ export function agentHandler(agent: Agent | Backend, options: HandlerOptions = {
   return createHandler(agent, options).handler;
 }
 
-/** Nothing runs before `start` or the first request, since a framework's build step may create a handler too. */
+const NO_STORE =
+  "The served agent has no store, so its sessions are lost when this process ends, and the oldest once there are " +
+  '1,000. Give it store: fileStore("sessions"), or store: memoryStore() if that is what you want.';
+
+/**
+ * Nothing runs before `start` or the first request, since a framework's build step may create a handler too.
+ * `isThrowaway` says that nobody will come back to it after a restart.
+ */
 function createHandler(
   agent: Agent | Backend,
   options: HandlerOptions,
+  isThrowaway = false,
 ): { handler: AgentHandler; services: Services; start(): void } {
   const limits = checkedLimits(options);
   const { onError = console.error } = options;
@@ -106,7 +114,10 @@ function createHandler(
   const closed = new AbortController();
   // Another backend looks after its own turns.
   let toRecover = local !== undefined && resumes;
+  let isForgetful = isAgent(agent) && !agent.options.store && !isThrowaway;
   const start = (): void => {
+    if (isForgetful) process.emitWarning(NO_STORE, "VibeWarning");
+    isForgetful = false;
     if (toRecover) keepRecovering(services, limits.resumeWithinMs, closed.signal);
     toRecover = false;
   };
@@ -177,7 +188,11 @@ export async function serve(agent: Agent | Backend, options: ServeOptions = {}):
   checkOptions("The server", options, SERVE_RULES);
   const { port = 0, host = "127.0.0.1", allowedHosts = [], ...rest } = options;
   const name = { "0.0.0.0": "127.0.0.1", "::": "[::1]" }[host] ?? (isIPv6(host) ? `[${host}]` : host);
-  const { handler, start } = createHandler(agent, { ...rest, allowedHosts: [name, ...allowedHosts] });
+  const { handler, start } = createHandler(
+    agent,
+    { ...rest, allowedHosts: [name, ...allowedHosts] },
+    port === 0 && !rest.page,
+  );
   const { getRequestListener } = await import("@hono/node-server");
   const server = createServer(getRequestListener(handler.fetch, { overrideGlobalObjects: false }));
   try {

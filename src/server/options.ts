@@ -89,7 +89,7 @@ export interface HandlerOptions {
   allowedOrigins?: readonly string[] | undefined;
   /**
    * Keeps this server's sessions apart from those of others that share its store. Default: the agent's `name`. So set
-   * it to the old name when you rename an agent.
+   * it to the old name when you rename an agent. A server warns if all its store's sessions are under other names.
    */
   namespace?: string | undefined;
   /** The prefix of every route, if the framework passes it on. */

@@ -124,6 +124,8 @@ export function keepRecovering(services: Services, withinMs: number, signal: Abo
   /** By id, the `updated_at` of the recent sessions that needed nothing. They are read again only once it changes. */
   let sound = new Map<string, number>();
 
+  let isFirstLook = true;
+
   async function isInterrupted(id: string): Promise<boolean> {
     const open = sessions.peek(id);
     const history =
@@ -134,7 +136,11 @@ export function keepRecovering(services: Services, withinMs: number, signal: Abo
   async function recover(): Promise<void> {
     const stillSound = new Map<string, number>();
     const now = Date.now();
-    for (const { id, metadata, updated_at, running } of await backend.list()) {
+    const stored = await backend.list();
+    const warning = isFirstLook && access.renamingWarning(stored.map(({ metadata }) => metadata));
+    if (warning) process.emitWarning(warning, "VibeWarning");
+    isFirstLook = false;
+    for (const { id, metadata, updated_at, running } of stored) {
       const address = { id, labels: metadata as Labels };
       if (signal.aborted) return;
       if (running || !access.isOwn(address.labels)) continue;

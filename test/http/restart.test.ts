@@ -1,7 +1,7 @@
 import { Agent, memorySandbox, memoryStore } from "vibe-sdk";
 import { agentHandler } from "vibe-sdk/server";
 import { call, scriptedModel } from "vibe-sdk/testing";
-import { expect, test, vi } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { outputsOf } from "../support/events.js";
 import { as, authenticate, eventually, served } from "../support/served.js";
 
@@ -35,6 +35,27 @@ test("it is left alone by another namespace, another agent, a server that comes 
   await served([], { model, store, name: "other" });
   const late = await served([], { model, store }, { limits: { resumeWithinMs: 0 } });
   expect([await late.remote.sessions(), model.requests]).toMatchObject([[{ status: "interrupted" }], []]);
+});
+
+test("a renamed agent's server says where its sessions are, and the old name as namespace takes them up", async () => {
+  const store = await storeAfterCrash(send);
+  const warn = vi.spyOn(process, "emitWarning").mockImplementation(() => {});
+  onTestFinished(() => warn.mockRestore());
+  await served([], { store, name: "new" });
+  await eventually(() => warn.mock.calls[0]?.[0]).toContain('give the server namespace: ""');
+  const { remote } = await served(["Done"], { store, name: "new" }, { namespace: "" });
+  await eventually(() => remote.sessions()).toMatchObject([{ status: "completed" }]);
+  expect(warn).toHaveBeenCalledTimes(1);
+});
+
+test("a server that people come back to warns once if its agent has no store", async () => {
+  const warn = vi.spyOn(process, "emitWarning").mockImplementation(() => {});
+  onTestFinished(() => warn.mockRestore());
+  await served([], { store: memoryStore() }, { page: true });
+  await served([]);
+  expect(warn).not.toHaveBeenCalled();
+  await (await served([], {}, { page: true })).remote.sessions();
+  expect(warn.mock.calls).toEqual([[expect.stringContaining("its sessions are lost"), "VibeWarning"]]);
 });
 
 test("what a crash leaves of a task is deleted", async () => {
