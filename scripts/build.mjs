@@ -102,14 +102,15 @@ function staysAnImport(id, importer) {
 
 /**
  * Opening a file costs more than parsing its code, so what the root import loads is joined into two files: the part
- * that the client and the protocol also load, in a browser, and the rest.
+ * that the client and the protocol also load, in a browser, and the rest. What `fileStore` loads besides is a third.
  */
 function rootChunks() {
+  const entries = ["index.ts", "protocol/index.ts", "client/index.ts", "stores/file/session-folder.ts"];
   let loadedBy;
   return (id, graph) => {
-    loadedBy ??= ["index.ts", "protocol/index.ts", "client/index.ts"].map((entry) => importsOf(entry, graph));
-    const [root, protocol, client] = loadedBy.map((modules) => modules.has(id));
-    if (!root) return null;
+    loadedBy ??= entries.map((entry) => importsOf(entry, graph));
+    const [root, protocol, client, fileStore] = loadedBy.map((modules) => modules.has(id));
+    if (!root) return fileStore ? "file-store" : null;
     return protocol || client ? "common" : "index";
   };
 }

@@ -153,7 +153,7 @@ export class Conversation implements ResultStyle {
   get watchers(): Provision[] {
     // Every tool call asks, and `flatMap` is several times slower.
     const watchers = this.#parent?.watchers ?? [];
-    for (const toolbox of this.#toolboxes) watchers.push(...toolbox.watchers);
+    for (const toolbox of this.#toolboxes) if (toolbox.hasCapabilities) watchers.push(...toolbox.watchers);
     return watchers;
   }
 
@@ -169,7 +169,8 @@ export class Conversation implements ResultStyle {
 
   /** The permissions of each agent, from the root down to this one. */
   get policies(): (readonly Permissions[])[] {
-    return [...(this.#parent?.policies ?? []), ...this.#setups.map(({ permissions }) => permissions)];
+    const own = this.#setups.map(({ permissions }) => permissions);
+    return this.#parent ? [...this.#parent.policies, ...own] : own;
   }
 
   /** Opens or refreshes the capabilities, and closes the children whose calls have been dropped. */

@@ -121,10 +121,9 @@ export class Toolbox {
   /** Finds a tool that the filter hides too, so that its earlier results read as they did. */
   find(name: string): Tool | undefined {
     const isCalled = (tool: Tool): boolean => tool.name === name || tool.aliases?.includes(name) === true;
-    for (const tools of [this.#setup.tools, ...this.#provisions.map(({ tools }) => tools)]) {
-      const found = tools?.find(isCalled);
-      if (found) return found;
-    }
+    let found = this.#setup.tools.find(isCalled);
+    for (const { tools } of this.#provisions) found ??= tools?.find(isCalled);
+    if (found) return found;
     return name === READ_OUTPUT ? this.#readOutput : undefined;
   }
 

@@ -6,7 +6,7 @@
  * and that rate grows slowly until the next pause. Scattered refusals, which no rate would avoid, pause nothing.
  */
 
-import { onAbort } from "../support/async.js";
+import { type MaybePromise, onAbort } from "../support/async.js";
 import type { ModelError, Quota } from "./model.js";
 
 /** The gap between requests starts at `gapMs`, and halves in each `halfLifeMs`. */
@@ -114,6 +114,12 @@ class Round {
   }
 }
 
+/** A steady clock. The global `performance` would load a dozen of Node's modules into every first turn. */
+function clockMs(): number {
+  const [seconds, nanoseconds] = process.hrtime();
+  return seconds * 1000 + nanoseconds / 1e6;
+}
+
 /** By quota. One that has nothing to remember is dropped. */
 const pacers = new Map<string, Pacer>();
 /** By quota: how many requests the provider has lately taken at once, with no pause. */
@@ -156,9 +162,10 @@ export class Pacer {
    * Resolves when a request may be sent, with a ticket, which must be given to `leave`. Rejects with the refusal of
    * another request, if this one has no patience for the wait that follows from it.
    */
-  enter(patience: Patience, isRetry: boolean, signal: AbortSignal): Promise<Ticket> {
+  enter(patience: Patience, isRetry: boolean, signal: AbortSignal): MaybePromise<Ticket> {
+    if (this.#isFree && this.#waiting.length === 0) return this.#admit(clockMs());
     const pause = this.#pause;
-    if (pause && pause.until - performance.now() > patience.longestPauseMs) return Promise.reject(pause.error);
+    if (pause && pause.until - clockMs() > patience.longestPauseMs) return Promise.reject(pause.error);
     return new Promise((resolve, reject) => {
       let stopListening: (() => void) | undefined;
       const admit = (ticket: Ticket): void => {
@@ -191,7 +198,7 @@ export class Pacer {
     // The refusal of a request that was under way when the last pause began is no news.
     if (refusal && !round.isOver && round.requests.includes(ticket)) {
       const isSure = (refusal.error.retryAfterMs ?? 0) >= SURE_WAIT_MS;
-      if (isSure || round.hasReachedLimit(performance.now() < this.#recoversAt)) this.#startPause(refusal);
+      if (isSure || round.hasReachedLimit(clockMs() < this.#recoversAt)) this.#startPause(refusal);
     }
     this.#admitThoseDue();
   }
@@ -200,7 +207,7 @@ export class Pacer {
     const fruitlessRounds = this.#round.isFruitless ? this.#fruitlessRounds + 1 : 0;
     const ms = pauseMs(fruitlessRounds);
     this.#round.isOver = true;
-    this.#nextAt = performance.now() + ms;
+    this.#nextAt = clockMs() + ms;
     this.#pause = { error, ms, until: this.#nextAt };
     const wantedMs = error.retryAfterMs ?? 0;
     this.#dismiss((waiter) => wantedMs > waiter.longestPauseMs || fruitlessRounds >= waiter.attempts, error);
@@ -233,11 +240,23 @@ export class Pacer {
     return pace ? pace.gapMs / 2 ** ((now - pace.since) / pace.halfLifeMs) : 0;
   }
 
+  /** Whether a request may go without any spacing. */
+  get #isFree(): boolean {
+    return !this.#pause && !this.leastGapMs && this.#underWay < this.#freeRequests;
+  }
+
+  #admit(now: number): Ticket {
+    const ticket = { sentAt: now, refused: false };
+    this.#underWay++;
+    this.#round.add(ticket);
+    return ticket;
+  }
+
   #admitThoseDue(): void {
     clearTimeout(this.#timer);
-    const now = performance.now();
+    const now = clockMs();
     for (let waiter = this.#waiting[0]; waiter; waiter = this.#waiting[0]) {
-      const isFree = !this.#pause && !this.leastGapMs && this.#underWay < this.#freeRequests;
+      const isFree = this.#isFree;
       if (!isFree && now < this.#nextAt) {
         this.#timer = setTimeout(() => this.#admitThoseDue(), this.#nextAt - now);
         return;
@@ -248,11 +267,8 @@ export class Pacer {
         // Timers are no finer than a millisecond, so up to one is made up for.
         this.#nextAt = Math.max(this.#nextAt, now - 1) + Math.max(this.#gapMs(now), this.leastGapMs);
       }
-      this.#underWay++;
       this.#waiting.shift();
-      const ticket = { sentAt: now, refused: false };
-      this.#round.add(ticket);
-      waiter.admit(ticket);
+      waiter.admit(this.#admit(now));
     }
     if (this.#underWay === 0) this.#forgetWhenCalm(now);
   }

@@ -124,7 +124,7 @@ test("runs that share a key back off together, even through different model obje
 
 /** Makes `runs` through 20 workers on a fake clock. `accepts` gets the milliseconds since they began. */
 async function poolOnFakeClock(model, runs, accepts) {
-  vi.useFakeTimers({ toFake: ["setTimeout", "clearTimeout", "performance"] });
+  vi.useFakeTimers({ toFake: ["setTimeout", "clearTimeout", "performance", "hrtime"] });
   const random = vi.spyOn(Math, "random").mockReturnValue(0.5);
   // A refused run sleeps on a timer that the fake clock does not replace.
   const sleep = vi
@@ -210,7 +210,7 @@ test("a burst that the provider has taken before goes out at once", async () => 
     expect(count(await runs, "ok")).toBe(40);
     return atOnce;
   };
-  vi.useFakeTimers({ toFake: ["setTimeout", "clearTimeout", "performance"] });
+  vi.useFakeTimers({ toFake: ["setTimeout", "clearTimeout", "performance", "hrtime"] });
   try {
     expect([await sentAtOnce(), await sentAtOnce()]).toEqual([13, 40]);
     await vi.advanceTimersByTimeAsync(11 * 60_000);

@@ -52,6 +52,7 @@ export class Expiry {
   /** Call after each step. Gives the parts to replace now. `tokensFrom` measures the messages from one on. */
   endStep(tokensFrom: (at: number) => number): Expirable[] {
     this.#steps++;
+    if (this.#waiting.size === 0) return [];
     const due: [Expirable, Wait][] = [];
     for (const [part, wait] of this.#waiting) {
       if (wait.dueAt > this.#steps) continue;

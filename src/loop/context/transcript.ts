@@ -62,11 +62,6 @@ export class Transcript {
   update(history: readonly HistoryEntry[], end = history.length): readonly ModelMessage[] {
     if (this.#read >= end) return this.messages;
     let step = emptyStep();
-    const closeStep = (): void => {
-      if (step.text.trim() || step.toolCalls.length > 0) this.#pushStep(step);
-      else if (step.contextTokens) [this.reportedTokens, this.estimatedTokens] = [step.contextTokens, 0];
-      step = emptyStep();
-    };
 
     for (; this.#read < end; this.#read++) {
       const entry = history[this.#read];
@@ -82,30 +77,40 @@ export class Transcript {
           entry: entries.result,
         });
       } else if (entry?.type === "message" && entry.payload.role === "user") {
-        closeStep();
+        this.#pushStep(step);
+        step = emptyStep();
         const content = entry.payload.content as UserMessage["content"];
         if (content.length > 0) this.push({ role: "user", content });
       } else if (entry?.type === "message" && entry.payload.role === "assistant") {
-        if (step.spoken || step.toolCalls.length > 0) closeStep();
+        if (step.spoken || step.toolCalls.length > 0) {
+          this.#pushStep(step);
+          step = emptyStep();
+        }
         absorb(step, entry, this.#read);
         if (this.#read >= this.#countsFrom) step.contextTokens = entry.annotations?.usage?.context_tokens ?? 0;
       }
     }
-    closeStep();
+    this.#pushStep(step);
     return this.messages;
   }
 
   #uniqueId(recordId: string): string {
-    const preferred = providerIdOf(recordId);
-    const id = [preferred, recordId.slice(-32)].find((id) => id && !this.#callIds.has(id)) ?? newCallId("").slice(-32);
+    let id = providerIdOf(recordId);
+    if (!id || this.#callIds.has(id)) id = recordId.slice(-32);
+    if (!id || this.#callIds.has(id)) id = newCallId("").slice(-32);
     this.#callIds.add(id);
     return id;
   }
 
   #pushStep(step: Step): void {
     const { text, thinking, model, toolCalls, results, contextTokens } = step;
-    this.push({ role: "assistant", text, thinking, toolCalls, model });
-    if (contextTokens) [this.reportedTokens, this.estimatedTokens] = [contextTokens, 0];
+    const isEmpty = toolCalls.length === 0 && !text.trim();
+    if (!isEmpty) this.push({ role: "assistant", text, thinking, toolCalls, model });
+    if (contextTokens) {
+      this.reportedTokens = contextTokens;
+      this.estimatedTokens = 0;
+    }
+    if (isEmpty) return;
     if (this.style.mayExpire) this.#letReplyExpire(step);
     for (const result of results) this.#pushResult(result);
     this.#expireOldParts();
@@ -119,9 +124,10 @@ export class Transcript {
       const savedTokens = estimateTokens(thinking.thinking) - estimateTokens(short.thinking);
       this.#letExpire<AssistantMessage>(savedTokens, () => ({ thinking: short }));
     }
-    for (const [place, { args, index }] of results.entries()) {
+    for (let place = 0; place < results.length; place++) {
       const call = toolCalls[place] as ToolCall;
       if (!this.style.toolNamed(call.name)?.expires) continue;
+      const { args, index } = results[place] as Result;
       const short = { ...call, arguments: JSON.stringify(oldArguments(args, index - 1)) };
       const savedTokens = estimateTokens(call.arguments) - estimateTokens(short.arguments);
       this.#letExpire<AssistantMessage>(savedTokens, (now) => ({
@@ -193,7 +199,7 @@ export class Transcript {
 
   #expireOldParts(): void {
     const batch = this.#expiry.endStep((at) => (this.#tokensBefore.at(-1) ?? 0) - (this.#tokensBefore[at] ?? 0));
-    const [first] = batch;
+    const first = batch[0];
     if (!first) return;
     for (const { replace, savedTokens } of batch) {
       replace();
