@@ -76,17 +76,26 @@ function requireTerminal(complaint: string): void {
   if (!process.stdin.isTTY || !process.stdout.isTTY) throw usageError(complaint);
 }
 
-/** The command that resumes a session. It repeats the flags that are not stored, such as the server and the sandbox. */
+/**
+ * The command that resumes a session. It repeats the flags that are not stored, such as the server and the limits,
+ * except `--trust` and `--auto-approve`, which the user should choose again.
+ */
 function resumeCommand({ flags, cwd }: Project, id: string): string {
-  const each = (flag: string, values: string | string[] = []): string[] =>
-    [values].flat().flatMap((value) => [flag, shellWord(value)]);
+  const each = (flag: string, values: string | number | string[] = []): string[] =>
+    [values].flat().flatMap((value) => [flag, shellWord(String(value))]);
   return [
     `vibe --resume ${id.slice(0, 8)}`,
     ...each("--workdir", cwd === process.cwd() ? undefined : cwd),
+    ...each("--add-dir", flags.addDir),
     ...each("--base-url", flags.baseUrl),
     ...each("--api-key-env", flags.apiKeyEnv),
     ...each("--agent", flags.agent),
     ...each("--thinking", flags.thinking),
+    ...each("--system-prompt", flags.systemPrompt),
+    ...each("--system-prompt-file", flags.systemPromptFile),
+    ...each("--max-turns", flags.maxTurns),
+    ...each("--max-price", flags.maxPrice),
+    ...each("--max-tokens", flags.maxTokens),
     ...each("--enabled-tools", flags.enabledTools),
     ...each("--disabled-tools", flags.disabledTools),
     ...(flags.sandbox ? ["--sandbox"] : []),

@@ -31,6 +31,18 @@ test.each([80, 30])("lays out a streamed reply once, at %i columns, and restores
   expect(existsSync(join(t.root, ".pi"))).toBe(false);
 });
 
+test("the command that is printed for going on keeps the limits, folders and instructions", async () => {
+  const t = await terminal(["Done."], { "work/lib/a.txt": "" });
+  const flags = ["--add-dir", "lib", "--system-prompt", "Be brief.", "--max-turns", "7", "--max-price", "0.5"];
+  await t.open([...flags, "Go"], { ready: "Done." });
+  await t.idle();
+  await t.send("/exit");
+  await t.sees("exit 0, restored");
+  expect(await t.text("-J")).toMatch(
+    /vibe --resume \w{8} --add-dir lib --system-prompt 'Be brief.' --max-turns 7 --max-price 0.5/,
+  );
+});
+
 test("the command for going on keeps the folder and the limits on tools", async () => {
   const t = await terminal(["Hello."], { "work/sub dir/a": "" });
   await t.open(["Go", "--workdir", "sub dir", "--agent", "ask", "--disabled-tools", "web_*"]);

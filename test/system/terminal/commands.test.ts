@@ -41,7 +41,7 @@ test("/help, /status, /skills and /<skill>; an unknown command is not sent", asy
 });
 
 test("/model and /agent change the session's model and profile", async () => {
-  const t = await chat(["Reply 1.", call("bash", { command: "touch made" }), "Made."]);
+  const t = await chat(["Reply 1.", call("bash", { command: "truncate -s 0 made" }), "Made."]);
   await t.turn("one");
   await t.send("/model");
   await t.sees("Type to filter");
@@ -151,7 +151,7 @@ test("a deeper AGENTS.md comes again once /rewind or /compact has taken it away"
 
 test("/agent waits for the turn, and then ends an auto-approval that the configuration began", async () => {
   const wait = call("bash", { command: "until [ -e go ]; do sleep 0.05; done" });
-  const t = await terminal([wait, "Waited.", call("bash", { command: "touch made" })], {
+  const t = await terminal([wait, "Waited.", call("bash", { command: "truncate -s 0 made" })], {
     "home/config.toml":
       'bypass_tool_permissions = true\nmcp_servers = [{ name = "broken", transport = "stdio", command = "false" }]',
   });
@@ -167,7 +167,7 @@ test("/agent waits for the turn, and then ends an auto-approval that the configu
 });
 
 test("a turn that was killed at an approval goes on in the next run", async () => {
-  const t = await terminal([call("bash", { command: "touch made" }), "Made."], { "work/a.txt": "" });
+  const t = await terminal([call("bash", { command: "truncate -s 0 made" }), "Made."], { "work/a.txt": "" });
   await t.open(["Start"], { ready: "Run this command?" });
   process.kill(await t.pid(), "SIGKILL");
   await t.open(["--continue"], { ready: "The last turn is unfinished" });

@@ -12,8 +12,8 @@ function program(t, name, script) {
 }
 
 test("Shift+Tab goes to plan mode, which outranks a grant, and on round the profiles", async () => {
-  const build = call("bash", { command: "touch built" });
-  const t = await terminal([build, "Built.", call("bash", { command: "touch planned" }), "The plan."]);
+  const build = call("bash", { command: "truncate -s 0 built" });
+  const t = await terminal([build, "Built.", call("bash", { command: "truncate -s 0 planned" }), "The plan."]);
   await t.open(["Build"], { ready: "Run this command?" });
   await t.press("2");
   await t.sees("Built.");
@@ -40,7 +40,7 @@ test("Shift+Tab stops a turn that could still write", async () => {
 });
 
 test("a waiting question rings the bell and marks the title, which is given back at the end", async () => {
-  const t = await terminal([call("bash", { command: "touch made" }), "Made."]);
+  const t = await terminal([call("bash", { command: "truncate -s 0 made" }), "Made."]);
   const shows = (state) =>
     expect
       .poll(() => t.pane("display-message", "-p", "#{window_bell_flag} #{pane_title}"), { timeout: 20_000 })
