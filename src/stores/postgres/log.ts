@@ -34,7 +34,7 @@ type Row = Omit<Log, "header" | "patches" | "length" | "bytes"> & {
 
 /** Rewinds can make a log far larger than its session, so it is read this much at a time. */
 const PAGE_BYTES = 32 * 2 ** 20;
-const FEWEST_END_PATCHES = 128;
+const FEWEST_END_PATCHES = 32;
 
 /** Reads a session as of one moment. */
 export async function readLog(database: Database, id: string, from = 0): Promise<Log | undefined> {

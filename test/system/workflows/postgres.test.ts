@@ -307,3 +307,14 @@ describe("watching from another connection", () => {
     await expect(watcher.done).rejects.toMatchObject({ code: "not_found" });
   });
 });
+
+test("the latest turns of a long session come from the end of its log", async () => {
+  const store = newStore();
+  const session = new Agent({ model: scriptedModel(() => "Done."), store }).session({ id: "long" });
+  for (let turn = 0; turn < 120; turn++) await session.runToCompletion(`Turn ${turn}`);
+  const { history } = await session.state();
+  await session.close();
+  const end = await store.readEnd("long", 3);
+  expect(end.start).toBeGreaterThan(0);
+  expect(end.history).toEqual(history.slice(Math.min(end.start, history.length - 6)));
+});
