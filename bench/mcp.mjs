@@ -1,5 +1,4 @@
-// The cost of an MCP call over the bare official client, of a session with many tools, and what an agent without MCP loads of it.
-import { execFileSync } from "node:child_process";
+// The cost of an MCP call over the bare official client, and of a session with many tools.
 import { fileURLToPath } from "node:url";
 import { Client } from "@modelcontextprotocol/client";
 import { StdioClientTransport } from "@modelcontextprotocol/client/stdio";
@@ -102,18 +101,3 @@ async function cpuOfSession(tools) {
 for (const tools of [1000, 10_000]) {
   console.log(`a session on a shared server with ${tools} tools: ${await cpuOfSession(tools)} ms of CPU`);
 }
-
-const PLAIN_TURN = `
-  import { Session } from "node:inspector";
-  import { Agent } from "vibe-sdk";
-  import { scriptedModel } from "vibe-sdk/testing";
-  await new Agent({ model: scriptedModel(["Hi."]) }).run("Hello");
-  const inspector = new Session();
-  inspector.connect();
-  let loaded = 0;
-  inspector.on("Debugger.scriptParsed", ({ params }) => {
-    if (/modelcontextprotocol|mistralai|cross-spawn|dist\\/provision-/.test(params.url)) loaded++;
-  });
-  inspector.post("Debugger.enable", () => console.log(loaded));`;
-const loaded = execFileSync(process.execPath, ["--input-type=module", "-e", PLAIN_TURN], { encoding: "utf8" });
-console.log(`MCP runtime modules loaded by an agent without MCP: ${loaded.trim()}`);

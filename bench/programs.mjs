@@ -103,10 +103,10 @@ function unused() {
       const inspector = new Session();
       let loaded = 0;
       inspector.connect();
-      inspector.on("Debugger.scriptParsed", ({ params }) => (loaded += /(tooling|program|tool-index)-\\w+\\.js|minisearch/.test(params.url)));
+      inspector.on("Debugger.scriptParsed", ({ params }) => (loaded += params.url.startsWith("file:") ? params.length : 0));
       inspector.post("Debugger.enable");
       const added = JSON.stringify(model.requests[0]).match(/run_typescript|search_tools/g) ?? [];
-      console.log(loaded, "of their modules loaded,", added.length, "mentions in the request");`;
+      console.log(loaded >> 10, "KB of code loaded,", added.length, "mentions in the request");`;
     return execFileSync(process.execPath, ["--input-type=module", "-e", script], { encoding: "utf8" }).trim();
   };
   console.log(`Paying for programs and search\n  plain agent: ${count("")}`);

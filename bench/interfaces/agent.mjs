@@ -28,7 +28,6 @@ const OPTIONS = {
   expiry: () => ({ compaction: { threshold: 1e9 } }),
   checkpoints: () => ({ capabilities: [checkpoints({ root: ".", folder: "../checkpoints" })] }),
   handoffs: () => ({
-    name: "triage",
     handoffs: [new Agent({ name: "billing", description: "Bills.", ...base, tools: lookups("allow") })],
   }),
   redaction: () => ({ hooks: { redact: [/\b\d(?:[ -]?\d){12,18}\b/, /[\w.+-]+@[\w.-]+/] } }),
