@@ -7,7 +7,8 @@ import { calls, keyless, machine } from "../support/vibe";
 import { editor } from "./editor";
 
 const eventually = (check) => vi.waitFor(check, { timeout: 20_000 });
-const touch = (name) => call("bash", { command: `touch ${name}` });
+/** Makes a file with a command that needs approval. */
+const make = (name) => call("bash", { command: `truncate -s 0 ${name}` });
 
 test("streams thoughts and text, reports usage, and takes files and images", async () => {
   const host = await machine([{ thinking: "Hmm.", text: "Hello there, you.", delayMs: 20 }]);
@@ -70,7 +71,7 @@ test("shows calls with their diffs, locations, nested calls and plans", async ()
 
 test("a denial stops a call, and a grant lasts for the session", async () => {
   const same = ["bash", { command: "echo x >> log" }];
-  const host = await machine([touch("denied"), calls(same, same), calls(same), "Done."]);
+  const host = await machine([make("denied"), calls(same, same), calls(same), "Done."]);
   const zed = await editor(host, {
     choose: ({ toolCall }) => (toolCall.title.includes("denied") ? "reject_once" : "allow_always"),
   });
@@ -98,7 +99,7 @@ test("a grant for edits lasts from turn to turn, and covers no secret, sensitive
 });
 
 test("cancels a reply or an open permission, and goes on", async () => {
-  const host = await machine([{ text: "Slow", fault: "stall" }, touch("a"), "Back."]);
+  const host = await machine([{ text: "Slow", fault: "stall" }, make("a"), "Back."]);
   const zed = await editor(host, { choose: () => new Promise(() => {}) });
   const session = await zed.open();
   for (const begun of [() => zed.text(), () => zed.permissions[0]]) {
@@ -114,7 +115,7 @@ test("cancels a reply or an open permission, and goes on", async () => {
 });
 
 test("exits when the editor does, and another process lists, loads and continues the session", async () => {
-  const host = await machine([touch("a"), "First.", "Second."]);
+  const host = await machine([make("a"), "First.", "Second."]);
   const first = await editor(host);
   const { sessionId } = await first.open();
   await first.prompt({ sessionId }, "One");
@@ -126,7 +127,7 @@ test("exits when the editor does, and another process lists, loads and continues
   expect(sessions).toMatchObject([{ sessionId, title: "One", cwd: host.cwd }]);
   await zed.agent.request("session/load", { sessionId, cwd: host.cwd, mcpServers: [] });
   expect([zed.text("user_message_chunk"), zed.text()]).toEqual(["One", "First."]);
-  expect(zed.calls()).toMatchObject([{ title: "Run touch a", status: "completed" }]);
+  expect(zed.calls()).toMatchObject([{ title: "Run truncate -s 0 a", status: "completed" }]);
   await zed.agent.request("session/resume", { sessionId, cwd: host.cwd });
   await zed.prompt({ sessionId }, "Two");
   expect(zed.text()).toBe("First.Second.");
@@ -135,7 +136,7 @@ test("exits when the editor does, and another process lists, loads and continues
 
 test("offers profiles as modes, models as an option, and skills as commands", async () => {
   const skill = "---\nname: haiku\ndescription: Write one\n---\nFive, seven, five.";
-  const host = await machine(["First.", touch("a"), "Done."], { "home/skills/haiku/SKILL.md": skill });
+  const host = await machine(["First.", make("a"), "Done."], { "home/skills/haiku/SKILL.md": skill });
   const zed = await editor(host);
   const session = await zed.open();
   const { sessionId, modes } = session;
@@ -177,7 +178,7 @@ test.each([
 });
 
 test("the mode and the model that the editor shows are those in force", async () => {
-  const host = await machine([touch("a"), "Done."], {
+  const host = await machine([make("a"), "Done."], {
     "home/config.toml": "bypass_tool_permissions = true",
     "home/agents/large.toml": 'active_model = "mistral-large-4"',
   });
@@ -218,7 +219,7 @@ test("a resumed session stays with the provider that it last used, though anothe
 test("servers and background processes outlast a change of profile and provider", async () => {
   const start = call("process_start", { command: "echo $$ > pid; exec sleep 60" });
   const host = await machine(
-    [start, "One.", touch("a"), call("explore", { task: "Look" }), "Seen.", "Two."],
+    [start, "One.", make("a"), call("explore", { task: "Look" }), "Seen.", "Two."],
     {
       "home/agents/narrow.toml": 'disabled_tools = ["grep"]\ntools.bash.permission = "never"',
     },

@@ -18,11 +18,11 @@ async function chatIn(host, options = {}) {
 }
 
 test("/permissions lists grants, and a removed one asks again", async () => {
-  const run = call("bash", { command: "touch a" });
+  const run = call("bash", { command: "truncate -s 0 a" });
   const { zed, say } = await chatIn(await machine([run, "1", run, "2", run, "3"]), { choose: () => "allow_always" });
   await say("One");
   await say("Two");
-  expect(await say("/permissions")).toMatch(/1\. .*touch.*\(this session\)/);
+  expect(await say("/permissions")).toMatch(/1\. .*truncate.*\(this session\)/);
   await expect(say("/permissions remove 2")).rejects.toThrow("from 1 to 1");
   expect(await say("/permissions remove 1")).toContain("Removed");
   expect(zed.permissions).toHaveLength(1);

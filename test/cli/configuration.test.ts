@@ -238,18 +238,18 @@ describe("trust", () => {
 describe("tools", () => {
   test("lists and permissions decide, and a denial outlasts --auto-approve", async () => {
     const step = calls(
-      bash("touch allowed"),
-      bash("touch chained && cp a.txt asked"),
+      bash("truncate -s 0 allowed"),
+      bash("truncate -s 0 chained && cp a.txt asked"),
       bash("cp a.txt asked"),
-      bash("touch denied"),
+      bash("truncate -s 0 denied"),
       ["search_replace", { file_path: "a.txt", content: [{ old_str: "a", new_str: "b" }] }],
       ["read_file", { path: "x/private/deep/b.txt" }],
     );
     const user = await machine([step, "1", step, "2"], {
       "home/config.toml": `[tools.bash]
 permission = "ask"
-allowlist = ["touch"]
-denylist = ["touch denied"]
+allowlist = ["truncate"]
+denylist = ["truncate -s 0 denied"]
 [tools.edit]
 permission = "never"
 [tools.read]
@@ -357,13 +357,13 @@ auth = { type = "static", api_key_env = "TEAM_TOKEN", headers = { X-Client = "vi
 
   test("never holds against the allowlist of bash, while a file tool's list makes exceptions", async () => {
     const step = calls(
-      bash("touch ran"),
+      bash("truncate -s 0 ran"),
       ["write_file", { path: "plans/a.md", content: "" }],
       ["write_file", { path: "b", content: "" }],
     );
     const user = await machine([step, "ok"], {
       "home/config.toml": `[tools]
-bash = { permission = "never", allowlist = ["touch"] }
+bash = { permission = "never", allowlist = ["truncate"] }
 write_file = { permission = "never", allowlist = ["plans/*"] }`,
     });
     await user.vibe(ask);
@@ -396,7 +396,7 @@ write_file = { permission = "never", allowlist = ["plans/*"] }`,
 
   test("a subagent's calls get the stricter of its own rules and its parent's", async () => {
     const step = calls(
-      bash("touch ran"),
+      bash("truncate -s 0 ran"),
       ["write_file", { path: "a", content: "" }],
       ["write_file", { path: "b", content: "" }],
     );

@@ -102,7 +102,11 @@ describe("output", () => {
   });
 
   test("streaming prints calls, denials and the usage of steps that have no text", async () => {
-    const step = { ...calls(["bash", { command: "pwd" }], ["bash", { command: "touch x" }]), thinking: "Hm.", usage };
+    const step = {
+      ...calls(["bash", { command: "pwd" }], ["bash", { command: "truncate -s 0 x" }]),
+      thinking: "Hm.",
+      usage,
+    };
     const user = await machine([step, answer("Done.")], { "home/config.toml": 'tools.bash.allowlist = ["pwd"]' });
     const entries = jsonLines((await user.vibe(["-p", "x", "--output", "streaming"])).stdout);
     expect(entries).toMatchObject([
