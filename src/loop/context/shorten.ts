@@ -24,10 +24,10 @@ export function shorten(whole: string, { id, maxChars, log }: Shortening): { tex
   if (log === "start" && folded.length === 0 && whole.length <= maxChars) return { text: whole, isPartial: false };
   const kept = keptOfLog.concat(lines.slice(logLength));
   const room = log === "start" || !log ? maxChars : Math.min(maxChars, MOST_LOG_CHARS);
-  let text = kept.map((line) => line.text).join("\n");
+  const isTooLong = kept.reduce((length, line) => length + line.text.length + 1, -1) > room;
+  const text = isTooLong ? excerpt(kept, room) : kept.map((line) => line.text).join("\n");
   const notes = folded.length > 0 ? [`Folded ${folded.join(", ")}.`] : [];
-  if (text.length > room || isSampled) notes.push("Cut to fit.");
-  if (text.length > room) text = excerpt(kept, room);
+  if (isTooLong || isSampled) notes.push("Cut to fit.");
   if (notes.length === 0) return { text, isPartial: false };
   return { text: `${text}\n[${notes.join(" ")} ${READ_OUTPUT} id ${id} has it all.]`, isPartial: true };
 }
@@ -76,9 +76,9 @@ function excerpt(lines: readonly Line[], maxChars: number): string {
       chosen.add(at);
     }
   };
-  const matching = (pattern: RegExp): number[] => lines.flatMap(({ text }, at) => (pattern.test(text) ? at : []));
+  const fromStart = lines.map((_, at) => at);
+  const matching = (pattern: RegExp): number[] => fromStart.filter((at) => pattern.test((lines[at] as Line).text));
 
-  const fromStart = [...lines.keys()];
   const fromEnd = fromStart.toReversed();
   choose(fromStart, 0.1);
   choose(fromEnd, 0.3);
