@@ -143,14 +143,7 @@ function line(label, row, show) {
 }
 const labelOf = (row) => `${row}: ${whole(FEATURES[row].size * options.scale)} ${FEATURES[row].unit}`;
 const startUp = line(`Start-up (${rows[0].toLowerCase()})`, rows[0], (of) => whole(of("startUp")));
-const usual = rows.map((row) => line(labelOf(row), row, (of) => whole(of("usual"))));
-const growth = rows.map((row) => line(row, row, (of) => (of("tenfold") / of("usual")).toFixed(1)));
-console.log(`Node ${process.version}, median of ${options.runs}. "All on" is onText with zod, hooks, permissions and \`fileStore\`. The commands always store the session, and get their tools over MCP. n/a: the interface cannot express it.
+const figures = (of) => `${whole(of("usual"))} (${(of("tenfold") / of("usual")).toFixed(1)})`;
+console.log(`Node ${process.version}, median of ${options.runs}. CPU ms at the usual size, without start-up, and in brackets times that at ten times the size.
 
-CPU ms at the usual size, without start-up. It counts the SDK's processes at both ends, and not an editor, a chat or MCP client, a tool's process, PostgreSQL or Temporal's server.
-
-${table(["", ...columns], [startUp, ...usual])}
-
-Times that CPU at ten times the size. Linear work comes out near 10, or lower where the usual size mostly warms the compiler. Each step also sends all earlier ones again, as the API demands.
-
-${table(["", ...columns], growth)}`);
+${table(["", ...columns], [startUp, ...rows.map((row) => line(labelOf(row), row, figures))])}`);
