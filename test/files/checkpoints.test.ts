@@ -135,6 +135,17 @@ test("what changed while a long command ran may be the user's, so it is restored
   expect(["mine.txt", "built.txt", "gone.txt"].map(text)).toEqual(["saved", "old", "old"]);
 });
 
+test("a restore tells of a call that a crash cut short", async () => {
+  const { root, folder, session, turn, byHand } = project({});
+  const running = turn(bash("touch started; until test -e stop; do sleep .05; done"));
+  await vi.waitFor(() => expect(fs.existsSync(join(root, "started"))).toBe(true), { timeout: 20_000 });
+  const leftByCrash = scratch();
+  fs.cpSync(folder, leftByCrash, { recursive: true });
+  byHand("stop", "");
+  const { failed } = await checkpoints({ root, folder: leftByCrash }).restore(session, await running);
+  expect(failed).toEqual([{ path: ".", problem: expect.stringContaining("a crash cut it short") }]);
+});
+
 test("a save by hand during a short command is not undone unasked, even of a file that the command reads", async () => {
   const { root, undo, session, turn, byHand, text } = project({ "mine.txt": "old" });
   const running = turn(bash("touch started; until grep -q saved mine.txt; do sleep .05; done"));

@@ -3,7 +3,7 @@
  * `changes.jsonl` and the contents that it names, by hash. Only the process that holds the session adds to it.
  */
 
-import { hash } from "node:crypto";
+import { hash, randomUUID } from "node:crypto";
 import * as fs from "node:fs";
 import { join } from "node:path";
 import { parseJson } from "../../support/json.js";
@@ -21,6 +21,7 @@ const LIFETIME_MS = 30 * 24 * 3600_000;
 export const MOST_DIFFED_BYTES = 2 ** 20;
 const BLOCK_BYTES = 4096;
 const LOG = "changes.jsonl";
+const PENDING = "pending-";
 const TURN_FOLDER = /^(\d+)-([\da-f]{16})-([\da-f]{16})$/;
 
 const shortHash = (id: string): string => hash("sha256", id).slice(0, 16);
@@ -60,8 +61,20 @@ export class Archive {
     fs.appendFileSync(join(folder, LOG), `\n${JSON.stringify(change)}`, { mode: 0o600 });
   }
 
+  /** Keeps `change` until the returned function is called, so that it is still there after a crash. */
+  addForNow(folder: string, change: Change): () => void {
+    const file = join(folder, PENDING + randomUUID());
+    fs.mkdirSync(folder, { recursive: true, mode: 0o700 });
+    fs.writeFileSync(file, JSON.stringify(change), { mode: 0o600 });
+    return () => {
+      fs.rmSync(file, { force: true });
+      if (namesIn(folder).length === 0) fs.rmSync(folder, { recursive: true, force: true });
+    };
+  }
+
   changesIn(folder: string): Change[] {
-    const lines = fs.existsSync(join(folder, LOG)) ? fs.readFileSync(join(folder, LOG), "utf8").split("\n") : [];
+    const logs = namesIn(folder).filter((name) => name === LOG || name.startsWith(PENDING));
+    const lines = logs.flatMap((name) => fs.readFileSync(join(folder, name), "utf8").split("\n"));
     return lines.flatMap((line) => (parseJson(line) as Change | undefined) ?? []);
   }
 

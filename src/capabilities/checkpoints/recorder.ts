@@ -75,7 +75,17 @@ export class Recorder {
     };
     await this.#lookFor(watch);
     // Without a first look, a second would take every file for a new one.
-    return this.#running.has(watch) ? () => this.#lookFor(watch) : undefined;
+    if (!this.#running.has(watch)) return undefined;
+    const problem = `the changes of \`${watch.label}\` are not recorded: it is still running, or a crash cut it short`;
+    const gap = { path: this.#root, before: { mode: 0, id: "before", problem }, after: { mode: 0, id: "after" } };
+    let closeGap = (): void => {};
+    await this.#inOrder(watch, async () => {
+      closeGap = this.#archive.addForNow(watch.turnFolder, gap);
+    });
+    return () => {
+      void this.#lookFor(watch);
+      return this.#inOrder(watch, async () => closeGap());
+    };
   }
 
   /**
