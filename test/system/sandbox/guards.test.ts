@@ -1,10 +1,12 @@
 import { execFileSync } from "node:child_process";
+import { once } from "node:events";
 import { chmodSync, cpSync, existsSync, readFileSync, realpathSync, renameSync, writeFileSync } from "node:fs";
+import { createServer } from "node:net";
 import { join } from "node:path";
 import { build } from "esbuild";
 import { isolatedSandbox, runCommand } from "vibe-sdk";
 import { sandboxConformance } from "vibe-sdk/testing";
-import { afterEach, beforeEach, describe, expect, test, vi } from "vitest";
+import { afterEach, beforeEach, describe, expect, onTestFinished, test, vi } from "vitest";
 import { openWorkspace, toolSession } from "../../support/sandbox";
 import { scratch } from "../../support/scratch";
 
@@ -241,4 +243,27 @@ test("a protected folder that a command makes is set aside, and one that the use
   onHost(root, "mkdir .vscode");
   expect((await run("touch .vscode/tasks.json")).stderr).toContain("Read-only");
   expect(existsSync(join(root, ".vscode"))).toBe(true);
+});
+
+test("a protected folder that is a link is guarded where it leads, and cannot be led elsewhere", async () => {
+  const root = scratch({ "tools/hooks/pre-commit": "true" });
+  onHost(root, "ln -s tools/hooks .husky; ln -s later .vscode");
+  const { run } = await open({ root });
+  expect((await run("echo x > .husky/pre-commit || mv tools moved")).returncode).not.toBe(0);
+  const { stderr } = await run("mkdir own later; ln -sfn own .husky");
+  expect([stderr.includes(".husky.untrusted-"), stderr.includes(".vscode.untrusted-")]).toEqual([true, true]);
+  expect(readFileSync(join(root, "tools/hooks/pre-commit"), "utf8")).toBe("true");
+});
+
+test("a socket that the host serves in the workspace is closed, and the session's own is not", async () => {
+  const root = scratch();
+  const { run } = await open({ root });
+  const server = createServer((socket) => socket.end("reached")).listen(join(root, "host.sock"));
+  await once(server, "listening");
+  onTestFinished(() => void server.close());
+  const read = (name) => run(`node -e 'net.connect("${name}").pipe(process.stdout)'`);
+  expect(await read("host.sock")).toMatchObject({ stdout: "", returncode: 1 });
+  await run(`node -e 'net.createServer((s) => s.end("own")).listen("own.sock")' > /dev/null 2>&1 &
+    until test -S own.sock; do sleep .1; done`);
+  expect((await read("own.sock")).stdout).toBe("own");
 });

@@ -2,7 +2,7 @@
  * Decides what in a workspace is hidden or read-only. Mounts are fixed when a sandbox starts, while the files go on
  * changing, so it also looks before and after each command.
  */
-import { mkdirSync, type Stats, watch } from "node:fs";
+import { mkdirSync, readFileSync, type Stats, watch } from "node:fs";
 import { basename, dirname, join, relative } from "node:path";
 import { invalidConfig } from "../../../support/options.js";
 import type { GitSetting } from "../../../workspace/git-settings.js";
@@ -34,6 +34,7 @@ export class WorkspaceGuard {
   readonly #writable: readonly string[];
   readonly #unprotected: readonly string[];
   readonly #repositories: readonly string[];
+  readonly #sharesNetwork: boolean;
   readonly #git: HostGit;
   readonly #survey: Survey;
   #hidden = new Set<string>();
@@ -43,6 +44,8 @@ export class WorkspaceGuard {
   #trusted = new Map<string, Map<string, string | undefined>>();
   /** Protected names, and hooks and settings that a repository names, that did not exist to be mounted. */
   #absent: string[] = [];
+  /** Protected names that are links, with what each led to. A link cannot be mounted, so a command can replace it. */
+  #links = new Map<string, string | undefined>();
   /** Secret files that the session made itself, and git entries found harmless, with the version of each. */
   readonly #own = new Map<string, string>();
 
@@ -55,6 +58,7 @@ export class WorkspaceGuard {
   private constructor(writable: readonly string[], outer: string[], git: HostGit, options: IsolatedSandboxOptions) {
     this.#writable = [...writable, ...outer];
     this.#repositories = outer;
+    this.#sharesNetwork = options.network === true;
     this.#git = git;
     this.#unprotected = options.unprotect ?? [];
     this.#survey = new Survey(this.#writable, hiddenNames(options.allowSecretFiles));
@@ -76,8 +80,13 @@ export class WorkspaceGuard {
     const names = CONTROLLING_NAMES.filter((name) => name !== ".git" && !this.#unprotected.includes(name));
     const controlling = this.#writable.flatMap((folder) => names.map((name) => join(folder, name)));
     this.#absent.push(...controlling.filter((path) => !statOf(path) && !this.#absent.includes(path)));
-    const readOnly = [...new Set([...controlling, ...git.readOnly])].filter((path) => this.#canGuard(path));
-    const pinned = [...new Set([...git.pinned, ...hidden.flatMap((path) => this.#foldersThatMakeSecret(path))])];
+    this.#links = new Map(controlling.filter(linkTarget).map((path) => [path, linkTarget(path)]));
+    const targets = [...this.#links.keys()].map(realPathOf).filter((path) => this.#isBelowRoot(path));
+    const readOnly = [...new Set([...controlling, ...targets, ...git.readOnly])].filter((path) => this.#canGuard(path));
+    const aboveTargets = targets.flatMap(foldersAbove).filter((path) => this.#isBelowRoot(path));
+    const pinned = [
+      ...new Set([...git.pinned, ...aboveTargets, ...hidden.flatMap((path) => this.#foldersThatMakeSecret(path))]),
+    ];
     const guarded = [...pinned, ...readOnly, ...hidden];
     if (guarded.length > MOST_GUARDED_PATHS) {
       const problem = `The workspace has ${hidden.length} secret files and ${found.gitFolders.length} git folders`;
@@ -106,9 +115,7 @@ export class WorkspaceGuard {
     const found = await this.#survey.take();
     // A mount is lost when the host replaces its file.
     const replaced = [...this.#guarded].find(([path, identity]) => identityOf(path) !== identity)?.[0];
-    const repository = wasQuiet
-      ? (this.#uncheckedEntries(found)[0]?.join("/") ?? this.#absent.find(statOf))
-      : undefined;
+    const repository = wasQuiet ? (this.#uncheckedEntries(found)[0]?.join("/") ?? this.#planted()[0]) : undefined;
     return replaced ?? repository ?? this.#secretsToHide(found).find((path) => !this.hides(path));
   }
 
@@ -146,7 +153,7 @@ export class WorkspaceGuard {
     const report = (path: string, aside: string | undefined): void => {
       if (aside) notices.push(`${path} could make a program run on the host, so it is now ${basename(aside)}.`);
     };
-    for (const path of this.#absent.filter(statOf)) {
+    for (const path of this.#planted()) {
       const planted = foldersAbove(path).findLast((folder) => statOf(folder)?.isSymbolicLink()) ?? path;
       if (isWithin(this.#writable, planted)) report(planted, renameAside(planted));
     }
@@ -158,6 +165,12 @@ export class WorkspaceGuard {
       this.#own.set(path, aside ? versionOf(path) : version);
     }
     return notices;
+  }
+
+  /** Protected paths that have appeared, or that lead somewhere else, since the sandbox started. */
+  #planted(): string[] {
+    const relinked = [...this.#links].filter(([path, target]) => linkTarget(path) !== target).map(([path]) => path);
+    return [...this.#absent, ...relinked].filter(statOf);
   }
 
   #uncheckedEntries({ gitFolders }: Findings): [folder: string, entry: string][] {
@@ -201,10 +214,11 @@ export class WorkspaceGuard {
     return { pinned: pinned.filter((folder) => this.#isBelowRoot(folder)), readOnly, rewritten };
   }
 
-  /** A link that is named as a secret stands for its target. */
-  #secretsToHide({ secrets }: Findings): string[] {
+  /** A link that is named as a secret stands for its target. A socket of the host's would be a way out. */
+  #secretsToHide({ secrets, sockets }: Findings): string[] {
     const targets = secrets.map(realPathOf).filter((path) => isWithin(this.#writable, path) && statOf(path)?.isFile());
-    return [...new Set(targets)].filter((path) => this.#own.get(path) !== versionOf(path));
+    const files = [...new Set(targets)].filter((path) => this.#own.get(path) !== versionOf(path));
+    return [...files, ...(this.#sharesNetwork ? [] : servedByHost(sockets))];
   }
 
   /** Renaming `secrets` would make `secrets/db.txt` an ordinary file for the next session. */
@@ -230,6 +244,14 @@ export class WorkspaceGuard {
 /** `a/b/c` gives `c`, `b/c` and `a/b/c`. */
 function tailsOf(path: string): string[] {
   return path.split("/").map((_, count, names) => names.slice(-count - 1).join("/"));
+}
+
+/** Linux lists only the sockets of our own network, each by the path that it was bound to, which may be relative. */
+function servedByHost(sockets: readonly string[]): string[] {
+  const listed = sockets.length > 0 && attempt(() => readFileSync("/proc/net/unix", "utf8"));
+  return sockets.filter(
+    (path) => listed && ["/", " "].some((before) => listed.includes(`${before}${basename(path)}\n`)),
+  );
 }
 
 function linkTarget(path: string): string | undefined {

@@ -10,6 +10,7 @@ const LONGEST_RUN_MS = 10;
 
 export interface Findings {
   readonly secrets: string[];
+  readonly sockets: string[];
   /** Where git keeps a repository, a worktree or a submodule, whatever the folder is called. */
   readonly gitFolders: string[];
   /** The `.git` files of worktrees and submodules. */
@@ -49,7 +50,12 @@ export class Survey {
     }
     this.#listings = listings;
     const all = (kind: keyof Findings): string[] => [...listings.values()].flatMap((listing) => listing[kind]);
-    return { secrets: all("secrets"), gitFolders: all("gitFolders"), gitPointers: all("gitPointers") };
+    return {
+      secrets: all("secrets"),
+      sockets: all("sockets"),
+      gitFolders: all("gitFolders"),
+      gitPointers: all("gitPointers"),
+    };
   }
 
   #list(root: string, folder: string, changedAt: number): Listing {
@@ -66,6 +72,7 @@ export class Survey {
       changedAt: isSettled ? changedAt : Number.NaN,
       folders: entries.filter((entry) => entry.isDirectory()).map(({ name }) => pathOf(name)),
       secrets: isGitsOwn ? [] : files.filter(isSecret).map(pathOf),
+      sockets: entries.filter((entry) => entry.isSocket()).map(({ name }) => pathOf(name)),
       gitFolders: isGitFolder ? [folder] : [],
       gitPointers: files.includes(".git") ? [pathOf(".git")] : [],
     };
