@@ -24,6 +24,8 @@ const MOST_COMMANDS = 2_000;
 const MOST_DEPTH = 200;
 const MOST_FOLDERS = 16;
 const LONGEST_SHOWN = 80;
+/** Empty files that are made along with a folder. */
+const MARKER_FILE = /(?:^|\/)(?:__init__\.py|py\.typed)$/;
 /** An assignment in which bash expands nothing. */
 const PLAIN_SETTING = /^\w+=[\w./:,-]*$/;
 
@@ -171,14 +173,15 @@ class ScriptReview {
     return inner;
   }
 
-  /** A plain `mkdir` or `touch` in the workspace is an edit of each path that it names. Resolves with whether this is one. */
+  /** A plain `mkdir` in the workspace, or `touch` of a marker, edits the paths that it names. Resolves with whether this is one. */
   async #makesFiles(args: readonly Argument[], command: string, aliases: AssessedPart["aliases"]): Promise<boolean> {
     const [name, ...words] = args.map(({ text }) => text);
     const paths = words.filter((word) => !/^(?:-[pv]+|--parents)$/.test(word));
     // `mkdir -p` also makes the folders that a path passes through before a `..`. A name with a dash can pass for an option.
     const isPlain =
       args.every(({ kind }) => kind === "literal") && !paths.some((path) => /(?:^|\/)(?:-|\.\.(?:\/|$))/.test(path));
-    if ((name !== "mkdir" && name !== "touch") || !isPlain) return false;
+    const makesMarkers = name === "touch" && paths.every((path) => MARKER_FILE.test(path));
+    if ((name !== "mkdir" && !makesMarkers) || !isPlain) return false;
     const edits: AssessedPart[] = [];
     for (const reach of this.#reaches()) {
       if (await reach.holdsProgram(name)) return false;
