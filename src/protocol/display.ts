@@ -103,8 +103,8 @@ export function summarizeCall(tool: string, input: Json): CallSummary {
  * - A job under a variable that can change what runs, such as `PYTHONPATH=. with …`, for that value alone.
  * - Any other short command, word for word, at the root and with no input. A bare interpreter, `npx` or `rm` never gets
  *   a `*`.
- * - `edits in this folder`: writes, `mkdir` and `touch`, but not to secrets, outside the workspace or to files such as
- *   git's hooks.
+ * - `edits in this folder`: writes, `mkdir` and `touch __init__.py`, but not to secrets, outside the workspace or to
+ *   files such as git's hooks.
  *
  * A pattern never answers a question from a function, or from a rule that has `arguments` or a `reason`. Your own tool
  * offers one by giving a `pattern` to the parts of its assessment.

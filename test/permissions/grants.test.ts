@@ -128,7 +128,14 @@ test("the grant for checks covers no other job, no download and no variable that
         ...["go env -w GOFLAGS=x", "go run example.com/x@latest", "go test -exec x", "go install ./x", "cargo run"],
         ...["cargo publish", "cargo test --config x", "python -m venv --clear src", "source .env", "python -c 1"],
         ...["yarn node -e 1", "pnpm dlx tsc", "uv run --with x pytest", "coverage run x.py", "mypy --install-types"],
-        ...["PYTHONPATH=src pytest", "PYTHONPATH=. A=1 pytest", "PYTHONPATH=$X pytest", "PYTHONPATH=. pytest > x"],
+        ...[
+          "npm --prefix .. test",
+          "npx -y tsc",
+          "PYTHONPATH=src pytest",
+          "PYTHONPATH=. A=1 pytest",
+          "PYTHONPATH=$X pytest",
+          "PYTHONPATH=. pytest > x",
+        ],
         ...["PYTHONPATH=. python x.py", "PYTHONPATH=. ls", "PYTHONPATH=.; pytest", "PYTHONPATH+=. pytest"],
       ],
     },
@@ -158,7 +165,7 @@ test("a pattern covers no short or abbreviated option that goes beyond its job",
 test.each([
   { savedGrants: saved("edits in this folder") },
   { permissions: [{ tool: "write_file", arguments: { path: /./ }, decision: "allow" }] },
-])("mkdir and touch inside the folder count as edits", (options) =>
+])("mkdir inside the folder counts as an edit, as does touching a marker", (options) =>
   expectUnder(options, {
     allow: ["mkdir a", "mkdir -p a/b c && ls a", "cd src && mkdir lib", "touch src/__init__.py"],
     ask: [
@@ -168,7 +175,7 @@ test.each([
       "mkdir -m 777 a",
       "mkdir -p ../x/../work/a",
       "mkdir $X",
-      ...["touch .env.local", "touch links/out/a", "touch -r .env a", "PATH=. touch a"],
+      ...["touch a", "touch links/out/__init__.py", "touch -r .env __init__.py", "PATH=. touch __init__.py"],
       // Made first, a name could reach a reader as an option.
       ...["mkdir ./--output=x", "mkdir a && cat src/*"],
     ],

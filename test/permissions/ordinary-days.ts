@@ -181,4 +181,64 @@ export const DAYS = {
     cargo remove log
     git diff --stat && git commit -am "Drop log"
   `),
+  "Node, a monorepo": lines(`
+    git status -sb; git log -5 --oneline; ls src
+    cat tsconfig.json
+    npm ci --no-audit --no-fund
+    npm run -s test -- --run 2>&1 | tail -50
+    npx --no-install tsc -p . --noEmit; echo "exit=$?"
+    npm view zod version
+    npm i zod@^4
+    npx biome check --write src
+    NODE_ENV=test npx vitest run --coverage 2>&1 | grep -E "FAIL|All files"
+    npm --prefix packages/api test
+    npm run build --workspace packages/api
+    git add -u && git commit -m "Validate input" && git log -1 --stat
+  `),
+  "Python, modules": lines(`
+    find . -name "*.py" -not -path "./.venv/*" | head -30
+    which python && python -V
+    python3 -m pip install -q -r requirements-dev.txt
+    python3 -m pytest -q --no-header -p no:cacheprovider 2>&1 | tail -15
+    python3 -m unittest discover -s tests -v
+    python3 -m pip show pydantic | head -2
+    python3 -m black --check --diff shop
+    python3 -m flake8 --max-line-length 100 shop
+    mypy --strict shop 2>&1 | tail
+    python3 -m compileall -q shop
+    git add -A; git commit -q -m "Type the cart"
+  `),
+  "Python, Poetry": lines(`
+    poetry --version
+    poetry install --no-interaction
+    poetry run pytest -q
+    poetry add --group dev ruff
+    poetry run ruff check . --output-format=concise
+    poetry check
+    poetry run python manage.py test
+    git commit -am "Add ruff"
+  `),
+  "Go, generated code": lines(`
+    head -5 go.mod; go env GOVERSION
+    go list ./...
+    go test ./... -short -timeout 60s
+    go get -u golang.org/x/sync
+    go mod tidy && go build -o /dev/null ./...
+    go generate ./...
+    go test -bench=. -benchmem -run=^$ ./internal/cart
+    test -z "$(gofmt -l .)" && echo formatted
+    staticcheck ./...
+    git add . && git commit -m "Use errgroup"
+  `),
+  "Rust, features": lines(`
+    rustup show active-toolchain
+    cargo build 2>&1 | grep -E "^(warning|error)" | head
+    cargo test -p core --features serde -- --test-threads=1
+    cargo add --dev proptest
+    cargo clippy --fix --allow-dirty
+    cargo t
+    RUSTFLAGS="-D warnings" cargo check --all-targets
+    cargo fmt --check
+    git add Cargo.toml src && git commit -m "Add property tests"
+  `),
 };

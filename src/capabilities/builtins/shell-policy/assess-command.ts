@@ -206,7 +206,9 @@ class ScriptReview {
     isFed: boolean,
   ): Promise<string | undefined> {
     const words = args.map(({ text }) => text);
-    const staysInside = this.#reaches().every((reach) => !words.some((word) => reach.pointsOutside(word)));
+    const staysInside = this.#reaches().every(
+      (reach) => !words.some((word) => word !== "/dev/null" && reach.pointsOutside(word)),
+    );
     const job = staysInside ? jobPattern(line, words, await this.#downloads(words)) : undefined;
     if (settings.length > 0)
       return job && settings.every((each) => PLAIN_SETTING.test(each))
@@ -220,9 +222,9 @@ class ScriptReview {
   }
 
   /** Whether this is `npx` or `bunx` with a program that the project has not installed. */
-  async #downloads([launcher, program]: readonly string[]): Promise<boolean> {
+  async #downloads([launcher, ...rest]: readonly string[]): Promise<boolean> {
     if (launcher !== "npx" && launcher !== "bunx") return false;
-    const path = `node_modules/.bin/${program}`;
+    const path = `node_modules/.bin/${rest.find((word) => !word.startsWith("-"))}`;
     for (const reach of this.#reaches()) {
       if (!(await reach.exists(path)) && !(await reach.exists(`${this.#workspace.root}/${path}`))) return true;
     }

@@ -157,4 +157,5 @@ export const READERS: ReadonlyMap<string, Reader> = new Map(
 );
 
 /** Whole commands that only ask what is installed. */
-export const ENQUIRY = /^(?:(?:node|npm|git|python3?|pip3?|uv|rg|bash) --version|(?:node|npm) -v|command -v [\w.+-]+)$/;
+export const ENQUIRY =
+  /^(?:(?:node|npm|git|python3?|pip3?|uv|rg|bash) --version|(?:node|npm) -v|python3? -V|command -v [\w.+-]+)$/;

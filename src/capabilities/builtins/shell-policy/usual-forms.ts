@@ -52,33 +52,33 @@ export function quotedHeredoc({ text, end }: Word, source: string): string | und
 const NAME = String.raw`\w[\w:.-]*`;
 const SCRIPT = String.raw`(?:\./)?\w[\w./-]*\.(?:[cm]?[jt]s|py|rb|php|R|sh)`;
 /** The ways of starting a project's own copy of a program. */
-const LAUNCHER = String.raw`(?:(?:npx|bunx|yarn|pnpm|(?:pnpm|bundle) exec|(?:uv|poetry|pipenv) run) )?(?:(?:\./)?(?:\.?venv/bin|node_modules/\.bin|vendor/bin)/)?`;
+const LAUNCHER = String.raw`(?:(?:npx(?: -y| --yes| --no-install)?|bunx|yarn|pnpm|(?:pnpm|bundle) exec|(?:uv|poetry|pipenv) run) )?(?:(?:\./)?(?:\.?venv/bin|node_modules/\.bin|vendor/bin)/)?`;
 const PYTHON_MODULE = "(?:python3? -m )?";
 /** A package manager, with the options that choose packages of a monorepo. */
-const NODE_MANAGER = String.raw`(npm|pnpm|yarn|bun)(?: (?:--filter|-F|-w|workspace) [\w@][\w@/.-]*| -r)?`;
+const NODE_MANAGER = String.raw`(npm|pnpm|yarn|bun)(?: (?:--filter|-F|-w|workspace|--prefix) [\w@][\w@/.-]*| -r| -s| --silent)?`;
 const CARGO = String.raw`cargo(?: \+(?:stable|nightly))?`;
 /** The names that projects give to their own checks, as scripts and as targets of make. */
 const ROUTINE =
   "(?:build|(?:tests?|lint|check|type-?check|format|fmt|vet|coverage)(?:[:-](?:unit|integration|e2e|ci|cov|coverage|fix|check|types|all|run))?)";
 const CHECKER = `(?:${[
   "vitest|jest|mocha|playwright test|tsc|vue-tsc|eslint|prettier|biome|oxlint",
-  "pytest|unittest|coverage (?:report|run -m (?:pytest|unittest))|py_compile|mypy|pyright|ruff|black|isort|flake8|pylint",
+  "pytest|unittest|coverage (?:report|run -m (?:pytest|unittest))|py_compile|compileall|mypy|pyright|ruff|black|isort|flake8|pylint",
   "pre-commit run|rspec|rubocop|phpunit|gofmt|goimports|staticcheck|golangci-lint run|rustfmt",
 ].join("|")})`;
 
 /** Each of these may run the project's code, and none does more. Even `yarn --version` starts what the project names. */
 const CHECKS = [
   `${LAUNCHER}${PYTHON_MODULE}${CHECKER}`,
-  `${NODE_MANAGER} (?:run )?${ROUTINE}`,
+  `${NODE_MANAGER} (?:run (?:-s |--silent )?)?${ROUTINE}`,
   "node --(?:test|check)|deno (?:test|check|lint|fmt)|(?:dotnet|swift) (?:build|test)",
   // Django's script can also empty the database, or run any code.
   String.raw`${LAUNCHER}(?:python3? |\./)manage\.py (?:test|check|makemigrations)`,
   String.raw`python3? -m venv \.?venv$|(?:source|\.) (?:\./)?\.?venv/bin/activate$`,
-  "go (?:build|fmt|test|vet|doc|list|version|tool cover|env(?: GO[A-Z]+)*$)",
-  `${CARGO} (?:build|check|clippy|fmt|test|nextest run|bench|doc|tree|metadata)`,
+  "go (?:build|generate|fmt|test|vet|doc|list|version|tool cover|env(?: GO[A-Z]+)*$)",
+  `${CARGO} (?:[bct]|build|check|clippy|fmt|test|nextest run|bench|doc|tree|metadata)`,
   // Any further word could be another target, or a variable.
   String.raw`make(?: -j\d*| -s)*(?: ${ROUTINE})+$`,
-  "(?:pnpm|yarn|bun|cargo|rustc|poetry) (?:--version|-[vV])$",
+  "(?:pnpm|yarn|bun|cargo|rustc|poetry) (?:--version|-[vV])$|rustup show|poetry check",
 ].join("|");
 
 const beginning = (source: string): RegExp => new RegExp(`^(?:${source})(?= |$)`);
@@ -133,7 +133,8 @@ const EXCEPTIONS: readonly [commands: RegExp, words: RegExp, isBeyond: boolean][
   // Which outcomes to report, and how to import the tests.
   [/pytest$/, /^(?:-r[a-zA-Z]*|--import-mode(?:=\w+)?)$/, false],
   [/^go \w+$/, /^-(?:tags|failfast|coverprofile)$/, false],
-  // Every package of a monorepo.
+  // One package of a monorepo, and all of them.
+  [/^npm --prefix \S+ (?:run|test)/, /^--prefix$/, false],
   [/^pnpm -r /, /^-r$/, false],
   // Short for --no-verify.
   [/^git commit$/, /^-[aeiopqsvz]*n/, true],
