@@ -1,6 +1,6 @@
 /** How the built-in tools read to a model, and how they understand the other shapes that models send. */
 import type { Annotations } from "../../protocol/record.js";
-import { isObject, type Json, type JsonObject } from "../../support/json.js";
+import { asText, isObject, type Json, type JsonObject } from "../../support/json.js";
 import type { Tool } from "../../tools/tool.js";
 
 type Presentation = Pick<Tool, "formatResult" | "expires"> & { outputSchema: JsonObject };
@@ -22,9 +22,7 @@ export function plainText<Value>(
     outputSchema,
     formatResult(value, annotations) {
       if (!fits(value)) return undefined;
-      const extras = extrasOf(value).map(
-        ([name, it]) => `${name}: ${typeof it === "string" ? it : JSON.stringify(it)}`,
-      );
+      const extras = extrasOf(value).map(([name, it]) => `${name}: ${asText(it)}`);
       return joinLines(format(value as Value, annotations), ...extras);
     },
     expires: expires && ((value) => fits(value) && extrasOf(value).length === 0),
