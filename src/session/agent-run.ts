@@ -74,7 +74,7 @@ async function runOnce(
     const problem = `Closing the session failed: ${messageOf(error)}. error.state has the turn.`;
     throw turnError("cleanup_failed", problem, state, session.id, error);
   });
-  return new Answer(state, session.id, cause);
+  return answerOf(state, session.id, cause);
 }
 
 /** Whether an earlier run with this key made the session. One with no turn counts: that run may have died early. */
@@ -83,36 +83,34 @@ function wasCreatedBy(key: string, stored: { history: HistoryEntry[] } | undefin
   return findTurn(stored.history, "idempotency_key", key) >= 0 || lastTurnIndex(stored.history) < 0;
 }
 
+/** Throws a `RunError` unless the turn has an answer. It is a plain object, as a React server function must return. */
+function answerOf(state: TaskState, sessionId: string, cause?: unknown): RemoteAnswer {
+  if (state.output.status !== "completed") throw runErrorOf(state, sessionId, cause);
+  const { response: text, output } = state.output.value as AnswerValue;
+  const answer = { text, output, usage: state.output.usage ?? NO_USAGE, state, sessionId };
+  return Object.defineProperties(answer as RemoteAnswer, TRAIL);
+}
+
 const stepsIn = memoized((state: TaskState) => stepsOf(new RecordView(state.history).items));
 
-/** Its trail is read off the record when first asked for, and is not enumerable, since `state` holds the same. */
-class Answer implements RemoteAnswer {
-  text: string;
-  output: Json | undefined;
-  usage: Usage;
-  state: TaskState;
-  sessionId: string;
-
-  /** Throws a `RunError` unless the turn has an answer. */
-  constructor(state: TaskState, sessionId: string, cause: unknown) {
-    if (state.output.status !== "completed") throw runErrorOf(state, sessionId, cause);
-    const { response, output } = state.output.value as AnswerValue;
-    this.text = response;
-    this.output = output;
-    this.usage = state.output.usage ?? NO_USAGE;
-    this.state = state;
-    this.sessionId = sessionId;
-  }
-
-  get steps(): readonly Step[] {
-    return stepsIn(this.state);
-  }
-
-  get agent(): string | undefined {
-    return this.steps.at(-1)?.reply.agent;
-  }
-
-  get toolCalls(): readonly CallItem[] {
-    return this.steps.flatMap(({ calls }) => calls);
-  }
-}
+/**
+ * Read off the record when first asked for, and not enumerable, since `state` holds the same. All answers share these
+ * getters: V8 keeps an object's own ones, and all that they refer to, until a full collection.
+ */
+const TRAIL: Record<keyof Trail, PropertyDescriptor & ThisType<RemoteAnswer>> = {
+  steps: {
+    get() {
+      return stepsIn(this.state);
+    },
+  },
+  agent: {
+    get() {
+      return this.steps.at(-1)?.reply.agent;
+    },
+  },
+  toolCalls: {
+    get() {
+      return this.steps.flatMap(({ calls }) => calls);
+    },
+  },
+};

@@ -166,6 +166,7 @@ export function sessionContract(name, host) {
       let text = "";
       const answer = await hosted.run("File it", { onText: (delta) => (text += delta) });
       expect([answer.output, answer.text, text]).toEqual([{ filed: 3 }, '{"filed":3}', '{"filed":3}']);
+      expect(Object.getPrototypeOf(answer)).toBe(Object.prototype);
       expect(answer.steps).toHaveLength(1);
       expect(answer.toolCalls).toMatchObject([{ name: "file", input: { total: 3 }, state: "completed" }]);
       expect(model.requests.map(({ toolChoice }) => toolChoice)).toEqual([{ tool: "file" }]);
