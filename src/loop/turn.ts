@@ -161,7 +161,7 @@ export class Turn {
   /** Call as each reply starts. Gives nothing if the run has no handler for text. */
   newRelay(): TextRelay | undefined {
     const handlers = this.#textHandlers;
-    if (handlers && wantsText(handlers)) this.relay = new TextRelay(handlers);
+    if (handlers && wantsText(handlers)) this.relay = new TextRelay(handlers, this.relay);
     return this.relay;
   }
 

@@ -63,7 +63,10 @@ export interface RunOptions {
    * tool or hook that ignores its own signal is left behind after 250 ms.
    */
   signal?: AbortSignal | undefined;
-  /** Receives the agent's own text as it streams. A retry does not repeat what was already delivered. */
+  /**
+   * Receives the agent's own text as it streams. A retry does not repeat what was already delivered. Without
+   * `onDiscard`, a line break parts two replies that would run together, such as those before and after a tool call.
+   */
   onText?: ((text: string) => void) | undefined;
   /**
    * `text` was delivered, and is no part of the answer: a retry answers differently, or the answer is sent back for

@@ -207,7 +207,7 @@ class TextFollower {
   #length = 0;
 
   constructor(from: number, handlers: TextHandlers) {
-    this.#newRelay = () => new TextRelay(handlers);
+    this.#newRelay = () => new TextRelay(handlers, this.#previous);
     this.#relay = this.#newRelay();
     this.#done = this.#index = from;
   }

@@ -11,12 +11,16 @@ export function wantsText({ onText, onPartial }: TextHandlers): boolean {
 export class TextRelay {
   readonly #handlers: TextHandlers;
   readonly #partials: Partials | undefined;
+  /** Shared by the relays of one run: the last text that `onText` got. */
+  readonly #latest: { text: string };
   #delivered = "";
   /** How much of `#delivered` the current attempt has repeated, while it is still catching up. */
   #repeated: number | undefined;
 
-  constructor(handlers: TextHandlers) {
+  /** `previous` is the relay of the run's step before this one. */
+  constructor(handlers: TextHandlers, previous?: TextRelay) {
     this.#handlers = handlers;
+    this.#latest = previous ? previous.#latest : { text: "" };
     this.#partials = handlers.onPartial && new Partials(handlers.onPartial);
   }
 
@@ -30,8 +34,11 @@ export class TextRelay {
       delta = delta.startsWith(owed) ? delta.slice(owed.length) : this.#discard() + delta;
       this.#repeated = undefined;
     }
+    // Two replies must not run together, as in "Let me look.It has shipped."
+    const runsOn = !this.#delivered && /^\S\S/.test(this.#latest.text.slice(-1) + delta.charAt(0));
+    if (runsOn && !this.#handlers.onDiscard) this.#send("\n");
     this.#delivered += delta;
-    this.#handlers.onText?.(delta);
+    this.#send(delta);
     this.#partials?.show(this.#delivered);
   }
 
@@ -44,7 +51,7 @@ export class TextRelay {
   end(): void {
     if (this.#repeated !== undefined && this.#repeated < this.#delivered.length) {
       this.#delivered = this.#discard();
-      if (this.#delivered) this.#handlers.onText?.(this.#delivered);
+      if (this.#delivered) this.#send(this.#delivered);
     }
     this.#partials?.show(this.#delivered, true);
   }
@@ -54,14 +61,19 @@ export class TextRelay {
     if (this.#delivered) this.#discard();
   }
 
+  #send(text: string): void {
+    if (text) this.#latest.text = text;
+    this.#handlers.onText?.(text);
+  }
+
   /** Takes back what was delivered, and returns the part of it that the current attempt has repeated. */
   #discard(): string {
     const delivered = this.#delivered;
     this.#delivered = "";
     this.#partials?.restart();
-    const { onDiscard, onText } = this.#handlers;
+    const { onDiscard } = this.#handlers;
     if (onDiscard) onDiscard(delivered);
-    else onText?.("\n");
+    else this.#send("\n");
     return delivered.slice(0, this.#repeated);
   }
 }

@@ -118,6 +118,14 @@ export function sessionContract(name, host) {
       expect(toolTexts(model.requests[1])).toEqual(["by max"]);
     });
 
+    test("a line break parts replies that would run together", async () => {
+      const script = [{ text: "Let me look.", ...call("look") }, call("look"), { text: ["Fou", "nd."] }];
+      const { session } = await start(script, { tools: [anyTool("look", () => "seen")] });
+      let text = "";
+      await session.runToCompletion("Go", { onText: (delta) => (text += delta) });
+      expect(text).toBe("Let me look.\nFound.");
+    });
+
     test("a tool's own annotations do not disturb the text", async () => {
       const move = anyTool("move", (_, { annotate }) => annotate({ turn: 3, discards: true }) ?? "moved");
       const { session } = await start([{ text: "So. ", ...call("move") }, "Check."], { tools: [move] });
