@@ -147,7 +147,7 @@ export function networkError(cause: unknown, { host, secrets }: Caller, reachedB
   const absent = code === "ECONNREFUSED" || code === "ENOTFOUND";
   const remedy = untrusted
     ? "Check the base URL's scheme, or trust the certificate with NODE_EXTRA_CA_CERTS."
-    : "Check the base URL, the network, and that the server is running.";
+    : `Check ${reachedBefore ? "the network" : "the base URL, the network"}, and that the server is running.`;
   const detail = oneLine(messageOf(error) || code, secrets);
   return new ModelError("network", `The connection to ${host} failed: ${detail}. ${remedy}`, {
     retryable: !untrusted && (reachedBefore || !absent),

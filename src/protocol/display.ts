@@ -79,11 +79,25 @@ const BUILT_IN_TOOLS = new Map<string, Look>(
   } satisfies Record<string, Look>),
 );
 
+/** The record keeps a call as the model wrote it, which may be with another name for an argument. */
+const PATH_NAME = /^(file[_-]?)?path$|^file([_-]?name)?$/i;
+const OTHER_NAMES: Record<string, RegExp> = {
+  path: PATH_NAME,
+  file_path: PATH_NAME,
+  command: /^cmd$/,
+  pattern: /^query$/,
+};
+
 /** A call's heading, such as "Run" and "npm test". */
 export function summarizeCall(tool: string, input: Json): CallSummary {
   const look = BUILT_IN_TOOLS.get(tool);
   const fields = fieldsOf(input);
-  if (look) return { ...look, subject: look.argument ? asText(fields[look.argument] ?? "") : "" };
+  if (look) {
+    const { argument } = look;
+    if (!argument) return { ...look, subject: "" };
+    const subject = fields[argument] ?? Object.entries(fields).find(([name]) => OTHER_NAMES[argument]?.test(name))?.[1];
+    return { ...look, subject: asText(subject ?? "") };
+  }
   const pairs = Object.entries(fields).map(([name, value]) => `${name}: ${asText(value)}`);
   return { verb: tool, kind: "other", subject: pairs.join(", ") };
 }
@@ -160,7 +174,10 @@ export function diffOf(output: TaskOutput): string | undefined {
 
 /** What a person should be told of a note, if anything. */
 export function noteText({ kind, content }: NoteItem): string | undefined {
-  if (kind === "retry") return `${content.error} Trying again in ${Math.ceil(content.delay_ms / 1000)} s.`;
+  if (kind === "retry") {
+    const cause = content.error.replace(/ Try again (in \d+ s|later[^.]*)\./, "");
+    return `${cause} Trying again in ${Math.ceil(content.delay_ms / 1000)} s.`;
+  }
   if (kind === "workspaceReset") return content.message;
   if (kind === "compaction" && content) return "The conversation was summarised to make room.";
   // A server that needs a sign-in asks for it with a question.

@@ -225,9 +225,26 @@ describe("endings", () => {
     expect((await user.vibe(["-p", "x"])).stderr).toMatch(/^Warning: Denied.*bash "npm test".*--sandbox/);
   });
 
+  test("an empty reply is reported on standard error", async () => {
+    const user = await machine([{ text: "" }]);
+    const warning = expect.stringMatching(/^Warning: The model's reply was empty/);
+    expect(await user.vibe(["-p", "x"])).toMatchObject({ code: 0, stderr: warning });
+  });
+
+  test.each([
+    ["read_file", { file_path: "a.txt" }, "Reading a.txt"],
+    ["edit", { path: "a.txt", old_string: "a", new_string: "b" }, "Editing a.txt"],
+    ["bash", { cmd: "ls" }, "Running ls"],
+  ])("a call of %s with another name for its argument keeps its heading", async (name, input, summary) => {
+    const user = await machine([call(name, input), "ok"], { "work/a.txt": "a\n" });
+    const entries = JSON.parse((await user.vibe(["-p", "x", "--output", "json"])).stdout);
+    expect(entries[1]).toMatchObject({ detail: { display: { summary } }, state: { status: "completed" } });
+  });
+
   test("a retry is announced on standard error", async () => {
-    const user = await machine([{ status: 429, headers: { "retry-after": "0" } }, "ok"]);
+    const user = await machine([{ status: 429, headers: { "retry-after": "0.01" } }, "ok"]);
     const run = await user.vibe(["-p", "x"]);
+    expect(run.stderr).not.toContain("Try again");
     expect(run).toEqual({ code: 0, stdout: "ok\n", stderr: expect.stringMatching(/^Warning: .*429.*Trying again/) });
   });
 

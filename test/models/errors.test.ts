@@ -173,8 +173,9 @@ describe("connections", () => {
     const model = modelAt(server);
     await generate(model);
     await server.close();
-    expect(await failure(model)).toMatchObject({ code: "network", retryable: true });
-    expect(await failure(modelAt(server))).toMatchObject({ code: "network", retryable: false });
+    const [again, first] = [await failure(model), await failure(modelAt(server))];
+    expect(again).toMatchObject({ code: "network", retryable: true, message: expect.not.stringContaining("base URL") });
+    expect(first).toMatchObject({ code: "network", retryable: false, message: expect.stringContaining("base URL") });
   });
 
   test("one is reused, and replaced unnoticed when it has gone stale", async () => {

@@ -86,7 +86,10 @@ async function run(given: Flags, progress: Progress, signal: AbortSignal): Promi
   } finally {
     await session.close();
   }
-  return endingOfTurn(progress.state.output, flags, signal, model.keyVariable);
+  const { output } = progress.state;
+  // The exit code is 0 for this, as in the original, so nothing else would tell of it.
+  if (output.status === "failed" && output.code === "empty_reply") warn({ message: output.error });
+  return endingOfTurn(output, flags, signal, model.keyVariable);
 }
 
 function readSchema(given: string): JsonSchema {
