@@ -89,11 +89,20 @@ export async function showDiff(app: App): Promise<void> {
     if (rows.length > MOST_DIFF_ROWS) break;
     const diff = await change.diff();
     rows.push("", ...wrap(literal(describeChange(change)), width, "  ", bold));
-    const lines = diff ? diffRows(diff, width) : [];
+    const lines = diff ? diffRows(withoutWindowsMarks(diff), width) : [];
     const fits = diff !== undefined && lines.length <= MOST_DIFF_ROWS;
     if (!change.problem) rows.push(...(fits ? lines : [dim("  Binary, or too large to show.")]));
     shown++;
   }
   app.print(rows);
   if (shown < changes.length) app.say(`And:\n${listed(changes.slice(shown).map(describeChange))}`);
+}
+
+/** Drops carriage returns and a byte order mark, which would be spelled out, unless they are part of the change. */
+function withoutWindowsMarks(diff: string): string {
+  const start = diff.indexOf("\n@@");
+  const hasBareLineEnd = /\n[ +-][^\n]*(?<!\r)\n(?!\\)/.test(diff.slice(start));
+  const keepsMark = diff.includes("\n-\uFEFF") === diff.includes("\n+\uFEFF");
+  const text = hasBareLineEnd ? diff : diff.replaceAll("\r\n", "\n");
+  return keepsMark ? text.replace(/(\n@@ -1\b.*\n[ -]|\n\+)\uFEFF/g, "$1") : text;
 }

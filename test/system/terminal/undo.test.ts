@@ -69,3 +69,14 @@ test("/rewind asks about what changed during a long command", async () => {
   await t.sees(/Restored 1\s+file/);
   expect(t.read("work/a.txt")).toBe("old\n");
 });
+
+test("/diff spells out a Windows file's marks only where they have changed", async () => {
+  const change = call("bash", { command: "sed -i s/old/new/ a.txt; echo same > b.txt" });
+  const t = await terminal([change, "Changed."], {
+    "work/a.txt": "\uFEFFfirst\r\nold\r\n",
+    "work/b.txt": "\uFEFFsame\r\n",
+  });
+  await t.open(["--auto-approve", "Change things"], { height: 50, ready: /Changed\./ });
+  await t.send("/diff");
+  await t.sees(/1 +first\s+2 - old\s+2 \+ new\s.*1 - \\u\{feff\}same\\u\{d\}\s+1 \+ same\s/s);
+});
