@@ -6,8 +6,9 @@ await agent.run(process.argv[2] ?? "Hello", {
   onText: (text) => process.stdout.write(text),
   async onApproval(request) {
     const terminal = createInterface(process.stdin, process.stdout);
-    const answer = await terminal.question(`Allow ${request.tool} of ${request.arguments.id}? (y/n) `);
+    const answer = await terminal.question(`\nAllow ${request.tool} of ${request.arguments.id}? (y/n) `);
     terminal.close();
-    return answer === "y" ? "allow" : "deny";
+    return /^y(es)?$/i.test(answer.trim()) ? "allow" : "deny";
   },
 });
+console.log();

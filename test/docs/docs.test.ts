@@ -29,6 +29,17 @@ test.each(pages)("the links of %s lead somewhere", (page) => {
   expect(broken.map(([link]) => link)).toEqual([]);
 });
 
+test("every code block is closed before the next one opens", () => {
+  const isClosed = (page) => !/^```/m.test(read(page).replace(/^```\w*\n(?:(?!```).*\n)*```$/gm, ""));
+  expect(pages.filter((page) => !isClosed(page))).toEqual([]);
+});
+
+// Asked for no version, npm picks the latest that supports this Node, which can be an older major.
+test.each(["ai", "@ai-sdk/react"])("the chat's page installs the major of %s that is tested", (name) => {
+  const [major] = JSON.parse(read("package.json")).devDependencies[name].match(/\d+/);
+  expect(read("docs/chat.md").match(/^npm install .*/m)[0]).toContain(` ${name}@${major} `);
+});
+
 test("the README's program is the quick start, and it lists every page", () => {
   expect(read("README.md")).toContain(read("examples/quick-start.ts"));
   const manual = pages.slice(1).filter((page) => !/^docs\/api\/(?!README)/.test(page));

@@ -24,8 +24,8 @@ test("a second process continues the conversation, and asks before a refund", as
   await using server = await mistralServer(["Sorry.", call("refund", { id: "A-17" }), "Done."]);
   const talk = { server, cwd: scratch() };
   await runExample("tutorial/talk.ts", { ...talk, args: ["Order A-17 leaks."] });
-  const { stdout } = await runExample("tutorial/talk.ts", { ...talk, args: ["Refund it."], input: "y\n" });
-  expect(stdout).toMatch(/^Allow refund of A-17\? .*Done\.$/s);
+  const { stdout } = await runExample("tutorial/talk.ts", { ...talk, args: ["Refund it."], input: "Yes\n" });
+  expect(stdout).toMatch(/^\nAllow refund of A-17\? .*Done\.\n$/s);
   expect(server.requests[2].raw).toMatch(/Order A-17 leaks.*Refund it.*Refunded A-17/);
 });
 
