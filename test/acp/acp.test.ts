@@ -20,12 +20,14 @@ test("streams thoughts and text, reports usage, and takes files and images", asy
     { type: "resource", resource: { uri: "file:///src/a%20b.ts", text: "unsaved text" } },
     { type: "resource_link", name: "c", uri: "file:///src/c.ts" },
     { type: "image", mimeType: "image/png", data: "AAAA" },
+    { type: "resource", resource: { uri: "file:///src/d.zip", blob: "AAAA" } },
+    { type: "resource", resource: { uri: "zed:///pasted.csv", mimeType: "text/csv", blob: btoa("May,120") } },
   );
   expect(answer).toEqual({ stopReason: "end_turn" });
   expect([zed.text("agent_thought_chunk"), zed.text()]).toEqual(["Hmm.", "Hello there, you."]);
   expect(zed.all("usage_update")[0].used).toBeGreaterThan(0);
   expect(JSON.stringify(host.body(0).messages[1])).toMatch(
-    /a b\.ts.*unsaved text.*@\/src\/c\.ts.*image\/png;base64,AAAA/,
+    /a b\.ts.*unsaved text.*@\/src\/c\.ts.*image\/png;base64,AAAA.*@\/src\/d\.zip.*pasted\.csv.*May,120/,
   );
 });
 

@@ -16,9 +16,11 @@ export function promptBlock(block: ContentBlock): PromptBlock {
   const { resource } = block;
   const place = placeOf(resource.uri);
   if ("text" in resource) return attachment("file", place, resource.text);
-  const { mimeType, blob } = resource;
-  const isReadable = mimeType?.startsWith("image/") || mimeType === "application/pdf";
-  return mimeType && isReadable ? fileBlock(mimeType, blob, place) : { type: "text", text: `@${place}` };
+  const mimeType = resource.mimeType ?? "application/octet-stream";
+  const isForTheModel = mimeType.startsWith("image/") || mimeType === "application/pdf";
+  // Tools can open any other file by its path. What has no path exists only in this message.
+  if (!isForTheModel && place !== resource.uri) return { type: "text", text: `@${place}` };
+  return fileBlock(mimeType, resource.blob, place);
 }
 
 export function serversOf(servers: readonly McpServer[], cwd: string): McpServers {
