@@ -91,6 +91,14 @@ test("a subagent's approval gets a part of its own", async () => {
   expect(outline(chat.messages)[1]).toEqual(["tool-clerk output-available", "tool-pay output-available", "Over."]);
 });
 
+test("an approval's part shows the arguments that would run, after a hook has changed them", async () => {
+  const hooks = { beforeTool: () => sleep(100, { arguments: { euros: 100 } }) };
+  const { server } = await served([call("pay", { euros: 5 })], { tools: [anyTool("pay", () => 1)], hooks, ...ASK });
+  const chat = chatWith(server);
+  await chat.sendMessage({ text: "Pay" });
+  expect(lastPart(chat)).toMatchObject({ state: "approval-requested", input: { euros: 100 } });
+});
+
 test("an approval that is a manager's is waited for, and the customer can neither give nor bypass it", async () => {
   const pay = vi.fn(() => "paid");
   const tools = [anyTool("pay", pay, { approver: "manager" })];

@@ -175,6 +175,11 @@ class MessageStream implements Encoder {
     this.#isInStep = true;
     const chunk = this.#chunkOf(change);
     if (chunk) yield chunk;
+    if (change.type !== "question") return;
+    const question = change.part.question as QuestionItem;
+    const { id: approvalId, approval: approvalDescriptor } = question;
+    if (approvalDescriptor && this.#chat.mayAnswer(question))
+      yield { type: "tool-approval-request", toolCallId: change.part.id, approvalId, approvalDescriptor };
   }
 
   *end(ending: Ending): Generator<object | string> {
@@ -202,12 +207,11 @@ class MessageStream implements Encoder {
       case "call":
         return { type: "tool-input-available", ...call, toolName: change.part.name, input: change.part.input };
       case "question": {
+        // The input is sent again, since a repair or a hook may have changed it from what the model wrote.
         const { name: toolName, input } = change.part;
         const question = change.part.question as QuestionItem;
-        const { id: approvalId, approval: approvalDescriptor } = question;
-        if (approvalDescriptor && this.#chat.mayAnswer(question))
-          return { type: "tool-approval-request", toolCallId: id, approvalId, approvalDescriptor };
-        return { type: "tool-input-available", ...call, toolName, input, ...askedOf(question) };
+        const isTheirsToApprove = question.approval && this.#chat.mayAnswer(question);
+        return { type: "tool-input-available", ...call, toolName, input, ...(!isTheirsToApprove && askedOf(question)) };
       }
       case "call_end": {
         const { end, decided } = change.part;
