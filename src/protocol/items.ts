@@ -168,8 +168,10 @@ export function messageItem({ key, index, path }: Place, entry: MessageEntry): I
       outcome,
     };
   if (role !== "assistant") return { ...message, type: "user", source: role === "system" ? role : source, discards };
-  if (channel === "thinking") return { ...message, type: "thinking", ...(agent && { agent }) };
-  return { ...message, type: "reply", finishReason: finish_reason, ...(agent && { agent }), ...(drafts && { drafts }) };
+  // These two are made for each delta, and V8 adds fields to a spread copy many times more slowly.
+  if (channel === "thinking") return Object.assign(message, { type: "thinking" as const }, agent && { agent });
+  const reply = Object.assign(message, { type: "reply" as const, finishReason: finish_reason });
+  return Object.assign(reply, agent && { agent }, drafts && { drafts });
 }
 
 export function callItem(place: Place, entry: TaskResultEntry, { items, usage, isWaiting }: Nested): CallItem {
