@@ -7,6 +7,7 @@ import { checkpointsOf, createAgent } from "../coding-agent/create-agent.js";
 import { readText } from "../config/files.js";
 import { requireKey } from "../config/keys.js";
 import type { Flags } from "../flags.js";
+import { withJoinedDeltas } from "../joined-deltas.js";
 import { report, usageError, type Warning } from "../problems.js";
 import { loadProject, trustWarnings } from "../project.js";
 import { findSession, modelOf, newSessionOptions } from "../sessions.js";
@@ -68,7 +69,7 @@ async function run(given: Flags, progress: Progress, signal: AbortSignal): Promi
       flags.output === "streaming" ? new StreamPrinter(session.id, view, flags.streamDeltas === true) : undefined;
     // A subscription starts with the session's earlier history, which is not this run's output.
     let isPast = true;
-    await session.subscribe((event) => {
+    const listener = withJoinedDeltas((event) => {
       const events = view.apply(event);
       for (const each of isPast ? [] : events) {
         const message = each.type === "note" && warningOf(each.item);
@@ -76,6 +77,7 @@ async function run(given: Flags, progress: Progress, signal: AbortSignal): Promi
         printer?.hear(each);
       }
     });
+    await session.subscribe(listener);
     isPast = false;
     progress.sessionId = session.id;
     progress.state = await session.runToCompletion(prompt, {

@@ -1,4 +1,5 @@
 import { RecordView, type ReplyItem, type Session, type ThinkingItem, type ViewEvent } from "../../index.js";
+import { withJoinedDeltas } from "../joined-deltas.js";
 
 export const BROKE_OFF = "The reply above broke off, and was discarded.";
 
@@ -12,7 +13,7 @@ export class LiveHistory extends RecordView {
 
   /** Opens the session, and rejects if that fails. */
   async follow(session: Session): Promise<void> {
-    await session.subscribe((event) => this.#hear(this.apply(event)));
+    await session.subscribe(withJoinedDeltas((event) => this.#hear(this.apply(event))));
   }
 
   /** The size of what the model saw last: 0 before the first reply, and just after a compaction. */
