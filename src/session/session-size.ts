@@ -76,6 +76,11 @@ function bytesWithin(limit: number, value: unknown): number {
   return atMost <= limit ? atMost : jsonBytes(value, true);
 }
 
+/** About how many characters `history` has as JSON. No text is read. */
+export function roughChars(history: readonly HistoryEntry[]): number {
+  return history.reduce((sum, entry) => sum + boundOf(entry), 0) / MOST_BYTES_PER_CHAR;
+}
+
 /** The exact sizes, and the upper bounds, of complete entries, which never change. */
 const measured = new WeakMap<object, number>();
 const bounds = new WeakMap<HistoryEntry, number>();

@@ -55,6 +55,23 @@ describe.each([
     expect(await run()).toBe(false);
   });
 
+  test("the messages that are kept between runs are bounded by their size, however few tokens they have", async () => {
+    const model = scriptedModel(() => "Done.");
+    const agent = new Agent({ model, store: makeStore() });
+    const image = { type: "image", image_url: `data:image/png;base64,${"A".repeat(4_000_000)}` };
+    const firstMessageOf = async (id, prompt) => {
+      await agent.run(prompt, { id });
+      return model.requests.at(-1).messages[0];
+    };
+    const kept = [];
+    for (const id of ["a", "b", "c"]) {
+      await firstMessageOf(id, "Hi");
+      kept.push(await firstMessageOf(id, [image]));
+    }
+    expect(await firstMessageOf("c", "More")).toBe(kept[2]);
+    expect(await firstMessageOf("a", "More")).not.toBe(kept[0]);
+  });
+
   test("lists by metadata, up to a limit", async () => {
     const store = makeStore();
     for (const [id, team] of Object.entries({ a: "red", b: "red", c: "blue" }))
@@ -87,6 +104,17 @@ test("a large folder's saved listing follows its journals, and keeps nothing of 
   await teams();
   rmSync(join(folder, "s8.jsonl"));
   expect([(await teams()).length, saved().includes("team 8.")]).toEqual([508, false]);
+});
+
+test("a session that takes a deleted one's id and file time is listed as itself", async () => {
+  const folder = scratch();
+  const store = fileStore(folder);
+  for (const owner of ["ada", "bob"]) {
+    await (await store.open({ id: "s", created_at: 1, inputs: {}, metadata: { owner } })).close();
+    utimesSync(join(folder, "s.jsonl"), 1, 1);
+    expect(await store.list()).toMatchObject([{ metadata: { owner } }]);
+    await store.delete("s");
+  }
 });
 
 test("memory forgets only closed sessions past its cap, and one-off runs", async () => {

@@ -1,6 +1,7 @@
 import type { ModelError, ModelMessage, ModelRequest } from "../../models/model.js";
 import { isNote, type NoteContents } from "../../protocol/notes.js";
 import type { HistoryEntry } from "../../protocol/record.js";
+import { roughChars } from "../../session/session-size.js";
 import { RecentReads } from "../../stores/recent-reads.js";
 import { memoized } from "../../support/json.js";
 import type { Setup } from "../setup.js";
@@ -12,8 +13,8 @@ const THRESHOLD_SHARE = 0.8;
 /** Sizes the summariser's pieces when nothing tells the window. */
 const ASSUMED_THRESHOLD = 100_000;
 
-/** With the request that a model has encoded from it. */
-const BYTES_PER_TOKEN = 10;
+/** The history, and the request that a model has encoded from it. Tokens are no measure: an image has few. */
+const KEPT_BYTES_PER_CHAR = 3;
 
 type Left = Pick<ContextWindow, "identity"> & {
   history: readonly HistoryEntry[];
@@ -57,11 +58,7 @@ export class ContextWindow {
     if (!first || !transcript) return;
     const { setup, maxChars, mayExpire } = this.style;
     const left = { identity: this.identity, history: this.#history.slice(), setup, transcript };
-    leftBehind.keep(
-      this.identity.id,
-      new WeakMap([[first, left]]),
-      (transcript.reportedTokens + transcript.estimatedTokens) * BYTES_PER_TOKEN,
-    );
+    leftBehind.keep(this.identity.id, new WeakMap([[first, left]]), roughChars(left.history) * KEPT_BYTES_PER_CHAR);
     // The transcript must not keep the closed conversation in memory.
     transcript.style = { maxChars, mayExpire, toolNamed: noTool };
     this.forget();

@@ -136,6 +136,8 @@ export class SessionFolder implements SessionStore {
     const path = this.#pathOf(id);
     const held = await this.#lock(id);
     this.#recent.take(id);
+    // A new session with this id may get the same file time.
+    this.#summaries.delete(id);
     try {
       const wasThere = await fs.promises.rm(path).then(() => true, ifMissing(path));
       await fs.promises.rm(this.#markOf(path), { force: true });
