@@ -221,6 +221,16 @@ test("the toolchains on the PATH run, read-only and without the rest of the home
   expect((await (await open({ toolchains: false })).run("snake")).returncode).toBe(127);
 });
 
+test("a command gets the host's package registry, unless its address holds one of the agent's keys", async () => {
+  vi.stubEnv("FEED_KEY", "lowercase-feed-key");
+  vi.stubEnv("PIP_INDEX_URL", "http://127.0.0.1/lowercase-feed-key/simple");
+  vi.stubEnv("UV_INDEX_URL", "http://me:private@127.0.0.1/simple");
+  const workspace = await isolatedSandbox({ root: scratch() }).open({ sessionId: "s", secretEnvVars: ["FEED_KEY"] });
+  onTestFinished(() => workspace.close());
+  const { stdout } = await runCommand(workspace, 'echo "$PIP_INDEX_URL|$UV_INDEX_URL"');
+  expect(stdout).toBe("|http://127.0.0.1/simple\n");
+});
+
 describe("through sandbox-runtime", () => {
   const engine = "sandbox-runtime";
   for (const { name, run } of sandboxConformance(() => isolatedSandbox({ root: scratch(), engine }))) test(name, run);

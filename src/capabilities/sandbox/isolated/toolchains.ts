@@ -2,6 +2,7 @@
 import { existsSync, readdirSync, readFileSync, readlinkSync, statSync } from "node:fs";
 import { homedir } from "node:os";
 import { basename, dirname, isAbsolute, join, resolve } from "node:path";
+import { Redactor, readSecrets } from "../../../support/secrets.js";
 import { registrySettings } from "../../../workspace/registries.js";
 import { isSecretPath } from "../../../workspace/sensitive-files.js";
 import { type Environment, hostEnvironment } from "../local/host-setup.js";
@@ -46,7 +47,8 @@ export function findToolchains(writable: readonly string[], secretEnvVars: reado
   const home = realPathOf(homedir());
   const host = hostEnvironment(secretEnvVars);
   const env = Object.fromEntries(Object.entries(host).filter(([name]) => SETTINGS.test(name)));
-  Object.assign(env, registrySettings());
+  const keys = new Redactor(readSecrets(secretEnvVars));
+  for (const [name, address] of Object.entries(registrySettings())) if (!keys.areIn(address)) env[name] = address;
   const paths = new Set<string>();
   const secrets: string[] = [];
   const visited = new Set<string>();
