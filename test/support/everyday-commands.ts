@@ -277,6 +277,16 @@ x=1; (x=2); echo $x; echo a | read y; echo "[$y]"; echo $(exit 3) $?
 grep -o '[0-9]\+' data.csv; grep -E '^[[:alpha:]]{3}$' a.txt; grep -vc o a.txt; grep -e one -e two a.txt
 mkdir d; rm -r */; ls
 grep -r const; grep -rn -e const
+grep -r const . | sort; grep -rl const src/ | sort; grep -r const src/x.js; grep -rh const ./ | sort
+grep -rl const . | grep -v '^./src/y'
+jq -nc '[{a:1,b:2},{a:1,b:1},{a:0,b:5}] | sort_by(.a, .b), group_by(.a, .b), unique_by(.a), max_by(.a, .b), sort_by(-.b)[0]'
+jq -nc '{min: 1, add: [2, 3]} | {min, add}, {a: .add | max, min}, "\(.["min"]) \(.no // "add")", .add[1:]' # keys (
+sort data.csv; LC_ALL=C sort -r data.csv; printf '%s\n' b _ A é -a B 10 9 | sort
+echo '["b","A","a","B"]' | jq -c 'sort, min, "B" < "a", group_by(.), (map({(.): 1}) | add | add, map(. + 1))'
+jq -c 'def f($n): . * $n; .list |= map(f(2)) | .list | map([.] | map(f(3))), ([1, null] | add), ([] | add)' data.json
+jq -c '{keys: keys, min: .list | min} | .min, with_entries(select(.key | test("K"; "i")))' data.json
+echo '12ms -2.5 a,b' | awk '{ printf "%.1f %d%% %s %d\n", $1, $2, $3, split($3, p, /,/); print sprintf("%i", $2) }'
+echo -2.5 | awk '{ printf("%*d|%s\n", 4, $1 > 0 ? 1 : $1, sprintf("%d", $1)); printf "%d\n", $1 > "/dev/stdout" }'
 echo '[3,1,3]' | jq -c --arg a b 'unique, {unique: "unique"}'
 awk '{ print int(-length($0) / 2), int("3x"), int(-0.5), "int(" }' a.txt
 find . -regex '.*\.\(js\|csv\)' | sort
@@ -308,7 +318,12 @@ echo 'while read x; do cat; done' > s.sh; chmod +x s.sh; cat a.txt | ./s.sh
 cat a.txt | { timeout 5 cat; env A=1 sha1sum; }
 sed -i 's/.*/\U&/' a.txt
 sed -i '1,2c\new' a.txt
-LC_ALL=C sort data.csv
+jq '.missing | map(.a)' data.json
+jq '[.name, 1] | add' data.json
+jq '.name | keys' data.json
+jq 'def each(f): map(f); .list | each(. + 1)' data.json
+awk '{ print > "/dev/stderr" }' a.txt
+jq '.list | test("1")' data.json
 awk -v RS= '{ print NF }' a.txt
 echo "'a b' c" | xargs -n1 echo
 tail -c +3 a.txt

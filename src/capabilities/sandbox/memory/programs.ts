@@ -1,5 +1,6 @@
 /** just-bash's programs, where one would quietly do something other than the real one. Each is made to agree, or refuses. */
-import type { ExecResult, ResolvedCommandContext } from "just-bash";
+import type { ExecResult, FsStat, ResolvedCommandContext } from "just-bash";
+import { withCorrectedCalls } from "./jq-calls.js";
 import { MERGED } from "./merged-output.js";
 
 export type Program = (args: string[], context: ResolvedCommandContext) => Promise<ExecResult>;
@@ -12,6 +13,12 @@ const SED_ADDRESS = String.raw`(?:\d+|\$|/(?:\\.|[^/\\])*/)`;
 const SED_TEXT = new RegExp(String.raw`(?<=^(?:${SED_ADDRESS}(?:,${SED_ADDRESS})?)? *[aic])\\(?=\S)`);
 const SED_RANGE_CHANGE = new RegExp(`^${SED_ADDRESS},${SED_ADDRESS} *c`);
 const AWK_STRING = /"(?:\\.|[^"\\])*"/g;
+const AWK_FORMAT = new RegExp(String.raw`\bs?printf\s*(\(?)\s*(${AWK_STRING.source})`, "g");
+/** What can part or end a list of arguments, and what must not be taken for that: strings, patterns and `||`. */
+const AWK_TOKEN = new RegExp(
+  String.raw`${AWK_STRING.source}|(?<=[~(,]\s*)/(?:\\.|[^/\\])*/|\|\||,\s*|[()[\];}\n#>|]|$`,
+  "g",
+);
 
 export const PROGRAMS: Record<string, Program> = {
   /** It would leave out the backup that `-i.bak` asks for, edit a link's target, and misread some scripts. */
@@ -49,7 +56,10 @@ export const PROGRAMS: Record<string, Program> = {
       return failed(`awk: this shell needs parentheses around a joined file name, as in print > ($1 ".txt")`);
     if (/\bRS\s*=(?!=)/.test([code, ...settings].join(" ")))
       return failed("awk: this shell cannot set RS. Turn the records into lines first, as with tr");
-    if (/\bint\(/.test(code)) {
+    // What it prints to these files would be lost.
+    if (program.includes('"/dev/stderr"')) return failed("awk: this shell cannot print to /dev/stderr. Name a file");
+    program = withNumbersToFormat(program).replace(/>>?\s*"\/dev\/stdout"/g, "");
+    if (/\bint\(/.test(program)) {
       const calls = new RegExp(`(${AWK_STRING.source})|\\bint\\(`, "g");
       program = program.replace(calls, (_, text) => text ?? "__int(");
       program = `function __int(x) { return x + 0 < 0 ? 0 - int(0 - x) : int(x) }\n${program}`;
@@ -62,15 +72,26 @@ export const PROGRAMS: Record<string, Program> = {
     return original(args.with(at, program), context);
   },
 
-  /** It takes `\+` and `\?` for plain characters, and without a path `-r` searches nothing. */
-  grep(args, context) {
+  /** It takes `\+` and `\?` for plain characters. With `-r` it needs a path, and spells those that it finds otherwise. */
+  async grep(args, context) {
     const operands = operandsAt(args, /^-[a-zA-Z]*[efABCm]$/);
     const has = (option: RegExp): boolean => args.some((arg, at) => option.test(arg) && !operands.includes(at));
     const repeats: Record<string, string> = { "\\+": "\\{1,\\}", "\\?": "\\{0,1\\}" };
     const isBasic = !has(/^-[a-zA-Z]*[EFP]|^--(extended|fixed|perl)/);
     const spelled = isBasic ? args.map((arg) => arg.replace(/\[[^\]]*\]|\\./g, (all) => repeats[all] ?? all)) : args;
-    const lacksPath = has(/^-[a-zA-Z]*[rR]|^--recursive/) && operands.length === (has(/^-[a-zA-Z]*[ef]$/) ? 0 : 1);
-    return original(lacksPath ? [...spelled, "."] : spelled, context);
+    if (!has(/^-[a-zA-Z]*[rR]|^--recursive/)) return original(spelled, context);
+    const paths = operands.slice(has(/^-[a-zA-Z]*[ef]$|^--(regexp|file)(=|$)/) ? 0 : 1);
+    if (paths.length === 0) return original([...spelled, "."], context);
+    const isOneFile = paths.length === 1 && (await statOf(args[paths[0] as number] as string, context))?.isFile;
+    if (has(/^-[a-zA-Z]*h|^--no-filename/) || (isOneFile && !has(/^-[a-zA-Z]*H|^--with-filename/)))
+      return original(["-h", ...spelled], context);
+    // It drops a lone "." from what it prints, and doubles a slash that ends a path.
+    const respelled = (path: string): string => path.replace(/(?<=.)\/+$/, "").replace(/^\.$/, "./");
+    const result = await original(
+      spelled.map((arg, at) => (paths.includes(at) ? respelled(arg) : arg)),
+      context,
+    );
+    return { ...result, stdout: result.stdout.replace(/^\.\/\//gm, "./") };
   },
 
   /** It gives fields in the order of the list, and empties a line that has no delimiter. */
@@ -92,36 +113,32 @@ export const PROGRAMS: Record<string, Program> = {
     return { ...result, stdout: lines.join("\n") };
   },
 
-  /** It always sorts as English does, and with `-u` may keep a later line in place of the first. */
-  async sort(args, context) {
-    if (/^(C|POSIX)$/.test(context.env.get("LC_ALL") ?? context.env.get("LC_COLLATE") ?? ""))
-      return failed("sort: this shell cannot sort by bytes. Leave out LC_ALL=C");
-    return original(args.some((arg) => /^-[a-zA-Z]*u|^--unique/.test(arg)) ? ["-s", ...args] : args, context);
-  },
+  /** With `-u`, it may keep a later line in place of the first. */
+  sort: (args, context) =>
+    original(args.some((arg) => /^-[a-zA-Z]*u|^--unique/.test(arg)) ? ["-s", ...args] : args, context),
 
   tail: async (args, context) =>
     /(^| )(-c ?|--bytes=)\+/.test(args.join(" "))
       ? failed("tail: this shell cannot start at a byte. Give the number of bytes to keep")
       : original(args, context),
 
-  /** It ignores `-a`, and leaves the result of `unique` unsorted. */
+  /** It ignores `-a`, works out a definition's arguments too early, and gets some calls wrong. */
   async jq(args, context) {
     if (args.some((arg) => /^-[a-zA-Z]*a|^--ascii/.test(arg))) return failed("jq: this shell has no option -a");
     const isValue = (at: number): boolean => /^--(arg|argjson|rawfile|slurpfile)$/.test(args[at - 2] ?? "");
     const at = operandsAt(args, /^--(arg|argjson|rawfile|slurpfile)$/).find((index) => !isValue(index)) ?? -1;
-    const sorted = (_: string, text: string | undefined): string => text ?? "(unique | sort)";
-    const calls = /("(?:\\.|[^"\\])*")|(?<![\w.$]|def )unique\b(?!\s*:)/g;
-    return original(
-      args.map((arg, index) => (index === at ? arg.replace(calls, sorted) : arg)),
-      context,
-    );
+    const program = args[at];
+    if (program === undefined || args.some((arg) => /^-[a-zA-Z]*f|^--from-file/.test(arg)))
+      return original(args, context);
+    if (/\bdef\s+\w+\s*\((\s*\$\w+\s*;)*\s*\w/.test(program))
+      return failed("jq: this shell cannot pass a filter to a definition. Pass a value, as in def f($x)");
+    return original(args.with(at, withCorrectedCalls(program)), context);
   },
 
   /** It would rename a file to `missing` when told to move it into `missing/`. */
   mv: refusingEmptyNames("mv", async (args, context) => {
-    const { fs, cwd } = context;
     const [source = "", target = ""] = args.slice(-2);
-    const isFolder = async (path: string) => (await fs.stat(fs.resolvePath(cwd, path)).catch(() => {}))?.isDirectory;
+    const isFolder = async (path: string) => (await statOf(path, context))?.isDirectory;
     if (!target.endsWith("/") || (await isFolder(target)) || (await isFolder(source))) return original(args, context);
     return failed(`mv: cannot move '${source}' to '${target}': Not a directory`);
   }),
@@ -178,6 +195,33 @@ export const PROGRAMS: Record<string, Program> = {
   },
 };
 
+/**
+ * Converts the arguments that a literal format takes as numbers. awk's `printf` would round -2.5 down for `%d`, and
+ * take "12ms" for 0.
+ */
+function withNumbersToFormat(program: string): string {
+  const additions: string[] = new Array(program.length + 1).fill("");
+  for (const { 0: opening, 1: parenthesis, 2: format = "", index } of program.matchAll(AWK_FORMAT)) {
+    const conversions = (format.match(/%[^a-zA-Z%]*./g) ?? []).flatMap((each) => each.match(/[*a-zA-Z]/g) ?? []);
+    const start = index + opening.length;
+    let [depth, closing] = [0, ""];
+    for (const { 0: token, index: at } of program.slice(start).matchAll(AWK_TOKEN)) {
+      if (/^[([]/.test(token)) depth++;
+      else if (depth > 0) depth -= Number(/^[)\]]/.test(token));
+      else if (token.startsWith(",")) {
+        const conversion = conversions.shift() ?? "";
+        additions[start + at] += closing;
+        closing = /[dieEfgGxXo]/.test(conversion) ? ") + 0)" : "";
+        if (closing) additions[start + at + token.length] += /[di]/.test(conversion) ? "int((" : "((";
+      } else if (parenthesis ? token === ")" : /^([;}\n#>|]|)$/.test(token)) {
+        additions[start + at] += closing;
+        break;
+      }
+    }
+  }
+  return additions.map((addition, at) => addition + program.charAt(at)).join("");
+}
+
 /** The variables that a program hands to the command that it starts. */
 export function exportedBy(name: string, args: string[], context: ResolvedCommandContext): Record<string, string> {
   const exported = new Map(Object.entries(context.exportedEnv ?? {}));
@@ -201,6 +245,10 @@ function operandsAt(args: readonly string[], valued: RegExp): number[] {
     else if (!/^-./.test(arg)) operands.push(at);
   }
   return operands;
+}
+
+function statOf(path: string, { fs, cwd }: ResolvedCommandContext): Promise<FsStat | undefined> {
+  return fs.stat(fs.resolvePath(cwd, path)).catch(() => undefined);
 }
 
 export function printed(stdout: string, exitCode = 0): ExecResult {

@@ -25,6 +25,11 @@ let lastId = 0;
 // Bound now, since just-bash locks `process` away while a script runs.
 const send = (process.send as (message: FromShell) => boolean).bind(process);
 
+// just-bash's `sort` and `jq` compare text with this, which would follow English. Real ones go by code, without a locale.
+String.prototype.localeCompare = function (this: string, other: string): number {
+  return this < other ? -1 : Number(this > other);
+};
+
 function callHost(method: string, args: unknown[]): Promise<unknown> {
   return new Promise((resolve, reject) => {
     waiting.set(++lastId, { resolve, reject });
