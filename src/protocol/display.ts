@@ -106,8 +106,9 @@ export function summarizeCall(tool: string, input: Json): CallSummary {
  * The ways to allow a request that a person should be shown, the narrowest first. None covers every command or file.
  *
  * The terminal, editors and the page all show these. A request's `patterns` are of these kinds:
- * - A job, for well-known commands, unless they name a URL, a path outside the workspace, or an option such as
- *   `--force`, `--global`, `--import` or `--amend`:
+ * - A job, for well-known commands. It does not cover one that is given input, a URL, or an option such as `--force`,
+ *   `--global`, `--exec` or `--amend`. Nor does it if any argument may be a path outside the workspace, a secret, a
+ *   file such as a git hook, or one that a rule for `read_file` or `write_file` singles out. The jobs are:
  *   - `the project's tests, linters and build tools`, all of which may run its code: `npm test`, `pnpm lint`, `pytest`,
  *     `ruff`, `go vet`, `cargo clippy`, `make test` and the like. `npx tsc` counts only if the project has installed
  *     it.
@@ -117,7 +118,7 @@ export function summarizeCall(tool: string, input: Json): CallSummary {
  * - A job under a variable that can change what runs, such as `PYTHONPATH=. with …`, for that value alone.
  * - Any other short command, word for word, at the root and with no input. A bare interpreter, `npx` or `rm` never gets
  *   a `*`.
- * - `edits in this folder`: writes, `mkdir` and `touch __init__.py`, but not to secrets, outside the workspace or to
+ * - `edits in this folder`: writes, `mkdir` and `touch`, but not to secrets, outside the workspace or to
  *   files such as git's hooks.
  *
  * A pattern never answers a question from a function, or from a rule that has `arguments` or a `reason`. Your own tool

@@ -1,5 +1,6 @@
-import { readdirSync } from "node:fs";
-import { resolve } from "node:path";
+import { hash } from "node:crypto";
+import { mkdirSync, readdirSync, writeFileSync } from "node:fs";
+import { join, resolve } from "node:path";
 import { call } from "vibe-sdk/testing";
 import { expect, test } from "vitest";
 import { calls, machine } from "../support/vibe";
@@ -55,4 +56,19 @@ test("plan mode binds a subagent that may do anything, and a plan.toml does not 
   );
   await host.vibe(PLAN);
   expect([host.results(2), readdirSync(host.cwd)]).toEqual([[expect.stringContaining(DENIED)], []]);
+});
+
+test("a job that is allowed always runs in a script, but not in plan mode", { tags: "slow" }, async () => {
+  const check = [call("bash", { command: "node --check a.js" }), "Done."];
+  const host = await machine([...check, ...check], { "work/a.js": "" });
+  const folder = join(host.home, "vibe-sdk/grants");
+  mkdirSync(folder, { recursive: true });
+  const always = `always = ["the project's tests, linters and build tools"]`;
+  writeFileSync(join(folder, `${hash("sha256", host.cwd)}.toml`), always);
+  await host.vibe(["-p", "Check"]);
+  await host.vibe(PLAN);
+  expect([host.results(1), host.results(3)]).toEqual([
+    [expect.not.stringContaining("denied")],
+    [expect.stringContaining(DENIED)],
+  ]);
 });

@@ -165,9 +165,9 @@ test("a pattern covers no short or abbreviated option that goes beyond its job",
 test.each([
   { savedGrants: saved("edits in this folder") },
   { permissions: [{ tool: "write_file", arguments: { path: /./ }, decision: "allow" }] },
-])("mkdir inside the folder counts as an edit, as does touching a marker", (options) =>
+])("mkdir and touch inside the folder count as edits", (options) =>
   expectUnder(options, {
-    allow: ["mkdir a", "mkdir -p a/b c && ls a", "cd src && mkdir lib", "touch src/__init__.py"],
+    allow: ["mkdir a", "mkdir -p a/b c && ls a", "cd src && mkdir lib", "touch a src/b.ts"],
     ask: [
       "mkdir ../a",
       "mkdir links/out/a",
@@ -175,7 +175,7 @@ test.each([
       "mkdir -m 777 a",
       "mkdir -p ../x/../work/a",
       "mkdir $X",
-      ...["touch a", "touch links/out/__init__.py", "touch -r .env __init__.py", "PATH=. touch __init__.py"],
+      ...["touch .env", "touch .git/a", "touch links/out/a", "touch -r .env a", "PATH=. touch a", "touch src/*"],
       // Made first, a name could reach a reader as an option.
       ...["mkdir ./--output=x", "mkdir a && cat src/*"],
     ],

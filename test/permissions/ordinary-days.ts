@@ -241,4 +241,98 @@ export const DAYS = {
     cargo fmt --check
     git add Cargo.toml src && git commit -m "Add property tests"
   `),
+  "Node, a React app": [
+    ...lines(`
+      ls && cat package.json | head -40
+      git status --short && git branch --show-current
+      rg -n "useCart" src --type ts
+      npm ci 2>&1 | tail -5
+      npm test -- --watchAll=false 2>&1 | tail -30
+      npm install --save-dev @testing-library/user-event@^14
+      mkdir -p src/hooks && touch src/hooks/useCart.ts src/hooks/index.ts
+      npx jest src/cart.test.ts -t "GET /cart returns the items" --no-coverage
+      npx tsc --noEmit -p tsconfig.json
+      npx eslint "src/**/*.{ts,tsx}" --max-warnings 0
+      npx prettier --write src/hooks src/cart.ts
+      npm run build 2>&1 | tail -15
+      npm ls react --depth=0
+      git checkout -b feat/use-cart
+      git add src package.json package-lock.json
+    `),
+    commit("feat(cart): add useCart\n\nIt reads /api/cart once."),
+    "git log --oneline -3",
+  ],
+  "Python, a uv service": [
+    ...lines(`
+      cat pyproject.toml && ls tests
+      grep -rn "def total" shop/
+      uv sync --all-extras
+      uv run pytest -q 2>&1 | tail -20
+      uv add "httpx>=0.27" && uv add --dev pytest-cov respx
+      touch tests/conftest.py tests/test_client.py
+      uv run pytest tests/test_cart.py::test_total -xvs --tb=short
+      uv run pytest --cov=shop --cov-report=term-missing -k "not slow"
+      uv run ruff check --fix . && uv run ruff format .
+      uv run mypy shop --ignore-missing-imports
+      uv run python -c "import httpx; print(httpx.__version__)"
+      git diff --stat
+      git add -u && git add tests/
+      git commit -m "Add a pricing client" -m "Retries twice."
+    `),
+  ],
+  "Go, an HTTP handler": [
+    ...lines(`
+      go version && cat go.mod
+      find . -name '*.go' | head -30
+      go build ./... && go vet ./...
+      go get github.com/go-chi/chi/v5@latest
+      go mod tidy
+      mkdir -p internal/api && touch internal/api/routes.go
+      go test ./internal/... -run 'TestCart/empty' -v -count=1
+      go test -race -coverprofile=coverage.out ./...
+      go tool cover -func=coverage.out | tail -1
+      gofmt -l . && golangci-lint run ./...
+      go build -o bin/server ./cmd/server
+      rm coverage.out
+      git add -A && git status -s
+    `),
+    commit("api: route with chi"),
+  ],
+  "Rust, a new type": [
+    ...lines(`
+      cat Cargo.toml && ls crates
+      cargo check --workspace --all-targets 2>&1 | tail -30
+      cargo add serde --features derive -p core
+      cargo add --dev insta
+      touch crates/core/price.rs
+      RUST_BACKTRACE=1 cargo test -p core price::tests -- --nocapture
+      cargo test --manifest-path crates/core/Cargo.toml
+      cargo clippy --all-targets --all-features -- -D warnings
+      cargo fmt --all -- --check
+      cargo run --quiet -- --help
+      cargo tree -i serde
+      git switch -c price-type
+      git commit -am "Add a price type"
+    `),
+  ],
+  "Node, a pnpm monorepo fix": [
+    ...lines(`
+      git log -5 --stat && ls packages
+      pnpm install --frozen-lockfile
+      pnpm --filter api test -- --run
+      cd packages/api && pnpm vitest run --reporter=verbose 2>&1 | tail -40
+      pnpm add zod --filter api
+      pnpm why zod
+      git mv src/cart.ts src/basket.ts
+      pnpm -r typecheck
+      pnpm exec biome check --write .
+      pnpm tsx scripts/seed.ts --dry-run
+      pnpm build
+      git add . && git diff --cached --stat
+    `),
+    commit("Validate the basket's input"),
+  ],
 };
+
+/** The days that miss the goal of four. This one has five jobs: a rename and a script, besides the usual three. */
+export const LONGER_DAYS = { "Node, a pnpm monorepo fix": 5 };

@@ -49,7 +49,7 @@ export type PermissionFunction = (
  *
  * A command that a rule or a pattern allows stays allowed after `cd`, piped to a reader, under `timeout`, with a
  * harmless variable such as `CI=1` or `NO_COLOR=1`, and with `"$(cat <<'EOF' … EOF)"` as an argument. `mkdir` and
- * `touch __init__.py` in the workspace are judged as `write_file` too. On a denial, the model is told which part it was
+ * `touch` in the workspace are judged as `write_file` too. On a denial, the model is told which part it was
  * for.
  *
  * No rule on arguments allows a command that has one of these, and nor does a pattern that does not name it. Only an

@@ -160,7 +160,7 @@ describe("entries", () => {
       edit,
       call("bash", { command: "ls nowhere" }),
       call("read_file", { path: "nowhere" }),
-      call("bash", { command: "touch denied" }),
+      call("bash", { command: "cp a.txt denied" }),
       "Done.",
     ];
     const [ours, theirs] = await both(
@@ -178,17 +178,18 @@ describe("entries", () => {
 
 test("one home gives the same permissions, hooks and instructions", async () => {
   const guard = `grep -q hooked && echo '{"decision":"deny","reason":"No."}'; exit 0`;
-  const touches = ["allowed", "denied", "hooked"].map((name) => ["bash", { command: `touch ${name}` }]);
+  const copies = ["allowed", "denied", "hooked"].map((name) => ["bash", { command: `cp AGENTS.md ${name}` }]);
   const sides = await both({
     files: {
-      "home/config.toml": 'default_agent = "mine"\ntools.bash = { allowlist = ["touch"], denylist = ["touch denied"] }',
+      "home/config.toml":
+        'default_agent = "mine"\ntools.bash = { allowlist = ["cp"], denylist = ["cp AGENTS.md denied"] }',
       "home/agents/mine.toml": 'tools.write_file.permission = "never"',
       "home/hooks.toml": `[[hooks]]\nname = "g"\ntype = "pre_tool"\nmatch = "bash"\ncommand = ${JSON.stringify(guard)}`,
       "home/AGENTS.md": "HOME RULES",
       "work/AGENTS.md": "UNTRUSTED RULES",
     },
     runs: [{ args: ["-p", "x"] }],
-    script: [calls(...touches, ["write_file", { path: "written", content: "x" }]), "Done."],
+    script: [calls(...copies, ["write_file", { path: "written", content: "x" }]), "Done."],
   });
   for (const { results, requests, files } of sides) {
     expect(results).toMatchObject([{ code: 0, stdout: "Done.\n", stderr: expect.stringContaining("is not trusted") }]);

@@ -2,19 +2,24 @@
 import { homedir } from "node:os";
 import { posix } from "node:path";
 import { type AndOr, type Command, forEachChild, parse, type Redirection, type SyntaxNode, type Word } from "unbash";
-import type { AssessedPart, Assessment } from "../../../tools/tool.js";
+import type { AssessedPart, Assessment, PermissionChecks } from "../../../tools/tool.js";
 import type { Workspace } from "../../../workspace/workspace.js";
+import { jobOf } from "./jobs.js";
 import { NotUnderstood } from "./options.js";
 import { Findings, Reach } from "./reach.js";
 import { examine, lineOf, spell } from "./simple-command.js";
-import { jobPattern, quotedHeredoc, settingsAmong, withoutHarmlessWrappers } from "./usual-forms.js";
+import { quotedHeredoc, settingsAmong, withoutHarmlessWrappers } from "./usual-forms.js";
 import { type Argument, readWord } from "./words.js";
 
 /** A command runs unasked only if each part of it is understood, only reads, and reads what `read_file` may. */
-export async function assessCommand(command: string, workspace: Workspace): Promise<Assessment> {
+export async function assessCommand(
+  command: string,
+  workspace: Workspace,
+  permissions: PermissionChecks,
+): Promise<Assessment> {
   // Only POSIX paths are understood. On Windows the commands are still found, so that rules apply, but all of them ask.
   const vouches = workspace.isolated || workspace.root.startsWith("/");
-  const { parts: reviewed, readsOnly } = await reviewScript(command, workspace);
+  const { parts: reviewed, readsOnly } = await reviewScript(command, workspace, permissions);
   const parts = vouches ? reviewed : reviewed.map((part) => ({ ...part, decision: "ask" as const }));
   const concern = parts.find(({ decision }) => decision !== "allow");
   return { decision: concern?.decision ?? "allow", reason: concern?.reason, readsOnly: vouches && readsOnly, parts };
@@ -24,8 +29,6 @@ const MOST_COMMANDS = 2_000;
 const MOST_DEPTH = 200;
 const MOST_FOLDERS = 16;
 const LONGEST_SHOWN = 80;
-/** Empty files that are made along with a folder. */
-const MARKER_FILE = /(?:^|\/)(?:__init__\.py|py\.typed)$/;
 /** An assignment in which bash expands nothing. */
 const PLAIN_SETTING = /^\w+=[\w./:,-]*$/;
 
@@ -37,8 +40,9 @@ const UNFOLLOWED = new Set(
 async function reviewScript(
   source: string,
   workspace: Workspace,
+  permissions: PermissionChecks,
 ): Promise<{ parts: AssessedPart[]; readsOnly: boolean }> {
-  const review = new ScriptReview(workspace);
+  const review = new ScriptReview(workspace, permissions);
   try {
     await review.visit(parse(source), source, 0);
   } catch (error) {
@@ -54,6 +58,7 @@ class ScriptReview {
   /** Whether every command so far is known only to read. */
   readsOnly = true;
   readonly #workspace: Workspace;
+  readonly #permissions: PermissionChecks;
   /** Every folder that the next command may run in, since a `cd` can fail or be skipped. */
   #folders: readonly string[];
   /** If the latest command was a `cd`, the folders that it leads to when it succeeds. */
@@ -65,7 +70,8 @@ class ScriptReview {
   /** Whether a command so far makes a file or a folder, which a wildcard that is expanded now does not find. */
   #hasMadeFiles = false;
 
-  constructor(workspace: Workspace) {
+  constructor(workspace: Workspace, permissions: PermissionChecks) {
+    this.#permissions = permissions;
     this.#workspace = workspace;
     this.#folders = [posix.resolve(workspace.root)];
   }
@@ -85,8 +91,11 @@ class ScriptReview {
 
     const children: SyntaxNode[] = [];
     forEachChild(node, (child) => void children.push(child));
-    for (const [index, child] of children.entries()) {
-      const feeds = node.type === "Pipeline" ? index > 0 : node.type === "Redirected" && node.redirects.some(isInput);
+    for (const child of children) {
+      const feeds =
+        node.type === "Pipeline"
+          ? child !== node.commands[0]
+          : node.type === "Redirected" && node.redirects.some(isInput);
       if (feeds) this.#feeders++;
       await this.visit(child, source, depth + 1);
       if (feeds) this.#feeders--;
@@ -173,15 +182,14 @@ class ScriptReview {
     return inner;
   }
 
-  /** A plain `mkdir` in the workspace, or `touch` of a marker, edits the paths that it names. Resolves with whether this is one. */
+  /** A plain `mkdir` or `touch` in the workspace edits the paths that it names. Resolves with whether this is one. */
   async #makesFiles(args: readonly Argument[], command: string, aliases: AssessedPart["aliases"]): Promise<boolean> {
     const [name, ...words] = args.map(({ text }) => text);
     const paths = words.filter((word) => !/^(?:-[pv]+|--parents)$/.test(word));
     // `mkdir -p` also makes the folders that a path passes through before a `..`. A name with a dash can pass for an option.
     const isPlain =
       args.every(({ kind }) => kind === "literal") && !paths.some((path) => /(?:^|\/)(?:-|\.\.(?:\/|$))/.test(path));
-    const makesMarkers = name === "touch" && paths.every((path) => MARKER_FILE.test(path));
-    if ((name !== "mkdir" && !makesMarkers) || !isPlain) return false;
+    if ((name !== "mkdir" && name !== "touch") || !isPlain) return false;
     const edits: AssessedPart[] = [];
     for (const reach of this.#reaches()) {
       if (await reach.holdsProgram(name)) return false;
@@ -206,10 +214,7 @@ class ScriptReview {
     isFed: boolean,
   ): Promise<string | undefined> {
     const words = args.map(({ text }) => text);
-    const staysInside = this.#reaches().every(
-      (reach) => !words.some((word) => word !== "/dev/null" && reach.pointsOutside(word)),
-    );
-    const job = staysInside ? jobPattern(line, words, await this.#downloads(words)) : undefined;
+    const job = await jobOf({ line, words, reaches: this.#reaches(), isFed }, this.#permissions);
     if (settings.length > 0)
       return job && settings.every((each) => PLAIN_SETTING.test(each))
         ? `${settings.join(" ")} with ${job}`
@@ -219,16 +224,6 @@ class ScriptReview {
     const isSelfContained = isAtRoot && !isFed && args.every(({ kind }) => kind === "literal");
     // The backticks keep a command from taking the name of another grant.
     return isSelfContained && line.length <= LONGEST_SHOWN && !line.includes("\n") ? `\`${line}\`` : undefined;
-  }
-
-  /** Whether this is `npx` or `bunx` with a program that the project has not installed. */
-  async #downloads([launcher, ...rest]: readonly string[]): Promise<boolean> {
-    if (launcher !== "npx" && launcher !== "bunx") return false;
-    const path = `node_modules/.bin/${rest.find((word) => !word.startsWith("-"))}`;
-    for (const reach of this.#reaches()) {
-      if (!(await reach.exists(path)) && !(await reach.exists(`${this.#workspace.root}/${path}`))) return true;
-    }
-    return false;
   }
 
   /** Resolves with a doubt, if there is one. */

@@ -96,12 +96,6 @@ export class Reach {
     return assessLocation(this.workspace, await this.#locate(path), "write").parts ?? [];
   }
 
-  /** Whether a word, or the value in `--name=value`, is written as a path that leaves the workspace. */
-  pointsOutside(word: string): boolean {
-    const path = posix.resolve(this.cwd, word.replace(/^--[\w-]+=|^-\w(?=[./])/, ""));
-    return namesInRoots(this.workspace, path).length === 0;
-  }
-
   /** The command reads these files, and all that is in those that are folders. */
   async readsTrees(paths: readonly string[], options: TreeOptions): Promise<void> {
     const seen = new Set<string>();

@@ -6,6 +6,7 @@ import { gitReader } from "./git.js";
 import { NotUnderstood } from "./options.js";
 import type { Reach } from "./reach.js";
 import { ENQUIRY, READERS, type Reader } from "./readers.js";
+import { spellingsOf } from "./spellings.js";
 import type { Argument } from "./words.js";
 import { programOf, type Unwrapped, unwrap } from "./wrappers.js";
 
@@ -36,7 +37,7 @@ export function spell(args: readonly Argument[]): Pick<AssessedPart, "aliases" |
   const asArguments = (commands: string[]) => [...new Set(commands)].map((command) => ({ command }));
   return {
     ...unwrapped,
-    aliases: asArguments(lines([words, ...unwrapped.commands])),
+    aliases: asArguments(lines([words, ...unwrapped.commands]).flatMap(spellingsOf)),
     prefixes: asArguments(beginnings),
   };
 }
