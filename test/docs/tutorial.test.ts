@@ -1,6 +1,7 @@
 // @module-tag slow
 import { spawn } from "node:child_process";
 import { once } from "node:events";
+import { readdirSync } from "node:fs";
 import { get } from "node:http";
 import { resolve } from "node:path";
 import { createInterface } from "node:readline";
@@ -29,10 +30,11 @@ test("a second process continues the conversation, and asks before a refund", as
   expect(server.requests[2].raw).toMatch(/Order A-17 leaks.*Refund it.*Refunded A-17/);
 });
 
-test("the check passes without a model", async () => {
+test("the check passes without a model, and stores no session", async () => {
   await using server = await mistralServer([]);
-  await runExample("tutorial/check.ts", { server, env: { MISTRAL_API_KEY: "" } });
-  expect(server.requests).toEqual([]);
+  const cwd = scratch();
+  await runExample("tutorial/check.ts", { server, cwd, env: { MISTRAL_API_KEY: "" } });
+  expect([server.requests, readdirSync(cwd)]).toEqual([[], []]);
 });
 
 test("the deployed chat answers to its domain, and an approval outlasts a restart", async () => {
