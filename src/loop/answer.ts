@@ -68,6 +68,12 @@ export async function conclude(turn: Turn, reply: MessageEntry): Promise<TaskOut
     return sendBack(turn, `${REPAIR_PREFIX}${typed.problem}. Answer again with only the JSON.`);
   }
 
+  if (typed?.repaired !== undefined) {
+    const repaired = turn.secrets.toJson(typed.repaired);
+    record.annotate(record.history.lastIndexOf(reply), { repaired });
+    turn.relay?.showRepaired(repaired);
+  }
+
   const output = typed ? turn.secrets.toJson(typed.value) : toolResultIn(reply, text);
   const hooked =
     setup.hooks.length > 0 ? await runHooks(setup.hooks, "afterTurn", { text, output }, context) : undefined;

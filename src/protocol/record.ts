@@ -94,6 +94,8 @@ export type MessageAnnotations = Annotations & {
   discards?: true;
   /** On a reply that did not keep to this tool choice. */
   ignored_choice?: "required" | "none" | { tool: string };
+  /** On a typed answer that had a slip, such as `"1"` for a number: the JSON that it was taken to mean. */
+  repaired?: Json;
   /** On the reply that holds a tool's result, if its text is that result's JSON. */
   is_json?: true;
   /** On a reply or thinking, in a session with handoffs: the name of the agent that wrote it. */

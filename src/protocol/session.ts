@@ -69,13 +69,14 @@ export interface RunOptions {
    */
   onText?: ((text: string) => void) | undefined;
   /**
-   * `text` was delivered, and is no part of the answer: a retry answers differently, or the answer is sent back for
-   * repair. Without this, `onText` gets a line break and then the new answer.
+   * `text` was delivered, and is no part of the answer: a retry answers differently, or the answer is sent back to
+   * the model. Without this, `onText` gets a line break and then the new answer.
    */
   onDiscard?: ((text: string) => void) | undefined;
   /**
    * Receives a JSON answer as it grows, not yet validated. Each value replaces the last. Open strings and brackets are
-   * closed, and a number appears once it is whole. A repair starts again from an empty value.
+   * closed, and a number appears once it is whole. An answer that is sent back starts again from an empty value.
+   * If a slip is repaired in place, the last value is the repaired one.
    */
   onPartial?: ((partial: Json) => void) | undefined;
   /**

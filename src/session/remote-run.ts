@@ -235,6 +235,9 @@ class TextFollower {
       this.#done = this.#index + 1;
       this.#restartAt(this.#done);
     }
+    const last = history[this.#done - 1];
+    const repaired = last?.type === "message" ? last.annotations?.repaired : undefined;
+    if (repaired !== undefined) this.#previous?.showRepaired(repaired);
   }
 
   /** Delivers patches that only lengthen the open reply. Slicing them off its text would copy all of it each time. */

@@ -61,6 +61,11 @@ export class TextRelay {
     if (this.#delivered) this.#discard();
   }
 
+  /** Call when a whole reply has been accepted as `json`, which is not just what its text says. */
+  showRepaired(json: Json): void {
+    this.#partials?.show(JSON.stringify(json), true);
+  }
+
   #send(text: string): void {
     if (text) this.#latest.text = text;
     this.#handlers.onText?.(text);

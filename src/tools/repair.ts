@@ -2,7 +2,7 @@
 import { ToolError } from "../protocol/tool-result.js";
 import { isObject, isShallow, type Json, type JsonObject, parseJson } from "../support/json.js";
 import { declarationOf } from "./define.js";
-import { resolveReference } from "./schemas/schema.js";
+import { resolveReference, type Schema } from "./schemas/schema.js";
 import type { Tool } from "./tool.js";
 
 type Node = Record<string, unknown>;
@@ -21,7 +21,7 @@ const OPENING_KEYWORDS = [
 ];
 /** In these libraries, an object schema without properties allows none. In plain JSON Schema it means any. */
 const SCHEMA_LIBRARIES = ["zod", "valibot", "arktype"];
-const MAX_PARSED_DEPTH = 100;
+export const MAX_PARSED_DEPTH = 100;
 
 /**
  * The name of the tool that was meant: by an alias, or in another letter case or with a prefix such as `functions.`.
@@ -41,13 +41,18 @@ export async function repairArguments(tool: Tool, given: JsonObject): Promise<Js
   const unwrapped = withoutWrapper(given, parameters);
   const reshaped = tool.repairArguments?.(unwrapped) ?? unwrapped;
   if (needsNoRepair(parameters, reshaped)) return reshaped;
-  const repair = new Repair(parameters, SCHEMA_LIBRARIES.includes(tool.inputSchema["~standard"]?.vendor ?? ""));
-  const repaired = repair.value([parameters], reshaped, "") as JsonObject;
-  if (repair.unknown.length === 0) return repaired;
-  const names = repair.unknown.slice(0, 8).map((name) => JSON.stringify(name));
+  const { repaired, unknown } = repairValue(tool.inputSchema, parameters, reshaped);
+  if (unknown.length === 0) return repaired as JsonObject;
+  const names = unknown.slice(0, 8).map((name) => JSON.stringify(name));
   throw new ToolError(
     `Invalid arguments: ${tool.name} has no ${names.join(" or ")}.\n${await describeArguments(tool)}`,
   );
+}
+
+/** `json` is the JSON Schema of `schema`. `unknown` has the paths of the properties that it lacks, which are left out. */
+export function repairValue(schema: Schema, json: JsonObject, given: Json): { repaired: Json; unknown: string[] } {
+  const repair = new Repair(json, SCHEMA_LIBRARIES.includes(schema["~standard"]?.vendor ?? ""));
+  return { repaired: repair.value([json], given, ""), unknown: repair.unknown };
 }
 
 /** Unwraps `{ arguments: { path } }`, as some models write it, unless the tool could take an argument of that name. */

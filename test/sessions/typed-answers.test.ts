@@ -29,7 +29,44 @@ test("a bad answer is sent back with the reason, in a session too", async () => 
 });
 
 test("repair is bounded, and invalid output is never success", async () => {
-  const model = scriptedModel(() => `${GOOD} and junk`);
+  const model = scriptedModel(() => `${GOOD} or ${GOOD}`);
   await expect(agentFor(model).run("When?")).rejects.toMatchObject({ code: "invalid_output" });
   expect(model.requests).toHaveLength(3);
+});
+
+const ORDER = { type: "object", properties: { n: { type: "number" }, note: { type: "string" } }, required: ["n"] };
+const Order = z.object({ n: z.number(), note: z.string().optional() });
+
+test.each([
+  '{"n":"1"}',
+  '{"n":1,"note":null}',
+  'It is {"n":1}, as I see it [1].',
+  'See [the list]:\n{"n":"1"}',
+  '```json\n{"n":"1"}\n```',
+])("a slip with one meaning costs no model call: %j", async (reply) => {
+  for (const outputSchema of [ORDER, Order]) {
+    const { output, text } = await new Agent({ model: scriptedModel([reply]), outputSchema }).run("How many?");
+    expect([output, text]).toEqual([{ n: 1 }, reply]);
+  }
+});
+
+test.each([
+  [Order, '{"n":"one"}'],
+  [Order, '{"n":null}'],
+  [Order, '{"n":"12345678901234567890"}'],
+  [Order, 'Either {"n":1} or {"n":2}.'],
+  [Order, 'They are [{"n":1}, and more'],
+  [ORDER, '{"n":"1","more":2}'],
+  [z.array(Order), 'The first is {"n":1}.'],
+  [Order.partial(), "I cannot fill in {}."],
+  [Order.partial(), 'I cannot fit {"type":"object"}.'],
+])("any other is sent back: %#", async (outputSchema, reply) => {
+  const model = scriptedModel(() => reply);
+  await expect(new Agent({ model, outputSchema }).run("How many?")).rejects.toMatchObject({ code: "invalid_output" });
+});
+
+test("a repaired answer keeps what JSON cannot hold", async () => {
+  expect((await agentFor(scriptedModel([`Due: ${GOOD}`])).run("When?")).output).toEqual({
+    due: new Date("2030-01-01"),
+  });
 });

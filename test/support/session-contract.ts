@@ -168,6 +168,13 @@ export function sessionContract(name, host) {
       expect(partials.at(-1)).toEqual({ total: 12, note: "ok" });
     });
 
+    test("a slip that is repaired in place discards nothing, and the last partial answer is the repaired one", async () => {
+      const { session } = await start(['It is {"total":"12"}.'], { outputSchema: z.object({ total: z.number() }) });
+      const [onDiscard, partials] = [vi.fn(), []];
+      const { output } = await session.runToCompletion("Read", { onDiscard, onPartial: (each) => partials.push(each) });
+      expect([output.value.output, partials, onDiscard.mock.calls]).toEqual([{ total: 12 }, [{ total: 12 }], []]);
+    });
+
     test("a forced tool that ends the turn gives the answer, which lists its steps and calls", async () => {
       const tools = [anyTool("file", ({ total }) => ({ filed: total }), { endsTurn: true })];
       const { hosted, model } = await start([call("file", { total: 3 })], { tools, toolChoice: { tool: "file" } });

@@ -1,7 +1,7 @@
 import type { StandardJSONSchemaV1, StandardSchemaV1 } from "@standard-schema/spec";
 import type { MaybePromise } from "../../support/async.js";
 import { messageOf, VibeError } from "../../support/errors.js";
-import { isObject, type JsonObject, memoized, parseJson } from "../../support/json.js";
+import { isObject, type Json, type JsonObject, memoized, parseJson } from "../../support/json.js";
 import { type Rule, rule } from "../../support/option-rules.js";
 
 /** A plain JSON Schema object. */
@@ -218,12 +218,14 @@ export const outputFormat: (outputSchema: Schema) => Promise<{ schema: JsonObjec
   },
 );
 
-/** The answer may stand alone or in one code fence. */
-export async function readTypedAnswer(schema: Schema, text: string): Promise<Validation> {
-  const fenced = [...text.matchAll(/^```(?:json)?\r?\n(.*?)^```/gims)];
-  for (const candidate of fenced.length === 1 ? [text, fenced[0]?.[1] ?? ""] : [text]) {
-    const json = parseJson(candidate);
-    if (json !== undefined) return validate(schema, json);
-  }
-  return { problem: "it is not JSON alone" };
+/** A typed answer. `repaired` is its JSON, if that is not just what the text says. */
+export type TypedAnswer = Validation & { repaired?: Json };
+
+/** Reads a reply as JSON that fits `schema`. Slips that have only one meaning are repaired. */
+export async function readTypedAnswer(schema: Schema, text: string): Promise<TypedAnswer> {
+  const json = parseJson(text);
+  const asWritten = json === undefined ? undefined : await validate(schema, json);
+  if (asWritten && asWritten.problem === undefined) return asWritten;
+  const { repairAnswer } = await import("../answer-repair.js");
+  return (await repairAnswer(schema, text)) ?? asWritten ?? { problem: "it is not JSON alone" };
 }
