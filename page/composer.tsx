@@ -1,11 +1,11 @@
 /** The message box, with the files that are attached to it. */
 import { useEffect, useRef } from "preact/hooks";
+import { sortedByContent } from "../src/protocol/attachments.js";
 import type { Attachment, Conversation } from "./conversation.js";
 import { AttachmentView } from "./values.js";
 
 /** Reading a larger file would stall the page. A server's own limit is usually lower, and it says so. */
 const MOST_FILE_MB = 50;
-const IMAGE_TYPES = ["image/png", "image/jpeg", "image/gif", "image/webp"];
 
 export function Composer({ conversation, onSend }: { conversation: Conversation; onSend(): void }) {
   const { draft, attachments, isBusy } = conversation;
@@ -98,6 +98,5 @@ async function attachmentOf(file: File): Promise<Attachment> {
     reader.onerror = () => reject(new Error(`${file.name} cannot be read.`));
     reader.readAsDataURL(file);
   });
-  if (IMAGE_TYPES.includes(file.type)) return { type: "image", image_url: url };
-  return { type: "document", document_url: url, document_name: file.name };
+  return sortedByContent({ type: "document", document_url: url, document_name: file.name });
 }

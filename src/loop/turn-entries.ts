@@ -1,5 +1,6 @@
 /** The user messages of a turn: the one that opens it and holds its outcome, steering, and feedback. */
 
+import { sortedByContent } from "../protocol/attachments.js";
 import { lastOpening, lastTurnIndex, usageOf } from "../protocol/history.js";
 import { isNote, noteEntry } from "../protocol/notes.js";
 import type {
@@ -8,6 +9,7 @@ import type {
   MessageAnnotations,
   MessageEntry,
   Prompt,
+  PromptBlock,
   TaskOutput,
 } from "../protocol/record.js";
 import { VibeError } from "../support/errors.js";
@@ -17,16 +19,21 @@ import type { TaskRecord } from "./task-record.js";
 
 const MAX_DOCUMENT_MB = 50;
 
-/** Checks a prompt, and copies it into blocks. */
+/** Checks a prompt, and copies it into blocks, with each file as what its bytes show it to be. */
 export function promptBlocks(prompt: Prompt): ContentBlock[] {
+  return checkedBlocks(prompt).map((block) => (block.type === "text" ? block : sortedByContent(block)));
+}
+
+/** Checks only the form of the blocks. It is for what cannot be sent again, such as a tool's result or a history. */
+export function checkedBlocks(prompt: Prompt): PromptBlock[] {
   if (typeof prompt === "string" && prompt.trim()) return [{ type: "text", text: prompt }];
   const given: unknown = typeof prompt === "string" ? [] : prompt;
-  const blocks = (Array.isArray(given) ? given : [undefined]).flatMap((block: unknown): ContentBlock[] => {
+  const blocks = (Array.isArray(given) ? given : [undefined]).flatMap((block: unknown): PromptBlock[] => {
     const { type, text, image_url, document_url, document_name } = isObject(block)
       ? block
       : ({} as Record<string, unknown>);
     if (type === "text" && typeof text === "string") return text.trim() ? [{ type, text }] : [];
-    if (type === "image" && typeof image_url === "string" && /^(https?:\/\/|data:image\/)/i.test(image_url))
+    if (type === "image" && typeof image_url === "string" && /^(https?:\/\/|data:[^,]*,)/i.test(image_url))
       return [{ type, image_url }];
     if (type === "document" && typeof document_url === "string" && /^(https?:\/\/|data:[^,]*,)/i.test(document_url)) {
       if (document_url.length > (MAX_DOCUMENT_MB * 2 ** 20 * 4) / 3)
@@ -35,7 +42,7 @@ export function promptBlocks(prompt: Prompt): ContentBlock[] {
       if (typeof document_name === "string") return [{ type, document_url, document_name }];
     }
     const forms =
-      '{ type: "text", text }, { type: "image", image_url } with an http(s) or data:image/ URL, and { type: "document", document_url, document_name? } with an http(s) or data: URL';
+      '{ type: "text", text }, { type: "image", image_url } with an http(s) or data: URL, and { type: "document", document_url, document_name? } with an http(s) or data: URL';
     throw new VibeError("invalid_input", `A prompt is a string, or a list of ${forms}.`);
   });
   if (blocks.length === 0)

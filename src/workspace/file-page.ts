@@ -1,6 +1,7 @@
 /** Shows a model one page of a file of any size, in constant memory. */
 
 import { ToolError, ToolResult } from "../protocol/tool-result.js";
+import { MODEL_IMAGE_TYPE, mediaTypeOf, SIGNATURE_BYTES } from "../support/media-types.js";
 import type { Secrets } from "../support/secrets.js";
 import { characterStart } from "./command-output.js";
 import { asBuffer, bomOf, decode, guessEncoding, iconvFor, isBinary, LEGACY, UTF_8, withLf } from "./file-text.js";
@@ -44,7 +45,6 @@ const HEAD_BYTES = 8192;
 const MOST_IMAGE_BYTES = 10 * 2 ** 20;
 const MOST_COUNTED_BYTES = 2 ** 20;
 const NEWLINE = 10;
-const IMAGE_SIGNATURES = { png: /^\x89PNG\r\n/, jpeg: /^\xff\xd8\xff/, gif: /^GIF8[79]a/, webp: /^RIFF.{4}WEBP/s };
 
 export async function readPage(file: PagedFile, request: PageRequest, signal: AbortSignal): Promise<ToolResult<Page>> {
   const { path, size } = file;
@@ -53,12 +53,11 @@ export async function readPage(file: PagedFile, request: PageRequest, signal: Ab
   const source = buffersOf(file.chunks, signal);
   try {
     const head = await take(source, HEAD_BYTES);
-    const start = head.toString("latin1", 0, 12);
-    const [format] = Object.entries(IMAGE_SIGNATURES).find(([, signature]) => signature.test(start)) ?? [];
-    if (format) {
+    const mediaType = mediaTypeOf(head.toString("latin1", 0, SIGNATURE_BYTES)) ?? "";
+    if (MODEL_IMAGE_TYPE.test(mediaType)) {
       if (size > MOST_IMAGE_BYTES) throw new ToolError(`${path} is an image over 10 MiB. Scale it down first.`);
       const data = (await take(prepend(head, source), size)).toString("base64");
-      const image = { type: "image", image_url: `data:image/${format};base64,${data}` } as const;
+      const image = { type: "image", image_url: `data:${mediaType};base64,${data}` } as const;
       return new ToolResult({ value: { ...blank, note: "The image is attached." }, images: [image] });
     }
 

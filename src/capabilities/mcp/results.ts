@@ -3,9 +3,9 @@
 import type { Annotations, ImageBlock } from "../../protocol/record.js";
 import { ToolError, ToolResult } from "../../protocol/tool-result.js";
 import { asText, isObject, type Json, type JsonObject, parseJson } from "../../support/json.js";
+import { MODEL_IMAGE_TYPE } from "../../support/media-types.js";
 import { Failure } from "./failure.js";
 
-const IMAGE_TYPE = /^image\/(png|jpeg|gif|webp)$/i;
 const TEXT_TYPE = /^text\/|[/+](json|xml)\b/i;
 const LONG_INTEGER = /(?<![.\d])\d{16,}/g;
 
@@ -29,7 +29,7 @@ class Content {
   #addBytes(block: JsonObject, base64: string): void {
     const type = typeof block.mimeType === "string" ? block.mimeType : "binary";
     const bytes = Buffer.from(base64, "base64");
-    if (IMAGE_TYPE.test(type) && bytes.length > 0) {
+    if (MODEL_IMAGE_TYPE.test(type) && bytes.length > 0) {
       this.images.push({ type: "image", image_url: `data:${type.toLowerCase()};base64,${bytes.toString("base64")}` });
     } else if (TEXT_TYPE.test(type)) this.texts.push(new TextDecoder().decode(bytes));
     else {

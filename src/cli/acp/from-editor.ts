@@ -3,6 +3,7 @@
 import { fileURLToPath } from "node:url";
 import type { ContentBlock, McpServer } from "@agentclientprotocol/sdk";
 import { httpMcp, type PromptBlock, stdioMcp } from "../../index.js";
+import { isImageOrPdf, mediaTypeAt } from "../../support/media-types.js";
 import { type McpServers, SERVER_DEFAULTS } from "../config/mcp-servers.js";
 import { asToolName } from "../config/tool-names.js";
 import { attachment, fileBlock } from "../interactive/attachments.js";
@@ -16,11 +17,11 @@ export function promptBlock(block: ContentBlock): PromptBlock {
   const { resource } = block;
   const place = placeOf(resource.uri);
   if ("text" in resource) return attachment("file", place, resource.text);
-  const mimeType = resource.mimeType ?? "application/octet-stream";
-  const isForTheModel = mimeType.startsWith("image/") || mimeType === "application/pdf";
+  const file = fileBlock(resource.mimeType ?? "application/octet-stream", resource.blob, place);
   // Tools can open any other file by its path. What has no path exists only in this message.
-  if (!isForTheModel && place !== resource.uri) return { type: "text", text: `@${place}` };
-  return fileBlock(mimeType, resource.blob, place);
+  return isImageOrPdf(mediaTypeAt(file.document_url)) || place === resource.uri
+    ? file
+    : { type: "text", text: `@${place}` };
 }
 
 export function serversOf(servers: readonly McpServer[], cwd: string): McpServers {

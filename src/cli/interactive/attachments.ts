@@ -1,5 +1,5 @@
 /** What goes to the model along with a message: files, skills and the user's own commands. */
-import type { ContentBlock, PromptBlock, SkillDefinition, TextBlock } from "../../index.js";
+import type { ContentBlock, DocumentBlock, SkillDefinition, TextBlock } from "../../index.js";
 import type { Project } from "../project.js";
 
 export function attachment(kind: "file" | "skill" | "command", name: string, content: string): TextBlock {
@@ -57,9 +57,7 @@ export const BUILT_IN_SKILLS: readonly SkillDefinition[] = [
   { name: "review", description: "Review the uncommitted changes, or what you name", content: REVIEW },
 ];
 
-/** An image, or else a document, from its bytes in base64. */
-export function fileBlock(mediaType: string, base64: string, name: string): PromptBlock {
-  const url = `data:${mediaType};base64,${base64}`;
-  if (mediaType.startsWith("image/")) return { type: "image", image_url: url };
-  return { type: "document", document_url: url, document_name: name };
+/** A file from its bytes in base64. The session makes it an image if that is what it is. */
+export function fileBlock(mediaType: string, base64: string, name: string): DocumentBlock {
+  return { type: "document", document_url: `data:${mediaType};base64,${base64}`, document_name: name };
 }

@@ -1,5 +1,5 @@
 import { readFile, stat } from "node:fs/promises";
-import { extname, join, posix } from "node:path";
+import { join, posix } from "node:path";
 import {
   type CommandOptions,
   type CommandResult,
@@ -9,6 +9,7 @@ import {
   type PromptBlock,
   runCommand,
 } from "../../index.js";
+import { isImageOrPdf, mediaTypeOf, SIGNATURE_BYTES } from "../../support/media-types.js";
 import { readText } from "../config/files.js";
 import { keyVariablesOf } from "../config/keys.js";
 import { attachment, fileBlock } from "../interactive/attachments.js";
@@ -19,15 +20,6 @@ const MOST_LISTING_MS = 2000;
 const LISTING_LIFETIME_MS = 5000;
 const MOST_TEXT_BYTES = 100_000;
 const MOST_BINARY_BYTES = 5 * 2 ** 20;
-/** By extension. Any other file is attached as text. */
-const MEDIA_TYPES: Record<string, string> = {
-  ".png": "image/png",
-  ".jpg": "image/jpeg",
-  ".jpeg": "image/jpeg",
-  ".gif": "image/gif",
-  ".webp": "image/webp",
-  ".pdf": "application/pdf",
-};
 
 /** The working folder as the user reaches it: `@file` and `!command`. */
 export class Folder {
@@ -70,10 +62,11 @@ export class Folder {
 
   async #attach(path: string): Promise<PromptBlock[]> {
     const file = join(this.#project.cwd, path);
-    const mediaType = MEDIA_TYPES[extname(path).toLowerCase()];
-    if ((await stat(file)).size > (mediaType ? MOST_BINARY_BYTES : MOST_TEXT_BYTES)) return [];
-    if (!mediaType) return [attachment("file", path, readText(file) ?? "")];
-    return [fileBlock(mediaType, await readFile(file, "base64"), path)];
+    if ((await stat(file)).size > MOST_BINARY_BYTES) return [];
+    const bytes = await readFile(file);
+    const mediaType = mediaTypeOf(bytes.toString("latin1", 0, SIGNATURE_BYTES)) ?? "";
+    if (isImageOrPdf(mediaType)) return [fileBlock(mediaType, bytes.toString("base64"), path)];
+    return bytes.length > MOST_TEXT_BYTES ? [] : [attachment("file", path, readText(file) ?? "")];
   }
 
   async #list(): Promise<string[]> {

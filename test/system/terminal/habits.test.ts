@@ -158,6 +158,13 @@ test("Enter at the trust question saves nothing, and /trust changes the answer b
   expect(await turn(3)).toBe(false);
 });
 
+test("@file knows an image by its bytes, whatever its name", async () => {
+  const files = { "work/shot": Buffer.from("89504e470d0a1a0a", "hex"), "work/photo.jpg": "\0\0\0\x18ftypheic" };
+  const t = await terminal(["Read."], files);
+  await t.open(["Check @shot and @photo.jpg please"], { ready: /\+ image.*Read\./s });
+  expect(t.said().match(/data:[^;]*/g)).toEqual(["data:image/png"]);
+});
+
 test("@file attaches a PDF as a document, and shows it again on resuming", async () => {
   const t = await terminal(["Read."], { "work/bill.pdf": "%PDF-1.4\n" });
   await t.open(["Check @bill.pdf please"], { ready: /\+ document bill\.pdf.*Read\./s });
