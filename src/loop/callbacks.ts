@@ -1,13 +1,6 @@
 import { APPROVAL, type ApprovalRequest, type Callback, mayAnswer, rolesFor } from "../protocol/events.js";
-import {
-  type CallEntries,
-  callbacksIn,
-  callsAtAnyDepth,
-  isCallback,
-  openCallbacks,
-  openResults,
-} from "../protocol/history.js";
-import type { HistoryEntry, TaskCallEntry, TaskOutput, TaskResultEntry } from "../protocol/record.js";
+import { callsAtAnyDepth, isCallback, openCallbacks, openResults } from "../protocol/history.js";
+import type { TaskCallEntry, TaskOutput, TaskResultEntry } from "../protocol/record.js";
 import type { Answerer, RunOptions } from "../protocol/session.js";
 import { consult } from "../session/options.js";
 import { onAbort } from "../support/async.js";
@@ -190,11 +183,6 @@ function checkAnswerer({ payload }: TaskCallEntry, by: Answerer | undefined): vo
     "forbidden",
     `Only an approver who is ${rolesFor(payload).join(" and ")} may answer this. ${remedy}.`,
   );
-}
-
-/** The approvals of a call itself, from its nested history, without those that its tool asked for as it ran. */
-export function approvalsIn(history: readonly HistoryEntry[]): CallEntries[] {
-  return callbacksIn(history).filter(({ call }) => call.payload.name === APPROVAL && !call.annotations);
 }
 
 /** Marks an approval that a running tool asked for with `context.permit`. */

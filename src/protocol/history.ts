@@ -1,7 +1,7 @@
 /** Queries on a history, the events that carry one, and copies of one. */
 
 import type { Json } from "../support/json.js";
-import type { Callback, TaskEvent } from "./events.js";
+import { APPROVAL, type Callback, type TaskEvent } from "./events.js";
 import type { Patch } from "./patches.js";
 import type {
   ContentBlock,
@@ -82,6 +82,16 @@ export function toolCallsIn(history: readonly HistoryEntry[], from = 0): CallEnt
 /** The callbacks from index `from` on, open or settled, each with its result. It does not look inside calls. */
 export function callbacksIn(history: readonly HistoryEntry[], from = 0): CallEntries[] {
   return callsIn(history, from, isCallback);
+}
+
+/** Whether this asks if a call may run at all, unlike an approval that its tool asks for as it runs. */
+export function isCallApproval({ payload, annotations }: TaskCallEntry): boolean {
+  return payload.name === APPROVAL && !annotations;
+}
+
+/** The approvals of a call itself, from its nested history. */
+export function approvalsIn(history: readonly HistoryEntry[]): CallEntries[] {
+  return callbacksIn(history).filter(({ call }) => isCallApproval(call));
 }
 
 /** Every tool call and callback in `history`, each followed by those that are nested in it. */

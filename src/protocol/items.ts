@@ -83,7 +83,10 @@ export interface CallItem extends ItemBase {
   readonly type: "call";
   readonly id: string;
   readonly name: string;
-  /** Its arguments, as the approver changed them if they did. */
+  /**
+   * Its arguments, as the model wrote them. Once it has asked for approval, they are those that the approver is shown,
+   * after repairs and hooks, or those that the approver changed them to.
+   */
   readonly input: Json;
   readonly state: CallState;
   readonly output: TaskOutput;
@@ -138,6 +141,8 @@ export interface Nested {
   readonly items: readonly Item[];
   readonly usage: Usage;
   readonly isWaiting: boolean;
+  /** The latest request to let the call run. */
+  readonly approval: ApprovalRequest | undefined;
 }
 
 const NOTE_KINDS = new Map<string, string>(Object.entries(NOTE_TYPES).map(([kind, type]) => [type, kind]));
@@ -174,9 +179,15 @@ export function messageItem({ key, index, path }: Place, entry: MessageEntry): I
   return Object.assign(reply, agent && { agent }, drafts && { drafts });
 }
 
-export function callItem(place: Place, entry: TaskResultEntry, { items, usage, isWaiting }: Nested): CallItem {
+export function callItem(
+  place: Place,
+  entry: TaskResultEntry,
+  { items, usage, isWaiting, approval }: Nested,
+): CallItem {
   const { id, name, state } = entry.payload;
-  const { started_at, ended_at, edited_arguments } = entry.annotations ?? {};
+  const { started_at, ended_at, edited_arguments, redacted_input } = entry.annotations ?? {};
+  // An approval is never redacted, so it must not take the place of arguments that are.
+  const asked = redacted_input === undefined ? approval : undefined;
   const done = entry.generation_status === "complete";
   // A call that waited for an answer was started again, so the work inside it can be older than its own start.
   const firstWork = items.find((item) => item.startedAt !== undefined)?.startedAt;
@@ -187,7 +198,7 @@ export function callItem(place: Place, entry: TaskResultEntry, { items, usage, i
     type: "call",
     id,
     name,
-    input: edited_arguments ?? state.input,
+    input: edited_arguments ?? asked?.arguments ?? state.input,
     output: state.output,
     state: done ? endStateOf(state.output) : openState,
     done,

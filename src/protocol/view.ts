@@ -1,6 +1,6 @@
 /** A typed view of the record, for code that shows or translates it: items, and events that say what has happened. */
-import type { TaskEvent } from "./events.js";
-import { addUsage, isCallback, NO_USAGE, opensTurn, TOOL_ANSWER } from "./history.js";
+import type { ApprovalRequest, TaskEvent } from "./events.js";
+import { addUsage, isCallApproval, isCallback, NO_USAGE, opensTurn, TOOL_ANSWER } from "./history.js";
 import {
   type CallItem,
   callItem,
@@ -136,6 +136,7 @@ class Level implements Nested {
   readonly #totals: Usage[] = [];
   /** A turn whose `turn_end` is still to come. */
   #ended: TurnItem | undefined;
+  #approvalIndex: number | undefined;
 
   constructor(keyPrefix: string, path: readonly string[], events: ViewEvent[]) {
     this.#keyPrefix = keyPrefix;
@@ -145,6 +146,11 @@ class Level implements Nested {
 
   get isWaiting(): boolean {
     return this.#waiting.size > 0;
+  }
+
+  get approval(): ApprovalRequest | undefined {
+    const item = this.#approvalIndex === undefined ? undefined : this.#itemAt(this.#approvalIndex);
+    return item?.type === "question" ? item.approval : undefined;
   }
 
   get usage(): Usage {
@@ -214,6 +220,7 @@ class Level implements Nested {
     const slot = this.#slots[index] ?? { entry, position: this.items.length };
     this.#slots[index] = slot;
     slot.entry = entry;
+    if (entry.type === "task_call" && isCallApproval(entry)) this.#approvalIndex = index + 1;
     if (entry.type === "task_result" && !isCallback(this.#slots[index - 1]?.entry)) {
       if (!slot.nested) {
         slot.nested = new Level(`${this.#keyPrefix}${index}.`, [...this.#path, entry.payload.id], this.#events);

@@ -107,6 +107,14 @@ describe("edited arguments", () => {
     expect(paid).toEqual([{ order: "shop/A1", amount: 20 }]);
   });
 
+  test("do not run if a hook turns them into something that the approver has not seen", async () => {
+    const beforeTool = ({ arguments: args }) => ({ arguments: { ...args, amount: args.amount * 2 } });
+    const { agent, paid, told } = refunds({ hooks: { beforeTool } });
+    await agent.run("Go.", edit({ amount: 20 }));
+    expect(paid).toEqual([]);
+    expect(told()).toMatch(/A hook changed "amount".*"amount":20/s);
+  });
+
   test.each([
     [{ decision: "allow", arguments: { amount: "lots" } }, /amount/],
     [{ decision: "allow", arguments: { amuont: 20 } }, /no "amuont"/],

@@ -1,10 +1,11 @@
 /** Asks a person about a call. The answer is final, and what was approved is what runs. */
 import { APPROVAL, type ApprovalRequest, readDecision } from "../../protocol/events.js";
+import { approvalsIn } from "../../protocol/history.js";
 import type { TaskResultEntry } from "../../protocol/record.js";
 import { copyJson, isJson, isObject, type Json, type JsonObject, sameJson } from "../../support/json.js";
-import type { Secrets } from "../../support/secrets.js";
+import type { Redactor, Secrets } from "../../support/secrets.js";
 import { type Schema, validate } from "../../tools/schemas/schema.js";
-import { approvalsIn, hadRolesFor } from "../callbacks.js";
+import { hadRolesFor } from "../callbacks.js";
 import type { CallContext } from "./call-context.js";
 
 /** An answer that settles the call for good, whatever the permissions say later. */
@@ -99,6 +100,20 @@ export type Arguments = { given: JsonObject; parsed: unknown };
 export function asJudged({ given, parsed }: Arguments): JsonObject {
   if (parsed === given || !isObject(given) || !isObject(parsed)) return given;
   return { ...given, ...Object.fromEntries(Object.entries(parsed).filter(([, value]) => isJson(value))) } as JsonObject;
+}
+
+/** The name of an argument that hooks changed from what an edit `made`, to a value that its editor has not seen. */
+export function unseenChange(
+  edit: { arguments: JsonObject; request: ApprovalRequest },
+  made: JsonObject,
+  hooked: Arguments,
+  secrets: Redactor,
+): string | undefined {
+  const seen = { ...edit.request.arguments, ...edit.arguments };
+  const wouldRun = secrets.toJson(asJudged(hooked)) as JsonObject;
+  return Object.keys({ ...made, ...hooked.given }).find(
+    (name) => !sameJson(hooked.given[name], made[name]) && !sameJson(wouldRun[name], seen[name]),
+  );
 }
 
 /**

@@ -1,9 +1,8 @@
 /** What the model is told of a finished call. If anything may have run, it is told so, even when the call failed. */
-import { toolCallsIn } from "../../protocol/history.js";
+import { approvalsIn, toolCallsIn } from "../../protocol/history.js";
 import type { TaskResultEntry } from "../../protocol/record.js";
 import { asText } from "../../support/json.js";
 import type { Tool } from "../../tools/tool.js";
-import { approvalsIn } from "../callbacks.js";
 
 /** The whole text of a finished call, as its caller may see it. With `tool`, in the form that it gives to models. */
 export function resultText(entry: TaskResultEntry, tool?: Pick<Tool, "formatResult">): string {

@@ -19,7 +19,7 @@ import { type HookedCall, runHooks } from "../hooks.js";
 import { DECISIONS } from "../permissions/rules.js";
 import { StoreFailure } from "../task-record.js";
 import type { Turn } from "../turn.js";
-import { promptBlocks } from "../turn-entries.js";
+import { checkedBlocks } from "../turn-entries.js";
 import {
   type Arguments,
   allowanceOf,
@@ -29,6 +29,7 @@ import {
   askApprover,
   asShown,
   finalAnswerTo,
+  unseenChange,
   withdrawQuestions,
 } from "./approval.js";
 import { CallContext, type CallPlace, Denial } from "./call-context.js";
@@ -133,6 +134,8 @@ async function clearToRun(byModel: JsonObject, context: CallContext): Promise<Ar
     // An edit must not turn a call that its editor may approve into one that they may not.
     if (final && !hadRolesFor(request, final.request))
       throw new Denial(`As edited, the call needs approval by ${request.roles?.join(" and ")}. Make it again to ask.`);
+    const unseen = final && beforeHooks && unseenChange(final, made, args, turn.secrets);
+    if (unseen) throw new Denial(`A hook changed "${unseen}" after the approver's edit. Make the call again to ask.`);
     if (!final && mustAsk && !allowanceOf(context, request)) {
       await askApprover(context, request, editSchema(byModel, request.arguments, tool));
       if (finalAnswerTo(context)) continue;
@@ -270,7 +273,7 @@ function completed({ value, annotations, images }: ToolResult, secrets: Redactor
   try {
     const output: TaskOutput = { status: "completed", value: secrets.toJson(value) };
     if (annotations) output.annotations = secrets.toJson(annotations) as Annotations;
-    if (images?.length) output.images = promptBlocks(images).filter((block) => block.type === "image");
+    if (images?.length) output.images = checkedBlocks(images).filter((block) => block.type === "image");
     return output;
   } catch (error) {
     throw new LostResult(error);

@@ -226,6 +226,10 @@ class RunEvents implements Encoder {
         if (delta) yield { type: "TOOL_CALL_ARGS", toolCallId, delta };
         return yield* endOf(part);
       }
+      case "question":
+        // A snapshot corrects the arguments. To send the call again could make a client run it twice.
+        if (change.hasNewInput) yield this.#snapshot();
+        return;
       case "call_end": {
         const { content } = resultOf(change.part);
         return yield {

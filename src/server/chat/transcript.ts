@@ -11,7 +11,7 @@ import type {
 } from "../../protocol/items.js";
 import type { HistoryEntry, TaskOutput } from "../../protocol/record.js";
 import { RecordView } from "../../protocol/view.js";
-import type { Json } from "../../support/json.js";
+import { type Json, sameJson } from "../../support/json.js";
 import { concealedOutput } from "../failures.js";
 
 /** Ids follow from places in the record, so they are the same in every process, and for a call and its draft. */
@@ -185,7 +185,9 @@ function questionsIn(items: readonly Item[]): QuestionItem[] {
 export type Change =
   | { type: "text_start" | "text_end"; part: TextPart }
   | { type: "text_delta"; part: TextPart; delta: string }
-  | { type: "draft_start" | "question" | "call_end"; part: CallPart }
+  | { type: "draft_start" | "call_end"; part: CallPart }
+  /** `hasNewInput` if a repair or a hook has changed the arguments since they were sent. */
+  | { type: "question"; part: CallPart; hasNewInput: boolean }
   | { type: "draft_delta"; part: CallPart; delta: string }
   /** The arguments are whole. `drafted` is what was sent of them in this stream. */
   | { type: "call"; part: CallPart; drafted: string | undefined }
@@ -254,8 +256,10 @@ export class SentParts {
       if (delta) yield { type: "draft_delta", part, delta };
       return;
     }
-    if (!before || this.#open.delete(part.id)) yield { type: "call", part, drafted: before?.draft };
-    if (part.question && part.question.id !== before?.question?.id) yield { type: "question", part };
+    const isNew = !before || this.#open.delete(part.id);
+    if (isNew) yield { type: "call", part, drafted: before?.draft };
+    if (part.question && part.question.id !== before?.question?.id)
+      yield { type: "question", part, hasNewInput: !isNew && !sameJson(part.input, before.input) };
     if (part.end && !before?.end) yield { type: "call_end", part };
   }
 

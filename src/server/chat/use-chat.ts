@@ -9,7 +9,7 @@ import type { RouteRequest } from "../route.js";
 import { type Answer, Chat, type Encoder, type Ending, fileBlock, fileOf, promptFrom } from "./chat.js";
 import { type CallPart, type Change, type Exchange, type Part, SentParts } from "./transcript.js";
 
-/** A client of before `ai` 7.0.70 sends this, since it fails on a `reset-step`. */
+/** A client of before `ai` 7.0.70 sends this, since it fails on a `reset-step`. Nothing else tells its version. */
 const OLD_CLIENT_HEADER = "x-mark-discarded";
 
 type Message = { id: string; role: string; parts: JsonObject[] };
