@@ -162,7 +162,7 @@ test("@file knows an image by its bytes, whatever its name", async () => {
   const files = { "work/shot": Buffer.from("89504e470d0a1a0a", "hex"), "work/photo.jpg": "\0\0\0\x18ftypheic" };
   const t = await terminal(["Read."], files);
   await t.open(["Check @shot and @photo.jpg please"], { ready: /\+ image.*Read\./s });
-  expect(t.said().match(/data:[^;]*/g)).toEqual(["data:image/png"]);
+  expect(JSON.stringify(t.body(0).messages.at(-1)).match(/data:[^;]*/g)).toEqual(["data:image/png"]);
 });
 
 test("@file attaches a PDF as a document, and shows it again on resuming", async () => {
