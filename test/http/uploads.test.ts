@@ -1,5 +1,5 @@
 /** A file's bytes decide how it reaches the model, on every way in. */
-import { describe, expect, test, vi } from "vitest";
+import { describe, expect, test } from "vitest";
 import { editor } from "../acp/editor";
 import { agUiWith, chatWith } from "../support/chat-clients";
 import { served } from "../support/served";
@@ -35,21 +35,13 @@ describe.each(Object.entries(WAYS))("as %s", (_, send) => {
   test.each([
     ["application/octet-stream", PNG, image("image/png", PNG)],
     ["image/png", JPEG, image("image/jpeg", JPEG)],
+    ["image/jpeg", HEIC, image("image/heic", HEIC)],
     ["image/png", PDF, document("application/pdf", PDF)],
     ["image/svg+xml", SVG, document("image/svg+xml", SVG)],
   ])("a file labelled %s goes as what it is: %#", async (label, data, block) => {
     const host = await served(["Seen."]);
     await send(host, label, data);
     expect(host.model.requests[0].messages[0].content).toEqual([block]);
-  });
-
-  test.each(["image/heic", "image/jpeg", ""])("HEIC labelled %j is refused, and the session goes on", async (label) => {
-    // AG-UI's client logs what it throws.
-    using _ = vi.spyOn(console, "error").mockImplementation(() => {});
-    const host = await served(["Seen."]);
-    await expect(send(host, label, HEIC)).rejects.toThrow(/image\/heic.*Convert it to PNG/);
-    await send(host, "image/png", PNG);
-    expect(host.model.requests.map(({ messages }) => messages.length)).toEqual([1]);
   });
 });
 
@@ -66,7 +58,6 @@ test("an editor's files go by their bytes too", { tags: "slow" }, async () => {
   const session = await zed.open();
   const pasted = (mimeType, data) => ({ type: "image", mimeType, data });
   const file = (name, blob, mimeType) => ({ type: "resource", resource: { uri: `file:///${name}`, blob, mimeType } });
-  await expect(zed.prompt(session, "Hi", pasted("image/heic", HEIC))).rejects.toThrow(/Convert it to PNG/);
   await zed.prompt(session, "Hi", file("a", PNG), pasted("image/svg+xml", SVG), file("b.heic", HEIC, "image/heic"));
   expect(JSON.stringify(host.body(0).messages[1])).toMatch(/image_url.*image\/png.*<svg\/>.*@\/b\.heic/);
 });

@@ -3,7 +3,6 @@
  * other client would use, and so meets the same checks and limits.
  */
 
-import { sortedByContent } from "../../protocol/attachments.js";
 import { failureOf } from "../../protocol/errors.js";
 import { mayAnswer } from "../../protocol/events.js";
 import { isLive, statusOf } from "../../protocol/history.js";
@@ -226,14 +225,12 @@ function* framesOf(events: readonly (object | string)[]): Generator<string> {
   }
 }
 
-/** An attached file as a block of the prompt. One that no model takes is refused before any turn makes way for it. */
+/** An attached file as a block of the prompt. The session goes by the bytes of a `data:` URL. */
 export function fileBlock(url: unknown, mediaType: unknown, name: unknown): PromptBlock {
   if (typeof url !== "string" || !/^(data|https?):/i.test(url))
     throw new VibeError("invalid_input", "An attached file needs a data: or http(s) URL.");
-  const isLinkedImage = !/^data:/i.test(url) && /^image\//i.test(String(mediaType));
-  if (isLinkedImage) return { type: "image", image_url: url };
-  const named = typeof name === "string" && name && { document_name: name };
-  return sortedByContent({ type: "document", document_url: url, ...named });
+  if (/^image\//i.test(String(mediaType))) return { type: "image", image_url: url };
+  return { type: "document", document_url: url, ...(typeof name === "string" && name && { document_name: name }) };
 }
 
 /** The reverse of `fileBlock`. */
