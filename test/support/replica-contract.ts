@@ -60,7 +60,7 @@ export function replicaContract(name, place) {
       expect(await chats[1].steer("More")).toBe(true);
       release();
       expect(said(await ended)).toEqual(["Go", "Hello world", "More", "Hello world"]);
-      expect(text).toBe("Hello worldHello world");
+      expect(text).toBe("Hello world\nHello world");
       expect(await chats[0].state()).toEqual(await chats[1].state());
     });
 
