@@ -6,7 +6,7 @@ import { Conversation, missingInput } from "../loop/conversation.js";
 import { screenHistory } from "../loop/guardrails.js";
 import type { Setup } from "../loop/setup.js";
 import { Journal, keepNothing, newId, TaskRecord } from "../loop/task-record.js";
-import { checkedBlocks, userEntry } from "../loop/turn-entries.js";
+import { checkedBlocks, checkedImages, userEntry } from "../loop/turn-entries.js";
 import { isUnfinished, snapshot } from "../protocol/history.js";
 import type { ContentBlock, HistoryEntry, TaskOutput, TaskResultEntry } from "../protocol/record.js";
 import type { ImportedHistory, PlainMessage, RunContext, SessionOptions } from "../protocol/session.js";
@@ -203,6 +203,6 @@ function importOutput(output: TaskOutput | undefined): TaskOutput {
     return { status: "failed", error: String(output.error), ...(output.hidden && { hidden: true }) };
   if (output?.status !== "completed") return { status: "canceled" };
   const { value = null, annotations, images } = output;
-  const shown = images?.length ? checkedBlocks(images).filter((block) => block.type === "image") : undefined;
+  const shown = images?.length ? checkedImages(images) : undefined;
   return { status: "completed", value, ...(isObject(annotations) && { annotations }), ...(shown && { images: shown }) };
 }

@@ -6,6 +6,7 @@ import { isNote, noteEntry } from "../protocol/notes.js";
 import type {
   ContentBlock,
   HistoryEntry,
+  ImageBlock,
   MessageAnnotations,
   MessageEntry,
   Prompt,
@@ -18,14 +19,21 @@ import type { Secrets } from "../support/secrets.js";
 import type { TaskRecord } from "./task-record.js";
 
 const MAX_DOCUMENT_MB = 50;
+const FILE_URL = /^(https?:\/\/|data:[^,]*,)/i;
+const IMAGE_URL = /^(https?:\/\/|data:image\/)/i;
 
 /** Checks a prompt, and copies it into blocks, with each file as what its bytes show it to be. */
 export function promptBlocks(prompt: Prompt): ContentBlock[] {
-  return checkedBlocks(prompt).map((block) => (block.type === "text" ? block : sortedByContent(block)));
+  return checkedBlocks(prompt, FILE_URL).map((block) => (block.type === "text" ? block : sortedByContent(block)));
 }
 
-/** Checks only the form of the blocks. It is for what cannot be sent again, such as a tool's result or a history. */
-export function checkedBlocks(prompt: Prompt): PromptBlock[] {
+/** Checks and copies the images of a tool's result. */
+export function checkedImages(images: readonly ImageBlock[]): ImageBlock[] {
+  return checkedBlocks(images).filter((block) => block.type === "image");
+}
+
+/** Checks only the form of the blocks. They keep their labels, so by default an image must be labelled as one. */
+export function checkedBlocks(prompt: Prompt, imageUrl = IMAGE_URL): PromptBlock[] {
   if (typeof prompt === "string" && prompt.trim()) return [{ type: "text", text: prompt }];
   const given: unknown = typeof prompt === "string" ? [] : prompt;
   const blocks = (Array.isArray(given) ? given : [undefined]).flatMap((block: unknown): PromptBlock[] => {
@@ -33,16 +41,15 @@ export function checkedBlocks(prompt: Prompt): PromptBlock[] {
       ? block
       : ({} as Record<string, unknown>);
     if (type === "text" && typeof text === "string") return text.trim() ? [{ type, text }] : [];
-    if (type === "image" && typeof image_url === "string" && /^(https?:\/\/|data:[^,]*,)/i.test(image_url))
-      return [{ type, image_url }];
-    if (type === "document" && typeof document_url === "string" && /^(https?:\/\/|data:[^,]*,)/i.test(document_url)) {
+    if (type === "image" && typeof image_url === "string" && imageUrl.test(image_url)) return [{ type, image_url }];
+    if (type === "document" && typeof document_url === "string" && FILE_URL.test(document_url)) {
       if (document_url.length > (MAX_DOCUMENT_MB * 2 ** 20 * 4) / 3)
         throw new VibeError("invalid_input", `A document may have ${MAX_DOCUMENT_MB} MB at most. Split it.`);
       if (document_name == null) return [{ type, document_url }];
       if (typeof document_name === "string") return [{ type, document_url, document_name }];
     }
     const forms =
-      '{ type: "text", text }, { type: "image", image_url } with an http(s) or data: URL, and { type: "document", document_url, document_name? } with an http(s) or data: URL';
+      '{ type: "text", text }, { type: "image", image_url } with an http(s) or data:image/ URL, and { type: "document", document_url, document_name? } with an http(s) or data: URL';
     throw new VibeError("invalid_input", `A prompt is a string, or a list of ${forms}.`);
   });
   if (blocks.length === 0)

@@ -52,6 +52,13 @@ test("text is not taken for an image, and a history with any image still opens",
   expect(model.requests[0].messages.at(-1).content.at(-1)).toEqual(document("text/csv", CSV));
 });
 
+test("an image that keeps its label, as in a history, must be labelled as one", async () => {
+  const { agent, model } = await served(["Seen."]);
+  const history = [{ role: "user", content: [image("text/csv", CSV)] }];
+  await expect(agent.run("Go", { history })).rejects.toMatchObject({ code: "invalid_input" });
+  expect(model.requests).toEqual([]);
+});
+
 test("an editor's files go by their bytes too", { tags: "slow" }, async () => {
   const host = await machine(["Seen."]);
   const zed = await editor(host);

@@ -19,7 +19,7 @@ import { type HookedCall, runHooks } from "../hooks.js";
 import { DECISIONS } from "../permissions/rules.js";
 import { StoreFailure } from "../task-record.js";
 import type { Turn } from "../turn.js";
-import { checkedBlocks } from "../turn-entries.js";
+import { checkedImages } from "../turn-entries.js";
 import {
   type Arguments,
   allowanceOf,
@@ -273,7 +273,7 @@ function completed({ value, annotations, images }: ToolResult, secrets: Redactor
   try {
     const output: TaskOutput = { status: "completed", value: secrets.toJson(value) };
     if (annotations) output.annotations = secrets.toJson(annotations) as Annotations;
-    if (images?.length) output.images = checkedBlocks(images).filter((block) => block.type === "image");
+    if (images?.length) output.images = checkedImages(images);
     return output;
   } catch (error) {
     throw new LostResult(error);
