@@ -1,9 +1,10 @@
-// Writes docs/api/: a page for each entry point of the package, from the doc comments in src/.
+// Writes docs/api/: a page for each entry point of the package, and one for the command, from the doc comments in src/.
 // With --check it writes nothing, and fails if a page is out of date.
 import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { Application } from "typedoc";
-import { indexPage, pageOf } from "./markdown.mjs";
+import { commandSections } from "./command.mjs";
+import { commandPage, indexPage, pageOf } from "./markdown.mjs";
 
 const manifest = JSON.parse(readFileSync("package.json", "utf8"));
 const entries = Object.entries(manifest.exports)
@@ -37,7 +38,11 @@ for (const entry of entries) {
   entry.summary = /^\/\*\* (.*) \*\//.exec(readFileSync(entry.source, "utf8"))?.[1] ?? "";
 }
 
-const pages = [["README.md", indexPage(entries)], ...entries.map((entry) => [entry.file, pageOf(entry, entries)])];
+const pages = [
+  ["README.md", indexPage(entries)],
+  ["command.md", commandPage(commandSections())],
+  ...entries.map((entry) => [entry.file, pageOf(entry, entries)]),
+];
 mkdirSync("docs/api", { recursive: true });
 for (const [file, text] of pages) {
   const path = `docs/api/${file}`;

@@ -8,7 +8,13 @@ const GLOSSARY = 'The [glossary](../glossary.md) explains words such as "turn", 
 export function indexPage(entries) {
   const rows = entries.map(({ specifier, file, summary }) => `| [\`${specifier}\`](${file}) | ${summary} |`);
   const table = ["| Import | Holds |", "|---|---|", ...rows].join("\n");
-  return `${paragraphs(NOTICE, "# API reference", table, GLOSSARY)}\n`;
+  const command = "[The `vibe` command](command.md) has a page of its own: its flags, its output and its settings.";
+  return `${paragraphs(NOTICE, "# API reference", table, command, GLOSSARY)}\n`;
+}
+
+export function commandPage(sections) {
+  const guides = "[the terminal](../terminal.md), [scripts](../cli.md) and [configuration](../configuration.md)";
+  return `${paragraphs(NOTICE, "# The `vibe` command", `For a start, read the guides to ${guides}.`, ...sections)}\n`;
 }
 
 export function pageOf(entry, entries) {

@@ -4,6 +4,25 @@ import manifest from "../../package.json" with { type: "json" };
 
 export const VERSION: string = manifest.version;
 
+/**
+ * `vibe --help` lists them all. Some have more to them than it says:
+ *
+ * - **Input.** Up to 16 MiB can be piped in, as UTF-8, UTF-16 with a BOM, or Windows-1252. After `-p TEXT`, the command
+ *   waits 3 seconds for a pipe to start, and then goes on without it, with a warning. A further argument `-` makes it
+ *   wait however long that takes.
+ * - **Limits.** `--max-turns` counts model calls, with `-p` 500 by default. `--max-price` and `--max-tokens` include
+ *   subagents, and one call can overshoot them. `--time-limit` counts from the start of the process. A limit of 0
+ *   allows no model call, where Mistral's own `vibe` makes one.
+ * - **Models.** A resumed session keeps its model, unless you pass `--model`, or `-p` runs with a `VIBE_ACTIVE_MODEL`
+ *   of the same provider. `--base-url` must be passed again.
+ * - **Folders.** `--add-dir` is relative to `--workdir`, and other flags' files to where you are. `--resume` works from
+ *   any folder.
+ * - **`--worktree [NAME]`** works under `~/.vibe/worktrees`, on that branch or a new `vibe/...` one, until you run `git
+ *   worktree remove`. The repository's hooks and filters do not run for the checkout. It is not for editors.
+ * - **`--system-prompt`** leaves AGENTS.md in force.
+ *
+ * @reference Flags
+ */
 export interface Flags {
   /** The prompt that is given without a flag, as in `vibe "Fix the tests"`. */
   initialPrompt?: string | undefined;

@@ -17,8 +17,14 @@ const DOT_ENV_ENTRY =
 const ESCAPES: Record<string, string> = { n: "\n", r: "\r", t: "\t" };
 
 /**
- * Adds the home's `.env` to the environment. A variable that is already set wins. The rules are those of the original,
- * which npm's dotenv lacks: `#` starts a comment only after a space, and `${NAME}` and `${NAME:-default}` are filled in.
+ * A key is taken from the environment, else from the home's `.env`, else from the system keyring, where `--setup` of
+ * Mistral's own `vibe` puts it. The keyring is read through `security` on macOS and `secret-tool` on Linux, and has
+ * been tested only with stand-ins for them.
+ *
+ * `.env` follows the rules of that command, which npm's dotenv lacks: `#` starts a comment only after a space, and
+ * `${NAME}` and `${NAME:-default}` are filled in.
+ *
+ * @reference API keys
  */
 export function loadDotEnv(home: string, warnings: Warning[]): void {
   const source = join(home, ".env");

@@ -60,34 +60,62 @@ const texts = listOf(text);
 const patterns = listOf(pattern);
 const textTable = tableOf(text);
 
+/**
+ * A server that has models. `mistral` and `llamacpp` (port 8080 of this machine) are predefined, and `MISTRAL_BASE_URL`
+ * moves the first.
+ *
+ * @reference Providers
+ */
 const provider = table(
   { name: text, api_base: text },
   {
+    /** The variable that holds the key. Without it, no key is sent. */
     api_key_env_var: text,
+    /** Only `openai` is supported. */
     api_style: text,
+    /** `mistral`, for Mistral's API at another address. */
     backend: text,
     extra_headers: textTable,
+    /** For each header, the variable that holds its value. */
     env_http_headers: textTable,
+    /** Not supported: it is an error. */
     credential_command: texts,
   },
 );
 
 const modelKeys = {
   provider: text,
+  /** What `active_model` and `--model` call it. */
   alias: text,
+  /** It has no effect. */
   display_name: text,
   temperature: amount,
   top_p: amount,
-  // This has no effect. It is listed so that it is not refused as a misspelling of top_p.
+  /** It has no effect. It is listed so that it is not refused as a misspelling of `top_p`. */
   top_k: v.unknown(),
   max_output_tokens: amount,
+  /**
+   * In US dollars per million tokens, like the next two. Mistral's own prices are built in, and hold over prices of 0.
+   */
   input_price: amount,
   output_price: amount,
   cached_input_price: amount,
+  /** A level, as for `--thinking`. */
   thinking: text,
+  /** Its window, in tokens. Mistral's are built in. */
   max_context_length: amount,
+  /** The size, in tokens, at which to compact. 0 is never. */
   auto_compact_threshold: number,
 };
+/**
+ * One of `[[models]]`. Its `name` is the id that its provider knows it by.
+ *
+ * `active_model` and `--model` may also be any id of Mistral's API. A name that may be meant for another provider is
+ * never sent there. That is one such as `gpt-5` or `qwen3:8b`, or, if you have configured another provider's model, one
+ * that is unlike Mistral's ids or like that model's.
+ *
+ * @reference Models
+ */
 const model = table({}, { name: text, ...modelKeys });
 const namedModel = v.pipe(
   model,
@@ -99,7 +127,28 @@ const modelList = v.pipe(
 );
 const modelTable = v.record(v.string(), model, "must be a list of [[models]] tables");
 
-const staticAuth = { headers: textTable, api_key_env: text, api_key_header: text, api_key_format: text };
+const staticAuth = {
+  headers: textTable,
+  /** The variable that holds the key. */
+  api_key_env: text,
+  /** Default: `Authorization`. */
+  api_key_header: text,
+  /** Default: `Bearer {token}`. */
+  api_key_format: text,
+};
+/**
+ * One of `[[mcp_servers]]`. Its `transport` is `stdio`, with a `command`, or `http` or `streamable-http`, with a `url`.
+ *
+ * ```toml
+ * [[mcp_servers]]
+ * name = "github"
+ * transport = "streamable-http"
+ * url = "https://example.com/mcp"
+ * auth = { type = "static", api_key_env = "GITHUB_TOKEN" }   # or { type = "oauth", scopes = [] }
+ * ```
+ *
+ * @reference MCP servers
+ */
 const mcpServer = v.pipe(
   table(
     { name: text, transport: choiceOf("stdio", "http", "streamable-http") },
@@ -109,7 +158,9 @@ const mcpServer = v.pipe(
       env: textTable,
       cwd: text,
       url: text,
+      /** Default: 10. */
       startup_timeout_sec: amount,
+      /** Default: 60. */
       tool_timeout_sec: amount,
       disabled: toggle,
       disabled_tools: texts,
@@ -123,59 +174,132 @@ const mcpServer = v.pipe(
   ),
 );
 
+/**
+ * A `[tools.NAME]` table. For each call, the first of these that matches decides:
+ *
+ * 1. `denylist` and `denylist_standalone`.
+ * 2. The `permission` `never`. A file tool's `allowlist` makes exceptions to it.
+ * 3. `sensitive_patterns`.
+ * 4. `allowlist`.
+ * 5. The profile.
+ * 6. The `permission` `always` or `ask`.
+ * 7. The tool's own default.
+ *
+ * The lists hold the starts of commands for `bash`, addresses or hosts for `web_fetch`, and paths for file tools.
+ *
+ * @reference Tool rules
+ */
 export const TOOL_KEYS = v.partial(
   v.object({
+    /**
+     * `always`, `ask` or `never`. On a file tool, `always` does not cover secrets, files such as git hooks and your
+     * hooks' scripts, or anything outside the workspace.
+     */
     permission: choiceOf("always", "ask", "never"),
+    /** These run unasked. Each command of a chain must pass. */
     allowlist: texts,
+    /** Adds to `allowlist`. Mistral's own `vibe` saves approvals here. */
     allowlist_extra: texts,
+    /** These are denied, even under `--auto-approve`. */
     denylist: texts,
+    /** Commands that are denied if they are just this, with no further arguments. */
     denylist_standalone: texts,
+    /** These ask, except under `--auto-approve`. */
     sensitive_patterns: texts,
   }),
 ).entries;
 const toolSettings = spelledRight(v.looseObject(TOOL_KEYS));
 
+/**
+ * The keys of `config.toml`. A profile can have them too. A pattern is a glob, or `re:` and a regular expression. It
+ * matches whole names, in any case.
+ *
+ * From one layer to the next, `models` and `tools` merge key by key. An entry of `providers` or `mcp_servers` replaces
+ * the one of the same name, and `disabled_tools` adds up.
+ *
+ * Files are UTF-8, or UTF-16 with a BOM, with any line endings. The keys of Mistral's own `vibe` for themes, voice,
+ * telemetry, updates, connectors, Python tools and tool tuning are accepted and have no effect. Its
+ * administrator-managed files and plugins are not read.
+ *
+ * @reference Settings
+ */
 export const LAYER_KEYS = v.partial(
   v.object({
+    /** The alias of a model, or an id of Mistral's API. Default: `mistral-large-4-0`. */
     active_model: text,
     allowed_models: patterns,
+    /** See [Providers](#providers). */
     providers: listOf(provider),
+    /** See [Models](#models). */
     models: v.lazy((value) => (Array.isArray(value) ? modelList : modelTable)),
+    /** Seconds to wait for a reply to begin. Default: 600. */
     api_timeout: amount,
+    /** For the models that do not set their own. */
     auto_compact_threshold: number,
+    /** `prompts/ID.md` replaces the built-in instructions. */
     system_prompt_id: text,
+    /** The same for the summariser's. */
     compaction_prompt_id: text,
+    /** Whether the project's AGENTS.md joins the system prompt. Default: true. */
     include_project_context: toggle,
+    /** The profile. Default: `accept-edits`. `smart-approve` and `lean` become `ask`. */
     default_agent: text,
+    /** More folders of profiles. A relative one counts only in a trusted folder. */
     agent_paths: texts,
     enabled_agents: patterns,
     disabled_agents: patterns,
+    /** Default: true. */
     enable_subagents: toggle,
+    /** See [Tool rules](#tool-rules). */
     tools: tableOf(toolSettings),
+    /** Offers only these, to subagents too. */
     enabled_tools: patterns,
+    /**
+     * Takes these away, also from `enabled_tools` and from subagents. Disabling `bash` also disables the `process_*`
+     * tools.
+     */
     disabled_tools: patterns,
+    /** Default: true. */
     enable_background_processes: toggle,
+    /** As `--auto-approve`. Default: false. */
     bypass_tool_permissions: toggle,
+    /** `false` forbids auto-approval. */
     enable_auto_approve: toggle,
+    /** See [MCP servers](#mcp-servers). */
     mcp_servers: listOf(mcpServer),
+    /** Default: true. */
     enable_mcp: toggle,
+    /** More folders of skills. Skills come from these, the project, the home and `~/.agents/skills`, in that order. */
     skill_paths: texts,
     enabled_skills: patterns,
     disabled_skills: patterns,
-    session_logging: table({}, { enabled: toggle, save_dir: text }),
+    session_logging: table(
+      {},
+      {
+        /** `false` keeps no sessions, and none of the messages that you type. */
+        enabled: toggle,
+        /** Sessions go in its `vibe-sdk/sessions`. Default: the home. */
+        save_dir: text,
+      },
+    ),
     sandbox: table(
       {},
       {
-        // The original's switch. Here it has no effect, and gives a warning.
+        /** The switch of Mistral's own `vibe`. Here it has no effect, and gives a warning: use `--sandbox`. */
         enabled: toggle,
+        /** Hosts that commands reach unasked. */
         allowed_hosts: texts,
+        /** Secret files to show, such as `.env.test`. */
         allowed_secret_files: texts,
+        /** Further paths of the host to show. */
         read_only: texts,
+        /** This and the next two are the sandbox's [limits](vibe-sdk.md#sandboxlimits). */
         memory_mb: amount,
         processes: amount,
         tmp_mb: amount,
       },
     ),
+    /** Makes an unknown key an error, and not a warning. */
     strict_config: toggle,
   }),
 ).entries;

@@ -27,6 +27,27 @@ export function qualifiedName(tool: string, servers: readonly string[] = []): st
   return server ? `mcp_${server}.${tool.slice(server.length + 1)}` : tool.replace(/^process_/, "process.");
 }
 
+/**
+ * Settings and hooks can name a tool in any of these ways:
+ *
+ * | Tool | Also known as |
+ * |---|---|
+ * | `read_file` | `read`, `file_system.read_file` |
+ * | `write_file`, `bash` | `file_system.write_file`, `file_system.bash` |
+ * | `search_replace` | `edit`, `file_system.search_replace` |
+ * | `process_start` and the like | `process.start` |
+ * | `explore`, and every other subagent | `task`. The lists of `[tools.task]` hold subagents' names |
+ * | `SERVER_TOOL` | `mcp_SERVER.TOOL` |
+ * | `grep`, `glob`, `todo`, `skill`, `ask_user_question`, `web_fetch`, `web_search` | |
+ *
+ * The model loads `todo`, the web and process tools, `glob` and `explore` when it needs them. Without `bash`, the last
+ * two are always declared.
+ *
+ * With `-p`, `ask_user_question` is left out. So is a web tool, unless it has a `[tools.NAME]` table or is
+ * auto-approved.
+ *
+ * @reference Tool names
+ */
 export function namesOf(tool: string, sources?: ToolSources): string[] {
   const qualified = qualifiedName(tool, sources?.servers);
   const others = sources?.subagents.includes(tool) ? [TASK] : (OTHER_NAMES.get(tool) ?? []);

@@ -2,6 +2,33 @@
 import type { CallItem, Item, ReplyItem, ThinkingItem, TurnItem, Usage, UserItem } from "../../index.js";
 import { effectDetail, effectState } from "./effects.js";
 
+/**
+ * `--output json` prints one array of the whole session's entries, at the end. If the run stopped before any reply, it
+ * prints only that run's, so that no wrapper takes an earlier answer for this one's. `--output streaming` prints a line
+ * for each entry of this run, once it is complete.
+ *
+ * Every entry has `id`, `sessionId`, `turnId`, `inputEntryId`, `createdAt`, `updatedAt` and a `type`:
+ *
+ * | `type` | Is | Main fields |
+ * |---|---|---|
+ * | `message` | A prompt or a reply | `role`, `content`, `outcome` |
+ * | `reasoning` | The model's thinking | `text` |
+ * | `effect` | A tool call | `detail.toolName`, `detail.input`, `state.status`, `state.output`, `state.error` |
+ * | `callback` | An approval that was asked for | `state.output.decision` |
+ * | `checkpoint` | A compaction | `kind` |
+ *
+ * A reply's `outcome.type` is `discarded` if it was interrupted, or cut off and asked for again. A reply also has
+ * `model`, `costUsd` and `usage`: `{ inputTokens, outputTokens, cachedInputTokens, totalTokens }`. They cover every
+ * model call since the turn's previous message, so a finished turn's messages add up to its total.
+ *
+ * `--stream-deltas` adds lines of `{ "type": "delta", "sessionId", "turnId", "text" }`, each with the text that has
+ * arrived since the last. If a retry then answers differently, a line of type `discard` gives the text to take back.
+ *
+ * Unlike in Mistral's own `vibe`, hooks print no `notice` entries, and an edit's entry has no line numbers or previous
+ * content.
+ *
+ * @reference JSON output
+ */
 export type Entry = { id: string; turnId: string; type: string; [field: string]: unknown };
 
 const SOURCES = { steering: "turn_steer", feedback: "harness", system: "harness" };

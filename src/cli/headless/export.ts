@@ -29,6 +29,15 @@ export function prepareExport(folder: string): void {
   }
 }
 
+/**
+ * `--output-dir` gets `export.json` and `session/history.json`, however the run ends.
+ *
+ * `export.json` has `outcome`, `exit_code`, `stop_reason`, `error`, `session_id`, `usage`, `cost_usd`, `steps`,
+ * `limits`, `warnings` and the `config`, without its secrets. Its figures are this run's. `cost_usd` is null if a
+ * model's price is unknown.
+ *
+ * @reference The export
+ */
 export function writeExport(folder: string, flags: Flags, ending: Ending, progress: Progress): void {
   const { project, sessionId, state, warnings } = progress;
   const usage = state?.output.usage;

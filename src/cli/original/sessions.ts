@@ -60,7 +60,15 @@ export function summaryOf(session: OriginalSession): SessionSummary {
   };
 }
 
-/** Stores a copy under the same id, so that the id goes on naming the conversation. */
+/**
+ * Resuming a session of Mistral's own `vibe`, from `~/.vibe/logs/session`, copies its messages, calls and results under
+ * the same id. Images, thinking, grants and cost are not copied, and `/rewind` does not reach into the copied part.
+ *
+ * Sessions written by 3.0.2 and 3.2.10 have been imported. The format of 2.x is read too, but tested only on
+ * constructed files. A newer format is refused, with the cause.
+ *
+ * @reference Imported sessions
+ */
 export async function importSession(project: Project, original: OriginalSession): Promise<void> {
   const { id, folder, cwd, meta } = original;
   let history: ImportedHistory;
