@@ -1,5 +1,5 @@
 /** Finding the command's sessions again. */
-import { type SessionOptions, type SessionSummary, type StoredSession, VibeError } from "../index.js";
+import { RecordView, type SessionOptions, type SessionSummary, type StoredSession, VibeError } from "../index.js";
 import { BASE_URL_PROVIDER, type ConfiguredModel, findModel } from "./config/models.js";
 import { isHeadless } from "./flags.js";
 import { configError, usageError } from "./problems.js";
@@ -130,6 +130,6 @@ function pinnedModel(project: Project, session: StoredSession): ConfiguredModel 
 }
 
 function lastUsage({ history }: StoredSession) {
-  const reply = history.findLast((entry) => entry.type === "message" && entry.annotations?.usage);
-  return reply?.type === "message" ? reply.annotations?.usage : undefined;
+  const replies = new RecordView(history).items.filter((item) => item.type === "reply");
+  return replies.findLast(({ usage }) => usage)?.usage;
 }

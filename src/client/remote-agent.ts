@@ -1,7 +1,7 @@
 import { APPROVAL, type ApprovalDecision } from "../protocol/events.js";
-import { isLive } from "../protocol/history.js";
 import type { HistoryEntry, Prompt, TaskState } from "../protocol/record.js";
 import type { AnswerOptions, RunOptions, SessionOptions } from "../protocol/session.js";
+import { RecordView } from "../protocol/view.js";
 import { agentRun, type RemoteAnswer } from "../session/agent-run.js";
 import { answererOf } from "../session/options.js";
 import { RemoteSession } from "../session/remote-session.js";
@@ -93,7 +93,9 @@ export class RemoteAgent extends Endpoint {
       const session = this.session({ id, metadata: { parent_session: context.sessionId } });
       const handlers = runOptions({
         reject: (callbackId, error) => session.reject(callbackId, error),
-        canPark: async (callback) => callback.name === APPROVAL || !isLive((await session.state()).history, callback),
+        canPark: async ({ id, name }) =>
+          name === APPROVAL ||
+          !new RecordView((await session.state()).history).questions.find((each) => each.id === id)?.holdsTurn,
       });
       return { events: session.run(task, { ...handlers, idempotencyKey: id }), sessionId: id };
     });

@@ -88,6 +88,8 @@ export interface CallItem extends ItemBase {
    * after repairs and hooks, or those that the approver changed them to.
    */
   readonly input: Json;
+  /** The arguments without what a guardrail has redacted, if one has. A server shows its callers these. */
+  readonly redactedInput: Json | undefined;
   readonly state: CallState;
   readonly output: TaskOutput;
   /** Its questions, a subagent's turn, or a program's calls. */
@@ -104,6 +106,8 @@ export interface QuestionItem extends ItemBase {
   readonly output: TaskOutput;
   /** The JSON Schema that an answer must fit, if there is one. */
   readonly answerSchema: JsonObject | undefined;
+  /** True if the tool that asked stays running for the answer, so that the turn cannot park on it. */
+  readonly holdsTurn: boolean;
   /** The `input` of an approval. */
   readonly approval: ApprovalRequest | undefined;
   /** Set once an approval has been answered. */
@@ -199,6 +203,7 @@ export function callItem(
     id,
     name,
     input: edited_arguments ?? asked?.arguments ?? state.input,
+    redactedInput: redacted_input,
     output: state.output,
     state: done ? endStateOf(state.output) : openState,
     done,
@@ -223,6 +228,7 @@ export function questionItem(place: Place, call: TaskCallEntry, entry: TaskResul
     done: entry.generation_status === "complete",
     endedAt: entry.annotations?.ended_at,
     answerSchema: call.annotations?.answer_schema,
+    holdsTurn: call.annotations?.live === true,
     approval,
     decision:
       approval && output.status === "completed"

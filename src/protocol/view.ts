@@ -108,6 +108,13 @@ export function stepsOf(items: readonly Item[]): Step[] {
   return steps;
 }
 
+/** Every question among `items`, open or settled, at any depth. */
+export function questionsIn(items: readonly Item[]): QuestionItem[] {
+  return items.flatMap((item) =>
+    item.type === "call" ? questionsIn(item.items) : item.type === "question" ? item : [],
+  );
+}
+
 /** Splits a patch's path into the index of an entry and the path inside that entry. */
 const ENTRY_PATH = /^\/history\/(\d+|-)(.*)$/s;
 const CALL_STATE = "/payload/state";

@@ -1,7 +1,7 @@
 /** The routes by which an approver reaches what waits for them in other people's sessions, and nothing else there. */
 
 import { mayAnswer, rolesFor } from "../protocol/events.js";
-import { callsAtAnyDepth, isCallback } from "../protocol/history.js";
+import { questionsIn, RecordView } from "../protocol/view.js";
 import { SESSION_ID } from "../session/options.js";
 import { WAITING_APPROVAL } from "../session/server-wire.js";
 import { VibeError } from "../support/errors.js";
@@ -63,8 +63,8 @@ async function labelsIfApprover({
   if (!SESSION_ID.test(params.id) || !(access.token || caller.approverRoles?.length)) return undefined;
   const labels = (await backend.find(params.id))?.metadata as Labels | undefined;
   if (!labels || !access.mayApproveIn(caller, labels)) return undefined;
-  const calls = callsAtAnyDepth(await backend.history(params.id));
-  const asked = calls.find(({ call }) => isCallback(call) && call.payload.id === params.callback_id)?.call.payload;
+  const { items } = new RecordView(await backend.history(params.id));
+  const asked = questionsIn(items).find(({ id }) => id === params.callback_id);
   const isTheirs = asked && rolesFor(asked).length > 0 && (access.token || mayAnswer(asked, caller.approverRoles));
   return isTheirs ? labels : undefined;
 }

@@ -3,7 +3,6 @@
 import { ModelError } from "../models/model.js";
 import { attachmentProblemIn } from "../models/workarounds.js";
 import { failureOf } from "../protocol/errors.js";
-import { lastOpening } from "../protocol/history.js";
 import { NOTE_TYPES } from "../protocol/notes.js";
 import type { TaskOutput } from "../protocol/record.js";
 import { type ErrorCode, VibeError } from "../support/errors.js";
@@ -80,8 +79,7 @@ export function concealedRefusal(error: unknown, onError: (error: unknown) => vo
 
 /** Why the session's turn has just stopped, if its caller is not told. */
 export function concealedFailure({ id, feed }: ServedSession): VibeError | undefined {
-  const history = feed.latestHistory();
-  const outcome = lastOpening(history)?.annotations.outcome;
+  const outcome = feed.latestView().turn?.outcome;
   const ofTurn = outcome?.status === "failed" ? { code: outcome.code, message: outcome.error } : undefined;
   const failure = feed.activity.error ?? ofTurn;
   if (!failure || SHOWN_CODES.includes(failure.code)) return undefined;

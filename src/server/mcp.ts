@@ -13,9 +13,8 @@ import {
   type Tool,
 } from "@modelcontextprotocol/server";
 import { serveStdio } from "@modelcontextprotocol/server/stdio";
-import { type ApprovalRequest, type Callback, isApproval, mayAnswer } from "../protocol/events.js";
-import { isLive, lastOpening, openCallbacks } from "../protocol/history.js";
-import type { AnswerValue } from "../protocol/record.js";
+import { type ApprovalRequest, mayAnswer } from "../protocol/events.js";
+import type { QuestionItem } from "../protocol/items.js";
 import type { Card } from "../session/backend.js";
 import { onAbort } from "../support/async.js";
 import { VibeError } from "../support/errors.js";
@@ -136,11 +135,11 @@ class ToolCall {
 
   /** The calling model writes these answers, so they cannot settle an approval. */
   async #passOnAnswers(answers: JsonObject, { feed }: ServedSession): Promise<void> {
-    const open = openCallbacks(feed.latestHistory());
+    const open = feed.latestView().questions;
     for (const id of Object.keys(answers)) {
-      const callback = open.find((each) => each.id === id);
-      if (!callback) throw new VibeError("invalid_input", `No question with the id ${id} is pending.`);
-      if (isApproval(callback)) throw new VibeError("invalid_input", "Only a person can answer an approval.");
+      const question = open.find((each) => each.id === id);
+      if (!question) throw new VibeError("invalid_input", `No question with the id ${id} is pending.`);
+      if (question.approval) throw new VibeError("invalid_input", "Only a person can answer an approval.");
     }
     for (const [id, value] of Object.entries(answers)) await this.#callRoute("answer", { value }, id);
     if (open.length === 0) await this.#callRoute("resume", {});
@@ -154,12 +153,10 @@ class ToolCall {
     let progress = 0;
     await new Promise<void>((resolve) => {
       const look = (): void => {
-        const { history, activity } = session.feed;
-        // A tool that cannot park keeps its turn running while it waits.
-        const waits = openCallbacks(history).some((callback) => isLive(history, callback));
-        if (!activity.running || waits || session.closed) resolve();
-        else if (progressToken !== undefined && history.length > progress) {
-          progress = history.length;
+        const { view, activity } = session.feed;
+        if (!activity.running || view.questions.some(({ holdsTurn }) => holdsTurn) || session.closed) resolve();
+        else if (progressToken !== undefined && view.items.length > progress) {
+          progress = view.items.length;
           notify({ method: "notifications/progress", params: { progressToken, progress } }).catch(() => {});
         }
       };
@@ -173,39 +170,37 @@ class ToolCall {
 
   #report({ feed }: ServedSession): CallToolResult | InputRequiredResult {
     const session_id = this.#id;
-    const history = feed.latestHistory();
-    const stored = lastOpening(history)?.annotations.outcome;
+    const { turn, questions: open } = feed.latestView();
+    const stored = turn?.outcome;
     const outcome = stored && this.#scope.replacer ? concealedOutput(stored) : stored;
     if (outcome?.status === "completed") {
-      const { response, output } = outcome.value as AnswerValue;
-      return resultOf(response, { status: "completed", session_id, ...(output !== undefined && { output }) });
+      const { response, output } = fieldsOf(outcome.value);
+      return resultOf(String(response), { status: "completed", session_id, ...(output !== undefined && { output }) });
     }
     if (outcome?.status === "failed")
       return resultOf(outcome.error, { status: "failed", code: outcome.code ?? "internal", session_id });
     if (outcome) return resultOf("The turn was cancelled.", { status: "failed", code: "canceled", session_id });
 
-    const open = openCallbacks(history);
     if (open.length === 0) {
       const text = "The turn stopped before its answer. Call again with only the session_id to go on.";
       return resultOf(text, { status: "failed", code: feed.activity.error?.code ?? "unavailable", session_id });
     }
-    const approvals = open.filter(isApproval);
-    const own = approvals.filter((approval) => mayAnswer(approval, this.#scope.caller.roles));
-    if (this.#canAskUser && own.length > 0) {
-      const inputRequests = Object.fromEntries(own.map(({ id, input }) => [id, formFor(input)]));
-      return inputRequired({ inputRequests, requestState: session_id });
-    }
-    const text =
-      approvals.length > 0
-        ? "The agent waits for a person to approve a call on its server. After that, call again with only the session_id."
-        : "The agent has questions. Call again with the session_id and answers.";
+    const forms = open.flatMap((question) =>
+      question.approval && mayAnswer(question, this.#scope.caller.roles)
+        ? [[question.id, formFor(question.approval)]]
+        : [],
+    );
+    if (this.#canAskUser && forms.length > 0)
+      return inputRequired({ inputRequests: Object.fromEntries(forms), requestState: session_id });
+    const text = open.some(({ approval }) => approval)
+      ? "The agent waits for a person to approve a call on its server. After that, call again with only the session_id."
+      : "The agent has questions. Call again with the session_id and answers.";
     return resultOf(text, { status: "waiting", session_id, pending: open.map((each) => this.#describe(each)) });
   }
 
-  #describe(callback: Callback): Json {
-    const { id, name, input } = callback;
+  #describe({ id, name, input, approval }: QuestionItem): Json {
     const card = this.#card.callbacks.find(({ card }) => card.name === name)?.card;
-    if (!card || isApproval(callback)) return { id, name, input };
+    if (!card || approval) return { id, name, input };
     return { id, name, input, description: card.description, answer_schema: card.output_schema };
   }
 }

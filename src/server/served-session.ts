@@ -5,6 +5,7 @@ import type { HistoryUpdateEvent } from "../protocol/events.js";
 import { isUnfinished, lastOpening, turnState } from "../protocol/history.js";
 import { applyPatches, mergePatch, type Patch } from "../protocol/patches.js";
 import type { HistoryEntry } from "../protocol/record.js";
+import { RecordView } from "../protocol/view.js";
 import type { Activity, Backend, BackendOpening, BackendSession, SessionEvent } from "../session/backend.js";
 import type { SessionView } from "../session/server-wire.js";
 import type { JsonObject } from "../support/json.js";
@@ -163,6 +164,9 @@ class Feed {
   historyChars = 0;
   /** Called after each flush. */
   readonly readers = new Set<() => void>();
+  readonly #view = new RecordView();
+  /** The history that `#view` last took in. */
+  #viewed = this.history;
   readonly #replacer: Replacer;
   readonly #epoch = `${crypto.randomUUID().slice(0, 8)}-`;
   #count = 0;
@@ -192,6 +196,18 @@ class Feed {
   latestHistory(): HistoryEntry[] {
     this.flush();
     return this.history;
+  }
+
+  /** The view of `history`, which all readers share. It is brought up to date only when it is asked for. */
+  get view(): RecordView {
+    if (this.#viewed !== this.history) this.#view.update(this.history);
+    this.#viewed = this.history;
+    return this.#view;
+  }
+
+  latestView(): RecordView {
+    this.flush();
+    return this.view;
   }
 
   push(event: SessionEvent): void {

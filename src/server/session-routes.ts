@@ -1,9 +1,10 @@
 /** The routes under `/sessions`. */
 
 import { type Grant, rolesFor } from "../protocol/events.js";
-import { callsAtAnyDepth, findTurn, isUnfinished, lastOpening, openingAt, statusOf } from "../protocol/history.js";
+import { isUnfinished, lastOpening, statusOf } from "../protocol/history.js";
 import type { HistoryEntry, Prompt } from "../protocol/record.js";
 import type { Answerer, ForkOptions } from "../protocol/session.js";
+import { questionsIn } from "../protocol/view.js";
 import type { Command } from "../session/backend.js";
 import { historyBefore } from "../session/base-session.js";
 import { LONGEST_COMPACT_INSTRUCTIONS, SESSION_ID } from "../session/options.js";
@@ -176,9 +177,10 @@ export const SESSION_ROUTES: Route[] = [
     handle: actOnSession(async ({ backend, running, feed }, { sessions, body, key, request }) => {
       // A repeated request, whose first reply was lost, must get its turn's id however full the server is. But if that
       // turn has failed, the repeat starts it again, and so needs room as a new turn does.
-      const isRepeat = (history = feed.latestHistory()): boolean => {
-        const index = key === undefined ? -1 : findTurn(history, "idempotency_key", key);
-        return index >= 0 && openingAt(history, index)?.annotations.outcome?.status !== "failed";
+      const isRepeat = (): boolean => {
+        const turns = feed.latestView().items.filter((item) => item.type === "turn");
+        const turn = key === undefined ? undefined : turns.findLast(({ idempotencyKey }) => idempotencyKey === key);
+        return turn !== undefined && turn.outcome?.status !== "failed";
       };
       if (!running && !sessions.canAdmitTurn && !isRepeat()) sessions.admitTurn();
       return { turn_id: await backend.ask({ do: "send", prompt: body.prompt, key }, request) };
@@ -339,17 +341,13 @@ export function refuseToDropDecisions(
   turnId: string,
   { access }: Pick<Services, "access">,
 ): void {
-  const history = feed.latestHistory();
-  const from = findTurn(history, "id", turnId);
-  if (access.token || from < 0 || !hasDecision(history.slice(from))) return;
+  if (access.token) return;
+  const { items } = feed.latestView();
+  const from = items.findLastIndex((item) => item.type === "turn" && item.id === turnId);
+  const dropped = from < 0 ? [] : questionsIn(items.slice(from));
+  if (!dropped.some((question) => question.answeredBy !== undefined && rolesFor(question).length > 0)) return;
   const problem = "An approver has decided on a call since that message, so it cannot be taken back. Send a new one.";
   throw new VibeError("forbidden", problem);
-}
-
-function hasDecision(history: readonly HistoryEntry[]): boolean {
-  return callsAtAnyDepth(history).some(
-    ({ call, result }) => result.annotations?.answered_by !== undefined && rolesFor(call.payload).length > 0,
-  );
 }
 
 /**

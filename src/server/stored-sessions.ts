@@ -1,9 +1,10 @@
 /** What the server does with the whole store: listing it, and resuming what a stopped process left in it. */
 
 import { failureOf } from "../protocol/errors.js";
-import { type ApprovalRequest, type Callback, mayAnswer } from "../protocol/events.js";
-import { openCallbacks, statusOf } from "../protocol/history.js";
-import { type HistoryEntry, textOf } from "../protocol/record.js";
+import type { ApprovalRequest } from "../protocol/events.js";
+import { statusOf } from "../protocol/history.js";
+import type { HistoryEntry } from "../protocol/record.js";
+import { RecordView } from "../protocol/view.js";
 import { type Backend, ownerIn } from "../session/backend.js";
 import type { SessionListing, WaitingApproval } from "../session/server-wire.js";
 import { type Labels, publicIdOf } from "./access.js";
@@ -12,6 +13,7 @@ import type { Services } from "./route.js";
 import type { Sessions } from "./sessions.js";
 
 type Summary = Pick<SessionListing, "title" | "status">;
+type Asked = { id: string; request: ApprovalRequest };
 
 const TITLE_LENGTH = 120;
 const REMEMBERED_SUMMARIES = 10_000;
@@ -23,7 +25,7 @@ export class Listings {
   readonly #backend: Backend;
   readonly #sessions: Sessions;
   readonly #summaries = new Map<string, { updatedAt: number; summary: Summary }>();
-  readonly #waiting = new Map<string, { updatedAt: number; readAt: number; callbacks: Callback[] }>();
+  readonly #waiting = new Map<string, { updatedAt: number; readAt: number; asked: Asked[] }>();
 
   constructor(backend: Backend, sessions: Sessions) {
     this.#backend = backend;
@@ -60,27 +62,28 @@ export class Listings {
       const known = this.#waiting.get(session);
       const isKnown = known?.updatedAt === updated_at && known.readAt - updated_at > CLOCK_STEP_MS;
       const { user } = ownerIn(metadata);
-      for (const { id, input } of isKnown ? known.callbacks : await this.#readWaiting(session, updated_at))
-        yield { id, session, ...(user && { user }), updated_at, request: input as ApprovalRequest };
+      for (const { id, request } of isKnown ? known.asked : await this.#readWaiting(session, updated_at))
+        yield { id, session, ...(user && { user }), updated_at, request };
     }
   }
 
-  async #readWaiting(id: string, updatedAt: number): Promise<Callback[]> {
+  async #readWaiting(id: string, updatedAt: number): Promise<Asked[]> {
     const readAt = Date.now();
     const history = await this.#backend.history(id).catch((error: unknown) => {
       // One session that cannot be read must not hide the others.
       if (isUnreadable(error)) return [];
       throw error;
     });
-    const callbacks = openCallbacks(history).filter((callback) => !mayAnswer(callback));
-    if (charsOf(callbacks, REMEMBERED_CHARS) <= REMEMBERED_CHARS)
-      remember(this.#waiting, id, { updatedAt, readAt, callbacks });
-    return callbacks;
+    const asked = new RecordView(history).questions.flatMap(({ id, approval }) =>
+      approval?.roles?.length ? { id, request: approval } : [],
+    );
+    if (charsOf(asked, REMEMBERED_CHARS) <= REMEMBERED_CHARS) remember(this.#waiting, id, { updatedAt, readAt, asked });
+    return asked;
   }
 
   async #summary(id: string, updatedAt: number): Promise<Summary> {
     const open = this.#sessions.peek(id);
-    if (open) return summarize(open.feed.latestHistory(), open.running);
+    if (open) return summarize(open.feed.latestHistory(), open.running, open.feed.view);
     const remembered = this.#summaries.get(id);
     if (remembered?.updatedAt === updatedAt) return remembered.summary;
     const history = await this.#backend.history(id).catch(() => undefined);
@@ -101,12 +104,9 @@ function isUnreadable(error: unknown): boolean {
   return ["store_damaged", "store_too_new"].includes(failureOf(error).code);
 }
 
-function summarize(history: readonly HistoryEntry[], running: boolean): Summary {
-  const first = history.find((entry) => entry.type === "message");
-  const title = textOf(first?.payload.content ?? [])
-    .trimStart()
-    .slice(0, TITLE_LENGTH)
-    .replace(/\s+/g, " ");
+function summarize(history: readonly HistoryEntry[], running: boolean, view = new RecordView(history)): Summary {
+  const first = view.items.find((item) => "text" in item);
+  const title = (first?.text ?? "").trimStart().slice(0, TITLE_LENGTH).replace(/\s+/g, " ");
   // A copy, since a slice would keep the whole prompt in memory. It also mends a character that was cut in two.
   return { title: Buffer.from(title).toString(), status: statusOf(history, running) };
 }

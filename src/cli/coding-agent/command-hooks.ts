@@ -10,6 +10,7 @@ import {
   type Json,
   type JsonObject,
   lastTurnIndex,
+  RecordView,
   runCommand,
   type SessionContext,
   type TaskOutput,
@@ -104,8 +105,8 @@ export function commandHooks(
     },
 
     async afterTurn(_answer, context) {
-      const turn = context.history.slice(lastTurnIndex(context.history));
-      const retries = turn.filter((entry) => entry.annotations?.source === "feedback").length;
+      const { items } = new RecordView(context.history.slice(lastTurnIndex(context.history)));
+      const retries = items.filter((item) => item.type === "user" && item.source === "feedback").length;
       for (const hook of select("post_agent")) {
         const response = await ask(hook, {}, context);
         if (response.decision === "deny")

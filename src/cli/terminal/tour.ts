@@ -3,7 +3,7 @@
 import { mkdtemp, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { delimiter, dirname, join } from "node:path";
-import { Agent, hostSandbox, type RunOptions, type Session, toolCallsIn } from "../../index.js";
+import { Agent, hostSandbox, RecordView, type RunOptions, type Session } from "../../index.js";
 import { fieldsOf } from "../../support/json.js";
 import { call, scriptedModel } from "../../testing/index.js";
 import { LiveHistory } from "../interactive/live-history.js";
@@ -68,7 +68,7 @@ export async function runTour(): Promise<number> {
 
 async function play(session: Session, options: RunOptions): Promise<number> {
   const { history } = await session.runToCompletion(PROMPT, { ...options, onApproval: () => "allow" });
-  const check = toolCallsIn(history).at(-1)?.result.payload.state.output;
+  const check = new RecordView(history).items.findLast((item) => item.type === "call")?.output;
   return check?.status === "completed" && fieldsOf(check.value).returncode === 0 ? 0 : 1;
 }
 

@@ -1,7 +1,6 @@
 /** AG-UI: its runs, its messages and its events. */
 
 import { isDeepStrictEqual } from "node:util";
-import type { QuestionItem } from "../../protocol/items.js";
 import { type ContentBlock, type PromptBlock, textOf } from "../../protocol/record.js";
 import { VibeError } from "../../support/errors.js";
 import { asText, fieldsOf, isObject, type Json, type JsonObject, parseJson } from "../../support/json.js";
@@ -9,7 +8,7 @@ import { BOOLEAN, OBJECT, object, STRING } from "../../support/json-schema.js";
 import { eventResponse } from "../event-stream.js";
 import type { RouteRequest } from "../route.js";
 import { type Answer, Chat, type Encoder, type Ending, fileBlock, fileOf, promptFrom } from "./chat.js";
-import { type CallPart, type Change, type Exchange, type Part, SentParts } from "./transcript.js";
+import { type AskingPart, type CallPart, type Change, type Exchange, type Part, SentParts } from "./transcript.js";
 
 type Message = {
   id: string;
@@ -45,7 +44,7 @@ export async function run(request: RouteRequest<RunInput>): Promise<Response> {
   const response = await Chat.use(request, threadId, prompt && { inputs }, async (chat) => {
     const turn = last && chat.transcript.turnOf(last.id);
     const withContext = [...(prompt ?? []), ...contextBlocks(context)];
-    if (!last || !prompt) await chat.answer((question, part) => answerIn(request.body, question, part));
+    if (!last || !prompt) await chat.answer((part) => answerIn(request.body, part));
     else if (!turn) await chat.say(last.id, withContext);
     else if (!isDeepStrictEqual(withoutContext(turn.content), prompt)) await chat.replace(turn, last.id, withContext);
     // While its turn is unfinished, the same message is a client that has lost its connection.
@@ -82,7 +81,7 @@ async function refuseUnknownTools({ body: { tools = [] }, backend }: RouteReques
     throw new VibeError("invalid_input", `The agent has no client tool "${unknown.name}". Declare it with clientTool.`);
 }
 
-function answerIn({ messages, resume }: RunInput, question: QuestionItem, part: CallPart): Answer | undefined {
+function answerIn({ messages, resume }: RunInput, { id, question }: AskingPart): Answer | undefined {
   const { status, payload = null } = resume?.find(({ interruptId }) => interruptId === question.id) ?? {};
   if (question.approval) {
     const { approved, reason, editedArgs } = fieldsOf(payload);
@@ -91,7 +90,7 @@ function answerIn({ messages, resume }: RunInput, question: QuestionItem, part: 
     if (approved === true) return { value: { decision: "allow", ...(editedArgs && { arguments: editedArgs }) } };
     throw new VibeError("invalid_input", "The payload for an approval is { approved: true } or { approved: false }.");
   }
-  const result = messages.findLast(({ role, toolCallId }) => role === "tool" && toolCallId === part.id);
+  const result = messages.findLast(({ role, toolCallId }) => role === "tool" && toolCallId === id);
   if (!result) return undefined;
   if (result.error) return { error: String(result.error) };
   const { content = null } = result;
@@ -252,7 +251,7 @@ class RunEvents implements Encoder {
     if (ending.status === "canceled") return yield { ...finished, outcome: { type: "cancelled" } };
     if (ending.status !== "waiting") return yield { ...finished, result: ending.output ?? undefined };
     const interrupts = ending.asking.flatMap(({ id: toolCallId, question }) => {
-      if (!question?.approval) return [];
+      if (!question.approval) return [];
       const { id, approval } = question;
       const responseSchema = APPROVAL_PAYLOAD;
       return { id, reason: "tool_call", toolCallId, message: approval.reason, responseSchema, metadata: approval };

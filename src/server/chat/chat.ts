@@ -5,7 +5,7 @@
 
 import { failureOf } from "../../protocol/errors.js";
 import { mayAnswer } from "../../protocol/events.js";
-import { isLive, statusOf } from "../../protocol/history.js";
+import { statusOf } from "../../protocol/history.js";
 import type { QuestionItem, TurnItem } from "../../protocol/items.js";
 import type { PromptBlock } from "../../protocol/record.js";
 import { checkSessionId } from "../../session/options.js";
@@ -16,7 +16,7 @@ import { eventResponse, jsonPieces } from "../event-stream.js";
 import type { RouteRequest } from "../route.js";
 import type { ServedSession } from "../served-session.js";
 import { callRoute, followAsReader, refuseToDropDecisions, refuseTooManyReaders } from "../session-routes.js";
-import { type CallPart, type Change, type Exchange, type SentParts, Transcript } from "./transcript.js";
+import { type AskingPart, type Change, type Exchange, isAsking, type SentParts, Transcript } from "./transcript.js";
 
 export type Answer = { value: Json } | { error: string };
 
@@ -24,7 +24,7 @@ export type Ending =
   /** `output` is the typed answer, if the agent gives one. */
   | { status: "completed"; output?: Json | undefined }
   | { status: "canceled" }
-  | { status: "waiting"; asking: CallPart[] }
+  | { status: "waiting"; asking: AskingPart[] }
   | { status: "failed"; error: string; code: string | undefined };
 
 /** Turns the changes of a turn into one protocol's events. An object is sent as JSON, and a string as it is. */
@@ -66,12 +66,13 @@ export class Chat {
   private constructor(request: RouteRequest<unknown>, session: ServedSession) {
     this.#request = request;
     this.#session = session;
-    this.#transcript = new Transcript(request.replacer !== undefined);
+    this.#transcript = new Transcript(session.feed, request.replacer !== undefined);
   }
 
   /** As of now. */
   get transcript(): Transcript {
-    return this.#transcript.update(this.#session.feed.latestHistory());
+    this.#session.feed.flush();
+    return this.#transcript;
   }
 
   get headers(): Headers {
@@ -118,11 +119,10 @@ export class Chat {
    * Settles each open question for which `answerTo` finds an answer. It starts from the record's questions, so nothing
    * else that a client sends has any effect.
    */
-  async answer(answerTo: (question: QuestionItem, part: CallPart) => Answer | undefined): Promise<void> {
-    for (const part of callsWithQuestions(this.latest)) {
-      const question = part.question as QuestionItem;
-      const body = answerTo(question, part);
-      const params = { ...this.#request.params, callback_id: question.id };
+  async answer(answerTo: (part: AskingPart) => Answer | undefined): Promise<void> {
+    for (const part of this.latest?.parts.filter(isAsking) ?? []) {
+      const body = answerTo(part);
+      const params = { ...this.#request.params, callback_id: part.question.id };
       if (body) await callRoute("answer", { ...this.#request, params, body });
     }
   }
@@ -141,7 +141,7 @@ export class Chat {
     let isOver = false;
     const read = (): Iterator<string> | undefined => {
       if (isOver) return undefined;
-      const exchange = this.#transcript.update(session.feed.history).turn(turnId);
+      const exchange = this.#transcript.turn(turnId);
       const ending = this.#endingOf(exchange);
       const events: (object | string)[] = unsent;
       unsent = [];
@@ -174,13 +174,10 @@ export class Chat {
       if (outcome.status === "completed") return { status: "completed", output: fieldsOf(outcome.value).output };
       return { status: "failed", error: outcome.error, code: outcome.code };
     }
-    const waiting = callsWithQuestions(exchange);
-    const own = waiting.filter(({ question }) => this.mayAnswer(question as QuestionItem));
-    const holdsTurn = ({ question }: CallPart): boolean => {
-      const { id, name, input, path } = question as QuestionItem;
-      return isLive(feed.history, { id, name, input, path: [...path] });
-    };
-    if (own.length > 0 && (!running || own.some(holdsTurn))) return { status: "waiting", asking: own };
+    const waiting = exchange.parts.filter(isAsking);
+    const own = waiting.filter(({ question }) => this.mayAnswer(question));
+    if (own.length > 0 && (!running || own.some(({ question }) => question.holdsTurn)))
+      return { status: "waiting", asking: own };
     if (!closed && (running || (waiting.length > 0 && !error))) return undefined;
     const code = error?.code ?? "unavailable";
     const cause = error && !this.#request.replacer ? error.message : `The server stopped working on this (${code}).`;
@@ -211,10 +208,6 @@ export class Chat {
   #callRoute(name: string, body?: object, key?: string): Promise<object> {
     return callRoute(name, { ...this.#request, body, key });
   }
-}
-
-function callsWithQuestions(exchange: Exchange | undefined): CallPart[] {
-  return exchange?.parts.filter((part): part is CallPart => part.type === "call" && part.question !== undefined) ?? [];
 }
 
 function* framesOf(events: readonly (object | string)[]): Generator<string> {

@@ -9,8 +9,8 @@ import type {
   TurnItem,
   UserItem,
 } from "../../protocol/items.js";
-import type { HistoryEntry, TaskOutput } from "../../protocol/record.js";
-import { RecordView } from "../../protocol/view.js";
+import type { TaskOutput } from "../../protocol/record.js";
+import { questionsIn, type RecordView } from "../../protocol/view.js";
 import { type Json, sameJson } from "../../support/json.js";
 import { concealedOutput } from "../failures.js";
 
@@ -43,6 +43,8 @@ export interface CallPart extends PartBase {
   end?: { value: Json } | { error: string } | undefined;
 }
 
+export type AskingPart = CallPart & { question: QuestionItem };
+
 export type Part = TextPart | CallPart;
 
 export interface Exchange {
@@ -63,21 +65,19 @@ type Made = { item: Item; after: Place; place: Place; parts: Part[] };
 
 /** A part stays the same object while its item does, so that a long turn is not worded again at each change. */
 export class Transcript {
-  readonly view = new RecordView();
+  readonly #feed: { readonly view: RecordView };
   readonly #conceals: boolean;
-  #history: readonly HistoryEntry[] = [];
   /** By the item's position in the view. */
   readonly #made: Made[] = [];
 
   /** `conceals` leaves out the text of the failures that a caller may not read. */
-  constructor(conceals: boolean) {
+  constructor(feed: { readonly view: RecordView }, conceals: boolean) {
+    this.#feed = feed;
     this.#conceals = conceals;
   }
 
-  update(history: readonly HistoryEntry[]): this {
-    this.#history = history;
-    this.view.update(history);
-    return this;
+  get view(): RecordView {
+    return this.#feed.view;
   }
 
   exchanges(): Exchange[] {
@@ -132,7 +132,7 @@ export class Transcript {
 
   /** A chat's tool part holds its own approval, or its request to a client. Any other question gets a part to itself. */
   #partsOf(call: CallItem, id: string, place: Place): CallPart[] {
-    const redacted = this.#conceals ? (this.#history[call.index]?.annotations?.redacted_input as Json) : undefined;
+    const redacted = this.#conceals ? call.redactedInput : undefined;
     const own: CallPart = { type: "call", id, ...place, name: call.name, input: redacted ?? call.input };
     const parts = [own];
     own.end = call.done ? this.#endOf(call.output) : undefined;
@@ -176,18 +176,12 @@ function messageIdOf(opening: TurnItem | UserItem): string {
   return opening.type === "user" ? `imported-${opening.key}` : (opening.idempotencyKey ?? opening.id);
 }
 
-function questionsIn(items: readonly Item[]): QuestionItem[] {
-  return items.flatMap((item) =>
-    item.type === "call" ? questionsIn(item.items) : item.type === "question" ? item : [],
-  );
-}
-
 export type Change =
   | { type: "text_start" | "text_end"; part: TextPart }
   | { type: "text_delta"; part: TextPart; delta: string }
   | { type: "draft_start" | "call_end"; part: CallPart }
   /** `hasNewInput` if a repair or a hook has changed the arguments since they were sent. */
-  | { type: "question"; part: CallPart; hasNewInput: boolean }
+  | { type: "question"; part: AskingPart; hasNewInput: boolean }
   | { type: "draft_delta"; part: CallPart; delta: string }
   /** The arguments are whole. `drafted` is what was sent of them in this stream. */
   | { type: "call"; part: CallPart; drafted: string | undefined }
@@ -258,7 +252,7 @@ export class SentParts {
     }
     const isNew = !before || this.#open.delete(part.id);
     if (isNew) yield { type: "call", part, drafted: before?.draft };
-    if (part.question && part.question.id !== before?.question?.id)
+    if (isAsking(part) && part.question.id !== before?.question?.id)
       yield { type: "question", part, hasNewInput: !isNew && !sameJson(part.input, before.input) };
     if (part.end && !before?.end) yield { type: "call_end", part };
   }
@@ -271,6 +265,10 @@ export class SentParts {
     this.#shown.delete(part.id);
     return { type: "discard", part, isOpen: this.#open.delete(part.id) };
   }
+}
+
+export function isAsking(part: Part): part is AskingPart {
+  return part.type === "call" && part.question !== undefined;
 }
 
 /** Whether `part` is a later state of `before`. */

@@ -39,7 +39,7 @@ async function goOn(chat: Chat, message: Message): Promise<Response> {
   if (!latest || replyIdOf(latest) !== message.id)
     throw new VibeError("invalid_input", "That is not this chat's latest answer. Load its messages again.");
   const calls = new Map(message.parts.map((part) => [part.toolCallId, part]));
-  await chat.answer((question, { id }) => answerIn(calls.get(id) ?? {}, question));
+  await chat.answer(({ id, question }) => answerIn(calls.get(id) ?? {}, question));
   // The client adds to its message, so it is sent only what that lacks.
   const lengths = new Map<unknown, number>();
   for (const { providerMetadata, text } of message.parts) {
@@ -176,7 +176,7 @@ class MessageStream implements Encoder {
     const chunk = this.#chunkOf(change);
     if (chunk) yield chunk;
     if (change.type !== "question") return;
-    const question = change.part.question as QuestionItem;
+    const { question } = change.part;
     const { id: approvalId, approval: approvalDescriptor } = question;
     if (approvalDescriptor && this.#chat.mayAnswer(question))
       yield { type: "tool-approval-request", toolCallId: change.part.id, approvalId, approvalDescriptor };
@@ -208,8 +208,7 @@ class MessageStream implements Encoder {
         return { type: "tool-input-available", ...call, toolName: change.part.name, input: change.part.input };
       case "question": {
         // The input is sent again, since a repair or a hook may have changed it from what the model wrote.
-        const { name: toolName, input } = change.part;
-        const question = change.part.question as QuestionItem;
+        const { name: toolName, input, question } = change.part;
         const isTheirsToApprove = question.approval && this.#chat.mayAnswer(question);
         return { type: "tool-input-available", ...call, toolName, input, ...(!isTheirsToApprove && askedOf(question)) };
       }
