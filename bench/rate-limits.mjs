@@ -1,6 +1,6 @@
 // Refusals and time for 200 runs against loopback servers with several kinds of rate limit.
 // Usage: node bench/rate-limits.mjs [path of another built checkout]
-// It starts them all at once, and through a pool of 20 workers. The results are in docs/batches.md.
+// It starts them all at once, and through a pool of 20 workers. The results are in rate-limits.md.
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { resolve } from "node:path";

@@ -108,9 +108,22 @@ export interface AgentOptions<OutputSchema = unknown> extends Slots, ToolingOpti
   /** Tools, hooks and the like that several agents share. The agent's own are added to them. */
   harness?: Harness | undefined;
   limits?: Limits | undefined;
-  /** `"required"` and `{ tool }` hold for a turn's first step, and `"none"` for all. Default: `"auto"`. */
+  /**
+   * `"required"` and `{ tool }` hold for a turn's first step, and `"none"` for all. Default: `"auto"`.
+   *
+   * Some servers ignore it, so each reply is checked. A call that the choice rules out does not run, and the model is
+   * asked again, twice at most. Then the turn fails with `invalid_output`.
+   */
   toolChoice?: ToolChoice | undefined;
-  /** Makes the answer JSON of this schema, validated and given as `output`. */
+  /**
+   * Makes the answer JSON of this schema, validated and given as `output`.
+   *
+   * In a session's state, it is at `state.output.value.output`, where a local session types it too. A mistake that can
+   * be read in only one way is repaired, as in a tool's arguments: `"1"` for a number, null for an optional field, or
+   * one object inside prose. `output` then has the repaired value, and `text` stays as the model wrote it. Any other
+   * answer that does not fit goes back to the model with the reason, twice at most, and then the turn fails with
+   * `invalid_output`.
+   */
   outputSchema?: (OutputSchema & Schema) | undefined;
   /** Session inputs that must be given, beside those that tools and hooks list. */
   inputs?: readonly SessionInput[] | undefined;

@@ -43,6 +43,8 @@ export function reassemble({ options: before, setup }: Assembled, changes: Sessi
  * After the session has been reopened, they come from the record. `outputSchema` is then its JSON Schema, without
  * refinements or transforms, unless you give it again. A model object or a `Budget` that is not the agent's must be
  * given again: until then the call rejects with `invalid_config`, and the turn is untouched.
+ *
+ * A `model` that a `beforeModel` hook returns is read in the same way as the one here.
  */
 export interface RunSettings<OutputSchema = unknown> {
   /** A string is the id of one of the agent's models, or else of Mistral's. Subagents keep their own. */

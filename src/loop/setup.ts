@@ -64,7 +64,12 @@ export interface CompactionOptions {
   prompt?: string | undefined;
 }
 
-/** What an agent's OpenTelemetry spans hold. */
+/**
+ * What an agent's OpenTelemetry spans hold.
+ *
+ * The spans are `invoke_agent`, `chat` and `execute_tool`, by the GenAI conventions. They nest through subagents and
+ * programs.
+ */
 export interface TelemetryOptions {
   /** Puts prompts, replies, arguments, results and error messages on the spans. */
   content?: boolean | undefined;

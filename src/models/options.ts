@@ -31,6 +31,13 @@ export interface ModelOptions {
   stallTimeoutMs?: number | undefined;
 }
 
+/**
+ * An unknown or ill-typed option is refused at once. A server whose credential is in `headers`, such as `api-key`,
+ * needs no key. Redirects are not followed.
+ *
+ * An `https` request goes through the proxy in `HTTPS_PROXY`, unless the host is loopback or is listed in `NO_PROXY`.
+ * That holds names, which cover their subdomains, each with an optional port.
+ */
 export interface ChatModelOptions extends ModelOptions {
   model: string;
   /** Ends in `/v1`. For `mistral()`, the default is `MISTRAL_BASE_URL`, and then Mistral's API. */

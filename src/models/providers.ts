@@ -29,7 +29,11 @@ export function modelsOf(choice: ModelChoice, known: readonly Model[] = []): Mod
   throw invalidConfig('An agent needs a model: an id such as "mistral-large-4", mistral({ ... }), or a list of them.');
 }
 
-/** Where Mistral's API is. A blank variable counts as unset. */
+/**
+ * Where Mistral's API is. A blank variable counts as unset.
+ *
+ * For an id whose window is not known, it asks the API after the first reply, unless you give a `fetch`.
+ */
 export function mistralBaseUrl(option?: string): string {
   return option ?? (process.env.MISTRAL_BASE_URL?.trim() || "https://api.mistral.ai/v1");
 }
@@ -98,6 +102,10 @@ export interface OpenaiCompatibleOptions extends ChatModelOptions {
  *   offered. Such markup that cannot be read, or follows prose, is a `provider_error` that names the server's tool
  *   parser.
  * - Mistral's `reference` chunks become marks such as `[1]`, except in a typed answer.
+ *
+ * llama.cpp obeys a `toolChoice` of `"required"`, but ignores one that names a tool, which costs a second step. Ollama
+ * cuts a request that is too long for it. The reply to such a request is not used: the history is compacted, or the
+ * turn fails with `context_overflow`.
  *
  * @example
  * ```ts

@@ -8,6 +8,10 @@ export type RunErrorDetails = { state: TaskState; usage: Usage; sessionId: strin
 /**
  * A turn that gave no answer, with all that it did.
  *
+ * Its `code` is that of a limit, that of a `ModelError`, `output_truncated` for a cut-off reply, `refusal`,
+ * `empty_reply`, `invalid_output`, `hook_failed`, `canceled`, or `callback_pending` for a turn that waits. If closing
+ * the session fails, as a sandbox's `onDestroy` can, `agent.run` rejects with `cleanup_failed` and the finished state.
+ *
  * @example
  * ```ts
  * import { Agent, RunError } from "vibe-sdk";

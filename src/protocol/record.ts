@@ -15,6 +15,9 @@ export type ImageBlock = { type: "image"; image_url: string };
  *
  * Text in a `data:` URL may be UTF-8, UTF-16 with a BOM, a named charset or Windows-1252. Anything else is sent as
  * Mistral's `document_url`, OpenAI's `file` or the AI SDK's file part.
+ *
+ * Links are never downloaded. The bytes of a `data:` URL decide what it is, whatever its label or its block's `type`.
+ * SVG goes as text. Every provider takes PNG, JPEG, GIF and WebP, and only some take other images, such as HEIC.
  */
 export type DocumentBlock = { type: "document"; document_url: string; document_name?: string };
 /** One part of a prompt. */

@@ -1,7 +1,11 @@
 import { recogniseAcrossCopies } from "../support/errors.js";
 import type { Annotations, ImageBlock } from "./record.js";
 
-/** A tool's value, with more beside it. */
+/**
+ * A tool's value, with more beside it.
+ *
+ * In the record, `annotations` are at `payload.state.output.annotations` of the result entry.
+ */
 export class ToolResult<Value = unknown> {
   readonly value: Value;
   /** Kept on the result entry for the host. The model never sees them. */

@@ -52,6 +52,9 @@ const RULES = {
  * `real`, as it replied when `file` was recorded. Replies are found by their request, so runs may be concurrent.
  *
  * Sampling options are not compared.
+ *
+ * The file holds no header and no address. The model's key is replaced by its variable's name, and an attached file by
+ * its hash.
  */
 export function recordedModel(
   file: string | URL,

@@ -92,6 +92,9 @@ const DEMANDS = {
  * A call that was cut off at the output limit, or nests over 200 deep, does not run, and its raw arguments are
  * recorded.
  *
+ * A result that JSON cannot hold, such as a cycle, a `Response` or a promise that was not awaited, fails the call. In a
+ * result, the values of the agent's key variables are replaced by their names.
+ *
  * @example
  * ```ts
  * import { tool } from "vibe-sdk";

@@ -32,6 +32,8 @@ export interface ToolingOptions {
  * The calls are nested in the history of the `run_typescript` result entry. The `program.step` state entries between
  * them hold the clock and the order of results; a host need not show them. When a program is resumed, pending timers
  * start afresh. If the code makes other calls than it did, say because a hook rewrote it, it is stopped with an error.
+ *
+ * Up to `limits.maxConcurrentTools` of a program's calls run at once.
  */
 export interface ProgramLimits {
   /** Time spent computing, not waiting for tools. Default: 10,000. */
@@ -60,6 +62,8 @@ export interface ProgramLimits {
  * provider's prompt cache. Any other, or any with `direct: true`, is added to the end of the request's tools, which
  * loses the cache from there on, once. Added tools are read off the record, so they outlast a restart and a compaction.
  * At 128, the ones found longest ago give way.
+ *
+ * Search ranks with BM25 over names, descriptions and arguments. It allows for English word endings and small typos.
  */
 export interface ToolSearchOptions {
   /** The size of the tools' declarations past which some are deferred. Default: 24,000. */

@@ -28,7 +28,16 @@ export interface SkillDefinition {
   metadata?: JsonObject | undefined;
 }
 
-/** A definition, or the path of a skill's folder, of its SKILL.md or of a folder of skills. */
+/**
+ * A definition, or the path of a skill's folder, of its SKILL.md or of a folder of skills.
+ *
+ * Paths are read when a session first runs. A path with no skill, a faulty file, or two skills of one name fail the
+ * turn with `invalid_config`.
+ *
+ * Hidden files, `node_modules` and `__pycache__` are never assets. A path or link that leads outside the skill's folder
+ * is refused. In an isolated or memory sandbox, up to 2,000 files and 64 MiB are copied to `/tmp/vibe-skills/<name>`,
+ * with their modes.
+ */
 export type SkillSource = SkillDefinition | string | URL;
 
 /** Why a skill's file could not be loaded. */
