@@ -22,7 +22,16 @@ export interface AgentToolOptions<Output> {
   outputSchema?: Output;
 }
 
-/** A remote agent as a tool of another agent. */
+/**
+ * A remote agent as a tool of another agent.
+ *
+ * Its approvals and client tools come to the caller of the first agent, with a tool named like `pricing/bash`, and that
+ * turn can park on them. Cancelling the turn cancels the remote agent. Each of its steps counts towards the turn's
+ * usage, and it is stopped at the turn's token or cost limit. Under a cost limit, its model needs a known price.
+ *
+ * An approval that names roles needs them here too. The answer is passed back in this client's own name, so the remote
+ * server must give this client those roles and `approvesOwn`.
+ */
 export type AgentTool<Output> = Tool<{ task: string }, Output extends Schema ? Infer<Output, Json> : Json>;
 
 const RULES: Rules<AgentToolOptions<unknown>> = { name: is.TEXT, description: is.STRING, outputSchema: is.ANYTHING };

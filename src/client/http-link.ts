@@ -25,6 +25,9 @@ export interface RemoteSessionOptions extends SessionOptions {
   /**
    * Reads only so many of the latest turns, and those that come after them. Every history that the session gives then
    * starts there, and `agent.history` pages back. The model still sees the whole conversation. Default: all.
+   *
+   * So it cannot repeat an earlier turn by its `idempotencyKey`. The server takes these turns from the end of the
+   * stored session. It reads the rest only to page back, to send events or to run a turn.
    */
   turns?: number | undefined;
 }

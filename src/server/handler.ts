@@ -39,9 +39,30 @@ export interface AgentHandler extends AsyncDisposable {
  * while the server is away. `GET /definition` gives it the session inputs to ask for as `session_inputs`, less those
  * that `authenticate` sets.
  *
+ * A session or a copy that is made with an `Idempotency-Key` and no `id` takes its id from the key.
+ *
  * `serve` looks for turns that were paused or cut short when it starts, a handler at its first request, and both again
  * each minute. The turns of `vibe serve`'s coding agent stay `interrupted`, and the page offers Resume. A session that
  * a memory store has dropped gives 404 `not_found`, even to `POST /sessions`, until its id is deleted.
+ *
+ * For `useChat`, at `POST /chat`:
+ *
+ * - Of the extra fields in a body, only `inputs` is read.
+ * - `GET /chat/{id}?turns=20&before=` pages back from the id of a user's message. `GET /chat/{id}/stream` gives 204
+ *   once the turn has been over for 5 s.
+ * - A subagent's or a program's calls are not shown, but each of their questions gets a part.
+ * - While an approval waits for somebody else, the stream stays open, and a new message gets 409.
+ * - `ai` before 7.0.70 fails on `reset-step`, which takes back a retried call's text, and its requests do not tell its
+ *   version. So send the header `X-Mark-Discarded: 1`, and leave out the parts that have
+ *   `providerMetadata.vibe.discarded` when you draw.
+ *
+ * For both `useChat` and AG-UI:
+ *
+ * - Editing and regenerating get 403 if an approver has decided in the turns that they would drop. Regenerating a turn
+ *   that has just failed takes it up where it stopped.
+ * - The user's earlier messages in a request are dropped as they arrive. They do not count towards `maxBodyBytes`, up
+ *   to 16 times that.
+ * - Messages sent with `steer` are not shown.
  *
  * A run of `POST /ag-ui` starts with a `MESSAGES_SNAPSHOT` of the record, and another takes back what a retry has
  * voided. The run's last message says what it asks for:
@@ -175,6 +196,9 @@ const LINGER_MS = 250;
  * give it a `transport` that adds the token, as `test/system/http/python_peer.py` in the repository does. An approval
  * reaches it as the callback `agent.approval`, to be answered with `"allow"` or `"deny"`.
  *
+ * That protocol's routes are `GET /definition`, `POST /run` and `POST /send/{id}`. A run is one turn that lasts as long
+ * as its connection, and nothing is kept.
+ *
  * @example
  * ```ts
  * import { Agent } from "vibe-sdk";
@@ -227,6 +251,10 @@ export interface McpStdioOptions {
  * - An approval, and the client cannot ask: `status` is `waiting`. A person answers through the session's routes, and a
  *   call with only the `session_id` gets the result. The calling model can never approve.
  * - A client tool: `status` is `waiting`, and `pending` lists the questions. The next call gives `answers`, by id.
+ *
+ * The tool's result has `status`, `text`, `session_id` and any typed `output`. Cancelling the call cancels the turn, if
+ * the client closes the request or uses stdio. At `/mcp`, session inputs come from `authenticate`, or as JSON in the
+ * header `X-Session-Inputs`, where `clientInputs` applies.
  */
 export async function serveMcpStdio(agent: Agent | Backend, options: McpStdioOptions = {}): Promise<void> {
   checkOptions("serveMcpStdio()", options, { inputs: is.OBJECT });

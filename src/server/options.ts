@@ -67,7 +67,10 @@ export interface ServerLimits {
    * memory sandbox then loses its files, and the model is told.
    */
   sandboxIdleMs?: number | undefined;
-  /** A turn that a restart cut short goes on by itself if it was active this recently. Default: 1 h. */
+  /**
+   * A turn that a restart cut short goes on by itself if it was active this recently. Default: 1 h. An older one stays
+   * `interrupted` until a reader reconnects or someone resumes it.
+   */
   resumeWithinMs?: number | undefined;
   /** When a chat client hangs up, no tool starts, and the turn is cancelled unless a reader comes within this. Default: 5 s. */
   chatRejoinMs?: number | undefined;
@@ -94,7 +97,12 @@ export interface HandlerOptions {
   namespace?: string | undefined;
   /** The prefix of every route, if the framework passes it on. */
   basePath?: string | undefined;
-  /** Serves the page at `/`. */
+  /**
+   * Serves the page at `/`. It shows each session live, with its calls, diffs and a timeline of time, tokens and cost,
+   * 20 turns at a time. It takes approvals, images and documents, lists and removes grants, and makes forms for client
+   * tools and session inputs. Editing the last message replaces its turn, and editing an earlier one forks the session.
+   * Neither undoes what tools did. It shows model and tool text as text, and loads nothing from elsewhere.
+   */
   page?: boolean | undefined;
   limits?: ServerLimits | undefined;
   /** Hears of unexpected errors, whose text callers are not shown. Default: `console.error`. */

@@ -107,7 +107,21 @@ export type Card = {
  */
 export type Activity = { running: boolean; error?: Failure };
 
-/** The events of a whole session, over all its turns. A `snapshot` replaces everything before it. */
+/**
+ * The events of a whole session, over all its turns. A `snapshot` replaces everything before it.
+ *
+ * `GET /sessions/{id}/events` sends them as server-sent events, whose data is `{ type, payload }`:
+ *
+ * - `snapshot`: the history. With `?turns=20` it has only the latest turns, and `history_start` counts the entries left
+ *   out.
+ * - `history_update`: patches for `applyPatches`. Streamed text is gathered for 40 ms.
+ * - `callback_call`: a callback is open. It is announced again each time the turn resumes.
+ * - `activity`: `running` is false once the turn has ended or parked. Its outcome is on the message that opened it.
+ * - `ready`, with no payload: the reader has caught up.
+ *
+ * With `Last-Event-ID`, the stream continues after that event. If the events since are gone, as after a restart or a
+ * long gap, it starts with a snapshot. Either way, folding the events gives the server's exact history.
+ */
 export type SessionEvent =
   | { type: "snapshot"; payload: Activity & { history: HistoryEntry[]; history_start?: number } }
   | { type: "activity"; payload: Activity }

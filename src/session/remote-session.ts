@@ -40,6 +40,9 @@ const LOOK_AGAIN_MS = 1000;
  * prompt, never by looking at it: until then it reads as empty.
  *
  * A session with no `id`, or with `inputs`, `metadata` or a `history`, is created on first use.
+ *
+ * After `answer`, a parked turn goes on by itself, and `resume` joins it. There is no `history`, `subscribe`, `saved`
+ * or `configure`: read the history with `state` or `watch`.
  */
 export class RemoteSession extends BaseSession<AnswerValue, RemoteRunOptions> {
   readonly #link: SessionLink;

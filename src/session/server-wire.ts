@@ -25,7 +25,11 @@ export type SessionListing = {
   forked_from?: string;
 };
 
-/** An approval that waits for someone with the `request`'s roles. */
+/**
+ * An approval that waits for someone with the `request`'s roles.
+ *
+ * The stores note which sessions wait, so a listing reads only those.
+ */
 export type WaitingApproval = {
   id: string;
   /** Names the session to the approval routes. Its owner knows it by another id. */

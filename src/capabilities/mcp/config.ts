@@ -186,6 +186,9 @@ export type ConnectorConfig = ConnectorOptions & { type: "connector"; connectorI
  * - for `_meta`, the annotation `mcp.meta`.
  *
  * A message or HTTP response may have 64 MiB, a list 1,000 pages, and a schema 32 levels.
+ *
+ * A server with resources also gets the tools `<server>__list_resources` and `<server>__read_resource`. A wrong or
+ * unknown option throws `invalid_config`.
  */
 export type McpConfig = StdioMcpConfig | HttpMcpConfig | ConnectorConfig;
 

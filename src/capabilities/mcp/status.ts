@@ -4,9 +4,25 @@ import type { HistoryEntry } from "../../protocol/record.js";
 import type { JsonObject } from "../../support/json.js";
 import type { McpConfig } from "./config.js";
 
-/** The callback that sends a person to sign in. */
+/**
+ * The callback that sends a person to sign in.
+ *
+ * A server that demands a sign-in before it lists its tools offers one tool, `<server>__sign_in`. Calling it opens this
+ * callback, as does any call that is refused for a revoked token or a missing scope. That call runs after the sign-in.
+ * Without a `tokenDirectory`, each subagent run signs in by itself. Answer:
+ *
+ * - `true`, to wait up to 5 minutes for the browser to reach the SDK's loopback listener;
+ * - the address that the browser ended on, if it is on another machine or `redirectUrl` is your own page;
+ * - `false`, to fail the call.
+ */
 export const MCP_SIGN_IN = "mcp_sign_in";
-/** The callback in which a server asks the user something. */
+/**
+ * The callback in which a server asks the user something.
+ *
+ * Its input is `{ server, message, schema }` for a form, or `{ server, message, url }` for a page. Answer `{ action:
+ * "accept", content }`, `{ action: "decline" }` or `{ action: "cancel" }`. The form's defaults are filled in, and the
+ * call's timeout stops meanwhile.
+ */
 export const MCP_ELICITATION = "mcp_elicitation";
 
 /** The input of an `MCP_SIGN_IN` callback: the page where a person signs in to the server. */
@@ -34,7 +50,12 @@ export interface McpStatus {
   error?: string;
 }
 
-/** The latest status of each server in a session's history. */
+/**
+ * The latest status of each server in a session's history.
+ *
+ * Each change is recorded as a `state` entry of type `mcp_initialization`, which the model does not see. Its `skipped`
+ * names the tools that were left out because they run only as MCP tasks.
+ */
 export function mcpStatus(history: readonly HistoryEntry[]): McpStatus[] {
   const latest = new Map<string, McpStatus>();
   for (const entry of history) {

@@ -184,7 +184,8 @@ export function hostSandbox(options: FolderSandboxOptions): Sandbox {
  * Inside the container:
  * - `root` and `extraRoots` are writable, at their own paths. One that holds your home folder is refused.
  * - `.husky`, `.vibe`, `.agents`, `.vscode` and the like, at their top, are read-only, since programs on the host act
- *   on them later. One that a command makes is renamed to `*.untrusted-*` when the command ends, and the model is told.
+ *   on them later. One that a command makes, or links elsewhere, is renamed to `*.untrusted-*` when the command ends,
+ *   and the model is told.
  * - `/tmp`, with `HOME` in it, is the session's own, in memory. So is loopback, so a command can reach a server that an
  *   earlier one started.
  * - `/usr`, system libraries, a few settings from `/etc`, and the running Node with its npm are read-only.

@@ -26,6 +26,8 @@ import type { SessionStore } from "../store.js";
  * if nothing else has touched such a file, reads only its new lines. A server's reader of the latest turns is served
  * from the file's end. Every later release opens version 1; a fixture in the tests holds it to that.
  *
+ * Servers that share the folder poll it for each other's messages every 150 ms, and every 10 ms while there is traffic.
+ *
  * @example
  * ```ts
  * import { Agent, fileStore } from "vibe-sdk";

@@ -57,6 +57,17 @@ export interface PostgresStore extends SessionStore, AsyncDisposable {
  * in order. Rows can overlap after a failed write, so read it through the store. Nothing is deleted until you delete
  * it.
  *
+ * The first use creates or migrates the schema, under a lock, so any number of processes can start together. Once it is
+ * current, a role needs only `SELECT`, `INSERT`, `UPDATE` and `DELETE`. A schema from a later release is refused with
+ * `store_too_new`. The database's encoding must be UTF8.
+ *
+ * The schema is version 2. Version 1 is upgraded on first use, by a role that may alter the tables. It lacks three
+ * columns of `sessions`: `waiting` marks those that wait for an approver, `watched_until` those whose streamed text is
+ * wanted, and `unscreened` holds an imported history until a worker has screened it.
+ *
+ * Every write checks its claim, so a process that has lost it gets `session_locked` and changes nothing. A write whose
+ * acknowledgement is lost is stored once.
+ *
  * @example
  * ```ts
  * import { Agent } from "vibe-sdk";
