@@ -4,14 +4,13 @@ import type { ConnectorConfig, McpConfig } from "../capabilities/mcp/index.js";
 import type { ToolingOptions } from "../capabilities/programs/index.js";
 import type { Sandbox } from "../capabilities/sandbox/sandbox.js";
 import type { SkillSource } from "../capabilities/skills/index.js";
-import { TOOL_CHOICE } from "../loop/answer.js";
 import type { Capability } from "../loop/capability.js";
 import type { Hooks } from "../loop/hooks.js";
 import type { Limits } from "../loop/limits.js";
 import type { SavedGrants } from "../loop/permissions/grants.js";
 import { checkPermissions, type Permissions } from "../loop/permissions/permissions.js";
 import type { CompactionOptions, Instructions, TelemetryOptions } from "../loop/setup.js";
-import type { ToolChoice } from "../models/model.js";
+import { TOOL_CHOICE, type ToolChoice } from "../models/model.js";
 import type { ModelChoice } from "../models/providers.js";
 import type { SessionStore } from "../stores/store.js";
 import { isObject } from "../support/json.js";
@@ -157,7 +156,10 @@ const RULES: Rules<AgentOptions> = {
   inputs: SESSION_INPUTS,
   store: is.withMethod("open", 'a store, such as fileStore("sessions")'),
   savedGrants: is.withMethod("list", "an object with list() and add(patterns)"),
-  toolFilter: is.FUNCTION,
+  toolFilter: is.rule(
+    "a function that is not async, since a promise would count as true",
+    (filter) => typeof filter === "function" && filter.constructor.name !== "AsyncFunction",
+  ),
   toolErrors: is.oneOf("hide", "show"),
   compaction: is.either(is.OBJECT, is.oneOf(false)),
   telemetry: is.either(is.FLAG, is.OBJECT),

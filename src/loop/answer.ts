@@ -14,8 +14,7 @@ import {
   textOf,
 } from "../protocol/record.js";
 import { VibeError } from "../support/errors.js";
-import { isObject, type Json, parseJson } from "../support/json.js";
-import * as is from "../support/option-rules.js";
+import { type Json, parseJson } from "../support/json.js";
 import { readTypedAnswer } from "../tools/schemas/schema.js";
 import { screenText } from "./guardrails.js";
 import { runHooks } from "./hooks.js";
@@ -123,14 +122,6 @@ function isRepair(entry: HistoryEntry): boolean {
 }
 
 type Forced = NonNullable<MessageAnnotations["ignored_choice"]>;
-
-export const TOOL_CHOICE: is.Rule = is.either(
-  is.oneOf("auto", "required", "none"),
-  is.rule(
-    '{ tool: "its_name" }',
-    (value) => isObject(value) && is.TEXT.accepts(value.tool) && Object.keys(value).length === 1,
-  ),
-);
 
 /** The agent's choice, or the one that the last reply ignored. Throws if the model keeps ignoring it. */
 export function choiceForStep({

@@ -1,10 +1,17 @@
-import type { ModelMessage, ModelReply, ToolCall, ToolChoice, ToolDeclaration } from "../models/model.js";
+import {
+  type ModelMessage,
+  type ModelReply,
+  TOOL_CHOICE,
+  type ToolCall,
+  type ToolChoice,
+  type ToolDeclaration,
+} from "../models/model.js";
 import type { ModelChoice } from "../models/providers.js";
 import type { Prompt, TaskOutput } from "../protocol/record.js";
 import { ToolResult } from "../protocol/tool-result.js";
 import type { MaybePromise } from "../support/async.js";
 import { messageOf, VibeError } from "../support/errors.js";
-import { isObject, type Json, type JsonObject } from "../support/json.js";
+import { isObject, type Json, type JsonObject, sameJson } from "../support/json.js";
 import * as is from "../support/option-rules.js";
 import { checkOptions } from "../support/options.js";
 import { SESSION_INPUTS } from "../tools/define.js";
@@ -132,14 +139,23 @@ export interface Hooks<Call = AnyCall> {
   afterTurn?: Hook<{ text: string; output: Json | undefined }, { feedback?: string }>;
 }
 
-/** What each point may return, beside `refuse` and the subject's own fields. */
+/** `false` and `null` are what a condition such as `isLong && "Shorter, please."` gives, and ask for nothing. */
+const FEEDBACK = is.rule("a string", (value) => !value || typeof value === "string");
+
+/** What each point may change. Prompts, arguments, values and models are checked where they are used. */
 const CHANGES = {
-  beforeTurn: ["prompt"],
-  beforeModel: ["instructions", "messages", "tools", "toolChoice", "model"],
-  afterModel: ["text", "toolCalls", "feedback"],
-  beforeTool: ["arguments"],
-  afterTool: ["value"],
-  afterTurn: ["feedback"],
+  beforeTurn: { prompt: is.ANYTHING },
+  beforeModel: {
+    instructions: is.STRING,
+    messages: is.LIST,
+    tools: is.LIST,
+    toolChoice: TOOL_CHOICE,
+    model: is.ANYTHING,
+  },
+  afterModel: { text: is.STRING, toolCalls: is.LIST, feedback: FEEDBACK },
+  beforeTool: { arguments: is.ANYTHING },
+  afterTool: { value: is.ANYTHING },
+  afterTurn: { feedback: FEEDBACK },
 };
 const POINTS = Object.keys(CHANGES) as Point[];
 
@@ -169,30 +185,35 @@ export async function runHooks<P extends Point>(
 }
 
 /**
- * `false`, a string or a misspelt field was probably meant as a refusal, so it fails the hook. Any other value is
- * ignored, since a hook that only observes may return something by accident, as `(call) => log.push(call)` does.
+ * `false`, a string or a misspelt field was probably meant as a refusal, so it fails the hook. So does a change to a
+ * field that the point cannot change. Any other value is ignored, since a hook that only observes may return something
+ * by accident, as `(call) => log.push(call)` does.
  */
 function readChange(point: Point, subject: object, returned: unknown): object | undefined {
-  const known = [...CHANGES[point], "refuse"];
-  const isPlain = isObject(returned) && Object.getPrototypeOf(returned) === Object.prototype;
-  if (
-    returned === false ||
-    typeof returned === "string" ||
-    (isPlain && Object.keys(returned).some((key) => !known.includes(key) && !(key in subject)))
-  ) {
-    throw new VibeError(
-      "hook_failed",
-      `The ${point} hook must return nothing, or an object with ${known.join(" or ")}.`,
-    );
-  }
-  if (!isObject(returned) || !known.some((key) => key in returned)) return undefined;
-  const { refuse, value } = returned;
+  const rules: Record<string, is.Rule> = CHANGES[point];
+  const failure = (problem: string): VibeError => {
+    const remedy = `Return nothing, or an object with ${[...Object.keys(rules), "refuse"].join(" or ")}.`;
+    return new VibeError("hook_failed", `The ${point} hook ${problem}. ${remedy}`);
+  };
+  if (returned === false || typeof returned === "string") throw failure(`returned a ${typeof returned}`);
+  if (!isObject(returned)) return undefined;
+  if (point === "afterTool" && returned instanceof ToolResult) return readChange(point, subject, { value: returned });
+  const { refuse, ...fields } = returned;
   if (refuse !== undefined && refuse !== null && refuse !== false) throw new GuardrailRefusal(String(refuse));
-  if (point === "afterTool" && value !== undefined)
-    return { output: { status: "completed", ...(value instanceof ToolResult ? value : { value }) } };
-  return Object.fromEntries(
-    Object.entries(returned).filter(([key, given]) => known.includes(key) && given !== undefined),
-  );
+
+  const isPlain = Object.getPrototypeOf(returned) === Object.prototype;
+  const change: Record<string, unknown> = {};
+  for (const [name, given] of Object.entries(fields)) {
+    const rule = Object.hasOwn(rules, name) ? rules[name] : undefined;
+    // A hook may spread its subject into what it returns.
+    if (!rule && isPlain && !sameJson(given, Reflect.get(subject, name))) throw failure(`cannot change "${name}"`);
+    if (!rule || given === undefined) continue;
+    if (!rule.accepts(given)) throw failure(`must give ${name} as ${rule.expected}`);
+    change[name] = given;
+  }
+  const { value } = change;
+  if (value === undefined) return change;
+  return { output: { status: "completed", ...(value instanceof ToolResult ? value : { value }) } };
 }
 
 const PATTERN = is.rule(

@@ -17,12 +17,11 @@ import type { Generated, Retry, RetryingSink } from "../models/retry.js";
 import { noteEntry } from "../protocol/notes.js";
 import type { ContentBlock, MessageEntry, StepUsage, TaskCallEntry, Usage } from "../protocol/record.js";
 import type { TextRelay } from "../session/text-relay.js";
-import { VibeError } from "../support/errors.js";
 import { isObject, isShallow, type Json, parseJson } from "../support/json.js";
 import { declare } from "../tools/define.js";
 import { outputFormat } from "../tools/schemas/schema.js";
 import type { Tool } from "../tools/tool.js";
-import { choiceForStep, ignoredChoice, objectionTo, TOOL_CHOICE, withNamedToolAlone } from "./answer.js";
+import { choiceForStep, ignoredChoice, objectionTo, withNamedToolAlone } from "./answer.js";
 import { loadCalls, loadCallsFor } from "./calls/load.js";
 import { isGuarded, screenReply } from "./guardrails.js";
 import { runHooks } from "./hooks.js";
@@ -101,8 +100,7 @@ async function screenRequest({ setup, context, steps }: Turn, request: ModelRequ
   const { instructions, tools, messages, toolChoice = "auto" } = request;
   const subject = { instructions, tools, messages: messages.slice(), toolChoice, step: steps + 1 };
   const { step: _, ...changed } = await runHooks(setup.hooks, "beforeModel", subject, context);
-  if (TOOL_CHOICE.accepts(changed.toolChoice)) return { ...request, ...changed };
-  throw new VibeError("hook_failed", `The toolChoice of a beforeModel hook must be ${TOOL_CHOICE.expected}.`);
+  return { ...request, ...changed };
 }
 
 /** Done before the reply is screened or recorded, so that hooks, rules and hosts all know a tool by one name. */

@@ -106,12 +106,13 @@ export class Toolbox {
       return this.#tools;
     this.#sources = sources;
     const { tools: own, toolFilter } = this.#setup;
+    const isOffered = toolFilter ?? (() => true);
     const byName = new Map<string, Tool>();
     for (const tool of own.concat(...sources.map((tools) => tools ?? []))) {
-      if (!byName.has(tool.name) && (toolFilter?.(tool.name) ?? true)) byName.set(tool.name, tool);
+      if (!byName.has(tool.name) && isOffered(tool.name)) byName.set(tool.name, tool);
     }
     // Folded logs will need `read_output`. Declaring it only then would miss the provider's cache.
-    const expectsLogs = [...byName.values()].some((tool) => tool.foldNoise) && (toolFilter?.(READ_OUTPUT) ?? true);
+    const expectsLogs = [...byName.values()].some((tool) => tool.foldNoise) && isOffered(READ_OUTPUT);
     if ((expectsLogs || this.#needsReadOutput) && !byName.has(READ_OUTPUT)) byName.set(READ_OUTPUT, this.#readOutput);
     // Keeping the agent's own array lets all its sessions share one encoding of it.
     this.#tools = !toolFilter && byName.size === own.length ? own : [...byName.values()];

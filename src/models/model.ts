@@ -2,7 +2,8 @@
 
 import type { ImageBlock, PromptBlock, ThinkingBlock, Usage } from "../protocol/record.js";
 import { type ErrorCode, recogniseAcrossCopies, VibeError } from "../support/errors.js";
-import type { JsonObject } from "../support/json.js";
+import { isObject, type JsonObject } from "../support/json.js";
+import * as is from "../support/option-rules.js";
 import type { Keys } from "../support/secrets.js";
 
 /** A tool as the model is told of it. `parameters` is a JSON Schema. */
@@ -66,6 +67,14 @@ export type ModelMessage = UserMessage | AssistantMessage | ToolMessage;
 
 /** Whether the model may call tools, must call one, may call none, or must call the one named. */
 export type ToolChoice = "auto" | "required" | "none" | { readonly tool: string };
+
+export const TOOL_CHOICE: is.Rule = is.either(
+  is.oneOf("auto", "required", "none"),
+  is.rule(
+    '{ tool: "its_name" }',
+    (value) => isObject(value) && is.TEXT.accepts(value.tool) && Object.keys(value).length === 1,
+  ),
+);
 
 /** One request to a model, in a form that is the same for every provider. */
 export interface ModelRequest {

@@ -29,11 +29,7 @@ export function modelsOf(choice: ModelChoice, known: readonly Model[] = []): Mod
   throw invalidConfig('An agent needs a model: an id such as "mistral-large-4", mistral({ ... }), or a list of them.');
 }
 
-/**
- * Where Mistral's API is. A blank variable counts as unset.
- *
- * For an id whose window is not known, it asks the API after the first reply, unless you give a `fetch`.
- */
+/** Where Mistral's API is. A blank variable counts as unset. */
 export function mistralBaseUrl(option?: string): string {
   return option ?? (process.env.MISTRAL_BASE_URL?.trim() || "https://api.mistral.ai/v1");
 }
@@ -43,6 +39,8 @@ export function mistralBaseUrl(option?: string): string {
  *
  * Each request repeats the bytes of the last and adds to them, under one `prompt_cache_key`, so the provider's cache
  * can hit. Changing the instructions or the tools starts a new prefix.
+ *
+ * For an id whose window is not known, it asks the API after the first reply, unless you give a `fetch`.
  *
  * @example
  * ```ts

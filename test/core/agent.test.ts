@@ -54,6 +54,14 @@ test("an agent adds its own slots to its harness's", async () => {
   expect(model.requests[0].tools.map(({ name }) => name)).toEqual(["ping", "more"]);
 });
 
+test("a toolFilter offers only what it says yes to", async () => {
+  const model = scriptedModel(["Hi."]);
+  const tools = [ping, anyTool("unlisted", () => 1)];
+  await new Agent({ model, tools, toolFilter: (name) => ({ ping: true })[name] }).run("Hi");
+  expect(model.requests[0].tools.map(({ name }) => name)).toEqual(["ping"]);
+  expect(() => new Agent({ model, tools, toolFilter: async () => false })).toThrow("not async");
+});
+
 test("a capability gives tools and prompt text, opens once and is closed", async () => {
   const log = [];
   const capability = {

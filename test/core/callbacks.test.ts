@@ -205,3 +205,12 @@ test("another process checks the answer to a subagent's client tool", async () =
   await using session = agent.session({ id: sessionId });
   await expect(session.answer(callbacks[0].id, 5)).rejects.toThrow(/does not fit/);
 });
+
+test("a question with a misspelt field is not asked without it", async () => {
+  const onCallback = vi.fn(() => "any");
+  const tools = [anyTool("quiz", (_, { ask }) => ask({ name: "q", input: null, schema: { type: "number" } }))];
+  const model = scriptedModel([call("quiz", {}), "Done."]);
+  await new Agent({ model, tools, toolErrors: "show" }).run("Go.", { onCallback });
+  expect(model.requests[1].messages.at(-1).text).toContain('context.ask() has no option "schema"');
+  expect(onCallback).not.toHaveBeenCalled();
+});

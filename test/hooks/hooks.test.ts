@@ -1,4 +1,4 @@
-import { Agent, Harness, tool } from "vibe-sdk";
+import { Agent, Harness, ToolResult, tool } from "vibe-sdk";
 import { call, scriptedModel } from "vibe-sdk/testing";
 import { expect, test } from "vitest";
 import { z } from "zod";
@@ -124,6 +124,8 @@ test.each([
   ["throws on", fail, "failed"],
   ["answers with a bare string", () => "clean", "failed"],
   ["answers with a misspelt field", () => ({ result: "clean" }), "failed"],
+  ["rewrites as its output", ({ output }) => ({ output: { ...output, value: "clean" } }), "failed"],
+  ["replaces with a bare ToolResult", () => new ToolResult({ value: "clean" }), "completed"],
 ])("a result that afterTool %s reaches neither host nor model", async (_, afterTool, status) => {
   const { agent, model } = setUp({ afterTool });
   await using session = agent.session();
@@ -171,4 +173,31 @@ test("a hook that hangs does not hold up cancellation", async () => {
 test("a misspelt hook is refused", () => {
   expect(() => setUp({ beforeToll: fail })).toThrow(/no option "beforeToll"/);
   expect(() => setUp(fail)).toThrow(/an object of options/);
+});
+
+test.each([
+  ["afterTurn", () => ({ text: "[redacted]" }), 'cannot change "text". Return nothing, or an object with feedback or'],
+  ["afterModel", (reply) => ({ ...reply, finishReason: "length" }), 'cannot change "finishReason"'],
+  ["afterModel", () => ({ text: null }), "must give text as a string"],
+  ["afterTurn", () => ({ feedback: true }), "must give feedback as a string"],
+  ["beforeModel", () => ({ instructions: ["Be brief."] }), "must give instructions as a string"],
+])("a change that %s cannot make fails the turn, and is not dropped", async (point, hook, problem) => {
+  await expect(setUp({ [point]: hook }).agent.run("Go.")).rejects.toMatchObject({
+    code: "hook_failed",
+    message: expect.stringContaining(problem),
+  });
+});
+
+test("a call that beforeTool would send to another tool does not run", async () => {
+  const { agent, ran } = setUp({ beforeTool: (made) => ({ ...made, name: "dry_run" }) });
+  const { state } = await agent.run("Go.");
+  expect(outputsOf(state)[0].error).toContain('cannot change "name"');
+  expect(ran).toEqual([]);
+});
+
+test("a hook may return a copy of its subject, or a condition that is false as feedback", async () => {
+  const hooks = Object.fromEntries(POINTS.map((point) => [point, (subject) => structuredClone(subject)]));
+  const { agent, ran } = setUp([hooks, { afterTurn: ({ text }) => ({ feedback: text.length > 99 && "Shorter." }) }]);
+  expect((await agent.run("Go.")).text).toBe("Done.");
+  expect(ran).toEqual(["hi"]);
 });

@@ -282,3 +282,27 @@ describe("whatever happens to a session", () => {
     expect([...seen]).toEqual(expect.arrayContaining(["partly run", "deny at depth 2", "edit at depth 2"]));
   });
 });
+
+describe("a verdict with a field that would have no effect does not let the call run", () => {
+  const failureOf = ({ toolCalls }) => JSON.stringify(toolCalls[0]);
+
+  test("from a permission function", async () => {
+    const { agent, paid } = refunds({ permissions: () => ({ decision: "allow", arguments: { amount: 20 } }) });
+    expect(failureOf(await agent.run("Go."))).toContain("Use a beforeTool hook to change arguments");
+    expect(paid).toEqual([]);
+  });
+
+  test("from the tool itself", async () => {
+    const execute = vi.fn();
+    const tools = [{ ...anyTool("refund", execute), permission: () => ({ decision: "ask", role: "manager" }) }];
+    const { agent } = refunds({ tools, permissions: undefined });
+    expect(failureOf(await agent.run("Go.", { onApproval: () => "allow" }))).toContain("has no option");
+    expect(execute).not.toHaveBeenCalled();
+  });
+
+  test("but a function may pass on the tool's own assessment", async () => {
+    const { agent, paid } = refunds({ permissions: ({ assessment }) => assessment });
+    await agent.run("Go.");
+    expect(paid).toHaveLength(1);
+  });
+});

@@ -6,8 +6,9 @@ import { ToolError } from "../../protocol/tool-result.js";
 import { LONGEST_TIMER_MS, type MaybePromise, onAbort, type Semaphore } from "../../support/async.js";
 import { messageOf } from "../../support/errors.js";
 import { type Json, type JsonObject, sameJson } from "../../support/json.js";
-import { invalidConfig } from "../../support/options.js";
-import { type Schema, toJsonSchema } from "../../tools/schemas/schema.js";
+import * as is from "../../support/option-rules.js";
+import { checkOptions, invalidConfig, type Rules } from "../../support/options.js";
+import { SCHEMA, type Schema, toJsonSchema } from "../../tools/schemas/schema.js";
 import {
   type NestedWork,
   Parked,
@@ -34,6 +35,14 @@ const RESERVED_ANNOTATIONS = [
   "abandonable",
   "revoked",
 ];
+
+const QUESTION_RULES: Rules<Question> = {
+  name: is.TEXT,
+  input: is.ANYTHING,
+  key: is.STRING,
+  answerSchema: SCHEMA,
+  replay: is.FLAG,
+};
 
 export class Denial extends ToolError {
   constructor(reason: string | undefined) {
@@ -108,6 +117,7 @@ export class CallContext extends TurnContext implements ToolContext {
   readonly spent = (total: Usage): void => chargeUpTo(total, this);
 
   readonly ask = async (question: Question): Promise<Json> => {
+    checkOptions("context.ask()", question, QUESTION_RULES, { required: ["name"] });
     const { name, key, replay = this.tool.idempotent } = question;
     const input = this.secrets.toJson(question.input);
     const same = (call: TaskCallEntry): boolean =>

@@ -16,7 +16,7 @@ import { refuseCutArguments } from "../context/pointers.js";
 import { abandonCalls, type Conversation } from "../conversation.js";
 import { screenReason } from "../guardrails.js";
 import { type HookedCall, runHooks } from "../hooks.js";
-import { DECISIONS } from "../permissions/rules.js";
+import { readAssessment } from "../permissions/permissions.js";
 import { StoreFailure } from "../task-record.js";
 import type { Turn } from "../turn.js";
 import { checkedImages } from "../turn-entries.js";
@@ -206,10 +206,8 @@ async function assess({ parsed }: Arguments, context: CallContext): Promise<Asse
     typeof tool.permission === "function"
       ? await tool.permission(parsed, context)
       : (tool.permission ?? (approver ? "ask" : "allow"));
-  const assessment: Assessment = typeof own === "string" ? { decision: own } : own;
-  if (DECISIONS.includes(assessment?.decision))
-    return approver && !assessment.approver ? { ...assessment, approver } : assessment;
-  throw new TypeError(`The permission of ${tool.name} must return "allow", "ask" or "deny".`);
+  const assessment = readAssessment(`the permission of ${tool.name}`, own);
+  return approver && !assessment.approver ? { ...assessment, approver } : assessment;
 }
 
 /** Checks the arguments as they were before the hooks, so that a rewritten command or path still meets its denial. */

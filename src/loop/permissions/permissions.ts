@@ -1,8 +1,10 @@
 import type { MaybePromise } from "../../support/async.js";
 import { isObject, type JsonObject } from "../../support/json.js";
-import { invalidConfig } from "../../support/options.js";
+import * as is from "../../support/option-rules.js";
+import { checkOptions, invalidConfig, type Rules } from "../../support/options.js";
 import type {
   AssessedPart,
+  Assessment,
   Decision,
   PermissionChecks,
   PermissionRequest,
@@ -239,13 +241,32 @@ class Judge {
   }
 }
 
+const ASSESSMENT_RULES: Rules<Assessment> = {
+  decision: is.oneOf(...DECISIONS),
+  reason: is.ANYTHING,
+  approver: is.ANYTHING,
+  preview: is.ANYTHING,
+  revision: is.ANYTHING,
+  readsOnly: is.ANYTHING,
+  parts: is.ANYTHING,
+};
+
+/**
+ * Checks what a tool's `permission` or a permission function has returned. An unknown field is refused, since it may
+ * be a misspelt `approver`, or `arguments` that were meant to replace the call's.
+ */
+export function readAssessment(owner: string, answer: Decision | Assessment): Assessment {
+  const assessment = isObject(answer) ? answer : { decision: answer };
+  checkOptions(`The verdict of ${owner}`, assessment, ASSESSMENT_RULES, DEMANDS);
+  return assessment as Assessment;
+}
+
+const DEMANDS = { required: ["decision"], elsewhere: { arguments: "a beforeTool hook to change arguments" } };
+
 function verdictOf(answer: Decision | Verdict | undefined): Verdict | undefined {
   if (answer === undefined) return undefined;
-  const { decision, reason, approver }: Verdict = typeof answer === "object" && answer ? answer : { decision: answer };
-  if (DECISIONS.includes(decision)) return { decision, reason, ...(decision === "ask" && approver && { approver }) };
-  throw invalidConfig(
-    `A permission function returned ${JSON.stringify(answer)}. Return "allow", "ask", "deny" or undefined.`,
-  );
+  const { decision, reason, approver } = readAssessment("a permission function", answer);
+  return { decision, reason, ...(decision === "ask" && approver && { approver }) };
 }
 
 const UNCERTAIN = "Part of this is known only when it runs, and a permission rule might cover it.";
