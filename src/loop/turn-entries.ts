@@ -1,7 +1,7 @@
 /** The user messages of a turn: the one that opens it and holds its outcome, steering, and feedback. */
 
+import { sortedByContent } from "../protocol/attachments.js";
 import { lastOpening, lastTurnIndex, usageOf } from "../protocol/history.js";
-import { sortedByContent } from "../protocol/media.js";
 import { isNote, noteEntry } from "../protocol/notes.js";
 import type {
   ContentBlock,

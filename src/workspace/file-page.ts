@@ -1,7 +1,7 @@
 /** Shows a model one page of a file of any size, in constant memory. */
 
-import { MODEL_IMAGE_TYPE, mediaTypeOf, SIGNATURE_BYTES } from "../protocol/media.js";
 import { ToolError, ToolResult } from "../protocol/tool-result.js";
+import { MODEL_IMAGE_TYPE, mediaTypeOf, SIGNATURE_BYTES } from "../support/media-types.js";
 import type { Secrets } from "../support/secrets.js";
 import { characterStart } from "./command-output.js";
 import { asBuffer, bomOf, decode, guessEncoding, iconvFor, isBinary, LEGACY, UTF_8, withLf } from "./file-text.js";

@@ -1,9 +1,9 @@
 /** Turns what a server returns into a tool's result. */
 
-import { MODEL_IMAGE_TYPE } from "../../protocol/media.js";
 import type { Annotations, ImageBlock } from "../../protocol/record.js";
 import { ToolError, ToolResult } from "../../protocol/tool-result.js";
 import { asText, isObject, type Json, type JsonObject, parseJson } from "../../support/json.js";
+import { MODEL_IMAGE_TYPE } from "../../support/media-types.js";
 import { Failure } from "./failure.js";
 
 const TEXT_TYPE = /^text\/|[/+](json|xml)\b/i;

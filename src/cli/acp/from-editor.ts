@@ -3,7 +3,7 @@
 import { fileURLToPath } from "node:url";
 import type { ContentBlock, McpServer } from "@agentclientprotocol/sdk";
 import { httpMcp, type PromptBlock, stdioMcp } from "../../index.js";
-import { isImageOrPdf, mediaTypeAt } from "../../protocol/media.js";
+import { isImageOrPdf, mediaTypeAt } from "../../support/media-types.js";
 import { type McpServers, SERVER_DEFAULTS } from "../config/mcp-servers.js";
 import { asToolName } from "../config/tool-names.js";
 import { attachment, fileBlock } from "../interactive/attachments.js";

@@ -9,7 +9,7 @@ import {
   type PromptBlock,
   runCommand,
 } from "../../index.js";
-import { isImageOrPdf, mediaTypeOf, SIGNATURE_BYTES } from "../../protocol/media.js";
+import { isImageOrPdf, mediaTypeOf, SIGNATURE_BYTES } from "../../support/media-types.js";
 import { readText } from "../config/files.js";
 import { keyVariablesOf } from "../config/keys.js";
 import { attachment, fileBlock } from "../interactive/attachments.js";

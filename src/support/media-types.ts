@@ -1,5 +1,4 @@
-/** Tells images and PDFs by their first bytes, since browsers and editors label files by name. */
-import type { DocumentBlock, ImageBlock } from "./record.js";
+/** Tells images and PDFs by their first bytes. */
 
 /** How the files of each media type start, as Latin-1. */
 const SIGNATURES = Object.entries({
@@ -36,19 +35,4 @@ export function mediaTypeAt(url: string): string | undefined {
   const wholeGroups = /^(?:[\w+/-]{4})*(?:[\w+/-]{2,3})?/.exec(base64)?.[0] ?? "";
   const start = atob(wholeGroups.replaceAll("-", "+").replaceAll("_", "/"));
   return mediaTypeOf(start) ?? label.toLowerCase().replace(/^image\/jpg$/, "image/jpeg");
-}
-
-/**
- * The block as what its file really is, under the right label. An SVG becomes a document, which a model reads as text.
- * A link stays as it is, since it is never downloaded.
- */
-export function sortedByContent(block: ImageBlock | DocumentBlock): ImageBlock | DocumentBlock {
-  const [given, name] = block.type === "image" ? [block.image_url] : [block.document_url, block.document_name];
-  const mediaType = mediaTypeAt(given);
-  if (mediaType === undefined) return block;
-  const url = given.startsWith(`data:${mediaType};`)
-    ? given
-    : given.replace(/^data:[^;,]*/i, () => `data:${mediaType}`);
-  if (mediaType.startsWith("image/") && mediaType !== "image/svg+xml") return { type: "image", image_url: url };
-  return { type: "document", document_url: url, ...(name && { document_name: name }) };
 }
