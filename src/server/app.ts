@@ -6,14 +6,13 @@ import { cors } from "hono/cors";
 import { Hono } from "hono/tiny";
 import { FAILURE } from "../session/server-wire.js";
 import { messageOf, VibeError } from "../support/errors.js";
-import { isShallow, type JsonObject } from "../support/json.js";
+import { fieldsOf, isShallow, type Json } from "../support/json.js";
 import { OBJECT, STRING } from "../support/json-schema.js";
 import { queuesByKey } from "../support/queues.js";
 import { validate } from "../tools/schemas/schema.js";
 import { APPROVAL_ROUTES } from "./approval-routes.js";
-import { ResentMessages } from "./chat/resent-messages.js";
 import { CHAT_ROUTES } from "./chat-routes.js";
-import { jsonResponse } from "./event-stream.js";
+import { charsOf } from "./event-stream.js";
 import { concealedRefusal, failureResponse, HttpError } from "./failures.js";
 import type { HandlerOptions } from "./options.js";
 import type { Route, RouteRequest, Services } from "./route.js";
@@ -35,23 +34,28 @@ const SMALL_BODY_BYTES = 64 * 1024;
 const HEAVY_REQUESTS_PER_CALLER = 4;
 
 export function appOf(services: Services, { basePath = "/", page }: HandlerOptions): Hono {
-  const { access, limits, replacer, onError } = services;
+  const { access, limits, requests, replacer, onError } = services;
   const app = new Hono({ strict: false }).basePath(basePath);
   if (access.origins.length > 0)
     app.use(cors({ origin: access.origins, credentials: true, exposeHeaders: ["x-session-id"], maxAge: 600 }));
-  const inCallersQueue = queuesByKey(HEAVY_REQUESTS_PER_CALLER);
+  const [inHeavyQueue, inOversizeQueue] = [queuesByKey(HEAVY_REQUESTS_PER_CALLER), queuesByKey(1)];
   for (const route of ROUTES) {
     app.on(route.method, route.path, async ({ req }) => {
       const request = req.raw;
       const caller = await access.callerOf(request);
       const respond = async (): Promise<Response> => {
-        const read = route.resendsMessages ? readChatText : readText;
-        const body = route.body && (await bodyFrom(await read(request, limits.maxBodyBytes), route.body));
+        const body = route.body && (await bodyOf(request, route, services));
         const params = req.param() as RouteRequest<unknown>["params"];
         const reply = await route.handle({ ...services, request, caller, params, body, key: keyOf(request) });
-        return reply instanceof Response ? reply : jsonResponse(reply, replacer);
+        return reply instanceof Response ? reply : requests.json(caller.id, reply, replacer);
       };
-      return !access.token && isHeavy(route, request) ? inCallersQueue(caller.id, respond) : respond();
+      if (access.token) return respond();
+      // A caller's heavy requests wait for each other, unread, so that they cannot fill the server's memory or time.
+      const bytes = route.body ? Number(request.headers.get("content-length") ?? Infinity) : 0;
+      return requests.during(caller.id, () => {
+        if (route.resendsMessages && bytes > limits.maxBodyBytes) return inOversizeQueue(caller.id, respond);
+        return route.isCostly || bytes > SMALL_BODY_BYTES ? inHeavyQueue(caller.id, respond) : respond();
+      });
     });
   }
   // This tells an MCP client that there is no stream of notifications to open, and no MCP session to end.
@@ -68,11 +72,6 @@ export function appOf(services: Services, { basePath = "/", page }: HandlerOptio
     return failureResponse(access.token ? error : concealedRefusal(error, report), report);
   });
   return app;
-}
-
-/** A caller's heavy requests wait for each other, unread, so that they cannot fill the server's memory or time. */
-function isHeavy({ body, isCostly }: Route, { headers }: Request): boolean {
-  return isCostly || (body !== undefined && Number(headers.get("content-length") ?? Infinity) > SMALL_BODY_BYTES);
 }
 
 function keyOf({ headers }: Request): string | undefined {
@@ -98,56 +97,64 @@ async function pageResponse(): Promise<Response> {
 /** Above any record's own nesting, and far below what would overflow a stack. */
 const MAX_DEPTH = 500;
 
-/** The request's JSON, once it is within the limits and fits `schema`. No body counts as `{}`. */
-async function bodyFrom(text: string, schema: JsonObject): Promise<unknown> {
+/** How many times `maxBodyBytes` a chat's request may be, with the messages that it sends again. */
+const RESENT_FACTOR = 4;
+/** A body may have a value for each so many bytes of `maxBodyBytes`, and no fewer than `least`. */
+const VALUES = { bytesEach: 16, least: 2 ** 20 };
+
+/** The request's JSON, once it is within the limits and fits the route's schema. No body counts as `{}`. */
+async function bodyOf(request: Request, route: Route, { limits, access }: Services): Promise<Json> {
+  const { maxBodyBytes } = limits;
+  const text = route.resendsMessages
+    ? await readText(request, RESENT_FACTOR * maxBodyBytes, "Send only the chat's last message")
+    : await readText(request, maxBodyBytes, "Send less");
+  if (!access.token) checkValueCount(text, Math.max(VALUES.least, maxBodyBytes / VALUES.bytesEach));
   const body = parse(text || "{}");
   if (!isShallow(body, MAX_DEPTH))
     throw new VibeError("invalid_input", `The body nests deeper than ${MAX_DEPTH} levels. Flatten it.`);
-  const { problem } = await validate(schema, body);
+  const { problem } = await validate(route.body ?? {}, body);
   if (problem) throw new VibeError("invalid_input", `The body is invalid (${problem}). See openapi.json.`);
+  if (route.resendsMessages && text.length > maxBodyBytes) {
+    const { messages, ...rest } = fieldsOf(body);
+    if (charsOf([rest, (messages as Json[]).at(-1)]) > maxBodyBytes)
+      throw tooLarge(`The message is over ${maxBodyBytes} bytes. Send less`);
+  }
   return body;
 }
 
-/** How many times `maxBodyBytes` a chat's request may be, with the messages that it sends again. */
-const RESENT_FACTOR = 16;
-
-function checkSize(bytes: number, maxBytes: number): void {
-  if (bytes <= maxBytes) return;
-  const problem = `The body is over ${maxBytes} bytes. Send less, or raise limits.maxBodyBytes.`;
-  throw new HttpError(413, "invalid_input", problem);
-}
-
-async function readChatText(request: Request, maxBytes: number): Promise<string> {
-  const declared = Number(request.headers.get("content-length") ?? NaN);
-  if (declared <= maxBytes) return request.text();
-  checkSize(declared || 0, RESENT_FACTOR * maxBytes);
-  const [messages, decoder] = [new ResentMessages(), new TextDecoder()];
-  for await (const chunk of chunksOf(request, RESENT_FACTOR * maxBytes)) {
-    messages.add(decoder.decode(chunk, { stream: true }));
-    checkSize(messages.size, maxBytes);
+async function readText(request: Request, maxBytes: number, remedy: string): Promise<string> {
+  const check = (bytes: number): void => {
+    if (bytes > maxBytes) throw tooLarge(`The body is over ${maxBytes} bytes. ${remedy}`);
+  };
+  async function* chunks(): AsyncGenerator<Uint8Array> {
+    let bytes = 0;
+    for await (const chunk of request.body ?? []) {
+      bytes += chunk.length;
+      check(bytes);
+      yield chunk;
+    }
   }
-  return messages.text();
+  if (!request.headers.has("content-length")) return textOfStream(chunks());
+  check(Number(request.headers.get("content-length")));
+  return request.text();
 }
 
-async function readText(request: Request, maxBytes: number): Promise<string> {
-  if (request.headers.has("content-length")) {
-    checkSize(Number(request.headers.get("content-length")), maxBytes);
-    return request.text();
-  }
-  return textOfStream(chunksOf(request, maxBytes));
+/**
+ * Tiny values take twenty times their size once they are parsed, and hold up every caller meanwhile. Each follows one
+ * of these marks. Those in strings count too, but no model could read a text that has so many.
+ */
+function checkValueCount(text: string, most: number): void {
+  if (text.length <= most) return;
+  const marks = /[,[{]/g;
+  for (let count = 1; marks.test(text); count++)
+    if (count > most) throw tooLarge(`The body has over ${most} commas and brackets. Send less`);
 }
 
-/** Throws as soon as the body is over `maxBytes`. */
-async function* chunksOf({ body }: Request, maxBytes: number): AsyncGenerator<Uint8Array> {
-  let bytes = 0;
-  for await (const chunk of body ?? []) {
-    bytes += chunk.length;
-    checkSize(bytes, maxBytes);
-    yield chunk;
-  }
+function tooLarge(problem: string): HttpError {
+  return new HttpError(413, "invalid_input", `${problem}, or raise limits.maxBodyBytes.`);
 }
 
-function parse(text: string): unknown {
+function parse(text: string): Json {
   try {
     return JSON.parse(text.replace(/^\uFEFF/, ""));
   } catch (error) {

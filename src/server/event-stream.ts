@@ -17,11 +17,14 @@ const EVENT_HEADERS = {
   "x-accel-buffering": "no",
 };
 
+/** An object or a list takes about as much memory as this many characters, however little is in it. */
+const CHARS_PER_OBJECT = 32;
+
 /** About how many characters `value` has. Counting stops soon after `limit`. */
 export function charsOf(value: unknown, limit = Infinity): number {
   if (typeof value === "string") return value.length + 3;
   if (typeof value !== "object" || value === null) return 8;
-  let chars = 2;
+  let chars = CHARS_PER_OBJECT;
   for (const key of Array.isArray(value) ? value.keys() : Object.keys(value)) {
     chars += (typeof key === "string" ? key.length + 3 : 0) + charsOf(value[key as keyof object], limit - chars);
     if (chars > limit) break;
@@ -69,17 +72,18 @@ export function* frameOf(event: { type: string }, replacer: Replacer, id?: strin
   yield "\n\n";
 }
 
-export function jsonResponse(value: object, replacer: Replacer): Response {
+/** A large value is sent in pieces, from a source that `watched` may wrap. */
+export function jsonResponse(value: object, replacer: Replacer, watched: (source: TextSource) => TextSource): Response {
   if (isSmall(value)) return new Response(stringify(value, replacer), { headers: JSON_HEADERS });
   const unread = [jsonPieces(value, replacer)];
-  return new Response(bodyOf({ start: () => () => {}, read: () => unread.pop() }), { headers: JSON_HEADERS });
+  return new Response(bodyOf(watched({ start: () => () => {}, read: () => unread.pop() })), { headers: JSON_HEADERS });
 }
 
 export interface TextSource {
   /** Called when reading starts. `wake` says that `read` may have more. Returns what to do when reading stops. */
   start(wake: () => void): () => void;
   /** The pieces of what is new, which may be none, or `undefined` once the stream is over. */
-  read(): Iterator<string> | undefined;
+  read(): IterableIterator<string> | undefined;
 }
 
 export function eventResponse(source: TextSource, headers: Record<string, string> = {}): Response {

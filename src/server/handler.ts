@@ -13,6 +13,7 @@ import { Access } from "./access.js";
 import { appOf } from "./app.js";
 import { conceal, concealedFailure, failureResponse } from "./failures.js";
 import { localBackend } from "./local-backend.js";
+import { OpenRequests } from "./open-requests.js";
 import { checkedLimits, HANDLER_RULES, type HandlerOptions } from "./options.js";
 import type { Services } from "./route.js";
 import type { ServedSession } from "./served-session.js";
@@ -119,12 +120,14 @@ function createHandler(
     const failure = access.token ? undefined : concealedFailure(session);
     if (failure) onError(failure);
   };
-  const sessions = new Sessions({ backend, limits, replacer, onError, onStop });
+  const requests = new OpenRequests(access.token ? undefined : limits);
+  const sessions = new Sessions({ backend, limits, requests, replacer, onError, onStop });
   const services: Services = {
     limits,
     backend,
     access,
     sessions,
+    requests,
     listings: new Listings(backend, sessions),
     replacer,
     onError,

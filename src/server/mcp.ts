@@ -62,7 +62,9 @@ async function serverFor(scope: Scope): Promise<Server> {
     const declared = fieldsOf(context.mcpReq.envelope)[CLIENT_CAPABILITIES_META_KEY] ?? server.getClientCapabilities();
     const { elicitation } = fieldsOf(declared as Json);
     const canAskUser = isObject(elicitation) && (elicitation.form !== undefined || elicitation.url === undefined);
-    return new ToolCall(scope, card, context, canAskUser).run(params.arguments ?? {}).catch((error: unknown) => {
+    const run = () => new ToolCall(scope, card, context, canAskUser).run(params.arguments ?? {});
+    // The call can outlast its route, which ends when the reply's stream begins.
+    return scope.requests.during(scope.caller.id, run).catch((error: unknown) => {
       const { access, onError } = scope;
       const failure = failureReply(access.token ? error : concealedRefusal(error, onError), onError);
       return resultOf(failure.error, { status: "failed", code: failure.code });

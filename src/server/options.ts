@@ -33,18 +33,21 @@ export interface Caller {
  * How much a server takes on before it refuses requests.
  *
  * These limits are fixed:
- * - A body nests 500 levels deep, or gets 400.
+ * - A body nests 500 levels deep, or gets 400. A caller's has 2^20 commas and brackets, or a sixteenth of
+ *   `maxBodyBytes` if that is more, or gets 413.
  * - A session's `inputs` and `metadata` have 65,536 characters, and the session 256 MiB, or it gets 413. So does a
  *   caller past its share of a memory store.
- * - Four of a caller's listings, forks and bodies over 64 KiB are served at once. The rest wait, unread.
- * - A session has 100 readers, and another gets 429.
+ * - Four of a caller's listings, forks and bodies over 64 KiB are served at once, and one chat request that is over
+ *   `maxBodyBytes`. The rest wait, unread.
+ * - A caller has 1,000 requests and streams open, or ten for each of `maxOpenSessionsPerCaller` if that is more.
+ *   Another gets 429.
  * - A reader that takes nothing for 2 minutes, holding one piece of about 32 KiB, is cut off, and its client
  *   reconnects.
  * - For readers that are behind, 65,536 characters of events are kept, or the size of the last snapshot. Past that they
  *   get a snapshot.
  */
 export interface ServerLimits {
-  /** Default: 16 MiB. */
+  /** Default: 16 MiB. A chat's request may be four times this, with the earlier messages that it sends again. */
   maxBodyBytes?: number | undefined;
   /**
    * Turns running at once, over all callers. Default: 2,000. A turn that waits for an answer does not count, and may
@@ -55,7 +58,10 @@ export interface ServerLimits {
   maxOpenSessions?: number | undefined;
   /** The same for each caller that `authenticate` names, and so the most turns that one can run. Default: 100. */
   maxOpenSessionsPerCaller?: number | undefined;
-  /** The characters in those sessions of one caller. Idle ones make way first. Default: 300 million. */
+  /**
+   * The characters in those sessions of one caller. Idle ones make way first. The replies that it has yet to read may
+   * hold as many again. Default: 300 million.
+   */
   maxCharsPerCaller?: number | undefined;
   /**
    * A session with no running turn and no reader leaves memory after this long. Default: 60 s. That closes its MCP

@@ -2,6 +2,7 @@ import type { Backend } from "../session/backend.js";
 import type { JsonObject } from "../support/json.js";
 import type { Access, KnownCaller } from "./access.js";
 import type { Replacer } from "./event-stream.js";
+import type { OpenRequests } from "./open-requests.js";
 import type { Limits } from "./options.js";
 import type { Sessions } from "./sessions.js";
 import type { Listings } from "./stored-sessions.js";
@@ -10,6 +11,7 @@ export interface Services {
   backend: Backend;
   access: Access;
   sessions: Sessions;
+  requests: OpenRequests;
   limits: Limits;
   listings: Listings;
   replacer: Replacer;
@@ -35,7 +37,7 @@ export interface Route<Body = unknown> {
   /** OpenAPI parameters, beside those in the path. */
   parameters?: JsonObject[];
   body?: JsonObject;
-  /** The body repeats a chat's earlier messages. The user's do not count towards its size, and arrive empty. */
+  /** The body repeats a chat's earlier messages. So it may be larger than others, as long as its last message is not. */
   resendsMessages?: true;
   /** The schema of a JSON reply, or a description of an event stream. */
   reply: JsonObject | string;

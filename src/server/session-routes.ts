@@ -13,7 +13,7 @@ import { VibeError } from "../support/errors.js";
 import type { Json, JsonObject } from "../support/json.js";
 import { ANY, array, BOOLEAN, exactly, INTEGER, LIST, OBJECT, object, STRING } from "../support/json-schema.js";
 import { hashedId, type Labels, publicIdOf } from "./access.js";
-import { eventResponse, frameOf } from "./event-stream.js";
+import { frameOf, type TextSource } from "./event-stream.js";
 import { FROM, latestOf, TURNS, wantedBy } from "./latest-turns.js";
 import { type Route, type RouteRequest, route, type Services } from "./route.js";
 import type { ServedSession } from "./served-session.js";
@@ -369,20 +369,13 @@ export function followAsReader(session: ServedSession, wake: () => void, onError
   });
 }
 
-const MAX_READERS = 100;
-
-export function refuseTooManyReaders({ feed }: ServedSession): void {
-  if (feed.readers.size >= MAX_READERS)
-    throw new VibeError("rate_limited", `This session has ${MAX_READERS} readers already. Close one.`);
-}
-
 /** The session's events from the reader's `Last-Event-ID` on, as a response. */
 async function follow(
   session: ServedSession,
-  { request, sessions, access, caller, replacer, onError }: RouteRequest<unknown>,
+  { request, requests, sessions, access, caller, replacer, onError }: RouteRequest<unknown>,
 ): Promise<Response> {
   const { feed } = session;
-  refuseTooManyReaders(session);
+  requests.checkUnread(caller.id);
   const reader = { ...wantedBy(request), eventId: request.headers.get("last-event-id") ?? undefined };
   // This reader was following the turn in a process that is gone.
   const wasCutOff =
@@ -398,11 +391,12 @@ async function follow(
     if (!isReady) yield* frameOf({ type: "ready" }, replacer);
     isReady = true;
   }
-  return eventResponse({
+  const source: TextSource = {
     start(wake) {
       feed.flush();
       return followAsReader(session, wake, onError);
     },
     read: () => (isReady && reader.eventId === feed.lastEventId && isOver() ? undefined : news()),
-  });
+  };
+  return requests.events(caller.id, source, () => feed.historyChars);
 }

@@ -9,12 +9,13 @@ import type { SessionView } from "../session/server-wire.js";
 import { refuseChangedInputs } from "../stores/store.js";
 import { LONGEST_TIMER_MS } from "../support/async.js";
 import { VibeError } from "../support/errors.js";
-import type { JsonObject } from "../support/json.js";
+import { isObject, type JsonObject } from "../support/json.js";
 import { queuesByKey } from "../support/queues.js";
 import { type Address, type KnownSession, type Labels, publicIdOf } from "./access.js";
 import { charsOf, PIECE_CHARS, type Replacer } from "./event-stream.js";
 import { HttpError } from "./failures.js";
 import { latestOf, type Wanted } from "./latest-turns.js";
+import type { OpenRequests } from "./open-requests.js";
 import type { Limits } from "./options.js";
 import { ServedSession, storedEventId } from "./served-session.js";
 
@@ -27,11 +28,15 @@ type Creation = {
 type SessionsOptions = {
   backend: Backend;
   limits: Limits;
+  requests: OpenRequests;
   replacer: Replacer;
   onError(error: unknown): void;
   /** A turn has ended, parked or failed. */
   onStop(session: ServedSession): void;
 };
+
+/** How large a stored session is shows only once it has been read, so a caller can pass its share by this many. */
+const READS_PER_CALLER = 4;
 
 /** Opens, copies, closes and deletes sessions for their owners, one operation at a time for each id. */
 export class Sessions {
@@ -39,6 +44,7 @@ export class Sessions {
   readonly #quotas: SessionQuotas;
   readonly #open = new Map<string, ServedSession>();
   readonly #inLine = queuesByKey(1);
+  readonly #inOwnersLine = queuesByKey(READS_PER_CALLER);
   #draining = false;
 
   constructor(options: SessionsOptions) {
@@ -76,7 +82,7 @@ export class Sessions {
       if (this.#open.has(id)) return undefined;
       const known = ownedAt(address, await this.#find(id));
       // One more turn shows that there are earlier ones.
-      const end = await backend.historyEnd?.(id, turns + 1);
+      const end = await this.#read(known, async () => backend.historyEnd?.(id, turns + 1));
       if (!end || isUnfinished(end.history) || (from !== undefined && from <= end.start)) return undefined;
       const { history, history_start = 0 } = latestOf(end.history, { turns, from: from && from - end.start });
       return {
@@ -136,10 +142,15 @@ export class Sessions {
     throw new VibeError("rate_limited", `${maxTurns} turns are running. Try again later, or raise limits.maxTurns.`);
   }
 
-  /** Throws unless the session's owner has room in memory for `body`. A small one, such as an answer, always fits. */
-  admitText(session: ServedSession, body: unknown): void {
+  /**
+   * Throws unless the session's owner has room in memory for `body`. A small answer always fits, so that a turn can
+   * end, but prompts add up however small they are.
+   */
+  admitText({ labels }: ServedSession, body: unknown): void {
     const chars = charsOf(body);
-    if (chars > PIECE_CHARS) this.#quotas.makeRoomForText(session.labels, chars);
+    if (chars <= PIECE_CHARS && !(isObject(body) && "prompt" in body)) return;
+    this.#options.requests.checkUnread(labels.owner);
+    this.#quotas.makeRoomForText(labels, chars);
   }
 
   async drain(graceMs: number): Promise<void> {
@@ -163,7 +174,7 @@ export class Sessions {
   }
 
   async #reopen(address: Address): Promise<ServedSession> {
-    return this.#load(ownedAt(address, await this.#find(address.id)));
+    return this.#loadStored(ownedAt(address, await this.#find(address.id)));
   }
 
   async #createOrReopen(address: Address, { inputs, requested = {}, history }: Creation): Promise<ServedSession> {
@@ -175,11 +186,18 @@ export class Sessions {
       if (history?.length) throw alreadyExists(publicIdOf(known));
       refuseChangedInputs(publicIdOf(known), known.inputs, inputs, Object.keys(requested));
     }
-    return this.#load(known);
+    return this.#loadStored(known);
   }
 
-  async #load(known: KnownSession, opening: BackendOpening = { id: known.id }): Promise<ServedSession> {
-    if (known instanceof ServedSession) return known;
+  async #loadStored(known: KnownSession): Promise<ServedSession> {
+    return known instanceof ServedSession ? known : this.#read(known, () => this.#load(known, { id: known.id }));
+  }
+
+  #read<T>({ labels }: Address, read: () => Promise<T>): Promise<T> {
+    return labels.alias === undefined ? read() : this.#inOwnersLine(labels.owner, read);
+  }
+
+  async #load(known: KnownSession, opening: BackendOpening): Promise<ServedSession> {
     this.#refuseIfDraining();
     const { backend, replacer, onStop } = this.#options;
     const session = new ServedSession(known, replacer, {

@@ -9,7 +9,7 @@ import { CARD, OUTPUT } from "../session/server-wire.js";
 import { VibeError } from "../support/errors.js";
 import { fieldsOf, isObject, type Json } from "../support/json.js";
 import { ANY, LIST, object, STRING } from "../support/json-schema.js";
-import { eventResponse, frameOf, type TextSource } from "./event-stream.js";
+import { frameOf, type TextSource } from "./event-stream.js";
 import { HttpError } from "./failures.js";
 import { type Route, type RouteRequest, route } from "./route.js";
 import type { ServedSession } from "./served-session.js";
@@ -66,7 +66,7 @@ export const TASK_ROUTES: Route[] = [
 ];
 
 async function runTask(context: RouteRequest<Given>): Promise<Response> {
-  const { sessions, access, caller, body, replacer, onError, request } = context;
+  const { sessions, requests, access, caller, body, replacer, onError, request } = context;
   const task = taskOf(body);
   const prompt = promptOf(task);
   const id = crypto.randomUUID();
@@ -85,6 +85,7 @@ async function runTask(context: RouteRequest<Given>): Promise<Response> {
     try {
       request.signal.throwIfAborted();
       sessions.admitTurn();
+      sessions.admitText(session, { prompt });
       await session.backend.ask({ do: "send", prompt }, request);
     } catch (error) {
       end();
@@ -105,7 +106,8 @@ async function runTask(context: RouteRequest<Given>): Promise<Response> {
         return events && framesOf(events);
       },
     };
-    return eventResponse(source, { "x-session-id": id });
+    // Its session lasts as long as the stream does, and is counted itself.
+    return requests.events(caller.id, source, () => 0, { "x-session-id": id });
   }
 
   const creation = { inputs: access.inputsFor(caller), history: task.earlier };

@@ -14,6 +14,7 @@ function handlerOf(script, agentOptions = {}, limits = {}) {
   const fetch = (url, init) => handler.fetch(new Request(url, init));
   return {
     agent,
+    close: () => handler.close(),
     as: (user) => remoteAgent({ url: "http://localhost", headers: { "x-user": user }, fetch }),
     raw: (user, path, init = {}) => fetch(`http://localhost${path}`, { ...init, headers: { "x-user": user } }),
   };
@@ -86,6 +87,76 @@ test("a caller's sessions in memory are bounded by their text: idle ones make wa
   await send("eve", "w");
   await expect(send("eve", "w")).rejects.toMatchObject({ code: "rate_limited", message: /maxCharsPerCaller/ });
   await expect(send("ada", "w")).resolves.toBeTypeOf("string");
+});
+
+test("small prompts count towards a caller's share too, and it can still cancel", async () => {
+  const { as } = handlerOf(() => ({ text: "Done", delayMs: 60_000 }), {}, { maxCharsPerCaller: 100_000 });
+  const session = as("eve").session();
+  await session.send("Wait");
+  const steerOften = async () => {
+    for (let count = 0; count < 10; count++) await session.steer("x".repeat(20_000));
+  };
+  await expect(steerOften()).rejects.toMatchObject({ code: "rate_limited" });
+  await session.cancel();
+});
+
+test("stored sessions that a caller opens all at once are held to its share", async () => {
+  const memory = memoryStore();
+  const first = handlerOf(() => "Done", { store: memory });
+  const ids = Array.from({ length: 20 }, (_, at) => `s${at}`);
+  for (const id of ids) await first.as("eve").run("x".repeat(50_000), { id });
+  await first.close();
+  const open = (header) => new Promise((resolve) => setTimeout(resolve, 5)).then(() => memory.open(header));
+  const { raw } = handlerOf([], { store: { ...memory, open } }, { maxCharsPerCaller: 100_000 });
+  const follow = async (id) => {
+    const response = await raw("eve", `/sessions/${id}/events`);
+    await response.body.getReader().read();
+    return response.status;
+  };
+  const statuses = await Promise.all(ids.map(follow));
+  expect(statuses.filter((status) => status === 200).length).toBeLessThanOrEqual(8);
+});
+
+test.each(["/sessions/s", "/sessions/s/events", "/chat/s"])(
+  "what a caller leaves unread of %s counts towards its share until it hangs up",
+  async (path) => {
+    const { as, raw } = handlerOf(() => "Done", {}, { maxCharsPerCaller: 500_000 });
+    for (const user of ["eve", "ada"]) await as(user).run("x".repeat(200_000), { id: "s" });
+    const readers = [];
+    for (let count = 0; count < 3; count++) {
+      readers.push((await raw("eve", path)).body.getReader());
+      await readers.at(-1).read();
+    }
+    expect([(await raw("eve", path)).status, (await raw("ada", path)).status]).toEqual([429, 200]);
+    await expect(as("eve").run("More", { id: "s" })).rejects.toThrow("unread replies");
+    await readers[0].cancel();
+    expect((await raw("eve", path)).status).toBe(200);
+  },
+);
+
+test("a caller's open streams and waiting requests are limited together", { tags: "slow" }, async () => {
+  const { as, raw } = handlerOf(() => "Done");
+  await as("eve").run("Hi", { id: "s" });
+  const readers = [];
+  for (let count = 0; count < 900; count++) {
+    readers.push((await raw("eve", "/sessions/s/events")).body.getReader());
+    await readers.at(-1).read();
+  }
+  for (let count = 0; count < 100; count++)
+    void raw("eve", "/sessions", { method: "POST", body: new ReadableStream(), duplex: "half" });
+  await eventually(async () => (await raw("eve", "/definition")).status).toBe(429);
+  expect((await as("ada").run("Hi")).text).toBe("Done");
+  await Promise.all(readers.map((reader) => reader.cancel()));
+  expect((await raw("eve", "/definition")).status).toBe(200);
+});
+
+test("a body of very many values is refused unparsed, and one of many faults for its first", async () => {
+  const { raw } = handlerOf([]);
+  const post = async (count) =>
+    (await raw("eve", "/chat", { method: "POST", body: `{"id":"s","messages":[${"{},".repeat(count)}{}]}` })).json();
+  expect((await post(600_000)).error).toContain("commas and brackets");
+  const { error } = await post(40_000);
+  expect([error.includes("messages.0"), error.includes("messages.1")]).toEqual([true, false]);
 });
 
 test("a caller cannot put large labels where every listing reads them", async () => {

@@ -340,7 +340,7 @@ test.each([
   expect(reply).toMatchObject({ httpStatus: 400, error: expect.stringContaining(words) });
 });
 
-test("files that are sent again do not count towards the size of a body, and a new one does", async () => {
+test("a chat may send its files again past the size of a body, but no larger message", async () => {
   const { server, model } = await served(() => 'Seen "[{\\', {}, { limits: { maxBodyBytes: 300_000 } });
   const file = (bytes) => ({
     type: "file",
@@ -354,5 +354,7 @@ test("files that are sent again do not count towards the size of a body, and a n
   }
   expect(outline(await storedMessages(server))[6]).toEqual(outline(chat.messages)[6]);
   await chat.sendMessage({ files: [file(320_000)] });
-  expect(chat.error.message).toContain("over 300000 bytes");
+  expect(chat.error.message).toContain("message is over 300000 bytes");
+  await chat.sendMessage({ files: [file(200_000)] });
+  expect(chat.error.message).toContain("Send only the chat's last message");
 });

@@ -12,10 +12,10 @@ import { checkSessionId } from "../../session/options.js";
 import { LONGEST_TIMER_MS } from "../../support/async.js";
 import { VibeError } from "../../support/errors.js";
 import { fieldsOf, type Json, type JsonObject } from "../../support/json.js";
-import { eventResponse, jsonPieces } from "../event-stream.js";
+import { jsonPieces } from "../event-stream.js";
 import type { RouteRequest } from "../route.js";
 import type { ServedSession } from "../served-session.js";
-import { callRoute, followAsReader, refuseToDropDecisions, refuseTooManyReaders } from "../session-routes.js";
+import { callRoute, followAsReader, refuseToDropDecisions } from "../session-routes.js";
 import { type AskingPart, type Change, type Exchange, isAsking, type SentParts, Transcript } from "./transcript.js";
 
 export type Answer = { value: Json } | { error: string };
@@ -49,6 +49,7 @@ export class Chat {
     work: (chat: Chat) => Promise<T> | T,
   ): Promise<T | undefined> {
     checkSessionId(id);
+    given.requests.checkUnread(given.caller.id);
     const request = { ...given, key: undefined, params: { id, callback_id: "" } };
     if (creation) await callRoute("createSession", { ...request, body: { id, ...creation } });
     let exists = Boolean(creation);
@@ -134,12 +135,11 @@ export class Chat {
   /** Streams the latest turn until it ends, or waits for this caller. One that a restart cut short goes on. */
   async stream(encoder: Encoder): Promise<Response> {
     const session = this.#session;
-    refuseTooManyReaders(session);
     if (statusOf(session.feed.latestHistory(), session.running) === "interrupted") await this.#callRoute("resume");
     const turnId = this.transcript.view.turn?.id;
     let unsent = [...encoder.start()];
     let isOver = false;
-    const read = (): Iterator<string> | undefined => {
+    const read = (): IterableIterator<string> | undefined => {
       if (isOver) return undefined;
       const exchange = this.#transcript.turn(turnId);
       const ending = this.#endingOf(exchange);
@@ -159,7 +159,8 @@ export class Chat {
         if (!isOver) this.#leave(turnId);
       };
     };
-    return eventResponse({ start, read }, encoder.headers);
+    const { requests, caller } = this.#request;
+    return requests.events(caller.id, { start, read }, () => session.feed.historyChars, encoder.headers);
   }
 
   #endingOf(exchange: Exchange | undefined): Ending | undefined {

@@ -2,14 +2,19 @@ import { type Schema, type SchemaDraft, Validator } from "@cfworker/json-schema"
 import type { StandardSchemaV1 } from "@standard-schema/spec";
 import { copyJson } from "../../support/json.js";
 
+/** In a longer value only the first fault is looked for. A list of all of them could fill the memory. */
+const THOROUGH_CHARS = 100_000;
+
 /** Validates against plain JSON Schema, with results in Standard Schema's shape. */
 export function jsonValidator(schema: object): (value: unknown) => StandardSchemaV1.Result<unknown> {
   // The library writes into the schema that it is given.
   const copy: Schema = copyJson(schema);
-  const validator = new Validator(copy, draftOf(copy), false);
+  const thorough = new Validator(copy, draftOf(copy), false);
   return (value) => {
     // The library throws on a property that is undefined, as a tool's result may have.
-    const { valid, errors } = validator.validate(JSON.parse(JSON.stringify(value) ?? "null"));
+    const text = JSON.stringify(value) ?? "null";
+    const validator = text.length > THOROUGH_CHARS ? new Validator(copyJson(schema), draftOf(copy), true) : thorough;
+    const { valid, errors } = validator.validate(JSON.parse(text));
     if (valid) return { value };
     // An error whose location starts another's only says that something beneath it failed.
     const causes = errors.filter(
