@@ -135,11 +135,6 @@ export interface Hooks<Call = AnyCall> {
   beforeTool?: Hook<HookedCall<Call>, { arguments?: Json }>;
   /** Runs after a tool has run, before its output is recorded. `value` replaces all of it, images too. */
   afterTool?: Hook<HookedCall<Call> & { output: TaskOutput }, { value?: Json | ToolResult<Json> }>;
-  /**
-   * For an `afterTool` that does not tell a command's `stderr` from its `stdout`. It then gets both in `stdout`, which
-   * lets the model read them in their exact order.
-   */
-  allowJoinedOutput?: boolean | undefined;
   /** Sees the answer. With `feedback`, the turn goes on. `limits.maxSteps` still holds. */
   afterTurn?: Hook<{ text: string; output: Json | undefined }, { feedback?: string }>;
 }
@@ -232,7 +227,6 @@ const RULES = {
   inputs: SESSION_INPUTS,
   redact: is.ANYTHING,
   streamUnchecked: is.FLAG,
-  allowJoinedOutput: is.FLAG,
 };
 
 export function checkHooks(hooks: Hooks): void {

@@ -54,8 +54,6 @@ export interface ToolContext extends SessionContext {
   readonly callId: string;
   /** What the approver saw, if this call needed approval. `by` is their id, if they were named. */
   readonly approved: (ApprovalRequest & { by?: string }) | undefined;
-  /** Whether a model made this call, and no `afterTool` hook needs its value. See `Hooks.allowJoinedOutput`. */
-  readonly isForModelOnly?: boolean;
   /** Shows the host how the call is going. Each update replaces the last, and none is stored. */
   progress(update: unknown): void;
   /**

@@ -3,7 +3,7 @@ import { CommandOutput, type ShownOutput } from "./command-output.js";
 import type { SpawnOptions, Workspace } from "./workspace.js";
 
 /** The options of `runCommand`. */
-export interface CommandOptions extends Pick<SpawnOptions, "cwd" | "env" | "joinOutput" | "onOutput"> {
+export interface CommandOptions extends Pick<SpawnOptions, "cwd" | "env" | "onOutput"> {
   /** The command's standard input. */
   input?: string | undefined;
   /** Stops the command, and rejects at once. */
@@ -40,9 +40,9 @@ export async function runCommand(
 
 /** As `runCommand`, but the output goes only to `onOutput`. */
 export async function runToEnd(workspace: Workspace, command: string, options: CommandOptions): Promise<Ending> {
-  const { cwd, env, input, signal, timeoutMs = Infinity, joinOutput, onOutput } = options;
+  const { cwd, env, input, signal, timeoutMs = Infinity, onOutput } = options;
   signal?.throwIfAborted();
-  const child = workspace.spawn(command, { cwd, env, interactive: input !== undefined, joinOutput, onOutput });
+  const child = workspace.spawn(command, { cwd, env, interactive: input !== undefined, onOutput });
   if (input !== undefined) void Promise.resolve(child.write(Buffer.from(input))).then(() => child.endInput());
 
   let stopping: Promise<void> | undefined;

@@ -48,11 +48,6 @@ export interface SpawnOptions {
   interactive?: boolean | undefined;
   /** Lets the host program exit while the process runs, which ends the process. */
   background?: boolean | undefined;
-  /**
-   * Gives the process one pipe for both streams, as `2>&1` does, so that all it writes comes as `stdout`, in order. Two
-   * pipes cannot tell which was written first.
-   */
-  joinOutput?: boolean | undefined;
   onOutput?: ((chunk: Uint8Array, stream: "stdout" | "stderr") => void) | undefined;
 }
 

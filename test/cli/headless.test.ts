@@ -30,16 +30,6 @@ describe("prompts", () => {
     expect(Buffer.byteLength(user.server.requests[0].raw)).toBeLessThan(3400);
   });
 
-  test("a command's streams are joined in order, unless JSON shows them", async () => {
-    const both = call("bash", { command: "echo a; echo b >&2; echo c" });
-    const user = await machine([both, "Done.", both, "Done."]);
-    await user.vibe(["-p", "Hi", "--auto-approve", "--trust"]);
-    expect(user.body(1).messages.at(-1).content).toBe("a\nb\nc");
-    const { stdout } = await user.vibe(["-p", "Hi", "--auto-approve", "--output", "streaming"]);
-    const { state } = jsonLines(stdout).findLast(({ type }) => type === "effect");
-    expect(state.output).toMatchObject({ stdout: "a\nc\n", stderr: "b\n" });
-  });
-
   test("glob is left to tool search, and runs whether it was loaded or not", async () => {
     const find = call("glob", { pattern: "*.md" });
     const user = await machine([find, call("search_tools", { query: "glob" }), "Done."], { "work/a.md": "" });

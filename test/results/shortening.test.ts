@@ -192,9 +192,9 @@ test("after floods have used up a session's room, quiet commands earn it back", 
   expect([wereCut.indexOf(true), wereCut.lastIndexOf(true)]).toEqual([8, 8]);
 });
 
-test("streams that a hook gets apart reach the model in the order of their arrival", async () => {
+test("the model reads both streams in order, and the record keeps them apart", async () => {
   const command = "echo one; sleep 0.3; echo two >&2; sleep 0.3; echo three; exit 3";
-  const { text, value } = await folder({}, { hooks: [{ afterTool() {} }] }).call("bash", { command });
+  const { text, value } = await folder().call("bash", { command });
   expect(text).toBe("one\ntwo\nthree\n[exit 3]");
   expect(value).toEqual({ stdout: "one\nthree\n", stderr: "two\n", returncode: 3 });
 });

@@ -2,7 +2,7 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { runCommand, sandboxTool, sessionInput, tool } from "vibe-sdk";
+import { runCommand, sandboxTool, sessionInput } from "vibe-sdk";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { z } from "zod";
 import { fold } from "./events";
@@ -16,58 +16,21 @@ export function realShellSuite(factory) {
   const kind = factory.name;
   const sandboxAt = (root = scratch(), more = {}) => factory({ root, ...more });
   const start = (options = {}) => toolSession({ sandbox: sandboxAt(), ...options });
-  const startApart = () => start({ hooks: [{ afterTool() {} }] });
-
-  describe("stdout and stderr", () => {
-    const command = "for n in {1..200}; do echo out $n; echo err $n >&2; done";
-    const lines = (...names) => Array.from({ length: 200 }, (_, at) => names.map((name) => `${name} ${at + 1}\n`));
-    const inOrder = lines("out", "err").flat().join("");
-
-    test.each([[[]], [[{ afterTool() {}, allowJoinedOutput: true }]]])("reach the model in order", async (hooks) => {
-      const { bash, model } = start({ hooks });
-      expect(await bash(command)).toEqual({ stdout: inOrder, stderr: "", returncode: 0 });
-      expect(model.requests.at(-1).messages.at(-1).text).toBe(inOrder.trimEnd());
-    });
-
-    test("are in order from a background process", async () => {
-      const { use } = start();
-      const { id } = (await use("process_start", { command })).value;
-      let [text, status] = ["", "running"];
-      while (status === "running") {
-        const { value } = await use("process_output", { id, wait_seconds: 30 });
-        [text, status] = [text + value.stdout, value.status];
-      }
-      expect(text).toBe(inOrder);
-    });
-
-    test("stay apart for code that calls the tool", async () => {
-      const execute = (_, { nested }) => nested.call("bash", { command }).run();
-      const outer = tool({
-        name: "outer",
-        description: "Runs it.",
-        inputSchema: z.object({}),
-        idempotent: true,
-        execute,
-      });
-      const { value } = await start({ tools: [outer] }).use("outer");
-      expect(value).toEqual({ stdout: lines("out").join(""), stderr: lines("err").join(""), returncode: 0 });
-    });
-  });
 
   describe("bash", () => {
     test("a nonzero exit is a result, and a signal is 128 plus its number", async () => {
-      const { bash } = startApart();
+      const { bash } = start();
       expect(await bash("echo out; echo err >&2; exit 2")).toEqual({ stdout: "out\n", stderr: "err\n", returncode: 2 });
       expect((await bash("kill -KILL $$")).returncode).toBe(137);
     });
 
     test("/dev/stdout, /dev/stderr and /dev/stdin work", async () => {
-      const result = await startApart().bash("echo a > /dev/stdout; echo b | tee /dev/stderr; cat /dev/stdin");
+      const result = await start().bash("echo a > /dev/stdout; echo b | tee /dev/stderr; cat /dev/stdin");
       expect(result).toEqual({ stdout: "a\nb\n", stderr: "b\n", returncode: 0 });
     });
 
     test("long output keeps both ends of both streams, and the model is told of the loss", async () => {
-      const { bash, model } = startApart();
+      const { bash, model } = start();
       const result = await bash("echo first; head -c 3000000 /dev/zero; echo last; seq 200000 >&2");
       expect(result.was_truncated).toBe(true);
       expect(result.stdout).toMatch(/^first\n.*\[\.\.\. \d+ bytes omitted \.\.\.\].*last\n$/s);
@@ -199,7 +162,7 @@ export function realShellSuite(factory) {
     });
 
     test("get a chance to clean up when stopped", async () => {
-      const { use } = startApart();
+      const { use } = start();
       const command = "trap 'echo bye; exit 0' TERM; echo ready; while :; do sleep 0.05; done";
       const { id } = (await use("process_start", { command })).value;
       await use("process_output", { id, wait_seconds: 30 });

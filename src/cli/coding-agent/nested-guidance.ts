@@ -10,7 +10,6 @@ export function nestedGuidance({ cwd, home }: Project): Hooks {
   /** For each folder, the ids of the calls whose results have included its AGENTS.md. */
   const deliveredBy = new Map<string, Set<string>>();
   return {
-    allowJoinedOutput: true,
     async afterTool({ id, name, arguments: args, output }, { history, workspace }) {
       if (name !== "read_file" || output.status !== "completed" || output.images || !workspace) return undefined;
       const folder = realFolder(dirname(resolvePath(`${args.path}`, cwd))) ?? cwd;

@@ -56,8 +56,7 @@ async function run(given: Flags, progress: Progress, signal: AbortSignal): Promi
   const agent = createAgent(() => ({ project, model }), {
     outputSchema,
     checkpoints: checkpointsOf(project),
-    // JSON has a command's `stdout` and `stderr`, which stay apart if there is an `afterTool` hook.
-    hooks: [retryCutOff(), ...(flags.output === "text" && !flags.outputDir ? [] : [{ afterTool() {} }])],
+    hooks: [retryCutOff()],
     userAnswers: "nothing",
   });
   for (const warning of [...trustWarnings(project), ...project.warnings]) warn(warning);

@@ -96,11 +96,6 @@ export class CallContext extends TurnContext implements ToolContext {
     return this.#nested;
   }
 
-  get isForModelOnly(): boolean {
-    const { turn, place } = this;
-    return place.record === turn.record && turn.toolHooks.every((hooks) => !hooks.afterTool || hooks.allowJoinedOutput);
-  }
-
   get nestedHistory(): readonly HistoryEntry[] {
     return this.place.record.result(this.index).payload.state.history;
   }

@@ -48,7 +48,6 @@ function bashTool(workspace: Workspace): Tool {
       const ending = await runToEnd(outside ?? workspace, command, {
         signal: context.signal,
         timeoutMs: timeout_seconds * 1000,
-        joinOutput: context.isForModelOnly,
         onOutput: (chunk, stream) => tail.add(capture.add(chunk, stream)),
       }).finally(tail.end);
       capture.end();

@@ -2,7 +2,7 @@ import { randomBytes } from "node:crypto";
 import { ToolError, type ToolResult } from "../../../protocol/tool-result.js";
 import { BOOLEAN, INTEGER, object, STRING } from "../../../support/json-schema.js";
 import { tool } from "../../../tools/define.js";
-import type { Tool, ToolContext } from "../../../tools/tool.js";
+import type { SessionContext, Tool } from "../../../tools/tool.js";
 import type { ShownOutput } from "../../../workspace/command-output.js";
 import type { Workspace, WorkspaceProcess } from "../../../workspace/workspace.js";
 import { refuseLabels } from "../key-labels.js";
@@ -128,13 +128,12 @@ class BackgroundProcess {
   readonly #waiters = new Set<() => void>();
   #stopped = false;
 
-  constructor(workspace: Workspace, command: string, context: ToolContext) {
+  constructor(workspace: Workspace, command: string, context: SessionContext) {
     this.command = command;
     this.#unread = new Capture(context.secrets, Math.min(roomForOutput(context), MOST_UNREAD_CHARS));
     this.child = workspace.spawn(command, {
       interactive: true,
       background: true,
-      joinOutput: context.isForModelOnly,
       onOutput: (chunk, stream) => {
         this.#unread.add(chunk, stream);
         this.#wake();

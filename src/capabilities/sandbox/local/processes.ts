@@ -63,8 +63,6 @@ const JOBS_POLL_MS = 1000;
 /** How long output is awaited after the exit, since a job left in the background keeps the pipes open. */
 const DRAIN_MS = 50;
 const STREAMS = ["stdout", "stderr"] as const;
-/** Node cannot give a child one socket twice, so a shell joins the streams and then becomes the program. */
-const JOINING_SHELL = bashArgv('exec "$0" "$@" 2>&1');
 
 export interface LocalProcess extends WorkspaceProcess {
   /** Of the process and its group, if it started. */
@@ -75,16 +73,15 @@ export interface LocalProcess extends WorkspaceProcess {
 
 /** Starts a program in a process group of its own. `options.env` is its whole environment. */
 function startProcess(program: string, args: readonly string[], options: SpawnOptions): LocalProcess {
-  const { cwd, env, interactive, joinOutput } = options;
+  const { cwd, env, interactive } = options;
   const pipes = STREAMS.map(takePipe);
-  const [launcher, ...words] = joinOutput ? [...JOINING_SHELL, program, ...args] : [program, ...args];
   const readers = pipes.map((pipe) => pipe && new Socket({ fd: pipe.readFd, writable: false }).resume());
   const refusal = (error: unknown): string =>
     (error as NodeJS.ErrnoException).code === "E2BIG"
       ? "The command is too long for the system. Write it to a file, and run that."
       : `Could not start ${program} in ${cwd}: ${messageOf(error)}${basename(program) === "rg" ? ". Install ripgrep on the PATH." : ""}`;
   try {
-    const child = spawn(launcher as string, words, {
+    const child = spawn(program, args, {
       cwd,
       env,
       ...OWN_GROUP,
