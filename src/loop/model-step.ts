@@ -17,7 +17,7 @@ import type { Generated, Retry, RetryingSink } from "../models/retry.js";
 import { noteEntry } from "../protocol/notes.js";
 import type { ContentBlock, MessageEntry, StepUsage, TaskCallEntry, Usage } from "../protocol/record.js";
 import type { TextRelay } from "../session/text-relay.js";
-import { isObject, isShallow, type Json, parseJson } from "../support/json.js";
+import { isObject, isShallow, type Json, parseModelJson } from "../support/json.js";
 import { declare } from "../tools/define.js";
 import { outputFormat } from "../tools/schemas/schema.js";
 import type { Tool } from "../tools/tool.js";
@@ -262,7 +262,9 @@ class ReplyWriter implements RetryingSink {
     // The text is shorter than what streamed if part of it has turned out to be thinking.
     const differs = rewritten || text.length < this.#relayed;
     if (differs) this.#relay?.restart();
-    if (text && (differs || this.#held)) this.#relay?.write(text);
+    // A reply that was held back has not streamed, and a model need not stream all of its own.
+    const rest = differs ? text : text.slice(this.#relayed);
+    if (rest) this.#relay?.write(rest);
     this.#relay?.end();
   }
 
@@ -312,7 +314,7 @@ function stepUsage(usage: Usage, model: Model): StepUsage {
 }
 
 function parseArguments(raw: string): Json | undefined {
-  const value = raw.trim() ? parseJson(raw) : {};
+  const value = raw.trim() ? parseModelJson(raw) : {};
   const isFit = isObject(value) && (raw.length < 2 * MAX_ARGUMENT_DEPTH || isShallow(value, MAX_ARGUMENT_DEPTH));
   return isFit ? value : undefined;
 }

@@ -1,5 +1,8 @@
 import type { HistoryEntry } from "../protocol/record.js";
 import { VibeError } from "../support/errors.js";
+import { isObject } from "../support/json.js";
+import { meantName } from "../support/matching.js";
+import { invalidConfig } from "../support/options.js";
 import type { Tool } from "../tools/tool.js";
 import type { Workspace } from "../workspace/workspace.js";
 import type { CapabilityContext, Offer, Provision } from "./capability.js";
@@ -92,7 +95,7 @@ export class Toolbox {
       if (opened) await opened.refresh?.(signal);
       else {
         context.signal.throwIfAborted();
-        this.#opening[index] = (async () => capability.open(context))();
+        this.#opening[index] = (async () => checkedProvision(await capability.open(context)))();
       }
       return opened ?? (this.#opening[index] as Promise<Provision>);
     });
@@ -165,6 +168,20 @@ export class Toolbox {
       await provision?.close?.();
     });
   }
+}
+
+const PROVIDED = ["tools", "instructions", "workspace", "refresh", "arrange", "watchCall", "close"];
+
+/** A provision may keep state of its own in other fields, so only a misspelling of one that it lacks is refused. */
+function checkedProvision(provision: Provision): Provision {
+  if (!isObject(provision))
+    throw invalidConfig("A capability's open() must return an object, such as { tools, instructions, close }.");
+  for (const name of Object.keys(provision)) {
+    const meant = meantName(name, PROVIDED);
+    if (meant && !(meant in provision))
+      throw invalidConfig(`A capability's open() gave "${name}". Name it "${meant}".`);
+  }
+  return provision;
 }
 
 /** Closes `parts` in order, going on after a failure, and then throws the first failure. */

@@ -26,7 +26,8 @@ export function modelsOf(choice: ModelChoice, known: readonly Model[] = []): Mod
   const named = (model: string): Model => known.find(({ id }) => id === model) ?? mistral({ model });
   const models = [choice].flat().map((model) => (typeof model === "string" && model ? named(model) : (model as Model)));
   if (models.length > 0 && models.every((model) => typeof model?.generate === "function")) return models;
-  throw invalidConfig('An agent needs a model: an id such as "mistral-large-4", mistral({ ... }), or a list of them.');
+  const kinds = 'an id such as "mistral-large-4", mistral({ ... }), openaiCompatible({ ... }) or fromAiSdk(model)';
+  throw invalidConfig(`An agent needs a model: ${kinds}, or a list of them.`);
 }
 
 /** Where Mistral's API is. A blank variable counts as unset. */

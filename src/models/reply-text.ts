@@ -2,7 +2,7 @@
  * A reply's text and thinking as they stream. A server without the right parsers for its model leaves the model's own
  * markup for thinking and for tool calls in the text, so that is taken out here.
  */
-import { asText, isObject, parseJson } from "../support/json.js";
+import { asText, isObject, parseModelJson } from "../support/json.js";
 import { ModelError, type ModelRequest, type ReplySink, type ToolCall, type ToolDeclaration } from "./model.js";
 
 const THINKING_TAGS = new Map([
@@ -160,13 +160,13 @@ function callsIn(markup: string, tools: readonly ToolDeclaration[]): ToolCall[] 
         .trim()
         .replace(/<\/tool_call>$/, "")
         .trim();
-      return parseJson(body) ?? namedCall(body) ?? taggedCall(body, tools);
+      return parseModelJson(body) ?? namedCall(body) ?? taggedCall(body, tools);
     })
     .map((call) => {
       if (!isObject(call) || typeof call.name !== "string") return undefined;
       const { name, id: _id, type: _type, arguments: given, parameters, ...strays } = call;
       const args = given ?? parameters ?? {};
-      const input = typeof args === "string" ? parseJson(args) : args;
+      const input = typeof args === "string" ? parseModelJson(args) : args;
       if (!isObject(input) || Object.keys(strays).length > 0) return undefined;
       return { id: "", name, arguments: asText(args) };
     });
@@ -193,7 +193,7 @@ function taggedCall(body: string, tools: readonly ToolDeclaration[]): object | u
     if (!key) return undefined;
     const schema = isObject(properties) ? properties[key] : undefined;
     const isText = isObject(schema) && [schema.type].flat().includes("string");
-    entries.push([key, isText ? value : (parseJson(value) ?? value)]);
+    entries.push([key, isText ? value : (parseModelJson(value) ?? value)]);
   }
   return { name, arguments: Object.fromEntries(entries) };
 }

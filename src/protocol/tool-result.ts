@@ -1,5 +1,10 @@
 import { recogniseAcrossCopies } from "../support/errors.js";
+import * as is from "../support/option-rules.js";
+import { checkOptions } from "../support/options.js";
 import type { Annotations, ImageBlock } from "./record.js";
+
+/** With `status`, so that an `afterTool` hook can spread a completed output into a new result. */
+const RULES = { value: is.ANYTHING, annotations: is.OBJECT, images: is.LIST, status: is.oneOf("completed") };
 
 /**
  * A tool's value, with more beside it.
@@ -18,6 +23,7 @@ export class ToolResult<Value = unknown> {
     annotations?: Annotations | undefined;
     images?: readonly ImageBlock[] | undefined;
   }) {
+    checkOptions("ToolResult", result, RULES);
     this.value = result.value;
     this.annotations = result.annotations;
     this.images = result.images;

@@ -27,7 +27,10 @@ export const SESSION_ID = /^\w[\w.-]{0,127}$/;
 
 export function checkSessionId(id: unknown): void {
   if (typeof id === "string" && SESSION_ID.test(id)) return;
-  throw new VibeError("invalid_input", `${JSON.stringify(id)} is no session id. Use up to 128 letters, digits and _.-`);
+  throw new VibeError(
+    "invalid_input",
+    `${JSON.stringify(id)} is no session id. Use a string of up to 128 letters, digits and _.-`,
+  );
 }
 
 export function checkSessionOptions(options: SessionOptions, more?: Record<string, is.Rule>): void {

@@ -72,6 +72,9 @@ export function recogniseAcrossCopies(type: { prototype: object }, name: string)
   });
 }
 
+/** Many libraries throw plain objects, and Node fails a connection with an `AggregateError` that has no message. */
 export function messageOf(error: unknown): string {
-  return error instanceof Error ? error.message : String(error);
+  const { message, errors } = Object(error);
+  if (!message && Array.isArray(errors)) return errors.map(messageOf).join("; ");
+  return typeof message === "string" ? message : String(error);
 }

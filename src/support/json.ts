@@ -47,6 +47,19 @@ export function parseJson(text: string): Json | undefined {
   }
 }
 
+const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
+
+/**
+ * As `parseJson`, for what a model wrote. A whole number that would be read as another, such as a 19-digit id, becomes
+ * a string, which the schema then takes or refuses.
+ */
+export function parseModelJson(text: string): Json | undefined {
+  const value = parseJson(text);
+  if (value === undefined || !/\d{16}/.test(text)) return value;
+  const isAltered = (token: string): boolean => /^-?\d{16,}$/.test(token) && String(Number(token)) !== token;
+  return parseJson(text.replace(STRING_OR_NUMBER, (token) => (isAltered(token) ? `"${token}"` : token)));
+}
+
 /** Whether `value` nests no more than `depth` levels. */
 export function isShallow(value: unknown, depth: number): boolean {
   if (typeof value !== "object" || value === null) return true;

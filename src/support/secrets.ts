@@ -137,7 +137,10 @@ function withoutLoss(_key: string, value: unknown): unknown {
   if (typeof value !== "object" || value === null) return typeof value === "bigint" ? String(value) : value;
   if (value instanceof Map) return Object.fromEntries(value);
   if (value instanceof Set) return [...value];
+  if (value instanceof RegExp) return String(value);
   if (value instanceof Error) return { ...value, name: value.name, message: value.message };
+  if ("pipe" in value && Symbol.asyncIterator in value)
+    throw new TypeError("JSON cannot hold a stream. Give its content instead.");
   if (Symbol.toStringTag in value && !ArrayBuffer.isView(value) && Object.keys(value).length === 0) {
     const kind = String(value[Symbol.toStringTag]);
     throw new TypeError(`JSON cannot hold a ${kind}. ${kind === "Promise" ? "Await it" : "Give its content"} instead.`);

@@ -1,18 +1,21 @@
 /** Reads a typed answer that does not fit as it is written, if it can be read in only one way. */
-import { isObject, isShallow, type Json, parseJson } from "../support/json.js";
+import { isObject, isShallow, type Json, parseModelJson } from "../support/json.js";
 import { MAX_PARSED_DEPTH, repairValue } from "./repair.js";
 import { outputFormat, type Schema, type TypedAnswer, validate } from "./schemas/schema.js";
 
 /** Undefined if there is nothing to add to what is wrong with the text as it stands. */
 export async function repairAnswer(schema: Schema, text: string): Promise<TypedAnswer | undefined> {
-  const [whole, fenced] = [parseJson(text), jsonInFence(text)];
+  const [whole, fenced] = [parseModelJson(text), jsonInFence(text)];
   const asFenced = whole === undefined && fenced !== undefined ? await validate(schema, fenced) : undefined;
   if (asFenced && asFenced.problem === undefined) return asFenced;
 
-  const isInProse = whole === undefined && fenced === undefined;
-  const given = isInProse ? objectInProse(text) : (whole ?? fenced);
+  const { schema: json } = await outputFormat(schema);
+  const isBare = whole === undefined && fenced === undefined;
+  // Asked for one of several words, a model often leaves out the quotes.
+  const isInProse = isBare && !json.enum;
+  const given = isInProse ? objectInProse(text) : isBare ? text.trim() : (whole ?? fenced);
   if (given === undefined || !isShallow(given, MAX_PARSED_DEPTH)) return asFenced;
-  const { repaired, unknown } = repairValue(schema, (await outputFormat(schema)).schema, given);
+  const { repaired, unknown } = repairValue(schema, json, given);
   // To leave out a field could lose a part of the answer, and one object in prose may be only a part of a list.
   if (unknown.length > 0 || (isInProse && !isObject(repaired))) return asFenced;
   const result = await validate(schema, repaired);
@@ -22,7 +25,7 @@ export async function repairAnswer(schema: Schema, text: string): Promise<TypedA
 
 function jsonInFence(text: string): Json | undefined {
   const [fence, other] = text.matchAll(/^```(?:json)?\r?\n(.*?)^```/gims);
-  return fence && !other ? parseJson(fence[1] ?? "") : undefined;
+  return fence && !other ? parseModelJson(fence[1] ?? "") : undefined;
 }
 
 /** An object that has fields, if the text has no other braces and does not hold it in a list. */
@@ -31,6 +34,6 @@ function objectInProse(text: string): Json | undefined {
   if (start < 0 || text.lastIndexOf("[", start) > text.lastIndexOf("]", start)) return undefined;
   const end = text.lastIndexOf("}") + 1;
   if (text.indexOf("}") < start || text.includes("{", end)) return undefined;
-  const found = parseJson(text.slice(start, end));
+  const found = parseModelJson(text.slice(start, end));
   return isObject(found) && Object.keys(found).length > 0 ? found : undefined;
 }

@@ -1,6 +1,6 @@
 /** Repairs mistakes in a model's call that can be read in only one way, before hooks and permissions see the call. */
 import { ToolError } from "../protocol/tool-result.js";
-import { isObject, isShallow, type Json, type JsonObject, parseJson } from "../support/json.js";
+import { isObject, isShallow, type Json, type JsonObject, parseModelJson } from "../support/json.js";
 import { declarationOf } from "./define.js";
 import { resolveReference, type Schema } from "./schemas/schema.js";
 import type { Tool } from "./tool.js";
@@ -224,7 +224,7 @@ function typeName(value: unknown): string {
 function converted(value: Json, nodes: readonly Node[]): Json {
   const fits = (candidate: Json): boolean => nodes.some((node) => hasType(node, candidate));
   if (typeof value === "string") {
-    const parsed = parseJson(/^(true|false)$/i.test(value) ? value.toLowerCase() : value);
+    const parsed = parseModelJson(/^(true|false)$/i.test(value) ? value.toLowerCase() : value);
     // A long id would come back from a number as another id.
     const isExact = typeof parsed !== "number" || Math.abs(parsed) <= Number.MAX_SAFE_INTEGER;
     if (parsed !== undefined && isExact && fits(parsed) && isShallow(parsed, MAX_PARSED_DEPTH)) return parsed;

@@ -92,7 +92,7 @@ async function produceOutput(place: CallPlace, index: number): Promise<TaskOutpu
     throw error instanceof VibeError && error.code === "refusal" ? error : new LostResult(error);
   });
   if (hooked.output === output || hooked.output.status !== "completed") return output;
-  return completed(new ToolResult(hooked.output), turn.secrets);
+  return completed(hooked.output, turn.secrets);
 }
 
 /** Waits while the host holds calls back, as a server does when a chat's last reader has hung up. */
@@ -233,7 +233,7 @@ async function execute(tool: Tool, args: unknown, context: CallContext): Promise
     const { watchers } = turn.conversation;
     const returned = await (watchers.length > 0 ? watched(run, watchers, args, context) : run());
     if (returned instanceof ToolError) throw returned;
-    const result = returned instanceof ToolResult ? returned : new ToolResult({ value: returned });
+    const result = returned instanceof ToolResult ? returned : { value: returned };
     const problem = tool.outputSchema && (await validate(tool.outputSchema, result.value)).problem;
     if (problem) throw new ToolError(`The tool ran, but its result is invalid: ${problem}`);
     return completed(result, turn.secrets);
@@ -267,8 +267,9 @@ async function watched(
 
 const MOST_NAMES_SUGGESTED = 40;
 
-function completed({ value, annotations, images }: ToolResult, secrets: Redactor): TaskOutput {
+function completed({ value, annotations, images }: Partial<ToolResult>, secrets: Redactor): TaskOutput {
   try {
+    if (typeof value === "function") throw new TypeError("JSON cannot hold a function. Call it, and give its result.");
     const output: TaskOutput = { status: "completed", value: secrets.toJson(value) };
     if (annotations) output.annotations = secrets.toJson(annotations) as Annotations;
     if (images?.length) output.images = checkedImages(images);

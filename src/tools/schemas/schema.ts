@@ -1,7 +1,7 @@
 import type { StandardJSONSchemaV1, StandardSchemaV1 } from "@standard-schema/spec";
 import type { MaybePromise } from "../../support/async.js";
 import { messageOf, VibeError } from "../../support/errors.js";
-import { isObject, type Json, type JsonObject, memoized, parseJson } from "../../support/json.js";
+import { isObject, type Json, type JsonObject, memoized, parseModelJson } from "../../support/json.js";
 import { type Rule, rule } from "../../support/option-rules.js";
 
 /** A plain JSON Schema object. */
@@ -223,7 +223,7 @@ export type TypedAnswer = Validation & { repaired?: Json };
 
 /** Reads a reply as JSON that fits `schema`. Slips that have only one meaning are repaired. */
 export async function readTypedAnswer(schema: Schema, text: string): Promise<TypedAnswer> {
-  const json = parseJson(text);
+  const json = parseModelJson(text);
   const asWritten = json === undefined ? undefined : await validate(schema, json);
   if (asWritten && asWritten.problem === undefined) return asWritten;
   const { repairAnswer } = await import("../answer-repair.js");

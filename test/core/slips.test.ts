@@ -1,0 +1,85 @@
+// What programs and models get slightly wrong must be read as it was meant, or refused by name.
+import { Readable } from "node:stream";
+import { Agent, pricedUsage, ToolResult, tool } from "vibe-sdk";
+import { scriptedModel } from "vibe-sdk/testing";
+import { describe, expect, test } from "vitest";
+import { z } from "zod";
+import { runCall } from "../support/tool-calls";
+import { anyTool } from "../support/tools";
+
+const told = async (execute) => (await runCall({ tools: [anyTool("t", execute)], toolErrors: "show" }, "t", {})).text;
+
+test.each([
+  ["a stream", () => Readable.from(["text"]), "JSON cannot hold a stream"],
+  ["a function", () => () => "text", "JSON cannot hold a function"],
+  ["a RegExp", () => ({ rule: /a+/i }), '{"rule":"/a+/i"}'],
+  ["a ToolResult of bare text", () => new ToolResult("text"), "ToolResult takes an object"],
+  ["a ToolResult with a misspelt field", () => new ToolResult({ content: "text" }), 'no option "content"'],
+])("a tool that returns %s does not seem to have given nothing", async (_, execute, text) => {
+  expect(await told(execute)).toContain(text);
+});
+
+test.each([
+  [{ code: "42P01", message: "no such table" }, "Error: no such table"],
+  [
+    new AggregateError([new Error("refused ::1"), new Error("refused 127.0.0.1")]),
+    "Error: refused ::1; refused 127.0.0.1",
+  ],
+])("what a library throws keeps its words: %#", async (thrown, text) => {
+  expect(await told(() => Promise.reject(thrown))).toBe(text);
+});
+
+describe("a whole number that a double cannot hold never becomes another", () => {
+  const ID = "1234567890123456789";
+  const callWith = (id, written) => {
+    const echo = tool({ name: "echo", description: "", inputSchema: z.object({ id }), execute: (args) => args });
+    return runCall({ tools: [echo] }, "echo", `{"id": ${written}}`);
+  };
+
+  test("in a call, it fits a string and not a number", async () => {
+    expect((await callWith(z.string(), ID)).value).toEqual({ id: ID });
+    expect((await callWith(z.number(), ID)).text).toContain("Invalid arguments: id");
+  });
+
+  test.each(["9007199254740991", "-1000000000000000000", "0.12345678901234567891", "1e21"])(
+    "%s stays a number",
+    async (written) => {
+      expect((await callWith(z.number(), written)).value).toEqual({ id: Number(written) });
+    },
+  );
+
+  test("digits inside a string are left alone", async () => {
+    const text = `say "${ID}" \\ ${ID}`;
+    expect((await callWith(z.string(), JSON.stringify(text))).value).toEqual({ id: text });
+  });
+
+  test("in a typed answer", async () => {
+    const agent = new Agent({ model: scriptedModel([`{"id":${ID}}`]), outputSchema: z.object({ id: z.string() }) });
+    expect((await agent.run("Which?")).output).toEqual({ id: ID });
+  });
+});
+
+test("one of a schema's words is an answer without its quotes, but prose about it is sent back", async () => {
+  const model = scriptedModel(["It is not spam.", "Not spam\n"]);
+  const { output, steps } = await new Agent({ model, outputSchema: z.enum(["spam", "not_spam"]) }).run("Classify.");
+  expect([output, steps.length]).toEqual(["not_spam", 2]);
+});
+
+test.each(["", "Hel"])("onText gets all of a reply of which the model streamed %j", async (streamed) => {
+  const usage = pricedUsage({ input: 1, output: 1 });
+  async function generate(_, sink) {
+    if (streamed) sink.text(streamed);
+    return { text: "Hello.", toolCalls: [], finishReason: "stop", usage };
+  }
+  let shown = "";
+  await new Agent({ model: { id: "own", provider: "own", generate } }).run("Hi", { onText: (text) => (shown += text) });
+  expect(shown).toBe("Hello.");
+});
+
+test("a capability that gives nothing, or misspells what it gives, is refused", async () => {
+  const run = (provision) =>
+    new Agent({ model: scriptedModel(["Hi."]), capabilities: [{ open: () => provision }] }).run("Hi");
+  await expect(run(undefined)).rejects.toThrow("must return an object");
+  await expect(run({ instruction: "Be brief." })).rejects.toThrow('Name it "instructions"');
+  expect((await run({ closed: false, close() {} })).text).toBe("Hi.");
+});
