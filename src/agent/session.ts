@@ -41,7 +41,8 @@ import type { SessionHeader } from "../stores/store.js";
 import { VibeError } from "../support/errors.js";
 import { sameJson } from "../support/json.js";
 import { checkOptions, invalidConfig } from "../support/options.js";
-import { type Claim, type Claimable, claim, importHistory } from "./claim.js";
+import { type Claim, type Claimable, claim } from "./claim.js";
+import { importHistory } from "./imported-history.js";
 import {
   type Assembled,
   applySettings,

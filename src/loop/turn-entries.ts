@@ -21,10 +21,24 @@ import type { TaskRecord } from "./task-record.js";
 const MAX_DOCUMENT_MB = 50;
 const FILE_URL = /^(https?:\/\/|data:[^,]*,)/i;
 const IMAGE_URL = /^(https?:\/\/|data:image\/)/i;
+const BLOCK_FIELDS = {
+  text: ["type", "text"],
+  image: ["type", "image_url"],
+  document: ["type", "document_url", "document_name"],
+};
 
 /** Checks a prompt, and copies it into blocks, with each file as what its bytes show it to be. */
 export function promptBlocks(prompt: Prompt): ContentBlock[] {
-  return checkedBlocks(prompt, FILE_URL).map((block) => (block.type === "text" ? block : sortedByContent(block)));
+  const blocks = checkedBlocks(prompt, FILE_URL);
+  if (typeof prompt !== "string") prompt.forEach(refuseOtherFields);
+  return blocks.map((block) => (block.type === "text" ? block : sortedByContent(block)));
+}
+
+function refuseOtherFields(block: PromptBlock): void {
+  const fields = BLOCK_FIELDS[block.type];
+  const [other] = Object.entries(block).find(([name, value]) => value != null && !fields.includes(name)) ?? [];
+  if (other)
+    throw new VibeError("invalid_input", `A prompt's ${block.type} has no "${other}". It takes ${fields.join(", ")}.`);
 }
 
 /** Checks and copies the images of a tool's result. */

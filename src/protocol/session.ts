@@ -6,8 +6,22 @@ import type { Keys } from "../support/secrets.js";
 import type { ApprovalDecision, ApprovalRequest, Callback, TaskEvent } from "./events.js";
 import type { HistoryEntry, Prompt, TurnState } from "./record.js";
 
-/** A chat message in its usual short form, for a history that you import. */
-export type PlainMessage = { role: "system" | "user" | "assistant"; content: Prompt };
+/**
+ * A message as chat APIs take it, for a history that you import. `toolCalls` and `toolCallId`, as Mistral's client
+ * spells them, are read too.
+ */
+export type PlainMessage =
+  | { role: "system" | "user"; content: Prompt }
+  | {
+      role: "assistant";
+      content?: Prompt | null;
+      tool_calls?: readonly {
+        id: string;
+        type?: "function";
+        function: { name: string; arguments: string | JsonObject };
+      }[];
+    }
+  | { role: "tool"; tool_call_id: string; name?: string; content: string };
 /** Record entries, plain messages, or a mix. */
 export type ImportedHistory = readonly (HistoryEntry | PlainMessage)[];
 

@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
-import { importHistory } from "../agent/claim.js";
+import { importHistory } from "../agent/imported-history.js";
 import { Journal, newId, TaskRecord } from "../loop/task-record.js";
 import { endTurn, promptBlocks } from "../loop/turn-entries.js";
 import { alreadyExists, idTaken, noSuchSession } from "../protocol/errors.js";

@@ -1,11 +1,11 @@
 // What programs and models get slightly wrong must be read as it was meant, or refused by name.
 import { Readable } from "node:stream";
 import { Agent, pricedUsage, ToolResult, tool } from "vibe-sdk";
-import { scriptedModel } from "vibe-sdk/testing";
+import { mistralServer, scriptedModel } from "vibe-sdk/testing";
 import { describe, expect, test } from "vitest";
 import { z } from "zod";
 import { runCall } from "../support/tool-calls";
-import { anyTool } from "../support/tools";
+import { anyTool, modelAt } from "../support/tools";
 
 const told = async (execute) => (await runCall({ tools: [anyTool("t", execute)], toolErrors: "show" }, "t", {})).text;
 
@@ -82,4 +82,51 @@ test("a capability that gives nothing, or misspells what it gives, is refused", 
   await expect(run(undefined)).rejects.toThrow("must return an object");
   await expect(run({ instruction: "Be brief." })).rejects.toThrow('Name it "instructions"');
   expect((await run({ closed: false, close() {} })).text).toBe("Hi.");
+});
+
+test("a field that a prompt's block does not have is refused by name", async () => {
+  const block = { type: "document", document_url: "data:text/plain,hi", filename: "a.txt" };
+  await expect(new Agent({ model: scriptedModel(["Hi"]) }).run([block])).rejects.toThrow(
+    /no "filename".*document_name/,
+  );
+});
+
+describe("a chat API's messages with tool calls", () => {
+  const call = (city) => ({ id: "call_0", function: { name: "weather", arguments: JSON.stringify({ city }) } });
+  const run = async (history) => {
+    await using server = await mistralServer(["Warm."]);
+    await new Agent({ model: modelAt(server) }).run("And so?", { history });
+    return server.requests[0].body.messages;
+  };
+
+  test.each([
+    ["tool_calls", "tool_call_id"],
+    ["toolCalls", "toolCallId"],
+  ])("are imported from %s, even if an id is reused", async (calls, id) => {
+    const sent = await run([
+      { role: "user", content: "Weather?" },
+      { role: "assistant", content: null, [calls]: [call("Paris")] },
+      { role: "tool", [id]: "call_0", content: "20 C" },
+      { role: "assistant", content: "And Rome.", [calls]: [call("Rome")] },
+      { role: "tool", [id]: "call_0", content: "30 C" },
+      { role: "assistant", content: "20 and 30." },
+    ]);
+    expect(sent.map((message) => message.tool_calls?.[0].function.arguments ?? message.content)).toEqual([
+      "Weather?",
+      '{"city":"Paris"}',
+      "20 C",
+      '{"city":"Rome"}',
+      "30 C",
+      "20 and 30.",
+      "And so?",
+    ]);
+  });
+
+  test.each([
+    [{ role: "tool", tool_call_id: "gone", content: "20 C" }, "not among the tool_calls"],
+    [{ role: "assistant", content: [{ type: "tool-call", toolName: "weather" }] }, "Give its calls as tool_calls"],
+    [{ role: "assistant", tool_calls: [{ id: "a", function: { name: "f", arguments: "{" } }] }, "a JSON object"],
+  ])("are refused where a part would be lost: %#", async (message, problem) => {
+    await expect(run([{ role: "user", content: "Weather?" }, message])).rejects.toThrow(problem);
+  });
 });
