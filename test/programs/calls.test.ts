@@ -134,3 +134,22 @@ test("the host keeps no images of a program's calls, and only so much of their r
   expect((await runCall(options, "run_typescript", looping("large"))).text).toContain("32 MB in all");
   expect(reads).toBe(12);
 });
+
+test.each(["get_invoice", "getInvoice"])("tools.%s() is a call of get-invoice, under its rules", async (name) => {
+  const tools = [anyTool("get-invoice", () => "paid")];
+  const code = attempt(`tools.${name}({})`);
+  expect(await runCode(code, { tools })).toBe("paid");
+  const permissions = [{ tool: "get-invoice", decision: "deny" }];
+  expect(await runCode(code, { tools, permissions })).toMatch(/^get-invoice: .*(denied|not allowed)/i);
+});
+
+test.each([
+  ["0 / 0", "NaN"],
+  ["1 / 0", "Infinity"],
+  ['new Date("soon")', "Invalid Date"],
+])("an argument of %s is not taken for one that was left out", async (expression, shown) => {
+  const inputSchema = z.object({ part: z.union([z.number(), z.string()]).optional() });
+  const tools = [anyTool("refund", () => "refunded in full", { inputSchema })];
+  const text = await runCode(attempt(`tools.refund({ part: ${expression} })`), { tools });
+  expect(text).toBe(`A tool cannot take ${shown}, which "part" is.`);
+});

@@ -2,6 +2,7 @@
 import { toolCallsIn } from "../../protocol/history.js";
 import { ToolError } from "../../protocol/tool-result.js";
 import { messageOf } from "../../support/errors.js";
+import { repairToolName } from "../../tools/repair.js";
 import { type NestedCall, type NestedWork, Parked, type Tool } from "../../tools/tool.js";
 import type { Settlement } from "./engine/messages.js";
 
@@ -37,8 +38,9 @@ export class InnerCalls {
   }
 
   /** Records a new call, or matches it to the earlier run's. It does not start yet. */
-  add(id: number, name: string, json: string): void {
+  add(id: number, written: string, json: string): void {
     const { nested, tools } = this.#options;
+    const name = repairToolName(written, tools);
     const directOnly = tools.some((tool) => tool.name === name && tool.access === "direct");
     const refusal = directOnly ? `A program cannot call ${name}. Call it directly.` : undefined;
     this.#calls.set(id, nested.call(name, JSON.parse(json), { tools, refusal }));

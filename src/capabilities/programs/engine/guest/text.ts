@@ -9,16 +9,27 @@ export function show(value: unknown): string {
   return String(typeof value !== "object" || value instanceof Error ? value : stringify(value, forReading));
 }
 
-function forTools(_key: string, value: unknown): unknown {
-  if (typeof value === "bigint" || value instanceof Error) return String(value);
-  if (value instanceof Map) return Object.fromEntries(value);
-  return value instanceof Set ? [...value] : value;
+/** JSON would make null of a miscalculated number or date, and an optional argument that is null counts as left out. */
+function forTools(this: Record<string, unknown>, key: string, value: unknown): unknown {
+  const given = this[key];
+  if (isNoNumber(value) || (value === null && given instanceof Date))
+    throw new TypeError(`A tool cannot take ${given}, which "${key}" is.`);
+  return plain(value);
 }
 
-function forReading(key: string, value: unknown): unknown {
+function forReading(_key: string, value: unknown): unknown {
   if (value instanceof Map && !fitsAnObject(value)) return [...value];
-  const isLostInJson = value instanceof RegExp || (typeof value === "number" && !Number.isFinite(value));
-  return isLostInJson ? String(value) : forTools(key, value);
+  return isNoNumber(value) ? String(value) : plain(value);
+}
+
+function isNoNumber(value: unknown): boolean {
+  return typeof value === "number" && !Number.isFinite(value);
+}
+
+function plain(value: unknown): unknown {
+  if (typeof value === "bigint" || value instanceof Error || value instanceof RegExp) return String(value);
+  if (value instanceof Map) return Object.fromEntries(value);
+  return value instanceof Set ? [...value] : value;
 }
 
 /** An object sorts the keys that are integers, and merges those that read alike. */
