@@ -11,7 +11,7 @@ import type { ModelError, Quota } from "./model.js";
 
 /** The gap between requests starts at `gapMs`, and halves in each `halfLifeMs`. */
 interface Pace {
-  readonly gapMs: number;
+  gapMs: number;
   readonly halfLifeMs: number;
 }
 
@@ -37,6 +37,11 @@ const DOUBLINGS_TO_RECOVER = 6;
 const CATCH_UP = 3;
 /** Even so, it starts this many times lower than the rate that was refused. */
 const BELOW_REFUSED = 1.3;
+/**
+ * A scattered refusal after a pause shows that slowing down has not helped, so the rate rises this many times. If a
+ * streak of bad luck was taken for a limit, that undoes it. A real limit soon causes another pause.
+ */
+const AFTER_SCATTERED = 1.3;
 /** A limit that needs a wider gap than this is met by pauses. */
 const WIDEST_GAP_MS = 2000;
 /** The provider's rate is measured on the latest requests. */
@@ -199,6 +204,7 @@ export class Pacer {
     if (refusal && !round.isOver && round.requests.includes(ticket)) {
       const isSure = (refusal.error.retryAfterMs ?? 0) >= SURE_WAIT_MS;
       if (isSure || round.hasReachedLimit(clockMs() < this.#recoversAt)) this.#startPause(refusal);
+      else if (this.#pause && this.#pace && !round.isFruitless) this.#pace.gapMs /= AFTER_SCATTERED;
     }
     this.#admitThoseDue();
   }

@@ -178,6 +178,13 @@ test("refusals that do not depend on the rate hold up only the runs that drew th
   expect(ms).toBeLessThan(10_000);
 });
 
+test("a streak of chance refusals is no longer taken for a limit once more come at the lower rate", async () => {
+  const draws = [..."x".repeat(20), ..."-xxxxxx", ..."-x--x-".repeat(100)];
+  const { ms } = await poolOnFakeClock("streak", 200, () => draws.shift() !== "x");
+  // At the rate that the streak suggests, it takes 50 seconds on this clock.
+  expect(ms).toBeLessThan(35_000);
+});
+
 test("a limit of one request a second is learnt, and fails no run", async () => {
   let acceptedAt = -1000;
   const { refusals, ms } = await poolOnFakeClock("free", 100, (now) => {
