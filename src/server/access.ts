@@ -5,10 +5,9 @@ import { isDeepStrictEqual } from "node:util";
 import type { Answerer } from "../protocol/session.js";
 import { ownerIn } from "../session/backend.js";
 import { copyJson, type JsonObject } from "../support/json.js";
-import * as is from "../support/option-rules.js";
 import { invalidConfig } from "../support/options.js";
 import { HttpError } from "./failures.js";
-import type { Caller, HandlerOptions } from "./options.js";
+import { type Caller, checkCaller, type HandlerOptions } from "./options.js";
 
 const LOOPBACK = ["localhost", "127.0.0.1", "[::1]"];
 const MAX_LABEL_CHARS = 64 * 1024;
@@ -57,13 +56,8 @@ export class Access {
     }
     const caller = await this.#options.authenticate?.(request);
     if (!caller) throw new HttpError(401, "authentication", "The server did not accept these credentials.");
+    checkCaller(caller);
     const { id, tenant, roles = [] } = caller;
-    if (typeof id !== "string" || !id)
-      throw invalidConfig("authenticate must return { id } with a string that is not empty.");
-    if (!(tenant === undefined || is.TEXT.accepts(tenant)) || !is.STRINGS.accepts(roles))
-      throw invalidConfig(
-        "authenticate must give a tenant as a string that is not empty, and roles as a list of strings.",
-      );
     const owner = JSON.stringify(tenant ? [namespace, id, tenant] : [namespace, id]);
     return { ...caller, id: owner, roles: caller.approvesOwn === true ? roles : [], approverRoles: roles };
   }

@@ -6,7 +6,8 @@ import * as is from "../support/option-rules.js";
 import { checkOptions, invalidConfig, type Rules, withDefaults } from "../support/options.js";
 
 /**
- * Who sent a request, as your `authenticate` function says.
+ * Who sent a request, as your `authenticate` function says. It is a plain object with no other fields. Anything else
+ * fails the request with status 500, and `onError` hears why.
  *
  * The store and `context.sessionId` use a hash of the caller and its id for a session, which is in the stored
  * `metadata.alias`. The record keeps the errors that a caller is not shown, and `onError` hears why a turn failed or a
@@ -15,8 +16,11 @@ import { checkOptions, invalidConfig, type Rules, withDefaults } from "../suppor
 export interface Caller {
   /** Owns the sessions that it creates. No other caller can reach them. */
   id: string;
-  /** Callers of different tenants share nothing, even with the same `id`. */
-  tenant?: string | undefined;
+  /**
+   * Callers of different tenants share nothing, even with the same `id`. Those without the field are one tenant
+   * together, so it may not be given as `undefined`, which a failed look-up gives too.
+   */
+  tenant?: string;
   /** It may list and answer the approvals that name these roles, in the sessions of others in its tenant. */
   roles?: readonly string[] | undefined;
   /** Lets its `roles` count in its own sessions too, as for a service that passes on the decisions of people. */
@@ -27,6 +31,31 @@ export interface Caller {
    * for the rest.
    */
   inputs?: JsonObject | undefined;
+}
+
+/** What a template or `String()` makes of a value that is missing or is no name. */
+const STRINGIFIED = /^(undefined|null|NaN|\[object \w+\])$/;
+const NAME = is.rule(
+  'a string that is not empty, and not one such as "undefined" or "[object Object]"',
+  (value) => is.TEXT.accepts(value) && !STRINGIFIED.test(value as string),
+);
+const CALLER_RULES: Rules<Caller> = {
+  id: NAME,
+  tenant: NAME,
+  roles: is.STRINGS,
+  approvesOwn: is.FLAG,
+  inputs: is.OBJECT,
+};
+
+/** A slip here would put different people in one account or one tenant, so nothing is passed over. */
+export function checkCaller(caller: Caller): void {
+  const prototype = Object.getPrototypeOf(caller);
+  // A class's getters would escape the check of names.
+  if (prototype && Object.getPrototypeOf(prototype))
+    throw invalidConfig("authenticate must return a plain object such as { id: user.id }, or nothing to refuse.");
+  checkOptions("The caller that authenticate returned", caller, CALLER_RULES, { required: ["id"] });
+  if ("tenant" in caller && caller.tenant === undefined)
+    throw invalidConfig("authenticate returned a tenant of undefined. If the caller has none, leave the field out.");
 }
 
 /**

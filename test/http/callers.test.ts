@@ -23,6 +23,34 @@ test.each([60_000, 0])("each caller has session ids of its own (idleMs %i)", asy
   expect([await as(server, "bob").sessions(), seen.size]).toEqual([[], 2]);
 });
 
+class Account {
+  id = "ada";
+  get tenantId() {
+    return "acme";
+  }
+}
+
+test.each([
+  [{ id: "ada", tenantId: "acme" }, /no option "tenantId".*id, tenant, roles/],
+  [{ id: "ada", role: "manager" }, /no option "role"/],
+  [{ userId: "ada" }, /no option "userId"/],
+  [{ id: "ada", tenant: undefined }, /tenant of undefined.*leave the field out/],
+  [{ id: "ada", tenant: null }, /tenant to be a string/],
+  [{ id: "ada", tenant: "[object Object]" }, /tenant to be a string/],
+  [{ id: "undefined" }, /id to be a string/],
+  [{ id: 7 }, /id to be a string/],
+  [{ id: "ada", approvesOwn: "true" }, /approvesOwn/],
+  [{ id: "ada", inputs: "admin" }, /inputs to be an object/],
+  [new Account(), /plain object/],
+  [new Response(null, { status: 401 }), /nothing to refuse/],
+  [true, /plain object/],
+])("a slip in what authenticate returns fails the request, and the log names it: %o", async (caller, message) => {
+  const onError = vi.fn();
+  const { request } = await served([], {}, { authenticate: () => caller, onError });
+  expect(await request("POST /sessions", {})).toMatchObject({ httpStatus: 500, code: "invalid_config" });
+  expect(String(onError.mock.calls)).toMatch(message);
+});
+
 test("an id that another namespace uses is said to be taken", async () => {
   const store = memoryStore();
   const [one, two] = await Promise.all(["one", "two"].map((namespace) => served([], { store }, { namespace })));
