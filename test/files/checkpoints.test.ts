@@ -272,3 +272,37 @@ test("calls that run at once share their looks at the folder, and all are undone
   await undo.restore(session, id, { overwrite: changed });
   expect(tree(root)).toEqual(before);
 });
+
+test("in a folder that has been at rest, each kind of change is still seen, and put down to the right party", async () => {
+  const p = project({ "one/x": "1", "two/x": "2", "deep/er/kept": "0", "deep/dated": "0", "deep/mine": "0" });
+  const rest = () => sleep(80);
+  await rest();
+  await p.turn(bash("rm -f absent"));
+  p.byHand("deep/er/new", "mine");
+  fs.rmSync(join(p.root, "deep/mine"));
+  await rest();
+  const found = tree(p.root);
+  const swap = "mv one t; mv two one; mv t two";
+  const id = await p.turn(
+    bash(`${swap}; echo 1 >> deep/er/new; cp -p deep/dated t; printf 1 > deep/dated; touch -r t deep/dated; rm t`),
+  );
+  const changed = (await p.undo.changes(p.session)).map(({ path }) => path);
+  expect(changed).toEqual(["deep/dated", "deep/er/new", "one/x", "two/x"]);
+  await p.undo.restore(p.session, id, { overwrite: changed });
+  expect(tree(p.root)).toEqual(found);
+});
+
+test("turns whose commands change nothing leave nothing on disk", async () => {
+  const p = project({ a: "0" });
+  for (let count = 0; count < 2; count++) await p.turn(bash("rm -f absent"));
+  await p.session.close();
+  expect(fs.readdirSync(p.folder)).toEqual([]);
+});
+
+test("thousands of empty files do not stop the others from being copied", { tags: "slow" }, async () => {
+  const empty = Array.from({ length: 2100 }, (_, index) => [`empty/${index}`, ""]);
+  const p = project({ a: "first", ...Object.fromEntries(empty), "empty/deeper/z": "last" });
+  const id = await p.turn(bash("rm a empty/deeper/z"));
+  expect(await p.undo.restore(p.session, id)).toEqual({ restored: ["a", "empty/deeper/z"], conflicts: [], failed: [] });
+  expect(["a", "empty/deeper/z"].map(p.text)).toEqual(["first", "last"]);
+});

@@ -5,12 +5,15 @@
 
 import { hash, randomUUID } from "node:crypto";
 import * as fs from "node:fs";
-import { join } from "node:path";
+import { join, sep } from "node:path";
 import { parseJson } from "../../support/json.js";
 import { pacer, type Reading, type Version, versionOf } from "./versions.js";
 
 /** `path` is absolute. `during` names a call that ran for so long that the user may have made the change meanwhile. */
 export type Change = { path: string; before: Version; after: Version; during?: string | undefined };
+
+/** A line of the log. A change with a `key` counts until a later line withdraws it. */
+type Line = (Change & { key?: string }) | { withdrawn: string };
 
 /** The turns that began at `since` or later: a session's own, rewound ones included, and those it was forked from. */
 export type Turns = { sessionId: string; ids: readonly string[]; since: number };
@@ -21,7 +24,6 @@ const LIFETIME_MS = 30 * 24 * 3600_000;
 export const MOST_DIFFED_BYTES = 2 ** 20;
 const BLOCK_BYTES = 4096;
 const LOG = "changes.jsonl";
-const PENDING = "pending-";
 const TURN_FOLDER = /^(\d+)-([\da-f]{16})-([\da-f]{16})$/;
 
 const shortHash = (id: string): string => hash("sha256", id).slice(0, 16);
@@ -32,6 +34,8 @@ export class Archive {
   readonly #maxBytes: number;
   /** What may be written before the size is looked at again. Undefined until it first has been. */
   #room: number | undefined;
+  /** The turn that was last given a change for now. Its log may hold nothing that counts. */
+  #untidy: string | undefined;
 
   constructor(folder: string, maxBytes = DEFAULT_MAX_BYTES) {
     this.#folder = folder;
@@ -57,25 +61,29 @@ export class Archive {
     if (change.before && before?.content) this.#keep(folder, change.before.id, before.content);
     if (change.after && after?.content && after.content.length <= MOST_DIFFED_BYTES)
       this.#keep(folder, change.after.id, after.content);
-    // The line break comes first, so that a line that a crash has torn spoils no other.
-    fs.appendFileSync(join(folder, LOG), `\n${JSON.stringify(change)}`, { mode: 0o600 });
+    append(folder, change);
   }
 
   /** Keeps `change` until the returned function is called, so that it is still there after a crash. */
   addForNow(folder: string, change: Change): () => void {
-    const file = join(folder, PENDING + randomUUID());
-    fs.mkdirSync(folder, { recursive: true, mode: 0o700 });
-    fs.writeFileSync(file, JSON.stringify(change), { mode: 0o600 });
-    return () => {
-      fs.rmSync(file, { force: true });
-      if (namesIn(folder).length === 0) fs.rmSync(folder, { recursive: true, force: true });
-    };
+    if (folder !== this.#untidy) this.tidy();
+    this.#untidy = folder;
+    const key = randomUUID();
+    append(folder, { ...change, key });
+    return () => append(folder, { withdrawn: key });
+  }
+
+  /** Leaves no folder for a turn whose calls changed nothing. */
+  tidy(): void {
+    const folder = this.#untidy;
+    if (folder && namesIn(folder).length === 1 && this.changesIn(folder).length === 0) this.keepOnly(folder, new Set());
   }
 
   changesIn(folder: string): Change[] {
-    const logs = namesIn(folder).filter((name) => name === LOG || name.startsWith(PENDING));
-    const lines = logs.flatMap((name) => fs.readFileSync(join(folder, name), "utf8").split("\n"));
-    return lines.flatMap((line) => (parseJson(line) as Change | undefined) ?? []);
+    const text = this.has(folder, LOG) ? fs.readFileSync(join(folder, LOG), "utf8") : "";
+    const lines = text.split("\n").flatMap((line) => (parseJson(line) as Line | undefined) ?? []);
+    const withdrawn = new Set(lines.flatMap((line) => ("withdrawn" in line ? line.withdrawn : [])));
+    return lines.filter((line) => "path" in line).filter(({ key = "" }) => !withdrawn.has(key));
   }
 
   /** Forgets the changes of all other paths, once they have been undone. */
@@ -135,6 +143,12 @@ export class Archive {
     });
     return turns.sort((a, b) => a.start - b.start);
   }
+}
+
+/** The line break comes first, so that a line that a crash has torn spoils no other. */
+function append(folder: string, line: Line): void {
+  if (!fs.existsSync(folder)) fs.mkdirSync(folder, { recursive: true, mode: 0o700 });
+  fs.appendFileSync(folder + sep + LOG, `\n${JSON.stringify(line)}`, { mode: 0o600 });
 }
 
 function namesIn(folder: string): string[] {

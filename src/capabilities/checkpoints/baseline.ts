@@ -3,13 +3,13 @@
  * copied beforehand, into one scratch file. That has no name, so nothing else can open it and no crash leaves it behind.
  */
 import { randomUUID } from "node:crypto";
-import { closeSync, ftruncateSync, openSync, readSync, type Stats, unlinkSync, writevSync } from "node:fs";
+import { closeSync, ftruncateSync, openSync, readSync, type Stats, unlinkSync, writeSync } from "node:fs";
 import { join } from "node:path";
-import { type Reading, read } from "./versions.js";
+import { isUnchanged, type Reading, read, type Signature, signatureOf } from "./versions.js";
 
 const MOST_SCRATCH_BYTES = 512 * 2 ** 20;
-/** The coarsest file systems keep times to within this, so a file this new can change again without its time showing it. */
-const CLOCK_STEP_MS = 2000;
+/** Contents are written in batches of this size, since a write costs far more than a small file's bytes do. */
+const BATCH_BYTES = 2 ** 18;
 
 export const KERNEL_TICK_MS = 10;
 /** No file ever matches this, so restoring one that it stands for is a conflict. */
@@ -22,9 +22,10 @@ export interface Suspect {
 }
 
 interface Entry extends Omit<Reading, "content"> {
-  /** Of the file, when it was copied. NaN if that was too recent to be relied on. */
-  changedAt: number;
-  size: number;
+  /** While the file matches this, it need not be read again. */
+  signature: Signature | undefined;
+  /** The number of the latest look that came to it. */
+  look: number;
   ino: number;
   /** Where the content is in the scratch file. */
   offset: number;
@@ -38,6 +39,10 @@ export class Baseline {
   readonly #root: string;
   readonly #scratch: number;
   #end = 0;
+  /** The contents from `#written` to `#end`. */
+  #unwritten: Buffer[] = [];
+  #written = 0;
+  #look = 0;
   /** Bytes of the scratch file that hold contents which have since changed. */
   #stale = 0;
 
@@ -52,16 +57,30 @@ export class Baseline {
     return this.#entries.has(path);
   }
 
-  paths(): Iterable<string> {
-    return this.#entries.keys();
+  /** Starts a look at every file. The function that it returns gives the paths that `isCurrent` has not met since. */
+  startLook(): () => string[] {
+    const current = ++this.#look;
+    return () => {
+      const unseen: string[] = [];
+      this.#entries.forEach(({ look }, path) => {
+        if (look !== current) unseen.push(path);
+      });
+      return unseen;
+    };
+  }
+
+  /** Whether `path` is known to be as it was, without reading it. */
+  isCurrent(path: string, stats: Stats | undefined): boolean {
+    const known = this.#entries.get(path);
+    if (!known || !stats) return !known && !stats;
+    known.look = this.#look;
+    return isUnchanged(known.signature, stats) || (known.mode === stats.mode && stats.isDirectory());
   }
 
   /** Takes in the present state of `path`. If it differs, `call` is told of both states. */
   update(path: string, stats: Stats | undefined, call: Suspect | undefined): void {
     const known = this.#entries.get(path);
-    if (known && stats && known.mode === stats.mode) {
-      if (stats.isDirectory() || (known.changedAt === stats.ctimeMs && known.size === stats.size)) return;
-    }
+    const signature = stats && signatureOf(stats);
     const before = known && this.#readingOf(known);
     const after = stats && read(path, stats, this.#root);
     const hasSameContent = before?.content && after?.content ? before.content.equals(after.content) : undefined;
@@ -73,17 +92,8 @@ export class Baseline {
     if (!stats || !after) return void this.#entries.delete(path);
     const { offset, length, problem } = known && hasSameContent ? known : this.#store(after);
     if (!problem) this.#copied.set(stats.ino, stats.birthtimeMs);
-    const changedAt = Date.now() - stats.ctimeMs > CLOCK_STEP_MS ? stats.ctimeMs : Number.NaN;
-    this.#entries.set(path, {
-      mode: after.mode,
-      stamp: after.stamp,
-      size: stats.size,
-      ino: stats.ino,
-      changedAt,
-      offset,
-      length,
-      problem,
-    });
+    const { mode, stamp } = after;
+    this.#entries.set(path, { mode, stamp, ino: stats.ino, signature, look: this.#look, offset, length, problem });
   }
 
   /** Starts afresh if most of the room is taken by old contents. Call it only while no tool is being watched. */
@@ -92,7 +102,7 @@ export class Baseline {
     this.#entries.clear();
     this.#copied.clear();
     ftruncateSync(this.#scratch);
-    [this.#end, this.#stale] = [0, 0];
+    [this.#end, this.#stale, this.#written, this.#unwritten] = [0, 0, 0, []];
   }
 
   close(): void {
@@ -111,13 +121,23 @@ export class Baseline {
     if (!content) return { offset, length: 0, problem };
     if (offset + content.length > MOST_SCRATCH_BYTES)
       return { offset, length: 0, problem: "the folder holds over 512 MiB, so it was not copied" };
-    if (writevSync(this.#scratch, [content], offset) < content.length) throw new Error("the disk is full");
+    if (this.#end - this.#written > BATCH_BYTES) this.#flush();
+    this.#unwritten.push(content);
     this.#end += content.length;
     return { offset, length: content.length };
   }
 
+  #flush(): void {
+    // `writev` would stop short at a long run of empty files.
+    const batch = Buffer.concat(this.#unwritten);
+    if (writeSync(this.#scratch, batch, 0, batch.length, this.#written) < batch.length)
+      throw new Error("the disk is full");
+    [this.#written, this.#unwritten] = [this.#end, []];
+  }
+
   #readingOf({ mode, stamp, problem, offset, length }: Entry): Reading {
     if (problem) return { mode, stamp, problem };
+    if (offset + length > this.#written) this.#flush();
     const content = Buffer.allocUnsafe(length);
     readSync(this.#scratch, content, 0, length, offset);
     return { mode, stamp, content };

@@ -2,7 +2,7 @@
  * Looks at the files before and after each call of one session. What changes in between is the call's doing and goes
  * to the archive. What changes at any other time is somebody else's, and only updates the baseline.
  */
-import { mkdirSync, realpathSync } from "node:fs";
+import { mkdirSync, realpathSync, type Stats } from "node:fs";
 import { basename, dirname, isAbsolute, join, resolve, sep } from "node:path";
 import type { CapabilityContext, WatchedCall } from "../../loop/capability.js";
 import { lastOpening } from "../../protocol/history.js";
@@ -124,6 +124,7 @@ export class Recorder {
     this.#isClosed = true;
     await this.#last;
     this.#baseline.close();
+    this.#archive.tidy();
   }
 
   /** One look at a time. A failure does not stop the call: it is archived, so that a restore can tell of the gap. */
@@ -143,26 +144,40 @@ export class Recorder {
     const running = [...this.#running];
     const command = running.find(({ paths }) => !paths);
     const endedAt = Date.now();
-    const listed = only ? new Set(only) : await this.#listing.list(command !== undefined);
-    const pace = pacer();
-    // A path that is no longer listed is gone, or is an ignored file that a file tool has changed.
-    for (const path of only ?? new Set([...listed, ...this.#baseline.paths()])) {
-      const isReachable = listed.has(path) || realPath(dirname(path)) === dirname(path);
+    const take = (path: string, stats: Stats | undefined): void => {
+      if (this.#baseline.isCurrent(path, stats)) return;
       // An ignored file that is looked at for the first time is not new, whatever else is running.
       const isNews = !only || this.#baseline.has(path);
       const watch = running.find(({ paths }) => paths?.includes(path)) ?? (isNews ? command : undefined);
-      const stats = isReachable ? statOf(path) : undefined;
-      const call: Suspect | undefined = watch && {
-        startedAt: watch.startedAt,
-        report: (before, after) => {
-          const isInDoubt = watch === command && mayBeByHand(watch, endedAt, path, stats?.ctimeMs);
-          this.#archive.add(watch.turnFolder, path, before, after, isInDoubt ? watch.label : undefined);
-        },
-      };
-      this.#baseline.update(path, stats, call);
-      const pause = pace();
-      if (pause) await pause;
+      this.#baseline.update(path, stats, watch && this.#suspect(watch, endedAt, path, stats));
+    };
+    if (only) return only.forEach((path) => void take(path, statOf(path)));
+
+    const [unseen, pace] = [this.#baseline.startLook(), pacer()];
+    for (const { path, stats, files } of await this.#listing.list(command !== undefined)) {
+      if (path !== this.#root) take(path, stats);
+      for (const file of files) {
+        take(file, statOf(file));
+        const pause = pace();
+        if (pause) await pause;
+      }
     }
+    // A path that is no longer listed is gone, or is an ignored file that a file tool has changed.
+    for (const path of unseen()) {
+      const stats = statOf(path);
+      take(path, stats && realPath(dirname(path)) === dirname(path) ? stats : undefined);
+      await pace();
+    }
+  }
+
+  #suspect(watch: Watch, endedAt: number, path: string, stats: Stats | undefined): Suspect {
+    return {
+      startedAt: watch.startedAt,
+      report: (before, after) => {
+        const isInDoubt = !watch.paths && mayBeByHand(watch, endedAt, path, stats?.ctimeMs);
+        this.#archive.add(watch.turnFolder, path, before, after, isInDoubt ? watch.label : undefined);
+      },
+    };
   }
 
   /** A file and the folders above it, which a write may make. None if it is outside the roots or in a repository's `.git`. */

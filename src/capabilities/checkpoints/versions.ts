@@ -1,6 +1,6 @@
 /** What is at a path at one moment. Links are never followed, and secret files are never read. */
 import { hash } from "node:crypto";
-import { closeSync, constants, lstatSync, openSync, readFileSync, readlinkSync, type Stats } from "node:fs";
+import { closeSync, constants, lstatSync, openSync, readFileSync, readlinkSync, readSync, type Stats } from "node:fs";
 import { isSecretPath } from "../../workspace/sensitive-files.js";
 
 /** Null where there is nothing. `id` is the content's hash, or else a stamp, with `problem` saying why there is no copy. */
@@ -9,7 +9,13 @@ export type Version = { mode: number; id: string; problem?: string } | null;
 /** A link's content is its target, and a folder's is empty. */
 export type Reading = { mode: number; stamp: string; content?: Buffer | undefined; problem?: string | undefined };
 
+/** What changes whenever a file's content or a folder's list of names does. */
+export type Signature = Pick<Stats, "ino" | "mode" | "size" | "mtimeMs" | "ctimeMs">;
+
 const MOST_FILE_BYTES = 10 * 2 ** 20;
+/** A file system's clock moves in steps. Those that keep fractions of a second take short ones. */
+const CLOCK_STEP_MS = { fine: 50, coarse: 2000 };
+const QUIETLY = { throwIfNoEntry: false };
 
 export const isFolder = ({ mode }: { mode: number }): boolean => (mode & constants.S_IFMT) === constants.S_IFDIR;
 export const isLink = ({ mode }: { mode: number }): boolean => (mode & constants.S_IFMT) === constants.S_IFLNK;
@@ -17,11 +23,25 @@ export const isLink = ({ mode }: { mode: number }): boolean => (mode & constants
 /** Undefined where there is nothing that could be restored: no entry at all, or a pipe, socket or device. */
 export function statOf(path: string): Stats | undefined {
   try {
-    const stats = lstatSync(path, { throwIfNoEntry: false });
+    const stats = lstatSync(path, QUIETLY);
     return stats?.isFile() || stats?.isDirectory() || stats?.isSymbolicLink() ? stats : undefined;
   } catch {
     return undefined;
   }
+}
+
+/**
+ * Call it before reading what `stats` describes. Undefined if that changed within the clock's last step, since it can
+ * then change again without its times showing it.
+ */
+export function signatureOf({ ino, mode, size, mtimeMs, ctimeMs }: Stats): Signature | undefined {
+  const step = ctimeMs % 1000 === 0 || mtimeMs % 1000 === 0 ? CLOCK_STEP_MS.coarse : CLOCK_STEP_MS.fine;
+  return Date.now() - ctimeMs > step ? { ino, mode, size, mtimeMs, ctimeMs } : undefined;
+}
+
+export function isUnchanged(known: Signature | undefined, { ino, mode, size, mtimeMs, ctimeMs }: Stats): boolean {
+  if (known?.ctimeMs !== ctimeMs) return false;
+  return known.mtimeMs === mtimeMs && known.size === size && known.ino === ino && known.mode === mode;
 }
 
 export function read(path: string, stats: Stats, root: string): Reading {
@@ -31,17 +51,20 @@ export function read(path: string, stats: Stats, root: string): Reading {
     if (stats.isSymbolicLink()) return { ...reading, content: readlinkSync(path, "buffer") };
     if (isSecretPath(path, root)) return { ...reading, problem: "it may hold secrets, so it was not copied" };
     if (stats.size > MOST_FILE_BYTES) return { ...reading, problem: "it is over 10 MiB, so it was not copied" };
-    return { ...reading, content: readPlainFile(path) };
+    return { ...reading, content: readPlainFile(path, stats.size) };
   } catch (error) {
     return { ...reading, problem: `it could not be read (${(error as NodeJS.ErrnoException).code})` };
   }
 }
 
 /** A running command may have put a link or a pipe in the file's place since it was looked at. */
-export function readPlainFile(path: string): Buffer {
+export function readPlainFile(path: string, expectedSize = 0): Buffer {
   const descriptor = openSync(path, constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK);
   try {
-    return readFileSync(descriptor);
+    // One byte more shows that the file has not grown, which saves asking for its size again.
+    const content = Buffer.allocUnsafe(expectedSize + 1);
+    const size = readSync(descriptor, content, 0, content.length, 0);
+    return size === expectedSize ? content.subarray(0, size) : readFileSync(descriptor);
   } finally {
     closeSync(descriptor);
   }
