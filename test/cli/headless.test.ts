@@ -248,6 +248,12 @@ describe("endings", () => {
     expect(run).toEqual({ code: 0, stdout: "ok\n", stderr: expect.stringMatching(/^Warning: .*429.*Trying again/) });
   });
 
+  test("a later run does not repeat the warning of a retry", { tags: "slow" }, async () => {
+    const user = await machine([{ text: "Half of", fault: "drop" }, "ok", "more"]);
+    expect((await user.vibe(["-p", "x"])).stderr).toMatch(/^Warning: .*Trying again.*\n$/);
+    expect(await user.vibe(["-p", "y", "--continue"])).toEqual({ code: 0, stdout: "more\n", stderr: "" });
+  });
+
   test.each(["SIGINT", "SIGTERM", "SIGHUP"])(
     "%s ends the tool, prints the history and leaves the session usable",
     async (signal) => {

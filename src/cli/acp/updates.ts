@@ -14,7 +14,7 @@ import {
 import { fieldsOf } from "../../support/json.js";
 import { type Diff, type DiffLine, parseDiff } from "../../support/unified-diff.js";
 import { partsOf } from "../interactive/attachments.js";
-import { BROKE_OFF } from "../interactive/live-history.js";
+import { BROKE_OFF } from "../live-history.js";
 
 type ChunkKind = `${"user_message" | "agent_message" | "agent_thought"}_chunk`;
 type Unsent = { kind: ChunkKind; text: string } | { call: CallItem; isNew: boolean };

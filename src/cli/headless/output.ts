@@ -1,9 +1,9 @@
 /** What `vibe -p` prints, in each of its formats. Nothing else writes to standard output. */
 import {
-  type Item,
   RecordView,
   type ReplyItem,
   type RunOptions,
+  type Session,
   stepsOf,
   type TextBlock,
   type TurnState,
@@ -11,6 +11,7 @@ import {
   type ViewEvent,
 } from "../../index.js";
 import { inert } from "../../support/text.js";
+import { LiveHistory } from "../live-history.js";
 import { EntryReader, isFinishedReply } from "./entries.js";
 
 /** One for each model call of the latest turn. */
@@ -41,26 +42,32 @@ export function printJson(sessionId: string, { id, history }: TurnState): void {
 export class StreamPrinter {
   /** The run needs these. */
   readonly runOptions: RunOptions;
-  readonly #sessionId: string;
+  readonly #session: Session;
   readonly #withDeltas: boolean;
   readonly #reader: EntryReader;
-  readonly #items: readonly Item[];
+  readonly #history = new LiveHistory();
   #turnId: string | undefined;
   /** Text that arrives together is printed as one delta, since a line costs far more than a token. */
   #unprinted = "";
 
-  constructor(sessionId: string, view: RecordView, withDeltas: boolean) {
-    this.#sessionId = sessionId;
+  constructor(session: Session, withDeltas: boolean) {
+    this.#session = session;
     this.#withDeltas = withDeltas;
-    this.#reader = new EntryReader(sessionId);
-    this.#items = view.items;
+    this.#reader = new EntryReader(session.id);
     this.runOptions = withDeltas
       ? { onText: (text) => this.#gather(text), onDiscard: (text) => this.#discard(text) }
       : {};
   }
 
-  /** Takes the events of this run. */
-  hear({ type, item }: ViewEvent): void {
+  async start(): Promise<void> {
+    // A subscription starts with the session's earlier history, which is not this run's output.
+    await this.#history.follow(this.#session);
+    this.#history.onChange = (events) => {
+      for (const event of events) this.#hear(event);
+    };
+  }
+
+  #hear({ type, item }: ViewEvent): void {
     if (type === "message_delta" || item.path.length > 0) return;
     if (type === "turn_start") this.#turnId = item.id;
     // A reply and its calls arrive as several events in a row, and are read together.
@@ -83,7 +90,7 @@ export class StreamPrinter {
   #flush(): void {
     this.#printText("delta", this.#unprinted);
     this.#unprinted = "";
-    for (const entry of this.#reader.read(this.#items)) {
+    for (const entry of this.#reader.read(this.#history.items)) {
       if (entry.turnId !== this.#turnId) continue;
       const { outcome, content = [] } = entry as { outcome?: { cause?: string }; content?: TextBlock[] };
       if (this.#withDeltas && outcome?.cause === "retry") this.#printText("discard", textOf(content));
@@ -92,7 +99,7 @@ export class StreamPrinter {
   }
 
   #printText(type: "delta" | "discard", text: string): void {
-    if (text) print(JSON.stringify({ type, sessionId: this.#sessionId, turnId: this.#turnId, text }));
+    if (text) print(JSON.stringify({ type, sessionId: this.#session.id, turnId: this.#turnId, text }));
   }
 }
 

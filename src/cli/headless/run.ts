@@ -1,13 +1,12 @@
 /** `vibe -p`: one turn, with nobody to ask. */
 
 import { resolve } from "node:path";
-import { type JsonSchema, RecordView } from "../../index.js";
+import type { JsonSchema } from "../../index.js";
 import { messageOf } from "../../support/errors.js";
 import { checkpointsOf, createAgent } from "../coding-agent/create-agent.js";
 import { readText } from "../config/files.js";
 import { requireKey } from "../config/keys.js";
 import type { Flags } from "../flags.js";
-import { withJoinedDeltas } from "../joined-deltas.js";
 import { report, usageError, type Warning } from "../problems.js";
 import { loadProject, trustWarnings } from "../project.js";
 import { findSession, modelOf, newSessionOptions } from "../sessions.js";
@@ -16,7 +15,7 @@ import { type Progress, prepareExport, writeExport } from "./export.js";
 import { type Ending, ending, endingOfError, endingOfTurn, watchForStop } from "./outcome.js";
 import { printJson, printText, StreamPrinter } from "./output.js";
 import { readPrompt } from "./prompt.js";
-import { retryCutOff, unattended, warningOf } from "./unattended.js";
+import { retryCutOff, unattended, warnOfNotes } from "./unattended.js";
 
 /** Resolves with the exit code. */
 export async function runHeadless(flags: Flags): Promise<number> {
@@ -64,21 +63,9 @@ async function run(given: Flags, progress: Progress, signal: AbortSignal): Promi
 
   const session = agent.session(stored ? { id: stored.id } : newSessionOptions(project, model, prompt));
   try {
-    const view = new RecordView();
-    const printer =
-      flags.output === "streaming" ? new StreamPrinter(session.id, view, flags.streamDeltas === true) : undefined;
-    // A subscription starts with the session's earlier history, which is not this run's output.
-    let isPast = true;
-    const listener = withJoinedDeltas((event) => {
-      const events = view.apply(event);
-      for (const each of isPast ? [] : events) {
-        const message = each.type === "note" && warningOf(each.item);
-        if (message) warn({ message });
-        printer?.hear(each);
-      }
-    });
-    await session.subscribe(listener);
-    isPast = false;
+    await warnOfNotes(session, warn);
+    const printer = flags.output === "streaming" ? new StreamPrinter(session, flags.streamDeltas === true) : undefined;
+    await printer?.start();
     progress.sessionId = session.id;
     progress.state = await session.runToCompletion(prompt, {
       ...unattended(session, warn),

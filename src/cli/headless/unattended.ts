@@ -1,6 +1,15 @@
 /** What a run does in place of the person who is not there. */
 
-import { type Hooks, type NoteItem, noteText, type RunOptions, type Session, summarizeCall } from "../../index.js";
+import {
+  type HistoryEntry,
+  type Hooks,
+  type NoteItem,
+  noteText,
+  RecordView,
+  type RunOptions,
+  type Session,
+  summarizeCall,
+} from "../../index.js";
 import type { Warning } from "../problems.js";
 
 const QUOTED_CHARS = 100;
@@ -41,8 +50,22 @@ export function retryCutOff(): Hooks {
   };
 }
 
-/** The warning for a note, such as a retry or an MCP server that is unavailable. */
-export function warningOf(note: NoteItem): string | undefined {
+/**
+ * Warns of each note that is written from now on, such as a retry or an MCP server that is unavailable. It reads the
+ * patches, since keeping a view of every call would slow a long run for nothing.
+ */
+export async function warnOfNotes(session: Session, warn: (warning: Warning) => void): Promise<void> {
+  await session.subscribe((event) => {
+    for (const patch of event.type === "history_update" ? event.payload.patches : []) {
+      const entry = patch.op === "add" && /\/history\/(\d+|-)$/.test(patch.path) && (patch.value as HistoryEntry);
+      const [note] = entry && entry.type === "state" ? new RecordView([entry]).items : [];
+      const message = note?.type === "note" && note.done && warningOf(note);
+      if (message) warn({ message });
+    }
+  });
+}
+
+function warningOf(note: NoteItem): string | undefined {
   if (note.kind === "compaction") return undefined;
   const server = note.kind === "mcpServer" ? note.content : undefined;
   if (server?.detail.status !== "error" || server.detail.error_type !== "sign_in") return noteText(note);

@@ -21,10 +21,10 @@ import { readText, writePrivately } from "../config/files.js";
 import { type ConfiguredModel, findModel, requireModel } from "../config/models.js";
 import { FolderGrants } from "../config/saved-grants.js";
 import { saveTrust } from "../config/trust.js";
+import { LiveHistory } from "../live-history.js";
 import { usageError } from "../problems.js";
 import { loadProject, type Project, type Selection } from "../project.js";
 import { modelOf, newSessionOptions } from "../sessions.js";
-import { LiveHistory } from "./live-history.js";
 
 /** `default` leaves it to the model's configuration. */
 export const THINKING_LEVELS = ["default", "off", "low", "medium", "high", "xhigh", "max"];

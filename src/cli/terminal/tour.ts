@@ -6,7 +6,7 @@ import { delimiter, dirname, join } from "node:path";
 import { Agent, hostSandbox, RecordView, type RunOptions, type Session } from "../../index.js";
 import { fieldsOf } from "../../support/json.js";
 import { call, scriptedModel } from "../../testing/index.js";
-import { LiveHistory } from "../interactive/live-history.js";
+import { LiveHistory } from "../live-history.js";
 import { isLeaving, withScreen } from "./screen.js";
 import { accent, bold, dim, wrap } from "./style.js";
 import { Display } from "./transcript/display.js";

@@ -1,4 +1,4 @@
-import type { LiveHistory } from "../../interactive/live-history.js";
+import type { LiveHistory } from "../../live-history.js";
 import type { Screen } from "../screen.js";
 import { accent, dim } from "../style.js";
 import { queuedRows } from "./rows.js";

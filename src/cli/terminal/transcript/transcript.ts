@@ -1,6 +1,6 @@
 import type { Item, ReplyItem, ThinkingItem } from "../../../index.js";
 import { partsOf } from "../../interactive/attachments.js";
-import { BROKE_OFF, type LiveHistory } from "../../interactive/live-history.js";
+import { BROKE_OFF, type LiveHistory } from "../../live-history.js";
 import { accent, count, dim } from "../style.js";
 import { MarkdownStream } from "./markdown.js";
 import { failure, itemRows, notice, queuedRows, thinkingRows } from "./rows.js";

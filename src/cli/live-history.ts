@@ -1,19 +1,28 @@
-import { RecordView, type ReplyItem, type Session, type ThinkingItem, type ViewEvent } from "../../index.js";
-import { withJoinedDeltas } from "../joined-deltas.js";
+import {
+  type Patch,
+  RecordView,
+  type ReplyItem,
+  type Session,
+  type TaskEvent,
+  type ThinkingItem,
+  type ViewEvent,
+} from "../index.js";
 
 export const BROKE_OFF = "The reply above broke off, and was discarded.";
 
-/** The view of a chat's record. It outlasts the session object, which is opened anew when the profile changes. */
+/** The view of a session's record. It outlasts the session object, which is opened anew when the profile changes. */
 export class LiveHistory extends RecordView {
   onChange: (events: ViewEvent[]) => void = () => {};
   /**
    * For each message that is streaming, the text that has come since `textFrom` last read it, up to the offset `from`.
    */
   readonly #unread = new Map<string, { from: number; text: string }>();
+  /** Text that has yet to be applied. */
+  #held: { event: TaskEvent; append: Extract<Patch, { op: "append" }> } | undefined;
 
   /** Opens the session, and rejects if that fails. */
   async follow(session: Session): Promise<void> {
-    await session.subscribe(withJoinedDeltas((event) => this.#hear(this.apply(event))));
+    await session.subscribe((event) => this.#take(event));
   }
 
   /** The size of what the model saw last: 0 before the first reply, and just after a compaction. */
@@ -31,7 +40,32 @@ export class LiveHistory extends RecordView {
     return unread?.from === offset ? unread.text : text.slice(offset);
   }
 
-  #hear(events: ViewEvent[]): void {
+  /**
+   * Deltas that arrive together are applied as one, since reading an event costs far more than a token does. They are
+   * held only until the running code yields, and nothing overtakes them.
+   */
+  #take(event: TaskEvent): void {
+    const [patch, another] = event.type === "history_update" ? event.payload.patches : [];
+    if (event.type !== "history_update" || patch?.op !== "append" || another) {
+      this.#release();
+      this.#hear(event);
+    } else if (patch.path === this.#held?.append.path) this.#held.append.value += patch.value;
+    else {
+      this.#release();
+      const append = { ...patch };
+      this.#held = { event: { ...event, payload: { ...event.payload, patches: [append] } }, append };
+      queueMicrotask(() => this.#release());
+    }
+  }
+
+  #release(): void {
+    const event = this.#held?.event;
+    this.#held = undefined;
+    if (event) this.#hear(event);
+  }
+
+  #hear(heard: TaskEvent): void {
+    const events = this.apply(heard);
     for (const event of events) {
       const unread = this.#unread.get(event.item.key);
       if (unread && event.type === "message_delta") unread.text += event.delta;
