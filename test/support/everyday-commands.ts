@@ -303,6 +303,14 @@ set -e; echo a | grep "$(echo z)" || echo no; echo end
 while read f; do sh -c "wc -l $f" 2>/dev/null; eval "echo $f"; done < a.txt
 sed '1i\use strict' a.txt
 for d in "$PWD"/*/; do basename "$d"; done
+jq -c '.list[0] + 2 * 3 - 8 / 4 - 1, -.list[1] + 5 % 2, .no + .no, .no // 1 + 1, {a: 1} + {b: [.list[] * 2]}, .list[1 + 0:]' data.json
+jq -c '[.[][]?], (try (.name + 1) catch "e"), reduce .list[] as $x (0; . + $x), if .no then 1 else 2 end * 2 + 1, .no[0]' data.json
+jq -c '.list[] |= . + 1 | del(.list[0]) | .list | join("-"), contains([3]), flatten, (.[0] / 2 | floor), @tsv' data.json
+echo -2.5 12ms | awk -v f='%d %.1f%% %s\n' '{ printf f, $1, $2, $2; g[1] = "%*d|"; print sprintf(g[++i], 4, $1), i }'
+echo 'printf -2.5, b' | awk '/printf .*, b/ { printf "%" 4 "d %s\n", $2, "printf x, y" }'
+printf 'a.txt\ndata.csv\n' | while read f; do head -n 1 $f; cat "$f" | wc -l; done; o=; cat a.txt | { read x; cat $o; }
+grep -A1 -e two -e bob a.txt data.csv; grep -n -A2 o a.txt; grep -rn -C1 const src | sort; egrep -B1 'ee|nn' a.txt data.csv
+grep -rhl const . | sort; grep -rhL const src/ a.txt; fgrep -r const | sort
 `
   .trim()
   .split("\n");
@@ -327,6 +335,15 @@ jq '.list | test("1")' data.json
 awk -v RS= '{ print NF }' a.txt
 echo "'a b' c" | xargs -n1 echo
 tail -c +3 a.txt
+jq '.name + 1' data.json
+jq '{total: (1 + .missing * 2)}' data.json
+jq '.missing[].a' data.json
+jq '.[0]' data.json
+jq '.name | floor' data.json
+jq '.missing | join(",")' data.json
+o=; cat a.txt | { cat $o; cat $o; }
+o=-1; { head $o && sort; } < a.txt
+grep -h -A1 o a.txt data.csv
 jq -a .name data.json
 find src -name 'x*' -exec cp {} {}.bak \;
 `

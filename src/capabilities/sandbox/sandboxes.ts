@@ -224,10 +224,13 @@ export function isolatedSandbox(options: IsolatedSandboxOptions): Sandbox {
  * - It is not bash in every detail, but the tests hold over 250 everyday commands to bash's result or to a refusal. It
  *   refuses hard links, `trap`, `/dev/stdin`, `sed -i` on a link, programs that share one input, as in
  *   `(head -1; sort) < file`, some options, and text that it would garble.
- * - It still differs without a word in these ways. `jq`'s operators give `null`, `false` or nothing for a wrong type, as
- *   in `"a" + 1` and `null | .[]`, and it puts keys that are numbers first. `awk`'s `%d` rounds down if the format is in a
- *   variable. `sort -f` puts `_` before letters. Columns are padded differently. A script in a file may be given input
- *   that another program has read. Text is ordered as in the C locale, whatever `LANG` says.
+ * - `jq` fails on a wrong type in arithmetic, `.[]`, `.[0]` and most functions. It still gives `null`, `false` or
+ *   nothing inside `"\(…)"`, beside a bare `if … end`, in `+=` and its kin, for `.[]` in a program that assigns or
+ *   deletes, and in `has`, `first`, `last`, `reverse`, `any(…)` and rarer functions. `<` and `>` are false between
+ *   two types, `path(.a[])` is wrong, `break` loses earlier results, and keys that are numbers come first.
+ * - It also differs without a word in these ways. `grep -r` skips names that start with a dot, as the model is told.
+ *   `rg -A` prints no `--` between files. `sort -f` puts `_` before letters. Columns are padded differently. A script in
+ *   a file may be given input that another program has read. Text is ordered as in the C locale, whatever `LANG` says.
  * - In `grep`'s patterns, `\w` and `\b` know only ASCII, and the only flags that work are a leading `(?i)` or `(?-i)`,
  *   and `(?i:…)`. It misses accented text in a file that is not valid UTF-8, and finds nothing in a binary one.
  *

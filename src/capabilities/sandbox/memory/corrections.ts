@@ -4,12 +4,14 @@ import type * as JustBash from "just-bash";
 import type { CommandNode, ExecResult, ResolvedCommandContext, SimpleCommandNode, WordNode } from "just-bash";
 import { FILE_READERS, inOrder, isMarked, keepOrder, MERGED, RUNNERS, SHELLS } from "./merged-output.js";
 import { exportedBy, failed, original, PROGRAMS, type Program, printed } from "./programs.js";
-import { hasOwnInput, LINE_READERS, readsInputTwice } from "./shared-input.js";
+import { FILTERS, filtersInput, hasOwnInput, LINE_READERS, readsInputTwice } from "./shared-input.js";
 import { functionsIn, group, literalOf, nodesIn, type SyntaxNode } from "./syntax.js";
 
 const DEAF_TO_PIPES = ["For", "CStyleFor", "If", "Case"];
 /** Programs that start a command. All but the shells would leave out its exported variables. */
 const STARTERS = [...RUNNERS, "find"];
+/** Set for a filter that must not read its input, which only its expanded arguments can tell. */
+const SHARES_INPUT = "__shares_input";
 const VARIABLE = /^[A-Za-z_]\w*$/;
 
 /** The plugin and the commands to give a `Bash`. */
@@ -99,13 +101,21 @@ export function corrections({ parse, serialize, defineCommand }: typeof JustBash
     return isPiped && substitutes(command) ? group(command) : command;
   }
 
+  /** Whether it is sure to share its input among programs. Those that only might are checked as they run. */
+  function sharesInput(node: CommandNode | JustBash.ScriptNode, functions: Map<string, unknown>): boolean {
+    const doubtful = new Set<SimpleCommandNode>();
+    if (!readsInputTwice(node, functions, parse, doubtful)) return false;
+    for (const { assignments } of doubtful) assignments.push(...commandOf(`${SHARES_INPUT}=1`).assignments);
+    return readsInputTwice(node, functions, parse);
+  }
+
   /** `hasInput` says that the script as a whole may have been given some. */
   function correct(ast: JustBash.ScriptNode, isMerged: boolean, hasInput = true): JustBash.ScriptNode {
     const functions = functionsIn(ast);
-    if (hasInput && readsInputTwice(ast, functions, parse)) return parse("__refuse_shared_input");
+    if (hasInput && sharesInput(ast, functions)) return parse("__refuse_shared_input");
     for (const node of nodesIn(ast).filter(({ type }) => type === "Pipeline")) {
       node.commands = (node.commands as CommandNode[]).map((command, at) =>
-        (at > 0 || hasOwnInput(command)) && readsInputTwice(command, functions, parse)
+        (at > 0 || hasOwnInput(command)) && sharesInput(command, functions)
           ? commandOf("__refuse_shared_input")
           : command,
       );
@@ -146,9 +156,18 @@ export function corrections({ parse, serialize, defineCommand }: typeof JustBash
       return printed(path);
     }),
   };
+  for (const name of FILTERS.keys()) {
+    const program = programs[name] ?? original;
+    const wordOf = (value: string): WordNode => ({ type: "Word", parts: [{ type: "Literal", value }] });
+    programs[name] = (args, context) =>
+      context.env.has(SHARES_INPUT) && String(context.stdin) && filtersInput(name, args.map(wordOf))
+        ? (STEPS.__refuse_shared_input as Program)(args, context)
+        : program(args, context);
+  }
   for (const name of FILE_READERS) {
+    const program = programs[name] ?? original;
     programs[name] = marked(async (args, context, isMerged) => {
-      const result = await (PROGRAMS[name] ?? original)(args, context);
+      const result = await program(args, context);
       return isMerged ? inOrder(name, args, context, result) : result;
     });
   }

@@ -13,7 +13,14 @@ const SED_ADDRESS = String.raw`(?:\d+|\$|/(?:\\.|[^/\\])*/)`;
 const SED_TEXT = new RegExp(String.raw`(?<=^(?:${SED_ADDRESS}(?:,${SED_ADDRESS})?)? *[aic])\\(?=\S)`);
 const SED_RANGE_CHANGE = new RegExp(`^${SED_ADDRESS},${SED_ADDRESS} *c`);
 const AWK_STRING = /"(?:\\.|[^"\\])*"/g;
-const AWK_FORMAT = new RegExp(String.raw`\bs?printf\s*(\(?)\s*(${AWK_STRING.source})`, "g");
+/** The start of a call that formats, and what must not be searched for one: strings, patterns and comments. */
+const AWK_FORMAT = new RegExp(
+  String.raw`${AWK_STRING.source}|(?<=(?:^|[~(,!&|;}\n])\s*)/(?:\\.|[^/\\])*/|#.*|\b(s?printf)\b\s*(\(?)\s*`,
+  "g",
+);
+/** Converts `x` as the format `f` takes its argument number `n`. */
+const AWK_ARGUMENT = `function __argument(f, n, x, parts) { gsub(/%%/, "", f); while (sub(/%[-+ #0-9.]*[*]/, "%d%", f)) {}
+  split(f, parts, "%"); f = parts[n + 1]; return f ~ /^[^a-zA-Z]*l*[di]/ ? int(x + 0) : f ~ /^[^a-zA-Z]*l*[eEfgGxXo]/ ? x + 0 : x }`;
 /** What can part or end a list of arguments, and what must not be taken for that: strings, patterns and `||`. */
 const AWK_TOKEN = new RegExp(
   String.raw`${AWK_STRING.source}|(?<=[~(,]\s*)/(?:\\.|[^/\\])*/|\|\||,\s*|[()[\];}\n#>|]|$`,
@@ -72,27 +79,9 @@ export const PROGRAMS: Record<string, Program> = {
     return original(args.with(at, program), context);
   },
 
-  /** It takes `\+` and `\?` for plain characters. With `-r` it needs a path, and spells those that it finds otherwise. */
-  async grep(args, context) {
-    const operands = operandsAt(args, /^-[a-zA-Z]*[efABCm]$/);
-    const has = (option: RegExp): boolean => args.some((arg, at) => option.test(arg) && !operands.includes(at));
-    const repeats: Record<string, string> = { "\\+": "\\{1,\\}", "\\?": "\\{0,1\\}" };
-    const isBasic = !has(/^-[a-zA-Z]*[EFP]|^--(extended|fixed|perl)/);
-    const spelled = isBasic ? args.map((arg) => arg.replace(/\[[^\]]*\]|\\./g, (all) => repeats[all] ?? all)) : args;
-    if (!has(/^-[a-zA-Z]*[rR]|^--recursive/)) return original(spelled, context);
-    const paths = operands.slice(has(/^-[a-zA-Z]*[ef]$|^--(regexp|file)(=|$)/) ? 0 : 1);
-    if (paths.length === 0) return original([...spelled, "."], context);
-    const isOneFile = paths.length === 1 && (await statOf(args[paths[0] as number] as string, context))?.isFile;
-    if (has(/^-[a-zA-Z]*h|^--no-filename/) || (isOneFile && !has(/^-[a-zA-Z]*H|^--with-filename/)))
-      return original(["-h", ...spelled], context);
-    // It drops a lone "." from what it prints, and doubles a slash that ends a path.
-    const respelled = (path: string): string => path.replace(/(?<=.)\/+$/, "").replace(/^\.$/, "./");
-    const result = await original(
-      spelled.map((arg, at) => (paths.includes(at) ? respelled(arg) : arg)),
-      context,
-    );
-    return { ...result, stdout: result.stdout.replace(/^\.\/\//gm, "./") };
-  },
+  grep,
+  egrep: (args, context) => grep(["-E", ...args], context),
+  fgrep: (args, context) => grep(["-F", ...args], context),
 
   /** It gives fields in the order of the list, and empties a line that has no delimiter. */
   async cut(given, context) {
@@ -195,20 +184,24 @@ export const PROGRAMS: Record<string, Program> = {
   },
 };
 
-/**
- * Converts the arguments that a literal format takes as numbers. awk's `printf` would round -2.5 down for `%d`, and
- * take "12ms" for 0.
- */
+/** Converts the arguments that a format takes as numbers. `printf` would round -2.5 down for `%d`, and take "12ms" for 0. */
 function withNumbersToFormat(program: string): string {
   const additions: string[] = new Array(program.length + 1).fill("");
-  for (const { 0: opening, 1: parenthesis, 2: format = "", index } of program.matchAll(AWK_FORMAT)) {
-    const conversions = (format.match(/%[^a-zA-Z%]*./g) ?? []).flatMap((each) => each.match(/[*a-zA-Z]/g) ?? []);
+  for (const { 0: opening, 1: call, 2: parenthesis, index } of program.matchAll(AWK_FORMAT)) {
     const start = index + opening.length;
-    let [depth, closing] = [0, ""];
-    for (const { 0: token, index: at } of program.slice(start).matchAll(AWK_TOKEN)) {
+    const [, literal] = new RegExp(String.raw`^(${AWK_STRING.source})\s*,`).exec(program.slice(start)) ?? [];
+    const conversions = (literal?.match(/%[^a-zA-Z%]*./g) ?? []).flatMap((each) => each.match(/[*a-zA-Z]/g) ?? []);
+    let [depth, count, closing] = [0, 0, ""];
+    for (const { 0: token, index: at } of call ? program.slice(start).matchAll(AWK_TOKEN) : []) {
       if (/^[([]/.test(token)) depth++;
       else if (depth > 0) depth -= Number(/^[)\]]/.test(token));
-      else if (token.startsWith(",")) {
+      else if (token.startsWith(",") && !literal) {
+        // Any other format is worked out once, and read as the program runs.
+        if (count === 0) additions[start] += `"" (__format${start} = `;
+        additions[start + at] += ")";
+        additions[start + at + token.length] += `__argument(__format${start}, ${++count}, `;
+        closing = ")";
+      } else if (token.startsWith(",")) {
         const conversion = conversions.shift() ?? "";
         additions[start + at] += closing;
         closing = /[dieEfgGxXo]/.test(conversion) ? ") + 0)" : "";
@@ -219,7 +212,54 @@ function withNumbersToFormat(program: string): string {
       }
     }
   }
-  return additions.map((addition, at) => addition + program.charAt(at)).join("");
+  const converted = additions.map((addition, at) => addition + program.charAt(at)).join("");
+  return converted.includes("__argument(") ? `${AWK_ARGUMENT}\n${converted}` : converted;
+}
+
+/** It takes `\+` and `\?` for plain characters. With `-r` it needs a path, and spells those that it finds otherwise. */
+async function grep(given: string[], context: ResolvedCommandContext): Promise<ExecResult> {
+  const operands = operandsAt(given, /^-[a-zA-Z]*[efABCm]$/);
+  const has = (option: RegExp): boolean => given.some((arg, at) => option.test(arg) && !operands.includes(at));
+  const repeats: Record<string, string> = { "\\+": "\\{1,\\}", "\\?": "\\{0,1\\}" };
+  const isBasic = !has(/^-[a-zA-Z]*[EFP]|^--(extended|fixed|perl)/);
+  let args = isBasic ? given.map((arg) => arg.replace(/\[[^\]]*\]|\\./g, (all) => repeats[all] ?? all)) : given;
+  const paths = operands.slice(has(/^-[a-zA-Z]*[ef]$|^--(regexp|file)(=|$)/) ? 0 : 1);
+  const isRecursive = has(/^-[a-zA-Z]*[rR]|^--recursive/);
+  const isOneFile = paths.length === 1 && (await statOf(given[paths[0] as number] as string, context))?.isFile;
+  // It drops a lone "." from what it prints, and doubles a slash that ends a path.
+  const respelled = (path: string): string => path.replace(/(?<=.)\/+$/, "").replace(/^\.$/, "./");
+  if (isRecursive) args = args.map((arg, at) => (paths.includes(at) ? respelled(arg) : arg));
+  if (isRecursive && paths.length === 0) args.push(".");
+  const hasNames = !has(/^-[a-zA-Z]*h|^--no-filename/) || has(/^-[a-zA-Z]*[lL]|^--files-with/);
+  const run = async (...more: string[]): Promise<ExecResult> => {
+    const end = args.includes("--") ? args.indexOf("--") : args.length;
+    const result = await original(args.toSpliced(end, 0, ...more, ...(isOneFile ? ["-h"] : [])), context);
+    const isRespelled = isRecursive && hasNames && !isOneFile;
+    return isRespelled ? { ...result, stdout: result.stdout.replace(/^\.\/\//gm, "./") } : result;
+  };
+  if (!has(/^-[ABC]\d*$/) || has(/^-[a-zA-Z]*[clLq]|^--(count|files-with|quiet|silent)/)) return run();
+  const isAmongFiles = !isOneFile && (isRecursive || paths.length > 1);
+  if (has(/^-[a-zA-Z]*o|^--only/) || (isAmongFiles && !hasNames) || !/(^| )-[ABC] ?0*[1-9]/.test(given.join(" ")))
+    return failed("grep: this shell cannot group lines with -o, with -h, or with a context of 0. Leave that out", 2);
+  return inGroups(run, isAmongFiles);
+}
+
+/** grep would leave out the `--` between two files, and mark a match among another's context lines as context. */
+async function inGroups(run: (...more: string[]) => Promise<ExecResult>, hasNames: boolean) {
+  const result = await run();
+  const files = hasNames ? (await run("-l")).stdout.split("\n") : [];
+  const matching = new Set((await run("-C0")).stdout.split("\n"));
+  const stdout = result.stdout.replace(/^(?!--$)[^\n]+/gm, (line) => {
+    const ifStarts = (file: string): string => (line.startsWith(`${file}:`) || line.startsWith(`${file}-`) ? file : "");
+    const [name = "", next = ""] = files.slice(0, 2).map(ifStarts);
+    const isNext = next.length > name.length;
+    const file = isNext ? next : name;
+    if (isNext) files.shift();
+    const marks = file ? /^-(\d+-)?/ : /^\d+-/;
+    const asMatch = file + line.slice(file.length).replace(marks, (text) => text.replaceAll("-", ":"));
+    return (isNext ? "--\n" : "") + (matching.has(asMatch) ? asMatch : line);
+  });
+  return { ...result, stdout };
 }
 
 /** The variables that a program hands to the command that it starts. */
@@ -255,8 +295,8 @@ export function printed(stdout: string, exitCode = 0): ExecResult {
   return { stdout, stderr: "", exitCode };
 }
 
-export function failed(stderr: string): ExecResult {
-  return { stdout: "", stderr: `${stderr}\n`, exitCode: 1 };
+export function failed(stderr: string, exitCode = 1): ExecResult {
+  return { stdout: "", stderr: `${stderr}\n`, exitCode };
 }
 
 /** It takes an empty name, which an unset variable gives, for the working folder. */

@@ -9,7 +9,7 @@ import { literalOf, nodesIn, type SyntaxNode } from "./syntax.js";
 export const LINE_READERS = ["read", "mapfile", "readarray"];
 
 /** Programs that read their input when they get no file: the operands before a file, and the options with a value. */
-const FILTERS = new Map<string, readonly [operands: number, options?: string]>(
+export const FILTERS = new Map<string, readonly [operands: number, options?: string]>(
   Object.entries({
     ...Object.fromEntries(
       "cat tac rev nl wc base64 md5sum sha1sum sha256sum strings gzip gunzip zcat"
@@ -63,7 +63,7 @@ function scriptIn(name: string, args: WordNode[]): string | undefined {
   return script && SHELLS.includes(name) ? textOf(script) : undefined;
 }
 
-function filtersInput(name: string, args: WordNode[]): boolean {
+export function filtersInput(name: string, args: WordNode[]): boolean {
   const [before, valued = ""] = FILTERS.get(name) ?? [];
   if (before === undefined) return false;
   const words = args.map(literalOf);
@@ -76,11 +76,15 @@ function filtersInput(name: string, args: WordNode[]): boolean {
   return words.includes("-") || args.filter((_, at) => !isOption[at] && !isValue(at)).length <= before;
 }
 
-/** Whether, inside a command or a script that has an input, something may read after that input should have moved on. */
+/**
+ * Whether, inside a command or a script that has an input, something may read after that input should have moved on.
+ * With `doubtful`, a filter such as `cat $name` counts as a reader, and is added to it.
+ */
 export function readsInputTwice(
   command: CommandNode | ScriptNode,
   functions: Map<string, unknown>,
   parse: (script: string) => ScriptNode,
+  doubtful?: Set<SimpleCommandNode>,
 ): boolean {
   const calling = new Set<string>();
   let found = false;
@@ -144,7 +148,9 @@ export function readsInputTwice(
         const readsLine = LINE_READERS.includes(name) && !args.some((word) => /^-\w*u/.test(literalOf(word)));
         // A program whose name is in a variable, and that is given nothing else, may well be a filter.
         const isUnknown = first !== undefined && name === "" && args.length === 0;
-        if (!readsLine && !isUnknown && !filtersInput(name, args)) return stale;
+        if (FILTERS.has(name) && nodesIn(args).some(({ type }) => /(Expansion|Substitution)$/.test(`${type}`)))
+          doubtful?.add(simple);
+        if (!readsLine && !isUnknown && !filtersInput(name, args) && !doubtful?.has(simple)) return stale;
         found ||= stale;
         return !readsLine || inSubshell;
       }

@@ -78,7 +78,8 @@ export async function openMemoryWorkspace(options: MemorySandboxOptions): Promis
     extraRoots: [],
     isolated: true,
     emulated: true,
-    rules: "Secret files such as .env are hidden.",
+    rules:
+      "Secret files such as .env are hidden. grep -r skips names that start with a dot: use the grep tool for those.",
     files: memoryFiles(fs),
     changes,
     spawn: (command, given) => start(async ({ run, print }) => print(await run(command)), given),
