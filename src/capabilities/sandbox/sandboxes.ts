@@ -47,10 +47,16 @@ export interface IsolatedSandboxOptions extends FolderSandboxOptions {
    * Secret files to show, such as `.env.test`, as globs from the root. The others are hidden. In the isolated sandbox,
    * a command finds a read-only comment in the file's place, and git never commits it. If your editor saves one by
    * replacing it, the container is killed at once, a few milliseconds after the file has become readable. If you add
-   * one, or change git's config, it restarts before the next command: until then a running command can see the file,
-   * which may then count as the session's own. Either way `/tmp` and background processes are lost, and the model is
-   * told. At most 1,000 paths are guarded. The workspace's folders are checked before and after each command,
-   * which takes about 35 ms of CPU with 50,000 files in 5,000 folders.
+   * one, or change git's config, it restarts before the next command: file tools refuse the file at once, but commands
+   * can read it until those that are running have ended. Either way `/tmp` and background processes are lost, and the
+   * model is told.
+   *
+   * The system does not say who wrote a file. One that appears or changes during a command stays visible only if that
+   * command names it, or if its folder is new too, as after `git clone`. So a `.env` that `npm run setup` writes is
+   * hidden from the next command on, unless it is listed here.
+   *
+   * At most 1,000 paths are guarded. The workspace's folders are checked before and after each command, which takes
+   * about 35 ms of CPU with 50,000 files in 5,000 folders.
    */
   allowSecretFiles?: readonly string[] | undefined;
   /**

@@ -64,6 +64,30 @@ describe("secret files", () => {
     }
   });
 
+  test.each(["new.pem", "own.env", "app/secrets/new.txt"])(
+    "such as %s, that the user writes while a command runs, are not taken for its work",
+    async (path) => {
+      const { root, run, files: inside } = await open({ root: scratch(files) });
+      await run("echo KEY= > own.env");
+      const running = run("touch started; until test -e go; do sleep .1; done");
+      await expect.poll(() => existsSync(join(root, "started")), { timeout: 20_000 }).toBe(true);
+      writeFileSync(join(root, path), "KEY=private");
+      await expect(inside.read(join(root, path))[Symbol.asyncIterator]().next()).rejects.toThrow("hides files");
+      writeFileSync(join(root, "go"), "");
+      await running;
+      const { stdout, stderr } = await run(`cat ${path}`);
+      expect([stdout.includes("private"), stderr]).toEqual([false, expect.stringContaining("restarted")]);
+    },
+  );
+
+  test("that a command names, or makes with their folder, stay the session's own", async () => {
+    const { run } = await open({ root: scratch({ scaffold: "mkdir -p app/conf; echo b > app/conf/.env" }) });
+    await run("echo a > ./own.env");
+    await run("sh scaffold");
+    await run("mv app moved");
+    expect(await run("cat own.env moved/conf/.env")).toMatchObject({ stdout: "a\nb\n", stderr: "" });
+  });
+
   test("that the user saves do not reach a process that is running, and the model learns why it ended", async () => {
     const { root, run } = await open({ root: scratch(files) });
     const running = run("touch started; until grep -q rotated .env; do sleep .1; done; sleep 3; cat .env");
@@ -222,10 +246,10 @@ test("the toolchains on the PATH run, read-only and without the rest of the home
 });
 
 test("a command gets the host's package registry, unless its address holds one of the agent's keys", async () => {
-  vi.stubEnv("FEED_KEY", "lowercase-feed-key");
+  vi.stubEnv("FEED", "lowercase-feed-key");
   vi.stubEnv("PIP_INDEX_URL", "http://127.0.0.1/lowercase-feed-key/simple");
   vi.stubEnv("UV_INDEX_URL", "http://me:private@127.0.0.1/simple");
-  const workspace = await isolatedSandbox({ root: scratch() }).open({ sessionId: "s", secretEnvVars: ["FEED_KEY"] });
+  const workspace = await isolatedSandbox({ root: scratch() }).open({ sessionId: "s", secretEnvVars: ["FEED"] });
   onTestFinished(() => workspace.close());
   const { stdout } = await runCommand(workspace, 'echo "$PIP_INDEX_URL|$UV_INDEX_URL"');
   expect(stdout).toBe("|http://127.0.0.1/simple\n");

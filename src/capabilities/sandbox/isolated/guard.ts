@@ -48,6 +48,10 @@ export class WorkspaceGuard {
   #links = new Map<string, string | undefined>();
   /** Secret files that the session made itself, and git entries found harmless, with the version of each. */
   readonly #own = new Map<string, string>();
+  /** The folders that were there before the commands that now run. */
+  #oldFolders: readonly string[] = [];
+  /** Secret files that are not the session's own, and that the running sandbox has no mount for. */
+  #exposed: readonly string[] = [];
 
   static async open(writable: readonly string[], options: IsolatedSandboxOptions): Promise<WorkspaceGuard> {
     const git = new HostGit(writable);
@@ -68,8 +72,9 @@ export class WorkspaceGuard {
     return !this.#unprotected.includes(".git");
   }
 
+  /** Whether file tools must keep away from a path. */
   hides(path: string): boolean {
-    return this.#hidden.has(path);
+    return this.#hidden.has(path) || this.#exposed.includes(path);
   }
 
   /** For a sandbox that is about to start. It takes every repository as it now is for the user's. */
@@ -94,6 +99,8 @@ export class WorkspaceGuard {
       throw invalidConfig(`${problem}, and the sandbox can guard ${MOST_GUARDED_PATHS} paths. ${remedy}`);
     }
     this.#hidden = new Set(hidden);
+    this.#exposed = [];
+    this.#oldFolders = found.folders;
     this.#guarded = new Map(guarded.map((path) => [path, identityOf(path)]));
     const hiddenFromGit = hidden.flatMap((path) => tailsOf(this.#fromRoot(path)).filter((tail) => isSecretPath(tail)));
     return {
@@ -113,10 +120,12 @@ export class WorkspaceGuard {
    */
   async unguarded(wasQuiet: boolean): Promise<string | undefined> {
     const found = await this.#survey.take();
+    this.#oldFolders = found.folders;
+    this.#exposed = [];
     // A mount is lost when the host replaces its file.
     const replaced = [...this.#guarded].find(([path, identity]) => identityOf(path) !== identity)?.[0];
     const repository = wasQuiet ? (this.#uncheckedEntries(found)[0]?.join("/") ?? this.#planted()[0]) : undefined;
-    return replaced ?? repository ?? this.#secretsToHide(found).find((path) => !this.hides(path));
+    return replaced ?? repository ?? this.#secretsToHide(found).find((path) => !this.#hidden.has(path));
   }
 
   /**
@@ -125,7 +134,7 @@ export class WorkspaceGuard {
    */
   watchHidden(onBare: (path: string) => void): () => void {
     const check = (path: string): void => {
-      if (this.hides(path) && statOf(path) && identityOf(path) !== this.#guarded.get(path)) onBare(path);
+      if (this.#hidden.has(path) && statOf(path) && identityOf(path) !== this.#guarded.get(path)) onBare(path);
     };
     // If the system has no watches left, the look before the next command still finds it.
     const watchers = [...new Set([...this.#hidden].map((path) => dirname(path)))].map((folder) =>
@@ -139,16 +148,17 @@ export class WorkspaceGuard {
   }
 
   /**
-   * Sets aside what commands have left for the host to run, and says so. With `adoptsSecrets`, the secret files that are new
-   * count as the session's own work, and stay visible.
+   * Sets aside what commands have left for the host to run, and says so. `request` is the text of the work that has just
+   * ended, if it may have made secret files of its own.
    */
-  async settle(adoptsSecrets: boolean): Promise<string[]> {
+  async settle(request?: string): Promise<string[]> {
     const found = await this.#survey.take();
     const guarded = new Set(this.#guarded.values());
-    for (const path of adoptsSecrets ? this.#secretsToHide(found) : []) {
-      // The second kind has moved with its folder.
-      if (!this.hides(path) && !guarded.has(identityOf(path))) this.#own.set(path, versionOf(path));
-    }
+    const fresh = this.#secretsToHide(found).filter((path) => !this.#hidden.has(path));
+    // One that is guarded has moved with its folder.
+    const own = fresh.filter((path) => request && !guarded.has(identityOf(path)) && this.#isMadeBy(request, path));
+    for (const path of own) this.#own.set(path, versionOf(path));
+    this.#exposed = fresh.filter((path) => !own.includes(path));
     const notices: string[] = [];
     const report = (path: string, aside: string | undefined): void => {
       if (aside) notices.push(`${path} could make a program run on the host, so it is now ${basename(aside)}.`);
@@ -165,6 +175,18 @@ export class WorkspaceGuard {
       this.#own.set(path, aside ? versionOf(path) : version);
     }
     return notices;
+  }
+
+  /**
+   * The system does not say who wrote a file, and the user may have while a command ran. So a secret file counts as a
+   * command's only if the command names it, or if its folder is new too and is not what makes it secret.
+   */
+  #isMadeBy(request: string, path: string): boolean {
+    const [folder, name] = [dirname(path), basename(path)];
+    const word = new RegExp(`(?<![\\w.-])${name.replace(/\W/g, "\\$&")}(?![\\w.-])`);
+    return (
+      word.test(request) || (this.#isBelowRoot(folder) && !this.#oldFolders.includes(folder) && isSecretPath(name))
+    );
   }
 
   /** Protected paths that have appeared, or that lead somewhere else, since the sandbox started. */

@@ -12,6 +12,8 @@ export const STOP_DEADLINE_MS = 5 * GRACE_MS;
 interface WorkOptions {
   /** It runs on while the user works, so a secret file that appears meanwhile may be theirs. */
   background?: boolean | undefined;
+  /** The work as it was asked for: a path, or a command and its input. It tells which secret files the work made. */
+  request?: readonly string[];
   /** Gets what the sandbox has done or refused, for the model to read. */
   notify?: (notice: string) => void;
 }
@@ -63,7 +65,7 @@ export class Supervisor {
         this.#working--;
         this.#inForeground -= foreground;
         if (this.#inForeground === 0) this.#proxy?.forgetAnswers();
-        await this.#settle(foreground > 0);
+        await this.#settle(options.background ? undefined : options.request?.join("\n"));
       });
       const { notify } = options;
       if (notify)
@@ -77,7 +79,7 @@ export class Supervisor {
       await this.#current?.link.kill();
       this.#stopWatching?.();
       this.#proxy?.close();
-      if (!this.#isQuiet) await this.#settle(false);
+      if (!this.#isQuiet) await this.#settle();
     });
     return this.#closing;
   }
@@ -87,7 +89,7 @@ export class Supervisor {
     await this.#killing;
     if (this.#current?.link.alive) return this.#current;
     // A new container takes the repositories as they are for the user's.
-    if (!this.#isQuiet) await this.#settle(false);
+    if (!this.#isQuiet) await this.#settle();
     this.#stopWatching?.();
     this.#current = await this.#launch();
     this.#killing = undefined;
@@ -111,10 +113,10 @@ export class Supervisor {
     return this.#killing;
   }
 
-  async #settle(adoptsSecrets: boolean): Promise<void> {
+  async #settle(request?: string): Promise<void> {
     // Asked first, since a job that ends during the guard's look may have changed what it had passed.
     const isQuiet = this.#working === 0 && (!this.#current?.link.alive || this.#current.usage?.isQuiet === true);
-    this.#notices.push(...(await this.#guard.settle(adoptsSecrets)));
+    this.#notices.push(...(await this.#guard.settle(request)));
     this.#isQuiet = isQuiet;
   }
 }

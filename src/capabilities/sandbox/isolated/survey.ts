@@ -9,6 +9,8 @@ const SETTLED_MS = 2000;
 const LONGEST_RUN_MS = 10;
 
 export interface Findings {
+  /** Every folder below the roots. */
+  readonly folders: string[];
   readonly secrets: string[];
   readonly sockets: string[];
   /** Where git keeps a repository, a worktree or a submodule, whatever the folder is called. */
@@ -17,7 +19,7 @@ export interface Findings {
   readonly gitPointers: string[];
 }
 
-type Listing = Findings & { changedAt: number; folders: string[] };
+type Listing = Findings & { changedAt: number };
 
 export class Survey {
   readonly #roots: readonly string[];
@@ -51,6 +53,7 @@ export class Survey {
     this.#listings = listings;
     const all = (kind: keyof Findings): string[] => [...listings.values()].flatMap((listing) => listing[kind]);
     return {
+      folders: all("folders"),
       secrets: all("secrets"),
       sockets: all("sockets"),
       gitFolders: all("gitFolders"),

@@ -22,6 +22,8 @@ import { findToolchains, NO_TOOLCHAINS } from "./toolchains.js";
 
 const UNSTARTED = 127;
 const KILLED = 137;
+/** How much of an input is searched for the names of secret files. A `sandboxTool` sends its source that way. */
+const MOST_REQUEST_BYTES = 2 ** 16;
 
 /** Names a process or an open file to its guest. */
 let lastKey = 0;
@@ -53,8 +55,8 @@ export async function openIsolatedWorkspace(
   const outside = options.askToRunOutside ? await openHostWorkspace({ ...options, ...folders }, context) : undefined;
 
   const granted = grantedEnvironment(options);
-  const start = (argvIn: (container: Container) => Argv, given: SpawnOptions = {}): WorkspaceProcess =>
-    guestProcess(supervisor, given, (container) => {
+  const start = (argvIn: (container: Container) => Argv, given: SpawnOptions = {}, command = ""): WorkspaceProcess =>
+    guestProcess(supervisor, given, command, (container) => {
       // The running Node comes after the user's own programs, and before the system's.
       const { searchPath } = toolchains;
       const PATH = [
@@ -71,7 +73,7 @@ export async function openIsolatedWorkspace(
     rules: rulesOf(options, proxy, writable),
     outside,
     files: guestFiles(supervisor, guard),
-    spawn: (command, given) => start(() => bashArgv(command), given),
+    spawn: (command, given) => start(() => bashArgv(command), given, command),
     ripgrep: (args, given) => start(({ ripgrep }) => [ripgrep, ...args], given),
     close: async () => void (await Promise.all([supervisor.close(), outside?.close()])),
   };
@@ -101,10 +103,13 @@ function guestFiles(supervisor: Supervisor, guard: WorkspaceGuard): WorkspaceFil
     stat: async (path) => (await guest()).call("stat", [path]),
     list: async (path) => (await guest()).call("list", [path]),
     write: (path, body, options = {}) =>
-      supervisor.run(({ link }) => {
-        if (guard.hides(path)) throw hiddenFileError(path);
-        return link.call("write", [path, options], { body });
-      }),
+      supervisor.run(
+        ({ link }) => {
+          if (guard.hides(path)) throw hiddenFileError(path);
+          return link.call("write", [path, options], { body });
+        },
+        { request: [path] },
+      ),
     async *read(path) {
       // The user may have made the file since the last command.
       if (isSecretPath(path)) await supervisor.run(async () => {});
@@ -125,6 +130,7 @@ function guestFiles(supervisor: Supervisor, guard: WorkspaceGuard): WorkspaceFil
 function guestProcess(
   supervisor: Supervisor,
   options: SpawnOptions,
+  command: string,
   commandIn: (container: Container) => { argv: Argv; env: Record<string, string> },
 ): WorkspaceProcess {
   const { onOutput, background, ...sent } = options;
@@ -146,14 +152,19 @@ function guestProcess(
     return ended;
   }
 
-  const exited = supervisor.run(run, { background, notify: (notice) => say(`[sandbox] ${notice}`) }).catch((error) => {
+  const request = [command, ...Object.values(sent.env ?? {})];
+  const notify = (notice: string): void => say(`[sandbox] ${notice}`);
+  const exited = supervisor.run(run, { background, request, notify }).catch((error) => {
     onStart(undefined);
     say(messageOf(error));
     return UNSTARTED;
   });
   return {
     exited,
-    write: async (body) => (await started)?.call("input", [key], { body, background }).catch(ignoreDeadGuest),
+    async write(body) {
+      if (!background) request.push(Buffer.from(body.subarray(0, MOST_REQUEST_BYTES)).toString());
+      await (await started)?.call("input", [key], { body, background }).catch(ignoreDeadGuest);
+    },
     endInput: async () => (await started)?.call("endInput", [key]).catch(ignoreDeadGuest),
     async stop() {
       await (await started)?.call("stop", [key], { deadlineMs: STOP_DEADLINE_MS }).catch(ignoreDeadGuest);
