@@ -43,6 +43,11 @@ const tools = {
     await new Promise((resolve) => waiting.push(resolve));
     return tools.ask({ message: "Pay 400?" }).then(paid.resolve);
   },
+  /** Returns at once, and asks its question when `release` is called. */
+  order() {
+    void tools.pay();
+    return says("queued");
+  },
   release() {
     waiting.pop()?.();
     return paid.promise;

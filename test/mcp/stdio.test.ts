@@ -227,6 +227,35 @@ test.for(["cancel", "timeout"])("a question from a call ended by a %s never reac
   expect(JSON.parse((await bob.call("s__ask", {}, { onCallback })).value).action).toBe("accept");
 });
 
+test("a question that comes after its call has returned never reaches another session", async () => {
+  const mcps = { s: double({ shared: { idleMs: 0 } }) };
+  const [alice, bob] = [drive({ mcps }), drive({ mcps })];
+  const onCallback = vi.fn(() => ({ action: "accept" }));
+  await alice.call("s__order");
+  expect((await bob.call("s__release", {}, { onCallback })).value).toBe('{"action":"cancel"}');
+  expect(onCallback).not.toHaveBeenCalled();
+  for (const { call } of [alice, bob, alice])
+    expect(JSON.parse((await call("s__ask", {}, { onCallback })).value).action).toBe("accept");
+});
+
+test("a shared server that has asked a question stays with that session, and later ones get their own", async () => {
+  const mcps = { s: double({ shared: { idleMs: 0 } }) };
+  const [alice, bob] = [drive({ mcps }), drive({ mcps })];
+  const onCallback = () => ({ action: "accept" });
+  const before = await alice.call("s__pid");
+  for (const { call } of [alice, bob, alice])
+    expect(JSON.parse((await call("s__ask", {}, { onCallback })).value).action).toBe("accept");
+  expect(await alice.call("s__pid")).toEqual(before);
+  expect(await bob.call("s__pid")).not.toEqual(before);
+});
+
+test("a session's own server can still ask after a rewind to the start", async () => {
+  const { call, turn, session } = drive({ mcps: { s: double() } });
+  const { history } = await turn([calling("s__pid")]);
+  await session.rewind(history.find(({ annotations }) => annotations?.turn).annotations.turn.id);
+  expect((await call("s__ask", {}, { onCallback: () => ({ action: "accept" }) })).value).toContain("accept");
+});
+
 test("a cancel keeps a shared server that asks nothing, and its logs stay out of other sessions' records", async () => {
   const { config, received } = logged({ shared: { idleMs: 0 } });
   const [alice, bob] = [0, 1].map(() => drive({ mcps: { s: config } }));
@@ -256,6 +285,23 @@ test("a server gets the host's proxy and certificate settings, unless its config
   expect(env).toMatchObject({ ...settings, HTTP_PROXY: "" });
   expect(env.ALL_PROXY).toBe("http://me:[ALL_PROXY password]@127.0.0.1:9");
   expect([env.http_proxy, env.OTHER]).toEqual([undefined, undefined]);
+});
+
+test.for([
+  ["/k3j9x0q2m8v7b1n4/simple/", "/simple/"],
+  ["/a7f3kq9zx2mw/simple", "/simple"],
+  ["/pypi/qwhzkxvbnmrtplsdfgjc/simple", "/pypi/simple"],
+  ["/auth/0b9c1e52-7a44-4c1d-9e0f-3d2a6b8c5f71/npm", "/auth/npm"],
+  ["/tok_k3j9x0q2m8v7b1n4%3D,direct", ",direct"],
+  ["/plain-words/simple", "/simple"],
+  ["/artifactory/api/pypi/python3-releases-2024/simple/", "/artifactory/api/pypi/python3-releases-2024/simple/"],
+  ["/repository/thirdpartylibraries/cu121", "/repository/thirdpartylibraries/cu121"],
+])("a registry at %s is handed on without a token in its path", async ([path, given]) => {
+  vi.stubEnv("FEED_TOKEN", "plain-words");
+  vi.stubEnv("PIP_INDEX_URL", `http://127.0.0.1${path}`);
+  onTestFinished(() => void vi.unstubAllEnvs());
+  const { value } = await drive({ mcps: { s: double() } }).call("s__env");
+  expect(JSON.parse(value).PIP_INDEX_URL).toBe(`http://127.0.0.1${given}`);
 });
 
 test("npx fetches a server from the host's registry, and no login in such a setting is handed on", {

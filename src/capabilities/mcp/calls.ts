@@ -2,7 +2,6 @@
 import type { JsonObject } from "../../support/json.js";
 import type { ToolContext } from "../../tools/tool.js";
 import { Deadline } from "./deadline.js";
-import { Failure } from "./failure.js";
 import type { Link, RequestOptions } from "./links/link.js";
 import { sessionKeyOf } from "./names.js";
 import { MCP_ELICITATION, type McpElicitation } from "./status.js";
@@ -21,15 +20,13 @@ const CANCEL = { action: "cancel" };
 
 export class Calls {
   readonly #running = new Set<Call>();
-  /** By link, the sessions that have stopped waiting for a call which the server may still be working on. */
-  readonly #abandoners = new WeakMap<Link, Set<string | undefined>>();
+  /** By link, the sessions that have called it. A server can go on working for one after its call has ended. */
+  readonly #callers = new WeakMap<Link, Set<string | undefined>>();
   readonly #onInDoubt: (link: Link) => void;
-  #hasAsked = false;
+  /** Set once the server has sent a question by itself. `session` is whose the last one was, if that was certain. */
+  asked: { session: string | undefined } | undefined;
 
-  /**
-   * `onInDoubt` is told of a link that has an abandoned call, once its server is known to ask questions. Any later
-   * question there might be that call's, so only a new link can put questions to other sessions again.
-   */
+  /** `onInDoubt` is told of a link whose questions could be any of several sessions'. Only a new link can ask again. */
   constructor(onInDoubt: (link: Link) => void) {
     this.#onInDoubt = onInDoubt;
   }
@@ -45,14 +42,14 @@ export class Calls {
       deadline.restart();
       context.progress(update);
     };
+    const callers = this.#callers.get(link) ?? new Set();
+    // Two are enough to put a question in doubt.
+    if (callers.size < 2) this.#callers.set(link, callers.add(sessionKeyOf(context)));
     const call: Call = { link, context, serverName, deadline, reply: send({ signal: deadline.signal, onProgress }) };
     this.#running.add(call);
     let result: unknown;
     try {
       result = await call.reply;
-    } catch (error) {
-      if (!(error instanceof Failure && error.isFinal)) this.#abandon(call);
-      throw error;
     } finally {
       this.#running.delete(call);
       deadline.clear();
@@ -66,27 +63,21 @@ export class Calls {
     return Promise.allSettled([...this.#running].filter((call) => call.link === link).map((call) => call.reply));
   }
 
-  /** A server may ignore a cancellation, and it never says when a cancelled call has ended. */
-  #abandon({ link, context }: Call): void {
-    if (!link.asksOnItsOwn) return;
-    const sessions = this.#abandoners.get(link) ?? new Set();
-    // Two are enough to differ from whoever is asked next.
-    if (sessions.size < 2) this.#abandoners.set(link, sessions.add(sessionKeyOf(context)));
-    if (this.#hasAsked) this.#onInDoubt(link);
-  }
-
   /**
    * The protocol does not say which call a question belongs to, so it opens in the latest. It is cancelled unless
-   * every call that the server may be working on, abandoned ones included, is that same session's.
+   * every call that it could be from is that same session's. If a shared server asks on its own, ended calls count.
    */
-  async elicit(link: Link, question: Omit<McpElicitation, "server">): Promise<JsonObject> {
-    this.#hasAsked = true;
+  async elicit(link: Link, question: Omit<McpElicitation, "server">, isShared: boolean): Promise<JsonObject> {
     const calls = [...this.#running].filter((call) => call.link === link);
     const call = calls.at(-1);
-    const abandoners = this.#abandoners.get(link);
-    if (abandoners) this.#onInDoubt(link);
-    const sessions = new Set([...(abandoners ?? []), ...calls.map(({ context }) => sessionKeyOf(context))]);
-    if (!call || sessions.size > 1) return CANCEL;
+    const running = calls.map(({ context }) => sessionKeyOf(context));
+    const mayBeLate = isShared && link.asksOnItsOwn;
+    const [session, ...others] = new Set(mayBeLate ? this.#callers.get(link) : running);
+    if (mayBeLate) {
+      this.asked = { session: others.length > 0 ? undefined : session };
+      if (others.length > 0) this.#onInDoubt(link);
+    }
+    if (!call || others.length > 0) return CANCEL;
     // A host will open this address.
     if (question.url !== undefined && !/^https?:\/\//i.test(question.url)) return CANCEL;
     const answer = call.context

@@ -18,10 +18,12 @@ export interface McpServerOptions {
   /**
    * Sessions with this config object use one connection, and so one sign-in and one server-side state. It closes after
    * `idleMs` without a session. Default: 300,000. One session's data stays out of another's:
-   * - The protocol does not say whose call a question is from. So it is cancelled if another session has a call
-   *   running, or has cancelled or timed out one that the server may still be working on.
-   * - After such a call, a server that asks questions gets a new connection, without its old state. Running calls
-   *   finish on the old one.
+   * - The protocol does not say whose call a question is from, and before revision 2026-07-28 one can come after its
+   *   call has ended. Such a server's question is cancelled if another session has ever called it on this connection,
+   *   which is then closed, with its state, when its running calls end.
+   * - Once such a server has asked anything, each session gets a connection of its own from its next turn on. One that
+   *   had the shared connection to itself keeps it.
+   * - A later revision's question is cancelled only while another session has a call running.
    * - Once the server is in use, what it prints is left out of the sessions' records.
    * - A person's sign-in is refused, unless `oauth.tokenDirectory` is set, which makes all sessions one person's.
    */
@@ -33,8 +35,11 @@ export interface McpServerOptions {
  *
  * The server inherits only `HOME`, `LOGNAME`, `PATH`, `SHELL`, `TERM` and `USER`, and the host's proxy and certificate
  * settings, such as `HTTPS_PROXY`, `NO_PROXY`, `NODE_EXTRA_CA_CERTS` and `SSL_CERT_FILE`. It also gets the choice of a
- * package registry, such as `npm_config_registry` and `UV_DEFAULT_INDEX`, less any login in the address. Closing the
- * session closes its input, then sends its whole process group SIGTERM and SIGKILL, each after up to a second, so a server started
+ * package registry, such as `npm_config_registry` and `UV_DEFAULT_INDEX`, less any login in the address: a user
+ * name, a query, or a part of the path that looks random or is the value of a variable such as `FEED_TOKEN`. To hand
+ * an address over whole, list its variable in `envKeyNames`.
+ *
+ * Closing the session closes its input, then sends its whole process group SIGTERM and SIGKILL, each after up to a second, so a server started
  * through `npx` ends too. An idle server does not keep your program alive: it is closed in the same way when the
  * program runs out of work, and killed by `process.exit`. If a signal kills the program, even SIGKILL, a small watching
  * shell sends those signals instead; Windows has no such shell.

@@ -17,13 +17,10 @@ export class Failure extends Error {
   readonly kind: FailureKind;
   /** What the server printed. It is for the host, not the model. */
   output = "";
-  /** Whether the server is known to be doing nothing more for the request. */
-  isFinal: boolean;
 
   constructor(kind: FailureKind, message: string) {
     super(message);
     this.kind = kind;
-    this.isFinal = kind === "expired" || kind === "sign_in";
   }
 
   get endsLink(): boolean {

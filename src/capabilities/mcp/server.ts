@@ -30,7 +30,7 @@ export class Server {
   readonly #timeouts: ReturnType<typeof timeoutsOf>;
   readonly #closing = new AbortController();
   readonly #calls = new Calls((link) => {
-    if (this.#config.shared && link === this.#link) this.#retire(link);
+    if (link === this.#link) this.#retire(link);
   });
   /** Every link that has yet to finish closing. */
   readonly #links = new Set<Link>();
@@ -52,6 +52,10 @@ export class Server {
   /** Whether the server has said that its tools changed. */
   get stale(): boolean {
     return this.#stale && this.#link !== undefined;
+  }
+
+  get asked(): Calls["asked"] {
+    return this.#calls.asked;
   }
 
   /** Connects, signing in if the server asks. */
@@ -114,7 +118,8 @@ export class Server {
           this.#stale = true;
         },
         onLost: (failure) => link && this.#lose(link, failure),
-        elicit: async (question) => (link ? this.#calls.elicit(link, question) : { action: "cancel" }),
+        elicit: async (question) =>
+          link ? this.#calls.elicit(link, question, Boolean(this.#config.shared)) : { action: "cancel" },
       });
       this.#links.add(link);
       let catalog = await this.#list(link, signal);

@@ -10,8 +10,16 @@ const IDLE_MS = 300_000;
 
 export type Session = Pick<CapabilityContext, "sessionId" | "history" | "runContext">;
 
-/** The owner outlasts a connection, and so do the tokens that it got without a person. */
-const shares = new WeakMap<McpConfig, { owner: string; server?: Server | undefined; idle?: NodeJS.Timeout }>();
+interface Share {
+  /** It outlasts a connection, and so do the tokens that it got without a person. */
+  readonly owner: string;
+  server?: Server | undefined;
+  idle?: NodeJS.Timeout;
+  /** Whether a connection that has since closed sent a question by itself. */
+  hasAsked?: boolean;
+}
+
+const shares = new WeakMap<McpConfig, Share>();
 
 /** The caller adds a listener to the server, which marks it as in use. */
 export function acquire(config: McpConfig, session: Session): Server {
@@ -24,13 +32,20 @@ export function acquire(config: McpConfig, session: Session): Server {
   return share.server;
 }
 
-/** A session that brings its own key for a server gets a connection of its own, so that no other uses that key. */
+/**
+ * A session that brings its own key for a server gets a connection of its own, so that no other uses that key. So does
+ * every session once the server is known to send questions that do not say whose they are, except the one that has had
+ * the connection to itself.
+ */
 function mayShare(config: McpConfig, session: Session): boolean {
+  const share = shares.get(config);
+  const asked = share?.server?.asked;
+  if (share?.hasAsked || (asked && (!asked.session || asked.session !== sessionKeyOf(session)))) return false;
   const { keys } = session.runContext();
   return Boolean(config.shared) && !secretEnvVarsOf(config).some((name) => keys?.[name] !== undefined);
 }
 
-/** Whether the session is on the shared connection, and has since brought a key of its own. */
+/** Whether the session is on the shared connection, and may no longer be. */
 export function mustLeave(config: McpConfig, server: Server, session: Session): boolean {
   return shares.get(config)?.server === server && !mayShare(config, session);
 }
@@ -41,6 +56,7 @@ export async function release(config: McpConfig, server: Server, linger: boolean
   const share = shares.get(config);
   if (share?.server !== server) return server.close();
   const close = (): Promise<void> => {
+    share.hasAsked = server.asked !== undefined;
     share.server = undefined;
     return server.close();
   };

@@ -98,24 +98,16 @@ function linkOver(client: Client, transport: ServerTransport, host: LinkHost): L
     request: (method, params, options) =>
       send(method, params, options).catch(async (error) => {
         if (options.signal.aborted) throw transport.explain(options.signal.reason);
-        if (error instanceof UrlElicitationRequiredError) throw asFinal(await sendToPages(error, host));
+        if (error instanceof UrlElicitationRequiredError) throw await sendToPages(error, host);
         const answered =
           error instanceof ProtocolError || (error instanceof SdkError && error.code === SdkErrorCode.InvalidResult);
-        if (!answered) throw transport.explain(error);
-        // An internal error may be our own word for a reply that broke off: see failRequest.
-        const failure = asFailure(error, "request");
-        throw error.code === ProtocolErrorCode.InternalError ? failure : asFinal(failure);
+        throw answered ? asFailure(error, "request") : transport.explain(error);
       }),
     close() {
       client.onclose = undefined;
       return transport.close();
     },
   };
-}
-
-function asFinal(failure: Failure): Failure {
-  failure.isFinal = true;
-  return failure;
 }
 
 /** The server has refused a call until the user visits its pages. Whether to call again is the model's choice. */
