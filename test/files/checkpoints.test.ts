@@ -306,3 +306,12 @@ test("thousands of empty files do not stop the others from being copied", { tags
   expect(await p.undo.restore(p.session, id)).toEqual({ restored: ["a", "empty/deeper/z"], conflicts: [], failed: [] });
   expect(["a", "empty/deeper/z"].map(p.text)).toEqual(["first", "last"]);
 });
+
+test("an extra root that the root ignores is watched all the same", async () => {
+  const root = scratch({ ".gitignore": "*.out\n", "inner/a.out": "0", "inner/deep/b.out": "0" });
+  const undo = checkpoints({ root, extraRoots: [join(root, "inner")], folder: scratch() });
+  const model = scriptedModel([bash("rm inner/a.out inner/deep/b.out"), "Done."]);
+  await using session = new Agent({ model, sandbox: hostSandbox({ root }), capabilities: [undo] }).session();
+  const { id } = await session.runToCompletion("Go.", { onApproval: () => "allow" });
+  expect((await undo.restore(session, id)).restored).toEqual(["inner/a.out", "inner/deep/b.out"]);
+});

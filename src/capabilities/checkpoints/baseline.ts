@@ -5,7 +5,7 @@
 import { randomUUID } from "node:crypto";
 import { closeSync, ftruncateSync, openSync, readSync, type Stats, unlinkSync, writeSync } from "node:fs";
 import { join } from "node:path";
-import { isUnchanged, type Reading, read, type Signature, signatureOf } from "./versions.js";
+import { type Reading, read } from "./versions.js";
 
 const MOST_SCRATCH_BYTES = 512 * 2 ** 20;
 /** Contents are written in batches of this size, since a write costs far more than a small file's bytes do. */
@@ -22,10 +22,6 @@ export interface Suspect {
 }
 
 interface Entry extends Omit<Reading, "content"> {
-  /** While the file matches this, it need not be read again. */
-  signature: Signature | undefined;
-  /** The number of the latest look that came to it. */
-  look: number;
   ino: number;
   /** Where the content is in the scratch file. */
   offset: number;
@@ -42,7 +38,6 @@ export class Baseline {
   /** The contents from `#written` to `#end`. */
   #unwritten: Buffer[] = [];
   #written = 0;
-  #look = 0;
   /** Bytes of the scratch file that hold contents which have since changed. */
   #stale = 0;
 
@@ -57,30 +52,9 @@ export class Baseline {
     return this.#entries.has(path);
   }
 
-  /** Starts a look at every file. The function that it returns gives the paths that `isCurrent` has not met since. */
-  startLook(): () => string[] {
-    const current = ++this.#look;
-    return () => {
-      const unseen: string[] = [];
-      this.#entries.forEach(({ look }, path) => {
-        if (look !== current) unseen.push(path);
-      });
-      return unseen;
-    };
-  }
-
-  /** Whether `path` is known to be as it was, without reading it. */
-  isCurrent(path: string, stats: Stats | undefined): boolean {
-    const known = this.#entries.get(path);
-    if (!known || !stats) return !known && !stats;
-    known.look = this.#look;
-    return isUnchanged(known.signature, stats) || (known.mode === stats.mode && stats.isDirectory());
-  }
-
   /** Takes in the present state of `path`. If it differs, `call` is told of both states. */
   update(path: string, stats: Stats | undefined, call: Suspect | undefined): void {
     const known = this.#entries.get(path);
-    const signature = stats && signatureOf(stats);
     const before = known && this.#readingOf(known);
     const after = stats && read(path, stats, this.#root);
     const hasSameContent = before?.content && after?.content ? before.content.equals(after.content) : undefined;
@@ -92,17 +66,17 @@ export class Baseline {
     if (!stats || !after) return void this.#entries.delete(path);
     const { offset, length, problem } = known && hasSameContent ? known : this.#store(after);
     if (!problem) this.#copied.set(stats.ino, stats.birthtimeMs);
-    const { mode, stamp } = after;
-    this.#entries.set(path, { mode, stamp, ino: stats.ino, signature, look: this.#look, offset, length, problem });
+    this.#entries.set(path, { mode: after.mode, stamp: after.stamp, ino: stats.ino, offset, length, problem });
   }
 
-  /** Starts afresh if most of the room is taken by old contents. Call it only while no tool is being watched. */
-  reclaim(): void {
-    if (this.#stale < MOST_SCRATCH_BYTES / 4) return;
+  /** Starts afresh, and returns true, if much of the room is taken by old contents. Not while a tool is being watched. */
+  reclaim(): boolean {
+    if (this.#stale < MOST_SCRATCH_BYTES / 4) return false;
     this.#entries.clear();
     this.#copied.clear();
     ftruncateSync(this.#scratch);
     [this.#end, this.#stale, this.#written, this.#unwritten] = [0, 0, 0, []];
+    return true;
   }
 
   close(): void {

@@ -1,8 +1,8 @@
-/** Lists the paths under the roots that a command's changes are looked for in. It starts no program, not even git. */
+/** Finds the paths under the roots that may have changed since the last look. It starts no program, not even git. */
 import { type Dirent, readdirSync, type Stats, statfsSync } from "node:fs";
-import { join, sep } from "node:path";
+import { dirname, join, sep } from "node:path";
 import ignore, { type Ignore } from "ignore";
-import { isUnchanged, pacer, readPlainFile, type Signature, signatureOf, statOf } from "./versions.js";
+import { isUnchanged, pacer, readPlainFile, realPath, type Signature, signatureOf, statOf } from "./versions.js";
 
 const MOST_PATHS = 200_000;
 /** Left out whether or not an ignore file says so. */
@@ -13,18 +13,19 @@ const FUSE = 0x65735546;
 /** The rules of one `.gitignore`. `base` is its folder, with a final separator. */
 type Rules = { base: string; text: string; matcher: Ignore };
 
-/** A folder with the paths in it that are not ignored. Links count among the `files`. */
-export type Listed = { path: string; stats: Stats | undefined; files: readonly string[] };
+/** While what is at `path` matches `signature`, it need not be read again. */
+type Seen = { readonly path: string; signature: Signature | undefined };
 
-interface Folder {
+type Visitor = (path: string, stats: Stats | undefined) => void;
+
+interface Folder extends Seen {
   /** Its own and those above it, the nearest first. */
   rules: readonly Rules[];
   /** Whether each name is ignored. Matching is the slow part of a walk, so it is done once for a name. */
   verdicts: Map<string, boolean>;
-  /** While the folder matches this, it need not be read again. */
-  signature: Signature | undefined;
   hasIgnoreFile: boolean;
-  files: string[];
+  /** Those that are not ignored. Links count among the files. */
+  files: Seen[];
   folders: string[];
 }
 
@@ -34,33 +35,77 @@ export class Listing {
   /** By device. */
   readonly #keepsFolderTimes = new Map<number, boolean>();
   #folders = new Map<string, Folder>();
+  /** Paths that are followed though no folder may list them: ignored ones, and those that have just left a listing. */
+  readonly #loose = new Map<string, Seen>();
 
   constructor(roots: readonly string[], excluded: readonly string[]) {
     this.#roots = roots;
     this.#excluded = excluded;
   }
 
+  /** Looks at `path` from now on, even if it is ignored. */
+  follow(path: string): void {
+    this.#loose.set(path, { path, signature: undefined });
+  }
+
+  /** The next look visits everything. */
+  forget(): void {
+    this.#folders.clear();
+    this.#loose.clear();
+  }
+
   /**
-   * With `keepRules`, a folder that was listed before is listed by the same rules. Otherwise a command that edits
-   * `.gitignore` would seem to have made the files that it no longer ignores.
+   * Visits each path that is new, gone or changed, and perhaps others. With `keepRules`, a folder that was listed before
+   * is listed by the same rules. Otherwise a command that edits `.gitignore` would seem to have made the files that it
+   * no longer ignores.
    */
-  async list(keepRules: boolean): Promise<Listed[]> {
-    const [listed, folders, pace] = [[] as Listed[], new Map<string, Folder>(), pacer()];
+  async look(keepRules: boolean, visit: Visitor): Promise<void> {
+    const pace = pacer();
+    const check = (seen: Seen, stats: Stats | undefined): void => {
+      if (stats && isUnchanged(seen.signature, stats)) return;
+      const signature = stats && signatureOf(stats);
+      visit(seen.path, stats);
+      seen.signature = signature;
+    };
+    for (const { files } of await this.#list(keepRules, visit)) {
+      for (const file of files) {
+        check(file, statOf(file.path));
+        const pause = pace();
+        if (pause) await pause;
+      }
+    }
+    for (const [path, seen] of this.#loose) {
+      // What is reached through a link is no longer in this place.
+      const found = statOf(path);
+      const stats = found && realPath(dirname(path)) === dirname(path) ? found : undefined;
+      check(seen, stats);
+      if (!stats) this.#loose.delete(path);
+      await pace();
+    }
+  }
+
+  async #list(keepRules: boolean, visit: Visitor): Promise<Iterable<Folder>> {
+    const [folders, pace] = [new Map<string, Folder>(), pacer()];
     const pending = this.#roots.map((path) => ({ path, above: [] as readonly Rules[] }));
     let count = 0;
     for (const { path, above } of pending) {
+      // One root may lie in another.
+      if (folders.has(path)) continue;
       const stats = statOf(path);
       const folder = this.#folderAt(path, stats, above, keepRules);
+      if (folder !== this.#folders.get(path) && !this.#roots.includes(path)) visit(path, stats);
       folders.set(path, folder);
-      listed.push({ path, stats, files: folder.files });
       for (const inner of folder.folders) pending.push({ path: inner, above: folder.rules });
       count += folder.files.length + folder.folders.length;
       if (count > MOST_PATHS) throw new RangeError(`there are over ${MOST_PATHS} files to watch`);
       const pause = pace();
       if (pause) await pause;
     }
+    for (const { path, files } of this.#folders.values()) {
+      if (!folders.has(path)) for (const gone of [{ path }, ...files]) this.follow(gone.path);
+    }
     this.#folders = folders;
-    return listed;
+    return folders.values();
   }
 
   #folderAt(path: string, stats: Stats | undefined, above: readonly Rules[], keepRules: boolean): Folder {
@@ -75,12 +120,17 @@ export class Listing {
     const hasIgnoreFile = entries.some(({ name }) => name === ".gitignore");
     const rules = rulesWith(hasIgnoreFile);
     const verdicts = rules === known?.rules ? known.verdicts : new Map();
-    const folder: Folder = { rules, verdicts, signature, hasIgnoreFile, files: [], folders: [] };
+    const folder: Folder = { path, rules, verdicts, signature, hasIgnoreFile, files: [], folders: [] };
     const base = join(path, sep);
+    const unmet = new Map(known?.files.map((file) => [file.path, file]));
     for (const entry of entries) {
       const inner = base + entry.name;
-      if (!this.#isIgnored(folder, inner, entry)) (entry.isDirectory() ? folder.folders : folder.files).push(inner);
+      if (this.#isIgnored(folder, inner, entry)) continue;
+      if (entry.isDirectory()) folder.folders.push(inner);
+      else folder.files.push(unmet.get(inner) ?? { path: inner, signature: undefined });
+      unmet.delete(inner);
     }
+    for (const gone of unmet.keys()) this.follow(gone);
     return folder;
   }
 

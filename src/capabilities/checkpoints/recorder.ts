@@ -2,7 +2,7 @@
  * Looks at the files before and after each call of one session. What changes in between is the call's doing and goes
  * to the archive. What changes at any other time is somebody else's, and only updates the baseline.
  */
-import { mkdirSync, realpathSync, type Stats } from "node:fs";
+import { mkdirSync, type Stats } from "node:fs";
 import { basename, dirname, isAbsolute, join, resolve, sep } from "node:path";
 import type { CapabilityContext, WatchedCall } from "../../loop/capability.js";
 import { lastOpening } from "../../protocol/history.js";
@@ -12,7 +12,7 @@ import { Archive } from "./archive.js";
 import { Baseline, KERNEL_TICK_MS, type Suspect } from "./baseline.js";
 import type { CheckpointOptions } from "./index.js";
 import { Listing } from "./listing.js";
-import { pacer, statOf } from "./versions.js";
+import { realPath, statOf } from "./versions.js";
 
 /** The tools that change one file, and the argument that names it. */
 const FILE_ARGUMENTS = new Map(Object.entries({ write_file: "path", search_replace: "file_path" }));
@@ -103,7 +103,7 @@ export class Recorder {
       if (!watch.paths) this.#nextWholeLook = undefined;
       const starting = watches.filter((each) => !this.#running.has(each));
       try {
-        if (!this.isWatching) this.#baseline.reclaim();
+        if (!this.isWatching && this.#baseline.reclaim()) this.#listing.forget();
         if (starting.length > 0) await this.#archive.makeRoom();
         await this.#look(watch.paths);
       } finally {
@@ -145,28 +145,15 @@ export class Recorder {
     const command = running.find(({ paths }) => !paths);
     const endedAt = Date.now();
     const take = (path: string, stats: Stats | undefined): void => {
-      if (this.#baseline.isCurrent(path, stats)) return;
       // An ignored file that is looked at for the first time is not new, whatever else is running.
       const isNews = !only || this.#baseline.has(path);
       const watch = running.find(({ paths }) => paths?.includes(path)) ?? (isNews ? command : undefined);
       this.#baseline.update(path, stats, watch && this.#suspect(watch, endedAt, path, stats));
     };
-    if (only) return only.forEach((path) => void take(path, statOf(path)));
-
-    const [unseen, pace] = [this.#baseline.startLook(), pacer()];
-    for (const { path, stats, files } of await this.#listing.list(command !== undefined)) {
-      if (path !== this.#root) take(path, stats);
-      for (const file of files) {
-        take(file, statOf(file));
-        const pause = pace();
-        if (pause) await pause;
-      }
-    }
-    // A path that is no longer listed is gone, or is an ignored file that a file tool has changed.
-    for (const path of unseen()) {
-      const stats = statOf(path);
-      take(path, stats && realPath(dirname(path)) === dirname(path) ? stats : undefined);
-      await pace();
+    if (!only) return this.#listing.look(command !== undefined, take);
+    for (const path of only) {
+      this.#listing.follow(path);
+      take(path, statOf(path));
     }
   }
 
@@ -199,13 +186,4 @@ function mayBeByHand({ startedAt, named }: Watch, endedAt: number, path: string,
   // In a large folder, the looks before and after a command take longer than it does.
   const isOutsideRun = changedAt < startedAt - KERNEL_TICK_MS || changedAt > endedAt + KERNEL_TICK_MS;
   return isOutsideRun || endedAt - startedAt > TIME_FOR_AN_EDIT_MS.other;
-}
-
-/** Resolves the links in as much of a path as exists. */
-export function realPath(path: string): string {
-  try {
-    return realpathSync.native(path);
-  } catch {
-    return dirname(path) === path ? path : join(realPath(dirname(path)), basename(path));
-  }
 }

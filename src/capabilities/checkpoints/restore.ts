@@ -5,8 +5,7 @@ import { dirname, join, relative, sep } from "node:path";
 import { messageOf } from "../../support/errors.js";
 import { Archive, MOST_DIFFED_BYTES, type Turns } from "./archive.js";
 import type { ChangedFile, CheckpointOptions, RestoreResult } from "./index.js";
-import { realPath } from "./recorder.js";
-import { isFolder, isLink, isSame, pacer, read, statOf, type Version, versionOf } from "./versions.js";
+import { isFolder, isLink, isSame, pacer, read, realPath, statOf, type Version, versionOf } from "./versions.js";
 
 const MOST_DIFF_MS = 250;
 const NO_COPY = "there was no room to keep its copy";

@@ -1,6 +1,17 @@
 /** What is at a path at one moment. Links are never followed, and secret files are never read. */
 import { hash } from "node:crypto";
-import { closeSync, constants, lstatSync, openSync, readFileSync, readlinkSync, readSync, type Stats } from "node:fs";
+import {
+  closeSync,
+  constants,
+  lstatSync,
+  openSync,
+  readFileSync,
+  readlinkSync,
+  readSync,
+  realpathSync,
+  type Stats,
+} from "node:fs";
+import { basename, dirname, join } from "node:path";
 import { isSecretPath } from "../../workspace/sensitive-files.js";
 
 /** Null where there is nothing. `id` is the content's hash, or else a stamp, with `problem` saying why there is no copy. */
@@ -89,4 +100,13 @@ export function pacer(): () => Promise<void> | undefined {
       last = performance.now();
     });
   };
+}
+
+/** Resolves the links in as much of a path as exists. */
+export function realPath(path: string): string {
+  try {
+    return realpathSync.native(path);
+  } catch {
+    return dirname(path) === path ? path : join(realPath(dirname(path)), basename(path));
+  }
 }
