@@ -37,6 +37,11 @@ function Part({ part }: { part: UIMessage["parts"][number] }) {
   );
 }
 
+/** For a request that the server refused, `useChat` gives the whole body, which is `{ error, code }`. */
+function reasonOf({ message }: Error): string {
+  return message.startsWith('{"error":') ? JSON.parse(message).error : message;
+}
+
 function Conversation() {
   const { messages, status, error, sendMessage, regenerate, resumeStream, stop } = useChat({ chat, resume: true });
   const isBusy = status === "submitted" || status === "streaming";
@@ -68,7 +73,7 @@ function Conversation() {
       ))}
       {error && (
         <p role="alert">
-          {error.message}{" "}
+          {reasonOf(error)}{" "}
           <button type="button" onClick={() => resumeStream()}>
             Reconnect
           </button>

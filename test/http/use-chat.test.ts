@@ -1,7 +1,7 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { validateUIMessages } from "ai";
+import { DefaultChatTransport, validateUIMessages } from "ai";
 import { Agent, clientTool, fileStore, ModelError } from "vibe-sdk";
 import { call, scriptedModel } from "vibe-sdk/testing";
 import { expect, test, vi } from "vitest";
@@ -357,4 +357,32 @@ test("a chat may send its files again past the size of a body, but no larger mes
   expect(chat.error.message).toContain("message is over 300000 bytes");
   await chat.sendMessage({ files: [file(200_000)] });
   expect(chat.error.message).toContain("Send only the chat's last message");
+});
+
+test("a message that comes again is never given the old answer in place of a new one", async () => {
+  const { server } = await served(["One."]);
+  const prepareSendMessagesRequest = ({ id, messages }) => ({ body: { id, messages: messages.slice(-1) } });
+  const headers = { authorization: `Bearer ${server.token}` };
+  const transport = new DefaultChatTransport({ api: `${server.url}/chat`, headers, prepareSendMessagesRequest });
+  const message = (text) => ({ id: "m", role: "user", parts: [{ type: "text", text }] });
+  const chat = chatWith(server, { transport });
+  await chat.sendMessage(message("First"));
+  await chat.regenerate();
+  expect(chat.error.message).toContain("pass on trigger and messageId");
+
+  const [changed, repeated] = [chatWith(server), chatWith(server)];
+  await changed.sendMessage(message("Second"));
+  await repeated.sendMessage(message("First"));
+  expect(changed.error.message).toContain("used for another prompt");
+  expect(outline(repeated.messages)).toEqual([["First"], ["One."]]);
+});
+
+test("a response that says neither yes nor no leaves the approval open", async () => {
+  const { server, remote } = await served([call("pay")], { tools: [anyTool("pay", () => 1)], ...ASK });
+  const chat = chatWith(server, { sendAutomaticallyWhen: undefined });
+  await chat.sendMessage({ text: "Pay" });
+  await chat.addToolApprovalResponse({ id: lastPart(chat).approval.id, approved: "true" });
+  await chat.sendMessage();
+  expect(chat.error.message).toContain("approved: true or");
+  expect(await remote.session({ id: "one" }).callbacks()).toHaveLength(1);
 });

@@ -4,7 +4,7 @@ import { isDeepStrictEqual } from "node:util";
 import { type ContentBlock, type PromptBlock, textOf } from "../../protocol/record.js";
 import { VibeError } from "../../support/errors.js";
 import { asText, fieldsOf, isObject, type Json, type JsonObject, parseJson } from "../../support/json.js";
-import { BOOLEAN, OBJECT, object, STRING } from "../../support/json-schema.js";
+import { BOOLEAN, exactly, OBJECT, STRING } from "../../support/json-schema.js";
 import { eventResponse } from "../event-stream.js";
 import type { RouteRequest } from "../route.js";
 import { type Answer, Chat, type Encoder, type Ending, fileBlock, fileOf, promptFrom } from "./chat.js";
@@ -36,7 +36,8 @@ export type RunInput = {
 export async function run(request: RouteRequest<RunInput>): Promise<Response> {
   const { threadId, runId, messages, forwardedProps, context = [] } = request.body;
   await refuseUnknownTools(request);
-  const last = messages.at(-1);
+  // Instructions are the server's to give, and must not hide a message that stands before them.
+  const last = messages.findLast(({ role }) => role !== "system" && role !== "developer");
   const prompt = last?.role === "user" ? promptFrom(blocksOf(last.content)) : undefined;
   const { inputs } = fieldsOf(forwardedProps);
   if (inputs !== undefined && !isObject(inputs))
@@ -84,11 +85,14 @@ async function refuseUnknownTools({ body: { tools = [] }, backend }: RouteReques
 function answerIn({ messages, resume }: RunInput, { id, question }: AskingPart): Answer | undefined {
   const { status, payload = null } = resume?.find(({ interruptId }) => interruptId === question.id) ?? {};
   if (question.approval) {
-    const { approved, reason, editedArgs } = fieldsOf(payload);
+    const { approved, reason, editedArgs, ...others } = fieldsOf(payload);
     if (status === undefined) return undefined;
     if (status === "cancelled" || approved === false) return { value: { decision: "deny", ...(reason && { reason }) } };
-    if (approved === true) return { value: { decision: "allow", ...(editedArgs && { arguments: editedArgs }) } };
-    throw new VibeError("invalid_input", "The payload for an approval is { approved: true } or { approved: false }.");
+    // Under a wrong name, an edit would be lost and the call would run as the model wrote it.
+    if (approved === true && Object.keys(others).length === 0)
+      return { value: { decision: "allow", ...(editedArgs && { arguments: editedArgs }) } };
+    const shapes = "{ approved: true, editedArgs? } or { approved: false, reason? }";
+    throw new VibeError("invalid_input", `The payload for an approval is ${shapes}, with no other fields.`);
   }
   const result = messages.findLast(({ role, toolCallId }) => role === "tool" && toolCallId === id);
   if (!result) return undefined;
@@ -105,7 +109,8 @@ function blocksOf(content: Json | undefined): PromptBlock[] {
     if (type !== "image" && type !== "document")
       throw new VibeError("invalid_input", `A message takes text, images and documents, and not this "${type}" part.`);
     const { type: kind, value, mimeType } = fieldsOf(source);
-    const url = kind === "data" ? `data:${mimeType};base64,${value}` : value;
+    // A browser's FileReader gives a whole URL, and base64 has no colon.
+    const url = kind === "data" && !String(value).startsWith("data:") ? `data:${mimeType};base64,${value}` : value;
     return fileBlock(url, type === "image" ? "image/*" : mimeType, fieldsOf(metadata).filename);
   });
 }
@@ -155,7 +160,7 @@ function resultOf({
   return { toolCallId, content: asText(end.value) };
 }
 
-const APPROVAL_PAYLOAD = object({ approved: BOOLEAN }, { reason: STRING, editedArgs: OBJECT });
+const APPROVAL_PAYLOAD = exactly({ approved: BOOLEAN }, { reason: STRING, editedArgs: OBJECT });
 
 /** A run starts with a snapshot, which corrects the client's messages, and then streams whatever they lack. */
 class RunEvents implements Encoder {

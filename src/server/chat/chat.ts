@@ -87,6 +87,7 @@ export class Chat {
 
   /**
    * Starts a turn, or joins the one that this message has already started. A new message cancels an unfinished turn.
+   * The session refuses an id that it knows with other content.
    */
   async say(messageId: string, prompt: readonly PromptBlock[]): Promise<void> {
     const { view } = this.transcript;
@@ -99,7 +100,7 @@ export class Chat {
     if (!earlier && view.questions.some((question) => !this.mayAnswer(question)))
       throw new VibeError("session_busy", "This chat waits for somebody else's approval. Wait for it, or cancel it.");
     if (!earlier) await this.#makeWay();
-    await this.#callRoute("send", { prompt: earlier?.content ?? prompt }, messageId);
+    await this.#callRoute("send", { prompt }, messageId);
   }
 
   /** Drops `turn` and all after it, and answers `prompt` in its place. */

@@ -25,6 +25,11 @@ export async function submit(request: RouteRequest<ChatBody>): Promise<Response>
   const response = await Chat.use(request, id, prompt && { inputs }, async (chat) => {
     if (!prompt) return goOn(chat, last);
     const turn = chat.transcript.turnOf(last.id);
+    if (turn?.outcome && !trigger) {
+      const remedy =
+        "To edit it or regenerate its answer, have prepareSendMessagesRequest pass on trigger and messageId";
+      throw new VibeError("invalid_input", `The message "${last.id}" has been sent already. ${remedy}.`);
+    }
     if (turn && trigger === "regenerate-message") await chat.regenerate(turn, last.id);
     else if (turn && messageId === last.id) await chat.replace(turn, last.id, prompt);
     else await chat.say(last.id, prompt);
@@ -69,7 +74,9 @@ function answerIn(
   }
   const { id, approved, reason } = fieldsOf(approval);
   if (state !== "approval-responded" || id !== question.id) return undefined;
-  return { value: approved === true ? "allow" : { decision: "deny", ...(typeof reason === "string" && { reason }) } };
+  if (typeof approved !== "boolean")
+    throw new VibeError("invalid_input", "The response to an approval needs approved: true or approved: false.");
+  return { value: approved ? "allow" : { decision: "deny", ...(typeof reason === "string" && { reason }) } };
 }
 
 function blockOf({ type, text, url, mediaType, filename }: JsonObject): PromptBlock {
