@@ -9,7 +9,7 @@ import { LONGEST_TIMER_MS, type MaybePromise, sleep } from "../support/async.js"
 import { type ErrorCode, messageOf, VibeError } from "../support/errors.js";
 import { isObject, parseJson } from "../support/json.js";
 import * as is from "../support/option-rules.js";
-import type { Rules } from "../support/options.js";
+import { invalidConfig, type Rules } from "../support/options.js";
 import { randomId } from "./ids.js";
 
 type HeaderValues = Record<string, string>;
@@ -19,7 +19,7 @@ export interface ConnectionOptions {
   url: string | URL;
   token?: string | undefined;
   /** Sent with every request. A function is called for each, so that it can renew credentials. */
-  headers?: HeaderValues | (() => MaybePromise<HeaderValues>) | undefined;
+  headers?: Record<string, string> | Headers | (() => MaybePromise<Record<string, string> | Headers>) | undefined;
   /** Default: `node:http` where there is one, and otherwise the global `fetch`. */
   fetch?: Fetch | undefined;
   /**
@@ -158,7 +158,7 @@ export class Transport {
     const headers: HeaderValues = {};
     if (body !== undefined) headers["content-type"] = "application/json";
     if (this.#token) headers.authorization = `Bearer ${this.#token}`;
-    for (const [name, value] of Object.entries({ ...given, ...ofCall })) headers[name.toLowerCase()] = value;
+    for (const [name, value] of [...entriesOf(given), ...entriesOf(ofCall)]) headers[name.toLowerCase()] = value;
     return { method, headers, body: JSON.stringify(body) };
   }
 
@@ -166,6 +166,17 @@ export class Transport {
     const problem = `${this.#base} did not answer with ${expected}. Check that it is an agent server.`;
     return new VibeError("invalid_config", problem);
   }
+}
+
+/** `fetch` would send a missing value as "undefined", which a server might take for somebody's name. */
+function entriesOf(headers: unknown): [string, string][] {
+  const given = headers ?? {};
+  if (typeof given !== "object")
+    throw invalidConfig("The headers function must return an object, such as { authorization }.");
+  const entries = Symbol.iterator in given ? [...(given as Iterable<[string, string]>)] : Object.entries(given);
+  const missing = entries.find(([, value]) => value === undefined || value === null);
+  if (missing) throw invalidConfig(`The header "${missing[0]}" has no value. Give it one, or leave it out.`);
+  return entries;
 }
 
 function baseOf(address: string | URL): string {

@@ -32,7 +32,7 @@ export class Access {
     this.#options = options;
     this.#agentName = agentName;
     this.#namespace = options.namespace ?? agentName ?? "";
-    this.#hosts = new Set([...LOOPBACK, ...allowedHosts.map(hostNameOf)]);
+    this.#hosts = new Set([...LOOPBACK, ...allowedHosts.map(allowedHostOf)]);
     this.origins = allowedOrigins.map(originOf);
   }
 
@@ -151,9 +151,15 @@ function hostNameOf(host: string): string {
   return host.toLowerCase().replace(/:\d+$/, "");
 }
 
+function allowedHostOf(host: string): string {
+  if (host === "*" || !/[/*]/.test(host)) return hostNameOf(host);
+  throw invalidConfig(`"${host}" in allowedHosts is not like app.example.com. List each name, or give "*" for any.`);
+}
+
 function originOf(address: string): string {
-  if (URL.canParse(address) && new URL(address).origin !== "null") return new URL(address).origin;
-  throw invalidConfig(`"${address}" in allowedOrigins is not like https://app.example.com.`);
+  const origin = URL.canParse(address) ? new URL(address).origin : "null";
+  if (origin !== "null" && !address.includes("*")) return origin;
+  throw invalidConfig(`"${address}" in allowedOrigins is not like https://app.example.com. List each origin.`);
 }
 
 function digest(text: string): Buffer {

@@ -63,7 +63,9 @@ export function appOf(services: Services, { basePath = "/", page }: HandlerOptio
   app.get("/openapi.json", () => Response.json(openApiOf(ROUTES)));
   if (page) app.get("/", pageResponse);
   app.notFound(({ req }) => {
-    const problem = `There is no ${req.method} ${req.path}. See openapi.json, and basePath if the server is mounted.`;
+    const routes = `Routes such as chat, ag-ui and sessions are under the basePath "${basePath}": see openapi.json there`;
+    const hint = !page && req.header("accept")?.includes("text/html") ? " The page needs page: true." : "";
+    const problem = `There is no ${req.method} ${req.path}. ${routes}.${hint}`;
     // Not `not_found`, which a client takes to mean that its session is gone.
     return failureResponse(new HttpError(404, "invalid_request", problem), onError);
   });

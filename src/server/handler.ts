@@ -66,7 +66,7 @@ export interface AgentHandler extends AsyncDisposable {
  * - Messages sent with `steer` are not shown.
  *
  * A run of `POST /ag-ui` starts with a `MESSAGES_SNAPSHOT` of the record, and another takes back what a retry has
- * voided. The run's last message says what it asks for:
+ * voided. The run's last message, other than a system or developer one, says what it asks for:
  * - The user's, with a new id: starts a turn.
  * - The user's, with a known id: edits that message, or if it is unchanged, regenerates its turn or joins it while it
  *   is unfinished.
@@ -236,7 +236,8 @@ export async function serve(agent: Agent | Backend, options: ServeOptions = {}):
     await new Promise((resolve) => server.close(resolve));
     clearTimeout(impatience);
   };
-  const url = `http://${name}:${(server.address() as AddressInfo).port}${rest.basePath?.replace(/\/$/, "") ?? ""}`;
+  const path = (rest.basePath ?? "").replace(/^\/?/, "/").replace(/\/$/, "");
+  const url = `http://${name}:${(server.address() as AddressInfo).port}${path}`;
   return { url, token: handler.token, close, [Symbol.asyncDispose]: () => close() };
 }
 

@@ -172,9 +172,27 @@ test.each([
   [{ token: "t", authenticate }, /not both/],
   [{ allowedOrigin: [] }, /no option "allowedOrigin"/],
   [{ allowedOrigins: ["*"] }, /allowedOrigins/],
+  [{ allowedOrigins: ["https://*.app.test"] }, /List each origin/],
+  [{ allowedHosts: ["https://app.test"] }, /not like app.example.com/],
+  [{ allowedHosts: ["*.app.test"] }, /List each name/],
   [{ allowedHosts: "app.test" }, /allowedHosts to be an array/],
   [{ authenticate, clientInputs: "user_role" }, /clientInputs to be an array/],
   [{ limits: { maxTurns: "9" } }, /maxTurns/],
 ])("the options %j are refused", async (options, message) => {
   await expect(serve(new Agent({ model: scriptedModel([]) }), options)).rejects.toThrow(message);
+});
+
+test("a basePath needs no slash, and a request beside it is told where the routes are", async () => {
+  const { server, remote } = await served(["Hello"], {}, { basePath: "agent" });
+  expect((await remote.run("Hi")).text).toBe("Hello");
+  const response = await fetch(new URL("/api/chat", server.url), { headers: { accept: "text/html" } });
+  expect((await response.json()).error).toMatch(/chat.*under the basePath "agent".*page: true/);
+});
+
+test("a client sends a Headers object, and never a missing value as a name", async () => {
+  const { server } = await served(["Hello"], {}, { authenticate });
+  const run = (headers) => remoteAgent({ url: server.url, headers, fetch }).run("Hi");
+  expect((await run(new Headers({ "x-user": "ada" }))).text).toBe("Hello");
+  await expect(run({ "x-user": undefined })).rejects.toThrow('header "x-user" has no value');
+  await expect(run(() => "Bearer abc")).rejects.toThrow("must return an object");
 });
