@@ -25,6 +25,11 @@ export function paced(work: () => void): () => void {
   };
 }
 
+/** A click handler that passes over the second click of a double click, for an action that makes something. */
+export function onSingleClick(action: () => unknown): (event: MouseEvent) => void {
+  return ({ detail }) => void (detail < 2 && action());
+}
+
 /** The time. While `ticking`, the component is drawn again every second. */
 export function useNow(ticking: boolean): number {
   const [, setTime] = useState(0);

@@ -133,21 +133,26 @@ class App implements Host {
   }
 }
 
-function TokenForm({
-  problem = "Open the address that the server printed, or paste its token.",
-}: {
-  problem?: string;
-}) {
+function TokenForm({ problem }: { problem?: string | undefined }) {
   const connect = (event: SubmitEvent): void => {
     event.preventDefault();
-    const token = String(new FormData(event.target as HTMLFormElement).get("token")).trim();
+    const pasted = String(new FormData(event.target as HTMLFormElement).get("token")).trim();
+    // People also paste the whole address, or the header's value.
+    const token = fieldsIn(pasted.split(/#(?=token=)/)[1] ?? "").token ?? pasted.replace(/^Bearer\s+/i, "");
     history.replaceState(null, "", `#${new URLSearchParams({ token, session: location.hash.slice(1) })}`);
     location.reload();
   };
   return (
     <div class="welcome">
       <h2>Connect</h2>
-      <p class="muted">{problem}</p>
+      <p class="muted">
+        Open the address that the server printed, or paste its token. If its site has a sign-in, use that and reload.
+      </p>
+      {problem && (
+        <p class="error" role="alert">
+          {problem}
+        </p>
+      )}
       <form class="composer" onSubmit={connect}>
         <input name="token" type="password" required aria-label="Token" placeholder="Token" />
         <button type="submit" class="primary">
@@ -158,9 +163,14 @@ function TokenForm({
   );
 }
 
+/** A plus sign stays one, since a token in base64 has them and no token has a space. */
+function fieldsIn(fragment: string): Record<string, string | undefined> {
+  return Object.fromEntries(new URLSearchParams(fragment.replaceAll("+", "%2B")));
+}
+
 /** Takes a token out of the address, where it would be seen and bookmarked. A `session` beside it stays. */
 function takeToken(): string | undefined {
-  const { token, session } = Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
+  const { token, session } = fieldsIn(location.hash.slice(1));
   if (token) history.replaceState(null, "", session ? `#${session}` : location.pathname);
   return token || undefined;
 }
@@ -182,7 +192,8 @@ async function start(tokens: (string | undefined)[]): Promise<void> {
     new App(agent, card).start();
   } catch (error) {
     if (others.length > 0) return start(others);
-    render(isRefusal(error) ? <TokenForm /> : <TokenForm problem={messageOf(error)} />, document.body);
+    const refusal = offered && "The server did not accept that token. It may have a new one since a restart.";
+    render(<TokenForm problem={isRefusal(error) ? refusal : messageOf(error)} />, document.body);
   }
 }
 

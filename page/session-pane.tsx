@@ -8,7 +8,7 @@ import { Composer } from "./composer.js";
 import type { Conversation, Host } from "./conversation.js";
 import { duration, STATUS_LABELS, titleOf } from "./format.js";
 import { Grants } from "./grants.js";
-import { focusNextInput, useNow } from "./hooks.js";
+import { focusNextInput, onSingleClick, useNow } from "./hooks.js";
 import { readForm, SchemaFields } from "./schema-form.js";
 import { Timeline } from "./timeline.js";
 import { Message, Transcript } from "./transcript.js";
@@ -146,7 +146,7 @@ function Header({
               <button type="button" class="quiet" onClick={onTimeline}>
                 Timeline
               </button>
-              <button type="button" class="quiet" onClick={() => conversation.attempt(fork)}>
+              <button type="button" class="quiet" onClick={onSingleClick(() => conversation.attempt(fork))}>
                 Fork
               </button>
             </>
@@ -188,7 +188,7 @@ function Activity({ conversation }: { conversation: Conversation }) {
   if (turn?.outcome && !conversation.isBusy && pending.length === 0) {
     return (
       <p>
-        <button type="button" class="quiet small" onClick={() => conversation.redo(turn)}>
+        <button type="button" class="quiet small" onClick={onSingleClick(() => conversation.redo(turn))}>
           Regenerate
         </button>
       </p>

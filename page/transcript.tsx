@@ -20,7 +20,7 @@ import { fieldsOf } from "../src/support/json.js";
 import { onEnter } from "./composer.js";
 import { attachmentsOf, type Conversation } from "./conversation.js";
 import { duration } from "./format.js";
-import { useNow } from "./hooks.js";
+import { onSingleClick, useNow } from "./hooks.js";
 import { Markdown } from "./markdown.js";
 import { AttachmentView, DiffView, Folded, ValueView } from "./values.js";
 
@@ -177,7 +177,7 @@ function Prompt({ turn, editor }: { turn: TurnItem; editor: Conversation | undef
       <button type="button" onClick={() => setText(undefined)}>
         Cancel
       </button>
-      <button type="button" class="primary" disabled={!editor || isEmpty} onClick={save}>
+      <button type="button" class="primary" disabled={!editor || isEmpty} onClick={onSingleClick(save)}>
         {editor && editor.view.turn?.id !== turn.id ? "Send in a fork" : "Send again"}
       </button>
     </div>

@@ -191,6 +191,28 @@ describe.each(Object.keys(BROWSERS))("in %s", (name) => {
     expect([await prompts(page), await page.getByLabel("Message").inputValue()]).toEqual([["One"], "Two"]);
   });
 
+  test("says that a token is wrong, and takes one as people paste it", async () => {
+    const { server } = await served(echo, {}, { ...PAGE, token: "a+b/c==" });
+    for (const pasted of [`Bearer ${server.token}`, `${server.url}/#token=${server.token}`]) {
+      const { page, click } = await visit(server, { hash: "#token=wrong" });
+      await page.getByRole("alert").getByText("did not accept that token").waitFor();
+      await page.getByLabel("Token").fill(pasted);
+      await click("Connect");
+      await page.getByText("What should it work on?").waitFor();
+    }
+  });
+
+  test("a double click makes one fork", async () => {
+    const { server, remote } = await served(echo, {}, PAGE);
+    const { page, button, say, status } = await visit(server);
+    await say("One");
+    await status("Done");
+    // Firefox's driver does not count the clicks of its `dblclick`.
+    for (const detail of [1, 2]) await button("Fork").dispatchEvent("click", { detail });
+    await page.getByRole("heading", { name: "Fork of One" }).waitFor();
+    expect(await remote.sessions()).toHaveLength(2);
+  });
+
   test("a second tab follows a session while the first has its stream open", async () => {
     const { server } = await served(echo, {}, PAGE);
     const { page, say, status } = await visit(server);
