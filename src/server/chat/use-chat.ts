@@ -25,7 +25,7 @@ export async function submit(request: RouteRequest<ChatBody>): Promise<Response>
   const response = await Chat.use(request, id, prompt && { inputs }, async (chat) => {
     if (!prompt) return goOn(chat, last);
     const turn = chat.transcript.turnOf(last.id);
-    if (turn?.outcome && !trigger) {
+    if (turn?.outcome && !trigger && !messageId) {
       const remedy =
         "To edit it or regenerate its answer, have prepareSendMessagesRequest pass on trigger and messageId";
       throw new VibeError("invalid_input", `The message "${last.id}" has been sent already. ${remedy}.`);
