@@ -191,7 +191,10 @@ export interface ListedModel {
  * fails at once and says how long to wait.
  */
 export interface RetryOptions {
-  /** Attempts per request, the first included. Default: 9. */
+  /**
+   * Attempts per request, the first included. Default: 9, not counting up to five that are refused with status 429 while
+   * other runs' requests are accepted.
+   */
   readonly attempts?: number | undefined;
   /** Default: 500. */
   readonly initialDelayMs?: number | undefined;

@@ -209,6 +209,11 @@ export class Pacer {
     this.#admitThoseDue();
   }
 
+  /** Whether the provider is taking requests, so that a refusal among them is probably down to chance. */
+  get isAccepting(): boolean {
+    return !this.#round.isOver && !this.#round.isFruitless;
+  }
+
   #startPause({ error, pauseMs }: Refusal): void {
     const fruitlessRounds = this.#round.isFruitless ? this.#fruitlessRounds + 1 : 0;
     const ms = pauseMs(fruitlessRounds);

@@ -29,6 +29,11 @@ export interface RetryingSink extends ReplySink {
 
 /** Long enough in all, at about two minutes, to outlast a per-minute rate limit. */
 const DEFAULTS = { attempts: 9, initialDelayMs: 500, maxDelayMs: 60_000 };
+/**
+ * A longer wait does not help against a chance refusal, so this many neither count as attempts nor lengthen the wait.
+ * Any more do, since it may be the request's size that is refused.
+ */
+const MOST_EXCUSED = 5;
 /** A model with a fallback behind it is not worth a long wait. */
 const ATTEMPTS_BEFORE_FALLBACK = 2;
 const MAX_WAIT_BEFORE_FALLBACK_MS = 5_000;
@@ -54,7 +59,7 @@ export async function generateWithRetries(
   sink: RetryingSink,
   payer: Payer,
 ): Promise<Generated> {
-  for (let index = 0, attempt = 1; ; attempt++) {
+  for (let index = 0, attempt = 1, excused = 0; ; attempt++) {
     const model = models[index] as Model;
     const fallback = models[index + 1];
     const patience: Patience = {
@@ -64,7 +69,7 @@ export async function generateWithRetries(
         model.retry?.maxDelayMs ?? 0,
       ),
     };
-    const sending: Attempt = { model, payer, patience, isRetry: attempt > 1, gaveUp: false };
+    const sending: Attempt = { model, payer, patience, isRetry: attempt + excused > 1, gaveUp: false };
     try {
       return { reply: await send(sending, request, sink), model };
     } catch (error) {
@@ -75,6 +80,7 @@ export async function generateWithRetries(
       const delayMs = Math.max(retryAfterMs, backoff(model, attempt));
       const isPatient = !sending.gaveUp && attempt < patience.attempts && retryAfterMs <= patience.longestPauseMs;
       if (error.retryable && isPatient) {
+        if (sending.wasUnlucky && !fallback && !model.retry?.attempts && excused++ < MOST_EXCUSED) attempt--;
         sink.retry({ error, model, delayMs });
         await process.getBuiltinModule("node:timers/promises").setTimeout(delayMs, null, { signal: request.signal });
       } else if (fallback) {
@@ -93,6 +99,8 @@ interface Attempt {
   readonly isRetry: boolean;
   /** Set if it ran out of patience while it waited for the rate limit, and so was never sent. */
   gaveUp: boolean;
+  /** Set if it was refused for the rate limit while the provider was accepting others. */
+  wasUnlucky?: boolean;
 }
 
 /** Sends a request when each of the budgets from index `from` on can pay for it, and the rate limit has room. */
@@ -127,6 +135,7 @@ async function sendPaced(attempt: Attempt, quota: Quota, request: ModelRequest, 
     throw error;
   } finally {
     pacer.leave(ticket, refusal);
+    if (refusal) attempt.wasUnlucky = pacer.isAccepting;
   }
 }
 

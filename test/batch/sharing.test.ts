@@ -122,7 +122,7 @@ test("runs that share a key back off together, even through different model obje
   expect(refusals).toBeLessThan(70);
 }, 60_000);
 
-/** Makes `runs` through 20 workers on a fake clock. `accepts` gets the milliseconds since they began. */
+/** Makes `runs` through 20 workers on a fake clock. `accepts` gets the milliseconds since they began, and the body. */
 async function poolOnFakeClock(model, runs, accepts) {
   vi.useFakeTimers({ toFake: ["setTimeout", "clearTimeout", "performance", "hrtime"] });
   const random = vi.spyOn(Math, "random").mockReturnValue(0.5);
@@ -133,14 +133,14 @@ async function poolOnFakeClock(model, runs, accepts) {
   try {
     let [refusals, left, done] = [0, runs, 0];
     const startedAt = performance.now();
-    const fetch = async () => {
-      if (!accepts(performance.now() - startedAt) && ++refusals) return Response.json({}, { status: 429 });
+    const fetch = async (_, { body }) => {
+      if (!accepts(performance.now() - startedAt, body) && ++refusals) return Response.json({}, { status: 429 });
       await new Promise((resolve) => setTimeout(resolve, 200));
       return Response.json({ choices: [{ message: { content: "ok" }, finish_reason: "stop" }] });
     };
     const agent = new Agent({ model: openaiCompatible({ model, baseUrl: "http://127.0.0.1:1/v1", fetch }) });
     const pool = Array.from({ length: 20 }, async () => {
-      while (left-- > 0) await agent.run("Go").finally(() => done++);
+      while (left-- > 0) await agent.run(`Go, ${left} left`).finally(() => done++);
     });
     while (done < runs) await vi.advanceTimersToNextTimerAsync();
     await Promise.all(pool);
@@ -183,6 +183,14 @@ test("a streak of chance refusals is no longer taken for a limit once more come 
   const { ms } = await poolOnFakeClock("streak", 200, () => draws.shift() !== "x");
   // At the rate that the streak suggests, it takes 50 seconds on this clock.
   expect(ms).toBeLessThan(35_000);
+});
+
+test("a run that is refused again and again among others that are accepted does not wait ever longer", async () => {
+  let toRefuse = 8;
+  const accepts = (_, body) => !body.includes("Go, 190 left") || toRefuse-- <= 0;
+  const { refusals, ms } = await poolOnFakeClock("unlucky", 200, accepts);
+  // Eight waits that double take 108 seconds.
+  expect([refusals, ms < 20_000]).toEqual([8, true]);
 });
 
 test("a limit of one request a second is learnt, and fails no run", async () => {
