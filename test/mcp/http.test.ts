@@ -251,7 +251,7 @@ test("a key that a header holds by value is hidden when the server quotes it", a
 test("a key in the query of the address is hidden when the server quotes it", async () => {
   const { origin } = await serve(({ url }) => new Response(`Cannot POST ${url.search}`, { status: 404 }));
   const [{ error }] = await inspectMcp({ s: httpMcp({ url: `${origin}/mcp?v=2&apiKey=a-key-in-the-address` }) });
-  expect(error).toBe("HTTP 404: Cannot POST ?v=2&apiKey=[apiKey]");
+  expect(error).toContain("HTTP 404: Cannot POST ?v=2&apiKey=[apiKey]");
 });
 
 test("a server's status is recorded again after a rewind has dropped it, and not otherwise", async () => {

@@ -74,6 +74,11 @@ test("the host's folder is never written, and its links lead nowhere", async () 
   expect(readFileSync(join(root, "a.txt"), "utf8")).toBe("old");
 });
 
+test("a variable that is given as a number reaches commands", async () => {
+  const sandbox = memorySandbox({ env: { PORT: 3000, UNSET: undefined } as never });
+  expect((await toolSession({ sandbox }).bash("echo $PORT$UNSET")).stdout).toBe("3000\n");
+});
+
 test("sessions do not share files", async () => {
   const sandbox = memorySandbox({ files: { "a.txt": "seed" } });
   await toolSession({ sandbox }).bash("echo changed > a.txt");

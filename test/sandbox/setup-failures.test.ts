@@ -1,6 +1,6 @@
 import { chmodSync } from "node:fs";
 import { join } from "node:path";
-import { isolatedSandbox } from "vibe-sdk";
+import { isolatedSandbox, memorySandbox } from "vibe-sdk";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { openWorkspace } from "../support/sandbox";
 import { scratch } from "../support/scratch";
@@ -15,4 +15,11 @@ test.runIf(process.platform === "linux").each([
   vi.stubEnv("PATH", `${bin}:${process.env.PATH}`);
   onTestFinished(() => void vi.unstubAllEnvs());
   await expect(openWorkspace(isolatedSandbox({ root: scratch() }))).rejects.toThrow(expected);
+});
+
+test("a grant that could have no effect is refused", async () => {
+  for (const create of [isolatedSandbox, memorySandbox])
+    expect(() => create({ root: ".", allowSecretFiles: ["/app/.env"] })).toThrow("globs from the root");
+  const misspelt = isolatedSandbox({ root: scratch(), unprotect: [".vscode/"] });
+  await expect(openWorkspace(misspelt)).rejects.toThrow("The protected names are");
 });

@@ -89,7 +89,22 @@ export function checked<Config extends McpConfig>(config: Config): Config {
   else if (config?.type === "connector") checkConnector(config);
   else throw invalidConfig("An MCP server must come from stdioMcp(), httpMcp() or connector().");
   if (isObject(config.shared)) checkOptions("shared", config.shared, { idleMs: is.AMOUNT });
+  if (config.type === "stdio")
+    refuseUnfilled(
+      "env",
+      config.env,
+      /^(\$\{(env:)?|\{\{)[A-Z][A-Z\d_]*\}\}?$/,
+      "Give the value, or list the variable in envKeyNames,",
+    );
+  if (config.type === "http")
+    refuseUnfilled("scopedHeaders", config.scopedHeaders, /\$\{(env:)?\w+\}/, "Write {{NAME}}");
   return config;
+}
+
+/** Other programs' configs fill in such placeholders. Here the server would get one in place of its key. */
+function refuseUnfilled(option: string, table: object | undefined, placeholder: RegExp, remedy: string): void {
+  const [name] = Object.entries(table ?? {}).find(([, value]) => placeholder.test(value)) ?? [];
+  if (name) throw invalidConfig(`${name} in ${option} has a placeholder that is not filled in. ${remedy} instead.`);
 }
 
 function checkHttp(config: HttpMcpConfig): void {

@@ -3,7 +3,10 @@ import type { Decision } from "../../tools/tool.js";
 
 /** The options that every kind of MCP server takes. */
 export interface McpServerOptions {
-  /** Offer only these tools, by the server's own names. `*` matches any text. */
+  /**
+   * Offer only these tools, by the server's own names, with or without its prefix. `*` matches any text. A plain name
+   * that the server does not list, here or in `disabledTools`, gives a warning.
+   */
   enabledTools?: readonly string[] | undefined;
   /** Hide these tools. It wins over `enabledTools`. */
   disabledTools?: readonly string[] | undefined;

@@ -29,6 +29,7 @@ export type { ConnectorConfig, McpConfig };
  * ```
  */
 export function stdioMcp(options: StdioMcpOptions): StdioMcpConfig {
+  if (!isObject(options)) throw invalidConfig('stdioMcp takes options, such as { command: "node", args: ["s.js"] }.');
   return checked({ ...options, type: "stdio" });
 }
 
@@ -44,6 +45,7 @@ export function stdioMcp(options: StdioMcpOptions): StdioMcpConfig {
  * ```
  */
 export function httpMcp(options: HttpMcpOptions): HttpMcpConfig {
+  if (!isObject(options)) throw invalidConfig("httpMcp takes options, such as { url }.");
   return checked({ ...options, type: "http" });
 }
 
@@ -54,7 +56,8 @@ export function connector(idOrName: string, options: ConnectorOptions = {}): Con
 
 /** Connects to each server, lists its tools and closes it, with no agent or model. */
 export async function inspectMcp(mcps: Readonly<Record<string, McpConfig>>): Promise<McpStatus[]> {
-  if (!isObject(mcps)) throw invalidConfig("inspectMcp takes servers by name: { demo: stdioMcp({ ... }) }.");
+  if (!isObject(mcps) || typeof mcps.type === "string")
+    throw invalidConfig("inspectMcp takes servers by name: { demo: stdioMcp({ ... }) }.");
   const { inspect } = await import("./provision.js");
   return inspect(byName(mcps, []));
 }

@@ -41,7 +41,7 @@ export function toolsOf(named: NamedServer): CatalogTools {
 function makeTools(named: NamedServer, catalog: Catalog): CatalogTools {
   const tools: Tool[] = [];
   const { items, invalid } = catalog.tools;
-  const allowed = filterOf(named.config);
+  const allowed = filterOf(named);
   const skipped = invalid > 0 ? [`${invalid} without a name`] : [];
   for (const descriptor of items.filter(({ name }) => allowed(String(name)))) {
     const needsTasks = isObject(descriptor.execution) && descriptor.execution.taskSupport === "required";
@@ -51,6 +51,10 @@ function makeTools(named: NamedServer, catalog: Catalog): CatalogTools {
   const wanted = (name: string): boolean => allowed(name) && !items.some((item) => item.name === name);
   if (catalog.hasResources && wanted("list_resources")) tools.push(listResourcesTool(named));
   if (catalog.hasResources && wanted("read_resource")) tools.push(readResourceTool(named));
+  warnOfUnknownNames(
+    named,
+    items.map(({ name }) => String(name)),
+  );
   return { tools, skipped };
 }
 
@@ -137,8 +141,30 @@ export function unlistedTool(named: NamedServer, name: string): Tool {
   return { ...standIn, name };
 }
 
-function filterOf({ enabledTools = ["*"], disabledTools = [] }: McpConfig): (name: string) => boolean {
+function filterOf(named: NamedServer): (name: string) => boolean {
+  const { enabledTools = ["*"], disabledTools = [] } = named.config;
   const among = (patterns: readonly string[], name: string): boolean =>
-    patterns.some((pattern) => matchesText(pattern, name));
+    patterns.some((pattern) => selects(named, pattern, name));
   return (name) => among(enabledTools, name) && !among(disabledTools, name);
+}
+
+/** A pattern may start with the server's prefix, as the names that the model sees do. */
+function selects({ name: server, config }: NamedServer, pattern: string, name: string): boolean {
+  const prefix = server + (config.toolSeparator ?? "__");
+  return matchesText(pattern, name) || (pattern.startsWith(prefix) && matchesText(pattern, prefix + name));
+}
+
+const warned = new WeakSet<McpConfig>();
+
+/** A misspelt name would leave a tool on offer. It is no error, since a server's tools can change. */
+function warnOfUnknownNames(named: NamedServer, listed: readonly string[]): void {
+  const { name: server, config } = named;
+  const names = [...listed, "list_resources", "read_resource"];
+  const unknown = [...(config.enabledTools ?? []), ...(config.disabledTools ?? [])].filter(
+    (pattern) => !pattern.includes("*") && !names.some((name) => selects(named, pattern, name)),
+  );
+  if (unknown.length === 0 || warned.has(config)) return;
+  warned.add(config);
+  const problem = `The MCP server "${server}" has no tool ${JSON.stringify(unknown)} to enable or disable`;
+  process.emitWarning(`${problem}. It lists ${JSON.stringify(listed)}.`, "VibeWarning");
 }

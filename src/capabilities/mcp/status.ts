@@ -2,6 +2,7 @@
 import { isNote, type NoteContents } from "../../protocol/notes.js";
 import type { HistoryEntry } from "../../protocol/record.js";
 import type { JsonObject } from "../../support/json.js";
+import { invalidConfig } from "../../support/options.js";
 import type { McpConfig } from "./config.js";
 
 /**
@@ -57,6 +58,7 @@ export interface McpStatus {
  * names the tools that were left out because they run only as MCP tasks.
  */
 export function mcpStatus(history: readonly HistoryEntry[]): McpStatus[] {
+  if (!Array.isArray(history)) throw invalidConfig("mcpStatus takes a history, such as state.history.");
   const latest = new Map<string, McpStatus>();
   for (const entry of history) {
     if (!isNote(entry, "mcpServer")) continue;

@@ -128,6 +128,10 @@ export interface MemorySandboxOptions extends SandboxHooks<MemoryWorkspace> {
   env?: Readonly<Record<string, string>> | undefined;
 }
 
+const GLOBS = is.rule(
+  'a list of globs from the root, such as [".env.test"], with no absolute path',
+  (value) => is.STRINGS.accepts(value) && !(value as string[]).some((glob) => /^~?\//.test(glob)),
+);
 const COMMON_RULES = { inputs: is.LIST, onCreate: is.FUNCTION, onDestroy: is.FUNCTION, env: is.OBJECT };
 const FOLDER_RULES: Rules<FolderSandboxOptions> = {
   root: is.rule('a folder such as ".", or a function that gives one', is.either(is.TEXT, is.FUNCTION).accepts),
@@ -144,7 +148,7 @@ const ISOLATED_RULES: Rules<IsolatedSandboxOptions> = {
   toolchains: is.FLAG,
   readOnly: is.STRINGS,
   unprotect: is.STRINGS,
-  allowSecretFiles: is.STRINGS,
+  allowSecretFiles: GLOBS,
   askToRunOutside: is.FLAG,
   limits: is.OBJECT,
   engine: is.oneOf("bubblewrap", "sandbox-runtime"),
@@ -154,7 +158,7 @@ const LIMIT_RULES: Rules<SandboxLimits> = { memoryMb: is.COUNT, processes: is.CO
 const isContent = (value: unknown): boolean => typeof value === "string" || value instanceof Uint8Array;
 const MEMORY_RULES: Rules<MemorySandboxOptions> = {
   root: is.TEXT,
-  allowSecretFiles: is.STRINGS,
+  allowSecretFiles: GLOBS,
   files: is.rule("an object of strings or bytes", (value) => isObject(value) && Object.values(value).every(isContent)),
   ...COMMON_RULES,
 };

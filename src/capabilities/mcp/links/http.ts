@@ -17,6 +17,8 @@ import type { Connect } from "./link.js";
 
 /** How long closing waits for the server to hear that its session is over. */
 const FAREWELL_MS = 1000;
+const WRONG_ADDRESS =
+  "Check the url, which often ends in /mcp. The older HTTP+SSE transport, at /sse, is not supported.";
 
 export function httpConnect(config: HttpMcpConfig): Connect {
   const { scopedHeaders = {}, oauth = Object.keys(scopedHeaders).length > 0 ? false : {} } = config;
@@ -92,13 +94,18 @@ class HttpTransport extends StreamableHTTPClientTransport implements ServerTrans
   }
 
   explain(error: unknown): Failure {
-    if (!(error instanceof SdkHttpError)) return asFailure(error);
+    if (!(error instanceof SdkHttpError)) {
+      const failure = asFailure(error);
+      if (failure.message.startsWith("Unexpected content type")) failure.output = WRONG_ADDRESS;
+      return failure;
+    }
     const { status, message } = error;
     // The specification says 404. Servers that copied its sample code say 400.
     const forgotten = this.sessionId && (status === 404 || (status === 400 && /session/i.test(message)));
     const cause = asFailure(message.replace("Error POSTing to endpoint: ", "")).message;
     const failure = new Failure(forgotten ? "expired" : "request", `HTTP ${status}${cause && `: ${cause}`}`);
     if (status === 401) failure.output = "Check the key in scopedHeaders, or set oauth: {} to sign in.";
+    if (!this.sessionId && (status === 404 || status === 405)) failure.output = WRONG_ADDRESS;
     return failure;
   }
 

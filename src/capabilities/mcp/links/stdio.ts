@@ -2,7 +2,7 @@
 
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { existsSync } from "node:fs";
+import { statSync } from "node:fs";
 import type { JSONRPCMessage } from "@modelcontextprotocol/client";
 import { isObject, parseJson } from "../../../support/json.js";
 import type { Keys } from "../../../support/secrets.js";
@@ -35,6 +35,14 @@ function hostVariables(names: readonly string[], keys: Keys = {}): NodeJS.Proces
   return Object.fromEntries(entries.filter(([, value]) => value !== undefined));
 }
 
+function whyNotStarted(command: string, { code, message }: NodeJS.ErrnoException): string {
+  const subject = `the command ${JSON.stringify(command)}`;
+  if (code === "EACCES") return `${subject} is not executable. Name its interpreter as the command, and it in args`;
+  if (code !== "ENOENT") return message;
+  const remedy = ". No shell reads it: give only the program's name or path, without ~ or $, and the rest in args";
+  return `${subject} was not found${/[\s~$]/.test(command) ? remedy : ""}`;
+}
+
 class ProcessTransport implements ServerTransport {
   onmessage: ServerTransport["onmessage"];
   onclose: ServerTransport["onclose"];
@@ -56,7 +64,9 @@ class ProcessTransport implements ServerTransport {
 
   async start(): Promise<void> {
     const { command, args = [], cwd, env, envKeyNames = [] } = this.#config;
-    if (cwd && !existsSync(cwd)) throw new Error(`its cwd ${cwd} does not exist`);
+    const folder = cwd && statSync(cwd, { throwIfNoEntry: false });
+    if (cwd && !folder) throw new Error(`its cwd ${cwd} does not exist`);
+    if (folder && !folder.isDirectory()) throw new Error(`its cwd ${cwd} is not a folder`);
     // Programs read these in either case, so a setting of the config's replaces both of the host's.
     const given = Object.keys(env ?? {}).map((name) => name.toLowerCase());
     const proxies = hostVariables(Object.keys(process.env).filter((name) => NETWORK_SETTING.test(name)));
@@ -73,9 +83,7 @@ class ProcessTransport implements ServerTransport {
       },
       ...OWN_GROUP,
     });
-    child.on("error", ({ code, message }: NodeJS.ErrnoException) => {
-      this.#stop(code === "ENOENT" ? `the command ${JSON.stringify(command)} was not found` : message);
-    });
+    child.on("error", (error) => this.#stop(whyNotStarted(command, error)));
     if (child.pid !== undefined) {
       this.#process = new ServerProcess(child);
       child.on("exit", (code, signal) =>

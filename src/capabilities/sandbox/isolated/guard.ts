@@ -54,6 +54,11 @@ export class WorkspaceGuard {
   #exposed: readonly string[] = [];
 
   static async open(writable: readonly string[], options: IsolatedSandboxOptions): Promise<WorkspaceGuard> {
+    const unknown = options.unprotect?.find((name) => !CONTROLLING_NAMES.includes(name));
+    if (unknown !== undefined)
+      throw invalidConfig(
+        `unprotect cannot take "${unknown}". The protected names are ${CONTROLLING_NAMES.join(", ")}.`,
+      );
     const git = new HostGit(writable);
     const outer = await Promise.all(writable.map((folder) => git.outerRepository(folder)));
     return new WorkspaceGuard(writable, [...new Set(outer.flatMap((folder) => folder ?? []))], git, options);

@@ -58,7 +58,9 @@ export async function openMemoryWorkspace(options: MemorySandboxOptions): Promis
   const interpreter: Interpreter = async (script, signal) => {
     const warnings = new Set<string>();
     const files = shellFiles(fs, (reason) => warnings.add(`bash: ${reason}\n`));
-    const env = { ...options.env, ...script.env };
+    // As on the host, a number becomes text, and a variable with no value stays unset.
+    const variables = Object.entries({ ...options.env, ...script.env }).filter(([, value]) => value !== undefined);
+    const env = Object.fromEntries(variables.map(([name, value]) => [name, String(value)]));
     const outcome = await interpret({ library, owner: fs, script: { ...script, env }, files, signal });
     return { ...outcome, stderr: outcome.stderr + [...warnings].join("") };
   };
