@@ -36,6 +36,18 @@ test("queues approvals: a denial gives its reason, and a grant answers those tha
   expect(["a", "b", "c", "d"].filter((name) => existsSync(join(t.cwd, name)))).toEqual(["b", "c", "d"]);
 });
 
+test.each(["n", "wait, use port 3000"])("typing %j and Enter at an approval does not allow it", async (words) => {
+  const t = await terminal([calls(write("a")), "Done."]);
+  await t.open(ASK, { ready: "Write this file?" });
+  await t.send(words);
+  await t.sees("Typing does not answer this.");
+  await t.press("Up", "Enter");
+  await t.sees("instead? (optional)");
+  await t.press("Enter");
+  await t.sees("Done.");
+  expect(existsSync(join(t.cwd, "a"))).toBe(false);
+});
+
 test("Esc at an approval ends the turn, and drops those that wait", async () => {
   const t = await terminal([calls(write("a"), write("b")), "Fine."]);
   await t.open(ASK, { ready: "Write this file?" });

@@ -121,6 +121,8 @@ class Menu<T> extends Dialog<T[]> {
   readonly #ticked = new Set<Choice<T>>();
   #shown: readonly Choice<T>[];
   #at = 0;
+  /** Words were typed at it, such as "no" or a message, whose Enter or digits must not be taken for a choice. */
+  #isTypedAt = false;
 
   constructor(options: MenuOptions<T>) {
     super(options);
@@ -138,6 +140,7 @@ class Menu<T> extends Dialog<T[]> {
       .flatMap((choice, index) => this.#rows(choice, first + index, width));
     if (this.#shown.length > most) rows.push(dim(`   ${this.#at + 1} of ${this.#shown.length}`));
     if (this.#search.getValue()) rows.unshift(` ${dim("Filter:")} ${plain(this.#search.getValue())}`);
+    if (this.#isTypedAt) rows.push(...wrap("Typing does not answer this. Press ↑ or ↓ to choose.", width, " ", yellow));
     return rows;
   }
 
@@ -164,7 +167,11 @@ class Menu<T> extends Dialog<T[]> {
     const total = this.#shown.length || 1;
     const current = this.#shown[this.#at];
     const numbered = /^[1-9]$/.test(key) ? choices[Number(key) - 1] : undefined;
-    if (key === "up" || key === "down") this.#at = (this.#at + (key === "up" ? total - 1 : 1)) % total;
+    const ticked = key === "space" ? current : numbered;
+    if (key === "up" || key === "down") {
+      this.#at = (this.#at + (key === "up" ? total - 1 : 1)) % total;
+      this.#isTypedAt = false;
+    } else if (this.#isTypedAt) return;
     else if (key === "enter" && current) {
       const chosen = this.#ticked.size > 0 ? choices.filter((choice) => this.#ticked.has(choice)) : [current];
       this.onDone(chosen.map(({ value }) => value));
@@ -172,10 +179,10 @@ class Menu<T> extends Dialog<T[]> {
       this.#search.handleInput(data);
       this.#shown = fuzzyFilter([...choices], this.#search.getValue(), ({ label }) => label);
       this.#at = 0;
-    } else if (mode === "several") {
-      const target = key === "space" ? current : numbered;
-      if (target && !this.#ticked.delete(target)) this.#ticked.add(target);
+    } else if (mode === "several" && ticked) {
+      if (!this.#ticked.delete(ticked)) this.#ticked.add(ticked);
     } else if (numbered) this.onDone([numbered.value]);
+    else this.#isTypedAt = true;
   }
 }
 
