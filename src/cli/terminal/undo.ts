@@ -89,7 +89,7 @@ export async function showDiff(app: App): Promise<void> {
     if (rows.length > MOST_DIFF_ROWS) break;
     const diff = await change.diff();
     rows.push("", ...wrap(literal(describeChange(change)), width, "  ", bold));
-    const lines = diff ? diffRows(withoutWindowsMarks(diff), width) : [];
+    const lines = diff ? diffRows(withoutWindowsMarks(diff), width - 2).map((row) => `  ${row}`) : [];
     const fits = diff !== undefined && lines.length <= MOST_DIFF_ROWS;
     if (!change.problem) rows.push(...(fits ? lines : [dim("  Binary, or too large to show.")]));
     shown++;

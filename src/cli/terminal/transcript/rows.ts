@@ -105,7 +105,12 @@ export function wholeCallRows({ name, input, output }: CallItem, width: number):
 
 /** The last rows of a command's output. A progress bar shows its latest state. */
 export function tailRows(text: string, width: number): string[] {
-  const lines = text.trim() ? text.trimEnd().split("\n") : [];
+  const lines = text.trim()
+    ? text
+        .trimEnd()
+        .replace(/^\s*\n/, "")
+        .split("\n")
+    : [];
   const latest = (line: string): string => line.trimEnd().split("\r").at(-1) ?? "";
   return lastOf(lines, OUTPUT_ROWS, "line", (line) => dim(clip(plain(latest(line).slice(0, width * 8)), width)));
 }
