@@ -121,7 +121,13 @@ api_key_env_var = "MISTRAL_API_KEY"`,
     PATH: [join(cache, "python/bin"), dirname(rgPath), PATH].join(":"),
     ...{ HOME: home, VIBE_HOME: home, PI_CODING_AGENT_DIR: home, MISTRAL_API_KEY: "key", MISTRAL_BASE_URL: url },
     ...{ CARGO_HOME, RUSTUP_HOME, CARGO_NET_OFFLINE: "true", GOCACHE: join(cache, "go-build"), GOPROXY: "off" },
-    ...{ LANG: "C.UTF-8", PYTHONPATH: root, npm_config_update_notifier: "false", npm_config_offline: "true" },
+    ...{
+      GOMODCACHE: join(cache, "go-modules"),
+      LANG: "C.UTF-8",
+      PYTHONPATH: root,
+      npm_config_update_notifier: "false",
+      npm_config_offline: "true",
+    },
   };
   const [program, ...args] = AGENTS[agent].command(prompt);
   return spawn(program, args, { cwd: root, env, stdio: ["ignore", "ignore", "inherit"] });

@@ -114,7 +114,7 @@ for (const task of tasks) {
   for (const agent of agents) {
     const result = await replay(task, agent, refetches);
     first ??= result;
-    if (task !== "long") totals[agent] += result.bill;
+    if (!["long", "backlog"].includes(task)) totals[agent] += result.bill;
     const counts = COUNTS.map((field) => whole(result[field.toLowerCase()]));
     rows.push([
       task,

@@ -16,24 +16,31 @@ const PROJECTS = {
     mv sqlparse-0.5.3 project`,
   pflag: `go mod download github.com/spf13/pflag@v1.0.6
     cp -r "$(go env GOMODCACHE)/github.com/spf13/pflag@v1.0.6" project && chmod -R u+w project`,
+  cobra: `export GOMODCACHE=${cache}/go-modules GOFLAGS=-modcacherw && go mod download github.com/spf13/cobra@v1.9.1
+    cp -r "$GOMODCACHE/github.com/spf13/cobra@v1.9.1" project && chmod -R u+w project && cd project && go mod download
+    # This test cannot pass as root.
+    sed -i '/^func TestFailGenFishCompletionFile/,$d; /"errors"/d; /"path\\/filepath"/d' fish_completions_test.go
+    sed -i '$d' fish_completions_test.go`,
   semver: `cargo info -q semver@1.0.26 && cp -r "$(ls -d "\${CARGO_HOME:-$HOME/.cargo}"/registry/src/*/semver-1.0.26 | head -1)" project
     cd project && cargo fetch -q && printf '/target\\n' > .gitignore`,
 };
 
-/** A `seed` is a file, a text in it, and the faulty text that takes its place. */
+/** Each of `seeds` is a file, a text in it, and the faulty text that takes its place. */
 export const TASKS = {
   javascript: {
     project: "find-my-way",
-    seed: [
-      "lib/url-sanitizer.js",
-      "highCharCode === 50 && lowCharCode === 53",
-      "highCharCode === 50 && lowCharCode === 52",
+    seeds: [
+      [
+        "lib/url-sanitizer.js",
+        "highCharCode === 50 && lowCharCode === 53",
+        "highCharCode === 50 && lowCharCode === 52",
+      ],
     ],
     prompt: "npm test fails since a recent change: some URL parameters come out wrong. Find the cause and fix it.",
   },
   python: {
     project: "sqlparse",
-    seed: ["sqlparse/engine/statement_splitter.py", "('IF', 'FOR', 'WHILE', 'CASE')", "('FOR', 'WHILE', 'CASE')"],
+    seeds: [["sqlparse/engine/statement_splitter.py", "('IF', 'FOR', 'WHILE', 'CASE')", "('FOR', 'WHILE', 'CASE')"]],
     prompt:
       "sqlparse.split() cuts some stored procedures into several statements. Fix it, and make sure the tests pass.",
   },
@@ -43,7 +50,7 @@ export const TASKS = {
   },
   rust: {
     project: "semver",
-    seed: ["src/eval.rs", "return ver.patch < patch;", "return ver.patch > patch;"],
+    seeds: [["src/eval.rs", "return ver.patch < patch;", "return ver.patch > patch;"]],
     prompt:
       "A user reports that the requirement <1.2.3 matches 1.2.4. Fix it, add a regression test, and run the tests.",
   },
@@ -66,9 +73,44 @@ export const TASKS = {
 14. Add a format option strip_hints, which removes optimizer hints.
 15. Describe the new options in the docs and the CHANGELOG.`,
   },
+  backlog: {
+    project: "cobra",
+    seeds: [
+      ["args.go", "len(args) < min || len(args) > max", "len(args) < min || len(args) >= max"],
+      [
+        "command.go",
+        "strings.ToLower(cmd.Name()), strings.ToLower(typedName))",
+        "strings.ToLower(cmd.Name()), typedName)",
+      ],
+      [
+        "doc/md_docs.go",
+        'cname + markdownExtension\n\t\t\tlink = strings.ReplaceAll(link, " ", "_")',
+        'cname + markdownExtension\n\t\t\tlink = strings.Replace(link, " ", "_", 2)',
+      ],
+    ],
+    prompt: `These are the open issues for the next release. Take them in order. For each: make the change, add a test, run the tests, and only then start the next.
+1. Bug: my command takes one to three files, and with three it says "accepts between 1 and 3 arg(s), received 3".
+2. Bug: "app conf" suggests "configuration", but "app CONF" suggests nothing.
+3. Bug: "Did you mean this?" can list the same command twice.
+4. Typing something close to an alias should suggest its command.
+5. Bug: with commands named in Russian or Japanese, two mistyped letters already get no suggestion.
+6. A mistyped long flag should get a suggestion too, unless DisableSuggestions is set.
+7. Add a NoDuplicateArgs validator.
+8. Add MatchAny, the counterpart of MatchAll.
+9. Callers want errors.As to tell an unknown command from other errors. Keep the message as it is.
+10. Likewise for missing required flags, with the flags' names in the error.
+11. Add MarkFlagRequires(flag, others...): if flag is set the others must be, but not the other way round.
+12. Shell completion should offer the flags that MarkFlagRequires has made necessary, as it does for flags required together.
+13. Add Command.Walk(fn), which visits a command and all below it, and stops at the first error.
+14. Add Command.RemoveGroup(id). Its commands should go back to having no group.
+15. Bug: in the generated Markdown, links to deeply nested subcommands are broken.
+16. The Markdown and reStructuredText docs should honour SOURCE_DATE_EPOCH, as the man pages do.
+17. The Markdown and YAML docs should list a command's aliases.
+18. Describe the new API in the user guide, and check that go vet and gofmt are clean.`,
+  },
 };
 
-// The same work, for a model that takes one action a step.
+// The same work, for a model that takes one action a step, as it does in `backlog`.
 TASKS.long = TASKS.features;
 
 export function sh(script, cwd) {
@@ -100,15 +142,14 @@ export function fetchProject(name) {
 
 /** A fresh repository for the task. Every agent gets it at the same path, since paths cost tokens. */
 export function prepare(name, purpose) {
-  const { project, seed } = TASKS[name];
+  const { project, seeds = [] } = TASKS[name];
   const source = fetchProject(project);
   const base = join(scratch, purpose, name);
   const root = join(base, project);
   rmSync(base, { recursive: true, force: true });
   cpSync(join(source, "project"), root, { recursive: true });
   if (existsSync(join(source, "node_modules"))) symlinkSync(join(source, "node_modules"), join(root, "node_modules"));
-  if (seed) {
-    const [file, right, wrong] = seed;
+  for (const [file, right, wrong] of seeds) {
     const text = readFileSync(join(root, file), "utf8");
     if (!text.includes(right)) throw new Error(`${file} lacks the text to change.`);
     writeFileSync(join(root, file), text.replace(right, wrong));
