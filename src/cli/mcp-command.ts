@@ -53,7 +53,7 @@ export async function runMcp(argv: readonly string[]): Promise<number> {
     .option("--arg <value>", "an argument of the program; repeatable", collect)
     .option("-e, --env <name=value>", "a variable for the program; repeatable", collectPair)
     .option("--header <name=value>", "a header, stored as plain text; repeatable", collectPair)
-    .option("--api-key-env <name>", "the variable that holds a remote server's key")
+    .option("--api-key-env <name>", "the variable that holds the server's key")
     .option("--api-key-header <name>", "the header for that key (default: Authorization)")
     .option("--api-key-format <format>", "its value (default: Bearer {token})")
     .option("--scope <scope>", "an OAuth scope; repeatable", collect)
@@ -88,8 +88,8 @@ function serverOf(first: string, target: readonly string[], options: AddOptions)
   const misplaced = Object.entries({
     "A command or its arguments cannot go with an address": isRemote && (args.length > 0 || transport === "stdio"),
     "--env is for a server that is a command": isRemote && env,
-    "Headers, keys, scopes and HTTP transports are for an address":
-      !isRemote && (hasKey || scope || transport?.includes("http")),
+    "Headers, scopes and HTTP transports are for an address":
+      !isRemote && (header || apiKeyHeader || apiKeyFormat || scope || transport?.includes("http")),
     "--api-key-header and --api-key-format need --api-key-env": (apiKeyHeader ?? apiKeyFormat) && !apiKeyEnv,
     "--api-key-env takes the name of a variable": apiKeyEnv && !/^[a-z_]\w*$/i.test(apiKeyEnv),
     "--scope is for a sign-in, which a key or a header replaces": scope && hasKey,
@@ -102,12 +102,13 @@ function serverOf(first: string, target: readonly string[], options: AddOptions)
   const name = isAddressFirst ? (options.name ?? asToolName(new URL(first).hostname)) : first;
   const key = { headers: header, api_key_env: apiKeyEnv, api_key_header: apiKeyHeader, api_key_format: apiKeyFormat };
   const auth = hasKey ? { type: "static", ...key } : { type: "oauth", scopes: scope ?? [] };
+  // As a list, a program's path may have spaces.
+  const command = /[\s"']/.test(place) && args.length > 0 ? [place] : place;
   const server = {
     name,
-    // As a list, a program's path may have spaces.
     ...(isRemote
       ? { transport: transport ?? "streamable-http", url: place, auth }
-      : { transport: "stdio", command: /[\s"']/.test(place) && args.length > 0 ? [place] : place, args, env }),
+      : { transport: "stdio", command, args, env, env_key_names: apiKeyEnv && [apiKeyEnv] }),
     startup_timeout_sec: options.startupTimeoutSec,
     tool_timeout_sec: options.toolTimeoutSec,
   };

@@ -1,7 +1,8 @@
+import { resolve } from "node:path";
 import { parse } from "smol-toml";
 import { expect, test } from "vitest";
 import { binOf } from "../mcp/support";
-import { machine } from "../support/vibe";
+import { calls, machine } from "../support/vibe";
 
 const serversOf = (user) => parse(user.read("home/config.toml")).mcp_servers;
 
@@ -21,6 +22,20 @@ test("a server that is added serves the next run, and removing it gives the file
   expect(user.server.requests[0].raw).toContain("files_");
   await user.vibe(["mcp", "remove", "files"]);
   expect(user.read("home/config.toml").trim()).toBe(before.trim());
+});
+
+test("a server that is a command gets the key that is named for it, and no other", { tags: "slow" }, async () => {
+  const env = { DESK_TOKEN: "desk-0123456789abcdef", OTHER_TOKEN: "other-0123456789abcdef" };
+  const user = await machine([calls(["desk_env", {}], ["bash", { command: "env" }]), "ok"]);
+  const command = [process.execPath, resolve("test/mcp/stdio-double.mjs")];
+  await user.vibe(["mcp", "add", "desk", "--api-key-env", "DESK_TOKEN", "--", ...command]);
+  expect(serversOf(user)).toMatchObject([{ env_key_names: ["DESK_TOKEN"] }]);
+
+  await user.vibe(["-p", "x", "--auto-approve"], { env });
+  const [ofServer, ofShell] = user.results();
+  expect(JSON.parse(ofServer)).toHaveProperty("DESK_TOKEN", "[DESK_TOKEN]");
+  expect(ofServer).not.toContain("OTHER_TOKEN");
+  expect(ofShell).not.toContain("DESK_TOKEN");
 });
 
 test.each([

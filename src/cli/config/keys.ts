@@ -4,6 +4,7 @@ import { VibeError } from "../../index.js";
 import type { Flags } from "../flags.js";
 import { usageError, type Warning } from "../problems.js";
 import { readText, realFolder, writePrivately } from "./files.js";
+import { keyNamesOf } from "./mcp-servers.js";
 import type { ConfiguredModel } from "./models.js";
 import type { Config } from "./schema.js";
 
@@ -90,7 +91,7 @@ export function keyVariablesOf({ config, flags }: { config: Config; flags: Flags
   return [
     flags.apiKeyEnv,
     ...providers.flatMap((provider) => [provider.api_key_env_var, ...Object.values(provider.env_http_headers ?? {})]),
-    ...mcp_servers.map((server) => server.auth?.api_key_env ?? server.api_key_env),
+    ...mcp_servers.flatMap(keyNamesOf),
   ].filter((name): name is string => Boolean(name));
 }
 

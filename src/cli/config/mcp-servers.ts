@@ -31,6 +31,12 @@ export function mcpServers(config: Config, cwd: string, home: string, warnings: 
   );
 }
 
+/** The variables that hold the server's keys. */
+export function keyNamesOf({ auth, api_key_env, env_key_names = [] }: McpServerConfig): string[] {
+  const name = auth?.api_key_env ?? api_key_env;
+  return name ? [name, ...env_key_names] : env_key_names;
+}
+
 function connectionTo(server: McpServerConfig, cwd: string, home: string): McpServers[string] {
   const startMs = (server.startup_timeout_sec || STARTUP_TIMEOUT_SECONDS) * 1000;
   const callMs = (server.tool_timeout_sec || TOOL_TIMEOUT_SECONDS) * 1000;
@@ -39,7 +45,8 @@ function connectionTo(server: McpServerConfig, cwd: string, home: string): McpSe
   if (server.transport === "stdio") {
     const [command = "", ...args] = [...wordsOf(server.command), ...(server.args ?? [])];
     const place = { cwd: resolvePath(server.cwd ?? ".", cwd), env: server.env };
-    return stdioMcp({ ...common, ...place, command, args, startupTimeoutMs: startMs, timeoutMs: callMs });
+    const envKeyNames = keyNamesOf(server);
+    return stdioMcp({ ...common, ...place, command, args, envKeyNames, startupTimeoutMs: startMs, timeoutMs: callMs });
   }
   const auth = { ...server, ...server.auth };
   const { api_key_env, api_key_header = "Authorization", api_key_format = "Bearer {token}" } = auth;

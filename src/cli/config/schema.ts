@@ -155,7 +155,10 @@ const mcpServer = v.pipe(
     {
       command: v.union([text, texts], "must be text or a list"),
       args: texts,
+      /** Variables for a stdio server, by value. */
       env: textTable,
+      /** Variables that a stdio server gets from your environment or `.env`, as it does `api_key_env`. */
+      env_key_names: texts,
       cwd: text,
       url: text,
       /** Default: 10. */
