@@ -1,6 +1,6 @@
 /** The message box, with the files that are attached to it. */
 import { useEffect, useRef } from "preact/hooks";
-import { sortedByContent } from "../src/protocol/attachments.js";
+import { sortedByContent } from "../src/protocol/prompt.js";
 import type { Attachment, Conversation } from "./conversation.js";
 import { AttachmentView } from "./values.js";
 

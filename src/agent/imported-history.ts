@@ -4,8 +4,8 @@
  * anything.
  */
 
-import { checkedBlocks, checkedImages, userEntry } from "../loop/turn-entries.js";
-import type { ContentBlock, HistoryEntry, TaskOutput } from "../protocol/record.js";
+import { checkedBlocks, checkedImages } from "../protocol/prompt.js";
+import { type ContentBlock, type HistoryEntry, type TaskOutput, userEntry } from "../protocol/record.js";
 import type { ImportedHistory } from "../protocol/session.js";
 import { VibeError } from "../support/errors.js";
 import { copyJson, isObject, type Json, parseModelJson } from "../support/json.js";

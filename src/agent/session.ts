@@ -5,7 +5,7 @@ import { stopSignal } from "../loop/limits.js";
 import { runCompaction, runTurn } from "../loop/run-turn.js";
 import { newId, StoreFailure } from "../loop/task-record.js";
 import type { Opening, TurnEnd } from "../loop/turn.js";
-import { endTurn, promptBlocks, queueSteering, reopenTurn, wasSteeredWith } from "../loop/turn-entries.js";
+import { endTurn, queueSteering, reopenTurn, wasSteeredWith } from "../loop/turn-entries.js";
 import { turnError, turnUnfinished } from "../protocol/errors.js";
 import type { Grant, TaskEvent } from "../protocol/events.js";
 import {
@@ -19,6 +19,7 @@ import {
   snapshot,
   turnState,
 } from "../protocol/history.js";
+import { promptBlocks } from "../protocol/prompt.js";
 import type { AnswerValue, ContentBlock, HistoryEntry, Prompt, StoredSettings } from "../protocol/record.js";
 import type {
   AnswerOptions,

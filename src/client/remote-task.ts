@@ -1,5 +1,5 @@
 import type { Callback, TaskEvent } from "../protocol/events.js";
-import { resultEvent, updateEvent } from "../protocol/history.js";
+import { replacementEvent, resultEvent } from "../protocol/history.js";
 import { applyPatches } from "../protocol/patches.js";
 import {
   type ContentBlock,
@@ -7,6 +7,7 @@ import {
   type HistoryEntry,
   type TaskOutput,
   type TaskState,
+  userEntry,
 } from "../protocol/record.js";
 import type { RunOptions } from "../protocol/session.js";
 import { type EventQueue, eventStream } from "../session/event-stream.js";
@@ -70,8 +71,7 @@ export class RemoteTask extends Endpoint {
     const signal = AbortSignal.any(options.signal ? [options.signal, over.signal] : [over.signal]);
     let state = startingState(input, options.history);
     let result: TaskState | undefined;
-    if (state.history.length > 0)
-      queue?.push(updateEvent(state.id, { op: "replace", path: "/history", value: state.history }));
+    if (state.history.length > 0) queue?.push(replacementEvent(state.id, state.history));
     try {
       const onEvent = ({ data }: { data: string }, reply: Incoming): void => {
         const event: TaskEvent = JSON.parse(data);
@@ -132,8 +132,6 @@ function failHandler(_callbackId: string, error: string): Promise<never> {
 function startingState(input: Json, history: readonly HistoryEntry[] = []): TaskState {
   const state = createTaskState(input, randomId());
   if (history.length === 0) return state;
-  const text = asText(input);
-  const content = Array.isArray(input) ? (input as ContentBlock[]) : [{ type: "text" as const, text }];
-  const payload = { role: "user" as const, content, channel: null };
-  return { ...state, history: [...history, { type: "message", payload, generation_status: "complete" }] };
+  const content = Array.isArray(input) ? (input as ContentBlock[]) : [{ type: "text" as const, text: asText(input) }];
+  return { ...state, history: [...history, userEntry(content)] };
 }

@@ -2,13 +2,13 @@
 import type { ModelReply } from "../models/model.js";
 import { NO_USAGE, opensTurn, promptOf } from "../protocol/history.js";
 import { isNote, noteEntry } from "../protocol/notes.js";
+import { promptBlocks } from "../protocol/prompt.js";
 import { type ContentBlock, type HistoryEntry, type ImageBlock, type TaskOutput, textOf } from "../protocol/record.js";
 import { asText, type Json, parseJson } from "../support/json.js";
 import { TOOL_NAME } from "../tools/define.js";
 import type { SessionContext } from "../tools/tool.js";
 import { type HookedPrompt, type HookedReply, type Hooks, runHooks } from "./hooks.js";
 import type { Turn } from "./turn.js";
-import { promptBlocks } from "./turn-entries.js";
 
 export async function screenPrompt(
   content: ContentBlock[],

@@ -2,7 +2,7 @@
 
 import { isUnfinished, lastTurnIndex } from "../protocol/history.js";
 import { noteEntry } from "../protocol/notes.js";
-import type { ContentBlock, TaskOutput } from "../protocol/record.js";
+import { type ContentBlock, type TaskOutput, userEntry } from "../protocol/record.js";
 import { messageOf, VibeError } from "../support/errors.js";
 import { Parked } from "../tools/tool.js";
 import { abandonCalls } from "./conversation.js";
@@ -12,7 +12,7 @@ import { type StopSignal, startClock, stopClock, stopSignal } from "./limits.js"
 import { loop } from "./loop.js";
 import { StoreFailure, type TaskRecord } from "./task-record.js";
 import { type Opening, Turn, type TurnEnd, type TurnOptions } from "./turn.js";
-import { endTurn, userEntry } from "./turn-entries.js";
+import { endTurn } from "./turn-entries.js";
 
 /** Without `opening`, continues the unfinished turn. Rejects only if the store fails. */
 export async function runTurn(options: TurnOptions, opening?: Opening): Promise<TurnEnd> {

@@ -12,6 +12,7 @@ import {
   type TaskOutput,
   type TaskResultEntry,
   textOf,
+  thinkingOf,
   type Usage,
 } from "./record.js";
 
@@ -245,13 +246,6 @@ export function noteItem(place: Place, { payload, generation_status, annotations
   const done = generation_status === "complete";
   const queued = body.kind === "steering" && !annotations?.delivered;
   return { ...place, ...body, type: "note", name: payload.type, done, queued, usage: annotations?.usage };
-}
-
-/** The thinking blocks of `content`, joined. */
-function thinkingOf(content: readonly ContentBlock[]): string {
-  let text = "";
-  for (const block of content) if (block.type === "thinking") text += block.thinking;
-  return text;
 }
 
 function endStateOf(output: TaskOutput): CallState {

@@ -209,6 +209,18 @@ export function createTaskState(input: Prompt | Json, id = ""): TaskState {
   return { id, input: input as Json, output: { status: "running" }, history: [] };
 }
 
+export function userEntry(content: ContentBlock[], annotations?: MessageAnnotations): MessageEntry {
+  const payload = { role: "user", content, channel: null } as const;
+  return { type: "message", payload, generation_status: "complete", ...(annotations && { annotations }) };
+}
+
+/** The thinking blocks of `content`, joined. */
+export function thinkingOf(content: readonly ContentBlock[]): string {
+  let text = "";
+  for (const block of content) if (block.type === "thinking") text += block.thinking;
+  return text;
+}
+
 /** The text blocks of `content`, joined. */
 export function textOf(content: readonly ContentBlock[]): string {
   let text = "";

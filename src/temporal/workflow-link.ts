@@ -1,9 +1,10 @@
 import { isDeepStrictEqual } from "node:util";
 import { importHistory } from "../agent/imported-history.js";
 import { Journal, newId, TaskRecord } from "../loop/task-record.js";
-import { endTurn, promptBlocks } from "../loop/turn-entries.js";
+import { endTurn } from "../loop/turn-entries.js";
 import { alreadyExists, idTaken, noSuchSession } from "../protocol/errors.js";
 import { isUnfinished, snapshot } from "../protocol/history.js";
+import { promptBlocks } from "../protocol/prompt.js";
 import type { HistoryEntry } from "../protocol/record.js";
 import type { ForkOptions, SessionOptions } from "../protocol/session.js";
 import type { Activity, Command, Following, Results, SessionLink, SessionUpdate } from "../session/backend.js";

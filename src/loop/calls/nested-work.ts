@@ -1,5 +1,6 @@
 /** Runs calls side by side: those of a step, and the calls and agents that a tool nests in its own call. */
 import { lastOpening, toolCallsIn } from "../../protocol/history.js";
+import { promptBlocks } from "../../protocol/prompt.js";
 import type { HistoryEntry, Prompt, TaskOutput, Usage } from "../../protocol/record.js";
 import { ToolError } from "../../protocol/tool-result.js";
 import { Semaphore } from "../../support/async.js";
@@ -11,7 +12,6 @@ import { checkPriced } from "../limits.js";
 import { type Setup, setupOf } from "../setup.js";
 import { newId } from "../task-record.js";
 import type { RunTurn, Turn, TurnEnd } from "../turn.js";
-import { promptBlocks } from "../turn-entries.js";
 import type { CallContext, CallPlace } from "./call-context.js";
 import { failureText, remarksOn } from "./result-text.js";
 import { callTool } from "./tool-pipeline.js";

@@ -1,6 +1,7 @@
 /** The one way to call a tool: repair, validate, hooks, permission, execute, hooks, record. */
 
 import type { ApprovalRequest, Callback } from "../../protocol/events.js";
+import { checkedImages } from "../../protocol/prompt.js";
 import type { Annotations, TaskOutput } from "../../protocol/record.js";
 import { ToolError, ToolResult } from "../../protocol/tool-result.js";
 import { messageOf, VibeError } from "../../support/errors.js";
@@ -19,7 +20,6 @@ import { type HookedCall, runHooks } from "../hooks.js";
 import { readAssessment } from "../permissions/permissions.js";
 import { StoreFailure } from "../task-record.js";
 import type { Turn } from "../turn.js";
-import { checkedImages } from "../turn-entries.js";
 import {
   type Arguments,
   allowanceOf,

@@ -1,7 +1,7 @@
 /** Gives back whatever the model was not sent of a result. It reads the record, so it needs no sandbox. */
 
 import { isToolCall } from "../../protocol/history.js";
-import type { HistoryEntry } from "../../protocol/record.js";
+import { type HistoryEntry, thinkingOf } from "../../protocol/record.js";
 import { ToolError, ToolResult } from "../../protocol/tool-result.js";
 import { AROUND_MATCH, firstMatches } from "../../support/text.js";
 import type { Tool } from "../../tools/tool.js";
@@ -45,8 +45,7 @@ export function readOutput(args: ReadOutputArgs, { history, maxChars, toolNamed 
 function wholeText(entry: HistoryEntry, toolNamed: (name: string) => Tool | undefined): string | undefined {
   if (entry.type === "task_result") return resultText(entry, toolNamed(entry.payload.name));
   if (isToolCall(entry)) return argumentsText(entry.payload.input, "");
-  if (entry.type !== "message") return undefined;
-  return entry.payload.content.map((block) => (block.type === "thinking" ? block.thinking : "")).join("") || undefined;
+  return (entry.type === "message" && thinkingOf(entry.payload.content)) || undefined;
 }
 
 /** Each value under its name, and without JSON's escapes, so that code can be quoted from it. */
