@@ -1,5 +1,5 @@
 import { LONGEST_TIMER_MS, onAbort } from "../support/async.js";
-import { CommandOutput, type ShownOutput } from "./command-output.js";
+import type { ShownOutput } from "./command-output.js";
 import type { SpawnOptions, Workspace } from "./workspace.js";
 
 /** The options of `runCommand`. */
@@ -27,6 +27,8 @@ export async function runCommand(
   command: string,
   options: CommandOptions = {},
 ): Promise<CommandResult> {
+  // Loaded here, so that the root import does without it.
+  const { CommandOutput } = await import("./command-output.js");
   const output = new CommandOutput(options.maxChars ?? 10_000_000);
   const ending = await runToEnd(workspace, command, {
     ...options,
