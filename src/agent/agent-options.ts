@@ -26,12 +26,12 @@ export interface Slots {
   tools?: readonly Tool[] | undefined;
   skills?: readonly SkillSource[] | undefined;
   /**
-   * By the name that prefixes each server's tools. If nothing reads a turn's events, one that is down gives a warning
-   * on stderr.
+   * MCP servers, by the name that prefixes each server's tools. If a server is down and nothing reads the turn's
+   * events, a warning goes to stderr.
    */
   mcps?: Readonly<Record<string, McpConfig>> | undefined;
   connectors?: readonly ConnectorConfig[] | undefined;
-  /** Installs the file and shell tools. Without one there are none. */
+  /** Installs the file and shell tools. Without a sandbox, the agent has neither. */
   sandbox?: Sandbox | undefined;
   hooks?: Hooks | readonly Hooks[] | undefined;
   permissions?: Permissions | undefined;
@@ -99,9 +99,9 @@ export interface AgentOptions<OutputSchema = unknown> extends Slots, ToolingOpti
    * the agent's sandbox, skills, servers and the like need.
    */
   instructions?: Instructions | undefined;
-  /** Specialists that it can hand the conversation to, each by a tool `transfer_to_<name>`. */
+  /** Specialists that the agent can hand the conversation to, each by a tool `transfer_to_<name>`. */
   handoffs?: readonly Agent[] | undefined;
-  /** What other agents and servers call it. */
+  /** What other agents and servers call this agent. */
   name?: string | undefined;
   description?: string | undefined;
   /** Tools, hooks and the like that several agents share. The agent's own are added to them. */
@@ -127,13 +127,13 @@ export interface AgentOptions<OutputSchema = unknown> extends Slots, ToolingOpti
   /** Session inputs that must be given, beside those that tools and hooks list. */
   inputs?: readonly SessionInput[] | undefined;
   /**
-   * Default: this process's memory. There, `agent.run` keeps its session only if it has an `id` or waits for an answer.
-   * Any other's `sessionId` is refused afterwards.
+   * Where sessions are kept. Default: this process's memory. In memory, `agent.run` keeps its session only if it was
+   * given an `id` or its turn waits for an answer. The `sessionId` of any other run cannot be reopened.
    */
   store?: SessionStore | undefined;
   /** Lets an approver allow a kind of call for later sessions too. */
   savedGrants?: SavedGrants | undefined;
-  /** Tools that it rejects are neither shown nor callable. To restrict subagents too, use `permissions`. */
+  /** Tools that this returns false for are neither shown nor callable. To restrict subagents too, use `permissions`. */
   toolFilter?: ((name: string) => boolean) | undefined;
   /** Whether the model reads the message of an exception other than `ToolError`. Default: `hide`. */
   toolErrors?: "hide" | "show" | undefined;

@@ -24,7 +24,7 @@ export interface Answer<Output = unknown> extends Trail {
 
 export type AgentRunOptions<RunSchema> = RunOptions & SessionOptions & RunSettings<RunSchema> & ContextOption;
 export type OutputOf<S> = S extends Schema ? Infer<S, Json> : unknown;
-/** The record holds JSON, so an output that is more, such as a date, loses its type there. */
+/** What a completed turn holds. The record is JSON, so an output with a `Date` or the like is typed as `Json`. */
 export type ValueOf<S> = S extends Schema
   ? { response: string; output: OutputOf<S> extends Json ? OutputOf<S> : Json }
   : AnswerValue;
@@ -34,7 +34,7 @@ export class Agent<OutputSchema = unknown> {
   readonly name: string | undefined;
   readonly description: string | undefined;
   readonly store: SessionStore;
-  /** What it was made from. Spread them into a new agent to vary it. */
+  /** The options that the agent was made with. Spread them into a new agent to vary it. */
   readonly options: Readonly<AgentOptions<OutputSchema>>;
   /** @internal */
   readonly setup: Setup;
@@ -79,7 +79,7 @@ export class Agent<OutputSchema = unknown> {
   }
 }
 
-/** The record holds JSON, so an output that is more, such as a date, is made again from the text. */
+/** The record cannot hold a `Date` or the like, so an output that has one is parsed again from the answer's text. */
 async function typedOutput(schema: Schema, text: string, stored: Json | undefined): Promise<unknown> {
   const parsed = await readTypedAnswer(schema, text);
   return parsed.problem !== undefined || isJson(parsed.value) ? stored : parsed.value;

@@ -51,12 +51,12 @@ export function assemble(options: AgentOptions): Setup {
     permissions: harness.policies,
     savedGrants: options.savedGrants,
     inputs: [
-      ...new Set([options, ...tools, ...hooks, ...capabilities, ...others].flatMap((user) => user.inputs ?? [])),
+      ...new Set([options, ...tools, ...hooks, ...capabilities, ...others].flatMap((part) => part.inputs ?? [])),
     ],
     secretEnvVars: [
       ...new Set([
         "MISTRAL_API_KEY",
-        ...[...models, ...tools, ...capabilities, ...others].flatMap((user) => user.secretEnvVars ?? []),
+        ...[...models, ...tools, ...capabilities, ...others].flatMap((part) => part.secretEnvVars ?? []),
       ]),
     ],
     limits,
@@ -68,19 +68,14 @@ export function assemble(options: AgentOptions): Setup {
 }
 
 function capabilitiesOf(harness: Harness, options: AgentOptions): Capability[] {
-  const { sandbox, skills, mcps, connectors, subagents } = harness;
+  const { tools, sandbox, skills, mcps, connectors, subagents } = harness;
   const capabilities = [...harness.capabilities];
   if (sandbox) capabilities.push(sandboxCapability(sandbox, workspaceTools));
   if (skills.length > 0) capabilities.push(skillsCapability(skills));
   if (subagents.length > 0) capabilities.push(subagentsCapability(subagents.map(asSubagent)));
   if (Object.keys(mcps).length + connectors.length > 0) capabilities.push(mcpCapability(mcps, connectors));
-  return [
-    ...capabilities,
-    ...toolingCapabilities(
-      options,
-      capabilities.length > 0 || harness.tools.length > FEW_TOOLS || harness.tools.some((tool) => tool.deferred),
-    ),
-  ];
+  const mayNeedSearch = capabilities.length > 0 || tools.length > FEW_TOOLS || tools.some((tool) => tool.deferred);
+  return [...capabilities, ...toolingCapabilities(options, mayNeedSearch)];
 }
 
 /** An agent with more tools than this may need tool search. */

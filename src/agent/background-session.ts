@@ -25,9 +25,7 @@ import { onAbort } from "../support/async.js";
 import { invalidConfig } from "../support/options.js";
 import type { Session } from "./session.js";
 
-/**
- * Carries out commands on a session, and keeps its turn going with nobody waiting on it. Servers and workers use it.
- */
+/** Carries out commands on a session, for a server or a worker, and keeps its turn going with no caller waiting. */
 export class BackgroundSession implements BackendSession {
   readonly #session: Session;
   readonly #listener: (event: SessionEvent) => void;
@@ -38,11 +36,11 @@ export class BackgroundSession implements BackendSession {
   #working: Promise<void> | undefined;
   /** Recognises a repeated send whose prompt is not in the record yet, such as while a hook screens it. */
   #latestSend: { key: string; prompt: string; accepted: Promise<string> } | undefined;
-  /** Looks for a new turn in the record after each event. It is set only until that turn appears. */
-  #onEvent: (() => void) | undefined;
-  /** The owner's latest request, for as long as the work that it asked for lasts. */
+  /** Called after each event, to see whether the prompt just sent is in the record yet. Unset once it is. */
+  #lookForTurn: (() => void) | undefined;
+  /** The owner's latest HTTP request, which a run's context is made from. It is dropped when the work ends. */
   #request: Request | undefined;
-  /** Set while the turn waits for a reader to come back. Ends that wait, and lets tools start again. */
+  /** Set while tool calls are held back because a chat's last reader has hung up. Call it to let them start again. */
   #endHold: (() => void) | undefined;
 
   /** Claims the session and checks its inputs. `listener` hears of what changes from then on. */
@@ -92,7 +90,7 @@ export class BackgroundSession implements BackendSession {
     this.#pause.abort();
   }
 
-  /** The turn has half of the time to end, and the rest to reach a point where it can pause. */
+  /** The turn has half of `graceMs` to end. Then it is asked to pause, and has the other half to do so. */
   async close(graceMs: number): Promise<void> {
     await this.#waitUntilIdle(graceMs / 2);
     this.pause();
@@ -144,7 +142,10 @@ export class BackgroundSession implements BackendSession {
     }
   }
 
-  /** Holds the turn's tools back, and cancels it after `cancelAfterMs`, unless it waits for an answer or is pausing. */
+  /**
+   * A chat's last reader has hung up. Tool calls are held back, and the turn is cancelled after `cancelAfterMs`, unless
+   * by then a reader is back, or the turn waits for an answer, or this process is handing it over.
+   */
   async #leave(turnId: string, cancelAfterMs: number): Promise<void> {
     const session = this.#session;
     const isUnderWay = (): boolean =>
@@ -181,29 +182,29 @@ export class BackgroundSession implements BackendSession {
 
   #forward(event: TaskEvent): void {
     if (event.type !== "task_result") this.#listener(event);
-    this.#onEvent?.();
+    this.#lookForTurn?.();
   }
 
   #start(prompt: Prompt, key: string, settings: PlainRunSettings | undefined): Promise<string> {
     return new Promise<string>((accept, refuse) => {
-      this.#onEvent = () => {
+      this.#lookForTurn = () => {
         const id = this.#turnWith(key);
         if (!id) return;
-        this.#onEvent = undefined;
+        this.#lookForTurn = undefined;
         this.#session.saved().then(() => accept(id), refuse);
       };
       const run = this.#run(prompt, key, settings).then(accept, (error: unknown) => {
         // If the prompt never reached the record, only its sender hears why. A later failure goes to every reader.
-        if (this.#onEvent) refuse(error);
+        if (this.#lookForTurn) refuse(error);
         else throw error;
       });
-      this.#addWork(run.then(() => false).finally(() => (this.#onEvent = undefined)));
+      this.#addWork(run.then(() => false).finally(() => (this.#lookForTurn = undefined)));
     });
   }
 
   /** Resolves with the turn's id. */
   async #run(prompt?: Prompt, idempotencyKey?: string, settings?: PlainRunSettings): Promise<string> {
-    // The turn cannot park on a live callback, so this keeps its tool waiting until a command answers it.
+    // A tool that cannot run again must stay running for its answer. This handler waits until a command brings one.
     const onCallback = (callback: Callback, unneeded: AbortSignal): Promise<undefined> | undefined =>
       isLive(this.#session.history, callback)
         ? new Promise((resolve) => onAbort(unneeded, () => resolve(undefined)))
@@ -235,8 +236,8 @@ export class BackgroundSession implements BackendSession {
     this.#listener({ type: "activity", payload: { running: true } });
     while (this.#work.length > 0) {
       try {
-        const wanted = (await Promise.all(this.#work.splice(0))).includes(true);
-        if (wanted && !this.#pause.signal.aborted && isUnfinished(this.#session.history)) await this.#run();
+        const shouldResume = (await Promise.all(this.#work.splice(0))).includes(true);
+        if (shouldResume && !this.#pause.signal.aborted && isUnfinished(this.#session.history)) await this.#run();
       } catch (error) {
         activity.error = failureOf(error);
       }

@@ -40,7 +40,7 @@ interface ClaimOptions extends Pick<SessionOptions, "inputs" | "metadata"> {
   setup: Setup;
   /** The history that a new session starts with: an imported one, or a fork's. */
   seed: readonly HistoryEntry[] | undefined;
-  /** Given if `seed` is imported. It makes the context for the `beforeTurn` hooks, which must pass that history. */
+  /** Given if `seed` is imported, and so must pass the `beforeTurn` hooks. It makes the context for those hooks. */
   screeningContext: ((header: SessionHeader) => MaybePromise<RunContext | undefined>) | undefined;
 }
 

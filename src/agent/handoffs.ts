@@ -55,7 +55,7 @@ export function successorOf(specialist: Setup): (from: Setup) => Setup {
   return memoized((from) => takeOver(specialist, from));
 }
 
-/** A specialist brings its model, instructions and tools. What restricted the agent before it still holds. */
+/** A specialist brings its model, instructions and tools. The earlier agent's hooks, rules and limits still hold. */
 function takeOver(own: Setup, from: Setup): Setup {
   return {
     ...own,
@@ -63,7 +63,7 @@ function takeOver(own: Setup, from: Setup): Setup {
     hasRunModel: from.hasRunModel,
     tools: [...own.tools, handBackTool(from)],
     familyTools: from.familyTools,
-    // Those of the agent before it come last, so that they see what the specialist's hooks have changed.
+    // The earlier agent's hooks come last, so that they see what the specialist's hooks have changed.
     hooks: [...own.hooks.filter((hooks) => !from.hooks.includes(hooks)), ...from.hooks],
     savedGrants: from.savedGrants,
     limits: stricter(from.limits, own.limits),
@@ -78,8 +78,8 @@ function takeOver(own: Setup, from: Setup): Setup {
 }
 
 /**
- * The lower of each limit. One that the specialist left at its default does not count, so a raised limit stays raised.
- * The earlier agent's budget is not lost: a turn charges that of every agent on its route.
+ * The lower of each limit. A limit that the specialist left at its default is ignored, so a raised limit stays raised.
+ * Only one budget fits here, but a turn charges the budget of every agent that has handed the conversation on.
  */
 function stricter(limits: Setup["limits"], { budget, ...own }: Setup["limits"]): Setup["limits"] {
   const result = { ...limits, budget: budget ?? limits.budget };

@@ -22,7 +22,7 @@ interface Message {
 type MessageCall = { id: string; function: { name: string; arguments: Json } };
 type Item = HistoryEntry | Message;
 
-/** Gives the earliest result of this id that no call has taken, since models reuse ids. */
+/** Gives the earliest result of this id that no earlier call has taken. Models reuse ids, so there may be several. */
 type TakeResult = (id: string) => TaskOutput | undefined;
 
 export function importHistory(given: ImportedHistory): HistoryEntry[] {

@@ -59,8 +59,8 @@ export class Listeners {
     return state;
   }
 
-  /** With no listener, failures that the latest turn survived would go unnoticed, so they become process warnings. */
-  warnIfAbsent(setup: Setup): void {
+  /** Turns the failures that the latest turn survived into process warnings, if no listener has seen them. */
+  warnIfUnheard(setup: Setup): void {
     const { history } = this.#record;
     if (this.#all.size === 0) warnOfFailures(history.slice(lastTurnIndex(history)), setup);
   }
@@ -70,7 +70,7 @@ const CONTROLS = unicodePattern(String.raw`\p{Cc}+`, "g");
 
 const warningsGivenBy = memoized((_: Setup) => new Set<string>());
 
-/** An agent warns once of each server and tool. */
+/** An agent warns only once about each server and each tool. */
 function warnOfFailures(entries: readonly HistoryEntry[], setup: Setup): void {
   const warnOnce = (problem: string, error = ""): void => {
     const given = warningsGivenBy(setup);

@@ -90,9 +90,9 @@ export class Session<Value extends AnswerValue = AnswerValue> extends BaseSessio
   /** The history that a new session starts with: an imported one, or a fork's. */
   readonly #seed: readonly HistoryEntry[] | undefined;
   #agent: Assembled;
-  #loading: Promise<Claim> | undefined;
-  #loaded: Claim | undefined;
-  /** The latest settings that a turn was given, whole: the record cannot hold a model object or a budget. */
+  #claiming: Promise<Claim> | undefined;
+  #claimed: Claim | undefined;
+  /** The settings of the latest turn that had any. They are kept here because the record cannot hold a model object. */
   #applied: { turnId: string; settings: RunSettings } | undefined;
 
   /** @internal */
@@ -107,12 +107,12 @@ export class Session<Value extends AnswerValue = AnswerValue> extends BaseSessio
 
   /** The history so far. A reopened session's is empty until its first use: `await session.state()` loads it. */
   get history(): HistoryEntry[] {
-    return snapshot(this.#loaded?.record.history ?? this.#seed ?? []);
+    return snapshot(this.#claimed?.record.history ?? this.#seed ?? []);
   }
 
   /** Resolves once all that the session has recorded is durable. */
   async saved(): Promise<void> {
-    await (await this.#load()).record.journal.commit();
+    await (await this.#claim()).record.journal.commit();
   }
 
   /**
@@ -120,7 +120,7 @@ export class Session<Value extends AnswerValue = AnswerValue> extends BaseSessio
    * Resolves with a function that stops listening.
    */
   async subscribe(listener: (event: TaskEvent) => void): Promise<() => void> {
-    return (await this.#load()).listeners.follow(listener);
+    return (await this.#claim()).listeners.follow(listener);
   }
 
   /** Replaces these of the agent's options from the next run on. What is open stays open. The change is not stored. */
@@ -130,12 +130,12 @@ export class Session<Value extends AnswerValue = AnswerValue> extends BaseSessio
 
   async answer(callbackId: string, value: unknown, options: AnswerOptions = {}): Promise<boolean> {
     const by = answererOf("answer()", options);
-    return (await this.#load()).callbacks.answer(callbackId, value, by);
+    return (await this.#claim()).callbacks.answer(callbackId, value, by);
   }
 
   async reject(callbackId: string, error: string, options: AnswerOptions = {}): Promise<boolean> {
     const by = answererOf("reject()", options);
-    return (await this.#load()).callbacks.reject(callbackId, error, by);
+    return (await this.#claim()).callbacks.reject(callbackId, error, by);
   }
 
   override compact(options: CompactOptions & ContextOption = {}): Promise<boolean> {
@@ -144,13 +144,13 @@ export class Session<Value extends AnswerValue = AnswerValue> extends BaseSessio
 
   /** What approvers have allowed for the rest of this session, and what the agent's `savedGrants` list. */
   async grants(): Promise<Grant[]> {
-    return (await this.#load()).callbacks.grants.list(this.#agent.setup.savedGrants);
+    return (await this.#claim()).callbacks.grants.list(this.#agent.setup.savedGrants);
   }
 
   /** Takes back one of `grants()`, so that such calls ask again. Resolves with false if there is no such grant. */
   async revokeGrant(grant: Grant): Promise<boolean> {
     const checked = checkedGrant(grant);
-    return (await this.#load()).callbacks.grants.revoke(checked, this.#agent.setup.savedGrants);
+    return (await this.#claim()).callbacks.grants.revoke(checked, this.#agent.setup.savedGrants);
   }
 
   /** Hooks that screen the prompt get `context`, or else that of the latest run. */
@@ -158,20 +158,20 @@ export class Session<Value extends AnswerValue = AnswerValue> extends BaseSessio
     checkOptions("steer()", options, STEER_RULES);
     const { idempotencyKey } = options;
     const given = promptBlocks(prompt);
-    const loaded = await this.#load();
-    const { record, conversation } = loaded;
+    const claimed = await this.#claim();
+    const { record, conversation } = claimed;
     // A run that has just been asked for may not have put its turn in the record yet.
-    while (this.running && !isUnfinished(record.history)) await this.#nextChange(loaded);
+    while (this.running && !isUnfinished(record.history)) await this.#nextChange(claimed);
     const isRepeat = (): boolean => idempotencyKey !== undefined && wasSteeredWith(record.history, idempotencyKey);
     const isWanted = (): boolean => isUnfinished(record.history) && !isRepeat();
     const { hooks } = conversation.setup;
     let content = given;
     if (isWanted() && hooks.length > 0) {
-      const context = options.context ?? (await this.makeContext?.(loaded.writer.session));
+      const context = options.context ?? (await this.makeContext?.(claimed.writer.session));
       content = await screenPrompt(given, hooks, conversation.context(new AbortController().signal, context));
     }
     if (isWanted()) {
-      // It is recorded twice: as it is queued, and as it is delivered.
+      // The message is recorded twice: when it is queued, and when it is delivered.
       record.journal.size.check("The prompt", [content, content]);
       queueSteering(record, content, idempotencyKey);
     } else if (!isRepeat()) return false;
@@ -179,25 +179,28 @@ export class Session<Value extends AnswerValue = AnswerValue> extends BaseSessio
     return true;
   }
 
-  /** @internal Restores the latest turn's settings, with `given` on top. With `isRetry`, reopens it if it failed. */
+  /**
+   * @internal Gets the latest turn ready to go on: restores its settings, with `given` on top. With `isRetry`, a turn
+   * that has failed becomes unfinished again.
+   */
   async prepare(given: RunSettings | undefined, isRetry: boolean): Promise<void> {
-    const loaded = this.#loaded ?? (await this.#load());
-    const { record } = loaded;
+    const claimed = this.#claimed ?? (await this.#claim());
+    const { record } = claimed;
     const { turn, settings: stored } = lastOpening(record.history)?.annotations ?? {};
-    const settings = turn && (given ?? stored) && (await this.#applySettings(loaded, turn.id, given, stored));
+    const settings = turn && (given ?? stored) && (await this.#applySettings(claimed, turn.id, given, stored));
     if (isRetry) reopenTurn(record);
     if (settings && given) record.annotate(lastTurnIndex(record.history), { settings });
     if (isRetry || given) await record.journal.commit();
   }
 
-  /** @internal Records when a chat's last reader hung up, or with null that one is back, for every server to see. */
+  /** @internal Records, for every server to see, when a chat's last reader hung up, or null if a reader is back. */
   markUnread(since: number | null): Promise<void> {
-    const { record } = this.#loaded as Claim;
+    const { record } = this.#claimed as Claim;
     record.annotate(lastTurnIndex(record.history), { unread_since: since });
     return record.journal.commit();
   }
 
-  /** Makes the conversation use a turn's settings. Returns what the record can hold of them. */
+  /** Makes the conversation use a turn's settings. Returns the part of them that can be stored in the record. */
   async #applySettings(
     { conversation }: Claim,
     turnId: string,
@@ -215,37 +218,37 @@ export class Session<Value extends AnswerValue = AnswerValue> extends BaseSessio
   protected async runTurn(run: Run<LocalRunOptions>): Promise<RunResult> {
     const { prompt, options, queue } = run;
     const content = prompt === undefined ? undefined : promptBlocks(prompt);
-    const loaded = await this.#loadToWork(options.context);
-    const { history, journal } = loaded.record;
+    const claimed = await this.#claimToWork(options.context);
+    const { history, journal } = claimed.record;
     const { idempotencyKey } = options;
-    const start = content ? findEarlierSend(loaded, content, idempotencyKey) : lastTurnIndex(history);
+    const start = content ? findEarlierSend(claimed, content, idempotencyKey) : lastTurnIndex(history);
     if (!content && start < 0)
       throw new VibeError("not_found", "This session has no turn to resume. Start one with run().");
     const isLatest = start >= 0 && start === lastTurnIndex(history);
     const isRetry = (run.isRetry || content !== undefined) && isLatest && hasTurnFailed(history);
     if (history[start]?.annotations?.outcome && !isRetry) {
-      // The store may have refused the ending when it happened.
+      // The turn has ended already. If the store refused that write at the time, this is another try.
       await journal.commit();
       return replay(turnState(history, start), queue);
     }
 
-    const context = this.makeContext ? await this.#madeContext(loaded, run.signal) : options.context;
+    const context = this.makeContext ? await this.#madeContext(claimed, run.signal) : options.context;
     if (!context && this.makeContext) return { state: turnState(history), paused: true };
     if (!context && openingAt(history, start)?.annotations.has_own_keys)
       throw invalidConfig("This turn's context had its own keys, which are never stored. Give it again to go on.");
-    loaded.conversation.useContext(context);
+    claimed.conversation.useContext(context);
 
     const given = settingsIn(options);
     const opening: Opening | undefined = content && start < 0 ? { id: newId(), content, idempotencyKey } : undefined;
     if (opening) {
       if (context?.keys) opening.hasOwnKeys = Object.values(context.keys).some(Boolean);
       journal.size.check("The prompt", content);
-      if (given) opening.settings = await this.#applySettings(loaded, opening.id, given);
-      loaded.listeners.turnId = opening.id;
+      if (given) opening.settings = await this.#applySettings(claimed, opening.id, given);
+      claimed.listeners.turnId = opening.id;
     } else await this.prepare(given, isRetry);
-    const stopFollowing = queue && loaded.listeners.follow((event) => queue.push(event));
+    const stopFollowing = queue && claimed.listeners.follow((event) => queue.push(event));
     try {
-      return await this.#drive(loaded, opening, run);
+      return await this.#drive(claimed, opening, run);
     } finally {
       stopFollowing?.();
     }
@@ -253,15 +256,15 @@ export class Session<Value extends AnswerValue = AnswerValue> extends BaseSessio
 
   /** @internal */
   protected async cancelTurn(): Promise<void> {
-    const loaded = await this.#load();
-    if (this.running || !isUnfinished(loaded.record.history)) return;
-    abandonCalls(loaded.record.history, loaded.conversation);
-    await endAsCanceled(loaded);
+    const claimed = await this.#claim();
+    if (this.running || !isUnfinished(claimed.record.history)) return;
+    abandonCalls(claimed.record.history, claimed.conversation);
+    await endAsCanceled(claimed);
   }
 
   /** @internal */
   protected async dropTurns(fromTurnId: string): Promise<Prompt> {
-    const { record, conversation, callbacks, listeners } = await this.#load();
+    const { record, conversation, callbacks, listeners } = await this.#claim();
     const index = indexOfTurn(record.history, fromTurnId);
     const prompt = promptOf(openingAt(record.history, index)?.payload.content ?? []);
     abandonCalls(record.history, conversation);
@@ -278,7 +281,7 @@ export class Session<Value extends AnswerValue = AnswerValue> extends BaseSessio
     signal: AbortSignal,
     { instructions, context }: CompactOptions & ContextOption,
   ): Promise<boolean> {
-    const { conversation, record, callbacks, writer } = await this.#loadToWork(context);
+    const { conversation, record, callbacks, writer } = await this.#claimToWork(context);
     if (isUnfinished(record.history)) throw turnUnfinished();
     conversation.useContext(context ?? (await this.makeContext?.(writer.session)) ?? conversation.runContext);
     const host = { announce: () => undefined, handlerFailed() {} };
@@ -287,37 +290,37 @@ export class Session<Value extends AnswerValue = AnswerValue> extends BaseSessio
 
   /** @internal */
   protected async copy({ id, before, metadata }: ForkOptions): Promise<Session<Value>> {
-    const { record, writer } = await this.#load();
+    const { record, writer } = await this.#claim();
     const options = { id, inputs: writer.session.inputs, metadata: metadata ?? writer.session.metadata };
     const copy = new Session<Value>(this.#agent, this.#store, options, historyBefore(snapshot(record.history), before));
-    const loaded = await copy.#load();
+    const claimed = await copy.#claim();
     // The open calls are still the original's, so their tools are not told that they were cancelled.
-    if (isUnfinished(loaded.record.history)) await endAsCanceled(loaded);
+    if (isUnfinished(claimed.record.history)) await endAsCanceled(claimed);
     return copy;
   }
 
   /** @internal */
   protected async readHistory(): Promise<HistoryEntry[]> {
-    return (await this.#load()).record.history;
+    return (await this.#claim()).record.history;
   }
 
   /** @internal */
   protected async release(): Promise<void> {
-    const loaded = this.#loaded ?? (await this.#loading?.catch(() => undefined));
-    if (!loaded) return;
+    const claimed = this.#claimed ?? (await this.#claiming?.catch(() => undefined));
+    if (!claimed) return;
     try {
-      await loaded.conversation.close();
+      await claimed.conversation.close();
     } finally {
-      loaded.record.seal();
+      claimed.record.seal();
       // Whatever is unsaved has already been reported by the call that wrote it. This is one more try.
-      await loaded.record.journal.commit().catch(() => {});
-      await loaded.writer.close();
+      await claimed.record.journal.commit().catch(() => {});
+      await claimed.writer.close();
     }
   }
 
   /** Runs a new turn, or without `opening` the unfinished one, until it ends, parks or pauses. */
-  async #drive(loaded: Claim, opening: Opening | undefined, run: Run<LocalRunOptions>): Promise<RunResult> {
-    const { conversation, record, callbacks, listeners } = loaded;
+  async #drive(claimed: Claim, opening: Opening | undefined, run: Run<LocalRunOptions>): Promise<RunResult> {
+    const { conversation, record, callbacks, listeners } = claimed;
     const { options, signal, queue } = run;
     const { onApproval, onCallback, pause } = options;
     const handlerErrors: unknown[] = [];
@@ -341,21 +344,21 @@ export class Session<Value extends AnswerValue = AnswerValue> extends BaseSessio
       throw turnError(error.code, error.message, turnState(record.history), this.id, error.cause);
     }
     const state = listeners.announceResult();
-    listeners.warnIfAbsent(this.#agent.setup);
+    listeners.warnIfUnheard(this.#agent.setup);
     return { state, paused: end.stop === "paused", cause: end.stop === "ended" ? end.cause : handlerErrors[0] };
   }
 
-  /** Calls `makeContext`, and gives up on it if it ignores a cancellation, as with a hook. */
+  /** Calls `makeContext`. As with a hook, the run stops waiting for it shortly after a cancellation. */
   async #madeContext({ writer }: Claim, signal: AbortSignal): Promise<RunContext | undefined> {
     const stop = stopSignal(signal);
     return Promise.race([this.makeContext?.(writer.session), stop.abandoned]).finally(stop.release);
   }
 
-  /** `context` is that of the run which needs the session, for the hooks that screen an imported history. */
-  #load(context?: RunContext): Promise<Claim> {
+  /** Claims the session in its store, once. Hooks that screen an imported history are given `context`. */
+  #claim(context?: RunContext): Promise<Claim> {
     this.assertOpen();
     const { inputs, metadata, history } = this.#options;
-    this.#loading ??= claim(this.#store, {
+    this.#claiming ??= claim(this.#store, {
       id: this.id,
       inputs,
       metadata,
@@ -363,20 +366,20 @@ export class Session<Value extends AnswerValue = AnswerValue> extends BaseSessio
       seed: this.#seed,
       screeningContext: history && (this.makeContext ?? (() => context)),
     }).then(
-      (claimed) => (this.#loaded = claimed),
+      (claimed) => (this.#claimed = claimed),
       (error: unknown) => {
-        this.#loading = undefined;
+        this.#claiming = undefined;
         throw error;
       },
     );
-    return this.#loading;
+    return this.#claiming;
   }
 
-  /** `configure` takes effect only here, between runs, so that no turn has new tools under its old permissions. */
-  async #loadToWork(context: RunContext | undefined): Promise<Claim> {
-    const loaded = await this.#load(context);
-    loaded.conversation.reconfigure(this.#agent.setup);
-    return loaded;
+  /** Also applies what `configure` has changed. Doing so only between runs keeps a turn's tools and rules in step. */
+  async #claimToWork(context: RunContext | undefined): Promise<Claim> {
+    const claimed = await this.#claim(context);
+    claimed.conversation.reconfigure(this.#agent.setup);
+    return claimed;
   }
 
   /** Resolves at the next event, or when the work that is under way ends. */
@@ -398,7 +401,7 @@ function findEarlierSend({ record, conversation }: Claim, content: ContentBlock[
   if (key === undefined) return -1;
   const index = findTurn(record.history, "idempotency_key", key);
   const earlier = openingAt(record.history, index)?.payload.content;
-  // A prompt that no hook passed was never recorded, so its turn cannot be retried, and nothing of it has run.
+  // If the turn failed before hooks had passed its prompt, the prompt was not recorded, and is sent afresh.
   if (earlier?.length === 0 && index === lastTurnIndex(record.history) && hasTurnFailed(record.history)) return -1;
   const mayBeRewritten = conversation.setup.hooks.some((hooks) => hooks.beforeTurn);
   if (earlier && !mayBeRewritten && !sameJson(earlier, content)) {

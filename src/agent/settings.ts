@@ -1,6 +1,6 @@
 /**
- * The two ways to vary an agent in an open session. `configure` lasts until the session closes and is never stored.
- * A run's settings hold for its whole turn, in any process, so the record keeps what it can of them.
+ * The two ways to vary an agent in an open session. `configure` lasts until the session closes and is never stored. A
+ * run's settings hold for its whole turn, in any process, so they are stored as far as JSON can hold them.
  */
 
 import { checkPriced, type Limits, limitsCost } from "../loop/limits.js";
@@ -10,7 +10,6 @@ import type { StoredSettings } from "../protocol/record.js";
 import * as is from "../support/option-rules.js";
 import { checkOptions, invalidConfig, type Rules, withDefaults } from "../support/options.js";
 import { outputFormat, SCHEMA, type Schema } from "../tools/schemas/schema.js";
-import type { Agent } from "./agent.js";
 import { type AgentOptions, LIMIT_RULES } from "./agent-options.js";
 import { assemble } from "./assemble.js";
 
@@ -19,9 +18,9 @@ const SETTING_NAMES = ["model", "instructions", "tools", "toolFilter", "permissi
 /** The options of an agent that can change in the middle of a session, since nothing is opened for them. */
 export type SessionSettings = { [Name in (typeof SETTING_NAMES)[number]]?: AgentOptions[Name] | undefined };
 
-export type Assembled = { options: Agent["options"]; setup: Setup };
+export type Assembled = { options: Readonly<AgentOptions>; setup: Setup };
 
-/** An agent with other settings, for a session that keeps its capabilities open and its inputs as they were checked. */
+/** Applies `configure`. The session keeps the capabilities that it has open and the inputs that it has checked. */
 export function reassemble({ options: before, setup }: Assembled, changes: SessionSettings): Assembled {
   checkOptions("configure", changes, Object.fromEntries(SETTING_NAMES.map((name) => [name, is.ANYTHING])));
   const options = withDefaults(before, changes) as AgentOptions;
@@ -57,11 +56,11 @@ export interface RunSettings<OutputSchema = unknown> {
 export const SETTING_RULES: Rules<RunSettings> = { model: is.ANYTHING, limits: is.OBJECT, outputSchema: SCHEMA };
 
 /** A turn's settings as they were given, as the loop uses them, and as the record holds them. */
-export type Applied = { settings: RunSettings; setup: Setup; stored: StoredSettings };
+type Applied = { settings: RunSettings; setup: Setup; stored: StoredSettings };
 
 /**
- * Lays `given` over what the turn had so far: `remembered` if it began in this process, and otherwise `stored`.
- * Throws rather than go on with another model or without a budget, if the record could not hold one.
+ * Lays `given` over the turn's earlier settings: `remembered` if the turn began in this process, or else `stored`. If
+ * the turn had a model object or a budget, which cannot be stored, this throws unless they are given again.
  */
 export async function applySettings(
   base: Setup,
@@ -70,7 +69,7 @@ export async function applySettings(
   remembered?: RunSettings,
 ): Promise<Applied> {
   if (given.limits) checkOptions("limits", given.limits, LIMIT_RULES);
-  const earlier = remembered ?? restore(stored);
+  const earlier = remembered ?? fromStored(stored);
   const settings = { ...withDefaults(earlier, given), limits: withDefaults(earlier.limits ?? {}, given.limits) };
   const missing = stored.unstored?.find((name) => !(name === "model" ? settings.model : settings.limits.budget));
   if (missing)
@@ -88,11 +87,11 @@ export async function applySettings(
   return {
     settings,
     setup: { ...setup, secretEnvVars: [...base.secretEnvVars, ...keys] },
-    stored: await store(settings, base),
+    stored: await toStored(settings, base),
   };
 }
 
-async function store(
+async function toStored(
   { model, limits: { budget, ...limits } = {}, outputSchema }: RunSettings,
   base: Setup,
 ): Promise<StoredSettings> {
@@ -112,7 +111,7 @@ async function store(
   return unstored.length > 0 ? { ...stored, unstored } : stored;
 }
 
-function restore({ model, limits = {}, output_schema }: StoredSettings): RunSettings {
+function fromStored({ model, limits = {}, output_schema }: StoredSettings): RunSettings {
   const numbers = Object.entries(limits).map(([name, limit]) => [name, limit ?? Number.POSITIVE_INFINITY]);
   return { model, limits: Object.fromEntries(numbers), outputSchema: output_schema };
 }

@@ -76,7 +76,7 @@ type WithInputs<Options, Types extends AgentTypes> = keyof InputValues<Types["in
 
 type Option = keyof AgentOptions;
 
-/** The tools that each option adds. Where their names are unknown, that is `string`. */
+/** The names of the tools that each option adds. `string` means that they are known only at run time. */
 interface AddedTools {
   sandbox: FileTool | "bash" | `process_${"start" | "output" | "write" | "stop" | "list"}`;
   skills: "skill";
@@ -89,7 +89,7 @@ interface AddedTools {
 type FileTool = "read_file" | "write_file" | "search_replace" | "grep" | "glob";
 type AlwaysPossible = "read_output" | "search_tools";
 
-/** `Value` if that option was given. */
+/** `Value` if the option `Name` is among the `Given` options, and otherwise `never`. */
 type If<Given, Name extends Option, Value> = Name extends Given ? Value : never;
 
 type Calls<Given extends Option, Tools, Subagents, Specialists> =
@@ -106,7 +106,7 @@ type HooksFor<Known extends AgentTypes["calls"]> = Hooks<NamedCall<Known>> | rea
 
 interface AgentConstructor {
   readonly prototype: Agent;
-  /** A model, its instructions and its tools. It holds no conversation, so one agent serves any number of sessions. */
+  /** Makes an agent, and infers from the options what tools and session inputs it has. */
   new <
     OutputSchema = unknown,
     Name extends string = string,

@@ -73,7 +73,7 @@ export function agentTool<Output extends Schema | undefined>(
     });
     const { events, sessionId } = await delegate(task, runOptions, context);
     const state = await finalState(events, context).catch((error: unknown) => {
-      // Its cause is what `ask` threw to park the turn here.
+      // If `context.ask` threw to park the calling turn, the remote run reports that as its cause. Rethrow it.
       throw error instanceof RunError ? (error.cause ?? error) : error;
     });
     const { output } = state;
@@ -92,10 +92,7 @@ export function agentTool<Output extends Schema | undefined>(
   } as AgentTool<Output>;
 }
 
-/**
- * Reports the remote agent's usage after each of its steps. If that breaks a limit it throws, which cancels the remote
- * run.
- */
+/** Reads the remote run to its end, and reports its usage on the way. Past a limit, that throws and cancels the run. */
 async function finalState(events: AsyncIterable<TaskEvent>, context: ToolContext): Promise<TaskState> {
   let state = createTaskState(null);
   for await (const { type, payload } of events) {
@@ -108,8 +105,8 @@ async function finalState(events: AsyncIterable<TaskEvent>, context: ToolContext
 }
 
 /**
- * A remote callback as the calling agent asks it. An approval's tool gets the agent's name before it, so that allowing
- * the remote `bash` never allows the local one.
+ * A remote callback, as the calling agent puts it to its own host. An approval's tool is prefixed with the remote
+ * agent's name, so that allowing the remote `bash` never allows the local one.
  */
 function asLocalCallback(callback: Callback, agent: string): { name: string; input: Json } {
   const { name, input } = callback;

@@ -10,7 +10,7 @@ import { CONNECTION_RULES, type ConnectionOptions, type Fetch, Transport } from 
 
 /** The options of `remoteAgent` and `remoteTask`. */
 export interface RemoteAgentOptions extends ConnectionOptions {
-  /** Functions that carry out the agent's `clientTool`s, by name. The model reads what one throws. */
+  /** Functions that carry out the agent's `clientTool`s, by name. If a function throws, the model reads the error. */
   tools?: ClientTools | undefined;
 }
 
@@ -24,7 +24,7 @@ export class Endpoint {
   protected readonly tools: ClientTools;
 
   constructor(options: RemoteAgentOptions, defaultFetch?: Fetch) {
-    // What `serve` returns can be passed as it is.
+    // `close` is ignored, so that the result of `serve` can be passed as the options.
     const { close: _, ...given } = Object(options);
     checkOptions("A client", isObject(options) ? given : options, RULES, { required: ["url"] });
     this.transport = new Transport({ ...options, fetch: options.fetch ?? defaultFetch });
@@ -36,7 +36,7 @@ export class Endpoint {
   }
 }
 
-/** Carries out the agent's client tools, by name. What one throws, the model reads. */
+/** The `tools` option of a client: a function for each of the agent's `clientTool`s. */
 export type ClientTools = Readonly<
   Record<string, { run(input: never, context: { signal: AbortSignal }): unknown }["run"]>
 >;

@@ -23,11 +23,11 @@ const STREAM_SILENCE_MS = 40_000;
 /** The options of a session on a server. */
 export interface RemoteSessionOptions extends SessionOptions {
   /**
-   * Reads only so many of the latest turns, and those that come after them. Every history that the session gives then
-   * starts there, and `agent.history` pages back. The model still sees the whole conversation. Default: all.
+   * Reads only this many of the latest turns, and the turns that come after them. Every history that the session gives
+   * then starts there, and `agent.history` pages back. The model still sees the whole conversation. Default: all.
    *
-   * So it cannot repeat an earlier turn by its `idempotencyKey`. The server takes these turns from the end of the
-   * stored session. It reads the rest only to page back, to send events or to run a turn.
+   * Such a session cannot repeat an earlier turn by its `idempotencyKey`. The server takes these turns from the end of
+   * the stored session, and reads the rest only to page back, to send events or to run a turn.
    */
   turns?: number | undefined;
 }
@@ -66,7 +66,7 @@ export class HttpLink implements SessionLink {
 
   async create(): Promise<void> {
     const body = { ...this.#options, id: this.id };
-    this.#note(
+    this.#moveTo(
       await this.#transport.json({ method: "POST", path: `/sessions${this.#query()}`, body }, this.#creationKey),
     );
   }
@@ -96,23 +96,23 @@ export class HttpLink implements SessionLink {
     signal: AbortSignal,
     { oneTurn }: Following = {},
   ): Promise<void> {
-    // A server gives the latest turns at once, but has to read all of a long session before its events begin.
+    // A plain read gives the latest turns at once, while the events of a long session take a while to begin.
     const readsFirst = !this.#position || (!oneTurn && this.#position.start > 0);
     let at = readsFirst ? await this.#read() : (this.#position as Position);
     listener({ history: at.history, ...(!oneTurn && at.start > 0 && { hasEarlier: true, activity: at.activity }) });
 
-    /** Set from when a change reaches back before the turns that were read, until a snapshot replaces them. */
-    let isLost = false;
+    /** Set when a patch changes a turn that was not read, as a rewind can. The stream then restarts with a snapshot. */
+    let needsSnapshot = false;
     const connect = async (progressed: () => void): Promise<void> => {
-      const lost = new AbortController();
+      const restart = new AbortController();
       let ready = false;
       const onEvent = ({ id = at.eventId, data }: { id?: string | undefined; data: string }): void => {
-        if (lost.signal.aborted) return;
+        if (restart.signal.aborted) return;
         const event: StreamEvent = JSON.parse(data);
         progressed();
         const patches = event.type === "history_update" ? shifted(event.payload.patches, at.start) : [];
-        isLost = !patches;
-        if (!patches) return void lost.abort();
+        needsSnapshot = !patches;
+        if (!patches) return void restart.abort();
         ready ||= event.type === "ready";
         at = this.#position = advance(at, event, patches, id);
         listener({
@@ -122,26 +122,26 @@ export class HttpLink implements SessionLink {
           activity: ready ? at.activity : undefined,
         });
       };
-      // A stream that the server ends leaves its connection for the next request.
+      // With `until=ended` the server ends the stream, so its connection can be reused for the next request.
       const path = `${this.#path}/events${this.#query(at, oneTurn ? ["until=ended"] : [])}`;
-      const call = isLost ? { path } : { path, headers: { "last-event-id": at.eventId } };
-      const stop = this.#turns ? AbortSignal.any([signal, lost.signal]) : signal;
+      const call = needsSnapshot ? { path } : { path, headers: { "last-event-id": at.eventId } };
+      const stop = this.#turns ? AbortSignal.any([signal, restart.signal]) : signal;
       await this.#transport
         .events(call, { signal: stop, onEvent, silenceMs: STREAM_SILENCE_MS })
         .catch((error: unknown) => {
-          if (!lost.signal.aborted) throw error;
+          if (!restart.signal.aborted) throw error;
         });
-      if (lost.signal.aborted) return connect(progressed);
+      if (restart.signal.aborted) return connect(progressed);
       if (!signal.aborted)
         throw new VibeError("network", `The events of session ${this.id} broke off. Reopen it and resume.`);
     };
-    await this.#transport.persist(connect, signal).catch((error: unknown) => {
+    await this.#transport.retrying(connect, signal).catch((error: unknown) => {
       if (!signal.aborted) throw error;
     });
   }
 
   async #read(): Promise<Position> {
-    return this.#note(await this.#transport.json({ path: this.#path + this.#query(this.#position) }));
+    return this.#moveTo(await this.#transport.json({ path: this.#path + this.#query(this.#position) }));
   }
 
   /** Once the first turn to read is known, it stays the same, so that indexes into the history keep their meaning. */
@@ -151,7 +151,7 @@ export class HttpLink implements SessionLink {
     return query && `?${query}`;
   }
 
-  #note({ state, running, last_event_id, history_start: start = 0 }: SessionView): Position {
+  #moveTo({ state, running, last_event_id, history_start: start = 0 }: SessionView): Position {
     this.#position = { eventId: last_event_id, start, history: state.history, activity: { running } };
     return this.#position;
   }

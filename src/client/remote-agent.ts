@@ -35,9 +35,8 @@ export class RemoteAgent extends Endpoint {
   }
 
   /** The caller's sessions, most recently updated first. */
-  async sessions(page: { offset?: number; limit?: number } = {}): Promise<SessionListing[]> {
-    const path = `/sessions${queryFor("sessions()", page)}`;
-    return (await this.transport.json<{ sessions: SessionListing[] }>({ path })).sessions;
+  sessions(page: { offset?: number; limit?: number } = {}): Promise<SessionListing[]> {
+    return this.#list("sessions", page);
   }
 
   /** A page of a session's history: its latest `turns`, or the latest that come `before` the turn of that id. */
@@ -48,16 +47,13 @@ export class RemoteAgent extends Endpoint {
     checkOptions("history()", page, { turns: COUNT, before: STRING }, { required: ["turns"] });
     const before = page.before === undefined ? "" : `&before=${encodeURIComponent(page.before)}`;
     const path = `${sessionPath(id)}/history?turns=${page.turns}${before}`;
-    const { history, history_start } = await this.transport.json<{ history: HistoryEntry[]; history_start?: number }>({
-      path,
-    });
-    return { history, hasEarlier: history_start !== undefined };
+    const reply = await this.transport.json<{ history: HistoryEntry[]; history_start?: number }>({ path });
+    return { history: reply.history, hasEarlier: reply.history_start !== undefined };
   }
 
   /** The approvals that wait for the caller's roles, in all the sessions of its tenant, oldest first. */
-  async approvals(page: { offset?: number; limit?: number } = {}): Promise<WaitingApproval[]> {
-    const path = `/approvals${queryFor("approvals()", page)}`;
-    return (await this.transport.json<{ approvals: WaitingApproval[] }>({ path })).approvals;
+  approvals(page: { offset?: number; limit?: number } = {}): Promise<WaitingApproval[]> {
+    return this.#list("approvals", page);
   }
 
   /** Answers one of `approvals()`, and its turn goes on. Resolves with false if someone else was first. */
@@ -86,7 +82,7 @@ export class RemoteAgent extends Endpoint {
     return this.#run(prompt, options);
   }
 
-  /** The agent as a subagent. Each call has a session of its own there, which survives parking and restarts here. */
+  /** The agent as a subagent. Each call gets its own remote session, which outlasts the caller's parks and restarts. */
   asTool<Output extends Schema | undefined = undefined>(options: AgentToolOptions<Output>): AgentTool<Output> {
     const tool = agentTool(options, true, async (task, runOptions, context) => {
       const id = await sessionIdFor(context);
@@ -103,6 +99,13 @@ export class RemoteAgent extends Endpoint {
       await this.transport.json({ method: "POST", path: `${sessionPath(await sessionIdFor(call))}/cancel` });
     };
     return { ...tool, onAbandon };
+  }
+
+  /** One page of a listing. The server checks the two numbers. */
+  async #list<Item>(name: "sessions" | "approvals", page: { offset?: number; limit?: number }): Promise<Item[]> {
+    checkOptions(`${name}()`, page, { offset: ANYTHING, limit: ANYTHING });
+    const path = `/${name}?offset=${page.offset ?? 0}&limit=${page.limit ?? 50}`;
+    return (await this.transport.json<Record<typeof name, Item[]>>({ path }))[name];
   }
 
   #session(options: RemoteSessionOptions, creationKey?: string): RemoteSession {
@@ -136,13 +139,7 @@ type ToolsOf<Types extends AgentTypes> = {
   ) => MaybePromise<Call["result"]>;
 } & (string extends Types["calls"]["name"] ? ClientTools : unknown);
 
-/** The server checks the two numbers. */
-function queryFor(method: string, page: { offset?: number; limit?: number }): string {
-  checkOptions(method, page, { offset: ANYTHING, limit: ANYTHING });
-  return `?offset=${page.offset ?? 0}&limit=${page.limit ?? 50}`;
-}
-
-/** The same for every attempt at a call. */
+/** The id of the remote session for one call of the tool. Every attempt at that call gets the same id. */
 function sessionIdFor({ sessionId, callId }: Pick<ToolContext, "sessionId" | "callId">): Promise<string> {
   return idFor(`${sessionId} ${callId}`);
 }

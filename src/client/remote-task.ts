@@ -10,7 +10,7 @@ import {
   userEntry,
 } from "../protocol/record.js";
 import type { RunOptions } from "../protocol/session.js";
-import { type EventQueue, eventStream } from "../session/event-stream.js";
+import { eventStream, type Reader } from "../session/event-stream.js";
 import { consult, RUN_RULES } from "../session/options.js";
 import { messageOf, VibeError } from "../support/errors.js";
 import { asText, type Json } from "../support/json.js";
@@ -45,16 +45,11 @@ const RULES: Rules<TaskRunOptions> = {
 export class RemoteTask extends Endpoint {
   /** Leaving the loop early cancels the task. */
   run(input: Json, options: TaskRunOptions = {}): AsyncIterable<TaskEvent> {
-    return eventStream(async ({ queue, left }) => {
-      checkOptions("A task's run", options, RULES);
-      const signal = AbortSignal.any(options.signal ? [options.signal, left.signal] : [left.signal]);
-      await this.#execute(input, { ...options, signal }, queue);
-    });
+    return eventStream(async (reader) => void (await this.#execute(input, options, reader)));
   }
 
   /** Resolves with the final state, whatever its status. */
-  async runToCompletion(input: Json, options: TaskRunOptions = {}): Promise<TaskState> {
-    checkOptions("A task's run", options, RULES);
+  runToCompletion(input: Json, options: TaskRunOptions = {}): Promise<TaskState> {
     return this.#execute(input, options);
   }
 
@@ -66,9 +61,12 @@ export class RemoteTask extends Endpoint {
     });
   }
 
-  async #execute(input: Json, options: TaskRunOptions, queue?: EventQueue): Promise<TaskState> {
+  async #execute(input: Json, options: TaskRunOptions, reader?: Reader): Promise<TaskState> {
+    checkOptions("A task's run", options, RULES);
+    const queue = reader?.queue;
+    const cancels = [options.signal, reader?.stopped.signal].filter((each) => each !== undefined);
     const over = new AbortController();
-    const signal = AbortSignal.any(options.signal ? [options.signal, over.signal] : [over.signal]);
+    const signal = AbortSignal.any([...cancels, over.signal]);
     let state = startingState(input, options.history);
     let result: TaskState | undefined;
     if (state.history.length > 0) queue?.push(replacementEvent(state.id, state.history));
@@ -88,7 +86,7 @@ export class RemoteTask extends Endpoint {
       await this.transport.events({ method: "POST", path: "/run", body: state }, reading);
       if (!result) throw new VibeError("network", "The task's stream ended without a result. See its server's log.");
     } catch (error) {
-      if (!result && !options.signal?.aborted) throw over.signal.aborted ? over.signal.reason : error;
+      if (!result && !cancels.some(({ aborted }) => aborted)) throw over.signal.aborted ? over.signal.reason : error;
     } finally {
       over.abort();
     }
@@ -117,18 +115,17 @@ export class RemoteTask extends Endpoint {
 
 /** Reaches an agent that is served over the task protocol, as the Python Vibe SDK serves one. */
 export function remoteTask(options: RemoteAgentOptions): RemoteTask {
-  // No request of this protocol can be repeated, and `fetch` drops an idle connection before Python's server does.
+  // `fetch` drops an idle connection before Python's server does. So no request is lost on a stale connection, which
+  // matters because this protocol cannot repeat one.
   return new RemoteTask(options, (url, init) => fetch(url, init));
 }
 
-/** Here a callback is rejected by making its handler throw. */
+/** The task protocol has no `reject`. A callback fails when its handler throws, so this throws. */
 function failHandler(_callbackId: string, error: string): Promise<never> {
   return Promise.reject(new Error(error));
 }
 
-/**
- * The Python SDK reads `input` only when the history is empty, so otherwise it is added to the history as a message.
- */
+/** The Python SDK reads `input` only when the history is empty. Otherwise the input must be its last message. */
 function startingState(input: Json, history: readonly HistoryEntry[] = []): TaskState {
   const state = createTaskState(input, randomId());
   if (history.length === 0) return state;

@@ -23,15 +23,15 @@ export interface ConnectionOptions {
   /** Default: `node:http` where there is one, and otherwise the global `fetch`. */
   fetch?: Fetch | undefined;
   /**
-   * How long a request waits on a server that sends nothing. It does not limit a turn. Default: 30 s. It gets 1 s more
-   * for each 20,000 characters that it sends.
+   * How long a request waits on a server that sends nothing. It does not limit a turn. Default: 30 s. A request gets 1
+   * s more for each 20,000 characters that it sends.
    */
   timeoutMs?: number | undefined;
   /**
-   * How long to keep trying a server that has answered before. Default: 60 s. A request that meets silence is repeated
-   * until `reconnectMs` has passed, and then rejects with `stalled`. One to a server that has never answered is given
-   * up sooner. Neither limit bounds a turn: the server sends a keep-alive every 15 s, and the client reconnects after
-   * 40 s without one.
+   * How long to keep trying a server that has answered before. Default: 60 s. A request that times out is repeated
+   * until `reconnectMs` has passed, and then rejects with `stalled`. A server that has never answered is given up on
+   * sooner. Neither limit bounds a turn: the server sends a keep-alive every 15 s, and the client reconnects after 40 s
+   * without one.
    */
   reconnectMs?: number | undefined;
 }
@@ -45,15 +45,13 @@ interface EventReading {
   onEvent(event: { data: string; event?: string | undefined; id?: string | undefined }, reply: Incoming): void;
 }
 
-/**
- * How long to keep trying a server that has never answered. That is more likely a wrong address than a passing fault.
- */
+/** How long to keep trying a server that has never answered, which more likely means a wrong address than a fault. */
 const FIRST_CONTACT_MS = 1500;
 const FIRST_PAUSE_MS = 10;
 const LONGEST_PAUSE_MS = 2000;
 /** A request's time limit grows with its body, so that a slow link can carry an image. */
 const SLOWEST_CHARS_PER_MS = 20;
-/** A session is locked while a server that is shutting down still has it. */
+/** The errors that are worth another try. `session_locked` lasts until a server that is shutting down lets go. */
 const TEMPORARY: ErrorCode[] = ["network", "stalled", "unavailable", "session_locked"];
 
 export const CONNECTION_RULES: Rules<ConnectionOptions> = {
@@ -83,10 +81,10 @@ export class Transport {
     this.#reconnectMs = reconnectMs;
   }
 
-  /** Makes a call that is safe to repeat. A POST is made so by its idempotency key. */
+  /** Makes a call, and repeats it after a temporary failure. An idempotency key makes a POST safe to repeat. */
   json<Reply>(call: Call, key = randomId()): Promise<Reply> {
     const headers = call.method === "POST" ? { "idempotency-key": encodeURIComponent(key) } : undefined;
-    return this.persist(() => this.jsonOnce({ ...call, headers }));
+    return this.retrying(() => this.jsonOnce({ ...call, headers }));
   }
 
   jsonOnce<Reply>(call: Call, signal?: AbortSignal): Promise<Reply> {
@@ -106,8 +104,8 @@ export class Transport {
     });
   }
 
-  /** Repeats `attempt` while it fails for a temporary reason. It calls `progressed` to renew the time allowed. */
-  async persist<T>(attempt: (progressed: () => void) => Promise<T>, signal?: AbortSignal): Promise<T> {
+  /** Repeats `attempt` while it fails for a temporary reason. `attempt` can call `progressed` to restart the clock. */
+  async retrying<T>(attempt: (progressed: () => void) => Promise<T>, signal?: AbortSignal): Promise<T> {
     const firstContactEnds = performance.now() + Math.min(this.#reconnectMs, FIRST_CONTACT_MS);
     let failingSince: number | undefined;
     let pauseMs = FIRST_PAUSE_MS;
@@ -130,7 +128,7 @@ export class Transport {
     }
   }
 
-  /** One attempt. Only a success reaches `read`. */
+  /** One attempt. Only a reply with a 2xx status is given to `read`. */
   async #request<T>(
     call: Call,
     signal: AbortSignal | undefined,
@@ -144,7 +142,7 @@ export class Transport {
       const reply = await exchange.start((over) => this.#send(url, request, over), withinMs);
       this.#reached = true;
       if (reply.status >= 200 && reply.status < 300) return await read(exchange, reply);
-      const failure = failureOf(reply.status, parseJson(await exchange.text(this.#timeoutMs)), url);
+      const failure = errorOfReply(reply.status, parseJson(await exchange.text(this.#timeoutMs)), url);
       if (reply.status === 401 && !this.#token && !this.#headers)
         failure.message += " This client was given no token or headers option.";
       throw failure;
@@ -187,7 +185,7 @@ function baseOf(address: string | URL): string {
   throw new VibeError("invalid_config", "The url must be like http://127.0.0.1:8080, with no credentials in it.");
 }
 
-function failureOf(status: number, body: unknown, url: string): VibeError {
+function errorOfReply(status: number, body: unknown, url: string): VibeError {
   const { error, code } = isObject(body) ? body : ({} as Record<string, unknown>);
   return new VibeError(
     typeof code === "string" ? (code as ErrorCode) : codeOf(status),
@@ -222,7 +220,7 @@ class Exchange {
     return this.#reply;
   }
 
-  /** Gives `onText` each piece of the body. What that throws is passed on as it is. */
+  /** Gives `onText` each piece of the body. An error from `onText` is thrown as it is, and not as a network error. */
   async read(onText: (text: string) => void, silenceMs: number): Promise<void> {
     for (;;) {
       const text = await this.#within(silenceMs, (this.#reply as Incoming).read());
@@ -263,7 +261,6 @@ class Exchange {
 }
 
 type IncomingMessage = import("node:http").IncomingMessage;
-
 export type Fetch = (url: string, init: RequestInit) => Promise<Response>;
 type Outgoing = { method: string; headers: Record<string, string>; body: string | undefined };
 

@@ -1,6 +1,6 @@
 /**
- * What a reply must satisfy, or else be sent back: the output schema and the `afterTurn` hooks if it is the answer, and
- * the step's tool choice, which some servers ignore.
+ * The checks that can send a reply back to the model. An answer must fit the output schema and pass the `afterTurn`
+ * hooks. Every reply must keep to the step's tool choice, which some servers ignore.
  */
 
 import type { ModelReply, ModelRequest, ToolChoice } from "../models/model.js";
@@ -25,7 +25,7 @@ import { addFeedback } from "./turn-entries.js";
 const MAX_REPAIRS = 2;
 const REPAIR_PREFIX = "Your answer does not fit the required JSON Schema: ";
 
-/** Records the result of a tool that ends the turn as a reply, so that it is screened, shown and checked as one. */
+/** Records the result of an `endsTurn` tool as a reply, so that it is screened, shown and checked like any other. */
 export async function answerWith(turn: Turn, value: Json): Promise<void> {
   const isJson = typeof value !== "string";
   const text = await screenText(turn, await turn.redact(isJson ? JSON.stringify(value) : value), "tool");
@@ -41,7 +41,7 @@ export async function answerWith(turn: Turn, value: Json): Promise<void> {
   relay?.end();
 }
 
-/** Accepts the answer, sends it back with feedback, or throws because it is no answer. */
+/** Returns the turn's output if the reply is accepted, or undefined if it is sent back. Throws if it is no answer. */
 export async function conclude(turn: Turn, reply: MessageEntry): Promise<TaskOutput | undefined> {
   const { setup, record, context } = turn;
   const { annotations } = reply;
@@ -51,7 +51,7 @@ export async function conclude(turn: Turn, reply: MessageEntry): Promise<TaskOut
   const attempt = currentAttempt(record.history);
   const fault = faultOf(reply, text);
   if (!attempt.includes(reply)) {
-    // The turn is being retried. A reply that a time limit interrupted has no fault of its own, but is not whole.
+    // The reply is from before a retry. If a time limit interrupted it, it has no fault, but is not whole either.
     const isWhole = ["stop", "tool_calls", TOOL_ANSWER].includes(annotations?.finish_reason ?? "");
     if (fault || !isWhole) return sendBack(turn, "Your last reply was incomplete. Give the whole reply again.");
   } else if (fault) throw fault;
@@ -100,7 +100,7 @@ function faultOf({ annotations }: MessageEntry, text: string): VibeError | undef
   }
 }
 
-/** Read from the text, which a guardrail may have rewritten. */
+/** The result of an `endsTurn` tool. It is read from the reply's text, which a guardrail may have rewritten. */
 function toolResultIn({ annotations }: MessageEntry, text: string): Json | undefined {
   if (annotations?.finish_reason !== TOOL_ANSWER) return undefined;
   const value = annotations.is_json ? parseJson(text) : undefined;
@@ -123,16 +123,15 @@ function isRepair(entry: HistoryEntry): boolean {
 
 type Forced = NonNullable<MessageAnnotations["ignored_choice"]>;
 
-/** The agent's choice, or the one that the last reply ignored. Throws if the model keeps ignoring it. */
-export function choiceForStep({
-  setup: { toolChoice },
-  steps,
-  record: { history },
-  conversation,
-}: Turn): ToolChoice | undefined {
+/**
+ * The tool choice for the next step. The agent's own holds for its first step, or for all if it is "none". A choice
+ * that the last reply ignored is made again, and this throws if the model keeps ignoring it.
+ */
+export function choiceForStep({ setup: { toolChoice }, steps, record, conversation }: Turn): ToolChoice | undefined {
+  const { history } = record;
   const ignored = lastIgnored(history);
-  const hasTakenOver = (): boolean => history.findLast(isReply)?.annotations?.agent !== conversation.speaker;
-  if (!ignored) return toolChoice && (steps === 0 || toolChoice === "none" || hasTakenOver()) ? toolChoice : undefined;
+  const isNewAgent = (): boolean => history.findLast(isReply)?.annotations?.agent !== conversation.speaker;
+  if (!ignored) return toolChoice && (steps === 0 || toolChoice === "none" || isNewAgent()) ? toolChoice : undefined;
   const latest = currentAttempt(history)
     .filter(isReply)
     .slice(-MAX_REPAIRS - 1);
@@ -148,7 +147,7 @@ export function withNamedToolAlone(request: ModelRequest, history: readonly Hist
   return { ...request, toolChoice: "required", tools: tools.filter(({ name }) => name === toolChoice.tool) };
 }
 
-/** `choice`, if the reply does not keep to it. A reply that was cut off or refused fails for that reason instead. */
+/** Returns `choice` if the reply ignored it. A reply that was cut off or refused fails for that reason instead. */
 export function ignoredChoice(
   choice: ToolChoice | undefined,
   { toolCalls, finishReason }: ModelReply,

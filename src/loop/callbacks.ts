@@ -1,5 +1,5 @@
 import { APPROVAL, type ApprovalRequest, type Callback, mayAnswer, rolesFor } from "../protocol/events.js";
-import { callsAtAnyDepth, isCallback, openCallbacks, openResults } from "../protocol/history.js";
+import { callsAtAnyDepth, isCallApproval, isCallback, openCallbacks, openResults } from "../protocol/history.js";
 import type { TaskCallEntry, TaskOutput, TaskResultEntry } from "../protocol/record.js";
 import type { Answerer, RunOptions } from "../protocol/session.js";
 import { consult } from "../session/options.js";
@@ -18,7 +18,7 @@ import type { TaskRecord } from "./task-record.js";
 export interface Host extends Pick<RunOptions, "onApproval" | "onCallback"> {
   /** Tells listeners. Resolves when a reader of events has had its chance to answer. */
   announce(callback: Callback): Promise<void> | undefined;
-  /** Gives a promise while tool calls must wait, as they do after a chat's last reader has hung up. */
+  /** While tool calls must wait, as after a chat's last reader has hung up, gives a promise for the end of the wait. */
   hold?(): Promise<void> | undefined;
   /** A handler threw or gave a bad answer. The callback stays open. */
   handlerFailed(error: unknown): void;
@@ -32,7 +32,7 @@ type Offered = Place & {
   entry: TaskResultEntry;
   schema: Schema | undefined;
   host: Host;
-  /** Tells the host's handler to stop. Absent once the host has left the callback open. */
+  /** Aborts to tell the host's handler that its answer is no longer needed. Unset once the handler is done. */
   unneeded: AbortController | undefined;
 };
 
@@ -56,14 +56,9 @@ export class Callbacks {
     this.grants = new Grants(root);
   }
 
-  open(): Callback[] {
-    return openCallbacks(this.#root.history);
-  }
-
   /**
-   * Whether a parked call or turn has had an answer since, and can go on. Nothing else decides this. It reads the
-   * record, so it also sees an answer that came while the call was still unwinding, or while the parked turn was being
-   * saved.
+   * Whether a parked call or turn has had an answer, and so can go on. This is the only place that decides it. It reads
+   * the record, so it also sees an answer that came while `Parked` was being thrown or the turn was being saved.
    */
   canResume({ callbackIds }: Parked): boolean {
     return callbackIds.some((id) => this.#offered.get(id)?.entry.generation_status !== "generating");
@@ -112,8 +107,9 @@ export class Callbacks {
     checkAnswerer(call, by);
     const value = this.#secrets().toJson(answer);
     let schema = this.#offered.get(id)?.schema ?? annotations?.answer_schema;
-    if (!schema && payload.name === APPROVAL && !annotations && isObject(value) && value.arguments)
-      schema = await this.#editSchemaOf(this.open().find((callback) => callback.id === id) as Callback);
+    // After a reopen, edited arguments need the tool's schema, which is not in the record.
+    if (!schema && isCallApproval(call) && isObject(value) && value.arguments)
+      schema = await this.#editSchemaOf(openCallbacks(this.#root.history).find((each) => each.id === id) as Callback);
     const problem =
       (payload.name === APPROVAL && problemWithDecision(value, call)) ||
       (schema && (await validate(schema, value)).problem);
@@ -170,7 +166,7 @@ export class Callbacks {
         `No callback has the id ${JSON.stringify(id)}. session.callbacks() lists the open ones.`,
       );
     }
-    // The store may have refused the first answer.
+    // If the store refused the first answer when it was given, this is another try.
     await this.#root.journal.commit();
     return false;
   }
@@ -226,7 +222,7 @@ function findOpen(record: TaskRecord, id: string): Place | undefined {
   return undefined;
 }
 
-/** Whether those who could answer the `earlier` question have all the roles that are `needed` now. */
+/** Whether the `earlier` question demanded every role that is `needed` now, so that its answer still counts. */
 export function hadRolesFor(needed: ApprovalRequest, earlier: ApprovalRequest): boolean {
   return (needed.roles ?? []).every((role) => earlier.roles?.includes(role));
 }

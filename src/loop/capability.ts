@@ -35,7 +35,7 @@ export interface CapabilityContext {
   /** The `context` of the latest run. A capability outlasts a run, so call this each time. */
   runContext(): RunContext;
   input<Value>(input: SessionInput<Value>): Value;
-  /** Tells the host something, as a `state` entry that the model does not see. It joins at the next step. */
+  /** Tells the host something, in a `state` entry that the model does not see. It is recorded at the next step. */
   note(type: string, content: Json): void;
 }
 

@@ -23,15 +23,16 @@ interface ConversationOptions {
   parent?: Conversation | undefined;
 }
 
-/** A nested conversation, and whether the call that it is nested in is still open. */
-type Child = { conversation: Conversation; isWanted(): boolean };
+/** The conversation of a nested agent, and whether the call that runs that agent is still open. */
+type Child = { conversation: Conversation; isCallOpen(): boolean };
 
 const NO_CONTEXT: RunContext = Object.freeze({});
 
-/** What is kept in memory for one history, between turns. All of it can be made again from the record. */
+/**
+ * What is kept in memory for one history between turns: the session's, or a nested agent's. All of it can be made again
+ * from the record.
+ */
 export class Conversation implements ResultStyle {
-  /** What a model is given as `request.conversation`. */
-  readonly identity: { readonly id: string };
   readonly sessionId: string;
   readonly inputs: ReadonlyMap<string, unknown>;
   /** One list for the whole session, shared with the conversations that are nested in it. */
@@ -40,16 +41,16 @@ export class Conversation implements ResultStyle {
   readonly #secrets: Redactor;
   readonly history: readonly HistoryEntry[];
   readonly window: ContextWindow;
-  /** Notes that the loop has yet to record, from the capabilities of any agent that has had the conversation. */
+  /** Notes that capabilities have left, and that the next step will record. */
   readonly notes: [type: string, content: Json][] = [];
   /** The conversations that are nested in open calls, by call id. They close with this one. */
   readonly #children = new Map<string, Child>();
   readonly #parent: Conversation | undefined;
   /** The first agent's setup, and then that of each specialist on the way to the one that has the conversation. */
   #setups: readonly Setup[];
-  /** One for each of `#setups`. */
+  /** A toolbox for each of `#setups`. */
   #toolboxes: readonly Toolbox[] = [];
-  /** The toolbox of every agent that has had the conversation, by the handoffs that led to it. All stay open until this closes. */
+  /** The toolboxes of all agents that have had the conversation, by handoff route. They stay open until it closes. */
   readonly #allToolboxes = new Map<string, Toolbox>();
   #runContext = NO_CONTEXT;
 
@@ -62,7 +63,6 @@ export class Conversation implements ResultStyle {
     this.history = history;
     this.#parent = parent;
     this.window = new ContextWindow(id, history, this);
-    this.identity = this.window.identity;
     this.#use(this.#setups);
     this.followHandoffs();
   }
@@ -85,7 +85,7 @@ export class Conversation implements ResultStyle {
     return this.#setups[0]?.successors.size ? this.setup.name : undefined;
   }
 
-  /** If `tool` is a handoff: the names of the specialists that the conversation has gone through once it succeeds. */
+  /** If `tool` is a handoff: what `handoffRoute` will give once its call has succeeded. */
   routeAfter({ handsTo }: Tool): string[] | undefined {
     if (!handsTo) return undefined;
     const route = this.#setups.slice(1).map(({ name }) => name as string);
@@ -107,7 +107,7 @@ export class Conversation implements ResultStyle {
     if (setups.at(-1) !== this.setup) this.#use(setups);
   }
 
-  /** The one way in which the agent changes, whether by a handoff, by `configure` or by a run's settings. */
+  /** Every change of agent goes through here, whether by a handoff, by `configure` or by a run's settings. */
   #use(setups: readonly Setup[]): void {
     const wasAutomatic = this.setup.compaction.automatic;
     this.#setups = setups;
@@ -151,7 +151,7 @@ export class Conversation implements ResultStyle {
 
   /** The open capabilities that have a `watchCall`, from the root agent's down to this one's. */
   get watchers(): Provision[] {
-    // Every tool call asks, and `flatMap` is several times slower.
+    // This runs for every tool call, and `flatMap` is several times slower.
     const watchers = this.#parent?.watchers ?? [];
     for (const toolbox of this.#toolboxes) if (toolbox.hasCapabilities) watchers.push(...toolbox.watchers);
     return watchers;
@@ -173,9 +173,9 @@ export class Conversation implements ResultStyle {
     return this.#parent ? [...this.#parent.policies, ...own] : own;
   }
 
-  /** Opens or refreshes the capabilities, and closes the children whose calls have been dropped. */
+  /** Opens or refreshes the capabilities, and closes the nested conversations whose calls have ended. */
   async ready(signal: AbortSignal): Promise<void> {
-    for (const [callId, { isWanted }] of this.#children) if (!isWanted()) await this.closeChild(callId);
+    for (const [callId, { isCallOpen }] of this.#children) if (!isCallOpen()) await this.closeChild(callId);
     for (const toolbox of this.#toolboxes) if (toolbox.hasCapabilities) await toolbox.ready(signal);
   }
 
@@ -190,20 +190,20 @@ export class Conversation implements ResultStyle {
   /** The conversation that is nested in a call. It stays open while the call is parked, and keeps its capabilities. */
   child(
     callId: string,
-    { setup, history, isWanted }: Pick<ConversationOptions, "setup" | "history"> & Pick<Child, "isWanted">,
+    { setup, history, isCallOpen }: Pick<ConversationOptions, "setup" | "history"> & Pick<Child, "isCallOpen">,
   ): Conversation {
     const { sessionId, inputs } = this;
     const conversation =
       this.#children.get(callId)?.conversation ??
       new Conversation({ id: newId(), sessionId, inputs, setup, history, parent: this });
-    this.#children.set(callId, { conversation, isWanted });
-    this.learnKeysOf([setup]);
+    this.#children.set(callId, { conversation, isCallOpen });
+    this.hideKeysOf([setup]);
     return conversation;
   }
 
   /**
-   * The conversation that the calls nested in an open call belong to. After a reopen, a nested agent's is made again,
-   * or is undefined if no capability has declared that agent.
+   * The conversation whose tools run the calls inside `entry`: a nested agent's, or this one for a program's calls.
+   * After a reopen, a nested agent's is made again. That gives undefined if no capability has declared the agent.
    */
   inside(entry: TaskResultEntry, siblings: readonly HistoryEntry[]): Conversation | undefined {
     const { id, name, state } = entry.payload;
@@ -211,11 +211,11 @@ export class Conversation implements ResultStyle {
     const open = this.#children.get(id)?.conversation;
     const setup = this.setup.nestedAgents.get(name);
     if (open || !setup) return open;
-    const isWanted = (): boolean => entry.generation_status === "generating" && siblings.includes(entry);
-    return this.child(id, { setup, history: state.history, isWanted });
+    const isCallOpen = (): boolean => entry.generation_status === "generating" && siblings.includes(entry);
+    return this.child(id, { setup, history: state.history, isCallOpen });
   }
 
-  /** The open call that a path of call ids leads to, and its tool. It may have to open capabilities to find that. */
+  /** The open call that a path of call ids leads to, and its tool. Finding the tool may open the capabilities. */
   async callAt(
     [id, ...rest]: readonly string[],
     history = this.history,
@@ -241,20 +241,20 @@ export class Conversation implements ResultStyle {
   reconfigure(setup: Setup): void {
     if (setup !== this.#setups[0]) {
       this.#use([setup]);
-      this.learnKeysOf([setup]);
+      this.hideKeysOf([setup]);
     }
     this.followHandoffs();
   }
 
-  /** Reads the environment again, since a key may have been replaced. */
+  /** The redactor, after reading the environment again, since a key may have been replaced. */
   currentSecrets(): Redactor {
     this.#secrets.add(readSecrets(this.secretEnvVars));
     return this.#secrets;
   }
 
-  /** Also hides keys that the agent's options do not name, such as those of a capability's tools. */
-  learnKeysOf(users: readonly Pick<Tool, "secretEnvVars">[]): void {
-    for (const { secretEnvVars } of users) {
+  /** Adds to the keys that are hidden. The agent's options do not name them all: a capability's tools may have more. */
+  hideKeysOf(owners: readonly Pick<Tool, "secretEnvVars">[]): void {
+    for (const { secretEnvVars } of owners) {
       const added = secretEnvVars?.filter((name) => !this.secretEnvVars.includes(name));
       if (!added?.length) continue;
       this.secretEnvVars.push(...added);
@@ -309,7 +309,7 @@ export function missingInput(name: string): VibeError {
   );
 }
 
-/** Tells the tools of the open calls in `history`, at any depth, that these will never go on. */
+/** Calls `onAbandon` on the tool of each open call in `history`, at any depth, since those calls will never go on. */
 export function abandonCalls(history: readonly HistoryEntry[], conversation: Conversation): void {
   const { toolbox, sessionId } = conversation;
   for (const { result: entry } of openCalls(history)) {

@@ -1,4 +1,4 @@
-/** To screen is to run `beforeTurn` hooks on text that enters a conversation, or `afterModel` on what models write. */
+/** Screening: `beforeTurn` hooks on text that enters a conversation, and `afterModel` hooks on what models write. */
 import type { ModelReply } from "../models/model.js";
 import { NO_USAGE, opensTurn, promptOf } from "../protocol/history.js";
 import { isNote, noteEntry } from "../protocol/notes.js";
@@ -94,7 +94,7 @@ async function screenOutput(output: TaskOutput, screen: Screen): Promise<TaskOut
   return { ...output, value, images };
 }
 
-/** A value that a hook has rewritten into something other than JSON becomes that text. */
+/** Screens a value as text. If a hook rewrites it into something that is not JSON, the value becomes that text. */
 async function screenJson(value: Json, screen: Screen): Promise<Json> {
   const text = textOf(await screen([{ type: "text", text: asText(value) }]));
   return typeof value === "string" ? text : (parseJson(text) ?? text);
@@ -118,12 +118,13 @@ function guardsAbove({ lineage }: Turn): Hooks[] {
 }
 
 /**
- * A nested turn's replies reach the caller in the record, so the agents above it screen them too. Throws on a refusal.
+ * Runs the `afterModel` hooks on a reply, and throws on a refusal. A nested turn's replies are in the record that the
+ * user sees, so the agents above it screen them too.
  */
 export async function screenReply(turn: Turn, reply: ModelReply): Promise<ModelReply & { feedback?: string }> {
   const { setup, context } = turn;
   const own = await runHooks(setup.hooks, "afterModel", reply, context);
-  // Their feedback is about their own agent's answer, and is left out.
+  // Feedback from the agents above is ignored, since it is meant for their own replies.
   const { text, toolCalls } = await runHooks(guardsAbove(turn), "afterModel", { ...own, source: "subagent" }, context);
   const { thinking } = reply;
   if (!thinking) return { ...own, text, toolCalls };

@@ -46,10 +46,7 @@ export type HookedRequest = {
  */
 export type HookedPrompt = {
   prompt: Prompt;
-  /**
-   * Set for text other than a new message: a piece of an imported history, the reason for denying a call, or the
-   * recorded prompt of a turn that is about to be handed to this agent, which can be refused but not changed.
-   */
+  /** Set for text other than a new message. */
   source?: "history" | "denial" | "handoff" | undefined;
 };
 /**
@@ -59,6 +56,7 @@ export type HookedPrompt = {
  * - `"thinking"`: the model's thinking, which a refusal drops.
  * - `"subagent"`: a subagent's reply and calls, at any depth. A refusal fails its turn, and `feedback` has no effect.
  * - `"summary"`: a compaction's summary. A refusal fails the compaction.
+ * - `"tool"`: the result of a tool that ends the turn.
  */
 export type HookedReply = ModelReply & {
   /** Set when `text` is not a reply of this agent, but other text that its caller will see. */
@@ -111,8 +109,9 @@ export interface Hooks<Call = AnyCall> {
   /** Sees each user message, steering too, before it is recorded, and any other text that a caller brings. */
   beforeTurn?: Hook<HookedPrompt, { prompt?: Prompt }>;
   /**
-   * Changes apply to this request alone. A call to a tool that it took out does not run. Nor does a program's. To
-   * forbid a tool to subagents too, or one that the request does not declare, use a permission.
+   * Sees each request before it is sent. Changes apply to this request alone. If the hook takes a tool out, neither the
+   * model nor a program can call it in this step. To forbid a tool to subagents too, or a tool that the request does
+   * not declare, use a permission.
    */
   beforeModel?: Hook<HookedRequest, Partial<Omit<HookedRequest, "step">> & { model?: ModelChoice }>;
   /**
@@ -122,13 +121,11 @@ export interface Hooks<Call = AnyCall> {
    * changes those.
    */
   afterModel?: Hook<HookedReply, { text?: string; toolCalls?: readonly ToolCall[]; feedback?: string }>;
-  /**
-   * Replaces matches in replies and thinking, a subagent's too, while they stream and before anything else sees them.
-   */
+  /** Replaces matches in replies and thinking, a subagent's too, as they stream and before anything else sees them. */
   redact?: Redaction | readonly Redaction[] | undefined;
   /**
-   * Streams replies without waiting for `afterModel`: for a hook that only observes. It then gets only its own agent's
-   * replies.
+   * Streams replies without waiting for `afterModel`, for a hook that only observes. That hook then sees only the
+   * replies of its own agent.
    */
   streamUnchecked?: boolean | undefined;
   /** Runs before the permission check, for subagents' calls too. New arguments are validated again. */
@@ -185,9 +182,9 @@ export async function runHooks<P extends Point>(
 }
 
 /**
- * `false`, a string or a misspelt field was probably meant as a refusal, so it fails the hook. So does a change to a
- * field that the point cannot change. Any other value is ignored, since a hook that only observes may return something
- * by accident, as `(call) => log.push(call)` does.
+ * Reads what a hook returned. `false`, a string or a misspelt field was probably meant as a refusal, so it fails the
+ * hook. So does a change to a field that the point cannot change. Any other value is ignored, since a hook that only
+ * observes may return something by accident, as `(call) => log.push(call)` does.
  */
 function readChange(point: Point, subject: object, returned: unknown): object | undefined {
   const rules: Record<string, is.Rule> = CHANGES[point];

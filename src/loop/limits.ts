@@ -1,6 +1,4 @@
-/**
- * What stops a turn short of an answer: its steps, its spending, going round in circles, its time, and a cancellation.
- */
+/** What stops a turn short of an answer: limits on its steps, spending, repeats and time, and a cancellation. */
 
 import type { Budget } from "../models/budget.js";
 import type { Model } from "../models/model.js";
@@ -34,11 +32,11 @@ export interface Limits {
   maxTokens?: number | undefined;
   /** Past it, the turn fails with `cost_limit`. It is refused at once if a model has no price. */
   maxCostUsd?: number | undefined;
-  /** A cap that all the runs that are given it share, and that calls under way do not overshoot. */
+  /** A cap on spending that several runs share. Unlike the limits above, calls under way do not overshoot it. */
   budget?: Budget | undefined;
   /**
-   * Over all runs of the turn. Time spent parked, or between processes, is free. Past it, the turn fails with
-   * `time_limit`.
+   * The time that the turn may work, over all its runs. Time spent parked, or between processes, does not count. Past
+   * it, the turn fails with `time_limit`.
    */
   maxTimeMs?: number | undefined;
   /** Calls of one step that run at once. Default: 8. */
@@ -52,11 +50,11 @@ export interface Limits {
    */
   maxToolResultChars?: number | undefined;
   /**
-   * Agents that tools start with `nested.runAgent`, as subagents are, in all and at any depth. Default: 50. Past this
-   * or the depth, the call fails and the model reads why.
+   * How many subagents a turn may start, at any depth. Any agent that a tool starts with `nested.runAgent` counts.
+   * Default: 50. Past this limit or the next, the call fails and the model reads why.
    */
   maxSubagents?: number | undefined;
-  /** How deep those may nest. Default: 3. */
+  /** How deep subagents may nest. Default: 3. */
   maxSubagentDepth?: number | undefined;
 }
 
@@ -106,8 +104,8 @@ const PAUSES = /\b(?:sleep|wait|watch|timeout|until|retry)\b/;
 const DURATION = /(?<![\d.])\d+\.\d+ ?m?s\b|(?<![\d.])\d+ ?ms\b|duration_ms:? [\d.]+/g;
 
 /**
- * Counts the steps in a row that made the same calls as a recent step and got the same results. The count is kept on
- * the step's last result, where the model is told of it, and ends the turn at `limits.maxRepeats`.
+ * Counts the steps in a row that made the same calls as a recent step and got the same results. The count is stored on
+ * the step's last result, so that the model can be told of it. At `limits.maxRepeats` this throws.
  */
 export function checkProgress(record: TaskRecord, { maxRepeats }: typeof DEFAULT_LIMITS): void {
   if (!endsWithRepeatedCall(record.history)) return;
@@ -126,7 +124,7 @@ export function checkProgress(record: TaskRecord, { maxRepeats }: typeof DEFAULT
   );
 }
 
-/** A quick test that spares most steps the full comparison. */
+/** A quick test that lets most steps skip the full comparison. */
 function endsWithRepeatedCall(history: readonly HistoryEntry[]): boolean {
   let last: Call | undefined;
   for (let index = history.length - 1, steps = 0; index >= 0 && steps <= LONGEST_CYCLE; index--) {
@@ -185,7 +183,7 @@ function isPolling({ result }: CallEntries): boolean {
   return output.status === "completed" && ended_at - (started_at ?? ended_at) >= POLLING_MS;
 }
 
-/** How long a cancelled turn waits for tools and hooks to notice, before it leaves them behind. */
+/** How long a cancelled turn waits for tools and hooks to stop, before it ends without them. */
 const GRACE_MS = 250;
 
 /** The signal of one run of a turn. */
@@ -234,8 +232,8 @@ export function stopSignal(outer: AbortSignal, maxTimeMs = Number.POSITIVE_INFIN
 }
 
 /**
- * Notes that the unfinished turn runs again, and returns the milliseconds that it has run before.
- * They are kept on its opening message, so that the time limit holds across parks and processes.
+ * Notes that the unfinished turn runs again, and returns the milliseconds that it has run before. That time is stored
+ * on the turn's opening message, so that the time limit holds across parks and processes.
  */
 export function startClock(record: TaskRecord): number {
   const start = lastTurnIndex(record.history);

@@ -19,6 +19,7 @@ type Next =
 export async function loop(turn: Turn, runTurn: RunTurn): Promise<TaskOutput | "paused"> {
   const { record, signal, conversation } = turn;
   let steeredUpTo = lastTurnIndex(record.history);
+  /** Delivers the steering that has been queued since the last look, and says whether there was any. */
   const steer = (): boolean => {
     const steered = deliverSteering(record, steeredUpTo);
     steeredUpTo = record.history.length;
@@ -43,7 +44,7 @@ export async function loop(turn: Turn, runTurn: RunTurn): Promise<TaskOutput | "
   }
 }
 
-/** Looks back as far as the latest message. */
+/** Reads the next move off the end of the history: the latest message, and the calls after it. */
 function whatIsNext(history: readonly HistoryEntry[]): Next {
   const open = openResults(history);
   if (open.length > 0) return { do: "call", open };

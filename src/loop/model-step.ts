@@ -50,7 +50,7 @@ export async function askModel(turn: Turn): Promise<void> {
       messages: conversation.window.messages(),
       toolChoice: choiceForStep(turn),
       outputSchema,
-      conversation: conversation.identity,
+      conversation: conversation.window.identity,
       signal,
     };
     if (setup.hooks.length > 0) request = await screenRequest(turn, request);
@@ -67,7 +67,7 @@ export async function askModel(turn: Turn): Promise<void> {
       if (signal.aborted)
         writer.interrupt(conversation.window.tokens(), modelsOf(chosen ?? turn.models, setup.models)[0] as Model);
       else writer.discard();
-      if (await madeRoom(turn, error, overflows)) continue;
+      if (await compactAfterOverflow(turn, error, overflows)) continue;
       throw error;
     }
     turn.steps++;
@@ -103,7 +103,7 @@ async function screenRequest({ setup, context, steps }: Turn, request: ModelRequ
   return { ...request, ...changed };
 }
 
-/** Done before the reply is screened or recorded, so that hooks, rules and hosts all know a tool by one name. */
+/** Repairs misspelt tool names before the reply is screened or recorded, so that hooks, rules and hosts agree. */
 async function withToolNamesRepaired(reply: ModelReply, tools: readonly Tool[]): Promise<ModelReply> {
   const { repairToolName } = await loadCalls();
   return { ...reply, toolCalls: reply.toolCalls.map((call) => ({ ...call, name: repairToolName(call.name, tools) })) };
@@ -118,7 +118,7 @@ async function finishScreened(turn: Turn, reply: ModelReply, usage: StepUsage, w
   const { feedback } = checked;
   const isRewritten = checked.text !== reply.text;
   if (!feedback) return writer.finish(checked, usage, isRewritten);
-  // Feedback rejects the reply. If none of it has streamed, it stays hidden, unless the hook rewrote it.
+  // Feedback rejects the reply. A reply that was held back from the host stays hidden, unless the hook rewrote it.
   const isWithheld = !isRewritten && isGuarded(turn);
   const kept = isWithheld ? { ...checked, text: "", thinking: undefined } : checked;
   writer.finish({ ...kept, toolCalls: [] }, usage, isRewritten);
@@ -131,14 +131,14 @@ function withheld(offered: ModelRequest["tools"], sent: ModelRequest["tools"]): 
   return offered.map(({ name }) => name).filter((name) => !sent.some((tool) => tool.name === name));
 }
 
-/** Whether `error` was an overflow that compaction has now dealt with. */
-async function madeRoom(turn: Turn, error: unknown, earlierOverflows: number): Promise<boolean> {
+/** If `error` says that the window overflowed, compacts. Returns whether the request is worth sending again. */
+async function compactAfterOverflow(turn: Turn, error: unknown, earlierOverflows: number): Promise<boolean> {
   const overflowed = error instanceof ModelError && error.code === "context_overflow";
   if (!overflowed || !turn.setup.compaction.automatic || earlierOverflows > 1) return false;
   const { window } = turn.conversation;
   window.noteOverflow(error);
   const compacted = (earlierOverflows === 0 && (await tryToCompact(turn, true))) || (await tryToCompact(turn, false));
-  // The server may have objected to something in the history other than its size, so that says nothing of the window.
+  // An inferred overflow is a guess: the server may have objected to something else, so the size is not kept.
   if (error.inferred) window.forgetSize();
   return compacted;
 }
@@ -155,7 +155,7 @@ async function tryToCompact(turn: Turn, keepTail: boolean): Promise<boolean> {
 
 /** Deeper arguments would overflow the stack of whatever reads the record. */
 const MAX_ARGUMENT_DEPTH = 200;
-/** Each new draft sends the earlier ones again, so a reply's further calls are shown only once they are whole. */
+/** Each new draft makes a patch that repeats the earlier drafts, so calls past this many are shown only once whole. */
 const MAX_DRAFTS = 32;
 
 /** Writes one step's reply into the record as it streams. */
@@ -164,13 +164,14 @@ class ReplyWriter implements RetryingSink {
   readonly #record: TaskRecord;
   readonly #relay: TextRelay | undefined;
   /** Whether nothing may stream, because a hook must pass the whole reply first. */
-  readonly #held: boolean;
+  readonly #isHeldBack: boolean;
   /** The names of the tools that a hook took out of this step's request. */
   readonly #withheld: readonly string[];
   readonly #choice: ToolChoice | undefined;
   readonly #startedAt = Date.now();
+  /** How many characters of text, thinking and arguments have streamed. */
   #streamed = 0;
-  /** How much text the relay has had of this attempt. */
+  /** How many characters of this attempt's text have gone to the relay. */
   #relayed = 0;
   #hasHandoff = false;
   #textAt: number | undefined;
@@ -182,13 +183,12 @@ class ReplyWriter implements RetryingSink {
     this.#choice = choice;
     this.#record = turn.record;
     this.#relay = turn.newRelay();
-    this.#held = isGuarded(turn);
+    this.#isHeldBack = isGuarded(turn);
   }
 
   text(delta: string): void {
-    if (this.#held) return;
-    this.#textAt ??= this.#record.add(this.#entry("message", [{ type: "text", text: "" }]));
-    this.#record.stream(this.#textAt, delta);
+    if (this.#isHeldBack) return;
+    this.#record.stream(this.#openText(), delta);
     this.#streamed += delta.length;
     this.#relayed += delta.length;
     this.#relay?.write(delta);
@@ -196,16 +196,15 @@ class ReplyWriter implements RetryingSink {
 
   thinking(delta: string): void {
     // Thinking that starts after the text is left for `finish`, since its entry must come first.
-    if (this.#held || (this.#thinkingAt === undefined && this.#textAt !== undefined)) return;
+    if (this.#isHeldBack || (this.#thinkingAt === undefined && this.#textAt !== undefined)) return;
     this.#thinkingAt ??= this.#record.add(this.#entry("thinking", [{ type: "thinking", thinking: "" }]));
     this.#record.stream(this.#thinkingAt, delta);
     this.#streamed += delta.length;
   }
 
   toolCall({ index, name, arguments: delta }: ToolCallDelta): void {
-    if (this.#held || index >= MAX_DRAFTS || !this.#record.journal.watched) return;
-    this.#textAt ??= this.#record.add(this.#entry("message", [{ type: "text", text: "" }]));
-    this.#record.draft(this.#textAt, index, name, delta);
+    if (this.#isHeldBack || index >= MAX_DRAFTS || !this.#record.journal.watched) return;
+    this.#record.draft(this.#openText(), index, name, delta);
     this.#streamed += delta.length;
   }
 
@@ -220,7 +219,7 @@ class ReplyWriter implements RetryingSink {
     this.#record.add(noteEntry("retry", content));
   }
 
-  /** Voids what has streamed. Its entries keep their places, so that no index moves. */
+  /** Voids what has streamed. Its entries become `discarded` notes, so that no index moves. */
   discard(): void {
     for (const index of [this.#thinkingAt, this.#textAt])
       if (index !== undefined) this.#record.replace(index, noteEntry("discarded", null));
@@ -229,9 +228,7 @@ class ReplyWriter implements RetryingSink {
     this.#relay?.restart();
   }
 
-  /**
-   * The provider reports nothing for a reply that was cancelled on its way, but has done the work: this estimates it.
-   */
+  /** Estimates the usage of a reply that was cancelled on its way. The provider reports none, but has done the work. */
   interrupt(input: number, model: Model): void {
     const index = this.#textAt ?? this.#thinkingAt;
     if (index === undefined) return;
@@ -266,6 +263,12 @@ class ReplyWriter implements RetryingSink {
     const rest = differs ? text : text.slice(this.#relayed);
     if (rest) this.#relay?.write(rest);
     this.#relay?.end();
+  }
+
+  /** The index of the reply's entry, which is added when its first text or call arrives. */
+  #openText(): number {
+    this.#textAt ??= this.#record.add(this.#entry("message", [{ type: "text", text: "" }]));
+    return this.#textAt;
   }
 
   #entry(

@@ -142,7 +142,7 @@ function find(pattern: RegExp, text: string, from: number): RegExpExecArray | nu
   return pattern.exec(text);
 }
 
-/** `unfinished` matches from each place where more text could change what `whole` finds. */
+/** `whole` is the redaction's pattern. `unfinished` matches wherever more text could change what `whole` finds. */
 type Search = { whole: RegExp; unfinished: RegExp; looksBehind: boolean };
 
 const searchForRegExp = memoized(({ source, flags }: RegExp) => compile(source, flags));
@@ -168,7 +168,7 @@ const QUANTIFIER = /^(?:[*+?]|\{\d+(?:,\d*)?\})\??$/;
 const BACKREFERENCE = /^\\(?:[1-9]|k<)/;
 const LOOKAHEAD = /^\(\?[=!]/;
 
-/** Rewrites a pattern, up to the end of its group, so that the end of the text can stand in for any part of it. */
+/** Rewrites a pattern so that it also matches a text that ends partway through it. It stops at the group's end. */
 function allowingEnd(tokens: string[]): string {
   let source = "";
   for (let token = tokens.shift(); token !== undefined && token !== ")"; token = tokens.shift()) {

@@ -30,7 +30,10 @@ export async function runTurn(options: TurnOptions, opening?: Opening): Promise<
   }
 }
 
-/** Writes the ending with `record`, since the turn's own handle is sealed against work that was left behind. */
+/**
+ * Runs the turn, and records how it stopped. `turn.record` is sealed at the end, so that a tool that is still running
+ * cannot write. The ending is therefore written through `record`, the session's own handle.
+ */
 async function runToEnd(
   turn: Turn,
   record: TaskRecord,
@@ -51,7 +54,7 @@ async function runToEnd(
     if (error instanceof StoreFailure) throw error;
     if (error instanceof Parked && !signal.aborted) end = { stop: "parked", parked: error };
     else {
-      // A prompt that a hook has not passed stays out of the record, where later turns would send it.
+      // If hooks have not passed the prompt, the turn is recorded without it, so that later turns do not send it.
       if (opening && !isUnfinished(record.history)) record.add(openingEntry(opening, []));
       abandonCalls(record.history, conversation);
       const cause = stop.reason() ?? error;
@@ -69,18 +72,18 @@ async function runToEnd(
 /** Opens the capabilities and records the prompt, or tidies up after an earlier run, and then runs the loop. */
 async function openAndLoop(turn: Turn, opening: Opening | undefined): ReturnType<typeof loop> {
   const { record, setup, signal, context, conversation } = turn;
-  const screened = opening && setup.hooks.some((hooks) => hooks.beforeTurn);
-  if (opening && !screened) record.add(openingEntry(opening, opening.content));
+  const mustScreen = opening && setup.hooks.some((hooks) => hooks.beforeTurn);
+  if (opening && !mustScreen) record.add(openingEntry(opening, opening.content));
   signal.throwIfAborted();
   await conversation.ready(signal);
-  if (screened) {
+  if (mustScreen) {
     const recordScreenedHistory = await screenStoredHistory(turn);
     const content = await screenPrompt(opening.content, setup.hooks, context);
     recordScreenedHistory();
     record.add(openingEntry(opening, content));
   }
   if (!opening) {
-    // A reply or a summary that a crash cut short is written again.
+    // Discard a reply or a summary that a crash cut short. The loop will ask for it again.
     for (let index = lastTurnIndex(record.history); index < record.history.length; index++) {
       if (record.isOpen(index) && record.history[index]?.type !== "task_result")
         record.replace(index, noteEntry("discarded", null));

@@ -12,19 +12,19 @@ import type { Permissions } from "./permissions/permissions.js";
 /** The system prompt. A function is called once in each run of a turn, before the agent's first step. */
 export type Instructions = string | ((context: SessionContext) => MaybePromise<string>);
 
-/** An agent as the loop sees it: every slot merged and every default filled in. */
+/** An agent as the loop sees it: its options merged with its harness, and every default filled in. */
 export interface Setup {
   readonly name: string | undefined;
   /** The first is preferred; the rest are fallbacks. */
   readonly models: readonly Model[];
-  /** Set if a run chose `models`. They are then kept after a handoff. */
+  /** Set if a run's `model` option chose `models`. A handoff then keeps them. */
   readonly hasRunModel?: boolean | undefined;
   readonly instructions: Instructions;
-  /** By name, the agents that a call can pass the conversation to. Each gives the setup that follows `from`. */
+  /** The agents that the conversation can be handed to, by name. Each gives its setup after a handoff by `from`. */
   readonly successors: ReadonlyMap<string, (from: Setup) => Setup>;
   readonly tools: readonly Tool[];
   readonly toolChoice: ToolChoice | undefined;
-  /** Its own tools, and those of its specialists and of its `nestedAgents`, at any depth. */
+  /** The agent's own tools, and those of its specialists and of its `nestedAgents`, at any depth. */
   readonly familyTools: readonly Tool[];
   /** The agents that its capabilities declare, by the name of the tool that runs each. */
   readonly nestedAgents: ReadonlyMap<string, Setup>;

@@ -17,8 +17,8 @@ import { messageOf, VibeError } from "../support/errors.js";
 import type { Json } from "../support/json.js";
 
 /**
- * A handle for writing one history: the session's, or the one nested in a call. Every change emits its patch.
- * Generating entries change in place and leave only as copies; complete ones never change and are shared freely.
+ * A handle for writing one history: the session's, or the one nested in a call. Every change emits its patch. A
+ * generating entry is changed in place, so readers get copies of it. A complete entry never changes, and is shared.
  */
 export class TaskRecord {
   readonly history: HistoryEntry[];
@@ -38,8 +38,8 @@ export class TaskRecord {
     return !this.#sealed && this.#isWritable();
   }
 
-  /** Another handle on the same history. It can be sealed by itself, so that work that was left behind cannot write. */
-  lend(): TaskRecord {
+  /** Another handle on the same history, which can be sealed by itself. Each run of a turn writes through its own. */
+  newHandle(): TaskRecord {
     return new TaskRecord(this.history, this.journal, this.#path, () => this.writable);
   }
 
@@ -78,18 +78,18 @@ export class TaskRecord {
     else if (entry.type === "message") checkPartSize("A message", entry.payload.content);
     this.journal.size.count(entry);
     const index = this.history.push(entry) - 1;
-    if (this.journal.wanted) this.#emit("add", "-", detach(entry));
+    if (this.journal.needsPatches) this.#emit("add", "-", detach(entry));
     return index;
   }
 
-  /** Adds a call and its open result entry, and returns the latter's index. */
+  /** Adds a call and its open result entry, and returns the index of the result entry. */
   addCall(payload: TaskCallEntry["payload"], given?: TaskCallEntry["annotations"], redactedInput?: Json): number {
     const redaction = redactedInput === undefined ? undefined : { redacted_input: redactedInput };
     const annotations = redaction ? { ...given, ...redaction } : given;
     const { id, name, input } = payload;
     // Both entries hold the input.
     this.journal.size.check(`A call of ${name}`, [input, input]);
-    if (payload.type === "callback" && !mayAnswer(payload)) this.journal.mayBeWaiting = true;
+    if (payload.type === "callback" && !mayAnswer(payload)) this.journal.mayAwaitApprover = true;
     const call: TaskCallEntry = { type: "task_call", payload, generation_status: "complete" };
     this.add(annotations ? { ...call, annotations } : call);
     const state = { id, input, output: { status: "running" as const }, history: [] };
@@ -106,7 +106,7 @@ export class TaskRecord {
     if (entry.type === "message") checkPartSize("A message", entry.payload.content);
     this.journal.size.count(entry);
     this.history[index] = entry;
-    if (this.journal.wanted) this.#emit("replace", index, detach(entry));
+    if (this.journal.needsPatches) this.#emit("replace", index, detach(entry));
   }
 
   annotate(index: number, more: Annotations): void {
@@ -115,7 +115,7 @@ export class TaskRecord {
     let entry = this.history[index] as HistoryEntry;
     if (entry.generation_status === "complete") entry = this.history[index] = { ...entry };
     entry.annotations = entry.annotations ? Object.assign({}, entry.annotations, more) : more;
-    if (this.journal.wanted) this.#emit("add", `${index}/annotations`, entry.annotations);
+    if (this.journal.needsPatches) this.#emit("add", `${index}/annotations`, entry.annotations);
   }
 
   /** Completes a result entry, cancelling whatever is still open inside it. */
@@ -128,7 +128,7 @@ export class TaskRecord {
     this.annotate(index, { ended_at: Date.now() });
     state.output = output;
     entry.generation_status = "complete";
-    if (!this.journal.wanted) return;
+    if (!this.journal.needsPatches) return;
     this.#emit("replace", `${index}/payload/state/output`, output);
     this.#emit("replace", `${index}/generation_status`, "complete");
   }
@@ -150,7 +150,7 @@ export class TaskRecord {
     }
   }
 
-  /** Extends the one block of a generating message. Not stored: `replace` brings the finished text. */
+  /** Appends text to a generating message. Watchers see it, but the store waits for `replace` and the whole text. */
   stream(index: number, delta: string): void {
     this.#assertWritable();
     const block = (this.history[index] as MessageEntry).payload.content[0] as TextBlock | ThinkingBlock;
@@ -162,7 +162,7 @@ export class TaskRecord {
     this.journal.show({ op: "append", path: `${this.#path}/${index}/payload/content/0/${block.type}`, value: delta });
   }
 
-  /** Extends the call at `place` among those that a generating reply is writing. Not stored, like `stream`. */
+  /** Appends to the arguments of a call that the model is still writing, the one at `place` in the reply's drafts. */
   draft(index: number, place: number, name: string, delta: string): void {
     this.#assertWritable();
     const { payload } = this.history[index] as MessageEntry;
@@ -170,7 +170,7 @@ export class TaskRecord {
     if (place > drafts.length) return;
     const before = drafts[place];
     const path = `${this.#path}/${index}/payload/drafts`;
-    // A list that has been shown is never changed, since its readers keep it.
+    // Watchers keep the lists that they are sent, so the list is copied and never changed.
     drafts[place] = { name, arguments: before?.arguments ?? "" };
     if (name !== before?.name) this.journal.show({ op: "add", path, value: [...drafts] });
     drafts[place] = { name, arguments: (before?.arguments ?? "") + delta };
@@ -186,7 +186,7 @@ export class TaskRecord {
     this.journal.show({ op: "replace", path: `${this.#path}/${index}/payload/state/output`, value: output });
   }
 
-  /** A result that there is no room for becomes a failure, which tells the model that the tool did run. */
+  /** A result that is too large for the session becomes a failure, which tells the model that the tool did run. */
   #fitted(output: TaskOutput): TaskOutput {
     try {
       this.journal.size.checkUnlessSmall("It", output);
@@ -216,16 +216,16 @@ const DONE = Promise.resolve();
 
 /** Carries a session's patches to its listener at once, and to its store at each commit. */
 export class Journal {
-  /** Set only while someone listens, so that an unwatched token costs no patch. */
+  /** Set only while someone listens, so that no patch is made for streamed text that nobody sees. */
   listener: ((patch: Patch) => void) | undefined;
   readonly size: SessionSize;
-  /** Whether an approval that names roles may be open. While it is false, a commit need not look for one. */
-  mayBeWaiting = true;
+  /** Whether an approval that names roles may be open. Stores are told, so that approvers can list such sessions. */
+  mayAwaitApprover = true;
   readonly #history: readonly HistoryEntry[];
   readonly #writer: SessionWriter;
   #unsaved: Patch[] = [];
   #writing: Promise<void> | undefined;
-  /** Commits that are asked for during a write wait for it to end, and then share this one. */
+  /** The commit that follows the write under way. All commits that are asked for during that write share it. */
   #next: Promise<void> | undefined;
 
   constructor(writer: SessionWriter, history: readonly HistoryEntry[]) {
@@ -234,12 +234,13 @@ export class Journal {
     this.#writer = writer;
   }
 
+  /** Whether anyone sees streamed text and progress: a listener, or other processes through the store. */
   get watched(): boolean {
     return this.listener !== undefined || this.#writer.publish !== undefined;
   }
 
-  /** False while a patch would reach neither a store nor a listener, and need not be made. */
-  get wanted(): boolean {
+  /** False while a patch would reach neither a store nor a listener, and so need not be made. */
+  get needsPatches(): boolean {
     return this.#writer.append !== keepNothing || this.listener !== undefined;
   }
 
@@ -269,8 +270,8 @@ export class Journal {
     if (patches.length === 0) return DONE;
     this.#unsaved = [];
     try {
-      this.mayBeWaiting &&= openCallbacks(this.#history).some((callback) => !mayAnswer(callback));
-      const appending = this.#writer.append(patches, this.mayBeWaiting);
+      this.mayAwaitApprover &&= openCallbacks(this.#history).some((callback) => !mayAnswer(callback));
+      const appending = this.#writer.append(patches, this.mayAwaitApprover);
       if (!appending) return DONE;
       this.#writing = appending.then(
         () => (this.#writing = undefined),
@@ -299,7 +300,7 @@ export function newId(): string {
 let stem: string | undefined;
 let count = 0x10000000;
 
-/** A call's id in the record: unique, whatever the provider sent, and carrying the provider's own. */
+/** A call's id in the record. It is unique whatever the provider sent, and `providerIdOf` gets that back from it. */
 export function newCallId(providerId: string): string {
   stem ??= newId().replaceAll("-", "").slice(0, 24);
   return `llm:${JSON.stringify(providerId)}:${stem}${(count++).toString(16)}`;

@@ -10,17 +10,18 @@ import { READ_OUTPUT } from "./context/pointers.js";
 import { readOutputTool } from "./context/results.js";
 import type { Setup } from "./setup.js";
 
-/** One session's open capabilities, and the tools that they add up to. */
+/** The open capabilities of one agent in a conversation, and the tools that they add up to. */
 export class Toolbox {
   /** Set once `openEarly` has had to open the capabilities. */
   #earlyOpening: Promise<void> | undefined;
   #setup: Setup;
   readonly #context: Omit<CapabilityContext, "signal" | "inherited">;
-  /** The toolbox of the agent whose call this one runs in, or that handed it the conversation. */
+  /** The toolbox of the agent that called this agent, or that handed it the conversation. */
   readonly #above: Toolbox | undefined;
   #closing: AbortController | undefined;
   #opening: (Promise<Provision> | undefined)[] = [];
   #provisions: Provision[] = [];
+  /** The provisions' tool arrays that `#tools` was built from. It is built again when one of them is replaced. */
   #sources: (readonly Tool[] | undefined)[] | undefined;
   #tools: readonly Tool[] = [];
   #needsReadOutput = false;
@@ -59,7 +60,7 @@ export class Toolbox {
     if (this.#setup.capabilities.length > 0) await this.#open(signal);
   }
 
-  /** Calls that tool's `onAbandon`. `hasHandler` says that it has one, which is worth opening capabilities to find. */
+  /** Calls the tool's `onAbandon`. `hasHandler` says that the tool has one, so capabilities are opened to find it. */
   abandon(name: string, call: { sessionId: string; callId: string }, hasHandler: boolean): void {
     const find = (): Tool | undefined =>
       [...this.tools, ...this.#setup.familyTools].find((tool) => tool.name === name && tool.onAbandon);
@@ -70,7 +71,8 @@ export class Toolbox {
   }
 
   /**
-   * Opens the capabilities of a reopened session before any turn has, to find a tool. The next turn reports a failure.
+   * Opens the capabilities of a reopened session before any turn has, in order to find a tool. If that fails, the next
+   * turn tries again and reports it.
    */
   async openEarly(): Promise<void> {
     if (this.#opening.length === 0) {
@@ -114,15 +116,15 @@ export class Toolbox {
     for (const tool of own.concat(...sources.map((tools) => tools ?? []))) {
       if (!byName.has(tool.name) && isOffered(tool.name)) byName.set(tool.name, tool);
     }
-    // Folded logs will need `read_output`. Declaring it only then would miss the provider's cache.
+    // A tool that folds logs will need `read_output`. Adding it only later would cost the provider's cache.
     const expectsLogs = [...byName.values()].some((tool) => tool.foldNoise) && isOffered(READ_OUTPUT);
     if ((expectsLogs || this.#needsReadOutput) && !byName.has(READ_OUTPUT)) byName.set(READ_OUTPUT, this.#readOutput);
-    // Keeping the agent's own array lets all its sessions share one encoding of it.
+    // If nothing was added or filtered, the agent's own array is kept, so that its sessions share one encoding of it.
     this.#tools = !toolFilter && byName.size === own.length ? own : [...byName.values()];
     return this.#tools;
   }
 
-  /** Finds a tool that the filter hides too, so that its earlier results read as they did. */
+  /** Finds a tool even if `toolFilter` hides it, so that its earlier results are still formatted as before. */
   find(name: string): Tool | undefined {
     const isCalled = (tool: Tool): boolean => tool.name === name || tool.aliases?.includes(name) === true;
     let found = this.#setup.tools.find(isCalled);
@@ -136,7 +138,7 @@ export class Toolbox {
     return this.#madeReadOutput;
   }
 
-  /** Call once a result has been shortened. Returns whether this is the first time. */
+  /** Offers `read_output` from now on. Call it once a result has been shortened. Returns true the first time. */
   addReadOutput(): boolean {
     if (this.#needsReadOutput) return false;
     this.#needsReadOutput = true;
@@ -172,7 +174,7 @@ export class Toolbox {
 
 const PROVIDED = ["tools", "instructions", "workspace", "refresh", "arrange", "watchCall", "close"];
 
-/** A provision may keep state of its own in other fields, so only a misspelling of one that it lacks is refused. */
+/** A provision may have fields of its own, so an unknown field is refused only if it looks like a misspelling. */
 function checkedProvision(provision: Provision): Provision {
   if (!isObject(provision))
     throw invalidConfig("A capability's open() must return an object, such as { tools, instructions, close }.");

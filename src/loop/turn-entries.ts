@@ -1,4 +1,4 @@
-/** The user messages of a turn: the one that opens it and holds its outcome, steering, and feedback. */
+/** Writes to the record what is said to a turn and how it ends: feedback, steering, its outcome, and a retry. */
 
 import { lastOpening, lastTurnIndex, usageOf } from "../protocol/history.js";
 import { isNote, noteEntry } from "../protocol/notes.js";
@@ -16,9 +16,7 @@ export function addFeedback(
   record.add(userEntry([{ type: "text", text: secrets.hide(text) }], { source: "feedback", ...more }));
 }
 
-/**
- * Makes the latest turn unfinished again, if it failed. Its steps and its spending still count, but its clock restarts.
- */
+/** Makes the latest turn unfinished again, if it failed. Its steps and spending still count, but its clock restarts. */
 export function reopenTurn(record: TaskRecord): void {
   const opening = lastOpening(record.history);
   const { outcome, ended_at: _, ...kept } = opening?.annotations ?? {};

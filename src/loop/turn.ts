@@ -14,7 +14,7 @@ import type { Parked, SessionContext } from "../tools/tool.js";
 import type { Callbacks, Host } from "./callbacks.js";
 import type { Offer } from "./capability.js";
 import { requestTokens } from "./context/context-window.js";
-import type { Conversation } from "./conversation.js";
+import type { Conversation, TurnContext } from "./conversation.js";
 import type { Hooks, Redaction } from "./hooks.js";
 import { checkPriced, checkProgress, checkSpending, checkSteps, limitsCost } from "./limits.js";
 import type { Instructions, Setup } from "./setup.js";
@@ -49,7 +49,7 @@ export type Opening = {
 export type TurnEnd =
   { stop: "ended"; output: TaskOutput; cause?: unknown } | { stop: "parked"; parked: Parked } | { stop: "paused" };
 
-/** Handed down to the calls of a turn, which may nest turns of their own. */
+/** The type of `runTurn`. It is passed down to calls, which may nest turns, since importing it would make a cycle. */
 export type RunTurn = (options: TurnOptions, opening?: Opening) => Promise<TurnEnd>;
 
 /** The part of a request that stays the same from step to step, unless a capability changes it. */
@@ -74,20 +74,20 @@ export class Turn {
   readonly pause: AbortSignal | undefined;
   /** Ids of the calls that this turn is nested in. */
   readonly path: string[];
-  /** The agent that has the conversation. A handoff replaces it, with its hooks, models, tools and instructions. */
+  /** The setup of the agent that has the conversation. A handoff replaces it. */
   setup!: Setup;
   readonly record: TaskRecord;
   readonly signal: AbortSignal;
-  readonly context: SessionContext;
-  /** The turns from the root down to this one. */
+  readonly context: TurnContext;
+  /** The turns from the root down to this one. There are several when this is a subagent's turn. */
   readonly lineage: readonly Turn[];
-  /** Tool hooks are inherited, so that a nested turn escapes no policy. */
+  /** The tool hooks of every turn in the lineage, so that a nested turn escapes no policy. */
   toolHooks: readonly Hooks[] = [];
   readonly secrets: Redactor;
   /** Limits how many calls run at once. */
   slots!: Semaphore;
   readonly tracing: Tracing | undefined;
-  /** Once a fallback has answered, those before it are left out for the rest of the run. */
+  /** The models to try, in order. Once a fallback has answered, those before it are dropped for the rest of the run. */
   models: readonly Model[] = [];
   usage: Usage = NO_USAGE;
   steps = 0;
@@ -96,12 +96,12 @@ export class Turn {
   /** The tools of the latest request. Open calls are looked up among them. */
   offer: Offer | undefined;
   preamble: Preamble | undefined;
-  /** Gave the latest reply's text to `onText`, and can take it back. */
+  /** The relay that gave the latest reply's text to `onText`. It can take that text back. */
   relay: TextRelay | undefined;
-  /** Whether this agent or any above or before it limits cost, so that every model needs a price. */
+  /** Whether cost is limited, here or by a calling or earlier agent. Every model then needs a price. */
   limitsCost = false;
   readonly #textHandlers: TextHandlers | undefined;
-  /** The budgets of this agent, and of all above or before it. */
+  /** The budgets of this agent, of those that it is nested in, and of those that handed it the conversation. */
   #budgets: readonly Budget[] = [];
   /** The redactions of every turn in the lineage, nearest first. */
   #redactions: readonly Redaction[] = [];
@@ -117,14 +117,13 @@ export class Turn {
     this.pause = options.pause;
     this.#textHandlers = options.textHandlers;
     this.path = parent?.path ?? [];
-    this.record = record.lend();
+    this.record = record.newHandle();
     this.signal = signal;
     this.tracing = tracing;
     this.lineage = [...(parent?.turn.lineage ?? []), this];
     this.followHandoffs();
-    const context = conversation.context(signal);
-    this.context = context;
-    this.secrets = context.secrets;
+    this.context = conversation.context(signal);
+    this.secrets = this.context.secrets;
   }
 
   /** Takes up the setup of the agent that has the conversation. Returns whether the agent has changed. */
@@ -158,7 +157,7 @@ export class Turn {
     this.#budgets = budgets.sort((a, b) => a.order - b.order);
   }
 
-  /** Call as each reply starts. Gives nothing if the run has no handler for text. */
+  /** Call as each reply starts. Returns undefined if the run has no handler for text. */
   newRelay(): TextRelay | undefined {
     const handlers = this.#textHandlers;
     if (handlers && wantsText(handlers)) this.relay = new TextRelay(handlers, this.relay);
@@ -189,8 +188,8 @@ export class Turn {
     const { keys } = this.context.context;
     const keyed = keys ? { ...request, keys: () => keys } : request;
     const ask = (into: RetryingSink) => generateWithRetries(models, keyed, into, payer);
-    if (this.redacts) await this.loadRedaction();
-    const run = () => (redaction && this.redacts ? redaction.generateRedacted(ask, sink, this.#redactions) : ask(sink));
+    const redacting = this.redacts && (await this.loadRedaction());
+    const run = () => (redacting ? redacting.generateRedacted(ask, sink, this.#redactions) : ask(sink));
     const generated = await (this.tracing ? this.tracing.chat(this, request, run, models[0]) : run());
     this.#count(generated.reply.usage);
     if (choice === undefined && generated.model !== models[0])
@@ -198,13 +197,14 @@ export class Turn {
     return generated;
   }
 
-  /** Whether this agent or any above it has a `redact` hook. */
+  /** Whether any agent in the lineage has a `redact` hook. */
   get redacts(): boolean {
     return this.#redactions.length > 0;
   }
 
-  async loadRedaction(): Promise<void> {
+  async loadRedaction(): Promise<NonNullable<typeof redaction>> {
     redaction ??= await import("./redaction.js");
+    return redaction;
   }
 
   /** What a server's users see in place of a call's arguments or result, if that differs. Call `loadRedaction` first. */
@@ -214,7 +214,7 @@ export class Turn {
 
   /** For text that is shown as a reply, but did not come through `generate`. */
   async redact(text: string): Promise<string> {
-    return this.redacts ? (await import("./redaction.js")).redact(text, this.#redactions) : text;
+    return this.redacts ? (await this.loadRedaction()).redact(text, this.#redactions) : text;
   }
 
   /** A model that the agent's options do not name must meet the same limits, and have its key hidden too. */
@@ -223,7 +223,7 @@ export class Turn {
     if (this.limitsCost) checkPriced(models);
     for (const [at, named] of [choice].flat().entries())
       if (typeof named === "string") this.#chosen.add(models[at] as Model);
-    this.conversation.learnKeysOf(models);
+    this.conversation.hideKeysOf(models);
     return models;
   }
 
@@ -258,7 +258,7 @@ export class Turn {
     this.#instructions ??=
       typeof instructions === "string" ? instructions : await instructionsFrom(instructions, this.context);
     this.offer = await toolbox.offer(this.#instructions, this.record.history);
-    this.conversation.learnKeysOf(this.offer.callable);
+    this.conversation.hideKeysOf(this.offer.callable);
     for (const [type, content] of notes.splice(0)) this.record.add(stateEntry(type, this.secrets.toJson(content)));
     return this.offer;
   }

@@ -81,7 +81,7 @@ export type ApprovalDecision =
       scope?: "once" | "session" | "always";
       similar?: boolean;
       allArguments?: boolean;
-      /** Runs this one call with other arguments. A required one that is left out keeps its value. */
+      /** Runs this one call with other arguments. */
       arguments?: JsonObject;
     }
   | { decision: "deny"; reason?: string };

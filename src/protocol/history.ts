@@ -79,17 +79,17 @@ export function toolCallsIn(history: readonly HistoryEntry[], from = 0): CallEnt
   return callsIn(history, from, isToolCall);
 }
 
-/** The callbacks from index `from` on, open or settled, each with its result. It does not look inside calls. */
-export function callbacksIn(history: readonly HistoryEntry[], from = 0): CallEntries[] {
-  return callsIn(history, from, isCallback);
+/** The callbacks, open or settled, each with its result. It does not look inside calls. */
+export function callbacksIn(history: readonly HistoryEntry[]): CallEntries[] {
+  return callsIn(history, 0, isCallback);
 }
 
-/** Whether this asks if a call may run at all, unlike an approval that its tool asks for as it runs. */
+/** Whether this is the approval that comes before a call runs, and not one that a running tool asks for. */
 export function isCallApproval({ payload, annotations }: TaskCallEntry): boolean {
   return payload.name === APPROVAL && !annotations;
 }
 
-/** The approvals of a call itself, from its nested history. */
+/** Given a call's nested history: the approvals that were asked for before the call ran. */
 export function approvalsIn(history: readonly HistoryEntry[]): CallEntries[] {
   return callbacksIn(history).filter(({ call }) => isCallApproval(call));
 }
@@ -235,8 +235,8 @@ export function resultEvent(result: TaskState): TaskEvent {
 }
 
 /**
- * What a session is doing. `waiting` is for an answer. An `interrupted` turn was cut short by a restart, and can be
- * resumed.
+ * What a session is doing. A `waiting` session needs an answer to a callback. An `interrupted` turn was cut short by a
+ * restart, and can be resumed.
  */
 export type SessionStatus = "new" | "running" | "waiting" | "interrupted" | "completed" | "failed" | "canceled";
 
@@ -257,7 +257,7 @@ export function findTurn(
   return history.findLastIndex((entry) => opensTurn(entry) && entry.annotations.turn[by] === value);
 }
 
-/** Whether the tool that asked must stay running for the answer, so that the turn cannot park on it. */
+/** Whether the callback is live: its tool cannot run again, and so stays running for the answer instead of parking. */
 export function isLive(history: readonly HistoryEntry[], { id, path }: Callback): boolean {
   let entries = history;
   for (const callId of path) {

@@ -64,9 +64,7 @@ export interface ReplyItem extends MessageBase {
   readonly agent?: string | undefined;
   readonly usage?: StepUsage | undefined;
   readonly finishReason: string | undefined;
-  /**
-   * The calls that the model is writing. Once the reply is done they are gone, and the calls follow it in this order.
-   */
+  /** The calls that the model is writing. When the reply is done, they follow it as items, in this order. */
   readonly drafts?: readonly CallDraft[] | undefined;
 }
 
@@ -154,17 +152,8 @@ const NOTE_KINDS = new Map<string, string>(Object.entries(NOTE_TYPES).map(([kind
 
 export function messageItem({ key, index, path }: Place, entry: MessageEntry): Item {
   const { role, content, channel, drafts } = entry.payload;
-  const {
-    turn,
-    outcome,
-    source,
-    discards = false,
-    agent,
-    usage,
-    finish_reason,
-    started_at,
-    ended_at,
-  } = entry.annotations ?? {};
+  const { turn, outcome, source, discards = false, agent, usage } = entry.annotations ?? {};
+  const { finish_reason, started_at, ended_at } = entry.annotations ?? {};
   const done = entry.generation_status === "complete";
   const text = channel === "thinking" ? thinkingOf(content) : textOf(content);
   const message = { key, index, path, done, text, content, usage, startedAt: started_at, endedAt: ended_at };
@@ -178,7 +167,7 @@ export function messageItem({ key, index, path }: Place, entry: MessageEntry): I
       outcome,
     };
   if (role !== "assistant") return { ...message, type: "user", source: role === "system" ? role : source, discards };
-  // These two are made for each delta, and V8 adds fields to a spread copy many times more slowly.
+  // Replies and thinking are made anew for each delta, and `Object.assign` is many times faster than a spread.
   if (channel === "thinking") return Object.assign(message, { type: "thinking" as const }, agent && { agent });
   const reply = Object.assign(message, { type: "reply" as const, finishReason: finish_reason });
   return Object.assign(reply, agent && { agent }, drafts && { drafts });
@@ -219,6 +208,9 @@ export function questionItem(place: Place, call: TaskCallEntry, entry: TaskResul
   const { id, name, state } = entry.payload;
   const { input, output } = state;
   const approval = name === APPROVAL ? (input as ApprovalRequest) : undefined;
+  let decision: QuestionItem["decision"];
+  if (approval && output.status === "completed")
+    decision = readDecision(output.value)?.decision === "allow" ? "allow" : "deny";
   return {
     ...place,
     type: "question",
@@ -231,12 +223,7 @@ export function questionItem(place: Place, call: TaskCallEntry, entry: TaskResul
     answerSchema: call.annotations?.answer_schema,
     holdsTurn: call.annotations?.live === true,
     approval,
-    decision:
-      approval && output.status === "completed"
-        ? readDecision(output.value)?.decision === "allow"
-          ? "allow"
-          : "deny"
-        : undefined,
+    decision,
     answeredBy: entry.annotations?.answered_by,
   };
 }

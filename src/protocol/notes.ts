@@ -74,6 +74,13 @@ export function isNote<Kind extends NoteKind>(entry: HistoryEntry | undefined, k
   return entry?.type === "state" && entry.payload.type === NOTE_TYPES[kind];
 }
 
+type SummaryEntry = NoteEntry<"compaction"> & { payload: { content: object } };
+
+/** Whether the entry is a compaction that has succeeded, and so holds a summary. */
+export function isSummary(entry: HistoryEntry): entry is SummaryEntry {
+  return isNote(entry, "compaction") && entry.payload.content !== null;
+}
+
 export function noteEntry<Kind extends NoteKind>(
   kind: Kind,
   content: NoteContents[Kind] & Json,

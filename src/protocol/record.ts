@@ -97,7 +97,7 @@ export type MessageAnnotations = Annotations & {
   discards?: true;
   /** On a reply that did not keep to this tool choice. */
   ignored_choice?: "required" | "none" | { tool: string };
-  /** On a typed answer that had a slip, such as `"1"` for a number: the JSON that it was taken to mean. */
+  /** On a typed answer with a small mistake, such as `"1"` for a number: the JSON that it was taken to mean. */
   repaired?: Json;
   /** On the reply that holds a tool's result, if its text is that result's JSON. */
   is_json?: true;
@@ -141,9 +141,9 @@ export type TaskCallEntry = {
     live?: true;
     /** The tool's result is the turn's answer. */
     ends_turn?: true;
-    /** If the call succeeds, the last of these specialists has the conversation. If none, the first agent. */
+    /** On a handoff: the specialists that lead to the agent that takes over, ending with it. Empty for the first. */
     hands_to?: string[];
-    /** On a callback: what finds it again when its tool runs again. */
+    /** On a callback: the key by which its tool finds it, when that tool runs again. */
     key?: string;
     /** On a callback: the JSON Schema that its answer must fit. */
     answer_schema?: JsonObject;

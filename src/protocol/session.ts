@@ -73,8 +73,8 @@ export interface AnswerOptions {
 /** The options of one run, on any kind of session. */
 export interface RunOptions {
   /**
-   * Cancels the turn, keeping what has finished. If it is aborted already, the prompt is neither sent nor recorded. A
-   * tool or hook that ignores its own signal is left behind after 250 ms.
+   * Cancels the turn, keeping what has finished. If the signal is aborted already, the prompt is neither sent nor
+   * recorded. The turn waits 250 ms for tools and hooks to stop, and then ends without them.
    */
   signal?: AbortSignal | undefined;
   /**
@@ -83,14 +83,14 @@ export interface RunOptions {
    */
   onText?: ((text: string) => void) | undefined;
   /**
-   * `text` was delivered, and is no part of the answer: a retry answers differently, or the answer is sent back to
-   * the model. Without this, `onText` gets a line break and then the new answer.
+   * Takes back `text`, which `onText` got but which is no part of the answer: a retry has answered differently, or the
+   * answer was sent back to the model. Without this handler, `onText` gets a line break and then the new answer.
    */
   onDiscard?: ((text: string) => void) | undefined;
   /**
    * Receives a JSON answer as it grows, not yet validated. Each value replaces the last. Open strings and brackets are
    * closed, and a number appears once it is whole. An answer that is sent back starts again from an empty value.
-   * If a slip is repaired in place, the last value is the repaired one.
+   * If a small mistake is repaired, the last value is the repaired one.
    */
   onPartial?: ((partial: Json) => void) | undefined;
   /**
@@ -161,9 +161,7 @@ export interface AgentSession extends AsyncDisposable {
   fork(options?: ForkOptions): Promise<AgentSession>;
   /** Drops the turn of this id and all after it, and resolves with its prompt. Files stay as the tools left them. */
   rewind(turnId: string): Promise<Prompt>;
-  /**
-   * Summarises the conversation for the model, between turns. Resolves with false if there was nothing to summarise.
-   */
+  /** Summarises the conversation for the model, between turns. Resolves with false if there is nothing to summarise. */
   compact(options?: CompactOptions): Promise<boolean>;
   /** Cancels a run of this object that is under way, and lets go of the session. A parked turn stays parked. */
   close(): Promise<void>;

@@ -7,7 +7,7 @@ import type { Annotations, ImageBlock } from "./record.js";
 const RULES = { value: is.ANYTHING, annotations: is.OBJECT, images: is.LIST, status: is.oneOf("completed") };
 
 /**
- * A tool's value, with more beside it.
+ * A tool's value, together with annotations for the host or images for the model.
  *
  * In the record, `annotations` are at `payload.state.output.annotations` of the result entry.
  */

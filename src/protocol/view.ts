@@ -301,11 +301,11 @@ function continues(entry: HistoryEntry, next: HistoryEntry | undefined): boolean
 /** What happened when `item` took the place of `before`. */
 function eventsOf(before: Item | undefined, item: Item, appended: string | undefined): ViewEvent[] {
   const events: ViewEvent[] = [];
-  let spoken = before?.type === "reply" || before?.type === "thinking" ? before : undefined;
-  const isSpeech = item.type === "reply" || item.type === "thinking";
-  if (spoken && !(isSpeech && (appended !== undefined || item.text.startsWith(spoken.text)))) {
-    events.push({ type: "message_discard", item: spoken });
-    before = spoken = undefined;
+  let streaming = before?.type === "reply" || before?.type === "thinking" ? before : undefined;
+  const isStreamed = item.type === "reply" || item.type === "thinking";
+  if (streaming && !(isStreamed && (appended !== undefined || item.text.startsWith(streaming.text)))) {
+    events.push({ type: "message_discard", item: streaming });
+    before = streaming = undefined;
   }
   const hasEnded = item.done && !before?.done;
   switch (item.type) {
@@ -318,7 +318,7 @@ function eventsOf(before: Item | undefined, item: Item, appended: string | undef
     case "reply":
     case "thinking": {
       if (!before) events.push({ type: "message_start", item });
-      const delta = appended ?? item.text.slice(spoken?.text.length);
+      const delta = appended ?? item.text.slice(streaming?.text.length);
       if (delta) events.push({ type: "message_delta", item, delta });
       if (item.type === "reply" && item.drafts && item.drafts !== (before as ReplyItem | undefined)?.drafts)
         events.push({ type: "call_draft", item });

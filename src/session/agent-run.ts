@@ -33,10 +33,13 @@ export interface RemoteAnswer<Output = Json | undefined> extends Trail {
 
 /** @internal Where `agent.run` gets its sessions. */
 interface SessionSource {
-  /** The id of the session that an idempotency key stands for. Stored sessions are found by it, so it never changes. */
+  /** The session id for an idempotency key. Stored sessions are found by this id, so the formula must never change. */
   idFor(key: string): MaybePromise<string>;
   open(options: SessionOptions, key: string | undefined): Pick<BaseSession, "id" | "execute" | "close">;
-  /** A stored session, to tell a repeated import from a second one. Not needed if `open` tells them apart by `key`. */
+  /**
+   * Reads a stored session, so that a repeated run does not import its `history` a second time. It is not needed if
+   * `open` recognises the repeat by `key`.
+   */
   read?(id: string): Promise<{ history: HistoryEntry[] } | undefined>;
 }
 
@@ -44,14 +47,14 @@ type AgentRun = (prompt: Prompt, options: RunOptions & SessionOptions) => Promis
 
 /** @internal Makes an `agent.run`: one turn in a session that is opened for it and closed after it. */
 export function agentRun(source: SessionSource): AgentRun {
-  const keyed = new Map<string, Promise<unknown>>();
+  const runsByKey = new Map<string, Promise<unknown>>();
   return async (prompt, options) => {
     if (options.idempotencyKey === undefined) return await runOnce(source, prompt, options);
-    // A repeat waits for the first, which holds the session, and then finds its turn there.
+    // A repeated run waits until the first run has let go of the session, and then finds that run's turn in it.
     const key = `${options.id} ${options.idempotencyKey}`;
-    while (keyed.has(key)) await keyed.get(key)?.catch(() => {});
-    const running = runOnce(source, prompt, options).finally(() => keyed.delete(key));
-    keyed.set(key, running);
+    while (runsByKey.has(key)) await runsByKey.get(key)?.catch(() => {});
+    const running = runOnce(source, prompt, options).finally(() => runsByKey.delete(key));
+    runsByKey.set(key, running);
     return running;
   };
 }
@@ -77,13 +80,16 @@ async function runOnce(
   return answerOf(state, session.id, cause);
 }
 
-/** Whether an earlier run with this key made the session. One with no turn counts: that run may have died early. */
+/**
+ * Whether an earlier run with this key made the session. A session with no turn counts, since that run may have died
+ * before it recorded its prompt.
+ */
 function wasCreatedBy(key: string, stored: { history: HistoryEntry[] } | undefined): boolean {
   if (!stored) return false;
   return findTurn(stored.history, "idempotency_key", key) >= 0 || lastTurnIndex(stored.history) < 0;
 }
 
-/** Throws a `RunError` unless the turn has an answer. It is a plain object, as a React server function must return. */
+/** Throws a `RunError` unless the turn has an answer. React server functions need the answer to be a plain object. */
 function answerOf(state: TaskState, sessionId: string, cause?: unknown): RemoteAnswer {
   if (state.output.status !== "completed") throw runErrorOf(state, sessionId, cause);
   const { response: text, output } = state.output.value as AnswerValue;
@@ -94,8 +100,8 @@ function answerOf(state: TaskState, sessionId: string, cause?: unknown): RemoteA
 const stepsIn = memoized((state: TaskState) => stepsOf(new RecordView(state.history).items));
 
 /**
- * Read off the record when first asked for, and not enumerable, since `state` holds the same. All answers share these
- * getters: V8 keeps an object's own ones, and all that they refer to, until a full collection.
+ * The fields of `Trail` are computed on first use. They are not enumerable, since `state` holds the same facts. All
+ * answers share these getters, because V8 keeps per-object getters, and all they refer to, until a full collection.
  */
 const TRAIL: Record<keyof Trail, PropertyDescriptor & ThisType<RemoteAnswer>> = {
   steps: {

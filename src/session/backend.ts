@@ -1,6 +1,4 @@
-/**
- * How a session is reached when its turns run with nobody waiting on them: by commands, and by following its events.
- */
+/** How a client reaches a session whose turns run on a server or a worker: it sends commands, and follows events. */
 
 import type { Failure } from "../protocol/errors.js";
 import type { CallbackCallEvent, Grant, HistoryUpdateEvent } from "../protocol/events.js";
@@ -11,8 +9,8 @@ import type { MaybePromise } from "../support/async.js";
 import { type Json, type JsonObject, parseJson } from "../support/json.js";
 
 /**
- * Every change that can be asked of such a session. It travels as it is, from a client to the process that runs the
- * turn. Each is safe to carry out twice, as happens when a worker dies before it has replied.
+ * Everything that can be asked of such a session. A command travels unchanged from the client to the process that runs
+ * the turn. Each is safe to carry out twice, as happens when a worker dies before it has replied.
  */
 export type Command =
   | { do: "send"; prompt: Prompt; key?: string | undefined; settings?: PlainRunSettings | undefined }
@@ -31,7 +29,7 @@ export type Command =
 
 /** What each command resolves with. */
 export interface Results {
-  /** The turn's id, once its prompt is durable. A repeated key resumes the first one's turn. */
+  /** The turn's id, once its prompt is stored. A repeated key resumes the turn that was first sent with that key. */
   send: string;
   steer: boolean;
   /** After this and `reject`, a parked turn goes on by itself. */
@@ -46,15 +44,15 @@ export interface Results {
   /** No tool starts from then on. The turn is cancelled, unless a `rejoin` comes in time. */
   leave: unknown;
   rejoin: unknown;
-  /** The history's length when the summary was started. It runs on, and an `activity` tells of its end. */
+  /** The history's length when the summary was started. The summary goes on, and an `activity` event marks its end. */
   compact: number;
   listGrants: Grant[];
   revokeGrant: boolean;
 }
 
 /**
- * Sends a command to a backend's session. `request` is given when the session's own user asks, for the context to be
- * made from. It stays in this process.
+ * Sends a command to a backend's session. If the session's owner asked, `request` is their HTTP request. It is used to
+ * make the run's context, and never leaves this process.
  */
 export type Ask = <C extends Command>(command: C, request?: Request) => Promise<Results[C["do"]]>;
 
@@ -170,7 +168,10 @@ export interface BackendSession {
   ask: Ask;
   /** Called before each request. Resolves once the listener has heard of what other processes have done so far. */
   catchUp?(): Promise<void> | undefined;
-  /** Called for each reader, until it calls the result. With none, streamed text may be left out until it is whole. */
+  /**
+   * Called when a reader of events arrives. Returns a function to call when that reader leaves. While there is no
+   * reader, streamed text may be left out until it is whole.
+   */
   watch?(): () => void;
   /** Stores a copy of the session. */
   fork(copy: ForkOptions & { id: string; metadata: JsonObject }): Promise<void>;
@@ -182,22 +183,22 @@ export interface SessionUpdate {
   history: HistoryEntry[];
   /** Whether turns before `history` were left out. */
   hasEarlier?: boolean | undefined;
-  /** What led here from the previous update. Absent when `history` starts afresh, as the first one's does. */
+  /** The changes since the previous update. Absent in the first update, and whenever `history` is replaced whole. */
   patches?: Patch[] | undefined;
   /** Absent while catching up, when `history` may be out of date. */
   activity?: Activity | undefined;
 }
 
 export interface Following {
-  /** The caller follows one turn only: it will abort the signal by the time that no turn is running or unfinished. */
+  /** Says that the caller will stop following once the current turn has ended, so the stream may end there too. */
   oneTurn?: boolean;
   /** If false, streamed text and tools' progress may be left out. Default: true. */
   wantsStream?: boolean;
 }
 
 /**
- * What HTTP and Temporal each supply, and `RemoteSession` makes a whole session of.
- * Only `create` creates the session. The other methods reject with `not_found` while there is none.
+ * The connection to one remote session. HTTP and Temporal each implement it, and `RemoteSession` is built on it. Only
+ * `create` creates the session. Until then, the other methods reject with `not_found`.
  */
 export interface SessionLink {
   readonly id: string;

@@ -39,7 +39,7 @@ export interface Run<Options> {
   queue: EventQueue | undefined;
 }
 
-/** `cause` is the error that ended the turn, or that of a handler which left it parked. */
+/** `cause` is the error that ended the turn. For a parked turn, it is what a callback's handler threw, if one did. */
 export type RunResult = { state: TurnState; paused?: boolean; cause?: unknown };
 
 /** What a run starts from: a new prompt, `RETRY` for a failed turn, or nothing to resume the latest one. */
@@ -57,13 +57,13 @@ interface Job {
   key: string | undefined;
   cancel: AbortController;
   done: Promise<unknown>;
-  /** What its caller gets: as `done`, but rejected once an abort has gone unconfirmed for too long. */
+  /** What the caller awaits. It follows `done`, but rejects if an abort goes unconfirmed for `abortPatienceMs`. */
   result: Promise<unknown>;
 }
 
 /**
- * A kind of session supplies the abstract methods, and gets the rest from here.
- * `Value` is what a completed turn holds.
+ * The run methods, and the rule that one thing at a time changes a session. `Session` and `RemoteSession` supply the
+ * abstract methods. `Value` is what a completed turn holds.
  */
 export abstract class BaseSession<Value extends AnswerValue = AnswerValue, Options extends RunOptions = RunOptions>
   implements AgentSession
@@ -128,14 +128,14 @@ export abstract class BaseSession<Value extends AnswerValue = AnswerValue, Optio
     const prompt = isRetry ? undefined : start;
     checkOptions("A run", options, this.#kind.runRules, RUN_HINTS);
     const key = options.idempotencyKey;
-    // A repeated send waits for the first, and then finds that one's turn in the record.
+    // A repeated send waits for the first send to end, and then finds its turn in the record.
     while (key !== undefined && this.#job?.key === key) await this.whenIdle();
     const queue = reader?.queue;
     const work = (signal: AbortSignal): Promise<RunResult> =>
       prompt !== undefined && signal.aborted
         ? this.#neverSent(prompt, queue)
         : this.runTurn({ prompt, isRetry, options, signal, queue });
-    return this.#exclusively(work, [options.signal, reader?.left.signal], key);
+    return this.#exclusively(work, [options.signal, reader?.stopped.signal], key);
   }
 
   async state(): Promise<TaskState<Value>> {
@@ -260,7 +260,7 @@ const RUN_HINTS = {
   },
 };
 
-/** The result of a run that had nothing to do. Its reader still gets the history and a last event. */
+/** The result of a run that has nothing to do. A reader of its events still gets the history and the result. */
 export function replay(state: TurnState, queue: EventQueue | undefined): RunResult {
   queue?.push(replacementEvent(state.id, state.history));
   queue?.push(resultEvent(state));

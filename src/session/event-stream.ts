@@ -1,20 +1,20 @@
 import type { TaskEvent } from "../protocol/events.js";
 import { mergePatch, type Patch } from "../protocol/patches.js";
 
-/** A reader of a run's events. `left` aborts when it stops reading. */
-export type Reader = { queue: EventQueue; left: AbortController };
+/** Whoever iterates over a run's events. `stopped` aborts if they leave the loop early. */
+export type Reader = { queue: EventQueue; stopped: AbortController };
 
 const UNREAD =
   "vibe-sdk: a run starts when its events are read with `for await`. To wait for it, use runToCompletion().";
 const UNREAD_MS = 1000;
 
 /**
- * The events of a run that starts when the first is asked for. A rejection of `run` is thrown after its events.
- * The result comes only once the run is over, so that the reader can start another at once.
+ * Streams the events of `run`, which starts when the first event is asked for. If `run` rejects, the error is thrown
+ * after its events. `task_result` is held until the run is over, so that the reader can start another run at once.
  */
 export function eventStream(run: (reader: Reader) => Promise<void>): AsyncIterableIterator<TaskEvent> {
-  const reader = { queue: new EventQueue(), left: new AbortController() };
-  const { queue, left } = reader;
+  const reader = { queue: new EventQueue(), stopped: new AbortController() };
+  const { queue, stopped } = reader;
 
   async function* read(): AsyncGenerator<TaskEvent, void> {
     const done = run(reader).then(
@@ -40,8 +40,8 @@ export function eventStream(run: (reader: Reader) => Promise<void>): AsyncIterab
     clearTimeout(reminder);
   };
   const stream = {
-    // `await session.run(prompt)` compiles and does nothing. It cannot throw, since an async function may return a
-    // stream.
+    // `await session.run(prompt)` compiles, but starts nothing. That gets a warning and not an error, because an async
+    // function that returns the stream reads `then` too.
     // biome-ignore lint/suspicious/noThenProperty: it is never a function, and only notices the `await`
     get then() {
       if (!started) reminder ??= setTimeout(() => console.warn(UNREAD), UNREAD_MS);
@@ -51,10 +51,10 @@ export function eventStream(run: (reader: Reader) => Promise<void>): AsyncIterab
       if (!started) start();
       return events.next();
     },
-    // A generator's own `return` waits for the next event, which a running tool can delay for long. This aborts first.
+    // A generator's own `return` would wait for the next event, which a slow tool can delay. So abort the run first.
     return() {
       start();
-      left.abort();
+      stopped.abort();
       return events.return();
     },
     [Symbol.asyncIterator]() {
@@ -92,7 +92,7 @@ export class EventQueue {
   end(ending: { error?: unknown } = {}): void {
     this.#ending ??= ending;
     this.#wake();
-    this.#catchUp();
+    this.#reportCaughtUp();
   }
 
   /** Resolves when the reader has dealt with every event so far and asks for more. */
@@ -108,7 +108,7 @@ export class EventQueue {
         if ("error" in this.#ending) throw this.#ending.error;
         return;
       } else {
-        this.#catchUp();
+        this.#reportCaughtUp();
         await new Promise<void>((resolve) => {
           this.#wakeReader = resolve;
         });
@@ -121,7 +121,7 @@ export class EventQueue {
     this.#wakeReader = undefined;
   }
 
-  #catchUp(): void {
+  #reportCaughtUp(): void {
     if (this.#onCaughtUp.length > 0) for (const resolve of this.#onCaughtUp.splice(0)) resolve();
   }
 }

@@ -53,7 +53,7 @@ export const RUN_CONTEXT: is.Rule = is.rule(
   },
 );
 
-/** The one option of `answer` and `reject`, checked. */
+/** Checks the options of `answer` or `reject`, and returns who answers. */
 export function answererOf(method: string, options: AnswerOptions): Answerer | undefined {
   checkOptions(method, options, { by: is.OBJECT });
   if (options.by) checkOptions("by", options.by, { id: is.TEXT, roles: is.STRINGS }, { required: ["id"] });
@@ -103,7 +103,7 @@ export const COMPACT_INSTRUCTIONS = is.rule(
   (text) => typeof text === "string" && text.length <= LONGEST_COMPACT_INSTRUCTIONS,
 );
 
-/** Asks the handler that `options` has for a callback. Gives the answer, a promise of it, or `undefined`. */
+/** Calls `onApproval` or `onCallback`, whichever is responsible for the callback. `undefined` leaves it open. */
 export function consult(
   callback: Callback,
   options: Pick<RunOptions, "onApproval" | "onCallback">,

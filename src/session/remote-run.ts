@@ -25,39 +25,39 @@ import type { EventQueue } from "./event-stream.js";
 import { consult } from "./options.js";
 import { type TextHandlers, TextRelay, wantsText } from "./text-relay.js";
 
-interface RemoteRunOptions extends RunOptions {
+interface RunToFollow extends RunOptions {
   /** Absent for the latest turn. */
   turnId: string | undefined;
   signal: AbortSignal;
   queue: EventQueue | undefined;
-  /** The index up to which an earlier run has delivered the text of `history`, if one has. */
+  /** The index in `history` up to which an earlier run has given text to `onText`, if there was such a run. */
   readUpTo(history: readonly HistoryEntry[]): number | undefined;
   answer(callbackId: string, value: Json): Promise<unknown>;
   /** Whether this session object has settled the callback, or is about to. */
   isAnswered(callbackId: string): boolean;
 }
 
-/** A callback that has been put to the handlers. `declined` is set once they are done with it, answered or not. */
-type Offer = { unneeded: AbortController; declined: boolean };
+/** A callback that the handlers have been asked about. `unneeded` aborts when their answer is no longer wanted. */
+type Offered = { unneeded: AbortController; handlersAreDone: boolean };
 
 export class RemoteRun {
   readonly #link: SessionLink;
-  readonly #options: RemoteRunOptions;
+  readonly #options: RunToFollow;
   readonly #over = new AbortController();
-  readonly #offers = new Map<string, Offer>();
+  readonly #offers = new Map<string, Offered>();
   readonly #handlerErrors: unknown[] = [];
   #turnId: string | undefined;
   /** The index of the message that opens the turn in the latest history, or -1. */
   #start = -1;
   #latest: SessionUpdate = { history: [] };
   #text: TextFollower | undefined;
-  /** Where `onText` starts if no earlier run has read the turn: a new turn's start, or after the last whole message. */
+  /** The index at which `onText` starts, unless `readUpTo` gives one. It skips what was whole before a resume. */
   #textFrom: number | undefined;
   #resuming = false;
   #canceling: Promise<unknown> | undefined;
   #end: RunResult | { error: unknown } | undefined;
 
-  constructor(link: SessionLink, options: RemoteRunOptions) {
+  constructor(link: SessionLink, options: RunToFollow) {
     this.#link = link;
     this.#options = options;
     this.#turnId = options.turnId;
@@ -125,7 +125,7 @@ export class RemoteRun {
       const open = this.#offerCallbacks();
       if (activity.running || this.#options.signal.aborted) return;
       const isLeftOpen = ({ id }: Callback): boolean =>
-        !this.#options.isAnswered(id) && this.#offers.get(id)?.declined === true;
+        !this.#options.isAnswered(id) && this.#offers.get(id)?.handlersAreDone === true;
       if (open.length === 0) this.#resume();
       else if (open.every(isLeftOpen)) this.#finish(start);
     }
@@ -145,11 +145,11 @@ export class RemoteRun {
 
   async #offer(callback: Callback): Promise<void> {
     const { queue, isAnswered } = this.#options;
-    const offer = { unneeded: new AbortController(), declined: false };
+    const offer = { unneeded: new AbortController(), handlersAreDone: false };
     this.#offers.set(callback.id, offer);
     queue?.push({ type: "callback_call", payload: callback });
     await Promise.all([queue?.caughtUp(), this.#answer(callback, offer.unneeded.signal)]);
-    offer.declined = true;
+    offer.handlersAreDone = true;
     const isOurs = mayAnswer(callback) && !isAnswered(callback.id);
     if (!offer.unneeded.signal.aborted && isOurs && isLive(this.#latest.history, callback))
       await this.#link.ask({ do: "reject", callbackId: callback.id, error: `Nobody answered ${callback.name}.` });
@@ -165,7 +165,7 @@ export class RemoteRun {
     }
   }
 
-  /** The turn has stopped with nothing to wait for: its process was shut down, or died. */
+  /** Restarts a turn that has stopped with no open callback, because its process was shut down or died. */
   #resume(): void {
     if (this.#resuming) return;
     this.#resuming = true;
@@ -198,7 +198,7 @@ function isWholeMessage({ type, generation_status }: HistoryEntry): boolean {
 class TextFollower {
   readonly #newRelay: () => TextRelay;
   #relay: TextRelay;
-  /** The relay of the last reply that was delivered whole, which feedback can still take back. */
+  /** The relay of the last finished reply. It is kept because feedback to the model can still take that reply back. */
   #previous: TextRelay | undefined;
   /** The index after the last reply that was delivered whole. */
   #done: number;
@@ -212,7 +212,7 @@ class TextFollower {
     this.#done = this.#index = from;
   }
 
-  /** `patches` led from the previous history to this one. Without them, entries may have been lost, as in a crash. */
+  /** `patches` are the changes since the last call. Without them, the history was replaced and may be shorter. */
   read(history: readonly HistoryEntry[], patches: readonly Patch[] | undefined): void {
     if (!patches) this.#restartAt(Math.min(this.#done, history.length));
     else if (this.#extend(patches)) return;
@@ -224,7 +224,7 @@ class TextFollower {
       }
       const text = textOf(entry.payload.content);
       const complete = entry.generation_status === "complete";
-      // A hook may have rewritten it. The relay lets through only what differs.
+      // A hook may have rewritten the finished reply, so it is read again. The relay passes on only what differs.
       if (complete) this.#restartAt(this.#index);
       if (text.length > this.#length) this.#relay.write(text.slice(this.#length));
       this.#length = text.length;
@@ -240,7 +240,7 @@ class TextFollower {
     if (repaired !== undefined) this.#previous?.showRepaired(repaired);
   }
 
-  /** Delivers patches that only lengthen the open reply. Slicing them off its text would copy all of it each time. */
+  /** A fast path for patches that only lengthen the open reply. Slicing the reply's text would copy all of it. */
   #extend(patches: readonly Patch[]): boolean {
     const path = `/history/${this.#index}/payload/content/0/text`;
     if (this.#length === 0 || !patches.every((patch) => patch.op === "append" && patch.path === path)) return false;

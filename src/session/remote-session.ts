@@ -1,6 +1,6 @@
 import type { Grant } from "../protocol/events.js";
 import { findTurn, type SessionStatus, statusOf } from "../protocol/history.js";
-import { isNote } from "../protocol/notes.js";
+import { isSummary } from "../protocol/notes.js";
 import type { AnswerValue, HistoryEntry, Prompt, TurnState } from "../protocol/record.js";
 import type {
   AnswerOptions,
@@ -49,7 +49,7 @@ export class RemoteSession extends BaseSession<AnswerValue, RemoteRunOptions> {
   readonly #createsOnFirstUse: boolean;
   readonly #defaults: Defaults;
   readonly #closed = new AbortController();
-  /** Aborts once the session is known to exist. If it is missing after that, it was deleted, and stays so. */
+  /** Aborted as a flag, once the session is known to exist. If it goes missing later, it is not created again. */
   readonly #found = new AbortController();
   /** Callbacks that were settled from here, or are about to be. */
   readonly #answered = new Set<string>();
@@ -59,7 +59,7 @@ export class RemoteSession extends BaseSession<AnswerValue, RemoteRunOptions> {
   /** Where the last run left off, so that the next gives `onText` only what is new. */
   #lastResult: TurnState | undefined;
 
-  /** @internal `defaults` completes the options of each run. */
+  /** @internal `defaults` adds to the options of each run, such as the handlers of client tools. */
   constructor(link: SessionLink, { id, inputs, metadata, history }: SessionOptions, defaults?: Defaults) {
     super(link.id, { runRules: RULES, abortPatienceMs: link.abortPatienceMs });
     this.#link = link;
@@ -186,7 +186,7 @@ export class RemoteSession extends BaseSession<AnswerValue, RemoteRunOptions> {
     await canceling;
     const error = latest.activity?.error;
     if (error) throw new VibeError(error.code, error.message);
-    return latest.history.slice(from).some((entry) => isNote(entry, "compaction") && entry.payload.content !== null);
+    return latest.history.slice(from).some(isSummary);
   }
 
   /** @internal */
@@ -232,7 +232,7 @@ export class RemoteSession extends BaseSession<AnswerValue, RemoteRunOptions> {
     return this.#link.ask(command);
   }
 
-  /** Gives `empty` in place of `not_found`, as long as the session has yet to be created. */
+  /** A session that nobody has created yet reads as empty: for such a session, `not_found` becomes `empty`. */
   async #orIfNew<T, Empty>(empty: Empty, request: Promise<T>): Promise<T | Empty> {
     if (this.#createsOnFirstUse || this.#found.signal.aborted) return request;
     return request.then((result) => {

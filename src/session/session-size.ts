@@ -1,6 +1,6 @@
 /**
  * Keeps a session small enough to be read back, from any store and over HTTP. A reader holds the record as one JSON
- * text, and JavaScript's longest is 512 MiB. The limits are half of that, so a full session can still end its turn.
+ * string, and JavaScript allows a string 512 MiB. The limit is half of that, so a full session can still end its turn.
  */
 import type { HistoryEntry } from "../protocol/record.js";
 import { VibeError } from "../support/errors.js";
@@ -16,14 +16,14 @@ const ALWAYS_FITS_BYTES = 16 * 1024;
 /** JSON writes a control character as six bytes. */
 const MOST_BYTES_PER_CHAR = 6;
 
-/** The size of a session's record. Text is read only when a bound from its length is not enough to decide. */
+/** Tracks a record's size. It keeps a cheap upper bound, and measures exactly only when that passes the limit. */
 export class SessionSize {
   readonly #history: readonly HistoryEntry[];
-  /** An upper bound on its bytes, not counting `#uncounted` and `#opened`. */
+  /** An upper bound on the record's bytes, not counting `#uncounted` and `#opened`. */
   #atMost = 0;
-  /** Values written since the last check. Measuring them is put off, since one plain turn makes no further check. */
+  /** Values written since the last check. They are measured at the next check, which a plain turn never makes. */
   readonly #uncounted: unknown[] = [];
-  /** The entries that it was opened with, until the first check counts them. */
+  /** The entries that the session was opened with, until the first check counts them. */
   readonly #opened: HistoryEntry[];
 
   constructor(history: readonly HistoryEntry[]) {
@@ -70,7 +70,7 @@ function sessionFull(what: string): VibeError {
   return new VibeError("session_full", `${problem} Start a new session, or rewind or fork to an earlier turn.`);
 }
 
-/** A bound on the bytes, which is exact if it is over `limit`. */
+/** An upper bound on the bytes of `value`. If the cheap bound is over `limit`, this gives the exact size. */
 function bytesWithin(limit: number, value: unknown): number {
   const atMost = jsonBytes(value, false);
   return atMost <= limit ? atMost : jsonBytes(value, true);
@@ -116,7 +116,7 @@ function stringBytes(text: string, readText: boolean): number {
   return 3 + (readText ? textBytes(text) : text.length * MOST_BYTES_PER_CHAR);
 }
 
-/** In pieces, since the whole may be too long to escape. */
+/** Measures a piece at a time, since the whole text, once escaped, may be too long for a string. */
 function textBytes(text: string): number {
   let bytes = 0;
   for (let at = 0; at < text.length; at += MIB) {

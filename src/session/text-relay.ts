@@ -7,14 +7,17 @@ export function wantsText({ onText, onPartial }: TextHandlers): boolean {
   return onText !== undefined || onPartial !== undefined;
 }
 
-/** Delivers a step's text to `onText` once, however many attempts it takes, and the JSON in it to `onPartial`. */
+/**
+ * Gives the text of one reply to `onText`, and the JSON in it to `onPartial`. When a model call is retried, text that
+ * the new attempt repeats is not delivered again, and text that it changes is taken back through `onDiscard`.
+ */
 export class TextRelay {
   readonly #handlers: TextHandlers;
   readonly #partials: Partials | undefined;
   /** Shared by the relays of one run: the last text that `onText` got. */
   readonly #latest: { text: string };
   #delivered = "";
-  /** How much of `#delivered` the current attempt has repeated, while it is still catching up. */
+  /** How much of `#delivered` a new attempt has repeated so far. Undefined once the attempt has gone beyond it. */
   #repeated: number | undefined;
 
   /** `previous` is the relay of the run's step before this one. */
@@ -26,12 +29,12 @@ export class TextRelay {
 
   write(delta: string): void {
     if (this.#repeated !== undefined) {
-      const owed = this.#delivered.slice(this.#repeated);
-      if (owed.startsWith(delta)) {
+      const notYetRepeated = this.#delivered.slice(this.#repeated);
+      if (notYetRepeated.startsWith(delta)) {
         this.#repeated += delta.length;
         return;
       }
-      delta = delta.startsWith(owed) ? delta.slice(owed.length) : this.#discard() + delta;
+      delta = delta.startsWith(notYetRepeated) ? delta.slice(notYetRepeated.length) : this.#discard() + delta;
       this.#repeated = undefined;
     }
     // Two replies must not run together, as in "Let me look.It has shipped."
@@ -61,7 +64,7 @@ export class TextRelay {
     if (this.#delivered) this.#discard();
   }
 
-  /** Call when a whole reply has been accepted as `json`, which is not just what its text says. */
+  /** Call when a typed answer has been repaired, so that the last value that `onPartial` gets is the repaired one. */
   showRepaired(json: Json): void {
     this.#partials?.show(JSON.stringify(json), true);
   }
@@ -83,7 +86,7 @@ export class TextRelay {
   }
 }
 
-/** Past this many characters, a text is read again only when it has grown by this share, so the work stays linear. */
+/** Past `ALWAYS_READ_CHARS`, a text is parsed again only when it has grown by `LEAST_GROWTH`, to keep time linear. */
 const ALWAYS_READ_CHARS = 2048;
 const LEAST_GROWTH = 1 / 32;
 
@@ -100,7 +103,7 @@ class Partials {
   show(text: string, isWhole = false): void {
     if (!isWhole && text.length > ALWAYS_READ_CHARS && text.length < this.#readLength * (1 + LEAST_GROWTH)) return;
     this.#readLength = text.length;
-    const json = closed(text);
+    const json = closedJson(text);
     const value = json === this.#shown ? undefined : parseJson(json);
     this.#shown = json;
     if (value !== undefined) this.#onPartial(value);
@@ -117,11 +120,8 @@ const OPENING = /^(?:\s*|(?:.*?\n)?```(?:json)?\s*)(?=[{[])/is;
 /** The first half of a surrogate pair, written as it is or as an escape. */
 const UNFINISHED_CHARACTER = /(?:\\ud[89ab][\da-f]{2}|[\ud800-\udbff])$/i;
 
-/**
- * The JSON in `text` with its open string and brackets closed. A key without a value, or an unfinished number, is left
- * out.
- */
-function closed(text: string): string {
+/** The JSON in `text`, with open strings and brackets closed. It drops a key with no value, or an unfinished number. */
+function closedJson(text: string): string {
   const start = OPENING.exec(text)?.[0].length;
   if (start === undefined) return "";
   const closers: string[] = [];

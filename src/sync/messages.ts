@@ -11,8 +11,8 @@ export const HANDLERS = ["onText", "onDiscard", "onPartial", "onApproval", "onCa
 export type HandlerName = (typeof HANDLERS)[number];
 
 /**
- * A method of the session numbered `session`. `open` and `fork` give a new one, as `Opened`.
- * `run` marks a method that takes run options last, and lists the handlers that the caller gave beside its other options.
+ * A call of a method on the session numbered `session`. `open` and `fork` make a new session, and give `Opened`. `run`
+ * is set if the method takes run options. Functions cannot cross threads, so it lists the handlers by name.
  */
 export type Call = {
   session: number;
@@ -27,12 +27,14 @@ export type Opened = { session: number; id: string };
 export type Reply =
   | { value: unknown }
   | { error: PlainError; fatal?: true }
-  | { session: number; handler: HandlerName; told: unknown[] }
+  /** Call a handler that gives no answer, once with each of `values`. */
+  | { session: number; handler: HandlerName; values: unknown[] }
+  /** Call a handler, and send back its answer under the number `question`. */
   | { session: number; handler: HandlerName; question: number; argument: unknown };
 
 /**
- * A history is sent as the number of entries that it shares with the last one, and the rest. Sending it whole would
- * cost more with each turn.
+ * A history, as sent between the threads: how many entries of the previous history it keeps, and the entries after
+ * them. Sending it whole would cost more with each turn.
  */
 export type HistoryChange = { kept: number; added: HistoryEntry[] };
 
@@ -59,7 +61,7 @@ export function mapHistories<History>(value: unknown, convert: (history: History
 
 type PlainError = { code: ErrorCode; message: string; details?: RunErrorDetails };
 
-/** Reads the error's fields without `instanceof`, since the user's module may hold another copy of the package. */
+/** An error as plain data, which can cross threads. `revive` makes an error of it again. */
 export function flatten(error: unknown): PlainError {
   const { code = "internal", state, usage, sessionId, callbacks } = Object(error) as RunError;
   return { code, message: messageOf(error), ...(state && { details: { state, usage, sessionId, callbacks } }) };

@@ -83,7 +83,6 @@ export class SyncSession implements Disposable {
   readonly id: string;
   readonly #thread: AgentThread;
   readonly #number: number;
-
   #history: HistoryEntry[] = [];
   #closed = false;
 
@@ -217,12 +216,10 @@ type Handler = ((argument: never) => unknown) | undefined;
 type Handlers = { readonly [Name in HandlerName]?: Handler };
 
 /** The worker that runs an agent for a blocking session and its forks. */
-export class AgentThread {
+class AgentThread {
   readonly #port: MessagePort;
   readonly #posted = new Int32Array(new SharedArrayBuffer(4));
-  /**
-   * Kept for each session, since one session's turn can go on in the background while another session is being called.
-   */
+  /** The handlers of each session. One session's turn can go on in the background while another is being called. */
   readonly #handlers = new Map<number, Handlers>();
   #users = 0;
   #blocked = false;
@@ -266,7 +263,10 @@ export class AgentThread {
       throw new VibeError("session_busy", "A handler cannot call its own blocking session. Use run() and its events.");
   }
 
-  /** Blocks until the call ends. `handlers` replace the session's. `read` gets the value even if a handler threw. */
+  /**
+   * Blocks until the call ends, and runs handlers meanwhile. If `handlers` are given, they replace the session's.
+   * `read` gets the call's value even if a handler threw, so that both threads agree on the history.
+   */
   call<Result>(call: Call, handlers: Handlers | undefined, read: (value: unknown) => Result): Result {
     this.assertFree();
     if (handlers) this.#handlers.set(call.session, handlers);
@@ -278,7 +278,7 @@ export class AgentThread {
     for (; !("value" in reply || "error" in reply); reply = this.#receive()) {
       const handler = this.#handlers.get(reply.session)?.[reply.handler];
       if ("question" in reply) this.#answer(reply, handler);
-      else for (const news of reply.told) tell(handler, news, thrown);
+      else for (const value of reply.values) notify(handler, value, thrown);
     }
     this.#blocked = false;
 
@@ -316,9 +316,9 @@ export class AgentThread {
   }
 }
 
-function tell(handler: Handler, news: unknown, thrown: unknown[]): void {
+function notify(handler: Handler, value: unknown, thrown: unknown[]): void {
   try {
-    handler?.(news as never);
+    handler?.(value as never);
   } catch (error) {
     thrown.push(error);
   }

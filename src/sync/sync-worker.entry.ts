@@ -17,7 +17,7 @@ import {
   type WorkerData,
 } from "./messages.js";
 
-/** `sent` is the history that the other thread has. */
+/** `sent` is the history as it was last sent to the blocked thread. */
 type Held = { session: Session; sent: HistoryEntry[]; events?: AsyncIterator<unknown> };
 
 const { module, port, posted } = workerData as WorkerData;
@@ -28,14 +28,14 @@ const deltas = new Map<number, string[]>();
 let lastNumber = 0;
 
 function post(reply?: Reply): void {
-  for (const [session, told] of deltas) port.postMessage({ session, handler: "onText", told } satisfies Reply);
+  for (const [session, values] of deltas) port.postMessage({ session, handler: "onText", values } satisfies Reply);
   deltas.clear();
   if (reply) port.postMessage(reply);
   Atomics.add(posted, 0, 1);
   Atomics.notify(posted, 0);
 }
 
-// The blocked thread cannot hear the worker's own events, and would wait for ever.
+// The blocked thread gets no `error` or `exit` event from the worker. Without these, it would wait for ever.
 process.on("uncaughtExceptionMonitor", (error) => post({ error: flatten(error), fatal: true }));
 process.on("exit", () =>
   post({ error: { code: "session_closed", message: "The session's thread has ended." }, fatal: true }),
@@ -53,9 +53,9 @@ function hold(session: Session): Opened {
   return { session: lastNumber, id: session.id };
 }
 
-/** A handler that runs on the other thread. */
+/** Stands in for a handler of the blocked thread, and passes each call on to it. */
 function relay(session: number, handler: HandlerName): (argument: never) => unknown {
-  if (handler === "onDiscard" || handler === "onPartial") return (news) => post({ session, handler, told: [news] });
+  if (handler === "onDiscard" || handler === "onPartial") return (value) => post({ session, handler, values: [value] });
   if (handler === "onText") {
     return (delta: string) => {
       if (deltas.size === 0) queueMicrotask(post);

@@ -8,7 +8,7 @@ import { type Schema, validate } from "../../tools/schemas/schema.js";
 import { hadRolesFor } from "../callbacks.js";
 import type { CallContext } from "./call-context.js";
 
-/** An answer that settles the call for good, whatever the permissions say later. */
+/** A denial, or an approval with edited arguments. Either stands, whatever the permissions say later. */
 type FinalAnswer = { index: number; request: ApprovalRequest; by?: string | undefined } & (
   | { decision: "deny"; reason?: string | undefined }
   | { decision: "allow"; arguments: JsonObject }
@@ -38,7 +38,7 @@ export function argumentsShown(context: CallContext): JsonObject | undefined {
 
 type Allowance = { request: ApprovalRequest; answer: Json; by: string | undefined };
 
-/** The answer that this same request has had, if any. Call `finalAnswerTo` first, since that answer may be a denial. */
+/** The approval that this same request has had, if any. Call `finalAnswerTo` first, to rule out a denial. */
 export function allowanceOf(context: CallContext, request: ApprovalRequest): Allowance | undefined {
   const result = findApproval(context, request, "completed")?.result;
   const output = result?.payload.state.output;
@@ -46,7 +46,7 @@ export function allowanceOf(context: CallContext, request: ApprovalRequest): All
   return { request: requestOf(result), answer: output.value, by: result.annotations?.answered_by };
 }
 
-/** Puts the question, or the same one again, and returns when it is answered. Throws `Parked` if it is left open. */
+/** Asks the approver, reusing an open question if it is the same. Throws `Parked` if nobody answers. */
 export async function askApprover(context: CallContext, request: ApprovalRequest, answerSchema: Schema): Promise<void> {
   let index = findApproval(context, request, "running")?.index;
   if (index === undefined) {
@@ -74,9 +74,9 @@ function requestOf(approval: TaskResultEntry): ApprovalRequest {
 }
 
 /**
- * Applies an approver's `edit` to the arguments that the model `made`. The approver was `shown` them after hooks and
- * the schema had changed them, so one that they left alone goes back to the model's value, and is not changed twice.
- * A required argument that the edit leaves out keeps its value.
+ * Applies an approver's `edit` to `made`, the arguments as the model made them. The approver saw `shown`, in which
+ * hooks and the schema had already changed them. So an argument that the approver left alone goes back to the model's
+ * value, or it would be changed twice. A required argument that the edit leaves out keeps its value.
  */
 export function applyEdit(
   edit: JsonObject,
@@ -94,15 +94,16 @@ export function applyEdit(
 /** A call's arguments as hooks left them, and as its schema parsed them. */
 export type Arguments = { given: JsonObject; parsed: unknown };
 
-/**
- * What rules and approvers judge: the arguments with the schema's defaults and transforms, where JSON can show them.
- */
+/** What rules and approvers judge: the arguments after the schema's defaults and transforms, where those are JSON. */
 export function asJudged({ given, parsed }: Arguments): JsonObject {
   if (parsed === given || !isObject(given) || !isObject(parsed)) return given;
   return { ...given, ...Object.fromEntries(Object.entries(parsed).filter(([, value]) => isJson(value))) } as JsonObject;
 }
 
-/** The name of an argument that hooks changed from what an edit `made`, to a value that its editor has not seen. */
+/**
+ * After an edit, hooks run again on the edited arguments, `made`. If they change one to a value that the approver has
+ * not seen, this returns its name.
+ */
 export function unseenChange(
   edit: { arguments: JsonObject; request: ApprovalRequest },
   made: JsonObject,
@@ -117,8 +118,8 @@ export function unseenChange(
 }
 
 /**
- * Defaults and hooks may add values to what the model `made`, such as a fresh id or the time. This gives those the
- * values that the approver was `shown`. Otherwise they would differ at each attempt, and need a new approval each time.
+ * Defaults and hooks may add values that the model did not give, such as a new id or the time. Those would differ each
+ * time that the call is tried, and so never match an approval. This puts back the values that the approver was `shown`.
  */
 export async function asShown(
   fresh: Arguments,
@@ -140,7 +141,7 @@ function restore(fresh: unknown, shown: Json | undefined, made: Json | undefined
   if (Array.isArray(fresh) && Array.isArray(made)) return fresh.map(child);
   if (isObject(fresh) && Object.getPrototypeOf(fresh) === Object.prototype)
     return Object.fromEntries(Object.entries(fresh).map(([key, value]) => [key, child(value, key)]));
-  // In place of a key, the record holds only its label.
+  // A value with a secret in it is not restored, since the record holds only a label in the secret's place.
   const isRestorable = made === undefined && isJson(fresh) && !secrets.areIn(JSON.stringify(fresh));
   return isRestorable ? copyJson(shown) : fresh;
 }

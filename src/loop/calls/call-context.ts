@@ -59,7 +59,7 @@ export interface CallPlace {
   readonly signal: AbortSignal;
   readonly tools: readonly Tool[];
   readonly slots: Semaphore;
-  /** Makes `context.nested`. It is passed in, since it leads back to the pipeline and to the loop. */
+  /** Makes `context.nested`. It is passed in, since importing it would make a cycle with the pipeline and the loop. */
   readonly nest: (context: CallContext) => NestedWork;
 }
 
@@ -78,7 +78,7 @@ export class CallContext extends TurnContext implements ToolContext {
   readonly tool: Tool;
   #nested: NestedWork | undefined;
   #record: TaskRecord | undefined;
-  /** The callbacks whose answers this attempt has waited for, by index. Asking the same again opens a new one. */
+  /** The indexes of the callbacks that this attempt has waited for. Asking the same question again opens a new one. */
   #awaited: Set<number> | undefined;
 
   constructor(place: CallPlace, index: number, tool: Tool) {
@@ -144,7 +144,7 @@ export class CallContext extends TurnContext implements ToolContext {
       if (annotations?.key !== PERMIT_KEY || !hadRolesFor(input, asked)) return false;
       return asked.tool === input.tool && sameJson(asked.arguments, input.arguments);
     };
-    // An answer that has been given stands, even if there is no longer a need to ask.
+    // An earlier answer stands, even if there is no longer a need to ask. An open question is then withdrawn.
     const earlier = this.#find(APPROVAL, isSame);
     if (!mustAsk && (earlier === undefined || this.record.isOpen(earlier))) {
       if (earlier !== undefined) this.withdraw(earlier);
@@ -192,9 +192,7 @@ export class CallContext extends TurnContext implements ToolContext {
       await this.turn.lineage[0]?.setup.savedGrants?.add(patterns);
   }
 
-  /**
-   * Cancels a question that no longer matters. Left open, it could accept a denial while the call is already running.
-   */
+  /** Cancels a question that no longer matters. Left open, it could take a denial while the call is running. */
   withdraw(index: number): void {
     this.record.settle(index, { status: "canceled" });
     this.turn.callbacks.withdrawCancelled();
@@ -237,7 +235,7 @@ export class CallContext extends TurnContext implements ToolContext {
     });
   }
 
-  /** The first matching callback that an earlier attempt opened, and that this attempt has not yet waited for. */
+  /** A call that parked is run again from its start. This finds the callback that it opened the time before. */
   #find(name: string, same: (call: TaskCallEntry) => boolean): number | undefined {
     const isMatch = ({ call, index }: CallEntries): boolean =>
       call.payload.name === name && !this.#awaited?.has(index) && same(call);
@@ -267,7 +265,7 @@ export class CallContext extends TurnContext implements ToolContext {
   }
 }
 
-/** Charges the part of a running total that is not counted yet, and stops the call at a limit. */
+/** Charges the part of a tool's running total that is not counted yet. Past a limit, it throws to stop the call. */
 function chargeUpTo(spent: Usage, context: CallContext): void {
   const { turn, record } = context;
   const counted = usageOf(record.history);

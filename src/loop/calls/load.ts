@@ -7,7 +7,7 @@ import { provideResultCode } from "../context/results.js";
 
 type Calls = typeof import("./index.js");
 
-/** Kept, since importing a module again costs more than a whole tool call. */
+/** Cached, since a second `import()` of a module costs more than a whole tool call. */
 let calls: Calls | undefined;
 
 export function loadCalls(): MaybePromise<Calls> {

@@ -34,8 +34,8 @@ export async function runCalls(turn: Turn, indexes: readonly number[], runTurn: 
 }
 
 /**
- * Calls that run side by side. While any of them is running, one that has parked starts again as soon as it has an
- * answer. Once none is running, those that wait all throw the same `Parked`.
+ * Calls that run side by side. While any of them is running, a call that has parked starts again as soon as it has an
+ * answer. Once every call is done or waiting, those that wait all throw the same `Parked`.
  */
 class CallGroup {
   readonly #callbacks: Callbacks;
@@ -77,7 +77,7 @@ class CallGroup {
       };
       const stopListening = this.#callbacks.onSettled(() => this.#callbacks.canResume(parked) && stopWaiting());
       this.#waiting.set(parked, stopWaiting);
-      // Not at once, since the caller may be about to start more calls.
+      // Checked a moment later, since the caller may be about to start more calls.
       queueMicrotask(() => this.#parkIfAllWait());
     });
   }
@@ -95,7 +95,7 @@ class CallNesting implements NestedWork {
   readonly #runTurn: RunTurn;
   readonly #group: CallGroup;
   readonly #slots: Semaphore;
-  /** The result entries of earlier attempts' calls, in the order in which this attempt must make them again. */
+  /** The result indexes of the calls that earlier attempts made. This attempt must make the same, in the same order. */
   readonly #recorded: number[];
   #callsMade = 0;
   #hasAgent = false;
@@ -172,8 +172,8 @@ class CallNesting implements NestedWork {
 
     const { conversation: parent, callbacks, host } = turn;
     const entry = place.record.result(index);
-    const isWanted = (): boolean => place.record.isOpen(index) && place.record.history[index] === entry;
-    const conversation = parent.child(callId, { setup, history: record.history, isWanted });
+    const isCallOpen = (): boolean => place.record.isOpen(index) && place.record.history[index] === entry;
+    const conversation = parent.child(callId, { setup, history: record.history, isCallOpen });
     let end: TurnEnd | undefined;
     try {
       const options = { conversation, record, callbacks, host, signal, parent: { turn, path } };
@@ -195,7 +195,7 @@ class CallNesting implements NestedWork {
   }
 }
 
-/** Refuses a turn that would go past the limits of any agent above it, and otherwise counts it towards them. */
+/** Counts a nested turn towards the limits of every agent above it, or refuses the turn if it would pass one. */
 function admitNestedTurn({ lineage, limitsCost }: Turn, { models }: Setup): void {
   for (const [depth, { setup, nestedTurns }] of lineage.entries()) {
     const { maxSubagentDepth, maxSubagents } = setup.limits;

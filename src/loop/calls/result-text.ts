@@ -4,7 +4,7 @@ import type { TaskResultEntry } from "../../protocol/record.js";
 import { asText } from "../../support/json.js";
 import type { Tool } from "../../tools/tool.js";
 
-/** The whole text of a finished call, as its caller may see it. With `tool`, in the form that it gives to models. */
+/** The whole text of a finished call, as its caller may see it. With `tool`, its `formatResult` is applied. */
 export function resultText(entry: TaskResultEntry, tool?: Pick<Tool, "formatResult">): string {
   const { output } = entry.payload.state;
   if (output.status === "completed") {
@@ -12,8 +12,7 @@ export function resultText(entry: TaskResultEntry, tool?: Pick<Tool, "formatResu
       const text = tool?.formatResult?.(output.value, output.annotations ?? {});
       if (typeof text === "string") return text;
     } catch {
-      // The value may be a hook's, or an earlier version's. JSON shows any value, and a throw would end every later
-      // turn.
+      // The value may come from a hook or an older version of the tool. A throw would fail every later turn.
     }
     return asText(output.value);
   }
@@ -58,7 +57,7 @@ export function remarksOn(entry: TaskResultEntry): string {
     if (annotations?.edited_arguments)
       remarks.push(`The approver changed the arguments of ${payload.name} to ${quote(annotations.edited_arguments)}.`);
   }
-  // Such a failure reads as if the tool had never been started.
+  // Without this remark, a denial or a failure after a park would read as if the tool had never started.
   if (output.status === "failed" && hasBegun(entry) && (code === "tool_denied" || !started_at))
     remarks.push("The tool had already been started, so its work may be done.");
   if (output.status !== "completed" && inner.length > 0) {

@@ -58,7 +58,7 @@ async function finishCall(place: CallPlace, index: number): Promise<void> {
   await record.journal.commit();
 }
 
-/** The model and programs need a result whole, so what a server's users may see of it is kept beside it. */
+/** The model and programs need the whole result, so the redacted copy for a server's users is stored beside it. */
 function withRedactedCopy(output: TaskOutput, turn: Turn): TaskOutput {
   if (output.status !== "completed" && output.status !== "failed") return output;
   const [field, content] = output.status === "completed" ? ["value", output.value] : ["error", output.error];
@@ -72,6 +72,7 @@ async function produceOutput(place: CallPlace, index: number): Promise<TaskOutpu
   const { record, turn, tools } = place;
   const { payload, annotations } = record.call(index);
   const tool = tools.find(({ name }) => name === payload.name);
+  // The tool was running when its process died, and it is not safe to run again.
   if (record.result(index).annotations?.started_at && !tool?.idempotent) return { status: "canceled" };
   if (annotations?.defect) throw new ToolError(annotations.defect);
   if (!tool) throw unknownTool(payload.name, tools);
@@ -115,7 +116,7 @@ function needsPermissionCheck({ tool, turn, nestedHistory }: CallContext): boole
  */
 async function clearToRun(byModel: JsonObject, context: CallContext): Promise<Arguments> {
   const { tool, turn, place } = context;
-  if (!needsPermissionCheck(context)) return (await prepare(byModel, context)).args;
+  if (!needsPermissionCheck(context)) return (await parseAndHook(byModel, context)).args;
 
   for (;;) {
     const final = finalAnswerTo(context);
@@ -123,7 +124,7 @@ async function clearToRun(byModel: JsonObject, context: CallContext): Promise<Ar
     const made = final ? await edited(byModel, final.request.arguments, final.arguments, tool) : byModel;
     if (final && !sameJson(made, byModel)) place.record.annotate(context.index, { edited_arguments: copyJson(made) });
 
-    let { args, beforeHooks } = await prepare(made, context);
+    let { args, beforeHooks } = await parseAndHook(made, context);
     const shown = argumentsShown(context);
     if (shown) args = await asShown(args, { made, shown }, tool.inputSchema, turn.secrets);
     if (beforeHooks) await refuseIfDeniedAsMade(beforeHooks, context);
@@ -152,8 +153,11 @@ async function clearToRun(byModel: JsonObject, context: CallContext): Promise<Ar
   }
 }
 
-/** Validates the arguments, and lets hooks rewrite them. If they did, `beforeHooks` has the call as it was made. */
-async function prepare(made: JsonObject, context: CallContext): Promise<{ args: Arguments; beforeHooks?: Arguments }> {
+/** Validates the arguments and runs `beforeTool`. If hooks changed them, `beforeHooks` has the originals. */
+async function parseAndHook(
+  made: JsonObject,
+  context: CallContext,
+): Promise<{ args: Arguments; beforeHooks?: Arguments }> {
   const { tool, turn, callId } = context;
   const first = await parse(tool, made, "Invalid arguments");
   if (turn.toolHooks.length === 0) return { args: first };
@@ -210,9 +214,9 @@ async function assess({ parsed }: Arguments, context: CallContext): Promise<Asse
   return approver && !assessment.approver ? { ...assessment, approver } : assessment;
 }
 
-/** Checks the arguments as they were before the hooks, so that a rewritten command or path still meets its denial. */
+/** Judges the arguments as they were before the hooks too, so that rewriting a command cannot get it past a denial. */
 async function refuseIfDeniedAsMade(args: Arguments, context: CallContext): Promise<void> {
-  // The tool may object to just what the hook has put right, such as a path that does not exist. Rules still apply.
+  // The tool may reject the very thing that a hook has fixed, such as a missing path. The rules are still asked.
   const assessment = await assess(args, context).catch((error: unknown): Assessment => {
     if (error instanceof ToolError) return { decision: "allow" };
     throw error;
@@ -238,7 +242,7 @@ async function execute(tool: Tool, args: unknown, context: CallContext): Promise
     if (problem) throw new ToolError(`The tool ran, but its result is invalid: ${problem}`);
     return completed(result, turn.secrets);
   } catch (error) {
-    // The tool's code is known not to be running, so a later run may start it again.
+    // A parked tool is not running, so `started_at` is cleared, and a later run may start the tool again.
     if (error instanceof Parked) record.annotate(context.index, { started_at: null });
     else if (!context.entered && record.writable) record.annotate(context.index, { started_at: startedBefore });
     return failure(error, turn, signal);
@@ -279,7 +283,7 @@ function completed({ value, annotations, images }: Partial<ToolResult>, secrets:
   }
 }
 
-/** The model must know that the tool ran, or it would repeat the side effect. */
+/** A failure after the tool ran. The model must be told that it ran, or it would repeat the side effect. */
 class LostResult extends Error {
   constructor(cause: unknown) {
     super(`The tool ran, but its result was lost: ${messageOf(cause)}`, { cause });
@@ -292,7 +296,7 @@ function unknownTool(name: string, tools: readonly Tool[]): ToolError {
   return new ToolError(`There is no tool named ${JSON.stringify(name)}.${names}`);
 }
 
-/** The output for an error that ends a call. Rethrows those that leave it open. */
+/** The output for an error that ends a call. `Parked` and `StoreFailure` leave the call open, and are rethrown. */
 function failure(error: unknown, { secrets, setup }: Turn, signal: AbortSignal): TaskOutput {
   if (error instanceof Parked || error instanceof StoreFailure) throw error;
   if (signal.aborted) return { status: "canceled" };

@@ -4,7 +4,7 @@ import { documentText } from "../../models/documents.js";
 import { ModelError, type ModelMessage } from "../../models/model.js";
 import type { ModelChoice } from "../../models/providers.js";
 import { addUsage, lastTurnIndex, NO_USAGE } from "../../protocol/history.js";
-import { noteEntry } from "../../protocol/notes.js";
+import { isSummary, type NoteContents, noteEntry } from "../../protocol/notes.js";
 import { type HistoryEntry, type MessageEntry, type PromptBlock, textOf, type Usage } from "../../protocol/record.js";
 import { messageOf, VibeError } from "../../support/errors.js";
 import { cut } from "../../support/text.js";
@@ -12,7 +12,6 @@ import { loadCallsFor } from "../calls/load.js";
 import { screenPrompt, screenText } from "../guardrails.js";
 import { runHooks } from "../hooks.js";
 import type { Turn } from "../turn.js";
-import { type Compaction, latestCompaction } from "./context-window.js";
 import { resultCode } from "./results.js";
 import { estimateTokens, type ResultStyle, Transcript } from "./transcript.js";
 
@@ -30,7 +29,7 @@ export async function compact(
   const { window } = conversation;
   await loadCallsFor(history);
   const threshold = window.threshold(setup);
-  const previous = latestCompaction(history);
+  const previous = history.findLast(isSummary)?.payload.content;
   const from = previous?.keep_from ?? 0;
   const keepFrom = startOfTail(history, from, keepTail ? threshold * TAIL_SHARE : 0, window.style);
   const older = new Transcript(window.style, from).update(history, keepFrom);
@@ -38,7 +37,7 @@ export async function compact(
 
   const userInstructions = await screened(turn, instructions);
   const details = { threshold: Math.round(threshold), old_context_tokens: window.tokens() };
-  const entry = (content: Compaction | null, compaction: object) =>
+  const entry = (content: NoteContents["compaction"], compaction: object) =>
     noteEntry("compaction", content, { compaction: { ...details, ...compaction }, usage: summarizer.usage });
   const summarizer = new Summarizer(turn, threshold, userInstructions);
   const index = record.add({ ...entry(null, { status: "running" }), generation_status: "generating" });
@@ -53,7 +52,7 @@ export async function compact(
     record.replace(index, entry(null, { status: "failed", error: turn.secrets.hide(messageOf(error)) }));
     throw error;
   } finally {
-    // Also after a failure. Between turns the tools may be closed, so the cached messages may lack their formatting.
+    // After a failure too: between turns the capabilities may be closed, so cached results may lack their formatting.
     window.forget();
   }
   return true;
@@ -65,7 +64,7 @@ async function screened({ setup, context }: Turn, instructions = ""): Promise<st
   return textOf(await screenPrompt([{ type: "text", text: instructions }], setup.hooks, context));
 }
 
-/** The earliest step boundary from which the rest fits in `budget`. What the user has just said is always kept. */
+/** Where the kept part starts: the earliest step from which the rest fits `budget`. An unanswered prompt is kept. */
 function startOfTail(history: readonly HistoryEntry[], from: number, budget: number, style: ResultStyle): number {
   const turnStart = lastTurnIndex(history);
   let unanswered = turnStart >= 0 && history[turnStart]?.annotations?.outcome === undefined;
@@ -123,7 +122,7 @@ const PROMPT = `Summarise this record of an agent's work so that the agent can c
 Keep: the user's goals and constraints; the plan, word for word, marking what is done; decisions and why; exact names, paths and figures; errors met; what comes next.
 Fold in the earlier summary if there is one.`;
 
-/** Shares of the threshold, in tokens. With the earlier summary beside it, a piece leaves room for the new one. */
+/** Shares of the threshold, in tokens. A piece and the earlier summary must leave room for the new summary. */
 const PIECE_SHARE = 0.75;
 const SUMMARY_SHARE = 0.15;
 const LONGEST_SUMMARY_TOKENS = 6000;
@@ -176,7 +175,7 @@ class Summarizer {
       instructions: `${prompt}\nUse at most ${Math.ceil(maxTokens / 3)} words.`,
       messages: [{ role: "user" as const, content: [{ type: "text" as const, text }] }],
       tools: [],
-      conversation: { id: `${conversation.identity.id}-summary` },
+      conversation: { id: `${conversation.window.identity.id}-summary` },
       signal,
     };
     const { reply } = await this.#turn.generate(request, SILENT, this.#model);

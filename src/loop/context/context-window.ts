@@ -1,5 +1,5 @@
 import type { ModelError, ModelMessage, ModelRequest } from "../../models/model.js";
-import { isNote, type NoteContents } from "../../protocol/notes.js";
+import { isSummary } from "../../protocol/notes.js";
 import type { HistoryEntry } from "../../protocol/record.js";
 import { roughChars } from "../../session/session-size.js";
 import { RecentReads } from "../../stores/recent-reads.js";
@@ -7,58 +7,56 @@ import { memoized } from "../../support/json.js";
 import type { Setup } from "../setup.js";
 import { estimateTokens, type ResultStyle, Transcript, tokensOf } from "./transcript.js";
 
-export type Compaction = NonNullable<NoteContents["compaction"]>;
-
 const THRESHOLD_SHARE = 0.8;
-/** Sizes the summariser's pieces when nothing tells the window. */
+/** The threshold that the summariser assumes when the size of the model's window is unknown. */
 const ASSUMED_THRESHOLD = 100_000;
 
-/** The history, and the request that a model has encoded from it. Tokens are no measure: an image has few. */
+/** The memory that a closed window takes for each character of its history, with the model's encoded request. */
 const KEPT_BYTES_PER_CHAR = 3;
 
-type Left = Pick<ContextWindow, "identity"> & {
+type ClosedWindow = Pick<ContextWindow, "identity"> & {
   history: readonly HistoryEntry[];
   setup: Setup;
   transcript: Transcript;
 };
 
 /**
- * What closed windows have left, so that a session that is opened for each turn is not worded and encoded again each
- * time. It is by the session's id, and then by its first entry, so it lasts no longer than its store keeps that.
+ * The messages of recently closed sessions, so that a session that is opened for each turn does not build and encode
+ * them again. They are kept by session id, and weakly by the first entry, so they go when the store drops that entry.
  */
-const leftBehind = new RecentReads<WeakMap<HistoryEntry, Left>>();
+const closedWindows = new RecentReads<WeakMap<HistoryEntry, ClosedWindow>>();
 
 /** What the model sees of a history, and how near that is to filling its window. */
 export class ContextWindow {
-  /** A model keeps what it has encoded by this object. */
+  /** Given to a model as `request.conversation`. The model caches its encoded messages under this object. */
   readonly identity: { readonly id: string };
   readonly style: ResultStyle & { readonly setup: Setup };
   /** The first entry as the store gave it. */
   readonly #first: HistoryEntry | undefined;
-  #left: Left | undefined;
+  #previous: ClosedWindow | undefined;
   readonly #history: readonly HistoryEntry[];
   #transcript: Transcript | undefined;
   #promptTokens = 0;
-  /** Learned from the provider's refusals. */
+  /** The size of the window, as learned from the provider's overflow errors. */
   #size = Number.POSITIVE_INFINITY;
-  /** After an attempt that failed or freed too little, the next waits until the context has grown to this. */
+  /** After a compaction that failed or freed too little, the next waits until the context has this many tokens. */
   #retryAt = 0;
 
   constructor(id: string, history: readonly HistoryEntry[], style: ContextWindow["style"]) {
     this.#history = history;
     this.style = style;
     this.#first = history[0];
-    const left = this.#first && leftBehind.take(id)?.get(this.#first);
-    this.#left = left && isSameHistory(left.history, history) ? left : undefined;
-    this.identity = this.#left?.identity ?? { id };
+    const previous = this.#first && closedWindows.take(id)?.get(this.#first);
+    this.#previous = previous && isSameHistory(previous.history, history) ? previous : undefined;
+    this.identity = this.#previous?.identity ?? { id };
   }
 
   close(): void {
     const [first, transcript] = [this.#first, this.#transcript];
     if (!first || !transcript) return;
     const { setup, maxChars, mayExpire } = this.style;
-    const left = { identity: this.identity, history: this.#history.slice(), setup, transcript };
-    leftBehind.keep(this.identity.id, new WeakMap([[first, left]]), roughChars(left.history) * KEPT_BYTES_PER_CHAR);
+    const kept = new WeakMap([[first, { identity: this.identity, history: this.#history.slice(), setup, transcript }]]);
+    closedWindows.keep(this.identity.id, kept, roughChars(this.#history) * KEPT_BYTES_PER_CHAR);
     // The transcript must not keep the closed conversation in memory.
     transcript.style = { maxChars, mayExpire, toolNamed: noTool };
     this.forget();
@@ -100,7 +98,7 @@ export class ContextWindow {
 
   /** Call after the history has changed other than by growing, or has been compacted. */
   forget(): void {
-    this.#transcript = this.#left = undefined;
+    this.#transcript = this.#previous = undefined;
     this.#retryAt = 0;
   }
 
@@ -123,11 +121,11 @@ export class ContextWindow {
   }
 
   #start(): Transcript {
-    const left = this.#left;
-    this.#left = undefined;
-    if (left?.setup === this.style.setup) return Object.assign(left.transcript, { style: this.style });
-    const at = this.#history.findLastIndex(isCompaction);
-    const compaction = latestCompaction(this.#history);
+    const previous = this.#previous;
+    this.#previous = undefined;
+    if (previous?.setup === this.style.setup) return Object.assign(previous.transcript, { style: this.style });
+    const at = this.#history.findLastIndex(isSummary);
+    const compaction = this.#history.findLast(isSummary)?.payload.content;
     // Counts that the provider gave before the compaction describe a context that is gone.
     const transcript = new Transcript(this.style, compaction?.keep_from, at + 1);
     if (compaction) {
@@ -140,20 +138,11 @@ export class ContextWindow {
 
 function noTool(): undefined {}
 
-/** A store gives the same objects again, but for those that it has had to read. */
+/** A store gives the same entry objects again, except for those that it has had to read anew. */
 function isSameHistory(a: readonly HistoryEntry[], b: readonly HistoryEntry[]): boolean {
   return (
     a.length === b.length && a.every((entry, at) => entry === b[at] || JSON.stringify(entry) === JSON.stringify(b[at]))
   );
-}
-
-function isCompaction(entry: HistoryEntry): boolean {
-  return isNote(entry, "compaction") && entry.payload.content !== null;
-}
-
-export function latestCompaction(history: readonly HistoryEntry[]): Compaction | undefined {
-  const entry = history.findLast(isCompaction);
-  return (isNote(entry, "compaction") && entry.payload.content) || undefined;
 }
 
 /** An estimate of a whole request that errs on the high side. */

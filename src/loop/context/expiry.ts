@@ -1,10 +1,10 @@
 /**
- * Decides when old results, arguments and thinking give way to pointers.
+ * Decides when old results, arguments and thinking are replaced by pointers, which `read_output` can follow.
  *
- * Every step pays a little to send them again from the provider's cache. Replacing them pays the full price once, for
- * all that comes after the first of them. The first cost grows with the wait between batches and the second shrinks
- * with it, and their sum is least where they are equal. So a batch goes when keeping it has cost as much as replacing
- * it will. The outcome depends on the history alone, so any process sends the same messages.
+ * Keeping them costs a little at every step, at the price of cached tokens. Replacing them breaks the provider's cache,
+ * so everything after the first of them is paid for in full, once. The total is least if they are replaced in batches,
+ * each when keeping it has cost as much as replacing it will. The outcome depends on the history alone, so every
+ * process sends the same messages.
  */
 
 /** What a cached token costs, as a share of a fresh one. */
@@ -49,7 +49,7 @@ export class Expiry {
     if (wait) wait.dueAt = this.#steps;
   }
 
-  /** Call after each step. Gives the parts to replace now. `tokensFrom` measures the messages from one on. */
+  /** Call after each step. Returns the parts to replace now. `tokensFrom` counts the tokens from a message on. */
   endStep(tokensFrom: (at: number) => number): Expirable[] {
     this.#steps++;
     if (this.#waiting.size === 0) return [];

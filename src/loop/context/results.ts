@@ -1,3 +1,4 @@
+/** The part of showing results that is always loaded: the `read_output` tool, and a way to reach the rest. */
 import { INTEGER, object, STRING } from "../../support/json-schema.js";
 import type { Tool, ToolContext } from "../../tools/tool.js";
 import { READ_OUTPUT } from "./pointers.js";
@@ -7,7 +8,7 @@ type ResultCode = Pick<typeof import("../calls/result-text.js"), "remarksOn" | "
   Pick<typeof import("./shorten.js"), "shorten"> &
   Pick<typeof import("./read-output.js"), "readOutput">;
 
-/** Set by `loadCalls`, which has run by the time that there is a result to show. */
+/** Set by `loadCalls` before there is a result to show. Importing `calls/load.ts` here would make a cycle. */
 export let resultCode: ResultCode;
 
 export function provideResultCode(loaded: ResultCode): void {

@@ -25,8 +25,8 @@ export interface ResultStyle {
 
 /** Saving less is not worth a pointer. */
 const FEWEST_SAVED_TOKENS = 30;
-/** A shorter result is sent again, which spares the model looking back for it. */
-const FEWEST_UNREPEATED_CHARS = 1000;
+/** A result that repeats an earlier one is replaced by a pointer to it, unless it is shorter than this. */
+const SHORTEST_REPEAT_CHARS = 1000;
 
 /** A history as the model sees it. Each entry is read once, however many steps follow. */
 export class Transcript {
@@ -46,7 +46,7 @@ export class Transcript {
   readonly #callIds = new Set<string>();
   #read: number;
 
-  /** Starts at index `from`, and believes the provider's counts from index `countsFrom` on. */
+  /** Reads from index `from` on. The provider's token counts are trusted only from index `countsFrom` on. */
   constructor(style: ResultStyle, from = 0, countsFrom = Number.POSITIVE_INFINITY) {
     this.style = style;
     this.#read = from;
@@ -82,11 +82,11 @@ export class Transcript {
         const content = entry.payload.content as UserMessage["content"];
         if (content.length > 0) this.push({ role: "user", content });
       } else if (entry?.type === "message" && entry.payload.role === "assistant") {
-        if (step.spoken || step.toolCalls.length > 0) {
+        if (step.hasReply || step.toolCalls.length > 0) {
           this.#pushStep(step);
           step = emptyStep();
         }
-        absorb(step, entry, this.#read);
+        addToStep(step, entry, this.#read);
         if (this.#read >= this.#countsFrom) step.contextTokens = entry.annotations?.usage?.context_tokens ?? 0;
       }
     }
@@ -102,7 +102,7 @@ export class Transcript {
     return id;
   }
 
-  #pushStep(step: Step): void {
+  #pushStep(step: StepSoFar): void {
     const { text, thinking, model, toolCalls, results, contextTokens } = step;
     const isEmpty = toolCalls.length === 0 && !text.trim();
     if (!isEmpty) this.push({ role: "assistant", text, thinking, toolCalls, model });
@@ -117,7 +117,7 @@ export class Transcript {
   }
 
   /** Applies to the thinking and the long arguments of the message that was pushed last. */
-  #letReplyExpire({ thinking, thinkingIndex, toolCalls, results }: Step): void {
+  #letReplyExpire({ thinking, thinkingIndex, toolCalls, results }: StepSoFar): void {
     // A provider refuses signed thinking that has been changed.
     if (thinking && !thinking.signature && thinkingIndex !== undefined) {
       const short = { ...thinking, thinking: oldText(thinking.thinking, thinkingIndex) };
@@ -162,7 +162,7 @@ export class Transcript {
 
     const key = name + JSON.stringify(args);
     const earlier = this.#latestResults.get(key);
-    const mayPointBack = text.length >= FEWEST_UNREPEATED_CHARS && !output.images && name !== READ_OUTPUT;
+    const mayPointBack = text.length >= SHORTEST_REPEAT_CHARS && !output.images && name !== READ_OUTPUT;
     if (mayPointBack && earlier?.text === whole && this.#expiry.renew(earlier.part)) {
       this.hasLeftOut = true;
       this.push({ ...message, text: sameResult(index) + remarks });
@@ -233,8 +233,8 @@ function optionFor<Subject, Value>(
 /** `index` is that of `entry` in the history. */
 type Result = { callId: string; args: JsonObject; index: number; entry: TaskResultEntry };
 
-type Step = {
-  spoken: boolean;
+type StepSoFar = {
+  hasReply: boolean;
   contextTokens: number;
   text: string;
   thinking: ThinkingBlock | undefined;
@@ -245,9 +245,9 @@ type Step = {
   results: Result[];
 };
 
-function emptyStep(): Step {
+function emptyStep(): StepSoFar {
   return {
-    spoken: false,
+    hasReply: false,
     contextTokens: 0,
     text: "",
     thinking: undefined,
@@ -257,13 +257,13 @@ function emptyStep(): Step {
   };
 }
 
-function absorb(step: Step, { payload, annotations }: MessageEntry, index: number): void {
+function addToStep(step: StepSoFar, { payload, annotations }: MessageEntry, index: number): void {
   for (const block of payload.content) {
     if (block.type !== "thinking") continue;
     step.thinkingIndex = !step.thinking || step.thinkingIndex === index ? index : undefined;
     step.thinking = { ...block, thinking: (step.thinking?.thinking ?? "") + block.thinking };
   }
-  step.spoken = payload.channel !== "thinking";
+  step.hasReply = payload.channel !== "thinking";
   step.text = textOf(payload.content);
   step.model = annotations?.usage?.model;
 }

@@ -38,8 +38,8 @@ export class Grants {
   }
 
   /**
-   * Says whether grants already allow a call. If not, `open` has the `questions` that no grant answers, and `patterns`
-   * the grants to offer, if some would answer them all.
+   * Says whether grants already allow a call. If not, `open` has the `questions` that no grant answers. `patterns` has
+   * the grants to offer the approver, if there are some that would answer every open question.
    */
   async review(
     tool: string,
@@ -47,9 +47,9 @@ export class Grants {
     questions: readonly Question[],
     saved: SavedGrants | undefined,
   ): Promise<{ isGranted: boolean; open: Question[]; patterns: string[] | undefined }> {
-    const kept = (questions.some(({ pattern }) => pattern) && (await saved?.list())) || [];
+    const always = (questions.some(({ pattern }) => pattern) && (await saved?.list())) || [];
     const names = this.#all();
-    const open = questions.filter(({ pattern }) => !pattern || !(names.has(pattern) || kept.includes(pattern)));
+    const open = questions.filter(({ pattern }) => !pattern || !(names.has(pattern) || always.includes(pattern)));
     const isAnswered = questions.length > 0 && open.length === 0;
     const wanted = open.flatMap(({ pattern }) => pattern ?? []);
     const offer = wanted.length === open.length ? [...new Set(wanted)] : [];
@@ -70,7 +70,7 @@ export class Grants {
     return true;
   }
 
-  /** Marks the calls in which the grant was given, and not the latest turn, so that no rewind brings it back. */
+  /** The revocation is recorded on the calls that gave the grant, so that no rewind can bring the grant back. */
   async #revokeInRecord(name: string): Promise<boolean> {
     const wasGranted = this.#all().has(name);
     const { history } = this.#record;

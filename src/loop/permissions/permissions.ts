@@ -79,13 +79,14 @@ type Entry = PermissionRule | PermissionFunction;
 type Lineage = readonly (readonly Permissions[])[];
 
 interface Ruling extends Verdict {
-  /** The parts that ask, each with the pattern whose grant would answer it. */
+  /** The parts of the call that need approval, each with the pattern of a grant that would cover it. */
   questions: Pick<AssessedPart, "reason" | "pattern">[];
   /** The approvers that the tool and the policies name. */
   roles?: string[] | undefined;
 }
 
 const QUOTED_CHARS = 80;
+const UNCERTAIN = "Part of this is known only when it runs, and a permission rule might cover it.";
 
 export function checkPermissions(permissions: Permissions | undefined): void {
   if (permissions === undefined || typeof permissions === "function") return;
@@ -120,13 +121,13 @@ export async function decide(lineage: Lineage, request: PermissionRequest, conte
         const said = await judge.verdictOn(part);
         if (said) verdict = stricter(verdict ?? said, said);
         if (said?.approver) roles.add(said.approver);
-        // A grant for a whole kind of call must not silence a question about this one in particular.
+        // If a rule singles out this call, a grant for calls of its kind must not answer the question.
         if (said?.decision === "ask" && !judge.isGeneral(said)) pattern = undefined;
       }
       // If the root agent's policies say nothing, the tool's default applies, which a subagent can only make stricter.
       verdict ??= part;
     }
-    // No rule overrides a tool that asks its approver, since the rule may have been written for other tools.
+    // No rule can allow a call whose tool asks for an approver, since the rule may have been meant for other tools.
     if (assessment.approver && assessment.decision === "ask" && verdict?.decision === "allow") verdict = assessment;
     const { decision, reason } = verdict ?? part;
     if (decision === "deny") return { decision, reason: withDeniedPart(reason, given, whole), questions: [] };
@@ -162,7 +163,7 @@ export function permissionChecks(lineage: Lineage, context: SessionContext): Per
   };
 }
 
-/** The same rule or function, allowing what it would ask about. */
+/** The same rule or function, but with "allow" in place of "ask": its question has been answered. */
 function answered(entry: Entry): Entry {
   if (typeof entry !== "function") return { ...entry, decision: "allow", approver: undefined };
   return async (request, context) => {
@@ -201,12 +202,12 @@ class Judge {
   async verdictOn(part: AssessedPart): Promise<Verdict | undefined> {
     const { tool } = this.#request;
     if (part.tool === undefined || part.tool === tool) return this.#firstMatch(tool, part);
-    // The part also stands for a call of another tool, as a file that `cat` reads stands for `read_file`.
+    // The part also counts as a call of another tool, as a file that `cat` reads counts as a call of `read_file`.
     const otherRule = await this.#firstMatch(part.tool, part);
     const isHarmlessSideEffect = part.incidental && (otherRule ?? part).decision === "allow";
     if (isHarmlessSideEffect) return otherRule;
     const ownRule = await this.#firstMatch(tool, part);
-    // The calling tool's restrictions already hold for the part that a side effect comes from.
+    // If the calling tool's rule asks or denies, it has already done so for the part that causes this side effect.
     if (!ownRule || (part.incidental && ownRule.decision !== "allow")) return otherRule;
     // A rule such as `{ tool: "*" }` says nothing of the other tool in particular.
     const isCatchAll = otherRule && isBlanket(otherRule) && coversTool(otherRule, tool);
@@ -214,15 +215,15 @@ class Judge {
   }
 
   async #firstMatch(tool: string, part: AssessedPart): Promise<PermissionRule | undefined> {
-    let doubt: PermissionRule | undefined;
+    let mayApply: PermissionRule | undefined;
     for (const entry of this.entries) {
       const rule = typeof entry === "function" ? await this.#consult(entry, tool, part) : entry;
       if (!rule || !coversTool(rule, tool)) continue;
       const match = matchPart(rule, part, this.#context.workspace?.root);
-      if (match === "yes") return doubt && stricter(doubt, rule) === doubt ? doubt : rule;
-      if (match === "maybe") doubt ??= { ...rule, decision: "ask", reason: UNCERTAIN };
+      if (match === "yes") return mayApply && stricter(mayApply, rule) === mayApply ? mayApply : rule;
+      if (match === "maybe") mayApply ??= { ...rule, decision: "ask", reason: UNCERTAIN };
     }
-    return doubt;
+    return mayApply;
   }
 
   /**
@@ -257,16 +258,13 @@ const ASSESSMENT_RULES: Rules<Assessment> = {
  */
 export function readAssessment(owner: string, answer: Decision | Assessment): Assessment {
   const assessment = isObject(answer) ? answer : { decision: answer };
-  checkOptions(`The verdict of ${owner}`, assessment, ASSESSMENT_RULES, DEMANDS);
+  const elsewhere = { arguments: "a beforeTool hook to change arguments" };
+  checkOptions(`The verdict of ${owner}`, assessment, ASSESSMENT_RULES, { required: ["decision"], elsewhere });
   return assessment as Assessment;
 }
-
-const DEMANDS = { required: ["decision"], elsewhere: { arguments: "a beforeTool hook to change arguments" } };
 
 function verdictOf(answer: Decision | Verdict | undefined): Verdict | undefined {
   if (answer === undefined) return undefined;
   const { decision, reason, approver } = readAssessment("a permission function", answer);
   return { decision, reason, ...(decision === "ask" && approver && { approver }) };
 }
-
-const UNCERTAIN = "Part of this is known only when it runs, and a permission rule might cover it.";

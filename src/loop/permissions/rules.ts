@@ -77,10 +77,7 @@ function matchesValue(pattern: ArgumentPattern, value: Json, { name, root, restr
   return matchesText(pattern, value) || (pattern.endsWith(" *") && matchesText(pattern.slice(0, -2), value));
 }
 
-/**
- * The origin is matched separately, so that `https://*.example.com/*` does not allow
- * `https://evil.test/a.example.com/`.
- */
+/** The origin is matched by itself, so `https://*.example.com/*` does not allow `https://evil.test/a.example.com/`. */
 function allowsOrigin(pattern: string, url: string): boolean {
   return !originOf(url).includes("@") && matchesText(originOf(pattern), originOf(url));
 }
@@ -125,8 +122,10 @@ export function checkRules(entries: readonly unknown[]): void {
     if (unsupported)
       refuse(`has the path "${unsupported}", but only * and ** are wildcards. Give a list of patterns, or more rules`);
     if (rule.approver && rule.decision !== "ask") refuse('names an approver, so its decision must be "ask"');
-    if (rule.decision !== "deny" && !rule.approver && isBlanket(rule)) lenient.set(index, rule);
-    if (rule.decision !== "deny" && !rule.approver) continue;
+    if (rule.decision !== "deny" && !rule.approver) {
+      if (isBlanket(rule)) lenient.set(index, rule);
+      continue;
+    }
     for (const [earlier, first] of lenient) {
       const isLooser = first.decision === "allow" || rule.approver;
       if (isLooser && [rule.tool].flat().every((tool) => coversTool(first, tool))) {
@@ -145,20 +144,17 @@ function isPattern(value: unknown): boolean {
  * A name that is merely unknown is left alone, since it may be another agent's tool or a server's that is down.
  */
 export function refuseRuleTypos(
-  {
-    permissions,
-    tools: own,
-    familyTools,
-  }: { permissions: readonly unknown[]; tools: readonly Tool[]; familyTools: readonly Tool[] },
+  setup: { permissions: readonly unknown[]; tools: readonly Tool[]; familyTools: readonly Tool[] },
   declared: readonly ToolDeclaration[],
 ): void {
+  const { permissions, tools: own, familyTools } = setup;
   const rules = permissions
     .flat()
     .filter((entry): entry is PermissionRule => isObject(entry) && entry.decision !== "allow");
   if (rules.length === 0) return;
   const known = [...declared, ...familyTools].map(({ name }) => name);
   for (const rule of rules) {
-    // Of several tools, each may have only some of the arguments.
+    // If a rule names several tools, each may have only some of its arguments, so those are not checked.
     const names = [rule.tool].flat();
     for (const name of names.filter((each) => !each.includes("*"))) {
       const meant = meantName(name, known);
