@@ -221,10 +221,12 @@ export class Session<Value extends AnswerValue = AnswerValue> extends BaseSessio
     const claimed = await this.#claimToWork(options.context);
     const { history, journal } = claimed.record;
     const { idempotencyKey } = options;
+    // The turn that this run continues, or -1 if it starts a new turn.
     const start = content ? findEarlierSend(claimed, content, idempotencyKey) : lastTurnIndex(history);
     if (!content && start < 0)
       throw new VibeError("not_found", "This session has no turn to resume. Start one with run().");
     const isLatest = start >= 0 && start === lastTurnIndex(history);
+    // Sending a failed turn's prompt again, under the same key, is a retry too.
     const isRetry = (run.isRetry || content !== undefined) && isLatest && hasTurnFailed(history);
     if (history[start]?.annotations?.outcome && !isRetry) {
       // The turn has ended already. If the store refused that write at the time, this is another try.
@@ -232,7 +234,7 @@ export class Session<Value extends AnswerValue = AnswerValue> extends BaseSessio
       return replay(turnState(history, start), queue);
     }
 
-    const context = this.makeContext ? await this.#madeContext(claimed, run.signal) : options.context;
+    const context = this.makeContext ? await this.#awaitContext(claimed, run.signal) : options.context;
     if (!context && this.makeContext) return { state: turnState(history), paused: true };
     if (!context && openingAt(history, start)?.annotations.has_own_keys)
       throw invalidConfig("This turn's context had its own keys, which are never stored. Give it again to go on.");
@@ -349,7 +351,7 @@ export class Session<Value extends AnswerValue = AnswerValue> extends BaseSessio
   }
 
   /** Calls `makeContext`. As with a hook, the run stops waiting for it shortly after a cancellation. */
-  async #madeContext({ writer }: Claim, signal: AbortSignal): Promise<RunContext | undefined> {
+  async #awaitContext({ writer }: Claim, signal: AbortSignal): Promise<RunContext | undefined> {
     const stop = stopSignal(signal);
     return Promise.race([this.makeContext?.(writer.session), stop.abandoned]).finally(stop.release);
   }

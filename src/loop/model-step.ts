@@ -318,6 +318,6 @@ function stepUsage(usage: Usage, model: Model): StepUsage {
 
 function parseArguments(raw: string): Json | undefined {
   const value = raw.trim() ? parseModelJson(raw) : {};
-  const isFit = isObject(value) && (raw.length < 2 * MAX_ARGUMENT_DEPTH || isShallow(value, MAX_ARGUMENT_DEPTH));
-  return isFit ? value : undefined;
+  const isValid = isObject(value) && (raw.length < 2 * MAX_ARGUMENT_DEPTH || isShallow(value, MAX_ARGUMENT_DEPTH));
+  return isValid ? value : undefined;
 }

@@ -1,5 +1,5 @@
 import type { TaskEvent } from "../protocol/events.js";
-import { mergePatch, type Patch } from "../protocol/patches.js";
+import { mergePatch } from "../protocol/patches.js";
 
 /** Whoever iterates over a run's events. `stopped` aborts if they leave the loop early. */
 export type Reader = { queue: EventQueue; stopped: AbortController };
@@ -76,15 +76,15 @@ export class EventQueue {
 
   push(event: TaskEvent): void {
     if (this.#ending) return;
-    const last = this.#events.at(-1);
-    if (event.type !== "history_update") this.#events.push(event);
-    else if (last?.type === "history_update" && last.payload.task_id === event.payload.task_id) {
-      for (const patch of event.payload.patches) mergePatch(last.payload.patches, patch);
-    } else {
-      const patches: Patch[] = [];
-      for (const patch of event.payload.patches) mergePatch(patches, patch);
-      this.#events.push({ type: "history_update", payload: { task_id: event.payload.task_id, patches } });
-    }
+    if (event.type === "history_update") {
+      const { task_id, patches } = event.payload;
+      let last = this.#events.at(-1);
+      if (last?.type !== "history_update" || last.payload.task_id !== task_id) {
+        last = { type: "history_update", payload: { task_id, patches: [] } };
+        this.#events.push(last);
+      }
+      for (const patch of patches) mergePatch(last.payload.patches, patch);
+    } else this.#events.push(event);
     this.#wake();
   }
 

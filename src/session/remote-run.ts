@@ -87,7 +87,7 @@ export class RemoteRun {
     if (patches?.length) queue?.push({ type: "history_update", payload: { task_id, patches } });
     if (!patches && (hadHistory || history.length > 0)) queue?.push(replacementEvent(task_id, history));
 
-    const start = this.#locate(history);
+    const start = this.#findTurnIn(history);
     this.#textFrom ??= history.findLastIndex(isWholeMessage) + 1;
     if (wantsText(this.#options) && start >= 0)
       this.#text ??= new TextFollower(Math.max(start + 1, readUpTo(history) ?? this.#textFrom), this.#options);
@@ -105,7 +105,7 @@ export class RemoteRun {
     if (!this.#end) this.#canceling ??= this.#link.ask({ do: "cancel" }).catch(this.#fail);
   }
 
-  #locate(history: readonly HistoryEntry[]): number {
+  #findTurnIn(history: readonly HistoryEntry[]): number {
     const id = this.#turnId;
     const opening = openingAt(history, this.#start);
     if (id !== undefined && opening?.annotations.turn.id !== id) this.#start = findTurn(history, "id", id);
@@ -119,6 +119,7 @@ export class RemoteRun {
     const start = this.#start;
     if (start < 0) this.#fail(new VibeError("not_found", "This session has no such turn. Start one with run()."));
     else if (history[start]?.annotations?.outcome) {
+      // The turn has ended. The run ends once the session is free for another turn, or has begun one.
       if (!activity.running || start < lastTurnIndex(history)) this.#finish(start);
     } else if (activity.error) this.#fail(new VibeError(activity.error.code, activity.error.message));
     else {
@@ -150,8 +151,9 @@ export class RemoteRun {
     queue?.push({ type: "callback_call", payload: callback });
     await Promise.all([queue?.caughtUp(), this.#answer(callback, offer.unneeded.signal)]);
     offer.handlersAreDone = true;
-    const isOurs = mayAnswer(callback) && !isAnswered(callback.id);
-    if (!offer.unneeded.signal.aborted && isOurs && isLive(this.#latest.history, callback))
+    // The turn cannot park on a live callback, so one that this user may answer and has not is rejected.
+    const isLeftOpen = !offer.unneeded.signal.aborted && !isAnswered(callback.id);
+    if (isLeftOpen && mayAnswer(callback) && isLive(this.#latest.history, callback))
       await this.#link.ask({ do: "reject", callbackId: callback.id, error: `Nobody answered ${callback.name}.` });
     this.advance();
   }

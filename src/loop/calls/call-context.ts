@@ -120,7 +120,7 @@ export class CallContext extends TurnContext implements ToolContext {
     checkOptions("context.ask()", question, QUESTION_RULES, { required: ["name"] });
     const { name, key, replay = this.tool.idempotent } = question;
     const input = this.secrets.toJson(question.input);
-    const same = (call: TaskCallEntry): boolean =>
+    const isSameQuestion = (call: TaskCallEntry): boolean =>
       key ? call.annotations?.key === key : sameJson(call.payload.input, input);
     // The schema goes into the record so that hosts can see it, and any process can check an answer.
     const answer_schema =
@@ -130,7 +130,7 @@ export class CallContext extends TurnContext implements ToolContext {
       ...(!replay && { live: true as const }),
       ...(answer_schema && { answer_schema }),
     };
-    const index = this.#find(name, same) ?? this.openCallback(name, input, annotations);
+    const index = this.#find(name, isSameQuestion) ?? this.openCallback(name, input, annotations);
     const output = await this.awaitAnswer(index, question.answerSchema, replay === true);
     if (output.status === "completed") return output.value;
     throw new ToolError(output.status === "failed" ? output.error : `Nobody answered ${name}.`);
@@ -236,9 +236,9 @@ export class CallContext extends TurnContext implements ToolContext {
   }
 
   /** A call that parked is run again from its start. This finds the callback that it opened the time before. */
-  #find(name: string, same: (call: TaskCallEntry) => boolean): number | undefined {
+  #find(name: string, isSameQuestion: (call: TaskCallEntry) => boolean): number | undefined {
     const isMatch = ({ call, index }: CallEntries): boolean =>
-      call.payload.name === name && !this.#awaited?.has(index) && same(call);
+      call.payload.name === name && !this.#awaited?.has(index) && isSameQuestion(call);
     return callbacksIn(this.nestedHistory).find(isMatch)?.index;
   }
 

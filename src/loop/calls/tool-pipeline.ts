@@ -130,6 +130,7 @@ async function clearToRun(byModel: JsonObject, context: CallContext): Promise<Ar
     if (beforeHooks) await refuseIfDeniedAsMade(beforeHooks, context);
     const call = { tool: tool.name, arguments: asJudged(args), assessment: await assess(args, context) };
     const { mustAsk, request } = await context.judge(call);
+    // A denial or an edit may have arrived during the checks above.
     if (finalAnswerTo(context)?.index !== final?.index) continue;
 
     // An edit must not turn a call that its editor may approve into one that they may not.
