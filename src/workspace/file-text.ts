@@ -6,12 +6,13 @@ export const UTF_8 = "utf-8";
 /** Assumed for bytes that are not UTF-8. Every byte has a character in it, so none is lost. */
 export const LEGACY = "windows-1252";
 
-const BOMS = { fffe: "utf-16le", feff: "utf-16be", efbbbf: UTF_8 };
+/** The mark of UTF-32 starts as that of UTF-16 does, so it comes first. */
+const BOMS = { fffe0000: "utf-32le", fffe: "utf-16le", feff: "utf-16be", efbbbf: UTF_8 };
 const SNIFFED_BYTES = 8192;
 
 /** The byte order mark that starts `bytes`: its length, and the encoding that it names. */
 export function bomOf(bytes: Buffer): { length: number; encoding: string | undefined } {
-  const start = bytes.toString("hex", 0, 3);
+  const start = bytes.toString("hex", 0, 4);
   const [hex = "", encoding] = Object.entries(BOMS).find(([hex]) => start.startsWith(hex)) ?? [];
   return { length: hex.length / 2, encoding };
 }

@@ -17,7 +17,7 @@ export interface Workspace {
   readonly files: WorkspaceFiles;
   /** Starts a bash command. No process outlives the workspace. */
   spawn(command: string, options?: SpawnOptions): WorkspaceProcess;
-  /** Starts ripgrep with these arguments. */
+  /** Starts ripgrep, 13 or later, with these arguments. */
   ripgrep(args: readonly string[], options?: SpawnOptions): WorkspaceProcess;
 }
 

@@ -17,6 +17,7 @@ describe("text that only looks the same", () => {
     ["a decomposed accent", "cafe\u0301 open\n", "café open", "café shut", "cafe\u0301 shut\n"],
     ["a composed accent", "café open\n", "cafe\u0301 open", "cafe\u0301 shut", "café shut\n"],
     ["trailing spaces", "a  \r\nb \r\nc\r\n", "a\nb\nc", "a\nB\nc", "a  \r\nB \r\nc\r\n"],
+    ["a last line break that the file lacks", "a = 10\r\na = 1", "a = 1\n", "b\nc\n", "a = 10\r\nb\r\nc"],
     ["trailing spaces that the file lacks", "a\nb\n", "a \nb ", "a \nB ", "a\nB\n"],
   ])("an edit matches %s, and keeps what it does not change", async (_, f, old, wanted, result) => {
     const { edit, text } = folder({ f });
@@ -106,6 +107,29 @@ test("an edit keeps a file's mode and both kinds of link", async () => {
   expect(lstatSync(at("soft")).isSymbolicLink()).toBe(true);
 });
 
+test.each(["# -*- coding: latin-1 -*-", '<?xml version="1.0" encoding="ISO-8859-1"?>'])(
+  "an ASCII file that starts with %s gets no UTF-8",
+  async (declaration) => {
+    const { call, edit, bytes } = folder({ f: `${declaration}\nold` });
+    expect((await edit("f", "old", "é")).error).toMatch(/says that it is .*Pass encoding/);
+    await call("search_replace", { ...editOf("f", "old", "é"), encoding: "latin1" });
+    expect(bytes("f").toString("latin1")).toBe(`${declaration}\né`);
+  },
+);
+
+test("a UTF-32 file is not taken for UTF-16", async () => {
+  const utf32 = (text) => Buffer.from(Uint32Array.from(`\ufeff${text}`, (each) => each.codePointAt(0)).buffer);
+  const { call, edit, bytes } = folder({ f: utf32("one\n") });
+  expect((await call("read_file", { path: "f" })).text).toBe("one\n");
+  await edit("f", "one", "two");
+  expect(bytes("f")).toEqual(utf32("two\n"));
+});
+
+test("an edit that misses because of a stray byte says so", async () => {
+  const { edit } = folder({ f: Buffer.concat([Buffer.from("café\n"), Buffer.of(0xff)]) });
+  expect((await edit("f", "café", "bar")).error).toContain("not valid UTF-8");
+});
+
 describe.each([
   ["host", (files) => folder(files).options],
   ["memory", (files) => ({ sandbox: memorySandbox({ files }) })],
@@ -130,6 +154,40 @@ describe.each([
       pattern: "need.e",
     });
     expect(text).toMatch(/^f\n1:\[column 99900\] (x;){50}needle\(1\)[;y]+\[\.\.\.\]$/);
+  });
+
+  test.each(["need[[:alpha:]]e", "(?P<name>needle)", "\\<needle\\>"])(
+    "grep shows the match of %s, which is no pattern of JavaScript's",
+    async (pattern) => {
+      const text = await search({ f: `${"é;".repeat(5000)}needle${";y".repeat(5000)}` }, "grep", { pattern });
+      expect(text).toMatch(/^f\n1:\[column 14850\] (é;){50}needle;y/);
+    },
+  );
+
+  test.each(["needle", "néedle|needle"])("the column of %s in a legacy file is read_file's", async (pattern) => {
+    const files = { f: Buffer.from(`${"é;".repeat(5000)}needle${";y".repeat(5000)}`, "latin1") };
+    expect(await search(files, "grep", { pattern })).toMatch(/^f\n1:\[column 9900\] (é;){50}needle;y/);
+    expect(await search(files, "read_file", { path: "f", column: 9900 })).toMatch(/^(é;){50}needle;y/);
+  });
+
+  test("grep keeps a name or a line that has a time in it whole", async () => {
+    const files = { "10:30:00.log": "11:45:00 up\n", "z.log": "12:00:00 up" };
+    expect(await search(files, "grep", { pattern: "$" })).toBe("10:30:00.log\n1:11:45:00 up\nz.log\n1:12:00:00 up");
+  });
+
+  test("grep finds a dash that only looks like a hyphen", async () => {
+    expect(await search({ f: "non\u2011stop" }, "grep", { pattern: "(?-i)non-stop" })).toMatch(/^f\n1:non\u2011stop\n/);
+  });
+
+  test.each(["grep", "glob"])("%s says when an offset is past its results", async (name) => {
+    expect(await search({ f: "f" }, name, { pattern: "f", offset: 1 })).toContain("past the end: 1 in all");
+  });
+
+  test("grep reads globs that spaces part, and use_default_ignore only if it is true or false", async () => {
+    const files = { ".ignore": "*.go", "a.go": "x" };
+    const args = { pattern: "x", glob: "*.py *.go" };
+    expect(await search(files, "grep", { ...args, use_default_ignore: "False" })).toBe("a.go\n1:x");
+    expect(await search(files, "grep", { ...args, use_default_ignore: "no" })).toContain('no "use_default_ignore"');
   });
 
   test("grep and glob say when ignore rules hid the only match", async () => {

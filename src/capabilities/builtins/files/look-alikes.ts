@@ -14,9 +14,16 @@ const STAND_INS: [RegExp, string][] = [
   [/\.{3}/g, "…"],
   [/[\u00ad\u200b\u200e\u200f\u202a-\u202e\u2060\u2066-\u2069\ufeff]|\ufe0e|\ufe0f/g, ""],
 ];
-const LOOSE_CLASSES: Record<string, string> = { " ": "[ \u00a0\u2000-\u200a\u202f]", "'": "['‘’]", '"': '["“”]' };
-/** An escape, a set or a count, which all stay as they are, or else a character that may be spelt otherwise. */
-const PATTERN_PART = unicodePattern(String.raw`\\.|\[(?:\\.|\[:\w+:\]|[^\]])+\]|\{[^}]*\}|([ '"]|\P{ASCII})`, "g");
+const LOOSE_CLASSES: Record<string, string> = {
+  " ": "[ \u00a0\u2000-\u200a\u202f]",
+  "'": "['‘’]",
+  '"': '["“”]',
+  "-": "[\u2010-\u2015\u2212-]",
+};
+/** An escape, a set, a count or flags, which all stay as they are. */
+const PATTERN_SYNTAX = String.raw`\\.|\[(?:\\.|\[:\w+:\]|[^\]])+\]|\{[^}]*\}|\(\?[a-zA-Z-]+`;
+/** Captures a character that may be spelt otherwise. */
+const PATTERN_PART = unicodePattern(String.raw`${PATTERN_SYNTAX}|([ '"-]|\P{ASCII})`, "g");
 const MOST_DIFF_MS = 250;
 
 /** Where a replaced piece ends, in a text and in its plain form. */
@@ -64,7 +71,7 @@ export function lookAlikeName(wanted: string, names: readonly string[]): string 
   return alike.length === 1 ? alike[0] : undefined;
 }
 
-/** A regular expression that also matches the spaces, quotes and accents that look like those of `pattern`. */
+/** A regular expression that also matches the spaces, quotes, dashes and accents that look like those of `pattern`. */
 export function lookAlikePattern(pattern: string): string {
   return pattern.normalize().replace(PATTERN_PART(), (part: string, character?: string) => {
     if (!character) return part;

@@ -16,6 +16,8 @@ const CHOOSES_LINES = /^--(smart-case$|regexp=)/;
 /** How it behaves anyway. */
 const NEEDLESS = /^--(no-config|no-require-git|no-heading|crlf|encoding=auto|max-columns-preview)$/;
 const SEARCH_FORMAT = ["--null", "--line-number", "--with-filename"];
+/** `grep` asks for both together. */
+const COLUMN_FORMAT = ["--column", "--field-match-separator=\\x00"];
 const MOST_COLUMNS = "--max-columns=";
 const BATCH_CHARS = 20_000;
 const NO_MATCH = 1;
@@ -29,7 +31,7 @@ export function ripgrepJob(given: readonly string[], fs: IFileSystem): Job {
   const format = options.filter((option) => !CHOOSES_FILES.test(option) && !CHOOSES_LINES.test(option));
   const isPlainSearch =
     SEARCH_FORMAT.every((option) => format.includes(option)) &&
-    format.every((option) => SEARCH_FORMAT.includes(option) || option.startsWith(MOST_COLUMNS));
+    format.every((option) => [...SEARCH_FORMAT, ...COLUMN_FORMAT].includes(option) || option.startsWith(MOST_COLUMNS));
   if (isPlainSearch) return (context) => search(options, paths, fs, context);
   // The shell policy lists files without --no-config, to learn what the shell's own `rg` would read.
   const isPlainListing = given.includes("--no-config") && format.toSorted().join(" ") === "--files --null";
@@ -46,7 +48,9 @@ async function search(options: string[], paths: string[], fs: IFileSystem, conte
   const { run, print } = context;
   const columns = Number(valuesOf(options, MOST_COLUMNS)[0] ?? Infinity);
   const patterns = valuesOf(options, "--regexp=");
-  const matching = ["--line-number", "--no-filename", ...patternOptions(patterns, options.includes("--smart-case"))];
+  const hasColumn = COLUMN_FORMAT.every((option) => options.includes(option));
+  const hasSmartCase = options.includes("--smart-case");
+  const matching = ["--line-number", "--column", "--no-filename", ...patternOptions(patterns, hasSmartCase)];
   const match = (texts: string[]): Promise<Outcome> => run("rg", { args: matching, input: `${texts.join("\n")}\n` });
 
   // A faulty pattern is an error even where no line could match it.
@@ -58,8 +62,11 @@ async function search(options: string[], paths: string[], fs: IFileSystem, conte
   for await (const lines of candidateLines(files, hintsOf(patterns), fs, context)) {
     const outcome = await match(lines.map(({ text }) => text));
     if (outcome.exitCode > NO_MATCH) return print(outcome);
-    const found = (outcome.stdout.match(/(?<=^|\n)\d+/g) ?? []).flatMap((number) => lines[Number(number) - 1] ?? []);
-    if (found.length > 0) exitCode = print({ ...outcome, stdout: found.map((line) => show(line, columns)).join("") });
+    const stdout = Array.from(outcome.stdout.matchAll(/(?<=^|\n)(\d+):(\d+)/g), ([, number, column]) => {
+      const line = lines[Number(number) - 1];
+      return line ? show(line, columns, hasColumn ? Number(column) : undefined) : "";
+    }).join("");
+    if (stdout) exitCode = print({ ...outcome, stdout });
   }
   return exitCode;
 }
@@ -121,7 +128,9 @@ function valuesOf(options: readonly string[], prefix: string): string[] {
   return options.filter((option) => option.startsWith(prefix)).map((option) => option.slice(prefix.length));
 }
 
-function show({ path, number, text }: Line, columns: number): string {
+/** `matchColumn` counts characters, as just-bash does. ripgrep counts bytes. */
+function show({ path, number, text }: Line, columns: number, matchColumn: number | undefined): string {
+  const place = matchColumn ? `${number}\0${Buffer.byteLength(text.slice(0, matchColumn - 1)) + 1}\0` : `${number}:`;
   const shown = text.length > columns ? `${text.slice(0, columns)} [... omitted end of long line]` : text;
-  return `${path}\0${number}:${shown}\n`;
+  return `${path}\0${place}${shown}\n`;
 }

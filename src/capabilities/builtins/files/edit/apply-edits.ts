@@ -34,7 +34,8 @@ export async function applyEdits(file: TextFile, edits: readonly Edit[]): Promis
   for (let [next, reach] = [0, edits.length]; next < edits.length; ) {
     const plain = withLf(draft.text);
     const run = independentMatches(plain, edits.slice(next, next + reach), next);
-    draft.replace(plain, run.length > 0 ? run : await matchesOf(plain, edits[next] as Edit, next, refusal));
+    const alone = () => matchesOf({ ...file, text: plain }, edits[next] as Edit, next, refusal);
+    draft.replace(plain, run.length > 0 ? run : await alone());
     next += run.length || 1;
     reach = 2 * (run.length || 1);
   }
@@ -133,12 +134,17 @@ function independentMatches(plain: string, edits: readonly Edit[], firstIndex: n
 }
 
 /** Where one edit applies. Throws if that is nowhere, or in more places than it allows. */
-async function matchesOf(plain: string, edit: Edit, index: number, refusal: Refusal): Promise<Iterable<Match>> {
+async function matchesOf(file: TextFile, edit: Edit, index: number, refusal: Refusal): Promise<Iterable<Match>> {
+  const plain = file.text;
   let [old, wanted] = [withLf(edit.old_str), edit.new_str];
   if (!old) throw refusal(index, "old_str is empty. Quote the text to replace.");
   if (!plain.includes(old)) {
+    // A model cannot see that the last line has no line break.
+    if (old.length > 1 && `${plain}\n`.endsWith(old)) {
+      return [{ start: plain.length + 1 - old.length, end: plain.length, wanted: wanted.replace(/\r?\n$/, ""), index }];
+    }
     const [meant, other] = await lookAlikeEdits(plain, { old, wanted: withLf(wanted) });
-    if (!meant) throw refusal(index, `old_str was not found. ${hintFor(plain, old)}`);
+    if (!meant) throw refusal(index, `old_str was not found. ${hintFor(file, old)}`);
     if (other) {
       const lines = [meant, other].map((each) => lineAt(plain, plain.indexOf(each.old))).join(" and ");
       throw refusal(index, `old_str was not found, and the text at lines ${lines} only looks like it. Quote more.`);
@@ -158,8 +164,11 @@ async function matchesOf(plain: string, edit: Edit, index: number, refusal: Refu
   })();
 }
 
-/** Points at the line that was probably meant. */
-function hintFor(text: string, sought: string): string {
+/** Says why `sought` may have missed, or which line was probably meant. */
+function hintFor({ text, isGuessed }: TextFile, sought: string): string {
+  if (isGuessed && sought.match(/\P{ASCII}/gu)?.some((character) => !text.includes(character))) {
+    return "The file is not valid UTF-8, so its accents may read otherwise. Quote only ASCII, or pass its encoding.";
+  }
   if (sought.split("\n").some((line) => /^\d+[:-]/.test(line) && !text.includes(line))) {
     return "Leave out the line numbers that a search put before the lines.";
   }

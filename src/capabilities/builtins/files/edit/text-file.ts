@@ -1,3 +1,4 @@
+import { isAscii } from "node:buffer";
 import { ToolError } from "../../../../protocol/tool-result.js";
 import { bomOf, decode, encode, guessEncoding, isBinary, UTF_8, withLf } from "../../../../workspace/file-text.js";
 
@@ -10,7 +11,13 @@ export interface TextFile {
   readonly encoding: string;
   /** Nothing but a guess says what its bytes above 127 mean. */
   readonly isGuessed: boolean;
+  /** The encoding that an ASCII file says it has, if that is not UTF-8 and the call names none. */
+  readonly declared: string | undefined;
 }
+
+/** As Python, Ruby, XML, HTML and CSS write it. */
+const DECLARED_ENCODING = /(?:^#.*coding[:=] *|^<\?xml .*encoding=|<meta .*charset=|^@charset )["']?([\w-]+)/im;
+const DECLARATION_CHARS = 300;
 
 /** Refuses a file whose bytes would not survive the trip to text and back. */
 export async function parseTextFile(path: string, bytes: Buffer, stated: string | undefined): Promise<TextFile> {
@@ -23,15 +30,23 @@ export async function parseTextFile(path: string, bytes: Buffer, stated: string 
   if (known && !body.equals(await encode(text, encoding))) {
     throw new ToolError(`${path} is not valid ${encoding}, so an edit would damage it. Nothing was changed.`);
   }
-  return { path, text, bom: bytes.subarray(0, bom.length), encoding, isGuessed: !known && encoding !== UTF_8 };
+  const isGuessed = !known && encoding !== UTF_8;
+  const declared = known || !isAscii(body) ? undefined : declaredEncoding(text);
+  return { path, text, bom: bytes.subarray(0, bom.length), encoding, isGuessed, declared };
+}
+
+function declaredEncoding(text: string): string | undefined {
+  const name = DECLARED_ENCODING.exec(text.slice(0, DECLARATION_CHARS))?.[1];
+  return name && /^(?:iso|latin|cp\d|windows|shift|euc|gb|big5|koi)/i.test(name) ? name : undefined;
 }
 
 /**
  * Refuses to put accents and the like into a file on a doubtful guess. In Western text, bytes above 127 mostly
  * stand alone. In Shift-JIS, Cyrillic or damaged UTF-8 they come in runs.
  */
-export function checkAddition({ path, text, isGuessed }: TextFile, added: string): void {
-  if (!isGuessed || !/\P{ASCII}/u.test(added)) return;
+export function checkAddition({ path, text, isGuessed, declared }: TextFile, added: string): void {
+  if (!(isGuessed || declared) || !/\P{ASCII}/u.test(added)) return;
+  if (declared) throw new ToolError(`${path} says that it is ${declared}. Pass encoding, or write only ASCII.`);
   const runs = text.match(/\P{ASCII}+/gu) ?? [];
   if (runs.join("").length < 1.5 * runs.length) return;
   throw new ToolError(`${path} is not UTF-8, and its encoding is unclear. Pass encoding, or write only ASCII.`);

@@ -57,7 +57,7 @@ export function glob(workspace: Workspace): Tool {
         return { files: [], was_truncated: false, ...(await noteOnIgnored(ignored, context.signal)) };
       }
       const files = fitting(found.slice(offset, offset + PAGE_FILES));
-      return { files, ...remainder(found.length, offset + files.length, isComplete) };
+      return { files, ...remainder(found.length, offset, files.length, isComplete) };
     }),
   });
 }

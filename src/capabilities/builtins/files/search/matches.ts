@@ -16,9 +16,18 @@ interface Search {
   signal: AbortSignal;
 }
 
+/** A line that matched, as ripgrep printed it, so a long one is cut. */
+export interface Match {
+  path: string;
+  number: number;
+  /** How many bytes come before the match: those of UTF-8 if `isTranscoded`, and otherwise the file's own. */
+  column: number;
+  isTranscoded: boolean;
+  bytes: Buffer;
+}
+
 interface Matches {
-  /** Each line is its number, a colon and its text. */
-  byPath: Map<string, Buffer[]>;
+  byPath: Map<string, Match[]>;
   isComplete: boolean;
 }
 
@@ -28,8 +37,15 @@ const BINARY_NOTICE = /binary file.*around offset \d+\)\r?$/;
 const LEGACY_LETTER = /[\u00a0-\u017f\u2013-\u2122]/;
 /** How ripgrep ends a line that it has cut, perhaps inside a character. */
 export const CUT_END = /\P{ASCII}* \[\.\.\. [^\]]*\]\r?$/u;
+/**
+ * The line's number, and the match's column from 1. An empty match at the very end of a file has no column, so the
+ * fields end in a NUL: with colons, a line that starts with a time would seem to have one.
+ */
+const PLACE = /^(\d+)\0(?:(\d+)\0)?/;
 const FORMAT = [
   "--line-number",
+  "--column",
+  "--field-match-separator=\\x00",
   "--with-filename",
   "--no-heading",
   `--max-columns=${MOST_COLUMNS}`,
@@ -59,11 +75,12 @@ async function gather(search: Search, encoding: string, keeps: (line: Buffer) =>
   const { workspace, target, pattern, glob, includeIgnored, signal } = search;
   const isWanted = globFilter(workspace, target, glob);
   const byPath: Matches["byPath"] = new Map();
+  const isTranscoded = encoding === LEGACY || Boolean(workspace.emulated);
   const reader = new MatchReader();
   let count = 0;
   let lastPrinted: string | undefined;
   /** Of the latest file, unless it is left out. */
-  let lines: Buffer[] | undefined;
+  let kept: { path: string; matches: Match[] } | undefined;
 
   const isComplete = await walk(workspace, {
     target,
@@ -77,12 +94,14 @@ async function gather(search: Search, encoding: string, keeps: (line: Buffer) =>
       if (match.path !== lastPrinted) {
         lastPrinted = match.path;
         const file = locateFound(workspace, match.path);
-        lines = isWanted(file) && !isHidden(workspace, file) ? [] : undefined;
-        if (lines) byPath.set(file.shown, lines);
+        kept = isWanted(file) && !isHidden(workspace, file) ? { path: file.shown, matches: [] } : undefined;
+        if (kept) byPath.set(kept.path, kept.matches);
       }
-      if (!lines) return true;
+      if (!kept) return true;
+      const [place = "", number, column = 1] = PLACE.exec(match.line.toString("latin1")) ?? [];
       // Copied, so that a line does not keep its whole chunk alive.
-      lines.push(Buffer.from(match.line));
+      const bytes = Buffer.from(match.line.subarray(place.length));
+      kept.matches.push({ path: kept.path, number: Number(number), column: Number(column) - 1, isTranscoded, bytes });
       return ++count < MOST_GATHERED;
     },
   });
@@ -121,7 +140,7 @@ function isHidden(workspace: Workspace, { real }: Location): boolean {
 }
 
 /** Of two lines with one number, keeps the later. */
-function inOrderOnce(lines: readonly Buffer[]): Buffer[] {
-  const byNumber = new Map(lines.map((line) => [Number.parseInt(line.toString(), 10), line]));
-  return [...byNumber].sort(([a], [b]) => a - b).map(([, line]) => line);
+function inOrderOnce(matches: readonly Match[]): Match[] {
+  const byNumber = new Map(matches.map((match) => [match.number, match]));
+  return [...byNumber.values()].sort((a, b) => a.number - b.number);
 }

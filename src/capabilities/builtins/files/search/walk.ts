@@ -109,10 +109,11 @@ export async function noteOnIgnored(
 }
 
 /** How a result says that there is more. `found` is the number of all results, shown or not. */
-export function remainder(found: number, shownUpTo: number, isComplete: boolean): Remainder {
+export function remainder(found: number, offset: number, shown: number, isComplete: boolean): Remainder {
   if (!isComplete) return { was_truncated: true, note: "Too many to page through. Narrow the search." };
-  if (shownUpTo >= found) return { was_truncated: false };
-  return { was_truncated: true, next: { offset: shownUpTo }, note: `${found} in all.` };
+  if (shown === 0 && found > 0) return { was_truncated: false, note: `offset is past the end: ${found} in all.` };
+  if (offset + shown >= found) return { was_truncated: false };
+  return { was_truncated: true, next: { offset: offset + shown }, note: `${found} in all.` };
 }
 
 /** A pattern without a slash matches names at any depth. Others match from `folder` or from the root. */
