@@ -229,13 +229,13 @@ function converted(value: Json, nodes: readonly Node[]): Json {
     const isExact = typeof parsed !== "number" || Math.abs(parsed) <= Number.MAX_SAFE_INTEGER;
     if (parsed !== undefined && isExact && fits(parsed) && isShallow(parsed, MAX_PARSED_DEPTH)) return parsed;
     // Text that may stand for several items, or for none, is not wrapped in a list.
-    if (/^\s*(\[|$)|[,\n]/.test(value)) return value;
+    if (/^\s*("?\[|(null|None)?$)|[,\n]/.test(value)) return value;
   }
   if (Array.isArray(value) && value.length === 1 && typeof value[0] === "string" && fits(value[0])) return value[0];
   return value !== null && fits([value]) ? [value] : value;
 }
 
-/** One of the strings that the schema lists, if `value` differs from it only in case, in look-alikes or in what parts its words. */
+/** One of the strings that the schema lists, if `value` differs from it only in case, in look-alikes or in the marks between its words. */
 function listedSpelling(value: string, nodes: readonly Node[]): string {
   const lists = nodes.filter((node) => hasType(node, value)).map(choicesOf);
   if (lists.includes(undefined) || lists.some((list) => list?.includes(value))) return value;

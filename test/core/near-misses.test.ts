@@ -117,6 +117,40 @@ test.each([
   expect(await outcome(inputSchema, { on: ["soon"] })).toMatch(/on\.0: .*such as "2030-01-31".*on: string\[\]/s);
 });
 
+test.each([
+  ["zod", z.object({ when: z.union([z.object({ on: z.date() }), z.object({ days: z.number() })]) })],
+  ["Valibot", v.object({ when: v.union([v.object({ on: v.date() }), v.object({ days: v.number() })]) })],
+  ["ArkType", type({ when: type({ on: "Date" }).or({ days: "number" }) })],
+  ["ArkType, beside null", type({ when: { on: "Date | null" } })],
+])("a date in a union works with %s", async (_, inputSchema) => {
+  expect(await outcome(inputSchema, { when: { on: "2030-01-31" } })).toEqual({ when: { on: new Date("2030-01-31") } });
+});
+
+test.each([
+  [z.object({ on: z.iso.date() }), '"2030-01-31")'],
+  [z.object({ on: z.iso.datetime() }), '"2030-01-31T09:00:00Z")'],
+  [{ type: "object", properties: { on: { type: "string", format: "date" } } }, '"2030-01-31")'],
+])("a date in the wrong format gets an example of the right one (%#)", async (inputSchema, example) => {
+  expect(await outcome(inputSchema, { on: "31/01/2030" })).toContain(`(such as ${example}`);
+});
+
+test.each([
+  [{ type: "string", nullable: true }, null, 1],
+  [{ type: "string", enum: ["a"], nullable: true }, null, "b"],
+  [{ type: "string", pattern: "^[a-z\\_]+\\-[\\w-.]+\\.\\d$" }, "a_-b-c.1", "a_-b-cx1"],
+  [{ type: "number", minimum: 0, exclusiveMinimum: true }, 0.5, 0],
+  [{ type: "number", maximum: 1, exclusiveMaximum: false }, 1, 2],
+  [{ type: "object", required: true }, {}, undefined],
+])("the JSON Schema %j takes %j and refuses %j", async (field, good, bad) => {
+  const inputSchema = { type: "object", properties: { field } };
+  expect(await outcome(inputSchema, { field: good })).toEqual({ field: good });
+  expect(await outcome(inputSchema, { field: bad })).toMatch(/Invalid arguments: .*field/);
+});
+
+test.each(["null", "None", '"[1]"'])("%s is not taken for a list's only item", async (tags) => {
+  expect(await outcome(READ, { file_path: "a", tags })).toContain("Invalid arguments: tags");
+});
+
 test("a schema that JSON cannot express names its field", async () => {
   const tools = [anyTool("t", () => 1, { inputSchema: z.object({ page: z.object({ ids: z.set(z.string()) }) }) })];
   const error = await failureOf(new Agent({ model: scriptedModel(["Hi."]), tools }).run("Go."));

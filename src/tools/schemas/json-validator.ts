@@ -1,19 +1,22 @@
 import { type Schema, type SchemaDraft, Validator } from "@cfworker/json-schema";
 import type { StandardSchemaV1 } from "@standard-schema/spec";
-import { copyJson } from "../../support/json.js";
+import { copyJson, isObject } from "../../support/json.js";
 
 /** In a longer value only the first fault is looked for. A list of all of them could fill the memory. */
 const THOROUGH_CHARS = 100_000;
 
 /** Validates against plain JSON Schema, with results in Standard Schema's shape. */
 export function jsonValidator(schema: object): (value: unknown) => StandardSchemaV1.Result<unknown> {
+  const standard: Schema = JSON.parse(JSON.stringify(schema), (_, node) =>
+    isObject(node) ? standardized(node) : node,
+  );
   // The library writes into the schema that it is given.
-  const copy: Schema = copyJson(schema);
-  const thorough = new Validator(copy, draftOf(copy), false);
+  const thorough = new Validator(copyJson(standard), draftOf(standard), false);
   return (value) => {
     // The library throws on a property that is undefined, as a tool's result may have.
     const text = JSON.stringify(value) ?? "null";
-    const validator = text.length > THOROUGH_CHARS ? new Validator(copyJson(schema), draftOf(copy), true) : thorough;
+    const validator =
+      text.length > THOROUGH_CHARS ? new Validator(copyJson(standard), draftOf(standard), true) : thorough;
     const { valid, errors } = validator.validate(JSON.parse(text));
     if (valid) return { value };
     // An error whose location starts another's only says that something beneath it failed.
@@ -28,7 +31,35 @@ export function jsonValidator(schema: object): (value: unknown) => StandardSchem
   };
 }
 
+/** Rewrites what people bring from OpenAPI 3.0, old drafts and other languages' regular expressions. */
+function standardized(node: Record<string, unknown>): Record<string, unknown> {
+  const { type, nullable, pattern, properties } = node;
+  if (nullable === true && typeof type === "string") {
+    node.type = [type, "null"];
+    if (Array.isArray(node.enum)) node.enum.push(null);
+  }
+  if (typeof pattern === "string" && type) node.pattern = pattern.replace(LOOSE_PUNCTUATION, asCodeEscape);
+  for (const [flag, bound] of [
+    ["exclusiveMinimum", "minimum"],
+    ["exclusiveMaximum", "maximum"],
+  ] as const) {
+    if (typeof node[flag] === "boolean") node[flag] = node[flag] ? node[bound] : undefined;
+  }
+  for (const [name, property] of Object.entries(isObject(properties) ? properties : {})) {
+    if (!isObject(property) || typeof property.required !== "boolean") continue;
+    if (property.required) node.required = [...(Array.isArray(node.required) ? node.required : []), name];
+    delete property.required;
+  }
+  return node;
+}
+
+/** The library reads patterns in Unicode mode, which refuses a needless escape, and a hyphen beside a class: `[\w-.]`. */
+const LOOSE_PUNCTUATION = /\\[ -/:-@[-`{-~]|(?<=\\[dsw])-|-(?=\\[dsw])/g;
+
+function asCodeEscape(punctuation: string): string {
+  return `\\x${punctuation.charCodeAt(punctuation.length - 1).toString(16)}`;
+}
+
 function draftOf({ $schema = "" }: Schema): SchemaDraft {
-  if ($schema.includes("draft-04")) return "4";
   return $schema.includes("draft-0") ? "7" : "2020-12";
 }

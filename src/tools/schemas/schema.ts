@@ -33,9 +33,8 @@ export function validate(schema: Schema, value: unknown): MaybePromise<Validatio
  */
 function withDates(value: unknown, issues: readonly StandardSchemaV1.Issue[]): unknown {
   let root: { value: unknown } | undefined;
-  for (const issue of issues) {
-    if (!wantsDate(issue)) continue;
-    const keys = ["value", ...keysOf(issue)];
+  for (const path of issues.flatMap(datePaths)) {
+    const keys = ["value", ...path];
     const date = isoDate(keys.reduce<unknown>((parent, key) => Object(parent)[key], { value }));
     if (!date) continue;
     root ??= { value: structuredClone(value) };
@@ -45,10 +44,26 @@ function withDates(value: unknown, issues: readonly StandardSchemaV1.Issue[]): u
   return root?.value;
 }
 
-/** Zod, Valibot and ArkType each say what they `expected`. Zod nests the issues of a union's members in `errors`. */
-function wantsDate(issue: object): boolean {
-  const { expected, errors } = issue as { expected?: unknown; errors?: unknown };
-  return /\bdate\b/i.test(String(expected)) || (Array.isArray(errors) && errors.flat().some(wantsDate));
+type LibraryIssue = StandardSchemaV1.Issue & { code?: string; expected?: unknown; errors?: unknown; issues?: unknown };
+
+/**
+ * Where an issue says that a date was `expected`. Of `Date | null`, ArkType says "an object". A union's issue holds
+ * those of its members, with paths from the root in ArkType, and from the union in Zod and Valibot.
+ */
+function datePaths(issue: LibraryIssue): PropertyKey[][] {
+  const { code, expected, errors, issues = errors } = issue;
+  const path = keysOf(issue);
+  const own = (code === "discriminant" ? /\ban object\b/ : /\bdate\b/i).test(String(expected)) ? [path] : [];
+  const inner = Array.isArray(issues) ? issues.flat().flatMap(datePaths) : [];
+  return [...own, ...inner.map((keys) => (code === "union" ? keys : [...path, ...keys]))];
+}
+
+/** Validators name a format without showing it. */
+function dateExamples(issue: StandardSchemaV1.Issue): string | undefined {
+  const [day, moment] = ['"2030-01-31"', '"2030-01-31T09:00:00Z"'];
+  if (/ISO datetime$|format "date-time"/.test(issue.message)) return moment;
+  if (/ISO date$|format "date"/.test(issue.message)) return day;
+  return datePaths(issue).length > 0 ? `${day} or ${moment}` : undefined;
 }
 
 /** A time without a zone is left alone: it would mean another moment on each machine. */
@@ -67,9 +82,8 @@ function describe(result: StandardSchemaV1.Result<unknown>): Validation {
   if (!result.issues) return { value: result.value };
   const problems = Array.from(result.issues, (issue) => {
     const where = keysOf(issue).map(String).join(".");
-    const message = wantsDate(issue)
-      ? `${issue.message} (such as "2030-01-31" or "2030-01-31T09:00:00Z")`
-      : issue.message;
+    const examples = dateExamples(issue);
+    const message = examples ? `${issue.message} (such as ${examples})` : issue.message;
     return where ? `${where}: ${message}` : message;
   });
   return { problem: problems.slice(0, MOST_PROBLEMS_SHOWN).join("; ") };
@@ -187,7 +201,9 @@ function holds(keyword: string, rule: unknown, schema: Record<string, unknown>, 
       return isObject(value) && Array.isArray(rule) && rule.every((name) => Object.hasOwn(value, name));
     case "properties":
       if (!isObject(value) || !isObject(rule)) return false;
-      for (const name in rule) if (name in value && !plainlyFits(rule[name], value[name])) return false;
+      for (const name in rule) {
+        if (name in value ? !plainlyFits(rule[name], value[name]) : Object(rule[name]).required === true) return false;
+      }
       return true;
     case "additionalProperties":
       return isObject(value) && Object.keys(value).every((name) => Object.hasOwn(Object(schema.properties), name));
