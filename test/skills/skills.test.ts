@@ -149,6 +149,10 @@ describe("loadSkills", () => {
     expect(skills).toMatchObject([{ name: "a", description }]);
   });
 
+  test.each(["  name: a\n  description: In #news", '"description": In #news'])("%j keeps its #", async (fields) => {
+    expect((await loadOne(`---\n${fields}\n---\n`)).skills).toMatchObject([{ description: "In #news" }]);
+  });
+
   test.each([
     ["---\nname: a\n", 1, /never ends/],
     ["---\nname: a\n---\n", 1, /needs a description/],

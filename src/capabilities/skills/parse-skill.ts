@@ -25,7 +25,7 @@ export function parseSkill(text: string, folderName: string): SkillDefinition {
 
   // Blank lines stand in for the opening, so that the parser counts lines as the file does.
   const front = lines.slice(0, closing).map((line, index) => (index > opening ? line.replaceAll("\u00a0", " ") : ""));
-  const fields = fieldsOf(withProseQuoted(front));
+  const fields = fieldsOf(withProseQuoted(outdented(front)));
   const refuse = (key: string, message: string): never => {
     const index = front.findIndex((line) => keyOf(line.split(":", 1)[0] ?? "") === key);
     throw new SkillSyntaxError((index < 0 ? opening : index) + 1, message);
@@ -66,7 +66,13 @@ const TOOL_IN_LIST = /[^\s,(]+(?:\([^)]*\))?/g;
 /** YAML forbids `argument-hint: [a] [b]` and a second colon in a line, yet many skills have them. */
 const UNQUOTED_VALUE = /^([\w-]+:\s+)([^\s"'|>{].*)$/;
 
-const PROSE_FIELD = /^((?:description|compatibility)\s*:)(.*)/i;
+const PROSE_FIELD = /^(["']?(?:description|compatibility)["']?\s*:)(.*)/i;
+
+/** Without the indent of the first field, which a pasted block may have on every line. */
+function outdented(front: readonly string[]): string[] {
+  const indent = /^[ \t]*(?=[^\s#])/m.exec(front.join("\n"))?.[0] ?? "";
+  return front.map((line) => (line.startsWith(indent) ? line.slice(indent.length) : line));
+}
 
 /**
  * People write a description as a sentence, in which YAML would take `#` for a comment, `&` or `!` for an anchor or
