@@ -3,6 +3,12 @@
 const SEARCH_TIMEOUT_MS = 1000;
 /** Of a long line, this much is shown on each side of a match. */
 export const AROUND_MATCH = 150;
+const POSIX_CLASSES: Record<string, string> = {
+  "[:alnum:]": "a-zA-Z0-9",
+  "[:alpha:]": "a-zA-Z",
+  "[:digit:]": "0-9",
+  "[:space:]": "\\s",
+};
 const CAPITAL = unicodePattern(String.raw`(?<!\\)\p{Lu}`);
 const PLAIN_WORD = unicodePattern(String.raw`^[\p{L}\p{N}_@%+=:,./-]+$`);
 const CONTROL = unicodePattern(String.raw`[^\P{Cc}\n\t]`, "g");
@@ -68,11 +74,15 @@ export function firstMatches(
   return matches;
 }
 
-/** As in grep, case matters only if the pattern has a capital. An invalid pattern is searched for as text. */
+/**
+ * As in grep, case matters only if the pattern has a capital, and a set may hold a class such as `[:digit:]`. An invalid
+ * pattern is searched for as text.
+ */
 function compile(pattern: string): RegExp {
   const flags = CAPITAL().test(pattern) && !pattern.startsWith("(?i)") ? "g" : "gi";
+  const source = pattern.replace(/^\(\?i\)/, "").replace(/\[:\w+:\]/g, (name) => POSIX_CLASSES[name] ?? name);
   try {
-    return new RegExp(pattern.replace(/^\(\?i\)/, ""), flags);
+    return new RegExp(source, flags);
   } catch {
     return new RegExp(pattern.replace(/[^\w\s]/g, "\\$&"), flags);
   }

@@ -104,13 +104,21 @@ describe("folding", () => {
     expect(await withPytest("cat > t.py <<'END'\nsort = 1\nEND\n./pytest -q")).toMatch(/^480 passed.*\n\[Folded/);
   });
 
-  test.each(["cat log", "cd . && sed -n 1,200p log", "tail -n 200 log 2>&1", "grep '' log"])(
-    "%s is not folded",
-    async (command) => {
-      const log = logOf("node-tap-pass");
-      expect((await folder({ log }).call("bash", { command })).text).toBe(log);
-    },
-  );
+  test.each([
+    "cat log",
+    "cd . && sed -n 1,200p log",
+    "tail -n 200 log 2>&1",
+    "grep '' log",
+    "timeout 9 cat log",
+    "bash -c 'cat log'",
+    "< log \\cat",
+    "cat log >&2",
+    "true & if cat log; then :; fi",
+    "echo log | xargs sed -n p",
+  ])("%s is not folded", async (command) => {
+    const log = logOf("node-tap-pass");
+    expect((await folder({ log }).call("bash", { command })).text).toBe(log);
+  });
 });
 
 describe("what is left out can be read back", () => {
@@ -166,11 +174,11 @@ describe("what is left out can be read back", () => {
     );
   });
 
-  test("a match is found inside one long line of JSON", async () => {
+  test.each(["overdue", "[[:alpha:]]{4}due"])("%s is found inside one long line of JSON", async (pattern) => {
     const rows = Array.from({ length: 9000 }, (_, n) => ({ n, status: n === 4321 ? "overdue" : "paid" }));
     const model = scriptedModel([
       call("give"),
-      (request) => call("read_output", { id: idIn(latest(request)), pattern: "overdue" }),
+      (request) => call("read_output", { id: idIn(latest(request)), pattern }),
       "Done.",
     ]);
     await new Agent({ model, tools: [giving(rows)] }).run("Go.");

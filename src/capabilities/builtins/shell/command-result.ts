@@ -25,7 +25,13 @@ const MOST_TURNS = 10_000;
 const SELECTS_TEXT =
   /^(?:[ef]?grep|rg|sed(?!.* (?:-i|--in-place))|awk|jq|diff|git\b.* (?:diff|show|log|blame|grep))(?: |$)/;
 /** Commands that print a file if they start a pipeline. */
-const PRINTS_FILE = /^(?:z?cat|head|tail|nl|tac|less|more|bat|cut|sort|uniq|xxd|od|curl)\b(?!.*(?<!2)>)/;
+const PRINTS_FILE =
+  /^(?:[bgx]?z?cat|head|tail|nl|tac|less|more|bat|cut|sort|uniq|paste|strings|iconv|xxd|od|curl)\b(?!.*(?<!2)>(?!&))/;
+/** Commands that print a file by way of another program or machine. */
+const HAS_FILE_PRINTED = /^(?:xargs|find|ssh|docker|podman|kubectl)\b.* ["']?(?:cat|head|tail|grep|sed -n)\b/;
+/** What may come before a program: a keyword, a variable, a redirection, or a program that only starts another. */
+const BEFORE_PROGRAM =
+  /^(?:(?:if|do|then|else|\{|sudo|env|time|command|timeout \S+|\w+=\S*|< ?\S+)\s+|(?:ba|z)?sh -l?c ["']?)*\\?(?:\S*\/)?/;
 const RUNS_TESTS =
   /^(?!test )(?:(?:npx|p?npm|yarn|bun|node|python[\d.]*|uv|poetry|go|cargo|make|mvnw?) (?:\S+ ){0,3})?(?:(?:--|py|vi)?test|jest)\b/;
 /** Its lines are text, not commands. The third group is the rest of the line that opens it. */
@@ -47,7 +53,7 @@ export function roomForOutput({ history }: SessionContext): number {
  * can still start with a test run. A wrong guess only costs a fold or a re-read.
  */
 export function printsLog(command: string): boolean | "start" {
-  const pipelines = command.replace(HERE_DOCUMENT, "$3").split(/&&|\|\||[;\n(]/);
+  const pipelines = command.replace(HERE_DOCUMENT, "$3").split(/&&|\|\||(?<!\|)& |[;\n(]/);
   const first = pipelines.findIndex(showsText);
   if (first < 0) return true;
   return pipelines.slice(0, first).some((pipeline) => RUNS_TESTS.test(programOf(pipeline))) && "start";
@@ -56,14 +62,13 @@ export function printsLog(command: string): boolean | "start" {
 function showsText(pipeline: string): boolean {
   return pipeline.split("|").some((stage, index) => {
     const words = programOf(stage);
-    if (/^(?:xargs|find)\b.* (?:cat|head|tail|grep)\b/.test(words)) return true;
-    return SELECTS_TEXT.test(words) || (index === 0 && PRINTS_FILE.test(words));
+    return HAS_FILE_PRINTED.test(words) || SELECTS_TEXT.test(words) || (index === 0 && PRINTS_FILE.test(words));
   });
 }
 
-/** From the program's name on: without keywords, variables or the program's folder before it. */
+/** The command from its program's name on, without that program's folder. */
 function programOf(command: string): string {
-  return command.trim().replace(/^(?:(?:do|then|else|sudo|\{)\s+|\w+=\S*\s+)*(?:\S*\/)?/, "");
+  return command.trim().replace(BEFORE_PROGRAM, "");
 }
 
 /** Collects both streams. Keys are hidden as the output arrives, before anything is cut. */
