@@ -125,7 +125,7 @@ export type {
   SessionWriter,
   StoredSession,
 } from "./stores/store.js";
-export type { Secrets } from "./support/secrets.js";
+export type { Keys, Secrets } from "./support/secrets.js";
 export type { CallType, TypedRuns, WithApprovals } from "./tools/agent-types.js";
 export { type AiSdkTool, type AiSdkToolOptions, fromAiSdkTools } from "./tools/ai-sdk-tools.js";
 export { clientTool, sessionInput, tool } from "./tools/define.js";
