@@ -8,5 +8,6 @@ const changedAt = (path) => statSync(path, { throwIfNoEntry: false })?.mtimeMs ?
 if (changedAt("node_modules/.package-lock.json") < changedAt("package-lock.json")) {
   // Standard input and output are left for the command that follows.
   const options = { shell: true, stdio: ["ignore", 2, 2] };
-  process.exitCode = spawnSync("npm install --include=dev --no-audit --no-fund", options).status ?? 1;
+  // On Node 20, npm would print a screenful of warnings about the engines of packages that only tests use.
+  process.exitCode = spawnSync("npm install --include=dev --no-audit --no-fund --loglevel=error", options).status ?? 1;
 }
