@@ -10,7 +10,7 @@ import {
   type Quota,
   type ReplySink,
 } from "./model.js";
-import type { ChatModelOptions } from "./options.js";
+import { type ChatModelOptions, headerEntries } from "./options.js";
 import { type Caller, networkError, refusalError } from "./provider-errors.js";
 import { RequestBody } from "./request-body.js";
 import { type Shaping, wellFormed } from "./wire-messages.js";
@@ -59,7 +59,7 @@ const SECRET_HEADER = /auth|key|token|secret|cookie/i;
 /** A model reached through `POST /chat/completions`. */
 export function chatModel(options: ChatModelOptions, dialect: Dialect): Model {
   const { model, apiKeyEnvVar, price, contextWindow, retry } = options;
-  const ownHeaders = Object.entries(options.headers ?? {}).map(([name, value]) => [name.toLowerCase(), value] as const);
+  const ownHeaders = headerEntries(options.headers ?? {}).map(([name, value]) => [name.toLowerCase(), value] as const);
   const ownSecrets = ownHeaders
     .filter(([name]) => SECRET_HEADER.test(name))
     .map(([, value]) => value.split(" ").at(-1));

@@ -9,6 +9,9 @@ import { ReplyParser } from "./reply-parser.js";
 /** Several times the stream of the longest reply that a model can write. */
 const MAX_REPLY_CHARS = 256 * 2 ** 20;
 const MAX_ERROR_CHARS = 2 ** 20;
+/** Gateways and hand-made servers mislabel their replies, so these openings count for more than the content type. */
+const OPENS_WHOLE = /^\s*[{[<]/;
+const OPENS_EVENTS = /^\s*(data|event)?:/;
 
 interface Attempt extends Post {
   readonly options: ChatModelOptions;
@@ -36,6 +39,8 @@ class Exchange implements Receiver {
   #header: Refusal["header"] = () => undefined;
   /** The body so far, unless it is a stream of events. */
   #whole: string | undefined;
+  /** Whether all that has come of a successful reply is blank. */
+  #isBlank = false;
   #room = MAX_REPLY_CHARS;
   #settled = false;
 
@@ -60,6 +65,7 @@ class Exchange implements Receiver {
     );
     this.#status = status;
     this.#header = header;
+    this.#isBlank = status === 200;
     if (status !== 200) this.#room = MAX_ERROR_CHARS;
     if (status !== 200 || /application\/json|html/i.test(header("content-type") ?? "")) this.#whole = "";
   }
@@ -68,7 +74,7 @@ class Exchange implements Receiver {
     if (this.#settled) return;
     this.#stallTimer.heard();
     this.#room -= text.length;
-    if (this.#status === 200) this.#attempt.endpoint.isOllama ??= text.includes('"fp_ollama"');
+    if (this.#isBlank && text.trim()) this.#open(text);
     try {
       if (this.#room < 0)
         this.#breakOff(new ModelError("provider_error", "The reply passed 256 MB. Set the model's maxTokens."));
@@ -77,6 +83,13 @@ class Exchange implements Receiver {
     } catch (error) {
       this.#abandon(error);
     }
+  }
+
+  #open(text: string): void {
+    this.#isBlank = false;
+    this.#attempt.endpoint.isOllama ??= text.includes('"fp_ollama"');
+    if (OPENS_WHOLE.test(text)) this.#whole = "";
+    else if (OPENS_EVENTS.test(text)) this.#whole = undefined;
   }
 
   end(): void {

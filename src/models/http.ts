@@ -67,13 +67,15 @@ class NodePost {
     const scheme = protocol === "https:" ? "https" : "http";
     const client = process.getBuiltinModule(`node:${scheme}`) as typeof import("node:http");
     agents[scheme] ??= newAgent(scheme);
+    // A gateway may route by a host of the caller's choosing, and refuses a request with two.
+    const ownHost = headers.indexOf("host") % 2 === 0 ? [] : ["host", host];
     const options: RequestOptions = {
       agent: this.#proxy ?? agents[scheme],
       method: method ?? "POST",
       host: hostname.startsWith("[") ? hostname.slice(1, -1) : hostname,
       port,
       path: pathname + search,
-      headers: headers.concat("host", host, "content-length", String(body.length + Buffer.byteLength(tail))),
+      headers: headers.concat(ownHost, "content-length", String(body.length + Buffer.byteLength(tail))),
     };
     // A proxy's agent cannot tell the protocol by itself.
     if (this.#proxy) options.protocol = protocol;
@@ -112,7 +114,9 @@ export function postWithFetch(post: Post, receiver: Receiver, fetch: NonNullable
     const init = { method: post.method ?? "POST", headers: Object.fromEntries(pairs), body, signal };
     const response = await fetch(post.endpoint.url.href, { ...init, redirect: "manual" });
     receiver.head(response.status, (name) => response.headers.get(name));
-    for await (const text of response.body?.pipeThrough(new TextDecoderStream(), { signal }) ?? []) receiver.data(text);
+    // The body of node-fetch is a Node stream, which this makes a web stream of.
+    const { body: stream } = new Response(response.body);
+    for await (const text of stream?.pipeThrough(new TextDecoderStream(), { signal }) ?? []) receiver.data(text);
   };
   read().then(
     () => receiver.end(),

@@ -46,7 +46,7 @@ export interface ChatModelOptions extends ModelOptions {
   apiKeyEnvVar?: string | undefined;
   /** A Mistral model gets the nearest level that it takes, or none if it cannot reason. Default: the server's. */
   reasoningEffort?: "none" | "minimal" | "low" | "medium" | "high" | (string & {}) | undefined;
-  headers?: Readonly<Record<string, string>> | undefined;
+  headers?: Readonly<Record<string, string>> | Headers | undefined;
   /** More fields for each request, by their names on the wire. */
   extraBody?: JsonObject | undefined;
   /** Replaces the built-in HTTP client and its proxy handling. */
@@ -92,7 +92,7 @@ const CHAT_MODEL_RULES: Rules<ChatModelOptions> = {
     "an object of header names and one-line values",
     (value) =>
       isObject(value) &&
-      Object.entries(value).every(([name, text]) => /^[\w!#$%&'*+.^`|~-]+$/.test(name) && isHeaderValue(text)),
+      headerEntries(value).every(([name, text]) => /^[\w!#$%&'*+.^`|~-]+$/.test(name) && isHeaderValue(text)),
   ),
   extraBody: is.rule(
     `an object without ${OWN_FIELDS.join(", ")}`,
@@ -104,6 +104,11 @@ const CHAT_MODEL_RULES: Rules<ChatModelOptions> = {
 export function checkChatModelOptions(owner: string, options: ChatModelOptions, required: readonly string[]): void {
   const elsewhere = { apiKey: "an environment variable, and name that in apiKeyEnvVar" };
   checkOptions(owner, options, CHAT_MODEL_RULES, { required, elsewhere });
+}
+
+/** A `Headers` or a `Map` has no fields of its own. */
+export function headerEntries(headers: object): [name: string, value: string][] {
+  return Symbol.iterator in headers ? [...(headers as Headers)] : Object.entries(headers);
 }
 
 export function isHeaderValue(value: unknown): boolean {

@@ -3,7 +3,7 @@ import { inspect, promisify } from "node:util";
 import { mistral, openaiCompatible } from "vibe-sdk";
 import { mistralServer } from "vibe-sdk/testing";
 import { afterEach, beforeEach, describe, expect, test, vi } from "vitest";
-import { fetchOf, generate, listen, modelAt } from "../support/wire";
+import { fetchOf, generate, listen, modelAt, streamOf } from "../support/wire";
 
 const KEY = "sk-very-secret";
 beforeEach(() => {
@@ -31,6 +31,17 @@ test("options take each API's own names", async () => {
   const local = await caught(openaiCompatible, { ...options, model: "m", baseUrl: "http://localhost/v1/?version=2" });
   expect(local.url).toBe("http://localhost/v1/chat/completions?version=2");
   expect(local.body).toMatchObject({ seed: 7, max_tokens: 50, stream_options: { include_usage: true } });
+});
+
+const HEADERS = { Host: "model.test", "X-Team": "a" };
+test.each([HEADERS, new Headers(HEADERS)])("headers are sent once each, the host too %#", async (headers) => {
+  let sent;
+  const server = await listen((request, response) => {
+    sent = request.headersDistinct;
+    response.end(streamOf([]));
+  });
+  await generate(modelAt(server, { headers }));
+  expect(sent).toMatchObject({ host: ["model.test"], "x-team": ["a"] });
 });
 
 test.each([

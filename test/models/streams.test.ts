@@ -1,3 +1,4 @@
+import { Readable } from "node:stream";
 import fc from "fast-check";
 import { Agent, openaiCompatible } from "vibe-sdk";
 import { call, mistralServer } from "vibe-sdk/testing";
@@ -182,6 +183,26 @@ describe("parsing", () => {
     [frame({ refusal: "No." }, "stop"), "refusal"],
   ])("finish reasons %#", async (last, expected) => {
     expect((await replyTo(events([last]))).finishReason).toBe(expected);
+  });
+
+  test.each(["text/event-stream", "application/json", "text/html", "text/plain"])(
+    "a reply is read as what it is, if it is labelled %s",
+    async (contentType) => {
+      const read = (body) => replyTo(`\n\n${body}`, [1], { contentType });
+      const whole = JSON.stringify({ choices: [{ message: { content: "Hi" }, finish_reason: "stop" }] });
+      const streamed = events([frame({ content: "Hi" }, "stop")]) + DONE;
+      for (const body of [whole, streamed, `: waiting\n\n${streamed}`]) expect((await read(body)).text).toBe("Hi");
+      await expect(read('{"error":{"message":"Bad key","code":401}}')).rejects.toMatchObject({
+        code: "authentication",
+      });
+      await expect(read("<html>Sign in</html>")).rejects.toMatchObject({ code: "invalid_config" });
+    },
+  );
+
+  test("a fetch may give a Node stream, as node-fetch does", async () => {
+    const body = Readable.from([Buffer.from(events([frame({ content: "Hi" }, "stop")]))]);
+    const fetch = async () => ({ status: 200, headers: new Headers(), body });
+    expect((await generate(modelAt({ url: "http://127.0.0.1/v1" }, { fetch }))).text).toBe("Hi");
   });
 
   test("a server that ignores `stream` is understood", async () => {
