@@ -157,8 +157,9 @@ function allowedHostOf(host: string): string {
 }
 
 function originOf(address: string): string {
-  const origin = URL.canParse(address) ? new URL(address).origin : "null";
-  if (origin !== "null" && !address.includes("*")) return origin;
+  const url = URL.canParse(address) ? new URL(address) : undefined;
+  // `url.origin` is "null" for the schemes of apps and browser extensions, whose pages do send theirs.
+  if (url?.host && !address.includes("*")) return `${url.protocol}//${url.host}`;
   throw invalidConfig(`"${address}" in allowedOrigins is not like https://app.example.com. List each origin.`);
 }
 

@@ -104,12 +104,20 @@ const RESENT_FACTOR = 4;
 /** A body may have a value for each so many bytes of `maxBodyBytes`, and no fewer than `least`. */
 const VALUES = { bytesEach: 16, least: 2 ** 20 };
 
+const BODY_USED =
+  "The request's body has been read already. Mount the handler before a body parser such as express.json(), and read " +
+  "only request.clone() in authenticate.";
+
 /** The request's JSON, once it is within the limits and fits the route's schema. No body counts as `{}`. */
 async function bodyOf(request: Request, route: Route, { limits, access }: Services): Promise<Json> {
   const { maxBodyBytes } = limits;
-  const text = route.resendsMessages
-    ? await readText(request, RESENT_FACTOR * maxBodyBytes, "Send only the chat's last message")
-    : await readText(request, maxBodyBytes, "Send less");
+  const reading = route.resendsMessages
+    ? readText(request, RESENT_FACTOR * maxBodyBytes, "Send only the chat's last message")
+    : readText(request, maxBodyBytes, "Send less");
+  const text = await reading.catch((cause: unknown) => {
+    // `bodyUsed` misses what a Node framework has read before the request was made a standard one.
+    throw cause instanceof TypeError ? new VibeError("invalid_config", BODY_USED, { cause }) : cause;
+  });
   if (!access.token) checkValueCount(text, Math.max(VALUES.least, maxBodyBytes / VALUES.bytesEach));
   const body = parse(text || "{}");
   if (!isShallow(body, MAX_DEPTH))

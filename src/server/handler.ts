@@ -95,6 +95,10 @@ export function agentHandler(agent: Agent | Backend, options: HandlerOptions = {
   return createHandler(agent, options).handler;
 }
 
+const NOT_A_REQUEST =
+  "The handler's fetch takes a standard Request, such as Hono's c.req.raw. For Express or node:http, use " +
+  'getRequestListener(handler.fetch), from "@hono/node-server".';
+
 const NO_STORE =
   "The served agent has no store, so its sessions are lost when this process ends, and the oldest once there are " +
   '1,000. Give it store: fileStore("sessions"), or store: memoryStore() if that is what you want.';
@@ -152,6 +156,8 @@ function createHandler(
     return closing;
   };
   const fetch = async (request: Request): Promise<Response> => {
+    // Thrown, since a caller that passes anything else would not send a `Response` on.
+    if (typeof request?.headers?.get !== "function") throw invalidConfig(NOT_A_REQUEST);
     try {
       access.checkSource(request);
       start();

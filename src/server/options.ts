@@ -123,7 +123,7 @@ export interface HandlerOptions {
   clientInputs?: readonly string[] | undefined;
   /** Host names to answer to, beside the loopback ones. `*` is any. */
   allowedHosts?: readonly string[] | undefined;
-  /** Origins of other sites' pages that may call, such as `https://app.example.com`. */
+  /** Origins of other sites' pages that may call, such as `https://app.example.com` or `capacitor://localhost`. */
   allowedOrigins?: readonly string[] | undefined;
   /**
    * Keeps this server's sessions apart from those of others that share its store. Default: the agent's `name`. So set

@@ -1,7 +1,8 @@
 import { once } from "node:events";
 import { request as httpRequest } from "node:http";
+import { getRequestListener } from "@hono/node-server";
 import { Hono } from "hono";
-import { Agent, APPROVAL, sessionInput } from "vibe-sdk";
+import { Agent, APPROVAL, memoryStore, sessionInput } from "vibe-sdk";
 import { remoteAgent } from "vibe-sdk/client";
 import { agentHandler, serve } from "vibe-sdk/server";
 import { call, scriptedModel } from "vibe-sdk/testing";
@@ -9,6 +10,7 @@ import { expect, test, vi } from "vitest";
 import { toolTexts } from "../support/events.js";
 import { as, authenticate, eventually, served } from "../support/served.js";
 import { anyTool, risky } from "../support/tools.js";
+import { listen } from "../support/wire.js";
 
 /** Every documented route, as "METHOD /path". */
 async function routesOf(request, id, callbackId = "c") {
@@ -61,6 +63,12 @@ test("another site's page is refused unless its origin is listed", async () => {
   });
   const refused = await raw("GET /sessions/none", undefined, { origin: "https://app.test" });
   expect([refused.status, refused.headers.get("access-control-allow-origin")]).toEqual([404, "https://app.test"]);
+});
+
+test.each(["capacitor://localhost", "chrome-extension://abcdef"])("the pages of %s can be listed", async (origin) => {
+  const { raw } = await served([], {}, { allowedOrigins: [`${origin}/`] });
+  const [listed, opaque] = await Promise.all([origin, "null"].map((origin) => raw("POST /sessions", {}, { origin })));
+  expect([listed.status, listed.headers.get("access-control-allow-origin"), opaque.status]).toEqual([200, origin, 403]);
 });
 
 test.each([60_000, 0])("one caller cannot see or answer another's session (idleMs %i)", async (idleMs) => {
@@ -167,11 +175,45 @@ test("the handler mounts in Hono, and under a basePath", async () => {
   }
 });
 
+test("the handler mounts in node:http through a listener, and says so if it is given Node's request", async () => {
+  await using handler = agentHandler(new Agent({ model: scriptedModel(["Hello"]) }), { token: "t", basePath: "/v1" });
+  const server = await listen(getRequestListener(handler.fetch, { overrideGlobalObjects: false }));
+  const requested = once(server, "request");
+  expect((await remoteAgent({ url: server.url, token: "t" }).run("Hi")).text).toBe("Hello");
+  await expect(handler.fetch((await requested)[0])).rejects.toThrow("getRequestListener");
+});
+
+test.each([
+  ["a body parser", "whole"],
+  ["authenticate", "whole"],
+  ["authenticate", "in chunks"],
+])("a body that %s has read is named as the cause, if it came %s", async (reader, form) => {
+  const onError = vi.fn();
+  await using handler = agentHandler(new Agent({ model: scriptedModel([]), store: memoryStore() }), {
+    basePath: "/v1",
+    onError,
+    async authenticate(request) {
+      if (reader === "authenticate") await request.text();
+      return { id: "ada" };
+    },
+  });
+  const listener = getRequestListener(handler.fetch, { overrideGlobalObjects: false });
+  const { url } = await listen(async (request, response) => {
+    if (reader === "a body parser") await once(request.resume(), "end");
+    listener(request, response);
+  });
+  const body = form === "whole" ? '{"id":"a"}' : new Blob(['{"id":"a"}']).stream();
+  expect((await fetch(`${url}/sessions`, { method: "POST", body, duplex: "half" })).status).toBe(500);
+  expect(onError.mock.calls).toMatchObject([[{ message: expect.stringContaining("before a body parser") }]]);
+});
+
 test.each([
   [{ token: "" }, /token/],
   [{ token: "t", authenticate }, /not both/],
   [{ allowedOrigin: [] }, /no option "allowedOrigin"/],
   [{ allowedOrigins: ["*"] }, /allowedOrigins/],
+  [{ allowedOrigins: ["localhost:3000"] }, /allowedOrigins/],
+  [{ allowedOrigins: ["file:///app/index.html"] }, /allowedOrigins/],
   [{ allowedOrigins: ["https://*.app.test"] }, /List each origin/],
   [{ allowedHosts: ["https://app.test"] }, /not like app.example.com/],
   [{ allowedHosts: ["*.app.test"] }, /List each name/],
