@@ -54,6 +54,18 @@ describe("folding", () => {
     expect(text).not.toContain(gone);
   });
 
+  test.each([
+    "not ok 1 - status ... ok\n  ---\n  actual: |-\n    ✓ built\n    ok 200 sent\n  ...",
+    "✖ prints\n  Error: got\n  ok 404 sent",
+    "--- FAIL: TestA (0.00s)\n    a_test.go:7: got:\n        PASS one\n    a_test.go:8: want status ... ok",
+    "=== FAILURES ===\nDownloading a: 503\ncheck ... ok\n1 failed in 0.10s",
+    "---- a stdout ----\nok 1 sent\ntest result: FAILED. 0 passed",
+    "[ERROR] x.ATest.a <<< FAILURE!\nexpected: <a\nok 1 sent\n[INFO] Results:",
+  ])("a failure that quotes a passing test or progress stays whole: %j", async (report) => {
+    const passes = Array.from({ length: 30 }, (_, n) => `PASSED test_a.py::test_${n}\n`).join("");
+    expect(await folded(`${passes}${report}\n${passes}`)).toMatch(`${report}\n[Folded passing tests.`);
+  });
+
   test("node:test's failures are shown once", async () => {
     const text = await folded(logOf("node-spec-fail"));
     expect(text.match(/6 == -1|SyntaxError/g)).toEqual(["6 == -1", "SyntaxError"]);

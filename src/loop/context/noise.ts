@@ -15,11 +15,11 @@ const anyOf = (...patterns: RegExp[]): RegExp => new RegExp(patterns.map(({ sour
 const PASSED = anyOf(
   /^\s*(?:[✓✔√] |ok \d+\b|(?:--- )?PASS:? |\[ {7}OK \] |1\.\.\d+$)/,
   / \.\.\. ok$|::.* PASSED(?: +\[ *\d+%\])?$|^(?:\S+ )?[.xX]+ *\[ *\d+%\]$|^test result: ok\. 0 passed/,
-  /^running 0 tests$|^[ℹ#] (?:suites \d+|(?:cancelled|skipped|todo) 0)$/,
+  /^PASSED \S+::|^running 0 tests$|^[ℹ#] (?:suites \d+|(?:cancelled|skipped|todo) 0)$/,
   /^ok {2}\t\S+\t\S+$|\t\[no test files\]$|Failures: 0, Errors: 0, Skipped: 0, Time elapsed/,
 );
 /** Beside a mark of success, these still need attention. A test's name may well hold the word "error". */
-const NOT_ALL_WELL = /[✗✖✘×]|\b[1-9]\d* (?:fail|error|warning|skipped)|# (?:SKIP|TODO)/i;
+const NOT_ALL_WELL = /[✗✕✖✘×]|^\s*not ok |\b[1-9]\d* (?:fail|error|warning|skipped)|# (?:SKIP|TODO)/i;
 /** Names the test whose output follows. */
 const TEST_STARTS =
   /^\s*(?:# Subtest: |running \d+ tests?$|=== (?:RUN|PAUSE|CONT|NAME) |\[ RUN {6}\] |(?:\[INFO\] )?Running [\w.$]+$)/;
@@ -56,6 +56,16 @@ const RUN_ENDS = anyOf(
 );
 /** node:test lists its failures a second time. A report with fewer lines is left as it is. */
 const FEWEST_REPEATED_LINES = 3;
+
+/** A failure's title, or in Go its message. The report is indented under it. Vitest's TAP opens a group with `{`. */
+const INDENTED_REPORT = /^\s*(?:not ok\b(?!.*\{$)|[✖×] |● (?!Console$)|\S+_test\.go:\d+: )/;
+/** pytest, Cargo, Vitest and Maven do not indent a report. It lasts from one of these lines to one of the next. */
+const REPORT_STARTS =
+  /^=+ (?:FAILURES|ERRORS) =+$|^---- .* stdout ----$|^⎯+ Failed \w+ \d|<<< (?:FAILURE|ERROR)!|^\[ERROR\] (?:Failures|Errors): $/;
+const REPORT_ENDS = anyOf(
+  RUN_ENDS,
+  /^=+ (?:PASSES|short test summary info|tests coverage) =+$|^-+ coverage: |^\[INFO\]/,
+);
 
 /** The marks with which test runners and compilers report a failure. */
 export const FAILURE_MARK = /^\s*(?:not ok\b|[✗✖✘×●] |E {3}|error\b)|\b(?:FAIL|ERROR|FATAL)|Error\b|: error\b|\bpanic/;
@@ -121,6 +131,7 @@ function asDisplayed(line: string): string {
 
 function classify(lines: readonly string[]): (Kind | undefined)[] {
   const kinds = lines.map(kindOf);
+  keepFailureReports(lines, kinds);
   for (const [at, line] of lines.entries()) {
     if (kinds[at] === "passing tests" && lines[at + 1]?.trim() === "---") foldTapDetails(lines, kinds, at + 1);
     else if (RUNTIME_PLACE.test(line.slice(0, LONGEST_NOISE))) {
@@ -135,6 +146,19 @@ function classify(lines: readonly string[]): (Kind | undefined)[] {
   foldCargoTitles(lines, kinds);
   foldRepeatedFailures(lines, kinds);
   return kinds;
+}
+
+/** A failure may quote any text, so within its report nothing counts as a passing test or as progress. */
+function keepFailureReports(lines: readonly string[], kinds: (Kind | undefined)[]): void {
+  let titleIndent = Infinity;
+  let isInSection = false;
+  for (const [at, whole] of lines.entries()) {
+    const line = whole.slice(0, LONGEST_NOISE);
+    if (!line.trim()) continue;
+    isInSection = isInSection ? !REPORT_ENDS.test(line) : REPORT_STARTS.test(line);
+    if (indentOf(line) <= titleIndent) titleIndent = INDENTED_REPORT.test(line) ? indentOf(line) : Infinity;
+    if ((isInSection || titleIndent < Infinity) && kinds[at] !== "runtime stack frames") kinds[at] = undefined;
+  }
 }
 
 /** A file's title goes if nothing but passing tests come between it and its verdict. */
