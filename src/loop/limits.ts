@@ -23,9 +23,9 @@ export interface Limits {
   maxSteps?: number | undefined;
   /**
    * Steps in a row that repeat recent calls and get the same results. The model is told from the third, and past the
-   * limit the turn fails with `no_progress`. A step with a call that succeeds after a second or more is polling, and
-   * starts the count again. A command that fails is polling only if it pauses, as with `sleep`, and the durations that
-   * it prints are ignored. Default: 30.
+   * limit the turn fails with `no_progress`. Polling starts the count again: that is a command with `sleep` in it, or a
+   * call that succeeds after a second or more. A slow command that fails is polling only if it waits, as with `timeout`
+   * or `retry`. The durations that a command prints are ignored. Default: 30.
    */
   maxRepeats?: number | undefined;
   /** Input plus output. Past it, the turn fails with `token_limit`. */
@@ -97,10 +97,11 @@ export function checkPriced(models: readonly Model[]): void {
 }
 
 /** A cycle of repeated steps is noticed if it has up to this many. */
-const LONGEST_CYCLE = 4;
+const LONGEST_CYCLE = 10;
 /** A call that takes this long and succeeds may be waiting for something, which is worth repeating. */
 const POLLING_MS = 1000;
-const PAUSES = /\b(?:sleep|wait|watch|timeout|until|retry)\b/;
+const SLEEPS = /\bsleep +[\d.$"]/;
+const WAITS = /\b(?:wait|watch|timeout|until|retry)\b/;
 const DURATION = /(?<![\d.])\d+\.\d+ ?m?s\b|(?<![\d.])\d+ ?ms\b|duration_ms:? [\d.]+/g;
 
 /**
@@ -175,12 +176,13 @@ function comparable({ state: { output } }: Call): object {
 function isPolling({ result }: CallEntries): boolean {
   const { started_at, ended_at = 0 } = result.annotations ?? {};
   const { input, output } = result.payload.state;
-  const value = output.status === "completed" && output.value;
-  // A slow command that fails is not waiting for anything, unless it pauses. It may be a test suite.
-  const hasFailed =
-    isObject(value) && Boolean(value.returncode) && isObject(input) && typeof input.command === "string";
-  if (hasFailed && !PAUSES.test(String(input.command))) return false;
-  return output.status === "completed" && ended_at - (started_at ?? ended_at) >= POLLING_MS;
+  if (output.status !== "completed") return false;
+  if (isObject(input) && typeof input.command === "string") {
+    if (SLEEPS.test(input.command)) return true;
+    // A slow command that fails is more likely a test suite than a wait.
+    if (isObject(output.value) && output.value.returncode && !WAITS.test(input.command)) return false;
+  }
+  return ended_at - (started_at ?? ended_at) >= POLLING_MS;
 }
 
 /** How long a cancelled turn waits for tools and hooks to stop, before it ends without them. */

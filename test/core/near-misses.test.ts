@@ -185,7 +185,7 @@ describe("a model that repeats itself", () => {
     return { model, answer: new Agent({ model, tools: [anyTool("check", execute)], limits }).run("Go.") };
   };
 
-  test.each([1, 3])("in circles of %i steps is told, and then stopped", async (length) => {
+  test.each([1, 3, 10])("in circles of %i steps is told, and then stopped", async (length) => {
     const { model, answer } = run(
       (step) => call("check", { at: step % length }),
       () => "same",

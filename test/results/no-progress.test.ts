@@ -10,10 +10,14 @@ function repeating(command) {
   return new Agent({ model, ...options, permissions: () => "allow", limits: { maxRepeats: 2 } }).run("Go.");
 }
 
-test("slow tests that keep failing in the same way are no progress", async () => {
+test("slow tests that keep failing in the same way are no progress", { tags: "slow" }, async () => {
   await expect(repeating("bash slow.sh")).rejects.toMatchObject({ code: "no_progress" });
-}, 30_000);
+});
 
-test("a command that pauses before it checks is polling, even if the check fails", async () => {
-  expect((await repeating("sleep 0.1; bash slow.sh")).text).toBe("Done.");
-}, 30_000);
+test("a slow command that waits is polling, even if it fails", { tags: "slow" }, async () => {
+  expect((await repeating("timeout 9 bash slow.sh")).text).toBe("Done.");
+});
+
+test("a command that sleeps is polling, however short the sleep", async () => {
+  expect((await repeating("sleep 0.01; echo pending")).text).toBe("Done.");
+});
