@@ -43,6 +43,9 @@ const RULES: Rules<PostgresOptions> = {
 };
 /** SQLSTATEs of a lost connection, a conflict, a full or restarting server, and a primary that has been demoted. */
 const PASSING = /^(08|40|53300|57P0[1-3]|25006)/;
+const DENIED = "42501";
+/** Those of a table that is there already, and of a table or a column that is not. */
+const CLASHING = /^(42P07|42P01|42703)$/;
 const QUERY_TIMEOUT_MS = 60_000;
 const CONNECT_TIMEOUT_MS = 10_000;
 const BEHIND_POOLER =
@@ -126,7 +129,9 @@ export class Database {
     const client = await this.#newClient();
     try {
       await this.#requireNotifications(client);
-      await migrate(client, this.schema);
+      await migrate(client, this.schema).catch((cause: unknown) =>
+        Promise.reject(migrationFailure(cause, this.schema)),
+      );
     } finally {
       await client.end();
     }
@@ -165,8 +170,18 @@ async function loadDriver(): Promise<typeof import("pg")> {
 }
 
 /** The cause is left out, since the driver's errors can hold the connection string or a row. */
-function failure(cause: unknown): VibeError {
+function failure(cause: unknown, remedy = "Check the server and the connection string."): VibeError {
   if (cause instanceof VibeError) return cause;
   const reason = messageOf(cause) || (cause as { code?: string }).code;
-  return new VibeError("store_failed", `PostgreSQL failed: ${reason}. Check the server and the connection string.`);
+  return new VibeError("store_failed", `PostgreSQL failed: ${reason}. ${remedy}`);
+}
+
+function migrationFailure(cause: unknown, schema: string): VibeError {
+  const { code = "" } = cause as { code?: string };
+  if (code === DENIED) {
+    const start = `To create or upgrade the tables in ${schema}, start once with a role that owns them or may create them.`;
+    return failure(cause, `${start} Other roles need USAGE on the schema, and SELECT, INSERT, UPDATE and DELETE.`);
+  }
+  if (!CLASHING.test(code)) return failure(cause);
+  return failure(cause, `Another program seems to have tables in ${schema}. Give the store a schema of its own.`);
 }

@@ -121,13 +121,25 @@ describe("the schema", () => {
     await postgres.sql(
       "ALTER TABLE first.sessions DROP waiting, DROP watched_until, DROP unscreened; DELETE FROM first.versions WHERE version > 1",
     );
+    await postgres.sql(`CREATE ROLE writer LOGIN; GRANT USAGE ON SCHEMA first TO writer;
+      GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA first TO writer`);
+    const limited = newStore({ schema: "first", url: postgres.url.replace("vibe@", "writer@") });
+    await expect(limited.list()).rejects.toThrow(/upgrade the tables in "first", start once with a role that owns/);
     const store = newStore({ schema: "first" });
     expect(await notes(store, "kept")).toEqual(["before"]);
     expect(await store.list({ waiting: true })).toEqual([]);
     const writer = await store.open(header("kept"));
     await writer.append([add("after")], true);
     await writer.close();
-    expect(await store.list({ waiting: true })).toMatchObject([{ id: "kept" }]);
+    expect(await limited.list({ waiting: true })).toMatchObject([{ id: "kept" }]);
+  });
+
+  test.each(["sessions", "versions"])("that has another program's %s is refused, and left as it is", async (table) => {
+    const schema = `their_${table}`;
+    await postgres.sql(`CREATE SCHEMA ${schema}; CREATE TABLE ${schema}.${table} (id integer)`);
+    await expect(newStore({ schema }).list()).rejects.toThrow("Give the store a schema of its own");
+    const tables = await postgres.sql("SELECT tablename FROM pg_tables WHERE schemaname = $1", [schema]);
+    expect(tables).toEqual([{ tablename: table }]);
   });
 
   test("from a later version is refused", async () => {
