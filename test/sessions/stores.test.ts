@@ -318,6 +318,37 @@ test("a version 1 journal opens whole, and its parked turn can be finished", asy
   ]);
 });
 
+// Release 0.1.0 wrote this journal, and was killed while `ship` ran and a program and a subagent waited for approval.
+test("nested work that an earlier release left goes on, and nothing runs twice", { tags: ["slow"] }, async () => {
+  const directory = scratch();
+  copyFileSync(join(import.meta.dirname, "fixtures/version-1-nested.jsonl"), join(directory, "nested.jsonl"));
+  const [finished, refund] = [vi.fn(), vi.fn(() => "refunded")];
+  const tools = [
+    anyTool("look", finished),
+    anyTool("ship", finished),
+    anyTool("refund", refund, { permission: "ask" }),
+  ];
+  const clerk = new Agent({ name: "clerk", description: "Refunds.", model: scriptedModel(["Refunded."]), tools });
+  const model = scriptedModel(["Done."]);
+  const agent = new Agent({ model, tools, subagents: [clerk], programmaticTools: true, store: fileStore(directory) });
+  await using session = agent.session({ id: "nested" });
+  const asked = await session.callbacks();
+  for (const { id } of asked) await session.answer(id, "allow");
+  await session.resumeToCompletion();
+
+  expect(finished).not.toHaveBeenCalled();
+  expect(new Set(refund.mock.calls.map(([args]) => args))).toEqual(new Set(asked.map(({ input }) => input.arguments)));
+  expect(model.requests[0].messages.slice(-3).map(({ text }) => text)).toEqual([
+    '["late","refunded"]',
+    "Refunded.",
+    expect.stringContaining("outcome is unknown"),
+  ]);
+});
+
+test("a folder that is named like a journal does not stop the listing", async () => {
+  expect(await fileStore(scratch({ "export.jsonl/part-0": "" })).list()).toEqual([]);
+});
+
 test("an ending that the store refused is not reported as stored", async () => {
   const inner = memoryStore();
   let failing = true;

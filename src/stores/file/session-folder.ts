@@ -126,7 +126,8 @@ export class SessionFolder implements SessionStore {
       // `join` would cost a third as much as the system call.
       const path = this.#directory + sep + name;
       const stats = fs.statSync(path, IF_THERE);
-      if (stats && files.push({ id, path, updatedAt: stats.mtimeMs }) % FILES_AT_A_TIME === 0) await nextTask();
+      if (stats?.isFile() && files.push({ id, path, updatedAt: stats.mtimeMs }) % FILES_AT_A_TIME === 0)
+        await nextTask();
     }
     return files.sort((a, b) => b.updatedAt - a.updatedAt);
   }
