@@ -145,8 +145,12 @@ function endsInProse(markup: string): boolean {
 
 function endsInCall(text: string, tools: readonly ToolDeclaration[]): boolean {
   const start = Math.max(text.lastIndexOf("[TOOL_CALLS]"), text.lastIndexOf("<tool_call>"));
-  const calls = start < 0 ? undefined : callsIn(text.slice(start).trim(), tools);
-  return Boolean(calls?.some((call) => tools.some(({ name }) => name === call.name)));
+  // A server that hides special tokens leaves only `name{...}` of a Mistral model's call.
+  if (start < 0 && !/^\s*[\w-]+(?:\[ARGS\])?\{/.test(text)) return false;
+  const calls = callsIn(start < 0 ? `[TOOL_CALLS]${text.trim()}` : text.slice(start).trim(), tools);
+  // An example is set apart from the prose before it. Markup that is not was meant as a call, even to an unknown tool.
+  const followsProseDirectly = /\S/.test(text.charAt(start - 1));
+  return Boolean(calls?.some((call) => followsProseDirectly || tools.some(({ name }) => name === call.name)));
 }
 
 /** The calls in `markup`, if all of it reads as calls. */

@@ -82,6 +82,9 @@ describe("markup in the text", () => {
     unchanged("Use <think>tags</think>."),
     unchanged(" <thinker>"),
     unchanged("[TOOL"),
+    unchanged('Point{"x":1}'),
+    unchanged("f{x} is a set."),
+    unchanged('Mistral writes:\n[TOOL_CALLS]weather[ARGS]{"city":"Paris"}'),
     unchanged("<tool_call> is the tag that Qwen uses."),
     unchanged('Like so:\n```\n<tool_call>{"name":"f","arguments":{}}</tool_call>\n```'),
   ])("%j reads the same however it is split", async (written, text, thinking, toolCalls) => {
@@ -98,6 +101,9 @@ describe("markup in the text", () => {
     '<tool_call>{"name":"f","a":1}</tool_call>',
     "[TOOL_CALLS]f(a=1)",
     "[TOOL_CALLS]",
+    'f{"a":1}',
+    'f[ARGS]{"a":1}',
+    'Let me look.[TOOL_CALLS]undeclared[ARGS]{"a":1}',
     'Let me look.\n<tool_call>{"name":"f","arguments":{}}</tool_call>',
   ])("%j fails, naming the tool parser", async (content) => {
     const failed = { retryable: false, message: expect.stringContaining("--tool-call-parser") };
