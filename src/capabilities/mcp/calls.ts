@@ -12,7 +12,7 @@ export interface Call {
   readonly serverName: string;
   readonly deadline: Deadline;
   readonly reply: Promise<unknown>;
-  /** The question that is open in this call's record. */
+  /** Settles once the user has answered every question that was opened in this call's record. */
   question?: Promise<unknown>;
 }
 
@@ -20,15 +20,21 @@ const CANCEL = { action: "cancel" };
 
 export class Calls {
   readonly #running = new Set<Call>();
-  /** By link, the sessions that have called it. A server can go on working for one after its call has ended. */
+  /** The sessions that have called each link. A server may go on working for a session after its call has ended. */
   readonly #callers = new WeakMap<Link, Set<string | undefined>>();
-  readonly #onInDoubt: (link: Link) => void;
-  /** Set once the server has sent a question by itself. `session` is whose the last one was, if that was certain. */
-  asked: { session: string | undefined } | undefined;
+  readonly #onAmbiguous: (link: Link) => void;
+  /**
+   * Set once a shared server has sent a question as a request of its own. `session` is the session that the latest such
+   * question was for, or undefined if there was no telling.
+   */
+  lastQuestion: { session: string | undefined } | undefined;
 
-  /** `onInDoubt` is told of a link whose questions could be any of several sessions'. Only a new link can ask again. */
-  constructor(onInDoubt: (link: Link) => void) {
-    this.#onInDoubt = onInDoubt;
+  /**
+   * `onAmbiguous` is called when a question arrives on a link that several sessions have used. Every later question on
+   * that link would be cancelled too, so the link should be replaced.
+   */
+  constructor(onAmbiguous: (link: Link) => void) {
+    this.#onAmbiguous = onAmbiguous;
   }
 
   async run(
@@ -43,7 +49,7 @@ export class Calls {
       context.progress(update);
     };
     const callers = this.#callers.get(link) ?? new Set();
-    // Two are enough to put a question in doubt.
+    // Two sessions are enough to make a question ambiguous, so no more are remembered.
     if (callers.size < 2) this.#callers.set(link, callers.add(sessionKeyOf(context)));
     const call: Call = { link, context, serverName, deadline, reply: send({ signal: deadline.signal, onProgress }) };
     this.#running.add(call);
@@ -54,31 +60,34 @@ export class Calls {
       this.#running.delete(call);
       deadline.clear();
     }
-    // The question may be another call's, and would close unanswered with this one.
+    // The question may really belong to a call that is still running. Ending this call would close it unanswered.
     if (call.question && this.#running.size > 0) await call.question;
     return result;
   }
 
+  /** Resolves once every call that is now running on `link` has ended. */
   settled(link: Link): Promise<unknown> {
-    return Promise.allSettled([...this.#running].filter((call) => call.link === link).map((call) => call.reply));
+    return Promise.allSettled(this.#runningOn(link).map((call) => call.reply));
   }
 
   /**
-   * The protocol does not say which call a question belongs to, so it opens in the latest. It is cancelled unless
-   * every call that it could be from is that same session's. If a shared server asks on its own, ended calls count.
+   * Puts a server's question to the user. The protocol does not say which call a question belongs to, so the question
+   * is opened in the latest call. It is cancelled if the calls that it could belong to are from more than one session.
    */
   async elicit(link: Link, question: Omit<McpElicitation, "server">, isShared: boolean): Promise<JsonObject> {
-    const calls = [...this.#running].filter((call) => call.link === link);
+    const calls = this.#runningOn(link);
     const call = calls.at(-1);
-    const running = calls.map(({ context }) => sessionKeyOf(context));
+    const runningSessions = calls.map(({ context }) => sessionKeyOf(context));
+    // Such a server can also ask about a call that has ended, so every session that has ever called it counts.
     const mayBeLate = isShared && link.asksOnItsOwn;
-    const [session, ...others] = new Set(mayBeLate ? this.#callers.get(link) : running);
+    const [session, ...others] = new Set(mayBeLate ? this.#callers.get(link) : runningSessions);
+    const isAmbiguous = others.length > 0;
     if (mayBeLate) {
-      this.asked = { session: others.length > 0 ? undefined : session };
-      if (others.length > 0) this.#onInDoubt(link);
+      this.lastQuestion = { session: isAmbiguous ? undefined : session };
+      if (isAmbiguous) this.#onAmbiguous(link);
     }
-    if (!call || others.length > 0) return CANCEL;
-    // A host will open this address.
+    if (!call || isAmbiguous) return CANCEL;
+    // The host will open this address, so it must be a web page.
     if (question.url !== undefined && !/^https?:\/\//i.test(question.url)) return CANCEL;
     const answer = call.context
       .ask({
@@ -89,10 +98,14 @@ export class Calls {
       })
       .catch(() => CANCEL) as Promise<JsonObject>;
     call.question = Promise.all([call.question, answer]);
-    for (const { deadline } of calls) deadline.holdFor(answer);
+    for (const { deadline } of calls) deadline.pauseDuring(answer);
     const given = await answer;
-    // The client fills in a form's defaults only where there is content.
+    // The client library fills in a form's defaults only if the answer has a `content`.
     return question.schema && given.action === "accept" ? { content: {}, ...structuredClone(given) } : given;
+  }
+
+  #runningOn(link: Link): Call[] {
+    return [...this.#running].filter((call) => call.link === link);
   }
 }
 

@@ -1,4 +1,4 @@
-/** Refuses a bad config when it is written. */
+/** Checks a server's config as soon as it is made, so that a mistake throws at the line that has it. */
 
 import { isObject } from "../../support/json.js";
 import * as is from "../../support/option-rules.js";
@@ -83,32 +83,34 @@ const DIRECT: Rules<ConnectorDirectTransport> = {
   mcpPathTemplate: is.TEXT,
 };
 
+/** A whole value that is `${NAME}`, `${env:NAME}` or `{{NAME}}`. */
+const ENV_PLACEHOLDER = /^(\$\{(env:)?|\{\{)[A-Z][A-Z\d_]*\}\}?$/;
+/** `${NAME}` or `${env:NAME}` anywhere in a value. */
+const HEADER_PLACEHOLDER = /\$\{(env:)?\w+\}/;
+
 export function checked<Config extends McpConfig>(config: Config): Config {
-  if (config?.type === "stdio") checkOptions("stdioMcp", config, STDIO, { required: ["command"] });
+  if (config?.type === "stdio") checkStdio(config);
   else if (config?.type === "http") checkHttp(config);
   else if (config?.type === "connector") checkConnector(config);
   else throw invalidConfig("An MCP server must come from stdioMcp(), httpMcp() or connector().");
   if (isObject(config.shared)) checkOptions("shared", config.shared, { idleMs: is.AMOUNT });
-  if (config.type === "stdio")
-    refuseUnfilled(
-      "env",
-      config.env,
-      /^(\$\{(env:)?|\{\{)[A-Z][A-Z\d_]*\}\}?$/,
-      "Give the value, or list the variable in envKeyNames,",
-    );
-  if (config.type === "http")
-    refuseUnfilled("scopedHeaders", config.scopedHeaders, /\$\{(env:)?\w+\}/, "Write {{NAME}}");
   return config;
 }
 
-/** Other programs' configs fill in such placeholders. Here the server would get one in place of its key. */
+/** Other programs fill in such placeholders. Here the server would get the placeholder's text in place of its key. */
 function refuseUnfilled(option: string, table: object | undefined, placeholder: RegExp, remedy: string): void {
   const [name] = Object.entries(table ?? {}).find(([, value]) => placeholder.test(value)) ?? [];
   if (name) throw invalidConfig(`${name} in ${option} has a placeholder that is not filled in. ${remedy} instead.`);
 }
 
+function checkStdio(config: StdioMcpConfig): void {
+  checkOptions("stdioMcp", config, STDIO, { required: ["command"] });
+  refuseUnfilled("env", config.env, ENV_PLACEHOLDER, "Give the value, or list the variable in envKeyNames,");
+}
+
 function checkHttp(config: HttpMcpConfig): void {
   checkOptions("httpMcp", config, HTTP, { required: ["url"] });
+  refuseUnfilled("scopedHeaders", config.scopedHeaders, HEADER_PLACEHOLDER, "Write {{NAME}}");
   if (!config.oauth) return;
   const { grant, clientSecretEnvVar, privateKeyEnvVar, identityProvider } = config.oauth;
   const confidential = grant === "client_credentials" || clientSecretEnvVar || privateKeyEnvVar || identityProvider;

@@ -19,14 +19,14 @@ export interface McpServerOptions {
    */
   instructions?: boolean | undefined;
   /**
-   * Sessions with this config object use one connection, and so one sign-in and one server-side state. It closes after
-   * `idleMs` without a session. Default: 300,000. One session's data stays out of another's:
-   * - The protocol does not say whose call a question is from, and before revision 2026-07-28 one can come after its
-   *   call has ended. Such a server's question is cancelled if another session has ever called it on this connection,
-   *   which is then closed, with its state, when its running calls end.
-   * - Once such a server has asked anything, each session gets a connection of its own from its next turn on. One that
-   *   had the shared connection to itself keeps it.
-   * - A later revision's question is cancelled only while another session has a call running.
+   * Sessions with this config object use one connection, and so one sign-in and one server-side state. The connection
+   * closes after `idleMs` without a session. Default: 300,000. One session's data stays out of another's:
+   * - The protocol does not say which call a question is from. A server older than revision 2026-07-28 can even ask
+   *   after the call has ended, so its question is cancelled if two sessions have ever used the connection. The
+   *   connection is then closed, and its state lost, once its running calls end.
+   * - Once such a server has asked anything, each session gets a connection of its own from its next turn on. A session
+   *   that was the only user of the shared connection keeps it.
+   * - A newer server's question is cancelled only while another session has a call running.
    * - Once the server is in use, what it prints is left out of the sessions' records.
    * - A person's sign-in is refused, unless `oauth.tokenDirectory` is set, which makes all sessions one person's.
    */
@@ -42,10 +42,10 @@ export interface McpServerOptions {
  * name, a query, or a part of the path that looks random or is the value of a variable such as `FEED_TOKEN`. To hand
  * an address over whole, list its variable in `envKeyNames`.
  *
- * Closing the session closes its input, then sends its whole process group SIGTERM and SIGKILL, each after up to a second, so a server started
- * through `npx` ends too. An idle server does not keep your program alive: it is closed in the same way when the
- * program runs out of work, and killed by `process.exit`. If a signal kills the program, even SIGKILL, a small watching
- * shell sends those signals instead; Windows has no such shell.
+ * Closing the session closes the server's input, then sends its whole process group SIGTERM and SIGKILL, each after up
+ * to a second, so a server started through `npx` ends too. An idle server does not keep your program alive: it is
+ * closed in the same way when the program runs out of work, and killed by `process.exit`. If a signal kills the
+ * program, even SIGKILL, a small watching shell sends those signals instead; Windows has no such shell.
  */
 export interface StdioMcpOptions extends McpServerOptions {
   /** What to run. There is no shell. */
@@ -53,8 +53,8 @@ export interface StdioMcpOptions extends McpServerOptions {
   args?: readonly string[] | undefined;
   cwd?: string | undefined;
   /**
-   * Host variables that hold the server's keys. They are read at launch, and kept out of results and commands. An unset
-   * one is skipped, and named if the server fails.
+   * Host variables that hold the server's keys. They are read at launch, and kept out of results and commands. A
+   * variable that is not set is skipped, and the error names it if the server fails.
    */
   envKeyNames?: readonly string[] | undefined;
   /** Variables given by value. */
@@ -134,14 +134,14 @@ export interface ConnectorSdkTransport {
   apiKeyEnvVar?: string | undefined;
   /** Default: `MISTRAL_BASE_URL`, or else Mistral's API. */
   serverUrl?: string | undefined;
-  /** Default: 300,000. That is for a call: the tool list gets 30,000. */
+  /** For each call, and for the tool list. Default: 300,000 for a call, and 30,000 for the list. */
   timeoutMs?: number | undefined;
 }
 
 /**
  * JSON-RPC straight to a connectors service.
  *
- * Neither transport follows a redirect, and the direct one sends no key of its own.
+ * It sends no key unless `scopedHeaders` has one. Neither this transport nor the `sdk` one follows a redirect.
  */
 export interface ConnectorDirectTransport {
   type: "direct";
@@ -200,6 +200,7 @@ export type ConnectorConfig = ConnectorOptions & { type: "connector"; connectorI
  */
 export type McpConfig = StdioMcpConfig | HttpMcpConfig | ConnectorConfig;
 
+/** `{{NAME}}` in the value of a header. */
 export const HEADER_VARIABLE = /\{\{\s*(\w+)\s*\}\}/g;
 
 export function timeoutsOf(config: McpConfig): { startupMs: number; callMs: number } {

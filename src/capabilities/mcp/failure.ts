@@ -13,9 +13,10 @@ type FailureKind =
   /** The request did not run, and needs a person to sign in. */
   | "sign_in";
 
+/** Its message is a clause about the server, such as "it exited with code 2", to follow the server's name. */
 export class Failure extends Error {
   readonly kind: FailureKind;
-  /** What the server printed. It is for the host, not the model. */
+  /** What the server printed, or a hint at the remedy. The host sees it, and the model does not. */
   output = "";
 
   constructor(kind: FailureKind, message: string) {
@@ -41,10 +42,9 @@ const LONGEST_CAUSE = 2000;
 
 export function asFailure(error: unknown, kind: FailureKind = "connection"): Failure {
   if (error instanceof Failure) return error;
-  // A refusal by each of a host's addresses has a code and no message.
+  // When every address of a host refuses the connection, Node's error has a code and no message.
   const message = messageOf(error) || ((error as NodeJS.ErrnoException | undefined)?.code ?? "");
-  return new Failure(
-    kind,
-    message.length > LONGEST_CAUSE ? message.slice(0, LONGEST_CAUSE).replace(/\S*$/, "…") : message,
-  );
+  if (message.length <= LONGEST_CAUSE) return new Failure(kind, message);
+  // Cut between words, since half a key would not be recognised and hidden.
+  return new Failure(kind, message.slice(0, LONGEST_CAUSE).replace(/\S*$/, "…"));
 }

@@ -5,17 +5,17 @@ import { Failure } from "./failure.js";
 const MOST_PAGES = 1000;
 
 export interface Listing {
-  /** Each has a string under the list's key, and no two have the same. */
+  /** The entries that have an id. Of several with the same id, only the first is kept. */
   items: JsonObject[];
-  /** How many entries had no key. */
+  /** How many entries had no id. */
   invalid: number;
 }
 
-/** Follows pages until they end or start to repeat. */
+/** Follows pages until they end or start to repeat. Each page lists its entries under `field`. */
 export async function readList(
   fetchPage: (params: JsonObject) => Promise<unknown>,
   field: string,
-  key: string,
+  idField: string,
 ): Promise<Listing> {
   const items = new Map<string, JsonObject>();
   const cursors = new Set<string>();
@@ -25,7 +25,7 @@ export async function readList(
     if (!isObject(page) || !Array.isArray(page[field]))
       throw new Failure("request", `its reply has no list of ${field}`);
     for (const item of page[field]) {
-      const id = isObject(item) && item[key];
+      const id = isObject(item) && item[idField];
       if (!id || typeof id !== "string") invalid++;
       else if (!items.has(id)) items.set(id, item as JsonObject);
     }

@@ -14,7 +14,7 @@ const LONGEST_INSTRUCTIONS = 2000;
 export interface ServerOffer {
   readonly named: NamedServer;
   readonly catalog: Catalog | undefined;
-  /** How many of `tools`, from the first, are there only for a sign-in. */
+  /** How many tools at the start of `tools` are not the server's own. See `standInsOf`. */
   readonly standIns: number;
   readonly tools: readonly Tool[];
   readonly skipped: string[];
@@ -28,13 +28,17 @@ export function offerOf(named: NamedServer, history: readonly HistoryEntry[]): S
 }
 
 /**
- * A call that parked for a sign-in must find its tool again: the sign-in tool, though the sign-in has since succeeded,
- * or a listed one, though the server now lists nothing.
+ * The tools that take the place of a server's own while it needs a sign-in. First comes the sign-in tool.
+ *
+ * A call that parked for a sign-in must find its tool again when it resumes. So the sign-in tool stays while such a
+ * call is open, even if the sign-in has succeeded. And if the server will not list its tools yet, each tool that such a
+ * call names gets a placeholder.
  */
 function standInsOf(named: NamedServer, history: readonly HistoryEntry[]): Tool[] {
   const { catalog, failure } = named.server;
   const waiting = new Set(callsSigningIn(history, named.name));
-  if (waiting.size === 0 && (catalog || failure?.kind !== "sign_in")) return [];
+  const needsSignInToList = !catalog && failure?.kind === "sign_in";
+  if (waiting.size === 0 && !needsSignInToList) return [];
   const signIn = signInTool(named);
   waiting.delete(validNames([signIn.name])[0] as string);
   return catalog ? [signIn] : [signIn, ...Array.from(waiting, (name) => unlistedTool(named, name))];
@@ -68,7 +72,7 @@ export function reportOf({ named, standIns, tools, skipped }: ServerOffer): McpI
   return {
     mcp_name: name,
     mcp_type: config.type,
-    // Literal values stay out of the hash, which could be used to guess them.
+    // Variables and headers may hold keys, and stay out of the hash, since a hash lets a guess be checked.
     mcp_server_key: hash(
       "sha256",
       JSON.stringify(config, (key, value) => (key === "env" || key === "scopedHeaders" ? undefined : value)),

@@ -13,7 +13,7 @@ import { type McpInitialization, type McpStatus, statusOf } from "./status.js";
 
 export async function open(configs: ReadonlyMap<string, McpConfig>, context: CapabilityContext): Promise<Provision> {
   const servers = new Servers(configs, context, (report) => context.note(NOTE_TYPES.mcpServer, report));
-  // If the session closes meanwhile, it goes on to close what it is given.
+  // If the session closes during the start, the servers are returned at once, so that it can close them too.
   await unlessAborted(servers.start(), context.signal).catch(() => {});
   return servers;
 }
@@ -33,9 +33,10 @@ class Servers implements Provision {
   readonly #all: NamedServer[];
   readonly #session: Session;
   readonly #report: (report: McpInitialization) => void;
+  /** Each server's latest report, as JSON, so that only a change is reported. */
   readonly #reported = new Map<string, string>();
-  /** Where the history ended at the latest step, which is when reports are recorded. */
-  #lastSeen: unknown;
+  /** The last entry of the history at the latest step. If that entry is gone, a rewind may have dropped reports too. */
+  #lastEntrySeen: unknown;
   #started = false;
   #offers: ServerOffer[] = [];
   #tools: Tool[] = [];
@@ -59,14 +60,14 @@ class Servers implements Provision {
 
   get tools(): readonly Tool[] {
     for (const { server } of this.#all) if (server.stale) void server.refresh();
-    // Stand-ins go once their calls have ended, and no event says when that is.
+    // A stand-in tool is dropped once its call has ended. No event says when that is, so each step checks.
     if (this.#offers.some(({ standIns }) => standIns > 0)) this.#onChange();
     return this.#tools;
   }
 
-  /** Makes each server a source of its own, so that a large one does not put the others behind tool search. */
+  /** Splits the tools by server, so that a server with many does not put the others' behind tool search too. */
   arrange(offer: Offer): Offer {
-    this.#lastSeen = this.#session.history.at(-1)?.payload;
+    this.#lastEntrySeen = this.#session.history.at(-1)?.payload;
     const byServer = this.#offers.map(({ tools }) => tools);
     const sources = offer.sources?.flatMap((source) => (source === this.#tools ? byServer : [source]));
     return { ...offer, sources };
@@ -74,7 +75,7 @@ class Servers implements Provision {
 
   async start(): Promise<void> {
     await Promise.all(this.#all.map(({ server }) => server.refresh()));
-    // Reports start here, so that the first ones are in the servers' order and not that of their replies.
+    // Nothing is reported before this, so that the first reports come in the servers' order, whichever replied first.
     this.#started = true;
     this.#onChange();
   }
@@ -85,13 +86,14 @@ class Servers implements Provision {
       this.#all[index] = this.#join(named.name, named.config);
       await this.#leave(named, true);
     }
-    const rewound = this.#lastSeen && !this.#session.history.findLast(({ payload }) => payload === this.#lastSeen);
-    if (rewound) {
+    const seen = this.#lastEntrySeen;
+    const wasRewound = seen && !this.#session.history.findLast(({ payload }) => payload === seen);
+    if (wasRewound) {
       this.#reported.clear();
       this.#onChange();
     }
     const refreshes = this.#all.map(({ server }) => {
-      // One that hung last time is tried in the background, so that it does not hold up every turn.
+      // A server that hung last time is tried in the background, so that it does not hold up every turn.
       const hung = server.failure?.kind === "timeout";
       const refreshed = server.refresh();
       return hung ? undefined : refreshed;

@@ -39,7 +39,10 @@ class Content {
   }
 }
 
-/** Of `tools/call` or, with `contents` as the field, of `resources/read`. Throws if the tool reports an error. */
+/**
+ * Reads the reply to `tools/call`, whose blocks are in `content`, or to `resources/read`, whose blocks are in
+ * `contents`. Throws if the tool reports an error.
+ */
 export function toolResultOf(reply: unknown, field: "content" | "contents"): ToolResult {
   const { [field]: blocks, structuredContent, isError, _meta } = (isObject(reply) ? reply : {}) as JsonObject;
   const structured = structuredContent ?? undefined;
@@ -50,10 +53,10 @@ export function toolResultOf(reply: unknown, field: "content" | "contents"): Too
   if (Array.isArray(blocks)) for (const block of blocks) content.add(block);
   const { texts, images, others } = content;
   // Beside media, structured content tends to repeat it as base64, which the model must not be made to read.
-  const asValue = structured !== undefined && !isError && images.length + others.length === 0;
+  const returnsStructure = structured !== undefined && !isError && images.length + others.length === 0;
 
   const kept: Annotations = {};
-  if (structured !== undefined && !asValue) kept["mcp.structured_content"] = structured;
+  if (structured !== undefined && !returnsStructure) kept["mcp.structured_content"] = structured;
   if (others.length > 0) kept["mcp.content"] = others;
   if (_meta) kept["mcp.meta"] = _meta;
   const annotations = Object.keys(kept).length > 0 ? kept : undefined;
@@ -61,16 +64,16 @@ export function toolResultOf(reply: unknown, field: "content" | "contents"): Too
   const text = texts.join("\n");
   if (isError)
     throw new ToolError(text || JSON.stringify(structured) || "The tool failed, and gave no reason.", { annotations });
-  if (!asValue) return new ToolResult({ value: text, images, annotations });
-  if (repeats(texts, structured)) return new ToolResult({ value: structured, annotations });
+  if (!returnsStructure) return new ToolResult({ value: text, images, annotations });
+  if (onlyRepeat(texts, structured)) return new ToolResult({ value: structured, annotations });
   return new ToolResult({
     value: { ...(isObject(structured) ? structured : { result: structured }), _text: text },
     annotations,
   });
 }
 
-/** Whether each text says nothing more than `structured`: it is the whole, a field, or an item of a field. */
-function repeats(texts: readonly string[], structured: Json): boolean {
+/** Whether every text only repeats `structured`: the whole of it, one of its fields, or an item of a field. */
+function onlyRepeat(texts: readonly string[], structured: Json): boolean {
   let unmatched = texts.map((text) => ({ text, json: exactJson(text) }));
   let parts = [structured];
   for (let depth = 0; depth <= 2 && unmatched.length > 0; depth++) {

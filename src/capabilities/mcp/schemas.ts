@@ -1,4 +1,7 @@
-/** A server's schemas describe its tools. The server alone judges values, so a sloppy schema fails no good call. */
+/**
+ * A server's schemas only describe its tools to the model. Values are not checked against them here: the server does
+ * that, so a mistake in a schema cannot fail a good call.
+ */
 import type { StandardJSONSchemaV1, StandardSchemaV1 } from "@standard-schema/spec";
 import { isObject, type Json, type JsonObject } from "../../support/json.js";
 import { resolveReference } from "../../tools/schemas/schema.js";
@@ -21,7 +24,10 @@ export function resultSchema(given: Json | undefined): StandardSchemaV1 | undefi
   return isObject(given) ? described(json, (value) => ({ value })) : undefined;
 }
 
-/** `json` is called only for a tool that is declared, which most of a large server's never are. */
+/**
+ * `json` is a function because it is needed only for a tool that the model is shown, and most of a large server's never
+ * are.
+ */
 function described(
   json: () => JsonObject,
   validate: StandardSchemaV1.Props["validate"],

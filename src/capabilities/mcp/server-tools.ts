@@ -20,13 +20,16 @@ export interface NamedServer {
 }
 
 interface CatalogTools {
-  /** Each has the name that it would like, which may not be valid. */
+  /** Their names are the server's, with its prefix. They have yet to be made valid and distinct. */
   readonly tools: readonly Tool[];
   /** What was left out, and why. */
   readonly skipped: string[];
 }
 
-/** By the server's name. The sessions of a shared server get the same tools, and so share their declarations too. */
+/**
+ * For each catalog, the tools under each name that sessions give its server. Sessions that share a server thus get the
+ * same tool objects, whose declarations are built only once.
+ */
 const toolsByCatalog = new WeakMap<Catalog, Map<string, CatalogTools>>();
 
 export function toolsOf(named: NamedServer): CatalogTools {
@@ -48,26 +51,25 @@ function makeTools(named: NamedServer, catalog: Catalog): CatalogTools {
     if (needsTasks) skipped.push(`${descriptor.name}, which runs only as an MCP task`);
     else tools.push(listedTool(named, descriptor));
   }
-  const wanted = (name: string): boolean => allowed(name) && !items.some((item) => item.name === name);
+  const listed = items.map(({ name }) => String(name));
+  const wanted = (name: string): boolean => allowed(name) && !listed.includes(name);
   if (catalog.hasResources && wanted("list_resources")) tools.push(listResourcesTool(named));
   if (catalog.hasResources && wanted("read_resource")) tools.push(readResourceTool(named));
-  warnOfUnknownNames(
-    named,
-    items.map(({ name }) => String(name)),
-  );
+  warnOfUnknownNames(named, listed);
   return { tools, skipped };
 }
 
 function toolOf(
-  { name: serverName, config }: NamedServer,
+  named: NamedServer,
   { name, title, description, inputSchema, outputSchema, annotations }: JsonObject,
   run: (args: JsonObject, caller: Caller) => Promise<unknown>,
 ): Tool {
-  const { permission: decision = "allow", toolSeparator = "__" } = config;
+  const { name: serverName, config } = named;
+  const { permission: decision = "allow" } = config;
   // A server's hints are its own claims. They are shown to the approver, and decide nothing.
   const preview = { server: serverName, tool: name, hints: isObject(annotations) ? annotations : {} };
   return {
-    name: `${serverName}${toolSeparator}${name}`,
+    name: `${prefixOf(named)}${name}`,
     description: [description, title].find((text) => typeof text === "string") ?? "",
     inputSchema: argumentsSchema(inputSchema),
     outputSchema: resultSchema(outputSchema),
@@ -149,14 +151,21 @@ function filterOf(named: NamedServer): (name: string) => boolean {
 }
 
 /** A pattern may start with the server's prefix, as the names that the model sees do. */
-function selects({ name: server, config }: NamedServer, pattern: string, name: string): boolean {
-  const prefix = server + (config.toolSeparator ?? "__");
+function selects(named: NamedServer, pattern: string, name: string): boolean {
+  const prefix = prefixOf(named);
   return matchesText(pattern, name) || (pattern.startsWith(prefix) && matchesText(pattern, prefix + name));
+}
+
+function prefixOf({ name, config }: NamedServer): string {
+  return name + (config.toolSeparator ?? "__");
 }
 
 const warned = new WeakSet<McpConfig>();
 
-/** A misspelt name would leave a tool on offer. It is no error, since a server's tools can change. */
+/**
+ * A misspelt name in `disabledTools` would leave a tool on offer. It is only a warning, since a server's tools can
+ * change.
+ */
 function warnOfUnknownNames(named: NamedServer, listed: readonly string[]): void {
   const { name: server, config } = named;
   const names = [...listed, "list_resources", "read_resource"];

@@ -1,4 +1,4 @@
-/** One server as its sessions see it: connected once, and again whenever it is needed after a loss. */
+/** One server as its sessions see it. It keeps one link open, and opens another when needed after that link is lost. */
 import { isDeepStrictEqual } from "node:util";
 import type { JsonObject } from "../../support/json.js";
 import { type Call, Calls } from "./calls.js";
@@ -19,13 +19,17 @@ export interface Catalog {
 export type Caller = Pick<Call, "context" | "serverName">;
 
 export class Server {
-  /** What it offered when it last answered. It outlives a loss, so that the model's tools stay the same. */
+  /**
+   * What the server offered when it last answered. It is kept when the link is lost, so that the model's tools stay the
+   * same.
+   */
   catalog: Catalog | undefined;
-  /** Why it cannot be used now. */
+  /** Why the server cannot be used now, if it cannot. */
   failure: Failure | undefined;
   /** Told when `catalog` or `failure` changes. */
   readonly listeners = new Set<() => void>();
   readonly #config: McpConfig;
+  /** Whose sign-in and keys its links use. */
   readonly #user: Pick<LinkHost, "owner" | "keys">;
   readonly #timeouts: ReturnType<typeof timeoutsOf>;
   readonly #closing = new AbortController();
@@ -36,6 +40,7 @@ export class Server {
   readonly #links = new Set<Link>();
   #link: Link | undefined;
   #stale = false;
+  /** The connecting and listing that is under way, which every caller shares. */
   #updating: Promise<Link> | undefined;
 
   constructor(config: McpConfig, user: Pick<LinkHost, "owner" | "keys">) {
@@ -54,8 +59,8 @@ export class Server {
     return this.#stale && this.#link !== undefined;
   }
 
-  get asked(): Calls["asked"] {
-    return this.#calls.asked;
+  get lastQuestion(): Calls["lastQuestion"] {
+    return this.#calls.lastQuestion;
   }
 
   /** Connects, signing in if the server asks. */
@@ -69,16 +74,19 @@ export class Server {
         link.request(method, params, { signal, onProgress, inputSchema }),
       ),
     );
-    // A call that changes the tools has them ready for the next step.
+    // If the call changed the server's tools, they are listed now, so that the model has them at its next step.
     if (this.stale) await this.refresh();
     return result;
   }
 
-  /** Repeats `use` only after a failure which shows that it did not run, and only once for each kind. */
+  /**
+   * Runs `use` on a link, connecting first if need be. `use` is repeated only after a failure which shows that its
+   * request did not run: once after a sign-in, and once after the server has forgotten the link.
+   */
   async #withLink<T>(caller: Caller, use: (link: Link) => Promise<T>): Promise<T> {
     const { context, serverName } = caller;
-    let renewed = false;
-    let signIns = 0;
+    let hasReconnected = false;
+    let hasSignedIn = false;
     for (;;) {
       let link = this.#link;
       try {
@@ -87,9 +95,15 @@ export class Server {
       } catch (error) {
         if (!(error instanceof Failure) || context.signal.aborted) throw error;
         if (link && error.endsLink) this.#lose(link, error);
-        if (error instanceof SignInNeeded && signIns++ === 0) await error.signIn(serverName, context);
-        else if (error.kind === "expired" && !renewed) renewed = true;
-        else throw link && (error.kind === "connection" || error.kind === "timeout") ? outcomeUnknown(error) : error;
+        if (error instanceof SignInNeeded && !hasSignedIn) {
+          hasSignedIn = true;
+          await error.signIn(serverName, context);
+        } else if (error.kind === "expired" && !hasReconnected) {
+          hasReconnected = true;
+        } else {
+          const mayHaveRun = link && (error.kind === "connection" || error.kind === "timeout");
+          throw mayHaveRun ? outcomeUnknown(error) : error;
+        }
       }
     }
   }
@@ -130,8 +144,8 @@ export class Server {
       return link;
     } catch (error) {
       const failure = asFailure(error);
-      // A server in use keeps its state, and its old tools, through a list that fails.
       if (wasInUse) this.#withholdOutput(failure);
+      // A link that was in use stays open if only the listing failed, so the server keeps its state and its old tools.
       if (link && (link !== this.#link || failure.endsLink)) this.#retire(link);
       this.#set(this.catalog, failure);
       throw failure;
@@ -156,12 +170,12 @@ export class Server {
     if (failure.kind !== "expired") this.#set(this.catalog, failure);
   }
 
-  /** A failure is recorded in every session, and a shared server in use may have logged the calls of any of them. */
+  /** A shared server's output may quote any session's calls, and its failure is recorded in every session. */
   #withholdOutput(failure: Failure): void {
     if (this.#config.shared && failure.output) failure.output = "What it printed is left out, since it is shared.";
   }
 
-  /** Takes a link out of use. Calls that are still on it end in their own way first. */
+  /** Takes a link out of use, and closes it once the calls that are still running on it have ended. */
   #retire(link: Link): void {
     if (link === this.#link) this.#link = undefined;
     void this.#calls

@@ -10,12 +10,14 @@ const IDLE_MS = 300_000;
 
 export type Session = Pick<CapabilityContext, "sessionId" | "history" | "runContext">;
 
+/** What the sessions with one `shared` config have in common. */
 interface Share {
-  /** It outlasts a connection, and so do the tokens that it got without a person. */
+  /** The owner of the tokens in memory. It stays the same from one connection to the next, so the tokens are reused. */
   readonly owner: string;
   server?: Server | undefined;
+  /** Closes the server after it has had no session for a while. */
   idle?: NodeJS.Timeout;
-  /** Whether a connection that has since closed sent a question by itself. */
+  /** Whether an earlier connection sent a question as a request of its own. If so, the server is not shared again. */
   hasAsked?: boolean;
 }
 
@@ -33,46 +35,47 @@ export function acquire(config: McpConfig, session: Session): Server {
 }
 
 /**
- * A session that brings its own key for a server gets a connection of its own, so that no other uses that key. So does
- * every session once the server is known to send questions that do not say whose they are, except the one that has had
- * the connection to itself.
+ * Whether the session may use the shared connection. It may not if it brings its own key for the server, since other
+ * sessions would then use that key. Nor may it once the server has sent a question that does not say whose it is,
+ * unless this session is the only one that has used the connection.
  */
 function mayShare(config: McpConfig, session: Session): boolean {
   const share = shares.get(config);
-  const asked = share?.server?.asked;
-  if (share?.hasAsked || (asked && (!asked.session || asked.session !== sessionKeyOf(session)))) return false;
+  if (!config.shared || share?.hasAsked) return false;
+  const question = share?.server?.lastQuestion;
+  if (question && (!question.session || question.session !== sessionKeyOf(session))) return false;
   const { keys } = session.runContext();
-  return Boolean(config.shared) && !secretEnvVarsOf(config).some((name) => keys?.[name] !== undefined);
+  return !secretEnvVarsOf(config).some((name) => keys?.[name] !== undefined);
 }
 
-/** Whether the session is on the shared connection, and may no longer be. */
+/** Whether the session is on the shared connection, but is no longer allowed to use it. */
 export function mustLeave(config: McpConfig, server: Server, session: Session): boolean {
   return shares.get(config)?.server === server && !mayShare(config, session);
 }
 
-/** Closes a server that has no listener left. A shared one first waits for another session, if it may `linger`. */
+/** Closes a server that has no listener left. With `linger`, a shared one first waits `idleMs` for a new session. */
 export async function release(config: McpConfig, server: Server, linger: boolean): Promise<void> {
   if (server.listeners.size > 0) return;
   const share = shares.get(config);
   if (share?.server !== server) return server.close();
   const close = (): Promise<void> => {
-    share.hasAsked = server.asked !== undefined;
+    share.hasAsked = server.lastQuestion !== undefined;
     share.server = undefined;
     return server.close();
   };
   const { idleMs = IDLE_MS } = typeof config.shared === "object" ? config.shared : {};
   clearTimeout(share.idle);
-  // One that never connected has nothing to keep, and may be starting still.
+  // A server that has never connected has no state to keep, and may still be starting.
   if (!linger || idleMs === 0 || !server.catalog) return close();
   share.idle = setTimeout(close, Math.min(idleMs, LONGEST_TIMER_MS)).unref();
 }
 
-/** Whose sign-in a server uses. */
+/** Gives the owner of a session's tokens: the session's key, or a random id until the session has a key. */
 function ownerOf(session: Session): () => string {
-  const meanwhile = randomUUID();
+  const temporary = randomUUID();
   let key: string | undefined;
   return () => {
     key ??= sessionKeyOf(session);
-    return key ?? meanwhile;
+    return key ?? temporary;
   };
 }

@@ -1,6 +1,6 @@
 /**
- * `fetch` over node:http, for libraries that want one. Unlike Node's own, it takes the proxy that models take, never
- * follows a redirect, leaves timeouts to its caller, and fails a body that passes the size of a message.
+ * `fetch` over node:http, for libraries that want one. Unlike Node's own, it uses the same proxy as models do, never
+ * follows a redirect, leaves timeouts to its caller, and fails a body that is longer than `LONGEST_MESSAGE`.
  */
 import { setMaxListeners } from "node:events";
 import type { Agent, IncomingMessage } from "node:http";
@@ -8,14 +8,14 @@ import { Endpoint, proxyAgentFor } from "../../../models/http.js";
 import { Failure } from "../failure.js";
 import { LONGEST_MESSAGE, TOO_LONG } from "./link.js";
 
-/** A request is never sent twice, so an idle connection is dropped before a server would drop it. */
+/** A request that fails is not sent again, so an idle connection is closed here before a server would close it. */
 const KEEP_ALIVE = { keepAlive: true, timeout: 4000 };
 const WITHOUT_BODY = [204, 205, 304];
 const agents: { http?: Agent; https?: Agent } = {};
 
-/** Its connection does not keep the program alive. The timer behind the request's `signal` must. */
+/** The socket does not keep the program alive, so the caller's timeout must do that. */
 export async function boundedFetch(target: string | URL | Request, init?: RequestInit): Promise<Response> {
-  // A Request follows a signal only for as long as the Request lives, so the original is used where there is one.
+  // A Request stops following its signal once it is garbage-collected, so the caller's own signal is used instead.
   const wanted = new Request(target, { ...init, signal: null });
   const signal = init?.signal ?? (target instanceof Request ? target.signal : undefined);
   // One signal serves all the requests of a link.
@@ -40,8 +40,9 @@ export async function boundedFetch(target: string | URL | Request, init?: Reques
 function responseOf(reply: IncomingMessage): Response {
   const { statusCode: status = 0, headersDistinct } = reply;
   const headers = Object.entries(headersDistinct).map(([name, values = []]) => [name, values.join(", ")]);
-  const body = WITHOUT_BODY.includes(status) ? void reply.resume() : bodyOf(reply);
-  return new Response(body, { status, headers });
+  if (!WITHOUT_BODY.includes(status)) return new Response(bodyOf(reply), { status, headers });
+  reply.resume();
+  return new Response(null, { status, headers });
 }
 
 function bodyOf(reply: IncomingMessage): ReadableStream<Uint8Array> {

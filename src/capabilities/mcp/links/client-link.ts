@@ -20,16 +20,19 @@ import { asFailure, type Failure } from "../failure.js";
 import type { Link, LinkHost, RequestOptions } from "./link.js";
 
 export interface ServerTransport extends Transport {
-  /** Says what the transport knows of an error. */
+  /** Turns an error into a failure, adding what the transport knows, such as an exit code or an HTTP status. */
   explain(error: unknown): Failure;
 }
 
-/** Results are read leniently elsewhere: the client's own schemas would lose a whole list to one bad entry. */
+/** Accepts any result. The client's own schemas would reject a whole list over one bad entry. */
 const ANY_RESULT: StandardSchemaV1 = {
   "~standard": { version: 1, vendor: "vibe-sdk", validate: (value) => ({ value }) },
 };
 
-/** Tries the handshake that most servers expect, and negotiates only with those that refuse it: a probe costs a launch. */
+/**
+ * Tries the older handshake first, since most servers expect it, and negotiates a revision only if the server refuses
+ * that. Negotiating starts with a probe, which costs an extra launch of the server.
+ */
 export async function connectClient(newTransport: () => ServerTransport, host: LinkHost): Promise<Link> {
   const attempt = async (mode: "legacy" | "auto"): Promise<Link> => {
     const transport = newTransport();

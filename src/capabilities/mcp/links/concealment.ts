@@ -1,13 +1,14 @@
 /**
- * A server may quote a key that it was given. The record hides those that a config names by their variable, and this
- * hides the others: tokens from a sign-in, keys that a config holds by value, and the password of the host's proxy.
+ * A server may quote a key that it was given. The record already hides the keys that a config names by their variable.
+ * This file hides the others: tokens from a sign-in, keys that a config holds by value, and the password of the host's
+ * proxy.
  */
 import { Redactor, type Secret, SHORTEST_SECRET } from "../../../support/secrets.js";
 import { HEADER_VARIABLE, type McpConfig } from "../config.js";
 import { Failure } from "../failure.js";
 import type { Connect, Link } from "./link.js";
 
-/** Narrow, since hiding an address or a path would spoil results. */
+/** The names whose values count as keys. The list is short, since hiding an address or a path would spoil results. */
 const KEY_NAME = /(key|token|secret|password|authorization|cookie)$/i;
 
 export function literalKeysOf(config: McpConfig): Secret[] {
@@ -29,7 +30,10 @@ function proxyPasswords(): Record<string, string> {
   return Object.fromEntries(proxies.map(([name, url = ""]) => [`${name} password`, /:([^:/]*)@/.exec(url)?.[1] ?? ""]));
 }
 
-/** `connect`, with whatever `secrets` gives at the time taken out of results, progress, questions and failures. */
+/**
+ * Wraps `connect` so that the secrets are hidden in results, progress, questions and failures. `secrets` is called each
+ * time, since a token can change.
+ */
 export function concealing(connect: Connect, secrets: () => readonly Secret[]): Connect {
   const redactor = new Redactor();
   function hide<T>(value: T): T {

@@ -1,4 +1,4 @@
-/** Mistral's connectors, which have tools alone and no handshake, session or stream. */
+/** Mistral's connectors. They offer only tools, and have no handshake, session or stream. */
 import { mistralBaseUrl } from "../../../models/providers.js";
 import { isObject, type JsonObject, parseJson } from "../../../support/json.js";
 import type { ConnectorConfig, ConnectorDirectTransport, ConnectorSdkTransport } from "../config.js";
@@ -21,7 +21,7 @@ export function connectorConnect(config: ConnectorConfig): Connect {
   };
 }
 
-/** Mistral's public API, whose two calls are put in MCP's terms. */
+/** Translates MCP's `tools/list` and `tools/call` into requests to Mistral's public API. */
 function overRest(config: ConnectorConfig, transport: ConnectorSdkTransport, { keys }: LinkHost): Link["request"] {
   const { connectorIdOrName, credentialsName } = config;
   const { apiKeyEnvVar = "MISTRAL_API_KEY", serverUrl } = transport;
@@ -41,7 +41,7 @@ function overRest(config: ConnectorConfig, transport: ConnectorSdkTransport, { k
       const [page, previousName]: [number, string?] = params.cursor ? JSON.parse(String(params.cursor)) : [1];
       const tools = await send("", { page: `${page}`, page_size: `${PAGE_SIZE}`, pretty: "false", refresh: "false" });
       if (!Array.isArray(tools)) throw new Failure("request", "its reply has no list of tools");
-      // The API gives no total, so a full page may have another after it, unless it only repeats the last one.
+      // The API gives no total, so a full page is taken to have another after it, unless it repeats the page before.
       const lastName = String(tools.at(-1)?.name);
       const more = tools.length >= PAGE_SIZE && lastName !== previousName;
       return { tools, nextCursor: more ? JSON.stringify([page + 1, lastName]) : undefined };

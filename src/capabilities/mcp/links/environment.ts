@@ -9,6 +9,7 @@ export function readVariable(name: string, keys?: Keys): string {
   throw new Failure("request", `the environment variable ${name} is not set`);
 }
 
+/** Sets each header, with `{{NAME}}` in its value filled in from `keys` or the environment. */
 export function addHeaders(
   headers: Headers,
   templates: Readonly<Record<string, string>> | undefined,
@@ -19,7 +20,7 @@ export function addHeaders(
     try {
       headers.set(name, value);
     } catch {
-      // The original error quotes the value.
+      // The error from `Headers` would quote the value, which may be a key.
       throw new Failure("request", `the header ${JSON.stringify(name)} has a character that HTTP does not allow`);
     }
   }

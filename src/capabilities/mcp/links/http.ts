@@ -6,6 +6,7 @@ import {
   StreamableHTTPClientTransport,
 } from "@modelcontextprotocol/client";
 import type { HttpMcpConfig } from "../config.js";
+import { waitAtMost } from "../deadline.js";
 import { asFailure, Failure } from "../failure.js";
 import { Authorizer } from "../oauth/authorizer.js";
 import { CredentialStore } from "../oauth/credential-store.js";
@@ -23,7 +24,7 @@ const WRONG_ADDRESS =
 export function httpConnect(config: HttpMcpConfig): Connect {
   const { scopedHeaders = {}, oauth = Object.keys(scopedHeaders).length > 0 ? false : {} } = config;
   const url = new URL(config.url);
-  const over =
+  const connectWith =
     (send: FetchLike): Connect =>
     (host) => {
       // The transport follows a redirect only within the server's origin, and makes each hop through this function.
@@ -31,17 +32,16 @@ export function httpConnect(config: HttpMcpConfig): Connect {
         send(target, { ...init, headers: addHeaders(new Headers(init?.headers), scopedHeaders, host.keys()) });
       return connectClient(() => new HttpTransport(url, { fetch, reconnectionScheduler }), host);
     };
-  if (!oauth) return over(boundedFetch);
+  if (!oauth) return connectWith(boundedFetch);
   return (host) => {
-    const own = [oauth.clientSecretEnvVar, oauth.privateKeyEnvVar, oauth.identityProvider?.idTokenEnvVar].find(
-      (name) => name && host.keys()[name],
-    );
-    if (own) throw new Failure("request", `a sign-in cannot use the context's ${own}. Send a token in scopedHeaders`);
-    const authorizer = new Authorizer(
-      { serverUrl: url, oauth, store: new CredentialStore(url, oauth, host.owner) },
-      Boolean(config.shared),
-    );
-    return concealing(over(authorizer.wrap(boundedFetch)), () => [["access token", authorizer.token ?? ""]])(host);
+    // A sign-in reads these from the environment, so a value from the run's context would be ignored.
+    const variables = [oauth.clientSecretEnvVar, oauth.privateKeyEnvVar, oauth.identityProvider?.idTokenEnvVar];
+    const name = variables.find((each) => each && host.keys()[each]);
+    if (name) throw new Failure("request", `a sign-in cannot use the context's ${name}. Send a token in scopedHeaders`);
+    const store = new CredentialStore(url, oauth, host.owner);
+    const authorizer = new Authorizer({ serverUrl: url, oauth, store }, Boolean(config.shared));
+    const connect = connectWith(authorizer.wrap(boundedFetch));
+    return concealing(connect, () => [["access token", authorizer.token ?? ""]])(host);
   };
 }
 
@@ -55,7 +55,10 @@ type SendOptions = Parameters<StreamableHTTPClientTransport["send"]>[1];
 
 class HttpTransport extends StreamableHTTPClientTransport implements ServerTransport {
   #closing: Promise<void> | undefined;
-  /** By id, the requests that have had no reply. A server sends none to a cancelled one, whose socket would stay open. */
+  /**
+   * The requests that have had no reply, by id. A server never replies to a cancelled request, so that request's socket
+   * has to be closed from here.
+   */
   readonly #unanswered = new Map<unknown, AbortController>();
 
   override start(): Promise<void> {
@@ -72,9 +75,9 @@ class HttpTransport extends StreamableHTTPClientTransport implements ServerTrans
     if (message.method === "notifications/cancelled") this.#drop(message.params?.requestId);
     const id = "id" in message ? message.id : undefined;
     if (typeof id !== "number") return super.send(message, options);
-    // The client ignores this for a request that has had its reply.
+    // This is also called after a whole reply. The client then ignores the failure.
     const onRequestStreamEnd = (): void => failRequest(this, id, "its reply broke off, so the outcome is unknown");
-    // From revision 2026-07-28 on, the client brings a signal and aborts it itself.
+    // From revision 2026-07-28 on, the client passes a signal of its own, and aborts it to cancel the request.
     const requestSignal = options?.requestSignal ?? this.#track(id);
     return super.send(message, { ...options, onRequestStreamEnd, requestSignal }).catch((error) => {
       this.#drop(id);
@@ -100,7 +103,7 @@ class HttpTransport extends StreamableHTTPClientTransport implements ServerTrans
       return failure;
     }
     const { status, message } = error;
-    // The specification says 404. Servers that copied its sample code say 400.
+    // For a session that it has forgotten, a server should answer 404. Those that copied the sample code answer 400.
     const forgotten = this.sessionId && (status === 404 || (status === 400 && /session/i.test(message)));
     const cause = asFailure(message.replace("Error POSTing to endpoint: ", "")).message;
     const failure = new Failure(forgotten ? "expired" : "request", `HTTP ${status}${cause && `: ${cause}`}`);
@@ -110,12 +113,7 @@ class HttpTransport extends StreamableHTTPClientTransport implements ServerTrans
   }
 
   override close(): Promise<void> {
-    this.#closing ??= new Promise<void>((resolve) => {
-      const timer = setTimeout(resolve, FAREWELL_MS);
-      this.terminateSession()
-        .catch(() => {})
-        .finally(() => resolve(clearTimeout(timer)));
-    }).then(() => super.close());
+    this.#closing ??= waitAtMost(this.terminateSession(), FAREWELL_MS).then(() => super.close());
     return this.#closing;
   }
 }

@@ -8,7 +8,10 @@ import type { McpElicitation } from "../status.js";
 export interface Link {
   readonly hasTools: boolean;
   readonly hasResources: boolean;
-  /** Whether the server can send a question by itself. From revision 2026-07-28 on, one comes only as a reply. */
+  /**
+   * Whether the server can send a question as a request of its own, at any time. From revision 2026-07-28 on, a
+   * question comes only as the reply to a call.
+   */
   readonly asksOnItsOwn?: boolean;
   readonly instructions?: string | undefined;
   request(method: string, params: JsonObject, options: RequestOptions): Promise<unknown>;
@@ -19,17 +22,17 @@ export interface Link {
 export interface RequestOptions {
   signal: AbortSignal;
   onProgress?: ((update: JsonObject) => void) | undefined;
-  /** Of the tool being called, for the parameters that travel as headers. */
+  /** The schema of the tool being called. It says which of the arguments are also sent as HTTP headers. */
   inputSchema?: JsonObject | undefined;
 }
 
-/** What a link is given by the server that it serves. */
+/** What a link gets from the `Server` that owns it. */
 export interface LinkHost {
   /** Aborts when the start takes too long or is no longer needed. */
   readonly signal: AbortSignal;
-  /** Whose sign-in this is. Tokens in memory serve one owner. */
+  /** Whose sign-in the link uses. Tokens that are kept in memory are kept for each owner separately. */
   readonly owner: () => string;
-  /** The keys of its session's latest run. A link that sessions share has none. */
+  /** The keys that the session's latest run was given. A link that sessions share has none. */
   readonly keys: () => Keys;
   onToolsChanged(): void;
   onLost(failure: Failure): void;

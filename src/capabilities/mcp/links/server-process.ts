@@ -5,9 +5,10 @@
 import type { ChildProcessWithoutNullStreams } from "node:child_process";
 import type { Socket } from "node:net";
 import { GRACE_MS, ProcessTree, Watchdog } from "../../../workspace/process-tree.js";
+import { waitAtMost } from "../deadline.js";
 
 const running = new Set<ServerProcess>();
-/** For when a signal kills this program, which then runs no listener. */
+/** Ends the servers if a signal kills this program, in which case no exit listener runs. */
 let watchdog: Watchdog | undefined;
 
 export class ServerProcess {
@@ -16,16 +17,16 @@ export class ServerProcess {
   readonly #closed: Promise<unknown>;
   #ending: Promise<void> | undefined;
 
-  /** Of a child that has started, in a group of its own. */
+  /** `child` must have started, in a process group of its own. */
   constructor(child: ChildProcessWithoutNullStreams) {
     this.child = child;
     this.tree = new ProcessTree(child);
     this.#closed = new Promise((resolve) => child.once("close", resolve));
     // A broken pipe means that the server is gone, which its exit reports better.
     child.stdin.on("error", () => {});
-    // An idle server does not keep the program alive. A request's timer does. Under Bun, its input has no `unref`.
+    // An idle server does not keep the program alive; a request's timer does. Under Bun, stdin has no `unref`.
     for (const handle of [child, child.stdin, child.stdout, child.stderr]) (handle as Socket).unref?.();
-    enlist(this);
+    register(this);
   }
 
   end(): Promise<void> {
@@ -36,23 +37,16 @@ export class ServerProcess {
   async #end(): Promise<void> {
     const { stdin, stdout, stderr } = this.child;
     stdin.end();
-    await this.#closedOrLate();
-    // Even a server that left politely may have left children.
+    await waitAtMost(this.#closed, GRACE_MS);
+    // Even a server that has exited by itself may have left child processes.
     await this.tree.end();
-    await this.#closedOrLate();
+    await waitAtMost(this.#closed, GRACE_MS);
     for (const stream of [stdin, stdout, stderr]) stream.destroy();
-    await discharge(this);
-  }
-
-  #closedOrLate(): Promise<void> {
-    return new Promise((resolve) => {
-      const timer = setTimeout(resolve, GRACE_MS);
-      void this.#closed.then(() => resolve(clearTimeout(timer)));
-    });
+    await unregister(this);
   }
 }
 
-function enlist(server: ServerProcess): void {
+function register(server: ServerProcess): void {
   if (running.size === 0) {
     process.on("beforeExit", endRunning).on("exit", killRunning);
     watchdog = new Watchdog();
@@ -61,7 +55,7 @@ function enlist(server: ServerProcess): void {
   watchRunning();
 }
 
-async function discharge(server: ServerProcess): Promise<void> {
+async function unregister(server: ServerProcess): Promise<void> {
   running.delete(server);
   watchRunning();
   if (running.size > 0) return;

@@ -1,4 +1,4 @@
-/** A server as a child process, which speaks a message a line. */
+/** A server as a child process, which reads and writes one JSON-RPC message on each line. */
 
 import { spawn } from "node:child_process";
 import { once } from "node:events";
@@ -30,6 +30,22 @@ export async function stdioConnect(config: StdioMcpConfig): Promise<Connect> {
   return (host) => connectClient(() => new ProcessTransport(config, launch, host.keys()), host);
 }
 
+function environmentOf({ env = {}, envKeyNames = [] }: StdioMcpConfig, keys: Keys): NodeJS.ProcessEnv {
+  const proxies = hostVariables(Object.keys(process.env).filter((name) => NETWORK_SETTING.test(name)));
+  // Programs read both `HTTPS_PROXY` and `https_proxy`, so either one in the config replaces both of the host's.
+  const configured = Object.keys(env).map((name) => name.toLowerCase());
+  const network = Object.entries({ ...proxies, ...registrySettings() }).filter(
+    ([name]) => !configured.includes(name.toLowerCase()),
+  );
+  return {
+    ...hostVariables(INHERITED.split(" ")),
+    ...Object.fromEntries(network),
+    ...env,
+    ...hostVariables(envKeyNames, keys),
+  };
+}
+
+/** The values of these variables, from `keys` or else the host. Those that are not set are left out. */
 function hostVariables(names: readonly string[], keys: Keys = {}): NodeJS.ProcessEnv {
   const entries = names.map((name) => [name, keys[name] ?? process.env[name]]);
   return Object.fromEntries(entries.filter(([, value]) => value !== undefined));
@@ -54,6 +70,7 @@ class ProcessTransport implements ServerTransport {
   /** Why the server stopped, if it was not asked to. */
   #cause: string | undefined;
   #partialLine = "";
+  /** The end of what the server has printed that is not a message. */
   #output = "";
 
   constructor(config: StdioMcpConfig, launch: typeof spawn, keys: Keys) {
@@ -63,26 +80,11 @@ class ProcessTransport implements ServerTransport {
   }
 
   async start(): Promise<void> {
-    const { command, args = [], cwd, env, envKeyNames = [] } = this.#config;
+    const { command, args = [], cwd } = this.#config;
     const folder = cwd && statSync(cwd, { throwIfNoEntry: false });
     if (cwd && !folder) throw new Error(`its cwd ${cwd} does not exist`);
     if (folder && !folder.isDirectory()) throw new Error(`its cwd ${cwd} is not a folder`);
-    // Programs read these in either case, so a setting of the config's replaces both of the host's.
-    const given = Object.keys(env ?? {}).map((name) => name.toLowerCase());
-    const proxies = hostVariables(Object.keys(process.env).filter((name) => NETWORK_SETTING.test(name)));
-    const network = Object.entries({ ...proxies, ...registrySettings() }).filter(
-      ([name]) => !given.includes(name.toLowerCase()),
-    );
-    const child = this.#launch(command, args, {
-      cwd,
-      env: {
-        ...hostVariables(INHERITED.split(" ")),
-        ...Object.fromEntries(network),
-        ...env,
-        ...hostVariables(envKeyNames, this.#keys),
-      },
-      ...OWN_GROUP,
-    });
+    const child = this.#launch(command, args, { cwd, env: environmentOf(this.#config, this.#keys), ...OWN_GROUP });
     child.on("error", (error) => this.#stop(whyNotStarted(command, error)));
     if (child.pid !== undefined) {
       this.#process = new ServerProcess(child);
@@ -90,7 +92,7 @@ class ProcessTransport implements ServerTransport {
         this.#stop(signal ? `it was killed by ${signal}` : `it exited with code ${code}`),
       );
       child.stdout.setEncoding("utf8").on("data", (text: string) => this.#read(text));
-      child.stderr.setEncoding("utf8").on("data", (text: string) => this.#keep(text));
+      child.stderr.setEncoding("utf8").on("data", (text: string) => this.#keepOutput(text));
     }
     await once(child, "spawn");
   }
@@ -114,13 +116,13 @@ class ProcessTransport implements ServerTransport {
   #receive(line: string): void {
     const message = parseJson(line);
     if (!isObject(message) || message.jsonrpc !== "2.0") {
-      if (line) this.#keep(`Not MCP, on stdout: ${line}\n`);
+      if (line) this.#keepOutput(`Not MCP, on stdout: ${line}\n`);
     } else if (typeof message.id === "number" && !message.method && !isObject(message.result ?? message.error)) {
       failRequest(this, message.id, "its reply has no result");
     } else this.onmessage?.(message as JSONRPCMessage);
   }
 
-  #keep(text: string): void {
+  #keepOutput(text: string): void {
     const output = this.#output + text;
     // Cut between words, since half a key would not be recognised and hidden.
     this.#output = output.length > OUTPUT_KEPT ? output.slice(-OUTPUT_KEPT).replace(/^\S*/, "…") : output;

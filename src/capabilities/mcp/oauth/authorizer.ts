@@ -10,24 +10,27 @@ import type { Credentials, Grant } from "./credential-store.js";
 import { type Account, advance, needsPerson } from "./flow.js";
 import { type Challenge, SignIn } from "./sign-in.js";
 
-/** Refusals that say nothing against the refresh token. */
+/** After these errors the refresh token may still be good, so it is kept. */
 const TRY_LATER = ["temporarily_unavailable", "too_many_requests"];
 const SHARED_SIGN_IN =
   "it needs a person's sign-in, which every session would then use. Remove `shared`, or, if all sessions are one person's, set oauth.tokenDirectory";
 
 export class Authorizer {
-  /** The latest that it has used. */
+  /** The access token that was sent last. */
   token: string | undefined;
   readonly #account: Account;
   readonly #maySignIn: boolean;
 
-  /** A `shared` server takes a person's sign-in only into a `tokenDirectory`, which says whose it is meant to be. */
+  /**
+   * A person may sign in to a `shared` server only if there is a `tokenDirectory`. Setting that says that all sessions
+   * are meant to use one person's account.
+   */
   constructor(account: Account, shared: boolean) {
     this.#maySignIn = !shared || account.oauth.tokenDirectory !== undefined;
     this.#account = account;
   }
 
-  /** A refused request has not run, so it is safe to send again. */
+  /** Wraps `send`, so that a request that is refused is sent again with a new token. That is safe: it has not run. */
   wrap(send: FetchLike): FetchLike {
     return async (url, init) => {
       this.token ??= tokenOf(await this.#account.store.read());
@@ -58,21 +61,22 @@ export class Authorizer {
   /** Gets new tokens if that needs no person. */
   async #renew(credentials: Credentials, challenge: Challenge): Promise<void> {
     const { granted } = credentials;
-    const person = needsPerson(this.#account.oauth);
-    if (person && (challenge.needsMoreScope || !granted?.tokens?.refresh_token)) return;
-    const grant: Grant = person ? { ...granted } : { scope: this.#scopeFor(challenge, granted) };
+    const isPersonal = needsPerson(this.#account.oauth);
+    if (isPersonal && (challenge.needsMoreScope || !granted?.tokens?.refresh_token)) return;
+    const grant: Grant = isPersonal ? { ...granted } : { scope: this.#scopeFor(challenge, granted) };
     try {
       const { resourceMetadataUrl } = challenge;
       if (!(await advance(grant, this.#account, { resourceMetadataUrl }))) return;
       credentials.granted = grant;
     } catch (error) {
-      if (!person || !(error instanceof OAuthError) || TRY_LATER.includes(error.code))
+      if (!isPersonal || !(error instanceof OAuthError) || TRY_LATER.includes(error.code))
         throw asFailure(`authorization failed: ${asFailure(error).message}`, "request");
-      // The refresh token is spent or revoked.
+      // The refresh token has been used up or revoked, so a person must sign in again.
       if (granted) granted.tokens = undefined;
     }
   }
 
+  /** The scopes to ask for. When a call needs more, those already granted are asked for again, so that none is lost. */
   #scopeFor({ scope, needsMoreScope }: Challenge, granted: Grant | undefined): string | undefined {
     const held = needsMoreScope ? [granted?.scope, granted?.tokens?.scope] : [];
     return computeScopeUnion(this.#account.oauth.scopes?.join(" "), ...held, scope);

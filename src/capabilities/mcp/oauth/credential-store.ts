@@ -1,4 +1,4 @@
-/** Where tokens and unfinished sign-ins are kept: anywhere but the record. */
+/** Keeps tokens and unfinished sign-ins in memory or in private files. They never enter a session's record. */
 import { hash, randomUUID } from "node:crypto";
 import { mkdir, readFile, rename, writeFile } from "node:fs/promises";
 import { join, resolve } from "node:path";
@@ -17,7 +17,7 @@ export interface Grant {
   client?: StoredOAuthClientInformation | undefined;
   discovery?: OAuthDiscoveryState | undefined;
   tokens?: StoredOAuthTokens | undefined;
-  /** What was asked for. A token response need not repeat it. */
+  /** The scopes that were asked for. A token response need not repeat them. */
   scope?: string | undefined;
   redirectUrl?: string | undefined;
   state?: string | undefined;
@@ -27,17 +27,17 @@ export interface Grant {
 
 export interface Credentials {
   granted?: Grant | undefined;
-  /** A sign-in that waits for a person, or `failure` if theirs went wrong. */
+  /** The sign-in that is waiting for a person. If it went wrong, it holds only its `state` and the `failure`. */
   pending?: (Grant & { failure?: string }) | undefined;
 }
 
-/** Sessions come and go without saying whether they will return, so the least recently written are forgotten. */
+/** There is no telling whether a session will come back, so past this many, the least recently written are dropped. */
 const MOST_IN_MEMORY = 10_000;
 /** Longer than a request to an authorization server may take. */
 const LOCK_WAIT_MS = 60_000;
 const LOCK_POLL_MS = 50;
 const inMemory = new Map<string, Credentials>();
-const inTurn = queuesByKey(1);
+const oneAtATime = queuesByKey(1);
 
 export class CredentialStore {
   readonly #directory: string | undefined;
@@ -66,9 +66,12 @@ export class CredentialStore {
     }
   }
 
-  /** Saves what `edit` does to the credentials. Edits take turns, also between processes, since a refresh token works once. */
+  /**
+   * Saves what `edit` does to the credentials. Edits run one at a time, across processes too, since a refresh token can
+   * be used only once.
+   */
   change<T>(edit: (credentials: Credentials) => Promise<T> | T): Promise<T> {
-    return inTurn(this.#key, async () => {
+    return oneAtATime(this.#key, async () => {
       const held = this.#directory ? await this.#lock(this.#directory) : undefined;
       try {
         const credentials = await this.read();

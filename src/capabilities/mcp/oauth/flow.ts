@@ -24,7 +24,7 @@ export interface Account {
 
 const REQUEST_TIMEOUT_MS = 30_000;
 
-/** Carries none of the server's `scopedHeaders`. */
+/** For requests to an authorization server, which must not get the MCP server's `scopedHeaders`. */
 const fetchFn: FetchLike = async (url, init) => {
   const deadline = new Deadline(REQUEST_TIMEOUT_MS);
   try {
@@ -85,7 +85,7 @@ function providerOver(grant: Grant, oauth: McpOAuthOptions, serverUrl: URL): OAu
       grant_types: redirectUrl ? ["authorization_code", "refresh_token"] : undefined,
     },
     state: () => grant.state ?? "",
-    // A configured client has no way to be saved, which makes the library refuse any issuer but its own.
+    // Without `saveClientInformation`, the library refuses to send a configured client's secret to any other issuer.
     clientInformation: () =>
       clientId
         ? { client_id: clientId, client_secret: clientSecretEnvVar && readVariable(clientSecretEnvVar), issuer }
@@ -108,11 +108,12 @@ function providerOver(grant: Grant, oauth: McpOAuthOptions, serverUrl: URL): OAu
       alg: algorithm,
     });
   }
-  if (!needsPerson(oauth)) provider.prepareTokenRequest = (scope) => machineRequest(grant, oauth, serverUrl, scope);
+  if (!needsPerson(oauth))
+    provider.prepareTokenRequest = (scope) => requestWithoutPerson(grant, oauth, serverUrl, scope);
   return provider;
 }
 
-async function machineRequest(
+async function requestWithoutPerson(
   { discovery }: Grant,
   { identityProvider, issuer = "" }: McpOAuthOptions,
   serverUrl: URL,

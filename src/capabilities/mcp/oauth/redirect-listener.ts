@@ -3,11 +3,11 @@ import { once } from "node:events";
 import { createServer, type Server } from "node:http";
 import type { AddressInfo } from "node:net";
 
-/** A listener outlives a parked turn, so it needs an end of its own. */
+/** A listener goes on after its turn has parked, and the turn may never resume, so it ends itself after this long. */
 const LIFETIME_MS = 15 * 60_000;
 
 export interface RedirectListener {
-  /** With the port that was chosen. */
+  /** The redirect address. If port 0 was asked for, this has the port that the system chose. */
   readonly url: string;
   close(): void;
 }
@@ -68,7 +68,7 @@ function openPort({ port, hostname }: URL): Port {
     });
     response.end(message ?? "No sign-in is waiting for this.");
   });
-  // It never keeps a finished program alive.
+  // The listener does not keep the program alive.
   server.unref().on("connection", (socket) => socket.unref());
   server.listen(Number(port || 80), hostname === "[::1]" ? "::1" : "127.0.0.1");
   return { server, handlers, listening: once(server, "listening") };

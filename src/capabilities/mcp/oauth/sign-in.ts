@@ -1,6 +1,7 @@
 /**
- * A person's sign-in, as a callback. Its progress is in the credential store, so the tool call can park and run again.
- * A code in an answer is useless without the verifier, which is in the store alone and is erased once used.
+ * A person's sign-in, as a callback. Its progress is kept in the credential store, so the tool call can park and run
+ * again. The answer may put an authorization code in the record. That code is useless without the PKCE verifier, which
+ * is kept only in the credential store and is erased once used.
  */
 import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -44,9 +45,10 @@ export class SignIn {
         if (query.get("state") !== state) throw new Error("the address in the answer is not from this sign-in");
         await this.#finish(query);
       }
-      await this.#outcome(state, context.signal);
+      await this.#waitForOutcome(state, context.signal);
     } catch (error) {
-      // A parked sign-in goes on listening, and so does one that other calls may be waiting for.
+      // The listener stays if the call has parked. It also stays after a cancel, since other calls may be waiting for
+      // it.
       if (error instanceof Parked || context.signal.aborted) throw error;
       await this.#account.store.change((credentials) => {
         if (credentials.pending?.state === state) credentials.pending = undefined;
@@ -62,12 +64,12 @@ export class SignIn {
     return this.#account.store.change(async (credentials) => {
       const { pending, granted } = credentials;
       if (pending?.redirectUrl && pending.scope === scope) {
-        // The process that began may still hold the port, and will then finish the sign-in itself.
+        // The process that started this sign-in may still hold the port, and will then finish the sign-in itself.
         await this.#listen(pending.redirectUrl).catch(() => {});
         return pending;
       }
       const redirectUrl = await this.#listen(this.#account.oauth.redirectUrl ?? ANY_LOOPBACK_PORT);
-      // A registration is tied to its redirect address.
+      // An earlier client registration can be reused only with the same redirect address.
       const client = granted?.tokens && granted.redirectUrl === redirectUrl ? granted.client : undefined;
       const grant: Grant = { client, scope, redirectUrl, state: randomUUID() };
       await advance(grant, this.#account, { resourceMetadataUrl });
@@ -109,8 +111,8 @@ export class SignIn {
     });
   }
 
-  /** Watches the store, since the redirect may arrive in another process. */
-  async #outcome(state: string | undefined, signal: AbortSignal): Promise<void> {
+  /** Waits for the sign-in to succeed or fail. It polls the store, since the redirect may reach another process. */
+  async #waitForOutcome(state: string | undefined, signal: AbortSignal): Promise<void> {
     for (const end = Date.now() + BROWSER_WAIT_MS; Date.now() < end; await sleep(POLL_MS, null, { signal })) {
       const { pending } = await this.#account.store.read();
       if (!pending || pending.state !== state) return;
