@@ -1,6 +1,7 @@
 /**
- * What is kept on disk. Each turn that changed something has a folder, named `START-SESSION-TURN`, that holds
- * `changes.jsonl` and the contents that it names, by hash. Only the process that holds the session adds to it.
+ * The changes that are kept on disk. Each turn that changed something has a folder named `START-SESSION-TURN`. That
+ * folder holds the turn's log, `changes.jsonl`, and a copy of each content that the log names, under its hash. Only the
+ * process that holds the session writes to it.
  */
 
 import { hash, randomUUID } from "node:crypto";
@@ -9,33 +10,36 @@ import { join, sep } from "node:path";
 import { parseJson } from "../../support/json.js";
 import { pacer, type Reading, type Version, versionOf } from "./versions.js";
 
-/** `path` is absolute. `during` names a call that ran for so long that the user may have made the change meanwhile. */
+/** `path` is absolute. `during` is set if the user may have made the change, and names the call that was running. */
 export type Change = { path: string; before: Version; after: Version; during?: string | undefined };
 
 /** A line of the log. A change with a `key` counts until a later line withdraws it. */
 type Line = (Change & { key?: string }) | { withdrawn: string };
 
-/** The turns that began at `since` or later: a session's own, rewound ones included, and those it was forked from. */
+/**
+ * Selects the turns that began at `since` or later, out of the session's own, rewound ones included, and those with
+ * these `ids`, which a fork shares with the session that it was copied from.
+ */
 export type Turns = { sessionId: string; ids: readonly string[]; since: number };
 
 const DEFAULT_MAX_BYTES = 2 ** 30;
 const LIFETIME_MS = 30 * 24 * 3600_000;
-/** A new content serves only to show a diff. */
+/** A file's new content is needed only to show a diff, so a larger one is not kept. */
 export const MOST_DIFFED_BYTES = 2 ** 20;
 const BLOCK_BYTES = 4096;
 const LOG = "changes.jsonl";
 const TURN_FOLDER = /^(\d+)-([\da-f]{16})-([\da-f]{16})$/;
 
 const shortHash = (id: string): string => hash("sha256", id).slice(0, 16);
-const onDisk = (bytes: number): number => Math.ceil(bytes / BLOCK_BYTES) * BLOCK_BYTES;
+const sizeOnDisk = (bytes: number): number => Math.ceil(bytes / BLOCK_BYTES) * BLOCK_BYTES;
 
 export class Archive {
   readonly #folder: string;
   readonly #maxBytes: number;
-  /** What may be written before the size is looked at again. Undefined until it first has been. */
+  /** How many more bytes may be written. Undefined until `makeRoom` has measured the archive. */
   #room: number | undefined;
-  /** The turn that was last given a change for now. Its log may hold nothing that counts. */
-  #untidy: string | undefined;
+  /** The folder of the turn that last got a provisional change. It may hold nothing but withdrawn ones. */
+  #maybeEmpty: string | undefined;
 
   constructor(folder: string, maxBytes = DEFAULT_MAX_BYTES) {
     this.#folder = folder;
@@ -54,28 +58,28 @@ export class Archive {
       .map(({ folder }) => folder);
   }
 
-  /** The contents go first, so that a crash leaves no line that names a missing one. */
+  /** The contents are written first, so that a crash cannot leave a line in the log that names a missing content. */
   add(folder: string, path: string, before: Reading | undefined, after: Reading | undefined, during?: string): void {
     fs.mkdirSync(folder, { recursive: true, mode: 0o700 });
     const change: Change = { path, before: versionOf(before), after: versionOf(after), during };
-    if (change.before && before?.content) this.#keep(folder, change.before.id, before.content);
+    if (change.before && before?.content) this.#saveContent(folder, change.before.id, before.content);
     if (change.after && after?.content && after.content.length <= MOST_DIFFED_BYTES)
-      this.#keep(folder, change.after.id, after.content);
+      this.#saveContent(folder, change.after.id, after.content);
     append(folder, change);
   }
 
-  /** Keeps `change` until the returned function is called, so that it is still there after a crash. */
-  addForNow(folder: string, change: Change): () => void {
-    if (folder !== this.#untidy) this.tidy();
-    this.#untidy = folder;
+  /** Logs `change`, and returns a function that withdraws it. If the process crashes first, the change stays. */
+  addProvisional(folder: string, change: Change): () => void {
+    if (folder !== this.#maybeEmpty) this.removeEmptyTurn();
+    this.#maybeEmpty = folder;
     const key = randomUUID();
     append(folder, { ...change, key });
     return () => append(folder, { withdrawn: key });
   }
 
-  /** Leaves no folder for a turn whose calls changed nothing. */
-  tidy(): void {
-    const folder = this.#untidy;
+  /** Removes the latest turn's folder if its calls changed nothing. */
+  removeEmptyTurn(): void {
+    const folder = this.#maybeEmpty;
     if (folder && namesIn(folder).length === 1 && this.changesIn(folder).length === 0) this.keepOnly(folder, new Set());
   }
 
@@ -86,7 +90,7 @@ export class Archive {
     return lines.filter((line) => "path" in line).filter(({ key = "" }) => !withdrawn.has(key));
   }
 
-  /** Forgets the changes of all other paths, once they have been undone. */
+  /** Keeps the changes to `paths` and forgets the rest, which have been undone. */
   keepOnly(folder: string, paths: ReadonlySet<string>): void {
     const left = this.changesIn(folder).filter(({ path }) => paths.has(path));
     if (left.length === 0) fs.rmSync(folder, { recursive: true, force: true });
@@ -101,24 +105,26 @@ export class Archive {
     return fs.existsSync(join(folder, id));
   }
 
-  /** Undefined if it has been removed to make room, or is damaged. */
+  /** Undefined if the content has been removed to make room, or is damaged. */
   content(folder: string, id: string): Buffer | undefined {
     const content = this.has(folder, id) ? fs.readFileSync(join(folder, id)) : undefined;
     return content && hash("sha256", content) === id ? content : undefined;
   }
 
   /**
-   * Removes the turns that are over 30 days old, and the contents of the oldest until half of the room is free.
-   * Their lists of changes stay, so that a restore can say which files it cannot bring back.
+   * Removes the turns that are over 30 days old. Then removes the oldest turns' contents until half of `maxBytes` is
+   * free. Their logs stay, so that a restore can say which files it cannot bring back. After the first time, it does
+   * nothing until less than a quarter is free.
    */
   async makeRoom(): Promise<void> {
     if (this.#room !== undefined && this.#room > this.#maxBytes / 4) return;
     const pace = pacer();
-    let [used, isFull] = [0, false];
+    const sizeOf = (file: string): number => sizeOnDisk(fs.statSync(file, { throwIfNoEntry: false })?.size ?? 0);
+    let used = 0;
+    let isFull = false;
     for (const { folder, start } of this.#turns().reverse()) {
       if (start < Date.now() - LIFETIME_MS) fs.rmSync(folder, { recursive: true, force: true });
       const files = namesIn(folder).map((name) => join(folder, name));
-      const sizeOf = (file: string): number => onDisk(fs.statSync(file, { throwIfNoEntry: false })?.size ?? 0);
       const size = files.reduce((sum, file) => sum + sizeOf(file), 0);
       // The latest turn keeps its contents in any case.
       isFull ||= used > 0 && used + size > this.#maxBytes / 2;
@@ -129,8 +135,8 @@ export class Archive {
     this.#room = this.#maxBytes - used;
   }
 
-  #keep(folder: string, id: string, content: Buffer): void {
-    const size = onDisk(content.length);
+  #saveContent(folder: string, id: string, content: Buffer): void {
+    const size = sizeOnDisk(content.length);
     if (size > (this.#room ?? 0) || this.has(folder, id)) return;
     fs.writeFileSync(join(folder, id), content, { mode: 0o600 });
     this.#room = (this.#room ?? 0) - size;
@@ -145,7 +151,7 @@ export class Archive {
   }
 }
 
-/** The line break comes first, so that a line that a crash has torn spoils no other. */
+/** The line break is written first, so that a line that a crash cut short does not run into the next one. */
 function append(folder: string, line: Line): void {
   if (!fs.existsSync(folder)) fs.mkdirSync(folder, { recursive: true, mode: 0o700 });
   fs.appendFileSync(folder + sep + LOG, `\n${JSON.stringify(line)}`, { mode: 0o600 });

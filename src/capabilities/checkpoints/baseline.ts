@@ -1,6 +1,7 @@
 /**
- * The files as they were when last looked at. Nobody knows what a command will change until it has, so all of them are
- * copied beforehand, into one scratch file. That has no name, so nothing else can open it and no crash leaves it behind.
+ * The files as they were at the last scan. Nobody knows what a command will change until it has run, so every file is
+ * copied beforehand, into one scratch file. The scratch file is unlinked as soon as it is opened, so nothing else can
+ * open it and a crash cannot leave it behind.
  */
 import { randomUUID } from "node:crypto";
 import { closeSync, ftruncateSync, openSync, readSync, type Stats, unlinkSync, writeSync } from "node:fs";
@@ -11,11 +12,12 @@ const MOST_SCRATCH_BYTES = 512 * 2 ** 20;
 /** Contents are written in batches of this size, since a write costs far more than a small file's bytes do. */
 const BATCH_BYTES = 2 ** 18;
 
+/** How far a file's times may lag behind `Date.now()`. */
 export const KERNEL_TICK_MS = 10;
-/** No file ever matches this, so restoring one that it stands for is a conflict. */
+/** Is recorded as the new state of a file that was moved in. No file matches it, so undoing the move is a conflict. */
 const MOVED_IN: Reading = { mode: 0, stamp: "moved in" };
 
-/** The running call that a change is put down to. */
+/** The running call that is taken to have made a change. */
 export interface Suspect {
   startedAt: number;
   report(before: Reading | undefined, after: Reading | undefined): void;
@@ -30,10 +32,11 @@ interface Entry extends Omit<Reading, "content"> {
 
 export class Baseline {
   readonly #entries = new Map<string, Entry>();
-  /** The inode and time of birth of each file that has been copied, by which it is known again after a move. */
+  /** For each file that has been copied, its time of birth by its inode. The pair identifies the file after a move. */
   readonly #copied = new Map<number, number>();
   readonly #root: string;
   readonly #scratch: number;
+  /** The offset at which the next content goes. */
   #end = 0;
   /** The contents from `#written` to `#end`. */
   #unwritten: Buffer[] = [];
@@ -52,30 +55,39 @@ export class Baseline {
     return this.#entries.has(path);
   }
 
-  /** Takes in the present state of `path`. If it differs, `call` is told of both states. */
+  /** Records the present state of `path`. If that has changed, `call` is told of the old state and the new. */
   update(path: string, stats: Stats | undefined, call: Suspect | undefined): void {
     const known = this.#entries.get(path);
     const before = known && this.#readingOf(known);
     const after = stats && read(path, stats, this.#root);
     const hasSameContent = before?.content && after?.content ? before.content.equals(after.content) : undefined;
     const isSame = before?.mode === after?.mode && (hasSameContent ?? before?.stamp === after?.stamp);
-    if (call && !isSame)
-      call.report(before, stats && stats.ino !== known?.ino && this.#wasMovedIn(stats, call) ? MOVED_IN : after);
+    if (call && !isSame) {
+      const wasMovedIn = stats && stats.ino !== known?.ino && this.#wasMovedIn(stats, call);
+      call.report(before, wasMovedIn ? MOVED_IN : after);
+    }
 
     if (known && !hasSameContent) this.#stale += known.length;
-    if (!stats || !after) return void this.#entries.delete(path);
+    if (!stats || !after) {
+      this.#entries.delete(path);
+      return;
+    }
     const { offset, length, problem } = known && hasSameContent ? known : this.#store(after);
     if (!problem) this.#copied.set(stats.ino, stats.birthtimeMs);
     this.#entries.set(path, { mode: after.mode, stamp: after.stamp, ino: stats.ino, offset, length, problem });
   }
 
-  /** Starts afresh, and returns true, if much of the room is taken by old contents. Not while a tool is being watched. */
+  /**
+   * If old contents take up much of the scratch file, forgets everything and returns true. Do not call it while a tool
+   * is running, whose changes would be lost.
+   */
   reclaim(): boolean {
     if (this.#stale < MOST_SCRATCH_BYTES / 4) return false;
     this.#entries.clear();
     this.#copied.clear();
     ftruncateSync(this.#scratch);
-    [this.#end, this.#stale, this.#written, this.#unwritten] = [0, 0, 0, []];
+    this.#end = this.#stale = this.#written = 0;
+    this.#unwritten = [];
     return true;
   }
 
@@ -83,7 +95,10 @@ export class Baseline {
     closeSync(this.#scratch);
   }
 
-  /** Whether an older file came from a place that has no copy, as after `mv .env x`. Undoing that would destroy it. */
+  /**
+   * Whether the file is older than the call and was never copied, as after `mv .env x`. It looks like a new file, but
+   * removing it would destroy the only copy.
+   */
   #wasMovedIn(stats: Stats, { startedAt }: Suspect): boolean {
     const { ino, birthtimeMs } = stats;
     const isOlder = birthtimeMs > 0 && birthtimeMs < startedAt - KERNEL_TICK_MS;
@@ -106,7 +121,8 @@ export class Baseline {
     const batch = Buffer.concat(this.#unwritten);
     if (writeSync(this.#scratch, batch, 0, batch.length, this.#written) < batch.length)
       throw new Error("the disk is full");
-    [this.#written, this.#unwritten] = [this.#end, []];
+    this.#written = this.#end;
+    this.#unwritten = [];
   }
 
   #readingOf({ mode, stamp, problem, offset, length }: Entry): Reading {

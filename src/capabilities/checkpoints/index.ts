@@ -31,7 +31,10 @@ export interface ChangedFile {
   kind: "added" | "modified" | "deleted";
   /** Whether restoring it may lose something that the session's tools did not write, such as a later edit by hand. */
   conflict: boolean;
-  /** Given if the only `conflict` is a doubt: it changed while this command ran, perhaps by hand. */
+  /**
+   * The command that was running when the file changed. Given only if the user may have made that change by hand, and
+   * there is no other reason for `conflict`.
+   */
   during?: string;
   /** Why it cannot be restored, if it cannot. */
   problem?: string;
@@ -109,14 +112,15 @@ export function checkpoints(options: CheckpointOptions): Checkpoints {
       open.set(context.sessionId, own);
       return {
         async watchCall(call) {
-          // Subagents and programs are idempotent as well. The calls that they make come here one by one.
+          // Subagents and programs count as idempotent, and are skipped too. The calls that they make come here one by
+          // one.
           if (call.tool.idempotent || call.tool.answeredByHost || call.readsOnly) return undefined;
           own.recorder ??= import("./recorder.js").then(({ Recorder }) => new Recorder(options, context));
           return (await own.recorder).begin(call);
         },
         async close() {
           open.delete(context.sessionId);
-          // A recorder that could not be made has already failed its call.
+          // If the recorder could not be made, the call that needed it has already failed with that error.
           await (await own.recorder?.catch(() => undefined))?.close();
         },
       };

@@ -1,4 +1,4 @@
-/** Finds the paths under the roots that may have changed since the last look. It starts no program, not even git. */
+/** Finds the paths under the roots that may have changed since the last scan. It starts no program, not even git. */
 import { type Dirent, readdirSync, type Stats, statfsSync } from "node:fs";
 import { dirname, join, sep } from "node:path";
 import ignore, { type Ignore } from "ignore";
@@ -7,24 +7,24 @@ import { isUnchanged, pacer, readPlainFile, realPath, type Signature, signatureO
 const MOST_PATHS = 200_000;
 /** Left out whether or not an ignore file says so. */
 const NEVER_LISTED = new Set([".git", ".hg", ".svn", ".jj", "node_modules", ".venv", "__pycache__"]);
-/** The type of a file system that a program provides. Many of these leave a folder's times alone when its names change. */
+/** The `statfs` type of FUSE. Many such file systems do not update a folder's times when its entries change. */
 const FUSE = 0x65735546;
 
 /** The rules of one `.gitignore`. `base` is its folder, with a final separator. */
 type Rules = { base: string; text: string; matcher: Ignore };
 
-/** While what is at `path` matches `signature`, it need not be read again. */
+/** A path, and its signature at the last scan. While the signature still matches, the path need not be read again. */
 type Seen = { readonly path: string; signature: Signature | undefined };
 
 type Visitor = (path: string, stats: Stats | undefined) => void;
 
 interface Folder extends Seen {
-  /** Its own and those above it, the nearest first. */
+  /** The folder's own ignore rules and those of the folders above it, the nearest first. */
   rules: readonly Rules[];
-  /** Whether each name is ignored. Matching is the slow part of a walk, so it is done once for a name. */
-  verdicts: Map<string, boolean>;
+  /** Whether each name in the folder is ignored. Matching is the slow part of a scan, so its results are kept. */
+  ignoredNames: Map<string, boolean>;
   hasIgnoreFile: boolean;
-  /** Those that are not ignored. Links count among the files. */
+  /** The entries that are not ignored. Links count as files. */
   files: Seen[];
   folders: string[];
 }
@@ -32,34 +32,34 @@ interface Folder extends Seen {
 export class Listing {
   readonly #roots: readonly string[];
   readonly #excluded: readonly string[];
-  /** By device. */
+  /** For each device, whether its file system updates a folder's times. See `FUSE`. */
   readonly #keepsFolderTimes = new Map<number, boolean>();
   #folders = new Map<string, Folder>();
-  /** Paths that are followed though no folder may list them: ignored ones, and those that have just left a listing. */
-  readonly #loose = new Map<string, Seen>();
+  /** Paths that are checked though no folder lists them: ignored files that a tool wrote, and files that have gone. */
+  readonly #unlisted = new Map<string, Seen>();
 
   constructor(roots: readonly string[], excluded: readonly string[]) {
     this.#roots = roots;
     this.#excluded = excluded;
   }
 
-  /** Looks at `path` from now on, even if it is ignored. */
+  /** Checks `path` in every scan from now on, even if it is ignored. */
   follow(path: string): void {
-    this.#loose.set(path, { path, signature: undefined });
+    this.#unlisted.set(path, { path, signature: undefined });
   }
 
-  /** The next look visits everything. */
+  /** Makes the next scan visit everything. */
   forget(): void {
     this.#folders.clear();
-    this.#loose.clear();
+    this.#unlisted.clear();
   }
 
   /**
-   * Visits each path that is new, gone or changed, and perhaps others. With `keepRules`, a folder that was listed before
-   * is listed by the same rules. Otherwise a command that edits `.gitignore` would seem to have made the files that it
-   * no longer ignores.
+   * Visits each path that is new, gone or changed, and perhaps others. With `keepRules`, a folder keeps the ignore
+   * rules that it had at the last scan. Without that, a command that edits `.gitignore` would seem to have created
+   * every file that is no longer ignored.
    */
-  async look(keepRules: boolean, visit: Visitor): Promise<void> {
+  async scan(keepRules: boolean, visit: Visitor): Promise<void> {
     const pace = pacer();
     const check = (seen: Seen, stats: Stats | undefined): void => {
       if (stats && isUnchanged(seen.signature, stats)) return;
@@ -74,18 +74,20 @@ export class Listing {
         if (pause) await pause;
       }
     }
-    for (const [path, seen] of this.#loose) {
-      // What is reached through a link is no longer in this place.
+    for (const [path, seen] of this.#unlisted) {
+      // If a folder above the path has become a link, the file counts as gone.
       const found = statOf(path);
       const stats = found && realPath(dirname(path)) === dirname(path) ? found : undefined;
       check(seen, stats);
-      if (!stats) this.#loose.delete(path);
+      if (!stats) this.#unlisted.delete(path);
       await pace();
     }
   }
 
+  /** Walks the folders, and visits those that have changed. Resolves with all of them. */
   async #list(keepRules: boolean, visit: Visitor): Promise<Iterable<Folder>> {
-    const [folders, pace] = [new Map<string, Folder>(), pacer()];
+    const folders = new Map<string, Folder>();
+    const pace = pacer();
     const pending = this.#roots.map((path) => ({ path, above: [] as readonly Rules[] }));
     let count = 0;
     for (const { path, above } of pending) {
@@ -108,6 +110,7 @@ export class Listing {
     return folders.values();
   }
 
+  /** The folder's listing. It is the very object from the last scan if the folder and its rules are unchanged. */
   #folderAt(path: string, stats: Stats | undefined, above: readonly Rules[], keepRules: boolean): Folder {
     const known = this.#folders.get(path);
     const rulesWith = (hasIgnoreFile: boolean): readonly Rules[] =>
@@ -115,27 +118,30 @@ export class Listing {
     if (known && stats && isUnchanged(known.signature, stats) && rulesWith(known.hasIgnoreFile) === known.rules)
       return known;
 
-    const signature = stats && this.#hasTrueTimes(path, stats) ? signatureOf(stats) : undefined;
+    const signature = stats && this.#hasReliableTimes(path, stats) ? signatureOf(stats) : undefined;
     const entries = stats?.isDirectory() ? entriesOf(path) : [];
     const hasIgnoreFile = entries.some(({ name }) => name === ".gitignore");
     const rules = rulesWith(hasIgnoreFile);
-    const verdicts = rules === known?.rules ? known.verdicts : new Map();
-    const folder: Folder = { path, rules, verdicts, signature, hasIgnoreFile, files: [], folders: [] };
+    const ignoredNames = rules === known?.rules ? known.ignoredNames : new Map();
+    const folder: Folder = { path, rules, ignoredNames, signature, hasIgnoreFile, files: [], folders: [] };
     const base = join(path, sep);
-    const unmet = new Map(known?.files.map((file) => [file.path, file]));
+    const missing = new Map(known?.files.map((file) => [file.path, file]));
     for (const entry of entries) {
       const inner = base + entry.name;
       if (this.#isIgnored(folder, inner, entry)) continue;
       if (entry.isDirectory()) folder.folders.push(inner);
-      else folder.files.push(unmet.get(inner) ?? { path: inner, signature: undefined });
-      unmet.delete(inner);
+      else folder.files.push(missing.get(inner) ?? { path: inner, signature: undefined });
+      missing.delete(inner);
     }
-    for (const gone of unmet.keys()) this.follow(gone);
+    for (const gone of missing.keys()) this.follow(gone);
     return folder;
   }
 
-  /** Whether a new or a removed name is sure to show in the folder's times. Mounted buckets keep only whole seconds. */
-  #hasTrueTimes(path: string, { dev, ctimeMs }: Stats): boolean {
+  /**
+   * Whether adding or removing an entry is sure to change the folder's times. It is not on FUSE, nor where times are
+   * whole seconds, as in a mounted bucket.
+   */
+  #hasReliableTimes(path: string, { dev, ctimeMs }: Stats): boolean {
     try {
       if (!this.#keepsFolderTimes.has(dev)) this.#keepsFolderTimes.set(dev, statfsSync(path).type !== FUSE);
     } catch {
@@ -144,36 +150,38 @@ export class Listing {
     return ctimeMs % 1000 !== 0 && this.#keepsFolderTimes.get(dev) === true;
   }
 
-  #isIgnored({ rules, verdicts }: Folder, path: string, entry: Dirent): boolean {
+  #isIgnored({ rules, ignoredNames }: Folder, path: string, entry: Dirent): boolean {
     const ending = entry.isDirectory() ? "/" : "";
-    let isIgnored = verdicts.get(entry.name + ending);
+    let isIgnored = ignoredNames.get(entry.name + ending);
     if (isIgnored === undefined) {
       isIgnored = NEVER_LISTED.has(entry.name) || this.#excluded.includes(path) || matches(rules, path + ending);
-      verdicts.set(entry.name + ending, isIgnored);
+      ignoredNames.set(entry.name + ending, isIgnored);
     }
     return isIgnored;
   }
 }
 
-/** The rules that hold in a folder. If they are those of `known`, it is that very array. */
+/** The rules that hold in a folder. If they have not changed, it returns `known` itself, so that `===` can tell. */
 function rulesAt(
   path: string,
   hasIgnoreFile: boolean,
   above: readonly Rules[],
   known: readonly Rules[] | undefined,
 ): readonly Rules[] {
-  const base = hasIgnoreFile && join(path, sep);
-  const text = base && ignoreFileIn(base);
-  const own = base && text && (known?.find((each) => each.base === base && each.text === text) ?? compile(base, text));
+  const own = hasIgnoreFile ? ownRulesAt(join(path, sep), known) : undefined;
   const rules = own ? [own, ...above] : above;
   return known?.length === rules.length && known.every((each, at) => each === rules[at]) ? known : rules;
 }
 
-function compile(base: string, text: string): Rules {
-  return { base, text, matcher: ignore({ ignorecase: false, allowRelativePaths: true }).add(text) };
+/** The rules of the `.gitignore` in `base`. They are compiled only if they are not among `known`. */
+function ownRulesAt(base: string, known: readonly Rules[] = []): Rules | undefined {
+  const text = ignoreFileIn(base);
+  if (!text) return undefined;
+  const same = known.find((each) => each.base === base && each.text === text);
+  return same ?? { base, text, matcher: ignore({ ignorecase: false, allowRelativePaths: true }).add(text) };
 }
 
-/** The nearest ignore file that has a view decides. */
+/** The nearest ignore file with a pattern that matches decides. */
 function matches(rules: readonly Rules[], path: string): boolean {
   for (const { base, matcher } of rules) {
     const { ignored, unignored } = matcher.test(path.slice(base.length));

@@ -1,6 +1,6 @@
 /**
- * Looks at the files before and after each call of one session. What changes in between is the call's doing and goes
- * to the archive. What changes at any other time is somebody else's, and only updates the baseline.
+ * Scans the files before and after each call of one session. What changes in between is taken to be the call's work,
+ * and goes to the archive. What changes at any other time is somebody else's, and only updates the baseline.
  */
 import { mkdirSync, type Stats } from "node:fs";
 import { basename, dirname, isAbsolute, join, resolve, sep } from "node:path";
@@ -18,17 +18,29 @@ import { realPath, statOf } from "./versions.js";
 const FILE_ARGUMENTS = new Map(Object.entries({ write_file: "path", search_replace: "file_path" }));
 
 /**
- * Nothing tells who wrote a file. Once a command has run for this long, it may as well have been the user. A command
- * that says which files it writes is believed for longer about those.
+ * The system does not say who wrote a file. Once a command has run for this long, the user has had time to save one
+ * too. The limit is longer for a file that the command `named` as one that it writes.
  */
 const TIME_FOR_AN_EDIT_MS = { named: 2000, other: 200 };
-/** What follows a program or an option that writes the files that it is given, and the target of a redirection. */
-const WRITTEN =
-  /(?<=\b(?:cp|mv|rm|ln|tee|touch|chmod|mkdir)\s|\b(?:sed|perl) -\w*i|fmt -w|\s--(?:write|fix)\b)(?:'[^']*'|"[^"]*"|[^;&|\n])*|(?<=>)\s*[^\s;&|]+/g;
+/** A program or an option that writes the files that it is given. */
+const WRITER = /\b(?:cp|mv|rm|ln|tee|touch|chmod|mkdir)\s|\b(?:sed|perl) -\w*i|fmt -w|\s--(?:write|fix)\b/;
+const REST_OF_COMMAND = /(?:'[^']*'|"[^"]*"|[^;&|\n])*/;
+const REDIRECTION_TARGET = /(?<=>)\s*[^\s;&|]+/;
+/** The parts of a command that name the files that it writes. */
+const WRITTEN = new RegExp(`(?<=${WRITER.source})${REST_OF_COMMAND.source}|${REDIRECTION_TARGET.source}`, "g");
 const MOST_LABEL_CHARS = 60;
 
-/** A call that is running. Without `paths`, it may change anything, and `named` has the words for what it says it writes. */
-type Watch = { turnFolder: string; label: string; startedAt: number; paths: string[] | undefined; named: string[] };
+/** A call whose changes are being recorded. */
+interface Watch {
+  turnFolder: string;
+  /** What the user is shown: the start of the command, or else the tool's name. */
+  label: string;
+  startedAt: number;
+  /** The only paths that the call can change. Undefined if it may change anything. */
+  paths: string[] | undefined;
+  /** The words of its command that seem to name files that it writes. */
+  named: string[];
+}
 
 export class Recorder {
   readonly #context: CapabilityContext;
@@ -38,8 +50,10 @@ export class Recorder {
   readonly #listing: Listing;
   readonly #baseline: Baseline;
   readonly #running = new Set<Watch>();
-  #last: Promise<void> = Promise.resolve();
-  #nextWholeLook: { watches: Watch[]; done: Promise<void> } | undefined;
+  /** Settles when all the work that has been queued is done. */
+  #queue: Promise<void> = Promise.resolve();
+  /** A scan of every folder that is queued and has not started, and the calls that wait for it. */
+  #nextFullScan: { watches: Watch[]; done: Promise<void> } | undefined;
   #isClosed = false;
 
   constructor(
@@ -63,94 +77,100 @@ export class Recorder {
   async begin({ tool, arguments: args }: WatchedCall): Promise<(() => Promise<void>) | undefined> {
     const turn = lastOpening(this.#context.history)?.annotations.turn;
     if (!turn) return undefined;
-    const file = Object(args)[FILE_ARGUMENTS.get(tool.name) ?? ""];
+    const { command, [FILE_ARGUMENTS.get(tool.name) ?? ""]: file } = Object(args);
     const watch: Watch = {
       turnFolder: this.#archive.turnFolder(this.#context.sessionId, turn),
-      label: String(Object(args).command ?? tool.name)
+      label: String(command ?? tool.name)
         .slice(0, MOST_LABEL_CHARS)
         .toWellFormed(),
       startedAt: Date.now(),
       paths: typeof file === "string" ? this.#pathsDownTo(file) : undefined,
-      named: (String(Object(args).command).match(WRITTEN) ?? []).flatMap((text) => text.split(/[\s"']+/)),
+      named: (String(command).match(WRITTEN) ?? []).flatMap((text) => text.split(/[\s"']+/)),
     };
-    await this.#lookFor(watch);
-    // Without a first look, a second would take every file for a new one.
+    await this.#scanFor(watch);
+    // The first scan has failed, and without it a second would take every file for a new one.
     if (!this.#running.has(watch)) return undefined;
+    // Until the call has ended, the log says that its changes are missing, in case the process crashes meanwhile.
     const problem = `the changes of \`${watch.label}\` are not recorded: it is still running, or a crash cut it short`;
     const gap = { path: this.#root, before: { mode: 0, id: "before", problem }, after: { mode: 0, id: "after" } };
-    let closeGap = (): void => {};
-    await this.#inOrder(watch, async () => {
-      closeGap = this.#archive.addForNow(watch.turnFolder, gap);
+    let withdrawGap = (): void => {};
+    await this.#enqueue(watch, async () => {
+      withdrawGap = this.#archive.addProvisional(watch.turnFolder, gap);
     });
     return () => {
-      void this.#lookFor(watch);
-      return this.#inOrder(watch, async () => closeGap());
+      void this.#scanFor(watch);
+      return this.#enqueue(watch, async () => withdrawGap());
     };
   }
 
   /**
-   * The look before a call, or after one that is running. Calls that may change anything share the look that has yet
-   * to start, so that a hundred at once do not go through the whole folder a hundred times.
+   * Queues the scan that comes before a call, or after it if the call is running. Calls that may change anything share
+   * a scan that has not started yet, so that a hundred calls at once do not cause a hundred scans.
    */
-  #lookFor(watch: Watch): Promise<void> {
-    const waiting = watch.paths ? undefined : this.#nextWholeLook;
+  #scanFor(watch: Watch): Promise<void> {
+    const waiting = watch.paths ? undefined : this.#nextFullScan;
     if (waiting) {
       waiting.watches.push(watch);
       return waiting.done;
     }
     const watches = [watch];
-    const done = this.#inOrder(watch, async () => {
-      if (!watch.paths) this.#nextWholeLook = undefined;
+    const done = this.#enqueue(watch, async () => {
+      if (!watch.paths) this.#nextFullScan = undefined;
       const starting = watches.filter((each) => !this.#running.has(each));
       try {
         if (!this.isWatching && this.#baseline.reclaim()) this.#listing.forget();
         if (starting.length > 0) await this.#archive.makeRoom();
-        await this.#look(watch.paths);
+        await this.#scan(watch.paths);
       } finally {
         for (const each of watches) this.#running.delete(each);
       }
       for (const each of starting) this.#running.add(Object.assign(each, { startedAt: Date.now() }));
     });
-    if (!watch.paths) this.#nextWholeLook = { watches, done };
+    if (!watch.paths) this.#nextFullScan = { watches, done };
     return done;
   }
 
-  /** Resolves once every look that has been asked for is over. */
+  /** Resolves once every scan that has been queued is over. */
   async settled(): Promise<void> {
-    await this.#last;
+    await this.#queue;
   }
 
   async close(): Promise<void> {
     this.#isClosed = true;
-    await this.#last;
+    await this.#queue;
     this.#baseline.close();
-    this.#archive.tidy();
+    this.#archive.removeEmptyTurn();
   }
 
-  /** One look at a time. A failure does not stop the call: it is archived, so that a restore can tell of the gap. */
-  #inOrder({ turnFolder }: Watch, work: () => Promise<void>): Promise<void> {
-    if (this.#isClosed) return this.#last;
-    this.#last = this.#last
+  /**
+   * Runs `work` after what is already queued. If it fails, the call goes on, and the failure is archived, so that a
+   * restore can say that changes are missing.
+   */
+  #enqueue({ turnFolder }: Watch, work: () => Promise<void>): Promise<void> {
+    if (this.#isClosed) return this.#queue;
+    this.#queue = this.#queue
       .then(work)
       .catch((error: unknown) => {
         const problem = `a call's changes were not recorded: ${messageOf(error)}`;
         this.#archive.add(turnFolder, this.#root, { mode: 0, stamp: "before", problem }, { mode: 0, stamp: "after" });
       })
       .catch((error: unknown) => this.#context.note("checkpoint_failed", messageOf(error)));
-    return this.#last;
+    return this.#queue;
   }
 
-  async #look(only: readonly string[] | undefined): Promise<void> {
+  /** Updates the baseline for these paths, or for all. A change goes to the running call that may have made it. */
+  async #scan(only: readonly string[] | undefined): Promise<void> {
     const running = [...this.#running];
     const command = running.find(({ paths }) => !paths);
     const endedAt = Date.now();
     const take = (path: string, stats: Stats | undefined): void => {
-      // An ignored file that is looked at for the first time is not new, whatever else is running.
-      const isNews = !only || this.#baseline.has(path);
-      const watch = running.find(({ paths }) => paths?.includes(path)) ?? (isNews ? command : undefined);
+      // A path that a file tool names may be missing from the baseline just because it is ignored. A command that is
+      // running at the same time must not be taken to have created it.
+      const mayBeByCommand = !only || this.#baseline.has(path);
+      const watch = running.find(({ paths }) => paths?.includes(path)) ?? (mayBeByCommand ? command : undefined);
       this.#baseline.update(path, stats, watch && this.#suspect(watch, endedAt, path, stats));
     };
-    if (!only) return this.#listing.look(command !== undefined, take);
+    if (!only) return this.#listing.scan(command !== undefined, take);
     for (const path of only) {
       this.#listing.follow(path);
       take(path, statOf(path));
@@ -167,7 +187,7 @@ export class Recorder {
     };
   }
 
-  /** A file and the folders above it, which a write may make. None if it is outside the roots or in a repository's `.git`. */
+  /** A file and the folders above it, which a write may create. Empty if the file is outside the roots or in `.git`. */
   #pathsDownTo(file: string): string[] {
     const paths: string[] = [];
     const real = realPath(isAbsolute(file) ? file : this.#root + sep + file);
@@ -183,7 +203,7 @@ export class Recorder {
 function mayBeByHand({ startedAt, named }: Watch, endedAt: number, path: string, changedAt = endedAt): boolean {
   const isNamed = named.some((word) => /\w/.test(word) && matchesText(`*${join(sep, word, sep)}*`, path + sep));
   if (isNamed) return endedAt - startedAt > TIME_FOR_AN_EDIT_MS.named;
-  // In a large folder, the looks before and after a command take longer than it does.
+  // In a large folder the scans take longer than the command, so a file may have changed just before or after it.
   const isOutsideRun = changedAt < startedAt - KERNEL_TICK_MS || changedAt > endedAt + KERNEL_TICK_MS;
   return isOutsideRun || endedAt - startedAt > TIME_FOR_AN_EDIT_MS.other;
 }

@@ -3,29 +3,33 @@ import { randomUUID } from "node:crypto";
 import * as fs from "node:fs";
 import { dirname, join, relative, sep } from "node:path";
 import { messageOf } from "../../support/errors.js";
-import { Archive, MOST_DIFFED_BYTES, type Turns } from "./archive.js";
+import { Archive, type Change, MOST_DIFFED_BYTES, type Turns } from "./archive.js";
 import type { ChangedFile, CheckpointOptions, RestoreResult } from "./index.js";
 import { isFolder, isLink, isSame, pacer, read, realPath, statOf, type Version, versionOf } from "./versions.js";
 
 const MOST_DIFF_MS = 250;
 const NO_COPY = "there was no room to keep its copy";
 
-/** One path's change over several turns. `from` and `to` are the turn folders that hold the two contents. */
-interface NetChange extends Pick<ChangedFile, "conflict"> {
-  during: string | undefined;
-  path: string;
-  shown: string;
-  before: Version;
+/** What several turns did to one path, added up. */
+interface Total extends Change {
+  /** The turn folder that holds the content of `before`. */
   from: string;
-  after: Version;
+  /** The turn folder that holds the content of `after`. */
   to: string;
+  conflict: boolean;
+}
+
+/** A total, compared with what is on disk now. */
+interface NetChange extends Total {
+  /** The path as `ChangedFile` gives it. */
+  shown: string;
   now: Version;
   problem: string | undefined;
 }
 
 export async function listChanges(options: CheckpointOptions, turns: Turns): Promise<ChangedFile[]> {
   const archive = new Archive(options.folder);
-  const changes = await addUp(archive, archive.foldersOf(turns), options);
+  const changes = await netChanges(archive, archive.foldersOf(turns), options);
   return changes.filter(isOfFile).map((change) => ({
     path: change.shown,
     kind: change.before ? (change.after ? "modified" : "deleted") : "added",
@@ -43,72 +47,77 @@ export async function restore(
 ): Promise<RestoreResult> {
   const archive = new Archive(options.folder);
   const folders = archive.foldersOf(turns);
-  const changes = await addUp(archive, folders, options);
+  const changes = await netChanges(archive, folders, options);
   const result: RestoreResult = { restored: [], conflicts: [], failed: [] };
-  const [agreed, left, pace] = [new Set(overwrite), new Set<string>(), pacer()];
-  // What is in a folder goes before the folder does, and comes back after it.
+  const mayOverwrite = new Set(overwrite);
+  const unrestored = new Set<string>();
+  const pace = pacer();
+  // Files are removed before their folder is, and brought back after their folder is.
   const removals = changes.filter(({ before }) => !before).reverse();
   for (const change of [...removals, ...changes.filter(({ before }) => before)]) {
     const { path, shown, conflict, problem } = change;
     try {
       if (problem) throw new Error(problem);
-      if (conflict && !agreed.has(shown)) {
-        left.add(path);
+      if (conflict && !mayOverwrite.has(shown)) {
+        unrestored.add(path);
         if (isOfFile(change)) result.conflicts.push(shown);
       } else {
         putBack(archive, change);
         if (isOfFile(change)) result.restored.push(shown);
       }
     } catch (error) {
-      left.add(path);
+      unrestored.add(path);
       result.failed.push({ path: shown, problem: messageOf(error) });
     }
     await pace();
   }
-  for (const folder of folders) archive.keepOnly(folder, left);
+  for (const folder of folders) archive.keepOnly(folder, unrestored);
   result.restored.sort();
   return result;
 }
 
-/** By path. It leaves out what ended as it began, and what has since been put back. */
-async function addUp(archive: Archive, folders: string[], options: CheckpointOptions): Promise<NetChange[]> {
-  const net = new Map<string, Omit<NetChange, "shown" | "now" | "problem">>();
+/** One total for each path that these turns changed, sorted by path. */
+function addUp(archive: Archive, folders: string[]): Total[] {
+  const totals = new Map<string, Total>();
   for (const folder of folders) {
     for (const { path, before, after, during } of archive.changesIn(folder)) {
-      const earlier = net.get(path);
-      // Somebody else changed it between two of the session's changes.
+      const earlier = totals.get(path);
+      const start = earlier ?? { path, before, from: folder };
+      // It is a conflict if somebody else changed the file between two of the session's changes.
       const conflict = earlier !== undefined && (earlier.conflict || !isSame(earlier.after, before));
-      net.set(path, {
-        path,
-        before,
-        from: folder,
-        ...earlier,
-        after,
-        to: folder,
-        conflict,
-        during: earlier?.during ?? during,
-      });
+      totals.set(path, { ...start, after, to: folder, conflict, during: earlier?.during ?? during });
     }
   }
-  const [root, pace, changes] = [realPath(options.root), pacer(), [] as NetChange[]];
-  for (const change of [...net.values()].sort((a, b) => (a.path < b.path ? -1 : 1))) {
+  return [...totals.values()].sort((a, b) => (a.path < b.path ? -1 : 1));
+}
+
+/** What there is to undo. It leaves out the paths that ended as they began, and those that have since been put back. */
+async function netChanges(archive: Archive, folders: string[], options: CheckpointOptions): Promise<NetChange[]> {
+  const root = realPath(options.root);
+  const pace = pacer();
+  const changes: NetChange[] = [];
+  for (const change of addUp(archive, folders)) {
     const { path, before, from, after } = change;
     const stats = statOf(path);
     const now = versionOf(stats && read(path, stats, root));
     await pace();
     if (isSame(before, after) || isSame(before, now)) continue;
     const problem = before?.problem ?? (before && !archive.has(from, before.id) ? NO_COPY : undefined);
-    const shown =
-      path === root || path.startsWith(join(root, sep)) ? relative(root, path).replaceAll(sep, "/") || "." : path;
-    const isShared = change.conflict || !isSame(after, now);
+    const hasOthersWork = change.conflict || !isSame(after, now);
     // Bringing back a file that is gone, or removing an empty folder, loses nobody's work.
-    const during = !isShared && !problem && now && !isFolder(now) ? change.during : undefined;
-    changes.push({ ...change, shown, now, problem, during, conflict: !problem && (isShared || during !== undefined) });
+    const during = !hasOthersWork && !problem && now && !isFolder(now) ? change.during : undefined;
+    const conflict = !problem && (hasOthersWork || during !== undefined);
+    changes.push({ ...change, shown: shownPath(path, root), now, problem, during, conflict });
   }
   return changes;
 }
 
-/** Folders are made and removed along with the files, and not listed. */
+function shownPath(path: string, root: string): string {
+  if (path === root) return ".";
+  return path.startsWith(join(root, sep)) ? relative(root, path).replaceAll(sep, "/") : path;
+}
+
+/** Only files are listed. Folders are made and removed along with them. */
 function isOfFile({ before, after }: NetChange): boolean {
   return [before, after].some((version) => version && !isFolder(version));
 }
@@ -122,7 +131,7 @@ function putBack(archive: Archive, { path, before, from, now }: NetChange): void
   if (before && !wasFolder && !content) throw new Error("its copy is damaged");
 
   if (now && isFolder(now)) {
-    // A new folder stays for the sake of what is still in it, such as ignored files.
+    // A folder that the session made stays if anything is still in it, such as ignored files.
     if (!before && fs.readdirSync(path).length > 0) return;
     if (!wasFolder) fs.rmdirSync(path);
   } else if (now && !content) fs.unlinkSync(path);

@@ -14,10 +14,16 @@ import {
 import { basename, dirname, join } from "node:path";
 import { isSecretPath } from "../../workspace/sensitive-files.js";
 
-/** Null where there is nothing. `id` is the content's hash, or else a stamp, with `problem` saying why there is no copy. */
+/**
+ * A path's state as the archive's log has it, or null if nothing was there. `id` is the hash of the content. If the
+ * content was not copied, `id` is the reading's `stamp`, and `problem` says why.
+ */
 export type Version = { mode: number; id: string; problem?: string } | null;
 
-/** A link's content is its target, and a folder's is empty. */
+/**
+ * A path's state as it was read. A link's content is its target, and a folder's is empty. `stamp` is made of the size
+ * and the time, and tells two states apart when there is no content to compare.
+ */
 export type Reading = { mode: number; stamp: string; content?: Buffer | undefined; problem?: string | undefined };
 
 /** What changes whenever a file's content or a folder's list of names does. */
@@ -42,8 +48,8 @@ export function statOf(path: string): Stats | undefined {
 }
 
 /**
- * Call it before reading what `stats` describes. Undefined if that changed within the clock's last step, since it can
- * then change again without its times showing it.
+ * Call it before reading the file. Undefined if the file changed within the clock's last step, since it could then
+ * change again without its times showing it.
  */
 export function signatureOf({ ino, mode, size, mtimeMs, ctimeMs }: Stats): Signature | undefined {
   const step = ctimeMs % 1000 === 0 || mtimeMs % 1000 === 0 ? CLOCK_STEP_MS.coarse : CLOCK_STEP_MS.fine;
@@ -68,11 +74,11 @@ export function read(path: string, stats: Stats, root: string): Reading {
   }
 }
 
-/** A running command may have put a link or a pipe in the file's place since it was looked at. */
+/** Follows no link and waits for no pipe, since a running command may have just put either in the file's place. */
 export function readPlainFile(path: string, expectedSize = 0): Buffer {
   const descriptor = openSync(path, constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK);
   try {
-    // One byte more shows that the file has not grown, which saves asking for its size again.
+    // Asking for one byte more shows whether the file has grown, without another `stat`.
     const content = Buffer.allocUnsafe(expectedSize + 1);
     const size = readSync(descriptor, content, 0, content.length, 0);
     return size === expectedSize ? content.subarray(0, size) : readFileSync(descriptor);
@@ -91,7 +97,10 @@ export function isSame(first: Version, second: Version): boolean {
   return first?.id === second?.id && first?.mode === second?.mode;
 }
 
-/** File calls are made synchronously, which takes far less CPU time. This lets other work run in between. */
+/**
+ * Files are read synchronously here, which takes far less CPU time. A long loop awaits the function that this returns,
+ * which lets other work run every 10 ms.
+ */
 export function pacer(): () => Promise<void> | undefined {
   let last = performance.now();
   return () => {
