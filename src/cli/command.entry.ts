@@ -1,4 +1,9 @@
-/** What the commands run. It is built as CommonJS, which loads faster, since loading is most of a short run. */
+/**
+ * Where `vibe` and `vibe-acp` start. It is built as CommonJS, which loads faster, since loading is most of a short run.
+ *
+ * Throughout `cli/`, "the original" is Mistral's own `vibe`, whose flags, files and output this command keeps to. "The
+ * home" is `~/.vibe`, or `VIBE_HOME`, which the two commands share.
+ */
 import { isHeadless, parseFlags } from "./flags.js";
 
 export { exit, fail } from "./problems.js";

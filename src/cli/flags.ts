@@ -13,8 +13,9 @@ export const VERSION: string = manifest.version;
  * - **Limits.** `--max-turns` counts model calls, with `-p` 500 by default. `--max-price` and `--max-tokens` include
  *   subagents, and one call can overshoot them. `--time-limit` counts from the start of the process. A limit of 0
  *   allows no model call, where Mistral's own `vibe` makes one.
- * - **Models.** A resumed session keeps its model, unless you pass `--model`, or `-p` runs with a `VIBE_ACTIVE_MODEL`
- *   of the same provider. `--base-url` must be passed again.
+ * - **Models.** A resumed session keeps its model, unless `-p` runs with a `VIBE_ACTIVE_MODEL` of the same provider.
+ *   `--base-url` must be passed again. On a resumed session, `--model` is taken only with `--base-url`, or if the
+ *   session's own model is no longer configured, or the session has just been imported.
  * - **Folders.** `--add-dir` is relative to `--workdir`, and other flags' files to where you are. `--resume` works from
  *   any folder.
  * - **`--worktree [NAME]`** works under `~/.vibe/worktrees`, on that branch or a new `vibe/...` one, until you run `git
@@ -46,7 +47,7 @@ export interface Flags {
   systemPrompt?: string | undefined;
   systemPromptFile?: string | undefined;
   agent?: string | undefined;
-  /** `false` leaves it to the profile, whatever the configuration says. */
+  /** `false` turns off `bypass_tool_permissions` in the configuration, and leaves auto-approval to the profile. */
   autoApprove?: boolean | undefined;
   enabledTools?: string[] | undefined;
   disabledTools?: string[] | undefined;
@@ -120,7 +121,7 @@ export function parseFlags(argv: readonly string[]): Flags {
   }
   if (command.getOptionValueSource("workdir") === "cli" && !flags.workdir) command.error("error: --workdir is empty");
   if (flags.apiKeyEnv && !flags.baseUrl) command.error("error: --api-key-env needs --base-url");
-  // They are meant for this run, not for a vibe that one of its commands starts.
+  // These variables are meant for this run, and not for another `vibe` that the agent starts.
   delete process.env.VIBE_STREAM_DELTAS;
   delete process.env.VIBE_CWD;
   return { ...flags, initialPrompt: words[0]?.trimStart(), withStdin, autoApprove: flags.autoApprove ?? yolo };
@@ -132,12 +133,13 @@ export function parseFlags(argv: readonly string[]): Flags {
  */
 function withTextMarked(argv: readonly string[], { options }: Command): string[] {
   return argv.map((word, index) => {
-    const previous = options.find(({ short, long }) => index > 0 && [short, long].includes(argv[index - 1]));
-    // The parser would keep the sign, which the original drops.
-    if (word.startsWith("-p=") && !previous?.required && !previous?.optional) return `--prompt${word.slice(2)}`;
-    if (!/^-.*\s/s.test(word) || previous?.required) return word;
+    const flagBefore = options.find(({ short, long }) => index > 0 && [short, long].includes(argv[index - 1]));
+    // The parser would read `-p=text` as the prompt "=text". The original reads it as "text".
+    if (word.startsWith("-p=") && !flagBefore?.required && !flagBefore?.optional) return `--prompt${word.slice(2)}`;
+    const looksLikeFlagButHasSpace = /^-.*\s/s.test(word);
+    if (!looksLikeFlagButHasSpace || flagBefore?.required) return word;
     const isFlagWithValue =
-      options.some(({ long }) => word.startsWith(`${long}=`)) || (!previous?.optional && word.startsWith("-p"));
+      options.some(({ long }) => word.startsWith(`${long}=`)) || (!flagBefore?.optional && word.startsWith("-p"));
     return isFlagWithValue ? word : ` ${word}`;
   });
 }
@@ -169,7 +171,7 @@ function describeCommand(): Command {
     .option("--model <alias>", "a configured model, or a Mistral model id")
     .option("--list-models", "list the models that your key has, with their windows")
     .option("--thinking <level>", "off, low, medium, high, ...")
-    .option("--base-url <url>", "use an OpenAI-compatible server, such as http://localhost:8080/v1", filled)
+    .option("--base-url <url>", "use an OpenAI-compatible server, such as http://localhost:8080/v1", nonEmpty)
     .option("--api-key-env <name>", "the variable that holds the key for --base-url (default: no key)")
     .addOption(new Option("--system-prompt <text>", "replace the built-in instructions").conflicts("systemPromptFile"))
     .option("--system-prompt-file <path>", "the same, from a file")
@@ -194,18 +196,18 @@ function describeCommand(): Command {
  * Refuses an empty value. It usually comes from an unset shell variable, and must not fall back on Mistral's API or on
  * the current folder.
  */
-export function filled(text: string): string {
+export function nonEmpty(text: string): string {
   if (!text.trim()) throw new InvalidArgumentError("It is empty.");
   return text;
 }
 
-/** The parser of a flag that can be repeated. */
+/** Gathers the values of a flag that can be repeated. */
 export function collect(value: string, earlier: string[] = []): string[] {
   return [...earlier, value];
 }
 
 function folders(text: string, earlier: string[] = []): string[] {
-  return [...earlier, filled(text)];
+  return [...earlier, nonEmpty(text)];
 }
 
 /** Splits at commas, which no tool's name has. A regular expression is left whole. */

@@ -10,19 +10,20 @@ import {
 
 export const BROKE_OFF = "The reply above broke off, and was discarded.";
 
-/** The view of a session's record. It outlasts the session object, which is opened anew when the profile changes. */
+/** The view of a session's record, kept up to date. It outlasts a `Session`, which a change of profile can replace. */
 export class LiveHistory extends RecordView {
   onChange: (events: ViewEvent[]) => void = () => {};
   /**
-   * For each message that is streaming, the text that has come since `textFrom` last read it, up to the offset `from`.
+   * For each message that is streaming, the text that has arrived since `textFrom` last read it. `from` is the offset
+   * at which that text starts.
    */
   readonly #unread = new Map<string, { from: number; text: string }>();
-  /** Text that has yet to be applied. */
+  /** A delta that has yet to be applied. Further deltas to the same message are added to `append`. */
   #held: { event: TaskEvent; append: Extract<Patch, { op: "append" }> } | undefined;
 
   /** Opens the session, and rejects if that fails. */
   async follow(session: Session): Promise<void> {
-    await session.subscribe((event) => this.#take(event));
+    await session.subscribe((event) => this.#receive(event));
   }
 
   /** The size of what the model saw last: 0 before the first reply, and just after a compaction. */
@@ -33,7 +34,7 @@ export class LiveHistory extends RecordView {
     return (last?.type === "reply" && last.usage?.context_tokens) || 0;
   }
 
-  /** A message's text from `offset` on. Slicing a text that grows would copy all of it in every frame. */
+  /** A message's text from `offset` on. It avoids slicing the growing text, which would copy it all in each frame. */
   textFrom({ key, text, done }: ReplyItem | ThinkingItem, offset: number): string {
     const unread = this.#unread.get(key);
     if (!done) this.#unread.set(key, { from: text.length, text: "" });
@@ -41,31 +42,31 @@ export class LiveHistory extends RecordView {
   }
 
   /**
-   * Deltas that arrive together are applied as one, since reading an event costs far more than a token does. They are
-   * held only until the running code yields, and nothing overtakes them.
+   * Deltas that arrive together are merged, since applying an event costs far more than a token does. A delta is held
+   * only until the running code yields, or until any other event arrives, so the order is kept.
    */
-  #take(event: TaskEvent): void {
+  #receive(event: TaskEvent): void {
     const [patch, another] = event.type === "history_update" ? event.payload.patches : [];
     if (event.type !== "history_update" || patch?.op !== "append" || another) {
-      this.#release();
-      this.#hear(event);
+      this.#applyHeld();
+      this.#applyNow(event);
     } else if (patch.path === this.#held?.append.path) this.#held.append.value += patch.value;
     else {
-      this.#release();
+      this.#applyHeld();
       const append = { ...patch };
       this.#held = { event: { ...event, payload: { ...event.payload, patches: [append] } }, append };
-      queueMicrotask(() => this.#release());
+      queueMicrotask(() => this.#applyHeld());
     }
   }
 
-  #release(): void {
+  #applyHeld(): void {
     const event = this.#held?.event;
     this.#held = undefined;
-    if (event) this.#hear(event);
+    if (event) this.#applyNow(event);
   }
 
-  #hear(heard: TaskEvent): void {
-    const events = this.apply(heard);
+  #applyNow(taskEvent: TaskEvent): void {
+    const events = this.apply(taskEvent);
     for (const event of events) {
       const unread = this.#unread.get(event.item.key);
       if (unread && event.type === "message_delta") unread.text += event.delta;

@@ -1,16 +1,15 @@
-/** `vibe mcp add`, `list` and `remove`. They edit the home's config.toml in place, so that its comments stay. */
+/** `vibe mcp add`, `list` and `remove`. */
 import { join } from "node:path";
-import { isDeepStrictEqual } from "node:util";
 import { Command, InvalidArgumentError, Option } from "commander";
-import { parse, stringify } from "smol-toml";
 import { inert } from "../support/text.js";
-import { readText, vibeHome, writePrivately } from "./config/files.js";
+import { vibeHome } from "./config/files.js";
 import { mcpServers } from "./config/mcp-servers.js";
 import { LAYER, type McpServerConfig } from "./config/schema.js";
-import { checked, readToml } from "./config/toml-file.js";
+import { addServer, removeServer } from "./config/server-tables.js";
+import { checked } from "./config/toml-file.js";
 import { asToolName } from "./config/tool-names.js";
 import { collect } from "./flags.js";
-import { configError, usageError, type Warning } from "./problems.js";
+import { usageError, type Warning } from "./problems.js";
 import { loadProject } from "./project.js";
 
 type Pairs = Record<string, string>;
@@ -34,9 +33,6 @@ interface AddOptions {
 
 const WEB_ADDRESS = /^https?:\/\//i;
 const LOCAL_HOST = /^(localhost|127(\.\d+){3}|\[::1\])$/;
-const SERVER_HEADER = /^\s*\[\[\s*mcp_servers\s*\]\]/;
-/** Starts any table but one inside a server, such as `[mcp_servers.env]`. */
-const OTHER_HEADER = /^\s*\[(?!\s*mcp_servers\s*\.)\[?\s*[\w"'-][^,]*\]\s*(#.*)?$/;
 
 /** Resolves with the exit code. The flags of `add` are the original's. */
 export async function runMcp(argv: readonly string[]): Promise<number> {
@@ -74,6 +70,7 @@ function collectPair(pair: string, earlier: Pairs = {}): Pairs {
   return { ...earlier, [name]: value };
 }
 
+/** The table for the server that the arguments describe. Throws if they contradict each other, or it is not valid. */
 function serverOf(first: string, target: readonly string[], options: AddOptions): McpServerConfig {
   const isAddressFirst = WEB_ADDRESS.test(first);
   const words = [options.url, options.command, ...(isAddressFirst ? [first] : []), ...target, ...(options.arg ?? [])];
@@ -85,7 +82,7 @@ function serverOf(first: string, target: readonly string[], options: AddOptions)
 
   const { env, header, apiKeyEnv, apiKeyHeader, apiKeyFormat, scope, transport } = options;
   const hasKey = Boolean(header ?? apiKeyEnv);
-  const misplaced = Object.entries({
+  const conflict = Object.entries({
     "A command or its arguments cannot go with an address": isRemote && (args.length > 0 || transport === "stdio"),
     "--env is for a server that is a command": isRemote && env,
     "Headers, scopes and HTTP transports are for an address":
@@ -97,12 +94,12 @@ function serverOf(first: string, target: readonly string[], options: AddOptions)
     "Keys would cross the network unencrypted. Use https, or --allow-insecure-http":
       /^http:/i.test(place) && !LOCAL_HOST.test(new URL(place).hostname) && !options.allowInsecureHttp,
   }).find(([, applies]) => applies);
-  if (misplaced) throw usageError(`${misplaced[0]}.`);
+  if (conflict) throw usageError(`${conflict[0]}.`);
 
   const name = isAddressFirst ? (options.name ?? asToolName(new URL(first).hostname)) : first;
   const key = { headers: header, api_key_env: apiKeyEnv, api_key_header: apiKeyHeader, api_key_format: apiKeyFormat };
   const auth = hasKey ? { type: "static", ...key } : { type: "oauth", scopes: scope ?? [] };
-  // As a list, a program's path may have spaces.
+  // A command that is a string is split at its spaces when it is read. As a list, it is kept whole.
   const command = /[\s"']/.test(place) && args.length > 0 ? [place] : place;
   const server = {
     name,
@@ -120,31 +117,14 @@ function serverOf(first: string, target: readonly string[], options: AddOptions)
 }
 
 function add(server: McpServerConfig): void {
-  const { file, lines, names } = readHomeConfig();
-  if (names.some((name) => asToolName(name) === asToolName(server.name))) {
-    throw usageError(`There is already a server "${server.name}". Remove it first: vibe mcp remove ${server.name}`);
-  }
-  writePrivately(file, `${lines.join("\n").trimEnd()}\n\n${stringify({ mcp_servers: [server] })}`.trimStart());
+  const file = join(vibeHome(), "config.toml");
+  addServer(file, server);
   console.log(inert(`Added "${server.name}" to ${file}.`));
 }
 
 function remove(name: string): void {
-  const { file, lines, names } = readHomeConfig();
-  const index = names.indexOf(name);
-  if (index < 0) throw usageError(`${file} has no server "${name}". It has: ${names.join(", ") || "none"}.`);
-  const start = lines.flatMap((line, at) => (SERVER_HEADER.test(line) ? at : []))[index] ?? 0;
-  const next = lines.findIndex((line, at) => at > start && OTHER_HEADER.test(line));
-  // Comments just above the next table are about that one.
-  const end = 1 + lines.slice(0, next < 0 ? undefined : next).findLastIndex((line) => !/^\s*(#|$)/.test(line));
-  const text = lines.toSpliced(start, end - start + (lines[end] === "" ? 1 : 0)).join("\n");
-
-  // A line inside a long string can look like a header, so the result is checked against the parsed file.
-  const before = parse(lines.join("\n"));
-  const expected = { ...before, mcp_servers: (before.mcp_servers as unknown[]).toSpliced(index, 1) };
-  if (!isDeepStrictEqual({ mcp_servers: [], ...parsed(text) }, expected)) {
-    throw configError(`Cannot find the lines of "${name}" in ${file}. Remove them in an editor.`);
-  }
-  writePrivately(file, text);
+  const file = join(vibeHome(), "config.toml");
+  removeServer(file, name);
   console.log(inert(`Removed "${name}" from ${file}.`));
 }
 
@@ -156,26 +136,5 @@ async function list(): Promise<void> {
     const place =
       transport === "stdio" ? [command].flat()[0]?.split(" -")[0] : url.replace(/(?<=\/\/)[^/]*@|[?#].*/g, "");
     console.log(inert(`${name}  ${transport}  ${place}${disabled || enable_mcp === false ? "  (disabled)" : ""}`));
-  }
-}
-
-/** Servers that are written as `mcp_servers = [...]` come back as `[[mcp_servers]]` tables at the end. */
-function readHomeConfig(): { file: string; lines: string[]; names: string[] } {
-  const file = join(vibeHome(), "config.toml");
-  const names = readToml(file, LAYER)?.value.mcp_servers?.map(({ name }) => name) ?? [];
-  const lines = (readText(file) ?? "").split("\n");
-  const start = lines.findIndex((line) => /^\s*mcp_servers\s*=/.test(line));
-  if (start < 0) return { file, lines, names };
-  const statement = (end: number): ReturnType<typeof parsed> => parsed(lines.slice(start, end + 1).join("\n"));
-  const end = lines.findIndex((_, at) => at >= start && statement(at));
-  const tables = names.length > 0 ? ["", ...stringify(statement(end)).split("\n")] : [];
-  return { file, lines: [...lines.toSpliced(start, end + 1 - start), ...tables], names };
-}
-
-function parsed(text: string): Record<string, unknown> | undefined {
-  try {
-    return parse(text);
-  } catch {
-    return undefined;
   }
 }

@@ -21,7 +21,7 @@ export interface Project {
   readonly cwd: string;
   /** The workspace's other folders. */
   readonly addedFolders: readonly string[];
-  /** Those of them that configure the agent. */
+  /** The added folders that are trusted, and so may configure the agent. */
   readonly trustedAdditions: readonly string[];
   readonly home: string;
   /** The trusted `.vibe` folders and then the home: where agents, prompts and hooks are looked for. */
@@ -42,7 +42,7 @@ export interface Project {
   /** False if `session_logging` is off. Then nothing of a session is written to disk. */
   readonly keepsSessions: boolean;
   readonly sessionFolder: string;
-  /** For the user. Resuming a session may add one. */
+  /** What the user should be told. Resuming a session and building the agent can add more. */
   readonly warnings: Warning[];
 }
 
@@ -63,9 +63,9 @@ export async function loadProject(flags: SettledFlags): Promise<Project> {
   loadDotEnv(home, warnings);
 
   const trust = trustOf(cwd, home, flags.trustedFrom ?? (flags.trust ? cwd : undefined));
-  warnings.push(...trust.doubted.map(doubtAbout));
-  const undoubted = trust.folders.filter((folder) => !trust.doubted.includes(folder));
-  const projectFolders = dotFoldersIn(undoubted, home);
+  warnings.push(...trust.suspect.map(suspectFolderWarning));
+  const usable = trust.folders.filter((folder) => !trust.suspect.includes(folder));
+  const projectFolders = dotFoldersIn(usable, home);
   const configFolders = [...new Set([...projectFolders, ...dotFoldersIn(trustedAdditions, home), home])];
   const baseConfig = readConfig(home, projectFolders, warnings);
 
@@ -73,8 +73,8 @@ export async function loadProject(flags: SettledFlags): Promise<Project> {
   const agentFolders = [...agentPaths(baseConfig, cwd, trust), ...configFolders.map((each) => join(each, "agents"))];
   const profiles = loadProfiles(agentFolders, baseConfig, wanted, warnings);
   const profile = chooseProfile(profiles, wanted, flags.agent === undefined);
-  const guarded = flags.autoApprove === false ? { bypass_tool_permissions: false } : {};
-  const config = mergeLayers(baseConfig, guarded, profile.overrides, flagLayer(flags));
+  const withoutBypass = flags.autoApprove === false ? { bypass_tool_permissions: false } : {};
+  const config = mergeLayers(baseConfig, withoutBypass, profile.overrides, flagLayer(flags));
   if (config.bypass_tool_permissions && [baseConfig, config].some((layer) => layer.enable_auto_approve === false)) {
     throw configError("Auto-approval is turned off by enable_auto_approve in the configuration.");
   }
@@ -104,7 +104,10 @@ export async function loadProject(flags: SettledFlags): Promise<Project> {
   };
 }
 
-/** The profile to show. A flag or a setting that approves everything makes any profile but `plan` `auto-approve`. */
+/**
+ * The name of the profile to show. If a flag or a setting approves everything, every profile except `plan` is shown as
+ * `auto-approve`, since that is how it acts.
+ */
 export function profileInForce({ config, profile }: Project): string {
   if (profile.readsOnly) return profile.name;
   return config.bypass_tool_permissions && !profile.overrides.bypass_tool_permissions ? "auto-approve" : profile.name;
@@ -124,13 +127,14 @@ function dotFoldersIn(folders: readonly string[], home: string): string[] {
     .filter((each) => each !== realFolder(home));
 }
 
-function doubtAbout(folder: string): Warning {
+function suspectFolderWarning(folder: string): Warning {
   const problem = `${join(folder, ".vibe")} is ignored, since a command under --sandbox may have written it.`;
   return { message: `${problem} Check it, and list ${folder} in trusted_folders.toml.`, source: folder };
 }
 
 /**
- * A relative path leads into the working folder, so it is used only if that is trusted: a profile can start programs.
+ * The folders of `agent_paths`. A relative path leads into the working folder, so it is used only if that folder is
+ * trusted: a profile can start programs.
  */
 function agentPaths({ agent_paths = [] }: Config, cwd: string, trust: Trust): string[] {
   return agent_paths

@@ -29,16 +29,17 @@ export async function findSession(project: Project): Promise<StoredSession | und
   const { flags } = project;
   if (!flags.continue && typeof flags.resume !== "string") return undefined;
   const session = await sessionById(project, typeof flags.resume === "string" ? flags.resume : await latestId(project));
-  // With --base-url the name may be needed again, since no configuration holds it.
+  // A session that has just been imported has not run on any of our models yet, so `--model` may choose one. With
+  // `--base-url` the model's name may have to be given again, since no configuration holds it.
   const isNewImport = session.metadata.imported && !lastUsage(session);
-  if (flags.model && !flags.baseUrl && !isNewImport && pinnedModel(project, session))
+  if (flags.model && !flags.baseUrl && !isNewImport && lastModel(project, session))
     throw usageError("--model only applies to a new session");
   return session;
 }
 
 /**
- * Takes a session of the original `vibe` only if the folder has none of ours, so that a script does not continue one by
- * accident.
+ * The folder's latest session. The original's count only if the folder has none of ours, so that a script does not
+ * continue one of them by accident.
  */
 async function latestId(project: Project): Promise<string> {
   const [own] = await project.store.list({ metadata: { cwd: project.cwd }, limit: 1 });
@@ -47,7 +48,7 @@ async function latestId(project: Project): Promise<string> {
   return latest.id;
 }
 
-/** By its id, or the start of it, from any folder. If it is only the original `vibe`'s, it is imported. */
+/** Finds a session of any folder by its id, or the start of its id. One that only the original has is imported. */
 export async function sessionById(project: Project, id: string): Promise<StoredSession> {
   const { store } = project;
   const exact = await store.read(id);
@@ -75,19 +76,19 @@ function startingWith<Session extends { id: string }>(
 }
 
 /**
- * The model to run on. A resumed session keeps the one that it last used, unless a script names another. Only `--model`
- * can move a session to another provider.
+ * The model to run on. A resumed session keeps the model that it last used, unless a script names another of the same
+ * provider. If that model is no longer configured, the default takes its place, but only from the same provider.
  */
 export function modelOf(project: Project, session: StoredSession | undefined): ConfiguredModel {
   const { flags, model, warnings } = project;
   if (!session || flags.model) return model;
-  const pinned = pinnedModel(project, session);
-  if (pinned && isNamedForThisRun(project) && model.alias !== pinned.alias) {
-    if (model.provider === pinned.provider) return model;
+  const last = lastModel(project, session);
+  if (last && isNamedForThisRun(project) && model.alias !== last.alias) {
+    if (model.provider === last.provider) return model;
     const problem = `VIBE_ACTIVE_MODEL names ${model.alias}, which is another provider's than this session's.`;
-    warnings.push({ message: `${problem} Using ${pinned.alias}.` });
+    warnings.push({ message: `${problem} Using ${last.alias}.` });
   }
-  if (pinned) return pinned;
+  if (last) return last;
   const { provider, model: alias } = session.metadata;
   const used = lastUsage(session);
   const problem = `The session's model, ${used?.model ?? alias}, is not configured.`;
@@ -109,17 +110,18 @@ function isNamedForThisRun({ flags, model }: Project): boolean {
 }
 
 /** The configured model that the session last used, if there still is one. */
-function pinnedModel(project: Project, session: StoredSession): ConfiguredModel | undefined {
+function lastModel(project: Project, session: StoredSession): ConfiguredModel | undefined {
   const { provider, model: alias } = session.metadata;
-  // A local server may go by the name of one of Mistral's models.
+  // A local server's model may have the name of one of Mistral's, and must not be taken for it.
   if (provider === BASE_URL_PROVIDER && !project.flags.baseUrl) return undefined;
   const used = lastUsage(session);
   if (!used) {
-    // An alias that has left the configuration would be taken for an id of Mistral's.
+    // `findModel` would take an alias that is no longer configured for an id of Mistral's, so the provider is checked.
     const found = findModel(project, String(alias));
     return !provider || project.flags.baseUrl || found?.provider === provider ? found : undefined;
   }
-  // Several providers may serve one name. The session's first model comes first, since it has its own settings.
+  // Several providers may serve a model of that name. The alias that the session began with is tried first, since it
+  // has its own settings.
   const namesakes = Object.entries(project.config.models ?? {}).filter(([, { name }]) => name === used.model);
   for (const name of [String(alias), used.model, ...namesakes.map(([each]) => each)]) {
     const found = findModel(project, name);

@@ -12,7 +12,7 @@ export interface SettledFlags extends Flags {
   trustedFrom?: string | undefined;
   /** Like `addDir`, but nothing in them configures the agent. */
   untrustedDirs?: string[] | undefined;
-  /** An editor's, which join the configured ones. */
+  /** The MCP servers that an editor supplies. They join the configured ones. */
   servers?: McpServers | undefined;
 }
 
@@ -26,7 +26,8 @@ export async function enterWorkspace(flags: Flags, prompt = flags.initialPrompt)
   const home = vibeHome();
   const folders = enterWorktree(workdir, home, worktree, prompt);
   // A worktree holds the same files as its repository, so it is trusted just as far.
-  const trustedFrom = folders.slice(0, trustOf(workdir, home, flags.trust ? workdir : undefined).folders.length).at(-1);
+  const trustedLevels = trustOf(workdir, home, flags.trust ? workdir : undefined).folders.length;
+  const trustedFrom = folders.slice(0, trustedLevels).at(-1);
   return { ...settled, workdir: folders[0], worktree: undefined, trustedFrom };
 }
 

@@ -11,7 +11,7 @@ import {
   parseSettings,
   unsafeFetchSetting,
 } from "../workspace/git-settings.js";
-import { exists, hashOfFolder, lineage, realFolder } from "./config/files.js";
+import { exists, hashOfFolder, pathAndParents, realFolder } from "./config/files.js";
 import { report, usageError } from "./problems.js";
 
 const MOST_WORDS_IN_A_NAME = 5;
@@ -39,18 +39,18 @@ export function enterWorktree(cwd: string, home: string, wanted: string | true, 
     throw usageError(`${folder} exists, but is not a worktree on branch ${branch}. Choose another name.`);
   }
   const root = realFolder(folder) ?? folder;
-  return lineage(realFolder(join(root, subfolder)) ?? root).filter((each) => each.startsWith(root));
+  return pathAndParents(realFolder(join(root, subfolder)) ?? root).filter((each) => each.startsWith(root));
 }
 
 /** Runs none of the repository's hooks or filters: nobody has been asked about them, and they would run on the host. */
 function createWorktree(cwd: string, folder: string, target: readonly string[]): void {
-  const must = (...command: Parameters<typeof git>): string => {
+  const gitOrThrow = (...command: Parameters<typeof git>): string => {
     const { ok, output } = git(...command);
     if (!ok) throw usageError(`Cannot create the worktree: ${output}`);
     return output;
   };
   const settingsIn = (place: string): GitSetting[] => {
-    const settings = parseSettings(must(place, LIST_SETTINGS));
+    const settings = parseSettings(gitOrThrow(place, LIST_SETTINGS));
     const unsafe = unsafeFetchSetting(settings);
     if (!unsafe) return settings;
     throw usageError(
@@ -60,13 +60,14 @@ function createWorktree(cwd: string, folder: string, target: readonly string[]):
   const programsIn = (place: string): string[] =>
     settingsIn(place).flatMap((setting) => (setting.isFolders && namesProgram(setting) ? [setting.key] : []));
 
-  const hasHook = exists(resolve(cwd, must(cwd, ["rev-parse", "--git-path", "hooks/post-checkout"])));
-  must(cwd, ["worktree", "add", "--no-checkout", ...target], programsIn(cwd));
+  const hasHook = exists(resolve(cwd, gitOrThrow(cwd, ["rev-parse", "--git-path", "hooks/post-checkout"])));
+  gitOrThrow(cwd, ["worktree", "add", "--no-checkout", ...target], programsIn(cwd));
   // Read again, since an include can depend on the branch or the folder.
   const programs = programsIn(folder);
   const filters = programs.filter((key) => key.startsWith("filter."));
-  const demands = filters.map((key) => key.replace(/\w+$/, "required"));
-  must(folder, ["reset", "--hard", "--quiet", "--no-recurse-submodules"], [...programs, ...demands]);
+  // Git refuses to go on without a filter that is marked as required.
+  const requiredFlags = filters.map((key) => key.replace(/\w+$/, "required"));
+  gitOrThrow(folder, ["reset", "--hard", "--quiet", "--no-recurse-submodules"], [...programs, ...requiredFlags]);
   const skipped = [...(hasHook ? ["the post-checkout hook"] : []), ...filters];
   if (skipped.length > 0) report("Warning", `The worktree was checked out without ${skipped.join(", ")}.`);
 }
@@ -83,7 +84,7 @@ function freeName(prompt: string, isTaken: (name: string) => boolean): string {
 function git(cwd: string, args: readonly string[], blanked: readonly string[] = []): { ok: boolean; output: string } {
   // Unlike -c, --config-env takes a key that has an equals sign in it.
   const overrides = ["core.fsmonitor", ...blanked].map((key) => `--config-env=${key}=VIBE_BLANK`);
-  // `rev-parse` runs no hook, and is asked where they are.
+  // `rev-parse` runs no hook. It is asked where the hooks are, so it must see the real setting.
   if (args[0] !== "rev-parse") overrides.push("-c", `core.hooksPath=${devNull}`);
   const env = { ...process.env, VIBE_BLANK: "" };
   const { status, stdout, stderr } = spawnSync("git", [...overrides, ...args], { cwd, env, encoding: "utf8" });

@@ -1,4 +1,4 @@
-/** Turns a conversation and options into a command that both implementations accept. */
+/** Turns a conversation and options into a command line that both our `vibe` and Mistral's original accept. */
 
 import { accessSync, constants, statSync } from "node:fs";
 import { homedir } from "node:os";
@@ -10,11 +10,9 @@ import type { ChatMessage, VibeCliCommand, VibeCliOptions } from "./options.js";
 export function commandFor(messages: readonly ChatMessage[], options: VibeCliOptions): VibeCliCommand {
   const { cliTools, stateful, systemPromptMode = "prepend" } = options;
   const inherited = { ...process.env, ...options.env };
-  const latest = messages.findLastIndex(({ metadata }) => metadata?.sessionId);
-  const sessionId = options.sessionId || (stateful ? messages[latest]?.metadata?.sessionId : undefined);
-  const lastKnown = latest < 0 ? messages.findLastIndex(({ role }) => role === "assistant") : latest;
-  const prompt =
-    stateful && sessionId ? promptOf(messages.slice(lastKnown + 1), "ignore") : promptOf(messages, systemPromptMode);
+  const latestReply = messages.findLast(({ metadata }) => metadata?.sessionId);
+  const sessionId = options.sessionId || (stateful ? latestReply?.metadata?.sessionId : undefined);
+  const prompt = stateful && sessionId ? promptOf(unsent(messages), "ignore") : promptOf(messages, systemPromptMode);
   // Vibe loads the hooks of a folder that it trusts even with every tool off, so a chat runs outside any project.
   const cwd = cliTools ? resolve(options.cwd ?? ".") : parse(process.cwd()).root;
   return {
@@ -24,6 +22,13 @@ export function commandFor(messages: readonly ChatMessage[], options: VibeCliOpt
     cwd,
     env: variablesFor(options, cwd, inherited.VIBE_HOME),
   };
+}
+
+/** The messages that a resumed session has not seen: those after its latest reply, or else after any reply. */
+function unsent(messages: readonly ChatMessage[]): readonly ChatMessage[] {
+  const fromSession = messages.findLastIndex(({ metadata }) => metadata?.sessionId);
+  const lastSeen = fromSession < 0 ? messages.findLastIndex(({ role }) => role === "assistant") : fromSession;
+  return messages.slice(lastSeen + 1);
 }
 
 function argumentsFor({ cliTools, trust, maxTurns, maxBudgetUsd }: VibeCliOptions, sessionId?: string): string[] {
@@ -40,7 +45,7 @@ function argumentsFor({ cliTools, trust, maxTurns, maxBudgetUsd }: VibeCliOption
 function variablesFor(options: VibeCliOptions, cwd: string, home: string | undefined): Record<string, string> {
   const { model, cliTools, stream, maxBudgetUsd } = options;
   const env: Record<string, string> = { VIBE_CWD: cwd };
-  // The command runs in another folder, where a relative home would be another one.
+  // The command runs in another folder, from which a relative path would lead somewhere else.
   if (home && !home.startsWith("~") && resolve(home) !== home) env.VIBE_HOME = resolve(home);
   if (!cliTools) env.VIBE_ENABLE_MCP = "false";
   // A variable and not a flag, since the original would refuse the flag but ignores the variable.

@@ -7,7 +7,7 @@ type Details = { exitCode?: number | null; stderr?: string; sessionId?: string |
  *
  * Its `code` is one of:
  * - `step_limit`, `cost_limit`, `output_truncated`: `maxTurns`, `maxBudgetUsd` or the model's output limit stopped it.
- * - `time_limit`, `canceled`: `timeout` or `signal` did. The command and every process that it started are ended.
+ * - `time_limit`, `canceled`: `timeout` or `signal` stopped it. The command and all that it started are ended.
  * - `no_progress`: the model kept repeating calls and getting the same results.
  * - `not_found`: no such command or session. `session_locked`: another process has the session open.
  * - `missing_api_key`, `authentication`, `invalid_config`: Vibe's set-up is at fault.
@@ -19,7 +19,7 @@ export class VibeCliError extends VibeError {
   /** Null if the command did not exit by itself. */
   readonly exitCode: number | null;
   readonly stderr: string;
-  /** The session that it left behind, which can be resumed. */
+  /** The session that the run left behind, which can be resumed. */
   readonly sessionId: string | undefined;
 
   constructor(code: ErrorCode, message: string, { exitCode = null, stderr = "", sessionId }: Details = {}) {
@@ -30,6 +30,7 @@ export class VibeCliError extends VibeError {
   }
 }
 
+/** What the command prints to standard error for each cause. The first pattern that matches decides. */
 const CAUSES: [RegExp, ErrorCode][] = [
   [/^Stopped: turn_limit/m, "step_limit"],
   [/^Stopped: no_progress/m, "no_progress"],

@@ -6,20 +6,20 @@ import { checkOptions, type Rules } from "../support/options.js";
 export interface ChatMessage {
   role: "system" | "user" | "assistant";
   content: string;
-  /** On a reply. `stateful` finds its session here. */
+  /** Set on a reply. With `stateful`, its `sessionId` says which session to resume. */
   metadata?: Partial<ReplyMetadata> | undefined;
 }
 
 /** What the command reported about a reply. */
 export interface ReplyMetadata {
   sessionId: string;
-  /** Mistral's original does not report it: then it is the `model` option, or null. */
+  /** The model that answered. Mistral's original does not report it, so there it is the `model` option, or null. */
   model: string | null;
-  /** Of this call alone. Null with Mistral's original, like `costUsd`. */
+  /** The tokens of this call alone, not of the whole session. Null with Mistral's original. */
   usage: { inputTokens: number; outputTokens: number; cachedInputTokens: number; totalTokens: number } | null;
-  /** Also null if the model's price is unknown. */
+  /** The cost of this call. Null with Mistral's original, or if the model's price is unknown. */
   costUsd: number | null;
-  /** The tool calls of this call, refused ones included. */
+  /** How many tool calls the model made for this reply, refused ones included. */
   toolCalls: number;
   /** Whether the text reached `stream` piece by piece. */
   streamed: boolean;
@@ -44,15 +44,18 @@ export interface VibeCliOptions {
   model?: string | undefined;
   /** Whether system messages go before the conversation in the prompt, or are dropped. Default: `prepend`. */
   systemPromptMode?: "prepend" | "ignore" | undefined;
-  /** Hands over to Vibe's own configuration, which may run commands and edit files in `cwd`. By default no tool runs. */
+  /**
+   * Lets Vibe use the tools that it is configured with, which may run commands and edit files in `cwd`. By default no
+   * tool runs.
+   */
   cliTools?: boolean | undefined;
   /** With `cliTools`, uses the folder's configuration, hooks and servers even if Vibe does not list it as trusted. */
   trust?: boolean | undefined;
-  /** The most model calls. */
+  /** Stops after this many model calls. */
   maxTurns?: number | undefined;
   /**
-   * Stops at this cost. A `model` counts at Mistral's list price. If that is unknown, this package's command refuses to
-   * start, and the original never stops.
+   * Stops at this cost. If you give a `model`, it is priced at Mistral's list price. If that price is unknown, this
+   * package's command refuses to start, and the original never stops.
    */
   maxBudgetUsd?: number | undefined;
   /** Resumes the session of the latest reply, and sends only what is new. */

@@ -19,6 +19,7 @@ export class RunReader {
   #answer: Line | undefined;
   #toolCalls = 0;
   #streamed = false;
+  /** What goes before the next streamed text: a blank line, once a message has ended. */
   #separator = "";
 
   constructor(options: VibeCliOptions) {
@@ -37,7 +38,7 @@ export class RunReader {
     } else if (line.type === "discard") this.#options.onDiscard?.(line.text ?? "");
     else if (line.type === "effect") {
       this.#toolCalls++;
-      // What came before a call was not the answer.
+      // Text that came before a tool call was not the final answer.
       this.#answer = undefined;
     } else if (line.type === "message" && line.role === "assistant") {
       // A discarded reply is paid for too.

@@ -33,7 +33,7 @@ export function commandHooks(
   notify: (message: string) => void,
 ): { hooks: Hooks; capability: Capability } {
   const hosts = new Map<string, HookHost>();
-  /** When each call passed its `pre_tool` hooks. */
+  /** When each call passed its `pre_tool` hooks, for the `duration_ms` that `post_tool` hooks read. */
   const startedAt = new Map<string, number>();
   const capability: Capability = {
     async open(context) {
@@ -48,7 +48,10 @@ export function commandHooks(
       (hook) => hook.type === type && (!tool || matcher([hook.match || "*"])(...guardedNamesOf(tool, sources))),
     );
 
-  /** A hook that fails gives a warning. A strict one also denies the call, so that a broken guard lets nothing through. */
+  /**
+   * Runs a hook. If the hook fails, the user is warned. If it is strict, the call is also denied, so that a broken
+   * guard lets nothing through.
+   */
   async function ask(hook: HookConfig, fields: object, context: SessionContext): Promise<HookResponse> {
     const { sessionId, signal } = context;
     const transcript_path = join(sessionFolder, `${sessionId}.jsonl`);
@@ -65,7 +68,8 @@ export function commandHooks(
       const denies = strict && type !== "post_agent";
       notify(denies && !hook.strict ? `${reason}\nThe call is denied. With strict = false it would run.` : reason);
       if (!denies) return {};
-      // After a tool, the hook's own output may quote the result that it was meant to hold back.
+      // A failed `post_tool` hook's output may quote the result that it was meant to withhold, so the model is not told
+      // it.
       return { decision: "deny", reason: type === "pre_tool" ? reason : `The hook "${hook.name}" withheld this.` };
     }
   }
@@ -94,6 +98,7 @@ export function commandHooks(
       const result = { ...resultFields(call.output), duration_ms: Date.now() - (startedAt.get(call.id) ?? Date.now()) };
       startedAt.delete(call.id);
       let text = result.tool_output_text;
+      // The rest of the result, such as its images, stays unless a hook denies.
       let kept = call.output.status === "completed" ? call.output : undefined;
       for (const hook of select("post_tool", call.name)) {
         const response = await ask(hook, { ...describe(call), ...result, tool_output_text: text }, context);
@@ -185,7 +190,8 @@ function toHookInput({ name, arguments: args }: HookedCall): JsonObject {
     return { file_path: path, ...rest };
   }
   if (name !== "search_replace") return args;
-  // The original has one change a call. Several are joined, so that a guard still reads all of the text.
+  // The original's tool makes one change in each call. Ours can make several, which are joined, so that a guard still
+  // reads all of the text.
   const changes = args.content as JsonObject[];
   const joined = (key: string): string => changes.map((change) => change[key]).join("\n");
   const replace_all = changes.some((change) => change.replace_all);

@@ -24,11 +24,11 @@ import { controllingPaths, sandboxOf } from "./sandbox.js";
 import { subagentsOf } from "./subagents.js";
 import {
   deferRareHelpers,
-  filterOf,
   hasTools,
   ownTools,
   sourcesOf,
   subagentProfiles,
+  toolFilterOf,
   type UserReach,
 } from "./tools.js";
 
@@ -100,7 +100,7 @@ export function settingsOf({ project, model }: Selection, { userAnswers = "anyth
     model: model.model,
     instructions: instructionsFor(project, hasTools(project)),
     tools: hasTools(project) ? ownTools(project, model, userAnswers) : [],
-    toolFilter: filterOf(config, sources),
+    toolFilter: toolFilterOf(config, sources),
     permissions: [
       ...(profile.readsOnly ? [denyChanges(sources.subagents)] : []),
       ...permissionRules(config, {
@@ -116,7 +116,7 @@ export function settingsOf({ project, model }: Selection, { userAnswers = "anyth
   } satisfies SessionSettings;
 }
 
-/** Whether the two projects' agents differ in nothing but their `settingsOf`. */
+/** Whether the two projects' agents differ only in `settingsOf`, so that an open session can switch between them. */
 export function differOnlyInSettings(first: Project, second: Project): boolean {
   const restOf = (project: Project): string => {
     const { mcps, hooks, trust } = project;
@@ -126,11 +126,9 @@ export function differOnlyInSettings(first: Project, second: Project): boolean {
   return restOf(first) === restOf(second);
 }
 
-/**
- * If the `skill` tool is disabled there are none, so that the system prompt does not list skills that cannot be loaded.
- */
+/** None if the `skill` tool is disabled, so that the system prompt lists no skill that cannot be loaded. */
 function offeredSkills(project: Project): readonly SkillDefinition[] {
-  return filterOf(project.config, sourcesOf(project))("skill") ? project.skills : [];
+  return toolFilterOf(project.config, sourcesOf(project))("skill") ? project.skills : [];
 }
 
 function guardPatterns({ config, hooks }: Project): string[] {
@@ -138,13 +136,8 @@ function guardPatterns({ config, hooks }: Project): string[] {
 }
 
 /** What `/rewind` and `/diff` read. A user who keeps no sessions gets no copies of their files either. */
-export function checkpointsOf({
-  cwd,
-  addedFolders,
-  home,
-  sessionFolder,
-  keepsSessions,
-}: Project): Checkpoints | undefined {
+export function checkpointsOf(project: Project): Checkpoints | undefined {
+  const { cwd, addedFolders, home, sessionFolder, keepsSessions } = project;
   if (!keepsSessions) return undefined;
   const folder = join(sessionFolder, "..", "checkpoints");
   return checkpoints({ root: cwd, extraRoots: addedFolders, folder, exclude: [home, sessionFolder] });

@@ -32,7 +32,7 @@ export function instructionsFor(project: Project, hasTools: boolean): string {
     .join("\n\n");
 }
 
-/** `prompts/<id>.md` of the project or the home. Undefined for the built-in one. */
+/** The text of `prompts/<id>.md` in the project or the home. Undefined if the built-in prompt is to be used. */
 export function promptNamed({ configFolders }: Project, id: string | undefined, builtIn: string): string | undefined {
   const name = id || builtIn;
   for (const folder of configFolders) {
@@ -56,7 +56,7 @@ function guidanceIn(folder: string, { home, trust }: Project): string | undefine
   const file = GUIDANCE_FILES.map((name) => join(folder, name)).find((each) => realFile(each));
   const target = file && realFile(file);
   if (!file || !target) return undefined;
-  // A link that a sandboxed command left must not send a key file to the model.
+  // A sandboxed command could replace AGENTS.md with a link to a key file, which must not be sent to the model.
   const isOwn = folder === home || [folder, ...trust.folders].some((each) => contains(each, target));
   if (isOwn || /\.md$/i.test(target)) return guidance(file, readText(file));
   throw configError(`${file} links to ${target}, which is neither in the project nor Markdown. Remove the link.`);

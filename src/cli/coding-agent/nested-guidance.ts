@@ -1,6 +1,6 @@
 import { dirname, join } from "node:path";
 import { type HistoryEntry, type Hooks, isNote, type JsonObject, toolCallsIn, type Workspace } from "../../index.js";
-import { contains, decodeText, GUIDANCE_FILES, lineage, realFolder, resolvePath } from "../config/files.js";
+import { contains, decodeText, GUIDANCE_FILES, pathAndParents, realFolder, resolvePath } from "../config/files.js";
 import { isDistrusted } from "../config/trust.js";
 import type { Project } from "../project.js";
 import { guidance } from "./instructions.js";
@@ -14,7 +14,7 @@ export function nestedGuidance({ cwd, home }: Project): Hooks {
       if (name !== "read_file" || output.status !== "completed" || output.images || !workspace) return undefined;
       const folder = realFolder(dirname(resolvePath(`${args.path}`, cwd))) ?? cwd;
       const instructions: string[] = [];
-      for (const each of lineage(folder).filter((each) => each !== cwd && contains(cwd, each))) {
+      for (const each of pathAndParents(folder).filter((each) => each !== cwd && contains(cwd, each))) {
         const text = await nestedGuidanceIn(each, workspace);
         const calls = deliveredBy.get(each) ?? new Set();
         if (!text || seesAnyOf(calls, history) || isDistrusted(each, cwd, home)) continue;
@@ -36,7 +36,7 @@ function seesAnyOf(calls: ReadonlySet<string>, history: readonly HistoryEntry[])
   return toolCallsIn(history, summaries.at(-1)?.keep_from).some(({ call }) => calls.has(call.payload.id));
 }
 
-/** Read through the workspace, so that it reaches nothing that the agent's tools cannot. */
+/** Reads through the workspace, so that it can reach nothing that the agent's tools cannot. */
 async function nestedGuidanceIn(folder: string, { root, files }: Workspace): Promise<string | undefined> {
   for (const file of GUIDANCE_FILES.map((name) => join(folder, name))) {
     if ((await files.stat(file))?.kind !== "file") continue;

@@ -8,11 +8,11 @@ import { asToolName } from "../config/tool-names.js";
 import type { Selection } from "../project.js";
 import { instructionsFor } from "./instructions.js";
 import { refuseMisspeltGuards } from "./misspelt-guards.js";
-import { filterOf, sourcesOf, subagentProfiles } from "./tools.js";
+import { sourcesOf, subagentProfiles, toolFilterOf } from "./tools.js";
 
 const NO_SOURCES = { servers: [], subagents: [] };
 
-/** A profile that cannot be set up, say for a missing prompt, is left out with a warning: the task may never need it. */
+/** A subagent that cannot be set up is left out with a warning, and is no error, since the task may never need it. */
 export function subagentsOf(parentNow: () => Selection, sandbox: Sandbox): Agent[] {
   const { project } = parentNow();
   return subagentProfiles(project).flatMap((profile) => {
@@ -32,8 +32,8 @@ function subagentOf(profile: Profile, parentNow: () => Selection, sandbox: Sandb
   const { baseUrl, apiKeyEnv } = parent.flags;
   const config = mergeLayers(parent.baseConfig, overrides);
   const project = { ...parent, config, profile, flags: { baseUrl, apiKeyEnv } };
-  const offers = filterOf(overrides, NO_SOURCES);
-  const parentOffers = (tool: string): boolean => filterOf(parentNow().project.config, sourcesOf(parent))(tool);
+  const offers = toolFilterOf(overrides, NO_SOURCES);
+  const parentOffers = (tool: string): boolean => toolFilterOf(parentNow().project.config, sourcesOf(parent))(tool);
   return new Agent({
     name: asToolName(profile.name),
     description,
@@ -49,7 +49,7 @@ function subagentOf(profile: Profile, parentNow: () => Selection, sandbox: Sandb
   });
 }
 
-/** Whichever model `current` gives at the time. */
+/** A model that passes everything on to whichever model `current` gives at the time. */
 function following(current: () => Model): Model {
   return {
     get id() {

@@ -1,12 +1,13 @@
 /** Which tools a project's agent has. */
 import { askUserQuestion, type Capability, type Offer, type Tool, todo, webFetch, webSearch } from "../../index.js";
 import type { ConfiguredModel } from "../config/models.js";
+import { matcher } from "../config/patterns.js";
 import type { Profile } from "../config/profiles.js";
 import type { Config } from "../config/schema.js";
-import { asToolName, type ToolSources, toolFilter } from "../config/tool-names.js";
+import { asToolName, guardedNamesOf, namesOf, type ToolSources } from "../config/tool-names.js";
 import type { Project } from "../project.js";
 
-/** What can be put to the user. */
+/** What the user can be asked. */
 export type UserReach = "nothing" | "approvals" | "anything";
 
 const EVERY_TOOL = ["*", "re:.*"];
@@ -25,19 +26,21 @@ export function sourcesOf(project: Project): ToolSources {
   return { servers: Object.keys(project.mcps), subagents };
 }
 
-export function filterOf(config: Config, sources: ToolSources): (tool: string) => boolean {
+export function toolFilterOf(config: Config, sources: ToolSources): (tool: string) => boolean {
   const { enabled_tools = [], disabled_tools = [], enable_background_processes = true } = config;
-  return toolFilter(enabled_tools, [...disabled_tools, ...(enable_background_processes ? [] : ["process_*"])], sources);
+  const isEnabled = matcher(enabled_tools.length > 0 ? enabled_tools : ["*"]);
+  const isDisabled = matcher(enable_background_processes ? disabled_tools : [...disabled_tools, "process_*"]);
+  return (tool) => isEnabled(...namesOf(tool, sources)) && !isDisabled(...guardedNamesOf(tool, sources));
 }
 
-/** Those that come from no sandbox, server, skill or subagent. */
+/** The tools that do not come from the sandbox, an MCP server, a skill or a subagent. */
 export function ownTools(project: Project, model: ConfiguredModel, userAnswers: UserReach): Tool[] {
   const questions = userAnswers === "anything" ? [askUserQuestion()] : [];
   const rare = [todo(), ...webTools(project, model, userAnswers === "nothing")];
   return [...rare.map((tool) => ({ ...tool, deferred: true })), ...questions];
 }
 
-/** They run outside the sandbox, so `--sandbox` leaves them out. Search is a service of the model's provider. */
+/** The web tools run outside the sandbox, so `--sandbox` leaves them out. Only Mistral's API offers a search. */
 function webTools({ flags, config }: Project, { mistralApi }: ConfiguredModel, unattended: boolean): Tool[] {
   const tools = flags.sandbox ? [] : [webFetch(), ...(mistralApi ? [webSearch(mistralApi)] : [])];
   // With nobody to ask and no rule to allow them, every call would be denied.
@@ -45,8 +48,9 @@ function webTools({ flags, config }: Project, { mistralApi }: ConfiguredModel, u
 }
 
 /**
- * Leaves `glob` and `explore` to tool search while there is a shell, which finds files too. Most tasks need neither, and
- * their declarations would go out with every step. A search tool costs as much, so none is added just for them.
+ * Leaves `glob` and `explore` to tool search while there is a shell, which can find files too. Most tasks need neither,
+ * and their declarations would be sent with every step. Declaring the search tool costs as many tokens, so this is done
+ * only if other deferred tools already need it.
  */
 export const deferRareHelpers: Capability = {
   open() {
@@ -55,10 +59,11 @@ export const deferRareHelpers: Capability = {
     return {
       arrange(offer) {
         const { callable, shown } = offer;
+        // The same arrays are returned while the offer is the same, so that the declarations are not built again.
         if (callable !== given?.callable || shown !== given.shown) {
-          const pays = shown.some(({ name }) => name === "bash") && shown.some(({ deferred }) => deferred);
+          const isWorthIt = shown.some(({ name }) => name === "bash") && shown.some(({ deferred }) => deferred);
           const defer = (tool: Tool): Tool =>
-            pays && RARE_HELPERS.includes(tool.name) ? { ...tool, deferred: true } : tool;
+            isWorthIt && RARE_HELPERS.includes(tool.name) ? { ...tool, deferred: true } : tool;
           tools = { callable: callable.map(defer), shown: shown.map(defer) };
         }
         given = offer;

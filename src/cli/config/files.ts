@@ -9,7 +9,7 @@ const fs = process.getBuiltinModule("node:fs");
 
 /** The folders in which a project keeps its configuration. */
 export const CONFIG_FOLDERS = [".vibe", ".agents"];
-/** The files that hold a folder's instructions. Only the first one that it has is read. */
+/** The files that can hold a folder's instructions. Only the first of them that exists is read. */
 export const GUIDANCE_FILES = ["AGENTS.md", "CLAUDE.md"];
 /** The prefix of the empty folder that a sandboxed run keeps inside a configuration folder. See `holdConfigFolders`. */
 export const HOLD_PREFIX = ".held-";
@@ -24,7 +24,7 @@ export function ownFolder(home: string): string {
   return join(home, "vibe-sdk");
 }
 
-/** Stands for a folder in the name of a file that the home keeps about it. */
+/** A file name for data that the home keeps about `folder`. */
 export function hashOfFolder(folder: string): string {
   return process.getBuiltinModule("node:crypto").hash("sha256", folder);
 }
@@ -44,14 +44,14 @@ export function realFile(path: string): string | undefined {
   return fs.existsSync(path) && fs.statSync(path).isFile() ? fs.realpathSync.native(path) : undefined;
 }
 
-/** Whether it is a folder that is empty, apart from what sandboxed runs keep in it. */
-export function isVacant(path: string): boolean {
+/** Whether `path` is a folder with nothing in it, apart from what sandboxed runs put there. */
+export function isEmptyFolder(path: string): boolean {
   return realFolder(path) !== undefined && namesIn(path).every((name) => name.startsWith(HOLD_PREFIX));
 }
 
 /** Whether `path` is `folder` or lies beneath it. */
 export function contains(folder: string, path: string): boolean {
-  return lineage(path).includes(folder);
+  return pathAndParents(path).includes(folder);
 }
 
 export function exists(path: string): boolean {
@@ -62,15 +62,16 @@ export function namesIn(folder: string): string[] {
   return realFolder(folder) ? fs.readdirSync(folder).sort() : [];
 }
 
-/** `folder`, then each folder above it. */
-export function lineage(folder: string): string[] {
-  const parent = dirname(folder);
-  return parent === folder ? [folder] : [folder, ...lineage(parent)];
+/** `path`, and then each folder above it. */
+export function pathAndParents(path: string): string[] {
+  const parent = dirname(path);
+  return parent === path ? [path] : [path, ...pathAndParents(parent)];
 }
 
 /**
- * Reads UTF-8, or UTF-16 with a byte order mark as PowerShell saves it, and ends lines in LF. A line in another
- * encoding goes to `guess`. Without that it is refused, since a wrong guess could change what a setting means.
+ * Reads UTF-8, or UTF-16 with a byte order mark as PowerShell saves it, and turns every line ending into LF. A line in
+ * another encoding is passed to `guess`. If that gives nothing, the text is refused, since a wrong guess could change
+ * what a setting means.
  */
 export function decodeText(bytes: Buffer, source: string, guess?: (line: Buffer) => string | undefined): string {
   const { isUtf8 } = process.getBuiltinModule("node:buffer");

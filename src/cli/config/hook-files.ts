@@ -44,7 +44,10 @@ const TYPES = ["pre_tool", "post_tool", "post_agent"];
 
 export type HookConfig = v.InferOutput<typeof HOOK>;
 
-/** The first folder that has a name wins. A broken file is an error, since a hook may be a guard. */
+/**
+ * Of hooks with the same name, the earliest folder's is used. A broken file is an error, since a hook may be a guard
+ * that must not be skipped.
+ */
 export function loadHooks(folders: readonly string[], warnings: Warning[]): HookConfig[] {
   const hooks = new Map<string, HookConfig>();
   for (const source of folders.map((folder) => join(folder, "hooks.toml"))) {

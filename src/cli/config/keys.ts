@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { VibeError } from "../../index.js";
 import type { Flags } from "../flags.js";
 import { usageError, type Warning } from "../problems.js";
+import { parseDotEnv } from "./dot-env.js";
 import { readText, realFolder, writePrivately } from "./files.js";
 import { keyNamesOf } from "./mcp-servers.js";
 import type { ConfiguredModel } from "./models.js";
@@ -11,11 +12,6 @@ import type { Config } from "./schema.js";
 /** Where the original's `--setup` puts a key. */
 const KEYRING_SERVICE = "ai.mistral.vibe";
 const KEYRING_TIMEOUT_MS = 10_000;
-
-/** One line of a `.env`, or several for a quoted value: a setting, or else anything. Shells' prefixes are allowed. */
-const DOT_ENV_ENTRY =
-  /^[^\S\n]*(?:export[^\S\n]+|set[^\S\n]+|\$env:)?'?(?<name>[\w.-]+)'?(?:[^\S\n]*=|:(?= ))(?:[^\S\n]*(?<quoted>"(?:\\"|[^"])*"|'(?:\\'|[^'])*'|`[^`]*`|[“‘].*[”’])[^\S\n]*(?:#.*)?|(?![^\S\n]*["'])(?<bare>.*))$|^.+$/gim;
-const ESCAPES: Record<string, string> = { n: "\n", r: "\r", t: "\t" };
 
 /**
  * A key is taken from the environment, else from the home's `.env`, else from the system keyring, where `--setup` of
@@ -29,37 +25,16 @@ const ESCAPES: Record<string, string> = { n: "\n", r: "\r", t: "\t" };
  */
 export function loadDotEnv(home: string, warnings: Warning[]): void {
   const source = join(home, ".env");
-  // Python's virtual environments are often given this name.
+  // `.env` may be a folder, since Python's virtual environments are often given this name.
   const text = realFolder(source) ? "" : (readText(source) ?? "");
-  const variables = new Map<string, string>();
-  let strayAt: number | undefined;
-  for (const { 0: entry, groups = {}, index } of text.matchAll(DOT_ENV_ENTRY)) {
-    const { name, quoted, bare = "" } = groups;
-    if (!name) {
-      if (!/^\s*(#|$)/.test(entry)) strayAt ??= index;
-      continue;
-    }
-    const value = (quoted ? unquoted(quoted) : bare.replace(/\s#.*/, "").trim()).replace(
-      /\$\{(\w+)(?::-([^}]*))?\}/g,
-      (_, other, fallback = "") => variables.get(other) ?? process.env[other] ?? fallback,
-    );
-    variables.set(name, value);
-  }
+  const { variables, badLine } = parseDotEnv(text);
   for (const [name, value] of variables) process.env[name] ||= value;
-  if (strayAt === undefined) return;
-  const line = text.slice(0, strayAt).split("\n").length;
-  warnings.push({
-    message: `${source}:${line}: This line is ignored. Write NAME=value, and close any quotes.`,
-    source,
-  });
+  if (badLine === undefined) return;
+  const problem = "This line is ignored. Write NAME=value, and close any quotes.";
+  warnings.push({ message: `${source}:${badLine}: ${problem}`, source });
 }
 
-function unquoted(quoted: string): string {
-  const escaped = quoted.startsWith('"') ? /\\([\\'"nrt])/g : /\\([\\'])/g;
-  return quoted.slice(1, -1).replace(escaped, (_, character) => ESCAPES[character] ?? character);
-}
-
-/** Whether the model can be used. Looks in the keyring as a last resort. */
+/** Whether the model has a key, or needs none. A key that is found in the keyring is put in the environment. */
 export function hasKey({ keyVariable, needsKey }: ConfiguredModel): boolean {
   if (!keyVariable || !needsKey || process.env[keyVariable]?.trim()) return true;
   const key = fromKeyring(keyVariable);
@@ -78,14 +53,14 @@ export function saveKey(home: string, variable: string, given: string): string {
   const key = given.trim();
   if (!/^[!-&(-~]+$/.test(key)) throw usageError("That is no API key: a key has no spaces, quotes or accents.");
   const file = join(home, ".env");
-  const setsIt = (line: string): boolean => [...line.matchAll(DOT_ENV_ENTRY)][0]?.groups?.name === variable;
+  const setsIt = (line: string): boolean => parseDotEnv(line).variables.has(variable);
   const kept = (readText(file)?.trimEnd().split("\n") ?? []).filter((line) => !setsIt(line));
   writePrivately(file, [...kept, `${variable}='${key}'`, ""].join("\n"));
   process.env[variable] = key;
   return file;
 }
 
-/** The variables that hold keys, those of providers and servers that are not in use too, so that no command sees them. */
+/** The variables that hold keys, which no command may see. Providers and servers that are not in use count too. */
 export function keyVariablesOf({ config, flags }: { config: Config; flags: Flags }): string[] {
   const { providers = [], mcp_servers = [] } = config;
   return [

@@ -24,13 +24,7 @@ export function homeLayers(home: string, warnings: Warning[]): Config[] {
 export function fileLayer(file: string, warnings: Warning[], strict = false): Config {
   const toml = readToml(file, LAYER);
   if (!toml) return {};
-  const unknownIn = (table: object, known: object, unused: RegExp, ...path: string[]): string[][] =>
-    Object.keys(table).flatMap((key) => (Object.hasOwn(known, key) || unused.test(key) ? [] : [[...path, key]]));
-  const tools = Object.entries(toml.value.tools ?? {});
-  for (const path of [
-    ...unknownIn(toml.value, LAYER_KEYS, UNUSED_KEY),
-    ...tools.flatMap(([name, table]) => unknownIn(table, TOOL_KEYS, UNUSED_TOOL_KEY, "tools", name)),
-  ]) {
+  for (const path of unknownKeysIn(toml.value)) {
     const problem = `${toml.locate(path)}: The key ${JSON.stringify(path.join("."))} is unknown`;
     if (toml.value.strict_config ?? strict) throw configError(`${problem}, and strict_config is on.`);
     warnings.push({ message: `${problem} and has no effect.`, source: file });
@@ -40,6 +34,16 @@ export function fileLayer(file: string, warnings: Warning[], strict = false): Co
     warnings.push({ message, source: file });
   }
   return settingsOf(toml.value);
+}
+
+/** The path of each key, at the top or in a `[tools.NAME]` table, that is neither ours nor the original's. */
+function unknownKeysIn(layer: Config): string[][] {
+  const unknownIn = (table: object, known: object, unused: RegExp): string[] =>
+    Object.keys(table).filter((key) => !Object.hasOwn(known, key) && !unused.test(key));
+  const inTools = Object.entries(layer.tools ?? {}).flatMap(([name, table]) =>
+    unknownIn(table, TOOL_KEYS, UNUSED_TOOL_KEY).map((key) => ["tools", name, key]),
+  );
+  return [...unknownIn(layer, LAYER_KEYS, UNUSED_KEY).map((key) => [key]), ...inTools];
 }
 
 /** Drops the keys that are not settings. */
@@ -64,7 +68,9 @@ function valueIn(variable: string, text: string): unknown {
   try {
     return /^[[{]/.test(text) ? JSON.parse(text) : text;
   } catch (error) {
-    throw configError(`${variable} is not valid JSON: ${messageOf(error).split(/,? (?:\.\.\.)?"/)[0]}.`);
+    // The rest of the message quotes the value, which may hold a key.
+    const [cause] = messageOf(error).split(/,? (?:\.\.\.)?"/);
+    throw configError(`${variable} is not valid JSON: ${cause}.`);
   }
 }
 
@@ -87,9 +93,7 @@ function overlay(base: Config, layer: Config): Config {
   };
 }
 
-/**
- * An entry is replaced whole and never merged, so that the API key of one layer is not sent to the address in another.
- */
+/** An entry is replaced whole, never merged, so that one layer's API key is not sent to another layer's address. */
 function replaceByName<Entry extends { name: string }>(base: Entry[] = [], layer: Entry[] = []): Entry[] {
   return [...new Map([...base, ...layer].map((entry) => [entry.name, entry])).values()];
 }

@@ -9,9 +9,10 @@ import type { Config, ModelConfig, ProviderConfig } from "./schema.js";
 export interface ConfiguredModel {
   readonly alias: string;
   readonly provider: string;
-  /** What an agent takes. It has the `id`, `price` and `contextWindow`. */
+  /** The SDK's model, which has the `id`, `price` and `contextWindow`. */
   readonly model: Model;
   readonly keyVariable: string | undefined;
+  /** False if there is no `keyVariable`, or `MISTRAL_BASE_URL` names a server that may not want a key. */
   readonly needsKey: boolean;
   /** Set if the provider is Mistral's API. */
   readonly mistralApi: { baseUrl: string | undefined; apiKeyEnvVar: string } | undefined;
@@ -57,21 +58,22 @@ export function activeModel(settings: ModelSettings, warnings: Warning[]): Confi
   if (flags.model) return requireModel(settings, flags.model);
   // A server with one model answers to any name.
   if (flags.baseUrl) return requireModel(settings, config.active_model || "default");
-  const active =
-    config.active_model && !isStaleAlias(config.active_model, config)
-      ? findModel(settings, config.active_model)
-      : undefined;
-  const model =
-    active ?? findModel(settings, DEFAULT_ALIAS) ?? requireModel(settings, modelAliases(settings)[0] ?? DEFAULT_ALIAS);
-  if (config.active_model && !active) {
-    // The name may be a misspelt local model, whose prompts must not be sent to the default model's provider.
-    const hasOthers = definedModels(config).some(([, { provider }]) => provider !== model.provider);
-    if (hasOthers || config.active_model === "local") throw unknownModel(settings, config.active_model);
-    warnings.push({
-      message: `The active_model "${config.active_model}" is unknown. Using ${model.alias}.`,
-    });
-  }
-  return model;
+  const wanted = config.active_model;
+  if (!wanted) return defaultModel(settings);
+  const found = isStaleAlias(wanted, config) ? undefined : findModel(settings, wanted);
+  if (found) return found;
+
+  const fallback = defaultModel(settings);
+  // The name may be a misspelt local model, whose prompts must not be sent to the default model's provider.
+  const hasOtherProviders = definedModels(config).some(([, { provider }]) => provider !== fallback.provider);
+  if (hasOtherProviders || wanted === "local") throw unknownModel(settings, wanted);
+  warnings.push({ message: `The active_model "${wanted}" is unknown. Using ${fallback.alias}.` });
+  return fallback;
+}
+
+/** The built-in default, or if `allowed_models` rules that out, the first model that it allows. */
+function defaultModel(settings: ModelSettings): ConfiguredModel {
+  return findModel(settings, DEFAULT_ALIAS) ?? requireModel(settings, modelAliases(settings)[0] ?? DEFAULT_ALIAS);
 }
 
 /**
@@ -84,7 +86,7 @@ function definedModels({ models = {} }: Config): [alias: string, entry: ModelCon
   return Object.entries(models).filter(([alias, entry]) => !onlyAdjusts(alias, entry));
 }
 
-/** Whether the SDK's table of Mistral's models has it. */
+/** Whether the id is in the SDK's table of Mistral's models. */
 function isListed(id: string): boolean {
   return id.trim() !== "" && mistral({ model: id }).price !== undefined;
 }
@@ -110,7 +112,7 @@ function unknownModel(settings: ModelSettings, alias: string): Error {
   );
 }
 
-/** By alias, else by the name of a configured model, else as an id to try on Mistral's API. */
+/** Finds a configured model by its alias, or else by its name. Any other name may be an id of Mistral's API. */
 export function findModel(settings: ModelSettings, wanted: string): ConfiguredModel | undefined {
   const { config, flags } = settings;
   const entries = definedModels(config);
@@ -160,8 +162,8 @@ function build(
   const isMistral = backend === "mistral" || name === "mistral";
   const listed = isMistral ? mistral({ model: id }) : undefined;
   const thinking = (flags.thinking ?? entry.thinking)?.toLowerCase();
-  // The original writes "off" into its files when nobody chose a level. So "off" is sent only if it comes from the flag
-  // or a command.
+  // The original writes "off" into its files when nobody has chosen a level. So thinking is turned off only if "off"
+  // comes from `--thinking` or `/thinking`, and is otherwise left to the model.
   const effortWhenOff = flags.thinking && isMistral && keyVariable ? "none" : undefined;
   const options = {
     model: id,
@@ -189,13 +191,13 @@ function build(
   return { alias, provider: name, model, keyVariable, needsKey, mistralApi, compactAt };
 }
 
-/** `env_http_headers` names the variable that holds each header's value. One that is not set is left out. */
+/** `env_http_headers` names the variable that holds each header. A header whose variable is not set is left out. */
 function headersOf({ extra_headers, env_http_headers = {} }: ProviderConfig): Record<string, string> {
   const values = Object.entries(env_http_headers).map(([header, variable]) => [header, process.env[variable]?.trim()]);
   return { ...extra_headers, ...Object.fromEntries(values.filter(([, value]) => value)) };
 }
 
-/** The original writes 0 for a price that it does not know, so Mistral's list price takes the place of that. */
+/** The original writes 0 for a price that it does not know, so prices of 0 give way to Mistral's list price. */
 function priceOf(entry: ModelConfig, listed: Price | undefined): Price | undefined {
   if (listed && !entry.input_price && !entry.output_price) return listed;
   const { input_price: input = listed?.input, output_price: output = listed?.output } = entry;

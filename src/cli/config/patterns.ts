@@ -17,11 +17,13 @@ export function compilePattern(pattern: string): RegExp | undefined {
 }
 
 function translateGlob(token: string): string {
-  if (token.length > 1) return token.replace("[!", "[^");
-  return token === "*" ? ".*" : token === "?" ? "." : `\\${token}`;
+  if (token === "*") return ".*";
+  if (token === "?") return ".";
+  const isSet = token.length > 1;
+  return isSet ? token.replace("[!", "[^") : `\\${token}`;
 }
 
-/** Tells whether any of the patterns matches any of a thing's names. */
+/** Makes a function that tells whether any of the patterns matches any of the names that it is given. */
 export function matcher(patterns: readonly string[] = []): (...names: string[]) => boolean {
   const expressions = patterns.map((pattern) => {
     const expression = compilePattern(pattern);
@@ -31,13 +33,16 @@ export function matcher(patterns: readonly string[] = []): (...names: string[]) 
   return (...names) => expressions.some((expression) => names.some((name) => expression.test(name)));
 }
 
-/** Passes what `enabled` matches, or everything if it is empty, less what `disabled` matches. */
+/** Passes a name that `enabled` matches and `disabled` does not. An empty `enabled` matches every name. */
 export function nameFilter(enabled: readonly string[] = [], disabled?: readonly string[]): (name: string) => boolean {
   const [isEnabled, isDisabled] = [matcher(enabled), matcher(disabled)];
   return (name) => (enabled.length === 0 || isEnabled(name)) && !isDisabled(name);
 }
 
-/** Splits a command that is one string at its spaces, outside quotes. A backslash escapes only a space, for Windows' paths. */
+/**
+ * Splits a command at its spaces, except inside quotes. A backslash escapes only a space, so that Windows paths stay as
+ * they are.
+ */
 export function wordsOf(command: string | string[] = []): string[] {
   if (Array.isArray(command)) return command;
   const words = command.match(/(?:"[^"]*"|'[^']*'|\\ |\S)+/g) ?? [];

@@ -5,12 +5,12 @@ import type { Config, ToolSettings } from "./schema.js";
 import { TASK, toolNamed } from "./tool-names.js";
 
 const READERS = ["read_file", "grep", "glob"];
-/** These ask even under auto-approval, which is safe in a sandbox only as long as nothing leaves the sandbox. */
+/** These ask even under auto-approval: a user who approves everything in a sandbox counts on nothing leaving it. */
 const SANDBOX_EXITS = ["network_access", "outside_sandbox"];
 const WRITERS = ["write_file", "search_replace"];
 /**
- * Matches every path, yet allows only ordinary files: the SDK lets no rule on arguments allow a write outside the
- * workspace, to a secret or to a file such as a git hook.
+ * Matches every path, but allows only ordinary files. The SDK never lets a rule on arguments allow a write outside the
+ * workspace, to a secret, or to a file such as a git hook.
  */
 const ORDINARY_FILES = { path: /./ };
 
@@ -27,36 +27,37 @@ export function permissionRules(
   config: Config,
   { acceptsEdits, subagents = [], guarded = [] }: Circumstances = {},
 ): PermissionRule[] {
-  const tables = Object.entries(config.tools ?? {}).flatMap(([name, { allowlist_extra, ...given }]) => {
-    // The original saves what a user has always allowed in a list of its own.
-    const settings = allowlist_extra
-      ? { ...given, allowlist: [...(given.allowlist ?? []), ...allowlist_extra] }
-      : given;
-    return name === TASK
-      ? subagents.map((tool) => subagentTable(tool, settings))
-      : { ...settings, tool: toolNamed(name) };
-  });
+  const tables = tablesOf(config, subagents);
   const never = ({ tool, permission }: Table): PermissionRule[] => (permission === "never" ? [rule(tool, "deny")] : []);
   const each = (rules: (table: Table) => PermissionRule[]): PermissionRule[] => tables.flatMap(rules);
-  const exceptions = [
-    ...each(({ tool, denylist }) => listed(tool, denylist, "deny")),
+  const fromLists = [
+    ...each(({ tool, denylist }) => listRules(tool, denylist, "deny")),
     ...each(({ tool, denylist_standalone: command }) => (command ? [rule(tool, "deny", { command })] : [])),
     // As in the original, only a file tool's allowlist makes exceptions to `never`.
     ...each((table) => ([...READERS, ...WRITERS].includes(table.tool) ? [] : never(table))),
     ...(config.bypass_tool_permissions
       ? []
-      : each(({ tool, sensitive_patterns }) => listed(tool, sensitive_patterns, "ask"))),
-    ...each(({ tool, allowlist }) => listed(tool, allowlist, "allow")),
+      : each(({ tool, sensitive_patterns }) => listRules(tool, sensitive_patterns, "ask"))),
+    ...each(({ tool, allowlist }) => listRules(tool, allowlist, "allow")),
     ...each(never),
   ];
   if (config.bypass_tool_permissions)
-    return [...exceptions, ...SANDBOX_EXITS.map((tool) => rule(tool, "ask")), rule("*", "allow")];
+    return [...fromLists, ...SANDBOX_EXITS.map((tool) => rule(tool, "ask")), rule("*", "allow")];
   const guards = guarded.length > 0 ? WRITERS.map((tool) => rule(tool, "ask", { path: guarded })) : [];
   const edits = acceptsEdits ? WRITERS.map((tool) => rule(tool, "allow", ORDINARY_FILES)) : [];
-  return [...exceptions, ...guards, ...edits, ...each(baseline)];
+  return [...fromLists, ...guards, ...edits, ...each(permissionRule)];
 }
 
 type Table = ToolSettings & { tool: string };
+
+function tablesOf({ tools = {} }: Config, subagents: readonly string[]): Table[] {
+  return Object.entries(tools).flatMap(([name, { allowlist = [], allowlist_extra = [], ...rest }]) => {
+    // `allowlist_extra` is where the original saves what the user has chosen to allow always.
+    const settings = { ...rest, allowlist: [...allowlist, ...allowlist_extra] };
+    if (name === TASK) return subagents.map((tool) => subagentTable(tool, settings));
+    return { ...settings, tool: toolNamed(name) };
+  });
+}
 
 /** The lists of `[tools.task]` hold names of subagents. */
 function subagentTable(tool: string, { permission, allowlist, denylist }: ToolSettings): Table {
@@ -68,7 +69,7 @@ function subagentTable(tool: string, { permission, allowlist, denylist }: ToolSe
  * The rule for a table's `permission`. As in the original, `always` does not reach outside the workspace, and `ask`
  * lets harmless commands run.
  */
-function baseline({ tool, permission }: Table): PermissionRule[] {
+function permissionRule({ tool, permission }: Table): PermissionRule[] {
   if (permission === "ask") return tool === "bash" ? [] : [rule(tool, "ask")];
   if (permission !== "always" || READERS.includes(tool)) return [];
   return [rule(tool, "allow", WRITERS.includes(tool) ? ORDINARY_FILES : undefined)];
@@ -78,14 +79,14 @@ function baseline({ tool, permission }: Table): PermissionRule[] {
  * The rules for an allowlist or a denylist. Its items are the starts of commands for `bash`, addresses for `web_fetch`,
  * and otherwise paths.
  */
-function listed(tool: string, patterns: string[] = [], decision: Decision): PermissionRule[] {
+function listRules(tool: string, patterns: string[] = [], decision: Decision): PermissionRule[] {
   if (patterns.length === 0) return [];
   if (tool === "bash") return [rule(tool, decision, { command: patterns.map((start) => `${start.trim()} *`) })];
   if (tool === "web_fetch") return [rule(tool, decision, { url: patterns }), rule(tool, decision, { host: patterns })];
-  return [rule(tool, decision, { path: patterns.map(decision === "allow" ? String : acrossFolders) })];
+  return [rule(tool, decision, { path: decision === "allow" ? patterns : patterns.map(acrossFolders) })];
 }
 
-/** The original matches absolute paths, with a `*` that crosses folders. A restriction must reach as far here. */
+/** In the original, `*` also matches `/`. This widens a pattern that restricts, so that it covers as much here. */
 function acrossFolders(pattern: string): string {
   return pattern
     .replace(/^\*\//, "**/")

@@ -27,7 +27,7 @@ export interface Profile {
 
 const PLANNING = `You are in plan mode: every call that could change anything is denied. Read and search, ask what you must, and then answer with a short plan: the files to change and how, and how to check the result. The user leaves plan mode to have it carried out.`;
 
-/** In order of how much they allow, which `allowsAllOf` relies on: each `agent` allows all that those before it do. */
+/** Each profile of type `agent` allows everything that those before it do. `allowsAllOf` relies on this order. */
 const BUILT_IN: readonly Profile[] = [
   {
     name: "plan",
@@ -61,7 +61,10 @@ const PROFILE = spelledRight(
   }),
 );
 
-/** The first folder that has a name wins. A broken file is an error if it is the `wanted` profile, else a warning. */
+/**
+ * Of profiles with the same name, the earliest folder's is used. A broken file is an error if it is the `wanted`
+ * profile, and otherwise a warning.
+ */
 export function loadProfiles(
   folders: readonly string[],
   config: Config,
@@ -90,7 +93,7 @@ export function loadProfiles(
   return [...profiles.values()].filter(({ name }) => passes(name));
 }
 
-/** Those that a session can run on. */
+/** The profiles that a session can run on, which leaves out the subagents. */
 export function selectable(profiles: readonly Profile[]): Profile[] {
   return profiles.filter(({ type }) => type === "agent");
 }
@@ -104,8 +107,8 @@ export function allowsAllOf(next: string, previous: string, profiles: readonly P
 export function chooseProfile(profiles: readonly Profile[], name: string, isDefault: boolean): Profile {
   const choices = selectable(profiles);
   const named = (wanted: string): Profile | undefined => choices.find((profile) => profile.name === wanted);
-  const profile =
-    named(name) ?? (name === "default" || (isDefault && REPLACED_BY_ASK.includes(name)) ? named("ask") : undefined);
+  const meansAsk = name === "default" || (isDefault && REPLACED_BY_ASK.includes(name));
+  const profile = named(name) ?? (meansAsk ? named("ask") : undefined);
   if (profile) return profile;
   const problem = profiles.some((each) => each.name === name) ? "is a subagent, not a primary agent" : "not found";
   // This code gives exit status 2, as the original does here.

@@ -1,4 +1,4 @@
-/** What the user has chosen to allow always. Each folder has its own list, kept in the home, where no project can write. */
+/** What the user has chosen to allow always. Each folder's list is kept in the home, where no project can write. */
 import { join } from "node:path";
 import { stringify } from "smol-toml";
 import type { SavedGrants } from "../../index.js";

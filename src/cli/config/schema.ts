@@ -30,7 +30,7 @@ export const pattern = v.pipe(
 export const listOf = <Item extends v.GenericSchema>(item: Item) => v.array(item, "must be a list");
 export const choiceOf = <const Choice extends string>(...choices: Choice[]) =>
   v.pipe(text, v.toLowerCase(), v.picklist(choices, `must be one of ${choices.join(", ")}`));
-/** Valibot would take a list, such as [[tools.bash]] makes, for a table with the key 0. */
+/** Refuses a list, such as `[[tools.bash]]` makes, which Valibot would take for a table with the key 0. */
 const anyTable = v.custom<unknown>((value) => fieldsOf(value as Json) === value, "must be a table");
 const tableOf = <Item extends v.GenericSchema>(item: Item) => v.pipe(anyTable, v.record(v.string(), item));
 /** A table in which only the keys of `required` must be present. */
@@ -94,9 +94,7 @@ const modelKeys = {
   /** It has no effect. It is listed so that it is not refused as a misspelling of `top_p`. */
   top_k: v.unknown(),
   max_output_tokens: amount,
-  /**
-   * In US dollars per million tokens, like the next two. Mistral's own prices are built in, and hold over prices of 0.
-   */
+  /** In US dollars per million tokens, like the next two. Mistral's prices are built in, and are used in place of 0. */
   input_price: amount,
   output_price: amount,
   cached_input_price: amount,
@@ -110,9 +108,9 @@ const modelKeys = {
 /**
  * One of `[[models]]`. Its `name` is the id that its provider knows it by.
  *
- * `active_model` and `--model` may also be any id of Mistral's API. A name that may be meant for another provider is
- * never sent there. That is one such as `gpt-5` or `qwen3:8b`, or, if you have configured another provider's model, one
- * that is unlike Mistral's ids or like that model's.
+ * `active_model` and `--model` may also be any id of Mistral's API. But a name that may be meant for another provider,
+ * such as `gpt-5` or `qwen3:8b`, is never sent to Mistral. If you have configured another provider's model, an unknown
+ * name is sent only if it looks like one of Mistral's ids and does not resemble that model's name.
  *
  * @reference Models
  */
@@ -241,7 +239,7 @@ export const LAYER_KEYS = v.partial(
     auto_compact_threshold: number,
     /** `prompts/ID.md` replaces the built-in instructions. */
     system_prompt_id: text,
-    /** The same for the summariser's. */
+    /** `prompts/ID.md` replaces the instructions for summarising a conversation. */
     compaction_prompt_id: text,
     /** Whether the project's AGENTS.md joins the system prompt. Default: true. */
     include_project_context: toggle,
@@ -307,7 +305,7 @@ export const LAYER_KEYS = v.partial(
   }),
 ).entries;
 
-/** Keeps the keys that it does not know, so that they can be warned of. */
+/** One file of configuration. Unknown keys are kept in the result, so that the user can be warned of them. */
 export const LAYER = spelledRight(v.looseObject(LAYER_KEYS));
 
 export type Config = v.InferOutput<v.ObjectSchema<typeof LAYER_KEYS, undefined>>;

@@ -7,7 +7,7 @@ import { readText } from "./files.js";
 type Path = readonly unknown[];
 
 const MAY_END_A_VALUE = /[\]}]\s*(#.*)?$|"""|'''/;
-/** Usual causes of a line that is not TOML, which the parser's own words do not give away. */
+/** Common causes of a syntax error that the parser's own message does not point to. */
 const HINTS: [sign: RegExp, hint: string][] = [
   [/^[^#"']*[“”‘’]/, "Replace the curly quotes with straight ones."],
   [/^[^#"']*[\u00a0\u200b\ufeff]/, "Replace the no-break or zero-width space, which looks like a plain one."],
@@ -61,7 +61,8 @@ export function checked<Schema extends v.GenericSchema>(
  */
 function lineOf(text: string, path: Path): number {
   const lines = text.split("\n");
-  const existsOnceFinished = (line: number): boolean => {
+  /** Whether the path exists once the statement that is on this line has ended. */
+  const isSetBy = (line: number): boolean => {
     for (let end = line; end <= lines.length; end++) {
       if (end > line && !MAY_END_A_VALUE.test(lines[end - 1] ?? "")) continue;
       try {
@@ -76,7 +77,7 @@ function lineOf(text: string, path: Path): number {
   let [low, high] = [1, lines.length];
   while (low < high) {
     const middle = (low + high) >> 1;
-    if (existsOnceFinished(middle)) high = middle;
+    if (isSetBy(middle)) high = middle;
     else low = middle + 1;
   }
   return low;

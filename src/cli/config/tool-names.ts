@@ -1,5 +1,4 @@
 /** The names under which configuration written for the original knows our tools. */
-import { matcher } from "./patterns.js";
 
 const FILE_SYSTEM = ["read_file", "write_file", "search_replace", "bash"];
 const OTHER_NAMES = new Map([
@@ -20,7 +19,7 @@ export function asToolName(name: string): string {
   return name.replace(/[^\w-]/g, "_");
 }
 
-/** The name in printed entries and in a hook's input. */
+/** The original's name for a tool, such as `file_system.bash`. An MCP tool is renamed only if `servers` is given. */
 export function qualifiedName(tool: string, servers: readonly string[] = []): string {
   if (FILE_SYSTEM.includes(tool)) return `file_system.${tool}`;
   const server = servers.find((name) => tool.startsWith(`${name}_`));
@@ -56,7 +55,7 @@ export function namesOf(tool: string, sources?: ToolSources): string[] {
 
 /** Our name for the tool that a `[tools.NAME]` table is about. */
 export function toolNamed(name: string): string {
-  const builtIn = [...FILE_SYSTEM, ...OTHER_NAMES.keys()].find((tool) => namesOf(tool).includes(name.toLowerCase()));
+  const builtIn = FILE_SYSTEM.find((tool) => namesOf(tool).includes(name.toLowerCase()));
   return builtIn ?? name.replace(/^mcp_(?=.*\.)/, "").replace(/[^\w*-]/g, "_");
 }
 
@@ -66,10 +65,4 @@ export function toolNamed(name: string): string {
  */
 export function guardedNamesOf(tool: string, sources: ToolSources): string[] {
   return [...namesOf(tool, sources), ...(tool.startsWith("process_") ? namesOf("bash") : [])];
-}
-
-export function toolFilter(enabled: readonly string[], disabled: readonly string[], sources: ToolSources) {
-  const [isEnabled, isDisabled] = [matcher(enabled), matcher(disabled)];
-  return (tool: string): boolean =>
-    (enabled.length === 0 || isEnabled(...namesOf(tool, sources))) && !isDisabled(...guardedNamesOf(tool, sources));
 }

@@ -6,9 +6,9 @@ import {
   exists,
   GUIDANCE_FILES,
   hashOfFolder,
-  isVacant,
-  lineage,
+  isEmptyFolder,
   ownFolder,
+  pathAndParents,
   realFolder,
   resolvePath,
   writePrivately,
@@ -23,48 +23,44 @@ export interface Trust {
   readonly folders: readonly string[];
   /** The working folder's configuration that goes unused for lack of trust, such as `.vibe/`. */
   readonly ignored: readonly string[];
-  /** Those of `folders` whose `.vibe` goes unused, because a sandboxed command may have written it. */
-  readonly doubted: readonly string[];
+  /** The trusted folders whose `.vibe` goes unused, because a sandboxed command may have written it. */
+  readonly suspect: readonly string[];
 }
 
 const FILE = "trusted_folders.toml";
 const LISTS = table({}, { trusted: listOf(text), untrusted: listOf(text) });
 const CONFIGURATION = [...CONFIG_FOLDERS.map((name) => `${name}/`), ...GUIDANCE_FILES];
 
-/** The nearest listed folder decides. `forThisRun`, the working folder or one above it, is trusted in any case. */
+/**
+ * The nearest folder that is listed as trusted or untrusted decides. `forThisRun` is trusted whatever the lists say,
+ * and must be the working folder or one above it.
+ */
 export function trustOf(cwd: string, home: string, forThisRun?: string): Trust {
   const { trusted, untrusted } = listedFolders(home);
-  const above = lineage(cwd);
+  const above = pathAndParents(cwd);
   const nearest = above.find((folder) => trusted.has(folder) || untrusted.has(folder));
 
   const top = nearest && !untrusted.has(nearest) ? nearest : forThisRun;
   if (top) {
     const folders = above.slice(0, above.indexOf(top) + 1);
-    // A sandbox protects only the `.vibe` at its root, so a command may have written one in a subfolder. Such a one is
-    // used only if the user has trusted that very folder.
-    const doubted = folders.filter(
-      (folder) =>
-        !trusted.has(folder) &&
-        folder !== forThisRun &&
-        holds(folder, ".vibe") &&
-        lineage(folder)
-          .slice(1)
-          .some((parent) => exists(sandboxMark(parent, home))),
+    // A sandbox protects only the `.vibe` at its root, so a command may have written a `.vibe` in a subfolder. That is
+    // used only if the user has trusted the subfolder itself.
+    const isTrustedItself = (folder: string): boolean => trusted.has(folder) || folder === forThisRun;
+    const suspect = folders.filter(
+      (folder) => !isTrustedItself(folder) && hasNonEmpty(folder, ".vibe") && isBeneathSandboxed(folder, home),
     );
-    return { state: "trusted", folders, ignored: [], doubted };
+    return { state: "trusted", folders, ignored: [], suspect };
   }
   // In the user's home folder, `.vibe` and `.agents` are the user's own configuration and not a project's.
   const isUserHome = realFolder(join(cwd, ".vibe")) === (realFolder(home) ?? home);
-  const ignored = CONFIGURATION.filter((name) => holds(cwd, name) && !(isUserHome && name.endsWith("/")));
-  return { state: nearest ? "untrusted" : "unknown", folders: [], ignored, doubted: [] };
+  const ignored = CONFIGURATION.filter((name) => hasNonEmpty(cwd, name) && !(isUserHome && name.endsWith("/")));
+  return { state: nearest ? "untrusted" : "unknown", folders: [], ignored, suspect: [] };
 }
 
-/**
- * Whether `folder`, which lies inside the trusted `cwd`, is itself listed as untrusted or lies in a subfolder that is.
- */
+/** Whether `folder`, which is inside the trusted `cwd`, is listed as untrusted, or lies beneath a folder that is. */
 export function isDistrusted(folder: string, cwd: string, home: string): boolean {
   const { trusted, untrusted } = listedFolders(home);
-  const nearest = lineage(folder).find((each) => each === cwd || trusted.has(each) || untrusted.has(each));
+  const nearest = pathAndParents(folder).find((each) => each === cwd || trusted.has(each) || untrusted.has(each));
   return nearest !== cwd && untrusted.has(nearest);
 }
 
@@ -75,13 +71,18 @@ function listedFolders(home: string): Record<"trusted" | "untrusted", Set<string
   return { trusted: listed("trusted"), untrusted: listed("untrusted") };
 }
 
-function holds(folder: string, name: string): boolean {
-  return exists(join(folder, name)) && !isVacant(join(folder, name));
+function hasNonEmpty(folder: string, name: string): boolean {
+  return exists(join(folder, name)) && !isEmptyFolder(join(folder, name));
 }
 
 /** Remembers that sandboxed commands have been free to write beneath `folder`. */
 export function noteSandboxed(folder: string, home: string): void {
   writePrivately(sandboxMark(folder, home), `${folder}\n`);
+}
+
+function isBeneathSandboxed(folder: string, home: string): boolean {
+  const [, ...parents] = pathAndParents(folder);
+  return parents.some((parent) => exists(sandboxMark(parent, home)));
 }
 
 /** Each folder has a file of its own, so that runs at the same time cannot overwrite each other's marks. */

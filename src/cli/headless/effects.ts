@@ -1,4 +1,4 @@
-/** A tool call as the original prints it. */
+/** A tool call as the original's JSON formats print it. They call it an "effect". */
 
 import {
   type CallItem,
@@ -8,7 +8,7 @@ import {
   summarizeCall,
   type TaskOutput,
 } from "../../index.js";
-import { fieldsOf } from "../../support/json.js";
+import { fieldsOf, isObject } from "../../support/json.js";
 import { qualifiedName } from "../config/tool-names.js";
 
 /** Turns a tool's arguments and its result into the original's. */
@@ -17,7 +17,7 @@ interface Translation {
   output(value: JsonObject, args: JsonObject): object;
 }
 
-/** By the kind of effect. Other kinds are printed as they are. */
+/** The translation for each kind of effect. Any other kind is printed as it is. */
 const TRANSLATIONS: Record<string, Translation> = {
   shell: {
     input: ({ command }) => ({ command }),
@@ -98,7 +98,7 @@ export function effectDetail(call: CallItem) {
   };
 }
 
-/** `wasAsked` says that the call got an answer to an approval. */
+/** How the call ended. `wasAsked` says whether an approver was asked about it, and answered. */
 export function effectState(call: CallItem, { kind, display }: ReturnType<typeof effectDetail>, wasAsked: boolean) {
   const { name, output, startedAt, endedAt } = call;
   const durationMs = startedAt && endedAt ? endedAt - startedAt : 0;
@@ -112,10 +112,10 @@ export function effectState(call: CallItem, { kind, display }: ReturnType<typeof
   });
 
   if (output.status === "completed") {
-    const value = fieldsOf(output.value);
+    const translation = isObject(output.value) ? TRANSLATIONS[kind] : undefined;
     return {
       status: "completed",
-      output: (value === output.value && TRANSLATIONS[kind]?.output(value, fieldsOf(call.input))) || output.value,
+      output: translation?.output(fieldsOf(output.value), fieldsOf(call.input)) ?? output.value,
       outputText: textOfOutput(name, output),
       ...shown(!hasFailed(output), display.settledVerb, display.message),
     };

@@ -37,11 +37,13 @@ const COMMITTED = { type: "committed" };
 /** Follows the items of one session as they grow. */
 export class EntryReader {
   readonly #sessionId: string;
+  /** The position of the first item that has not been read. */
   #next = 0;
   #turnId = "";
   #inputEntryId: string | null = null;
+  /** When the last entry ended, for an item that has no time of its own. */
   #time = 0;
-  /** The usage that no printed entry has carried yet. */
+  /** The usage of model calls that no printed message has included yet. */
   #uncounted: Usage[] = [];
 
   constructor(sessionId: string) {
@@ -67,22 +69,20 @@ export class EntryReader {
   }
 
   #user(item: TurnItem | UserItem): Entry {
-    if (item.type === "turn") [this.#turnId, this.#inputEntryId, this.#uncounted] = [item.id, null, []];
-    // A turn's `endedAt` is not its message's.
-    const printed = this.#entry(
-      "user",
-      "message",
-      { ...item, endedAt: undefined },
-      {
-        role: "user",
-        content: item.content.map((block) =>
-          block.type === "image" ? { type: "image", url: block.image_url } : block,
-        ),
-        source: item.type === "user" && item.source ? SOURCES[item.source] : "turn_start",
-        userDisplayContent: null,
-        outcome: null,
-      },
-    );
+    if (item.type === "turn") {
+      this.#turnId = item.id;
+      this.#inputEntryId = null;
+      this.#uncounted = [];
+    }
+    // A turn's `endedAt` is when the whole turn ended, not its first message.
+    const message = { ...item, endedAt: undefined };
+    const printed = this.#entry("user", "message", message, {
+      role: "user",
+      content: item.content.map((block) => (block.type === "image" ? { type: "image", url: block.image_url } : block)),
+      source: item.type === "user" && item.source ? SOURCES[item.source] : "turn_start",
+      userDisplayContent: null,
+      outcome: null,
+    });
     if (item.type === "turn") this.#inputEntryId = printed.id;
     return printed;
   }
@@ -97,7 +97,7 @@ export class EntryReader {
 
   #reply(item: ReplyItem, next: Item | undefined): Entry[] {
     const thoughts = this.#thoughts(item);
-    // A step with calls alone prints no message, so its usage joins that of the next one.
+    // A reply that has only calls prints no message, so its usage is added to the next message's.
     if (!item.text && next?.type === "call") return thoughts;
     const usages = this.#uncounted.splice(0);
     const sum = (field: keyof Usage): number => usages.reduce((total, usage) => total + (usage[field] ?? 0), 0);
@@ -157,7 +157,7 @@ export class EntryReader {
   }
 }
 
-/** Whether a model call came to its end. One that was interrupted has usage too, as an estimate. */
+/** Whether the model call ran to its end. Usage alone does not show that: an interrupted call has an estimate. */
 export function isFinishedReply({ usage, finishReason }: ReplyItem): boolean {
   return usage !== undefined && finishReason !== "interrupted";
 }

@@ -32,7 +32,7 @@ export interface Ending {
   readonly error: { message: string; code: string | null } | null;
 }
 
-/** The original counts an empty reply as an answer. */
+/** The errors that only stop a run, which still prints what it has. The original counts an empty reply as an answer. */
 const STOPS: Partial<Record<ErrorCode, Outcome>> = {
   empty_reply: "finished",
   step_limit: "turn_limit",
@@ -97,8 +97,8 @@ function errorPrefix(code: ErrorCode, message: string, keyVariable: string | und
 }
 
 /**
- * Stops the run on a process signal or at its time limit. The abort's reason is the outcome.
- * `overdue` resolves if the run is still going long after it.
+ * Stops the run on a process signal or at its time limit. The reason of `signal` is the outcome. `overdue` resolves if
+ * the run has not ended `WIND_DOWN_MS` after that.
  */
 export function watchForStop(timeLimit: number | undefined): { signal: AbortSignal; overdue: Promise<Ending> } {
   const controller = new AbortController();

@@ -14,7 +14,7 @@ import { inert } from "../../support/text.js";
 import { LiveHistory } from "../live-history.js";
 import { EntryReader, isFinishedReply } from "./entries.js";
 
-/** One for each model call of the latest turn. */
+/** The replies of the latest turn, one for each model call that ran to its end. */
 export function repliesOfRun({ history }: TurnState): ReplyItem[] {
   return stepsOf(new RecordView(history).items)
     .map(({ reply }) => reply)
@@ -40,7 +40,7 @@ export function printJson(sessionId: string, { id, history }: TurnState): void {
 
 /** `--output streaming`: prints each entry of one run once it is complete. */
 export class StreamPrinter {
-  /** The run needs these. */
+  /** The options that the run must be given. */
   readonly runOptions: RunOptions;
   readonly #session: Session;
   readonly #withDeltas: boolean;
@@ -63,11 +63,11 @@ export class StreamPrinter {
     // A subscription starts with the session's earlier history, which is not this run's output.
     await this.#history.follow(this.#session);
     this.#history.onChange = (events) => {
-      for (const event of events) this.#hear(event);
+      for (const event of events) this.#onEvent(event);
     };
   }
 
-  #hear({ type, item }: ViewEvent): void {
+  #onEvent({ type, item }: ViewEvent): void {
     if (type === "message_delta" || item.path.length > 0) return;
     if (type === "turn_start") this.#turnId = item.id;
     // A reply and its calls arrive as several events in a row, and are read together.

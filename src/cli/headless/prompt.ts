@@ -6,7 +6,7 @@ import type { Flags } from "../flags.js";
 import { report, usageError, type Warning } from "../problems.js";
 
 const MAX_PROMPT_BYTES = 16 * 1024 * 1024;
-/** A program that starts the command often leaves it a pipe that it never writes to or closes. */
+/** How long to wait for a pipe to start. A program that starts the command often leaves its input open and unused. */
 const SILENT_PIPE_SECONDS = 3;
 const NO_PROMPT = "No prompt provided for programmatic mode";
 const NOTHING_TO_ADD = 'Standard input was empty, so "-" has nothing to add to the prompt.';
@@ -20,13 +20,14 @@ type Warn = (warning: Warning) => void;
 /** The prompt from the arguments or a file, followed by whatever standard input brings. */
 export async function readPrompt(flags: Flags, signal: AbortSignal, warn: Warn): Promise<string> {
   const { prompt, promptFile, initialPrompt, withStdin } = flags;
-  const given = (prompt !== true && prompt !== "-" && prompt) || initialPrompt;
+  const afterFlag = prompt === true || prompt === "-" ? undefined : prompt;
+  const given = afterFlag || initialPrompt;
   if (given && promptFile !== undefined) throw usageError("Pass either -p TEXT or --prompt-file");
   let own = given ? given.trim() : undefined;
-  if (promptFile !== undefined) own = await readText(fs.createReadStream(promptFile), promptFile, signal, warn);
+  if (promptFile !== undefined) own = await readStream(fs.createReadStream(promptFile), promptFile, signal, warn);
 
   if (own === undefined || withStdin) {
-    const piped = process.stdin.isTTY ? "" : await readText(process.stdin, "standard input", signal, warn);
+    const piped = process.stdin.isTTY ? "" : await readStream(process.stdin, "standard input", signal, warn);
     if (!piped) throw usageError(own === undefined ? `${NO_PROMPT}. Standard input was empty.` : NOTHING_TO_ADD);
     return own ? `${own}\n\n${piped}` : piped;
   }
@@ -44,7 +45,7 @@ async function readRedirected(signal: AbortSignal, warn: Warn): Promise<string> 
     warn({ message: PIPE_SILENT });
     return "";
   }
-  const text = await readText(process.stdin, "standard input", signal, warn);
+  const text = await readStream(process.stdin, "standard input", signal, warn);
   if (text) report("Note", `Added ${Buffer.byteLength(text)} bytes from standard input to the prompt.`);
   else if (input.isFIFO()) warn({ message: PIPE_EMPTY });
   return text;
@@ -63,8 +64,8 @@ function startsSoon(stream: Readable, signal: AbortSignal): Promise<boolean> {
   });
 }
 
-/** A diff can mix the encodings of its files, so only the lines that are not UTF-8 are guessed at. */
-async function readText(stream: Readable, source: string, signal: AbortSignal, warn: Warn): Promise<string> {
+/** Reads all of a stream as text. A diff can mix its files' encodings, so each line that is not UTF-8 is guessed at. */
+async function readStream(stream: Readable, source: string, signal: AbortSignal, warn: Warn): Promise<string> {
   const chunks: Buffer[] = [];
   let size = 0;
   try {
@@ -82,7 +83,9 @@ async function readText(stream: Readable, source: string, signal: AbortSignal, w
   const text = decodeText(Buffer.concat(chunks), source, (line) => {
     // A line that is mostly UTF-8 has a stray byte, or was cut inside a character, as `head -c` does.
     const asUtf8 = line.toString();
-    if ((asUtf8.match(/[^\0-\x7f\ufffd]/g)?.length ?? 0) > (asUtf8.match(/\ufffd/g)?.length ?? 0)) {
+    const validNonAscii = asUtf8.match(/[^\0-\x7f\ufffd]/g)?.length ?? 0;
+    const invalid = asUtf8.match(/\ufffd/g)?.length ?? 0;
+    if (validNonAscii > invalid) {
       damaged++;
       return asUtf8;
     }

@@ -76,7 +76,7 @@ async function run(given: Flags, progress: Progress, signal: AbortSignal): Promi
     await session.close();
   }
   const { output } = progress.state;
-  // The exit code is 0 for this, as in the original, so nothing else would tell of it.
+  // An empty reply exits with 0, as in the original, so without a warning the user would not learn of it.
   if (output.status === "failed" && output.code === "empty_reply") warn({ message: output.error });
   return endingOfTurn(output, flags, signal, model.keyVariable);
 }

@@ -57,8 +57,9 @@ export function retryCutOff(): Hooks {
 export async function warnOfNotes(session: Session, warn: (warning: Warning) => void): Promise<void> {
   await session.subscribe((event) => {
     for (const patch of event.type === "history_update" ? event.payload.patches : []) {
-      const entry = patch.op === "add" && /\/history\/(\d+|-)$/.test(patch.path) && (patch.value as HistoryEntry);
-      const [note] = entry && entry.type === "state" ? new RecordView([entry]).items : [];
+      if (patch.op !== "add" || !/\/history\/(\d+|-)$/.test(patch.path)) continue;
+      const entry = patch.value as HistoryEntry;
+      const [note] = entry.type === "state" ? new RecordView([entry]).items : [];
       const message = note?.type === "note" && note.done && warningOf(note);
       if (message) warn({ message });
     }

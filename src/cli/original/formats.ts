@@ -106,7 +106,10 @@ function message(role: Json | undefined, content: Json | undefined): ImportedHis
   return (role === "user" || role === "assistant") && text.trim() ? [{ role, content: text }] : [];
 }
 
-/** Only `bash` is the same tool here. The others have other arguments and results, so they get names that no tool has. */
+/**
+ * A call and its result. Only `bash` is the same tool in both commands. The original's other tools have different
+ * arguments and results, so their calls are named `earlier_NAME`, which the model cannot take for one of ours.
+ */
 function call(id: string, tool: string, args: Json | undefined, given: TaskOutput): HistoryEntry[] {
   const ours = toolNamed(tool);
   const name = ours === "bash" ? ours : `earlier_${asToolName(ours)}`.slice(0, 64);
@@ -123,7 +126,7 @@ function call(id: string, tool: string, args: Json | undefined, given: TaskOutpu
   ];
 }
 
-/** An attachment that is not text is named in its place. */
+/** The text of a message or a result. An attachment that is not text becomes a note that it was not imported. */
 function textIn(content: Json | undefined): string {
   if (typeof content === "string") return content;
   return objectsIn(content)

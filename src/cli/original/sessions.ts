@@ -16,12 +16,12 @@ export interface OriginalSession {
   meta: JsonObject;
 }
 
-/** Those of every working folder. */
+/** The original's sessions, whatever their working folder. */
 export function originalSessions({ config, home, cwd }: Project): OriginalSession[] {
   const { save_dir } = config.session_logging ?? {};
   const top = save_dir ? resolvePath(save_dir, cwd) : join(home, "logs", "session");
   const folders = [top, join(top, "unified")].flatMap((parent) => namesIn(parent).map((name) => join(parent, name)));
-  // Version 3 comes last and wins, since it keeps the id of a session that it takes over from version 2.
+  // Version 3 keeps the id of a session that it takes over from version 2. Its copy is listed last, and so wins.
   return [...new Map(folders.flatMap(sessionIn).map((session) => [session.id, session])).values()];
 }
 
@@ -42,19 +42,17 @@ function sessionIn(folder: string): OriginalSession[] {
 
 export function summaryOf(session: OriginalSession): SessionSummary {
   const { id, cwd, meta } = session;
-  const [created_at, updated_at] = [meta.start_time, meta.end_time ?? meta.start_time].map(
-    (time) => Date.parse(String(time)) || 0,
-  ) as [number, number];
+  const timeOf = (text: unknown): number => Date.parse(String(text)) || 0;
   let title = "A session that cannot be read";
   try {
     title = titleOf(session, () => readConversation(session.folder));
   } catch {
-    // Choosing it gives the cause.
+    // The user is told the cause if they try to resume it.
   }
   return {
     id,
-    created_at,
-    updated_at,
+    created_at: timeOf(meta.start_time),
+    updated_at: timeOf(meta.end_time ?? meta.start_time),
     inputs: {},
     metadata: { cwd, title: title.slice(0, 100).toWellFormed(), imported: true },
   };
@@ -78,15 +76,12 @@ export async function importSession(project: Project, original: OriginalSession)
     const problem = `The session ${id} is the original vibe's, in ${folder}, and cannot be imported.`;
     throw new VibeError("invalid_input", `${problem} ${messageOf(error)} Resume it with the original.`);
   }
-  // Its model is chosen as `active_model` is, which never takes a local model's conversation to another provider.
+  // The model is looked up by the rules for `active_model`, which never send a local model's prompts elsewhere.
   const { active_model } = fieldsOf(meta.config);
   const config = typeof active_model === "string" ? { ...project.config, active_model } : project.config;
   const model = activeModel({ config, flags: project.flags }, project.warnings);
-  const { metadata } = newSessionOptions(
-    { ...project, cwd },
-    model,
-    titleOf(original, () => history),
-  );
+  const title = titleOf(original, () => history);
+  const { metadata } = newSessionOptions({ ...project, cwd }, model, title);
   const agent = new Agent({ model: model.model, store: project.store });
   const session = agent.session({ id, history, metadata: { ...metadata, imported: true } });
   await session.saved().finally(() => session.close());

@@ -27,9 +27,9 @@ export async function runServe(argv: readonly string[]): Promise<void> {
     token,
     allowedHosts: allowHost,
     allowedOrigins: allowOrigin,
-    // The coding agent keeps the sessions of every folder in one store.
+    // The coding agent keeps every folder's sessions in one store, and only this folder's are to be served.
     namespace: module ? undefined : realFolder(resolvePath(flags.workdir || ".")),
-    // Whoever stopped it in this folder may not want it to go on. The page offers to resume.
+    // The user may have stopped the server to stop a turn, so no turn resumes by itself. The page offers to resume it.
     limits: module ? undefined : { resumeWithinMs: 0 },
     page: true,
   });

@@ -7,12 +7,12 @@ import { messageOf } from "../../support/errors.js";
 import { createAgent } from "../coding-agent/create-agent.js";
 import { realFile } from "../config/files.js";
 import { requireKey } from "../config/keys.js";
-import { type Flags, filled } from "../flags.js";
+import { type Flags, nonEmpty } from "../flags.js";
 import { report, usageError } from "../problems.js";
 import { loadProject, trustWarnings } from "../project.js";
 import { enterWorkspace } from "../workspace.js";
 
-/** Nobody watches a served turn, so it keeps the SDK's limit. */
+/** Nobody may be watching a served turn, so it gets the SDK's default limit. In the terminal a turn has none. */
 const MAX_STEPS = 100;
 
 export function withAgentArguments(command: Command): Command {
@@ -21,7 +21,7 @@ export function withAgentArguments(command: Command): Command {
     .optionsGroup("The coding agent (see vibe --help):")
     .option("--model <alias>", "its model")
     .option("--agent <name>", "its profile")
-    .option("--workdir <dir>", "its folder", filled)
+    .option("--workdir <dir>", "its folder", nonEmpty)
     .option("--sandbox", "isolate its tools")
     .option("--trust", "use the folder's configuration");
 }

@@ -16,7 +16,8 @@ export async function runWorker(argv: readonly string[]): Promise<void> {
   const [module] = command.args;
 
   const store = postgresStore({ schema });
-  // A command that the agent runs must not be able to approve its own calls. A module's tools may need the variable.
+  // With the database's address, a command that the agent runs could approve its own calls. The variable stays for a
+  // module, whose tools may need it.
   if (!module) delete process.env.DATABASE_URL;
   const agent = await servedAgent(module, flags);
   const name = givenName ?? agent.name ?? "agent";
