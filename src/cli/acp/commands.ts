@@ -1,4 +1,5 @@
 /** The slash commands in an editor. The protocol has no menus for them, so a choice is typed as an argument. */
+import type { ChangedFile } from "../../index.js";
 import { spelledOut } from "../../support/text.js";
 import { partsOf } from "../interactive/attachments.js";
 import type { Chat } from "../interactive/chat.js";
@@ -61,7 +62,7 @@ async function diff(chat: Chat): Promise<string> {
   return [...blocks, ...(rest.length > 0 ? ["And:", fenced(listed(rest))] : [])].join("\n\n");
 }
 
-/** Where files have changed, a number alone only says what would be restored. */
+/** If files have changed since that turn, a number alone rewinds nothing: it lists the files and the choices. */
 async function rewind(chat: Chat, argument: string): Promise<string> {
   const turns = chat.history.items.filter((item) => item.type === "turn");
   if (turns.length === 0) return "There is nothing to rewind.";
@@ -74,29 +75,27 @@ async function rewind(chat: Chat, argument: string): Promise<string> {
   if (!turn) throw usageError(`Write /rewind ${REWIND_HINT}, with N from 1 to ${turns.length}.`);
 
   const changes = await chat.changesSince(turn.id);
-  const conflicts = changes.filter(({ conflict }) => conflict).map(({ path }) => path);
-  const doubtful = changes.filter(({ during }) => during).map(({ path }) => path);
-  if (!way && changes.length > 0) {
-    return [
-      `These have changed since:\n\n${fenced(listed(changes.map(describeChange)))}\n`,
-      `- \`/rewind ${number} files\` restores those that only the agent changed.`,
-      ...(doubtful.length > 0
-        ? [
-            `- \`/rewind ${number} commands\` also restores those that changed while a command ran, if you did not edit them.`,
-          ]
-        : []),
-      ...(conflicts.length > doubtful.length
-        ? [`- \`/rewind ${number} overwrite\` restores all, and loses the other work.`]
-        : []),
-      `- \`/rewind ${number} conversation\` leaves the files as they are.`,
-    ].join("\n");
-  }
-  const overwrite = { files: [], commands: doubtful, overwrite: conflicts }[way ?? ""];
-  const restore = overwrite && { overwrite };
+  if (!way && changes.length > 0) return offerWays(`/rewind ${number}`, changes);
+
+  const mayOverwrite = ({ conflict, during }: ChangedFile) =>
+    way === "overwrite" ? conflict : way === "commands" && during;
+  const overwrite = changes.filter(mayOverwrite).map(({ path }) => path);
+  const restore = way && way !== "conversation" ? { overwrite } : undefined;
   const { summary, warnings } = describeRewind(await chat.rewind(turn.id, restore));
-  return [`${summary} Your editor may still show those messages.`, ...warnings.map((text) => fenced(text))].join(
-    "\n\n",
-  );
+  const blocks = warnings.map((text) => fenced(text));
+  return [`${summary} Your editor may still show those messages.`, ...blocks].join("\n\n");
+}
+
+function offerWays(command: string, changes: readonly ChangedFile[]): string {
+  const lines = [`These have changed since:\n\n${fenced(listed(changes.map(describeChange)))}\n`];
+  const offer = (way: string, effect: string) => lines.push(`- \`${command} ${way}\` ${effect}.`);
+  offer("files", "restores those that only the agent changed");
+  if (changes.some(({ during }) => during))
+    offer("commands", "also restores those that changed while a command ran, if you did not edit them");
+  if (changes.some(({ conflict, during }) => conflict && !during))
+    offer("overwrite", "restores all, and loses the other work");
+  offer("conversation", "leaves the files as they are");
+  return lines.join("\n");
 }
 
 function numbered(lines: readonly string[]): string {

@@ -74,7 +74,10 @@ export class EditorSession implements Editor {
     return describeSettings(this.chat);
   }
 
-  /** A running turn keeps its old profile, so it is stopped if that allows anything that the new one does not. */
+  /**
+   * A running turn keeps its old profile. So the turn is stopped if the old profile allows anything that the new one
+   * does not.
+   */
   async configure(option: string, value: string): Promise<void> {
     const { chat } = this;
     const before = profileInForce(chat.project);
@@ -82,7 +85,7 @@ export class EditorSession implements Editor {
     else if (option === "model") chat.model = requireModel(chat.project, value);
     else if (option === "thought_level") chat.useThinking(value);
     else throw usageError(`There is no option "${option}". The options are mode, model and thought_level.`);
-    // A profile may name a model, and an editor may show the mode as an option too.
+    // Every option is sent again, since a change of profile can change the model too.
     this.sendUpdates({ sessionUpdate: "config_option_update", configOptions: this.settings().configOptions });
     if (!this.#turn) return;
     const mayGoOn = allowsAllOf(profileInForce(chat.project), before, chat.project.profiles);
@@ -155,11 +158,11 @@ export class EditorSession implements Editor {
   }
 
   #usage(): SessionUpdate[] {
-    const { history, model } = this.chat;
+    const { history, model, usage } = this.chat;
     const size = model.model.contextWindow;
-    const [used, amount] = [history.contextTokens, this.chat.usage.cost_usd];
+    const amount = usage.cost_usd;
     const cost = amount === null ? null : { amount, currency: "USD" };
-    return size ? [{ sessionUpdate: "usage_update", used, size, cost }] : [];
+    return size ? [{ sessionUpdate: "usage_update", used: history.contextTokens, size, cost }] : [];
   }
 
   /** Sending fails only once the editor has gone, which closes the session. */

@@ -18,10 +18,9 @@ export function promptBlock(block: ContentBlock): PromptBlock {
   const place = placeOf(resource.uri);
   if ("text" in resource) return attachment("file", place, resource.text);
   const file = fileBlock(resource.mimeType ?? "application/octet-stream", resource.blob, place);
-  // Tools can open any other file by its path. What has no path exists only in this message.
-  return isImageOrPdf(mediaTypeAt(file.document_url)) || place === resource.uri
-    ? file
-    : { type: "text", text: `@${place}` };
+  // An image or a PDF is sent to the model, and so is a file that has no path. Tools can open any other by its path.
+  const hasPath = place !== resource.uri;
+  return isImageOrPdf(mediaTypeAt(file.document_url)) || !hasPath ? file : { type: "text", text: `@${place}` };
 }
 
 export function serversOf(servers: readonly McpServer[], cwd: string): McpServers {

@@ -39,20 +39,21 @@ export async function runEditorAgent(flags: Flags): Promise<number> {
   return 0;
 }
 
-type Opening = Omit<ResumeSessionRequest, "sessionId"> & { sessionId?: string };
+/** A request to resume a session, or without a `sessionId`, to start one. */
+type OpenRequest = Omit<ResumeSessionRequest, "sessionId"> & { sessionId?: string };
 
 /** Resolves when the editor has gone or `signal` has aborted, and every session is closed. */
 async function serveEditor(stream: Stream, flags: Flags, signal: AbortSignal): Promise<void> {
   const sessions = new Map<string, EditorSession>();
   let capabilities: ClientCapabilities = {};
 
-  function named({ sessionId }: { sessionId: string }): EditorSession {
+  function sessionOf({ sessionId }: { sessionId: string }): EditorSession {
     const session = sessions.get(sessionId);
     if (!session) throw RequestError.sessionNotFound(sessionId);
     return session;
   }
 
-  async function open(request: Opening, client: AgentContext, replay = false): Promise<EditorSession> {
+  async function open(request: OpenRequest, client: AgentContext, replay = false): Promise<EditorSession> {
     const { cwd, sessionId, mcpServers = [], additionalDirectories = [] } = request;
     if (!isAbsolute(cwd)) throw usageError(`cwd must be an absolute path: ${cwd}`);
     const servers = serversOf(mcpServers, cwd);
@@ -102,16 +103,16 @@ async function serveEditor(stream: Stream, flags: Flags, signal: AbortSignal): P
     )
     .onRequest("session/close", ({ params }) => close(params.sessionId))
     .onRequest("session/set_mode", ({ params }) =>
-      withProtocolErrors(() => named(params).configure("mode", params.modeId)),
+      withProtocolErrors(() => sessionOf(params).configure("mode", params.modeId)),
     )
     .onRequest("session/set_config_option", ({ params }) =>
       withProtocolErrors(async () => {
-        await named(params).configure(params.configId, String(params.value));
-        return { configOptions: named(params).settings().configOptions };
+        await sessionOf(params).configure(params.configId, String(params.value));
+        return { configOptions: sessionOf(params).settings().configOptions };
       }),
     )
     .onRequest("session/prompt", ({ params, signal }) =>
-      withProtocolErrors(() => named(params).prompt(params.prompt, signal)),
+      withProtocolErrors(() => sessionOf(params).prompt(params.prompt, signal)),
     )
     .onNotification("session/cancel", ({ params }) => sessions.get(params.sessionId)?.cancel())
     .connect(stream);

@@ -28,6 +28,7 @@ import type { Chat } from "../interactive/chat.js";
 import { QuestionQueue } from "../interactive/question-queue.js";
 import { aside, callIdOf, codeBlock, describeCall, diffContent } from "./updates.js";
 
+/** What asking a question needs of an `EditorSession`. */
 export interface Editor {
   readonly chat: Chat;
   readonly client: AgentContext;
@@ -54,7 +55,8 @@ async function askApproval(
   const { history, project } = editor.chat;
   const path = history.questions.find((question) => question.id === id)?.path ?? [id];
   const call = describeCall(callIdOf(path), tool, args, project.cwd);
-  const [diff, file] = [preview?.diff ? parseDiff(spelledOut(preview.diff)) : undefined, call.locations?.[0]?.path];
+  const diff = preview?.diff ? parseDiff(spelledOut(preview.diff)) : undefined;
+  const file = call.locations?.[0]?.path;
   const shown =
     diff?.isWhole && file ? diffContent(diff, file) : [codeBlock(spelledOut(JSON.stringify(args, null, 2)))];
   const ways = approvalChoices(request);
@@ -100,8 +102,8 @@ async function askUser(editor: Editor, { id, name, input }: Callback, signal: Ab
   const { server, message = "Sign in", schema = {}, url } = input as Partial<McpElicitation>;
   const title = `${server}: ${message}`;
   if (!url) return fillForm(editor, title, schema, signal);
-  const agreed =
-    (await choose(editor, { toolCallId: id, title, content: [codeBlock(url)] }, ["Show the link"], signal)) === 0;
+  const chosen = await choose(editor, { toolCallId: id, title, content: [codeBlock(url)] }, ["Show the link"], signal);
+  const agreed = chosen === 0;
   if (agreed) editor.sendUpdates(aside(`Open <${new URL(url).href}> to go on.`));
   return name === MCP_SIGN_IN ? agreed : { action: agreed ? "accept" : "decline" };
 }

@@ -29,10 +29,10 @@ export class Updates {
     this.#cwd = cwd;
   }
 
-  /** The editor shows the user's messages itself, unless it is `loading` the session. */
+  /** The user's messages are sent only when `loading` a session. At other times the editor shows them itself. */
   gather(events: readonly ViewEvent[], loading = false): void {
     for (const event of events) {
-      // The calls of a subagent or a program follow it, as calls of their own. Its messages are left out.
+      // The calls that a subagent or a program makes are shown after its own call. Its messages are left out.
       if (event.item.type === "call" && event.type !== "rewind")
         this.#gatherCall(event.item, event.type === "call_start");
       else if (event.item.path.length === 0) this.#gatherText(event, loading);
@@ -50,7 +50,7 @@ export class Updates {
   #gatherCall(call: CallItem, hasJustStarted: boolean): void {
     const earlier = this.#unsent.get(call.key);
     const isNew = hasJustStarted || (earlier !== undefined && "call" in earlier && earlier.isNew);
-    // A new call keeps its place before the calls inside it, and an update moves behind them.
+    // A call is announced before the calls inside it. An update to it, such as its end, is sent after theirs.
     if (!isNew) this.#unsent.delete(call.key);
     this.#unsent.set(call.key, { call, isNew });
   }
@@ -64,16 +64,17 @@ export class Updates {
       this.#unsent.set(key, { kind, text: unsent + event.delta });
     } else if (event.type === "message_discard") {
       this.#unsent.delete(key);
-      if (event.item.text.length > unsent.length) this.#setAside(key, BROKE_OFF);
-    } else if (event.type === "note") this.#setAside(key, noteText(event.item));
+      // The notice is needed only if the editor has already been sent some of the text.
+      if (event.item.text.length > unsent.length) this.#gatherAside(key, BROKE_OFF);
+    } else if (event.type === "note") this.#gatherAside(key, noteText(event.item));
     else if (loading && (event.type === "turn_start" || event.type === "user_message")) {
       const isSystem = event.item.type === "user" && event.item.source === "system";
       if (!isSystem) this.#unsent.set(key, { kind: "user_message_chunk", text: partsOf(event.item.content).typed });
     }
   }
 
-  #setAside(key: string, text: string | undefined): void {
-    if (text) this.#unsent.set(`${key} aside`, { kind: "agent_message_chunk", text: setApart(text) });
+  #gatherAside(key: string, text: string | undefined): void {
+    if (text) this.#unsent.set(`${key} aside`, { kind: "agent_message_chunk", text: asQuotation(text) });
   }
 
   #updatesOf(call: CallItem, isNew: boolean): SessionUpdate[] {
@@ -95,15 +96,12 @@ export function callIdOf(path: readonly string[]): string {
   return path.join("/");
 }
 
-/**
- * A message from the command itself, such as a warning. It is a quotation, so that it is not taken for the agent's
- * text.
- */
+/** A message from the command itself, such as a warning. It is set as a quotation, apart from the agent's text. */
 export function aside(text: string): SessionUpdate {
-  return chunk("agent_message_chunk", setApart(text));
+  return chunk("agent_message_chunk", asQuotation(text));
 }
 
-function setApart(text: string): string {
+function asQuotation(text: string): string {
   return `\n\n> ${text}\n\n`;
 }
 
@@ -158,7 +156,7 @@ export function codeBlock(text: string): ToolCallContent {
   return { type: "content", content: { type: "text", text: fenced(text) } };
 }
 
-/** Editors read text as Markdown. This block of code has a longer fence than any in `text`, so none can end it. */
+/** Editors read text as Markdown. This makes a block of code whose fence is too long for `text` to close. */
 export function fenced(text: string, language = ""): string {
   const longest = (text.match(/`+/g) ?? []).reduce((most, run) => Math.max(most, run.length), 2);
   const fence = "`".repeat(longest + 1);

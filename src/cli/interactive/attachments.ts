@@ -57,7 +57,7 @@ export const BUILT_IN_SKILLS: readonly SkillDefinition[] = [
   { name: "review", description: "Review the uncommitted changes, or what you name", content: REVIEW },
 ];
 
-/** A file from its bytes in base64. The session makes it an image if that is what it is. */
+/** A file from its bytes in base64. If the file is an image, the session turns the block into an image block. */
 export function fileBlock(mediaType: string, base64: string, name: string): DocumentBlock {
   return { type: "document", document_url: `data:${mediaType};base64,${base64}`, document_name: name };
 }

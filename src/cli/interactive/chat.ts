@@ -26,7 +26,7 @@ import { usageError } from "../problems.js";
 import { loadProject, type Project, type Selection } from "../project.js";
 import { modelOf, newSessionOptions } from "../sessions.js";
 
-/** `default` leaves it to the model's configuration. */
+/** With `default`, the model's configuration decides. */
 export const THINKING_LEVELS = ["default", "off", "low", "medium", "high", "xhigh", "max"];
 
 export interface Grant {
@@ -36,7 +36,10 @@ export interface Grant {
   remove(): unknown;
 }
 
-/** A session whose user can change its model and profile. Nothing is stored before its first prompt. */
+/**
+ * A session as the terminal and editors use it, whose model and profile the user can change. Nothing is stored before
+ * its first prompt.
+ */
 export class Chat {
   readonly id: string;
   project: Project;
@@ -78,7 +81,10 @@ export class Chat {
     return addUsage(this.history.usage, this.#rewound.total);
   }
 
-  /** The session, on the latest model and profile. Call it between turns. `title` names a new one. */
+  /**
+   * Gives the session, brought up to date with the chosen model and profile. Call it between turns. `title` is used
+   * only if the session is new.
+   */
   async open(title?: string): Promise<Session> {
     const { project, model } = this;
     const session = this.#session;
@@ -128,9 +134,9 @@ export class Chat {
     const wasOnDefault = this.model.alias === this.project.model.alias;
     saveTrust(cwd, home, trusted);
     const flags = { trust: false, trustedFrom: undefined };
-    // If the profile was the folder's own, it is gone once the folder is not trusted, and a built-in one takes its
-    // place.
+    // A profile that the folder defined is gone once the folder is not trusted. A built-in one then takes its place.
     await this.#reload(flags).catch(() => this.#reload({ ...flags, agent: profile.readsOnly ? "plan" : "ask" }));
+    // The folder may have another default model. It is taken up only if the user has neither chosen nor used one.
     const kept = wasOnDefault && !this.#session ? undefined : findModel(this.project, this.model.alias);
     this.model = kept ?? this.project.model;
   }
@@ -139,7 +145,7 @@ export class Chat {
   async grants(): Promise<Grant[]> {
     const session = this.#session;
     const saved = new FolderGrants(this.project);
-    // There may be no session yet, so the grants that hold always are read from their file.
+    // There may be no session yet, so the grants for always are read straight from their file.
     const own = (await session?.grants())?.filter(({ scope }) => scope === "session") ?? [];
     return [
       ...own.map((grant) => ({ ...grant, scope: "this session", remove: () => session?.revokeGrant(grant) })),

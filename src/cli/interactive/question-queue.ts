@@ -12,8 +12,8 @@ export class QuestionQueue {
   }
 
   /**
-   * An answer that allows more than its own call also allows the matching approvals that were already waiting in the
-   * queue.
+   * Like `ask`, for an approval. If the user allows more than the one call, the matching approvals that are already
+   * waiting in the queue are allowed too, without asking.
    */
   approve(
     request: ApprovalRequest,
@@ -21,7 +21,8 @@ export class QuestionQueue {
     question: () => Promise<ApprovalDecision | undefined>,
   ): Promise<ApprovalDecision | undefined> {
     const { tool, arguments: args, patterns } = request;
-    const [call, everyCall] = [`${tool} ${JSON.stringify(args)}`, `every ${tool} call`];
+    const call = `${tool} ${JSON.stringify(args)}`;
+    const everyCall = `every ${tool} call`;
     const isGranted = (name: string): boolean => this.#granted.has(name);
     return this.ask(signal, async () => {
       if (isGranted(everyCall) || isGranted(call) || patterns?.every(isGranted)) return "allow";

@@ -33,6 +33,7 @@ export function describeRewind(outcome: RestoreResult | undefined): { summary: s
   };
 }
 
+/** One on each line, with a count in place of those past the first 200. */
 export function listed(lines: readonly string[]): string {
   const more = lines.length > MOST_NAMED ? [`and ${lines.length - MOST_NAMED} more`] : [];
   return [...lines.slice(0, MOST_NAMED).map((line) => spelledOut(line)), ...more].join("\n");

@@ -41,10 +41,7 @@ export class App {
   readonly #leaving: AbortSignal;
   #jobs: Promise<void> = Promise.resolve();
   #current: AbortController | undefined;
-  /**
-   * The output of the `!` commands that the user has run since their last message. It goes to the model with the next
-   * one.
-   */
+  /** The output of the user's `!` commands since their last message. It goes to the model with the next message. */
   #commandsRun: TextBlock[] = [];
 
   /** The app runs until `lifetime` aborts. */
@@ -108,7 +105,7 @@ export class App {
     }
   }
 
-  /** Runs `job` after those before it. Its signal aborts on Esc. `typed` shows while it waits. */
+  /** Runs `job` after the jobs before it. Esc aborts its signal. While it waits, `typed` is shown as queued. */
   enqueue(job: (signal: AbortSignal) => Promise<void>, typed = ""): void {
     this.#display.waiting.push(typed);
     this.#jobs = this.#jobs.then(async () => {
@@ -125,7 +122,10 @@ export class App {
 
   readonly interrupt = (): void => this.#current?.abort();
 
-  /** Shift+Tab. A running turn keeps its profile, so it is stopped if that allows anything that the next one does not. */
+  /**
+   * Shift+Tab. A running turn keeps its old profile. So the turn is stopped if the old profile allows anything that the
+   * next one does not.
+   */
   cycleProfile(): void {
     const { project, session } = this.chat;
     if (session?.running && !allowsAllOf(profileAfter(project), profileInForce(project), project.profiles))
@@ -147,7 +147,7 @@ export class App {
     if (!this.#leaving.aborted) this.screen.start();
   }
 
-  /** Closes the chat that was open, unless it is the same. */
+  /** Shows `chat`, and closes the previous chat if that was another. With `replay`, its history is printed too. */
   async switchTo(chat: Chat, { replay = true } = {}): Promise<void> {
     if (chat.session) await loadHighlighter();
     const previous = this.chat;

@@ -24,8 +24,8 @@ export interface Command {
 }
 
 /**
- * The terminal's commands. During a turn the `instant` ones run at once, and the others wait for it to end. One that
- * takes no argument is not run if it is given one.
+ * The terminal's commands. During a turn the `instant` ones run at once, and the others wait for it to end. A command
+ * that takes no argument is refused if it is given an argument.
  * - `/model` and `/agent` keep MCP servers and background processes running, unless the new profile has other servers,
  *   skills or subagents, or no tools. Choosing a profile also ends `bypass_tool_permissions`.
  * - `/thinking` holds until the user leaves, and `default` goes back to the configured level.
@@ -129,14 +129,16 @@ async function copy(app: App): Promise<void> {
   const text = inert(reply.text);
   const { writeText } = await import("tinyclip");
   // Over SSH, this machine's clipboard is not the user's.
-  const isCopied =
-    !process.env.SSH_CONNECTION &&
-    (await writeText(text).then(
-      () => true,
-      () => false,
-    ));
+  const isCopied = !process.env.SSH_CONNECTION && (await succeeds(writeText(text)));
   if (!isCopied) app.screen.offerToClipboard(text);
   app.say(isCopied ? "Copied the last reply." : "Sent the last reply to your terminal's clipboard, if it allows that.");
+}
+
+function succeeds(work: Promise<unknown>): Promise<boolean> {
+  return work.then(
+    () => true,
+    () => false,
+  );
 }
 
 async function permissions(app: App): Promise<void> {

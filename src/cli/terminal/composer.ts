@@ -32,7 +32,7 @@ export function createEditor(screen: Screen, project: Project, folder: Folder, c
   return editor;
 }
 
-/** Keeps `text` for the up arrow, in later runs too unless sessions go unrecorded. */
+/** Keeps `text` for the up arrow. It is saved for later runs too, unless `session_logging` is off. */
 export function remember(editor: Editor, project: Project, text: string): void {
   editor.addToHistory(text);
   if (!project.keepsSessions || text.length > MOST_REMEMBERED_CHARS) return;
@@ -78,7 +78,7 @@ function completion({ cwd }: Project, folder: Folder, commands: () => SlashComma
   };
 }
 
-/** Paths that hold the query, else those that hold its letters in order. */
+/** The paths that contain the query, or if there are none, those that contain its letters in order. */
 function matching(paths: string[], query: string): string[] {
   const exact = paths.filter((path) => path.toLowerCase().includes(query));
   return (exact.length > 0 ? exact : fuzzyFilter(paths, query, String)).slice(0, MOST_SUGGESTIONS);

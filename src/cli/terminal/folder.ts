@@ -35,7 +35,7 @@ export class Folder {
     return runCommand(await this.#open(), command, options);
   }
 
-  /** The folder's files, but for hidden, ignored and secret ones, and links. */
+  /** The folder's files, leaving out links and hidden, ignored and secret files. */
   files(): Promise<string[]> {
     const at = performance.now();
     if (!this.#listing || at - this.#listing.at > LISTING_LIFETIME_MS) this.#listing = { at, files: this.#list() };

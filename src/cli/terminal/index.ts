@@ -19,16 +19,16 @@ import { accent, bold, dim, plain, wrap } from "./style.js";
 export async function runTerminal(given: Flags): Promise<number> {
   requireTerminal("Interactive mode needs a terminal. Use -p/--prompt to run without one.");
   const flags = await enterWorkspace(given);
-  const untrusted = await loadProject(flags);
+  const loaded = await loadProject(flags);
   let wantsTour = false;
   const code = await withScreen(async (screen, lifetime) => {
-    screen.title = `vibe · ${basename(untrusted.cwd)}`;
-    screen.print(banner(untrusted.cwd, screen.width));
+    screen.title = `vibe · ${basename(loaded.cwd)}`;
+    screen.print(banner(loaded.cwd, screen.width));
     const dialogs = new Dialogs(screen, lifetime.signal);
-    const trusted = await settleTrust(dialogs, untrusted);
-    if (!trusted) return 1;
-    const stored = await findSession(trusted);
-    const project = stored ? trusted : await settleModel(dialogs, trusted);
+    const settled = await settleTrust(dialogs, loaded);
+    if (!settled) return 1;
+    const stored = await findSession(settled);
+    const project = stored ? settled : await settleModel(dialogs, settled);
     wantsTour = project === "tour";
     if (!project || project === "tour") return 1;
 

@@ -46,7 +46,8 @@ export class InputView implements View {
 }
 
 export function metersOf({ history, model, usage }: Chat): { context: string; cost: string } {
-  const [used, cost] = [history.contextTokens, usage.cost_usd];
+  const used = history.contextTokens;
+  const cost = usage.cost_usd;
   const window = model.model.contextWindow;
   return {
     context: window ? `${Math.round((100 * used) / window)}% of ${compactly(window)}` : `${compactly(used)} tokens`,
@@ -54,7 +55,7 @@ export function metersOf({ history, model, usage }: Chat): { context: string; co
   };
 }
 
-/** As the screen narrows, the folder goes first and then the model. */
+/** As the screen narrows, the folder is dropped from the line first, and then the model. */
 function statusLine(chat: Chat, width: number): string {
   const { model, project } = chat;
   const { context, cost } = metersOf(chat);

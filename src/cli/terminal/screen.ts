@@ -12,8 +12,22 @@ export interface View {
 const FRAME_MS = 25;
 const LEAST_COLUMNS = 12;
 const MOST_TITLE_COLUMNS = 80;
-/** A terminal that does not know these codes is left with an empty title, and so shows its default one. */
-const [SAVE_TITLE, RESTORE_TITLE] = ["\x1b[22;0t", "\x1b[23;0t"];
+
+const SAVE_TITLE = "\x1b[22;0t";
+/** A terminal that does not know this code is left with an empty title, and so shows its default. */
+const RESTORE_TITLE = "\x1b[23;0t";
+/** The terminal shows what is written between these two all at once, without flicker. */
+const BEGIN_FRAME = "\x1b[?2026h";
+const END_FRAME = "\x1b[?2026l";
+const HIDE_CURSOR = "\x1b[?25l";
+const RESET_STYLE = "\x1b[0m";
+/**
+ * Erases the cursor's row and all below it. It erases downwards from the second column, since doing so from the top
+ * left corner would make tmux copy the screen into its scrollback.
+ */
+const ERASE_DOWN = "\r\x1b[2K\x1b[C\x1b[J\r";
+const PASTE_START = "\x1b[200~";
+const PASTE_END = "\x1b[201~";
 
 /**
  * Finished lines go to the terminal's own scrollback, once. Only the few rows under them are ever redrawn, so a frame
@@ -21,7 +35,7 @@ const [SAVE_TITLE, RESTORE_TITLE] = ["\x1b[22;0t", "\x1b[23;0t"];
  */
 export class Screen {
   readonly terminal = new ProcessTerminal();
-  /** Gives the unfinished rows above the view. It may `print`. */
+  /** Gives the unfinished rows that go above the view. It may also `print` the rows that have become final. */
   activity: (width: number) => string[] = () => [];
   view: View | undefined;
   /** Takes the view's place while it is set. */
@@ -69,7 +83,7 @@ export class Screen {
     this.terminal.stop();
   };
 
-  /** The lines must be safe to print. */
+  /** Adds finished lines. They are written as they are, so the caller must have made outside text safe. */
   print(lines: readonly string[]): void {
     for (const line of lines) this.#finished.push(line);
     if (lines.length > 0) this.requestRender();
@@ -125,6 +139,10 @@ export class Screen {
     this.#drawnTitle = title;
   }
 
+  /**
+   * Writes the finished lines, and then the `marked` rows in place of those that were drawn before. One of the rows may
+   * have a marker where the cursor goes. Rows at the top that have not changed are not written again.
+   */
   #paint(marked: string[]): void {
     const rows = marked.map((row) => row.replace(CURSOR_MARKER, ""));
     const finished = this.#finished.splice(0);
@@ -142,12 +160,12 @@ export class Screen {
     const written = [...finished, ...(rows.length > 0 ? rows.slice(kept) : [""])];
     this.terminal.write(
       [
-        "\x1b[?2026h\x1b[?25l",
+        BEGIN_FRAME + HIDE_CURSOR,
         moveBy(kept - (resized ? this.#rowAfterReflow() : this.#cursor.row)),
-        // Erasing down from the very corner would make tmux copy the screen into its scrollback.
-        "\r\x1b[2K\x1b[C\x1b[J\r",
-        written.join("\x1b[0m\r\n"),
-        `\x1b[0m${moveBy(cursor.row - lastRow)}\x1b[${cursor.column + 1}G\x1b[?2026l`,
+        ERASE_DOWN,
+        written.join(`${RESET_STYLE}\r\n`) + RESET_STYLE,
+        moveBy(cursor.row - lastRow) + moveToColumn(cursor.column),
+        END_FRAME,
       ].join(""),
     );
     this.#drawn = rows;
@@ -155,7 +173,7 @@ export class Screen {
     this.#drawnWidth = this.width;
   }
 
-  /** A terminal that narrows wraps the rows that it shows, which moves the cursor down. */
+  /** The cursor's row after a resize. A terminal that narrows wraps the rows on show, which moves the cursor down. */
   #rowAfterReflow(): number {
     const { row, column } = this.#cursor;
     const heightOf = (line: string): number => Math.max(Math.ceil(visibleWidth(line) / this.width), 1);
@@ -165,6 +183,10 @@ export class Screen {
 
 function moveBy(rows: number): string {
   return rows === 0 ? "" : `\x1b[${Math.abs(rows)}${rows < 0 ? "A" : "B"}`;
+}
+
+function moveToColumn(column: number): string {
+  return `\x1b[${column + 1}G`;
 }
 
 /**
@@ -196,9 +218,9 @@ export async function withScreen(
 
 /** Input with the escape codes taken out of what was pasted. */
 export function safePaste(data: string): string {
-  const [start, end] = ["\x1b[200~", "\x1b[201~"];
-  if (!data.startsWith(start)) return data;
-  return start + plain(data.slice(start.length, -end.length).replace(/\r\n?/g, "\n")) + end;
+  if (!data.startsWith(PASTE_START)) return data;
+  const pasted = data.slice(PASTE_START.length, -PASTE_END.length);
+  return PASTE_START + plain(pasted.replace(/\r\n?/g, "\n")) + PASTE_END;
 }
 
 export function isLeaving(data: string): boolean {

@@ -47,7 +47,7 @@ export function oneLine(text: string, width: number): string {
 
 export function clip(line: string, width: number): string {
   if (visibleWidth(line) <= width) return line;
-  // The library resets every style at the cut, which plain text has no use for.
+  // The library adds a code that resets every style at the cut. Text that had no styles must not gain it.
   const cut = truncateToWidth(line, width, "…");
   return line.includes("\x1b") ? cut : stripVTControlCharacters(cut);
 }

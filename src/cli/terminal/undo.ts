@@ -11,8 +11,8 @@ import { diffRows } from "./transcript/rows.js";
 const MOST_DIFF_ROWS = 5000;
 
 /**
- * The user is asked about each kind separately, so that they can undo a formatter's changes and still keep their own
- * edits.
+ * The two kinds of conflict. The user is asked about each separately, so that they can undo a formatter's changes and
+ * still keep their own edits.
  */
 const CONFLICTS = [
   {
@@ -60,7 +60,8 @@ async function askWhatToRestore(
       { label: "Rewind the conversation only", value: false },
     ],
   });
-  if (!withFiles) return withFiles === false ? "conversation" : undefined;
+  if (withFiles === undefined) return undefined;
+  if (!withFiles) return "conversation";
   const overwrite: string[] = [];
   for (const { title, restore, covers } of CONFLICTS) {
     const files = changes.filter(covers);
@@ -101,8 +102,8 @@ export async function showDiff(app: App): Promise<void> {
 /** Drops carriage returns and a byte order mark, which would be spelled out, unless they are part of the change. */
 function withoutWindowsMarks(diff: string): string {
   const start = diff.indexOf("\n@@");
-  const hasBareLineEnd = /\n[ +-][^\n]*(?<!\r)\n(?!\\)/.test(diff.slice(start));
-  const keepsMark = diff.includes("\n-\uFEFF") === diff.includes("\n+\uFEFF");
-  const text = hasBareLineEnd ? diff : diff.replaceAll("\r\n", "\n");
-  return keepsMark ? text.replace(/(\n@@ -1\b.*\n[ -]|\n\+)\uFEFF/g, "$1") : text;
+  const hasLineWithoutCr = /\n[ +-][^\n]*(?<!\r)\n(?!\\)/.test(diff.slice(start));
+  const changesMark = diff.includes("\n-\uFEFF") !== diff.includes("\n+\uFEFF");
+  const text = hasLineWithoutCr ? diff : diff.replaceAll("\r\n", "\n");
+  return changesMark ? text : text.replace(/(\n@@ -1\b.*\n[ -]|\n\+)\uFEFF/g, "$1");
 }

@@ -69,20 +69,20 @@ async function askApproval(dialogs: Dialogs, request: ApprovalRequest): Promise<
 /** Shows every argument of the call, except that an edit's whole diff is shown in place of its arguments. */
 function requestRows({ tool, arguments: args, preview, reason }: ApprovalRequest, width: number): string[] {
   const { argument, subject, kind } = summarizeCall(tool, args);
-  const exactly = (text: string, room = width): string[] =>
+  const verbatim = (text: string, room = width): string[] =>
     literal(text)
       .split("\n")
       .flatMap((line) => chop(line, room));
   const argumentRows = ([name, value]: [string, Json]): string[] => {
     const text = typeof value === "string" ? value : JSON.stringify(value, null, 2);
-    const [label, rows] = [exactly(`${name}:`), exactly(text, width - 2)];
-    const fits = label.length + rows.length === 2 && exactly(`${name}: ${text}`).length === 1;
+    const [label, rows] = [verbatim(`${name}:`), verbatim(text, width - 2)];
+    const fits = label.length + rows.length === 2 && verbatim(`${name}: ${text}`).length === 1;
     return fits ? [`${dim(label.join(""))} ${rows[0]}`] : [...label.map(dim), ...rows.map((row) => `  ${row}`)];
   };
   const diff = preview?.diff;
   const others = Object.entries(fieldsOf(args)).filter(([name]) => name !== argument);
   return [
-    ...(argument ? exactly(subject).map(kind === "execute" ? cyan : bold) : []),
+    ...(argument ? verbatim(subject).map(kind === "execute" ? cyan : bold) : []),
     ...(reason ? wrap(literal(reason), width, "", yellow) : []),
     ...(diff ? diffRows(diff, width) : []),
     ...(diff && kind === "edit" && parseDiff(diff).isWhole ? [] : others.flatMap(argumentRows)),

@@ -2,7 +2,7 @@ import { fuzzyFilter, Input, parseKey, visibleWidth } from "@earendil-works/pi-t
 import { isLeaving, type Screen, safePaste, type View } from "../screen.js";
 import { accent, bold, dim, oneLine, plain, wrap, yellow } from "../style.js";
 
-/** Puts questions to the user. Each resolves with undefined if the user leaves it, or once `signal` aborts. */
+/** Puts questions to the user. Each method resolves with undefined if the user leaves, or once `signal` aborts. */
 export class Dialogs {
   readonly #screen: Screen;
   readonly #signal: AbortSignal | undefined;
@@ -25,7 +25,8 @@ export class Dialogs {
   }
 
   #show<T>(dialog: View & { onDone: (answer: T | undefined) => void }): Promise<T | undefined> {
-    const [screen, signal] = [this.#screen, this.#signal];
+    const screen = this.#screen;
+    const signal = this.#signal;
     if (signal?.aborted) return Promise.resolve(undefined);
     return new Promise((resolve) => {
       const leave = (): void => dialog.onDone(undefined);
@@ -42,14 +43,14 @@ export class Dialogs {
   }
 }
 
-/** A dialog's body, from outside text. */
+/** Makes a dialog's body from texts that need not be safe to print. */
 export function paragraphs(...texts: (string | undefined)[]): Heading["body"] {
   const text = plain(texts.filter(Boolean).join("\n\n"));
   return (width) => (text ? wrap(text, width) : []);
 }
 
-/** A dialog is a menu or a line of text. Either sits under a title, and a body that can be paged. */
-export interface Heading {
+/** What is shown above a dialog's menu or text field: a title, and a body that is paged if it is long. */
+interface Heading {
   title: string;
   /** Rows that are safe to print. */
   body?: ((width: number) => string[]) | undefined;
@@ -63,7 +64,7 @@ export interface Choice<T> {
   value: T;
 }
 
-export interface MenuOptions<T> extends Heading {
+interface MenuOptions<T> extends Heading {
   choices: readonly Choice<T>[];
   /** `several` lets Space tick choices. `search` filters a long list by what is typed. */
   mode?: "several" | "search" | undefined;
@@ -76,6 +77,7 @@ abstract class Dialog<T> implements View {
   onDone: (answer: T | undefined) => void = () => {};
   readonly #heading: Heading;
   #body: { width: number; rows: string[] } | undefined;
+  /** The first row of the body that is shown, and how many rows fit. */
   #top = 0;
   #page = 1;
 
@@ -121,8 +123,11 @@ class Menu<T> extends Dialog<T[]> {
   readonly #ticked = new Set<Choice<T>>();
   #shown: readonly Choice<T>[];
   #at = 0;
-  /** Words were typed at it, such as "no" or a message, whose Enter or digits must not be taken for a choice. */
-  #isTypedAt = false;
+  /**
+   * Set when the user types words, such as "no" or a message. Until they press an arrow, Enter and digits are then
+   * ignored, so that the typing cannot choose anything.
+   */
+  #hasStrayTyping = false;
 
   constructor(options: MenuOptions<T>) {
     super(options);
@@ -140,7 +145,8 @@ class Menu<T> extends Dialog<T[]> {
       .flatMap((choice, index) => this.#rows(choice, first + index, width));
     if (this.#shown.length > most) rows.push(dim(`   ${this.#at + 1} of ${this.#shown.length}`));
     if (this.#search.getValue()) rows.unshift(` ${dim("Filter:")} ${plain(this.#search.getValue())}`);
-    if (this.#isTypedAt) rows.push(...wrap("Typing does not answer this. Press ↑ or ↓ to choose.", width, " ", yellow));
+    if (this.#hasStrayTyping)
+      rows.push(...wrap("Typing does not answer this. Press ↑ or ↓ to choose.", width, " ", yellow));
     return rows;
   }
 
@@ -170,8 +176,8 @@ class Menu<T> extends Dialog<T[]> {
     const ticked = key === "space" ? current : numbered;
     if (key === "up" || key === "down") {
       this.#at = (this.#at + (key === "up" ? total - 1 : 1)) % total;
-      this.#isTypedAt = false;
-    } else if (this.#isTypedAt) return;
+      this.#hasStrayTyping = false;
+    } else if (this.#hasStrayTyping) return;
     else if (key === "enter" && current) {
       const chosen = this.#ticked.size > 0 ? choices.filter((choice) => this.#ticked.has(choice)) : [current];
       this.onDone(chosen.map(({ value }) => value));
@@ -182,7 +188,7 @@ class Menu<T> extends Dialog<T[]> {
     } else if (mode === "several" && ticked) {
       if (!this.#ticked.delete(ticked)) this.#ticked.add(ticked);
     } else if (numbered) this.onDone([numbered.value]);
-    else this.#isTypedAt = true;
+    else this.#hasStrayTyping = true;
   }
 }
 

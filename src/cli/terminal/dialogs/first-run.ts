@@ -10,8 +10,8 @@ import { type Dialogs, paragraphs } from "./dialogs.js";
 const LOCAL_SERVER = "http://127.0.0.1:8080/v1";
 
 /**
- * Asks whether to trust the folder, if it has configuration and the user has not said. Resolves with the project as
- * that leaves it, or with undefined if the user quits.
+ * Asks whether to trust the folder, if it has configuration and the user has not been asked before. Resolves with the
+ * project as it is after the answer, or with undefined if the user quits.
  */
 export async function settleTrust(dialogs: Dialogs, project: Project): Promise<Project | undefined> {
   const { cwd, home, trust, flags } = project;
@@ -48,7 +48,7 @@ export function askTrust(
   });
 }
 
-/** The project with a model that can be used, after offering the ways to get one. Undefined if the user leaves. */
+/** If the model has no key, offers the ways to get a model that works. Resolves with undefined if the user leaves. */
 export async function settleModel(dialogs: Dialogs, project: Project): Promise<Project | "tour" | undefined> {
   const { home, model } = project;
   while (!hasKey(model)) {

@@ -9,10 +9,11 @@ const SPIN_MS = 100;
 
 /** Draws a history on the screen as it grows. It reads the history at most once a frame, and only after a change. */
 export class Display {
-  /** What the user has typed, and that waits for the work at hand to end. */
+  /** What the user has typed that is waiting for the current job to end. */
   readonly waiting: string[] = [];
   readonly #screen: Screen;
   #transcript: Transcript | undefined;
+  /** The unfinished rows as they were last laid out. Undefined once the history has changed. */
   #open: { width: number; rows: string[] } | undefined;
   #extra: () => string[] = () => [];
   #busySince: number | undefined;
@@ -40,7 +41,7 @@ export class Display {
     return this.#screen.width;
   }
 
-  /** Shows work that is no part of the history. `rows` is asked in each frame. */
+  /** Shows work that is not in the history, such as a `!` command's output. `rows` is called for each frame. */
   showExtra(rows: () => string[]): void {
     this.#extra = rows;
     this.#screen.requestRender();
@@ -62,6 +63,7 @@ export class Display {
     this.#screen.requestRender();
   }
 
+  /** Prints the rows that have become final, and returns those that are still open. */
   #catchUp(): string[] {
     if (!this.#transcript) return [];
     const { width } = this.#screen;
@@ -72,7 +74,7 @@ export class Display {
     return open;
   }
 
-  /** Only a spinner that shows asks for another frame, so waiting for the user costs nothing. */
+  /** The next frame is requested only while the spinner shows, so no frames are drawn while waiting for the user. */
   #spinner(width: number): string[] {
     clearTimeout(this.#spin);
     if (this.#busySince === undefined || this.#screen.dialog) return [];

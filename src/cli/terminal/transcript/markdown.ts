@@ -39,21 +39,24 @@ const FENCE = /^( *)(`{3,}(?=[^`]*$)|~{3,})(.*)/;
 const LIST_ITEM = /^([-*+]|\d+[.)]) /;
 const TABLE_RULE = /^[ |:]*-[ |:-]*$/;
 
-/** Lays out Markdown as it streams in. Each block is given once, as soon as later text cannot change it. */
+/** Lays out Markdown as it streams in. Each block's rows are returned once, when later text cannot change them. */
 export class MarkdownStream {
   /** The text after the last line break. */
   #partial = "";
   /** The lines of the open block. */
   #block: string[] = [];
+  /** The code block that is open, if any. For `carried`, see `highlightLine`. */
   #fence: { indent: string; marks: string; language: string; carried: string } | undefined;
+  /** Whether any rows have been returned yet. */
   #started = false;
+  /** Whether a blank line came after the last rows. */
   #gap = false;
 
   /** Returns the rows that `text` has finished. */
   write(text: string, width: number): string[] {
     const lines = (this.#partial + text).split("\n").flatMap(shortLines);
     this.#partial = lines.pop() ?? "";
-    return lines.flatMap((line) => this.#take(plain(line), width));
+    return lines.flatMap((line) => this.#addLine(plain(line), width));
   }
 
   end(width: number): string[] {
@@ -71,7 +74,7 @@ export class MarkdownStream {
     return copy.end(width);
   }
 
-  #take(line: string, width: number): string[] {
+  #addLine(line: string, width: number): string[] {
     const [, indent = "", marks, info = ""] = FENCE.exec(line) ?? [];
     if (this.#fence) {
       const open = this.#fence;
@@ -82,7 +85,7 @@ export class MarkdownStream {
       }
       const { row, carried } = highlightLine(line, open.language, open.carried);
       this.#fence = { ...open, carried };
-      // The terminal wraps a long line of code itself, so that it is copied as one.
+      // A long line of code is left for the terminal to wrap, so that it is still one line when it is copied.
       return [row];
     }
     if (marks) {
@@ -98,7 +101,7 @@ export class MarkdownStream {
     const startsBlock = /^\S/.test(line) && (block.at(-1) === "" || LIST_ITEM.test(line));
     const isFull = block.reduce((sum, each) => sum + each.length + 1, line.length) > MOST_BLOCK_CHARS;
     const rows = startsBlock || isFull ? this.#closeBlock(width) : [];
-    // A table that is cut goes on under its own heading.
+    // If a table has been cut, its next part repeats the heading.
     if (isFull && !startsBlock && line.includes("|") && TABLE_RULE.test(block[1] ?? ""))
       this.#block = block.slice(0, 2);
     this.#block.push(line.trim() && line);
@@ -122,7 +125,7 @@ export class MarkdownStream {
   }
 }
 
-/** Cuts at spaces where there are any, and in the same places however the line arrives. */
+/** Cuts a very long line, at spaces if it has any. The cuts fall in the same places however the line streams in. */
 function shortLines(line: string): string[] {
   const lines: string[] = [];
   let start = 0;
@@ -135,7 +138,7 @@ function shortLines(line: string): string[] {
   return [...lines, line.slice(start)];
 }
 
-/** A block that starts indented goes on with a list item, after its code. */
+/** A block that starts indented is the rest of a list item that a code block interrupted, and keeps that indent. */
 function layOut(block: string[], width: number): string[] {
   const indent = Math.min(block[0]?.search(/\S/) ?? 0, width >> 1);
   const text = block.map((line) => line.slice(Math.min(indent, line.search(/\S|$/)))).join("\n");
@@ -158,7 +161,7 @@ const COLOURS: Partial<Record<TokenType, Paint>> = {
   class: yellow,
   entity: cyan,
 };
-/** An open comment or string is parsed again with each new line, so one that grows past this is no longer followed. */
+/** An open comment or string is parsed again with each new line, so past this length it is no longer tracked. */
 const MOST_CARRIED_CHARS = 2000;
 
 let highlighter: (typeof import("sugar-high/core") & typeof import("sugar-high/lang")) | undefined;
@@ -169,8 +172,8 @@ export async function loadHighlighter(): Promise<void> {
 }
 
 /**
- * Colours one line, as soon as it is whole. `carried` holds the lines before it that a comment or a string may run on
- * from: start with "", and pass each result's to the next call. Code in an unknown language has one colour.
+ * Colours one line of code. `carried` holds the earlier lines of a comment or a string that may still be open: start
+ * with "", and pass each result's `carried` to the next call. Code in an unknown language has one colour.
  */
 function highlightLine(line: string, language: string, carried: string): { row: string; carried: string } {
   const id = highlighter?.lang(language);

@@ -105,12 +105,8 @@ export function wholeCallRows({ name, input, output }: CallItem, width: number):
 
 /** The last rows of a command's output. A progress bar shows its latest state. */
 export function tailRows(text: string, width: number): string[] {
-  const lines = text.trim()
-    ? text
-        .trimEnd()
-        .replace(/^\s*\n/, "")
-        .split("\n")
-    : [];
+  const trimmed = text.trimEnd().replace(/^\s*\n/, "");
+  const lines = trimmed ? trimmed.split("\n") : [];
   const latest = (line: string): string => line.trimEnd().split("\r").at(-1) ?? "";
   return lastOf(lines, OUTPUT_ROWS, "line", (line) => dim(clip(plain(latest(line).slice(0, width * 8)), width)));
 }
@@ -167,6 +163,7 @@ function answerRows({ answers = [], cancelled }: UserAnswers, width: number): st
   return answers.flatMap(({ question, answer }) => wrap(`${dim(plain(question))} ${plain(answer)}`, width));
 }
 
+/** The first `most` lines, and a count of the rest. If only one is left, it is shown in place of the count. */
 function firstOf(lines: string[], most: number, show = (line: string): string => line): string[] {
   if (lines.length <= most + 1) return lines.map(show);
   return [...lines.slice(0, most).map(show), dim(`… ${count(lines.length - most, "more line")}`)];

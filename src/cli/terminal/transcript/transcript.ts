@@ -9,7 +9,7 @@ import { failure, itemRows, notice, queuedRows, thinkingRows } from "./rows.js";
 const REPLAYED_ITEMS = 100;
 /** No screen has room for more unfinished items. */
 const OPEN_ITEMS = 60;
-/** A longer paragraph of thinking starts afresh, since it is laid out again in every frame. */
+/** The open paragraph of thinking is laid out again in every frame, so it is started afresh past this length. */
 const MOST_PARAGRAPH_CHARS = 4000;
 const CUT_OFF = "The output limit cut the reply off. Ask for the rest, or raise the model's max_output_tokens.";
 
@@ -18,6 +18,7 @@ export class Transcript {
   readonly #history: LiveHistory;
   /** The position of the first item whose rows are not all finished. */
   #next: number;
+  /** How many earlier items are not shown. It is 0 once the user has been told. */
   #skipped: number;
   /** How much has been read of the item at `#next`, if that is a reply or thinking. */
   #length = 0;
@@ -45,7 +46,7 @@ export class Transcript {
     this.#skipped = 0;
     for (let item = items[this.#next]; item; item = items[++this.#next]) {
       if (item.type === "turn") {
-        finished.push(this.#ending(width));
+        finished.push(this.#outcomeRows(width));
         this.#turn = this.#next;
       }
       const isOver = this.#isOver(item);
@@ -57,8 +58,8 @@ export class Transcript {
       this.#reply = undefined;
       this.#paragraph = "";
     }
-    if (this.#next >= items.length) finished.push(this.#ending(width));
-    return { finished: finished.flat(), open: [...this.#open(width), ...this.#queued(width)] };
+    if (this.#next >= items.length) finished.push(this.#outcomeRows(width));
+    return { finished: finished.flat(), open: [...this.#openRows(width), ...this.#steeringRows(width)] };
   }
 
   #isOver(item: Item): boolean {
@@ -83,7 +84,7 @@ export class Transcript {
     return replyRows(rows, shown);
   }
 
-  #open(width: number): string[] {
+  #openRows(width: number): string[] {
     if (this.#reply) return replyRows(this.#reply.stream.preview(width - 2), this.#reply.shown);
     const open = this.#history.items.slice(this.#next, this.#next + OPEN_ITEMS);
     if (open[0]?.type !== "thinking") return open.flatMap((item) => itemRows(item, width));
@@ -94,7 +95,7 @@ export class Transcript {
   }
 
   /** Steering that the model has yet to see. */
-  #queued(width: number): string[] {
+  #steeringRows(width: number): string[] {
     const { items } = this.#history;
     const from = this.#turn < 0 ? items.length : Math.max(this.#steeringFrom, this.#turn);
     const waiting = items
@@ -104,7 +105,8 @@ export class Transcript {
     return waiting.flatMap(({ content }) => queuedRows(partsOf(content).typed, width));
   }
 
-  #ending(width: number): string[] {
+  /** Says that the turn failed or was interrupted, once it has ended. It does so only once. */
+  #outcomeRows(width: number): string[] {
     const turn = this.#history.items[this.#turn];
     const outcome = turn?.type === "turn" && turn.outcome;
     if (!outcome) return [];
