@@ -297,3 +297,23 @@ test("errors name their cause, and a cut-off reply is not an ordinary end", asyn
   const newcomer = await editor(host, { env: keyless(host) });
   await expect(newcomer.open()).rejects.toMatchObject({ code: -32000, message: expect.stringContaining("--setup") });
 });
+
+test("a warning from building the agent or from a new mode reaches the editor, and none comes twice", async () => {
+  const host = await machine(() => "Done.", {
+    "home/config.toml": "colour = 1",
+    "home/agents/lost.toml": 'agent_type = "subagent"\nsystem_prompt_id = "gone"',
+    "home/agents/old.toml": 'active_model = "retired"',
+  });
+  const zed = await editor(host);
+  const session = await zed.open();
+  await zed.prompt(session, "One");
+  await zed.agent.request("session/set_mode", { sessionId: session.sessionId, modeId: "old" });
+  await zed.prompt(session, "Two");
+  expect(zed.text().match(/"colour"|"lost"|"retired"|Done/g)).toEqual([
+    '"colour"',
+    '"lost"',
+    "Done",
+    '"retired"',
+    "Done",
+  ]);
+});

@@ -37,20 +37,17 @@ export class EditorSession implements Editor {
   readonly client: AgentContext;
   readonly hasForms: boolean;
   readonly #updates: Updates;
-  /**
-   * These are sent with the first reply, since an editor may drop any update that comes before it knows the session's
-   * id.
-   */
+  /** Sent at the first prompt, since an editor may drop an update that comes before it knows the session's id. */
   readonly #warnings: string[];
   #turn: { cancel: AbortController; done: Promise<unknown> } | undefined;
   #sendTimer: NodeJS.Timeout | undefined;
 
   constructor(chat: Chat, client: AgentContext, { hasForms, replay }: { hasForms: boolean; replay: boolean }) {
-    const { cwd, trust, warnings } = chat.project;
+    const { cwd, trust } = chat.project;
     this.chat = chat;
     this.client = client;
     this.hasForms = hasForms;
-    this.#warnings = warnings.map(({ message }) => message);
+    this.#warnings = chat.takeWarnings();
     if (trust.ignored.length > 0) {
       this.#warnings.push(
         `This folder is not trusted: ${trust.ignored.join(", ")} ignored. Run vibe in it, and then /trust.`,
@@ -143,6 +140,7 @@ export class EditorSession implements Editor {
       return "end_turn";
     }
     const session = await chat.open(typed);
+    this.sendUpdates(...chat.takeWarnings().map(aside));
     const prompt = [...content, ...invokedSkill(chat.project, typed)];
     return stopReasonOf((await session.runToCompletion(prompt, { ...callbackHandlers(this), signal })).output);
   }

@@ -50,6 +50,7 @@ export class Chat {
   readonly checkpoints: Checkpoints | undefined;
   readonly #rewound: RewoundUsage;
   readonly #extras: AgentExtras;
+  readonly #warningsTaken = new Set<string>();
   #session: Session | undefined;
   /** What the open session runs on. */
   #inUse: Selection;
@@ -94,6 +95,17 @@ export class Chat {
       this.#inUse = { project, model };
     }
     return session;
+  }
+
+  /**
+   * The project's warnings that the user has not been given yet. Ask again after `open`, which can add some, as can a
+   * change of profile. Reading the configuration again repeats its warnings, so each is given only once.
+   */
+  takeWarnings(): string[] {
+    const messages = this.project.warnings.splice(0).map(({ message }) => message);
+    const fresh = messages.filter((message) => !this.#warningsTaken.has(message));
+    for (const message of fresh) this.#warningsTaken.add(message);
+    return fresh;
   }
 
   /** Resolves with false if there was nothing to summarise. */

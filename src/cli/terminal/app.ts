@@ -154,7 +154,7 @@ export class App {
     this.chat = chat;
     this.#commandsRun = [];
     this.#display.follow(chat.history, replay);
-    for (const { message } of chat.project.warnings.splice(0)) this.warn(message);
+    for (const message of chat.takeWarnings()) this.warn(message);
     if (previous !== chat) await previous.close();
   }
 
@@ -219,6 +219,7 @@ export class App {
     const { chat } = this;
     if (!(await settleKey(this.dialogs, chat.project.home, chat.model))) return this.editor.setText(plain(text));
     const [session] = await Promise.all([chat.open(text), loadHighlighter()]);
+    for (const message of chat.takeWarnings()) this.warn(message);
     const handlers = callbackHandlers(this.screen, this.chat, this.interrupt);
     await session.runToCompletion([...prompt, ...this.#commandsRun.splice(0)], { ...handlers, signal });
   }

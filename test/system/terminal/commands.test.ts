@@ -196,3 +196,9 @@ test("with no key, npm start offers a local server and the tour", async () => {
   await t.sees("Live.");
   expect(t.body(0).model).toBe("qwen3:8b");
 });
+
+test("a subagent that cannot be set up is warned of with the first message", async () => {
+  const t = await chat(echo, { "home/agents/lost.toml": 'agent_type = "subagent"\nsystem_prompt_id = "gone"' });
+  await t.turn("Hi");
+  await t.sees('The subagent "lost" is left out');
+});
