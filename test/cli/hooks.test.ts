@@ -109,3 +109,14 @@ test.each([
   expect(user.results()).toEqual([expect.stringContaining("The configuration forbids it.")]);
   expect(existsSync(`${user.cwd}/ran`)).toBe(false);
 });
+
+test("a hook is warned of if its own file has another of its name, but not if a project's replaces it", async () => {
+  const named = (name) => `[[hooks]]\nname = "${name}"\ntype = "post_agent"\ncommand = "true"\n`;
+  const user = await machine(["ok"], {
+    "home/hooks.toml": named("lint") + named("lint") + named("test"),
+    "work/.vibe/hooks.toml": named("test"),
+  });
+  expect((await user.vibe([...run, "--trust"])).stderr).toMatch(
+    /^Warning: .*hooks.toml:6: The hook "lint" will not.*\n$/,
+  );
+});

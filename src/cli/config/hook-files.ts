@@ -52,13 +52,20 @@ export function loadHooks(folders: readonly string[], warnings: Warning[]): Hook
   const hooks = new Map<string, HookConfig>();
   for (const source of folders.map((folder) => join(folder, "hooks.toml"))) {
     const file = readToml(source, HOOKS);
+    const namesInFile = new Set<string>();
     for (const [index, hook] of (file?.value.hooks ?? []).entries()) {
+      const whyNotRun = (key: string, cause: string): string =>
+        `${file?.locate(["hooks", index, key])}: The hook "${hook.name}" will not run: ${cause}.`;
       if (!TYPES.includes(hook.type)) {
-        const problem = `The hook "${hook.name}" will not run: its type must be one of ${TYPES.join(", ")}.`;
-        const message = `${file?.locate(["hooks", index, "type"])}: ${problem}`;
+        const message = whyNotRun("type", `its type must be one of ${TYPES.join(", ")}`);
         if (hook.strict || meantName(hook.type, TYPES)) throw configError(message);
         warnings.push({ message, source });
-      } else if (!hooks.has(hook.name)) hooks.set(hook.name, hook);
+      } else if (namesInFile.has(hook.name)) {
+        warnings.push({ message: whyNotRun("name", "an earlier one has that name. Rename either"), source });
+      } else {
+        namesInFile.add(hook.name);
+        if (!hooks.has(hook.name)) hooks.set(hook.name, hook);
+      }
     }
   }
   return [...hooks.values()];
