@@ -6,6 +6,7 @@ import { configError, usageError } from "./problems.js";
 import type { Project } from "./project.js";
 
 const TITLE_CHARS = 100;
+const TO_CHANGE_MODEL = "To change this one's, use /model in the terminal, or VIBE_ACTIVE_MODEL with -p.";
 
 /** For `agent.session`. The metadata is `{ cwd, model, provider, title }`, with the model's alias. */
 export function newSessionOptions({ cwd }: Project, model: ConfiguredModel, firstPrompt = ""): SessionOptions {
@@ -33,7 +34,7 @@ export async function findSession(project: Project): Promise<StoredSession | und
   // `--base-url` the model's name may have to be given again, since no configuration holds it.
   const isNewImport = session.metadata.imported && !lastUsage(session);
   if (flags.model && !flags.baseUrl && !isNewImport && lastModel(project, session))
-    throw usageError("--model only applies to a new session");
+    throw usageError(`--model only applies to a new session. ${TO_CHANGE_MODEL}`);
   return session;
 }
 

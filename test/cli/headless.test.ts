@@ -296,7 +296,7 @@ describe("sessions and folders", () => {
     await user.vibe(["-p", "y", "--resume", sessionId.slice(0, 8), "--workdir", "../other"]);
     expect(user.body(1)).toMatchObject({ model: "mistral-small-latest", messages: { length: 4 } });
     expect((await user.vibe(["-p", "z", "-c", "--model", "mistral-large-4"])).stderr).toMatch(
-      /only applies to a new session/,
+      /only applies to a new session.*VIBE_ACTIVE_MODEL/,
     );
     expect(readdirSync(user.home)).toEqual(["vibe-sdk"]);
   });
