@@ -4,12 +4,13 @@ import { Command, InvalidArgumentError, Option } from "commander";
 import { inert } from "../support/text.js";
 import { vibeHome } from "./config/files.js";
 import { mcpServers } from "./config/mcp-servers.js";
+import { wordsOf } from "./config/patterns.js";
 import { LAYER, type McpServerConfig } from "./config/schema.js";
 import { addServer, removeServer } from "./config/server-tables.js";
 import { checked } from "./config/toml-file.js";
 import { asToolName } from "./config/tool-names.js";
 import { collect } from "./flags.js";
-import { usageError, type Warning } from "./problems.js";
+import { report, usageError, type Warning } from "./problems.js";
 import { loadProject } from "./project.js";
 
 type Pairs = Record<string, string>;
@@ -130,11 +131,12 @@ function remove(name: string): void {
 
 /** Arguments, headers and an address's query are left out, since they may hold keys. */
 async function list(): Promise<void> {
-  const { mcp_servers: servers = [], enable_mcp } = (await loadProject({})).config;
+  const { config, warnings } = await loadProject({});
+  for (const { message } of warnings) report("Warning", message);
+  const { mcp_servers: servers = [], enable_mcp } = config;
   if (servers.length === 0) console.log("There are no MCP servers. Add one with vibe mcp add.");
-  for (const { name, transport, command = [], url = "", disabled } of servers) {
-    const place =
-      transport === "stdio" ? [command].flat()[0]?.split(" -")[0] : url.replace(/(?<=\/\/)[^/]*@|[?#].*/g, "");
+  for (const { name, transport, command, url = "", disabled } of servers) {
+    const place = transport === "stdio" ? wordsOf(command)[0] : url.replace(/(?<=\/\/)[^/]*@|[?#].*/g, "");
     console.log(inert(`${name}  ${transport}  ${place}${disabled || enable_mcp === false ? "  (disabled)" : ""}`));
   }
 }

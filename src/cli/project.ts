@@ -113,11 +113,11 @@ export function profileInForce({ config, profile }: Project): string {
   return config.bypass_tool_permissions && !profile.overrides.bypass_tool_permissions ? "auto-approve" : profile.name;
 }
 
-/** For a command that cannot ask whether to trust the folder: says what it has ignored there. */
-export function trustWarnings({ cwd, trust }: Project): Warning[] {
-  if (trust.ignored.length === 0) return [];
+/** The warnings of a command that cannot ask whether to trust the folder. They also say what it has ignored there. */
+export function unattendedWarnings({ cwd, trust, warnings }: Project): Warning[] {
+  if (trust.ignored.length === 0) return warnings;
   const problem = `${cwd} is not trusted; its configuration (${trust.ignored.join(", ")}) is ignored.`;
-  return [{ message: `${problem} Pass --trust to use it for this run.`, source: cwd }];
+  return [{ message: `${problem} Pass --trust to use it for this run.`, source: cwd }, ...warnings];
 }
 
 /** The `.vibe` of each folder that has one. The user's own `~/.vibe` is left out, since it is not a project's. */

@@ -55,7 +55,11 @@ thinking = "low"`,
 
   test("a missing key is looked for in the keyring, and then reported", async () => {
     const keyring = '#!/bin/sh\ncase "$*" in *ai.mistral.vibe*P_KEY) echo from-keyring;; *) exit 1;; esac';
-    const user = await machine(["ok"], { "bin/secret-tool": keyring, "bin/security": keyring });
+    const user = await machine(
+      ["ok"],
+      { "bin/secret-tool": keyring, "bin/security": keyring },
+      { apiKey: "from-keyring" },
+    );
     for (const name of ["secret-tool", "security"]) chmodSync(join(user.root, "bin", name), 0o755);
     const using = (variable) => ({
       env: {
@@ -64,6 +68,7 @@ thinking = "low"`,
     });
     await user.vibe(ask, using("P_KEY"));
     expect(user.server.requests[0].headers.authorization).toBe("Bearer from-keyring");
+    expect(await user.vibe(["--list-models"], using("P_KEY"))).toMatchObject({ code: 0, stderr: "" });
     expect((await user.vibe(ask, using("Q_KEY"))).stderr).toMatch(
       /^Error: Missing Q_KEY environment variable for mistral/,
     );

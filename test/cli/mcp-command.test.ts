@@ -67,3 +67,17 @@ test.each([
   expect(await user.vibe(["mcp", ...args])).toMatchObject({ code: 1, stderr: expect.stringContaining(message) });
   expect(user.read("home/config.toml")).toBe(config);
 });
+
+test("the list shows no argument of a command, and says what is wrong with a server", async () => {
+  const user = await machine([], {
+    "home/config.toml": `mcp_servers = [
+  { name = "a", transport = "stdio", command = "'my server' SECRET" },
+  { name = "b", transport = "http", url = "mcp.test" },
+]`,
+  });
+  expect(await user.vibe(["mcp", "list"])).toEqual({
+    code: 0,
+    stdout: "a  stdio  my server\nb  http  mcp.test\n",
+    stderr: expect.stringMatching(/^Warning: The MCP server "b" is left out/),
+  });
+});

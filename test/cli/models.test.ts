@@ -135,6 +135,11 @@ test("--list-models prints what the key has, or why it cannot", async () => {
   });
 });
 
+test("--list-models says that it has ignored the provider of an untrusted folder", async () => {
+  const user = await machine([], { "work/.vibe/config.toml": 'active_model = "mine"' });
+  expect(await user.vibe(["--list-models"])).toMatchObject({ code: 0, stderr: expect.stringContaining("--trust") });
+});
+
 test.each([
   [{ status: 403 }, "Your plan does not include"],
   [{ status: 403, body: "" }, "may use mistral-large-4-0"],

@@ -71,14 +71,12 @@ test("edits and commands are listed, and undone to the byte after a restart", as
   const { undo, session } = p.start();
   const changes = await undo.changes(session);
   expect(summary(changes)).toEqual([
-    ...[
-      "modified a.txt",
-      "added l",
-      "added new/deep/c.txt",
-      "modified run.sh",
-      "deleted src/b.bin",
-      "modified was-file",
-    ],
+    "modified a.txt",
+    "added l",
+    "added new/deep/c.txt",
+    "modified run.sh",
+    "deleted src/b.bin",
+    "modified was-file",
   ]);
   expect(await changes[0].diff()).toMatch(/^--- a\/a.txt\n\+\+\+ b\/a.txt\n.*-one\r\n\+two\r?\n\+3\n$/s);
   expect(await changes[4].diff()).toBeUndefined();
@@ -255,7 +253,7 @@ test("after any commands, each turn's restore gives the tree as that turn found 
   );
 });
 
-test("calls that run at once share their looks at the folder, and all are undone", async () => {
+test("calls that run at once share their scans of the folder, and all are undone", async () => {
   const files = { "a.txt": "old" };
   const tools = [];
   const { root, start } = project(files, {}, () => ({ tools }));
@@ -273,7 +271,7 @@ test("calls that run at once share their looks at the folder, and all are undone
   expect(tree(root)).toEqual(before);
 });
 
-test("in a folder that has been at rest, each kind of change is still seen, and put down to the right party", async () => {
+test("in a folder that has been at rest, each kind of change is still seen, and is told apart from the user's", async () => {
   const p = project({ "one/x": "1", "two/x": "2", "deep/er/kept": "0", "deep/dated": "0", "deep/mine": "0" });
   const rest = () => sleep(80);
   await rest();

@@ -8,7 +8,7 @@ import { readText } from "../config/files.js";
 import { requireKey } from "../config/keys.js";
 import type { Flags } from "../flags.js";
 import { report, usageError, type Warning } from "../problems.js";
-import { loadProject, trustWarnings } from "../project.js";
+import { loadProject, unattendedWarnings } from "../project.js";
 import { findSession, modelOf, newSessionOptions } from "../sessions.js";
 import { enterWorkspace } from "../workspace.js";
 import { type Progress, prepareExport, writeExport } from "./export.js";
@@ -58,7 +58,7 @@ async function run(given: Flags, progress: Progress, signal: AbortSignal): Promi
     hooks: [retryCutOff()],
     userAnswers: "nothing",
   });
-  for (const warning of [...trustWarnings(project), ...project.warnings]) warn(warning);
+  for (const warning of unattendedWarnings(project)) warn(warning);
   requireKey(model);
 
   const session = agent.session(stored ? { id: stored.id } : newSessionOptions(project, model, prompt));

@@ -9,7 +9,7 @@ import { realFile } from "../config/files.js";
 import { requireKey } from "../config/keys.js";
 import { type Flags, nonEmpty } from "../flags.js";
 import { report, usageError } from "../problems.js";
-import { loadProject, trustWarnings } from "../project.js";
+import { loadProject, unattendedWarnings } from "../project.js";
 import { enterWorkspace } from "../workspace.js";
 
 /** Nobody may be watching a served turn, so it gets the SDK's default limit. In the terminal a turn has none. */
@@ -38,7 +38,7 @@ export function servedAgent(module: string | undefined, flags: Flags): Promise<A
 async function codingAgent(flags: Flags): Promise<Agent> {
   const project = await loadProject(await enterWorkspace({ maxTurns: MAX_STEPS, ...flags }));
   const agent = createAgent(() => ({ project, model: project.model }));
-  for (const { message } of [...trustWarnings(project), ...project.warnings]) report("Warning", message);
+  for (const { message } of unattendedWarnings(project)) report("Warning", message);
   requireKey(project.model);
   return agent;
 }
