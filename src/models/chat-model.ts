@@ -69,6 +69,8 @@ export function chatModel(options: ChatModelOptions, dialect: Dialect): Model {
     "user-agent": "vibe-sdk",
     ...Object.fromEntries(ownHeaders),
   };
+  // The built-in client does not decompress, and a server may always answer without compression.
+  if (fixedHeaders["accept-encoding"] && !options.fetch) fixedHeaders["accept-encoding"] = "identity";
   const fixedList = Object.entries(fixedHeaders).flat();
   const threads = new WeakMap<ModelRequest["conversation"], Thread>();
   let endpoint = options.baseUrl === undefined ? undefined : new Endpoint(options.baseUrl);

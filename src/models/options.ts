@@ -46,6 +46,9 @@ export interface ChatModelOptions extends ModelOptions {
   apiKeyEnvVar?: string | undefined;
   /** A Mistral model gets the nearest level that it takes, or none if it cannot reason. Default: the server's. */
   reasoningEffort?: "none" | "minimal" | "low" | "medium" | "high" | (string & {}) | undefined;
+  /**
+   * Sent with every request. `Accept-Encoding` is sent as `identity`, unless you give a `fetch` to decompress replies.
+   */
   headers?: Readonly<Record<string, string>> | Headers | undefined;
   /** More fields for each request, by their names on the wire. */
   extraBody?: JsonObject | undefined;

@@ -1,5 +1,6 @@
 import { execFile } from "node:child_process";
 import { inspect, promisify } from "node:util";
+import { gzipSync } from "node:zlib";
 import { mistral, openaiCompatible } from "vibe-sdk";
 import { mistralServer } from "vibe-sdk/testing";
 import { afterEach, beforeEach, describe, expect, test, vi } from "vitest";
@@ -42,6 +43,19 @@ test.each([HEADERS, new Headers(HEADERS)])("headers are sent once each, the host
   });
   await generate(modelAt(server, { headers }));
   expect(sent).toMatchObject({ host: ["model.test"], "x-team": ["a"] });
+});
+
+test("a reply can be read even if the headers accept compression", async () => {
+  const server = await listen(({ headers }, response) => {
+    const reply = streamOf([{ content: "Hello" }]);
+    if (headers["accept-encoding"].includes("gzip"))
+      response.setHeader("content-encoding", "gzip").end(gzipSync(reply));
+    else response.end(reply);
+  });
+  for (const client of [{}, { fetch }]) {
+    const model = modelAt(server, { headers: { "Accept-Encoding": "gzip, zstd" }, ...client });
+    expect((await generate(model)).text).toBe("Hello");
+  }
 });
 
 test.each([
