@@ -3,7 +3,7 @@
  * reference to them: it is turned into text a piece at a time, and one that stalls holds one piece.
  */
 
-/** As the second argument of `JSON.stringify`. It changes only objects that are an `error`, or have one. */
+/** As the second argument of `JSON.stringify`: `conceal`, or nothing for a caller who may see everything. */
 export type Replacer = ((this: Record<string, unknown>, key: string, part: unknown) => unknown) | undefined;
 
 export const PIECE_CHARS = 32 * 1024;
@@ -36,14 +36,9 @@ function isSmall(value: unknown): boolean {
   return charsOf(value, PIECE_CHARS) <= PIECE_CHARS;
 }
 
-function stringify(value: unknown, replacer: Replacer): string {
-  const text = JSON.stringify(value);
-  return replacer && text.includes('"error":') ? JSON.stringify(value, replacer) : text;
-}
-
 /** The JSON text of `value`, in pieces. */
 export function* jsonPieces(value: unknown, replacer: Replacer): Generator<string> {
-  if (isSmall(value)) yield stringify(value ?? null, replacer);
+  if (isSmall(value)) yield JSON.stringify(value ?? null, replacer);
   else if (typeof value === "string") {
     yield '"';
     for (let at = 0; at < value.length; at += PIECE_CHARS)
@@ -74,7 +69,7 @@ export function* frameOf(event: { type: string }, replacer: Replacer, id?: strin
 
 /** A large value is sent in pieces, from a source that `watched` may wrap. */
 export function jsonResponse(value: object, replacer: Replacer, watched: (source: TextSource) => TextSource): Response {
-  if (isSmall(value)) return new Response(stringify(value, replacer), { headers: JSON_HEADERS });
+  if (isSmall(value)) return new Response(JSON.stringify(value, replacer), { headers: JSON_HEADERS });
   const unread = [jsonPieces(value, replacer)];
   return new Response(bodyOf(watched({ start: () => () => {}, read: () => unread.pop() })), { headers: JSON_HEADERS });
 }

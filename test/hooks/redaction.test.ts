@@ -127,6 +127,26 @@ test.each([
     expect(await failureOf(each.run("Go."))).toMatchObject({ code: "refusal", refusedBy });
 });
 
+test("a server's users see calls redacted in a session in which nothing has failed", async () => {
+  const card = "4111111111111111";
+  const options = { tools: [anyTool("find", (args) => `Card ${args.card}`)], hooks: { redact: [/\d{16}/] } };
+  const script = ({ messages }) => (messages.at(-1).role === "user" ? call("find", { card }) : "Done.");
+  const { server, raw } = await served(script, options, { authenticate });
+  const textAt = async (route, body?) => (await raw(route, body, { "x-user": "ann" })).text();
+  const events = [];
+  for await (const event of as(server, "ann").session({ id: "one" }).run("Find it")) events.push(event);
+  for (const seen of [
+    JSON.stringify(events),
+    await textAt("GET /sessions/one"),
+    await textAt("GET /sessions/one/history"),
+    await textAt("GET /sessions/one/events?until=ended"),
+    await textAt("POST /run", { input: "Find it" }),
+  ]) {
+    expect(seen).toContain("Card [redacted]");
+    expect(seen).not.toContain(card);
+  }
+});
+
 test("a server's users see a call's arguments and result redacted, while the tool and the model get them whole", async () => {
   const card = "4111111111111111";
   const tools = [
