@@ -62,7 +62,7 @@ export class Access {
     return { ...caller, id: owner, roles: caller.approvesOwn === true ? roles : [], approverRoles: roles };
   }
 
-  /** Who answers a callback: the caller that `authenticate` named, or whoever the token's holder says. */
+  /** Who answers a callback: the caller that `authenticate` named, or else whoever the token's holder claims it is. */
   answererOf({ id: owner, roles }: Caller, claimed?: Answerer): Answerer | undefined {
     if (this.token) return claimed;
     if (claimed) throw forbidden('This server knows who you are from your credentials. Leave out "by".');
@@ -88,7 +88,7 @@ export class Access {
     return { id: hashedId([owner, id]), labels: { ...labels, alias: id } };
   }
 
-  /** Whether a server like this one, of this agent and in this namespace, created the session. */
+  /** Whether the session was created by a server with this agent, this namespace and this kind of credentials. */
   isOwn({ owner, agent }: Partial<Labels>): boolean {
     // An owner is `[namespace]` for the token's holder, and `[namespace, id, tenant?]` for any other caller.
     const start = `[${JSON.stringify(this.#namespace)}${this.token ? "]" : ","}`;
@@ -100,18 +100,17 @@ export class Access {
   /** A warning if the store's served sessions were all made under other names, as after the agent has been renamed. */
   renamingWarning(stored: readonly Partial<Labels>[]): string | undefined {
     if (this.#options.namespace !== undefined) return undefined;
+    // Without a `namespace` option, an owner starts with the agent's name.
     const named = stored.filter(({ owner, agent = "" }) => String(owner).startsWith(`[${JSON.stringify(agent)}`));
     const names = new Set(named.map(({ agent = "" }) => agent));
     if (names.size === 0 || names.has(this.#namespace)) return undefined;
-    const [own, others] = [
-      JSON.stringify(this.#namespace),
-      [...names].map((name) => JSON.stringify(name)).join(" or "),
-    ];
+    const own = JSON.stringify(this.#namespace);
+    const others = [...names].map((name) => JSON.stringify(name)).join(" or ");
     const problem = `The store's sessions were served under the agent name ${others}, so ${own} does not show them.`;
     return `${problem} If you renamed the agent, give the server namespace: ${others}. If not, namespace: ${own}.`;
   }
 
-  /** An input of the session that `authenticate` no longer gives the caller, such as a role that was withdrawn. */
+  /** The name of a session input that `authenticate` has since changed or taken away, such as a caller's role. */
   withdrawnInput(caller: Caller, inputs: JsonObject): string | undefined {
     if (this.token) return undefined;
     const [before, now] = [copyJson(inputs), copyJson(caller.inputs ?? {})];
@@ -129,7 +128,7 @@ export class Access {
       throw forbidden(`Your "${name}" has changed since this session began. Start a new session.`);
   }
 
-  /** Every listing reads the headers of all sessions, so no caller may make its own large. */
+  /** Limits a new session's inputs and metadata. They are in its header, and every listing reads all headers. */
   checkLabelSize(labels: unknown): void {
     if (this.token || JSON.stringify(labels ?? null).length <= MAX_LABEL_CHARS) return;
     const problem = `A session's inputs and metadata are limited to ${MAX_LABEL_CHARS} characters. Send an id instead.`;
@@ -171,10 +170,13 @@ function forbidden(message: string): HttpError {
   return new HttpError(403, "authentication", message);
 }
 
-/** A stored session's metadata. The caller's own is kept apart, so that it cannot name another owner. */
+/**
+ * The metadata that the server stores with a session. What the caller sent is kept under `given`, so that a caller
+ * cannot set `owner`.
+ */
 export type Labels = {
   owner: string;
-  /** The id that its owner knows it by, where that is not the one it is stored under. */
+  /** The id that the session's owner uses. It is set only for callers that `authenticate` names. */
   alias?: string;
   /** The name of the agent that it was created for. */
   agent?: string;
@@ -183,11 +185,11 @@ export type Labels = {
   creation_key?: string;
   /** The id, as its owner knows it, of the session that it is a copy of. */
   forked_from?: string;
-  /** Lasts for one `POST /run`. */
+  /** The session lasts for one `POST /run`. */
   task?: true;
 };
 
-/** `id` is the one in the store. */
+/** Where a session is stored. `id` is the store's id, which may not be the one that the owner uses. */
 export type Address = { id: string; labels: Labels };
 export type KnownSession = Address & { inputs: JsonObject };
 

@@ -1,4 +1,6 @@
-/** The routes by which an approver reaches what waits for them in other people's sessions, and nothing else there. */
+/**
+ * The routes for approvers. They reach the approvals in other people's sessions, and nothing else of those sessions.
+ */
 
 import { mayAnswer, rolesFor } from "../protocol/events.js";
 import { questionsIn, RecordView } from "../protocol/view.js";
@@ -53,7 +55,10 @@ export const APPROVAL_ROUTES: Route[] = [
   }),
 ];
 
-/** The session is not opened for this, so that nobody but an approver can take up its owner's room. */
+/**
+ * The session's labels, if the caller may answer this approval. The session is only read: opening it would let any
+ * caller use up its owner's share of memory.
+ */
 async function labelsIfApprover({
   backend,
   access,

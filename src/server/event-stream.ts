@@ -1,6 +1,6 @@
 /**
- * Responses that are written only as fast as they are read. A record's entries never change, so a reader needs only a
- * reference to them: it is turned into text a piece at a time, and one that stalls holds one piece.
+ * Responses that are written only as fast as they are read. A record's entries never change, so a response needs only a
+ * reference to them. They are turned into text a piece at a time, so a reader that stalls holds just one piece.
  */
 
 /** As the second argument of `JSON.stringify`: `conceal`, or nothing for a caller who may see everything. */
@@ -8,7 +8,7 @@ export type Replacer = ((this: Record<string, unknown>, key: string, part: unkno
 
 export const PIECE_CHARS = 32 * 1024;
 const KEEP_ALIVE_MS = 15_000;
-/** A reader that takes nothing for this long is let go, with the version of the history that it was reading. */
+/** A reader that takes nothing for this long is cut off, which frees the version of the history that it was reading. */
 const STALL_MS = 120_000;
 const JSON_HEADERS = { "content-type": "application/json", "cache-control": "no-store" };
 const EVENT_HEADERS = {
@@ -67,11 +67,10 @@ export function* frameOf(event: { type: string }, replacer: Replacer, id?: strin
   yield "\n\n";
 }
 
-/** A large value is sent in pieces, from a source that `watched` may wrap. */
+/** A JSON reply. A large one is sent in pieces, from a source that passes through `watched` first. */
 export function jsonResponse(value: object, replacer: Replacer, watched: (source: TextSource) => TextSource): Response {
   if (isSmall(value)) return new Response(JSON.stringify(value, replacer), { headers: JSON_HEADERS });
-  const unread = [jsonPieces(value, replacer)];
-  return new Response(bodyOf(watched({ start: () => () => {}, read: () => unread.pop() })), { headers: JSON_HEADERS });
+  return new Response(bodyOf(watched(sourceOf(jsonPieces(value, replacer)))), { headers: JSON_HEADERS });
 }
 
 export interface TextSource {
@@ -81,27 +80,36 @@ export interface TextSource {
   read(): IterableIterator<string> | undefined;
 }
 
+/** A source that gives `pieces`, and then ends. */
+export function sourceOf(pieces: IterableIterator<string>): TextSource {
+  const unread = [pieces];
+  return { start: () => () => {}, read: () => unread.pop() };
+}
+
 export function eventResponse(source: TextSource, headers: Record<string, string> = {}): Response {
   return new Response(bodyOf(source), { headers: { ...EVENT_HEADERS, ...headers } });
 }
 
+/**
+ * Reads from `source` only while the reader waits for more. It sends a comment meanwhile, to keep the connection open.
+ */
 function bodyOf(source: TextSource): ReadableStream<Uint8Array> {
   type Controller = ReadableStreamDefaultController<Uint8Array>;
   let stop: (() => void) | undefined;
   let pieces: Iterator<string> | undefined;
-  let wanted = false;
+  let isReaderWaiting = false;
   let stalledMs = 0;
 
   function begin(controller: Controller): () => void {
     const tick = setInterval(() => {
       stalledMs += KEEP_ALIVE_MS;
-      if (wanted) send(controller, ":\n\n");
+      if (isReaderWaiting) send(controller, ":\n\n");
       else if (stalledMs > STALL_MS) end(controller);
     }, KEEP_ALIVE_MS).unref();
     const release = source.start(() => send(controller));
     return () => {
       stop = () => {};
-      wanted = false;
+      isReaderWaiting = false;
       pieces = undefined;
       clearInterval(tick);
       release();
@@ -123,7 +131,7 @@ function bodyOf(source: TextSource): ReadableStream<Uint8Array> {
   }
 
   function send(controller: Controller, filler = ""): void {
-    if (!wanted) return;
+    if (!isReaderWaiting) return;
     let text = nextChunk();
     if (!text) {
       pieces = source.read();
@@ -131,14 +139,14 @@ function bodyOf(source: TextSource): ReadableStream<Uint8Array> {
     }
     if (!pieces) end(controller);
     else if (text) {
-      wanted = false;
+      isReaderWaiting = false;
       controller.enqueue(Buffer.from(text));
     }
   }
 
   const pull = (controller: Controller): void => {
     stop ??= begin(controller);
-    wanted = true;
+    isReaderWaiting = true;
     stalledMs = 0;
     send(controller);
   };

@@ -77,7 +77,7 @@ export function concealedRefusal(error: unknown, onError: (error: unknown) => vo
   return new VibeError(code, message);
 }
 
-/** Why the session's turn has just stopped, if its caller is not told. */
+/** The failure that has just stopped the session's turn, if it is one whose text the caller is not shown. */
 export function concealedFailure({ id, feed }: ServedSession): VibeError | undefined {
   const outcome = feed.latestView().turn?.outcome;
   const ofTurn = outcome?.status === "failed" ? { code: outcome.code, message: outcome.error } : undefined;
@@ -90,7 +90,8 @@ export function concealedFailure({ id, feed }: ServedSession): VibeError | undef
  * A JSON replacer for callers that `authenticate` names. It leaves out stacks and the text of errors from exceptions,
  * providers and stores, and gives the redacted copy of a call's arguments or result.
  *
- * It recognises each of these by its key and its parent, so that a tool's own data of the same shape stays as it is.
+ * Most of these are recognised by their key and their parent, so that a tool's own data of the same shape stays as it
+ * is.
  */
 export function conceal(this: Fields, key: string, given: unknown): unknown {
   if (!isObject(given)) return given;
@@ -125,12 +126,12 @@ function isActivityError(parent: Fields, key: string): boolean {
   return key === "error" && typeof parent.running === "boolean";
 }
 
-/** Of a turn, or of a call in one. */
+/** Whether the field is the output of a turn or of a call. */
 function isOutput(parent: Fields, key: string): boolean {
   return (key === "outcome" && "turn" in parent) || (key === "output" && "history" in parent);
 }
 
-/** Of a retry, a compaction or an MCP server's start. */
+/** Whether the field is a note about a retry, a compaction or an MCP server's start. */
 function isNote(parent: Fields, key: string, part: Fields): boolean {
   return (
     (key === "content" && parent.type === NOTE_TYPES.retry) ||

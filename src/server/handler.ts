@@ -15,6 +15,7 @@ import { conceal, concealedFailure, failureResponse } from "./failures.js";
 import { localBackend } from "./local-backend.js";
 import { OpenRequests } from "./open-requests.js";
 import { checkedLimits, HANDLER_RULES, type HandlerOptions } from "./options.js";
+import type { NodeBindings } from "./request-body.js";
 import type { Services } from "./route.js";
 import type { ServedSession } from "./served-session.js";
 import { Sessions } from "./sessions.js";
@@ -37,14 +38,15 @@ export interface AgentHandler extends AsyncDisposable {
  * Serves an agent, or another backend's sessions, as a fetch handler.
  *
  * With `page`, it serves a page that lists and searches sessions. A tab keeps its drafts, and holds messages as pending
- * while the server is away. `GET /definition` gives it the session inputs to ask for as `session_inputs`, less those
- * that `authenticate` sets.
+ * while the server is away. The page asks its user for the `session_inputs` of `GET /definition`, which leaves out
+ * those that `authenticate` sets.
  *
  * A session or a copy that is made with an `Idempotency-Key` and no `id` takes its id from the key.
  *
- * `serve` looks for turns that were paused or cut short when it starts, a handler at its first request, and both again
- * each minute. The turns of `vibe serve`'s coding agent stay `interrupted`, and the page offers Resume. A session that
- * a memory store has dropped gives 404 `not_found`, even to `POST /sessions`, until its id is deleted.
+ * Turns that were paused or cut short are resumed. `serve` looks for them when it starts, and a handler at its first
+ * request. Both look again each minute. The turns of `vibe serve`'s coding agent stay `interrupted`, and the page
+ * offers Resume. A session that a memory store has dropped gives 404 `not_found`, even to `POST /sessions`, until its
+ * id is deleted.
  *
  * For `useChat`, at `POST /chat`:
  *
@@ -61,8 +63,7 @@ export interface AgentHandler extends AsyncDisposable {
  *
  * - Editing and regenerating get 403 if an approver has decided in the turns that they would drop. Regenerating a turn
  *   that has just failed takes it up where it stopped.
- * - The user's earlier messages in a request are dropped as they arrive. They do not count towards `maxBodyBytes`, up
- *   to 16 times that.
+ * - With its earlier messages, a request may be four times `maxBodyBytes`. Without them, it must fit in that limit.
  * - Messages sent with `steer` are not shown.
  *
  * A run of `POST /ag-ui` starts with a `MESSAGES_SNAPSHOT` of the record, and another takes back what a retry has
@@ -105,7 +106,8 @@ const NO_STORE =
 
 /**
  * Nothing runs before `start` or the first request, since a framework's build step may create a handler too.
- * `isThrowaway` says that nobody will come back to it after a restart.
+ * `isThrowaway` means that nobody will come back to this server after a restart, so it needs no warning that it has no
+ * store.
  */
 function createHandler(
   agent: Agent | Backend,
@@ -141,13 +143,13 @@ function createHandler(
 
   const closed = new AbortController();
   // Another backend looks after its own turns.
-  let toRecover = local !== undefined && resumes;
-  let isForgetful = isAgent(agent) && !agent.options.store && !isThrowaway;
+  let mustStartRecovery = local !== undefined && resumes;
+  let mustWarnOfNoStore = isAgent(agent) && !agent.options.store && !isThrowaway;
   const start = (): void => {
-    if (isForgetful) process.emitWarning(NO_STORE, "VibeWarning");
-    isForgetful = false;
-    if (toRecover) keepRecovering(services, limits.resumeWithinMs, closed.signal);
-    toRecover = false;
+    if (mustWarnOfNoStore) process.emitWarning(NO_STORE, "VibeWarning");
+    mustWarnOfNoStore = false;
+    if (mustStartRecovery) keepRecovering(services, limits.resumeWithinMs, closed.signal);
+    mustStartRecovery = false;
   };
   let closing: Promise<void> | undefined;
   const close: AgentHandler["close"] = ({ graceMs = 20_000 } = {}) => {
@@ -155,13 +157,13 @@ function createHandler(
     closing ??= sessions.drain(graceMs).finally(() => local?.close());
     return closing;
   };
-  const fetch = async (request: Request): Promise<Response> => {
-    // Thrown, since a caller that passes anything else would not send a `Response` on.
+  const fetch = async (request: Request, bindings?: NodeBindings): Promise<Response> => {
+    // This is thrown and not answered: a framework that passes no `Request` would not send a `Response` either.
     if (typeof request?.headers?.get !== "function") throw invalidConfig(NOT_A_REQUEST);
     try {
       access.checkSource(request);
       start();
-      return await app.fetch(request);
+      return await app.fetch(request, bindings);
     } catch (error) {
       return failureResponse(error, onError);
     }
@@ -238,9 +240,9 @@ export async function serve(agent: Agent | Backend, options: ServeOptions = {}):
 
   const close: AgentHandler["close"] = async (closeOptions) => {
     await handler.close(closeOptions);
-    const impatience = setTimeout(() => server.closeAllConnections(), LINGER_MS);
+    const lingering = setTimeout(() => server.closeAllConnections(), LINGER_MS);
     await new Promise((resolve) => server.close(resolve));
-    clearTimeout(impatience);
+    clearTimeout(lingering);
   };
   const path = (rest.basePath ?? "").replace(/^\/?/, "/").replace(/\/$/, "");
   const url = `http://${name}:${(server.address() as AddressInfo).port}${path}`;
@@ -270,7 +272,7 @@ export async function serveMcpStdio(agent: Agent | Backend, options: McpStdioOpt
   checkOptions("serveMcpStdio()", options, { inputs: is.OBJECT });
   const { listenOnStdio } = await import("./mcp.js");
   const { handler, services } = createHandler(agent, { limits: { resumeWithinMs: 0 } });
-  // Whoever started this process is its one caller, and so stands where the token's holder does.
+  // Whoever started this process is its only caller, and has the same rights as the holder of the token.
   const request = new Request("http://localhost/mcp", { headers: { authorization: `Bearer ${handler.token}` } });
   const caller = { ...(await services.access.callerOf(request)), inputs: options.inputs };
   const connection = listenOnStdio({ ...services, request, caller });

@@ -4,7 +4,7 @@ import { opensTurn } from "../protocol/history.js";
 import type { HistoryEntry } from "../protocol/record.js";
 import { VibeError } from "../support/errors.js";
 
-/** With neither, the whole history is wanted. */
+/** Which turns a reader wants, as `TURNS` and `FROM` describe. With neither, it wants the whole history. */
 export type Wanted = { turns?: number | undefined; from?: number | undefined };
 
 export const TURNS = {
@@ -32,7 +32,9 @@ export function wantedBy(request: Request): Wanted & { before: string | undefine
   return { turns, from, before: query.get("before") ?? undefined };
 }
 
-/** The wanted end of `history`, and its index if anything is left out. What was imported goes with the first turn. */
+/**
+ * The wanted end of `history`, and where that starts if anything is left out. Imported entries go with the first turn.
+ */
 export function latestOf(history: HistoryEntry[], wanted: Wanted): { history: HistoryEntry[]; history_start?: number } {
   const start = startOf(history, wanted);
   return start > 0 ? { history: history.slice(start), history_start: start } : { history };

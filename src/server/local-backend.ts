@@ -31,6 +31,7 @@ export function localBackend(
     card: () => cardOf(agent),
     find: (id) =>
       headerIn(store, id).catch(async (error) => {
+        // A session with a damaged header is still in the list, and must be found so that it can be deleted.
         const listed = error?.code === "store_damaged" && (await store.list()).find((header) => header.id === id);
         if (listed) return listed;
         throw error;
@@ -44,7 +45,7 @@ export function localBackend(
     listWaiting: () => store.list({ waiting: true }),
     async delete(id, { unlessOpen } = { unlessOpen: false }) {
       if (!unlessOpen) await replicas?.forget(id);
-      // One that cannot be opened is deleted all the same. If it is open elsewhere, the store refuses.
+      // A session that cannot be opened is deleted all the same. If it is open elsewhere, the store refuses.
       await cancelStored(id).catch(() => {});
       await store.delete(id);
     },

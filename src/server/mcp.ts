@@ -100,15 +100,16 @@ class ToolCall {
     const { problem } = await validate(ARGUMENTS, given);
     if (problem) throw new VibeError("invalid_input", `The arguments are invalid: ${problem}.`);
     const { message, session_id, answers } = given as Arguments;
-    if (message === undefined ? session_id === undefined : answers !== undefined)
-      throw new VibeError("invalid_input", "Give a message, or else a session_id with any answers.");
-    // Set when the client repeats the call with its user's decisions. It can name only a session of this caller's.
-    const repeated = this.#mcp.requestState<string>();
-    this.#id = repeated ?? session_id ?? (await this.#create());
+    const isValid = message === undefined ? session_id !== undefined : answers === undefined;
+    if (!isValid) throw new VibeError("invalid_input", "Give a message, or else a session_id with any answers.");
+    // The session's id, if the client is repeating the call with its user's decisions. The client could forge it, but
+    // that reaches only the caller's own sessions.
+    const repeatedFor = this.#mcp.requestState<string>();
+    this.#id = repeatedFor ?? session_id ?? (await this.#create());
 
     const { sessions, access, caller } = this.#scope;
     return sessions.use(access.addressOf(caller, this.#id), async (session) => {
-      if (repeated !== undefined) await this.#passOnDecisions();
+      if (repeatedFor !== undefined) await this.#passOnDecisions();
       else if (message !== undefined) await this.#callRoute("send", { prompt: message });
       else await this.#passOnAnswers(answers ?? {}, session);
       await this.#untilStopped(session);
@@ -147,7 +148,10 @@ class ToolCall {
     if (open.length === 0) await this.#callRoute("resume", {});
   }
 
-  /** Reports progress meanwhile, which keeps clients from timing out. A call that is cancelled cancels the turn. */
+  /**
+   * Waits until the turn ends or needs an answer. It reports progress, so that the client does not time out. If the
+   * call is cancelled, so is the turn.
+   */
   async #untilStopped(session: ServedSession): Promise<void> {
     const { signal, notify, _meta } = this.#mcp;
     const progressToken = _meta?.progressToken;

@@ -1,4 +1,4 @@
-/** What each caller holds of the server by requests that are not over: connections, and replies that it has yet to read. */
+/** Limits what each caller's unfinished requests hold: connections, and replies that have yet to be read. */
 
 import { VibeError } from "../support/errors.js";
 import { charsOf, eventResponse, jsonResponse, type Replacer, type TextSource } from "./event-stream.js";
@@ -35,7 +35,10 @@ export class OpenRequests {
     return work().finally(release);
   }
 
-  /** Throws if the caller has left too much unread. That stays in memory even when its session has gone or been rewound. */
+  /**
+   * Throws if the caller has left too much unread. An unread reply stays in memory even after its session is deleted or
+   * rewound.
+   */
   checkUnread(caller: string): void {
     let chars = 0;
     for (const { unreadChars } of this.#byCaller.get(caller) ?? []) chars += unreadChars;

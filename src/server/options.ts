@@ -9,16 +9,16 @@ import { checkOptions, invalidConfig, type Rules, withDefaults } from "../suppor
  * Who sent a request, as your `authenticate` function says. It is a plain object with no other fields. Anything else
  * fails the request with status 500, and `onError` hears why.
  *
- * The store and `context.sessionId` use a hash of the caller and its id for a session, which is in the stored
- * `metadata.alias`. The record keeps the errors that a caller is not shown, and `onError` hears why a turn failed or a
- * backend was unavailable. The holder of a `token` sees everything.
+ * A caller's session is stored under a hash of the caller and the id that it chose, and `context.sessionId` is that
+ * hash. The chosen id is in the stored `metadata.alias`. The record keeps the errors that a caller is not shown, and
+ * `onError` hears why a turn failed or a backend was unavailable. The holder of a `token` sees everything.
  */
 export interface Caller {
   /** Owns the sessions that it creates. No other caller can reach them. */
   id: string;
   /**
-   * Callers of different tenants share nothing, even with the same `id`. Those without the field are one tenant
-   * together, so it may not be given as `undefined`, which a failed look-up gives too.
+   * Callers of different tenants share nothing, even with the same `id`. All callers without this field are in one
+   * tenant. So `undefined` is refused, since it may come from a failed look-up.
    */
   tenant?: string;
   /** It may list and answer the approvals that name these roles, in the sessions of others in its tenant. */
@@ -26,9 +26,9 @@ export interface Caller {
   /** Lets its `roles` count in its own sessions too, as for a service that passes on the decisions of people. */
   approvesOwn?: boolean | undefined;
   /**
-   * Session inputs for the sessions that it creates. Once one changes, it can no longer run those sessions, so what may
-   * change, such as a plan, belongs in the server's `context`. It can still read, cancel and delete them, and gets 403
-   * for the rest.
+   * Session inputs for the sessions that the caller creates. If one changes later, the caller can still read, cancel
+   * and delete those sessions, but gets 403 for anything that runs them. So a value that may change, such as a plan,
+   * belongs in the server's `context`.
    */
   inputs?: JsonObject | undefined;
 }
@@ -47,7 +47,7 @@ const CALLER_RULES: Rules<Caller> = {
   inputs: is.OBJECT,
 };
 
-/** A slip here would put different people in one account or one tenant, so nothing is passed over. */
+/** A mistake here would put different people in one account or one tenant, so the check is strict. */
 export function checkCaller(caller: Caller): void {
   const prototype = Object.getPrototypeOf(caller);
   // A class's getters would escape the check of names.
@@ -85,11 +85,14 @@ export interface ServerLimits {
   maxTurns?: number | undefined;
   /** Sessions in memory at once. Idle ones make way first. Default: 5,000. */
   maxOpenSessions?: number | undefined;
-  /** The same for each caller that `authenticate` names, and so the most turns that one can run. Default: 100. */
+  /**
+   * Sessions in memory at once for each caller that `authenticate` names. A caller can run no more turns than this.
+   * Default: 100.
+   */
   maxOpenSessionsPerCaller?: number | undefined;
   /**
-   * The characters in those sessions of one caller. Idle ones make way first. The replies that it has yet to read may
-   * hold as many again. Default: 300 million.
+   * Characters in one caller's sessions in memory. Idle sessions make way first. Replies that the caller has yet to
+   * read may hold as many again. Default: 300 million.
    */
   maxCharsPerCaller?: number | undefined;
   /**

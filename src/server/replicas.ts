@@ -9,7 +9,7 @@ import { VibeError } from "../support/errors.js";
 /** What one replica can ask of the one that holds a session. */
 export type SessionQuestion = { session: string } & (
   | { do: "follow"; subscription: string }
-  /** Answered only by a holder that has no doubt of its claim. */
+  /** Asks whether any replica holds the session. Only one that is sure of its claim answers. */
   | { do: "confirm" }
   | { do: "ask"; command: Command }
   | { do: "fork"; copy: Parameters<BackendSession["fork"]>[0] }
@@ -23,7 +23,9 @@ export type News = { session: string } & (
   | { holder: string | null }
 );
 
-/** With neither a value nor an error, it says that the replica does not hold the session. */
+/**
+ * `re` is the question's id. A reply with neither a value nor an error says that the replica does not hold the session.
+ */
 type Reply = { re: number; value?: unknown; error?: Failure };
 type Message =
   | { id: number; question: SessionQuestion | CommonQuestion; isForAll: boolean }
@@ -41,8 +43,8 @@ export interface Member {
   forget(): Promise<void>;
 }
 
-/** How long a replica has to show that it lives, and to carry out a command. */
-export const PATIENCE_MS = { sign: 1000, work: 5000 };
+/** How long to wait for a replica's `signOfLife`, and for it to carry out a command. */
+export const PATIENCE_MS = { signOfLife: 1000, command: 5000 };
 /** Messages for one replica gather for this long after each batch, since a batch costs far more than a token. */
 const GATHER_MS = 10;
 /** A process whose timer is this late has stood still, and its claims may have run out meanwhile. */
@@ -52,11 +54,11 @@ export class Replicas {
   readonly address: string = crypto.randomUUID();
   readonly members = new Map<string, Member>();
   readonly #store: SessionStore;
-  /** Those that have been heard from, and have not gone silent since. */
+  /** The addresses of the replicas that have been heard from, and have not gone silent since. */
   readonly #known = new Set<string>();
   readonly #awaited = new Map<number, { to: string | undefined; take(reply: Reply, from: string): void }>();
-  /** By recipient, what waits for the batch that is on its way. */
-  readonly #outboxes = new Map<string | undefined, { messages: Message[]; emptied?: Promise<void> }>();
+  /** By recipient, the messages that will go in the next batch. */
+  readonly #outboxes = new Map<string | undefined, { messages: Message[]; sending?: Promise<void> }>();
   #mailbox: Promise<Mailbox> | undefined;
   #lastId = 0;
   #closed = false;
@@ -69,7 +71,7 @@ export class Replicas {
     this.#store = store;
   }
 
-  /** Counts the times that this process has stood still, up to this instant. */
+  /** How many times this process has been frozen, including a freeze that has only just ended. */
   countFreezes(): number {
     const now = Date.now();
     if (now - this.#awakeAt > FROZEN_MS) this.#freezes++;
@@ -89,7 +91,7 @@ export class Replicas {
     return this.#mailbox;
   }
 
-  /** Asks `holder`, or without one whoever holds the session. Resolves with nothing if it does not, or is silent. */
+  /** Asks `holder`, or else every replica. Resolves with nothing unless one that holds the session replies in time. */
   async ask(
     holder: string | undefined,
     question: SessionQuestion,
@@ -102,15 +104,15 @@ export class Replicas {
 
   /** The sessions whose turns other replicas are running. */
   async listRunning(): Promise<Set<string>> {
-    return new Set((await this.#askAll({ do: "listRunning" }, PATIENCE_MS.sign)).flat() as string[]);
+    return new Set((await this.#askAll({ do: "listRunning" }, PATIENCE_MS.signOfLife)).flat() as string[]);
   }
 
-  /** Has the others cancel the session and let go of it. */
+  /** Makes the other replicas cancel the session's turn and release the session. */
   async forget(session: string): Promise<void> {
-    await this.#askAll({ do: "forget", session }, PATIENCE_MS.work);
+    await this.#askAll({ do: "forget", session }, PATIENCE_MS.command);
   }
 
-  /** Without `to`, tells all. */
+  /** Sends news to one replica, or without `to` to all of them. */
   tell(to: string | undefined, news: News): void {
     this.#post(to, { news });
   }
@@ -119,7 +121,7 @@ export class Replicas {
     if (this.#known.size > 0) this.#post(undefined, { isLeaving: true });
     this.#closed = true;
     clearInterval(this.#clock);
-    await Promise.all(Array.from(this.#outboxes.values(), ({ emptied }) => emptied));
+    await Promise.all(Array.from(this.#outboxes.values(), ({ sending }) => sending));
     await (await this.#mailbox?.catch(() => undefined))?.close();
   }
 
@@ -193,10 +195,10 @@ export class Replicas {
     const outbox = this.#outboxes.get(to) ?? { messages: [] };
     this.#outboxes.set(to, outbox);
     outbox.messages.push(message);
-    outbox.emptied ??= this.#empty(to, outbox.messages);
+    outbox.sending ??= this.#sendAll(to, outbox.messages);
   }
 
-  async #empty(to: string | undefined, messages: Message[]): Promise<void> {
+  async #sendAll(to: string | undefined, messages: Message[]): Promise<void> {
     while (messages.length > 0) {
       const batch: Batch = { from: this.address, messages: messages.splice(0) };
       await this.connected()

@@ -37,11 +37,14 @@ export interface Route<Body = unknown> {
   /** OpenAPI parameters, beside those in the path. */
   parameters?: JsonObject[];
   body?: JsonObject;
-  /** The body repeats a chat's earlier messages. So it may be larger than others, as long as its last message is not. */
+  /**
+   * The body repeats a chat's earlier messages, so it may be larger than `maxBodyBytes`, though its last message may
+   * not.
+   */
   resendsMessages?: true;
   /** The schema of a JSON reply, or a description of an event stream. */
   reply: JsonObject | string;
-  /** Its work grows with the store or the session, however small the request is. */
+  /** The route's work grows with the store or the session, however small the request is. */
   isCostly?: true;
   /** Anything but a `Response` is sent as JSON. */
   handle(request: RouteRequest<Body>): Promise<object>;

@@ -22,7 +22,7 @@ interface Observer {
   onStop(): void;
 }
 
-/** It stays in memory while a turn runs, a request works on it or a reader follows it. */
+/** An open session. It stays in memory while a turn runs, a request works on it or a reader follows it. */
 export class ServedSession {
   readonly id: string;
   readonly labels: Labels;
@@ -71,7 +71,7 @@ export class ServedSession {
     return this.#sawSandbox;
   }
 
-  /** Keeps it in memory until the returned function is called. */
+  /** Keeps the session in memory until the returned function is called. */
   hold(): () => void {
     this.#holds++;
     this.#observer.onChange();
@@ -81,7 +81,7 @@ export class ServedSession {
     };
   }
 
-  /** Holds it, and calls `wake` whenever there are new events or it closes. */
+  /** As `hold`, and calls `wake` whenever there are new events or the session closes. */
   follow(wake: () => void): () => void {
     const release = this.hold();
     const stopWatching = this.backend.watch?.();
@@ -136,7 +136,10 @@ export class ServedSession {
   }
 }
 
-/** Stands for an event's id where a finished session is read from its store. `history` may lack its first `start` entries. */
+/**
+ * The `last_event_id` of a finished session that is read straight from its store. `start` is how many entries are
+ * missing from the front of `history`.
+ */
 export function storedEventId(history: readonly HistoryEntry[], start = 0): string {
   return `stored-${lastOpening(history)?.annotations.turn.id}-${start + history.length}`;
 }
@@ -153,14 +156,15 @@ const REPLAY_CHARS = 64 * 1024;
 type Frame = { chars: number; pieces(): Iterable<string> };
 
 /**
- * Numbers an open session's events and keeps the latest. A reader is only a position in it, so a slow one costs
- * nothing. Ids start with a random epoch, so that one from another process is never mistaken for ours.
+ * Numbers an open session's events and keeps the latest. A reader is only a position in the feed, so a slow reader
+ * costs nothing. Event ids start with a random epoch, so that an id from another process is never taken for one of
+ * these.
  */
 class Feed {
   /** As of `lastEventId`, like `activity`. */
   history: HistoryEntry[] = [];
   activity: Activity = { running: false };
-  /** No less than the characters in `history`. `measure` makes it exact. */
+  /** An upper bound on the characters in `history`. `measure` makes it exact. */
   historyChars = 0;
   /** Called after each flush. */
   readonly readers = new Set<() => void>();
@@ -170,7 +174,7 @@ class Feed {
   readonly #replacer: Replacer;
   readonly #epoch = `${crypto.randomUUID().slice(0, 8)}-`;
   #count = 0;
-  /** The latest snapshot's number, for a reader that found the same history in the store. */
+  /** The latest snapshot's number and `storedEventId`. A reader that has that id can go on without a snapshot. */
   #snapshot: { storedId: string; count: number } | undefined;
   #frames: Frame[] = [];
   #chars = 0;
@@ -213,9 +217,9 @@ class Feed {
   push(event: SessionEvent): void {
     if (event.type === "history_update") this.#gather(event);
     else this.#pending.push(event);
-    if (event.type === "history_update" && event.payload.patches.every(({ op }) => op === "append")) {
-      this.#gathering ??= setTimeout(this.flush, GATHER_MS);
-    } else this.#flushing ??= setImmediate(this.flush);
+    const isStreamedText = event.type === "history_update" && event.payload.patches.every(({ op }) => op === "append");
+    if (isStreamedText) this.#gathering ??= setTimeout(this.flush, GATHER_MS);
+    else this.#flushing ??= setImmediate(this.flush);
   }
 
   readonly flush = (): void => {
@@ -284,8 +288,8 @@ class Feed {
     const id = this.lastEventId;
     const chars = charsOf(event);
     const pieces = (): Iterable<string> => frameOf(event, this.#replacer, id);
-    const text = chars <= PIECE_CHARS && [[...pieces()].join("")];
-    this.#frames.push({ chars, pieces: text ? () => text : pieces });
+    const wholeText = chars <= PIECE_CHARS ? [[...pieces()].join("")] : undefined;
+    this.#frames.push({ chars, pieces: wholeText ? () => wholeText : pieces });
     this.#chars += chars;
     this.historyChars += chars;
   }

@@ -48,7 +48,10 @@ export const ANSWER = {
   oneOf: [{ required: ["value"] }, { required: ["error"] }],
 };
 
-/** Settles the callback `:callback_id` in the caller's name. Only its owner's request may shape the session's context. */
+/**
+ * Settles the callback `:callback_id` in the caller's name. The request is passed on only if it is the owner's, so that
+ * an approver's request is never used to make the session's context.
+ */
 export function settle(
   session: ServedSession,
   { access, caller, params, body, key, request }: RouteRequest<AnswerBody>,
@@ -72,7 +75,10 @@ function onSession<Body>(work: Work<Body>): Route<Body>["handle"] {
   };
 }
 
-/** As `onSession`, for what sets the agent to work with the session's inputs. */
+/**
+ * As `onSession`, for a route that sets the agent to work. The caller must still have the session's inputs, and room
+ * for the body.
+ */
 function actOnSession<Body>(work: Work<Body>): Route<Body>["handle"] {
   return onSession((session, request) => {
     request.access.checkInputs(request.caller, session.inputs);
@@ -136,7 +142,7 @@ export const SESSION_ROUTES: Route[] = [
     async handle({ sessions, access, caller, params, request }) {
       const address = access.addressOf(caller, params.id);
       const { turns, before } = wantedBy(request);
-      // Paging back opens the session, so that its pages cost one reading between them.
+      // Paging back opens the session, so that the store is read once for all the pages.
       const view = before === undefined && (await sessions.viewUnopened(address, { turns }));
       if (view) return { history: view.state.history, history_start: view.history_start };
       return sessions.use(address, ({ feed }) => latestOf(historyBefore(feed.latestHistory(), before), { turns }));
@@ -322,7 +328,7 @@ export function callRoute(name: string, request: RouteRequest<unknown>): Promise
   return (SESSION_ROUTES.find((each) => each.name === name) as Route).handle(request);
 }
 
-/** The id of a new session that its request does not name. A repeat of the request gets the same one. */
+/** The id for a new session, if the request names none. A repeated request with the same key gets the same id. */
 function newIdFor(key: string | undefined, ...scope: string[]): string {
   return key ? hashedId([key, ...scope]) : crypto.randomUUID();
 }
@@ -355,11 +361,11 @@ export function refuseToDropDecisions(
  * being cancelled.
  */
 export function followAsReader(session: ServedSession, wake: () => void, onError: Services["onError"]): () => void {
-  let answered: number | undefined;
+  let rejoinedFor: number | undefined;
   const rejoin = (): void => {
     const since = session.running ? lastOpening(session.feed.history)?.annotations.unread_since : undefined;
-    if (!since || since === answered) return;
-    answered = since;
+    if (!since || since === rejoinedFor) return;
+    rejoinedFor = since;
     session.backend.ask({ do: "rejoin" }).catch(onError);
   };
   rejoin();

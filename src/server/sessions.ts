@@ -35,7 +35,10 @@ type SessionsOptions = {
   onStop(session: ServedSession): void;
 };
 
-/** How large a stored session is shows only once it has been read, so a caller can pass its share by this many. */
+/**
+ * How many stored sessions one caller may be reading at once. A session's size is not known until it is read, so the
+ * caller can exceed its share by this many sessions.
+ */
 const READS_PER_CALLER = 4;
 
 /** Opens, copies, closes and deletes sessions for their owners, one operation at a time for each id. */
@@ -43,8 +46,8 @@ export class Sessions {
   readonly #options: SessionsOptions;
   readonly #quotas: SessionQuotas;
   readonly #open = new Map<string, ServedSession>();
-  readonly #inLine = queuesByKey(1);
-  readonly #inOwnersLine = queuesByKey(READS_PER_CALLER);
+  readonly #inSessionQueue = queuesByKey(1);
+  readonly #inOwnerQueue = queuesByKey(READS_PER_CALLER);
   #draining = false;
 
   constructor(options: SessionsOptions) {
@@ -58,7 +61,7 @@ export class Sessions {
 
   /** Runs `work` on the owner's session. With `creation`, a session that does not exist is made. */
   async use<T>(address: Address, work: (session: ServedSession) => T, creation?: Creation): Promise<Awaited<T>> {
-    const { session, release } = await this.#inLine(address.id, async () => {
+    const { session, release } = await this.#inSessionQueue(address.id, async () => {
       const session = await (creation ? this.#createOrReopen(address, creation) : this.#reopen(address));
       return { session, release: session.hold() };
     });
@@ -71,17 +74,18 @@ export class Sessions {
   }
 
   /**
-   * The owner's session as it is stored, if that can be told from its end. Opening it would read it all.
-   * An unfinished turn may be running in another process, so a session that has one is left to be opened.
+   * Reads the latest turns from the end of the stored session, since opening it would read it all. Resolves with
+   * undefined if it must be opened after all, as when it has an unfinished turn, which may be running in another
+   * process.
    */
   async viewUnopened(address: Address, { turns, from }: Wanted): Promise<SessionView | undefined> {
     const { id } = address;
     const { backend } = this.#options;
     if (turns === undefined || !backend.historyEnd) return undefined;
-    return this.#inLine(id, async () => {
+    return this.#inSessionQueue(id, async () => {
       if (this.#open.has(id)) return undefined;
       const known = ownedAt(address, await this.#find(id));
-      // One more turn shows that there are earlier ones.
+      // Reading one turn more than is wanted shows whether there are earlier ones.
       const end = await this.#read(known, async () => backend.historyEnd?.(id, turns + 1));
       if (!end || isUnfinished(end.history) || (from !== undefined && from <= end.start)) return undefined;
       const { history, history_start = 0 } = latestOf(end.history, { turns, from: from && from - end.start });
@@ -98,17 +102,17 @@ export class Sessions {
   /** Stores a copy of `source`, unless the same request has done so already. */
   fork(source: ServedSession, copy: Address, before: string | undefined): Promise<void> {
     const { id, labels } = copy;
-    return this.#inLine(id, async () => {
+    return this.#inSessionQueue(id, async () => {
       const existing = (await this.#find(id))?.labels;
       if (!existing) return source.backend.fork({ id, before, metadata: labels });
       if (existing.owner !== labels.owner || !isRepeat(existing, labels)) throw idTaken(publicIdOf(copy));
     });
   }
 
-  /** The session is not opened for this, since it may be one that cannot be. */
+  /** Deletes a session without opening it, so that a damaged one can be deleted too. */
   delete(address: Address): Promise<void> {
     const { id } = address;
-    return this.#inLine(id, async () => {
+    return this.#inSessionQueue(id, async () => {
       const known = await this.#find(id);
       // A store that has dropped a session refuses its id until that is deleted.
       if (!known && SESSION_ID.test(id)) await this.#options.backend.delete(id);
@@ -162,7 +166,7 @@ export class Sessions {
       if (session.labels.task) await backend.delete(session.id);
     };
     this.#draining = true;
-    await this.#inLine.finished();
+    await this.#inSessionQueue.finished();
     await Promise.all(Array.from(this.#open.values(), (session) => close(session).catch(onError)));
   }
 
@@ -193,8 +197,9 @@ export class Sessions {
     return known instanceof ServedSession ? known : this.#read(known, () => this.#load(known, { id: known.id }));
   }
 
+  /** Runs `read` in its owner's queue. The holder of the token, whose sessions have no alias, does not queue. */
   #read<T>({ labels }: Address, read: () => Promise<T>): Promise<T> {
-    return labels.alias === undefined ? read() : this.#inOwnersLine(labels.owner, read);
+    return labels.alias === undefined ? read() : this.#inOwnerQueue(labels.owner, read);
   }
 
   async #load(known: KnownSession, opening: BackendOpening): Promise<ServedSession> {
@@ -216,7 +221,7 @@ export class Sessions {
   }
 
   #evict(session: ServedSession): void {
-    this.#inLine(session.id, async () => {
+    this.#inSessionQueue(session.id, async () => {
       const isOurs = this.#open.get(session.id) === session && !this.#draining;
       if (isOurs && (session.idle || session.deleted)) await this.#close(session);
     }).catch(this.#options.onError);
@@ -243,7 +248,7 @@ function isRepeat(first: Labels, again: Labels): boolean {
   return first.creation_key !== undefined && first.creation_key === again.creation_key;
 }
 
-/** Holds the sessions in memory to the limits, and names those that should leave. */
+/** Keeps the sessions in memory within the limits, and chooses which ones to evict. */
 class SessionQuotas {
   readonly #limits: Limits;
   readonly #evict: (session: ServedSession) => void;
@@ -253,7 +258,7 @@ class SessionQuotas {
   /** Longest idle first. */
   readonly #idle = new Map<ServedSession, NodeJS.Timeout>();
 
-  /** `evict` may find the session in use again, and leave it. */
+  /** `evict` is only a request: a session that is in use again by then stays open. */
   constructor(limits: Limits, evict: (session: ServedSession) => void) {
     this.#limits = limits;
     this.#evict = (session) => {
@@ -306,7 +311,9 @@ class SessionQuotas {
     if (fits()) return;
     for (const { feed } of owned) feed.measure();
     for (const session of [...this.#idle.keys()]) {
-      if (owned.has(session) && !fits() && owned.delete(session)) this.#evict(session);
+      if (!owned.has(session) || fits()) continue;
+      owned.delete(session);
+      this.#evict(session);
     }
     if (fits()) return;
     const problem = `Your sessions in use hold over ${maxCharsPerCaller} characters.`;
@@ -321,7 +328,7 @@ class SessionQuotas {
     else if (this.#members.size >= maxOpenSessions) this.#evictOne("maxOpenSessions");
   }
 
-  /** The one that has been idle longest goes, though any with no sandbox to lose goes first. */
+  /** Evicts the session that has been idle longest, preferring one without an open sandbox. Throws if none is idle. */
   #evictOne(limit: keyof Limits, owner?: string): void {
     const idle = Array.from(this.#idle.keys()).filter(({ labels }) => owner === undefined || labels.owner === owner);
     const chosen = idle.find(({ hasOpenSandbox }) => !hasOpenSandbox) ?? idle[0];

@@ -38,15 +38,13 @@ export class SharedSession implements BackendSession, Member {
   readonly #sharing: Sharing;
   readonly #listener: Listener;
   /** Set while this replica holds the session. */
-  #own: BackgroundSession | undefined;
+  #held: BackgroundSession | undefined;
   readonly #followers = new Map<string, { address: string; sent: number; seenAt: number }>();
-  /** The holder's address while this replica follows it, and the events that it has had from there. */
+  /** The holder's address, while this replica follows it. */
   #holder: string | undefined;
   #subscription = newSubscription();
-  /**
-   * While no holder answers, readers are given what is stored. This is the `versionOf` the history that they last got.
-   */
-  #shown: string | undefined;
+  /** While no holder answers, readers are given the stored history. This is the version that they were last given. */
+  #shownVersion: string | undefined;
   #running = false;
   #hasRun = false;
   #commandsUnderWay = 0;
@@ -57,11 +55,11 @@ export class SharedSession implements BackendSession, Member {
   #nextCheck: Promise<void> | undefined;
   #claiming: Promise<boolean> | undefined;
   /**
-   * `countFreezes()` as of when this replica last knew that its claim held. Undefined once another replica says that it
-   * holds the session.
+   * What `countFreezes()` was when this replica last knew that its claim held. If the count has risen since, the claim
+   * may have run out. Undefined once another replica says that it holds the session.
    */
-  #sureAt: number | undefined;
-  #doubting: Promise<void> | undefined;
+  #freezesWhenSure: number | undefined;
+  #checkingClaim: Promise<void> | undefined;
 
   static async open(opening: BackendOpening, listener: Listener, sharing: Sharing): Promise<SharedSession> {
     const session = new SharedSession(opening.id, listener, sharing);
@@ -83,21 +81,21 @@ export class SharedSession implements BackendSession, Member {
   }
 
   get runsHere(): boolean {
-    return this.#own !== undefined && this.#running;
+    return this.#held !== undefined && this.#running;
   }
 
   /** Finds the holder, or becomes it. Requests that come together share one check. */
   catchUp(): Promise<void> | undefined {
-    if (this.#own) {
-      if (this.#sureAt !== this.#sharing.replicas.countFreezes())
-        this.#doubting ??= this.#letGoIfReplaced(this.#own).finally(() => (this.#doubting = undefined));
-      return this.#doubting?.then(() => this.catchUp());
+    if (this.#held) {
+      if (this.#freezesWhenSure !== this.#sharing.replicas.countFreezes())
+        this.#checkingClaim ??= this.#letGoIfReplaced(this.#held).finally(() => (this.#checkingClaim = undefined));
+      return this.#checkingClaim?.then(() => this.catchUp());
     }
     this.#nextCheck ??= this.#oneAtATime(async () => {
       this.#nextCheck = undefined;
-      if (this.#own || this.#isOver || (this.#holder && (await this.#follow(this.#holder)))) return;
+      if (this.#held || this.#isOver || (this.#holder && (await this.#follow(this.#holder)))) return;
       if (await this.#takeOver()) this.#resumeIfCutShort();
-      else if (!this.#isOver && !(await this.#follow(undefined))) this.#show(await this.#read());
+      else if (!this.#isOver && !(await this.#follow(undefined))) this.#showStored(await this.#read());
     }).finally(() => this.#checkLater());
     return this.#nextCheck;
   }
@@ -119,7 +117,7 @@ export class SharedSession implements BackendSession, Member {
     clearTimeout(this.#timer);
     await this.#oneAtATime(() => {});
     try {
-      await this.#own?.close(graceMs);
+      await this.#held?.close(graceMs);
     } finally {
       if (replicas.members.get(this.#id) === this) replicas.members.delete(this.#id);
       for (const { address } of this.#followers.values()) replicas.tell(address, { session: this.#id, holder: null });
@@ -127,39 +125,39 @@ export class SharedSession implements BackendSession, Member {
   }
 
   async answer(question: SessionQuestion, from: string): Promise<unknown> {
-    // The asker may have met the lock that this replica has just taken.
+    // The other replica may be asking because it found the session locked by a claim that is still being set up here.
     if (this.#claiming) await this.#claiming.catch(() => {});
-    const own = this.#own;
-    if (!own) return undefined;
+    const held = this.#held;
+    if (!held) return undefined;
     if (question.do === "confirm")
-      return (!this.#doubting && this.#sureAt === this.#sharing.replicas.countFreezes()) || undefined;
-    if (question.do === "follow") return this.#subscribe(own, question.subscription, from);
+      return (!this.#checkingClaim && this.#freezesWhenSure === this.#sharing.replicas.countFreezes()) || undefined;
+    if (question.do === "follow") return this.#subscribe(held, question.subscription, from);
     const isIdle = !this.#running && this.#commandsUnderWay === 0;
     if (question.do === "ask" && isIdle) return this.#letGo().then(() => "released");
-    return this.#carryOutHere(own, question).then((result) => ({ result }));
+    return this.#carryOutHere(held, question).then((result) => ({ result }));
   }
 
   hear(news: News): void {
     if (this.#isOver) return;
     if ("holder" in news) {
-      if (this.#own) this.#sureAt = undefined;
+      if (this.#held) this.#freezesWhenSure = undefined;
       else this.#holder = news.holder ?? undefined;
       this.#check();
       return;
     }
-    if (this.#own) return;
+    if (this.#held) return;
     // Number 0 is a snapshot, with which a new holder starts the count again.
     const { subscription, number, event } = news;
     if (subscription !== this.#subscription.id || (number > 0 && number !== this.#subscription.heard)) return;
     this.#subscription.heard = number + 1;
-    this.#shown = undefined;
+    this.#shownVersion = undefined;
     this.#emit(event);
   }
 
   async forget(): Promise<void> {
     this.#isOver = true;
     await this.#oneAtATime(() => {});
-    await this.#own?.ask({ do: "cancel" }).catch(() => {});
+    await this.#held?.ask({ do: "cancel" }).catch(() => {});
     await this.#letGo();
     this.#endAsDeleted();
   }
@@ -170,14 +168,14 @@ export class SharedSession implements BackendSession, Member {
     if (!stored) throw stillLocked(this.#id);
     // Another replica may have created it this instant, for another owner.
     if (opening.metadata && opening.metadata.owner !== stored.metadata.owner) throw idTaken(this.#id);
-    if (!(await this.#follow(undefined))) this.#show(stored);
+    if (!(await this.#follow(undefined))) this.#showStored(stored);
     this.#checkLater();
   }
 
   async #carryOut(question: SessionQuestion & { do: "ask" | "fork" }, request?: Request): Promise<unknown> {
     for (let attempt = 0; attempt < ATTEMPTS; attempt++) {
-      if (this.#own) return this.#carryOutHere(this.#own, question, request);
-      const reply = this.#holder && (await this.#sharing.replicas.ask(this.#holder, question, PATIENCE_MS.work));
+      if (this.#held) return this.#carryOutHere(this.#held, question, request);
+      const reply = this.#holder && (await this.#sharing.replicas.ask(this.#holder, question, PATIENCE_MS.command));
       if (reply && reply.value !== "released") return (reply.value as { result: unknown }).result;
       await (reply ? this.#oneAtATime(() => this.#takeOver()) : this.catchUp());
     }
@@ -185,15 +183,15 @@ export class SharedSession implements BackendSession, Member {
   }
 
   async #carryOutHere(
-    own: BackgroundSession,
+    held: BackgroundSession,
     question: SessionQuestion & { do: "ask" | "fork" },
     request?: Request,
   ): Promise<unknown> {
     this.#commandsUnderWay++;
     try {
-      return await (question.do === "ask" ? own.ask(question.command, request) : own.fork(question.copy));
+      return await (question.do === "ask" ? held.ask(question.command, request) : held.fork(question.copy));
     } catch (error) {
-      if (question.do === "ask" && isLocked(error) && this.#own === own) await this.#letGo();
+      if (question.do === "ask" && isLocked(error) && this.#held === held) await this.#letGo();
       throw error;
     } finally {
       this.#commandsUnderWay--;
@@ -207,30 +205,30 @@ export class SharedSession implements BackendSession, Member {
   }
 
   async #tryToClaim(opening: BackendOpening): Promise<boolean> {
-    let own: BackgroundSession | undefined;
-    const hearOwn: Listener = (event) => {
-      if (this.#own !== own) return;
+    let held: BackgroundSession | undefined;
+    const hearHeld: Listener = (event) => {
+      if (this.#held !== held) return;
       // This replica was taken for dead, and the turn goes on in another.
       if (event.type === "activity" && event.payload.error?.code === "session_locked")
         this.#letGo().catch(this.#sharing.onError);
       else this.#emit(event);
     };
     try {
-      own = await this.#sharing.claim(opening, hearOwn);
+      held = await this.#sharing.claim(opening, hearHeld);
     } catch (error) {
       if (isLocked(error)) return false;
       throw error;
     }
-    this.#own = own;
-    this.#sureAt = this.#sharing.replicas.countFreezes();
-    this.#holder = this.#shown = undefined;
-    this.#emit({ type: "snapshot", payload: { history: own.history, running: false } });
+    this.#held = held;
+    this.#freezesWhenSure = this.#sharing.replicas.countFreezes();
+    this.#holder = this.#shownVersion = undefined;
+    this.#emit({ type: "snapshot", payload: { history: held.history, running: false } });
     return true;
   }
 
   async #takeOver(): Promise<boolean> {
     const { replicas } = this.#sharing;
-    if (this.#own || this.#isOver) return false;
+    if (this.#held || this.#isOver) return false;
     this.#holder = undefined;
     // Claiming a session that has been deleted would create it again.
     await this.#read();
@@ -240,40 +238,43 @@ export class SharedSession implements BackendSession, Member {
   }
 
   #resumeIfCutShort(): void {
-    const own = this.#own as BackgroundSession;
-    if (this.#sharing.resumes && this.#hasRun && statusOf(own.history, false) === "interrupted")
-      own.ask({ do: "resume" }).catch(this.#sharing.onError);
+    const held = this.#held as BackgroundSession;
+    if (this.#sharing.resumes && this.#hasRun && statusOf(held.history, false) === "interrupted")
+      held.ask({ do: "resume" }).catch(this.#sharing.onError);
   }
 
   /**
    * Checks whether another replica has taken the session while this one stood still. Otherwise it would find out only
    * at its next write, and serve stale reads until then.
    */
-  async #letGoIfReplaced(own: BackgroundSession): Promise<void> {
+  async #letGoIfReplaced(held: BackgroundSession): Promise<void> {
     const { replicas, store } = this.#sharing;
-    this.#sureAt = replicas.countFreezes();
-    const before = this.#running ? undefined : versionOf(own.history);
+    this.#freezesWhenSure = replicas.countFreezes();
+    const before = this.#running ? undefined : versionOf(held.history);
     const stored = await store.read(this.#id);
-    const isStill = !this.#running && this.#commandsUnderWay === 0 && before === versionOf(own.history);
+    const isQuiet = !this.#running && this.#commandsUnderWay === 0 && before === versionOf(held.history);
     const isReplaced =
-      (isStill && (!stored || versionOf(stored.history) !== before)) ||
-      (await replicas.ask(undefined, { session: this.#id, do: "confirm" }, PATIENCE_MS.sign));
-    if (isReplaced && this.#own === own && !this.#isOver) await this.#letGo();
+      (isQuiet && (!stored || versionOf(stored.history) !== before)) ||
+      (await replicas.ask(undefined, { session: this.#id, do: "confirm" }, PATIENCE_MS.signOfLife));
+    if (isReplaced && this.#held === held && !this.#isOver) await this.#letGo();
   }
 
   #letGo(): Promise<void> {
-    const own = this.#own;
-    this.#own = undefined;
+    const held = this.#held;
+    this.#held = undefined;
     this.#followers.clear();
     this.#subscription = newSubscription();
-    return this.#oneAtATime(async () => own?.close(0)).finally(() => this.#checkLater());
+    return this.#oneAtATime(async () => held?.close(0)).finally(() => this.#checkLater());
   }
 
-  /** The holder replies with the number of events that it has sent, which shows whether one was lost. */
+  /**
+   * Subscribes to the holder's events, and resolves with false if no holder replies. The reply is the number of events
+   * sent so far. If one of them was lost, this subscribes afresh.
+   */
   async #follow(holder: string | undefined): Promise<boolean> {
     for (let attempt = 0; attempt < ATTEMPTS; attempt++) {
       const question = { session: this.#id, do: "follow", subscription: this.#subscription.id } as const;
-      const reply = await this.#sharing.replicas.ask(holder, question, PATIENCE_MS.sign);
+      const reply = await this.#sharing.replicas.ask(holder, question, PATIENCE_MS.signOfLife);
       this.#holder = reply?.from;
       if (!reply) return false;
       if ((reply.value as number) <= this.#subscription.heard) return true;
@@ -282,23 +283,23 @@ export class SharedSession implements BackendSession, Member {
     return false;
   }
 
-  #subscribe(own: BackgroundSession, subscription: string, address: string): number {
+  #subscribe(held: BackgroundSession, subscription: string, address: string): number {
     const follower = this.#followers.get(subscription) ?? { address, sent: 0, seenAt: 0 };
     for (const [id, other] of this.#followers) if (other.address === address) this.#followers.delete(id);
     this.#followers.set(subscription, follower);
     follower.seenAt = Date.now();
     if (follower.sent === 0) {
-      const event: SessionEvent = { type: "snapshot", payload: { history: own.history, running: this.#running } };
+      const event: SessionEvent = { type: "snapshot", payload: { history: held.history, running: this.#running } };
       this.#sharing.replicas.tell(address, { session: this.#id, subscription, number: follower.sent++, event });
     }
     return follower.sent;
   }
 
   /** While the holder is silent, such as a dead one whose claim has yet to run out, readers get what is stored. */
-  #show({ history }: StoredSession): void {
+  #showStored({ history }: StoredSession): void {
     const version = versionOf(history);
-    if (version === this.#shown) return;
-    this.#shown = version;
+    if (version === this.#shownVersion) return;
+    this.#shownVersion = version;
     this.#subscription = newSubscription();
     this.#emit({ type: "snapshot", payload: { history, running: statusOf(history, false) === "interrupted" } });
   }
@@ -328,7 +329,7 @@ export class SharedSession implements BackendSession, Member {
 
   #checkLater(): void {
     clearTimeout(this.#timer);
-    if (!this.#own && !this.#isOver) this.#timer = setTimeout(() => this.#check(), CHECK_MS).unref();
+    if (!this.#held && !this.#isOver) this.#timer = setTimeout(() => this.#check(), CHECK_MS).unref();
   }
 
   #check(): void {
@@ -341,6 +342,7 @@ function versionOf(history: readonly HistoryEntry[]): string {
   return JSON.stringify([history.length, history.at(-1), lastOpening(history)?.annotations]);
 }
 
+/** `heard` counts the holder's events that have arrived. */
 function newSubscription(): { id: string; heard: number } {
   return { id: crypto.randomUUID(), heard: 0 };
 }

@@ -17,8 +17,10 @@ type Asked = { id: string; request: ApprovalRequest };
 
 const TITLE_LENGTH = 120;
 const REMEMBERED_SUMMARIES = 10_000;
-/** Larger approvals are read at each listing. */
+/** Approvals larger than this are not cached, and are read again for each listing. */
 const REMEMBERED_CHARS = 8192;
+/** Two writes that are this close together may get the same time from a store. */
+const CLOCK_STEP_MS = 2000;
 
 /** Lists sessions with their titles and statuses. A stored one is read again only once it has changed. */
 export class Listings {
@@ -53,12 +55,13 @@ export class Listings {
     return listings;
   }
 
-  /** The approvals that name roles, in the sessions that are `isWanted`, those that have waited longest first. */
+  /** The approvals that name roles, oldest first, in the sessions whose labels pass `isWanted`. */
   async *waiting(isWanted: (labels: Labels) => boolean): AsyncGenerator<WaitingApproval> {
     const stored = await (this.#backend.listWaiting?.() ?? this.#backend.list());
     for (const { id: session, metadata, updated_at } of stored.reverse()) {
       if (!isWanted(metadata as Labels)) continue;
-      // A session that was read just after a write may have had another since, at what its store takes for the same time.
+      // A cached read counts only if it was made well after the last write. A second write soon after the first can
+      // have the same `updated_at`.
       const known = this.#waiting.get(session);
       const isKnown = known?.updatedAt === updated_at && known.readAt - updated_at > CLOCK_STEP_MS;
       const { user } = ownerIn(metadata);
@@ -111,14 +114,17 @@ function summarize(history: readonly HistoryEntry[], running: boolean, view = ne
   return { title: Buffer.from(title).toString(), status: statusOf(history, running) };
 }
 
-/** In a rolling restart, the old process lets go of its turns after this one has started. */
-const EVERY_MS = 60_000;
+/**
+ * How often to look again. In a rolling restart, the old process lets go of its turns only after this one has started.
+ */
+const RECOVERY_INTERVAL_MS = 60_000;
 /** Another process has the session, there is no room for it yet, or it has just been deleted. */
 const TEMPORARY = ["session_locked", "rate_limited", "not_found"];
-/** A store's clock may not tell a write from one just before it. */
-const CLOCK_STEP_MS = 2000;
 
-/** Resumes turns that were cut short in the last `withinMs`, and deletes dead tasks, until `signal` aborts. */
+/**
+ * Until `signal` aborts, resumes turns that were cut short in the last `withinMs`, and deletes the sessions that `POST
+ * /run` left behind.
+ */
 export function keepRecovering(services: Services, withinMs: number, signal: AbortSignal): void {
   const { backend, access, sessions, onError } = services;
   /** By id, the `updated_at` of the recent sessions that needed nothing. They are read again only once it changes. */
@@ -147,10 +153,13 @@ export function keepRecovering(services: Services, withinMs: number, signal: Abo
       try {
         if (address.labels.task) {
           if (!sessions.peek(id)) await backend.delete(id, { unlessOpen: true });
-        } else if (now - updated_at >= withinMs) continue;
-        else if (sound.get(id) !== updated_at && (await isInterrupted(id)))
+          continue;
+        }
+        const ageMs = now - updated_at;
+        if (ageMs >= withinMs) continue;
+        if (sound.get(id) !== updated_at && (await isInterrupted(id)))
           await sessions.use(address, ({ backend }) => sessions.canAdmitTurn && backend.ask({ do: "resume" }));
-        else if (now - updated_at > CLOCK_STEP_MS && !sessions.peek(id)?.running) stillSound.set(id, updated_at);
+        else if (ageMs > CLOCK_STEP_MS && !sessions.peek(id)?.running) stillSound.set(id, updated_at);
       } catch (error) {
         const { code } = failureOf(error);
         // Whoever opens it is told why it cannot be read.
@@ -165,7 +174,7 @@ export function keepRecovering(services: Services, withinMs: number, signal: Abo
     if (signal.aborted) return;
     recover()
       .catch(onError)
-      .finally(() => setTimeout(look, EVERY_MS).unref());
+      .finally(() => setTimeout(look, RECOVERY_INTERVAL_MS).unref());
   };
   look();
 }

@@ -57,7 +57,10 @@ export const TASK_ROUTES: Route[] = [
     reply: object({ ok: { const: true } }),
     async handle({ sessions, access, params, caller, body, request }) {
       await sessions.use(access.addressOf(caller, params.id), (session) => {
-        if (body.type === "callback_result") access.checkInputs(caller, session.inputs);
+        if (body.type === "callback_result") {
+          access.checkInputs(caller, session.inputs);
+          sessions.admitText(session, body);
+        }
         return deliver(body, session, access.answererOf(caller), request);
       });
       return { ok: true };
@@ -78,7 +81,7 @@ async function runTask(context: RouteRequest<Given>): Promise<Response> {
   async function start(session: ServedSession): Promise<Response> {
     const over = new AbortController();
     const end = (): void => over.abort();
-    // A shutdown deletes it too, and may get there first.
+    // A shutdown deletes the session too, and may get there first.
     const failed = (error: unknown): unknown => sessions.draining || onError(error);
     over.signal.addEventListener("abort", () => session.closed || sessions.delete(session).catch(failed));
     request.signal.addEventListener("abort", end);
@@ -106,7 +109,7 @@ async function runTask(context: RouteRequest<Given>): Promise<Response> {
         return events && framesOf(events);
       },
     };
-    // Its session lasts as long as the stream does, and is counted itself.
+    // No unread text is counted for the stream, since its session stays open as long and counts towards the same limit.
     return requests.events(caller.id, source, () => 0, { "x-session-id": id });
   }
 
@@ -153,7 +156,7 @@ async function deliver(
  * The state that the caller sent. `earlier` is its history before this turn, which is sent back unchanged. `prompt` is
  * its last message, if that opens the turn: the turn's own entries take its place.
  */
-export type Task = { id: string; input: Json; earlier: HistoryEntry[]; prompt: HistoryEntry[] };
+type Task = { id: string; input: Json; earlier: HistoryEntry[]; prompt: HistoryEntry[] };
 
 /**
  * Returns a function that gives the events since its last call, and nothing once the task is over.
@@ -187,8 +190,8 @@ function taskReader(session: ServedSession, { id, input, earlier, prompt }: Task
 }
 
 /**
- * The patches from `before` to `after`, which share the entries that did not change. The record's own will not do:
- * the Python SDK silently skips a patch that replaces the whole history or adds a field.
+ * The patches from `before` to `after`, which share the entries that did not change. The record's own patches cannot be
+ * sent: the Python SDK silently skips a patch that replaces the whole history or adds a field.
  */
 function* changes(list: string, before: HistoryEntry[], after: HistoryEntry[], offset = 0): Generator<Patch> {
   for (let index = before.length - 1; index >= after.length; index--)

@@ -185,6 +185,7 @@ test("the handler mounts in node:http through a listener, and says so if it is g
 
 test.each([
   ["a body parser", "whole"],
+  ["a body parser", "in chunks"],
   ["authenticate", "whole"],
   ["authenticate", "in chunks"],
 ])("a body that %s has read is named as the cause, if it came %s", async (reader, form) => {
@@ -205,6 +206,13 @@ test.each([
   const body = form === "whole" ? '{"id":"a"}' : new Blob(['{"id":"a"}']).stream();
   expect((await fetch(`${url}/sessions`, { method: "POST", body, duplex: "half" })).status).toBe(500);
   expect(onError.mock.calls).toMatchObject([[{ message: expect.stringContaining("before a body parser") }]]);
+});
+
+test("an empty body that comes in chunks counts as {}", async () => {
+  const { server } = await served([]);
+  const headers = { authorization: `Bearer ${server.token}`, "transfer-encoding": "chunked" };
+  const [response] = await once(httpRequest(`${server.url}/sessions`, { method: "POST", headers }).end(), "response");
+  expect(response.resume().statusCode).toBe(200);
 });
 
 test.each([

@@ -100,6 +100,15 @@ test("small prompts count towards a caller's share too, and it can still cancel"
   await session.cancel();
 });
 
+test("a large answer counts towards a caller's share by either route", async () => {
+  const { as, raw } = handlerOf(() => "Done", {}, { maxCharsPerCaller: 100_000 });
+  await as("eve").run("Hi", { id: "s" });
+  const value = "x".repeat(200_000);
+  const result = { type: "callback_result", payload: { id: "c", state: { output: { status: "completed", value } } } };
+  const post = async (path, body) => (await raw("eve", path, { method: "POST", body: JSON.stringify(body) })).status;
+  expect([await post("/sessions/s/callbacks/c", { value }), await post("/send/s", result)]).toEqual([429, 429]);
+});
+
 test("stored sessions that a caller opens all at once are held to its share", async () => {
   const memory = memoryStore();
   const first = handlerOf(() => "Done", { store: memory });

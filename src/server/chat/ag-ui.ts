@@ -5,9 +5,9 @@ import { type ContentBlock, type PromptBlock, textOf } from "../../protocol/reco
 import { VibeError } from "../../support/errors.js";
 import { asText, fieldsOf, isObject, type Json, type JsonObject, parseJson } from "../../support/json.js";
 import { BOOLEAN, exactly, OBJECT, STRING } from "../../support/json-schema.js";
-import { eventResponse } from "../event-stream.js";
+import { eventResponse, sourceOf } from "../event-stream.js";
 import type { RouteRequest } from "../route.js";
-import { type Answer, Chat, type Encoder, type Ending, fileBlock, fileOf, promptFrom } from "./chat.js";
+import { type Answer, Chat, type Encoder, type Ending, fileBlock, fileOf, framesOf, promptFrom } from "./chat.js";
 import { type AskingPart, type CallPart, type Change, type Exchange, type Part, SentParts } from "./transcript.js";
 
 type Message = {
@@ -36,7 +36,7 @@ export type RunInput = {
 export async function run(request: RouteRequest<RunInput>): Promise<Response> {
   const { threadId, runId, messages, forwardedProps, context = [] } = request.body;
   await refuseUnknownTools(request);
-  // Instructions are the server's to give, and must not hide a message that stands before them.
+  // System and developer messages are ignored, since only the server gives instructions.
   const last = messages.findLast(({ role }) => role !== "system" && role !== "developer");
   const prompt = last?.role === "user" ? promptFrom(blocksOf(last.content)) : undefined;
   const { inputs } = fieldsOf(forwardedProps);
@@ -48,14 +48,14 @@ export async function run(request: RouteRequest<RunInput>): Promise<Response> {
     if (!last || !prompt) await chat.answer((part) => answerIn(request.body, part));
     else if (!turn) await chat.say(last.id, withContext);
     else if (!isDeepStrictEqual(withoutContext(turn.content), prompt)) await chat.replace(turn, last.id, withContext);
-    // While its turn is unfinished, the same message is a client that has lost its connection.
+    // The same message asks for a new answer, unless its turn is unfinished: then the client has only reconnected.
     else if (turn.outcome) await chat.regenerate(turn, last.id);
     return chat.stream(new RunEvents(chat, request.body));
   });
   if (response) return response;
-  const events = [{ type: "RUN_STARTED" }, { type: "RUN_FINISHED" }].map((event) => ({ ...event, threadId, runId }));
-  const unread = [events.map((event) => `data: ${JSON.stringify(event)}\n\n`).values()];
-  return eventResponse({ start: () => () => {}, read: () => unread.pop() });
+  // There is no such session, and no message to start one with.
+  const events = ["RUN_STARTED", "RUN_FINISHED"].map((type) => ({ type, threadId, runId }));
+  return eventResponse(sourceOf(framesOf(events)));
 }
 
 const CONTEXT_START = "\n\nContext from the user's app:\n";
@@ -88,7 +88,7 @@ function answerIn({ messages, resume }: RunInput, { id, question }: AskingPart):
     const { approved, reason, editedArgs, ...others } = fieldsOf(payload);
     if (status === undefined) return undefined;
     if (status === "cancelled" || approved === false) return { value: { decision: "deny", ...(reason && { reason }) } };
-    // Under a wrong name, an edit would be lost and the call would run as the model wrote it.
+    // Other fields are refused: a misspelt `editedArgs` would be lost, and the call would run as the model wrote it.
     if (approved === true && Object.keys(others).length === 0)
       return { value: { decision: "allow", ...(editedArgs && { arguments: editedArgs }) } };
     const shapes = "{ approved: true, editedArgs? } or { approved: false, reason? }";
@@ -166,13 +166,13 @@ const APPROVAL_PAYLOAD = exactly({ approved: BOOLEAN }, { reason: STRING, edited
 class RunEvents implements Encoder {
   readonly sentParts: SentParts;
   readonly #run: { threadId: string; runId: string };
-  readonly #sent: readonly Message[];
-  /** Up to the latest turn's prompt. */
+  readonly #clientMessages: readonly Message[];
+  /** The record's messages, up to and including the latest turn's prompt. */
   readonly #earlier: Message[];
 
   constructor(chat: Chat, { threadId, runId, messages }: RunInput) {
     this.#run = { threadId, runId };
-    this.#sent = messages;
+    this.#clientMessages = messages;
     const exchanges = chat.transcript.exchanges();
     const latest = exchanges.find(({ opening }) => opening === chat.transcript.view.turn);
     this.#earlier = exchanges.flatMap((each) => [
@@ -191,11 +191,12 @@ class RunEvents implements Encoder {
     yield { type: "RUN_STARTED", ...this.#run };
     const snapshot = this.#snapshot();
     // On a snapshot, a client leaves the messages that it has where they are and adds the others at the end. If it
-    // lacks one in the middle, an empty snapshot must clear it first. That must hold a reasoning message, or the client
-    // would keep its own. Tool results need no care, since the client sorts those itself.
+    // lacks one in the middle, an empty snapshot must clear it first. The empty snapshot needs a dummy reasoning
+    // message, or the client would keep the ones that it has. Tool results need no care, since the client sorts those
+    // itself.
     const ids = snapshot.messages.flatMap(({ id, role }) => (role === "tool" ? [] : id));
     const kept = new Set(ids);
-    if (this.#sent.filter(({ id }) => kept.has(id)).some(({ id }, at) => id !== ids[at])) {
+    if (this.#clientMessages.filter(({ id }) => kept.has(id)).some(({ id }, at) => id !== ids[at])) {
       const hasReasoning = snapshot.messages.some(({ role }) => role === "reasoning");
       yield { ...snapshot, messages: hasReasoning ? [{ id: "none", role: "reasoning", content: "" }] : [] };
     }
@@ -222,11 +223,11 @@ class RunEvents implements Encoder {
       case "call": {
         const whole = JSON.stringify(change.part.input);
         const drafted = change.drafted === undefined ? undefined : withoutSpaces(change.drafted);
-        const goesOn = drafted !== undefined && whole.startsWith(drafted);
+        const continuesDraft = drafted !== undefined && whole.startsWith(drafted);
         // A call that starts again has its arguments replaced.
-        if (drafted !== undefined && !goesOn) yield* endOf(part);
-        if (!goesOn) yield startOf(change.part);
-        const delta = whole.slice(goesOn ? drafted.length : 0);
+        if (drafted !== undefined && !continuesDraft) yield* endOf(part);
+        if (!continuesDraft) yield startOf(change.part);
+        const delta = whole.slice(continuesDraft ? drafted.length : 0);
         if (delta) yield { type: "TOOL_CALL_ARGS", toolCallId, delta };
         return yield* endOf(part);
       }

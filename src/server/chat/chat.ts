@@ -41,7 +41,10 @@ export class Chat {
   readonly #session: ServedSession;
   readonly #transcript: Transcript;
 
-  /** Runs `work` on the caller's session `id`, which is made first if `creation` is given. */
+  /**
+   * Runs `work` on the caller's session `id`, which is created first if `creation` is given. Resolves with undefined if
+   * there is no such session.
+   */
   static async use<T>(
     given: RouteRequest<unknown>,
     id: string,
@@ -70,7 +73,7 @@ export class Chat {
     this.#transcript = new Transcript(session.feed, request.replacer !== undefined);
   }
 
-  /** As of now. */
+  /** The transcript, with every event so far applied. */
   get transcript(): Transcript {
     this.#session.feed.flush();
     return this.#transcript;
@@ -111,7 +114,10 @@ export class Chat {
     await this.#callRoute("send", { prompt }, messageId);
   }
 
-  /** Answers the record's own prompt again. A turn that has just failed goes on, so that no tool runs twice. */
+  /**
+   * Answers the turn's recorded prompt again. A turn that has just failed is continued instead, so that no tool runs
+   * twice.
+   */
   regenerate(turn: TurnItem, messageId: string): Promise<unknown> {
     if (turn === this.transcript.view.turn && turn.outcome?.status === "failed") return this.#callRoute("retry");
     return this.replace(turn, messageId, turn.content as PromptBlock[]);
@@ -133,7 +139,7 @@ export class Chat {
     return mayAnswer(question, this.#request.caller.roles);
   }
 
-  /** Streams the latest turn until it ends, or waits for this caller. One that a restart cut short goes on. */
+  /** Streams the latest turn until it ends or waits for this caller. A turn that a restart cut short is resumed. */
   async stream(encoder: Encoder): Promise<Response> {
     const session = this.#session;
     if (statusOf(session.feed.latestHistory(), session.running) === "interrupted") await this.#callRoute("resume");
@@ -164,6 +170,7 @@ export class Chat {
     return requests.events(caller.id, { start, read }, () => session.feed.historyChars, encoder.headers);
   }
 
+  /** How the stream ends, or undefined if it must stay open. */
   #endingOf(exchange: Exchange | undefined): Ending | undefined {
     const { feed, closed } = this.#session;
     const { running, error } = feed.activity;
@@ -212,7 +219,7 @@ export class Chat {
   }
 }
 
-function* framesOf(events: readonly (object | string)[]): Generator<string> {
+export function* framesOf(events: readonly (object | string)[]): Generator<string> {
   for (const event of events) {
     yield "data: ";
     yield* typeof event === "string" ? [event] : jsonPieces(event, undefined);
@@ -220,7 +227,9 @@ function* framesOf(events: readonly (object | string)[]): Generator<string> {
   }
 }
 
-/** An attached file as a block of the prompt. The session goes by the bytes of a `data:` URL. */
+/**
+ * An attached file as a block of the prompt. For a `data:` URL, the session later checks the kind against the bytes.
+ */
 export function fileBlock(url: unknown, mediaType: unknown, name: unknown): PromptBlock {
   if (typeof url !== "string" || !/^(data|https?):/i.test(url))
     throw new VibeError("invalid_input", "An attached file needs a data: or http(s) URL.");
@@ -240,7 +249,7 @@ export function fileOf(block: Exclude<PromptBlock, { type: "text" }>): {
   return { url, mediaType, filename: isImage ? undefined : block.document_name };
 }
 
-/** Refuses a message with nothing in it, before any turn makes way for it. */
+/** The blocks that are not blank. An empty message is refused here, before an unfinished turn is cancelled for it. */
 export function promptFrom(blocks: readonly PromptBlock[]): PromptBlock[] {
   const prompt = blocks.filter((block) => block.type !== "text" || block.text.trim());
   if (prompt.length > 0) return prompt;

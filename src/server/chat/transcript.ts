@@ -48,7 +48,7 @@ export type AskingPart = CallPart & { question: QuestionItem };
 export type Part = TextPart | CallPart;
 
 export interface Exchange {
-  /** Of the user's message: the id that the client gave it, if one did. */
+  /** The id of the user's message. It is the client's own, if the client gave one. */
   id: string;
   /** A turn, or else a message of an imported history. */
   opening: TurnItem | UserItem;
@@ -56,14 +56,14 @@ export interface Exchange {
   outcome: TaskOutput | undefined;
 }
 
-/** The model call that the latest reply or thinking belongs to, and the id of its text part. */
+/** Where the next part belongs: the latest model call, and the id of that call's text part. */
 type Place = Pick<CallPart, "step" | "replyId">;
 const NO_PLACE: Place = { step: "", replyId: "" };
 
-/** An item's parts, and the place before and after it. */
-type Made = { item: Item; after: Place; place: Place; parts: Part[] };
+/** The parts that were made from an item. They still hold while the item and the place `before` it are the same. */
+type Made = { item: Item; before: Place; place: Place; parts: Part[] };
 
-/** A part stays the same object while its item does, so that a long turn is not worded again at each change. */
+/** The exchanges of a session. A part is rebuilt only when its item changes, so a long turn is cheap to follow. */
 export class Transcript {
   readonly #feed: { readonly view: RecordView };
   readonly #conceals: boolean;
@@ -84,14 +84,14 @@ export class Transcript {
     const { items } = this.view;
     const firstTurn = items.findIndex(({ type }) => type === "turn");
     return items.flatMap((item, at) =>
-      item.type === "turn" || (item.type === "user" && (firstTurn < 0 || at < firstTurn)) ? this.#from(at) : [],
+      item.type === "turn" || (item.type === "user" && (firstTurn < 0 || at < firstTurn)) ? this.#exchangeAt(at) : [],
     );
   }
 
   /** The turn of this id, unless it has been rewound. */
   turn(id: string | undefined): Exchange | undefined {
     const at = this.view.items.findLastIndex((item) => item.type === "turn" && item.id === id);
-    return at < 0 ? undefined : this.#from(at);
+    return at < 0 ? undefined : this.#exchangeAt(at);
   }
 
   /** The turn that a client's message opened. */
@@ -101,7 +101,7 @@ export class Transcript {
     );
   }
 
-  #from(start: number): Exchange {
+  #exchangeAt(start: number): Exchange {
     const { items } = this.view;
     const opening = items[start] as TurnItem | UserItem;
     const parts: Part[] = [];
@@ -113,13 +113,13 @@ export class Transcript {
         if (item.discards && parts.at(-1)?.id === place.replyId) parts.pop();
       } else if (item.type === "thinking" || item.type === "reply" || item.type === "call") {
         let made = this.#made[at];
-        if (made?.item !== item || made.after !== place) {
+        if (made?.item !== item || made.before !== place) {
           const id = `${opening.type === "turn" ? opening.id : "imported"}-${item.key}`;
           const own =
             item.type === "call"
               ? { place, parts: this.#partsOf(item, `${place.replyId || id}-${calls}`, place) }
               : spokenParts(item, { step: items[at - 1]?.type === "thinking" ? place.step : id, replyId: id });
-          made = this.#made[at] = { item, after: place, ...own };
+          made = this.#made[at] = { item, before: place, ...own };
         }
         for (const part of made.parts) parts.push(part);
         place = made.place;
@@ -130,7 +130,10 @@ export class Transcript {
     return { id: messageIdOf(opening), opening, parts, outcome: outcome && this.#shown(outcome) };
   }
 
-  /** A chat's tool part holds its own approval, or its request to a client. Any other question gets a part to itself. */
+  /**
+   * A call's parts. Its own approval, or its request to a client, goes in its own part. Any other question gets a new
+   * part.
+   */
   #partsOf(call: CallItem, id: string, place: Place): CallPart[] {
     const redacted = this.#conceals ? call.redactedInput : undefined;
     const own: CallPart = { type: "call", id, ...place, name: call.name, input: redacted ?? call.input };
@@ -167,7 +170,8 @@ function spokenParts(item: ReplyItem | ThinkingItem, place: Place): Pick<Made, "
   const { text, done } = item;
   const { step, replyId: id } = place;
   const parts: Part[] = text ? [{ type: item.type === "reply" ? "text" : "thinking", id, step, text, done }] : [];
-  for (const [index, { name, arguments: draft }] of ((item.type === "reply" && item.drafts) || []).entries())
+  const drafts = item.type === "reply" ? (item.drafts ?? []) : [];
+  for (const [index, { name, arguments: draft }] of drafts.entries())
     if (name) parts.push({ type: "call", id: `${id}-${index}`, ...place, name, draft });
   return { place, parts };
 }
@@ -210,11 +214,11 @@ export class SentParts {
     return [...this.#shown.values()];
   }
 
-  /** After `isLast`, no part is left open. */
+  /** The changes since the last call. With `isLast`, they also close every part that is still open. */
   *changes(parts: readonly Part[], isLast: boolean): Generator<Change> {
     const earlier = this.#latest;
     this.#latest = parts;
-    // The part that was last may have been left open.
+    // A part needs a look if it is new or has changed. So does the one that was last, which may have been left open.
     const mayDiffer = (_: Part, at: number): boolean => isLast || at >= earlier.length - 1 || parts[at] !== earlier[at];
     let changed = parts.filter(mayDiffer);
     const byId = new Map(changed.map((part) => [part.id, part]));
@@ -257,8 +261,11 @@ export class SentParts {
     if (part.end && !before?.end) yield { type: "call_end", part };
   }
 
+  /** Marks the part as open. Returns false if it was open already. */
   #opens({ id }: Part): boolean {
-    return !this.#open.has(id) && Boolean(this.#open.add(id));
+    if (this.#open.has(id)) return false;
+    this.#open.add(id);
+    return true;
   }
 
   #discard(part: Part): Change {

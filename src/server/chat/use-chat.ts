@@ -9,7 +9,9 @@ import type { RouteRequest } from "../route.js";
 import { type Answer, Chat, type Encoder, type Ending, fileBlock, fileOf, promptFrom } from "./chat.js";
 import { type CallPart, type Change, type Exchange, type Part, SentParts } from "./transcript.js";
 
-/** A client of before `ai` 7.0.70 sends this, since it fails on a `reset-step`. Nothing else tells its version. */
+/**
+ * A client older than `ai` 7.0.70 fails on a `reset-step`, and says so with this header. No request tells its version.
+ */
 const OLD_CLIENT_HEADER = "x-mark-discarded";
 
 type Message = { id: string; role: string; parts: JsonObject[] };
@@ -23,7 +25,7 @@ export async function submit(request: RouteRequest<ChatBody>): Promise<Response>
     throw new VibeError("invalid_input", "The last of the messages must be the user's or the assistant's.");
   const prompt = last.role === "user" ? promptFrom(last.parts.map(blockOf)) : undefined;
   const response = await Chat.use(request, id, prompt && { inputs }, async (chat) => {
-    if (!prompt) return goOn(chat, last);
+    if (!prompt) return continueTurn(chat, last);
     const turn = chat.transcript.turnOf(last.id);
     if (turn?.outcome && !trigger && !messageId) {
       const remedy =
@@ -39,19 +41,29 @@ export async function submit(request: RouteRequest<ChatBody>): Promise<Response>
   throw new VibeError("not_found", `There is no chat "${id}". Start it with a message of the user's.`);
 }
 
-async function goOn(chat: Chat, message: Message): Promise<Response> {
+/** Passes on the answers in the assistant's `message`, and streams the rest of its turn. */
+async function continueTurn(chat: Chat, message: Message): Promise<Response> {
   const { latest } = chat;
   if (!latest || replyIdOf(latest) !== message.id)
     throw new VibeError("invalid_input", "That is not this chat's latest answer. Load its messages again.");
-  const calls = new Map(message.parts.map((part) => [part.toolCallId, part]));
+  const calls = callsIn(message);
   await chat.answer(({ id, question }) => answerIn(calls.get(id) ?? {}, question));
-  // The client adds to its message, so it is sent only what that lacks.
+  return chat.stream(new MessageStream(chat, partsKnownFrom(message, latest)));
+}
+
+function callsIn({ parts }: Message): Map<unknown, JsonObject> {
+  return new Map(parts.map((part) => [part.toolCallId, part]));
+}
+
+/** The exchange's parts as far as the client's `message` has them. The client appends, so it must be sent only the rest. */
+function partsKnownFrom(message: Message, exchange: Exchange): Part[] {
+  const calls = callsIn(message);
   const lengths = new Map<unknown, number>();
   for (const { providerMetadata, text } of message.parts) {
     const { id, discarded } = fieldsOf(fieldsOf(providerMetadata).vibe);
     if (id && !discarded) lengths.set(id, (lengths.get(id) ?? 0) + String(text).length);
   }
-  const shown = latest.parts.flatMap((part): Part | [] => {
+  return exchange.parts.flatMap((part): Part | [] => {
     if (part.type !== "call")
       return lengths.has(part.id) ? { ...part, text: part.text.slice(0, lengths.get(part.id)) } : [];
     const { state = "input-streaming", providerExecuted, approval } = calls.get(part.id) ?? {};
@@ -61,7 +73,6 @@ async function goOn(chat: Chat, message: Message): Promise<Response> {
     const hasEnd = String(state).startsWith("output-") && providerExecuted === true;
     return { ...part, question: wasAsked ? question : undefined, end: hasEnd ? end : undefined };
   });
-  return chat.stream(new MessageStream(chat, shown));
 }
 
 function answerIn(
@@ -85,7 +96,10 @@ function blockOf({ type, text, url, mediaType, filename }: JsonObject): PromptBl
   throw new VibeError("invalid_input", `A user's message takes text and file parts, and not this "${type}" part.`);
 }
 
-/** A page reads the messages and then resumes. A turn that ends between the two is streamed, so that no end is missed. */
+/**
+ * A page first reads the messages and then resumes. A turn that ended this recently is still streamed, since it may
+ * have ended between the two requests.
+ */
 const JUST_ENDED_MS = 5000;
 
 export async function resume(request: RouteRequest<unknown>): Promise<Response> {
@@ -154,7 +168,10 @@ function askedOf({ approval }: QuestionItem): object {
   return approval ? { toolMetadata: { awaitsApproval: true } } : { providerExecuted: false };
 }
 
-/** `providerExecuted` keeps a client from running a call of the server's, and from sending its result back. */
+/**
+ * Encodes a turn as a UI message stream. Calls are marked `providerExecuted`, so that the client neither runs them nor
+ * sends their results back.
+ */
 class MessageStream implements Encoder {
   readonly headers = { "x-vercel-ai-ui-message-stream": "v1" };
   readonly sentParts: SentParts;
