@@ -130,8 +130,11 @@ export interface Hooks<Call = AnyCall> {
   streamUnchecked?: boolean | undefined;
   /** Runs before the permission check, for subagents' calls too. New arguments are validated again. */
   beforeTool?: Hook<HookedCall<Call>, { arguments?: Json }>;
-  /** Runs after a tool has run, before its output is recorded. `value` replaces all of it, images too. */
-  afterTool?: Hook<HookedCall<Call> & { output: TaskOutput }, { value?: Json | ToolResult<Json> }>;
+  /**
+   * Runs after a tool has run, before its output is recorded. `value` replaces all of the output, images too, and the
+   * call counts as completed. With `error` instead, the call counts as failed, and the model reads that text.
+   */
+  afterTool?: Hook<HookedCall<Call> & { output: TaskOutput }, { value?: Json | ToolResult<Json>; error?: string }>;
   /** Sees the answer. With `feedback`, the turn goes on. `limits.maxSteps` still holds. */
   afterTurn?: Hook<{ text: string; output: Json | undefined }, { feedback?: string }>;
 }
@@ -151,7 +154,7 @@ const CHANGES = {
   },
   afterModel: { text: is.STRING, toolCalls: is.LIST, feedback: FEEDBACK },
   beforeTool: { arguments: is.ANYTHING },
-  afterTool: { value: is.ANYTHING },
+  afterTool: { value: is.ANYTHING, error: is.TEXT },
   afterTurn: { feedback: FEEDBACK },
 };
 const POINTS = Object.keys(CHANGES) as Point[];
@@ -208,7 +211,12 @@ function readChange(point: Point, subject: object, returned: unknown): object | 
     if (!rule.accepts(given)) throw failure(`must give ${name} as ${rule.expected}`);
     change[name] = given;
   }
-  const { value } = change;
+  const { value, error } = change;
+  if (error !== undefined) {
+    if (value !== undefined) throw failure("returned both a value and an error");
+    const { output } = subject as SubjectOf<"afterTool">;
+    return { output: { status: "failed", error, code: output.status === "failed" ? output.code : undefined } };
+  }
   if (value === undefined) return change;
   return { output: { status: "completed", ...(value instanceof ToolResult ? value : { value }) } };
 }

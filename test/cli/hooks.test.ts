@@ -70,6 +70,15 @@ test("post_tool hooks replace and extend what the model reads", async () => {
   expect(user.results()).toEqual(["Hidden.\nAsk Ana."]);
 });
 
+test("a failed call stays failed when a post_tool hook adds to it", async () => {
+  const user = await machine([call("read_file", { path: "missing.txt" }), "ok"], {
+    "home/hooks.toml": hook("post_tool", respond({ hook_specific_output: { additional_context: "Ask Ana." } })),
+  });
+  const { stdout } = await user.vibe([...run, "--output", "json"]);
+  expect(user.results()).toEqual([expect.stringMatching(/missing\.txt.*\nAsk Ana\.$/s)]);
+  expect(stdout).toMatch(/"status": ?"failed"/);
+});
+
 test.each([
   [{ hook_specific_output: { additional_context: "Ask Ana." } }, true],
   [{ decision: "deny", reason: "Hidden." }, false],

@@ -22,6 +22,18 @@ const fail = () => {
   throw new Error("broken");
 };
 
+test.each([
+  [{ error: "Out of date." }, "Out of date.", "Out of date."],
+  [{ error: "Out of date.", value: "new" }, "both a value and an error", "The tool ran"],
+])("a call fails when afterTool returns %j", async (change, recorded, told) => {
+  const { agent, model } = setUp({ afterTool: () => change });
+  await using session = agent.session();
+  const state = await session.runToCompletion("Go.");
+  expect(outputsOf(state)).toMatchObject([{ status: "failed", error: expect.stringContaining(recorded) }]);
+  expect(sent(model)).toContain(told);
+  expect(sent(model)).not.toContain("echo hi");
+});
+
 test("hooks run at each point, in order", async () => {
   const seen = [];
   await setUp(Object.fromEntries(POINTS.map((point) => [point, () => void seen.push(point)]))).agent.run("Go.");

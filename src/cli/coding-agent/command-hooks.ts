@@ -106,7 +106,8 @@ export function commandHooks(
         const added = response.hook_specific_output?.additional_context;
         if (added) text += `\n${added}`;
       }
-      return text === result.tool_output_text ? undefined : { value: new ToolResult({ ...kept, value: text }) };
+      if (text === result.tool_output_text) return undefined;
+      return call.output.status === "failed" ? { error: text } : { value: new ToolResult({ ...kept, value: text }) };
     },
 
     async afterTurn(_answer, context) {

@@ -92,8 +92,9 @@ async function produceOutput(place: CallPlace, index: number): Promise<TaskOutpu
   const hooked = await runHooks(turn.toolHooks, "afterTool", call, context).catch((error: unknown) => {
     throw error instanceof VibeError && error.code === "refusal" ? error : new LostResult(error);
   });
-  if (hooked.output === output || hooked.output.status !== "completed") return output;
-  return completed(hooked.output, turn.secrets);
+  if (hooked.output === output) return output;
+  if (hooked.output.status === "completed") return completed(hooked.output, turn.secrets);
+  return turn.secrets.toJson(hooked.output) as TaskOutput;
 }
 
 /** Waits while the host holds calls back, as a server does when a chat's last reader has hung up. */
