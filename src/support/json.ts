@@ -75,3 +75,8 @@ export function fieldsOf(value: Json | undefined): JsonObject {
 export function asText(value: unknown): string {
   return typeof value === "string" ? value : JSON.stringify(value);
 }
+
+/** What `path` leads to inside `value`, or undefined if a step is missing. */
+export function valueAt(value: unknown, path: readonly PropertyKey[]): unknown {
+  return path.reduce((parent, key) => Object(parent)[key], value);
+}

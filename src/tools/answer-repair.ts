@@ -1,12 +1,13 @@
 /** Reads a typed answer that does not fit as it is written, if it can be read in only one way. */
 import { isObject, isShallow, type Json, parseModelJson } from "../support/json.js";
-import { MAX_PARSED_DEPTH, repairValue } from "./repair.js";
 import { outputFormat, type Schema, type TypedAnswer, validate } from "./schemas/schema.js";
+import { MAX_PARSED_DEPTH, repairValue } from "./value-repair.js";
 
 /** Undefined if there is nothing to add to what is wrong with the text as it stands. */
 export async function repairAnswer(schema: Schema, text: string): Promise<TypedAnswer | undefined> {
-  const [whole, fenced] = [parseModelJson(text), jsonInFence(text)];
-  const asFenced = whole === undefined && fenced !== undefined ? await validate(schema, fenced) : undefined;
+  const whole = parseModelJson(text);
+  const fenced = whole === undefined ? jsonInFence(text) : undefined;
+  const asFenced = fenced === undefined ? undefined : await validate(schema, fenced);
   if (asFenced && asFenced.problem === undefined) return asFenced;
 
   const { schema: json } = await outputFormat(schema);

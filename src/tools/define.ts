@@ -89,6 +89,9 @@ const DEMANDS = {
  * - `filePath` or `path` stands for `file_path`, and the reverse;
  * - `ReadFile`, `functions.read_file` or an alias calls `read_file`.
  *
+ * A call fails if it has an argument that the tool would never see: one that the schema does not list, or one that the
+ * matching member of a union would strip.
+ *
  * A call that was cut off at the output limit, or nests over 200 deep, does not run, and its raw arguments are
  * recorded.
  *
@@ -168,6 +171,7 @@ export function clientTool<
     outputSchema?: Output;
   },
 ): Tool<Infer<Input, Args>, InferInput<Output>, Name, InferInput<Input>> {
+  if ("execute" in options) throw invalidConfig('clientTool() has no option "execute". Use handler, or tool().');
   const { handler, ...declaration } = options;
   if (handler) return { ...tool<Input, Output, Args>({ ...declaration, execute: handler }), name: options.name };
   // Found again by its key, since its input may differ at each attempt: a default can be a fresh id.

@@ -1,27 +1,15 @@
 /** Repairs mistakes in a model's call that can be read in only one way, before hooks and permissions see the call. */
 import { ToolError } from "../protocol/tool-result.js";
-import { isObject, isShallow, type Json, type JsonObject, parseModelJson } from "../support/json.js";
+import { copyJson, isObject, type Json, type JsonObject, valueAt } from "../support/json.js";
 import { declarationOf } from "./define.js";
-import { resolveReference, type Schema } from "./schemas/schema.js";
+import { type Schema, validate } from "./schemas/schema.js";
 import type { Tool } from "./tool.js";
+import { type Path, plainName, repairValue, takesUnlistedProperties, typeName } from "./value-repair.js";
 
-type Node = Record<string, unknown>;
-
-/** Names that models know from other agents for the same argument, as `plainName` spells them. */
-const PATH_NAMES = ["path", "filepath", "filename", "file"];
 const WRAPPER_NAMES = ["arguments", "parameters", "args", "input"];
-/** A schema with one of these keywords takes properties that it does not list. */
-const OPENING_KEYWORDS = [
-  "additionalProperties",
-  "patternProperties",
-  "unevaluatedProperties",
-  "if",
-  "dependentSchemas",
-  "dependencies",
-];
-/** In these libraries, an object schema without properties allows none. In plain JSON Schema it means any. */
-const SCHEMA_LIBRARIES = ["zod", "valibot", "arktype"];
-export const MAX_PARSED_DEPTH = 100;
+const MOST_NAMES_SHOWN = 8;
+/** Each suspect costs one more validation of all the arguments. */
+const MOST_SUSPECTS = 32;
 
 /**
  * The name of the tool that was meant: by an alias, or in another letter case or with a prefix such as `functions.`.
@@ -34,25 +22,46 @@ export function repairToolName(given: string, tools: readonly Tool[]): string {
   return meant.length === 1 && meant[0] ? meant[0].name : given;
 }
 
-/** Returns arguments that may still be invalid. Throws if one is unknown, since the tool would ignore it. */
+/** Returns arguments that may still be invalid. Throws if the tool would never see one of them. */
 export async function repairArguments(tool: Tool, given: JsonObject): Promise<JsonObject> {
   if (!isObject(given)) return given;
   const { parameters } = await declarationOf(tool);
   const unwrapped = withoutWrapper(given, parameters);
   const reshaped = tool.repairArguments?.(unwrapped) ?? unwrapped;
   if (needsNoRepair(parameters, reshaped)) return reshaped;
-  const { repaired, unknown } = repairValue(tool.inputSchema, parameters, reshaped);
-  if (unknown.length === 0) return repaired as JsonObject;
-  const names = unknown.slice(0, 8).map((name) => JSON.stringify(name));
-  throw new ToolError(
-    `Invalid arguments: ${tool.name} has no ${names.join(" or ")}.\n${await describeArguments(tool)}`,
-  );
+
+  const { repaired, unknown, atRisk } = repairValue(tool.inputSchema, parameters, reshaped);
+  const refusal = async (problem: string): Promise<ToolError> =>
+    new ToolError(`Invalid arguments: ${tool.name} ${problem}.\n${await describeArguments(tool)}`);
+  if (unknown.length > 0) throw await refusal(`has no ${namesOf(unknown)}`);
+  const dropped = await droppedAmong(atRisk, tool.inputSchema, repaired);
+  if (dropped.length > 0) throw await refusal(`would ignore ${namesOf(dropped)} beside the other arguments`);
+  return repaired as JsonObject;
 }
 
-/** `json` is the JSON Schema of `schema`. `unknown` has the paths of the properties that it lacks, which are left out. */
-export function repairValue(schema: Schema, json: JsonObject, given: Json): { repaired: Json; unknown: string[] } {
-  const repair = new Repair(json, SCHEMA_LIBRARIES.includes(schema["~standard"]?.vendor ?? ""));
-  return { repaired: repair.value([json], given, ""), unknown: repair.unknown };
+function namesOf(paths: readonly Path[]): string {
+  const names = paths.slice(0, MOST_NAMES_SHOWN).map((path) => JSON.stringify(path.join(".")));
+  return names.join(" or ");
+}
+
+/**
+ * Which of these properties of `value` the schema drops. zod and Valibot take the first member of a union that fits,
+ * and strip the properties that it does not list.
+ */
+async function droppedAmong(paths: readonly Path[], schema: Schema, value: Json): Promise<Path[]> {
+  if (paths.length === 0 || !schema["~standard"]) return [];
+  const whole = await validate(schema, copyJson(value));
+  if (whole.problem !== undefined) return [];
+  const { isDeepStrictEqual } = process.getBuiltinModule("node:util");
+  const suspects = paths.filter((path) => valueAt(whole.value, path) === undefined);
+  const dropped: Path[] = [];
+  // A transform may only have renamed a suspect. It was dropped if leaving it out makes no difference.
+  for (const path of suspects.slice(0, MOST_SUSPECTS)) {
+    const rest = copyJson(value);
+    delete Object(valueAt(rest, path.slice(0, -1)))[path.at(-1) as string];
+    if (isDeepStrictEqual(await validate(schema, rest), whole)) dropped.push(path);
+  }
+  return dropped;
 }
 
 /** Unwraps `{ arguments: { path } }`, as some models write it, unless the tool could take an argument of that name. */
@@ -61,7 +70,7 @@ function withoutWrapper(given: JsonObject, parameters: JsonObject): JsonObject {
   if (other !== undefined || !WRAPPER_NAMES.includes(name)) return given;
   const { properties } = parameters;
   const inner = given[name];
-  const isClosed = isObject(properties) && !OPENING_KEYWORDS.some((keyword) => parameters[keyword]);
+  const isClosed = isObject(properties) && !takesUnlistedProperties(parameters);
   const holdsArguments =
     isClosed && isObject(inner) && Object.keys(inner).some((key) => Object.hasOwn(properties, key));
   return holdsArguments && !Object.hasOwn(properties, name) ? (inner as JsonObject) : given;
@@ -85,188 +94,4 @@ function needsNoRepair(schema: unknown, value: Json | undefined): boolean {
   if (type !== "object" || !isObject(properties)) return false;
   for (const name in value) if (!needsNoRepair(properties[name], value[name])) return false;
   return true;
-}
-
-function plainName(name: string): string {
-  return name.toLowerCase().replace(/[\s_-]/g, "");
-}
-
-/** Walks a value beside its JSON Schema. At a union, a value is left alone if it fits any member. */
-class Repair {
-  /** The paths of the properties that the schema does not have. */
-  readonly unknown: string[] = [];
-  readonly #root: Node;
-  readonly #emptyIsClosed: boolean;
-
-  constructor(root: Node, emptyIsClosed: boolean) {
-    this.#root = root;
-    this.#emptyIsClosed = emptyIsClosed;
-  }
-
-  value(schemas: readonly unknown[], given: Json, path: string): Json {
-    const nodes = this.#nodes(schemas);
-    if (nodes.length === 0 || nodes.some(acceptsAnything)) return given;
-    const value = nodes.some((node) => hasType(node, given)) ? given : converted(given, nodes);
-    if (typeof value === "string") return listedSpelling(value, nodes);
-    if (Array.isArray(value)) return value.map((item, at) => this.value(itemSchemas(nodes, at), item, `${path}${at}.`));
-    return isObject(value) ? this.#object(nodes, value, path) : value;
-  }
-
-  #object(all: readonly Node[], given: JsonObject, path: string): JsonObject {
-    const objects = all.filter((node) => node.properties || hasType(node, given));
-    const matching = objects.filter((node) => !hasOtherTag(node, given));
-    const nodes = matching.some((node) => node.properties) ? matching : objects;
-    const listed = nodes.flatMap(({ properties }) => (isObject(properties) ? [properties] : []));
-    const schemasOf = (name: string): unknown[] =>
-      listed.flatMap((each) => (Object.hasOwn(each, name) ? [each[name]] : []));
-
-    const entries: [string, Json][] = [];
-    for (const [givenName, value] of Object.entries(given)) {
-      let name = givenName;
-      if (schemasOf(name).length === 0) {
-        if (nodes.length === 0 || nodes.some((node) => this.#isOpen(node))) {
-          entries.push([
-            name,
-            this.value(
-              nodes.map((node) => node.additionalProperties ?? true),
-              value,
-              `${path}${name}.`,
-            ),
-          ]);
-          continue;
-        }
-        if (value === null) continue;
-        const meant = meantProperty(name, listed.flatMap(Object.keys));
-        const taken = meant && (given[meant] ?? entries.find(([other]) => other === meant)?.[1]);
-        if (taken === value) continue;
-        if (meant === undefined || taken !== undefined) {
-          this.unknown.push(path + name);
-          continue;
-        }
-        name = meant;
-      }
-      const schemas = schemasOf(name);
-      if (this.#spellsNull(schemas, value)) continue;
-      if (value !== null || this.#acceptsNull(schemas))
-        entries.push([name, this.value(schemas, value, `${path}${name}.`)]);
-    }
-    return Object.fromEntries(entries);
-  }
-
-  /** Whether `value` is null written as text, in a place that takes neither text nor null. */
-  #spellsNull(schemas: readonly unknown[], value: Json): boolean {
-    if (value !== "null" && value !== "None") return false;
-    const isScalar = (node: Node): boolean => ["integer", "number", "boolean"].includes(node.type as string);
-    return this.#nodes(schemas).every((node) => isScalar(node) && !hasType(node, null));
-  }
-
-  #acceptsNull(schemas: readonly unknown[]): boolean {
-    return this.#nodes(schemas).some((node) => acceptsAnything(node) || hasType(node, null));
-  }
-
-  #isOpen(node: Node): boolean {
-    if (OPENING_KEYWORDS.some((keyword) => node[keyword])) return true;
-    if (node.additionalProperties === false || isComposed(node)) return false;
-    return !isObject(node.properties) || (!this.#emptyIsClosed && Object.keys(node.properties).length === 0);
-  }
-
-  /** The schemas, with all that they refer to or are composed of. */
-  #nodes(schemas: readonly unknown[]): Node[] {
-    const nodes = new Set<Node>();
-    const add = (schema: unknown): void => {
-      if (schema === false || nodes.has(schema as Node)) return;
-      const node = isObject(schema) ? schema : {};
-      nodes.add(node);
-      if (node.$ref) add(resolveReference(node.$ref, this.#root));
-      for (const parts of [node.allOf, node.anyOf, node.oneOf]) {
-        // A part that only demands properties, as in `anyOf: [{ required: ["id"] }, …]`, says nothing of types.
-        if (Array.isArray(parts)) parts.filter((part) => !(part?.required && acceptsAnything(part))).forEach(add);
-      }
-    };
-    schemas.forEach(add);
-    return [...nodes];
-  }
-}
-
-function isComposed({ $ref, allOf, anyOf, oneOf }: Node): boolean {
-  return Boolean($ref ?? allOf ?? anyOf ?? oneOf);
-}
-
-function acceptsAnything(node: Node): boolean {
-  return !(node.type || node.properties || node.items || node.enum || "const" in node || isComposed(node));
-}
-
-/** The values that a schema lists, if it does. */
-function choicesOf(node: Node): unknown[] | undefined {
-  if ("const" in node) return [node.const];
-  return Array.isArray(node.enum) ? node.enum : undefined;
-}
-
-function hasType(node: Node, value: Json): boolean {
-  if (value === null && node.nullable === true) return true;
-  const type = typeName(value);
-  if (node.type === type) return true;
-  if (node.type) return [node.type].flat().some((each) => each === type || (each === "integer" && type === "number"));
-  return (
-    choicesOf(node)?.some((choice) => typeName(choice) === type) ??
-    Boolean(type === "array" ? node.items : type === "object" && node.properties)
-  );
-}
-
-function typeName(value: unknown): string {
-  if (value === null) return "null";
-  return Array.isArray(value) ? "array" : typeof value;
-}
-
-/**
- * A value of the wrong type as one of the right type: JSON that came as a string, one item for a list, or the reverse.
- */
-function converted(value: Json, nodes: readonly Node[]): Json {
-  const fits = (candidate: Json): boolean => nodes.some((node) => hasType(node, candidate));
-  if (typeof value === "string") {
-    const parsed = parseModelJson(/^(true|false)$/i.test(value) ? value.toLowerCase() : value);
-    // A long id would come back from a number as another id.
-    const isExact = typeof parsed !== "number" || Math.abs(parsed) <= Number.MAX_SAFE_INTEGER;
-    if (parsed !== undefined && isExact && fits(parsed) && isShallow(parsed, MAX_PARSED_DEPTH)) return parsed;
-    // Text that may stand for several items, or for none, is not wrapped in a list.
-    if (/^\s*("?\[|(null|None)?$)|[,\n]/.test(value)) return value;
-  }
-  if (Array.isArray(value) && value.length === 1 && typeof value[0] === "string" && fits(value[0])) return value[0];
-  return value !== null && fits([value]) ? [value] : value;
-}
-
-/** One of the strings that the schema lists, if `value` differs from it only in case, in look-alikes or in the marks between its words. */
-function listedSpelling(value: string, nodes: readonly Node[]): string {
-  const lists = nodes.filter((node) => hasType(node, value)).map(choicesOf);
-  if (lists.includes(undefined) || lists.some((list) => list?.includes(value))) return value;
-  const plain = (text: string): string =>
-    text
-      .normalize()
-      .toLowerCase()
-      .replace(/[‘’]/g, "'")
-      .replace(/(?<=[a-z])[\s_\u2010-\u2013-](?=[a-z])|\s/g, " ");
-  const [meant, other] = lists.flat().filter((choice) => typeof choice === "string" && plain(choice) === plain(value));
-  return meant === undefined || other !== undefined ? value : (meant as string);
-}
-
-function itemSchemas(nodes: readonly Node[], at: number): unknown[] {
-  return nodes
-    .filter((node) => hasType(node, []))
-    .map(({ items, prefixItems = items }) => (Array.isArray(prefixItems) ? prefixItems[at] : items));
-}
-
-/** Whether `node` is a member of a union that a constant property, such as `kind: "move"`, rules out. */
-function hasOtherTag({ properties }: Node, given: JsonObject): boolean {
-  return Object.entries(isObject(properties) ? properties : {}).some(
-    ([name, schema]) =>
-      isObject(schema) && "const" in schema && Object.hasOwn(given, name) && given[name] !== schema.const,
-  );
-}
-
-function meantProperty(given: string, known: readonly string[]): string | undefined {
-  const plain = plainName(given);
-  const among = (names: readonly string[]): string[] =>
-    [...new Set(known)].filter((name) => names.includes(plainName(name)));
-  const [meant, other] = among([plain]).length === 0 && PATH_NAMES.includes(plain) ? among(PATH_NAMES) : among([plain]);
-  return other === undefined ? meant : undefined;
 }

@@ -89,6 +89,35 @@ test("an argument of another member of a union is not dropped", async () => {
   expect(await outcome(z.object({ step }), { step: { kind: "remove", keep: 2, to: "x" } })).toContain('no "step.to"');
 });
 
+describe("a union without a tag", () => {
+  const [A, B] = [z.object({ a: z.string() }), z.object({ b: z.string() })];
+  const both = { a: "1", b: "2" };
+
+  test.each([
+    ["zod", z.union([A, B])],
+    ["zod, with the shorter member first", z.union([A, A.extend(B.shape)])],
+    ["zod, transformed", z.union([A, B]).transform((args) => ({ args }))],
+    ["Valibot", v.union([v.object({ a: v.string() }), v.object({ b: v.string() })])],
+  ])("refuses an argument that it would drop: %s", async (_, schema) => {
+    expect(await outcome(schema, both)).toMatch(/t would ignore "b".*\nExpected: /);
+  });
+
+  test("names such an argument at any depth", async () => {
+    const schema = z.object({ steps: z.array(z.union([A, B])) });
+    expect(await outcome(schema, { steps: [{ b: "2" }, both] })).toContain('would ignore "steps.1.b" beside');
+  });
+
+  test.each([
+    [z.union([A, B]), { b: "2" }, { b: "2" }],
+    [z.union([A.extend(B.shape), A]), both, both],
+    [z.union([A.extend(B.shape), A]).transform((args) => ({ args })), both, { args: both }],
+    [z.union([A.extend({ b: z.string().default("2") }), B]), both, both],
+    [type({ a: "string" }).or({ b: "string" }), both, both],
+  ])("runs when the tool gets every argument: %#", async (schema, given, expected) => {
+    expect(await outcome(schema, given)).toEqual(expected);
+  });
+});
+
 test("arguments that fit are never changed", async () => {
   const text = fc.constantFrom("1", "true", "null", "[]", '{"a":1}', "A", "");
   const either = z.union([z.string(), z.number(), z.array(z.string()), z.null()]);
@@ -155,6 +184,20 @@ test("a schema that JSON cannot express names its field", async () => {
   const tools = [anyTool("t", () => 1, { inputSchema: z.object({ page: z.object({ ids: z.set(z.string()) }) }) })];
   const error = await failureOf(new Agent({ model: scriptedModel(["Hi."]), tools }).run("Go."));
   expect(error.message).toMatch(/tool "t".*field "page.ids" is of the type set.*Use a string/);
+});
+
+const withField = (type) => ({ type: "object", properties: { id: { type } } });
+
+test.each([
+  [v.object({ id: v.bigint() }), /id: .*JSON cannot hold a bigint.*must take a string/],
+  [v.object({ id: v.set(v.string()) }), /id: .*JSON cannot hold a Set.*must take a string/],
+  [type({ id: "bigint" }), /id: .*JSON cannot hold a bigint.*must take a string/],
+  [type({ id: "Map" }), /id: .*JSON cannot hold a Map.*must take a string/],
+  [withField("date"), /id: .*"date" is not a JSON Schema type.*use { type: "string", format: "date" }/],
+  [withField("datetime"), /format: "date-time"/],
+  [withField("int"), /"int" is not a JSON Schema type.*one of string, number, integer/],
+])("a field that no value can fit says how to change the schema: %#", async (inputSchema, message) => {
+  expect(await outcome(inputSchema, { id: "1" })).toMatch(message);
 });
 
 test.each(["edit", "functions.search_replace", "SearchReplace"])(

@@ -3,7 +3,7 @@ import { Validator } from "@cfworker/json-schema";
 import { type } from "arktype";
 import fc from "fast-check";
 import * as v from "valibot";
-import { Agent, ToolError, ToolResult, tool, usageOf } from "vibe-sdk";
+import { Agent, clientTool, ToolError, ToolResult, tool, usageOf } from "vibe-sdk";
 import { call, scriptedModel } from "vibe-sdk/testing";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { z } from "zod";
@@ -200,6 +200,11 @@ test.each([
   [{ needsApproval: true }, /Use permission: "ask"/],
 ])("a bad definition is refused: %j", (options, message) => {
   expect(() => anyTool("a", () => 1, options)).toThrow(message);
+});
+
+test("a client tool refuses an execute, which would never run", () => {
+  const options = { name: "a", description: "", inputSchema: { type: "object" }, execute: () => 1 };
+  expect(() => clientTool(options)).toThrow(/no option "execute". Use handler/);
 });
 
 test("a schema that is no object, or has no JSON form, names its tool", async () => {

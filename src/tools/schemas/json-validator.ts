@@ -1,9 +1,10 @@
-import { type Schema, type SchemaDraft, Validator } from "@cfworker/json-schema";
+import { type OutputUnit, type Schema, type SchemaDraft, Validator } from "@cfworker/json-schema";
 import type { StandardSchemaV1 } from "@standard-schema/spec";
 import { copyJson, isObject } from "../../support/json.js";
 
 /** In a longer value only the first fault is looked for. A list of all of them could fill the memory. */
 const THOROUGH_CHARS = 100_000;
+const JSON_TYPES = ["string", "number", "integer", "boolean", "array", "object", "null"];
 
 /** Validates against plain JSON Schema, with results in Standard Schema's shape. */
 export function jsonValidator(schema: object): (value: unknown) => StandardSchemaV1.Result<unknown> {
@@ -26,9 +27,19 @@ export function jsonValidator(schema: object): (value: unknown) => StandardSchem
     return {
       issues: causes
         .filter(({ keyword }) => keyword !== "false" || causes.length === 1)
-        .map(({ instanceLocation, error }) => ({ path: instanceLocation.split("/").slice(1), message: error })),
+        .map((error) => ({ path: error.instanceLocation.split("/").slice(1), message: messageFor(error) })),
     };
   };
+}
+
+/** The library's message, with a remedy if the schema names a type that no value can have, such as "date" or "int". */
+function messageFor({ keyword, error }: OutputUnit): string {
+  const type = keyword === "type" ? /Expected "([^"]*)"\.$/.exec(error)?.[1] : undefined;
+  if (type === undefined || JSON_TYPES.includes(type)) return error;
+  const remedy = /date/i.test(type)
+    ? `{ type: "string", format: "${/time/i.test(type) ? "date-time" : "date"}" }`
+    : `one of ${JSON_TYPES.join(", ")}`;
+  return `No value can fit, since "${type}" is not a JSON Schema type. The schema must use ${remedy} here.`;
 }
 
 /** Rewrites what people bring from OpenAPI 3.0, old drafts and other languages' regular expressions. */
