@@ -19,7 +19,10 @@ export function queuesByKey(width: number): Queues {
     queues.set(key, queue);
     const result: Promise<T> = queue.slots
       .run(() => Promise.resolve().then(job))
-      .finally(() => queue.jobs.delete(result) && queue.jobs.size === 0 && queues.delete(key));
+      .finally(() => {
+        queue.jobs.delete(result);
+        if (queue.jobs.size === 0) queues.delete(key);
+      });
     queue.jobs.add(result);
     return result;
   };

@@ -11,10 +11,11 @@ export async function repairAnswer(schema: Schema, text: string): Promise<TypedA
   if (asFenced && asFenced.problem === undefined) return asFenced;
 
   const { schema: json } = await outputFormat(schema);
-  const isBare = whole === undefined && fenced === undefined;
+  let given = whole === undefined ? fenced : whole;
   // Asked for one of several words, a model often leaves out the quotes.
-  const isInProse = isBare && !json.enum;
-  const given = isInProse ? objectInProse(text) : isBare ? text.trim() : (whole ?? fenced);
+  if (given === undefined && json.enum) given = text.trim();
+  const isInProse = given === undefined;
+  if (isInProse) given = objectInProse(text);
   if (given === undefined || !isShallow(given, MAX_PARSED_DEPTH)) return asFenced;
   const { repaired, unknown } = repairValue(schema, json, given);
   // To leave out a field could lose a part of the answer, and one object in prose may be only a part of a list.

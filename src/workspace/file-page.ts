@@ -90,9 +90,9 @@ async function fillPage(
     let end = 0;
     let lines = 0;
     for (; lines < (limit ?? PAGE_LINES) && end < window.length; lines++) {
-      const lineEnd = window.indexOf(NEWLINE, end) + 1 || window.length;
-      if (lineEnd > room) break;
-      end = lineEnd;
+      const next = lineEnd(window, end);
+      if (next > room) break;
+      end = next;
     }
     const isPartOfLine = lines === 0 && window.length > 0;
     if (isPartOfLine) end = cutInLine(window, room);
@@ -106,9 +106,14 @@ async function fillPage(
   }
 }
 
+/** The offset just after the line that holds `from`. */
+function lineEnd(text: Buffer, from: number): number {
+  return text.indexOf(NEWLINE, from) + 1 || text.length;
+}
+
 function countLines(text: Buffer): number {
   let count = 0;
-  for (let at = 0; at < text.length; at = text.indexOf(NEWLINE, at) + 1 || text.length) count++;
+  for (let at = 0; at < text.length; at = lineEnd(text, at)) count++;
   return count;
 }
 

@@ -27,13 +27,8 @@ export async function reviseKeepingKeys(
   const seen = secrets.hide(text);
   const revised = await revise(seen);
   const ownLabels = secrets.labelsIn(seen);
-  refuseLabels(
-    secrets
-      .labelsIn(revised)
-      .filter((label) => !ownLabels.includes(label))
-      .join(" "),
-    context,
-  );
+  const newLabels = secrets.labelsIn(revised).filter((label) => !ownLabels.includes(label));
+  refuseLabels(newLabels.join(" "), context);
   if (seen === text) return revised;
   return secrets.restore(seen, text) === text ? secrets.restore(revised, text) : restoreByLine(revised, text, secrets);
 }

@@ -21,12 +21,11 @@ export type TodoList = { todos: Todo[]; counts: Partial<Record<Todo["status"], n
  * or `blocked`. It survives compaction too, and a host reads it with `todosOf(history)`.
  */
 export function todo(): Tool<{ todos?: Todo[] }, unknown, "todo"> {
-  const todos = array(
-    object({ content: STRING, status: { ...STRING, enum: [...STATUSES] } }, { id: STRING, priority: STRING }),
-    {
-      maxItems: MOST_TODOS,
-    },
+  const item = object(
+    { content: STRING, status: { ...STRING, enum: [...STATUSES] } },
+    { id: STRING, priority: STRING },
   );
+  const todos = array(item, { maxItems: MOST_TODOS });
   return tool({
     name: "todo",
     access: "direct",

@@ -12,13 +12,13 @@ export function toolingCapabilities(options: ToolingOptions, mayNeedSearch: bool
   if (!limits && !mayNeedSearch && !options.toolSearch) return [];
   const search = searchOptions(options.toolSearch);
   const load = async (): Promise<Arranging> => (await import("./tooling.js")).openTooling(limits, search);
-  return [{ open: limits ? load : () => onceTooMany(search, load) }];
+  return [{ open: limits ? load : () => searchWhenNeeded(search, load) }];
 }
 
 export type Arranging = Provision & Required<Pick<Provision, "arrange">>;
 
 /** Leaves the offer alone until its tools are too many to show, or one of them is deferred. */
-function onceTooMany({ thresholdChars }: ToolSearchOptions, load: () => Promise<Arranging>): Provision {
+function searchWhenNeeded({ thresholdChars }: ToolSearchOptions, load: () => Promise<Arranging>): Provision {
   let fitting: readonly Tool[] | undefined;
   let tooling: Arranging | undefined;
   return {

@@ -5,6 +5,7 @@
 import { hash } from "node:crypto";
 import { isNote, NOTE_TYPES, type NoteContents } from "../../protocol/notes.js";
 import { ToolError } from "../../protocol/tool-result.js";
+import { onAbort } from "../../support/async.js";
 import { cut } from "../../support/text.js";
 import type { Tool, ToolContext } from "../../tools/tool.js";
 import { Machine } from "./engine/machine.js";
@@ -59,11 +60,10 @@ class Program {
 
   async run(): Promise<string> {
     const { signal } = this.#context;
-    const abort = (): void => {
+    const stopListening = onAbort(signal, () => {
       this.#machine.close();
       this.#wake();
-    };
-    signal.addEventListener("abort", abort);
+    });
     try {
       await this.#replay();
       while (await this.#waitForResults()) await this.#step(this.#note(this.#finished.splice(0)));
@@ -79,7 +79,7 @@ class Program {
       throw new ToolError(this.#explain(error.message.replace(/^Error: /, "")));
     } finally {
       await this.#close();
-      signal.removeEventListener("abort", abort);
+      stopListening();
     }
   }
 

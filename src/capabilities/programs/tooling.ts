@@ -95,13 +95,13 @@ async function layOut(offer: Offer, runner: Tool | undefined, search: ToolSearch
     }
   }
 
-  const front = usable.filter((tool) => kept.has(tool));
+  const upFront = usable.filter((tool) => kept.has(tool));
   const deferred = usable.filter((tool) => !kept.has(tool));
   const finder = deferred.length > 0 ? [searchTool(deferred, { isDirect, inPrograms }, offer.callable)] : [];
-  const signatures = await Promise.all(front.filter(inPrograms).map(signature));
+  const signatures = await Promise.all(upFront.filter(inPrograms).map(signature));
   return {
     callable: [...offer.callable.filter(isDirect), ...finder],
-    shown: [...front.filter(isDirect), ...finder],
+    shown: [...upFront.filter(isDirect), ...finder],
     instructions:
       signatures.length > 0 ? `In run_typescript:\ndeclare const tools: {\n${signatures.join("\n")}\n}` : "",
     declarable: new Map(deferred.filter(isDirect).map((tool) => [tool.name, tool])),

@@ -1,6 +1,7 @@
 /** Which files of a workspace the isolated and memory sandboxes keep from the model. */
 import picomatch from "picomatch";
 import { isSecretPath } from "../../workspace/sensitive-files.js";
+import { fileError } from "./file-error.js";
 
 /** Installed packages are public, and some need the certificates and sample keys that they ship with. */
 const PACKAGE_FOLDERS: readonly string[] = ["node_modules", "site-packages"];
@@ -10,10 +11,6 @@ export function hiddenNames(granted: readonly string[] = []): (path: string) => 
   const isGranted = picomatch([...granted], { dot: true });
   return (path) =>
     isSecretPath(path) && !isGranted(path) && !path.split("/").some((name) => PACKAGE_FOLDERS.includes(name));
-}
-
-export function fileError(code: string, problem: string, path: string): NodeJS.ErrnoException {
-  return Object.assign(new Error(`${code}: ${problem}, '${path}'`), { code });
 }
 
 export function hiddenFileError(path: string): NodeJS.ErrnoException {

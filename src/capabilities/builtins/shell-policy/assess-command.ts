@@ -4,9 +4,10 @@ import { posix } from "node:path";
 import { type AndOr, type Command, forEachChild, parse, type Redirection, type SyntaxNode, type Word } from "unbash";
 import type { AssessedPart, Assessment, PermissionChecks } from "../../../tools/tool.js";
 import type { Workspace } from "../../../workspace/workspace.js";
+import { Findings } from "./findings.js";
 import { jobOf } from "./jobs.js";
 import { NotUnderstood } from "./options.js";
-import { Findings, Reach } from "./reach.js";
+import { Reach } from "./reach.js";
 import { examine, lineOf, spell } from "./simple-command.js";
 import { quotedHeredoc, settingsAmong, withoutHarmlessWrappers } from "./usual-forms.js";
 import { type Argument, readWord } from "./words.js";
@@ -18,15 +19,17 @@ export async function assessCommand(
   permissions: PermissionChecks,
 ): Promise<Assessment> {
   // Only POSIX paths are understood. On Windows the commands are still found, so that rules apply, but all of them ask.
-  const vouches = workspace.isolated || workspace.root.startsWith("/");
+  const canAllow = workspace.isolated || workspace.root.startsWith("/");
   const { parts: reviewed, readsOnly } = await reviewScript(command, workspace, permissions);
-  const parts = vouches ? reviewed : reviewed.map((part) => ({ ...part, decision: "ask" as const }));
+  const parts = canAllow ? reviewed : reviewed.map((part) => ({ ...part, decision: "ask" as const }));
   const concern = parts.find(({ decision }) => decision !== "allow");
-  return { decision: concern?.decision ?? "allow", reason: concern?.reason, readsOnly: vouches && readsOnly, parts };
+  return { decision: concern?.decision ?? "allow", reason: concern?.reason, readsOnly: canAllow && readsOnly, parts };
 }
 
 const MOST_COMMANDS = 2_000;
 const MOST_DEPTH = 200;
+/** What a script inside a command, as in `sh -c`, adds to the depth. So scripts nest ten deep at most. */
+const NESTED_SCRIPT_DEPTH = MOST_DEPTH / 10;
 const MOST_FOLDERS = 16;
 const LONGEST_SHOWN = 80;
 /** An assignment in which bash expands nothing. */
@@ -64,9 +67,9 @@ class ScriptReview {
   /** If the latest command was a `cd`, the folders that it leads to when it succeeds. */
   #destinations: readonly string[] | undefined;
   /** Whether the shell may be in a folder that `#folders` lacks. */
-  #lost = false;
+  #isFolderUnknown = false;
   /** How many pipes and redirections around the current command give it input. */
-  #feeders = 0;
+  #inputsAround = 0;
   /** Whether a command so far makes a file or a folder, which a wildcard that is expanded now does not find. */
   #hasMadeFiles = false;
 
@@ -96,9 +99,9 @@ class ScriptReview {
         node.type === "Pipeline"
           ? child !== node.commands[0]
           : node.type === "Redirected" && node.redirects.some(isInput);
-      if (feeds) this.#feeders++;
+      if (feeds) this.#inputsAround++;
       await this.visit(child, source, depth + 1);
-      if (feeds) this.#feeders--;
+      if (feeds) this.#inputsAround--;
     }
     if (node.type === "Command") await this.#visitCommand(node, source, depth);
   }
@@ -124,15 +127,7 @@ class ScriptReview {
 
   async #visitCommand(node: Command, source: string, depth: number): Promise<void> {
     const text = source.slice(node.pos, node.end);
-    const words = [...(node.name ? [node.name] : []), ...node.args];
-    const written = words.map((word): Argument => {
-      if (word.type === "Assignment") return { kind: "dynamic", text: `${word.name}=` };
-      const quoted = quotedHeredoc(word, source);
-      if (quoted !== undefined) return { kind: "literal", text: quoted };
-      return node.name?.text === "echo" && printsOnlyStatus(word)
-        ? { kind: "literal", text: word.value }
-        : this.#read(word);
-    });
+    const written = this.#wordsOf(node, source);
     let doubt = await this.#redirect(node.redirects);
     const assignments = node.prefix.filter((each) => each.type === "Assignment");
     const settings = settingsAmong(assignments);
@@ -145,6 +140,7 @@ class ScriptReview {
     // A rule against `timeout *` still holds.
     const aliases =
       args === written ? spelling.aliases : [...(spelling.aliases ?? []), ...(spell(written).aliases ?? [])];
+
     let readOnly = true;
     this.#destinations = undefined;
     if (args[0]?.text === "cd") {
@@ -157,19 +153,31 @@ class ScriptReview {
         doubt ??= finding.doubt;
         if (finding.readsUnknown) this.findings.addUnknown("read_file");
       }
-      if (spelling.commands.some(([name]) => name === "cd" || name === "pushd" || name === "popd")) this.#lost = true;
+      if (spelling.commands.some(([name]) => name === "cd" || name === "pushd" || name === "popd"))
+        this.#isFolderUnknown = true;
     }
+
     const isKnown = args.length > 0 && args.every(({ kind }) => kind !== "dynamic");
     const line = isKnown ? lineOf(args) : text;
-    const isUnderstood = isKnown && !doubt && !this.#lost;
+    const isUnderstood = isKnown && !doubt && !this.#isFolderUnknown;
     const isEdit = isUnderstood && settings.length === 0 && (await this.#makesFiles(args, line, aliases));
-    const isFed = this.#feeders > 0 || node.redirects.some(isInput);
+    const isFed = this.#inputsAround > 0 || node.redirects.some(isInput);
     const pattern = isUnderstood && !readOnly ? await this.#patternOf(args, line, settings, isFed) : undefined;
     if (settings[0]) doubt ??= `sets the variable ${/^\w*/.exec(settings[0])}`;
     this.#add(line, { readOnly: readOnly || isEdit, doubt, pattern, aliases, prefixes: spelling.prefixes });
     for (const script of spelling.scripts) {
-      if (script !== text) await this.visit(parse(script), script, depth + MOST_DEPTH / 10);
+      if (script !== text) await this.visit(parse(script), script, depth + NESTED_SCRIPT_DEPTH);
     }
+  }
+
+  /** The command's name and arguments, as far as they are known before it runs. */
+  #wordsOf({ name, args }: Command, source: string): Argument[] {
+    return [...(name ? [name] : []), ...args].map((word): Argument => {
+      if (word.type === "Assignment") return { kind: "dynamic", text: `${word.name}=` };
+      const quoted = quotedHeredoc(word, source);
+      if (quoted !== undefined) return { kind: "literal", text: quoted };
+      return name?.text === "echo" && printsOnlyStatus(word) ? { kind: "literal", text: word.value } : this.#read(word);
+    });
   }
 
   /** The command inside `timeout` or `env`, if they are the real ones and change nothing that matters. */
@@ -215,10 +223,10 @@ class ScriptReview {
   ): Promise<string | undefined> {
     const words = args.map(({ text }) => text);
     const job = await jobOf({ line, words, reaches: this.#reaches(), isFed }, this.#permissions);
-    if (settings.length > 0)
-      return job && settings.every((each) => PLAIN_SETTING.test(each))
-        ? `${settings.join(" ")} with ${job}`
-        : undefined;
+    if (settings.length > 0) {
+      const arePlain = settings.every((each) => PLAIN_SETTING.test(each));
+      return job && arePlain ? `${settings.join(" ")} with ${job}` : undefined;
+    }
     if (job) return job;
     const isAtRoot = this.#folders.every((folder) => folder === posix.resolve(this.#workspace.root));
     const isSelfContained = isAtRoot && !isFed && args.every(({ kind }) => kind === "literal");
@@ -230,7 +238,7 @@ class ScriptReview {
   async #changeFolder(args: readonly Argument[]): Promise<string | undefined> {
     const [name, target, extra] = args;
     if (name?.kind !== "literal" || target?.kind !== "literal" || target.text.startsWith("-") || extra) {
-      this.#lost = true;
+      this.#isFolderUnknown = true;
       return "goes to a folder that is not named";
     }
     const destinations = new Set<string>();
@@ -279,7 +287,7 @@ class ScriptReview {
   }
 
   #reaches(): Reach[] {
-    if (this.#lost) this.findings.addUnknown("read_file");
+    if (this.#isFolderUnknown) this.findings.addUnknown("read_file");
     return this.#folders.map((folder) => new Reach(this.#workspace, folder, this.findings));
   }
 
@@ -295,7 +303,7 @@ class ScriptReview {
       ...spellings
     }: Pick<AssessedPart, "aliases" | "prefixes" | "pattern"> & { readOnly?: boolean; doubt?: string | undefined },
   ): void {
-    if (this.#lost) doubt ??= "runs in a folder that is not named";
+    if (this.#isFolderUnknown) doubt ??= "runs in a folder that is not named";
     this.readsOnly &&= readOnly === true && !doubt;
     const runs = this.#workspace.isolated || (readOnly && !doubt);
     const shown = command.length > LONGEST_SHOWN ? `${command.slice(0, LONGEST_SHOWN)}…` : command;

@@ -4,9 +4,11 @@ import { text as readText } from "node:stream/consumers";
 import { matchesText } from "../../../support/matching.js";
 import { mapInBatches } from "../../../support/queues.js";
 import type { AssessedPart } from "../../../tools/tool.js";
-import type { SpawnOptions, Workspace, WorkspaceProcess } from "../../../workspace/workspace.js";
+import type { Workspace } from "../../../workspace/workspace.js";
 import { assessLocation, type Location, locate, locationOf, namesInRoots } from "../files/path-policy.js";
+import type { Findings } from "./findings.js";
 import { NotUnderstood } from "./options.js";
+import { probe } from "./probe.js";
 
 /** Links such as /proc/self/cwd lead to one place for this process, and to another for the command. */
 const PER_PROCESS = /^\/(proc|dev\/(fd|std\w+))(\/|$)/;
@@ -214,55 +216,4 @@ export class Reach {
     const { decision, reason } = assessLocation(this.workspace, location, "read");
     this.#findings.add("read_file", location.shown, { decision, reason });
   }
-}
-
-const MOST_FILES = 200_000;
-
-/** What the commands of one call have reached so far. */
-export class Findings {
-  readonly parts = new Map<string, AssessedPart>();
-  /** The real paths of what wildcards have listed, links aside. It saves resolving each match. */
-  readonly realPaths = new Map<string, string>();
-  #entries = 0;
-
-  /** Counts folder entries, so that no command makes the check itself run long. */
-  spend(entries: number): void {
-    this.#entries += entries;
-    if (this.#entries > MOST_FILES) throw new NotUnderstood(`reaches more than ${MOST_FILES} files, too many to check`);
-  }
-
-  add(tool: string, path: string, verdict: Pick<AssessedPart, "decision" | "reason" | "opaque" | "prefixes">): void {
-    const key = `${tool} ${verdict.decision} ${path}`;
-    this.parts.set(key, { ...verdict, arguments: { path }, tool, incidental: true });
-  }
-
-  /** For files that cannot be named before the command runs. */
-  addUnknown(tool: string): void {
-    this.add(tool, "", { decision: "allow", prefixes: [{ path: "" }] });
-  }
-}
-
-const PROBE_TIMEOUT_MS = 3_000;
-const MOST_PROBE_BYTES = 32 * 2 ** 20;
-
-/** Runs a program that only lists files. Resolves with its output. */
-export async function probe(
-  cwd: string,
-  start: (options: SpawnOptions) => WorkspaceProcess,
-  highestCode = 0,
-): Promise<string> {
-  const chunks: Uint8Array[] = [];
-  let size = 0;
-  const child = start({
-    cwd,
-    onOutput(chunk, stream) {
-      size += chunk.length;
-      if (size > MOST_PROBE_BYTES) void child.stop();
-      else if (stream === "stdout") chunks.push(chunk);
-    },
-  });
-  const timer = setTimeout(() => child.stop(), PROBE_TIMEOUT_MS);
-  const code = await child.exited.catch(() => Infinity).finally(() => clearTimeout(timer));
-  if (code > highestCode || size > MOST_PROBE_BYTES) throw new NotUnderstood("reads files that could not be listed");
-  return Buffer.concat(chunks).toString();
 }

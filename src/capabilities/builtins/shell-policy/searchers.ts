@@ -2,7 +2,8 @@
 import { posix } from "node:path";
 import { matchesText } from "../../../support/matching.js";
 import { NotUnderstood, type Parsed, parseOptions, select, unknownOption, valuesOf, wordsOf } from "./options.js";
-import { probe, type Reach } from "./reach.js";
+import { probe } from "./probe.js";
+import type { Reach } from "./reach.js";
 
 const SEARCH_OPTIONS = `A:B:C:e:m: --after-context= --before-context= --context= --regexp= --max-count= --count
   --files-with-matches --files-without-match --fixed-strings --ignore-case --invert-match --line-number

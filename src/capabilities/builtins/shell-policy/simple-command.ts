@@ -10,7 +10,7 @@ import { spellingsOf } from "./spellings.js";
 import type { Argument } from "./words.js";
 import { programOf, type Unwrapped, unwrap } from "./wrappers.js";
 
-interface Finding {
+interface Examination {
   /** Whether it is known only to read. */
   readonly readOnly: boolean;
   /** Why it is not fully understood. */
@@ -27,11 +27,12 @@ export function spell(args: readonly Argument[]): Pick<AssessedPart, "aliases" |
   const unwrapped = unwrap(words);
   const lines = (commands: string[][]): string[] => commands.map((command) => command.join(" "));
   const beginnings = unwrapped.unknown === "arguments" ? lines(unwrapped.commands).map((line) => `${line} `) : [];
-  const open = args.findIndex(({ kind }) => kind !== "literal");
-  const isOpenCode = open > 0 && unwrapped.scripts.length > 0;
-  if (unwrapped.unknown === "command" || open === 0 || isOpenCode) beginnings.push("");
-  else if (open > 0) {
-    const known = [...words.slice(0, open), words[open]?.split(/[*?[]/)[0] ?? ""];
+  const firstUnknown = args.findIndex(({ kind }) => kind !== "literal");
+  const runsUnknownCode = firstUnknown > 0 && unwrapped.scripts.length > 0;
+  // The empty beginning stands for any command.
+  if (unwrapped.unknown === "command" || firstUnknown === 0 || runsUnknownCode) beginnings.push("");
+  else if (firstUnknown > 0) {
+    const known = [...words.slice(0, firstUnknown), words[firstUnknown]?.split(/[*?[]/)[0] ?? ""];
     beginnings.push(known.join(" "), ...lines(unwrap(known).commands));
   }
   const asArguments = (commands: string[]) => [...new Set(commands)].map((command) => ({ command }));
@@ -46,7 +47,7 @@ export function lineOf(args: readonly Argument[]): string {
   return args.map(({ text, kind }) => (kind === "glob" && !/\s/.test(text) ? text : shellWord(text))).join(" ");
 }
 
-export async function examine(args: readonly Argument[], unwrapped: Unwrapped, reach: Reach): Promise<Finding> {
+export async function examine(args: readonly Argument[], unwrapped: Unwrapped, reach: Reach): Promise<Examination> {
   const [name = "", ...written] = args.map(({ text }) => text);
   const program = programOf(name);
   const isLiteral = args.every(({ kind }) => kind === "literal");

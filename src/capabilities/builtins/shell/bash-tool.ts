@@ -6,7 +6,8 @@ import { type CommandResult, runToEnd } from "../../../workspace/run-command.js"
 import type { Workspace } from "../../../workspace/workspace.js";
 import { refuseLabels } from "../key-labels.js";
 import { plainText, renamed } from "../model-text.js";
-import { Capture, outputText, printsLog, roomForOutput } from "./command-result.js";
+import { Capture, outputText, roomForOutput } from "./command-result.js";
+import { printsLog } from "./prints-log.js";
 import { processTools } from "./process-tools.js";
 import { commandPermission } from "./shell-permission.js";
 

@@ -15,7 +15,7 @@ const DIRECT = { type: "boolean", description: "Load for direct calls, which alo
 type Query = { query: string; limit?: number; direct?: boolean };
 
 /** Who may call a tool. */
-interface Reach {
+interface Callers {
   isDirect(tool: Tool): boolean;
   inPrograms(tool: Tool): boolean;
 }
@@ -24,7 +24,11 @@ interface Reach {
  * Finds tools among `deferred`. One that programs can call is described in the result, which leaves the cached
  * prefix alone. The others are declared from the next step on.
  */
-export function searchTool(deferred: readonly Tool[], { isDirect, inPrograms }: Reach, others: readonly Tool[]): Tool {
+export function searchTool(
+  deferred: readonly Tool[],
+  { isDirect, inPrograms }: Callers,
+  others: readonly Tool[],
+): Tool {
   let name = "search_tools";
   while (others.some((other) => other.name === name)) name += "_";
   const properties = deferred.some(inPrograms) ? { ...ARGUMENTS, direct: DIRECT } : ARGUMENTS;

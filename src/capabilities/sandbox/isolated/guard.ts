@@ -134,12 +134,12 @@ export class WorkspaceGuard {
   }
 
   /**
-   * Calls `onBare` as soon as the host replaces a hidden file, as many editors do to save one. The mount is then gone,
+   * Calls `onExposed` as soon as the host replaces a hidden file, as many editors do to save one. The mount is then gone,
    * and a server that reloads `.env` would get the real one. Returns the function that stops watching.
    */
-  watchHidden(onBare: (path: string) => void): () => void {
+  watchHidden(onExposed: (path: string) => void): () => void {
     const check = (path: string): void => {
-      if (this.#hidden.has(path) && statOf(path) && identityOf(path) !== this.#guarded.get(path)) onBare(path);
+      if (this.#hidden.has(path) && statOf(path) && identityOf(path) !== this.#guarded.get(path)) onExposed(path);
     };
     // If the system has no watches left, the look before the next command still finds it.
     const watchers = [...new Set([...this.#hidden].map((path) => dirname(path)))].map((folder) =>
@@ -220,14 +220,14 @@ export class WorkspaceGuard {
     this.#absent = [];
     for (const folder of gitFolders) {
       const tree = worktreeOf(folder);
-      if (tree && !isWithin(this.#writable, tree)) readOnly.push(folder);
+      const isOfOutsideWorktree = tree && !isWithin(this.#writable, tree);
+      if (isOfOutsideWorktree) readOnly.push(folder);
       // Only what exists can be mounted.
       if (!tree) attempt(() => mkdirSync(join(folder, "hooks")));
       const entries = CONTROLLING_ENTRIES.filter((entry) => statOf(join(folder, entry)));
       this.#trusted.set(identityOf(folder), new Map(entries.map((entry) => [entry, linkTarget(join(folder, entry))])));
       readOnly.push(...[...entries, "gitdir"].map((entry) => realPathOf(join(folder, entry))));
-      const named =
-        tree && !isWithin(this.#writable, tree) ? [] : await this.#git.namedBy(folder, tree ?? dirname(folder));
+      const named = isOfOutsideWorktree ? [] : await this.#git.namedBy(folder, tree ?? dirname(folder));
       for (const path of named.filter((each) => this.#isBelowRoot(each) && !isWithin(readOnly, each))) {
         (statOf(path) ? readOnly : this.#absent).push(path);
         // Otherwise a command could move a folder on the way aside, and make its own.

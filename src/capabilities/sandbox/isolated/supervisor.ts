@@ -24,7 +24,7 @@ export class Supervisor {
   readonly #launch: () => Promise<Container>;
   readonly #notices: string[] = [];
   #current: Container | undefined;
-  readonly #inTurn = oneAtATime();
+  readonly #inQueue = oneAtATime();
   #working = 0;
   #inForeground = 0;
   /** Nothing has run in the sandbox since the guard last looked. */
@@ -44,13 +44,13 @@ export class Supervisor {
   async container(): Promise<Container> {
     return this.#current?.link.alive && !this.#closing && !this.#killing
       ? this.#current
-      : this.#inTurn(() => this.#running());
+      : this.#inQueue(() => this.#running());
   }
 
   /** Runs work that may change files or see them. */
   async run<Result>(work: (container: Container) => Promise<Result>, options: WorkOptions = {}): Promise<Result> {
     const foreground = options.background ? 0 : 1;
-    const container = await this.#inTurn(async () => {
+    const container = await this.#inQueue(async () => {
       if (this.#inForeground === 0) await this.#restartIfUnguarded();
       const running = await this.#running();
       this.#isQuiet = false;
@@ -61,20 +61,22 @@ export class Supervisor {
     try {
       return await work(container);
     } finally {
-      await this.#inTurn(async () => {
+      await this.#inQueue(async () => {
         this.#working--;
         this.#inForeground -= foreground;
         if (this.#inForeground === 0) this.#proxy?.forgetAnswers();
         await this.#settle(options.background ? undefined : options.request?.join("\n"));
       });
       const { notify } = options;
-      if (notify)
-        for (const notice of [...this.#notices.splice(0), ...(this.#proxy?.takeRefusals() ?? [])]) notify(notice);
+      if (notify) {
+        const refusals = this.#proxy?.takeRefusals() ?? [];
+        for (const notice of [...this.#notices.splice(0), ...refusals]) notify(notice);
+      }
     }
   }
 
   close(): Promise<void> {
-    this.#closing ??= this.#inTurn(async () => {
+    this.#closing ??= this.#inQueue(async () => {
       await this.#current?.link.call("close", [], { deadlineMs: STOP_DEADLINE_MS }).catch(ignoreDeadGuest);
       await this.#current?.link.kill();
       this.#stopWatching?.();

@@ -5,8 +5,11 @@ import * as fs from "node:fs/promises";
 import type { PlatformPath } from "node:path";
 import paths, { dirname, join } from "node:path";
 import type { FileInfo, WorkspaceFiles } from "../../../workspace/workspace.js";
+import { fileError } from "../file-error.js";
 
 const CHUNK_BYTES = 256 * 1024;
+/** The errors from replacing a file that is someone else's, is in a read-only folder, or is mounted on its own. */
+const CANNOT_REPLACE = ["EPERM", "EINVAL", "EACCES", "EROFS", "EBUSY"];
 
 /** The files that this process sees. */
 export const localFiles: WorkspaceFiles = {
@@ -31,10 +34,7 @@ export const localFiles: WorkspaceFiles = {
   async write(path, content, options) {
     const target = await resolve(path);
     const old = await fs.stat(target).catch(ignoreMissing);
-    if (old && !old.isFile()) {
-      const code = old.isDirectory() ? "EISDIR" : "EINVAL";
-      throw Object.assign(new Error(`${code}: not a regular file, write '${path}'`), { code });
-    }
+    if (old && !old.isFile()) throw fileError(old.isDirectory() ? "EISDIR" : "EINVAL", "not a regular file", path);
     // A rename would replace a read-only file without complaint.
     if (old) await fs.access(target, constants.W_OK);
     else await fs.mkdir(dirname(target), { recursive: true });
@@ -44,12 +44,7 @@ export const localFiles: WorkspaceFiles = {
     try {
       await replace(target, content, mode, old);
     } catch (error) {
-      // Nor of one that is someone else's, in a read-only folder, or mounted on its own.
-      if (
-        !old ||
-        !["EPERM", "EINVAL", "EACCES", "EROFS", "EBUSY"].includes((error as NodeJS.ErrnoException).code ?? "")
-      )
-        throw error;
+      if (!old || !CANNOT_REPLACE.includes((error as NodeJS.ErrnoException).code ?? "")) throw error;
       await overwrite(target, content, mode);
     }
   },
@@ -121,7 +116,7 @@ export async function resolvePath(path: string, links: Links, paths: PlatformPat
   // A link to something missing still decides where a write would land.
   const target = await links.readlink(candidate).catch(() => undefined);
   if (target === undefined) return candidate;
-  if (followed >= MOST_LINKS) throw Object.assign(new Error(`ELOOP: too many links in '${path}'`), { code: "ELOOP" });
+  if (followed >= MOST_LINKS) throw fileError("ELOOP", "too many links", path);
   return resolvePath(paths.isAbsolute(target) ? target : `${parent}/${target}`, links, paths, followed + 1);
 }
 

@@ -76,10 +76,12 @@ function startProcess(program: string, args: readonly string[], options: SpawnOp
   const { cwd, env, interactive } = options;
   const pipes = STREAMS.map(takePipe);
   const readers = pipes.map((pipe) => pipe && new Socket({ fd: pipe.readFd, writable: false }).resume());
-  const refusal = (error: unknown): string =>
-    (error as NodeJS.ErrnoException).code === "E2BIG"
-      ? "The command is too long for the system. Write it to a file, and run that."
-      : `Could not start ${program} in ${cwd}: ${messageOf(error)}${basename(program) === "rg" ? ". Install ripgrep on the PATH." : ""}`;
+  const refusal = (error: unknown): string => {
+    if ((error as NodeJS.ErrnoException).code === "E2BIG")
+      return "The command is too long for the system. Write it to a file, and run that.";
+    const remedy = basename(program) === "rg" ? ". Install ripgrep on the PATH." : "";
+    return `Could not start ${program} in ${cwd}: ${messageOf(error)}${remedy}`;
+  };
   try {
     const child = spawn(program, args, {
       cwd,

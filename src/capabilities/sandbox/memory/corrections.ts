@@ -1,13 +1,15 @@
 /** Where just-bash would quietly do something other than bash does, these make it agree. They run in the shell's process. */
-import { isUtf8 } from "node:buffer";
 import type * as JustBash from "just-bash";
 import type { CommandNode, ExecResult, ResolvedCommandContext, SimpleCommandNode, WordNode } from "just-bash";
+import { shellWord } from "../../../support/text.js";
 import { FILE_READERS, inOrder, isMarked, keepOrder, MERGED, RUNNERS, SHELLS } from "./merged-output.js";
-import { exportedBy, failed, original, PROGRAMS, type Program, printed } from "./programs.js";
+import { original, type Program, printed } from "./program.js";
+import { exportedBy, PROGRAMS } from "./programs.js";
 import { FILTERS, filtersInput, hasOwnInput, LINE_READERS, readsInputTwice } from "./shared-input.js";
+import { STEPS } from "./steps.js";
 import { functionsIn, group, literalOf, nodesIn, type SyntaxNode } from "./syntax.js";
 
-const DEAF_TO_PIPES = ["For", "CStyleFor", "If", "Case"];
+const IGNORE_PIPED_INPUT = ["For", "CStyleFor", "If", "Case"];
 /** Programs that start a command. All but the shells would leave out its exported variables. */
 const STARTERS = [...RUNNERS, "find"];
 /** Set for a filter that must not read its input, which only its expanded arguments can tell. */
@@ -27,7 +29,7 @@ export function corrections({ parse, serialize, defineCommand }: typeof JustBash
   }
 
   /** Under `set -e`, a failure inside braces or a function would end the script even before `||`. In an `if` it does not. */
-  function spareTested(ast: JustBash.ScriptNode): void {
+  function wrapTestedPipelines(ast: JustBash.ScriptNode): void {
     const nameOf = (command: CommandNode): string | undefined =>
       command.type === "SimpleCommand" ? (command.name ? literalOf(command.name) : "") : undefined;
     const nodes = nodesIn(ast);
@@ -35,11 +37,11 @@ export function corrections({ parse, serialize, defineCommand }: typeof JustBash
     const functions = functionsIn(ast);
     const hasBody = (command: CommandNode): boolean =>
       nameOf(command) === undefined || functions.has(nameOf(command) as string);
-    for (const { pipelines } of nodes.filter(
-      ({ type }) => type === "Statement",
-    ) as unknown as JustBash.StatementNode[]) {
+    const statements = nodes.filter(({ type }) => type === "Statement") as unknown as JustBash.StatementNode[];
+    for (const { pipelines } of statements) {
       for (const pipeline of pipelines) {
-        if (!(pipeline.negated || pipeline !== pipelines.at(-1)) || !pipeline.commands.some(hasBody)) continue;
+        const isTested = pipeline.negated || pipeline !== pipelines.at(-1);
+        if (!isTested || !pipeline.commands.some(hasBody)) continue;
         const test = commandOf("if :; then :; else __status $? && :; fi");
         Object.assign(nodesIn(test).find(({ type }) => type === "Pipeline") as SyntaxNode, pipeline, {
           negated: false,
@@ -57,7 +59,7 @@ export function corrections({ parse, serialize, defineCommand }: typeof JustBash
     const target = array ?? (name === "read" ? undefined : "MAPFILE");
     if (target) return group(command, commandOf(`__decode_array $? ${target} "\${${target}[@]}"`));
     const step = commandOf("__decode $? REPLY");
-    step.args.push(...command.args.filter((word) => !substitutes(word)));
+    step.args.push(...command.args.filter((word) => !hasSubstitution(word)));
     return group(command, step);
   }
 
@@ -84,7 +86,7 @@ export function corrections({ parse, serialize, defineCommand }: typeof JustBash
     const before = matchingFolders(command);
     if (before.length > 0) return group(...before, corrected(command, false));
     if (command.type !== "SimpleCommand")
-      return isPiped && DEAF_TO_PIPES.includes(command.type) ? group(command) : command;
+      return isPiped && IGNORE_PIPED_INPUT.includes(command.type) ? group(command) : command;
     const { args } = command;
     const [name = "", next = ""] = command.name ? [command.name, ...args].map(literalOf) : [];
     const mode = isMarked(command) ? ` ${MERGED}` : "";
@@ -98,7 +100,7 @@ export function corrections({ parse, serialize, defineCommand }: typeof JustBash
     if ((name === "source" || name === ".") && args.length > 0) {
       command.args = [...outputOf(`__as_script${mode}`, args.slice(0, 1)), ...args.slice(1)];
     }
-    return isPiped && substitutes(command) ? group(command) : command;
+    return isPiped && hasSubstitution(command) ? group(command) : command;
   }
 
   /** Whether it is sure to share its input among programs. Those that only might are checked as they run. */
@@ -126,7 +128,7 @@ export function corrections({ parse, serialize, defineCommand }: typeof JustBash
       if (node.type !== "Pipeline") continue;
       node.commands = (node.commands as CommandNode[]).map((command, at) => corrected(command, at > 0));
     }
-    spareTested(ast);
+    wrapTestedPipelines(ast);
     return ast;
   }
 
@@ -150,8 +152,8 @@ export function corrections({ parse, serialize, defineCommand }: typeof JustBash
   const programs: Record<string, Program> = {
     ...PROGRAMS,
     ...STEPS,
-    __corrected: marked(async (args, _, isMerged) => printed(correctedText(args.join(" "), isMerged))),
-    __as_script: marked(async ([path = ""], { fs, cwd }, isMerged) => {
+    __corrected: withMergedFlag(async (args, _, isMerged) => printed(correctedText(args.join(" "), isMerged))),
+    __as_script: withMergedFlag(async ([path = ""], { fs, cwd }, isMerged) => {
       aboutToRun.set(fs.resolvePath(cwd, path), isMerged);
       return printed(path);
     }),
@@ -166,13 +168,13 @@ export function corrections({ parse, serialize, defineCommand }: typeof JustBash
   }
   for (const name of FILE_READERS) {
     const program = programs[name] ?? original;
-    programs[name] = marked(async (args, context, isMerged) => {
+    programs[name] = withMergedFlag(async (args, context, isMerged) => {
       const result = await program(args, context);
       return isMerged ? inOrder(name, args, context, result) : result;
     });
   }
   for (const name of RUNNERS) {
-    programs[name] = marked((args, context, isMerged) => {
+    programs[name] = withMergedFlag((args, context, isMerged) => {
       const outer = mergedRunner;
       // What `xargs` and its kin run is not marked, but their streams are its streams.
       mergedRunner = isMerged || outer ? name : undefined;
@@ -196,7 +198,7 @@ export function corrections({ parse, serialize, defineCommand }: typeof JustBash
     const started = ast.statements[0]?.pipelines[0]?.commands[0];
     if (exported && started?.type === "SimpleCommand") {
       for (const [name, value] of Object.entries(exported).filter(([name]) => VARIABLE.test(name)))
-        started.assignments.push(...commandOf(`${name}='${value.replaceAll("'", `'\\''`)}'`).assignments);
+        started.assignments.push(...commandOf(`${name}=${shellWord(value)}`).assignments);
     }
     const hasInput = !isFirstScript;
     isFirstScript = false;
@@ -219,50 +221,12 @@ export function corrections({ parse, serialize, defineCommand }: typeof JustBash
 }
 
 /** A program that is told whether `MERGED` came before its arguments. */
-function marked(
+function withMergedFlag(
   run: (args: string[], context: ResolvedCommandContext, isMerged: boolean) => Promise<ExecResult>,
 ): Program {
   return (args, context) => (args[0] === MERGED ? run(args.slice(1), context, true) : run(args, context, false));
 }
 
-/** What the corrected commands call. */
-const STEPS: Record<string, Program> = {
-  __status: async ([status]) => printed("", Number(status)),
-
-  __refuse_shared_input: async () =>
-    failed("bash: this shell cannot share one input among programs. Give each the file, or take lines with read"),
-
-  async __decode([status, ...names], { env }) {
-    const hasCount = names.some((word) => /^-[a-z]*n\d*$/i.test(word));
-    if (hasCount && names.some((name) => /[\x80-\xff]/.test(env.get(name) ?? "")))
-      return failed("bash: read -n: this shell cannot count characters that are not ASCII. Use cut -c");
-    for (const name of names) if (env.has(name)) env.set(name, decoded(env.get(name) as string));
-    return printed("", Number(status));
-  },
-
-  async __decode_array([status, name = "", ...values], { assignShellVariable }) {
-    for (const [at, value] of values.entries()) await assignShellVariable?.(name, decoded(value), String(at));
-    return printed("", Number(status));
-  },
-
-  /** Puts the folders among a wildcard's matches in an array, or the wildcard itself if there are none. */
-  async __folders([name = "", wildcard = "", ...matches], { fs, cwd, assignShellVariable }) {
-    const folders: string[] = [];
-    for (const match of matches) {
-      const stats = await fs.stat(fs.resolvePath(cwd, match)).catch(() => undefined);
-      if (stats?.isDirectory) folders.push(match.replace(/\/*$/, "/"));
-    }
-    if (folders.length === 0 && matches.length > 0) folders.push(wildcard);
-    for (const [at, folder] of folders.entries()) await assignShellVariable?.(name, folder, String(at));
-    return printed("");
-  },
-};
-
-function decoded(text: string): string {
-  const bytes = Buffer.from(text, "latin1");
-  return bytes.toString("latin1") === text && isUtf8(bytes) ? bytes.toString() : text;
-}
-
-function substitutes(node: unknown): boolean {
+function hasSubstitution(node: unknown): boolean {
   return nodesIn(node).some(({ type }) => type === "CommandSubstitution");
 }

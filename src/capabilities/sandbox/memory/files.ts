@@ -1,6 +1,7 @@
 import { posix } from "node:path";
 import type { FsStat, IFileSystem } from "just-bash";
 import type { FileInfo, WorkspaceFiles } from "../../../workspace/workspace.js";
+import { fileError } from "../file-error.js";
 import { hiddenFileError } from "../hidden-files.js";
 import { ignoreMissing, resolvePath } from "../local/files.js";
 
@@ -30,10 +31,10 @@ export function memoryFiles(fs: IFileSystem): WorkspaceFiles {
     async write(path, content, options) {
       const target = await resolve(path);
       const old = await stat(target);
-      if (old?.isDirectory) withCode(new Error(`EISDIR: illegal operation on a directory, write '${path}'`));
+      if (old?.isDirectory) throw fileError("EISDIR", "illegal operation on a directory", path);
       // just-bash would let a path be both a file and a folder.
       for (let folder = posix.dirname(target); folder !== "/"; folder = posix.dirname(folder)) {
-        if ((await stat(folder))?.isFile) withCode(new Error(`ENOTDIR: not a directory, write '${path}'`));
+        if ((await stat(folder))?.isFile) throw fileError("ENOTDIR", "not a directory", path);
       }
       const mode = options?.mode ?? old?.mode;
       await fs.mkdir(posix.dirname(target), { recursive: true }).catch(withCode);

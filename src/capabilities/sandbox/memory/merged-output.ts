@@ -136,7 +136,11 @@ export async function inOrder(
   }
   // A file that has been moved or removed is known by its line of `-v`.
   const isFile = async (arg: string) => stdout.includes(`'${arg}'`) || fs.exists(fs.resolvePath(cwd, arg));
-  const kindOf = async (arg: string) => (errorOf(arg) ? "bad " : arg && (await isFile(arg)) ? "good " : "");
+  const kindOf = async (arg: string): Promise<string> => {
+    if (errorOf(arg)) return "bad ";
+    return arg && (await isFile(arg)) ? "good " : "";
+  };
+  // The errors can be placed only if all the bad files come before the good ones, or all come after.
   const kinds = (await Promise.all((/^(cp|mv)$/.test(name) ? args.slice(0, -1) : args).map(kindOf))).join("");
   if (/^(bad )+(good )*$/.test(kinds)) return errorsAt(0);
   if (/^(good )+(bad )+$/.test(kinds))

@@ -6,7 +6,7 @@ import { isUtf8 } from "node:buffer";
 import { posix } from "node:path";
 import type { IFileSystem } from "just-bash";
 import { asBuffer } from "../../../workspace/file-text.js";
-import { fileError } from "../hidden-files.js";
+import { fileError } from "../file-error.js";
 import { memoryFiles } from "./files.js";
 
 export const SHELL_METHODS = [

@@ -31,13 +31,14 @@ export async function applyEdits(file: TextFile, edits: readonly Edit[]): Promis
   };
   const draft = new Draft(file, refusal);
   // After a short run the next search is short too, or a chain of dependent edits would search for all each time.
-  for (let [next, reach] = [0, edits.length]; next < edits.length; ) {
+  let lookAhead = edits.length;
+  for (let next = 0; next < edits.length; ) {
     const plain = withLf(draft.text);
-    const run = independentMatches(plain, edits.slice(next, next + reach), next);
+    const run = independentMatches(plain, edits.slice(next, next + lookAhead), next);
     const alone = () => matchesOf({ ...file, text: plain }, edits[next] as Edit, next, refusal);
     draft.replace(plain, run.length > 0 ? run : await alone());
     next += run.length || 1;
-    reach = 2 * (run.length || 1);
+    lookAhead = 2 * (run.length || 1);
   }
   return { text: draft.text, lines: draft.changedLines() };
 }
@@ -68,11 +69,7 @@ class Draft {
     const pieces: string[] = [];
     let [copied, length, shift] = [0, text.length, 0];
     for (const match of matches) {
-      if (
-        this.#isGuessed &&
-        match.start > 0 &&
-        MAYBE_ONE_CHARACTER.test(plain.slice(match.start - 1, match.start + 1))
-      ) {
+      if (this.#isGuessed && maySplitCharacter(plain, match.start)) {
         const problem = "The file is not UTF-8, and old_str may start inside a character. Pass its encoding.";
         throw this.#refusal(match.index, problem);
       }
@@ -104,6 +101,10 @@ class Draft {
     });
     return [...new Set(lines)];
   }
+}
+
+function maySplitCharacter(text: string, at: number): boolean {
+  return at > 0 && MAYBE_ONE_CHARACTER.test(text.slice(at - 1, at + 1));
 }
 
 /** Text that is added after a whole line starts on the next one. */

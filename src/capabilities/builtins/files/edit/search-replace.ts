@@ -76,13 +76,7 @@ function asEditList(given: JsonObject): JsonObject {
   if (content === null && old_str !== undefined && new_str !== undefined) {
     return { ...rest, content: [{ old_str, new_str, ...(replace_all !== undefined && { replace_all }) }] };
   }
-  if (
-    typeof content === "string" &&
-    !content
-      .replace(MARKED_EDIT, "")
-      .replace(/^```.*/gm, "")
-      .trim()
-  ) {
+  if (typeof content === "string" && isOnlyMarkedEdits(content)) {
     const edits = Array.from(content.matchAll(MARKED_EDIT), ([, old = "", wanted = ""]) =>
       // The line break before a marker belongs to the marker, unless whole lines are deleted.
       wanted ? { old_str: old.slice(0, -1), new_str: wanted.slice(0, -1) } : { old_str: old, new_str: "" },
@@ -98,4 +92,10 @@ function asEditList(given: JsonObject): JsonObject {
   if (!belongsToOnlyEdit) return { ...args, content: edits };
   const { replace_all: _, ...others } = args;
   return { ...others, content: [{ ...only, replace_all }] };
+}
+
+/** Whether `text` holds nothing but SEARCH and REPLACE blocks and code fences. */
+function isOnlyMarkedEdits(text: string): boolean {
+  const rest = text.replace(MARKED_EDIT, "").replace(/^```.*/gm, "");
+  return rest.trim() === "";
 }

@@ -1,7 +1,5 @@
 /** What the tools that change a file share: preview, order, conflicts and the write itself. */
 
-import { createHash } from "node:crypto";
-import type { HistoryEntry } from "../../../../protocol/record.js";
 import { ToolError, ToolResult } from "../../../../protocol/tool-result.js";
 import { queuesByKey } from "../../../../support/queues.js";
 import type { Assessment, SessionContext, ToolContext, ToolOptions } from "../../../../tools/tool.js";
@@ -11,6 +9,7 @@ import { reviseKeepingKeys } from "../../key-labels.js";
 import { explained, inspect, locateArgument, MOST_FILE_BYTES, moved, readBytes, readRequest } from "../file-access.js";
 import { assessLocation, type Location } from "../path-policy.js";
 import { type ChangeDescription, describeChange } from "./describe-change.js";
+import { isOwnChange, remember, revisionOf, type Transition } from "./revisions.js";
 import { parseTextFile, serialize, type TextFile } from "./text-file.js";
 
 interface Change extends ChangeDescription {
@@ -27,7 +26,7 @@ interface Writer<Args, Result> {
 }
 
 const WRITING_TOOLS = ["write_file", "search_replace"];
-const inTurn = queuesByKey(1);
+const inQueue = queuesByKey(1);
 
 export function writing<Args extends { encoding?: string }, Result>(
   workspace: Workspace,
@@ -37,10 +36,10 @@ export function writing<Args extends { encoding?: string }, Result>(
   const judged = new WeakMap<Args, { real: string; revision?: string; change?: Change; refusal?: ToolError }>();
 
   /** Calls take turns in the order made, and no two sessions of this process work on one file at once. */
-  function onFile<T>(args: Args, work: (location: Location) => Promise<T>): Promise<T> {
-    return inTurn(workspace, async () => {
+  function withFileLocked<T>(args: Args, work: (location: Location) => Promise<T>): Promise<T> {
+    return inQueue(workspace, async () => {
       const location = await locateArgument(workspace, writer.pathOf(args));
-      return inTurn(location.real, () => work(location));
+      return inQueue(location.real, () => work(location));
     });
   }
 
@@ -108,8 +107,9 @@ export function writing<Args extends { encoding?: string }, Result>(
   }
 
   return {
-    permission: (args: Args, context: SessionContext) => onFile(args, (location) => assess(args, location, context)),
-    execute: (args, context) => onFile(args, (location) => apply(args, location, context)),
+    permission: (args: Args, context: SessionContext) =>
+      withFileLocked(args, (location) => assess(args, location, context)),
+    execute: (args, context) => withFileLocked(args, (location) => apply(args, location, context)),
   };
 }
 
@@ -135,36 +135,4 @@ function isAnotherWriteRunning({ history }: SessionContext): boolean {
 async function isFreeToRead(workspace: Workspace, location: Location, context: SessionContext): Promise<boolean> {
   if (assessLocation(workspace, location, "read").decision !== "allow") return false;
   return (await context.permissions.judge(readRequest("read_file", {}, location.shown))).decision === "allow";
-}
-
-/** One write, as the revisions before and after it. Its result carries it as the annotation `revisions`. */
-type Transition = [before: string, after: string];
-
-const MOST_REMEMBERED = 1000;
-/** The latest writes in each workspace, including subagents' and those whose results are not yet in the record. */
-const recent = new WeakMap<Workspace, Transition[]>();
-
-/** Includes the path, so that a link that now leads elsewhere counts as a change. */
-function revisionOf(real: string, bytes: Buffer | undefined): string {
-  const hash = createHash("sha256").update(real);
-  if (bytes) hash.update("\0").update(bytes);
-  return hash.digest("base64url").slice(0, 22);
-}
-
-function remember(workspace: Workspace, transition: Transition): void {
-  recent.set(workspace, [...(recent.get(workspace) ?? []).slice(1 - MOST_REMEMBERED), transition]);
-}
-
-/** Whether the agent's own writes lead from one revision to the other, so that nobody else changed the file. */
-function isOwnChange(workspace: Workspace, history: readonly HistoryEntry[], [from, to]: Transition): boolean {
-  const transitions = [...(recent.get(workspace) ?? [])];
-  for (const { state } of latestResults(history)) {
-    const recorded = state.output.status === "completed" && state.output.annotations?.revisions;
-    if (Array.isArray(recorded)) transitions.push(recorded as Transition);
-  }
-  const reached = new Set([from]);
-  for (const revision of reached) {
-    for (const [before, after] of transitions) if (before === revision) reached.add(after);
-  }
-  return reached.has(to);
 }

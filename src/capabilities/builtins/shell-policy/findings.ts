@@ -1,0 +1,28 @@
+import type { AssessedPart } from "../../../tools/tool.js";
+import { NotUnderstood } from "./options.js";
+
+const MOST_FILES = 200_000;
+
+/** What the commands of one call have reached so far. */
+export class Findings {
+  readonly parts = new Map<string, AssessedPart>();
+  /** The real paths of what wildcards have listed, links aside. It saves resolving each match. */
+  readonly realPaths = new Map<string, string>();
+  #entries = 0;
+
+  /** Counts folder entries, so that no command makes the check itself run long. */
+  spend(entries: number): void {
+    this.#entries += entries;
+    if (this.#entries > MOST_FILES) throw new NotUnderstood(`reaches more than ${MOST_FILES} files, too many to check`);
+  }
+
+  add(tool: string, path: string, verdict: Pick<AssessedPart, "decision" | "reason" | "opaque" | "prefixes">): void {
+    const key = `${tool} ${verdict.decision} ${path}`;
+    this.parts.set(key, { ...verdict, arguments: { path }, tool, incidental: true });
+  }
+
+  /** For files that cannot be named before the command runs. */
+  addUnknown(tool: string): void {
+    this.add(tool, "", { decision: "allow", prefixes: [{ path: "" }] });
+  }
+}
