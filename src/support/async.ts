@@ -1,6 +1,6 @@
 export type MaybePromise<T> = T | Promise<T>;
 
-/** Calls `act` when `signal` aborts, or now if it has. Returns a function that stops waiting for that. */
+/** Calls `act` when `signal` aborts, or at once if it has already. Returns a function that stops listening. */
 export function onAbort(signal: AbortSignal | undefined, act: () => void): () => void {
   if (signal?.aborted) act();
   else signal?.addEventListener("abort", act);

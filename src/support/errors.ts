@@ -72,7 +72,10 @@ export function recogniseAcrossCopies(type: { prototype: object }, name: string)
   });
 }
 
-/** Many libraries throw plain objects, and Node fails a connection with an `AggregateError` that has no message. */
+/**
+ * The message of anything thrown. Many libraries throw plain objects, and Node fails a connection with an
+ * `AggregateError` whose only messages are those of the errors inside it.
+ */
 export function messageOf(error: unknown): string {
   const { message, errors } = Object(error);
   if (!message && Array.isArray(errors)) return errors.map(messageOf).join("; ");

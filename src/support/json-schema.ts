@@ -12,7 +12,7 @@ export function object(required: Record<string, JsonObject>, optional: Record<st
   return { type: "object", properties: { ...required, ...optional }, required: Object.keys(required) };
 }
 
-/** For request bodies, where a misspelt field must not pass in silence. */
+/** As `object`, but refuses any other property. It is for request bodies, where a misspelt field must not pass. */
 export function exactly(required: Record<string, JsonObject>, optional: Record<string, JsonObject> = {}): JsonObject {
   return { ...object(required, optional), additionalProperties: false };
 }

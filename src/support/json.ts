@@ -50,8 +50,8 @@ export function parseJson(text: string): Json | undefined {
 const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
 
 /**
- * As `parseJson`, for what a model wrote. A whole number that would be read as another, such as a 19-digit id, becomes
- * a string, which the schema then takes or refuses.
+ * As `parseJson`, for text that a model wrote. A whole number that JavaScript would round, such as a 19-digit id, is
+ * read as a string instead. The schema then accepts or refuses that string.
  */
 export function parseModelJson(text: string): Json | undefined {
   const value = parseJson(text);

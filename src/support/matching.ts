@@ -1,6 +1,6 @@
-/** Matches wildcards and misspelt names. It never backtracks over text, since a model writes what is matched. */
+/** Matches wildcards and misspelt names. Nothing here backtracks, since a model writes the text that is matched. */
 
-/** `*` stands for any text. */
+/** Whether all of `text` matches `pattern`, in which `*` stands for any text. */
 export function matchesText(pattern: string, text: string): boolean {
   const [head = "", ...pieces] = pattern.split("*");
   const tail = pieces.pop();
@@ -15,15 +15,16 @@ export function matchesText(pattern: string, text: string): boolean {
   return text.length - tail.length >= at && text.endsWith(tail);
 }
 
-/** Whether some text that begins with `prefix` would match. With nothing after it, `"rm "` is the text `"rm"`. */
+/** Whether some text that begins with `prefix` would match. The prefix `"rm "` also covers the text `"rm"`. */
 export function mightMatchText(pattern: string, prefix: string): boolean {
   const [head = "", ...rest] = pattern.split("*");
   return head.startsWith(prefix) || head === prefix.trimEnd() || (rest.length > 0 && prefix.startsWith(head));
 }
 
 /**
- * Patterns as in `.gitignore`, against a path that is absolute or relative to `root`. A `broad` match, for rules that
- * restrict, ignores letter case, lets wildcards take dot names, and lets a relative pattern reach outside the root.
+ * Matches a `.gitignore` pattern against a path that is absolute or relative to `root`. Rules that restrict use a
+ * `broad` match: letter case is ignored, wildcards match names that start with a dot, and a relative pattern also
+ * matches outside the root.
  */
 export function matchesPath(pattern: string, path: string, root: string | undefined, broad: boolean): boolean {
   const { posix } = process.getBuiltinModule("node:path");
@@ -41,10 +42,10 @@ export function matchesPath(pattern: string, path: string, root: string | undefi
   return matchesNames([...(anchored ? [] : ["**"]), ...split(pattern)], split(path), broad);
 }
 
-/** A pattern that names a folder matches what is in it. */
+/** Matches a path one name at a time. A pattern that matches a folder also matches all that is in the folder. */
 function matchesNames(pattern: readonly string[], names: readonly string[], broad: boolean): boolean {
   const hidden = (name: string): boolean => !broad && name.startsWith(".");
-  // Every number of leading names that the pieces so far can match.
+  // For each way in which the pieces so far can match, how many of the path's names they use up.
   let taken = new Set([0]);
   for (const piece of [...pattern, "**"]) {
     const next = piece === "**" ? taken : new Set<number>();
@@ -58,7 +59,7 @@ function matchesNames(pattern: readonly string[], names: readonly string[], broa
   return taken.has(names.length);
 }
 
-/** The known name that `given` is a misspelling of. Nothing if `given` is itself known. */
+/** The known name that `given` is a misspelling of. Undefined if there is none, or if `given` is itself known. */
 export function meantName(given: string, known: readonly string[]): string | undefined {
   return known.includes(given)
     ? undefined

@@ -1,4 +1,4 @@
-/** Tells images and PDFs by their first bytes. */
+/** Recognises images and PDFs by their first bytes. */
 
 /** How the files of each media type start, as Latin-1. */
 const SIGNATURES = Object.entries({
@@ -22,12 +22,12 @@ export function mediaTypeOf(start: string): string | undefined {
   return SIGNATURES.find(([, signature]) => signature.test(start))?.[0];
 }
 
-/** Whether a model is shown a file of this type as it is. */
+/** Whether a file of this type can be sent to a model as it is. */
 export function isImageOrPdf(mediaType = ""): boolean {
   return MODEL_IMAGE_TYPE.test(mediaType) || mediaType === "application/pdf";
 }
 
-/** The media type of a `data:` URL: what its bytes show, or else its label. Undefined for a link. */
+/** The media type of a `data:` URL, from its first bytes or else from its header. Undefined for any other URL. */
 export function mediaTypeAt(url: string): string | undefined {
   const [header, label = ""] = /^data:([^;,]*)(?:;[^,]*)?,/i.exec(url) ?? [];
   if (header === undefined) return undefined;

@@ -28,7 +28,7 @@ export function atLeast(least: number): Rule {
   return rule(`a number, ${least} or more`, (value) => typeof value === "number" && value >= least);
 }
 
-/** An object that has this method, such as one that a factory of ours made. */
+/** Accepts an object that has this method, such as a store or a sandbox. */
 export function withMethod(method: string, expected: string): Rule {
   return rule(expected, (value) => isObject(value) && typeof value[method] === "function");
 }

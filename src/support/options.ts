@@ -1,10 +1,10 @@
-/** Refuses bad options when they are given. No message repeats a value, which might be a misplaced key. */
+/** Refuses bad options as soon as they are given. No message quotes a value, which might be a misplaced API key. */
 
 import { VibeError } from "./errors.js";
 import { isObject } from "./json.js";
 import type { Rule } from "./option-rules.js";
 
-/** A rule for each option, so that the compiler notices one that is left out. */
+/** A rule for each option. The compiler reports an option that has no rule. */
 export type Rules<Options> = { readonly [Name in keyof Required<Options>]: Rule };
 
 type AnyRules = Readonly<Record<string, Rule>>;
@@ -16,15 +16,13 @@ interface Demands {
   elsewhere?: Readonly<Record<string, string>>;
 }
 
-/** An option that is `undefined` counts as left out. */
+/** Throws `invalid_config` if an option is unknown, missing or wrong. One that is `undefined` counts as left out. */
 export function checkOptions(owner: string, options: unknown, rules: AnyRules, demands?: Demands): void {
   const problem = problemWith(owner, options, rules, demands);
   if (problem) throw invalidConfig(problem);
 }
 
-/**
- * The first thing that is wrong with `options`, as a sentence. An unknown name is wrong: it may be a misspelt limit.
- */
+/** The first thing that is wrong with `options`, as a sentence. An unknown name counts, as it may be misspelt. */
 export function problemWith(
   owner: string,
   options: unknown,
@@ -50,7 +48,7 @@ export function problemWith(
   return undefined;
 }
 
-/** Unlike a spread, keeps the default of an option that is `undefined`. */
+/** Merges options with their defaults. Unlike a spread, it keeps the default if an option is `undefined`. */
 export function withDefaults<Defaults extends object, Given extends object>(
   defaults: Defaults,
   given: Given | undefined,

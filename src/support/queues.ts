@@ -1,4 +1,4 @@
-/** Ways to run jobs in order, or a few at a time. A plain turn needs none, so they stay out of the root import. */
+/** Ways to run jobs in order, or a few at a time. They are apart from async.ts to stay out of the root import. */
 import { type MaybePromise, Semaphore } from "./async.js";
 
 /** Gives a function that starts each job once the jobs given before it have ended. */
@@ -11,7 +11,7 @@ export function oneAtATime(): <T>(job: () => MaybePromise<T>) => Promise<T> {
   };
 }
 
-/** Gives a function that runs `width` jobs of each key at once, and keeps the others of that key waiting in order. */
+/** Gives a function that queues jobs by key. Up to `width` jobs of one key run at once. The rest wait in order. */
 export function queuesByKey(width: number): Queues {
   const queues = new Map<unknown, { slots: Semaphore; jobs: Set<Promise<unknown>> }>();
   const run = <T>(key: unknown, job: () => Promise<T>): Promise<T> => {

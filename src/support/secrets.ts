@@ -4,7 +4,7 @@ import type { Json } from "./json.js";
 /** A key, and the label that is shown in square brackets in its place. */
 export type Secret = readonly [label: string, value: string];
 
-/** Shorter values are placeholders, which would match ordinary words. */
+/** A shorter value is taken for a placeholder and is not hidden, since it could match ordinary words. */
 export const SHORTEST_SECRET = 12;
 
 /** Keys that one run was given, each by the name of the environment variable that it stands in for. */
@@ -25,7 +25,10 @@ export function readSecrets(envVars: readonly string[], keys?: Keys): Secret[] {
   return secrets;
 }
 
-/** The agent's keys, for a tool that cuts or rewrites text. Whole keys in a result are hidden without its help. */
+/**
+ * Hides the agent's keys, for a tool that cuts or rewrites text. Other tools need not use it, since whole keys are
+ * hidden in every result.
+ */
 export interface Secrets {
   /** Replaces each key with its label, such as `[MISTRAL_API_KEY]`. Call it before cutting: half a key is not found. */
   hide(text: string): string;
@@ -41,14 +44,17 @@ export interface Secrets {
 
 /** Replaces known keys with their labels. */
 export class Redactor implements Secrets {
-  /** Longest first, since one key may contain another. `pattern` finds a value that counts only where it stands alone. */
+  /**
+   * Longest first, since one key may contain another. A short part of a key has a `pattern`, which finds the part only
+   * where it stands alone.
+   */
   readonly #known: { value: string; label: string; pattern?: RegExp | undefined }[] = [];
 
   constructor(secrets: readonly Secret[] = []) {
     this.add(secrets);
   }
 
-  /** A key is never forgotten: one that has been replaced may still work. */
+  /** Keys are only ever added, since an old key may still work after the agent has been given a new one. */
   add(secrets: readonly Secret[]): void {
     for (const [name, secret] of secrets) {
       if (!secret || this.#known.some(({ value }) => value === secret)) continue;
@@ -97,13 +103,13 @@ export class Redactor implements Secrets {
     return [...new Set(this.#known.map(({ label }) => label))].filter((label) => text.includes(label));
   }
 
-  /** A deep copy that the record may hold: plain JSON without keys. Throws on a cycle, a promise and the like. */
+  /** A deep copy for the record: plain JSON, with the keys hidden. Throws on a cycle, a promise and the like. */
   toJson(value: unknown): Json {
     if (typeof value === "string") return this.hide(value);
     return JSON.parse(this.hide(JSON.stringify(value, withoutLoss) ?? "null"));
   }
 
-  /** If `text` ends with what could be the start of a key, the index of that. Otherwise the length of `text`. */
+  /** Where a key might start that `text` ends in the middle of. The length of `text` if there is no such place. */
   #startOfUnfinishedKey(text: string): number {
     let start = Math.max(0, text.length - (this.#known[0]?.value.length ?? 0));
     while (start < text.length && !this.#known.some(({ value }) => value.startsWith(text.slice(start)))) start++;
@@ -112,9 +118,9 @@ export class Redactor implements Secrets {
 }
 
 /**
- * The random-looking pieces of a key that has several lines, such as a private key. Each is hidden by itself, since a
- * search can show one line alone. Ordinary words, as in `BEGIN PRIVATE KEY`, are not hidden. The short line that
- * ends a wrapped block is.
+ * The random-looking parts of a key that has several lines, such as a private key. Each part is hidden separately,
+ * since a search can show one line alone. The short last line of a wrapped block counts as a part. Ordinary words, as
+ * in `BEGIN PRIVATE KEY`, do not.
  */
 function partsOf(secret: string): string[] {
   const lines = secret.split(/\n|\\n/);
@@ -126,13 +132,16 @@ function partsOf(secret: string): string[] {
   return [...new Set([...runs, ...wrapped])];
 }
 
-/** A few characters also occur by chance within words and images. Before them may come a diff's `+`, or an escape. */
+/**
+ * Finds a short part of a key, but not inside a word or base64, where it could occur by chance. The part may follow a
+ * diff's `+`, an escape such as `\n`, or a colour code.
+ */
 function standingAlone(part: string): RegExp {
   const start = String.raw`(?:(?<![a-zA-Z\d][+/]?)|(?<=(?:\\[nrt]|\[[\d;]*[mK])\+?))`;
   return new RegExp(String.raw`${start}${part.replaceAll("+", "\\+")}(?![\w+/=])`, "g");
 }
 
-/** A replacer for values that `JSON.stringify` would write as `{}`: it converts them, or throws. */
+/** A replacer for the values that `JSON.stringify` would write as `{}` or refuse. It converts them, or throws. */
 function withoutLoss(_key: string, value: unknown): unknown {
   if (typeof value !== "object" || value === null) return typeof value === "bigint" ? String(value) : value;
   if (value instanceof Map) return Object.fromEntries(value);

@@ -31,7 +31,10 @@ export function cut(text: string, maxChars: number): string {
   return (text.slice(0, half) + gap + text.slice(-half)).toWellFormed();
 }
 
-/** Both streams as one text. `order` lists how many characters to take from each in turn, starting with stdout. */
+/**
+ * Interleaves a command's two streams as they were written. `order` lists how many characters to take from each stream
+ * in turn, starting with stdout.
+ */
 export function inOrder({ stdout, stderr }: { stdout: string; stderr: string }, order: unknown): string {
   const streams = [stdout, stderr];
   let text = "";
@@ -45,8 +48,8 @@ export function inOrder({ stdout, stderr }: { stdout: string; stderr: string }, 
 }
 
 /**
- * The index of each match's line, and its column. A long line can have several. The first line is searched from
- * `column` on. Gives undefined if the search takes too long.
+ * Finds up to `most` matches, each as the index of its line and its column. Only a long line can have several. The
+ * first line is searched from `column` on. Gives undefined if the search takes too long.
  */
 export function firstMatches(
   lines: readonly string[],
@@ -75,8 +78,8 @@ export function firstMatches(
 }
 
 /**
- * As in grep, case matters only if the pattern has a capital, and a set may hold a class such as `[:digit:]`. An invalid
- * pattern is searched for as text.
+ * Letter case matters only if the pattern has a capital. As in grep, a set may hold a class such as `[:digit:]`. A
+ * pattern that is not a valid regular expression is searched for as plain text.
  */
 function compile(pattern: string): RegExp {
   const flags = CAPITAL().test(pattern) && !pattern.startsWith("(?i)") ? "g" : "gi";

@@ -17,7 +17,10 @@ export interface CallType<Name = string, Given = JsonObject, Parsed = Given, Res
 
 type SomeCall = CallType<string, unknown>;
 
-/** `calls` and `inputs` are unions, which cover the agent's subagents and specialists too. */
+/**
+ * What the compiler knows of one agent. `calls` and `inputs` are unions that include those of its subagents and
+ * handoffs.
+ */
 export interface AgentTypes {
   name: string;
   /** The typed answer, as JSON. */
@@ -50,21 +53,27 @@ type AsJson<T> = unknown extends T
 type KeysOf<Args> = Args extends unknown ? (string extends keyof Args ? never : keyof Args) : never;
 
 /**
- * One tool's arguments, plus those of the other tools as optional fields, so that a hook can read any of them without
- * checking the tool's name first. Those have the type `null`, since with `never` the whole would not count as JSON.
+ * One tool's arguments, plus the other tools' as optional fields, so that a hook can read any field without checking
+ * the tool's name first. The added fields have the type `null`, since with `never` the object would not count as JSON.
  */
 type Among<Args, All> = Extract<AsJson<Args>, JsonObject> & {
   [Key in Exclude<KeysOf<All>, keyof Args>]?: null;
 };
 
-/** One member for each tool, so that `name` narrows `arguments`. If any tool's name is unknown, none can. */
+/**
+ * A union with one member for each tool, so that checking `name` narrows `arguments`. If the compiler does not know
+ * every tool's name, `arguments` is any JSON object.
+ */
 export type NamedCall<Calls extends SomeCall, Each extends SomeCall = Calls> = string extends Calls["name"]
   ? { name: string; arguments: JsonObject }
   : Each extends unknown
     ? { name: Each["name"]; arguments: Among<Each["arguments"], Calls["arguments"]> }
     : never;
 
-/** An approver sees the schema's defaults and transforms, where JSON can show them. */
+/**
+ * The arguments that an approver sees: after the schema's defaults and transforms, unless those give something that is
+ * not JSON.
+ */
 type Shown<Call extends SomeCall> = Call["parsed"] extends JsonObject ? Call["parsed"] : Call["arguments"];
 
 type NamedRequest<Calls extends SomeCall, Each extends SomeCall = Calls> = string extends Calls["name"]

@@ -18,7 +18,10 @@ export type AiSdkTool = { readonly inputSchema: unknown };
 export interface AiSdkToolOptions {
   /** Given to each tool as `context`, and as `experimental_context`. Default: the run's `context`. */
   context?: unknown;
-  /** A tool does not say which version it was written for, and `toModelOutput` of version 5 takes another argument. */
+  /**
+   * The version of the AI SDK that the tools were written for. Set it for version 5, whose `toModelOutput` takes a
+   * different argument.
+   */
   version?: 5 | 6 | 7 | undefined;
 }
 
@@ -49,7 +52,7 @@ interface Definition {
 }
 
 /**
- * The AI SDK's `tools` object as a list for an agent. A tool without `execute` becomes a client tool.
+ * Converts the AI SDK's `tools` object to a list of tools for an agent.
  *
  * - `needsApproval` becomes an approval, and a tool with no `execute` a client tool.
  * - A generator gives progress, with its last value as the result.
@@ -141,7 +144,10 @@ function schemaOf(given: unknown): Schema {
   return { "~standard": standard };
 }
 
-/** A tool that yields reports its progress, and what it yields last is its result. */
+/**
+ * Runs a generator to its end. Each value is reported as progress, and the last is the result. Any other result is
+ * returned as it is.
+ */
 async function lastOf(result: unknown, context: ToolContext): Promise<unknown> {
   if (!(Symbol.asyncIterator in Object(result))) return result;
   let last: unknown;
@@ -178,7 +184,7 @@ function imageUrlOf({ type, url, mediaType, data }: Part): string | undefined {
   return typeof base64 === "string" ? `data:${mediaType};base64,${base64}` : undefined;
 }
 
-/** A permission check is not told the id of its call, so that is looked up among the calls of the latest step. */
+/** A permission check is not given its call's id, so this finds the call among those of the latest step. */
 function idOfCall(name: string, input: unknown, { history }: SessionContext): string {
   const calls = toolCallsIn(history, Math.max(0, history.findLastIndex(isReply)))
     .map(({ call }) => call.payload)

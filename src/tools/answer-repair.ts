@@ -1,9 +1,9 @@
-/** Reads a typed answer that does not fit as it is written, if it can be read in only one way. */
+/** Repairs a typed answer that does not fit its schema, if the mistake can be read in only one way. */
 import { isObject, isShallow, type Json, parseModelJson } from "../support/json.js";
 import { outputFormat, type Schema, type TypedAnswer, validate } from "./schemas/schema.js";
 import { MAX_PARSED_DEPTH, repairValue } from "./value-repair.js";
 
-/** Undefined if there is nothing to add to what is wrong with the text as it stands. */
+/** Gives the repaired answer, or a more useful problem than the text as written has. Otherwise gives undefined. */
 export async function repairAnswer(schema: Schema, text: string): Promise<TypedAnswer | undefined> {
   const whole = parseModelJson(text);
   const fenced = whole === undefined ? jsonInFence(text) : undefined;
@@ -18,7 +18,8 @@ export async function repairAnswer(schema: Schema, text: string): Promise<TypedA
   if (isInProse) given = objectInProse(text);
   if (given === undefined || !isShallow(given, MAX_PARSED_DEPTH)) return asFenced;
   const { repaired, unknown } = repairValue(schema, json, given);
-  // To leave out a field could lose a part of the answer, and one object in prose may be only a part of a list.
+  // Dropping an unknown field could lose part of the answer. An object found in prose is not wrapped in a list, since
+  // the rest of the list may be in the prose too.
   if (unknown.length > 0 || (isInProse && !isObject(repaired))) return asFenced;
   const result = await validate(schema, repaired);
   if (result.problem === undefined) return { ...result, repaired };
@@ -30,7 +31,10 @@ function jsonInFence(text: string): Json | undefined {
   return fence && !other ? parseModelJson(fence[1] ?? "") : undefined;
 }
 
-/** An object that has fields, if the text has no other braces and does not hold it in a list. */
+/**
+ * The JSON object in the middle of some prose. Undefined if it is empty, is inside a list, or has other braces around
+ * it.
+ */
 function objectInProse(text: string): Json | undefined {
   const start = text.indexOf("{");
   if (start < 0 || text.lastIndexOf("[", start) > text.lastIndexOf("]", start)) return undefined;

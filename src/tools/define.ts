@@ -174,7 +174,7 @@ export function clientTool<
   if ("execute" in options) throw invalidConfig('clientTool() has no option "execute". Use handler, or tool().');
   const { handler, ...declaration } = options;
   if (handler) return { ...tool<Input, Output, Args>({ ...declaration, execute: handler }), name: options.name };
-  // Found again by its key, since its input may differ at each attempt: a default can be a fresh id.
+  // A call that runs again finds its question by key. Its input may have changed, since a default can be a new id.
   const question = { name: options.name, key: "call", answerSchema: options.outputSchema };
   const asking = tool<Input, Output, Args>({
     ...declaration,
@@ -194,7 +194,7 @@ export const TASK_SCHEMA = {
 /** A tool as a model is told of it. */
 type Declaration = { name: string; description: string; parameters: JsonObject };
 
-/** The same list of tools gives the same array, so that a model can reuse its encoding of it. */
+/** The declarations of these tools. The same list always gives the same array, so a model can cache its encoding. */
 export const declare: (tools: readonly Tool[]) => Promise<readonly Declaration[]> = memoized((tools) =>
   Promise.all(
     tools.map((tool) => {
@@ -204,7 +204,7 @@ export const declare: (tools: readonly Tool[]) => Promise<readonly Declaration[]
   ),
 );
 
-/** With the whole `inputSchema`, even if the model is shown a shorter one. */
+/** One tool's declaration with its whole `inputSchema`, even if the model is shown a shorter schema. */
 export const declarationOf: (tool: Tool) => Promise<Declaration> = memoized(
   async ({ name, description, inputSchema }) => {
     const parameters = await toJsonSchema(inputSchema, "input", `tool "${name}"`);
@@ -217,8 +217,9 @@ export const declarationOf: (tool: Tool) => Promise<Declaration> = memoized(
 const BOUND = /^(?:min|max)(?:imum|Length|Items)$/;
 
 /**
- * Saves tokens on a built-in tool by declaring it without bounds such as `minimum`. A call that breaks one gets an
- * error that names it. No argument is left out, since a server that holds its model to the schema would then forbid it.
+ * Saves tokens on a built-in tool by declaring it without bounds such as `minimum`. A call that breaks a bound still
+ * gets an error that names the bound. Every argument stays in the declaration, since some servers let a model write
+ * only the arguments that are declared.
  */
 export function declaredBriefly(whole: Tool): Tool {
   const json = JSON.stringify(whole.inputSchema, (key, value) => (BOUND.test(key) ? undefined : value));

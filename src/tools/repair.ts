@@ -12,7 +12,8 @@ const MOST_NAMES_SHOWN = 8;
 const MOST_SUSPECTS = 32;
 
 /**
- * The name of the tool that was meant: by an alias, or in another letter case or with a prefix such as `functions.`.
+ * The name of the tool that the model meant. It may have used an alias, another letter case, or a prefix such as
+ * `functions.`.
  */
 export function repairToolName(given: string, tools: readonly Tool[]): string {
   if (tools.some(({ name }) => name === given)) return given;
@@ -82,7 +83,7 @@ export async function describeArguments(tool: Tool): Promise<string> {
   return `Expected: ${typeOf((await declarationOf(tool)).parameters, false)}`;
 }
 
-/** A quick check that most calls pass. After false, `Repair` may still find nothing to change. */
+/** A quick check that most calls pass. False means only that `repairValue` must look. */
 function needsNoRepair(schema: unknown, value: Json | undefined): boolean {
   if (!isObject(schema)) return false;
   const { type, properties, items, enum: choices } = schema;

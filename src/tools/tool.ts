@@ -24,7 +24,7 @@ export interface SessionContext {
   readonly workspace: Workspace | undefined;
   /** Hides the agent's keys in text. A tool that cuts text must do that first. */
   readonly secrets: Secrets;
-  /** Asks the permissions about what a tool meets as it runs, such as a redirect. */
+  /** Asks the agent's permissions about something that a tool comes across as it runs, such as a redirect. */
   readonly permissions: PermissionChecks;
   /** Reads a session input. List it under `inputs` too, so that a missing one fails at the start. */
   input<Value>(input: SessionInput<Value>): Value;
@@ -34,7 +34,7 @@ export interface SessionContext {
 export interface Question {
   name: string;
   input: Json;
-  /** Finds the question again when the tool runs again. By default it is found by name and input. */
+  /** Identifies the question when the tool runs again. By default its name and input do. */
   key?: string | undefined;
   /** An answer that does not fit is refused, and the callback stays open. */
   answerSchema?: Schema | undefined;
@@ -48,8 +48,8 @@ export interface Question {
 /** The second argument of a tool's `execute`. */
 export interface ToolContext extends SessionContext {
   /**
-   * Unique, and the same when a call runs again after a crash: a good idempotency key. It holds quotes and colons, so
-   * hash it for an API that wants a plain one.
+   * Unique to the call, and the same if the call runs again after a crash, so it makes a good idempotency key. It holds
+   * quotes and colons, so hash it for an API that wants a plain key.
    */
   readonly callId: string;
   /** What the approver saw, if this call needed approval. `by` is their id, if they were named. */
@@ -57,18 +57,21 @@ export interface ToolContext extends SessionContext {
   /** Shows the host how the call is going. Each update replaces the last, and none is stored. */
   progress(update: unknown): void;
   /**
-   * Reports all that this call has used elsewhere so far, earlier attempts included.
-   * It counts towards the turn's limits, and throws a `ToolError` past one.
+   * Reports the total that this call has spent outside the agent, such as on another model, including its earlier
+   * attempts. The total counts towards the turn's limits. Throws a `ToolError` once a limit is passed.
    */
   spent(total: Usage): void;
   /** Opens a callback and waits for its answer. If the turn parks, this rejects: let the error pass. */
   ask(question: Question): Promise<Json>;
   /**
-   * Gets permission for a further action of the running call, under a tool name of its own: by the rules, a grant or an
-   * approval. Throws a `ToolError` if it is denied. `replay` is as for `ask`.
+   * Gets permission for something more that the running call wants to do. The action has a tool name of its own, and is
+   * allowed by a rule, a grant or an approval. Throws a `ToolError` if it is denied. `replay` is as for `ask`.
    */
   permit(action: PermissionRequest, options?: Pick<Question, "replay">): Promise<void>;
-  /** Keeps facts for the host on the call's result entry. Unlike those of a `ToolResult`, no hook replaces them. */
+  /**
+   * Stores facts for the host on the call's result entry. A hook can replace a `ToolResult`'s annotations, but not
+   * these.
+   */
   annotate(annotations: Annotations): void;
   /** Calls other tools, or runs an agent, inside this call. */
   readonly nested: NestedWork;
@@ -97,17 +100,20 @@ export interface ToolContext extends SessionContext {
  * ```
  */
 export interface NestedWork {
-  /** All that has been nested in the call, by earlier attempts too. */
+  /** The entries that are nested in this call, including those of its earlier attempts. */
   readonly history: readonly HistoryEntry[];
   /** Adds a `state` entry that the model does not see. `usage` counts towards the turn's. Any tool may do this. */
   note(type: string, content: Json, usage?: Usage): void;
   /**
-   * Records a call, or finds it among an earlier attempt's, which must have made the same calls in the same order.
-   * It does not start until `run`. `tools` are by default those that the model may call. With a `refusal`, the call
-   * is recorded as failing for that reason.
+   * Records a nested call, which does not start until its `run`. If the outer tool is running again, this returns the
+   * call that was recorded before, so the tool must make the same calls in the same order. `tools` defaults to those
+   * that the model may call. With a `refusal`, the call is recorded as failing for that reason.
    */
   call(name: string, args: Json, options?: { tools?: readonly Tool[]; refusal?: string | undefined }): NestedCall;
-  /** Runs one turn of `agent`, or goes on with the earlier attempt's. A call can nest one agent, and then no calls. */
+  /**
+   * Runs one turn of `agent`, or continues the turn that an earlier attempt began. A call can nest either one agent or
+   * tool calls, but not both.
+   */
   runAgent(agent: NestableAgent, prompt: Prompt): Promise<TaskOutput>;
 }
 
@@ -117,11 +123,11 @@ export type NestableAgent = { readonly options: { readonly model: unknown } };
 /** A tool call inside another, as `context.nested.call` gives it. */
 export interface NestedCall {
   /**
-   * Runs the call, unless it has already ended, and then does as `result`. If it waits for an answer and no other
-   * nested call is running, this rejects with `Parked`: let that error pass.
+   * Runs the call, unless it has already ended, and then returns or throws as `result` does. If the call waits for an
+   * answer and no other nested call is running, this rejects with `Parked`: let that error pass.
    */
   run(signal?: AbortSignal): Promise<Json>;
-  /** The value of a call that has ended. Throws a `ToolError` with what a model would read if it has none. */
+  /** The value of a call that has ended. If it failed, throws a `ToolError` with what a model would read. */
   result(): Json;
   readonly output: TaskOutput;
   /** Whether the tool's own code is running, or has run to its end. */
@@ -137,7 +143,7 @@ export interface SessionInput<Value = unknown, Name extends string = string, Giv
   readonly _given?: Given;
 }
 
-/** Unwinds a call that waits on callbacks, leaving it open in the record. */
+/** Thrown by a call that waits for a callback's answer. The call stays open in the record, and runs again later. */
 export class Parked extends Error {
   override name = "Parked";
   readonly callbackIds: readonly string[];
@@ -157,10 +163,11 @@ export interface ToolOptions<Args, Result> {
   /** Up to 64 letters, digits, underscores and dashes. */
   name: string;
   description: string;
-  /** Other names that models call it by. They are not declared; hooks, rules and the host see `name`. */
+  /** Other names that models call the tool by. They are not declared, and hooks, rules and the host see only `name`. */
   aliases?: readonly string[] | undefined;
   /**
-   * Turns a shape that models often send into that of `inputSchema`. It sees every call first, before any other repair.
+   * Rewrites arguments that models often send in another shape, so that they fit `inputSchema`. It is given every call,
+   * before the built-in repairs.
    */
   repairArguments?(given: JsonObject): JsonObject;
   /** The call fails, and its signal aborts, after this long. No limit by default. */
@@ -175,21 +182,21 @@ export interface ToolOptions<Args, Result> {
   /** Its latest result survives compaction word for word: right for a plan or a to-do list. */
   pinned?: boolean | undefined;
   /**
-   * Rarely needed, so the model is told only its name, and loads it with `search_tools`. The `process_*` tools are, and
-   * in the `vibe` command also `todo` and the web tools.
+   * For a tool that is rarely needed. The model is told only its name, and loads it with `search_tools`. The
+   * `process_*` tools are deferred, and in the `vibe` command so are `todo` and the web tools.
    */
   deferred?: boolean | undefined;
   /**
    * The text that the model reads in place of the result's JSON. Programs, hooks and the record keep the value. A hook
    * may have changed the value: return undefined, and the model gets JSON. It gets JSON too if this throws. The file,
-   * command and to-do tools and `web_fetch` have one.
+   * command and to-do tools and `web_fetch` use this.
    */
   formatResult?(value: Json, annotations: Annotations): string | undefined;
   /**
-   * Its result is a log, as that of `bash` is. A function decides for each call, and `"start"` folds only a test run
-   * with which the result starts.
+   * Treats the tool's result as a log, as for `bash`, and leaves out its noise. A function decides for each call. It
+   * can return `"start"` to fold only a test run at the start of the result.
    *
-   * A log loses colour codes and what a carriage return wrote over. If it saves 300 characters, these go too:
+   * A log loses colour codes and what a carriage return wrote over. These go too, if that saves 300 characters:
    *
    * - passing tests, with their titles and TAP details;
    * - downloads, progress bars and "Compiling" lines;
@@ -202,19 +209,19 @@ export interface ToolOptions<Args, Result> {
    * A command that prints or searches files, such as `cat`, `sed -n`, `grep` or `git diff`, is not a log. In a command
    * that includes one, only a test run that comes before it is folded, up to its summary.
    *
-   * The model can still read all of it with `read_output`, which is then declared from the start, and otherwise once
-   * something has been left out. That reads what hooks have passed, with keys hidden, so permissions do not apply to
-   * it.
+   * The model can still read the whole result with `read_output`. That tool is declared from the start if any tool
+   * folds noise, and otherwise once something has been left out. It reads only what the hooks have passed, with keys
+   * hidden, so permissions do not apply to it.
    */
   foldNoise?: boolean | ((args: JsonObject) => boolean | "start") | undefined;
   /**
-   * In a long session, its old results and long arguments give way to pointers, by which the model can read them. A
-   * function decides for each result. The file tools, commands and `web_fetch` have it.
+   * In a long session, replaces the tool's old results and long arguments with pointers, through which the model can
+   * read them again. A function decides for each result. The file tools, commands and `web_fetch` use this.
    * - They are replaced in batches. A result is due once it is 8 steps old, or the same call has given another result.
    * - A long argument, such as a file's content, goes at that age too, and keeps the start of its first line. So does
    *   thinking, unless the provider signed it. A call that copies the pointer is refused.
-   * - A result of 1,000 characters or more that the same call gave before points at once to the earlier one, which
-   *   counts as new again.
+   * - If a call repeats an earlier result of 1,000 characters or more, the repeat becomes a pointer at once, and the
+   *   earlier result counts as new again.
    */
   expires?: boolean | ((value: Json) => boolean) | undefined;
   /** Who may call it when the agent has `programmaticTools`. Default: `both`. */
@@ -235,7 +242,10 @@ export interface ToolOptions<Args, Result> {
     | undefined;
   /** The role that whoever approves a call must have. With it, `permission` defaults to `ask`. */
   approver?: string | undefined;
-  /** Called when a call that is still open, such as a parked one, is cancelled or rewound: work elsewhere can stop. */
+  /**
+   * Called when a call that is still open, such as a parked one, is cancelled or rewound. Use it to stop work that the
+   * call started elsewhere.
+   */
   onAbandon?(call: { sessionId: string; callId: string }): MaybePromise<void>;
   /** A string reaches the model as it is, and anything else as JSON. */
   execute(args: Args, context: ToolContext): MaybePromise<Result | ToolResult<Result>>;
@@ -255,11 +265,11 @@ export interface Tool<
   readonly _given?: Given;
   readonly inputSchema: Schema;
   readonly outputSchema?: Schema | undefined;
-  /** Each call is a callback of the same name. */
+  /** Set on a client tool: each call opens a callback with the tool's name. */
   readonly answeredByHost?: true;
-  /** Once the model's call of it has succeeded, this agent has the conversation. */
+  /** Set on a handoff: once the model's call has succeeded, this agent takes over the conversation. */
   readonly handsTo?: { agent: string } | "back";
-  /** It only gives the model what was held back to save tokens, so no rule asks about it or denies it. */
+  /** Set on a tool that only gives the model what was held back to save tokens. No rule asks about it or denies it. */
   readonly isExemptFromPermissions?: true;
   /** A shorter form of `inputSchema` to declare to the model. Calls are still checked against the whole. */
   readonly declaredSchema?: JsonObject;
@@ -288,10 +298,11 @@ export interface AssessedPart {
   /** The tool could not fully analyse this part, so no rule on arguments can allow it. */
   opaque?: boolean | undefined;
   /**
-   * Names the kind of call that this is, such as `npm test *`. An approver can allow all parts of that name at once.
+   * A name for this kind of call, such as `npm test *`. An approver can allow every part that has the same name at
+   * once.
    */
   pattern?: string | undefined;
-  /** Another tool whose rules judge this part too, as `read_file`'s do for a file that is searched. */
+  /** Another tool whose rules judge this part too, such as `read_file` for a file that is searched. */
   tool?: string | undefined;
   /** A side effect of another part, such as a file that a command reads. Rules on the call's own arguments skip it. */
   incidental?: boolean | undefined;

@@ -45,7 +45,7 @@ export function plainName(name: string): string {
   return name.toLowerCase().replace(/[\s_-]/g, "");
 }
 
-/** Walks a value beside its JSON Schema. At a union, a value is left alone if it fits any member. */
+/** Walks a value and its JSON Schema together. At a union, a value is left alone if it fits any member. */
 class Repair {
   readonly unknown: Path[] = [];
   readonly atRisk: Path[] = [];
@@ -104,7 +104,7 @@ class Repair {
     return Object.fromEntries(repaired);
   }
 
-  /** Whether `value` is null written as text, in a place that takes neither text nor null. */
+  /** Whether `value` is "null" or "None" in a place that takes only a number or a boolean. */
   #spellsNull(schemas: readonly unknown[], value: Json): boolean {
     if (value !== "null" && value !== "None") return false;
     const isScalar = (node: Node): boolean => ["integer", "number", "boolean"].includes(node.type as string);
@@ -115,13 +115,14 @@ class Repair {
     return this.#nodes(schemas).some((node) => acceptsAnything(node) || hasType(node, null));
   }
 
+  /** Whether an object of this schema may have properties that the schema does not list. */
   #isOpen(node: Node): boolean {
     if (takesUnlistedProperties(node)) return true;
     if (node.additionalProperties === false || isComposed(node)) return false;
     return !isObject(node.properties) || (!this.#emptyIsClosed && Object.keys(node.properties).length === 0);
   }
 
-  /** The schemas, with all that they refer to or are composed of. */
+  /** These schemas, and every schema that they reach through `$ref`, `allOf`, `anyOf` and `oneOf`. */
   #nodes(schemas: readonly unknown[]): Node[] {
     const nodes = new Set<Node>();
     const add = (schema: unknown): void => {
@@ -170,13 +171,14 @@ export function typeName(value: unknown): string {
 }
 
 /**
- * A value of the wrong type as one of the right type: JSON that came as a string, one item for a list, or the reverse.
+ * Converts a value of the wrong type, if it can: it parses JSON that came as a string, wraps one item in a list, or
+ * unwraps a list of one string.
  */
 function converted(value: Json, nodes: readonly Node[]): Json {
   const fits = (candidate: Json): boolean => nodes.some((node) => hasType(node, candidate));
   if (typeof value === "string") {
     const parsed = parseModelJson(/^(true|false)$/i.test(value) ? value.toLowerCase() : value);
-    // A long id would come back from a number as another id.
+    // A long id would be rounded if it became a number.
     const isExact = typeof parsed !== "number" || Math.abs(parsed) <= Number.MAX_SAFE_INTEGER;
     if (parsed !== undefined && isExact && fits(parsed) && isShallow(parsed, MAX_PARSED_DEPTH)) return parsed;
     // Text that may stand for several items, or for none, is not wrapped in a list.
@@ -186,7 +188,10 @@ function converted(value: Json, nodes: readonly Node[]): Json {
   return value !== null && fits([value]) ? [value] : value;
 }
 
-/** One of the strings that the schema lists, if `value` differs from it only in case, in look-alikes or in the marks between its words. */
+/**
+ * The choice that the schema lists for `value`, if they differ only in letter case, in characters that look alike, or
+ * in what separates their words. Otherwise `value`.
+ */
 function listedSpelling(value: string, nodes: readonly Node[]): string {
   const lists = nodes.filter((node) => hasType(node, value)).map(choicesOf);
   if (lists.includes(undefined) || lists.some((list) => list?.includes(value))) return value;

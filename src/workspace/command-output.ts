@@ -3,7 +3,8 @@
 /** The most UTF-8 bytes that one UTF-16 code unit can take. */
 const MOST_BYTES_PER_CHAR = 3;
 /**
- * Most of an output that is several times too long is lost anyway, and judging megabytes of it takes far more memory.
+ * How much is kept of an output that is several times over its limit. Most of such an output is lost anyway, and
+ * folding megabytes of it would take far more memory.
  */
 const MOST_FLOOD_BYTES = 1_000_000;
 
@@ -39,7 +40,7 @@ export class CommandOutput {
     return shown;
   }
 
-  /** Each stream gets at least half of the room, if it needs that much. */
+  /** Cuts the streams until they fit as JSON. Each stream gets at least half of the room, if it needs that much. */
   #cutToFit(): ShownOutput {
     const { stdout, stderr } = this.#streams;
     const total = stdout.length + stderr.length;
@@ -55,9 +56,9 @@ export class CommandOutput {
   }
 }
 
-/** All of a stream for as long as it may fit in `maxChars`, and from then on that many bytes of its two ends. */
+/** Keeps all of a stream while it may still fit in `maxChars`, and after that only its two ends. */
 class StreamEnds {
-  /** In bytes, kept or not. */
+  /** How many bytes have been added, including those that were not kept. */
   length = 0;
   readonly #endBytes: number;
   #kept = Buffer.alloc(0);
@@ -96,7 +97,7 @@ class StreamEnds {
   #makeRoom(wanted: number): void {
     const most = 2 * this.#endBytes * MOST_BYTES_PER_CHAR;
     if (this.#used < most) {
-      // Memory that is not yet written to costs nothing, while each copy that is left behind does.
+      // It grows in big steps, because untouched memory costs nothing, while each outgrown buffer does.
       const grown = Buffer.allocUnsafe(Math.min(16 * this.#used + wanted, most));
       this.#kept.copy(grown);
       this.#kept = grown;

@@ -21,9 +21,9 @@ export type Page = {
   file_size_bytes: number;
   offset: number;
   lines_read: number;
-  /** Given if there is a next page, unless the file is too large to count its lines for each page. */
+  /** Set only if there is a next page, and the file is small enough that its lines can be counted for every page. */
   total_lines?: number | undefined;
-  /** The page ends before the lines that were asked for do. */
+  /** Whether the page holds fewer lines than were asked for, though the file has more. */
   was_truncated: boolean;
   /** The arguments that fetch the next page. */
   next?: { offset: number; column?: number } | undefined;
@@ -34,7 +34,7 @@ interface PagedFile {
   path: string;
   size: number;
   chunks: AsyncIterable<Uint8Array> | Iterable<Uint8Array>;
-  /** Keys are hidden before the page is cut out, so that no half of one shows. */
+  /** Keys are hidden before the page is cut out, so that a page cannot end in half a key. */
   secrets?: Secrets;
 }
 
@@ -80,7 +80,7 @@ export async function readPage(file: PagedFile, request: PageRequest, signal: Ab
   }
 }
 
-/** The most whole lines of `window` that fit a page, or else the start of its first line. */
+/** As many whole lines of `window` as fit in a page. If even the first line is too long, the start of that line. */
 async function fillPage(
   window: Buffer,
   { offset = 0, column = 0, limit }: PageRequest,
@@ -132,7 +132,7 @@ async function* buffersOf(chunks: PagedFile["chunks"], signal: AbortSignal): Buf
   }
 }
 
-/** At least `length` bytes, if there are that many. Leaves `source` open. */
+/** Reads at least `length` bytes, or all that is left. The rest of `source` can still be read. */
 async function take(source: Buffers, length: number): Promise<Buffer> {
   const taken: Buffer[] = [];
   for (let missing = length; missing > 0; ) {

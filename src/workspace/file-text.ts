@@ -1,4 +1,4 @@
-/** Between a file's bytes and its text. */
+/** Converts between a file's bytes and its text. */
 import { isUtf8 } from "node:buffer";
 import { ToolError } from "../protocol/tool-result.js";
 
@@ -6,7 +6,7 @@ export const UTF_8 = "utf-8";
 /** Assumed for bytes that are not UTF-8. Every byte has a character in it, so none is lost. */
 export const LEGACY = "windows-1252";
 
-/** The mark of UTF-32 starts as that of UTF-16 does, so it comes first. */
+/** Byte order marks, in hex. UTF-32 is tried first, since its mark starts with that of UTF-16. */
 const BOMS = { fffe0000: "utf-32le", fffe: "utf-16le", feff: "utf-16be", efbbbf: UTF_8 };
 const SNIFFED_BYTES = 8192;
 
@@ -17,7 +17,7 @@ export function bomOf(bytes: Buffer): { length: number; encoding: string | undef
   return { length: hex.length / 2, encoding };
 }
 
-/** Judges by git's rule, unless the file is known to be UTF-16 or UTF-32. */
+/** As in git, a file with a NUL near its start is binary. The exception is a file known to be UTF-16 or UTF-32. */
 export function isBinary(bytes: Buffer, encoding: string | undefined): boolean {
   return !/^utf.?(16|32)/i.test(encoding ?? "") && bytes.subarray(0, SNIFFED_BYTES).includes(0);
 }
@@ -48,7 +48,7 @@ export async function iconvFor(encoding: string): Promise<typeof import("iconv-l
   throw new ToolError(`Unknown encoding ${JSON.stringify(encoding)}. Use a name such as windows-1252 or shift_jis.`);
 }
 
-/** Shares the memory. */
+/** The same bytes as a `Buffer`, without a copy. */
 export function asBuffer(bytes: Uint8Array): Buffer {
   return Buffer.from(bytes.buffer, bytes.byteOffset, bytes.byteLength);
 }

@@ -4,30 +4,39 @@ export interface GitSetting {
   /** As git prints it: the section and the last name are in lower case. */
   readonly key: string;
   readonly value: string;
-  /** Whether it comes with the repository, includes too, and not from the user's or the system's settings. */
+  /**
+   * Whether the setting is the folder's own: from the repository or a file that it includes, not from the user or the
+   * system.
+   */
   readonly isFolders: boolean;
 }
 
-/** Git's arguments for `parseSettings`. Git follows includes and `gitdir:` files for this, and starts nothing. */
+/**
+ * The arguments that make git print what `parseSettings` reads. Git follows includes and `gitdir:` files to list the
+ * settings, but starts no program.
+ */
 export const LIST_SETTINGS: readonly string[] = ["config", "--list", "--show-scope", "-z"];
 
 const anyOf = (...keys: string[]): RegExp => new RegExp(`^(?:${keys.join("|")})$`, "s");
 
-/** Programs that reading or checking out can start. Attributes only choose among these, and name none themselves. */
+/**
+ * Settings that name a program which git may start as it reads or checks out. `.gitattributes` can only choose among
+ * these programs, so it needs no check.
+ */
 const PROGRAM = anyOf(
   String.raw`core\.(?:fsmonitor|virtualfilesystem|pager|alternaterefscommand)|pager\..*|hook\..*`,
   String.raw`diff\.(?:external|.*\.(?:command|textconv))|filter\..*\.(?:clean|smudge|process)|merge\..*\.driver`,
   String.raw`gpg\.(?:.*\.)?(?:program|defaultkeycommand)|lfs\.(?:extension|customtransfer)\..*`,
 );
 
-/** What decides how git reaches a remote. */
+/** Settings that decide how git reaches a remote. */
 const TRANSPORT = anyOf(
   String.raw`core\.(?:sshcommand|askpass|gitproxy)|credential\.(?:.*\.)?helper|protocol\.(?:.*\.)?allow`,
   String.raw`remote\..*\.(?:uploadpack|vcs)|url\..*|gc\.recentobjectshook`,
 );
 const NETWORK_ADDRESS = /^(?:(?:https?|ssh|git):\/\/|[\w.-]+@[\w.-]+:(?!:))/;
 
-/** Values that start nothing of the folder's: booleans, `cat`, and what `git lfs install` writes. */
+/** Values that run none of the folder's code: booleans, `cat`, and what `git lfs install` writes. */
 const NO_PROGRAM = /^(?:|true|false|cat|git-lfs (?:filter-process|(?:clean|smudge) -- %f))$/;
 
 export function parseSettings(listing: string): GitSetting[] {

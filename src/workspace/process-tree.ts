@@ -11,12 +11,15 @@ import { setTimeout as sleep } from "node:timers/promises";
 const WINDOWS = process.platform === "win32";
 const LONGEST_POLL_MS = 100;
 
-/** From SIGTERM to SIGKILL. */
+/** How long a process has between SIGTERM and SIGKILL. */
 export const GRACE_MS = 1000;
-/** Spawn options for a process group of its own, which holds a child's jobs even after their parent has ended. */
+/**
+ * Spawn options that give a child its own process group. The group holds the child's jobs even after the child has
+ * ended.
+ */
 export const OWN_GROUP = { detached: !WINDOWS, windowsHide: true };
 
-/** A child, its process group if it leads one, and their descendants in any group. Make it right after the spawn. */
+/** A child, its process group if it leads one, and their descendants in any group. Create it right after the spawn. */
 export class ProcessTree {
   readonly #child: ChildProcess;
   /** Once the group is seen to be empty, its id may be reused by an unrelated process. */
@@ -47,7 +50,7 @@ export class ProcessTree {
     this.#kill(members);
   }
 
-  /** Kills it all without waiting, as an `exit` listener must. */
+  /** Kills the whole tree at once, without waiting, so an `exit` listener can call it. */
   kill(): void {
     if (!this.isAlive()) return;
     if (WINDOWS) spawnSync("taskkill", ["/pid", String(this.#child.pid), "/t", "/f"], { windowsHide: true });
@@ -72,7 +75,7 @@ export class ProcessTree {
     return [...members];
   }
 
-  /** A zombie still counts as one of its group, and in a container nothing may ever come to collect it. */
+  /** As `isAlive`, but ignores zombies. A zombie stays in its group, and in a container nothing may ever collect it. */
   #isWorking(): boolean {
     if (this.#childRuns()) return true;
     return this.isAlive() && listProcesses().some(({ group, isZombie }) => group === this.#child.pid && !isZombie);
@@ -89,7 +92,7 @@ export class ProcessTree {
   }
 }
 
-/** Returns whether there was anything to receive it. */
+/** Sends a signal, and returns whether any process received it. */
 function send(target: number, signal: NodeJS.Signals | 0): boolean {
   try {
     return process.kill(target, signal);
@@ -118,14 +121,15 @@ function processTable(): string[] {
       const programName = /\(.*\)/s;
       return readFileSync(`/proc/${pid}/stat`, "latin1").replace(programName, "");
     } catch {
-      // It has just ended.
+      // The process has just ended.
       return [];
     }
   });
 }
 
 /**
- * Reads lists of process groups. At the end of its input, it ends the last list and every process that has the mark.
+ * Each line of its input lists the current process groups. When the input closes, the script ends the groups of the
+ * last line, and every process whose environment has the mark in `$1`.
  */
 const WATCHDOG_SCRIPT = `
 while read -r line; do groups=$line; done
@@ -139,9 +143,12 @@ for tick in 1 2 3 4 5 6 7 8 9 10; do sleep 0.1; signal 0 "$1" || exit 0; done
 signal KILL "$1"
 `;
 
-/** A shell that ends a workspace's processes when this process cannot: its input closes even on SIGKILL. */
+/** A shell that ends a workspace's processes once its input closes, which happens even if this process gets SIGKILL. */
 export class Watchdog {
-  /** A variable for commands to inherit. On Linux it finds those that have left their group, as daemons do. */
+  /**
+   * The name of a variable that commands inherit. On Linux the watchdog uses it to find processes that have left their
+   * group, as daemons do.
+   */
   readonly mark = `VIBE_WORKSPACE_${randomBytes(8).toString("hex")}`;
   #shell: ChildProcess | undefined;
   #ended: Promise<unknown> | undefined;

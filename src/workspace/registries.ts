@@ -1,10 +1,10 @@
-/** The host's choice of package registries, for a program that must not get its logins. */
+/** The host's package registry settings, without their logins, to pass on to another program. */
 
 const REGISTRY_SETTING =
   /^(npm_config_(@.+:)?registry|(bun_config|yarn|corepack_npm)_registry|(pip|uv)_(extra_)?index_url|uv_(default_)?index|uv_python_install_mirror|pip_trusted_host|uv_insecure_host|goproxy)$/i;
 /** The places in an address where a login goes: before the host, in the query, or as a part of the path. */
 const LOGIN_PLACE = /(?<=:\/\/)[^\s/]*@|\?[^\s,|]*|(?<![:/])\/([^\s/?,|]+)/g;
-/** A name is words and numbers with separators between them. These are not. */
+/** Patterns of a token in a path. None of them matches an ordinary name, which is words and numbers with separators. */
 const RANDOM = [
   /[a-z\d]{20}/i,
   /(?=[a-z]*\d)[a-z\d]{16}/i,
@@ -15,8 +15,8 @@ const RANDOM = [
 const LOGIN_VARIABLE = /TOKEN|SECRET|PASSW(OR)?D|(^|_)(API)?KEY$/i;
 
 /**
- * An address that has a login is given without it. Leaving the setting out would send the program to the public
- * registry, where anybody may have taken the name of a private package.
+ * The variables that choose a registry, with any login removed from each address. Dropping such a variable altogether
+ * would send the program to the public registry, where anybody may have taken a private package's name.
  */
 export function registrySettings(): Record<string, string> {
   const variables = Object.entries(process.env);

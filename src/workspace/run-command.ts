@@ -11,8 +11,8 @@ export interface CommandOptions extends Pick<SpawnOptions, "cwd" | "env" | "onOu
   /** Stops the command, and gives its output so far. No limit by default. */
   timeoutMs?: number | undefined;
   /**
-   * The most output that is kept, counted as JSON. Default: 10 million characters. An output of over three times as many
-   * bytes keeps a megabyte at most.
+   * The most output that is kept, counted as JSON. Default: 10 million characters. If the output has over three times
+   * as many bytes, at most a megabyte is kept.
    */
   maxChars?: number | undefined;
 }

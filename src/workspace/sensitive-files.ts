@@ -34,7 +34,7 @@ const PUBLIC_NAMES = anyOf([
   `(?:reset|forgot|change)[_-]password${DATA}`,
 ]);
 
-/** What an editor or a person leaves beside a file. A copy is as secret as its original. */
+/** The endings of backup copies. A copy is as secret as its original. */
 const COPY_ENDING = /(?:~|\.(?:bak|backup|old|orig))$/i;
 
 const IN_SECRETS_FOLDER = /(?:^|\/)\.?(?:secrets?|credentials)\/./i;
@@ -47,7 +47,7 @@ const SOURCE = anyOf([
 
 /**
  * Whether a file's name says that it holds keys or credentials. Give `root` with an absolute path, so that a project
- * that is itself kept under a folder named `secrets` is not taken for one.
+ * that is itself kept under a folder named `secrets` does not count as secret.
  */
 export function isSecretPath(path: string, root?: string): boolean {
   const inRoot = root !== undefined && path.startsWith(root) && /[/\\]/.test(path.charAt(root.length));
@@ -65,7 +65,7 @@ export const CONTROLLING_NAMES: readonly string[] = [
   ...[".vibe", ".agents", ".mcp.json"],
 ];
 
-/** Whether a path with forward slashes is one of them or lies in one, in any letter case. */
+/** Whether a path with forward slashes is or lies inside one of the `CONTROLLING_NAMES`, in any letter case. */
 export function isControlling(path: string): boolean {
   return path.split("/").some((name) => CONTROLLING_NAMES.includes(name.toLowerCase()));
 }

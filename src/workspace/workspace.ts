@@ -56,7 +56,7 @@ export interface SpawnOptions {
  *
  * A timeout, a cancelled turn and `process_stop` send SIGTERM to the command's process group. When that has ended, or a
  * second later, SIGKILL goes to what is left, and to its descendants in other groups. A job left with `&` runs on until
- * the session closes, and its output is discarded. On the host, one escapes only by leaving its process group and, on
+ * the session closes, and its output is discarded. On the host, a job escapes only by leaving its process group and, on
  * Linux, also clearing its environment.
  *
  * In a worker thread of your own, the host's commands write to sockets, so use `>&2` in place of `> /dev/stderr`. While

@@ -1,7 +1,7 @@
 import { callAt, isToolCall } from "../../protocol/history.js";
 import type { HistoryEntry, TaskResultEntry } from "../../protocol/record.js";
 
-/** The results of an agent's own calls, newest first. Those that its programs made count, and its subagents' do not. */
+/** The results of an agent's own calls, newest first. Its programs' calls count, but its subagents' calls do not. */
 export function* latestResults(history: readonly HistoryEntry[]): Generator<TaskResultEntry["payload"]> {
   for (let index = history.length - 1; index >= 0; index--) {
     const entries = callAt(history, index);

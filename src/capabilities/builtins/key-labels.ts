@@ -1,10 +1,13 @@
-/** The model sees a key as a label, such as `[MISTRAL_API_KEY]`. What it writes back must not put the label in the key's place. */
+/**
+ * The model sees a key as a label, such as `[MISTRAL_API_KEY]`. When it writes such text back, the label must not
+ * replace the real key.
+ */
 import { ToolError } from "../../protocol/tool-result.js";
 import type { Secrets } from "../../support/secrets.js";
 import type { SessionContext } from "../../tools/tool.js";
 import { latestResults } from "./call-results.js";
 
-/** Refuses text that has a label which the model may have taken from a result, in place of the key. */
+/** Throws if `text` has a label that the model has seen in a result, since the model probably takes it for the key. */
 export function refuseLabels(text: string, { secrets, history }: SessionContext): void {
   for (const label of secrets.labelsIn(text)) {
     for (const { state } of latestResults(history)) {
@@ -33,7 +36,10 @@ export async function reviseKeepingKeys(
   return secrets.restore(seen, text) === text ? secrets.restore(revised, text) : restoreByLine(revised, text, secrets);
 }
 
-/** For a file in which one label has two meanings, as when it holds both a key and the label itself. */
+/**
+ * Puts keys back one line at a time. It is for a file in which a label has two meanings, such as one that holds both a
+ * key and the text of its label.
+ */
 function restoreByLine(revised: string, text: string, secrets: Secrets): string {
   const originals = new Map<string, string[]>();
   for (const line of text.split("\n")) {

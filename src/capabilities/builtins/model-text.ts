@@ -1,4 +1,4 @@
-/** How the built-in tools read to a model, and how they understand the other shapes that models send. */
+/** How the built-in tools show their results to a model, and how they accept other names for their arguments. */
 import type { Annotations } from "../../protocol/record.js";
 import { asText, isObject, type Json, type JsonObject } from "../../support/json.js";
 import type { Tool } from "../../tools/tool.js";
@@ -6,8 +6,9 @@ import type { Tool } from "../../tools/tool.js";
 type Presentation = Pick<Tool, "formatResult" | "expires"> & { outputSchema: JsonObject };
 
 /**
- * Shows a result as the text that `format` makes of it. A field that `outputSchema` lacks, such as a note or what a
- * hook added, follows that text. Such a result never expires, since the field may hold instructions.
+ * Tool options that show a result as the text that `format` makes of it. Any field that `outputSchema` does not list,
+ * such as one that a hook added, is written after that text. A result with such a field never expires, since the field
+ * may hold instructions.
  */
 export function plainText<Value>(
   outputSchema: JsonObject,
@@ -37,8 +38,8 @@ export function joinLines(...parts: (string | false | undefined)[]): string {
 }
 
 /**
- * Gives arguments their names in `names`, which also stand for their camelCase forms. One that was sent under two names
- * is left for validation to refuse.
+ * Renames arguments by `names`, which maps other names, in snake_case or camelCase, to the right ones. An argument that
+ * was sent under both names is left as it is, for validation to refuse.
  */
 export function renamed(given: JsonObject, names: Record<string, string>): JsonObject {
   const result = { ...given };

@@ -31,7 +31,7 @@ export function todo(): Tool<{ todos?: Todo[] }, unknown, "todo"> {
     access: "direct",
     description: "Track the steps of a longer task. todos replaces the whole list; omit it to read the list.",
     inputSchema: object({}, { todos }),
-    // Mistral's own command also says which of the two is meant.
+    // Mistral's own command also has an `action` of "read" or "write". It is dropped if it agrees with `todos`.
     repairArguments(given) {
       const { action, ...args } = given;
       const hasList = Array.isArray(args.todos) && args.todos.length > 0;

@@ -17,7 +17,7 @@ export function toolingCapabilities(options: ToolingOptions, mayNeedSearch: bool
 
 export type Arranging = Provision & Required<Pick<Provision, "arrange">>;
 
-/** Leaves the offer alone until its tools are too many to show, or one of them is deferred. */
+/** Loads tool search only once the agent's tools are too many to show, or one of them is deferred. */
 function searchWhenNeeded({ thresholdChars }: ToolSearchOptions, load: () => Promise<Arranging>): Provision {
   let fitting: readonly Tool[] | undefined;
   let tooling: Arranging | undefined;

@@ -10,7 +10,7 @@ interface InnerCallsOptions {
   nested: NestedWork;
   tools: readonly Tool[];
   maxMemoryMb: number;
-  /** A call has ended, or without an id, has stopped running. */
+  /** Called with its id when a call has ended, and without an id when a call has stopped running but is still open. */
   onChange(finishedId?: number): void;
 }
 
@@ -61,7 +61,7 @@ export class InnerCalls {
     this.#running.set(id, { controller, ended: run() });
   }
 
-  /** Lets the calls that have parked take an answer that comes while the program is doing something else. */
+  /** Runs the parked calls again, so that they can take an answer that came while the program was busy. */
   restartParked(): void {
     for (const id of [...this.#parked.keys()]) this.start(id);
   }
@@ -98,7 +98,7 @@ export class InnerCalls {
     await Promise.all(Array.from(this.#running.values(), ({ ended }) => ended));
   }
 
-  /** The record keeps every result, even after the program has dropped it, so they have a limit too. */
+  /** Counts a result against the memory limit. The record keeps every result, even after the program has dropped it. */
   #count(json: string): void {
     const { maxMemoryMb } = this.#options;
     this.#recordedChars += json.length;

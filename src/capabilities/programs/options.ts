@@ -4,7 +4,10 @@ import { checkOptions, type Rules, withDefaults } from "../../support/options.js
 export interface ToolingOptions {
   /** Gives the model `run_typescript`, to call its tools from code. */
   programmaticTools?: boolean | Partial<ProgramLimits> | undefined;
-  /** When tools are deferred behind `search_tools`. With `false`, only past the 128 that a request may hold. */
+  /**
+   * Sets when tools are deferred behind `search_tools`. With `false`, that happens only past the 128 tools that a
+   * request may hold.
+   */
   toolSearch?: boolean | Partial<ToolSearchOptions> | undefined;
 }
 
@@ -39,12 +42,16 @@ export interface ProgramLimits {
   /** Time spent computing, not waiting for tools. Default: 10,000. */
   maxCpuMs: number;
   /**
-   * From 32 to 2,048. Default: 128. The arguments of all calls may total a quarter of it, and their results all of it.
+   * From 32 to 2,048. Default: 128. The arguments of all a program's calls may total a quarter of this, and their
+   * results as much as this.
    */
   maxMemoryMb: number;
-  /** Tool calls, and separately timers. Default: 1,000. */
+  /** How many tool calls a program may make. It may set as many timers. Default: 1,000. */
   maxCalls: number;
-  /** What is kept of its prints, and again of its value. The model is sent `maxToolResultChars`. Default: a million. */
+  /**
+   * How much is kept of what a program prints, and separately of its value. The model is sent up to
+   * `maxToolResultChars` of that. Default: a million.
+   */
   maxOutputChars: number;
   /** Time spent waiting for timers alone. Default: 60,000. */
   maxSleepMs: number;
@@ -59,9 +66,9 @@ export interface ProgramLimits {
  * `toolSearch` is set. With `toolSearch: false`, tools are deferred only past 128.
  *
  * A found tool that programs can call comes as a TypeScript declaration in the search's result, which keeps the
- * provider's prompt cache. Any other, or any with `direct: true`, is added to the end of the request's tools, which
- * loses the cache from there on, once. Added tools are read off the record, so they outlast a restart and a compaction.
- * At 128, the ones found longest ago give way.
+ * provider's prompt cache. Any other tool, or any that is searched for with `direct: true`, is added to the end of the
+ * request's tools, which loses the cache from there on, once. Added tools are read off the record, so they outlast a
+ * restart and a compaction. At 128, the ones found longest ago give way.
  *
  * Search ranks with BM25 over names, descriptions and arguments. It allows for English word endings and small typos.
  */

@@ -160,6 +160,10 @@ class Program {
     }
   }
 
+  /**
+   * Called when only timers are left to wait for. Counts the wait against `maxSleepMs`, and throws if there is no timer
+   * either.
+   */
   #chargeSleep(): void {
     const { full, start } = this.#machine;
     const { maxSleepMs } = start.limits;

@@ -9,14 +9,14 @@ export class Timers {
     this.#onFired = onFired;
   }
 
-  /** Until the next one fires, or `undefined` if none will. */
+  /** The time until the next timer fires, or `undefined` if none is running. */
   get remainingMs(): number | undefined {
     if (this.#running.size === 0) return undefined;
     const due = [...this.#running.values()].reduce((first, { due }) => Math.min(first, due), Infinity);
     return Math.max(0, due - performance.now());
   }
 
-  /** It does not start yet. */
+  /** Records a timer without starting it. */
   add(id: number, ms: number): void {
     this.#delays.set(id, ms);
   }
@@ -34,7 +34,7 @@ export class Timers {
     if (ms !== undefined) this.#running.set(id, { handle: setTimeout(fire, ms), due: performance.now() + ms });
   }
 
-  /** Stops a timer. It stays known, since it may have fired already. */
+  /** Stops a timer. Its id stays known, since the timer may have fired already. */
   clear(id: number): void {
     clearTimeout(this.#running.get(id)?.handle);
     this.#running.delete(id);

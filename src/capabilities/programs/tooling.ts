@@ -16,7 +16,7 @@ interface Layout {
   shown: readonly Tool[];
   /** The declarations for programs. */
   instructions: string;
-  /** Deferred tools that a search can have declared. */
+  /** The deferred tools that are declared to the model once a search finds them. */
   declarable: ReadonlyMap<string, Tool>;
 }
 
@@ -86,7 +86,8 @@ async function layOut(offer: Offer, runner: Tool | undefined, search: ToolSearch
 
   let kept = new Set(wanted);
   if (!(await fits(wanted, MAX_TOOLS))) {
-    // Each source is kept or deferred whole: the model would take a part of one for all of it.
+    // Each source of tools is kept or deferred as a whole. If the model saw part of a source, it would assume that
+    // there is no more.
     const available = kept;
     kept = new Set(pinned);
     for (const source of offer.sources ?? []) {

@@ -50,7 +50,7 @@ export async function lossesSince({ note, startedProcesses }: Past, workspace: O
   return { files: storageId === note.storage_id ? "kept" : "moved", processes };
 }
 
-/** Whether this is the same place, empty then and now, and no call has run in it. */
+/** Whether the workspace is in the same place, was empty then and is empty now, and no call has run in it. */
 export async function hadNothingToLose({ note, startedCalls }: Past, workspace: OpenWorkspace): Promise<boolean> {
   const isSamePlace = note.storage_id === (workspace.storageId ?? null);
   return note.empty === true && !startedCalls && isSamePlace && (await isEmpty(workspace));
@@ -66,13 +66,16 @@ const WARNINGS = {
   lost: " The workspace was reset, and any files written before then are gone: check, and redo what is missing.",
 };
 
-/** For the model and the host. Empty if nothing was lost. */
+/** What was lost, in words for the model and the host. Empty if nothing was. */
 export function describeLosses({ files = "kept", processes }: Partial<Losses>): string {
   const warning = WARNINGS[files] + (processes === "lost" ? " Background processes from before then have ended." : "");
   return warning && `This session was reopened.${warning}`;
 }
 
-/** Calls that are still open were made, and perhaps approved, for the files as they were. The model must look again. */
+/**
+ * Makes the calls that are still open fail. They were made, and perhaps approved, for files that have since been lost
+ * or moved, so the model must look again.
+ */
 export function refusingOpenCalls(
   tools: readonly Tool[],
   history: readonly HistoryEntry[],

@@ -7,7 +7,7 @@ const MOST_RESULT_CHARS = 10_000_000;
 const MOST_LOG_CHARS = 2000;
 /** The outcome leaves by descriptor 3, so that the function is free to print. */
 const COMMAND = `set -o pipefail; { node --input-type=module 2>&1 | tail -c ${MOST_LOG_CHARS} >&2; } 3>&1`;
-/** The source of anything else is a method's, which is not an expression. */
+/** The start of a function's source. Any other source is a method's, which is not an expression by itself. */
 const FUNCTION_EXPRESSION = /^(async\s*)?(function\b|\(|[\w$]+\s*=>)/;
 
 type Outcome = { value?: unknown; failure?: string; thrown?: string };

@@ -24,9 +24,9 @@ export interface SandboxToolOptions<Args, Result> extends Omit<ToolOptions<Args,
 /**
  * Defines a tool whose function runs inside the session's sandbox. Arguments and result cross as JSON.
  *
- * `import()` finds Node's modules and the workspace's packages. The result can have 10
- * million characters. The second parameter has `root`, `inputs` (the tool's session inputs, by name) and `fail`, which
- * does what throwing a `ToolError` does.
+ * `import()` finds Node's modules and the workspace's packages. The result can have 10 million characters. The second
+ * parameter has `root`, `inputs` (the tool's session inputs, by name) and `fail`, which does what throwing a
+ * `ToolError` does.
  *
  * @example
  * ```ts

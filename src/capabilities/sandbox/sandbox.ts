@@ -23,7 +23,8 @@ export interface Sandbox<Opened extends OpenWorkspace = OpenWorkspace> extends S
  *
  * When a session is reopened, its files are `kept` in the same folder, `moved` in another folder or machine that has
  * files, and otherwise `lost`. `onCreate` runs again only if they are lost, or if the workspace was empty when it first
- * opened, is still empty and in the same place, and no tool call has started since. They then count as kept.
+ * opened, is still empty and in the same place, and no tool call has started since. In that second case, the files
+ * count as kept.
  *
  * Unless the files were kept and no background process had been started, the model is told in its instructions. The
  * host gets a `state` entry of type `workspace_reset`, with `{ root, files, processes, message }`. A session's first
@@ -61,7 +62,10 @@ export interface SandboxRequest {
 
 /** What a sandbox opens for a session: a workspace that can also be closed. */
 export interface OpenWorkspace extends Workspace {
-  /** Names the place where its files are kept, to tell if a reopened session has the same. Unset if they do not last. */
+  /**
+   * Names the place where the files are kept, so that a reopened session can tell whether it has the same files. Leave
+   * it unset if the files do not outlast the workspace.
+   */
   readonly storageId?: string | undefined;
   /** Ends every process. */
   close(): Promise<void>;

@@ -24,7 +24,10 @@ export interface FolderSandboxOptions extends SandboxHooks {
 
 /** The options of `isolatedSandbox`. */
 export interface IsolatedSandboxOptions extends FolderSandboxOptions {
-  /** An object filters by host, through a proxy. `true` shares the host's network, loopback included. Default: false. */
+  /**
+   * Whether commands can use the network. An object filters by host, through a proxy. `true` shares the host's network,
+   * loopback included. Default: false.
+   */
   network?: boolean | NetworkOptions | undefined;
   /**
    * Shows the programs on the PATH, such as pyenv's, nvm's and cargo's, read-only. Default: true. Their installations
@@ -36,20 +39,20 @@ export interface IsolatedSandboxOptions extends FolderSandboxOptions {
   /**
    * Protected names to make writable, such as `.vscode`. Commands can then plant code for the host. `[".git"]` turns
    * off the guards on git, which are:
-   * - Where a repository is there when the container starts, its config, hooks, `core.hooksPath` and included files are
-   *   read-only, and it cannot be removed. Logins in its config are left out.
-   * - In one that a command makes, hooks and settings that could start a program are renamed to `*.untrusted-*` when
-   *   the command ends, and the model is told. So is a `commondir` that is planted in any. Until then, or if your
-   *   program is killed first, git on the host would obey them.
+   * - A repository that exists when the container starts cannot be removed, and its config, hooks, `core.hooksPath` and
+   *   included files are read-only. Logins in its config are left out.
+   * - In a repository that a command makes, hooks and settings that could start a program are renamed to
+   *   `*.untrusted-*` when the command ends, and the model is told. So is a `commondir` that a command plants in any
+   *   repository. Until then, or if your program is killed first, git on the host would obey them.
    */
   unprotect?: readonly string[] | undefined;
   /**
    * Secret files to show, such as `.env.test`, as globs from the root. The others are hidden. In the isolated sandbox,
-   * a command finds a read-only comment in the file's place, and git never commits it. If your editor saves one by
-   * replacing it, the container is killed at once, a few milliseconds after the file has become readable. If you add
-   * one, or change git's config, it restarts before the next command: file tools refuse the file at once, but commands
-   * can read it until those that are running have ended. Either way `/tmp` and background processes are lost, and the
-   * model is told.
+   * a command finds a read-only comment in the file's place, and git never commits it. If your editor saves a hidden
+   * file by replacing it, the container is killed at once, a few milliseconds after the file has become readable. If
+   * you add a secret file, or change git's config, the container restarts before the next command: file tools refuse
+   * the file at once, but commands can read it until those that are running have ended. Either way `/tmp` and
+   * background processes are lost, and the model is told.
    *
    * The system does not say who wrote a file. One that appears or changes during a command stays visible only if that
    * command names it, or if its folder is new too, as after `git clone`. So a `.env` that `npm run setup` writes is
@@ -68,7 +71,7 @@ export interface IsolatedSandboxOptions extends FolderSandboxOptions {
   /** For all of a session's commands together. Only bubblewrap has limits. */
   limits?: SandboxLimits | undefined;
   /**
-   * Default: bubblewrap, but on macOS the package `@anthropic-ai/sandbox-runtime`. That one differs:
+   * Default: bubblewrap, but on macOS the package `@anthropic-ai/sandbox-runtime`. That package differs in these ways:
    * - There are no `limits` and no `network: true`. Home and temporary folders are hidden, and the rest of the system
    *   can be read.
    * - A secret file cannot be opened at all, which may stop git if it is tracked. Logins in git's config are visible.
@@ -85,9 +88,9 @@ export interface IsolatedSandboxOptions extends FolderSandboxOptions {
  */
 export interface NetworkOptions {
   /**
-   * Such as `example.com`, `*.example.com`, `localhost:4873` or `10.0.0.0/8`. A private address is closed unless
-   * listed. That holds behind a listed or approved name too. A listed port of `localhost`, from 1024 up, is also the
-   * same port inside, for any protocol.
+   * Such as `example.com`, `*.example.com`, `localhost:4873` or `10.0.0.0/8`. A private address is refused unless it is
+   * listed, even if a listed or approved name resolves to it. A listed port of `localhost`, from 1024 up, can also be
+   * reached at the same port inside the sandbox, with any protocol.
    */
   allow?: readonly string[] | undefined;
   /**
@@ -189,13 +192,14 @@ export function hostSandbox(options: FolderSandboxOptions): Sandbox {
 }
 
 /**
- * A container in which only the workspace is writable. Where that is unavailable, it refuses to open.
+ * A container in which only the workspace is writable. If the system cannot make such a container, the sandbox refuses
+ * to open.
  *
  * Inside the container:
  * - `root` and `extraRoots` are writable, at their own paths. One that holds your home folder is refused.
- * - `.husky`, `.vibe`, `.agents`, `.vscode` and the like, at their top, are read-only, since programs on the host act
- *   on them later. One that a command makes, or links elsewhere, is renamed to `*.untrusted-*` when the command ends,
- *   and the model is told.
+ * - `.husky`, `.vibe`, `.agents`, `.vscode` and the like are read-only at the top of those folders, since programs on
+ *   the host act on them later. One that a command makes, or links elsewhere, is renamed to `*.untrusted-*` when the
+ *   command ends, and the model is told.
  * - `/tmp`, with `HOME` in it, is the session's own, in memory. So is loopback, so a command can reach a server that an
  *   earlier one started.
  * - `/usr`, system libraries, a few settings from `/etc`, and the running Node with its npm are read-only.
@@ -229,7 +233,7 @@ export function isolatedSandbox(options: IsolatedSandboxOptions): Sandbox {
  *   files.
  * - just-bash is loaded from `node_modules` as the program runs, also in a bundled app.
  * - A command gives its output only when it ends. There are no `process_*` tools, and no `sandboxTool`.
- * - A loop ends with an error after 100,000 rounds, and a script after 200,000 commands.
+ * - A loop ends with an error after 100,000 rounds, and a script after 400,000 commands.
  * - Under `root`, commands cannot follow symbolic links, and files over 256 MiB cannot be read.
  * - It is not bash in every detail, but the tests hold over 250 everyday commands to bash's result or to a refusal. It
  *   refuses hard links, `trap`, `/dev/stdin`, `sed -i` on a link, programs that share one input, as in
@@ -238,9 +242,10 @@ export function isolatedSandbox(options: IsolatedSandboxOptions): Sandbox {
  *   nothing inside `"\(…)"`, beside a bare `if … end`, in `+=` and its kin, for `.[]` in a program that assigns or
  *   deletes, and in `has`, `first`, `last`, `reverse`, `any(…)` and rarer functions. `<` and `>` are false between
  *   two types, `path(.a[])` is wrong, `break` loses earlier results, and keys that are numbers come first.
- * - It also differs without a word in these ways. `grep -r` skips names that start with a dot, as the model is told.
- *   `rg -A` prints no `--` between files. `sort -f` puts `_` before letters. Columns are padded differently. A script in
- *   a file may be given input that another program has read. Text is ordered as in the C locale, whatever `LANG` says.
+ * - It also differs in these ways, with no error. `grep -r` skips names that start with a dot, as the model is told.
+ *   `rg -A` prints no `--` between files. `sort -f` puts `_` before letters. Columns are padded differently. A script
+ *   in a file may be given input that another program has read. Text is ordered as in the C locale, whatever `LANG`
+ *   says.
  * - In `grep`'s patterns, `\w` and `\b` know only ASCII, and the only flags that work are a leading `(?i)` or `(?-i)`,
  *   and `(?i:…)`. It misses accented text in a file that is not valid UTF-8, and finds nothing in a binary one.
  *

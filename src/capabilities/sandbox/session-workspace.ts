@@ -18,7 +18,10 @@ import type { OpenWorkspace, Sandbox, SandboxContext } from "./sandbox.js";
 
 export type ToolsFor = (workspace: Workspace) => Promise<readonly Tool[]>;
 
-/** What a subagent given the same sandbox gets. It has no `close`, since the workspace is its parent's. */
+/**
+ * For each open workspace, what a subagent with the same sandbox is given. That has no `close`, since the parent owns
+ * the workspace.
+ */
 const shares = new WeakMap<Workspace, { sandbox: Sandbox; provision: Provision }>();
 
 export async function provideWorkspace(

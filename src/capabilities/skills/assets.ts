@@ -19,7 +19,10 @@ const SANDBOX_FOLDER = "/tmp/vibe-skills";
 /** Hidden files are skipped because they may hold keys. */
 const SKIPPED = /^(\.|node_modules$|__pycache__$)/;
 
-/** Those in shallower folders come first. A link is listed only if it leads to a file that would be listed itself. */
+/**
+ * Lists a skill's files, with those in shallower folders first. A link is listed only if its target would be listed
+ * too.
+ */
 export async function listAssets(directory: string): Promise<Asset[]> {
   const root = await realpath(directory);
   const assets: Asset[] = [];

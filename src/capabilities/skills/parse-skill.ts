@@ -61,14 +61,14 @@ export function parseSkill(text: string, folderName: string): SkillDefinition {
   return fault ? refuse(fault.field, fault.message) : skill;
 }
 
-/** As in `read_file, Bash(git log *)`. */
+/** One tool in a list such as `read_file, Bash(git log *)`. */
 const TOOL_IN_LIST = /[^\s,(]+(?:\([^)]*\))?/g;
 /** YAML forbids `argument-hint: [a] [b]` and a second colon in a line, yet many skills have them. */
 const UNQUOTED_VALUE = /^([\w-]+:\s+)([^\s"'|>{].*)$/;
 
 const PROSE_FIELD = /^(["']?(?:description|compatibility)["']?\s*:)(.*)/i;
 
-/** Without the indent of the first field, which a pasted block may have on every line. */
+/** Removes the first field's indent from every line, since a pasted block may be indented as a whole. */
 function outdented(front: readonly string[]): string[] {
   const indent = /^[ \t]*(?=[^\s#])/m.exec(front.join("\n"))?.[0] ?? "";
   return front.map((line) => (line.startsWith(indent) ? line.slice(indent.length) : line));
@@ -106,7 +106,7 @@ function withProseQuoted(front: readonly string[]): string[] {
   return lines;
 }
 
-/** Every scalar is text, so that `name: 007` stays as written. */
+/** Parses the front matter. Every scalar is read as text, so that `name: 007` stays as written. */
 function fieldsOf(front: readonly string[]): Map<string, unknown> {
   const parse = (lines: readonly string[]): Document => parseDocument(lines.join("\n"), { schema: "failsafe" });
   let document = parse(front);

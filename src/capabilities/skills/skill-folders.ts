@@ -43,7 +43,7 @@ async function skillsAt(path: string): Promise<LoadedSkills> {
   return loadFolder(path, async (names) => merge(await mapInBatches(names, (name) => loadFolder(join(path, name)))));
 }
 
-/** `otherwise` gets the names in a folder that has no SKILL.md. */
+/** Loads the SKILL.md in `folder`. If there is none, `otherwise` is given the names in the folder. */
 async function loadFolder(
   folder: string,
   otherwise = async (_names: string[]): Promise<LoadedSkills> => merge([]),
@@ -70,7 +70,7 @@ async function loadFile(file: string): Promise<LoadedSkills> {
   }
 }
 
-/** A path that does not exist is no problem. */
+/** Reports an error as a problem with `file`, unless the error is only that the path does not exist. */
 function failure(file: string, error: unknown): LoadedSkills {
   const { code } = error as NodeJS.ErrnoException;
   if (code === "ENOENT" || code === "ENOTDIR") return merge([]);

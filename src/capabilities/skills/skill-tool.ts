@@ -46,7 +46,7 @@ function assetText(value: Json): string | undefined {
   );
 }
 
-/** So that a description cannot pose as another entry or end the list. */
+/** Puts a description on one line and escapes its tags, so that it cannot pose as another entry or end the list. */
 function asLine(text: string): string {
   return text.trim().replace(/\s+/g, " ").replaceAll("<", "&lt;");
 }

@@ -2,7 +2,7 @@ import { type OutputUnit, type Schema, type SchemaDraft, Validator } from "@cfwo
 import type { StandardSchemaV1 } from "@standard-schema/spec";
 import { copyJson, isObject } from "../../support/json.js";
 
-/** In a longer value only the first fault is looked for. A list of all of them could fill the memory. */
+/** Past this size, validation stops at a value's first fault, since a list of all its faults could fill the memory. */
 const THOROUGH_CHARS = 100_000;
 const JSON_TYPES = ["string", "number", "integer", "boolean", "array", "object", "null"];
 
@@ -20,7 +20,7 @@ export function jsonValidator(schema: object): (value: unknown) => StandardSchem
       text.length > THOROUGH_CHARS ? new Validator(copyJson(standard), draftOf(standard), true) : thorough;
     const { valid, errors } = validator.validate(JSON.parse(text));
     if (valid) return { value };
-    // An error whose location starts another's only says that something beneath it failed.
+    // An error that is followed by one from inside it only says that a part failed, so the inner error is kept instead.
     const causes = errors.filter(
       (error, index) => !errors[index + 1]?.keywordLocation.startsWith(`${error.keywordLocation}/`),
     );
@@ -42,7 +42,10 @@ function messageFor({ keyword, error }: OutputUnit): string {
   return `No value can fit, since "${type}" is not a JSON Schema type. The schema must use ${remedy} here.`;
 }
 
-/** Rewrites what people bring from OpenAPI 3.0, old drafts and other languages' regular expressions. */
+/**
+ * Rewrites the habits of OpenAPI 3.0, of old drafts and of other languages' regular expressions as standard JSON
+ * Schema.
+ */
 function standardized(node: Record<string, unknown>): Record<string, unknown> {
   const { type, nullable, pattern, properties } = node;
   if (nullable === true && typeof type === "string") {
@@ -64,7 +67,10 @@ function standardized(node: Record<string, unknown>): Record<string, unknown> {
   return node;
 }
 
-/** The library reads patterns in Unicode mode, which refuses a needless escape, and a hyphen beside a class: `[\w-.]`. */
+/**
+ * The punctuation that the library would refuse, since it reads patterns in Unicode mode: a needless escape, and a
+ * hyphen beside a class, as in `[\w-.]`.
+ */
 const LOOSE_PUNCTUATION = /\\[ -/:-@[-`{-~]|(?<=\\[dsw])-|-(?=\\[dsw])/g;
 
 function asCodeEscape(punctuation: string): string {

@@ -6,7 +6,10 @@ const ZOD_TYPES_BEYOND_JSON = ["bigint", "symbol", "map", "set", "function", "na
 
 type ZodNode = { zodSchema: { _zod: { def: { type: string } } }; jsonSchema: object; path: unknown[] };
 
-/** Has each library describe a date as a string, which `validate` turns back into one. */
+/**
+ * Each library's options for making JSON Schema. They declare a date as a string, which `validate` turns back into a
+ * `Date`.
+ */
 const LIBRARY_OPTIONS: Record<string, Record<string, unknown>> = {
   zod: {
     unrepresentable: "any",

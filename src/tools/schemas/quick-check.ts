@@ -10,6 +10,7 @@ export function plainlyFits(schema: unknown, value: unknown): boolean {
   return true;
 }
 
+/** Whether `value` meets one keyword of `schema`, whose value is `demand`. False for any keyword not listed here. */
 function holds(keyword: string, demand: unknown, schema: Record<string, unknown>, value: unknown): boolean {
   switch (keyword) {
     case "$schema":

@@ -27,7 +27,10 @@ export function validate(schema: Schema, value: unknown): MaybePromise<Validatio
   return result instanceof Promise ? result.then(finish) : finish(result);
 }
 
-/** A library's schema may have failed only because it wants a `Date` where JSON has a string. It then gets one. */
+/**
+ * A library's schema may have failed only because it wants a `Date` where JSON has a string. If so, it is tried again
+ * with the `Date`.
+ */
 async function retryOrDescribe(
   schema: Schema,
   value: unknown,
@@ -50,7 +53,7 @@ function validateJson(schema: JsonSchema, value: unknown): MaybePromise<Result> 
   });
 }
 
-/** The JSON Schema of what `schema` accepts or yields. `owner` names its user in errors. */
+/** The JSON Schema of what `schema` accepts or yields. In an error, `owner` says what the schema belongs to. */
 export async function toJsonSchema(schema: Schema, side: "input" | "output", owner: string): Promise<JsonObject> {
   try {
     const { $schema: _, ...json } = schema["~standard"] ? await jsonSchemaFromLibrary(schema, side) : schema;
@@ -77,7 +80,7 @@ function isSchema(value: unknown): value is Schema {
   return isObject(value) || (typeof value === "function" && "~standard" in value);
 }
 
-/** The part of `root` that a `$ref` names. Nothing for one that leads nowhere, or to another document. */
+/** The part of `root` that a `$ref` names. Undefined if the reference leads nowhere, or to another document. */
 export function resolveReference(reference: unknown, root: unknown): JsonObject | undefined {
   if (typeof reference !== "string" || !/^#(\/|$)/.test(reference)) return undefined;
   const [, ...steps] = reference.split("/").map((step) => step.replaceAll("~1", "/").replaceAll("~0", "~"));
@@ -96,7 +99,7 @@ export const outputFormat: (outputSchema: Schema) => Promise<{ schema: JsonObjec
   },
 );
 
-/** A typed answer. `repaired` is its JSON, if that is not just what the text says. */
+/** A typed answer. If the reply needed a repair, `repaired` is the JSON that was validated in its place. */
 export type TypedAnswer = Validation & { repaired?: Json };
 
 /** Reads a reply as JSON that fits `schema`. Slips that have only one meaning are repaired. */

@@ -2,7 +2,10 @@
 import { isObject } from "../../support/json.js";
 import { resolveReference } from "./schema.js";
 
-/** Past either, a type is `unknown`. References could otherwise make a small schema into an endless type. */
+/**
+ * Past either limit, a type is written as `unknown`. References could otherwise make a small schema into an endless
+ * type.
+ */
 const MAX_DEPTH = 12;
 const MAX_NODES = 2000;
 
@@ -41,6 +44,7 @@ class TypeWriter {
     return schema.nullable === true ? union([type, "null"]) : type;
   }
 
+  /** The type that a schema states itself, without what it refers to or is composed of. */
   #own(schema: Node): string {
     const values = "const" in schema ? [schema.const] : list(schema.enum);
     if (values.length > 0) return union(values.map((value) => JSON.stringify(value)));

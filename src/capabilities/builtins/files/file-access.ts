@@ -44,7 +44,10 @@ export function locateArgument(workspace: Workspace, path: string): Promise<Loca
   });
 }
 
-/** Where a name in `path` does not exist and exactly one beside it looks the same, that one was meant. */
+/**
+ * Replaces each name in `path` that does not exist with a name in the same folder that looks the same, if there is
+ * exactly one.
+ */
 async function lookAlikePath(workspace: Workspace, path: string): Promise<string> {
   const paths = pathsOf(workspace);
   // Whatever is wrong with a path is reported when it is used.
@@ -60,20 +63,17 @@ async function lookAlikePath(workspace: Workspace, path: string): Promise<string
   return paths.join(folder, lookAlikeName(name, names) ?? name);
 }
 
-export async function readBytes(workspace: Workspace, real: string): Promise<Buffer> {
-  const chunks: Uint8Array[] = [];
-  for await (const chunk of workspace.files.read(real)) chunks.push(chunk);
-  return Buffer.concat(chunks);
-}
-
-/** Describes a file or a folder. Refuses what could block or never end. */
+/** Describes a file or a folder. Refuses a pipe, socket or device, since reading one could block or never end. */
 export async function inspect(workspace: Workspace, { real, shown }: Location): Promise<FileInfo | undefined> {
   const info = await workspace.files.stat(real);
   if (info?.kind === "other") throw new ToolError(`${shown} is a pipe, socket or device, not a regular file.`);
   return info;
 }
 
-/** Names the path that was probably meant, if that one exists and is free to read. */
+/**
+ * The error for a missing path. It suggests the path that was probably meant, if that exists and may be read without
+ * asking.
+ */
 async function missing(workspace: Workspace, given: string, { shown, real }: Location): Promise<ToolError> {
   if (given.includes("*")) return new ToolError(`${shown} does not exist. A path takes no wildcards: use a glob.`);
   const paths = pathsOf(workspace);
@@ -108,7 +108,10 @@ export function readRequest(tool: string, args: JsonObject, path: string): Permi
   return { tool, arguments: { ...args, path }, assessment: { decision: "allow", parts: [part] } };
 }
 
-/** The behaviour of a tool that reads `path`. It runs only on the place that was judged, under `read_file`'s rules. */
+/**
+ * The `permission` and `execute` of a tool that reads `path`. The rules for `read_file` judge the path, and the call
+ * fails if a link has made the path lead elsewhere since then.
+ */
 export function reading<Args extends { path?: string }, Result>(
   workspace: Workspace,
   read: (args: Args, target: Location & FileInfo, context: ToolContext) => Promise<Result>,

@@ -1,4 +1,7 @@
-/** A model cannot tell some characters apart, so it may not repeat exactly what it saw. */
+/**
+ * Matches text that only looks the same. A model cannot tell some characters apart, such as two kinds of space, so it
+ * may not repeat exactly what it saw.
+ */
 
 import { unicodePattern } from "../../../support/text.js";
 
@@ -20,16 +23,16 @@ const LOOSE_CLASSES: Record<string, string> = {
   '"': '["“”]',
   "-": "[\u2010-\u2015\u2212-]",
 };
-/** An escape, a set, a count or flags, which all stay as they are. */
+/** The syntax of a regular expression that must stay as it is: an escape, a set, a count or flags. */
 const PATTERN_SYNTAX = String.raw`\\.|\[(?:\\.|\[:\w+:\]|[^\]])+\]|\{[^}]*\}|\(\?[a-zA-Z-]+`;
-/** Captures a character that may be spelt otherwise. */
+/** Matches that syntax, or else captures a character that has look-alikes. */
 const PATTERN_PART = unicodePattern(String.raw`${PATTERN_SYNTAX}|([ '"-]|\P{ASCII})`, "g");
 const MOST_DIFF_MS = 250;
 
 /** Where a replaced piece ends, in a text and in its plain form. */
 type Shift = { source: number; plain: number };
 
-/** A text in which all that looks alike is spelt alike, and the way back to the text itself. */
+/** A text with each group of look-alike characters spelt in one way. It maps offsets to and from the source text. */
 class PlainForm {
   readonly text: string;
   readonly #shifts: Shift[] = [];
@@ -47,7 +50,7 @@ class PlainForm {
     });
   }
 
-  /** What was dropped at this offset counts as coming after it. */
+  /** Characters that were dropped at exactly this offset count as coming after it. */
   toSource(offset: number): number {
     const index = this.#shifts.findLastIndex(({ plain }) => plain < offset);
     return offset + this.#removedUpTo(index);
@@ -80,7 +83,7 @@ export function lookAlikePattern(pattern: string): string {
   });
 }
 
-/** A name, or a glob, in the one spelling of all that look like it. */
+/** A name or a glob, spelt so that all its look-alikes give the same result. */
 export function plainName(name: string): string {
   return new PlainForm(`${name}\n`).text.slice(0, -1);
 }
@@ -88,13 +91,13 @@ export function plainName(name: string): string {
 type Replacement = { old: string; wanted: string };
 
 /**
- * For an edit whose `old` is not in `text`: the same edit for each spelling of `old` that is there.
- * Whatever the edit leaves alone keeps the file's own characters. Gives up after two spellings.
+ * For an edit whose `old` is not in `text`, finds text that looks like `old`, and rewrites the edit to match it. What
+ * the edit does not change keeps the file's own characters. Returns one edit for each spelling found, up to two.
  */
 export async function lookAlikeEdits(text: string, edit: Replacement): Promise<Replacement[]> {
   const file = new PlainForm(text);
   let { old, wanted } = edit;
-  // Spaces at the end of a quotation may be those at the end of a line.
+  // If `old` ends in spaces, they may be the trailing spaces of a line.
   if (/[ \t]$/.test(old) && !file.text.includes(new PlainForm(old).text)) [old, wanted] = [`${old}\n`, `${wanted}\n`];
   const quoted = new PlainForm(old);
   if (!quoted.text.trim()) return [];

@@ -24,7 +24,7 @@ export async function locate(workspace: Workspace, path: string): Promise<Locati
   return { ...locationOf(workspace, await workspace.files.resolve(given)), given: paths.resolve(given) };
 }
 
-/** For an absolute path that is known to hold no link. */
+/** As `locate`, for an absolute path that is known to hold no link. */
 export function locationOf(workspace: Workspace, real: string): Location {
   const shown = beneath(workspace, workspace.root, real) ?? real.replaceAll(pathsOf(workspace).sep, "/");
   return { given: real, real, shown };
@@ -56,11 +56,12 @@ function concernAbout(workspace: Workspace, { given, real }: Location, access: A
   return undefined;
 }
 
-/** The names of an absolute, normalised path from each root that holds it. None, if it is outside the workspace. */
+/** An absolute, normalised path, made relative to each root that holds it. Empty if it is outside the workspace. */
 export function namesInRoots(workspace: Workspace, path: string): string[] {
   return [workspace.root, ...workspace.extraRoots].flatMap((root) => beneath(workspace, root, path) ?? []);
 }
 
+/** `path` relative to `root`, with forward slashes. Undefined if it is not inside `root`. */
 function beneath(workspace: Workspace, root: string, path: string): string | undefined {
   const paths = pathsOf(workspace);
   // The usual case. `relative` is too slow to run for each file of a large tree.

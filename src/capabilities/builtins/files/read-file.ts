@@ -39,8 +39,8 @@ export function readFile(workspace: Workspace): Tool {
 }
 
 /**
- * Takes `offset`, `end_line` and `view_range` too. An offset counts the lines to skip, but beside `file_path` it is a
- * line number. A start of 0 can only mean the first line, and a limit or an end of 0 or -1 only the last.
+ * Accepts `offset`, `end_line` and `view_range` too. An `offset` counts the lines to skip, but beside `file_path` it is
+ * a line number. A start of 0 means the first line, and a limit or an end of 0 or -1 means the last.
  */
 function asLineRange(given: JsonObject): JsonObject {
   const args = renamed(given, { start_line: "start_line", end_line: "end_line", view_range: "view_range" });

@@ -1,4 +1,4 @@
-/** Walks a parsed script, and makes a part of each command in it, wherever it is nested. */
+/** Walks a parsed script, and assesses each command in it, however deeply nested, as one part of the call. */
 import { homedir } from "node:os";
 import { posix } from "node:path";
 import { type AndOr, type Command, forEachChild, parse, type Redirection, type SyntaxNode, type Word } from "unbash";
@@ -18,7 +18,7 @@ export async function assessCommand(
   workspace: Workspace,
   permissions: PermissionChecks,
 ): Promise<Assessment> {
-  // Only POSIX paths are understood. On Windows the commands are still found, so that rules apply, but all of them ask.
+  // Only POSIX paths are understood. On Windows, commands are still parsed so that rules apply, but every one asks.
   const canAllow = workspace.isolated || workspace.root.startsWith("/");
   const { parts: reviewed, readsOnly } = await reviewScript(command, workspace, permissions);
   const parts = canAllow ? reviewed : reviewed.map((part) => ({ ...part, decision: "ask" as const }));
@@ -35,7 +35,7 @@ const LONGEST_SHOWN = 80;
 /** An assignment in which bash expands nothing. */
 const PLAIN_SETTING = /^\w+=[\w./:,-]*$/;
 
-/** Syntax that sets variables, evaluates text or repeats, so that its commands cannot be followed. */
+/** Syntax that sets variables, evaluates text or loops, so that its commands cannot be known in advance. */
 const UNFOLLOWED = new Set(
   "For ArithmeticFor Select While Case Function Coproc TestCommand ArithmeticCommand".split(" "),
 );
@@ -55,6 +55,10 @@ async function reviewScript(
   return { parts: [...review.commands, ...review.findings.parts.values()], readsOnly: review.readsOnly };
 }
 
+/**
+ * Collects the parts of one script. A "doubt" is the reason why a command is not fully understood, as the end of a
+ * sentence that starts with the command. On the host, a command with a doubt asks.
+ */
 class ScriptReview {
   readonly commands: AssessedPart[] = [];
   readonly findings = new Findings();
@@ -70,7 +74,10 @@ class ScriptReview {
   #isFolderUnknown = false;
   /** How many pipes and redirections around the current command give it input. */
   #inputsAround = 0;
-  /** Whether a command so far makes a file or a folder, which a wildcard that is expanded now does not find. */
+  /**
+   * Whether an earlier command makes a file or a folder. Wildcards are expanded before anything runs, so they would
+   * miss it.
+   */
   #hasMadeFiles = false;
 
   constructor(workspace: Workspace, permissions: PermissionChecks) {
@@ -112,7 +119,7 @@ class ScriptReview {
     this.findings.addUnknown("read_file");
   }
 
-  /** After `cd a &&`, the folder is `a` for certain. */
+  /** Visits commands that are joined by `&&` and `||`. After `cd a &&`, the folder is certain to be `a`. */
   async #visitChain({ commands, operators }: AndOr, source: string, depth: number): Promise<void> {
     const visited = new Set(this.#folders);
     let certain = true;
@@ -137,7 +144,7 @@ class ScriptReview {
       doubt ??= "has a wildcard that may match a file that is yet to be made";
     const args = await this.#unwrapped(written);
     const spelling = spell(args);
-    // A rule against `timeout *` still holds.
+    // The wrapped form is an alias too, so that a rule against `timeout *` still holds.
     const aliases =
       args === written ? spelling.aliases : [...(spelling.aliases ?? []), ...(spell(written).aliases ?? [])];
 
@@ -180,7 +187,7 @@ class ScriptReview {
     });
   }
 
-  /** The command inside `timeout` or `env`, if they are the real ones and change nothing that matters. */
+  /** The command inside `timeout` or `env`, if those are the system's own programs and change nothing that matters. */
   async #unwrapped(args: readonly Argument[]): Promise<readonly Argument[]> {
     const inner = withoutHarmlessWrappers(args);
     if (inner.length === args.length || inner[0]?.text === "cd") return args;
@@ -190,11 +197,15 @@ class ScriptReview {
     return inner;
   }
 
-  /** A plain `mkdir` or `touch` in the workspace edits the paths that it names. Resolves with whether this is one. */
+  /**
+   * Resolves with whether this is a plain `mkdir` or `touch` in the workspace. If so, it adds the paths as edits, which
+   * the rules for `write_file` judge.
+   */
   async #makesFiles(args: readonly Argument[], command: string, aliases: AssessedPart["aliases"]): Promise<boolean> {
     const [name, ...words] = args.map(({ text }) => text);
     const paths = words.filter((word) => !/^(?:-[pv]+|--parents)$/.test(word));
-    // `mkdir -p` also makes the folders that a path passes through before a `..`. A name with a dash can pass for an option.
+    // `mkdir -p` also makes the folders that a path passes through before a `..`. A name that starts with a dash could
+    // be taken for an option.
     const isPlain =
       args.every(({ kind }) => kind === "literal") && !paths.some((path) => /(?:^|\/)(?:-|\.\.(?:\/|$))/.test(path));
     if ((name !== "mkdir" && name !== "touch") || !isPlain) return false;
@@ -212,8 +223,9 @@ class ScriptReview {
   }
 
   /**
-   * The command's job, if it is a known one. Otherwise the command itself, where its words alone say what it does.
-   * `settings` such as `PYTHONPATH=.` are part of the pattern, so that each value is approved by itself.
+   * The name under which an approver can allow such commands from now on. It is the command's job if it has one, and
+   * otherwise the command itself, provided that its words alone say what it does. `settings` such as `PYTHONPATH=.` are
+   * part of the name, so that each value needs its own approval.
    */
   async #patternOf(
     args: readonly Argument[],
@@ -234,7 +246,7 @@ class ScriptReview {
     return isSelfContained && line.length <= LONGEST_SHOWN && !line.includes("\n") ? `\`${line}\`` : undefined;
   }
 
-  /** Resolves with a doubt, if there is one. */
+  /** Follows a `cd`. Resolves with a doubt, if there is one. */
   async #changeFolder(args: readonly Argument[]): Promise<string | undefined> {
     const [name, target, extra] = args;
     if (name?.kind !== "literal" || target?.kind !== "literal" || target.text.startsWith("-") || extra) {
@@ -286,6 +298,7 @@ class ScriptReview {
     return doubt;
   }
 
+  /** A `Reach` for each folder that the current command may run in. */
   #reaches(): Reach[] {
     if (this.#isFolderUnknown) this.findings.addUnknown("read_file");
     return this.#folders.map((folder) => new Reach(this.#workspace, folder, this.findings));
@@ -322,7 +335,7 @@ function isInput({ operator }: Redirection): boolean {
   return operator.startsWith("<");
 }
 
-/** As in `echo "exit: $?"`. */
+/** Whether a word's only expansion is `$?`, as in `echo "exit: $?"`. */
 function printsOnlyStatus({ text }: Word): boolean {
   return /^("?)[\w :=.-]*\$\?[\w :=.-]*\1$/.test(text);
 }

@@ -3,10 +3,10 @@ import { NotUnderstood } from "./options.js";
 
 const MOST_FILES = 200_000;
 
-/** What the commands of one call have reached so far. */
+/** The files that the commands of one call read or write, as parts for the rules to judge. */
 export class Findings {
   readonly parts = new Map<string, AssessedPart>();
-  /** The real paths of what wildcards have listed, links aside. It saves resolving each match. */
+  /** The real paths of the entries that wildcards have listed, except links. It saves resolving each match again. */
   readonly realPaths = new Map<string, string>();
   #entries = 0;
 
@@ -21,7 +21,7 @@ export class Findings {
     this.parts.set(key, { ...verdict, arguments: { path }, tool, incidental: true });
   }
 
-  /** For files that cannot be named before the command runs. */
+  /** Records that `tool`'s rules must judge files which cannot be named before the command runs. */
   addUnknown(tool: string): void {
     this.add(tool, "", { decision: "allow", prefixes: [{ path: "" }] });
   }

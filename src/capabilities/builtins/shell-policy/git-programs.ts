@@ -1,4 +1,7 @@
-/** Makes sure that git would run none of a folder's code, before git reads anything there for a command or for us. */
+/**
+ * Checks that git would run none of a folder's code. This comes before any use of git in the folder, by a command or by
+ * this policy.
+ */
 import { posix } from "node:path";
 import {
   type GitSetting,
@@ -19,7 +22,7 @@ const FETCHING_HOOKS = ["reference-transaction", "pre-auto-gc"];
 /** Throws `NotUnderstood` if the repository at `reach`, or one of its submodules, could make git start a program. */
 export async function refuseGitPrograms(reach: Reach): Promise<void> {
   await refuseBareRepository(reach);
-  // A set also visits what is added to it on the way.
+  // The loop also visits the folders that it adds.
   const folders = new Set([reach.cwd]);
   for (const folder of folders) {
     for (const submodule of await checkRepository(reach.within(folder))) folders.add(submodule);
@@ -27,7 +30,7 @@ export async function refuseGitPrograms(reach: Reach): Promise<void> {
   }
 }
 
-/** Resolves with the folders of the submodules that are checked out, in each of which git would start another git. */
+/** Checks one repository. Resolves with its checked-out submodules, since git would start another git in each. */
 async function checkRepository(reach: Reach): Promise<string[]> {
   const [listing, places] = await Promise.all([
     reach.probe(`git ${LIST_SETTINGS.join(" ")}`),
@@ -49,7 +52,7 @@ async function checkRepository(reach: Reach): Promise<string[]> {
     if (await reach.exists(`${hooks}/${hook}`)) throw new NotUnderstood(`may run the git hook ${hook}`);
   }
 
-  // Only now is it safe to read the index. It says what is a submodule, whether or not `.gitmodules` agrees.
+  // Only now is it safe to read the index. Git goes by the submodules in the index, whatever `.gitmodules` says.
   const index = await atTop.probe("git ls-files --stage -z");
   const submodules: string[] = [];
   for (const [, path = ""] of index.matchAll(/(?<![^\0])160000 [^\t]*\t([^\0]*)/g)) {

@@ -19,6 +19,7 @@ const HISTORY_SYNTAX = {
     --author= --grep= --since= --until= --after= --before=`,
 };
 
+/** A reader for a subcommand that shows only names, and takes these options. */
 const names =
   (options: string): Reader =>
   (args, reach) =>
@@ -51,7 +52,10 @@ const LISTINGS = [
   /^(stash list|worktree list|remote|reflog( -\d+)?|config (--get )?user\.(name|email))$/,
 ];
 
-/** Returns nothing for a subcommand that is not a reader, which a rule may then allow like any program. */
+/**
+ * The reader for a git command. Undefined if the subcommand may write, in which case a rule can allow it like any
+ * program.
+ */
 export function gitReader(all: readonly string[]): Reader | undefined {
   const { folders, unknown, rest } = splitGitOptions(all);
   const [subcommand = "", ...args] = rest;
@@ -93,6 +97,7 @@ async function remoteAddresses(_: readonly string[], reach: Reach): Promise<void
   if (!(await reach.isPlainGitConfig(config))) throw new NotUnderstood("shows addresses that may hold credentials");
 }
 
+/** The reader for `git diff`, `git log` and `git show`. For a patch, it asks git which files would be shown. */
 async function history(subcommand: string, args: readonly string[], reach: Reach): Promise<void> {
   const parsed = parseOptions(args, HISTORY_SYNTAX);
   const { options, operands, beforeDashes } = parsed;
@@ -127,8 +132,8 @@ async function refuseSubmodulePatches(args: readonly string[], reach: Reach): Pr
 }
 
 /**
- * The options that choose commits and files. A search such as `-S` is dropped, with any limit on the count, since its
- * result also tells something about the content of the files that it does not show.
+ * The options that choose commits and files. A search such as `-S` is left out, and so is any limit on the count beside
+ * it, because the result of a search also says something about the files that it does not show.
  */
 function selecting(options: readonly Option[]): Option[] {
   const searches = select(options, SEARCHES).length > 0;
@@ -143,7 +148,7 @@ function operandWords({ operands, beforeDashes }: Parsed): string[] {
   return beforeDashes === operands.length ? operands : operands.toSpliced(beforeDashes, 0, "--");
 }
 
-/** For words such as `HEAD:src/a.ts`. */
+/** Judges the files that words such as `HEAD:src/a.ts` name. */
 async function readStoredFiles(words: readonly string[], reach: Reach): Promise<void> {
   const top = await topOf(reach);
   for (const word of words) {

@@ -10,13 +10,16 @@ import { splitLauncher } from "./spellings.js";
 interface Job {
   /** How its commands begin, in their plain spelling. */
   readonly commands: RegExp;
-  /** What the approver reads, with `$1` and `$&` from `commands`. Before one that ends in `*` goes the launcher. */
+  /**
+   * What the approver reads. `$&` stands for the match of `commands`, and `$1` for its first group. A label that ends
+   * in `*` gets the command's launcher, such as `npx`, before it.
+   */
   readonly label: string;
   /** What each of its options must match. */
   readonly options: RegExp;
   /** What none of its words may match. */
   readonly refuses?: RegExp;
-  /** It writes only to git's own store, so its other words are a message, a branch, or files that it reads. */
+  /** The job writes only to git's own store, so its other words are a message, a branch, or files that it reads. */
   readonly onlyRecords?: true;
 }
 
@@ -28,11 +31,14 @@ const whole = (...sources: string[]): RegExp => new RegExp(`^${anyOf(...sources)
 const ROUTINE =
   "(?:build|(?:tests?|lint|check|type-?check|format|fmt|vet|coverage)(?:[:-](?:unit|integration|e2e|ci|cov|coverage|fix|check|types|all|run))?)";
 
-/** Each of these may run the project's code, and none does more. Even `yarn --version` starts what the project names. */
+/**
+ * The project's checks. Each may run the project's own code, but does nothing riskier than that. Even `yarn --version`
+ * is here, since it starts a program that the project names.
+ */
 const CHECKS = beginning(
   `(?:npm|pnpm|yarn|bun) (?:run )?${ROUTINE}`,
   "(?:pnpm |yarn )?(?:vitest|jest|mocha|playwright test|tsc|vue-tsc|eslint|biome|oxlint)",
-  // With none of these it prints every file of a folder, secret ones too.
+  // Without one of these options, prettier prints every file of a folder, including secret ones.
   "(?:pnpm |yarn )?prettier(?=.* (?:--check|--write|--list-different|-[clw])(?: |$))",
   "pytest|unittest|coverage (?:report|run -m (?:pytest|unittest))|py_compile|compileall|mypy|pyright|ruff|black|isort",
   "flake8|pylint|pre-commit run|rspec|rubocop|phpunit|gofmt|goimports|staticcheck|golangci-lint run|rustfmt",
@@ -54,7 +60,10 @@ const CHECK_OPTIONS = new RegExp(
   )})`,
 );
 
-/** These choose packages, or say how to record and report them. None chooses a registry, a program or a system folder. */
+/**
+ * The options of a package manager that choose packages, or say how to record and report them. None of them chooses a
+ * registry, a program or a system folder.
+ */
 const PACKAGE_OPTIONS = whole(
   "-[DEFGOPUWdepqrsuvw]+",
   `--${anyOf(
@@ -69,7 +78,10 @@ const PACKAGE_OPTIONS = whole(
 const GIT = { label: "git add|commit|checkout -b *", onlyRecords: true } as const;
 const DEPENDENCIES = { label: "managing $1 dependencies", options: PACKAGE_OPTIONS };
 
-/** The first that fits counts. A bare interpreter, `npx` or `rm` does whatever its arguments say, so it has no job. */
+/**
+ * A command belongs to the first job that it fits. A bare interpreter, `npx` or `rm` does whatever its arguments say,
+ * so it has no job.
+ */
 const JOBS: readonly Job[] = [
   { commands: CHECKS, label: "the project's tests, linters and build tools", options: CHECK_OPTIONS },
   { ...GIT, commands: beginning("git add"), options: whole("-[ANnuv]+|--(?:all|update|dry-run|verbose)?") },
@@ -83,7 +95,7 @@ const JOBS: readonly Job[] = [
   {
     ...DEPENDENCIES,
     commands: beginning("(npm|pnpm|yarn|bun) (?:install|ci|uninstall|update|ls|list|why|outdated|audit|view|info)"),
-    // A repository on GitHub.
+    // A word such as `owner/name` would install from a repository on GitHub.
     refuses: /(?:^|.@)[\w-][\w.-]*\/[\w.-]+(?:#.*)?$/,
   },
   { ...DEPENDENCIES, commands: beginning("(uv|poetry) (?:add|remove|sync|install|lock|update|tree|show)") },
@@ -111,7 +123,7 @@ const OWN_SCRIPT: Job = {
 };
 
 const ADDRESS = /:\/\/|^git@|\b(?:data|npm|jsr|github|gitlab|bitbucket|gist|git):(?!:)/;
-/** It is meant for some other program, of which we know nothing. */
+/** An option inside a word, as in `--args=-x`, is passed on to some other program, of which we know nothing. */
 const OPTION_INSIDE_A_WORD = /[=\s]--?[a-zA-Z]|^-[\w-]+\s/;
 
 /** A command with all its words known, and the folders that it may run in. */
@@ -150,12 +162,18 @@ function hasOnly(options: RegExp, args: readonly string[]): boolean {
   return args.every((word) => !/^-\S/.test(word) || options.test(word));
 }
 
-/** Up to `--`, npm takes a script's options for its own, and abbreviated: `--scr=x` makes `x` the shell. */
+/**
+ * The arguments that npm itself reads. Up to `--`, it takes a script's options for its own, even abbreviated ones:
+ * `--scr=x` makes `x` the shell.
+ */
 function readByNpm(plain: string, args: readonly string[]): readonly string[] {
   return plain.startsWith("npm ") ? args.slice(0, [...args, "--"].indexOf("--")) : [];
 }
 
-/** Whether this is `npx` or `bunx` with a program that the project has not installed. That is a job of its own. */
+/**
+ * Whether this is `npx` or `bunx` with a program that the project has not installed. Such a download is a job of its
+ * own.
+ */
 async function downloads({ words: [launcher, ...rest], reaches }: KnownCommand): Promise<boolean> {
   if (launcher !== "npx" && launcher !== "bunx") return false;
   const path = `node_modules/.bin/${rest.find((word) => !word.startsWith("-"))}`;

@@ -1,13 +1,13 @@
-/** Judges the arguments of a program whose options we do not know. Any piece of any word may be a path that it writes. */
+/** Judges the arguments of a program whose options we do not know. Any piece of a word may be a path to write. */
 import { mapInBatches } from "../../../support/queues.js";
 import type { PermissionChecks } from "../../../tools/tool.js";
 import { NotUnderstood } from "./options.js";
 import type { Reach } from "./reach.js";
 
 const MOST_PIECES = 2_000;
-/** Too long, or with too many brackets, to take apart. */
+/** A word that is too long, or has too many brackets, to be taken apart. */
 const UNWIELDY = /.{256}|(?:[{[].*){3}/s;
-/** Programs expand `~` and variables themselves, to we know not what. */
+/** A program may expand `~` or a variable itself, and where that leads cannot be known. */
 const UNEXPANDED = /^~|\$[\w{]/;
 
 /**

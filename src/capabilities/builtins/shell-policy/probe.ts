@@ -4,7 +4,10 @@ import { NotUnderstood } from "./options.js";
 const PROBE_TIMEOUT_MS = 3_000;
 const MOST_PROBE_BYTES = 32 * 2 ** 20;
 
-/** Runs a program that only lists files. Resolves with its output. */
+/**
+ * Runs a program that only lists files, and resolves with its output. Throws `NotUnderstood` if the program is slow,
+ * prints too much, or exits with more than `highestCode`.
+ */
 export async function probe(
   cwd: string,
   start: (options: SpawnOptions) => WorkspaceProcess,

@@ -19,7 +19,7 @@ interface TreeOptions {
   skipsFile?(path: string): boolean;
 }
 
-/** Takes paths as a command that runs in `cwd` does. */
+/** Resolves paths as a command in `cwd` would, and records in the `Findings` what the command does with them. */
 export class Reach {
   readonly workspace: Workspace;
   readonly cwd: string;
@@ -132,7 +132,10 @@ export class Reach {
     for (const name of new Set(names)) this.#add(locationOf(this.workspace, posix.resolve(real, name)));
   }
 
-  /** Every repository has this file, and it is a secret only if credentials were put in it. */
+  /**
+   * Whether `path` is a `.git/config` with no credentials in it. Every repository has this file, so its name alone does
+   * not make it a secret.
+   */
   async isPlainGitConfig(path: string): Promise<boolean> {
     if (!path.endsWith("/.git/config")) return false;
     const content = await readText(this.workspace.files.read(path)).catch(() => undefined);
@@ -205,7 +208,10 @@ export class Reach {
     return namesInRoots(this.workspace, real).length === 0;
   }
 
-  /** A folder outside the workspace is not walked. It is noted as files that are unknown, which a rule might cover. */
+  /**
+   * Whether a folder is outside the workspace, and so is not walked. Its files are then recorded as unknown, so that
+   * any rule that might cover one of them applies.
+   */
   #leavesUnchecked(location: Location): boolean {
     if (!this.#isOutside(location)) return false;
     this.#findings.addUnknown("read_file");

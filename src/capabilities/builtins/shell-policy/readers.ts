@@ -1,4 +1,7 @@
-/** The programs that run unasked. Each lists the options that neither write, nor run a program, nor name a file. */
+/**
+ * The programs that only read, and so run without asking. Each has a list of allowed options: those that do not write,
+ * run a program or name a file.
+ */
 import { NotUnderstood, parseOptions, unknownOption, valuesOf } from "./options.js";
 import type { Reach } from "./reach.js";
 import { find, grep, ripgrep } from "./searchers.js";
@@ -8,6 +11,7 @@ export type Reader = (args: readonly string[], reach: Reach) => unknown;
 
 const anyText: Reader = () => {};
 
+/** For a program that opens no file. Each operand must match `operand`. */
 const noFiles =
   (options: string, operand = /^/): Reader =>
   (args) => {
@@ -15,6 +19,7 @@ const noFiles =
     if (unknown !== undefined) throw unknownOption(unknown);
   };
 
+/** For a program that shows only the names and sizes of its operands. */
 const lists =
   (options: string): Reader =>
   (args, reach) => {
@@ -22,6 +27,7 @@ const lists =
     return reach.lists(operands.length > 0 ? operands : ["."]);
   };
 
+/** For a program that reads its operands. An operand past `mostOperands` would be a file that it writes. */
 const reads =
   (options: string, mostOperands = Infinity): Reader =>
   async (args, reach) => {

@@ -19,6 +19,7 @@ interface Examination {
   readonly readsUnknown: boolean;
 }
 
+/** Programs that never read a file, whatever their arguments. */
 const PRINTERS = ["echo", "printf", "true", "false", ":", "sleep", "seq", "basename", "dirname", "tr", "which", "type"];
 
 /** The command as rules see it, and the other ways in which it could be written. */
@@ -47,11 +48,13 @@ export function lineOf(args: readonly Argument[]): string {
   return args.map(({ text, kind }) => (kind === "glob" && !/\s/.test(text) ? text : shellWord(text))).join(" ");
 }
 
+/** Finds out whether a command only reads, and tells `reach` which files it reads. */
 export async function examine(args: readonly Argument[], unwrapped: Unwrapped, reach: Reach): Promise<Examination> {
   const [name = "", ...written] = args.map(({ text }) => text);
   const program = programOf(name);
   const isLiteral = args.every(({ kind }) => kind === "literal");
-  // A program from the workspace is not the one that we know by that name. Nor is any, if the shell comes from there.
+  // A program that the PATH finds in the workspace is not the one that we know by that name. If bash itself is found
+  // there, no program can be trusted.
   const isImpostor = (await reach.holdsProgram(program)) || (await reach.holdsProgram("bash"));
   if (isLiteral && !isImpostor && ENQUIRY.test(lineOf(args)))
     return { readOnly: true, doubt: undefined, readsUnknown: false };
@@ -76,7 +79,7 @@ export async function examine(args: readonly Argument[], unwrapped: Unwrapped, r
     if (program !== "echo" && !expansion.matches.every((match) => reach.judged.has(match))) {
       throw new NotUnderstood("has a wildcard where no path belongs");
     }
-    // Under a path, or in other letters, it may be another program.
+    // With a path before its name, or in another letter case, it may be a different program.
     return { readOnly: name === program, doubt: undefined, readsUnknown: false };
   } catch (error) {
     if (!(error instanceof NotUnderstood)) throw error;

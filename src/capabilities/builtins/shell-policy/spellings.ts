@@ -1,4 +1,7 @@
-/** The ways of writing one command. Jobs are defined on the plain spelling, and a rule against it holds for all. */
+/**
+ * The ways of writing one command. Jobs are defined by the plain spelling, and a rule against one spelling holds for
+ * all.
+ */
 
 /** The ways of starting a project's own copy of a program. */
 const LAUNCHER =
@@ -19,7 +22,7 @@ const RESPELLINGS: readonly [written: RegExp, plain: string][] = [
   [/^cargo t(?= |$)/, "cargo test"],
 ];
 
-/** `rest` is the command as written after its launcher, and `plain` is that in its plain spelling. */
+/** Splits off the launcher. `rest` is what follows it, as written, and `plain` is `rest` in its plain spelling. */
 export function splitLauncher(line: string): { launcher: string; rest: string; plain: string } {
   const [launcher = ""] = LAUNCHER.exec(line) ?? [];
   const rest = line.slice(launcher.length);

@@ -1,4 +1,4 @@
-/** What may be put around a command without making it another one. */
+/** Variables, wrappers and quoting that models often add to a command, and that do not change what it does. */
 import type { Assignment, Word } from "unbash";
 import type { Argument } from "./words.js";
 
@@ -43,7 +43,8 @@ export function quotedHeredoc({ text, end }: Word, source: string): string | und
   const [, , delimiter, body] = /^"\$\(cat << ?(['"])(\w+)\1\n(.*\n)\2\n[ \t]*\)"$/s.exec(text) ?? [];
   // Within `$(...)`, bash ends a heredoc at a line that only starts with its delimiter.
   if (body === undefined || `\n${body}`.includes(`\n${delimiter}`) || body.includes("\\\n")) return undefined;
-  // The bash 3.2 of macOS looks for the closing bracket as if the text were code. Leave it no other to find.
+  // The bash 3.2 of macOS looks for the closing parenthesis as if the text were code, so the text may have no stray
+  // one.
   const unpaired = body.replace(/(?<!\\)\([^()'"`\\#\n]*\)/g, "") + source.slice(end);
   if (process.platform === "darwin" && unpaired.includes(")")) return undefined;
   return body.replace(/(?<!\n)\n+$/, "");

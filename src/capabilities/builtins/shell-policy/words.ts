@@ -5,11 +5,11 @@ export interface Argument {
   /** Without quotes. If `dynamic`, only the beginning, up to the first expansion. */
   readonly text: string;
   readonly kind: "literal" | "glob" | "dynamic";
-  /** For a glob: `*` alone stands for any text. It may match more than bash would, unless `exact`. */
+  /** For a glob, a pattern whose only wildcard is `*`. Unless it is `exact`, it may match more than bash would. */
   readonly pattern?: { text: string; exact: boolean };
 }
 
-/** Takes the place of each quoted character, so that those left are the ones that bash interprets. */
+/** In `bare`, this stands for each quoted character, so that only the characters that bash interprets are left. */
 const QUOTED = "\0";
 const LONGEST_GLOB = 4_096;
 const WILDCARD = /[*?]|\[.*\]/s;

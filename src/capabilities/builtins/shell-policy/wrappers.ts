@@ -20,7 +20,7 @@ export interface Unwrapped {
   readonly commands: string[][];
   /** Shell code that it may run. */
   readonly scripts: string[];
-  /** What it learns only as it runs: more arguments, or the command itself. */
+  /** What is known only when the command runs: more of its arguments, or the inner command itself. */
   readonly unknown: "arguments" | "command" | undefined;
 }
 

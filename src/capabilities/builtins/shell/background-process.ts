@@ -4,9 +4,9 @@ import type { ShownOutput } from "../../../workspace/command-output.js";
 import type { Workspace, WorkspaceProcess } from "../../../workspace/workspace.js";
 import { Capture, roomForOutput } from "./command-result.js";
 
-/** Less than for a command, since many processes may hold this much at once. */
+/** Lower than the limit for `bash`, since many processes may each hold this much at once. */
 const MOST_UNREAD_CHARS = 2_000_000;
-/** Output comes in bursts, and a wait should return the whole of one. */
+/** After the first output, a read waits this much longer, so that it returns a whole burst. */
 const BURST_MS = 50;
 
 export type ProcessState = { status: "running" | "exited" | "stopped"; returncode?: number };
@@ -54,7 +54,7 @@ export class BackgroundProcess {
     await this.child.stop();
   }
 
-  /** Also ends when the process does, or on `signal`. */
+  /** Waits until `ready`, for up to `mostMs`. The wait also ends when the process does, or when `signal` aborts. */
   #waitUntil(ready: () => boolean, mostMs: number, signal: AbortSignal): Promise<void> {
     return new Promise((resolve) => {
       const finish = (): void => {

@@ -59,12 +59,12 @@ function bashTool(workspace: Workspace): Tool {
 
 function repairArguments(given: JsonObject): JsonObject {
   const timeout = Number(given.timeout);
-  // Other agents count `timeout` in milliseconds, and as seconds this many would be refused.
+  // Other agents count `timeout` in milliseconds. A value that is too large for seconds is taken that way.
   const inSeconds = timeout > OPTIONS.timeout_seconds.maximum && timeout % 1000 === 0 && { timeout: timeout / 1000 };
   return renamed({ ...given, ...inSeconds }, { timeout: "timeout_seconds", cmd: "command" });
 }
 
-/** Judged under a name of its own, so that no rule or grant that allows `bash` lets a command out of the sandbox. */
+/** Leaving the sandbox is judged under its own tool name, so that no rule or grant for `bash` can allow it. */
 function permitOutside(command: string, context: ToolContext): Promise<void> {
   const assessment = { decision: "ask", reason: "It would run outside the sandbox, with all your rights." } as const;
   return context.permit({ tool: "outside_sandbox", arguments: { command }, assessment }, { replay: true });

@@ -15,10 +15,13 @@ type Stream = "stdout" | "stderr";
 
 /** Output is kept in the session's record, so these bound memory and disk. Past them, an output loses its middle. */
 const MOST_COMMAND_CHARS = 8_000_000;
-/** A session starts with this much room, and each command adds its share, so that a few floods do not starve the rest. */
+/**
+ * A session starts with room for this much output. Each command adds `SHARE_CHARS`, so that a few huge outputs leave
+ * room for later ones.
+ */
 const SESSION_CHARS = 64_000_000;
 const SHARE_CHARS = 100_000;
-/** How often the streams can take turns before their order is no longer kept. */
+/** After this many switches between stdout and stderr, their order is no longer recorded. */
 const MOST_TURNS = 10_000;
 
 /** How much output the session's next command may keep. */

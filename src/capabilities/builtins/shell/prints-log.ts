@@ -13,12 +13,12 @@ const BEFORE_PROGRAM =
   /^(?:(?:if|do|then|else|\{|sudo|env|time|command|timeout \S+|\w+=\S*|< ?\S+)\s+|(?:ba|z)?sh -l?c ["']?)*\\?(?:\S*\/)?/;
 const RUNS_TESTS =
   /^(?!test )(?:(?:npx|p?npm|yarn|bun|node|python[\d.]*|uv|poetry|go|cargo|make|mvnw?) (?:\S+ ){0,3})?(?:(?:--|py|vi)?test|jest)\b/;
-/** Its lines are text, not commands. The third group is the rest of the line that opens it. */
+/** A here-document, whose lines are text and not commands. The third group is the rest of the line that opens it. */
 const HERE_DOCUMENT = /<<-? *(["']?)(\w+)\1([^\n]*)\n.*?^\t*\2$/gms;
 
 /**
- * Whether `command` prints a log. It does not if any part of it shows text that the model asked to see, but its output
- * can still start with a test run. A wrong guess only costs a fold or a re-read.
+ * True if `command` prints a log, and false if any part of it shows text that the model asked to see. "start" if a test
+ * run comes before that part. A wrong guess only costs some tokens, or a second read.
  */
 export function printsLog(command: string): boolean | "start" {
   const pipelines = command.replace(HERE_DOCUMENT, "$3").split(/&&|\|\||(?<!\|)& |[;\n(]/);

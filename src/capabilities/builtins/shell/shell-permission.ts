@@ -6,7 +6,7 @@ async function assessCommand(command: string, workspace: Workspace, context: Ses
   return (await import("../shell-policy/assess-command.js")).assessCommand(command, workspace, context.permissions);
 }
 
-/** Skips parsing where nothing would read the result. */
+/** The verdict on a command. In an isolated workspace with no rules, any command may run, so it is not even parsed. */
 export async function commandPermission(
   command: string,
   workspace: Workspace,
@@ -17,7 +17,10 @@ export async function commandPermission(
     : assessCommand(command, workspace, context);
 }
 
-/** The reader may be a shell. So input asks on the host, and the rules for `bash` can restrict it but never allow it. */
+/**
+ * The verdict on input for a running process, whose command is `reader`. That process may be a shell, so on the host
+ * all input asks. The rules for `bash` can restrict the input, but never allow it.
+ */
 export async function inputPermission(
   text: string,
   reader: string,

@@ -44,7 +44,10 @@ export async function fetchPage(
   }
 }
 
-/** A piece is measured as JSON, which is how programs and the record get it. */
+/**
+ * Where the piece that begins at `start` ends. Its length is measured as JSON, which is how programs and the record get
+ * it.
+ */
 function endOfPiece(text: string, start: number, mostChars: number): number {
   const quotes = 2;
   let end = Math.min(start + mostChars, text.length);
@@ -69,7 +72,10 @@ async function follow(first: URL, options: WebFetchOptions, context: ToolContext
   throw new ToolError(`${first} redirects more than ${MOST_REDIRECTS} times.`);
 }
 
-/** An approval covers its own host. Any other needs a call of its own, unless the permissions allow it. */
+/**
+ * An approval covers redirects within the same host. Another host needs a call of its own, unless the permissions allow
+ * it.
+ */
 async function permitRedirect(first: URL, url: URL, context: ToolContext): Promise<void> {
   const request = { tool: "web_fetch", arguments: { url: url.href }, assessment: assessUrl(url) };
   const { decision } = await context.permissions.judge(request);

@@ -27,7 +27,8 @@ function convert({ html, url }: Page): string {
         return text.trim() && /^(https?|mailto):/.test(target) ? `[${text.trim()}](${target})` : text;
       },
     })
-    // Turndown knows code only as <pre><code>, and would escape the rest as prose. Lines made by tags need its walk.
+    // Turndown knows code only as <pre><code>, and would escape any other <pre> as prose. A <pre> whose lines are made
+    // by <br> or <div> is left to Turndown, since its plain text has no line breaks.
     .addRule("pre", {
       filter: (node) =>
         node.nodeName === "PRE" && node.firstChild?.nodeName !== "CODE" && !node.querySelector("br, div"),
@@ -39,10 +40,10 @@ function convert({ html, url }: Page): string {
 }
 
 function absolute(href: string, base: string): string {
-  return URL.canParse(href, base) ? new URL(href, base).href : "";
+  return URL.parse(href, base)?.href ?? "";
 }
 
-/** A long page is asked for again with each piece. */
+/** The last page is cached, since a long page is sent again for each piece that the model reads. */
 let last: (Page & { markdown: string }) | undefined;
 
 parentPort?.on("message", (page: Page) => {

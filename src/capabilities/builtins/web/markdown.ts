@@ -6,10 +6,10 @@ const LONGEST_CONVERSION_MS = 10_000;
 const LONGEST_IDLE_MS = 30_000;
 const MOST_HEAP_MB = 1024;
 
-/** Starting a worker costs as much as converting a usual page, so one waits for the next. */
+/** A worker that is kept for the next page, since starting one costs as much as converting a typical page. */
 let spare: { worker: Worker; expiry: NodeJS.Timeout } | undefined;
 
-/** Some shapes of HTML take quadratic time, so a page has a worker to itself, which can be ended. */
+/** Some HTML takes quadratic time, so each page has a worker to itself, which is ended if it takes too long. */
 export async function toMarkdown(html: string, url: URL, signal: AbortSignal): Promise<string> {
   const worker = takeSpare() ?? (await startWorker());
   const deadline = new AbortController();
@@ -32,7 +32,7 @@ async function startWorker(): Promise<Worker> {
   const { default: workerSource } = await import("./markdown-worker.js?source");
   const resourceLimits = { maxOldGenerationSizeMb: MOST_HEAP_MB };
   const worker = new Worker(workerSource, { eval: true, env: {}, execArgv: [], resourceLimits });
-  // It may fail after it has been given up, with nobody left to tell.
+  // A worker may fail after its page has been given up, and an error with no listener would crash the process.
   return worker.on("error", () => {});
 }
 

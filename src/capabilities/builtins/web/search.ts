@@ -24,7 +24,7 @@ type Reply = {
 const USD_PER_SEARCH = 0.03;
 /** Tried in turn. Free and Pro plans lack the second, which Mistral's own command searches with. */
 const DEFAULT_MODELS = ["mistral-large-4-0", "mistral-medium-latest"];
-/** Its price stands in for one that is unknown. */
+/** A model whose price is unknown is priced as this one. */
 const PRICED_AS = "mistral-medium-latest";
 const INSTRUCTIONS = "Always search the web before you answer, never answer from memory, and cite your sources.";
 
@@ -48,7 +48,7 @@ export async function search(
   }
 }
 
-/** Asks each model in turn, until the service does not refuse the model. */
+/** Sends the query to each model in turn, until the service accepts one. */
 async function converse(
   query: string,
   { apiKeyEnvVar, baseUrl, model: chosen }: WebSearchOptions & { apiKeyEnvVar: string },

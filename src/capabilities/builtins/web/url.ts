@@ -2,7 +2,7 @@ import { ToolError } from "../../../protocol/tool-result.js";
 import type { Assessment } from "../../../tools/tool.js";
 
 export function readUrl(text: string, base?: URL): URL {
-  const url = URL.canParse(text, base?.href) ? new URL(text, base) : undefined;
+  const url = URL.parse(text, base?.href);
   if (url?.protocol !== "http:" && url?.protocol !== "https:") {
     throw new ToolError(`${JSON.stringify(text)} is not a web address. Give one that starts with https:// or http://.`);
   }

@@ -63,8 +63,8 @@ function isAddressRange(value: unknown): boolean {
 /**
  * The `web_fetch` tool. It asks before each call, since an address can carry data out.
  *
- * - A host is refused if any of its addresses is. The connection goes to the addresses that were checked, and each
- *   redirect is checked again. For that reason `HTTPS_PROXY` is not used.
+ * - A host is refused if any of its addresses is private. The connection goes to the addresses that were checked, and
+ *   each redirect is checked again. For that reason `HTTPS_PROXY` is not used.
  * - Redirects are followed up to 10 times. One to another host is followed only if the permissions allow that address.
  *   Otherwise the model is given the address, to fetch in a call of its own.
  * - The first 5 MB are read, after decompression. HTML is converted in a worker thread, and refused if that takes over
@@ -97,7 +97,7 @@ export interface WebSearchOptions {
   baseUrl?: string | undefined;
   /** Default: `MISTRAL_API_KEY`. */
   apiKeyEnvVar?: string | undefined;
-  /** The model that searches and answers. Default: `mistral-large-4-0`, or `mistral-medium-latest` if that is refused. */
+  /** The model that searches. Default: `mistral-large-4-0`, or `mistral-medium-latest` if that is refused. */
   model?: string | undefined;
   /** Default: 120 seconds. */
   timeoutMs?: number | undefined;

@@ -20,8 +20,8 @@ const GRAMMAR = {
 type Edit = [start: number, end: number, text: string];
 
 /**
- * Two forms, each of which evaluates to a promise of `{ value }`. `script` yields its last expression.
- * `body` is for code with a top-level `return`, which a script cannot have. Throws on a syntax error.
+ * Gives the code in two forms, each of which evaluates to a promise of `{ value }`. In `script`, the value is the last
+ * expression. `body` is for code with a top-level `return`, which a script cannot have. Throws on a syntax error.
  */
 export function compile(written: string): { script: string; body: string } {
   const source = written.trimStart().startsWith("```") ? written.replace(FENCE, "$1") : written.replace(SHEBANG, "");
@@ -40,7 +40,10 @@ function toJavaScript(source: string): string {
   return code.replace(/^"use strict";(Object\.defineProperty\(exports.*?;)?/, "");
 }
 
-/** The call of a `main` or an exported function that the code defines and never calls, if there is one. */
+/**
+ * Code that calls the program's `main` or exported function, if the program defines one and never calls it. Otherwise
+ * empty.
+ */
 function entryCall(tree: Program, code: string): string {
   const textOf = (node: AnyNode | null | undefined): string => (node ? code.slice(node.start, node.end) : "");
   const isMain = (node: AnyNode): boolean => "id" in node && textOf(node.id) === "main";
@@ -78,13 +81,13 @@ function trackingEdits(tree: Program, code: string): Edit[] {
     const isMethod = node.type === "MethodDefinition" || (node.type === "Property" && node.method);
     const inner = isMethod ? node.value : node;
     if (!("async" in inner) || !inner.async || inner.generator) return;
-    // A method's keyword lies before its function, which is visited too.
+    // A method's `async` comes before its function node. That node is visited too, and is skipped here.
     const keyword = /(static\s+)?async\b/y;
     keyword.lastIndex = node.start;
     if (!keyword.test(code)) return;
     const { body } = inner;
     const [open, close] = body.type === "BlockStatement" ? ["{ return ", " }"] : ["", ""];
-    // Passed on, so that a `var` of the same name starts with the argument.
+    // The parameters are passed to the inner function, so that a `var` with a parameter's name starts with its value.
     const names = inner.params.flatMap(boundNames).join();
     edits.push(
       [keyword.lastIndex - "async".length, keyword.lastIndex, ""],

@@ -80,7 +80,7 @@ export class Interpreter {
     context.callFunction(context.evalCode(GUEST, "guest", 0).unwrap(), context.undefined, host).unwrap();
   }
 
-  /** The first step comes with `start`. */
+  /** Runs one step of the program. Only the first step is given `start`. */
   step({ at, settled }: Step, start?: Start): Report {
     if (start) this.#start = start;
     const began = performance.now();
@@ -118,7 +118,7 @@ export class Interpreter {
   }
 
   #settle(json: string): void {
-    // newString does not check that its allocation succeeded, so the room is tried first.
+    // `newString` does not check that its allocation succeeded, so the guest first checks that there is room.
     this.#control("reserve", this.#context.newNumber(Buffer.byteLength(json) + 1024));
     this.#control("settle", this.#context.newString(json));
   }
@@ -150,7 +150,7 @@ export class Interpreter {
     this.#effects.push(effect);
   }
 
-  /** Names the limit that was hit, which the program's own error does not. */
+  /** If the program hit a limit, replaces its own error with one that names the limit. */
   #withCause(effects: Effect[], full: boolean): Effect[] {
     const error = effects.find((effect) => effect.type === "throw");
     // With no memory left, QuickJS cannot even make an error, and throws null.
@@ -162,7 +162,7 @@ export class Interpreter {
   }
 }
 
-/** From the compiler, which gives `loc`, or from QuickJS, whose own error is the `cause`. */
+/** Converts an error from the compiler, which has `loc`, or from QuickJS, whose `cause` is the program's error. */
 function thrown(error: unknown): Effect {
   const { loc, cause } = error as { loc?: { line: number }; cause?: Partial<Error> | null };
   if (loc) {

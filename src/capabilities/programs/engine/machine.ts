@@ -9,12 +9,12 @@ import workerSource from "./worker.js?worker";
 
 /** How long a step may keep other programs waiting. */
 const PATIENCE_MS = 250;
-/** QuickJS cannot be interrupted inside a built-in function. This long past its limit, the worker is ended. */
-const GRACE_MS = 1000;
 /**
- * When several slow programs in a row have kept others waiting, up to this many of those each get a worker of their
- * own.
+ * QuickJS cannot be interrupted inside a built-in function, so the worker is ended once a program is this far past its
+ * limit.
  */
+const GRACE_MS = 1000;
+/** How many waiting programs can each get a worker of their own, when several slow programs come in a row. */
 const MOST_SPREAD = 8;
 const IDLE_MS = 60_000;
 
@@ -27,6 +27,7 @@ export class Machine {
   readonly start: Start;
   readonly steps: Step[] = [];
   cpuMs = 0;
+  /** Whether the program's memory has grown to its limit. */
   full = false;
   lane: Lane | undefined;
   #resolve: ((effects: Effect[]) => void) | undefined;
@@ -74,7 +75,7 @@ class Lane {
   readonly #residents = new Set<Machine>();
   readonly #queue = new Set<Machine>();
   #ready = false;
-  /** Whether it has finished any step. */
+  /** Whether this worker has finished any step. */
   #served = false;
   #running: Machine | undefined;
   #runningSince = 0;
@@ -150,7 +151,7 @@ class Lane {
   }
 
   #end(text: string): void {
-    // A worker that never started fails those that wait for it, since another would do no better.
+    // If the worker never started, the programs that wait for it fail, since another worker would not start either.
     const failed = this.#ready ? [this.#running] : [...this.#queue];
     if (!this.#ready) this.#queue.clear();
     this.#running = undefined;

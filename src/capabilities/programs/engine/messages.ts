@@ -6,14 +6,14 @@ import type { ProgramLimits } from "../options.js";
 
 export interface Start {
   code: string;
-  /** Of `Math.random`. */
+  /** The seed of `Math.random`. */
   seed: number;
   /** The keys of `tools`. */
   toolNames: string[];
   limits: ProgramLimits;
 }
 
-/** The end of a call, or of a timer, which has neither `json` nor `error`. */
+/** How a call or a timer ended. A timer has neither `json` nor `error`. */
 export type Settlement = { id: number; json?: string; error?: string };
 
 /** Sets the clock, hands over results, and runs the program until it waits. The first step has no results. */
@@ -31,13 +31,13 @@ export type Effect =
   | { type: "return"; text?: string | undefined }
   | { type: "throw"; text: string; stack?: string };
 
-/** With `start`, the program is new to the worker. Without `steps`, it is over. */
+/** A message to the worker. It has `start` if the program is new there, and no `steps` if the program is over. */
 export type Order = { program: number; start?: Start | undefined; steps?: Step[] };
 
 export interface Report {
-  /** Of the order's last step. */
+  /** The effects of the order's last step. */
   effects: Effect[];
-  /** Of all steps so far. */
+  /** The time that all the program's steps have taken. */
   cpuMs: number;
   /** Whether its memory has grown to the limit. */
   full: boolean;

@@ -5,7 +5,7 @@ import type { Order } from "./messages.js";
 
 const port = parentPort as MessagePort;
 const programs = new Map<number, Interpreter>();
-/** Made between programs, so that the next one need not wait for it. */
+/** An interpreter that is made between programs, so that the next program need not wait for one. */
 let spare: { maxMemoryMb: number; interpreter: Promise<Interpreter> } | undefined;
 let lastMemoryMb = 0;
 

@@ -6,7 +6,10 @@ export const LOADED_TOOLS = "loaded_tools";
 
 /** What searches have found, read off the record. Compaction leaves the record whole, so it forgets none. */
 export class Discoveries {
-  /** In the order first found, each with a number that is higher the later it was last found. */
+  /**
+   * The tools' names, in the order in which they were first found. A higher number means that a tool was found more
+   * recently.
+   */
   readonly #found = new Map<string, number>();
   #finds = 0;
   #read = 0;
@@ -28,7 +31,10 @@ export class Discoveries {
     return rewound || this.#finds > before;
   }
 
-  /** The `most` latest finds among `tools`, in the order first found, so that a request only grows at its end. */
+  /**
+   * The `most` tools among `tools` that were found most recently. They are in the order in which they were first found,
+   * so that a request's list of tools grows only at its end.
+   */
   among(tools: ReadonlyMap<string, Tool>, most: number): Tool[] {
     const found = [...this.#found].filter(([name]) => tools.has(name));
     const latest = new Set(found.toSorted((a, b) => b[1] - a[1]).slice(0, Math.max(0, most)));

@@ -14,15 +14,15 @@ const DIRECT = { type: "boolean", description: "Load for direct calls, which alo
 
 type Query = { query: string; limit?: number; direct?: boolean };
 
-/** Who may call a tool. */
+/** Whether the model can call a tool directly, and whether a program can. */
 interface Callers {
   isDirect(tool: Tool): boolean;
   inPrograms(tool: Tool): boolean;
 }
 
 /**
- * Finds tools among `deferred`. One that programs can call is described in the result, which leaves the cached
- * prefix alone. The others are declared from the next step on.
+ * The tool that searches `deferred`. A found tool that programs can call is described in the result, which keeps the
+ * provider's prompt cache. Any other is declared from the next step on.
  */
 export function searchTool(
   deferred: readonly Tool[],
@@ -45,7 +45,7 @@ export function searchTool(
       const signatures = await Promise.all(described.map((tool) => signatureOf(tool, { documented: true })));
       const lines = signatures.length > 0 ? ["In run_typescript, `tools` has:", ...signatures] : [];
       if (loaded.length > 0) lines.push(`You can now call: ${loaded.join(", ")}`);
-      // On the entry, since a hook may replace the output and its annotations.
+      // This goes on the result's entry, since a hook may replace the output and its annotations.
       context.annotate({ [LOADED_TOOLS]: loaded });
       return lines.join("\n") || "No tool matches. Try other words.";
     },

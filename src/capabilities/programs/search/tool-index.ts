@@ -9,7 +9,7 @@ const FILLER = new Set("a an and are as at be by for from i in is it me my of on
 /** Keyed by a list's first tool and not by the list, since each session has its own list of the same tools. */
 const indexes = new WeakMap<Tool, { tools: readonly Tool[]; index: Promise<MiniSearch> }>();
 
-/** Tools that the query names come first, and alone if it holds nothing else. */
+/** Tools that the query names come first. If the query holds only names, no other tool is returned. */
 export async function findTools(tools: readonly Tool[], query: string, limit: number): Promise<Tool[]> {
   const words = new Set(query.match(/[\p{L}\p{N}_-]+/gu));
   const named = tools.filter(({ name }) => words.has(name) && /[_-]|[a-z][A-Z]/.test(name));
@@ -52,7 +52,7 @@ function wordsOf({ properties }: JsonObject): string {
     .join(" ");
 }
 
-/** Joins the common forms of an English word. */
+/** Removes the common endings of an English word, so that its forms match each other. */
 function stem(word: string): string {
   return word.replace(/(?<=.{3})(ies|ing|ed|es|e|y|(?<!s)s)$/, "");
 }

@@ -27,7 +27,10 @@ const BIN = `${OWN}/bin`;
 const RIPGREP = `${BIN}/rg`;
 const PROXY_SOCKET = `${OWN}/proxy`;
 
-/** What bubblewrap says when it may make a user namespace but has no rights inside it, which is AppArmor's way. */
+/**
+ * What bubblewrap says when it may make a user namespace but has no rights inside it, which is how AppArmor restricts
+ * it.
+ */
 const DENIED_BY_APPARMOR = /setting up uid map: Permission denied|RTM_NEW(ADDR|LINK): Operation not permitted/;
 const APPARMOR_REMEDY =
   "The usual cause is AppArmor, which on Ubuntu 24.04 and later restricts user namespaces " +
@@ -49,7 +52,7 @@ export async function startBubblewrap(layout: Layout): Promise<Container> {
   if (!bwrap) throw isolationUnavailable("bwrap is not on the PATH.");
   const limits = limitsOf(layout.options.limits);
   const gitFiles = guestGitFiles(OWN, protections.gitSettings, protections.hiddenFromGit);
-  // Removed once the sandbox runs, since a mount keeps its file.
+  // This folder is removed once the sandbox runs, since a mounted file stays in place without it.
   const staging = stagingFolder(() => gitFiles);
   const descriptors: number[] = [];
   const pass = (fd: number): string => String(FIRST_FREE_FD + descriptors.push(fd) - 1);
@@ -116,7 +119,7 @@ function workspaceArguments({ writable, shown, toolchains, protections }: Layout
   return mounts.sort((a, b) => a.path.length - b.path.length).flatMap(({ args }) => args);
 }
 
-/** Never through a link, or one that a command left would bring its target in. */
+/** Opens a path without following links. A link that a command left would bring its target into the sandbox. */
 function openExactly(path: string): number {
   const fd = fs.openSync(path, fs.constants.O_RDONLY | fs.constants.O_NOFOLLOW | fs.constants.O_NONBLOCK);
   if (fs.readlinkSync(`/proc/self/fd/${fd}`) === path) return fd;
@@ -125,8 +128,8 @@ function openExactly(path: string): number {
 }
 
 /**
- * Covers each hidden file with a read-only comment, which a program that loads it takes for empty settings. It has the
- * file's size and mode, from which git would otherwise conclude that the file has changed.
+ * Covers each hidden file with a read-only comment, which a program that loads the file reads as empty settings. This
+ * stand-in has the real file's size and mode, or git would conclude that the file has changed.
  */
 function standInArguments({ protections, toolchains }: Layout, staging: string): string[] {
   const comments = [...protections.hidden, ...toolchains.secrets].map((path): [string, string] => {
@@ -140,7 +143,10 @@ function standInArguments({ protections, toolchains }: Layout, staging: string):
   });
 }
 
-/** The kernel stops a burst of processes sooner than `UsageWatch` can, and if memory runs out, it ends these first. */
+/**
+ * The command that starts the guest. Its `ulimit` stops a burst of processes sooner than `UsageWatch` can. Its OOM
+ * score makes the kernel end the sandbox's processes first if memory runs out.
+ */
 function guestCommand({ processes }: Limits): string[] {
   const script = `{ ulimit -u ${processes + GUEST_THREADS}; echo 1000 > /proc/self/oom_score_adj; } 2> /dev/null; exec "$@"`;
   const node = [fs.realpathSync(process.execPath), "--input-type=module", "--eval", guestSource];

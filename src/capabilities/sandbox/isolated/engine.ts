@@ -1,4 +1,7 @@
-/** What the two ways of confining the guest have in common. */
+/**
+ * What the two engines, bubblewrap and sandbox-runtime, have in common. Each confines the guest, which is the program
+ * in guest.ts.
+ */
 import { mkdtempSync, realpathSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -19,20 +22,20 @@ export interface Layout {
   readonly protections: Protections;
   readonly toolchains: Toolchains;
   readonly proxy: NetworkProxy | undefined;
-  /** The host's. */
+  /** The path of the packaged ripgrep on the host. */
   readonly ripgrep: string | undefined;
 }
 
 /** A sandbox that is running. */
 export interface Container {
   readonly link: GuestLink;
-  /** For every command. The user's toolchains are added to `PATH`. */
+  /** The environment of every command. The user's toolchains are added to its `PATH` later. */
   readonly env: Environment & { PATH: string };
   readonly ripgrep: string;
   readonly usage?: UsageWatch;
 }
 
-/** A private folder of the host's that holds these files, by name. */
+/** Makes a private folder on the host, and writes the files that `filesIn` gives for it, by name. */
 export function stagingFolder(filesIn: (folder: string) => Record<string, string>): string {
   const folder = realpathSync(mkdtempSync(join(tmpdir(), "vibe-sandbox-")));
   for (const [name, text] of Object.entries(filesIn(folder))) writeFileSync(join(folder, name), text);

@@ -1,7 +1,7 @@
-/** Messages between the host and the guest: two lengths, some JSON, and raw bytes. */
+/** A frame is one message between the host and the guest: two lengths, then that much JSON and that many raw bytes. */
 import type { Readable } from "node:stream";
 
-/** The header by which the guest asks the proxy for a tunnel that starts with no reply. */
+/** With this header, the guest asks the proxy for a tunnel without the usual HTTP reply at its start. */
 export const BARE_TUNNEL = "x-bare-tunnel";
 const PREFIX_BYTES = 8;
 const NO_BYTES = new Uint8Array();

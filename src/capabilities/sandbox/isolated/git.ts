@@ -1,6 +1,7 @@
 /**
- * Lets commands commit, but not leave git anything that it would run later on the host. In a repository that was there
- * before, the settings and hooks are read-only. In one that a command made, they are set aside when it ends.
+ * Lets commands commit, but not leave behind anything that git would later run on the host. In a repository that was
+ * there before, the settings and hooks are read-only. In a repository that a command made, they are renamed when the
+ * command ends.
  */
 import { execFile } from "node:child_process";
 import { randomBytes } from "node:crypto";
@@ -11,11 +12,14 @@ import { promisify } from "node:util";
 import { type GitSetting, LIST_SETTINGS, parseSettings } from "../../../workspace/git-settings.js";
 import { attempt, findProgram, isWithin, readSmallFile, realPathOf, statOf } from "./host-paths.js";
 
-/** What in a git folder names programs, or leads git to another folder that may. */
+/** The entries of a git folder that can name programs, or can lead git to another folder that does. */
 export const CONTROLLING_ENTRIES = ["config", "config.worktree", "hooks", "commondir"] as const;
 export const CONFIG_ENTRIES = CONTROLLING_ENTRIES.slice(0, 2);
 
-/** What `git init`, `clone`, `remote`, `branch` and `submodule` write, and a few habits. None can start a program. */
+/**
+ * The settings that `git init`, `clone`, `remote`, `branch` and `submodule` write, and a few common preferences. None
+ * can start a program.
+ */
 const PLAIN_SETTING = new RegExp(
   `^(${[
     "core\\.(repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|precomposeunicode|symlinks|autocrlf|eol)",
@@ -29,7 +33,7 @@ const LOGIN_IN_ADDRESS = /(?<=:\/\/)(?!git@)[^/\s]*@/g;
 const SECRET_SETTING = /^\s*[\w-]*(header|token|pass|secret)\w*\s*=.*$/gim;
 const GIT_TIMEOUT_MS = 10_000;
 
-/** The host's git, used only to read and write settings, for which it starts nothing. */
+/** The host's git. It is used only to read and write settings, which starts no other program. */
 export class HostGit {
   readonly #writable: readonly string[];
   readonly #program: string | undefined;
@@ -44,7 +48,10 @@ export class HostGit {
     return parseSettings((await this.#run("-C", folder, ...LIST_SETTINGS)) ?? "");
   }
 
-  /** The repository that `root` is a worktree or a submodule of. Commands can forge `root/.git`, so it must name `root`. */
+  /**
+   * The repository that `root` is a worktree or a submodule of. A command can forge `root/.git`, so the repository
+   * counts only if it points back to `root`.
+   */
   async outerRepository(root: string): Promise<string | undefined> {
     const pointer = join(root, ".git");
     const target = /^gitdir: (.+)/.exec(readSmallFile(pointer))?.[1];
@@ -69,8 +76,8 @@ export class HostGit {
   }
 
   /**
-   * Renames an entry of a git folder if git could run something because of it, and returns its new path. A file of
-   * settings is made again with the harmless ones, and a worktree is led back to its repository.
+   * Renames an entry of a git folder if it could make git run something, and returns the new path. A file of settings
+   * is then written again with only the harmless ones, and a worktree's `commondir` is pointed back at its repository.
    */
   async setAside(folder: string, entry: string, gitFolders: readonly string[]): Promise<string | undefined> {
     const path = join(folder, entry);
@@ -113,7 +120,10 @@ export class HostGit {
   }
 }
 
-/** Returns the new path, unless a job in the background has swapped a folder on the way for a link. */
+/**
+ * Renames `path` to `*.untrusted-*`, and returns the new path. Does nothing if a background job has swapped one of its
+ * folders for a link.
+ */
 export function renameAside(path: string): string | undefined {
   const folder = dirname(path);
   if (realPathOf(folder) !== folder) return undefined;
@@ -137,8 +147,9 @@ export function withoutLogins(path: string): string | undefined {
 }
 
 /**
- * Git's settings in the sandbox, as files by name that will lie in `folder`. They carry the user's name, and keep the
- * stand-in of a hidden file from being committed: an untracked one is ignored, and a tracked one reads as unchanged.
+ * The files of git settings for the sandbox, by name, to be placed in `folder`. They carry the user's name over. They
+ * also keep the stand-in of a hidden file from being committed: an untracked one is ignored, and a tracked one reads as
+ * unchanged.
  */
 export function guestGitFiles(folder: string, host: readonly GitSetting[], hidden: readonly string[]) {
   const quoted = (text: string): string => `"${text.replace(/["\\]/g, "\\$&").replaceAll("\n", "\\n")}"`;
@@ -154,7 +165,7 @@ export function guestGitFiles(folder: string, host: readonly GitSetting[], hidde
       `[filter "hidden"] clean = "if test -w %f; then cat; else git cat-file blob :%f; fi"`,
       `[filter "hidden"] smudge = cat`,
       `[filter "hidden"] required = true`,
-      // The user's other worktrees are out of sight, not gone.
+      // The sandbox cannot see the user's other worktrees, so git must not prune them as missing.
       "[gc] worktreePruneExpire = never\n",
     ].join("\n"),
     gitignore: [readSmallFile(realPathOf(ignoreFile.replace(/^~/, homedir()))), ...patterns, ""].join("\n"),

@@ -1,6 +1,6 @@
 /**
- * Decides what in a workspace is hidden or read-only. Mounts are fixed when a sandbox starts, while the files go on
- * changing, so it also looks before and after each command.
+ * Decides what in a workspace is hidden or read-only. Mounts are fixed when a sandbox starts, but files go on changing,
+ * so the guard also checks the workspace before and after each command.
  */
 import { mkdirSync, readFileSync, type Stats, watch } from "node:fs";
 import { basename, dirname, join, relative } from "node:path";
@@ -13,7 +13,7 @@ import { CONFIG_ENTRIES, CONTROLLING_ENTRIES, HostGit, renameAside, withoutLogin
 import { attempt, contains, foldersAbove, isWithin, realPathOf, statOf } from "./host-paths.js";
 import { type Findings, Survey } from "./survey.js";
 
-/** Each takes a mount, and bubblewrap slows down with the square of their number. */
+/** Each guarded path takes a mount, and bubblewrap slows down with the square of the number of mounts. */
 const MOST_GUARDED_PATHS = 1000;
 
 export interface Protections {
@@ -40,9 +40,15 @@ export class WorkspaceGuard {
   #hidden = new Set<string>();
   /** The identity of each path that the running sandbox guards. */
   #guarded = new Map<string, string>();
-  /** By the identity of a git folder: the entries that are the user's, with what a link among them leads to. */
+  /**
+   * For each git folder, by its identity: the controlling entries that are the user's own, each with its target if it
+   * is a link.
+   */
   #trusted = new Map<string, Map<string, string | undefined>>();
-  /** Protected names, and hooks and settings that a repository names, that did not exist to be mounted. */
+  /**
+   * Paths that should be read-only, but did not exist and so could not be mounted: protected names, and the hooks and
+   * settings that a repository names.
+   */
   #absent: string[] = [];
   /** Protected names that are links, with what each led to. A link cannot be mounted, so a command can replace it. */
   #links = new Map<string, string | undefined>();
@@ -82,7 +88,10 @@ export class WorkspaceGuard {
     return this.#hidden.has(path) || this.#exposed.includes(path);
   }
 
-  /** For a sandbox that is about to start. It takes every repository as it now is for the user's. */
+  /**
+   * The protections for a sandbox that is about to start. Every repository is trusted as the user's own, just as it is
+   * now.
+   */
   async protections(): Promise<Protections> {
     const found = await this.#survey.take();
     const hidden = this.#secretsToHide(found);
@@ -120,7 +129,7 @@ export class WorkspaceGuard {
   }
 
   /**
-   * Names a path that the running sandbox no longer guards, such as a secret file that the user has since made or saved.
+   * Finds a path that the running sandbox does not guard, such as a secret file that the user has since made or saved.
    * `wasQuiet` says that nothing has run in the sandbox since `settle`, so a new repository is the user's too.
    */
   async unguarded(wasQuiet: boolean): Promise<string | undefined> {
@@ -134,14 +143,14 @@ export class WorkspaceGuard {
   }
 
   /**
-   * Calls `onExposed` as soon as the host replaces a hidden file, as many editors do to save one. The mount is then gone,
-   * and a server that reloads `.env` would get the real one. Returns the function that stops watching.
+   * Calls `onExposed` as soon as the host replaces a hidden file, which is how many editors save. That removes the
+   * mount, so a server that reloads `.env` would get the real file. Returns a function that stops watching.
    */
   watchHidden(onExposed: (path: string) => void): () => void {
     const check = (path: string): void => {
       if (this.#hidden.has(path) && statOf(path) && identityOf(path) !== this.#guarded.get(path)) onExposed(path);
     };
-    // If the system has no watches left, the look before the next command still finds it.
+    // If the system has no watches left, the check before the next command still finds the change.
     const watchers = [...new Set([...this.#hidden].map((path) => dirname(path)))].map((folder) =>
       attempt(() =>
         watch(folder, { persistent: false }, (_, name) => check(join(folder, name ?? ""))).on("error", () => {}),
@@ -153,14 +162,14 @@ export class WorkspaceGuard {
   }
 
   /**
-   * Sets aside what commands have left for the host to run, and says so. `request` is the text of the work that has just
-   * ended, if it may have made secret files of its own.
+   * Renames whatever commands have left for the host to run, and returns a notice for each. `request` is the text of
+   * the work that has just ended. Secret files that this work made stay visible.
    */
   async settle(request?: string): Promise<string[]> {
     const found = await this.#survey.take();
     const guarded = new Set(this.#guarded.values());
     const fresh = this.#secretsToHide(found).filter((path) => !this.#hidden.has(path));
-    // One that is guarded has moved with its folder.
+    // A file with the identity of a guarded one is not new: it has moved with its folder.
     const own = fresh.filter((path) => request && !guarded.has(identityOf(path)) && this.#isMadeBy(request, path));
     for (const path of own) this.#own.set(path, versionOf(path));
     this.#exposed = fresh.filter((path) => !own.includes(path));
@@ -183,8 +192,9 @@ export class WorkspaceGuard {
   }
 
   /**
-   * The system does not say who wrote a file, and the user may have while a command ran. So a secret file counts as a
-   * command's only if the command names it, or if its folder is new too and is not what makes it secret.
+   * The system does not say who wrote a file, and the user may have written it while a command ran. So a secret file
+   * counts as the command's only if the command names it, or if the file is in a new folder and is secret by its own
+   * name.
    */
   #isMadeBy(request: string, path: string): boolean {
     const [folder, name] = [dirname(path), basename(path)];
@@ -200,6 +210,7 @@ export class WorkspaceGuard {
     return [...this.#absent, ...relinked].filter(statOf);
   }
 
+  /** The controlling entries of git folders that are neither the user's own nor already found harmless. */
   #uncheckedEntries({ gitFolders }: Findings): [folder: string, entry: string][] {
     return (this.#guardsGit ? gitFolders : []).flatMap((folder) => {
       const trusted = this.#trusted.get(identityOf(folder));
@@ -241,14 +252,20 @@ export class WorkspaceGuard {
     return { pinned: pinned.filter((folder) => this.#isBelowRoot(folder)), readOnly, rewritten };
   }
 
-  /** A link that is named as a secret stands for its target. A socket of the host's would be a way out. */
+  /**
+   * For a link with a secret name, its target is hidden. So is a socket that the host serves, which would be a way out
+   * of the sandbox.
+   */
   #secretsToHide({ secrets, sockets }: Findings): string[] {
     const targets = secrets.map(realPathOf).filter((path) => isWithin(this.#writable, path) && statOf(path)?.isFile());
     const files = [...new Set(targets)].filter((path) => this.#own.get(path) !== versionOf(path));
     return [...files, ...(this.#sharesNetwork ? [] : servedByHost(sockets))];
   }
 
-  /** Renaming `secrets` would make `secrets/db.txt` an ordinary file for the next session. */
+  /**
+   * The folders whose names make `path` secret. They are pinned, since renaming `secrets` would make `secrets/db.txt`
+   * an ordinary file for the next session.
+   */
   #foldersThatMakeSecret(path: string): string[] {
     const depth = tailsOf(this.#fromRoot(path)).findIndex((tail) => isSecretPath(tail));
     return foldersAbove(path).slice(0, Math.max(depth, 0));
@@ -273,7 +290,10 @@ function tailsOf(path: string): string[] {
   return path.split("/").map((_, count, names) => names.slice(-count - 1).join("/"));
 }
 
-/** Linux lists only the sockets of our own network, each by the path that it was bound to, which may be relative. */
+/**
+ * The sockets that a process of the host listens on. Linux lists only those in our own network namespace. It gives the
+ * path that each was bound to, which may be relative, so only the names are compared.
+ */
 function servedByHost(sockets: readonly string[]): string[] {
   const listed = sockets.length > 0 && attempt(() => readFileSync("/proc/net/unix", "utf8"));
   return sockets.filter(

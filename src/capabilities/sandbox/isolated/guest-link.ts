@@ -16,7 +16,10 @@ interface CallOptions extends Pick<SpawnOptions, "onOutput" | "background"> {
 
 type Call = CallOptions & { resolve(value: unknown): void; reject(error: Error): void };
 
-/** The host's end of the line to a guest. Commands share the guest's sandbox, so its replies are only ever data. */
+/**
+ * The host's end of the connection to a guest. Commands run in the same sandbox and could take the guest over, so its
+ * replies are treated only as data.
+ */
 export class GuestLink {
   alive = true;
   readonly #process: ChildProcess;
@@ -79,7 +82,7 @@ export class GuestLink {
     }
   }
 
-  /** `reason` completes "because", and is given to the commands that were running. */
+  /** Kills the guest and all its processes. The running commands are told `reason`, after the word "because". */
   async kill(reason?: string): Promise<void> {
     this.#killedBecause ??= reason;
     this.#hold(1);

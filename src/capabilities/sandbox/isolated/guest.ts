@@ -1,4 +1,7 @@
-/** The program inside an isolated sandbox. It does all file work and starts all commands, so the kernel confines both. */
+/**
+ * The guest is the program inside an isolated sandbox. It does all the file work and starts all the commands, so the
+ * kernel confines both.
+ */
 import { once } from "node:events";
 import { writeSync } from "node:fs";
 import { type AddressInfo, connect, createServer } from "node:net";
@@ -19,7 +22,7 @@ export type GuestReply = {
 };
 
 const processes = new LocalProcesses(process.cwd(), () => ({}));
-// By the host's own numbers.
+// The running commands and open files, by the keys that the host gave them.
 const children = new Map<number, WorkspaceProcess>();
 const readers = new Map<number, AsyncIterator<Uint8Array>>();
 
@@ -58,8 +61,8 @@ function operationsFor(id: number, body: Uint8Array) {
 }
 
 /**
- * Makes a port of the sandbox's loopback lead to the host's proxy, and returns it. With `port`, that one leads on through
- * the proxy to the same port of the host's loopback.
+ * Listens on the sandbox's loopback, forwards each connection to the host's proxy, and returns the port. If `port` is
+ * given, it listens there, and the proxy forwards each connection to the same port of the host's loopback.
  */
 async function bridge(proxySocket: string, port?: number): Promise<number> {
   const server = createServer({ allowHalfOpen: true }, (client) => {
@@ -78,7 +81,7 @@ function send(reply: GuestReply, body?: Uint8Array): void {
   for (let sent = 0; sent < frame.length; ) sent += writeSync(1, frame, sent);
 }
 
-// Keeps it out of the way of `pkill node`.
+// Renamed, so that a command's `pkill node` does not end the guest.
 process.title = "vibe-guest";
 // By default this signal opens a debugging port.
 process.on("SIGUSR1", () => {});

@@ -1,4 +1,4 @@
-/** Which paths of the host can be trusted, given that an earlier command may have changed anything that is `writable`. */
+/** Reads the host's paths with care, since an earlier command may have changed anything that is `writable`. */
 import { existsSync, lstatSync, readFileSync, realpathSync, type Stats } from "node:fs";
 import { dirname, isAbsolute, join } from "node:path";
 import { invalidConfig } from "../../../support/options.js";
@@ -7,7 +7,10 @@ const MOST_SMALL_BYTES = 2 ** 20;
 
 export const SYSTEM = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store"];
 
-/** Skips the workspace, where an earlier command could have left one of its own, as in node_modules/.bin. */
+/**
+ * Finds a program on the PATH. It skips the workspace, where an earlier command could have planted one, as in
+ * node_modules/.bin.
+ */
 export function findProgram(name: string, writable: readonly string[]): string | undefined {
   const isTrusted = (path: string): boolean => !isWithin(writable, path);
   return (process.env.PATH ?? "/usr/bin")
@@ -32,18 +35,18 @@ function passesWritableLink(path: string, writable: readonly string[]): boolean 
   return changeable || passesWritableLink(dirname(path), writable);
 }
 
-/** Empty for anything but a small regular file. */
+/** The text of a small regular file. Empty for anything else. */
 export function readSmallFile(path: string): string {
   const stats = statOf(path);
   return (stats?.isFile() && stats.size < MOST_SMALL_BYTES && attempt(() => readFileSync(path, "utf8"))) || "";
 }
 
-/** Does not follow a link. */
+/** The stats of a path, without following a link. Undefined if it is missing or out of reach. */
 export function statOf(path: string): Stats | undefined {
   return attempt(() => lstatSync(path, { throwIfNoEntry: false }));
 }
 
-/** For reading what may be missing, or closed to the user. */
+/** Gives undefined if `read` throws. It is for paths that may be missing, or closed to the user. */
 export function attempt<Result>(read: () => Result): Result | undefined {
   try {
     return read();
@@ -64,7 +67,7 @@ export function contains(folder: string, path: string): boolean {
   return join(path, "/").startsWith(join(folder, "/"));
 }
 
-/** The nearest comes first. */
+/** The folders that hold `path`, nearest first. */
 export function foldersAbove(path: string): string[] {
   return dirname(path) === path ? [] : [dirname(path), ...foldersAbove(dirname(path))];
 }

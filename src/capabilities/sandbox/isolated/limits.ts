@@ -1,6 +1,6 @@
 /**
- * Watches what a sandbox's processes use together. The kernel's own limits would not do: those on memory count each
- * process apart, the one on processes does not hold for root, and most users may not make a cgroup.
+ * Watches what a sandbox's processes use in total. The kernel's own limits are not enough: memory limits count each
+ * process separately, the process limit does not hold for root, and most users may not make a cgroup.
  */
 import { readdirSync, readFileSync } from "node:fs";
 import { totalmem } from "node:os";
@@ -9,7 +9,7 @@ import type { SandboxLimits } from "../sandboxes.js";
 import { attempt } from "./host-paths.js";
 
 const POLL_MS = 100;
-/** In the sandbox's own numbering: bubblewrap's first process, and the guest. */
+/** The ids, inside the sandbox, of bubblewrap's first process and of the guest. */
 const OWN_PROCESSES = ["1", "2"];
 
 export type Limits = { [Name in keyof SandboxLimits]-?: number };

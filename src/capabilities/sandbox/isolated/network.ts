@@ -1,4 +1,4 @@
-/** The only way out of a sandbox that filters its network: an HTTP proxy that connects to addresses that it has checked. */
+/** The only way out of a sandbox that filters its network: an HTTP proxy that checks each address it connects to. */
 import { once } from "node:events";
 import { createServer, type IncomingMessage, request, type Server, type ServerResponse } from "node:http";
 import { type AddressInfo, connect, type ListenOptions, type Socket } from "node:net";
@@ -44,20 +44,23 @@ export class NetworkProxy {
     this.#entries = (options.allow ?? []).flatMap(parseEntry);
   }
 
-  /** For the model. */
+  /** The network's rules, in words for the model. */
   get rules(): string {
     const listed = this.#options.allow?.join(", ");
     const others = this.#permit ? `${listed ? "other hosts ask" : "a new host asks"} the user` : "others are refused";
     return `HTTP(S) goes through a proxy (${listed ? `${listed} allowed; ` : ""}${others})`;
   }
 
-  /** The listed ports of the host's loopback to which the same ports of the sandbox's own can lead. */
+  /**
+   * The allowed ports of the host's loopback that can be bridged, so that a command finds each at the same port in the
+   * sandbox.
+   */
   get loopbackPorts(): number[] {
     const ports = this.#entries.filter(isLoopback).map(({ port = 0 }) => port);
     return [...new Set(ports)].filter((port) => port >= FIRST_UNPRIVILEGED_PORT);
   }
 
-  /** What makes programs use the proxy, which they find at `port`. They reach the `bridged` ports without it. */
+  /** The variables that make programs use the proxy at `port`. Programs reach the `bridged` ports without the proxy. */
   environment(port: number, bridged: readonly number[]): Environment {
     const address = `http://127.0.0.1:${port}`;
     const needsProxy = this.#entries.some((entry) => isLoopback(entry) && !bridged.includes(entry.port ?? 0));
@@ -73,7 +76,7 @@ export class NetworkProxy {
     };
   }
 
-  /** Gives the port, unless it listens at a path. It does not keep the program from exiting. */
+  /** Starts the proxy, and gives its port if it listens on one. The proxy does not keep the program from exiting. */
   async listen(place: ListenOptions): Promise<number> {
     this.close();
     const server = createServer({ requestTimeout: 0 }, (incoming, response) => void this.#relay(incoming, response));
@@ -85,12 +88,12 @@ export class NetworkProxy {
     return (server.address() as AddressInfo).port;
   }
 
-  /** An answer holds for the commands that were running. One for the whole session is the permissions' to remember. */
+  /** An answer holds only for the commands that were running. The permissions remember any longer grant. */
   forgetAnswers(): void {
     this.#answers.clear();
   }
 
-  /** Why connections were refused since the last call. Most programs print only "403". */
+  /** Why connections were refused since the last call. The model needs these, since most programs print only "403". */
   takeRefusals(): string[] {
     const refusals = [...this.#refusals];
     this.#refusals.clear();
@@ -146,7 +149,7 @@ export class NetworkProxy {
   }
 
   async #connect(url: URL): Promise<Socket> {
-    // Read again as a web address, which spells a name or a number in one way.
+    // The host is parsed again as an http URL, which gives each name or IP address a single spelling.
     const host = new URL(`http://${url.hostname}`).hostname.replace(/^\[|\]$|\.$/g, "");
     const port = Number(url.port || 80);
     const addresses = (await this.#addressesOf(host, port)).map(String);

@@ -1,6 +1,6 @@
 /**
- * Confines the guest with the package `@anthropic-ai/sandbox-runtime`, which uses Seatbelt on macOS. Its library keeps one
- * policy for a whole program, so each workspace runs its command instead.
+ * Confines the guest with the package `@anthropic-ai/sandbox-runtime`, which uses Seatbelt on macOS. The package's
+ * library has one policy for the whole process, so each workspace runs the package's command instead.
  */
 import { spawn } from "node:child_process";
 import { mkdirSync, realpathSync, rmSync, writeFileSync } from "node:fs";
@@ -77,7 +77,8 @@ export async function startSandboxRuntime(layout: Layout): Promise<Container> {
   writeFileSync(join(staging, "settings.json"), JSON.stringify(settings));
 
   const command = `cd ${shellWord(writable[0] as string)} && exec ${shellWord(node)} ${shellWord(join(staging, "guest.mjs"))}`;
-  // Started in a folder of its own: the package guards names in its working folder by making files of those names.
+  // It starts in the staging folder, because the package guards names in its working folder by creating files with
+  // those names.
   const child = spawn(node, [join(manifest, "../dist/cli.js"), "--settings", "settings.json", "-c", command], {
     cwd: staging,
     env: { PATH: "/usr/bin:/bin:/usr/sbin:/sbin:/usr/local/bin", HOME: home, TMPDIR: temporary },

@@ -1,4 +1,4 @@
-/** Keeps a workspace's container running and its guards true, from one command to the next. */
+/** Keeps a workspace's container running between commands, and restarts it when a path is no longer guarded. */
 
 import { oneAtATime } from "../../../support/queues.js";
 import { GRACE_MS } from "../../../workspace/process-tree.js";
@@ -10,7 +10,7 @@ import type { NetworkProxy } from "./network.js";
 export const STOP_DEADLINE_MS = 5 * GRACE_MS;
 
 interface WorkOptions {
-  /** It runs on while the user works, so a secret file that appears meanwhile may be theirs. */
+  /** The work goes on while the user works too, so a secret file that appears meanwhile may be the user's. */
   background?: boolean | undefined;
   /** The work as it was asked for: a path, or a command and its input. It tells which secret files the work made. */
   request?: readonly string[];
@@ -27,7 +27,7 @@ export class Supervisor {
   readonly #inQueue = oneAtATime();
   #working = 0;
   #inForeground = 0;
-  /** Nothing has run in the sandbox since the guard last looked. */
+  /** Whether nothing has run in the sandbox since the guard last checked the workspace. */
   #isQuiet = true;
   #closing: Promise<void> | undefined;
   /** Set once the current container has been told to end, so that no command is given to it. */
@@ -40,7 +40,7 @@ export class Supervisor {
     this.#launch = launch;
   }
 
-  /** A command can kill the container, as with `kill -9 -1`. The next use starts another. */
+  /** The running container. A command can kill it, as with `kill -9 -1`, and then this starts another. */
   async container(): Promise<Container> {
     return this.#current?.link.alive && !this.#closing && !this.#killing
       ? this.#current
@@ -90,7 +90,7 @@ export class Supervisor {
     if (this.#closing) throw new Error(CLOSED);
     await this.#killing;
     if (this.#current?.link.alive) return this.#current;
-    // A new container takes the repositories as they are for the user's.
+    // A new container trusts every repository as it finds it, so what commands left behind is set aside first.
     if (!this.#isQuiet) await this.#settle();
     this.#stopWatching?.();
     this.#current = await this.#launch();
@@ -116,12 +116,13 @@ export class Supervisor {
   }
 
   async #settle(request?: string): Promise<void> {
-    // Asked first, since a job that ends during the guard's look may have changed what it had passed.
+    // This is read before the guard's check, since a job that ends during the check may have changed a folder that was
+    // already checked.
     const isQuiet = this.#working === 0 && (!this.#current?.link.alive || this.#current.usage?.isQuiet === true);
     this.#notices.push(...(await this.#guard.settle(request)));
     this.#isQuiet = isQuiet;
   }
 }
 
-/** A dead guest has no processes or open files left to act on. */
+/** Ignores the failure of a call to a dead guest, which has no processes or open files left to act on. */
 export function ignoreDeadGuest(): void {}

@@ -4,7 +4,7 @@ import { relative } from "node:path";
 import { setImmediate as giveWay } from "node:timers/promises";
 import { attempt, statOf } from "./host-paths.js";
 
-/** A folder that changed this recently may change again without its time moving on. */
+/** A folder that changed this recently may change again and keep the same timestamp, so its listing is not reused. */
 const SETTLED_MS = 2000;
 const LONGEST_RUN_MS = 10;
 
@@ -31,7 +31,7 @@ export class Survey {
     this.#isHidden = isHidden;
   }
 
-  /** Follows no link, and lists only the folders that have changed since the last time. */
+  /** Walks the roots without following links. It reads only the folders that have changed since the last walk. */
   async take(): Promise<Findings> {
     const listings = new Map<string, Listing>();
     let lastPause = performance.now();

@@ -9,7 +9,7 @@ import { type Environment, hostEnvironment } from "../local/host-setup.js";
 import { attempt, contains, isSystem, isWithin, realPathOf } from "./host-paths.js";
 
 export interface Toolchains {
-  /** To show read-only. */
+  /** The paths to show in the sandbox, read-only. */
   readonly paths: readonly string[];
   /** Files among them that may hold secrets. */
   readonly secrets: readonly string[];
@@ -20,7 +20,10 @@ export interface Toolchains {
 export const NO_TOOLCHAINS: Toolchains = { paths: [], secrets: [], searchPath: [], env: {} };
 
 const LIBRARIES = ["lib", "lib64", "libexec", "include"];
-/** What marks the folder above a `bin` as an installation, and which of its parts the programs need. */
+/**
+ * For the folder above a `bin`: each entry that marks it as an installation, with the parts of it that the programs
+ * need.
+ */
 const INSTALLATIONS: Record<string, string[]> = {
   // pyenv, rbenv and their kin
   shims: ["bin", "shims", "versions", "version", "libexec", "plugins", "pyenv.d", "rbenv.d"],
@@ -42,7 +45,7 @@ const SETTINGS =
 const CERTIFICATE_SETTINGS = ["NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "PIP_CERT"];
 const WINDOWS_DRIVE = /^\/mnt\/[a-z]\//;
 
-/** Nothing is followed out of `writable`, where an earlier command could have left a link to anywhere. */
+/** Paths and links in `writable` are not followed, since an earlier command could have left a link to anywhere. */
 export function findToolchains(writable: readonly string[], secretEnvVars: readonly string[]): Toolchains {
   const home = realPathOf(homedir());
   const host = hostEnvironment(secretEnvVars);
@@ -58,7 +61,10 @@ export function findToolchains(writable: readonly string[], secretEnvVars: reado
     if (existsSync(path) && isOutside(path) && !isSystem(path) && !contains(realPathOf(path), home)) paths.add(path);
   }
 
-  /** The home and `~/.local` hold much else, so only their global npm packages count. */
+  /**
+   * The parts of the installation around `bin`. The home folder and `~/.local` hold much else, so only their global npm
+   * packages count.
+   */
   function partsBeside(bin: string): string[] {
     const prefix = dirname(bin);
     if (!["bin", "shims"].includes(basename(bin))) return [];
@@ -71,7 +77,8 @@ export function findToolchains(writable: readonly string[], secretEnvVars: reado
     if (visited.has(bin) || !isOutside(bin) || contains(bin, home)) return;
     visited.add(bin);
     for (const path of [bin, ...partsBeside(bin)]) show(path);
-    // The system's own links stay in the system, but for those that an administrator added.
+    // Links in the system's folders lead to other system files, except those that an administrator put in
+    // /usr/local/bin.
     if (isSystem(bin) && bin !== "/usr/local/bin") return;
     for (const entry of attempt(() => readdirSync(bin, { withFileTypes: true })) ?? []) {
       const path = join(bin, entry.name);

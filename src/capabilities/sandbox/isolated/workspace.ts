@@ -25,7 +25,7 @@ const KILLED = 137;
 /** How much of an input is searched for the names of secret files. A `sandboxTool` sends its source that way. */
 const MOST_REQUEST_BYTES = 2 ** 16;
 
-/** Names a process or an open file to its guest. */
+/** The last key that was given to a command or an open file, by which a guest knows it. */
 let lastKey = 0;
 
 export async function openIsolatedWorkspace(
@@ -111,7 +111,7 @@ function guestFiles(supervisor: Supervisor, guard: WorkspaceGuard): WorkspaceFil
         { request: [path] },
       ),
     async *read(path) {
-      // The user may have made the file since the last command.
+      // The user may have made the file since the last command. Running empty work makes the guard check again.
       if (isSecretPath(path)) await supervisor.run(async () => {});
       if (guard.hides(path)) throw hiddenFileError(path);
       const link = await guest();

@@ -39,7 +39,7 @@ export const localFiles: WorkspaceFiles = {
     if (old) await fs.access(target, constants.W_OK);
     else await fs.mkdir(dirname(target), { recursive: true });
     const mode = options?.mode ?? old?.mode;
-    // A new file could not take the place of one that has other names too.
+    // Replacing a file that has hard links would leave its other names with the old content.
     if (old && old.nlink > 1) return overwrite(target, content, mode);
     try {
       await replace(target, content, mode, old);
@@ -70,13 +70,13 @@ async function replace(
   }
 }
 
-/** Extended attributes and ACLs, for which Node has no call. A `cp` that cannot copy them must not fail the write. */
+/** Copies extended attributes and ACLs, for which Node has no call. If `cp` fails, the write still succeeds. */
 function copyAttributes(from: string, to: string): Promise<void> {
   const args = ["--attributes-only", "--preserve=mode,xattr", "--", from, to];
   return new Promise((done) => execFile("/bin/cp", args, { env: {}, timeout: 10_000 }, () => done()));
 }
 
-/** Writes into the file itself. It grows first, so that a full disk fails before any of the old content is lost. */
+/** Writes into the existing file. The file is grown first, so that a full disk fails before any old content is lost. */
 async function overwrite(target: string, content: Uint8Array, mode: number | undefined): Promise<void> {
   const old = await fs.stat(target);
   try {

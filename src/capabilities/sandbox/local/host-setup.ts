@@ -13,7 +13,7 @@ export type Folders = Pick<OpenWorkspace, "root" | "extraRoots" | "storageId">;
 /** Finds a session's folders on the host. */
 export async function openFolders(options: FolderSandboxOptions, context: SandboxContext): Promise<Folders> {
   const path = typeof options.root === "string" ? options.root : await options.root(context);
-  // Otherwise a missing root is most likely a typing mistake.
+  // In any other case, a missing root is most likely a typing mistake.
   const mayCreate = typeof options.root !== "string" || options.onCreate !== undefined || context.reopened;
   if (mayCreate && !(await localFiles.stat(path))) await mkdir(path, { recursive: true });
   const root = await existingFolder(path);
@@ -34,7 +34,7 @@ export type Environment = Record<string, string>;
 
 const SECRET_NAME =
   /API_?KEY|SECRET|PASSW(OR)?D|PASSPHRASE|CREDENTIAL|TOKEN(?!IZER)|(PRIVATE|ACCESS)_?KEY|(^|_)(KEYS?|PAT|PASS|AUTH|AUTHORIZATION|JWT|COOKIE|DSN|WEBHOOK(_URL)?)$|_PWD$/i;
-/** A password or a token in a URL or a connection string, a private key, a bearer token, or a key with a well-known prefix. */
+/** A login in a URL or a connection string, a private key, a bearer token, or a key with a well-known prefix. */
 const SECRET_VALUE =
   /:\/\/([^\s/:@]*:[^\s/@]+|[\w-]{20,})@|\b(password|accountkey)=|PRIVATE KEY-----|\bBearer \S{12}|^(sk-|[rs]k_live_|gh[opsu]_|github_pat_|glpat-|xox[a-z]-|hf_)[\w-]{16}/i;
 /** These change what a command means, after the permission check has judged it. */
@@ -55,15 +55,18 @@ export function hostEnvironment(secretEnvVars: readonly string[]): Environment {
 /** What every command gets on top of its sandbox's own variables. */
 export function grantedEnvironment({ env, envKeyNames = [] }: FolderSandboxOptions): Environment {
   const named = Object.entries(process.env as Environment).filter(([name]) => envKeyNames.includes(name));
-  // Nobody is there to close an editor.
+  // Git must not open an editor, since nobody is there to close it.
   return { GIT_EDITOR: "true", ...Object.fromEntries(named), ...env };
 }
 
-/** Undefined in an app that was bundled without the binary. Searches then use the `rg` on the PATH. */
+/**
+ * The path of the packaged ripgrep. Undefined in an app that was bundled without it, and searches then use the `rg` on
+ * the PATH.
+ */
 export async function packagedRipgrep(): Promise<string | undefined> {
   const { platform, arch } = process;
   try {
-    // The package's own code does only this, but as an ES module, which Jest cannot load.
+    // This is all that the package's own code does, but that is an ES module, which Jest cannot load.
     return process
       .getBuiltinModule("node:module")
       .createRequire(optionalPackage("@vscode/ripgrep", "ripgrep is not installed."))

@@ -14,15 +14,16 @@ type Pipe = { readFd: number; writeFd: number };
 
 const spare: Pipe[] = [];
 /**
- * A worker that tracks descriptors closes them all as it ends, even one that a socket has closed and whose number is
- * in use again. Node cannot be asked whether it does, so the thread of a blocking session says that it does not.
+ * By default, a worker thread closes every descriptor that it opened when it ends, even one that a socket has already
+ * closed and whose number is in use again. So pipes are safe only with `trackUnmanagedFds: false`. Node does not reveal
+ * that option, so the thread of a blocking session repeats it in `workerData`.
  */
 const IS_UNTRACKED_WORKER = !isMainThread && workerData?.trackUnmanagedFds === false;
 /** Bun and Deno cannot read a pipe that was opened as a file. */
 const IS_NODE = !process.versions.bun && !process.versions.deno;
 let available = process.platform === "linux" && IS_NODE && (isMainThread || IS_UNTRACKED_WORKER);
 
-/** Undefined where sockets have to do. */
+/** A pipe for one output of a child. Undefined where pipes cannot be used, and the child then gets a socket. */
 export function takePipe(): Pipe | undefined {
   try {
     if (available && spare.length === 0) makePipes();

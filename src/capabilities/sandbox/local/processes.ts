@@ -65,7 +65,7 @@ const DRAIN_MS = 50;
 const STREAMS = ["stdout", "stderr"] as const;
 
 export interface LocalProcess extends WorkspaceProcess {
-  /** Of the process and its group, if it started. */
+  /** The id of the process and of its group. Unset if it did not start. */
   readonly pid?: number | undefined;
   /** Resolves when the jobs that it left in the background have ended too. */
   readonly groupEnded?: Promise<void> | undefined;

@@ -2,23 +2,26 @@ import type { ExecResult, ResolvedCommandContext } from "just-bash";
 import { failed, operandsAt, original } from "./program.js";
 
 const AWK_STRING = /"(?:\\.|[^"\\])*"/g;
-/** The start of a call that formats, and what must not be searched for one: strings, patterns and comments. */
+/**
+ * Matches the start of a `printf` or `sprintf` call. It also matches strings, patterns and comments, so that they are
+ * skipped.
+ */
 const AWK_FORMAT = new RegExp(
   String.raw`${AWK_STRING.source}|(?<=(?:^|[~(,!&|;}\n])\s*)/(?:\\.|[^/\\])*/|#.*|\b(s?printf)\b\s*(\(?)\s*`,
   "g",
 );
-/** Converts `x` as the format `f` takes its argument number `n`. */
+/** An awk function that converts `x` to the type that the format `f` expects of its argument number `n`. */
 const AWK_ARGUMENT = `function __argument(f, n, x, parts) { gsub(/%%/, "", f); while (sub(/%[-+ #0-9.]*[*]/, "%d%", f)) {}
   split(f, parts, "%"); f = parts[n + 1]; return f ~ /^[^a-zA-Z]*l*[di]/ ? int(x + 0) : f ~ /^[^a-zA-Z]*l*[eEfgGxXo]/ ? x + 0 : x }`;
-/** What can part or end a list of arguments, and what must not be taken for that: strings, patterns and `||`. */
+/** Matches what separates or ends arguments. It also matches strings, patterns and `||`, so that they are skipped. */
 const AWK_TOKEN = new RegExp(
   String.raw`${AWK_STRING.source}|(?<=[~(,]\s*)/(?:\\.|[^/\\])*/|\|\||,\s*|[()[\];}\n#>|]|$`,
   "g",
 );
 
 /**
- * It would take `print > FILENAME ".out"` to name `FILENAME` alone, and overwrite that. It ignores `RS`, `-vx=1` and
- * separators that `-v` sets, and `int` rounds down.
+ * Corrects just-bash's `awk`. That takes `print > FILENAME ".out"` to name `FILENAME` alone, and overwrites the file.
+ * It also ignores `RS`, `-vx=1` and separators that `-v` sets, and its `int` rounds down instead of towards zero.
  */
 export async function awk(given: string[], context: ResolvedCommandContext): Promise<ExecResult> {
   const args = given.flatMap((arg) => (/^-v\w+=/.test(arg) ? ["-v", arg.slice(2)] : arg));
@@ -31,7 +34,7 @@ export async function awk(given: string[], context: ResolvedCommandContext): Pro
     return failed(`awk: this shell needs parentheses around a joined file name, as in print > ($1 ".txt")`);
   if (/\bRS\s*=(?!=)/.test([code, ...settings].join(" ")))
     return failed("awk: this shell cannot set RS. Turn the records into lines first, as with tr");
-  // What it prints to these files would be lost.
+  // What just-bash prints to /dev/stderr or /dev/stdout by name would be lost.
   if (program.includes('"/dev/stderr"')) return failed("awk: this shell cannot print to /dev/stderr. Name a file");
   program = withNumbersToFormat(program).replace(/>>?\s*"\/dev\/stdout"/g, "");
   if (/\bint\(/.test(program)) {
@@ -47,8 +50,12 @@ export async function awk(given: string[], context: ResolvedCommandContext): Pro
   return original(args.with(at, program), context);
 }
 
-/** Converts the arguments that a format takes as numbers. `printf` would round -2.5 down for `%d`, and take "12ms" for 0. */
+/**
+ * Converts each argument that a format takes as a number. just-bash's `printf` would round -2.5 down for `%d`, and take
+ * "12ms" for 0.
+ */
 function withNumbersToFormat(program: string): string {
+  // The code to insert before each character of the program.
   const additions: string[] = new Array(program.length + 1).fill("");
   for (const { 0: opening, 1: call, 2: parenthesis, index } of program.matchAll(AWK_FORMAT)) {
     const start = index + opening.length;
@@ -59,7 +66,7 @@ function withNumbersToFormat(program: string): string {
       if (/^[([]/.test(token)) depth++;
       else if (depth > 0) depth -= Number(/^[)\]]/.test(token));
       else if (token.startsWith(",") && !literal) {
-        // Any other format is worked out once, and read as the program runs.
+        // A format that is not a literal is saved in a variable, and `__argument` reads it as the program runs.
         if (count === 0) additions[start] += `"" (__format${start} = `;
         additions[start + at] += ")";
         additions[start + at + token.length] += `__argument(__format${start}, ${++count}, `;

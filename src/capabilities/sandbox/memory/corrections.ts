@@ -1,4 +1,7 @@
-/** Where just-bash would quietly do something other than bash does, these make it agree. They run in the shell's process. */
+/**
+ * Rewrites scripts where just-bash would quietly do something other than bash does. This runs in the shell's process.
+ * The commands whose names start with `__` are ours, and most are in steps.ts.
+ */
 import type * as JustBash from "just-bash";
 import type { CommandNode, ExecResult, ResolvedCommandContext, SimpleCommandNode, WordNode } from "just-bash";
 import { shellWord } from "../../../support/text.js";
@@ -9,10 +12,14 @@ import { FILTERS, filtersInput, hasOwnInput, LINE_READERS, readsInputTwice } fro
 import { STEPS } from "./steps.js";
 import { functionsIn, group, literalOf, nodesIn, type SyntaxNode } from "./syntax.js";
 
+/** In just-bash, these commands get nothing from a pipe unless they are put in braces. */
 const IGNORE_PIPED_INPUT = ["For", "CStyleFor", "If", "Case"];
-/** Programs that start a command. All but the shells would leave out its exported variables. */
+/** Programs that start a command. In just-bash, only the shells among them pass on exported variables. */
 const STARTERS = [...RUNNERS, "find"];
-/** Set for a filter that must not read its input, which only its expanded arguments can tell. */
+/**
+ * A variable that is set on a filter such as `cat $name`, which would share its input with another program if its
+ * arguments turn out to name no file. The filter checks that as it runs.
+ */
 const SHARES_INPUT = "__shares_input";
 const VARIABLE = /^[A-Za-z_]\w*$/;
 
@@ -28,7 +35,10 @@ export function corrections({ parse, serialize, defineCommand }: typeof JustBash
     return outer.args;
   }
 
-  /** Under `set -e`, a failure inside braces or a function would end the script even before `||`. In an `if` it does not. */
+  /**
+   * Wraps in an `if` each pipeline whose status is tested, as before `||`. Otherwise, under `set -e`, just-bash would
+   * end the script at a failure inside the pipeline's braces or function.
+   */
   function wrapTestedPipelines(ast: JustBash.ScriptNode): void {
     const nameOf = (command: CommandNode): string | undefined =>
       command.type === "SimpleCommand" ? (command.name ? literalOf(command.name) : "") : undefined;
@@ -63,7 +73,10 @@ export function corrections({ parse, serialize, defineCommand }: typeof JustBash
     return group(command, step);
   }
 
-  /** A wildcard that ends in a slash would match files too, and `rm -r` would delete them. */
+  /**
+   * Makes a wildcard that ends in a slash match only folders, and returns the commands to run first. In just-bash it
+   * would match files too, and `rm -r` would delete them.
+   */
   function matchingFolders(command: CommandNode): CommandNode[] {
     const words = command.type === "For" ? command.words : command.type === "SimpleCommand" ? command.args : [];
     return (words ?? []).flatMap((word, at) => {
@@ -103,7 +116,10 @@ export function corrections({ parse, serialize, defineCommand }: typeof JustBash
     return isPiped && hasSubstitution(command) ? group(command) : command;
   }
 
-  /** Whether it is sure to share its input among programs. Those that only might are checked as they run. */
+  /**
+   * Whether `node` is sure to share its input among programs. Filters that only might are marked, and checked as they
+   * run.
+   */
   function sharesInput(node: CommandNode | JustBash.ScriptNode, functions: Map<string, unknown>): boolean {
     const doubtful = new Set<SimpleCommandNode>();
     if (!readsInputTwice(node, functions, parse, doubtful)) return false;
@@ -132,7 +148,10 @@ export function corrections({ parse, serialize, defineCommand }: typeof JustBash
     return ast;
   }
 
-  /** Text that needs no correction, or has a syntax error for the shell to report, stays as it is. */
+  /**
+   * Corrects a script that is given as text. It stays as it is if it needs no correction, or has a syntax error for the
+   * shell to report.
+   */
   function correctedText(script: string, isMerged: boolean): string {
     try {
       const text = serialize(correct(parse(script), isMerged));
@@ -142,11 +161,11 @@ export function corrections({ parse, serialize, defineCommand }: typeof JustBash
     }
   }
 
-  /** By path, whether the script's streams are joined. */
+  /** The script files that are about to run, by path, and whether the stdout and stderr of each go to one place. */
   const aboutToRun = new Map<string, boolean>();
-  /** The program about to run a command, if its streams are joined. */
+  /** The one of `RUNNERS` that is about to run a command, if its stdout and stderr go to one place. */
   let mergedRunner: string | undefined;
-  /** What the innermost of `STARTERS` owes to the command that it is about to run. */
+  /** The variables that the innermost of `STARTERS` must pass to the command that it is about to run. */
   let exported: Record<string, string> | undefined;
   let isFirstScript = true;
   const programs: Record<string, Program> = {
@@ -176,7 +195,7 @@ export function corrections({ parse, serialize, defineCommand }: typeof JustBash
   for (const name of RUNNERS) {
     programs[name] = withMergedFlag((args, context, isMerged) => {
       const outer = mergedRunner;
-      // What `xargs` and its kin run is not marked, but their streams are its streams.
+      // A command that `xargs` or the like runs has no `MERGED` flag of its own, but it shares the runner's streams.
       mergedRunner = isMerged || outer ? name : undefined;
       return (PROGRAMS[name] ?? original)(args, context).finally(() => {
         mergedRunner = outer;
@@ -220,7 +239,7 @@ export function corrections({ parse, serialize, defineCommand }: typeof JustBash
   };
 }
 
-/** A program that is told whether `MERGED` came before its arguments. */
+/** Makes a program that takes `MERGED` off the front of its arguments, and tells `run` whether it was there. */
 function withMergedFlag(
   run: (args: string[], context: ResolvedCommandContext, isMerged: boolean) => Promise<ExecResult>,
 ): Program {

@@ -1,7 +1,10 @@
 import type { ExecResult, ResolvedCommandContext } from "just-bash";
 import { failed, operandsAt, original, statOf } from "./program.js";
 
-/** It takes `\+` and `\?` for plain characters. With `-r` it needs a path, and spells those that it finds otherwise. */
+/**
+ * Corrects just-bash's `grep`. That takes `\+` and `\?` for plain characters. With `-r` it needs a path, and it prints
+ * paths differently from the real grep.
+ */
 export async function grep(given: string[], context: ResolvedCommandContext): Promise<ExecResult> {
   const operands = operandsAt(given, /^-[a-zA-Z]*[efABCm]$/);
   const has = (option: RegExp): boolean => given.some((arg, at) => option.test(arg) && !operands.includes(at));
@@ -11,7 +14,7 @@ export async function grep(given: string[], context: ResolvedCommandContext): Pr
   const paths = operands.slice(has(/^-[a-zA-Z]*[ef]$|^--(regexp|file)(=|$)/) ? 0 : 1);
   const isRecursive = has(/^-[a-zA-Z]*[rR]|^--recursive/);
   const isOneFile = paths.length === 1 && (await statOf(given[paths[0] as number] as string, context))?.isFile;
-  // It drops a lone "." from what it prints, and doubles a slash that ends a path.
+  // just-bash drops a lone "." from the paths that it prints, and doubles a slash that ends a path.
   const respelled = (path: string): string => path.replace(/(?<=.)\/+$/, "").replace(/^\.$/, "./");
   if (isRecursive) args = args.map((arg, at) => (paths.includes(at) ? respelled(arg) : arg));
   if (isRecursive && paths.length === 0) args.push(".");
@@ -29,7 +32,10 @@ export async function grep(given: string[], context: ResolvedCommandContext): Pr
   return inGroups(run, isAmongFiles);
 }
 
-/** grep would leave out the `--` between two files, and mark a match among another's context lines as context. */
+/**
+ * Corrects output with context lines. just-bash leaves out the `--` between two files, and marks a match as context if
+ * it is near another match.
+ */
 async function inGroups(run: (...more: string[]) => Promise<ExecResult>, hasNames: boolean) {
   const result = await run();
   const files = hasNames ? (await run("-l")).stdout.split("\n") : [];

@@ -4,8 +4,9 @@ const IS_CONTAINER = '(type == "array" or type == "object")';
 const IS_ARRAY = 'type == "array"';
 
 /**
- * Functions that would give `null` or `false` for input that they cannot take, the test of that input, and what gives
- * the right result. In that, `NAME` is the function and `ARGS` its arguments. A `(` marks those that have any.
+ * The functions that would give `null` or `false` for input that they cannot take. Each row has their names, a test of
+ * the input, and the code that gives the right result. In that code, `NAME` is the function and `ARGS` its arguments. A
+ * name that ends in `(` takes arguments.
  */
 const CORRECTIONS: [calls: string, accepts: string, result: string][] = [
   ["keys keys_unsorted to_entries", IS_CONTAINER, "NAME"],
@@ -34,7 +35,10 @@ const TOKEN = new RegExp(
   String.raw`(?:@\w+\s*)?"(?:${INTERPOLATION}|\\.|[^"\\])*"|#.*|${KEYWORD}|\d+[eE][-+]\d+|(?:[.$@]|def\s+)?\w+(?:\(|\s*:)?|//=?|[-+*/%|<>!=]=|[^]`,
   "g",
 );
-/** With these, part of a program may be a path, which just-bash follows only as it is usually written. */
+/**
+ * With these tokens, part of a program may be a path. just-bash follows a path only in its usual form, so it is not
+ * rewritten.
+ */
 const TAKES_PATH = /^(([-+*/%|]|\/\/)?=|(del|path|paths|pick)\()$/;
 /** What binds more loosely than arithmetic. */
 const BOUNDARY = /^(if|then|elif|else|end|and|or|[|,;<>]|\/\/|.*[=:])$/s;
@@ -84,7 +88,10 @@ function kindOf(token: string): Piece["kind"] {
   return new RegExp(`^(${KEYWORD}|def\\s)`).test(token) ? "?" : "t";
 }
 
-/** An operator would give `null` for the wrong types. Only plain terms between boundaries are rewritten. */
+/**
+ * Makes arithmetic fail on the wrong types, where just-bash would give `null`. Only plain terms between boundaries are
+ * rewritten.
+ */
 function withCheckedArithmetic(pieces: Piece[]): string {
   const texts = pieces.map(({ text }) => text);
   const shape = pieces.map(({ kind }) => kind).join("");
@@ -105,7 +112,7 @@ function checkedOperation(parts: string[]): string {
   return `((${right}) as $__r | (${left}) as $__l | ($__l ${operators[at]} $__r) // (${otherwise}))`;
 }
 
-/** In `def f($x): …`, `$x` would be null. */
+/** Rewrites `def f($x): …` to bind `$x` itself, since just-bash would leave it null. */
 function withBoundValues(program: string): string {
   return program.replace(/\b(def\s+\w+)\s*\((\s*\$[^)]*)\)\s*:/g, (_, start: string, parameters: string) => {
     const names = parameters.match(/\w+/g) ?? [];

@@ -24,7 +24,10 @@ export const RUNNERS = [...SHELLS, "xargs", "timeout", "env"];
 
 const marked = new WeakSet<WordNode[]>();
 
-/** Whether `keepOrder` found that the command's streams are joined, in case it turns out to run a script. */
+/**
+ * Whether `keepOrder` found that the command's streams are joined. This matters if the command turns out to run a
+ * script.
+ */
 export function isMarked({ args }: SimpleCommandNode): boolean {
   return marked.has(args);
 }
@@ -34,7 +37,7 @@ export function keepOrder(script: unknown, isMerged: boolean, commandOf: (text: 
   const merges = (node: SyntaxNode): boolean =>
     node.redirections ? mergesStreams(node as unknown as CommandNode, false) : [node.pipeStderr].flat().includes(true);
   if (!isMerged && !nodesIn(script).some(merges)) return;
-  // A twin would give away its own name.
+  // A function that reads FUNCNAME is never called through its twin (see `joined`), which has a different name.
   const functions = new Map([...functionsIn(script)].filter(([, body]) => !JSON.stringify(body).includes("FUNCNAME")));
   const redirected = (command: CommandNode, text: string): CommandNode => ({
     ...command,
@@ -72,7 +75,7 @@ export function keepOrder(script: unknown, isMerged: boolean, commandOf: (text: 
 
   function joined(command: CommandNode, inherited: boolean): CommandNode {
     if (command.type === "FunctionDef") {
-      // A function gets a twin, which is called wherever its streams are joined.
+      // Each function gets a twin with its streams joined. The twin is called wherever the caller's streams are joined.
       const twin = { ...JSON.parse(JSON.stringify(command)), name: `${MERGED}_${command.name}` };
       visit(command.body, false);
       visit(twin.body, mergesStreams(twin, true) && mergesStreams(twin.body, true));
@@ -87,7 +90,7 @@ export function keepOrder(script: unknown, isMerged: boolean, commandOf: (text: 
       else if ([...FILE_READERS, ...RUNNERS].includes(name)) command.args.unshift(...commandOf(`: ${MERGED}`).args);
       else marked.add(command.args);
     }
-    // A redirection of `exec` would last.
+    // A redirection on `exec` would last for the rest of the script.
     return inherited && name !== "exec" ? redirected(command, "2>&1") : command;
   }
 
@@ -125,7 +128,7 @@ export async function inOrder(
     stdout: stdout.slice(0, at) + encoded(stderr) + stdout.slice(at),
     stderr: "",
   });
-  // These keep their output back until they end.
+  // The real `ls` and `jq` hold their output back until they end, so their errors come first.
   if (name === "ls" || name === "jq") return errorsAt(0);
   const errors = stderr.split(/(?<=\n)/);
   const errorOf = (arg: string) => errors.find((line) => [` ${arg}:`, `'${arg}'`].some((form) => line.includes(form)));
@@ -134,7 +137,7 @@ export async function inOrder(
     const parts = args.map((arg) => textOf(arg).catch(() => encoded(errorOf(arg) ?? stderr)));
     return { ...result, stdout: (await Promise.all(parts)).join(""), stderr: "" };
   }
-  // A file that has been moved or removed is known by its line of `-v`.
+  // A file that has just been moved or removed no longer exists, but `-v` printed its name.
   const isFile = async (arg: string) => stdout.includes(`'${arg}'`) || fs.exists(fs.resolvePath(cwd, arg));
   const kindOf = async (arg: string): Promise<string> => {
     if (errorOf(arg)) return "bad ";

@@ -6,7 +6,10 @@ const SYNTAX = /\\\\|\\[pP](?:\{.*?\}|.)|\\[a-zA-Z]|\[:\w+:\]|\(\?(?:P?<\w+>|[a-
 /** just-bash takes `\(?` for the start of a group, and knows the edges of a word only as `\b`. */
 const RESPELLED: Record<string, string> = { "\\(": "\\x28", "\\<": "\\b", "\\>": "\\b" };
 
-/** Decides whether case matters, since just-bash drops `(?i)`, and takes `\S` for a capital but not `É`. */
+/**
+ * The patterns as options, with an explicit choice of letter case. just-bash would drop `(?i)`, and its smart case
+ * takes `\S` for a capital but not `É`.
+ */
 export function patternOptions(patterns: readonly string[], hasSmartCase: boolean): string[] {
   const flag = patterns.length === 1 ? LEADING_CASE_FLAG.exec(patterns[0] as string) : null;
   const literals = patterns.join("|").replace(SYNTAX, "");
@@ -19,7 +22,7 @@ export function patternOptions(patterns: readonly string[], hasSmartCase: boolea
 const ANY_TEXT = /(?:)/;
 /** An escape that stands for one character or place, a simple set, a count, or any other one character. */
 const TOKEN = /\\[bBdDsSwW\W]|\[\^?[^\][\\]+\]|\{\d+(?:,\d*)?\}|./gsu;
-/** What is left of any other escape, set or count. */
+/** A token like these starts an escape, a set or a count that `TOKEN` does not understand. */
 const UNCLEAR = ["\\", "[", "{"];
 const QUANTIFIER = /^[*+?{]/;
 /** A character that stands for itself, here and in JavaScript. */

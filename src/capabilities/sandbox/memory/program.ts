@@ -6,7 +6,10 @@ export type Program = (args: string[], context: ResolvedCommandContext) => Promi
 /** Runs just-bash's own program of the same name. */
 export const original: Program = (args, { origCommand }) => (origCommand as NonNullable<typeof origCommand>)(args);
 
-/** Where the arguments are that are neither an option nor the value of one that is `valued`. */
+/**
+ * The indexes of the operands: the arguments that are neither an option nor the value of an option that matches
+ * `valued`.
+ */
 export function operandsAt(args: readonly string[], valued: RegExp): number[] {
   const operands: number[] = [];
   for (let at = 0; at < args.length; at++) {

@@ -1,4 +1,7 @@
-/** just-bash's programs, where one would quietly do something other than the real one. Each is made to agree, or refuses. */
+/**
+ * Replaces those of just-bash's programs that would quietly do something other than the real ones. Each replacement
+ * gives the real result, or refuses.
+ */
 import type { ExecResult, ResolvedCommandContext } from "just-bash";
 import { awk } from "./awk.js";
 import { grep } from "./grep.js";
@@ -12,7 +15,7 @@ const SED_TEXT = new RegExp(String.raw`(?<=^(?:${SED_ADDRESS}(?:,${SED_ADDRESS})
 const SED_RANGE_CHANGE = new RegExp(`^${SED_ADDRESS},${SED_ADDRESS} *c`);
 
 export const PROGRAMS: Record<string, Program> = {
-  /** It would leave out the backup that `-i.bak` asks for, edit a link's target, and misread some scripts. */
+  /** just-bash's `sed` makes no backup for `-i.bak`, edits a link's target, and misreads some scripts. */
   async sed(given, context) {
     const { fs, cwd } = context;
     const args = given.map((arg) => arg.replace(SED_TEXT, ""));
@@ -37,7 +40,7 @@ export const PROGRAMS: Record<string, Program> = {
   egrep: (args, context) => grep(["-E", ...args], context),
   fgrep: (args, context) => grep(["-F", ...args], context),
 
-  /** It gives fields in the order of the list, and empties a line that has no delimiter. */
+  /** just-bash's `cut` gives fields in the order of the list, and empties a line that has no delimiter. */
   async cut(given, context) {
     const args = given.flatMap((arg) => (/^-f./.test(arg) ? ["-f", arg.slice(2)] : arg));
     const at = args.indexOf("-f") + 1;
@@ -56,7 +59,7 @@ export const PROGRAMS: Record<string, Program> = {
     return { ...result, stdout: lines.join("\n") };
   },
 
-  /** With `-u`, it may keep a later line in place of the first. */
+  /** With `-u`, just-bash's `sort` may keep a later line in place of the first. */
   sort: (args, context) =>
     original(args.some((arg) => /^-[a-zA-Z]*u|^--unique/.test(arg)) ? ["-s", ...args] : args, context),
 
@@ -65,7 +68,7 @@ export const PROGRAMS: Record<string, Program> = {
       ? failed("tail: this shell cannot start at a byte. Give the number of bytes to keep")
       : original(args, context),
 
-  /** It ignores `-a`, works out a definition's arguments too early, and gets some calls wrong. */
+  /** just-bash's `jq` ignores `-a`, evaluates a definition's arguments too early, and gets some calls wrong. */
   async jq(args, context) {
     if (args.some((arg) => /^-[a-zA-Z]*a|^--ascii/.test(arg))) return failed("jq: this shell has no option -a");
     const isValue = (at: number): boolean => /^--(arg|argjson|rawfile|slurpfile)$/.test(args[at - 2] ?? "");
@@ -78,7 +81,7 @@ export const PROGRAMS: Record<string, Program> = {
     return original(args.with(at, withCorrectedCalls(program)), context);
   },
 
-  /** It would rename a file to `missing` when told to move it into `missing/`. */
+  /** just-bash's `mv` renames a file to `missing` when told to move it into `missing/`. */
   mv: refusingEmptyNames("mv", async (args, context) => {
     const [source = "", target = ""] = args.slice(-2);
     const isFolder = async (path: string) => (await statOf(path, context))?.isDirectory;
@@ -89,16 +92,16 @@ export const PROGRAMS: Record<string, Program> = {
   cp: refusingEmptyNames("cp"),
   chmod: refusingEmptyNames("chmod"),
 
-  /** It would remove the working folder when given an empty name or `.`. */
+  /** just-bash's `rm` removes the working folder when given an empty name or `.`. */
   async rm(args, context) {
     if (args.some((arg) => /(^|\/)\.\.?\/*$/.test(arg))) return failed("rm: refusing to remove '.' or '..' directory");
     if (!args.some((arg) => /^(-\w*f|--force$)/.test(arg))) return refusingEmptyNames("rm")(args, context);
     return original(args.filter(Boolean), context);
   },
 
-  /** It replaces `{}` only as a whole word, and lets `-regex` match a part of a path, in another syntax. */
+  /** just-bash's `find` replaces `{}` only as a whole word. Its `-regex` has another syntax, and is not anchored. */
   async find(args, context) {
-    // Elsewhere an empty argument can be a pattern.
+    // Only the first argument is checked, since a later empty one can be a pattern.
     if (args[0] === "") return failed("find: '': No such file or directory");
     if (args.some((arg) => arg !== "{}" && arg.includes("{}")))
       return failed(`find: this shell needs {} as a word of its own, as in -exec sh -c 'cp "$1" "$1.bak"' _ {} \\;`);
@@ -114,7 +117,7 @@ export const PROGRAMS: Record<string, Program> = {
     );
   },
 
-  /** It joins bytes into characters only when they are given in hexadecimal. */
+  /** just-bash's `printf` joins bytes into characters only if they are given in hexadecimal, not in octal. */
   printf(args, context) {
     const format = args[0] === "-v" ? 2 : args[0] === "--" ? 1 : 0;
     const inHex = (text: string): string =>
@@ -127,7 +130,7 @@ export const PROGRAMS: Record<string, Program> = {
     );
   },
 
-  /** It knows `-n 1` but not `-n1`, splits lines into words under `-I`, and reads no quotes. */
+  /** just-bash's `xargs` knows `-n 1` but not `-n1`, splits lines into words under `-I`, and does not read quotes. */
   async xargs(args, context) {
     const [command = args.length] = operandsAt(args, /^-[nIPd]$/);
     const options = args
@@ -155,7 +158,7 @@ export function exportedBy(name: string, args: string[], context: ResolvedComman
   return Object.fromEntries(exported);
 }
 
-/** It takes an empty name, which an unset variable gives, for the working folder. */
+/** Refuses an empty name, as an unset variable gives. just-bash would take it for the working folder. */
 function refusingEmptyNames(name: string, program: Program = original): Program {
   return async (args, context) =>
     args.includes("") ? failed(`${name}: '': No such file or directory`) : program(args, context);

@@ -1,6 +1,6 @@
 /**
- * ripgrep, by way of the `rg` of just-bash. That one is slow on each line, lacks some options and takes only UTF-8.
- * So for `grep` and `glob`, the files are listed and read here, and it sees only the lines that could match.
+ * Emulates ripgrep with just-bash's `rg`, which is slow on each line, lacks some options and takes only UTF-8. So for
+ * the `grep` and `glob` tools, files are listed and read here, and `rg` is given only the lines that could match.
  */
 import { posix } from "node:path";
 import { setImmediate as giveWay } from "node:timers/promises";
@@ -13,10 +13,10 @@ import type { Outcome } from "./shell-process.js";
 
 const CHOOSES_FILES = /^--(hidden$|no-ignore$|glob=!\.git$|ignore-file=|type-add=wanted:\*\.\w+$|type=wanted$)/;
 const CHOOSES_LINES = /^--(smart-case$|regexp=)/;
-/** How it behaves anyway. */
+/** Options that ask for what the emulation does anyway. */
 const NEEDLESS = /^--(no-config|no-require-git|no-heading|crlf|encoding=auto|max-columns-preview)$/;
 const SEARCH_FORMAT = ["--null", "--line-number", "--with-filename"];
-/** `grep` asks for both together. */
+/** The `grep` tool always gives these two options together. */
 const COLUMN_FORMAT = ["--column", "--field-match-separator=\\x00"];
 const MOST_COLUMNS = "--max-columns=";
 const BATCH_CHARS = 20_000;
@@ -94,7 +94,7 @@ async function listFiles(options: string[], paths: string[], fs: IFileSystem, co
   return (await Promise.all(listings)).flat();
 }
 
-/** The lines that have a hint, in batches. */
+/** The lines that match `hints`, and so may match the patterns, in batches. */
 async function* candidateLines(
   files: readonly string[],
   hints: RegExp,
@@ -104,7 +104,7 @@ async function* candidateLines(
   let batch: Line[] = [];
   let chars = 0;
   for (const path of files) {
-    // Files in memory never make this wait, so timers and other sessions would get no turn.
+    // Reading from memory never yields to the event loop, so timers and other sessions would otherwise starve.
     await giveWay();
     signal.throwIfAborted();
     const bytes = await fs.readFileBuffer(posix.resolve(cwd, path)).catch(() => undefined);

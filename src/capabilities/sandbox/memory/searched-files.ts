@@ -1,4 +1,7 @@
-/** The files that ripgrep would search. just-bash's `rg` skips folders such as `venv`, and misreads nested ignore files. */
+/**
+ * Lists the files that ripgrep would search. just-bash's `rg` cannot be asked, since it skips folders such as `venv`,
+ * and misreads nested ignore files.
+ */
 import { posix } from "node:path";
 import { setImmediate as giveWay } from "node:timers/promises";
 import ignore, { type Ignore } from "ignore";
@@ -16,7 +19,7 @@ export interface Scope {
   skips(name: string, isFolder: boolean): boolean;
 }
 
-/** An earlier name overrules a later one, and with one name, the nearest file decides. */
+/** A name that is earlier in this list overrules a later one. Among files of the same name, the nearest decides. */
 const IGNORE_FILES = [".rgignore", ".ignore", ".gitignore", ".git/info/exclude"];
 
 /** Gives absolute paths. What `start` names counts even if it is ignored. */
@@ -66,7 +69,10 @@ function isIgnored(path: string, all: readonly Rules[]): boolean {
   return false;
 }
 
-/** Once a folder is entered, the rule that ignores it no longer hides what is in it. */
+/**
+ * Changes `rules` so that they no longer ignore a folder that has been entered. Otherwise they would hide all that is
+ * in it.
+ */
 function admitting(entered: string, rules: Rules): Rules {
   if (!verdictOn(entered, rules).ignored) return rules;
   const foldersAsDeep = entered.slice(rules.folder.length).replace(/[^/]+/g, "*");

@@ -1,6 +1,7 @@
 /**
- * In just-bash only `read` and its kin use up their input. After a program, or a `read` in a subshell, the next reader
- * would get the same text again, as in `(head -1; sort) < file` or `while read line; do cat; done < file`.
+ * Finds scripts in which several programs share one input. In just-bash, only `read` and `mapfile` use up their input.
+ * After any other program, or a `read` in a subshell, the next reader would get the same text again, as in `(head -1;
+ * sort) < file` or `while read line; do cat; done < file`.
  */
 import type { CommandNode, ScriptNode, SimpleCommandNode, WordNode } from "just-bash";
 import { SHELLS } from "./merged-output.js";
@@ -8,7 +9,10 @@ import { literalOf, nodesIn, type SyntaxNode } from "./syntax.js";
 
 export const LINE_READERS = ["read", "mapfile", "readarray"];
 
-/** Programs that read their input when they get no file: the operands before a file, and the options with a value. */
+/**
+ * Programs that read their input if they are given no file. Each has the number of operands that come before its files,
+ * and the letters of its options that take a value.
+ */
 export const FILTERS = new Map<string, readonly [operands: number, options?: string]>(
   Object.entries({
     ...Object.fromEntries(
@@ -63,6 +67,7 @@ function scriptIn(name: string, args: WordNode[]): string | undefined {
   return script && SHELLS.includes(name) ? textOf(script) : undefined;
 }
 
+/** Whether a program with these arguments reads its standard input. */
 export function filtersInput(name: string, args: WordNode[]): boolean {
   const [before, valued = ""] = FILTERS.get(name) ?? [];
   if (before === undefined) return false;
@@ -77,8 +82,8 @@ export function filtersInput(name: string, args: WordNode[]): boolean {
 }
 
 /**
- * Whether, inside a command or a script that has an input, something may read after that input should have moved on.
- * With `doubtful`, a filter such as `cat $name` counts as a reader, and is added to it.
+ * Whether anything in a command or a script may read input that bash would already have used up. If `doubtful` is
+ * given, a filter whose file is not yet known, such as `cat $name`, counts as a reader and is added to that set.
  */
 export function readsInputTwice(
   command: CommandNode | ScriptNode,
@@ -89,7 +94,7 @@ export function readsInputTwice(
   const calling = new Set<string>();
   let found = false;
 
-  /** The shell reports a syntax error when it gets there. */
+  /** Undefined on a syntax error, which the shell reports when it gets there. */
   function parsed(script: string): ScriptNode | undefined {
     try {
       return parse(script);

@@ -1,6 +1,6 @@
 /**
  * The files as one command sees them. just-bash's own file systems replace a link that is written to, forget modes, and
- * overwrite where a real one refuses. This layer behaves as a real one, or fails.
+ * overwrite where a real file system refuses. This layer behaves as a real file system does, or fails.
  */
 import { isUtf8 } from "node:buffer";
 import { posix } from "node:path";
@@ -20,7 +20,7 @@ type Writer = ShellFiles["writeFile"];
 
 const REPLACEMENT_CHARACTER = Buffer.from("\uFFFD");
 
-/** `warn` gets the reason for a refusal, since most programs would print a wrong one. */
+/** `warn` is given the reason for each refusal, since most programs would print a wrong reason. */
 export function shellFiles(given: IFileSystem, warn: (reason: string) => void): ShellFiles {
   // Both of just-bash's file systems have the optional methods.
   const fs = given as Required<IFileSystem>;
@@ -28,7 +28,10 @@ export function shellFiles(given: IFileSystem, warn: (reason: string) => void): 
   /** Follows the links before the last name, for operations on a link itself. */
   const place = async (path: string) => posix.join(await resolve(posix.dirname(path)), posix.basename(path));
   const find = (path: string) => fs.lstat(path).catch(() => undefined);
-  /** For each file read that is not UTF-8, the bytes that would show in a write if a program had garbled its text. */
+  /**
+   * For each file that was read and is not UTF-8: byte sequences that a write would hold only if a program had garbled
+   * that file's text.
+   */
   const garbled = new Map<string, Buffer[]>();
 
   function refuse(code: string, problem: string, path: string): never {

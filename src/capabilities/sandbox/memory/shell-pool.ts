@@ -18,7 +18,7 @@ const KILLED = 137;
 export interface ShellRequest {
   /** The path of just-bash. */
   readonly library: string;
-  /** Stands for the workspace, so that one cannot take every shell. */
+  /** Identifies the workspace, so that no workspace can take every shell. */
   readonly owner: object;
   readonly script: Script;
   readonly files: ShellFiles;
@@ -114,7 +114,8 @@ class Shell {
     const problem = this.ready
       ? `The command was ended, most likely for using over ${HEAP_MB} MB of memory`
       : "The shell could not start";
-    // Otherwise the waiting command would start one failing shell after another.
+    // If the shell never started, the first waiting command fails. Otherwise it would start one failing shell after
+    // another.
     const [task] = this.ready ? [this.task] : queue;
     if (task) queue.delete(task);
     task?.finish({ stdout: "", stderr: `${problem}: ${reason}.\n`, exitCode: KILLED });
@@ -130,7 +131,7 @@ class Shell {
     }
   }
 
-  /** A message to a shell that has died is dropped. Its exit is handled apart. */
+  /** A message to a shell that has died is dropped, since `#died` deals with its exit. */
   #send(message: ToShell): void {
     this.#process.send(message, () => {});
   }

@@ -8,7 +8,7 @@ import { corrections } from "./corrections.js";
 
 /** Enough for a loop to reach its own limit of 100,000 rounds. */
 const MOST_COMMANDS = 400_000;
-/** Each command is looked for here first. The answers do not change, so they are asked for once. */
+/** just-bash looks for every command in these folders first. They never change, so the host's answers are cached. */
 const PROGRAM_FOLDERS = /^(\/usr)?\/bin(\/|$)/;
 
 export type Script = { command: string; cwd: string; args: string[]; stdin: string; env: Record<string, string> };
@@ -25,7 +25,8 @@ let lastId = 0;
 // Bound now, since just-bash locks `process` away while a script runs.
 const send = (process.send as (message: FromShell) => boolean).bind(process);
 
-// just-bash's `sort` and `jq` compare text with this, which would follow English. Real ones go by code, without a locale.
+// just-bash's `sort` and `jq` compare text with this method, which would use English order. Without a locale, the real
+// programs order by character code.
 String.prototype.localeCompare = function (this: string, other: string): number {
   return this < other ? -1 : Number(this > other);
 };
@@ -46,7 +47,7 @@ function hostFiles(methods: readonly string[]): JustBash.IFileSystem {
     return lookups.get(key) as Promise<unknown>;
   };
   const remote = Object.fromEntries(methods.map((method) => [method, (...args: unknown[]) => call(method, args)]));
-  // These two cannot wait for the host. No command uses the second.
+  // These two methods are synchronous, so they cannot ask the host. No command uses `getAllPaths`.
   return { ...remote, resolvePath: posix.resolve, getAllPaths: (): string[] => [] } as JustBash.IFileSystem;
 }
 

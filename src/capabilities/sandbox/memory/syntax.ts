@@ -3,14 +3,14 @@ import type { CommandNode, WordNode } from "just-bash";
 
 export type SyntaxNode = Record<string, unknown>;
 
-/** Empty for a word that is known only when it runs. */
+/** A word's text. Empty unless the word is plain text, without quotes or expansions. */
 export function literalOf({ parts }: WordNode): string {
   return parts.every(({ type }) => type === "Literal")
     ? parts.map((part) => ("value" in part ? part.value : "")).join("")
     : "";
 }
 
-/** Each node comes before those inside it. */
+/** Every node in a tree. Each comes before the nodes inside it. */
 export function nodesIn(node: unknown): SyntaxNode[] {
   if (typeof node !== "object" || node === null) return [];
   return [node as SyntaxNode, ...Object.values(node).flatMap(nodesIn)];

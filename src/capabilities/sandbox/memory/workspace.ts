@@ -15,9 +15,9 @@ import { shellFiles } from "./shell-files.js";
 import { interpret } from "./shell-pool.js";
 
 const ROOT = "/workspace";
-/** A file is read whole. */
+/** Files are read whole, so their size is limited. */
 const MOST_FILE_BYTES = 256 * 2 ** 20;
-/** Of all the files that a workspace holds in memory. */
+/** The total size of the files that a workspace holds in memory. */
 const MOST_STORED_BYTES = 512 * 2 ** 20;
 
 /** The workspace of a `memorySandbox`. */
@@ -46,7 +46,7 @@ export async function openMemoryWorkspace(options: MemorySandboxOptions): Promis
   }
 
   const [original, current] = [await startingFiles(), await startingFiles()];
-  // Making a shell lays out /bin, /dev and /proc. This one is never run.
+  // Creating a shell adds /bin, /dev and /proc to the files. This shell is made only for that, and never runs.
   new Bash({ fs: current, cwd: ROOT, customCommands: corrections(justBash).commands });
   const { fs: tracked, changes } = trackChanges(original, current, ROOT);
   const hasHiddenName = hiddenNames(options.allowSecretFiles);

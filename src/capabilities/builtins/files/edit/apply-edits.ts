@@ -7,7 +7,7 @@ import { checkAddition, endingOf, offsetsIn, type TextFile, withEndingsOf } from
 
 export type Edit = { old_str: string; new_str: string; replace_all?: boolean };
 
-/** Offsets are those of the text with LF endings. `index` is the edit's place in the list. */
+/** One place to replace. The offsets count in the text with LF endings. `index` is the edit's place in the list. */
 type Match = { start: number; end: number; wanted: string; index: number };
 type Refusal = (index: number, problem: string) => Error;
 
@@ -20,8 +20,9 @@ const MOST_SOUGHT_CHARS = 200_000;
 const MAYBE_ONE_CHARACTER = /^[^\p{ASCII}][^\p{Cc} -?]$/u;
 
 /**
- * Edits that each match one place of their own are applied in one pass, so that many cost no more than few. Any other
- * is applied alone, to the text as those before it left it. `lines` says where the first edits' changes now start.
+ * Edits that each match once and do not overlap are applied in one pass, so that many cost no more than a few. Any
+ * other edit is applied alone, to the text as the earlier edits left it. `lines` has the line on which each of the
+ * first changes now starts.
  */
 export async function applyEdits(file: TextFile, edits: readonly Edit[]): Promise<{ text: string; lines: number[] }> {
   checkAddition(file, edits.map(({ new_str }) => new_str).join(""));
@@ -30,7 +31,8 @@ export async function applyEdits(file: TextFile, edits: readonly Edit[]): Promis
     return new ToolError(`${which}${problem} ${file.path} is unchanged.`);
   };
   const draft = new Draft(file, refusal);
-  // After a short run the next search is short too, or a chain of dependent edits would search for all each time.
+  // Each search looks for twice as many edits as the last one applied. Otherwise a chain of edits that depend on each
+  // other would search for all the remaining edits every time.
   let lookAhead = edits.length;
   for (let next = 0; next < edits.length; ) {
     const plain = withLf(draft.text);
@@ -43,6 +45,7 @@ export async function applyEdits(file: TextFile, edits: readonly Edit[]): Promis
   return { text: draft.text, lines: draft.changedLines() };
 }
 
+/** The text as the edits so far have left it, and where they changed it. */
 class Draft {
   text: string;
   /** Where changes start, in the text with LF endings. */
@@ -58,7 +61,10 @@ class Draft {
     this.#refusal = refusal;
   }
 
-  /** `matches` are in the text's order. Everything around them is copied as it is, whatever its line endings. */
+  /**
+   * Replaces `matches`, which are in the text's order. `plain` is the text with LF endings. Everything around the
+   * matches is copied as it is, whatever its line endings.
+   */
   replace(plain: string, matches: Iterable<Match>): void {
     const { text } = this;
     const original = offsetsIn(text);
@@ -81,6 +87,7 @@ class Draft {
       if (pieces.length > BATCH) result += pieces.splice(0).join("");
       copied = end;
 
+      // The rest only tracks where the changes are. Those of earlier edits move by `shift`.
       if (changes.length >= MOST_LINES_NAMED) continue;
       while ((earlier[0] ?? match.end) < match.end)
         changes.push(Math.min(earlier.shift() as number, match.start) + shift);
@@ -107,14 +114,17 @@ function maySplitCharacter(text: string, at: number): boolean {
   return at > 0 && MAYBE_ONE_CHARACTER.test(text.slice(at - 1, at + 1));
 }
 
-/** Text that is added after a whole line starts on the next one. */
+/** Where `wanted` first differs from `old`. Text added after a whole line counts as starting on the next line. */
 function startOfChange(old: string, wanted: string): number {
   let at = 0;
   while (at < old.length && old[at] === wanted[at]) at++;
   return at === old.length && wanted[at] === "\n" ? at + 1 : at;
 }
 
-/** The matches of as many of the first `edits` as are unique and overlap no other, in the text's order. */
+/**
+ * The matches of the first `edits`, in the text's order. It stops at the first edit that does not match exactly once,
+ * or that overlaps an earlier one.
+ */
 function independentMatches(plain: string, edits: readonly Edit[], firstIndex: number): Match[] {
   const sought: string[] = [];
   let room = MOST_SOUGHT_CHARS;
@@ -134,7 +144,7 @@ function independentMatches(plain: string, edits: readonly Edit[], firstIndex: n
   return matches.sort((a, b) => a.start - b.start);
 }
 
-/** Where one edit applies. Throws if that is nowhere, or in more places than it allows. */
+/** Where one edit applies. Throws if it matches nowhere, or matches several times without `replace_all`. */
 async function matchesOf(file: TextFile, edit: Edit, index: number, refusal: Refusal): Promise<Iterable<Match>> {
   const plain = file.text;
   let [old, wanted] = [withLf(edit.old_str), edit.new_str];

@@ -12,7 +12,7 @@ export interface ChangeDescription {
   linesChanged: number;
 }
 
-/** The lines of a text before and after a change, and how many lines precede them. */
+/** The lines around a change, as they were and as they are now. `skipped` counts the lines before them. */
 type Stretch = { old: string; changed: string; skipped: number };
 
 const CONTEXT_LINES = 3;
@@ -45,7 +45,10 @@ export async function describeChange(
   };
 }
 
-/** Only this is compared, so that a small edit to a large file stays cheap. It includes lines of context. */
+/**
+ * The lines from the first difference to the last, with their context. Only these are compared, so that a small edit to
+ * a large file stays cheap.
+ */
 function stretchThatDiffers(before: string, after: string): Stretch {
   const shorter = Math.min(before.length, after.length);
   let start = 0;
@@ -62,7 +65,7 @@ function stretchThatDiffers(before: string, after: string): Stretch {
   return { old: stretchOf(before), changed: stretchOf(after), skipped: countLines(before.slice(0, start)) };
 }
 
-/** Gives nothing if the search takes too long. */
+/** The shortest diff of a stretch. Undefined if one side is empty, or if finding the diff would take too long. */
 async function shortestHunks(stretch: Stretch): Promise<StructuredPatchHunk[] | undefined> {
   const { old, changed, skipped } = stretch;
   if (!old || !changed) return undefined;
@@ -77,7 +80,10 @@ async function shortestHunks(stretch: Stretch): Promise<StructuredPatchHunk[] | 
   }));
 }
 
-/** Removes every line and adds every line: right, if not the shortest. It leaves out what a diff has no room for. */
+/**
+ * A diff that removes every line and adds every line. It is correct but not the shortest, and is cut at
+ * `MOST_DIFF_CHARS`.
+ */
 function wholesale({ old, changed, skipped }: Stretch): StructuredPatchHunk[] {
   if (old === changed) return [];
   const marked = (sign: string, text: string): string[] =>
@@ -88,7 +94,10 @@ function wholesale({ old, changed, skipped }: Stretch): StructuredPatchHunk[] {
   return [{ oldStart: start, oldLines: countLines(old), newStart: start, newLines: countLines(changed), lines }];
 }
 
-/** Compares lines by their place, which is exact for changes within lines. */
+/**
+ * Counts changed lines by comparing each line with the one at the same position. This is exact unless lines were added
+ * or removed.
+ */
 function countChanged({ old, changed }: Stretch): number {
   let count = 0;
   for (let [a, b] = [0, 0]; a < old.length || b < changed.length; ) {

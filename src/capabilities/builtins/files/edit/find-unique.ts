@@ -1,9 +1,12 @@
 /** Looks for many strings in one pass over a text, by Aho and Corasick's method. */
 
-/** Up to this many, the engine's own search for each is quicker. */
+/** For up to this many strings, an `indexOf` for each is quicker. */
 const FEW = 32;
 
-/** One for each start of a sought string. `fallback` is the state of its longest ending that is such a start too. */
+/**
+ * There is a state for each prefix of a sought string. Its `fallback` is the state of the longest suffix that is also
+ * such a prefix. `count` is how often the prefix occurs in the text, and `end` is where one occurrence ends.
+ */
 type State = { next: Map<number, State>; fallback?: State; count: number; end: number };
 
 /** For each of `sought`, where it starts if it occurs in `text` exactly once, and otherwise -1. */
@@ -34,7 +37,7 @@ export function findUnique(text: string, sought: readonly string[]): number[] {
     state.count++;
     state.end = at + 1;
   }
-  // Wherever a string ended, so did each of its endings.
+  // Wherever a prefix occurred, its suffixes occurred too.
   for (const { fallback, count, end } of shortestFirst.reverse()) {
     if (!fallback || count === 0) continue;
     fallback.count += count;

@@ -1,4 +1,4 @@
-/** Tells whether anyone but the agent changed a file while a call waited. A revision is a hash of one state of a file. */
+/** Tells whether anyone but the agent changed a file while a call waited. A revision is a hash of the file. */
 import { createHash } from "node:crypto";
 import type { HistoryEntry } from "../../../../protocol/record.js";
 import type { Workspace } from "../../../../workspace/workspace.js";
@@ -11,7 +11,7 @@ const MOST_REMEMBERED = 1000;
 /** The latest writes in each workspace, including subagents' and those whose results are not yet in the record. */
 const recent = new WeakMap<Workspace, Transition[]>();
 
-/** Includes the path, so that a link that now leads elsewhere counts as a change. */
+/** The hash includes the real path, so that a link that now leads elsewhere counts as a change. */
 export function revisionOf(real: string, bytes: Buffer | undefined): string {
   const hash = createHash("sha256").update(real);
   if (bytes) hash.update("\0").update(bytes);

@@ -25,8 +25,8 @@ const MARKED_EDIT = /^<{5,} SEARCH\r?\n(.*?)^={5,}\r?\n(.*?)^>{5,} REPLACE$/gms;
  * The `search_replace` tool. In its result, `lines` gives where each change starts, for the first 20.
  * - `edit({ file_path, old_string, new_string })`, as Mistral's own command has it, is taken as `search_replace`.
  * - An `old_str` or a path that matches nothing may match the one text that looks the same: no-break spaces, curly
- *   quotes, dashes, ellipses, decomposed accents and trailing spaces do not count. What the edit does not change keeps the
- *   file's characters.
+ *   quotes, dashes, ellipses, decomposed accents and trailing spaces do not count. What the edit does not change keeps
+ *   the file's characters.
  * - Several changes to one file in one step all land, in call order, or in the order of their approvals if those come
  *   later.
  */
@@ -68,7 +68,10 @@ export function searchReplace(workspace: Workspace): Tool {
   });
 }
 
-/** Takes one edit without its list, as Mistral's own command does, and the SEARCH and REPLACE blocks that it once took. */
+/**
+ * Accepts other ways of writing the edits: one edit without a list, as Mistral's own command has it, the SEARCH and
+ * REPLACE blocks of its older versions, and other agents' names for the fields.
+ */
 function asEditList(given: JsonObject): JsonObject {
   const args = renamed(given, { ...EDIT_FIELDS, edits: "content" });
   const { old_str, new_str, replace_all, ...rest } = args;

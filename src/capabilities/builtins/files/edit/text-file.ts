@@ -9,13 +9,13 @@ export interface TextFile {
   readonly text: string;
   readonly bom: Buffer;
   readonly encoding: string;
-  /** Nothing but a guess says what its bytes above 127 mean. */
+  /** Whether `encoding` is only a guess, since the file is not UTF-8 and nothing names its encoding. */
   readonly isGuessed: boolean;
   /** The encoding that an ASCII file says it has, if that is not UTF-8 and the call names none. */
   readonly declared: string | undefined;
 }
 
-/** As Python, Ruby, XML, HTML and CSS write it. */
+/** How a Python, Ruby, XML, HTML or CSS file declares its encoding. */
 const DECLARED_ENCODING = /(?:^#.*coding[:=] *|^<\?xml .*encoding=|<meta .*charset=|^@charset )["']?([\w-]+)/im;
 const DECLARATION_CHARS = 300;
 
@@ -41,8 +41,8 @@ function declaredEncoding(text: string): string | undefined {
 }
 
 /**
- * Refuses to put accents and the like into a file on a doubtful guess. In Western text, bytes above 127 mostly
- * stand alone. In Shift-JIS, Cyrillic or damaged UTF-8 they come in runs.
+ * Refuses to add anything but ASCII to a file whose encoding is in doubt. The guess of Windows-1252 is trusted if the
+ * bytes above 127 mostly stand alone, as in Western text. In Shift-JIS, Cyrillic or damaged UTF-8 they come in runs.
  */
 export function checkAddition({ path, text, isGuessed, declared }: TextFile, added: string): void {
   if (!(isGuessed || declared) || !/\P{ASCII}/u.test(added)) return;
@@ -63,12 +63,12 @@ export async function serialize({ path, bom, encoding }: TextFile, text: string)
   throw new ToolError(`${path} is taken as ${encoding}, which cannot hold ${JSON.stringify(character)}. ${remedy}`);
 }
 
-/** Each line keeps its ending. */
+/** Splits text into lines, each with its line ending. */
 export function linesOf(text: string): string[] {
   return text.match(/[^\n]*\n|[^\n]+/g) ?? [];
 }
 
-/** The ending of most lines, if there is any. */
+/** The line ending that most lines have. Undefined if the text has no line break. */
 export function endingOf(text: string): string | undefined {
   let crlfLead = 0;
   for (let at = text.indexOf("\n"); at >= 0; at = text.indexOf("\n", at + 1)) {
@@ -100,7 +100,7 @@ export function withEndingsOf(old: string, wanted: string, ending: string | unde
     .join("");
 }
 
-/** Maps offsets in `withLf(text)`, asked in rising order, to offsets in `text`. */
+/** Gives a function from an offset in `withLf(text)` to the offset in `text`. Call it with rising offsets only. */
 export function offsetsIn(text: string): (offset: number) => number {
   let dropped = 0;
   let next = text.indexOf("\r\n");

@@ -1,12 +1,16 @@
-/** What the tools that change a file share: preview, order, conflicts and the write itself. */
+/**
+ * What the tools that change a file share: the diff for an approver, the order of writes, the check for conflicts, and
+ * the write itself.
+ */
 
+import { buffer } from "node:stream/consumers";
 import { ToolError, ToolResult } from "../../../../protocol/tool-result.js";
 import { queuesByKey } from "../../../../support/queues.js";
 import type { Assessment, SessionContext, ToolContext, ToolOptions } from "../../../../tools/tool.js";
 import type { Workspace } from "../../../../workspace/workspace.js";
 import { latestResults } from "../../call-results.js";
 import { reviseKeepingKeys } from "../../key-labels.js";
-import { explained, inspect, locateArgument, MOST_FILE_BYTES, moved, readBytes, readRequest } from "../file-access.js";
+import { explained, inspect, locateArgument, MOST_FILE_BYTES, moved, readRequest } from "../file-access.js";
 import { assessLocation, type Location } from "../path-policy.js";
 import { type ChangeDescription, describeChange } from "./describe-change.js";
 import { isOwnChange, remember, revisionOf, type Transition } from "./revisions.js";
@@ -32,10 +36,16 @@ export function writing<Args extends { encoding?: string }, Result>(
   workspace: Workspace,
   writer: Writer<Args, Result>,
 ): Pick<ToolOptions<Args, Result>, "permission" | "execute"> {
-  /** What the permission check found: the place, and the change or the refusal that it leads to. */
+  /**
+   * For each call, what its permission check found: the file's real path, and the change or the refusal that the call
+   * leads to.
+   */
   const judged = new WeakMap<Args, { real: string; revision?: string; change?: Change; refusal?: ToolError }>();
 
-  /** Calls take turns in the order made, and no two sessions of this process work on one file at once. */
+  /**
+   * Runs `work` in the order that the workspace's calls were made, and while no other session of this process works on
+   * the file.
+   */
   function withFileLocked<T>(args: Args, work: (location: Location) => Promise<T>): Promise<T> {
     return inQueue(workspace, async () => {
       const location = await locateArgument(workspace, writer.pathOf(args));
@@ -75,7 +85,8 @@ export function writing<Args extends { encoding?: string }, Result>(
       return { ...assessment, revision, preview: { diff: change.diff } };
     } catch (refusal) {
       if (!(refusal instanceof ToolError)) throw refusal;
-      // Still ask if another write in this step could make the call fit, or if the error would reveal a guarded file's text.
+      // The call does not fit the file. It is judged as usual all the same if another write in this step could make it
+      // fit, or if the error would reveal the text of a file that the model may not read.
       if (isAnotherWriteRunning(context) || !(await isFreeToRead(workspace, location, context))) {
         return { ...assessment, revision };
       }
@@ -120,7 +131,7 @@ function load(workspace: Workspace, location: Location): Promise<Buffer | undefi
     if (!info) return undefined;
     if (info.kind === "directory") throw new ToolError(`${shown} is a folder.`);
     if (info.size > MOST_FILE_BYTES) throw new ToolError(`${shown} is over 64 MiB. Change it with a command instead.`);
-    return readBytes(workspace, real);
+    return buffer(workspace.files.read(real));
   });
 }
 

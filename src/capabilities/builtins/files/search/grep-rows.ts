@@ -1,21 +1,25 @@
 /** Writes grep's matches as rows of `path:line:text` for the result, and in a shorter form for the model. */
+import { buffer } from "node:stream/consumers";
 import type { Annotations } from "../../../../protocol/record.js";
 import type { Secrets } from "../../../../support/secrets.js";
 import { PAGE_CHARS } from "../../../../workspace/file-page.js";
 import { bomOf, decode, decodeFile, guessEncoding, LEGACY } from "../../../../workspace/file-text.js";
 import type { Workspace } from "../../../../workspace/workspace.js";
 import { joinLines } from "../../model-text.js";
-import { MOST_FILE_BYTES, readBytes } from "../file-access.js";
+import { MOST_FILE_BYTES } from "../file-access.js";
 import { CUT_END, type Match, MOST_COLUMNS } from "./matches.js";
 import { locateFound, type Remainder, remainderText } from "./walk.js";
 
-/** In a legacy file, each character is one byte. */
+/** The lines of a file. `isLegacy` says that it was read as Windows-1252, in which each character is one byte. */
 type FileLines = { path: string; lines: readonly string[]; isLegacy: boolean };
 /** A line of a result. `mark` is ":" for a match and "-" for context. A line that a hook wrote may have only `text`. */
 type Row = { path: string | undefined; number: number; mark: string | undefined; text: string };
 
 const MOST_NUMBERED_CONTEXT = 4;
-/** What follows a row's path. A name with a time in it, such as `10:30:00.log`, holds the same. */
+/**
+ * The part of a row after its path. A file name with a time in it, such as `10:30:00.log`, matches too, so a result
+ * lists such paths in its `paths_with_times` annotation.
+ */
 export const AFTER_PATH = /:(\d+)([:-])(.*)/s;
 
 /** One text for each match that fits in a result: `path:line:text`, and around it `path:line-text` for context. */
@@ -60,12 +64,12 @@ export async function describeMatches(
   return texts;
 }
 
-/** None, if the file is too large to hold or has gone since the search. */
+/** Gives no lines if the file is too large to hold, or has gone since the search. */
 async function linesOf(workspace: Workspace, path: string): Promise<FileLines> {
   const { real } = locateFound(workspace, path);
   const info = await workspace.files.stat(real);
   if (info?.kind !== "file" || info.size > MOST_FILE_BYTES) return { path, lines: [], isLegacy: false };
-  const bytes = await readBytes(workspace, real);
+  const bytes = await buffer(workspace.files.read(real));
   const lines = (await decodeFile(bytes))?.replace(/\r?\n$/, "").split(/\r?\n/) ?? [];
   return { path, lines, isLegacy: !bomOf(bytes).encoding && guessEncoding(bytes) === LEGACY };
 }
@@ -75,7 +79,7 @@ function textBefore({ column, isTranscoded }: Match, line: string, isLegacy: boo
   return isLegacy && !isTranscoded ? start : Buffer.from(start).toString("utf8", 0, column);
 }
 
-/** Of a long line, the part around its match. The column is the one that `read_file` takes. */
+/** Cuts a long line down to the part around its match. The column that it names is the one that `read_file` takes. */
 function clip(line: string, matchAt: number, isLegacy: boolean): string {
   if (line.length <= MOST_COLUMNS) return line;
   const start = Math.max(0, Math.min(matchAt - MOST_COLUMNS / 3, line.length - MOST_COLUMNS));
@@ -84,7 +88,7 @@ function clip(line: string, matchAt: number, isLegacy: boolean): string {
   return before + line.slice(start, start + MOST_COLUMNS).toWellFormed() + after;
 }
 
-/** Names each file once, above its lines. */
+/** The result as the model reads it, with each file's name once, above that file's lines. */
 export function resultText(result: Remainder & { matches: string }, annotations: Annotations): string {
   const pathsWithTimes = (annotations.paths_with_times ?? []) as string[];
   const runs: Row[][] = [];
@@ -104,7 +108,10 @@ export function resultText(result: Remainder & { matches: string }, annotations:
   return joinLines(texts.join("\n") || "No matches.", remainderText(result));
 }
 
-/** A number costs about as much as half a line of code, so in a long run of lines only the matches have one. */
+/**
+ * Writes consecutive lines. A line number costs as many tokens as half a line of code, so in a long run only the
+ * matches are numbered.
+ */
 function runText(run: readonly Row[]): string {
   const numbered = ({ number, mark, text }: Row): string => (mark ? number + mark + text : text);
   if (run.filter(({ mark }) => mark === "-").length <= MOST_NUMBERED_CONTEXT) return run.map(numbered).join("\n");

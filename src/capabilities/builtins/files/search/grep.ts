@@ -31,8 +31,9 @@ const RESULT_SCHEMA = object(
 );
 
 /**
- * The `grep` tool. Lines of `context` read `path:line-text`. Of a long run of them, the model is given the range in
- * place of each number. If the search itself was approved, the rule or function that asked does not hide files again.
+ * The `grep` tool. Lines of `context` read `path:line-text`. For a long run of such lines, the model is given their
+ * range in place of each number. Once a search is approved, the rule or function that asked about it hides no file from
+ * it.
  */
 export function grep(workspace: Workspace): Tool {
   return tool({

@@ -1,4 +1,7 @@
-/** The lines that match a pattern. ripgrep is fastest in no particular order, so they are gathered to be sorted after. */
+/**
+ * Finds the lines that match a pattern. ripgrep is fastest when it need not sort, so the lines are gathered and sorted
+ * later.
+ */
 import { isUtf8 } from "node:buffer";
 import { ToolError } from "../../../../protocol/tool-result.js";
 import { iconvFor, LEGACY } from "../../../../workspace/file-text.js";
@@ -16,11 +19,11 @@ interface Search {
   signal: AbortSignal;
 }
 
-/** A line that matched, as ripgrep printed it, so a long one is cut. */
+/** A line that matched, as ripgrep printed it. A long line is cut. */
 export interface Match {
   path: string;
   number: number;
-  /** How many bytes come before the match: those of UTF-8 if `isTranscoded`, and otherwise the file's own. */
+  /** How many bytes come before the match: in UTF-8 if `isTranscoded`, and otherwise in the file's own encoding. */
   column: number;
   isTranscoded: boolean;
   bytes: Buffer;
@@ -38,8 +41,8 @@ const LEGACY_LETTER = /[\u00a0-\u017f\u2013-\u2122]/;
 /** How ripgrep ends a line that it has cut, perhaps inside a character. */
 export const CUT_END = /\P{ASCII}* \[\.\.\. [^\]]*\]\r?$/u;
 /**
- * The line's number, and the match's column from 1. An empty match at the very end of a file has no column, so the
- * fields end in a NUL: with colons, a line that starts with a time would seem to have one.
+ * The line's number, and the match's column from 1. An empty match at the very end of a file has no column. That is why
+ * the fields end in a NUL: with colons, a line that starts with a time would seem to have a column.
  */
 const PLACE = /^(\d+)\0(?:(\d+)\0)?/;
 const FORMAT = [
@@ -79,7 +82,7 @@ async function gather(search: Search, encoding: string, keeps: (line: Buffer) =>
   const reader = new MatchReader();
   let count = 0;
   let lastPrinted: string | undefined;
-  /** Of the latest file, unless it is left out. */
+  /** The matches in the latest file. Unset if that file is left out of the results. */
   let kept: { path: string; matches: Match[] } | undefined;
 
   const isComplete = await walk(workspace, {
@@ -129,7 +132,10 @@ class MatchReader {
   }
 }
 
-/** A file type spares ripgrep the other files, and unlike --glob it does not override ignore files. */
+/**
+ * Turns a glob such as `*.ts` into a file type, so that ripgrep skips other files. `--glob` would override ignore
+ * files.
+ */
 function typeFilter(glob: string): string[] {
   const extension = glob.startsWith("!") ? undefined : /\*\.\w+$/.exec(glob)?.[0];
   return extension ? [`--type-add=wanted:${extension}`, "--type=wanted"] : [];
@@ -139,7 +145,7 @@ function isHidden(workspace: Workspace, { real }: Location): boolean {
   return !workspace.isolated && isSecretPath(real, workspace.root);
 }
 
-/** Of two lines with one number, keeps the later. */
+/** Sorts matches by line. Of two matches on one line, it keeps the later in the list. */
 function inOrderOnce(matches: readonly Match[]): Match[] {
   const byNumber = new Map(matches.map((match) => [match.number, match]));
   return [...byNumber.values()].sort((a, b) => a.number - b.number);

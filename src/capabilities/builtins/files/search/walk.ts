@@ -70,7 +70,7 @@ export async function walk(
   return isWanted;
 }
 
-/** For a path that ripgrep printed. It follows no link, so the path is real. */
+/** Locates a path that ripgrep printed. ripgrep follows no link, so the path is already real. */
 export function locateFound(workspace: Workspace, printed: string): Location {
   return locationOf(workspace, pathsOf(workspace).resolve(workspace.root, printed));
 }
@@ -81,7 +81,7 @@ export function remainderText({ next, note }: Remainder): string | undefined {
   return note && `[${note}${next ? ` Next: offset ${next.offset}.` : ""}]`;
 }
 
-/** Runs a wider search after one that found nothing. Gives undefined if it takes longer than that chance is worth. */
+/** Runs a wider search after one that found nothing. Gives up, with undefined, after a few seconds. */
 export async function searchAgain<Found>(
   search: (signal: AbortSignal) => Promise<Found>,
   signal: AbortSignal,
@@ -95,7 +95,10 @@ export async function searchAgain<Found>(
   }
 }
 
-/** For a search that found nothing: whether it would have, but for ignore rules. `search` gives the paths. */
+/**
+ * After a search that found nothing, a note that says whether ignore rules hid any matches. `search` looks again
+ * without those rules, and gives the paths.
+ */
 export async function noteOnIgnored(
   search: (signal: AbortSignal) => Promise<string[]>,
   signal: AbortSignal,
@@ -108,7 +111,7 @@ export async function noteOnIgnored(
   return { note: `Ignore rules hide matches: ${named}. Set include_ignored.` };
 }
 
-/** How a result says that there is more. `found` is the number of all results, shown or not. */
+/** The fields of a result that say whether there is more. `found` counts all the results, shown or not. */
 export function remainder(found: number, offset: number, shown: number, isComplete: boolean): Remainder {
   if (!isComplete) return { was_truncated: true, note: "Too many to page through. Narrow the search." };
   if (shown === 0 && found > 0) return { was_truncated: false, note: `offset is past the end: ${found} in all.` };
@@ -122,7 +125,7 @@ export function globFilter(workspace: Workspace, folder: Location, glob: string)
   const pattern = isNegated ? glob.slice(1) : glob;
   if (!pattern) return () => true;
   checkGlob(pattern);
-  // picomatch would read these as a regular expression's.
+  // picomatch would take parentheses and bars for the syntax of a regular expression.
   const escaped = asSeen(pattern).replace(/(?<!\\)[()|]/g, "\\$&");
   const matches = picomatch(pattern.includes("/") ? escaped : `**/${escaped}`, { dot: true, noextglob: true });
   const prefix = `${folder.shown}/`;
@@ -133,7 +136,10 @@ export function globFilter(workspace: Workspace, folder: Location, glob: string)
   };
 }
 
-/** A glob finds the names that look like it. Most names are ASCII, and need no work. */
+/**
+ * Spells look-alike characters in one way, so that a glob also finds names that only look like it. ASCII names need no
+ * work.
+ */
 function asSeen(name: string): string {
   return /[^ -~]|\.{3}/.test(name) ? plainName(name) : name;
 }

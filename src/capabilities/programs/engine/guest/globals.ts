@@ -19,7 +19,7 @@ export function defineGlobals(toolNames: readonly string[], seed: number): void 
   Math.random = seededRandom(seed);
 }
 
-/** Any name can be called, so that a wrong one gets the pipeline's own error. */
+/** The `tools` global. Any name can be called on it, so that a wrong name gets the same error as in a direct call. */
 function toolsOf(names: readonly string[]): object {
   return new Proxy(Object.fromEntries(names.map((name) => [name, true])), {
     get(_, name) {

@@ -6,7 +6,7 @@ import type { Effect, GuestHost } from "../messages.js";
 
 declare const host: GuestHost;
 
-/** Taken now, so that a program which replaces them cannot garble what it sends. */
+/** Saved before the program runs, so that it cannot garble its messages by replacing them. */
 export const { parse, stringify } = JSON;
 export const callLocaleMethod = host.callLocaleMethod;
 export const controls = host.controls;

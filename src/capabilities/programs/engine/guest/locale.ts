@@ -1,4 +1,4 @@
-/** QuickJS's own locale methods ignore their options, and sort capitals first, so these ask the worker. */
+/** QuickJS's locale methods ignore their options and sort capitals first. These replacements ask the worker. */
 
 import { DATE_METHODS, type LocaleCall } from "../messages.js";
 import { callLocaleMethod, parse, stringify } from "./host.js";
@@ -28,8 +28,8 @@ function ask<T>(call: LocaleCall): T {
 }
 
 /**
- * The order of two texts that first differ in a digit or a small ASCII letter, where it is that of their codes. A sort
- * makes too many comparisons to ask the worker about each.
+ * Orders two texts without the worker, if they first differ in a digit or a small ASCII letter. A sort makes too many
+ * comparisons to ask the worker about each.
  */
 function plainOrder(text: string, other: string): number | undefined {
   if (text === other) return 0;

@@ -36,7 +36,7 @@ Object.assign(controls, {
     ended = true;
   },
   idle() {
-    // Code that waits for nothing is stuck, most likely on an async function that failed.
+    // If the code has not ended and no call or timer is pending, it is stuck. Most likely an async function failed.
     if (!ended && calls.size + timers.size === 0) onUnawaitedError(fail);
   },
   reserve: (bytes) => void new ArrayBuffer(bytes),

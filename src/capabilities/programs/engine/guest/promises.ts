@@ -1,6 +1,6 @@
 /**
- * QuickJS cannot report a rejection that nothing handles, so this keeps the promises that nothing has awaited.
- * `await` and `then` both read a promise's `constructor`, which shows that somebody is listening.
+ * QuickJS cannot report an unhandled rejection, so this file tracks the promises that nothing has awaited. `await` and
+ * `then` both read a promise's `constructor`, so a getter there shows when a promise gets a listener.
  */
 import { TRACK } from "../messages.js";
 
@@ -70,7 +70,7 @@ export function trackPromises(): void {
   define(globalThis, TRACK, track);
 }
 
-/** False for the engine's own callbacks, which only pass an outcome on to another promise. */
+/** Whether the program wrote this callback. The engine's own callbacks only pass an outcome on to another promise. */
 function isWritten(callback: unknown): boolean {
   return typeof callback === "function" && !String(callback).includes("[native code]");
 }

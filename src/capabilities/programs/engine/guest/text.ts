@@ -9,7 +9,10 @@ export function show(value: unknown): string {
   return String(typeof value !== "object" || value instanceof Error ? value : stringify(value, forReading));
 }
 
-/** JSON would make null of a miscalculated number or date, and an optional argument that is null counts as left out. */
+/**
+ * Refuses NaN, Infinity and an invalid date. JSON would turn them into null, and the tool would then take an optional
+ * argument for left out.
+ */
 function forTools(this: Record<string, unknown>, key: string, value: unknown): unknown {
   const given = this[key];
   if (isNoNumber(value) || (value === null && given instanceof Date))
@@ -32,7 +35,7 @@ function plain(value: unknown): unknown {
   return value instanceof Set ? [...value] : value;
 }
 
-/** An object sorts the keys that are integers, and merges those that read alike. */
+/** Whether a map can be shown as an object. An object would reorder integer keys, and merge keys such as 1 and "1". */
 function fitsAnObject(map: Map<unknown, unknown>): boolean {
   const names = Object.keys(Object.fromEntries(map));
   return [...map.keys()].every((key, at) => typeof key !== "object" && String(key) === names[at]);

@@ -35,7 +35,7 @@ export function clearTimer(id: number): void {
   if (timers.delete(id)) send({ type: "clear", id });
 }
 
-/** A timer may have been cleared after it fired. */
+/** Ends the wait for a call or a timer. There may be none, since a timer can be cleared after it has fired. */
 export function settle(settlement: Settlement): void {
   const { id } = settlement;
   const wake = calls.get(id) ?? timers.get(id);
