@@ -40,6 +40,11 @@ describe.each([
     expect((await bash("cat /dev/null")).stdout).toBe("");
   });
 
+  test("a command that hits one of the shell's limits is told what it can do", async () => {
+    const { bash } = toolSession({ sandbox: create() });
+    expect((await bash("f() { f; }; f")).stderr).toMatch(/recursion depth .* exceeded\. Do less in one command\n/);
+  });
+
   test("changes lists exactly what differs", async () => {
     const workspace = await openWorkspace(create(FILES));
     const script =

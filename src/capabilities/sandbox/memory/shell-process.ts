@@ -10,6 +10,8 @@ import { corrections } from "./corrections.js";
 const MOST_COMMANDS = 400_000;
 /** just-bash looks for every command in these folders first. They never change, so the host's answers are cached. */
 const PROGRAM_FOLDERS = /^(\/usr)?\/bin(\/|$)/;
+/** just-bash's advice at a limit names an option that neither the model nor the user can set. */
+const ADVICE_ON_LIMITS = /, increase executionLimits\.\w+/g;
 
 export type Script = { command: string; cwd: string; args: string[]; stdin: string; env: Record<string, string> };
 export type Outcome = { stdout: string; stderr: string; exitCode: number };
@@ -64,7 +66,7 @@ async function run({ command, env, ...options }: Script): Promise<Outcome> {
     });
     bash.registerTransformPlugin(plugin);
     const { stdout, stderr, exitCode } = await bash.exec(command, { ...options, stdinKind: "bytes", rawScript: true });
-    return { stdout, stderr, exitCode };
+    return { stdout, stderr: stderr.replace(ADVICE_ON_LIMITS, ". Do less in one command"), exitCode };
   } catch (error) {
     return { stdout: "", stderr: `bash: ${(error as Error).message}\n`, exitCode: 1 };
   }
