@@ -77,6 +77,7 @@ describe("an agent's skills", () => {
     const run = async (...skills) => new Agent({ model: scriptedModel(["Hi."]), skills }).run("Hi.");
     await expect(run(interview, { ...interview })).rejects.toThrow('Two skills are named "interview"');
     await expect(run({ name: "a", content: "" })).rejects.toThrow("needs a description");
+    await expect(run({ ...interview, "disable-model-invocation": true })).rejects.toThrow("disableModelInvocation");
     await expect(run(join(scratch(), "absent"))).rejects.toThrow(/No skill is at .*absent/);
     await expect(run(scratch({ "SKILL.md": "Text" }))).rejects.toThrow(/SKILL.md:1: Start the file with front matter/);
   });

@@ -1,14 +1,29 @@
 import type { Capability } from "../../loop/capability.js";
-import { invalidConfig } from "../../support/options.js";
+import * as is from "../../support/option-rules.js";
+import { checkOptions, invalidConfig, type Rules } from "../../support/options.js";
 import { faultOf, isPath, type LoadedSkills, type SkillDefinition, type SkillSource } from "./skill.js";
 
 export type { SkillSource };
+
+const RULES: Rules<SkillDefinition> = {
+  name: is.STRING,
+  description: is.STRING,
+  content: is.STRING,
+  directory: is.STRING,
+  disableModelInvocation: is.FLAG,
+  userInvocable: is.FLAG,
+  allowedTools: is.STRINGS,
+  license: is.STRING,
+  compatibility: is.STRING,
+  metadata: is.OBJECT,
+};
 
 /** Folders are read as each session opens, so a new session sees what has changed. */
 export function skillsCapability(sources: readonly SkillSource[]): Capability {
   const inline = sources.filter((source): source is SkillDefinition => !isPath(source));
   const paths = sources.filter(isPath);
   check(inline);
+  for (const skill of inline) checkOptions(`The skill "${skill.name}"`, skill, RULES);
   return {
     async open() {
       const skills = [...inline];
