@@ -58,7 +58,7 @@ function createWorktree(cwd: string, folder: string, target: readonly string[]):
     );
   };
   const programsIn = (place: string): string[] =>
-    settingsIn(place).flatMap((setting) => (setting.isFolders && namesProgram(setting) ? [setting.key] : []));
+    settingsIn(place).flatMap((setting) => (setting.isSetInFolder && namesProgram(setting) ? [setting.key] : []));
 
   const hasHook = exists(resolve(cwd, gitOrThrow(cwd, ["rev-parse", "--git-path", "hooks/post-checkout"])));
   gitOrThrow(cwd, ["worktree", "add", "--no-checkout", ...target], programsIn(cwd));

@@ -8,7 +8,7 @@ export interface GitSetting {
    * Whether the setting is the folder's own: from the repository or a file that it includes, not from the user or the
    * system.
    */
-  readonly isFolders: boolean;
+  readonly isSetInFolder: boolean;
 }
 
 /**
@@ -43,7 +43,7 @@ export function parseSettings(listing: string): GitSetting[] {
   return Array.from(listing.matchAll(/([^\0]*)\0([^\0\n]*)\n?([^\0]*)\0/g), ([, scope = "", key = "", value = ""]) => ({
     key,
     value,
-    isFolders: !["system", "global", "command"].includes(scope),
+    isSetInFolder: !["system", "global", "command"].includes(scope),
   }));
 }
 
@@ -68,5 +68,5 @@ export function unsafeFetchSetting(settings: readonly GitSetting[]): GitSetting 
     if (name === "promisor" || name === "partialclonefilter") return !hasAddress(remote);
     return key === "extensions.partialclone" ? !hasAddress(value) : TRANSPORT.test(key);
   };
-  return isPartialClone(settings) ? settings.find((setting) => setting.isFolders && isUnsafe(setting)) : undefined;
+  return isPartialClone(settings) ? settings.find((setting) => setting.isSetInFolder && isUnsafe(setting)) : undefined;
 }

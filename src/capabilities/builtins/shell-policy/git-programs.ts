@@ -37,7 +37,7 @@ async function checkRepository(reach: Reach): Promise<string[]> {
     reach.probe("git rev-parse --path-format=absolute --show-toplevel --git-path hooks || true"),
   ]);
   const settings = parseSettings(listing);
-  if (places === "" && !settings.some(({ isFolders }) => isFolders)) return [];
+  if (places === "" && !settings.some(({ isSetInFolder }) => isSetInFolder)) return [];
   const [, top, hooks] = /^(\/[^\n\uFFFD]*)\n(\/[^\n\uFFFD]*)\n$/.exec(places) ?? [];
   if (top === undefined) throw new NotUnderstood("runs in a repository whose settings could not be checked");
   const atTop = reach.within(top);
@@ -63,11 +63,11 @@ async function checkRepository(reach: Reach): Promise<string[]> {
 }
 
 async function startsFolderCode(setting: GitSetting, atTop: Reach): Promise<boolean> {
-  const { key, value, isFolders } = setting;
+  const { key, value, isSetInFolder } = setting;
   // This sends git into submodules that the index no longer lists.
-  if (key === "status.submodulesummary") return isFolders;
+  if (key === "status.submodulesummary") return isSetInFolder;
   if (!namesProgram(setting)) return false;
-  if (isFolders) return true;
+  if (isSetInFolder) return true;
   // The user's own setting can name a file by a relative path, such as `.git/hooks/query-watchman`.
   const relative = value.split(/[\s"']+/).filter((word) => /^[^/]/.test(word));
   return (await Promise.all(relative.map((word) => atTop.exists(word)))).includes(true);

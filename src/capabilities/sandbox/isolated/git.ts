@@ -153,7 +153,7 @@ export function withoutLogins(path: string): string | undefined {
  */
 export function guestGitFiles(folder: string, host: readonly GitSetting[], hidden: readonly string[]) {
   const quoted = (text: string): string => `"${text.replace(/["\\]/g, "\\$&").replaceAll("\n", "\\n")}"`;
-  const users = host.filter(({ isFolders }) => !isFolders);
+  const users = host.filter(({ isSetInFolder }) => !isSetInFolder);
   const habits = users.filter(({ key }) => /^(user\.(name|email)|init\.defaultbranch|core\.autocrlf)$/.test(key));
   const ignoreFile = users.findLast(({ key }) => key === "core.excludesfile")?.value ?? "~/.config/git/ignore";
   const patterns = hidden.map((path) => `/${path.replace(/[\\*?[\s"]/g, "?")}`);
