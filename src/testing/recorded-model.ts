@@ -19,7 +19,7 @@ export interface RecordedModelOptions {
   record?: boolean | undefined;
   /** Text in requests that differs from run to run, such as dates and temporary paths. It is neither stored nor compared. */
   ignore?: readonly RegExp[] | undefined;
-  /** More variables whose values must stay out of the file. The model's own key does already. */
+  /** More variables whose values must stay out of the file. The model's own key is always kept out. */
   secretEnvVars?: readonly string[] | undefined;
 }
 
@@ -30,7 +30,10 @@ export interface RecordedModel extends Model {
   assertConsumed(): void;
 }
 
-/** One line of the file. Its request is the first `shared` parts of the request on line `after`, and then `request`. */
+/**
+ * One line of the file. Its whole request is the first `shared` parts of the request on line `after`, followed by
+ * `request`.
+ */
 interface Line {
   after?: number;
   shared?: number;
@@ -49,9 +52,8 @@ const RULES = {
 };
 
 /**
- * `real`, as it replied when `file` was recorded. Replies are found by their request, so runs may be concurrent.
- *
- * Sampling options are not compared.
+ * A model that replies as `real` did when `file` was recorded. Replies are found by their request, so runs may be
+ * concurrent. Sampling options are not compared.
  *
  * The file holds no header and no address. The model's key is replaced by its variable's name, and an attached file by
  * its hash.
@@ -76,8 +78,7 @@ export function recordedModel(
       write({ parts, reply, isUsed: true });
       return reply;
     } catch (error) {
-      // A refusal of this very request, such as an overflow, shapes the rest of the run. Passing faults do not.
-      if (error instanceof ModelError && ["context_overflow", "invalid_request"].includes(error.code)) {
+      if (error instanceof ModelError && shapesTheRun(error)) {
         const { code, message, status = 400, contextWindow } = error;
         write({ parts, error: { code, message, status, contextWindow }, isUsed: true });
       }
@@ -156,6 +157,14 @@ function partsOf(request: ModelRequest, model: string, clean: (text: string) => 
   return [{ instructions }, { tools }, ...messages, { model, toolChoice, outputSchema }].map((part) =>
     JSON.stringify(part, tidy),
   );
+}
+
+/**
+ * Whether a replay needs this error. A refusal such as an overflow changes the run, but a fault that is retried does
+ * not.
+ */
+function shapesTheRun({ code, retryable }: ModelError): boolean {
+  return code === "context_overflow" || (code === "invalid_request" && !retryable);
 }
 
 function read(path: string): Exchange[] {

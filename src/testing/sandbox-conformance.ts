@@ -14,7 +14,7 @@ interface SandboxCheck {
 }
 
 /**
- * The contract of a sandbox, as checks for any test runner. `create` gives a sandbox with an empty root, once a check.
+ * The contract of a sandbox, as checks for any test runner. Each check calls `create` for one with an empty root.
  *
  *     for (const { name, run } of sandboxConformance(() => mySandbox())) test(name, run);
  */

@@ -33,6 +33,11 @@ export type Script<Request, Step> =
   | ((request: Request, index: number) => MaybePromise<Step>);
 
 const CALL_RULES: Rules<ScriptedCall> = { name: is.STRING, arguments: is.ANYTHING, id: is.STRING };
+const USAGE_RULES: Rules<NonNullable<ScriptedReply["usage"]>> = {
+  input: is.AMOUNT,
+  output: is.AMOUNT,
+  cached: is.AMOUNT,
+};
 const REPLY_RULES: Rules<ScriptedReply> = {
   text: is.either(is.STRING, is.STRINGS),
   thinking: is.STRING,
@@ -55,6 +60,7 @@ export async function takeStep<Request, Reply extends ScriptedReply>(
   if (typeof step === "string") return { text: step } as Reply;
   checkOptions(`Step ${index + 1} of the script`, step, { ...REPLY_RULES, ...ownRules });
   for (const each of step.calls ?? []) checkOptions("A scripted call", each, CALL_RULES, { required: ["name"] });
+  checkOptions("A scripted reply's usage", step.usage ?? {}, USAGE_RULES);
   return step;
 }
 

@@ -34,6 +34,16 @@ async function recorded(cities = ["Paris"], options = {}) {
   return { file, first, play };
 }
 
+test("a refusal that was retried while recording does not fail the replay", async () => {
+  const file = join(scratch(), "retried.jsonl");
+  await using server = await mistralServer([{ status: 400, message: "tool_use_failed" }, "Hello."]);
+  for (const record of [true, false]) {
+    const model = recordedModel(file, modelAt(server), { record });
+    expect((await new Agent({ model }).run("Hi")).text).toBe("Hello.");
+    model.assertConsumed();
+  }
+});
+
 test("a replay gives the recorded answers, calls and costs in any order, and the file holds no key", async () => {
   const { file, first, play } = await recorded(["Paris", "Oslo", "Rome"]);
   vi.stubEnv("MISTRAL_API_KEY", "another-key-on-another-machine");

@@ -113,4 +113,6 @@ test("the example runs", { tags: "slow" }, async () => {
 test("the doubles refuse an option that they do not know", async () => {
   await expect(mistralServer([], { apikey: "k" })).rejects.toThrow('has no option "apikey"');
   expect(() => scriptedModel([], { prices: {} })).toThrow('has no option "prices"');
+  const model = scriptedModel([{ text: "Hi", usage: { input_tokens: 5 } }]);
+  await expect(new Agent({ model }).run("Hi")).rejects.toThrow('has no option "input_tokens"');
 });
