@@ -19,7 +19,7 @@ import { readForm, SchemaFields } from "./schema-form.js";
 import { DiffView, Folded, Link, ValueView } from "./values.js";
 
 /** The buttons that settle a question without reading its form. */
-interface Reply {
+interface Buttons {
   button(label: string, value: () => Json, isPrimary?: boolean): ComponentChildren;
   decline: ComponentChildren;
 }
@@ -28,11 +28,11 @@ interface Card {
   title: ComponentChildren;
   body: ComponentChildren;
   actions: ComponentChildren;
-  /** The answer when the form is submitted, by Enter or by its submit button. It may throw a complaint. */
+  /** The answer when the form is submitted, by Enter or by its submit button. If it throws, the message is shown. */
   submit(form: HTMLFormElement): Json;
 }
 
-/** A new card ignores clicks for this long, so that one meant for the card before it approves nothing. */
+/** A new card ignores clicks for this long, so that a click meant for the previous card cannot approve it. */
 const ARMING_MS = 400;
 
 type AsksProps = { open: QuestionItem[]; session: RemoteSession; roles: readonly string[] | undefined };
@@ -68,7 +68,7 @@ function Ask({ question, session }: { question: QuestionItem; session: RemoteSes
   }, []);
 
   const settle = async (send: () => Promise<unknown>): Promise<void> => {
-    // A button that is disabled would drop the focus.
+    // The buttons are about to be disabled, which would drop the focus, so it moves to the form.
     form.current?.focus();
     setReady(false);
     try {
@@ -125,26 +125,17 @@ function Ask({ question, session }: { question: QuestionItem; session: RemoteSes
   );
 }
 
-function cardOf({ name, input, approval, answerSchema = {} }: QuestionItem, reply: Reply): Card {
-  if (approval) return approvalCard(approval, reply);
+function cardOf({ name, input, approval, answerSchema = {} }: QuestionItem, buttons: Buttons): Card {
+  if (approval) return approvalCard(approval, buttons);
   const { questions, content_preview, server, url } = fieldsOf(input);
   if (name === "ask_user_question" && Array.isArray(questions))
-    return questionsCard(questions as UserQuestion[], content_preview, reply);
-  if (name === "mcp_elicitation") return elicitationCard(input as McpElicitation, reply);
+    return questionsCard(questions as UserQuestion[], content_preview, buttons);
+  if (name === "mcp_elicitation") return elicitationCard(input as McpElicitation, buttons);
   if (name === "mcp_sign_in") {
     return {
       title: `Sign in to ${server}`,
-      body: (
-        <p>
-          <Link href={String(url)}>{spelledOut(String(url))}</Link>
-        </p>
-      ),
-      actions: (
-        <>
-          {reply.decline}
-          {submitButton("Continue")}
-        </>
-      ),
+      body: <Address url={String(url)} />,
+      actions: [buttons.decline, submitButton("Continue")],
       submit: () => true,
     };
   }
@@ -160,18 +151,13 @@ function cardOf({ name, input, approval, answerSchema = {} }: QuestionItem, repl
         <SchemaFields schema={answerSchema} label="Your answer" />
       </>
     ),
-    actions: (
-      <>
-        {reply.decline}
-        {submitButton("Answer")}
-      </>
-    ),
+    actions: [buttons.decline, submitButton("Answer")],
     submit: (form) => readForm(form, answerSchema),
   };
 }
 
 /** Pressing Enter in the card's text field denies. Only a button allows. */
-function approvalCard(request: ApprovalRequest, { button }: Reply): Card {
+function approvalCard(request: ApprovalRequest, { button }: Buttons): Card {
   const { tool, arguments: args, reason, preview } = request;
   const [, ...lasting] = approvalChoices(request);
   const diff = preview?.diff;
@@ -210,7 +196,7 @@ function approvalCard(request: ApprovalRequest, { button }: Reply): Card {
   };
 }
 
-function questionsCard(questions: UserQuestion[], preview: Json | undefined, { button }: Reply): Card {
+function questionsCard(questions: UserQuestion[], preview: Json | undefined, { button }: Buttons): Card {
   const answerTo = (form: FormData, { question }: UserQuestion, at: number): Json => {
     const other = String(form.get(`other ${at}`) ?? "").trim();
     const chosen = [...form.getAll(`choice ${at}`), other].filter(Boolean);
@@ -227,12 +213,7 @@ function questionsCard(questions: UserQuestion[], preview: Json | undefined, { b
         ))}
       </>
     ),
-    actions: (
-      <>
-        {button("Skip", () => ({ answers: [], cancelled: true }))}
-        {submitButton("Answer")}
-      </>
-    ),
+    actions: [button("Skip", () => ({ answers: [], cancelled: true })), submitButton("Answer")],
     submit: (form) => ({ answers: questions.map((asked, at) => answerTo(new FormData(form), asked, at)) }),
   };
 }
@@ -269,7 +250,7 @@ function Choices({
   );
 }
 
-function elicitationCard({ server, message, url, schema }: McpElicitation, { button }: Reply): Card {
+function elicitationCard({ server, message, url, schema }: McpElicitation, { button }: Buttons): Card {
   const fields = { properties: {}, ...schema };
   return {
     title: (
@@ -280,22 +261,22 @@ function elicitationCard({ server, message, url, schema }: McpElicitation, { but
     body: (
       <>
         <p>{message}</p>
-        {url && (
-          <p>
-            <Link href={url}>{spelledOut(url)}</Link>
-          </p>
-        )}
+        {url && <Address url={url} />}
         <SchemaFields schema={fields} label="Your answer" />
       </>
     ),
-    actions: (
-      <>
-        {button("Decline", () => ({ action: "decline" }))}
-        {submitButton("Accept")}
-      </>
-    ),
+    actions: [button("Decline", () => ({ action: "decline" })), submitButton("Accept")],
     submit: (form) => ({ action: "accept", content: readForm(form, fields) }),
   };
+}
+
+/** A link that shows exactly where it leads. */
+function Address({ url }: { url: string }) {
+  return (
+    <p>
+      <Link href={url}>{spelledOut(url)}</Link>
+    </p>
+  );
 }
 
 function submitButton(label: string): ComponentChildren {

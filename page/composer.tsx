@@ -50,7 +50,7 @@ export function Composer({ conversation, onSend }: { conversation: Conversation;
         aria-label="Message"
         placeholder={isBusy ? "Add to this turn" : "Message the agent"}
         value={draft}
-        onInput={(event) => conversation.type(event.currentTarget.value)}
+        onInput={(event) => conversation.setDraft(event.currentTarget.value)}
         onKeyDown={onEnter(onSend)}
         onPaste={(event) => event.clipboardData?.getData("text/plain") || takeFiles(event, event.clipboardData)}
       />
@@ -79,7 +79,10 @@ export function Composer({ conversation, onSend }: { conversation: Conversation;
   );
 }
 
-/** A key handler. Shift+Enter, and the Enter that ends an input method's word, are left to the field. */
+/**
+ * A key handler that runs `action` on Enter. Shift+Enter, and the Enter that ends an input method's word, are left
+ * alone.
+ */
 export function onEnter(action: () => unknown): (event: KeyboardEvent) => void {
   return (event) => {
     if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;

@@ -25,15 +25,15 @@ export type Attachment = Exclude<PromptBlock, { type: "text" }>;
 
 /** A message that the server has not yet confirmed. */
 export interface Pending {
-  /** Its idempotency key, so that sending it again, even after a reload, does no harm. */
+  /** The message's idempotency key, which makes it safe to send again, even after a reload. */
   key: string;
   content: PromptBlock[];
   /**
-   * It has been sent as a new turn, though the reply may have been lost. It must not then be sent as steering, which
-   * could add it to its own turn.
+   * Set once the message has been sent as a new turn. If the reply was lost, it must not be sent again as steering,
+   * which could add it to the very turn that it started.
    */
   asTurn?: boolean;
-  /** The id of a turn that it replaces, until that has been rewound. */
+  /** The id of the turn that the message replaces. It is cleared once that turn has been rewound. */
   replaces?: string | undefined;
 }
 
@@ -65,7 +65,7 @@ export class Conversation {
   #earlierUsage = NO_USAGE;
   /** Whether the server has turns before all of `items`. */
   hasEarlier = false;
-  /** Whether its first message has yet to create it. */
+  /** Whether the session does not exist yet. Its first message creates it. */
   isNew: boolean;
   isMissing = false;
   /** Undefined until the server has said. */
@@ -82,7 +82,7 @@ export class Conversation {
   #watching: AbortController | undefined;
   #isDelivering = false;
 
-  /** Without an `id`, it is the new session. */
+  /** Without an `id`, this is the session that has yet to be created. */
   constructor(host: Host, id: string | undefined) {
     const unsent: Partial<Unsent> = JSON.parse(sessionStorage.getItem(storageKey(id)) ?? "{}");
     this.#host = host;
@@ -104,12 +104,12 @@ export class Conversation {
     return this.#earlier.length > 0 ? [...this.#earlier, ...this.view.items] : this.view.items;
   }
 
-  /** Of `items`. */
+  /** The total usage of `items`. */
   get usage(): Usage {
     return addUsage(this.#earlierUsage, this.view.usage);
   }
 
-  /** Puts more turns at the start of `items`, and resolves with the number of items that they have. */
+  /** Puts earlier turns at the start of `items`, and resolves with the number of items added. */
   async readEarlier(): Promise<number> {
     const before = firstTurnIn(this.items);
     const page = await this.#host.agent.history(this.id, { turns: TURNS_AT_ONCE, before });
@@ -127,7 +127,7 @@ export class Conversation {
     return this.status === "running" || this.status === "waiting";
   }
 
-  /** Whether it holds anything that would be lost, or stop, if the object were dropped. */
+  /** Whether dropping this object would lose an attachment or stop a delivery. */
   get hasUnsent(): boolean {
     return this.pending.length > 0 || this.attachments.length > 0;
   }
@@ -152,7 +152,8 @@ export class Conversation {
     this.#watching?.abort();
   }
 
-  type(draft: string): void {
+  /** Sets the draft, and keeps it for a reload. */
+  setDraft(draft: string): void {
     this.draft = draft;
     this.#save();
   }
@@ -161,8 +162,13 @@ export class Conversation {
   send(inputs?: JsonObject): void {
     const content = contentOf(this.draft, this.attachments);
     if (content.length === 0) return;
-    if (this.isNew && this.pending.length === 0) [this.#inputs, this.#session] = [inputs, undefined];
-    [this.draft, this.attachments] = ["", []];
+    if (this.isNew && this.pending.length === 0) {
+      // The handle is made again, with these inputs.
+      this.#inputs = inputs;
+      this.#session = undefined;
+    }
+    this.draft = "";
+    this.attachments = [];
     this.enqueue(content);
   }
 
@@ -185,7 +191,7 @@ export class Conversation {
     });
   }
 
-  /** Shows the action's failure, if it fails. */
+  /** Runs `action` and draws the page. If it fails, the page shows why. */
   async attempt(action: () => Promise<unknown>): Promise<void> {
     this.problem = "";
     await action().catch((error: unknown) => this.#fail(error));
@@ -203,8 +209,12 @@ export class Conversation {
       const last = this.view.items.at(-1);
       this.changedAt = (isFirst && (last?.endedAt ?? last?.startedAt)) || Date.now();
     }
-    if (firstTurn !== firstTurnIn(this.view.items))
-      [this.#earlier, this.#earlierUsage, this.hasEarlier] = [[], NO_USAGE, hasEarlier === true];
+    if (firstTurn !== firstTurnIn(this.view.items)) {
+      // The view starts at another turn now, so the earlier items no longer lead up to it.
+      this.#earlier = [];
+      this.#earlierUsage = NO_USAGE;
+      this.hasEarlier = hasEarlier === true;
+    }
     if (status !== this.status) this.#host.changed();
     this.status = status;
     if (isFirst) void this.#deliver();
@@ -231,7 +241,7 @@ export class Conversation {
     this.#isDelivering = false;
   }
 
-  /** Steers the turn that is under way, or else starts one. Only the server knows which it is just now. */
+  /** Steers the turn that is under way, or else starts one. Only the server knows which applies, so this tries both. */
   async #deliverOne(message: Pending): Promise<void> {
     const options = { idempotencyKey: message.key };
     if (message.replaces) {
@@ -264,7 +274,7 @@ export class Conversation {
   #takeBack(): void {
     const refused = this.pending.splice(0).map(({ content }) => content);
     this.attachments = [...refused.flatMap(attachmentsOf), ...this.attachments];
-    this.type([...refused.map(textOf), this.draft].filter(Boolean).join("\n\n"));
+    this.setDraft([...refused.map(textOf), this.draft].filter(Boolean).join("\n\n"));
   }
 
   #goMissing(): void {

@@ -25,7 +25,7 @@ export function ago(time: number): string {
   return minutes < 24 * 60 ? `${Math.floor(minutes / 60)} h ago` : new Date(time).toLocaleDateString();
 }
 
-/** A fork starts with the same message as its source, which is what the server titles both by. */
+/** The server titles a session by its first message, so a fork would have the same title as its source. */
 export function titleOf({ title, forked_from }: SessionListing): string {
   return `${forked_from ? "Fork of " : ""}${title || "Untitled"}`;
 }

@@ -9,7 +9,7 @@ export function Grants({ conversation, onClose }: { conversation: Conversation; 
   const { session, view } = conversation;
   const [grants, setGrants] = useState<Grant[] | undefined>();
   const load = async (): Promise<void> => setGrants(await session.grants());
-  // An answer to a question may have added one, and a rewind may have dropped one.
+  // An answer to a question may have added a grant, and a rewind may have dropped one.
   useEffect(() => void conversation.attempt(load), [view.questions[0]?.id, view.turn?.id]);
   const revoke = (grant: Grant): Promise<void> => conversation.attempt(() => session.revokeGrant(grant).then(load));
 

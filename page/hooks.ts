@@ -25,7 +25,7 @@ export function paced(work: () => void): () => void {
   };
 }
 
-/** A click handler that passes over the second click of a double click, for an action that makes something. */
+/** A click handler that ignores the second click of a double click, for an action that must not run twice. */
 export function onSingleClick(action: () => unknown): (event: MouseEvent) => void {
   return ({ detail }) => void (detail < 2 && action());
 }
@@ -40,7 +40,10 @@ export function useNow(ticking: boolean): number {
   return Date.now();
 }
 
-/** Focuses the question that waits, or else the message box. On a touch screen that would raise the keyboard. */
+/**
+ * Focuses the open question, or else the message box. On a touch screen that box would raise the keyboard, so the
+ * transcript gets the focus instead.
+ */
 export function focusNextInput(): void {
   const resting = matchMedia("(pointer: coarse)").matches ? ".scroller" : "textarea.message";
   const target = document.querySelector<HTMLElement>(".ask") ?? document.querySelector<HTMLElement>(resting);

@@ -16,7 +16,7 @@ class App implements Host {
   readonly drawSoon = paced(() => this.draw());
   readonly #card: Card;
   readonly #listings: Listings;
-  /** The open one, and those with something left to send. The new session's key is the empty string. */
+  /** By id, the open conversation and any with something left to send. The new session's key is the empty string. */
   readonly #conversations = new Map<string, Conversation>();
   #current: Conversation;
   #isOffline = false;
@@ -34,7 +34,7 @@ class App implements Host {
   start(): void {
     addEventListener("hashchange", () => this.#open());
     document.addEventListener("visibilitychange", () => this.#watch());
-    // A hidden tab asks too, so that its title can say when an approval waits.
+    // The list is refreshed in a hidden tab too, so that the tab's title can say when an approval waits.
     setInterval(() => {
       this.#isOffline = this.#listings.isWaiting;
       if (this.#isOffline) this.draw();
@@ -72,7 +72,7 @@ class App implements Host {
   draw(): void {
     const current = this.#current;
     const { rows } = this.#listings;
-    // The open session is followed, and so known better than its row, unless the tab is hidden.
+    // The open session's own status is fresher than its row in the list, unless the tab is hidden and not following it.
     const isFollowed = (id: string): boolean => id === current.id && !document.hidden;
     const needsUser =
       (isFollowed(current.id) && current.status === "waiting") ||
@@ -163,7 +163,7 @@ function TokenForm({ problem }: { problem?: string | undefined }) {
   );
 }
 
-/** A plus sign stays one, since a token in base64 has them and no token has a space. */
+/** The fields of a URL's fragment. A plus sign is not read as a space, since a token in base64 can have one. */
 function fieldsIn(fragment: string): Record<string, string | undefined> {
   return Object.fromEntries(new URLSearchParams(fragment.replaceAll("+", "%2B")));
 }
@@ -180,8 +180,8 @@ function isRefusal(error: unknown): boolean {
 }
 
 /**
- * Starts the page with the first of the tokens that the server accepts. Only such a one is stored, so a wrong link
- * locks no tab out. The storage is shared by the tabs of this host and port, and no other.
+ * Starts the page with the first of the tokens that the server accepts. Only an accepted token is stored, so a wrong
+ * link cannot lock other tabs out. Only tabs of this host and port share the storage.
  */
 async function start(tokens: (string | undefined)[]): Promise<void> {
   const [token, ...others] = tokens;

@@ -69,7 +69,7 @@ function nodeOf(given: Token, depth: number): ComponentChildren {
       return <code>{token.text}</code>;
     case "link":
       return <Link href={decodeHTMLStrict(token.href)}>{all(token.tokens)}</Link>;
-    // Loading it would tell its host what the model chose to put in the address.
+    // An image is not loaded: that would send its host whatever the model chose to put in the address.
     case "image":
       return <Link href={token.href}>Image: {token.text || token.href}</Link>;
     case "list":

@@ -5,7 +5,9 @@ import type { Json, JsonObject } from "../src/client/index.js";
 import { asText, fieldsOf, parseJson } from "../src/support/json.js";
 import { Folded, ValueView } from "./values.js";
 
-/** A schema that refers to itself is typed as JSON from this depth on. */
+/**
+ * From this depth on, a value is entered as JSON. Otherwise a schema that refers to itself would make an endless form.
+ */
 const MOST_DEPTH = 5;
 const INPUT_TYPES: Record<string, string> = { email: "email", uri: "url", date: "date" };
 
@@ -40,7 +42,7 @@ export function readForm(form: HTMLFormElement, schema: JsonObject): Json {
 function fieldAt(given: Json | undefined, outerRoot: JsonObject, path: string[], required: boolean): Field {
   let schema = fieldsOf(given);
   const root = schema.$defs || schema.definitions ? schema : outerRoot;
-  const options = [schema.anyOf ?? schema.oneOf ?? []].flat().map(fieldsOf);
+  const options = alternativesOf(schema);
   const others = options.filter(({ type }) => type !== "null");
   if (others.length === 1) schema = { ...others[0], ...schema, anyOf: [], oneOf: [] };
   if (typeof schema.$ref === "string" && schema.$ref.startsWith("#")) {
@@ -54,6 +56,10 @@ function fieldAt(given: Json | undefined, outerRoot: JsonObject, path: string[],
   const nullable = others.length < options.length || types.includes("null");
   if (nullable && types.length === 2) schema = { ...schema, type: types.find((type) => type !== "null") ?? null };
   return { schema, root, path, required, nullable };
+}
+
+function alternativesOf({ anyOf, oneOf }: JsonObject): JsonObject[] {
+  return [anyOf ?? oneOf ?? []].flat().map(fieldsOf);
 }
 
 function shapeOf({ schema, root, path, required, nullable }: Field): Shape {
@@ -93,8 +99,7 @@ function choicesOf(schema: JsonObject): Choice[] | undefined {
     label: asText(title ?? value),
   });
   if (Array.isArray(schema.enum)) return schema.enum.map((value) => choice(value));
-  const options =
-    schema.const === undefined ? [schema.anyOf ?? schema.oneOf ?? []].flat().map(fieldsOf) : [{ const: schema.const }];
+  const options = schema.const === undefined ? alternativesOf(schema) : [{ const: schema.const }];
   const constants = options.flatMap((option: JsonObject) =>
     option.const === undefined ? [] : choice(option.const, option.title),
   );
@@ -136,8 +141,9 @@ function read(field: Field, form: FormData): Json | undefined {
     case "text":
       return text || blank;
     case "json": {
+      if (!text) return blank;
       const parsed = parseJson(text);
-      return text ? (parsed === undefined ? text : parsed) : blank;
+      return parsed === undefined ? text : parsed;
     }
   }
 }

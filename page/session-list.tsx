@@ -25,7 +25,7 @@ export class Listings {
     return this.#refreshing !== undefined;
   }
 
-  /** Calls that come during a request share one more. */
+  /** Fetches the rows again. Calls made while a request is under way share one further request. */
   refresh(): Promise<void> {
     this.#stale = true;
     this.#refreshing ??= this.#catchUp().finally(() => (this.#refreshing = undefined));

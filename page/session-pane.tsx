@@ -14,7 +14,7 @@ import { Timeline } from "./timeline.js";
 import { Message, Transcript } from "./transcript.js";
 
 const NEAR_BOTTOM_PX = 60;
-/** A silence of the model's that is longer than this is shown. */
+/** If the model is silent for longer than this, the page says so. */
 const NOTICEABLE_MS = 2000;
 
 interface Props {
@@ -120,7 +120,7 @@ function Header({
   const remove = async (): Promise<void> => {
     if (!confirm("Delete this session for good?")) return;
     await host.agent.delete(conversation.id);
-    conversation.type("");
+    conversation.setDraft("");
     location.replace("#");
   };
   return (
@@ -170,7 +170,7 @@ function Missing({ draft }: { draft: string }) {
   );
 }
 
-/** What stands under the transcript: how long the model has been silent, or how to go on. */
+/** The line under the transcript: how long the model has been silent, or a button to resume or regenerate. */
 function Activity({ conversation }: { conversation: Conversation }) {
   const { view, status, changedAt, pending } = conversation;
   const { turn } = view;

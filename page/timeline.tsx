@@ -17,26 +17,19 @@ interface Span {
 
 const TURNS_AT_ONCE = 20;
 const ROWS_AT_ONCE = 100;
-/** The turn that is under way is worked out afresh at most this often. */
+/** The spans of a running turn are computed again at most this often. */
 const REFRESH_MS = 500;
 
 export function Timeline({ conversation }: { conversation: Conversation }) {
-  const { items, isBusy, hasEarlier } = conversation;
+  const { items, usage, isBusy, hasEarlier } = conversation;
   const [shown, setShown] = useState(TURNS_AT_ONCE);
   const now = useNow(isBusy);
-  const { usage } = conversation;
+  // One turn more than is shown tells whether there are earlier ones.
+  const turns = latestTurns(items, shown + 1);
   const showEarlier = async (): Promise<void> => {
     if (turns.length <= shown) await conversation.readEarlier();
     setShown(shown + TURNS_AT_ONCE);
   };
-  /** The latest turns, last first, each with the range of its items. */
-  const turns: { turn: TurnItem; from: number; to: number }[] = [];
-  for (let at = items.length - 1, to = items.length; at >= 0 && turns.length <= shown; at--) {
-    const turn = items[at];
-    if (turn?.type !== "turn") continue;
-    turns.push({ turn, from: at + 1, to });
-    to = at;
-  }
   return (
     <aside class="timeline" aria-label="Timeline">
       <header>
@@ -61,6 +54,18 @@ export function Timeline({ conversation }: { conversation: Conversation }) {
       )}
     </aside>
   );
+}
+
+/** Up to `count` turns, last first, each with the range of its items. */
+function latestTurns(items: readonly Item[], count: number): { turn: TurnItem; from: number; to: number }[] {
+  const turns = [];
+  for (let at = items.length - 1, to = items.length; at >= 0 && turns.length < count; at--) {
+    const turn = items[at];
+    if (turn?.type !== "turn") continue;
+    turns.push({ turn, from: at + 1, to });
+    to = at;
+  }
+  return turns;
 }
 
 /** `now` is given while the turn is under way. */
@@ -148,10 +153,10 @@ function spansOf(items: readonly Item[], depth: number, since: number, now: numb
       return [{ kind: "wait", label: item.approval ? "Approval" : "Answer", depth, start, end }];
     }
     if (item.type !== "call") return [];
-    // What it used outside a model step of its own, such as a search or a remote agent.
+    // What the call used outside any model step, such as for a search or a remote agent.
     const usage = totalOf(item.items.filter(({ type }) => type === "note"));
     const kind = hasFailed(item.output) ? "failed" : "tool";
-    // Its span covers all that is drawn under it, waiting included.
+    // The call's span covers every span that is drawn under it, waiting included.
     const nested = spansOf(
       item.items,
       depth + 1,

@@ -24,9 +24,9 @@ import { onSingleClick, useNow } from "./hooks.js";
 import { Markdown } from "./markdown.js";
 import { AttachmentView, DiffView, Folded, ValueView } from "./values.js";
 
-/** How many items are on show at first, and are added by each "Show earlier". */
+/** How many items are shown at first, and are added by each "Show earlier". */
 const PAGE = 200;
-/** How much of a running call's output is on show. */
+/** How much of a running call's output is shown. */
 const PROGRESS_CHARS = 2000;
 const CALL_TAGS: Partial<Record<CallItem["state"], string>> = { denied: "denied", canceled: "stopped" };
 
@@ -39,26 +39,26 @@ interface Props {
 }
 
 export function Transcript({ items, following = true, conversation }: Props) {
-  const [asked, setAsked] = useState(PAGE);
-  const first = useRef(0);
-  const outgrown = following && items.length - first.current > asked + PAGE / 2;
-  if (outgrown || first.current >= items.length) first.current = Math.max(items.length - asked, 0);
+  const [wanted, setWanted] = useState(PAGE);
+  const firstShown = useRef(0);
+  const outgrown = following && items.length - firstShown.current > wanted + PAGE / 2;
+  if (outgrown || firstShown.current >= items.length) firstShown.current = Math.max(items.length - wanted, 0);
   const showEarlier = (added = 0): void => {
-    first.current = Math.max(first.current + added - PAGE, 0);
-    setAsked(items.length + added - first.current);
+    firstShown.current = Math.max(firstShown.current + added - PAGE, 0);
+    setWanted(items.length + added - firstShown.current);
   };
   const readEarlier = () => conversation?.attempt(async () => showEarlier(await conversation.readEarlier()));
 
   const editor = conversation?.isBusy || conversation?.pending.length ? undefined : conversation;
   const rows: ComponentChildren[] = [];
-  let turn = items.findLast((item, at): item is TurnItem => at < first.current && item.type === "turn");
+  let turn = items.findLast((item, at): item is TurnItem => at < firstShown.current && item.type === "turn");
   let retries = 0;
   let calledAt: number | undefined;
   let speaker: string | undefined;
   const endTurn = (): void => {
     if (conversation && turn?.outcome) rows.push(<Ending key={`${turn.key} end`} turn={turn} />);
   };
-  for (const item of items.slice(first.current)) {
+  for (const item of items.slice(firstShown.current)) {
     if (item.type === "turn") {
       endTurn();
       turn = item;
@@ -91,8 +91,8 @@ export function Transcript({ items, following = true, conversation }: Props) {
 
   return (
     <div class="transcript">
-      {(first.current > 0 || conversation?.hasEarlier) && (
-        <button type="button" onClick={() => (first.current > 0 ? showEarlier() : readEarlier())}>
+      {(firstShown.current > 0 || conversation?.hasEarlier) && (
+        <button type="button" onClick={() => (firstShown.current > 0 ? showEarlier() : readEarlier())}>
           Show earlier
         </button>
       )}
@@ -229,7 +229,7 @@ function Note({ note, retries }: { note: NoteItem; retries: number }) {
   ) : null;
 }
 
-/** A tool, subagent or program call. What it did inside is always on show; its arguments and result are folded. */
+/** A tool, subagent or program call. What it did inside is always shown; its arguments and result are folded. */
 function Call({ call, calledAt }: { call: CallItem; calledAt: number | undefined }) {
   const { name, input, output, state, items, endedAt } = call;
   // A tool that asks a question is started again once it has the answer. The wait counts as its time, so it is timed

@@ -28,12 +28,12 @@ export interface PlannedCall {
 
 export type Send = (maxTokens: number | undefined, sink: ReplySink) => Promise<ModelReply>;
 
-/** What is set aside for a call. `maxTokens` is the limit that keeps its reply within that, if it needs one. */
+/** What is set aside for a call. `maxTokens` is set if the reply must be limited in order to fit in it. */
 type Share = { tokens: number; costUsd: number; maxTokens: number | undefined };
 
-/** In tokens. A reply is given room for twice the longest so far, and at least this. */
+/** A reply gets room for twice as many tokens as the longest so far, and for at least this many. */
 const LEAST_ROOM = 2048;
-/** In tokens. Replies are not limited while the budget can pay for ten of this length. */
+/** Replies are not limited while the budget can pay for ten replies of this many tokens. */
 const LONGEST_REPLY = 131_072;
 
 let budgetsMade = 0;
@@ -43,12 +43,11 @@ let budgetsMade = 0;
  * lives in this process's memory.
  *
  * When less is left than ten replies of 131,072 tokens would cost, each reply is limited to its share: twice the
- * longest so far, and at least 2,048 tokens. One that needs more is paid for and asked for again. Set the model's
- * `maxTokens` to make the shares smaller, so that more calls run at once.
+ * longest so far, and at least 2,048 tokens. A reply that needs more is paid for, and then asked for again with more
+ * room. Set the model's `maxTokens` to make the shares smaller, so that more calls run at once.
  *
  * The cap can be passed in two ways only: a provider counts more input than was estimated, at three bytes a token and
  * corrected by earlier replies; or a tool spends, as a web search or a remote agent does, which is counted afterwards.
- * A budget lives in one process, and starts from zero there.
  *
  * @example
  * ```ts
@@ -63,13 +62,15 @@ let budgetsMade = 0;
 export class Budget {
   readonly maxCostUsd: number | undefined;
   readonly maxTokens: number | undefined;
-  /** @internal Calls that draw on several budgets take them in this order, so that no two wait for each other. */
+  /** @internal A call that draws on several budgets takes them in this order, so that two calls cannot deadlock. */
   readonly order: number = budgetsMade++;
   #spent: Usage = NO_USAGE;
   readonly #setAside = { calls: 0, tokens: 0, costUsd: 0 };
-  /** In order of arrival. Each tries to take its share, and returns false if it must go on waiting. */
+  /**
+   * The waiting calls, oldest first. Each function tries to take its call's share, and returns false if it cannot yet.
+   */
   readonly #waiting = new Set<() => boolean>();
-  /** What the replies so far say of the next. `inputError` is the most that a count has exceeded its estimate by. */
+  /** Statistics of the replies so far. `inputError` is the largest ratio of counted to estimated input tokens. */
   readonly #seen = { replies: 0, output: 0, longest: 0, inputError: 1 };
 
   constructor(options: BudgetOptions) {
@@ -163,7 +164,7 @@ export class Budget {
     if (this.#affordableOutput(model, 10 * input) >= 10 * ownLimit) return share(ownLimit);
 
     const isAlone = this.#setAside.calls === 0;
-    // The first reply shows how good the estimate of the input is.
+    // Until the first reply has shown how good the estimate of the input is, calls go one at a time.
     if (replies === 0 && !isAlone) return undefined;
     const wanted = Math.min(ownLimit, Math.max(LEAST_ROOM, 2 * longest));
     const room = Math.min(wanted, this.#affordableOutput(model, input));
@@ -172,7 +173,7 @@ export class Budget {
     return share(room, room < ownLimit ? room : undefined);
   }
 
-  /** How many tokens of reply the rest of the budget pays for, after `input`. Negative if it does not pay for that. */
+  /** How many output tokens the budget can still pay for after `input`. Negative if it cannot pay for the input. */
   #affordableOutput(model: Model, input: number): number {
     const { maxCostUsd = Number.POSITIVE_INFINITY, maxTokens = Number.POSITIVE_INFINITY } = this;
     const tokens = maxTokens - this.#spent.total_tokens - this.#setAside.tokens - input;
@@ -198,6 +199,7 @@ export class Budget {
     seen.inputError = Math.max(seen.inputError, input_tokens / Math.max(1, inputTokens));
   }
 
+  /** The error for whichever of the two limits is nearer. */
   #exhausted({ model, inputTokens }: PlannedCall): VibeError {
     const { maxCostUsd, maxTokens = Number.POSITIVE_INFINITY } = this;
     const { cost_usd, total_tokens } = this.#spent;
@@ -216,7 +218,7 @@ export class Budget {
   }
 }
 
-/** At the dearest price that input can have. */
+/** The most that these tokens can cost, which is when all of the input is at its highest price. */
 function costOf({ price }: Model, input: number, output: number): number {
   return price ? (input * Math.max(price.input, price.cacheWrite ?? 0) + output * price.output) / 1e6 : 0;
 }

@@ -5,7 +5,7 @@ interface KnownModel {
   readonly ids: readonly string[];
   readonly contextWindow: number | undefined;
   readonly price: Price;
-  /** The values of `reasoning_effort` that it takes. Undefined if they are not known, as for an alias of several models. */
+  /** The values of `reasoning_effort` that the model takes. Undefined if unknown, as for an alias of several models. */
   readonly efforts: readonly string[] | undefined;
   readonly vision: boolean;
 }
@@ -24,7 +24,8 @@ const MEDIUM_3_5 = "mistral-medium-latest mistral-medium-3-5 mistral-medium-3 mi
 
 /**
  * As of 2027-01-04, from genai-prices 0.4.2, pi-ai 1.12.0 and mistral-vibe 3.2.10. Prices are US dollars per million
- * tokens. Where they disagree on what an alias stands for, it has the dearest price and the smallest window.
+ * tokens. Where those sources disagree on what an alias stands for, the alias has the highest price and the smallest
+ * window.
  */
 const TABLE: Row[] = [
   ["mistral-large-4 mistral-large-4-0", 1_048_576, [0.7, 0.07, 2.1], ["low", "medium", "high"]],
@@ -81,12 +82,18 @@ export function knownModel(id: string): KnownModel | undefined {
   return MISTRAL_MODELS.find(({ ids }) => ids.includes(dashed));
 }
 
-/** Spaced so that, for a model that only thinks or does not, "low" means no and "medium" means yes. */
+/**
+ * The levels are spaced so that "low" is nearest to "none", and "medium" to "high", for a model that has only those
+ * two.
+ */
 export const EFFORT_LEVELS = new Map(
   Object.entries({ none: 0, minimal: 1, low: 2, medium: 4, high: 5, xhigh: 6, max: 8 }),
 );
 
-/** The closest to `wanted` of the efforts that a model takes, if it takes any. A word that is no level is kept. */
+/**
+ * Of the efforts that a model takes, the closest to `wanted`, or undefined if it takes none. An unknown word stays as
+ * it is.
+ */
 export function nearestEffort(wanted: string | undefined, taken: readonly string[] | undefined): string | undefined {
   const level = EFFORT_LEVELS.get(wanted ?? "");
   if (level === undefined || !taken) return wanted;

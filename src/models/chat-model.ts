@@ -40,11 +40,11 @@ interface Thread {
   readonly workarounds: Workarounds;
   readonly headers: readonly string[];
   body: RequestBody;
-  /** The request's own limit, which `body` holds. */
+  /** The `request.maxTokens` that `body` was encoded with. */
   maxTokens: number | undefined;
 }
 
-/** What follows from a base URL and a key. */
+/** Everything that depends on the base URL and the key. */
 interface Destination {
   readonly target: Endpoint;
   readonly key: string | undefined;
@@ -76,7 +76,7 @@ export function chatModel(options: ChatModelOptions, dialect: Dialect): Model {
   let endpoint = options.baseUrl === undefined ? undefined : new Endpoint(options.baseUrl);
   let latest: Destination | undefined;
 
-  /** As the server last accepted them, so that a new conversation need not be refused again. */
+  /** These fields as the server last accepted them, so that a new conversation does not meet the same refusals. */
   let adjustable: AdjustableFields = {
     maxTokensField: dialect.maxTokensField,
     effort: options.reasoningEffort,
@@ -117,7 +117,9 @@ export function chatModel(options: ChatModelOptions, dialect: Dialect): Model {
     return thread;
   }
 
-  /** Closes the body. What may change from step to step goes here, behind the messages. */
+  /**
+   * The end of the request's JSON. Fields that may change from step to step go here, so that the start stays the same.
+   */
   function tailOf(request: ModelRequest, workarounds: Workarounds): string {
     const { tools, outputSchema: schema } = request;
     const choice = forcedChoice(request);
@@ -170,14 +172,17 @@ export function chatModel(options: ChatModelOptions, dialect: Dialect): Model {
     if (target.isOllama) await refuseIfCut(request, body, reply);
     else if (lacksWindow) {
       lacksWindow = false;
-      // Without the listing, the window is learnt from the first overflow.
+      // If the list cannot be had, the window is learnt from the first overflow.
       const listed = await listModels(request).catch(() => []);
       self.contextWindow = listed.find(({ id }) => id === model)?.contextWindow;
     }
     return reply;
   }
 
-  /** Asked after each reply, since Ollama tells only of a model that is loaded, and may load it with another window. */
+  /**
+   * Throws if Ollama dropped part of the request. Its window is looked up after each reply, since Ollama reports only
+   * on models that are loaded, and may load one again with another window.
+   */
   async function refuseIfCut(request: ModelRequest, body: Buffer, { usage }: ModelReply): Promise<void> {
     const { overflowError, overflows, runningWindow } = await import("./ollama.js");
     const status = await get("../api/ps", request).catch(() => undefined);

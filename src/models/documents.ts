@@ -4,7 +4,7 @@ import type { DocumentBlock } from "../protocol/record.js";
 import { memoized } from "../support/json.js";
 
 const DATA_URL = /^data:([^;,]*)([^,]*),/i;
-/** Formats that can pass for text by their bytes, though a model could not read them so. */
+/** PDF and RTF can look like plain text, but a model cannot read them as text. */
 const NEVER_TEXT = /^(%PDF-|\{\\rtf)/;
 
 /** The media type and the bytes in a `data:` URL. */
@@ -46,7 +46,8 @@ function decode(url: string): string | undefined {
   try {
     text = new TextDecoder(marked ?? charset, { fatal: true }).decode(bytes);
   } catch {
-    // What Excel saves in western Europe and the Americas. Node 20 and 22 get it right only when streaming.
+    // Excel saves this encoding in western Europe and the Americas. Node 20 and 22 decode it rightly only with
+    // `stream`.
     text = new TextDecoder("windows-1252").decode(bytes, { stream: true });
   }
   return text.includes("\0") || NEVER_TEXT.test(text) ? undefined : text;

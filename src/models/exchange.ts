@@ -6,10 +6,12 @@ import type { ChatModelOptions, ModelOptions } from "./options.js";
 import { type Caller, networkError, type Refusal, refusalError } from "./provider-errors.js";
 import { ReplyParser } from "./reply-parser.js";
 
-/** Several times the stream of the longest reply that a model can write. */
+/** Several times as long as the event stream of the longest reply that any model can write. */
 const MAX_REPLY_CHARS = 256 * 2 ** 20;
 const MAX_ERROR_CHARS = 2 ** 20;
-/** Gateways and hand-made servers mislabel their replies, so these openings count for more than the content type. */
+/**
+ * Gateways and home-made servers mislabel their replies, so how a body starts counts for more than its content type.
+ */
 const OPENS_WHOLE = /^\s*[{[<]/;
 const OPENS_EVENTS = /^\s*(data|event)?:/;
 
@@ -39,7 +41,7 @@ class Exchange implements Receiver {
   #header: Refusal["header"] = () => undefined;
   /** The body so far, unless it is a stream of events. */
   #whole: string | undefined;
-  /** Whether all that has come of a successful reply is blank. */
+  /** Whether the status is 200, and only whitespace has arrived so far. */
   #isBlank = false;
   #room = MAX_REPLY_CHARS;
   #settled = false;
@@ -74,7 +76,7 @@ class Exchange implements Receiver {
     if (this.#settled) return;
     this.#stallTimer.heard();
     this.#room -= text.length;
-    if (this.#isBlank && text.trim()) this.#open(text);
+    if (this.#isBlank && text.trim()) this.#detectFormat(text);
     try {
       if (this.#room < 0)
         this.#breakOff(new ModelError("provider_error", "The reply passed 256 MB. Set the model's maxTokens."));
@@ -85,7 +87,7 @@ class Exchange implements Receiver {
     }
   }
 
-  #open(text: string): void {
+  #detectFormat(text: string): void {
     this.#isBlank = false;
     this.#attempt.endpoint.isOllama ??= text.includes('"fp_ollama"');
     if (OPENS_WHOLE.test(text)) this.#whole = "";
@@ -129,6 +131,7 @@ class Exchange implements Receiver {
     this.#reject(error);
   }
 
+  /** Ends the exchange. Returns false if it had ended already. */
   #settle(): boolean {
     if (this.#settled) return false;
     this.#settled = true;
@@ -138,12 +141,15 @@ class Exchange implements Receiver {
   }
 }
 
-/** False for a web page or for other JSON, which is what a wrong base URL leads to. A reply that was cut short counts. */
+/** False for a web page or for unrelated JSON, which a wrong base URL leads to. True for a reply that was cut short. */
 function mayBeReply(body: string): boolean {
   return body.trimStart().startsWith("{") && (/"(choices|error)"/.test(body) || parseJson(body) === undefined);
 }
 
-/** Notices a silent server. It counts ticks, so that a token costs no timer and a busy process raises no false alarm. */
+/**
+ * Notices a silent server. It counts the ticks of one interval instead of reading the clock, so a token does not reset
+ * a timer, and a busy process does not mistake its own delay for silence.
+ */
 export class StallTimer {
   readonly #timer: NodeJS.Timeout;
   #started = false;

@@ -1,6 +1,7 @@
 /** How a request reaches a provider: its address, key and proxy. No redirect is followed, as it could take a key to another host. */
 
 import type { Agent, ClientRequest, IncomingMessage, RequestOptions } from "node:http";
+import { onAbort } from "../support/async.js";
 import { invalidConfig } from "../support/options.js";
 import { type Keys, keyIn } from "../support/secrets.js";
 import { ModelError } from "./model.js";
@@ -18,7 +19,7 @@ export interface Post {
   readonly tail: string;
 }
 
-/** None of its methods throws. */
+/** Takes a response as it arrives. None of its methods may throw. */
 export interface Receiver {
   head(status: number, header: (name: string) => string | null | undefined): void;
   data(text: string): void;
@@ -34,7 +35,7 @@ const agents: { http?: Agent; https?: Agent } = {};
 
 function newAgent(scheme: "http" | "https"): Agent {
   if (scheme === "http") return new (process.getBuiltinModule("node:http").Agent)(KEEP_ALIVE);
-  // Left to itself, Node builds the same context again for each connection.
+  // Without a shared TLS context, Node builds a new one for each connection.
   const secureContext = process.getBuiltinModule("node:tls").createSecureContext();
   return new (process.getBuiltinModule("node:https").Agent)({ ...KEEP_ALIVE, secureContext });
 }
@@ -67,7 +68,7 @@ class NodePost {
     const scheme = protocol === "https:" ? "https" : "http";
     const client = process.getBuiltinModule(`node:${scheme}`) as typeof import("node:http");
     agents[scheme] ??= newAgent(scheme);
-    // A gateway may route by a host of the caller's choosing, and refuses a request with two.
+    // The caller's own `host` header replaces ours: a gateway may route by it, and refuses a request that has two.
     const ownHost = headers.indexOf("host") % 2 === 0 ? [] : ["host", host];
     const options: RequestOptions = {
       agent: this.#proxy ?? agents[scheme],
@@ -92,7 +93,8 @@ class NodePost {
     response.on("error", (error) => this.#fail(error));
     response.on("end", () => {
       this.#receiver?.end();
-      // Under load V8 allocates parts of a request as long-lived, and they would hold the reply until a full collection.
+      // Under load, V8 puts parts of a request in long-lived memory, where these references would keep the reply alive
+      // until a full collection.
       this.#receiver = this.#request = undefined;
     });
   }
@@ -139,7 +141,7 @@ export async function sendWhole(
   const post: Post = { endpoint, method: json ? undefined : "GET", headers, body, tail: "" };
   const reply = { status: 0, body: "", header: (() => undefined) as Refusal["header"] };
   let cancel: Cancel | undefined;
-  let onAbort = (): void => {};
+  let stopListening: (() => void) | undefined;
   await new Promise<void>((end, fail) => {
     const receiver: Receiver = {
       head: (status, header) => Object.assign(reply, { status, header }),
@@ -151,10 +153,9 @@ export async function sendWhole(
       fail,
     };
     cancel = fetch ? postWithFetch(post, receiver, fetch) : postWithNode(post, receiver, proxy);
-    onAbort = () => fail(signal.reason);
-    signal.addEventListener("abort", onAbort);
+    stopListening = onAbort(signal, () => fail(signal.reason));
   }).finally(() => {
-    signal.removeEventListener("abort", onAbort);
+    stopListening?.();
     cancel?.();
   });
   return reply;
@@ -165,9 +166,9 @@ export class Endpoint {
   readonly baseUrl: string;
   readonly url: URL;
   readonly isLoopback: boolean;
-  /** Whether it has ever replied. Until then, a refused connection is more likely a mistake than an outage. */
+  /** Whether the server has ever replied. Until then, a refused connection is more likely a mistake than an outage. */
   reached = false;
-  /** Whether its replies are signed as Ollama's. Undefined until the first. */
+  /** Whether the server's replies have Ollama's fingerprint. Undefined until the first reply. */
   isOllama: boolean | undefined;
 
   constructor(baseUrl: string, route = "chat/completions") {
@@ -189,7 +190,7 @@ export function parseBaseUrl(baseUrl: string): URL {
   return url;
 }
 
-/** The run's own key of this name, or else the one in that variable, if there is one. */
+/** The run's own key of this name, or else the value of that environment variable. */
 export function readKey(name: string, required: boolean, keys?: Keys): string | undefined {
   const key = keyIn(keys, name);
   if (!key && required) {
@@ -239,10 +240,7 @@ async function createAgent(proxy: string): Promise<Agent> {
 /** Each entry of `list` is `*`, or a host with an optional port. A host covers its subdomains. */
 function isExempt({ hostname, port }: URL, list: string): boolean {
   const names = [`.${hostname}`, `.${hostname}:${port || 443}`];
-  return list
-    .toLowerCase()
-    .split(/[\s,]+/)
-    .some(
-      (entry) => entry === "*" || (entry !== "" && names.some((name) => name.endsWith(entry.replace(/^\*?\.?/, ".")))),
-    );
+  const covers = (entry: string): boolean => names.some((name) => name.endsWith(entry.replace(/^\*?\.?/, ".")));
+  const entries = list.toLowerCase().match(/[^\s,]+/g) ?? [];
+  return entries.some((entry) => entry === "*" || covers(entry));
 }

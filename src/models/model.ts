@@ -52,16 +52,16 @@ export interface ToolMessage {
 /**
  * One message of a `ModelRequest`.
  *
- * The built-in models reshape the messages for the wire, so that no past one can make a request fail:
+ * The built-in models reshape the messages for the wire, so that nothing in the history can make a request fail:
  * - A call id that is not nine letters and digits gets a stable one that is.
  * - An invalid tool name, or half a surrogate pair, has characters replaced.
  * - A call without a result gets an "interrupted" one, and a result without a call is left out.
- * - User messages in a row are joined. One after a tool result gets a short assistant message before it.
+ * - User messages in a row are joined. A user message after a tool result gets a short assistant message before it.
  * - Thinking and signatures go back only to the model that wrote them, also after a restart, as Mistral's chunk,
  *   `reasoning_content`, `reasoning_details` or `extra_content`.
  * - A tool's image goes in a user message after the results.
- * - Images and documents that the server refuses, for their kind or number, give way to a note, and the request is sent
- *   again. If one is in the prompt being answered, that turn fails instead.
+ * - Images and documents that the server refuses, for their kind or number, are replaced by a note, and the request is
+ *   sent again. If the refused file is in the prompt being answered, that turn fails instead.
  */
 export type ModelMessage = UserMessage | AssistantMessage | ToolMessage;
 
@@ -94,7 +94,10 @@ export interface ModelRequest {
   readonly outputSchema?: JsonObject | undefined;
   /** A limit on this reply that is lower than the model's own. A `Budget` sets it. */
   readonly maxTokens?: number | undefined;
-  /** Gives the run's own keys, to use in place of the variables of those names. A function, so that no log has them. */
+  /**
+   * Gives the run's own keys, which take the place of the variables of those names. It is a function so that logging a
+   * request does not show them.
+   */
   readonly keys?: (() => Keys) | undefined;
   readonly signal: AbortSignal;
 }
@@ -187,8 +190,8 @@ export interface ListedModel {
 /**
  * How often, and after what pauses, a failed request to a model is tried again.
  *
- * The pauses double. `Retry-After` is honoured up to two minutes, or `retry.maxDelayMs` if that is longer; a longer one
- * fails at once and says how long to wait.
+ * The pauses double. `Retry-After` is honoured up to two minutes, or `retry.maxDelayMs` if that is longer; if the
+ * provider asks for more, the request fails at once and says how long to wait.
  */
 export interface RetryOptions {
   /**
@@ -273,11 +276,11 @@ export interface TokenCounts {
 /** A reply's `usage`, from its token counts and the model's price. */
 export function pricedUsage(counts: TokenCounts, price: Price | undefined): Usage {
   const { input, output, cacheRead = 0, cacheWrite = 0, reasoning = 0 } = counts;
-  const cost = ({ input: fresh, output: written, cachedInput = fresh, cacheWrite: stored = fresh }: Price): number =>
-    Math.max(0, input - cacheRead - cacheWrite) * fresh +
-    cacheRead * cachedInput +
-    cacheWrite * stored +
-    output * written;
+  const cost = (per: Price): number =>
+    Math.max(0, input - cacheRead - cacheWrite) * per.input +
+    cacheRead * (per.cachedInput ?? per.input) +
+    cacheWrite * (per.cacheWrite ?? per.input) +
+    output * per.output;
   return {
     input_tokens: input,
     output_tokens: output,
@@ -289,7 +292,7 @@ export function pricedUsage(counts: TokenCounts, price: Price | undefined): Usag
   };
 }
 
-/** Stands in for a count that the provider did not report. */
+/** An estimate, for when the provider reports no count. */
 export function typicalTokens(characters: number): number {
   return Math.ceil(characters / 4);
 }

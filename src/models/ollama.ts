@@ -1,4 +1,4 @@
-/** Ollama refuses no request for its size. It drops messages, or the start of one, and answers from what is left. */
+/** Ollama never refuses a request for its size. It drops messages, or the start of one, and answers from the rest. */
 import { fieldsOf, parseJson } from "../support/json.js";
 import { ModelError, typicalTokens } from "./model.js";
 
@@ -18,7 +18,7 @@ export function overflows(window: number, body: Buffer, counted: number): boolea
   return counted >= window || typicalTokens(String(body).replace(/;base64,[^"]*/g, "").length) > window;
 }
 
-/** The refusal that any other server would have given, upon which the history is compacted. */
+/** The refusal that any other server would have given. It makes the loop compact the history. */
 export function overflowError(model: string, contextWindow: number): ModelError {
   const problem = `Ollama runs ${model} with a window of ${contextWindow} tokens, and dropped a part of this request.`;
   const remedy = "Start it with a larger OLLAMA_CONTEXT_LENGTH, such as 32768.";

@@ -36,7 +36,7 @@ export interface ModelOptions {
  * needs no key. Redirects are not followed.
  *
  * An `https` request goes through the proxy in `HTTPS_PROXY`, unless the host is loopback or is listed in `NO_PROXY`.
- * That holds names, which cover their subdomains, each with an optional port.
+ * Each name in `NO_PROXY` covers its subdomains, and may have a port.
  */
 export interface ChatModelOptions extends ModelOptions {
   model: string;
@@ -109,7 +109,7 @@ export function checkChatModelOptions(owner: string, options: ChatModelOptions, 
   checkOptions(owner, options, CHAT_MODEL_RULES, { required, elsewhere });
 }
 
-/** A `Headers` or a `Map` has no fields of its own. */
+/** The entries of a plain object, or of a `Headers` or a `Map`, for which `Object.entries` gives nothing. */
 export function headerEntries(headers: object): [name: string, value: string][] {
   return Symbol.iterator in headers ? [...(headers as Headers)] : Object.entries(headers);
 }

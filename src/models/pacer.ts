@@ -15,34 +15,49 @@ interface Pace {
   readonly halfLifeMs: number;
 }
 
-/** Until a refusal, this many requests may be under way without any spacing, or as many as have been before. */
+/**
+ * Until there is a refusal, this many requests may be under way with no spacing, or more if the provider has lately
+ * taken more.
+ */
 const FREE_REQUESTS = 12;
-/** How long after the last request that number is remembered. */
+/** How long to remember how many requests the provider took at once. */
 const MEMORY_MS = 10 * 60_000;
 /** The spacing of a burst's further requests. However many there are, that delays them by about half a second. */
 const FIRST_PACE: Pace = { gapMs: 5, halfLifeMs: 150 };
-/** When nothing was accepted before a pause, as in an outage, there is no rate to go by. This finds one quickly. */
+/**
+ * The pace after a pause before which nothing was accepted, as in an outage. There is no measured rate, so this one
+ * rises quickly.
+ */
 const PROBING_PACE: Pace = { gapMs: 70, halfLifeMs: 300 };
 /** The limit is reached when, over some stretch of requests, this many more were refused than accepted. */
 const SURE_EXCESS = 5;
 /** It is also reached when the provider asks for a wait this long, which it does not do by chance. */
 const SURE_WAIT_MS = 5000;
-/** If this many requests in a row are accepted after a pause, it has helped, and the next refusal is the limit again. */
+/**
+ * If this many requests in a row are accepted after a pause, then the pause helped, and the next refusal means that the
+ * limit is reached again.
+ */
 const CLEAN_START = 5;
-/** Under a steady limit, the rate takes at least as long to double as this many requests, and this many pauses. */
+/**
+ * Under a steady limit, the rate doubles slowly: in the time of this many requests or of this many pauses, whichever is
+ * longer.
+ */
 const DOUBLING = { requests: 32, pauses: 8 };
 /** Once the rate has doubled this often without a pause, the limit that caused the last one is gone. */
 const DOUBLINGS_TO_RECOVER = 6;
-/** A provider that says how long to wait has saved up room by then, so the rate starts this many times higher. */
+/**
+ * A provider that says how long to wait has spare capacity when the wait ends, so the rate restarts this many times
+ * higher.
+ */
 const CATCH_UP = 3;
-/** Even so, it starts this many times lower than the rate that was refused. */
+/** The rate never restarts higher than the refused rate divided by this, unless the measured rate is. */
 const BELOW_REFUSED = 1.3;
 /**
- * A scattered refusal after a pause shows that slowing down has not helped, so the rate rises this many times. If a
- * streak of bad luck was taken for a limit, that undoes it. A real limit soon causes another pause.
+ * A lone refusal after a pause shows that slowing down has not helped, so the rate is multiplied by this. That undoes a
+ * slowdown that was caused only by bad luck. If the limit is real, it soon causes another pause.
  */
 const AFTER_SCATTERED = 1.3;
-/** A limit that needs a wider gap than this is met by pauses. */
+/** The gap never grows beyond this. A lower limit is kept to by pauses instead. */
 const WIDEST_GAP_MS = 2000;
 /** The provider's rate is measured on the latest requests. */
 const MEASURED_REQUESTS = { least: 16, most: 256 };
@@ -54,7 +69,7 @@ export interface Patience {
   readonly longestPauseMs: number;
 }
 
-/** A request that was let go. */
+/** A request that has been allowed to go. */
 export interface Ticket {
   readonly sentAt: number;
   refused: boolean;
@@ -62,7 +77,7 @@ export interface Ticket {
 
 export interface Refusal {
   readonly error: ModelError;
-  /** How long all should wait, after this many rounds in a row in which nothing was accepted. */
+  /** How long every request should wait, after this many rounds in a row in which nothing was accepted. */
   pauseMs(fruitlessRounds: number): number;
 }
 
@@ -90,7 +105,7 @@ class Round {
     if (this.requests.push(ticket) > MEASURED_REQUESTS.most) this.requests.shift();
   }
 
-  /** Those that were sent after the last refused one may be about to be refused too, and are left out. */
+  /** The requests up to the last refused one. Later ones may be about to be refused too, so they prove nothing. */
   get #settled(): Ticket[] {
     return this.requests.slice(0, this.requests.findLastIndex(({ refused }) => refused) + 1);
   }
@@ -125,7 +140,7 @@ function clockMs(): number {
   return seconds * 1000 + nanoseconds / 1e6;
 }
 
-/** By quota. One that has nothing to remember is dropped. */
+/** By quota id. A pacer is dropped once it has nothing to remember. */
 const pacers = new Map<string, Pacer>();
 /** By quota: how many requests the provider has lately taken at once, with no pause. */
 const taken = new Map<string, { atOnce: number; timer: NodeJS.Timeout }>();
@@ -144,13 +159,16 @@ export class Pacer {
   #waiting: Waiter[] = [];
   #underWay = 0;
   readonly #freeRequests: number;
-  /** The most that were under way when one was accepted. It frees only later bursts, as the rest may yet be refused. */
+  /**
+   * The most requests that were under way when one was accepted. It raises `#freeRequests` only for later bursts, since
+   * the others in this burst may still be refused.
+   */
   #mostAtOnce: number;
   #timer: NodeJS.Timeout | undefined;
   /** When the next request may go. */
   #nextAt = 0;
   #pace: (Pace & { since: number }) | undefined;
-  /** The latest. */
+  /** The latest pause. */
   #pause: Pause | undefined;
   /** Until this time, the limit that caused the latest pause is expected again. */
   #recoversAt = 0;
@@ -164,8 +182,8 @@ export class Pacer {
   }
 
   /**
-   * Resolves when a request may be sent, with a ticket, which must be given to `leave`. Rejects with the refusal of
-   * another request, if this one has no patience for the wait that follows from it.
+   * Resolves when a request may be sent, with a ticket, which must be given to `leave`. If another request's refusal
+   * has caused a longer wait than `patience` allows, it rejects with that refusal.
    */
   enter(patience: Patience, isRetry: boolean, signal: AbortSignal): MaybePromise<Ticket> {
     if (this.#isFree && this.#waiting.length === 0) return this.#admit(clockMs());
@@ -200,7 +218,7 @@ export class Pacer {
     this.#underWay--;
     ticket.refused = refusal !== undefined;
     const round = this.#round;
-    // The refusal of a request that was under way when the last pause began is no news.
+    // A refusal is ignored if its request was sent before the latest pause began, since the pause has dealt with it.
     if (refusal && !round.isOver && round.requests.includes(ticket)) {
       const isSure = (refusal.error.retryAfterMs ?? 0) >= SURE_WAIT_MS;
       if (isSure || round.hasReachedLimit(clockMs() < this.#recoversAt)) this.#startPause(refusal);
@@ -235,8 +253,10 @@ export class Pacer {
   #paceAfter({ error, ms, until }: Pause): Pace {
     const { isFruitless, startedClean } = this.#round;
     const isRepeated = until - ms < this.#recoversAt;
-    if (isFruitless)
-      return isRepeated && this.#pace && this.#pace.gapMs > PROBING_PACE.gapMs ? this.#pace : PROBING_PACE;
+    if (isFruitless) {
+      const earlier = isRepeated ? this.#pace : undefined;
+      return earlier && earlier.gapMs > PROBING_PACE.gapMs ? earlier : PROBING_PACE;
+    }
     const measuredMs = this.#round.acceptedGapMs(until);
     const caughtUpMs = error.retryAfterMs && startedClean ? measuredMs / CATCH_UP : measuredMs;
     const refusedMs = isRepeated ? this.#gapMs(until - ms) : 0;
@@ -275,7 +295,7 @@ export class Pacer {
       if (this.#pause && this.#round.isOver) this.#endPause(this.#pause);
       if (!isFree) {
         this.#pace ??= { ...FIRST_PACE, since: now };
-        // Timers are no finer than a millisecond, so up to one is made up for.
+        // A timer cannot fire within less than a millisecond, so the schedule may catch up by that much.
         this.#nextAt = Math.max(this.#nextAt, now - 1) + Math.max(this.#gapMs(now), this.leastGapMs);
       }
       this.#waiting.shift();
@@ -284,7 +304,9 @@ export class Pacer {
     if (this.#underWay === 0) this.#forgetWhenCalm(now);
   }
 
-  /** A refusal is remembered for a few of its pauses, by when the rate has grown back. */
+  /**
+   * Drops this pacer once it is idle. After a refusal that takes ten times the pause, by when the rate has grown back.
+   */
   #forgetWhenCalm(now: number): void {
     const calmAt = Math.max(this.leastGapMs && this.#nextAt, this.#pause ? this.#pause.until + 10 * this.#pause.ms : 0);
     if (now < calmAt) this.#timer = setTimeout(() => this.#admitThoseDue(), calmAt - now).unref();

@@ -21,7 +21,9 @@ export interface Caller {
   readonly host: string;
   readonly model: string;
   readonly apiKeyEnvVar?: string | undefined;
-  /** First the key of `apiKeyEnvVar`. They are kept out of the message, since some servers repeat what they were sent. */
+  /**
+   * Keys to keep out of error messages, since some servers repeat what they were sent. The first is `apiKeyEnvVar`'s.
+   */
   readonly secrets: readonly (string | undefined)[];
 }
 
@@ -50,6 +52,8 @@ const THROTTLED = /rate.?limit|throttl|too many requests/i;
 /** llama.cpp reports these faults of the request with status 500. */
 const PERMANENT_500 =
   /roles must alternate|jinja|not supported|cannot make GET request|cannot use both|failed to load image/i;
+const NO_SUCH_MODEL =
+  /invalid.model|model_not_found|DeploymentNotFound|not a valid model|model not exist|model\b.{0,200}(not found|does not exist)/i;
 
 export function refusalError(refusal: Refusal, caller: Caller): ModelError {
   const fields = errorFields(refusal.body);
@@ -120,14 +124,9 @@ function classify(
   }
   if (OVERFLOW.test(facts))
     return ["context_overflow", "Shorten the conversation, or use a model with a larger window."];
-  if (
-    /invalid.model|model_not_found|DeploymentNotFound|not a valid model|model not exist|model\b.{0,200}(not found|does not exist)/i.test(
-      facts,
-    )
-  ) {
+  if (NO_SUCH_MODEL.test(facts))
     return ["invalid_model", `Check the model id "${model}" against the server's /v1/models.`];
-  }
-  // LM Studio answers a wrong path with status 200 and those words.
+  // LM Studio answers a wrong path with status 200 and "Unexpected endpoint".
   if (status === 404 || status === 405 || /Unexpected endpoint/.test(facts))
     return ["invalid_config", "Check the base URL, which usually ends in /v1."];
   // Groq refuses the request when the model writes a faulty call, which it may not do a second time.
@@ -164,7 +163,7 @@ function statusWithin(fields: JsonObject): number | undefined {
   return [fields.raw_status_code, fields.status, fields.code].map(Number).find((value) => value >= 400 && value < 600);
 }
 
-/** A validation error also repeats its input, which is left out. */
+/** The words in an error's field. A validation error also repeats the input that it refused, which is left out. */
 function describe(value: unknown): string {
   if (Array.isArray(value)) return value.map(describe).join("; ");
   if (!isObject(value)) return String(value ?? "");

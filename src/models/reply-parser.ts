@@ -80,7 +80,7 @@ export class ReplyParser {
   /** Whether the server has said that nothing follows. */
   done = false;
   readonly #sink: ReplySink;
-  readonly #said: ReplyText;
+  readonly #replyText: ReplyText;
   /** A citation's mark would break a typed answer. */
   readonly #marksCitations: boolean;
   readonly #explain: Explain;
@@ -101,7 +101,7 @@ export class ReplyParser {
 
   constructor(request: ModelRequest, sink: ReplySink, explain: Explain) {
     this.#sink = sink;
-    this.#said = new ReplyText(sink, request);
+    this.#replyText = new ReplyText(sink, request);
     this.#marksCitations = !request.outputSchema;
     this.#explain = explain;
   }
@@ -118,7 +118,7 @@ export class ReplyParser {
 
   #fail(errorFrame: string): void {
     if (this.done) return;
-    const { text, thinking } = this.#said;
+    const { text, thinking } = this.#replyText;
     throw this.#explain(errorFrame, !text && !thinking && this.#calls.length === 0);
   }
 
@@ -155,16 +155,16 @@ export class ReplyParser {
     const reason = this.#finishReason ?? (this.done && this.#begun ? "stop" : undefined);
     if (reason === undefined) throw brokenReply("The model's reply ended before it was complete.");
     const stopped = this.#refused ? "refusal" : FINISH_REASONS.get(reason);
-    const { text: said, thinking: thought } = this.#said;
+    const { text: said, thinking: thought } = this.#replyText;
     const usageFor = (written: number) => pricedUsage(countsOf(this.#usage ?? {}, requestBytes, written), price);
     const toolCalls = withUsageOnError(
       () => usageFor(said.length + thought.length),
       () => {
         if (FAILURES.includes(reason)) throw brokenReply("The model failed in the middle of its reply.");
-        return this.#said.finish(this.#calls, stopped !== undefined);
+        return this.#replyText.finish(this.#calls, stopped !== undefined);
       },
     );
-    const { text, thinking } = this.#said;
+    const { text, thinking } = this.#replyText;
     const echoes = Object.keys(this.#echo).length > 0;
     const signature = this.#signature ?? (echoes ? JSON.stringify({ echo: this.#echo }) : undefined);
     const written = toolCalls.reduce((sum, call) => sum + call.arguments.length, text.length + thinking.length);
@@ -178,7 +178,7 @@ export class ReplyParser {
   }
 
   #say(content: Content | null | undefined): void {
-    if (typeof content === "string") this.#said.say(content);
+    if (typeof content === "string") this.#replyText.say(content);
     else if (Array.isArray(content)) {
       for (const chunk of content) {
         if (chunk?.type === "text") this.#say(chunk.text);
@@ -194,7 +194,7 @@ export class ReplyParser {
 
   #think(content: Content | null | undefined): void {
     if (Array.isArray(content)) for (const chunk of content) this.#think(chunk?.text);
-    else if (typeof content === "string") this.#said.think(content);
+    else if (typeof content === "string") this.#replyText.think(content);
   }
 
   /** OpenRouter streams each signed block of reasoning in pieces, and wants it back whole. */
@@ -214,7 +214,7 @@ export class ReplyParser {
   }
 
   #addFragment({ id: givenId, index, function: part, extra_content }: CallFragment): void {
-    // "null" and index 0 are the defaults of Mistral's schema, so neither says much.
+    // Mistral's schema defaults the id to "null" and the index to 0, so neither value tells calls apart.
     const id = typeof givenId === "string" && givenId !== "null" ? givenId : "";
     const name = typeof part?.name === "string" ? part.name : "";
     const args = part?.arguments ?? "";
@@ -250,18 +250,21 @@ function countsOf(usage: WireUsage, requestBytes: number, writtenChars: number):
   const reasoning = count(usage.completion_tokens_details?.reasoning_tokens ?? usage.reasoning_tokens) ?? 0;
   const prompt = count(usage.prompt_tokens) ?? typicalTokens(requestBytes);
   const completion = count(usage.completion_tokens) ?? typicalTokens(writtenChars);
-  // Gateways that pass on Anthropic's counts may leave them out of the prompt's. They have if a part exceeds the whole.
+  // A gateway to Anthropic may leave cached tokens out of the prompt's count. It must have, if they exceed that count.
   const anthropicCache = largest("cache_read_input_tokens", "cache_creation_input_tokens");
   const input = anthropicCache > prompt ? prompt + cacheRead + cacheWrite : prompt;
   const output = reasoning > completion ? completion + reasoning : completion;
   // Gemini and xAI bill thinking as output, yet leave it out of `completion_tokens`, so it shows only in the total.
-  // So does Mistral's audio, which is not output.
+  // Mistral's audio tokens also show only in the total, but are not output.
   const total = count(usage.prompt_tokens) === undefined ? 0 : (count(usage.total_tokens) ?? 0);
   const beyondInput = total - input - largest("audio_tokens");
   return { input, output: Math.max(output, beyondInput), cacheRead, cacheWrite, reasoning };
 }
 
-/** Some servers repeat the id or the name in each fragment, and some give whole calls neither id nor index. */
+/**
+ * Whether a fragment starts a new call instead of continuing `call`. Some servers repeat the id or the name in each
+ * fragment, and some send whole calls with neither an id nor an index.
+ */
 function startsAnother(call: Call, id: string, name: string, args: string): boolean {
   if (name === "" || call.name === "") return false;
   if (name !== call.name || (id !== "" && call.id !== "" && id !== call.id)) return true;

@@ -72,12 +72,16 @@ export class ReplyText {
     }
     this.#answer(this.#held);
     if (!this.thinking) this.#takeOutUnopenedThinking();
-    // A call that follows prose may be a quotation, so it must not run. It may also be meant, so this is no answer.
+    // A call that follows prose may be only a quotation, so it must not run. But the model may have meant it, so the
+    // text is not accepted as an answer either.
     if (mayHoldCalls && endsInCall(this.text, this.#tools)) throw unparsedCall();
     return parsed;
   }
 
-  /** Moves thinking that had no opening tag out of the text. It streamed as text, since only its end gave it away. */
+  /**
+   * Moves thinking that had no opening tag out of the text. It was streamed as text, since only its closing tag shows
+   * what it is.
+   */
   #takeOutUnopenedThinking(): void {
     const closer = LONE_CLOSER.exec(this.text);
     if (!closer) return;
@@ -148,7 +152,7 @@ function endsInCall(text: string, tools: readonly ToolDeclaration[]): boolean {
   // A server that hides special tokens leaves only `name{...}` of a Mistral model's call.
   if (start < 0 && !/^\s*[\w-]+(?:\[ARGS\])?\{/.test(text)) return false;
   const calls = callsIn(start < 0 ? `[TOOL_CALLS]${text.trim()}` : text.slice(start).trim(), tools);
-  // An example is set apart from the prose before it. Markup that is not was meant as a call, even to an unknown tool.
+  // An example has whitespace before it. Markup that has none was meant as a call, even if it names an unknown tool.
   const followsProseDirectly = /\S/.test(text.charAt(start - 1));
   return Boolean(calls?.some((call) => followsProseDirectly || tools.some(({ name }) => name === call.name)));
 }

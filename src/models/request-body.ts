@@ -2,7 +2,7 @@ import { memoized } from "../support/json.js";
 import type { ModelMessage, ModelRequest, ToolDeclaration } from "./model.js";
 import { nextRound, type Shaping, shapeRound, startsRound, wellFormed } from "./wire-messages.js";
 
-/** Room for a few steps, so that a short conversation never moves. */
+/** Room for a few steps, so that a short conversation's bytes are never copied. */
 const FIRST_BYTES = 16_384;
 
 /**
@@ -56,7 +56,8 @@ export class RequestBody {
     this.#rounds.length = kept + 1;
     this.#messages.length = end;
     this.#length = length;
-    // With no room left, the next write moves to new memory.
+    // This leaves no spare room, so the next write copies to a new buffer and does not overwrite bytes that were handed
+    // out.
     this.#bytes = this.#bytes.subarray(0, length);
   }
 

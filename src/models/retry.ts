@@ -30,8 +30,8 @@ export interface RetryingSink extends ReplySink {
 /** Long enough in all, at about two minutes, to outlast a per-minute rate limit. */
 const DEFAULTS = { attempts: 9, initialDelayMs: 500, maxDelayMs: 60_000 };
 /**
- * A longer wait does not help against a chance refusal, so this many neither count as attempts nor lengthen the wait.
- * Any more do, since it may be the request's size that is refused.
+ * How many chance refusals, made while other requests are accepted, neither count as attempts nor lengthen the wait.
+ * Further ones do count, since the request may be refused for its size.
  */
 const MOST_EXCUSED = 5;
 /** A model with a fallback behind it is not worth a long wait. */
@@ -48,11 +48,11 @@ export interface Payer {
   readonly budgets: readonly Budget[];
   /** An estimate that errs on the high side. */
   inputTokens(request: ModelRequest): number;
-  /** Told what was used besides the reply: by a failed attempt, or to find the cause of a failure. */
+  /** Told of usage that gave no reply: a failed attempt's, or that of a request made to find a failure's cause. */
   wasted(usage: Usage): void;
 }
 
-/** Asks each model in turn, with backoff on passing faults, until one replies. */
+/** Asks each model in turn, with backoff on temporary faults, until one replies. */
 export async function generateWithRetries(
   models: readonly Model[],
   request: ModelRequest,
@@ -80,7 +80,8 @@ export async function generateWithRetries(
       const delayMs = Math.max(retryAfterMs, backoff(model, attempt));
       const isPatient = !sending.gaveUp && attempt < patience.attempts && retryAfterMs <= patience.longestPauseMs;
       if (error.retryable && isPatient) {
-        if (sending.wasUnlucky && !fallback && !model.retry?.attempts && excused++ < MOST_EXCUSED) attempt--;
+        const mayExcuse = sending.wasUnlucky && !fallback && !model.retry?.attempts;
+        if (mayExcuse && excused++ < MOST_EXCUSED) attempt--;
         sink.retry({ error, model, delayMs });
         await process.getBuiltinModule("node:timers/promises").setTimeout(delayMs, null, { signal: request.signal });
       } else if (fallback) {
@@ -97,9 +98,9 @@ interface Attempt {
   readonly payer: Payer;
   readonly patience: Patience;
   readonly isRetry: boolean;
-  /** Set if it ran out of patience while it waited for the rate limit, and so was never sent. */
+  /** Set if the attempt was never sent, because the wait for the rate limit was too long. */
   gaveUp: boolean;
-  /** Set if it was refused for the rate limit while the provider was accepting others. */
+  /** Set if the attempt was refused for the rate limit while the provider was accepting other requests. */
   wasUnlucky?: boolean;
 }
 
@@ -156,7 +157,7 @@ async function diagnose(error: ModelError, attempt: Attempt, request: ModelReque
       ? error.status === 500 || error.status === 200
       : error.code === "invalid_request" && !error.retryable;
   if (!isRefusal) return error;
-  // A refusal that has been put in other words, such as one of the prompt's image, has a known cause.
+  // A refusal that wraps another, such as one that blames the prompt's image, has been explained already.
   if (error.cause instanceof ModelError) return error;
   const { messages, conversation } = request;
   const isShort = messages.reduce((sum, message) => sum + lengthOf(message), 0) < SHORT_HISTORY_CHARS;
@@ -188,7 +189,7 @@ async function diagnose(error: ModelError, attempt: Attempt, request: ModelReque
   return new ModelError("context_overflow", message, { inferred: true, cause: error });
 }
 
-/** Those of the prompt do not count, since the probe has them too. */
+/** Whether the message has an attachment. Those of the prompt do not count, since the probe has them too. */
 function hasFiles(message: ModelMessage, isLast: boolean): boolean {
   if (message.role === "user") return !isLast && message.content.some(({ type }) => type !== "text");
   return message.role === "tool" && Boolean(message.images?.length);

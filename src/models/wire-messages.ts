@@ -60,7 +60,10 @@ const USER_BRIDGE: WireMessage = { role: "user", content: "Continue." };
 /** What Mistral's models demand, on any server. */
 const MISTRAL_ID = /^[a-zA-Z0-9]{9}$/;
 const PLAIN_ID = /^[\w.:-]{1,64}$/;
-/** Starts the ids that are made here. No provider's id that starts so is kept, so none can collide. */
+/**
+ * The prefix of the call ids that are made here. A provider's id with this prefix is replaced too, so ids cannot
+ * collide.
+ */
 const OWN_ID = "Z0";
 
 /** A round is an assistant message with all that follows it, up to the next. Each is shaped independently. */
@@ -75,7 +78,7 @@ export function nextRound(messages: readonly ModelMessage[], from: number): numb
   return index;
 }
 
-/** Shapes the round from `start` to `end`. What comes before the first assistant message also counts as one. */
+/** Shapes the round from `start` to `end`. The messages before the first assistant message count as a round too. */
 export function shapeRound(
   messages: readonly ModelMessage[],
   start: number,
@@ -133,7 +136,7 @@ export function shapeRound(
   return [...shaped, userMessage([...shown, ...said], shaping)];
 }
 
-/** The images and documents of `message` that are not sent as text, and so that a model may be unable to read. */
+/** The images and documents of `message` that are not sent as text. A model may be unable to read these. */
 export function attachmentsOf(message: ModelMessage): readonly (ImageBlock | DocumentBlock)[] {
   if (message.role === "user")
     return message.content.map((block) => readable(block, false)).filter((block) => block.type !== "text");
@@ -171,7 +174,7 @@ function withThinkingChunk({ text, thinking }: AssistantMessage): WireAssistant[
   const chunk: ThinkingChunk = {
     type: "thinking",
     thinking: [{ type: "text", text: thinking.thinking }],
-    // JSON there is our own note for another kind of server.
+    // A signature that is JSON is an `Echo` or a `Replay`, stored for another kind of server.
     signature: thinking.signature?.startsWith("{") ? undefined : thinking.signature,
   };
   return text ? [chunk, { type: "text", text }] : [chunk];

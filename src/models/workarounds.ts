@@ -114,6 +114,7 @@ export class Workarounds implements Shaping {
       message !== prompt && mayBeAbout(refusal, message) && !this.withoutAttachments.has(message);
     const past = messages.filter(droppable);
     const untried = messages.slice(this.#accepted).filter(droppable);
+    // Attachments that the server has accepted before are suspected only if nothing newer can be at fault.
     let dropped = untried.length > 0 || prompt ? untried : past;
     if (isTooMany(refusal)) dropped = past.slice(0, Math.ceil(past.length / 2));
     for (const message of dropped) this.withoutAttachments.add(message);
@@ -158,7 +159,7 @@ function couldNotRead(kinds: string): string {
   return `The model could not read the prompt's ${kinds}. ${remedy}`;
 }
 
-/** If an error says that an attachment could not be read, the part of it that is not the provider's own words. */
+/** If an error message says that an attachment could not be read, its start, without the provider's own words. */
 export function attachmentProblemIn(error: string): string | undefined {
   const kinds = ["image", "document", "image or document", "document or image"];
   return kinds.map(couldNotRead).find((problem) => error.startsWith(problem));

@@ -8,8 +8,9 @@ import type { HistoryEnd } from "./store.js";
 const ANNOTATED = /^\/history\/(\d+)\/annotations$/;
 
 /**
- * The entries that `patches` end in, from the first turn that they hold whole. It takes the patches for its own.
- * There are none if that makes fewer than `turns`, or if a rewind reaches further back: try again with more patches.
+ * The end of the history, from the first turn that is whole in `patches`. It may change the patches' values. Returns
+ * undefined if that gives fewer than `turns` turns, or if a rewind reaches further back. Then try again with more
+ * patches.
  */
 export function historyEndOf(patches: readonly Patch[], turns: number): HistoryEnd | undefined {
   const first = firstEndedTurn(patches);
@@ -26,7 +27,10 @@ export function historyEndOf(patches: readonly Patch[], turns: number): HistoryE
   return opensTurn(history[0]) && history.filter(opensTurn).length >= turns ? { history, start } : undefined;
 }
 
-/** Entries are added at "-", so a turn's index shows only where its outcome is written on its first entry. */
+/**
+ * The first turn that both opens and ends in `patches`: the index of its first patch, and its index in the history.
+ * Entries are added at "-", so the second shows only in the later patch that writes the turn's outcome.
+ */
 function firstEndedTurn(patches: readonly Patch[]): { patch: number; start: number } | undefined {
   const openedBy = new Map<string | undefined, number>();
   for (const [place, patch] of patches.entries()) {

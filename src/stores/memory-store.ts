@@ -11,7 +11,10 @@ import { isListed, type SessionHeader, type SessionStore, type StoredSession } f
 export interface MemoryStoreOptions {
   /** Closed sessions to keep. Default: 1,000. */
   maxSessions?: number | undefined;
-  /** Of all sessions together, at a byte a character. One owner may hold as much as is left free. Default: 1 GiB. */
+  /**
+   * The size of all sessions together, at a byte a character. One owner may hold as much as is left free. Default: 1
+   * GiB.
+   */
   maxBytes?: number | undefined;
   /** Sessions with an unfinished turn that one owner may have. Default: 10,000. */
   maxUnfinished?: number | undefined;
@@ -24,7 +27,7 @@ type Kept = {
   header: SessionHeader;
   account: Account;
   history: HistoryEntry[];
-  /** Those that have yet to be applied to `history`. */
+  /** The patches that have yet to be applied to `history`. */
   patches: Patch[];
   bytes: number;
   updatedAt: number;
@@ -41,12 +44,12 @@ const USE_A_STORE = 'a store such as fileStore("sessions")';
 /**
  * Keeps sessions in this process. To stay within its limits it forgets the oldest closed sessions of whichever
  * `metadata.owner` has the most, so that one caller of a server cannot push out another's. It never forgets an
- * unfinished turn, and refuses the owner that has too much of those. Opening a forgotten session is refused, since it
- * would start again empty.
+ * unfinished turn, and refuses an owner whose unfinished turns take too much room. Opening a forgotten session is
+ * refused, since it would start again empty.
  *
  * By default it keeps 1,000 sessions that are finished and closed. One owner may have 10,000 unfinished sessions, and
- * as much of 1 GiB as stays free; past that, once it has no finished ones to lose, it gets `session_full`. Opening one
- * of the last 100,000 that it dropped gives `not_found`.
+ * as much of 1 GiB as stays free; an owner that is past either limit, and has no finished session to forget, gets
+ * `session_full`. Opening one of the last 100,000 forgotten sessions gives `not_found`.
  */
 export function memoryStore(options: MemoryStoreOptions = {}): SessionStore {
   checkOptions("memoryStore()", options, { maxSessions: is.AMOUNT, maxBytes: is.AMOUNT, maxUnfinished: is.AMOUNT });
@@ -109,7 +112,7 @@ class Shelf {
   readonly #limits: Record<keyof MemoryStoreOptions, number>;
   readonly #accounts = new Map<unknown, Account>();
   readonly #forgotten = new Set<string>();
-  /** Their `bytes` still count what later patches have replaced. */
+  /** The sessions whose `bytes` may be too high, since they still count what later patches have replaced. */
   readonly #overcounted = new Set<Kept>();
   #forgettableCount = 0;
   #bytes = 0;
@@ -131,7 +134,7 @@ class Shelf {
     const kept = this.sessions.get(id) ?? this.#create(header);
     this.sessions.delete(id);
     this.sessions.set(id, kept);
-    this.#spare(kept);
+    this.#protect(kept);
     return kept;
   }
 
@@ -153,7 +156,7 @@ class Shelf {
     const kept = this.sessions.get(id);
     if (!kept) return false;
     const { account } = kept;
-    this.#spare(kept);
+    this.#protect(kept);
     this.#resize(kept, 0);
     this.#overcounted.delete(kept);
     if (account.all.delete(kept) && account.all.size === 0) this.#accounts.delete(account.owner);
@@ -187,26 +190,29 @@ class Shelf {
     // Nothing is forgotten for a write that could never fit.
     const isPossible = 2 * bytes <= this.#limits.maxBytes + overdraft;
     while (!fits()) {
-      const able = [...this.#accounts.values()].filter(
+      const candidates = [...this.#accounts.values()].filter(
         (each) => each.forgettable.size > 0 && each.bytes >= account.bytes,
       );
-      const heaviest = isPossible && largest(able, (each) => each.bytes);
+      const heaviest = isPossible && largest(candidates, (each) => each.bytes);
       if (!heaviest) throw full("Your sessions fill their share of memory. Delete some", "maxBytes");
       this.#forgetOldestOf(heaviest);
     }
   }
 
-  /** One with an unfinished turn stays, and is not looked at again until it has been used. */
+  /**
+   * Forgets the account's oldest closed session. If that has an unfinished turn it stays, and is not tried again until
+   * it has been used.
+   */
   #forgetOldestOf({ forgettable }: Account): void {
     const kept = forgettable.values().next().value as Kept;
-    this.#spare(kept);
+    this.#protect(kept);
     if (hasUnfinishedTurn(kept)) return;
     this.delete(kept.header.id);
     if (kept.history.length > 0) this.#forgotten.add(kept.header.id);
     if (this.#forgotten.size > MOST_FORGOTTEN) this.#forgotten.delete(this.#forgotten.values().next().value as string);
   }
 
-  #spare(kept: Kept): void {
+  #protect(kept: Kept): void {
     if (kept.account.forgettable.delete(kept)) this.#forgettableCount--;
   }
 

@@ -1,4 +1,4 @@
-/** Of stored text. The histories made from it take less memory than that. */
+/** Counted in stored text. The histories that are made from it take less memory. */
 const MOST_BYTES = 32 * 2 ** 20;
 const MOST_SESSIONS = 1000;
 
@@ -11,7 +11,7 @@ export class RecentReads<Read> {
   readonly #reads = new Map<string, { read: Read; bytes: number }>();
   #bytes = 0;
 
-  /** Gives a read, and forgets it. */
+  /** Returns what was read of the session, and forgets it. */
   take(id: string): Read | undefined {
     const kept = this.#reads.get(id);
     this.#reads.delete(id);

@@ -24,11 +24,11 @@ export type SessionSummary = SessionHeader & { updated_at: number };
 
 /** What a caller of `list` needs. A store of your own may ignore it and give every session. */
 export interface ListFilter {
-  /** Only those whose last `append` was marked so. */
+  /** Only the sessions whose last `append` had `waiting` set. */
   waiting?: boolean | undefined;
   /** Only those whose metadata has each of these values. */
   metadata?: Readonly<Record<string, string>> | undefined;
-  /** Only the first so many of them. */
+  /** At most this many sessions. */
   limit?: number | undefined;
 }
 
@@ -73,8 +73,8 @@ export interface SessionStore {
   /** As `read`, without the cost of the history. It is given even if the history is damaged. */
   readHeader?(id: string): Promise<SessionHeader | undefined>;
   /**
-   * At least so many of the latest turns of a long session, without the cost of the rest. It gives nothing if there is
-   * no such session, or if that would save little, and the caller then reads it all.
+   * At least the latest `turns` turns of a long session, without the cost of reading the rest. It gives nothing if
+   * there is no such session or if little would be saved, and the caller then reads the whole session.
    */
   readEnd?(id: string, turns: number): Promise<HistoryEnd | undefined>;
   /** Most recently updated first. */

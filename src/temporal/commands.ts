@@ -11,7 +11,7 @@ import type { Keeper, Outcome } from "./workflow-types.js";
 /** `unopened` says that the session itself could not be opened, so that any other command would fail too. */
 export type Reply = { value?: unknown; error?: Failure; unopened?: true };
 
-/** Where the worker `keeper` hears that it may begin on a session. See `HeadStarts`. */
+/** The channel on which the worker `keeper` is told to begin work on a session early. See `HeadStarts`. */
 export function headStartChannel(keeper: string): string {
   return `${keeper}_begin`;
 }
@@ -52,7 +52,10 @@ export class Outbox {
     return posted;
   }
 
-  /** See `HeadStarts`. If this fails, the work begins with its activity. */
+  /**
+   * Tells the worker to begin before its activity arrives: see `HeadStarts`. If this fails, the worker waits for the
+   * activity.
+   */
   async askForHeadStart(keeper: string, sessionId: string): Promise<void> {
     await this.#database.query("SELECT pg_notify($1, $2)", [headStartChannel(keeper), sessionId]).catch(() => {});
   }
@@ -115,7 +118,7 @@ export class Inbox {
     );
   }
 
-  /** How a session stands, read without claiming it. */
+  /** A session's status and keeper, and whether commands wait for it. This does not claim the session. */
   async peek(sessionId: string): Promise<Outcome & { waiting: boolean }> {
     const [row] = await this.#database.query<Outcome & { waiting: boolean }>(
       `SELECT status, keeper, EXISTS (SELECT FROM ${this.#commands} WHERE session = key AND ${WAITING}) AS waiting

@@ -16,16 +16,16 @@ const RETRY_MS = 2000;
 /** How long a worker that is already running the session has to reply, before the workflow is signalled. */
 const ATTENDED_MS = 5000;
 /**
- * The time-out of a workflow task. One takes milliseconds, but one that goes to a worker that is stopping is retried
- * only after this.
+ * The time-out of a workflow task. A task takes milliseconds, but if it goes to a worker that is stopping, it is
+ * retried only after this long.
  */
 const WORKFLOW_TASK_MS = 4000;
 /** gRPC's invalid argument, permission denied, unimplemented and unauthenticated. */
-const LASTING_CODES = [3, 7, 12, 16];
+const PERMANENT_CODES = [3, 7, 12, 16];
 const NOT_FOUND = 5;
 
 type Link = { client: Client; taskQueue: string };
-type SignalFailure = { error: VibeError; lasting: boolean };
+type SignalFailure = { error: VibeError; isPermanent: boolean };
 
 /** No worker can open the session: its agent is unknown, its inputs are refused, or its record is damaged. */
 export class Unopened extends VibeError {}
@@ -86,7 +86,10 @@ export class Dispatcher {
     return { agent: this.agent, sessionId, leaseMs: this.settings.table.database.leaseMs };
   }
 
-  /** Catches a misspelt name. On a queue that has had no worker yet, the first may be about to start. */
+  /**
+   * Catches a misspelt agent name. A queue that has had no worker yet passes, since its first worker may be about to
+   * start.
+   */
   async #checkAgent(): Promise<void> {
     const { taskQueue } = this.settings;
     const names = [...(await this.outbox.cards(taskQueue)).keys()];
@@ -116,7 +119,7 @@ export class Dispatcher {
       await wakeup.wait(Math.max(0, Math.min(wakeAt, giveUpAt) - Date.now()));
       const reply = await this.outbox.replyTo(posted, id);
       if (reply) return reply;
-      if (failed?.lasting || Date.now() >= giveUpAt) throw failed?.error ?? this.#unanswered(target);
+      if (failed?.isPermanent || Date.now() >= giveUpAt) throw failed?.error ?? this.#unanswered(target);
       if (reply === undefined) throw noSuchSession(target.sessionId);
     }
   }
@@ -135,8 +138,8 @@ export class Dispatcher {
       const { name, cause } = error as { name: string; cause?: { code?: number } };
       const code = name === "NamespaceNotFoundError" ? NOT_FOUND : (cause?.code ?? 0);
       // Temporal also says that a namespace is missing when its own database is slow to find it.
-      const lasting = code === NOT_FOUND ? !this.#namespaceFound : LASTING_CODES.includes(code);
-      return { error: unreachable(this.settings, error), lasting };
+      const isPermanent = code === NOT_FOUND ? !this.#namespaceFound : PERMANENT_CODES.includes(code);
+      return { error: unreachable(this.settings, error), isPermanent };
     }
   }
 

@@ -58,12 +58,14 @@ export class HostedSession {
     this.#keeper = keeper;
   }
 
-  /** Whether it must be closed once `attend` is over, since the worker is leaving or has lost its claim. */
+  /** Whether the session must be closed once `attend` is over, because the worker is leaving or has lost its claim. */
   get mustClose(): boolean {
     return this.#leaving || this.#abandoned;
   }
 
-  /** Resolves with false if the record may have changed elsewhere. */
+  /**
+   * Marks the session as running here. Resolves with false if it must close, or its record may have changed elsewhere.
+   */
   async takeUp(): Promise<boolean> {
     return !this.mustClose && this.#inbox.takeUp(this.#writer, this.#keeper);
   }

@@ -33,7 +33,7 @@ export class SessionHost {
   readonly #agents = new Map<string, Agent>();
   /** The writers of the sessions that are opening. The agents' store hands each to `agent.session`. */
   readonly #claimed = new Map<string, PostgresWriter>();
-  /** With no value while the session opens. */
+  /** The sessions that are being worked on, by id. The value is undefined while a session opens. */
   readonly #busy = new Map<string, HostedSession | undefined>();
   readonly #kept: KeptSessions;
   readonly #closing = new Set<Promise<void>>();
@@ -71,7 +71,7 @@ export class SessionHost {
     for (const hosted of sessionId ? [this.#busy.get(sessionId)] : this.#busy.values()) hosted?.wakeup.send();
   }
 
-  /** Rejects if it should be tried again. */
+  /** Carries out the session's commands and runs its turn. Rejects if the activity should be tried again. */
   async advance(target: Target, requests: Requests): Promise<Outcome> {
     const id = target.sessionId;
     if (this.#busy.has(id)) throw new VibeError("session_locked", `Session ${id} is still running on this worker.`);
@@ -211,7 +211,7 @@ class KeptSessions {
     this.#kept.set(id, { hosted, timer: setTimeout(() => this.#close(id), keepMs) });
   }
 
-  /** The caller becomes the one to close it. */
+  /** Removes a session, which the caller must then close. */
   take(id: string): HostedSession | undefined {
     const kept = this.#kept.get(id);
     clearTimeout(kept?.timer);
@@ -262,7 +262,7 @@ export class HeadStarts {
     if (!begun) return this.#host.advance(target, requests);
     for (const request of ["leave", "cancel"] as const) onAbort(requests[request], () => begun[request].abort());
     const outcome = await begun.outcome;
-    // It may have looked for commands before the one that this activity was sent for.
+    // The head start may have looked for commands before this activity's command was posted, so look once more.
     return outcome.status === "running" ? outcome : this.advance(target, requests);
   }
 

@@ -122,7 +122,7 @@ function workflowBackend(dispatcher: Dispatcher): Backend {
     }
   }
 
-  /** The worker that has just cancelled the turn is about to unlock the session. */
+  /** Deletes the session as soon as the worker that has just cancelled its turn unlocks it. */
   async function deleteOnceUnlocked(id: string): Promise<unknown> {
     for (const giveUpAt = Date.now() + table.database.leaseMs; ; await sleep(UNLOCK_POLL_MS)) {
       try {

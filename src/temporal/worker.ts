@@ -50,7 +50,10 @@ export interface WorkerOptions extends TemporalOptions {
   agents: Readonly<Record<string, Agent>>;
   /** Makes the `context` of each run. No request reaches a worker, so it goes by the session's owner and inputs. */
   context?: ((source: Omit<ContextSource, "request">) => MaybePromise<RunContext>) | undefined;
-  /** Turns of each agent that it takes on at once, and as many again of the sessions that it keeps. Default: 100. */
+  /**
+   * How many turns of each agent the worker takes on at once. It takes on as many again in the sessions that it keeps.
+   * Default: 100.
+   */
   maxTurns?: number | undefined;
   /** How long an idle or parked session keeps its connections and sandbox here. Default: 30 minutes. */
   keepMs?: number | undefined;
@@ -98,8 +101,8 @@ const WORKFLOW_CACHE = { maxCachedWorkflows: 500, stickyQueueScheduleToStartTime
  * A session's workflow is `<taskQueue>/<store id>/<agent>/<session id>`. Its activity, in which subagents run too, goes
  * to the queue `<taskQueue>/<store id>/<agent>`, which only workers with that store and agent serve. A worker that
  * keeps the session does not wait for the activity: it begins as soon as Temporal has accepted the signal, and the
- * activity takes over when it arrives. Steps add nothing to it. Each pause for a callback adds about a dozen events,
- * and past 200 the workflow continues as new.
+ * activity takes over when it arrives. Steps add nothing to the workflow's history. Each pause for a callback adds
+ * about a dozen events, and past 200 the workflow continues as new.
  *
  * When something fails:
  * - A worker that dies is replaced after `leaseMs`. One that freezes or is cut off can take 10 s more, if Temporal

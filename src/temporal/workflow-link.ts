@@ -16,7 +16,10 @@ import type { Seed } from "../stores/postgres/postgres-store.js";
 import { refuseChangedInputs, type SessionHeader, type SessionWriter } from "../stores/store.js";
 import { type Dispatcher, Unopened } from "./dispatcher.js";
 
-/** A run begins to follow just after its command, and must not miss the text that streams in between. */
+/**
+ * How long the follower stays live after a command. A run starts to follow just after its command, and must not miss
+ * the text that streams in between.
+ */
 const LINGER_MS = 100;
 
 export function activityOf({ status, failure }: Work): Activity {
@@ -112,6 +115,7 @@ export class WorkflowLink implements SessionLink {
       return isNeeded ? this.#dispatch(command) : undefined;
     }
     if (!("prompt" in command)) return this.#dispatch(command);
+    // A bad prompt is refused here, without waking a worker.
     promptBlocks(command.prompt);
     try {
       return await this.#dispatch({ ...command, key: command.key ?? newId() });

@@ -1,4 +1,4 @@
-/** All that passes through Temporal, and so all that its history holds: names, and no content. */
+/** Everything that passes through Temporal, and so ends up in its history. It is only names, and never content. */
 import type { WorkStatus } from "../stores/postgres/log.js";
 
 /** Only workers that have the agent take its activities, so workers with different agents can share a task queue. */
@@ -9,9 +9,9 @@ export function queueOf(taskQueue: string, agent: string): string {
 /**
  * How long an activity may go without a heartbeat before Temporal tries it again.
  *
- * A frozen worker still has its polls open, and each poll can take one more attempt and never answer it. The attempt
- * that it was running, one for each poll, and one share for the workflow tasks that it takes in the same way must all
- * time out within one lease. Below two seconds, a busy worker would be taken for a frozen one.
+ * A frozen worker still has its polls open, and each poll can take one more attempt and never answer it. So a lease is
+ * divided into time-outs: one for the attempt that the worker was running, one for each poll, and one for the workflow
+ * tasks that it takes in the same way. Below two seconds, a busy worker would be taken for a frozen one.
  */
 export function silenceMsOf(leaseMs: number): number {
   return Math.max(Math.ceil(leaseMs / (ACTIVITY_POLLS + 2)), Math.min(leaseMs, 2000));

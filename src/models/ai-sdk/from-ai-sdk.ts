@@ -29,7 +29,7 @@ const KEY_VARIABLES = new Map([
   ["amazon-bedrock", ["AWS_BEARER_TOKEN_BEDROCK", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"]],
 ]);
 
-/** The provider's object hides its key, so only the runs that share that object share a rate limit. */
+/** The key is hidden inside the AI SDK's model object, so runs share a rate limit only if they share that object. */
 const quotaIdOf = memoized((_: AiSdkModel) => crypto.randomUUID());
 
 /**

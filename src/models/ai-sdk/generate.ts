@@ -59,7 +59,7 @@ async function attempt(
   }));
   const choice = forcedChoice(request);
   const schema = request.outputSchema;
-  // As for any other model, a response format beside tools could stop it from calling them.
+  // A response format is sent only when there are no tools, since it can stop a model from calling them.
   const isTyped = schema?.type === "object" && tools.length === 0 && responseFormat;
   const call = {
     prompt: promptOf(
@@ -86,7 +86,7 @@ async function attempt(
   let begun = false;
   const write = (part: Part): void => {
     if (part.type === "error") throw part.error;
-    // The provider makes this part up itself, before the server has said anything.
+    // The provider's package sends "stream-start" by itself, before the server has said anything.
     if ((part.type as string) !== "stream-start") stallTimer.heard();
     begun ||= "delta" in part;
     try {
@@ -109,11 +109,13 @@ async function attempt(
   return reply.finish(options.price);
 }
 
+/** The `ModelError` for whatever the provider's package threw. `begun` says that part of the reply had arrived. */
 function explain(error: unknown, caller: Caller, begun: boolean): ModelError {
   const { name, message, cause, statusCode, responseBody, responseHeaders } = (error ?? {}) as ProviderError;
   const header = (field: string): string | undefined => responseHeaders?.[field];
   if (name === "AI_LoadAPIKeyError") return new ModelError("missing_api_key", message);
-  // The provider's package refuses such things as a kind of file itself, where a server would answer 400.
+  // The provider's package itself refuses some requests, such as one with an unsupported file, as a server would with
+  // 400.
   if (name === "AI_UnsupportedFunctionalityError") {
     return new ModelError("invalid_request", `${caller.host}: ${oneLine(message, caller.secrets)}`, { status: 400 });
   }
@@ -153,7 +155,7 @@ type Part = { providerMetadata?: Metadata } & (
 /** Gathers one attempt's reply from an AI SDK stream. */
 class Reply {
   readonly #sink: ReplySink;
-  readonly #said: ReplyText;
+  readonly #replyText: ReplyText;
   /** In the order in which they began. A call that never ended has no `arguments`. */
   readonly #calls: { id: string; name: string; arguments?: string; metadata?: Metadata | undefined }[] = [];
   readonly #stretches = { text: [] as Stretch[], reasoning: [] as Stretch[] };
@@ -162,7 +164,7 @@ class Reply {
 
   constructor(request: ModelRequest, sink: ReplySink) {
     this.#sink = sink;
-    this.#said = new ReplyText(sink, request);
+    this.#replyText = new ReplyText(sink, request);
   }
 
   add(part: Part): void {
@@ -171,13 +173,13 @@ class Reply {
       case "text-delta":
       case "text-end":
         this.#extend("text", part);
-        this.#said.say(part.delta ?? "");
+        this.#replyText.say(part.delta ?? "");
         break;
       case "reasoning-start":
       case "reasoning-delta":
       case "reasoning-end":
         this.#extend("reasoning", part);
-        this.#said.think(part.delta ?? "");
+        this.#replyText.think(part.delta ?? "");
         break;
       case "tool-input-start":
         if (part.providerExecuted) break;
@@ -190,11 +192,11 @@ class Reply {
       case "tool-call": {
         if (part.providerExecuted) break;
         const { toolCallId: id, toolName: name, input, providerMetadata: metadata } = part;
-        if (this.#unfinished(id) < 0) {
+        if (this.#indexOfUnfinished(id) < 0) {
           this.#calls.push({ id, name });
           this.#streamCall(id, input);
         }
-        this.#calls[this.#unfinished(id)] = { id, name, arguments: input, metadata };
+        this.#calls[this.#indexOfUnfinished(id)] = { id, name, arguments: input, metadata };
         break;
       }
       case "finish":
@@ -210,9 +212,9 @@ class Reply {
     const usage = pricedUsage(countsOf(this.#finish), price);
     const toolCalls = withUsageOnError(
       () => usage,
-      () => this.#said.finish(parsed, reason !== "stop"),
+      () => this.#replyText.finish(parsed, reason !== "stop"),
     );
-    const { text, thinking } = this.#said;
+    const { text, thinking } = this.#replyText;
     const { reasoning, text: texts } = this.#stretches;
     const replay: Replay = { reasoning, calls: ended.map(({ metadata }) => metadata ?? null) };
     if (texts.some(({ metadata }) => metadata)) replay.text = texts;
@@ -238,20 +240,18 @@ class Reply {
     stretch.length += part.delta?.length ?? 0;
   }
 
-  #unfinished(id: string): number {
+  #indexOfUnfinished(id: string): number {
     return this.#calls.findLastIndex((call) => call.id === id && call.arguments === undefined);
   }
 
   #streamCall(id: string, piece: string): void {
-    const index = this.#unfinished(id);
+    const index = this.#indexOfUnfinished(id);
     const call = this.#calls[index];
     if (call) this.#sink.toolCall?.({ index, id, name: call.name, arguments: piece });
   }
 }
 
-/**
- * Undefined if the reply is not whole: a provider gives "other" with no reason of its own when its stream just ends.
- */
+/** Undefined if the reply was cut short. When a stream just ends, a provider gives "other" with no raw reason. */
 function finishReasonOf({ finishReason }: Finish): FinishReason | undefined {
   const { unified, raw } =
     typeof finishReason === "string" ? { unified: finishReason, raw: finishReason } : finishReason;
@@ -268,9 +268,10 @@ function countsOf({ usage, providerMetadata }: Finish): TokenCounts {
     return { input: input.total ?? 0, output: output.total ?? 0, cacheRead, cacheWrite, reasoning: output.reasoning };
   }
   const { inputTokens = 0, outputTokens = 0, cachedInputTokens = 0, reasoningTokens } = usage as FlatUsage;
-  // Version 2 leaves it to the provider whether input includes cached tokens. These two leave them out.
-  const apart = providerMetadata?.anthropic ?? providerMetadata?.bedrock;
-  const cacheWrite = Number(apart?.cacheCreationInputTokens ?? 0);
-  const input = inputTokens + (apart ? cachedInputTokens + cacheWrite : 0);
+  // In version 2, each provider decides whether `inputTokens` includes cached tokens. Anthropic and Bedrock leave them
+  // out.
+  const cacheCounts = providerMetadata?.anthropic ?? providerMetadata?.bedrock;
+  const cacheWrite = Number(cacheCounts?.cacheCreationInputTokens ?? 0);
+  const input = inputTokens + (cacheCounts ? cachedInputTokens + cacheWrite : 0);
   return { input, output: outputTokens, cacheRead: cachedInputTokens, cacheWrite, reasoning: reasoningTokens };
 }

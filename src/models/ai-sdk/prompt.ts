@@ -8,11 +8,11 @@ export type Metadata = Record<string, Record<string, unknown>>;
 export interface Replay {
   reasoning: Stretch[];
   calls: (Metadata | null)[];
-  /** Only if some part of the text had metadata. */
+  /** Set only if some part of the text had metadata. */
   text?: Stretch[];
 }
 
-/** One of the consecutive parts that the thinking or the text came in. */
+/** The length and the metadata of one of the parts that the thinking or the text arrived in. */
 export type Stretch = { length: number; metadata?: Metadata | undefined };
 
 type Version = AiSdkModel["specificationVersion"];
@@ -42,6 +42,9 @@ export function promptOf({ instructions, messages }: ModelRequest, shaping: Shap
   return prompt;
 }
 
+/**
+ * One message's parts. `source` is given for a reply of this same model, whose thinking and metadata go back with it.
+ */
 function partsOf(message: WireMessage, version: Version, source: AssistantMessage | undefined): object[] {
   if (message.role === "tool") {
     const output = { type: "text", value: message.content.toWellFormed() };
@@ -76,6 +79,7 @@ function partsOf(message: WireMessage, version: Version, source: AssistantMessag
   return [...reasoning, ...texts, ...calls];
 }
 
+/** Cuts `whole` back into the parts that it arrived in. */
 function partsFrom(type: "text" | "reasoning", whole: string, stretches: readonly Stretch[]): object[] {
   let read = 0;
   return stretches.flatMap(({ length, metadata }) => {
@@ -89,7 +93,7 @@ function parseReplay(signature = ""): Replay | undefined {
   return signature.startsWith('{"reasoning":') ? JSON.parse(signature) : undefined;
 }
 
-/** A link does not say what it leads to, so it is given `usualType`. */
+/** An attachment as a file part. A link has no media type of its own, so it is given `usualType`. */
 function filePart(url: string, usualType: string, version: Version, filename?: string): object {
   const [header, mediaType = usualType] = /^data:([^;,]+)[^,]*;base64,/i.exec(url) ?? [];
   if (!header && !URL.canParse(url)) return { type: "text", text: "[A file was left out: its URL is not valid.]" };

@@ -7,14 +7,17 @@ import { sleep } from "../../support/async.js";
 const fs = process.getBuiltinModule("node:fs");
 const { join } = process.getBuiltinModule("node:path");
 
-/** A holder on another machine or in another container cannot be looked up, so it shows its life by touching its claim. */
+/**
+ * A holder on another machine or in another container cannot be looked up, so it touches its claim to show that it is
+ * alive.
+ */
 const HEARTBEAT_MS = 2000;
 const SILENCE_MS = 10_000;
 /** Two contenders that arrive together see each other and both step back. */
 const ATTEMPTS = 4;
 
 export interface FileLock {
-  /** False once another process has taken this one for dead. */
+  /** False once another process has taken this one for dead, and removed its claim. */
   isHeld(): boolean;
   /** Frees the lock at once, and resolves when its folder has been cleared away. */
   release(): Promise<void>;
@@ -29,14 +32,14 @@ export async function lock(folder: string): Promise<FileLock | number> {
   const name = `${ownName}-${Math.random().toString(36).slice(2)}`;
   const claim = join(folder, name);
   const withdraw = (): Promise<void> => {
-    unless(["ENOENT"], () => fs.unlinkSync(claim));
+    ignoring(["ENOENT"], () => fs.unlinkSync(claim));
     return removeIfEmpty(folder);
   };
 
   for (let attempt = 1; ; attempt++) {
     // Someone who withdraws may remove the folder between these two calls.
-    unless(["EEXIST"], () => fs.mkdirSync(folder, { mode: 0o700 }));
-    unless(["ENOENT"], () => fs.writeFileSync(claim, "", { mode: 0o600 }));
+    ignoring(["EEXIST"], () => fs.mkdirSync(folder, { mode: 0o700 }));
+    ignoring(["ENOENT"], () => fs.writeFileSync(claim, "", { mode: 0o600 }));
     if (!fs.existsSync(claim)) continue;
     const rival = fs.readdirSync(folder).find((other) => other !== name && survives(folder, other));
     if (rival === undefined) break;
@@ -58,16 +61,16 @@ export async function lock(folder: string): Promise<FileLock | number> {
 let lastRemoval = Promise.resolve();
 
 /**
- * Removing a folder can wait for the disk, so it is done in the background. One goes at a time: each locks the folder
- * above, and the others would spin on that lock in the threads that journals need.
+ * Removing a folder can wait for the disk, so it is done in the background. Removals run one at a time: each locks the
+ * parent folder, and the others would spin on that lock in threads that journal writes need.
  */
 function removeIfEmpty(folder: string): Promise<void> {
-  // It fails if another claim is in it, and an empty one locks nothing.
+  // This fails if the folder holds another claim. A failure does no harm, since an empty folder locks nothing.
   lastRemoval = lastRemoval.then(() => new Promise((resolve) => fs.rmdir(folder, () => resolve())));
   return lastRemoval;
 }
 
-/** Removes the claim if its maker is dead. */
+/** Whether the claim's maker is alive. If not, the claim is removed. */
 function survives(folder: string, name: string): boolean {
   const [space, pid, startTime] = name.split("-");
   const claim = join(folder, name);
@@ -81,7 +84,7 @@ function survives(folder: string, name: string): boolean {
 
 const HAS_PROC = process.platform === "linux";
 
-/** Names the set of processes whose ids mean the same here as they do to this one. */
+/** Identifies this machine's boot and process namespace. Process ids can be compared only within one such space. */
 function processSpace(): string {
   const place = HAS_PROC
     ? fs.readFileSync("/proc/sys/kernel/random/boot_id", "latin1") + fs.readlinkSync("/proc/self/ns/pid")
@@ -91,13 +94,14 @@ function processSpace(): string {
 
 /** Undefined for a dead process. On Linux it also tells a process from a later one with the same id. */
 function startTimeOf(pid: number): string | undefined {
-  if (!HAS_PROC) return unless(["ESRCH", "EPERM"], () => process.kill(pid, 0) && "0") || undefined;
-  const stat = unless(["ENOENT", "ESRCH"], () => fs.readFileSync(`/proc/${pid}/stat`, "latin1"));
+  if (!HAS_PROC) return ignoring(["ESRCH", "EPERM"], () => process.kill(pid, 0) && "0") || undefined;
+  const stat = ignoring(["ENOENT", "ESRCH"], () => fs.readFileSync(`/proc/${pid}/stat`, "latin1"));
   const fields = stat?.slice(stat.lastIndexOf(")") + 2).split(" ");
   return fields?.[0] === "Z" ? undefined : fields?.[19];
 }
 
-function unless<T>(expected: readonly string[], action: () => T): T | undefined {
+/** Runs `action`, and returns undefined if it throws an error with one of the `expected` codes. */
+function ignoring<T>(expected: readonly string[], action: () => T): T | undefined {
   try {
     return action();
   } catch (error) {

@@ -15,7 +15,7 @@ const { crc32 } = process.getBuiltinModule("node:zlib");
 const FORMAT = "vibe-sdk-session";
 const VERSION = 1;
 const READ_BYTES = 2 ** 20;
-/** How much of a journal's end is tried first, and at most. */
+/** How many bytes of a journal's end `readJournalEnd` reads at first, and at most. */
 const END_BYTES = { least: 2 ** 16, most: 2 ** 25 };
 const NEWLINE = 0x0a;
 const RETURN = 0x0d;
@@ -28,7 +28,7 @@ export function encodeHeader(session: SessionHeader): string {
 
 /** Each checksum continues the one before, so that a lost or moved line shows as well as a changed one. */
 function encodeCommit(patches: readonly Patch[], previous: number): { line: Buffer; checksum: number } {
-  // The text is encoded once, behind room for the longest checksum.
+  // The line is encoded once, with the longest checksum as a placeholder, which the real one then overwrites.
   const bytes = Buffer.from(`[4294967295,${JSON.stringify(patches)}]\n`);
   const room = bytes.indexOf(COMMA);
   const checksum = crc32(bytes.subarray(room + 1, -2), previous);
@@ -61,8 +61,9 @@ export interface Decoded {
 }
 
 /**
- * Reads a line at a time, since rewinds can make a journal far larger than its session. It can go on from an `earlier`
- * reading of the same file, which it leaves as it is. Errors then count lines from there.
+ * Reads a line at a time, since rewinds can make a journal far larger than its session. Given an `earlier` reading of
+ * the same file, it reads only what follows, and does not change `earlier`. Line numbers in errors then count from
+ * there.
  */
 export async function readJournal(path: string, earlier?: Decoded): Promise<Decoded> {
   const file = await fs.promises.open(path, "r");
@@ -101,7 +102,10 @@ export async function readJournalEnd(path: string, turns: number): Promise<Histo
   return undefined;
 }
 
-/** Byte `from` may be anywhere in a line. The next line only gives its checksum, which those after it continue. */
+/**
+ * The patches from about byte `from` on. The first line is skipped, since `from` may be in the middle of it. The second
+ * only supplies the checksum that the third continues.
+ */
 async function patchesAfter(path: string, from: number, size: number): Promise<Patch[]> {
   const commits: Patch[][] = [];
   const place = { checksum: 0, soundBytes: from - 1, fileBytes: size };
@@ -188,8 +192,8 @@ function damaged(path: string, problem: string, cause?: unknown): VibeError {
 type OpenJournal = { path: string; held: FileLock; size: number; checksum: number; mark: string };
 
 /**
- * Appends to a sound journal of `size` bytes. Each write reaches the disk before it returns.
- * An empty file at `mark` says that the session waits for an approver. A crash can leave one too many, never too few.
+ * Appends to a sound journal of `size` bytes. Each write reaches the disk before it returns. An empty file at `mark`
+ * says that the session waits for an approver. After a crash, a mark may be there needlessly, but is never missing.
  */
 export function journalWriter(
   session: StoredSession,

@@ -8,7 +8,7 @@ import type { Mailbox } from "../store.js";
 /** A network file system gives no notice of changes, so the folder is polled: often while there is traffic. */
 const POLL_MS = { busy: 10, quiet: 150 };
 const BUSY_FOR_MS = 500;
-/** A process rewrites this file to show its life. The folder of one that has long been silent is removed. */
+/** A process rewrites this file to show that it is alive. If it has long stopped doing so, its folder is removed. */
 const ALIVE = "alive";
 const HEARTBEAT_MS = 10_000;
 const SILENCE_MS = 60_000;
@@ -25,7 +25,7 @@ export async function openMailbox(root: string, address: string, hear: (message:
 
   async function beat(): Promise<void> {
     beatAt = Date.now();
-    // Not recursively, so that a store that has been removed stays so.
+    // Not recursively, so that this does not bring back a store that has been removed.
     for (const folder of [root, own]) await mkdir(folder, { mode: 0o700 }).catch(() => {});
     await writeFile(join(own, ALIVE), "", { mode: 0o600 });
   }

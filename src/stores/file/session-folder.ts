@@ -35,13 +35,16 @@ const FILES_AT_A_TIME = 500;
 const USUAL_HEADER = Buffer.alloc(1024);
 const IF_THERE = { throwIfNoEntry: false };
 
-/** The work behind `fileStore`. Calls that only touch names are blocking ones, as a thread costs more than they do. */
+/**
+ * The work behind `fileStore`. It uses blocking calls to look up or change file names, since those cost less than a
+ * trip to the thread pool.
+ */
 export class SessionFolder implements SessionStore {
   readonly #directory: string;
   /** From the last listing, so that only the files that have changed since are read. */
   #summaries = new Map<string, SessionSummary>();
   readonly #recent = new RecentReads<{ decoded: Decoded; stamp: string }>();
-  /** The flush of the folder that has yet to start, and the latest one, which it waits for. */
+  /** The folder's flush that is queued but has not started. It waits for `#lastFlush`. */
   #nextFlush: Promise<void> | undefined;
   #lastFlush: Promise<unknown> = Promise.resolve();
 
@@ -88,7 +91,7 @@ export class SessionFolder implements SessionStore {
   async readEnd(id: string, turns: number): Promise<HistoryEnd | undefined> {
     if (!SESSION_ID.test(id)) return undefined;
     const path = this.#pathOf(id);
-    // Whatever is wrong with the file, reading it all says so.
+    // If anything is wrong with the file, the caller goes on to read it all, which reports the fault.
     return readJournalEnd(path, turns).catch(() => undefined);
   }
 
@@ -100,23 +103,25 @@ export class SessionFolder implements SessionStore {
     const known = isWhole && this.#summaries.size === 0 ? await loadListing(saved) : this.#summaries;
     if (isWhole) this.#summaries = new Map();
     const listed: SessionSummary[] = [];
-    let [count, opened, remaining] = [0, 0, 0];
+    let [count, opened, stillThere] = [0, 0, 0];
     for (const { id, path, updatedAt } of files) {
       if (listed.length >= (only.limit ?? Number.POSITIVE_INFINITY)) break;
       if (++count % FILES_AT_A_TIME === 0) await nextTask();
       const earlier = known.get(id);
       const summary = earlier?.updated_at === updatedAt ? earlier : summarize(id, path, updatedAt);
-      if (earlier) remaining++;
+      if (earlier) stillThere++;
       if (summary !== earlier) opened++;
       if (summary) this.#summaries.set(id, summary);
       if (summary && isListed(summary, only)) listed.push(summary);
     }
     if (isWhole && opened >= FILES_AT_A_TIME) await saveListing(saved, [...this.#summaries.values()]);
-    else if (isWhole && remaining < known.size) await dropListing(saved);
+    else if (isWhole && stillThere < known.size) await dropListing(saved);
     return listed;
   }
 
-  /** The journals that have a namesake in `subfolder`. */
+  /**
+   * The journals, most recently written first. With a `subfolder`, only those that have a file of the same name in it.
+   */
   async #latestFirst(subfolder: string): Promise<{ id: string; path: string; updatedAt: number }[]> {
     const names = (await fs.promises.readdir(join(this.#directory, subfolder)).catch(ifMissing(this.#directory))) ?? [];
     const files = [];
@@ -126,8 +131,9 @@ export class SessionFolder implements SessionStore {
       // `join` would cost a third as much as the system call.
       const path = this.#directory + sep + name;
       const stats = fs.statSync(path, IF_THERE);
-      if (stats?.isFile() && files.push({ id, path, updatedAt: stats.mtimeMs }) % FILES_AT_A_TIME === 0)
-        await nextTask();
+      if (!stats?.isFile()) continue;
+      files.push({ id, path, updatedAt: stats.mtimeMs });
+      if (files.length % FILES_AT_A_TIME === 0) await nextTask();
     }
     return files.sort((a, b) => b.updatedAt - a.updatedAt);
   }
@@ -167,6 +173,9 @@ export class SessionFolder implements SessionStore {
     return readIfThere(path);
   }
 
+  /**
+   * Wraps the lock so that releasing it remembers what was read, with the file's stamp at that moment, for `#reread`.
+   */
   #keepingOnRelease(held: FileLock, id: string, decoded: Decoded): FileLock {
     const release = (): Promise<void> => {
       const stamp = stampOf(this.#pathOf(id));
@@ -238,7 +247,7 @@ function unescaped(_: string, letter: string): string {
   return letter.toUpperCase();
 }
 
-/** Changes whenever a file is written or replaced. There is none for a file that cannot be looked at. */
+/** A text that changes whenever the file is written or replaced. Undefined if the file cannot be looked at. */
 function stampOf(path: string): string | undefined {
   try {
     const { ino, size, ctimeMs } = fs.statSync(path);
@@ -283,6 +292,7 @@ async function readIfThere(path: string): Promise<Decoded | undefined> {
   }
 }
 
+/** An error handler that turns a missing file into undefined, and any other error into `store_failed`. */
 function ifMissing(path: string): (error: NodeJS.ErrnoException) => undefined {
   return (error) => {
     if (error.code !== "ENOENT") throw failure(path, error);

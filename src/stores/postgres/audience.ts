@@ -5,11 +5,11 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Database } from "./database.js";
 
-/** A notification costs far more than a token. */
+/** Streamed text is gathered for this long, since a notification costs far more than a token. */
 const GATHER_MS = 40;
 /** How soon a writer that has text to send notices a new watcher. */
 const LOOK_MS = 125;
-/** A mark outlasts its watcher by up to `MARK_MS`. */
+/** How long a row stays marked as watched. Watchers renew the mark every `RENEW_MS`. */
 const MARK_MS = 10_000;
 const RENEW_MS = 3000;
 
@@ -44,7 +44,7 @@ export class Audience {
   /** Resolves at the same moment for all writers, so that their bursts can go together. */
   readonly gather: () => Promise<void> = batched<void, void>(GATHER_MS, async () => {});
 
-  /** Waits for the next look at the database. */
+  /** Whether somebody watches the session, as of the next query that asks this for all writers. */
   async isWatched(key: string): Promise<boolean> {
     return (await this.#look(key)).has(key);
   }
@@ -72,7 +72,10 @@ export class Audience {
     return new Set((await this.#database.query<{ key: string }>(select, values)).map(({ key }) => key));
   }
 
-  /** A row that is being written is left for next time: waiting for it could deadlock with the renewal of leases. */
+  /**
+   * Renews the marks. A locked row is left for next time, since waiting for it could deadlock with the renewal of
+   * leases.
+   */
   async #renew(): Promise<void> {
     const ids = Array.from(this.#watches, ({ id }) => id);
     const free = `SELECT key FROM ${this.#sessions} WHERE id = ANY($1) FOR NO KEY UPDATE SKIP LOCKED`;

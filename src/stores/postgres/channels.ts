@@ -1,10 +1,10 @@
 import type { Client } from "pg";
 
-/** An empty payload says only that something may have changed. Every hearer gets one after a lost connection. */
-export type Hearer = (payload: string) => void;
+/** An empty payload says only that something may have changed. Every listener gets one after a lost connection. */
+export type Listener = (payload: string) => void;
 
 const RECONNECT_MS = 500;
-/** A connection that died in silence would otherwise never be missed. */
+/** The connection is pinged this often, or one that died silently would never be noticed. */
 const PING_MS = 15_000;
 
 type Socket = Client & { ref(): void; unref(): void };
@@ -12,7 +12,7 @@ type Socket = Client & { ref(): void; unref(): void };
 /** LISTEN for any number of channels on one connection, which keeps the process alive only while someone listens. */
 export class Channels {
   readonly #connect: () => Promise<Client>;
-  readonly #hearers = new Map<string, Set<Hearer>>();
+  readonly #listeners = new Map<string, Set<Listener>>();
   #client: Socket | undefined;
   /** Statements run one after another. */
   #queue: Promise<void> = Promise.resolve();
@@ -25,13 +25,13 @@ export class Channels {
   }
 
   /** Resolves with a function that stops listening. While the database is away, it resolves all the same. */
-  async listen(channel: string, hearer: Hearer): Promise<() => void> {
-    const hearers = this.#hearers.get(channel) ?? new Set();
-    this.#hearers.set(channel, hearers.add(hearer));
-    await (hearers.size === 1 ? this.#run(`LISTEN ${channel}`) : this.#queue);
+  async listen(channel: string, listener: Listener): Promise<() => void> {
+    const listeners = this.#listeners.get(channel) ?? new Set();
+    this.#listeners.set(channel, listeners.add(listener));
+    await (listeners.size === 1 ? this.#run(`LISTEN ${channel}`) : this.#queue);
     return () => {
-      if (!hearers.delete(hearer) || hearers.size > 0) return;
-      this.#hearers.delete(channel);
+      if (!listeners.delete(listener) || listeners.size > 0) return;
+      this.#listeners.delete(channel);
       void this.#run(`UNLISTEN ${channel}`);
     };
   }
@@ -51,7 +51,7 @@ export class Channels {
       try {
         this.#client?.ref();
         if (this.#client) await this.#client.query(statement);
-        else if (this.#hearers.size > 0) await this.#open();
+        else if (this.#listeners.size > 0) await this.#open();
       } catch {
         this.#drop(this.#client);
       }
@@ -65,9 +65,9 @@ export class Channels {
     this.#client = client;
     client.on("error", () => this.#drop(client));
     client.on("notification", ({ channel, payload = "" }) => {
-      for (const hearer of this.#hearers.get(channel) ?? []) hearer(payload);
+      for (const listener of this.#listeners.get(channel) ?? []) listener(payload);
     });
-    await client.query(Array.from(this.#hearers.keys(), (channel) => `LISTEN ${channel};`).join(""));
+    await client.query(Array.from(this.#listeners.keys(), (channel) => `LISTEN ${channel};`).join(""));
     this.#wakeAll();
   }
 
@@ -81,12 +81,12 @@ export class Channels {
   #schedule(): void {
     clearTimeout(this.#timer);
     if (this.#closed) return;
-    if (this.#hearers.size === 0) this.#client?.unref();
+    if (this.#listeners.size === 0) this.#client?.unref();
     else this.#timer = setTimeout(() => this.#run("SELECT"), this.#client ? PING_MS : RECONNECT_MS);
   }
 
   #wakeAll(): void {
-    for (const hearers of this.#hearers.values()) for (const hearer of hearers) hearer("");
+    for (const listeners of this.#listeners.values()) for (const listener of listeners) listener("");
   }
 }
 

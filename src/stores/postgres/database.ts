@@ -42,9 +42,9 @@ const RULES: Rules<PostgresOptions> = {
   retryMs: TIMER_MS,
 };
 /** SQLSTATEs of a lost connection, a conflict, a full or restarting server, and a primary that has been demoted. */
-const PASSING = /^(08|40|53300|57P0[1-3]|25006)/;
+const TEMPORARY = /^(08|40|53300|57P0[1-3]|25006)/;
 const DENIED = "42501";
-/** Those of a table that is there already, and of a table or a column that is not. */
+/** SQLSTATEs of a table that exists already, and of a table or a column that does not. */
 const CLASHING = /^(42P07|42P01|42703)$/;
 const QUERY_TIMEOUT_MS = 60_000;
 const CONNECT_TIMEOUT_MS = 10_000;
@@ -61,7 +61,7 @@ export class Database {
   readonly #config: ClientConfig;
   readonly #maxConnections: number;
   readonly #retryMs: number;
-  /** By their text. A statement with a name is parsed and planned once for each connection. */
+  /** The name of each statement, by its text. A named statement is parsed and planned only once for each connection. */
   readonly #statementNames = new Map<string, string>();
   #pool: Promise<Pool> | undefined;
   #closed = false;
@@ -91,8 +91,8 @@ export class Database {
   }
 
   /**
-   * Runs one statement, which must be safe to repeat: it is tried again after a lost connection. With no transaction
-   * that spans two, a frozen process holds no lock.
+   * Runs one statement, which must be safe to repeat: it is tried again after a lost connection. No transaction spans
+   * two statements, so a frozen process holds no lock.
    */
   async query<Row>(text: string, values: readonly unknown[] = []): Promise<Row[]> {
     const name = this.#statementNames.get(text) ?? `vibe_${this.#statementNames.size}`;
@@ -104,7 +104,7 @@ export class Database {
         return (await pool.query({ name, text, values: values as unknown[] })).rows;
       } catch (cause) {
         const { severity, code } = cause as { severity?: string; code: string };
-        if ((severity && !PASSING.test(code)) || Date.now() + delayMs > giveUpAt) throw failure(cause);
+        if ((severity && !TEMPORARY.test(code)) || Date.now() + delayMs > giveUpAt) throw failure(cause);
         await sleep(delayMs);
       }
     }

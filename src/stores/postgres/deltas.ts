@@ -5,19 +5,19 @@ import type { HistoryEntry } from "../../protocol/record.js";
 import type { Audience, Destination } from "./audience.js";
 import { partsOf } from "./channels.js";
 
-/** `offset` is where in its text an `append` begins, by which a reader knows that it has missed none. */
+/** `offset` is where in the text an `append` begins. It lets a reader tell whether it has missed an earlier one. */
 export type Delta = { patch: Patch; offset: number };
 
-/** Readers go without a larger burst, and get its result once that is stored. */
+/** A burst of more notifications than this is not sent. Readers get its result once that is stored. */
 const MAX_PARTS = 128;
 /** A text goes out whole each time it has grown by this factor, so that a late reader catches up at a linear cost. */
 const REPEAT_GROWTH = 1.25;
-/** Beyond this, a repeat might not fit in a burst. */
+/** A longer text is not sent whole again, since it might not fit in a burst. */
 const MAX_REPEAT_CHARS = 100_000;
 
 /** Gathers a writer's deltas. While somebody watches, it sends them, after the entries that they extend are stored. */
 export class DeltaSender {
-  /** As the database last said. */
+  /** Whether somebody watches, as the database last said. */
   isWatched = false;
   readonly #audience: Audience;
   readonly #to: Destination;
@@ -71,7 +71,7 @@ export class DeltaSender {
         if (this.isWatched) await this.#send(commit);
       }
     } catch {
-      // A failure is the next commit's to report.
+      // The next commit meets the same failure, and reports it.
     }
     this.#isSending = false;
   }
@@ -86,7 +86,10 @@ export class DeltaSender {
   }
 }
 
-/** What a delta adds to `history`: nothing unless its entry is still generating, with all the text that came before. */
+/**
+ * The patches that a delta adds to `history`. There are none unless its entry is still generating, and has all the text
+ * that comes before the delta.
+ */
 export function newsIn(history: readonly HistoryEntry[], { patch, offset }: Delta): Patch[] {
   const at = (path: string): unknown =>
     path

@@ -28,7 +28,7 @@ export class Follower {
   #key: string | undefined;
   #position = 0;
   /** Reads and deltas take effect in the order in which they were announced. */
-  readonly #inTurn = oneAtATime();
+  readonly #inOrder = oneAtATime();
   #nextRead: Promise<HistoryEntry[]> | undefined;
   #listening: Promise<() => void> | undefined;
   #holds = 0;
@@ -47,7 +47,7 @@ export class Follower {
 
   /** Resolves once readers have heard all that was stored before this call. */
   catchUp(): Promise<HistoryEntry[]> {
-    this.#nextRead ??= this.#inTurn(() => {
+    this.#nextRead ??= this.#inOrder(() => {
       this.#nextRead = undefined;
       return this.#read();
     });
@@ -96,7 +96,7 @@ export class Follower {
         stopWatching = onAbort(signal, () => resolve());
         unsubscribe = this.subscribe({ hear: (...update) => signal?.aborted || hear(...update), fail });
         unsubscribe.then(() => {
-          // Only once it listens, since the text so far is sent as soon as the writer notices.
+          // The writer sends the text so far as soon as it notices a watcher, so this must be listening first.
           if (wantsStream) stopStream = this.watch();
         }, fail);
       });
@@ -112,7 +112,7 @@ export class Follower {
     return this.#database.channels.listen(this.#database.channel(this.#id), (payload) => {
       if (!payload) receiver.reset();
       const deltas = payload ? receiver.take(payload) : undefined;
-      (deltas ? this.#inTurn(() => this.#show(deltas)) : this.catchUp()).catch((error) => this.#fail(error));
+      (deltas ? this.#inOrder(() => this.#show(deltas)) : this.catchUp()).catch((error) => this.#fail(error));
     });
   }
 

@@ -7,21 +7,21 @@ import { historyEndOf } from "../history-end.js";
 import type { HistoryEnd, SessionHeader } from "../store.js";
 import type { Database } from "./database.js";
 
-/** What workers are doing with a session. One that no worker runs stays `idle`. */
+/** What workers are doing with a session. A session that is not run by workers is always `idle`. */
 export type WorkStatus = "idle" | "running" | "parked";
 
 export interface Log {
-  /** Unlike the id, it is not used again after a deletion. */
+  /** The row's key. Unlike the id, it is never used again after a deletion. */
   key: string;
   header: SessionHeader;
   agent: string | null;
   status: WorkStatus;
   failure: string | null;
-  /** They lead from the first `from` patches to the latest. A long log's beginning is given as one. */
+  /** The patches after number `from`. The early pages of a long log are merged into one patch. */
   patches: Patch[];
   /** The number of the latest patch. */
   length: number;
-  /** Of the text that was read. */
+  /** The size of the text that was read. */
   bytes: number;
 }
 
@@ -53,7 +53,7 @@ export async function readLog(database: Database, id: string, from = 0): Promise
     );
     const [first] = rows;
     if (!first || (earlier && earlier.key !== first.key)) return undefined;
-    const [header, page] = intact(id, () => [JSON.parse(first.header), patchesOf(rows, at)] as const);
+    const [header, page] = orDamaged(id, () => [JSON.parse(first.header), patchesOf(rows, at)] as const);
     const bytes = rows.reduce((sum, row) => sum + (row.patches?.length ?? 0), earlier?.bytes ?? 0);
     const log = { ...first, header, bytes, patches: earlier?.patches.concat(page) ?? page, length: at + page.length };
     if (log.length >= (first.last ?? 0)) return log;
@@ -77,8 +77,9 @@ export async function readLogEnd(database: Database, id: string, turns: number):
   return undefined;
 }
 
+/** `history` with `patches` applied. Throws `store_damaged` if they do not apply. */
 export function fold(id: string, history: HistoryEntry[], patches: readonly Patch[]): HistoryEntry[] {
-  return intact(id, () => applyPatches({ history }, patches).history);
+  return orDamaged(id, () => applyPatches({ history }, patches).history);
 }
 
 /** A row holds the patches up to number `up_to`. Rows overlap when a write that seemed to fail was offered again. */
@@ -94,7 +95,7 @@ function patchesOf(rows: readonly Row[], from: number): Patch[] {
   return all;
 }
 
-function intact<T>(id: string, read: () => T): T {
+function orDamaged<T>(id: string, read: () => T): T {
   try {
     return read();
   } catch (cause) {

@@ -26,10 +26,10 @@ export interface PostgresStore extends SessionStore, AsyncDisposable {
    * Calls `listener` with a session's history, and again at each change that any process makes, streamed text included,
    * until `signal` aborts. Rejects with `not_found` if there is no such session, or once it is deleted.
    *
-   * It gets streamed text and tools' progress every 40 ms, though neither is stored. They are sent only while somebody watches,
-   * which a `run` without `onText` or `onPartial` does not. The first watcher gets the text so far within 125 ms, and
-   * one that joins it by the time the reply has grown by another quarter. If the reply is already past 100,000
-   * characters, the watcher gets it once it is whole.
+   * The listener gets streamed text and tools' progress every 40 ms, though neither is stored. They are sent only while
+   * somebody watches, and a `run` without `onText` or `onPartial` does not count as watching. The first watcher gets
+   * the text so far within 125 ms. A later one gets it by the time the reply has grown by another quarter. If the reply
+   * is already past 100,000 characters, the watcher gets it once it is whole.
    */
   watch(
     id: string,
@@ -86,7 +86,7 @@ type Filter = ListFilter & { agent?: string | undefined; mentioning?: string | u
 /** What a new session starts with. `unscreened` is kept out of the record, for a worker to screen and then store. */
 export type Seed = { history?: readonly HistoryEntry[]; unscreened?: readonly HistoryEntry[] };
 
-/** `known` and `latest` are hashes of rows of patches: the last one that was read before, and the last one now. */
+/** `known` and `latest` are hashes of two rows of patches: the last row of the cached read, and the last row now. */
 type Claimed = { key: string; unscreened: string | null; known: number | null; latest: number | null };
 type Read = { key: string; length: number; lastRow: number; history: HistoryEntry[]; bytes: number };
 

@@ -130,7 +130,7 @@ export class Leases {
     const holders = [...this.#held];
     try {
       if (holders.length === 0) return;
-      // A claim with no end belongs to a session that a worker has set aside.
+      // A claim with no `claimed_until` belongs to a session that a worker has set aside, and stays so.
       const rows = await this.#database.query<{ claim: string }>(
         `UPDATE ${this.#database.schema}.sessions
          SET claimed_until = CASE WHEN claimed_until IS NOT NULL THEN ${this.expiry} END
