@@ -31,7 +31,7 @@ test("streams thoughts and text, reports usage, and takes files and images", asy
   );
 });
 
-test("tells a slow reply once, piece by piece, and says when it broke off", async () => {
+test("tells a slow reply once, piece by piece, and says when it broke off", { tags: "slow" }, async () => {
   const words = Array.from({ length: 60 }, (_, n) => `word${n} `);
   const slowly = { thinking: words.join(""), text: words, delayMs: 3 };
   const zed = await editor(await machine([{ text: "One two three", delayMs: 60, fault: "drop" }, slowly]));
@@ -116,7 +116,9 @@ test("cancels a reply or an open permission, and goes on", async () => {
   expect(existsSync(join(host.cwd, "a"))).toBe(false);
 });
 
-test("exits when the editor does, and another process lists, loads and continues the session", async () => {
+test("exits when the editor does, and another process lists, loads and continues the session", {
+  tags: "slow",
+}, async () => {
   const host = await machine([make("a"), "First.", "Second."]);
   const first = await editor(host);
   const { sessionId } = await first.open();
@@ -163,7 +165,7 @@ test.each([
   ["accept-edits", "own", "cancelled"],
   ["accept-edits", "auto-approve", "end_turn"],
   ["own", "own", "end_turn"],
-])("a turn on %s whose mode becomes %s has the stop reason %s", async (from, modeId, stopReason) => {
+])("a turn on %s whose mode becomes %s has the stop reason %s", { tags: "slow" }, async (from, modeId, stopReason) => {
   const wait = call("bash", { command: "touch waiting; until [ -e go ]; do sleep 0.05; done" });
   const host = await machine([wait, call("write_file", { path: "a", content: "x" }), "Done."], {
     "home/config.toml": `default_agent = "${from}"`,
@@ -218,7 +220,7 @@ test("a resumed session stays with the provider that it last used, though anothe
   expect(configOptions[1].currentValue).toBe("local");
 });
 
-test("servers and background processes outlast a change of profile and provider", async () => {
+test("servers and background processes outlast a change of profile and provider", { tags: "slow" }, async () => {
   const start = call("process_start", { command: "echo $$ > pid; exec sleep 60" });
   const host = await machine(
     [start, "One.", make("a"), call("explore", { task: "Look" }), "Seen.", "Two."],
@@ -279,7 +281,7 @@ test("leaves an untrusted folder's configuration unused, and says so", async () 
   expect(host.system()).not.toContain("pirate");
 });
 
-test("errors name their cause, and a cut-off reply is not an ordinary end", async () => {
+test("errors name their cause, and a cut-off reply is not an ordinary end", { tags: "slow" }, async () => {
   const host = await machine([
     { status: 400, message: "No such luck" },
     { text: "Cut", finishReason: "length" },

@@ -17,7 +17,7 @@ async function chatIn(host, options = {}) {
   return { zed, session, say };
 }
 
-test("/permissions lists grants, and a removed one asks again", async () => {
+test("/permissions lists grants, and a removed one asks again", { tags: "slow" }, async () => {
   const run = call("bash", { command: "truncate -s 0 a" });
   const { zed, say } = await chatIn(await machine([run, "1", run, "2", run, "3"]), { choose: () => "allow_always" });
   await say("One");
@@ -30,7 +30,9 @@ test("/permissions lists grants, and a removed one asks again", async () => {
   expect(zed.permissions).toHaveLength(2);
 });
 
-test("/diff shows changes, and /rewind undoes them, but not the user's edit or the cost", async () => {
+test("/diff shows changes, and /rewind undoes them, but not the user's edit or the cost", {
+  tags: "slow",
+}, async () => {
   const change = call("bash", { command: "echo '```' > a.txt; echo new > b.txt" });
   const host = await machine(["Hello.", change, "Changed."], { "work/a.txt": "old\n" });
   const { zed, session, say } = await chatIn(host);

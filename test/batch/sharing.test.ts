@@ -106,7 +106,7 @@ test("a reply that fails on its markup, and the probe for an overflow, are count
   expect([probed.code, probed.usage.input_tokens > 100]).toEqual(["context_overflow", true]);
 });
 
-test("runs that share a key back off together, even through different model objects", async () => {
+test("runs that share a key back off together, even through different model objects", { tags: "slow" }, async () => {
   let underWay = 0;
   let refusals = 0;
   await using server = await mistralServer(async () => {
@@ -120,7 +120,7 @@ test("runs that share a key back off together, even through different model obje
   expect(count(results, "ok")).toBe(100);
   // Each for itself, the first wave alone would draw 92.
   expect(refusals).toBeLessThan(70);
-}, 60_000);
+});
 
 /** Makes `runs` through 20 workers on a fake clock. `accepts` gets the milliseconds since they began, and the body. */
 async function poolOnFakeClock(model, runs, accepts) {
@@ -151,7 +151,9 @@ async function poolOnFakeClock(model, runs, accepts) {
   }
 }
 
-test("a pool of workers probes a steady limit ever more gently, and still uses all of it", async () => {
+test("a pool of workers probes a steady limit ever more gently, and still uses all of it", {
+  tags: "slow",
+}, async () => {
   let [tokens, filledAt] = [20, 0];
   const { refusals, ms } = await poolOnFakeClock("pool", 400, (now) => {
     tokens = Math.min(20, tokens + (now - filledAt) / 50);
@@ -161,7 +163,7 @@ test("a pool of workers probes a steady limit ever more gently, and still uses a
   // The limit allows no less than 19 seconds.
   expect(ms).toBeLessThan(21_000);
   expect(refusals).toBeLessThan(60);
-}, 60_000);
+});
 
 test("after an outage, the rate is back within a few seconds", async () => {
   const { refusals, ms } = await poolOnFakeClock("outage", 200, (now) => now >= 2000);
@@ -257,7 +259,9 @@ test("one key's pause holds up its own runs, but neither another key's nor a fal
   vi.unstubAllEnvs();
 });
 
-test("a provider that refuses everything fails a whole batch without hearing from each run", async () => {
+test("a provider that refuses everything fails a whole batch without hearing from each run", {
+  tags: "slow",
+}, async () => {
   await using server = await mistralServer(() => ({ status: 429 }));
   const agent = new Agent({ model: modelAt(server, { retry: { attempts: 3, initialDelayMs: 40 } }) });
   expect(count(await batch(200, () => agent.run("Go")), "rate_limited")).toBe(200);

@@ -241,7 +241,7 @@ describe("trust", () => {
 });
 
 describe("tools", () => {
-  test("lists and permissions decide, and a denial outlasts --auto-approve", async () => {
+  test("lists and permissions decide, and a denial outlasts --auto-approve", { tags: "slow" }, async () => {
     const step = calls(
       bash("truncate -s 0 allowed"),
       bash("truncate -s 0 chained && cp a.txt asked"),
@@ -308,7 +308,7 @@ task = { permission = "ask", allowlist = ["explore"] }`,
     expect(user.results()[0]).not.toMatch(/OTHER|MISTRAL_API_KEY/);
   });
 
-  test("a server's tools are named server_tool, filtered, and ask unless allowed", async () => {
+  test("a server's tools are named server_tool, filtered, and ask unless allowed", { tags: "slow" }, async () => {
     const server = resolve("node_modules/@modelcontextprotocol/server-everything/dist/index.js");
     const user = await machine([calls(["demo_echo", { message: "hi" }], ["demo_get-sum", { a: 1, b: 2 }]), "ok"], {
       "home/config.toml": `[[mcp_servers]]

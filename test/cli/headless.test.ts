@@ -185,7 +185,7 @@ describe("endings", () => {
     ["token_limit", ["--max-tokens", "1099"], [answer("Over.")], "Over.\n"],
     ["length", [], Array(4).fill(cutOff), "Cut\n"],
     ["deadline", ["--time-limit", "1"], [stall], ""],
-  ])("%s exits 3 with %j", async (outcome, args, script, stdout) => {
+  ])("%s exits 3 with %j", { tags: "slow" }, async (outcome, args, script, stdout) => {
     const user = await machine(script);
     const run = await user.vibe(["-p", "x", "--output-dir", "out", ...args], { env: tiny });
     expect(run).toEqual({ code: 3, stdout, stderr: `Stopped: ${outcome}\n` });
@@ -241,7 +241,7 @@ describe("endings", () => {
     expect(entries[1]).toMatchObject({ detail: { display: { summary } }, state: { status: "completed" } });
   });
 
-  test("a retry is announced on standard error", async () => {
+  test("a retry is announced on standard error", { tags: "slow" }, async () => {
     const user = await machine([{ status: 429, headers: { "retry-after": "0.01" } }, "ok"]);
     const run = await user.vibe(["-p", "x"]);
     expect(run.stderr).not.toContain("Try again");
@@ -256,6 +256,7 @@ describe("endings", () => {
 
   test.each(["SIGINT", "SIGTERM", "SIGHUP"])(
     "%s ends the tool, prints the history and leaves the session usable",
+    { tags: "slow" },
     async (signal) => {
       const user = await machine([call("bash", { command: "echo $$ > pid; sleep 60" }), "Back."]);
       const { child, done } = user.start(["-p", "x", "--yolo", "--output", "json"]);
@@ -280,14 +281,16 @@ describe("endings", () => {
     expect(exported(user).steps).toBe(0);
   });
 
-  test("the deadline holds while standard input stays open", async () => {
+  test("the deadline holds while standard input stays open", { tags: "slow" }, async () => {
     const user = await machine();
     expect(await user.vibe(["-p", "--time-limit", "0.5"], { input: null })).toMatchObject({ code: 3 });
   });
 });
 
 describe("sessions and folders", () => {
-  test("a session is found by the start of its id from another folder, and keeps its model", async () => {
+  test("a session is found by the start of its id from another folder, and keeps its model", {
+    tags: "slow",
+  }, async () => {
     const user = await machine(["1", "2"], { "other/a": "" });
     const [{ sessionId }] = JSON.parse(
       (await user.vibe(["-p", "x", "--model", "mistral-small-latest", "--output", "json"])).stdout,
@@ -301,7 +304,7 @@ describe("sessions and folders", () => {
     expect(readdirSync(user.home)).toEqual(["vibe-sdk"]);
   });
 
-  test("--base-url sends no key unless one is named", async () => {
+  test("--base-url sends no key unless one is named", { tags: "slow" }, async () => {
     const user = await machine(["1", "2"], {}, { lenient: true });
     const local = ["-p", "x", "--base-url", user.server.url, "--model", "qwen", "--thinking", "low"];
     await user.vibe(local);

@@ -41,7 +41,7 @@ test("a server that is a command gets the key that is named for it, and no other
 test.each([
   ["mcp_servers = []", []],
   ['mcp_servers = [\n  { name = "a", transport = "stdio", command = "a", prompt = "Kept" },\n]', [{ prompt: "Kept" }]],
-])("the original's flags work, on a list that is written inline: %#", async (line, earlier) => {
+])("the original's flags work, on a list that is written inline: %#", { tags: "slow" }, async (line, earlier) => {
   const user = await machine([], { "home/config.toml": `${line}\n[tools.bash]\npermission = "ask"` });
   await user.vibe(["mcp", "add", "b", "--transport", "stdio", "--command", "npx", "--arg", "-y", "--arg", "b"]);
   await user.vibe(["mcp", "add", "https://mcp.test/", "--name", "c", "--scope", "read", "--no-login"]);

@@ -11,7 +11,7 @@ describe("a wrapper's resumed call", () => {
     env: { VIBE_MODELS: JSON.stringify([{ name, provider, alias: name }]), VIBE_ACTIVE_MODEL: name },
   });
 
-  test("never passes an earlier answer off as that of a run that was stopped", async () => {
+  test("never passes an earlier answer off as that of a run that was stopped", { tags: "slow" }, async () => {
     const host = await machine(["First.", call("glob", { pattern: "*" }), "Third."]);
     const run = async (...more) => JSON.parse((await host.vibe([...JSON_RUN, ...more])).stdout);
     const answers = (entries) => entries.flatMap(({ role, content }) => (role === "assistant" ? content[0].text : []));
@@ -21,7 +21,7 @@ describe("a wrapper's resumed call", () => {
     expect(answers(await run("--resume", sessionId))).toEqual(["First.", "Third."]);
   });
 
-  test("gets the model that it names, unless that is another provider's", async () => {
+  test("gets the model that it names, unless that is another provider's", { tags: "slow" }, async () => {
     const host = await machine(() => "Yes.");
     const [small, large] = ["mistral-small-latest", "mistral-large-4"];
     await host.vibe(JSON_RUN, naming(small));

@@ -14,7 +14,9 @@ function start({ cwd, env }, more, input = "") {
   return running;
 }
 
-test("with no model and no terminal, npm start plays a labelled tour and leaves nothing behind", async () => {
+test("with no model and no terminal, npm start plays a labelled tour and leaves nothing behind", {
+  tags: "slow",
+}, async () => {
   const host = await machine();
   const { stdout } = await start(host, { ...keyless(host), TMPDIR: host.cwd });
   expect(stdout).toMatch(/scripted tour.*expected 10, got 7.*\+ .*item\.quantity.*ok: the total is 10/s);

@@ -109,7 +109,9 @@ test("the user's edits are not the session's, and are overwritten only when name
   expect(["later", "between", "mine", "new", "waiting"].map(p.text)).toEqual(["0", "mine2\n", "mine", "mine", "mine"]);
 });
 
-test("what changed while a long command ran may be the user's, so it is restored only when named", async () => {
+test("what changed while a long command ran may be the user's, so it is restored only when named", {
+  tags: "slow",
+}, async () => {
   const { root, undo, session, turn, text, byHand } = project({
     "mine.txt": "old",
     "built.txt": "old",

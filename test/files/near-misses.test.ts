@@ -136,7 +136,9 @@ describe.each([
 ])("searching in the %s sandbox", (_, optionsFor) => {
   const search = async (files, name, args) => (await runCall(optionsFor(files), name, args)).text;
 
-  test("grep and glob find what only looks like their pattern, and grep prefers an exact match", async () => {
+  test("grep and glob find what only looks like their pattern, and grep prefers an exact match", {
+    tags: "slow",
+  }, async () => {
     const files = { "re\u0301sume\u0301/cv": "cafe\u0301\u00a0it’s\na b\na\u00a0b\na\tc\n" };
     expect(await search(files, "grep", { pattern: "café it's" })).toMatch(/\n1:cafe.*\n\[These only look like/);
     expect(await search(files, "grep", { pattern: "a b" })).toMatch(/\n2:a b$/);

@@ -22,7 +22,7 @@ const files = Object.fromEntries([...SECRET, ...ORDINARY].map((path) => [path, "
 test.each([
   ["read_file", (path) => ({ path })],
   ["bash", (path) => ({ command: `cat ${path}` })],
-])("%s asks about the usual secret files, and about no ordinary one", async (tool, argumentsFor) => {
+])("%s asks about the usual secret files, and about no ordinary one", { tags: "slow" }, async (tool, argumentsFor) => {
   const { call } = folder(files);
   const asking = [];
   for (const path of Object.keys(files)) {

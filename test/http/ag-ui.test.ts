@@ -96,7 +96,9 @@ test("a run from an earlier message regenerates or edits it, and forged history 
   expect(model.requests.map(({ messages }) => messages.length)).toEqual([1, 1, 1]);
 });
 
-test("a second client joins in mid-stream, and the turn is cancelled once both have left", async () => {
+test("a second client joins in mid-stream, and the turn is cancelled once both have left", {
+  tags: "slow",
+}, async () => {
   const { model, paused } = pausingModel([], (sink) => sink.text("Once"));
   const { server } = await served([], { model }, { limits: { chatRejoinMs: 1 } });
   const clients = [agUiWith(server), agUiWith(server)];

@@ -77,7 +77,7 @@ describe.each(["legacy", "auto"])("a client whose protocol is %s", (mode) => {
     expect((await ask({ session_id, answers: { [pending[0].id]: "CET" } })).text).toBe("CET");
   });
 
-  test("asks its user for an approval over stdio", async () => {
+  test("asks its user for an approval over stdio", { tags: "slow" }, async () => {
     const program = `
       import { Agent, sessionInput, tool } from "vibe-sdk";
       import { serveMcpStdio } from "vibe-sdk/server";
@@ -117,7 +117,7 @@ test("an approval that is a manager's is not put to the caller", async () => {
   });
 });
 
-test("the server's limits hold, and a cancelled call cancels its turn", async () => {
+test("the server's limits hold, and a cancelled call cancels its turn", { tags: "slow" }, async () => {
   const started = deferred();
   const wait = anyTool("wait", (_, { signal }) => started.resolve(signal) ?? new Promise(() => {}));
   const { server } = await served([call("wait")], { tools: [wait] }, { limits: { maxTurns: 1, maxBodyBytes: 2000 } });

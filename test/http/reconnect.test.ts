@@ -90,7 +90,7 @@ test("with connections cut at random, every client ends with the server's exact 
   await fc.assert(property, { ...propertyRuns(4), endOnFailure: true });
 });
 
-test("a reader that reconnects after every event misses and repeats none", async () => {
+test("a reader that reconnects after every event misses and repeats none", { tags: "slow" }, async () => {
   const { request, raw } = await served([{ text: WORDS, delayMs: 5 }]);
   let { id, state, last_event_id } = await request("POST /sessions");
   await request(`POST /sessions/${id}/turns`, { prompt: "Go" });

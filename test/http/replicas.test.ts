@@ -1,3 +1,4 @@
+// @module-tag slow
 import { readdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { fileStore } from "vibe-sdk";

@@ -20,7 +20,7 @@ async function storeAfterCrash(start, serverOptions = {}) {
 
 const send = ({ remote }) => remote.session().send("Go");
 
-test("a turn that a crash cut short goes on with nobody reading", async () => {
+test("a turn that a crash cut short goes on with nobody reading", { tags: "slow" }, async () => {
   const store = await storeAfterCrash(({ server }) => as(server, "ada").session().send("Go"), { authenticate });
   const { server, model } = await served(["Done"], { store }, { authenticate });
   await eventually(() => model.requests.length).toBe(1);
@@ -66,7 +66,7 @@ test("what a crash leaves of a task is deleted", async () => {
   expect([response.status, model.requests]).toEqual([200, []]);
 });
 
-test("a sandbox keeps its files while its user thinks", async () => {
+test("a sandbox keeps its files while its user thinks", { tags: "slow" }, async () => {
   const close = vi.fn();
   const capabilities = [{ open: () => ({ tools: [], close }) }];
   const script = [

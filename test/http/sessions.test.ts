@@ -134,7 +134,7 @@ test.each(["/sessions", "/sessions/a/fork"])("POST %s with a key and no id makes
   expect((await remote.sessions()).map(({ id }) => id).sort()).toEqual(["a", ids[0], ids[2]].sort());
 });
 
-test("looking at a session never creates it, and a watcher sees it once somebody does", async () => {
+test("looking at a session never creates it, and a watcher sees it once somebody does", { tags: "slow" }, async () => {
   const { remote, agent } = await served(["Hello"]);
   await using session = remote.session({ id: "later" });
   const seen = [];

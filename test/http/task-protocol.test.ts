@@ -100,7 +100,7 @@ test.each([{}, { input: " " }])("the task %j is refused, and leaves nothing behi
   await eventually(() => agent.store.list()).toEqual([]);
 });
 
-test("disconnecting cancels the run", async () => {
+test("disconnecting cancels the run", { tags: "slow" }, async () => {
   const controller = new AbortController();
   let toolSignal;
   const wait = anyTool("wait", (_, { signal }) => {

@@ -164,7 +164,7 @@ test("a new message ends a turn that was stopped a moment ago", async () => {
   expect(outline(chat.messages)).toEqual([["A story"], ["Once"], ["Enough"], ["Next."]]);
 });
 
-test("a reload in mid-stream gets the whole reply once", async () => {
+test("a reload in mid-stream gets the whole reply once", { tags: "slow" }, async () => {
   const { model, paused } = pausingModel(["Once upon a time."], (sink) => sink.text("Once"));
   const { server, raw } = await served([], { model }, { limits: { chatRejoinMs: 60_000 } });
   expect([(await raw("GET /chat/one/stream")).status, await storedMessages(server)]).toEqual([204, []]);
@@ -182,29 +182,33 @@ test("a reload in mid-stream gets the whole reply once", async () => {
 
 const isUnread = async (remote) => (await remote.session({ id: "one" }).state()).history[0].annotations.unread_since;
 
-test.each([0, 1])("no tool starts after Stop on replica %i, though both have the chat open", async (stoppedOn) => {
-  const { model, paused } = pausingModel([{ text: "Paying", calls: [{ name: "pay" }] }, "Paid."], (sink) =>
-    sink.text("Paying"),
-  );
-  const [folder, pay] = [scratch(), vi.fn()];
-  const replica = () =>
-    served([], { model, tools: [anyTool("pay", pay)], store: fileStore(folder) }, { limits: { chatRejoinMs: 1500 } });
-  const replicas = [await replica(), await replica()];
-  await replicas[0].remote.session({ id: "one" }).send("Pay");
-  await storedMessages(replicas[1].server);
-  const chat = chatWith(replicas[stoppedOn].server);
-  chat.resumeStream();
-  await eventually(() => lastPart(chat)?.text).toBe("Paying");
-  await chat.stop();
-  await eventually(() => isUnread(replicas[0].remote)).toBeTruthy();
-  paused.release();
-  await eventually(async () => (await replicas[0].remote.session({ id: "one" }).state()).output.status).toBe(
-    "canceled",
-  );
-  expect(pay).not.toHaveBeenCalled();
-});
+test.each([0, 1])(
+  "no tool starts after Stop on replica %i, though both have the chat open",
+  { tags: "slow" },
+  async (stoppedOn) => {
+    const { model, paused } = pausingModel([{ text: "Paying", calls: [{ name: "pay" }] }, "Paid."], (sink) =>
+      sink.text("Paying"),
+    );
+    const [folder, pay] = [scratch(), vi.fn()];
+    const replica = () =>
+      served([], { model, tools: [anyTool("pay", pay)], store: fileStore(folder) }, { limits: { chatRejoinMs: 1500 } });
+    const replicas = [await replica(), await replica()];
+    await replicas[0].remote.session({ id: "one" }).send("Pay");
+    await storedMessages(replicas[1].server);
+    const chat = chatWith(replicas[stoppedOn].server);
+    chat.resumeStream();
+    await eventually(() => lastPart(chat)?.text).toBe("Paying");
+    await chat.stop();
+    await eventually(() => isUnread(replicas[0].remote)).toBeTruthy();
+    paused.release();
+    await eventually(async () => (await replicas[0].remote.session({ id: "one" }).state()).output.status).toBe(
+      "canceled",
+    );
+    expect(pay).not.toHaveBeenCalled();
+  },
+);
 
-test("Stop counts while a guardrail still looks at the message", async () => {
+test("Stop counts while a guardrail still looks at the message", { tags: "slow" }, async () => {
   const [pay, signals] = [vi.fn(), []];
   const beforeTurn = () =>
     eventually(() => signals[0].aborted)
@@ -224,7 +228,7 @@ test("Stop counts while a guardrail still looks at the message", async () => {
   expect(pay).not.toHaveBeenCalled();
 });
 
-test("a reload that reaches another replica keeps the turn going", async () => {
+test("a reload that reaches another replica keeps the turn going", { tags: "slow" }, async () => {
   const script = [{ text: "Once", calls: [{ name: "look" }] }, "Upon a time."];
   const { model, paused } = pausingModel(script, (sink) => sink.text("Once"));
   const [folder, tools] = [scratch(), [anyTool("look", () => 1)]];
@@ -340,7 +344,7 @@ test.each([
   expect(reply).toMatchObject({ httpStatus: 400, error: expect.stringContaining(words) });
 });
 
-test("a chat may send its files again past the size of a body, but no larger message", async () => {
+test("a chat may send its files again past the size of a body, but no larger message", { tags: "slow" }, async () => {
   const { server, model } = await served(() => 'Seen "[{\\', {}, { limits: { maxBodyBytes: 300_000 } });
   const file = (bytes) => ({
     type: "file",

@@ -124,7 +124,7 @@ test.for([false, true])("a call that is given up frees its connection (streaming
   await until(() => expect([closed.mock.calls.length, received("notifications/cancelled").length]).toEqual([1, 1]));
 });
 
-test("a server that hung at the start does not hold up later turns", async () => {
+test("a server that hung at the start does not hold up later turns", { tags: "slow" }, async () => {
   const { origin, requests } = await serve(() => undefined);
   const { turn } = drive({ mcps: { s: httpMcp({ url: origin, timeoutMs: 1000 }) } });
   expect(mcpStatus((await turn()).history)).toMatchObject([{ error: "it did not answer within 1000 ms" }]);

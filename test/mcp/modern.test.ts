@@ -16,11 +16,15 @@ const configs = {
   },
 };
 
-test.for(["stdio", "http"])("a server that speaks only revision 2026-07-28 works over %s", async (transport) => {
-  const { call } = drive({ mcps: { s: await configs[transport]() } });
-  const onCallback = () => ({ action: "accept", content: { name: "Ada" } });
-  expect(await call("s__greet", { region: "eu" }, { onCallback })).toMatchObject({
-    status: "completed",
-    value: "Hello Ada of eu",
-  });
-});
+test.for(["stdio", "http"])(
+  "a server that speaks only revision 2026-07-28 works over %s",
+  { tags: "slow" },
+  async (transport) => {
+    const { call } = drive({ mcps: { s: await configs[transport]() } });
+    const onCallback = () => ({ action: "accept", content: { name: "Ada" } });
+    expect(await call("s__greet", { region: "eu" }, { onCallback })).toMatchObject({
+      status: "completed",
+      value: "Hello Ada of eu",
+    });
+  },
+);

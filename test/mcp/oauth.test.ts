@@ -113,7 +113,9 @@ test("a token that the server quotes is hidden", async () => {
   expect((await call("s__act")).error).toContain("You sent [access token]");
 });
 
-test("with a token directory, another process finishes a parked sign-in from the redirect's address", async () => {
+test("with a token directory, another process finishes a parked sign-in from the redirect's address", {
+  tags: "slow",
+}, async () => {
   const { url } = await protectedServer();
   const [sessions, tokenDirectory] = [scratch(), join(scratch(), "tokens")];
   const mcps = { s: httpMcp({ url, oauth: { tokenDirectory } }) };

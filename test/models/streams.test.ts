@@ -74,7 +74,7 @@ describe("a broken stream", () => {
     expect(error).toMatchObject({ code: "stalled", message: expect.stringContaining("startTimeoutMs") });
   });
 
-  test("a reply counts once it says [DONE], even if the connection stays open", async () => {
+  test("a reply counts once it says [DONE], even if the connection stays open", { tags: "slow" }, async () => {
     const server = await listen((_, response) => response.write(events([frame({ content: "a" }, "stop")]) + DONE));
     expect((await generate(modelAt(server))).text).toBe("a");
   });

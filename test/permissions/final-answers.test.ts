@@ -58,7 +58,7 @@ describe("a denial is final", () => {
     await resumed;
   });
 
-  test("for the call as it was made, and as a hook rewrote it", async () => {
+  test("for the call as it was made, and as a hook rewrote it", { tags: "slow" }, async () => {
     const permissions = [
       { tool: "bash", arguments: { command: "git push *" }, decision: "deny" },
       { tool: "*", decision: "allow" },

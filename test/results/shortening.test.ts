@@ -212,7 +212,7 @@ test("after floods have used up a session's room, quiet commands earn it back", 
   expect([wereCut.indexOf(true), wereCut.lastIndexOf(true)]).toEqual([8, 8]);
 });
 
-test("the model reads both streams in order, and the record keeps them apart", async () => {
+test("the model reads both streams in order, and the record keeps them apart", { tags: "slow" }, async () => {
   const command = "echo one; sleep 0.3; echo two >&2; sleep 0.3; echo three; exit 3";
   const { text, value } = await folder().call("bash", { command });
   expect(text).toBe("one\ntwo\nthree\n[exit 3]");

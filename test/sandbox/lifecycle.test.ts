@@ -46,7 +46,7 @@ test.each(["onCreate", "onDestroy"])("a failing %s is reported, and the workspac
 test.each([
   ["the same sandbox shares the workspace", true, "seed\nchild\n"],
   ["another sandbox has its own", false, "seed\n"],
-])("a subagent given %s", async (_, same, expected) => {
+])("a subagent given %s", { tags: "slow" }, async (_, same, expected) => {
   const hooks = { onCreate: seed(), onDestroy: vi.fn() };
   const sandbox = memorySandbox(hooks);
   const model = scriptedModel([call("bash", { command: "echo child >> log" }), "Done."]);

@@ -230,7 +230,7 @@ test.each([
   "while true; do seq 20000 | sort -r > /dev/null; done",
   "eval 'while :; do seq 9999 | sort > /dev/null; done'",
   "seq 20000 > a; seq 20001 40000 > b; diff a b",
-])("%s ends at its timeout, and the files are kept", async (command) => {
+])("%s ends at its timeout, and the files are kept", { tags: "slow" }, async (command) => {
   const { bash } = toolSession({ sandbox: memorySandbox() });
   await bash("echo kept > file");
   expect(await bash(command, { timeout_seconds: 0.3 })).toMatchObject({ timed_out: true, returncode: 143 });

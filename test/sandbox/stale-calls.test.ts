@@ -22,7 +22,9 @@ async function approveLater(sandbox, steps, meanwhile = () => {}) {
   return { outputs, told: model.requests.at(-1).instructions };
 }
 
-test("a call that waited while its workspace was lost does not run, and the next one does", async () => {
+test("a call that waited while its workspace was lost does not run, and the next one does", {
+  tags: "slow",
+}, async () => {
   const write = call("write_file", { path: "notes.txt", content: "Ready." });
   const { outputs } = await approveLater(memorySandbox(), [write, ship, ship]);
   expect(outputs).toMatchObject([{ status: "completed" }, refused, shipped]);

@@ -81,7 +81,7 @@ test("a failure names its cause, and the key goes nowhere else", async () => {
   expect(await failure()).toMatch(/key in MISTRAL_API_KEY/);
 });
 
-test("a search that times out closes its connection", async () => {
+test("a search that times out closes its connection", { tags: "slow" }, async () => {
   const { url, requests } = await site(() => {});
   expect((await use(webSearch({ baseUrl: url, timeoutMs: 500 }), { query: "x" })).error).toMatch(/timed out/);
   await expect.poll(() => requests.every(({ socket }) => socket.destroyed)).toBe(true);
