@@ -28,7 +28,7 @@ const REPAIR_PREFIX = "Your answer does not fit the required JSON Schema: ";
 /** Records the result of an `endsTurn` tool as a reply, so that it is screened, shown and checked like any other. */
 export async function answerWith(turn: Turn, value: Json): Promise<void> {
   const isJson = typeof value !== "string";
-  const text = await screenText(turn, await turn.redact(isJson ? JSON.stringify(value) : value), "tool");
+  const text = await screenText(turn, await turn.redact(isJson ? JSON.stringify(value) : value, isJson), "tool");
   const agent = turn.conversation.speaker;
   turn.record.add({
     type: "message",

@@ -73,6 +73,7 @@ export type HookedCall<Call = AnyCall> = { id: string } & Call;
  * that is all from its first possible match on.
  *
  * It covers replies, thinking and summaries, those of subagents and specialists too, before `afterModel` sees them.
+ * In a typed answer and in a call's arguments, a pattern sees JSON's escapes as the characters that they stand for.
  *
  * Tools and the model need a call's arguments and result whole, so the record keeps those, with a redacted copy beside
  * them. A server shows that copy to the callers that `authenticate` names. To keep a match out of the record too, use

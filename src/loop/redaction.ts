@@ -2,15 +2,18 @@
 
 import type { ToolCallDelta } from "../models/model.js";
 import type { Generated, RetryingSink } from "../models/retry.js";
-import { isObject, type Json, memoized, sameJson } from "../support/json.js";
+import { isObject, type Json, memoized, parseJson, sameJson } from "../support/json.js";
 import type { Redaction } from "./hooks.js";
 
 const DEFAULT_REPLACEMENT = "[redacted]";
 /** Once this much is held back, it is searched again only when it has grown by an eighth, so time stays linear. */
 const LONG_HOLD = 256;
+/** One character of a JSON text as it is written, or the start of an escape at the text's end. */
+const SPELLING = /\\(?:u[\da-fA-F]{4}|["\\/bfnrt]|(?:u[\da-fA-F]{0,3})?$)|./gs;
+const UNFINISHED_ESCAPE = /^\\(?:u.{0,3})?$/;
 
-export function redact(text: string, redactions: readonly Redaction[]): string {
-  return redactions.reduce<string>((rest, redaction) => new Filter(redaction).pass(rest, true), text);
+export function redact(text: string, redactions: readonly Redaction[], isJson = false): string {
+  return redactions.reduce<string>((rest, redaction) => new Filter(redaction, isJson).pass(rest, true), text);
 }
 
 /** `value` with the matches replaced in its strings, numbers and keys, or nothing if it has none. */
@@ -34,13 +37,14 @@ export async function generateRedacted(
   generate: (sink: RetryingSink) => Promise<Generated>,
   sink: RetryingSink,
   redactions: readonly Redaction[],
+  isJson: boolean,
 ): Promise<Generated> {
-  let text = new Channel(redactions);
+  let text = new Channel(redactions, isJson);
   let thinking = new Channel(redactions);
   let drafts: Channel[] = [];
   const toolCall = (delta: ToolCallDelta): void => {
     let passed = "";
-    drafts[delta.index] ??= new Channel(redactions);
+    drafts[delta.index] ??= new Channel(redactions, true);
     drafts[delta.index]?.write(delta.arguments, (text) => (passed = text));
     sink.toolCall?.({ ...delta, arguments: passed });
   };
@@ -49,7 +53,7 @@ export async function generateRedacted(
     thinking: (delta) => thinking.write(delta, (passed) => sink.thinking(passed)),
     ...(sink.toolCall && { toolCall }),
     retry(retry) {
-      [text, thinking, drafts] = [new Channel(redactions), new Channel(redactions), []];
+      [text, thinking, drafts] = [new Channel(redactions, isJson), new Channel(redactions), []];
       sink.retry(retry);
     },
   });
@@ -64,14 +68,14 @@ export async function generateRedacted(
 
 /** The text or the thinking of one attempt. Each redaction sees what those before it have let through. */
 class Channel {
-  readonly #redactions: readonly Redaction[];
+  readonly #redactWhole: (text: string) => string;
   readonly #filters: Filter[];
   #written = "";
   #passed = "";
 
-  constructor(redactions: readonly Redaction[]) {
-    this.#redactions = redactions;
-    this.#filters = redactions.map((redaction) => new Filter(redaction));
+  constructor(redactions: readonly Redaction[], isJson = false) {
+    this.#redactWhole = (text) => redact(text, redactions, isJson);
+    this.#filters = redactions.map((redaction) => new Filter(redaction, isJson));
   }
 
   write(delta: string, deliver: (passed: string) => void, isLast = false): void {
@@ -83,13 +87,16 @@ class Channel {
 
   /** Returns `whole`, redacted. A model need not have streamed all of it. */
   end(whole: string, deliver: (passed: string) => void): string {
-    if (!whole.startsWith(this.#written)) return redact(whole, this.#redactions);
+    if (!whole.startsWith(this.#written)) return this.#redactWhole(whole);
     this.write(whole.slice(this.#written.length), deliver, true);
     return this.#passed;
   }
 }
 
-/** Applies one redaction to a text that comes in pieces, with the same result as on the whole of it. */
+/**
+ * Applies one redaction to a text that comes in pieces, with the same result as on the whole of it. JSON is searched
+ * with its escapes decoded: otherwise the `n` of a `\n` would count as part of the next word.
+ */
 class Filter {
   readonly #search: Search;
   readonly #replacement: string | ((match: string) => string);
@@ -97,22 +104,28 @@ class Filter {
   #text = "";
   #from = 0;
   #searchAgainAt = 0;
+  /** For JSON, how each character of `#text` was written. */
+  readonly #spellings: string[] | undefined;
+  #unfinishedEscape = "";
 
-  constructor(redaction: Redaction) {
+  constructor(redaction: Redaction, isJson: boolean) {
     const { pattern, replacement = DEFAULT_REPLACEMENT } =
       typeof redaction === "object" && "pattern" in redaction ? redaction : { pattern: redaction };
     this.#search = searchFor(pattern);
     this.#replacement = replacement;
+    this.#spellings = isJson ? [] : undefined;
   }
 
   /** Returns the text that is now settled. */
   pass(delta: string, isLast: boolean): string {
-    this.#text += delta;
+    this.#text += this.#decode(delta, isLast);
     if (!isLast && this.#text.length < this.#searchAgainAt) return "";
     const { whole, unfinished, looksBehind } = this.#search;
     // Half of a character matches differently from the whole of it.
     const text = isLast || !/[\ud800-\udbff]/.test(this.#text.slice(-1)) ? this.#text : this.#text.slice(0, -1);
     const holdFrom = (at: number): number => (isLast ? text.length : (find(unfinished, text, at)?.index ?? at));
+    const written = (start: number, end: number): string =>
+      this.#spellings?.slice(start, end).join("") ?? text.slice(start, end);
 
     let passed = "";
     let from = this.#from;
@@ -122,18 +135,33 @@ class Filter {
       if (index >= hold) break;
       if (!match) continue;
       const replacement = this.#replacement;
-      passed += text.slice(from, index) + (typeof replacement === "string" ? replacement : replacement(match));
+      passed += written(from, index);
       from = index + match.length;
+      passed += typeof replacement === "string" ? replacement : replacement(written(index, from));
       if (from > hold) hold = holdFrom(from);
     }
-    passed += text.slice(from, hold);
+    passed += written(from, hold);
 
     const dropped = looksBehind ? 0 : Math.max(0, hold - 2);
     this.#text = this.#text.slice(dropped);
+    this.#spellings?.splice(0, dropped);
     this.#from = hold - dropped;
     const held = this.#text.length - this.#from;
     this.#searchAgainAt = held > LONG_HOLD ? this.#text.length + held / 8 : 0;
     return passed;
+  }
+
+  #decode(delta: string, isLast: boolean): string {
+    if (!this.#spellings) return delta;
+    let decoded = "";
+    const spellings: string[] = (this.#unfinishedEscape + delta).match(SPELLING) ?? [];
+    const isCut = !isLast && UNFINISHED_ESCAPE.test(spellings.at(-1) ?? "");
+    this.#unfinishedEscape = isCut ? (spellings.pop() as string) : "";
+    for (const spelling of spellings) {
+      this.#spellings.push(spelling);
+      decoded += spelling.length === 1 ? spelling : (parseJson(`"${spelling}"`) ?? "\\");
+    }
+    return decoded;
   }
 }
 

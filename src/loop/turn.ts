@@ -189,7 +189,8 @@ export class Turn {
     const keyed = keys ? { ...request, keys: () => keys } : request;
     const ask = (into: RetryingSink) => generateWithRetries(models, keyed, into, payer);
     const redacting = this.redacts && (await this.loadRedaction());
-    const run = () => (redacting ? redacting.generateRedacted(ask, sink, this.#redactions) : ask(sink));
+    const run = () =>
+      redacting ? redacting.generateRedacted(ask, sink, this.#redactions, !!request.outputSchema) : ask(sink);
     const generated = await (this.tracing ? this.tracing.chat(this, request, run, models[0]) : run());
     this.#count(generated.reply.usage);
     if (choice === undefined && generated.model !== models[0])
@@ -213,8 +214,8 @@ export class Turn {
   }
 
   /** For text that is shown as a reply, but did not come through `generate`. */
-  async redact(text: string): Promise<string> {
-    return this.redacts ? (await this.loadRedaction()).redact(text, this.#redactions) : text;
+  async redact(text: string, isJson: boolean): Promise<string> {
+    return this.redacts ? (await this.loadRedaction()).redact(text, this.#redactions, isJson) : text;
   }
 
   /** A model that the agent's options do not name must meet the same limits, and have its key hidden too. */

@@ -5,8 +5,16 @@ import { ModelError, type ModelMessage } from "../../models/model.js";
 import type { ModelChoice } from "../../models/providers.js";
 import { addUsage, lastTurnIndex, NO_USAGE } from "../../protocol/history.js";
 import { isSummary, type NoteContents, noteEntry } from "../../protocol/notes.js";
-import { type HistoryEntry, type MessageEntry, type PromptBlock, textOf, type Usage } from "../../protocol/record.js";
+import {
+  type Annotations,
+  type HistoryEntry,
+  type MessageEntry,
+  type PromptBlock,
+  textOf,
+  type Usage,
+} from "../../protocol/record.js";
 import { messageOf, VibeError } from "../../support/errors.js";
+import { asText, fieldsOf, type Json } from "../../support/json.js";
 import { cut } from "../../support/text.js";
 import { loadCallsFor } from "../calls/load.js";
 import { screenPrompt, screenText } from "../guardrails.js";
@@ -43,11 +51,14 @@ export async function compact(
   const index = record.add({ ...entry(null, { status: "running" }), generation_status: "generating" });
   try {
     const summary = await screenText(turn, await summarizer.summarize(previous?.summary, older), "summary");
-    const verbatim = carriedForward(turn, keepFrom, threshold * VERBATIM_SHARE * 3);
-    record.replace(
-      index,
-      entry({ summary, verbatim, keep_from: keepFrom }, { status: "completed", summary_length: summary.length }),
-    );
+    const carried = (forUsers: boolean) => carriedForward(turn, keepFrom, threshold * VERBATIM_SHARE * 3, forUsers);
+    const content = { summary, verbatim: carried(false), keep_from: keepFrom };
+    const note = entry(content, { status: "completed", summary_length: summary.length });
+    const verbatim = carried(true);
+    // As with the call that it came from, a server's users see a pinned result redacted.
+    const redacted_output = { payload: { ...note.payload, content: { ...content, verbatim } } };
+    if (verbatim !== content.verbatim) note.annotations = { ...note.annotations, redacted_output };
+    record.replace(index, note);
   } catch (error) {
     record.replace(index, entry(null, { status: "failed", error: turn.secrets.hide(messageOf(error)) }));
     throw error;
@@ -84,7 +95,7 @@ function startOfTail(history: readonly HistoryEntry[], from: number, budget: num
 }
 
 /** The user's requests and the pinned results, word for word, since repeated summaries would lose their details. */
-function carriedForward({ record, conversation }: Turn, end: number, maxChars: number): string {
+function carriedForward({ record, conversation }: Turn, end: number, maxChars: number, forUsers: boolean): string {
   const older = record.history.slice(0, end);
   const fromUser = (entry: HistoryEntry): entry is MessageEntry =>
     entry.type === "message" &&
@@ -112,7 +123,11 @@ function carriedForward({ record, conversation }: Turn, end: number, maxChars: n
         entry.payload.name === name &&
         entry.payload.state.output.status === "completed",
     );
-    if (result?.type === "task_result") sections.push([`The latest result of ${name}`, resultCode.resultText(result)]);
+    if (result?.type !== "task_result") continue;
+    const { annotations } = result.payload.state.output as { annotations?: Annotations };
+    const redacted = forUsers ? fieldsOf(annotations?.redacted_output as Json).value : undefined;
+    const text = redacted === undefined ? resultCode.resultText(result) : asText(redacted);
+    sections.push([`The latest result of ${name}`, text]);
   }
   const filled = sections.filter(([, text]) => text);
   return filled.map(([title, text]) => `## ${title}\n${cut(text, maxChars / filled.length)}`).join("\n\n");
