@@ -40,7 +40,7 @@ export function assemble(options: AgentOptions): Setup {
     name: options.name,
     models,
     instructions: options.instructions ?? "",
-    successors: new Map(handoffs.map((setup) => [setup.name as string, successorOf(setup)])),
+    successors: new Map(specialists.map((agent) => [agent.name as string, successorOf(agent)])),
     tools,
     toolChoice: options.toolChoice,
     toolFilter: options.toolFilter,

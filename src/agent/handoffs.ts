@@ -2,7 +2,7 @@
 
 import type { Sandbox } from "../capabilities/sandbox/sandbox.js";
 import { runHooks } from "../loop/hooks.js";
-import { DEFAULT_LIMITS } from "../loop/limits.js";
+import type { DEFAULT_LIMITS, Limits } from "../loop/limits.js";
 import type { Setup } from "../loop/setup.js";
 import { lastOpening, promptOf } from "../protocol/history.js";
 import { memoized } from "../support/json.js";
@@ -50,13 +50,13 @@ function handBackTool({ name }: Setup): Tool {
   return { ...transfer, handsTo: "back" };
 }
 
-/** Gives `specialist`'s setup as it is after a handoff. The same `from` always gives the same object. */
-export function successorOf(specialist: Setup): (from: Setup) => Setup {
-  return memoized((from) => takeOver(specialist, from));
+/** Gives a specialist's setup as it is after a handoff. The same `from` always gives the same object. */
+export function successorOf({ setup, options }: Agent): (from: Setup) => Setup {
+  return memoized((from) => takeOver(setup, from, options.limits));
 }
 
 /** A specialist brings its model, instructions and tools. The earlier agent's hooks, rules and limits still hold. */
-function takeOver(own: Setup, from: Setup): Setup {
+function takeOver(own: Setup, from: Setup, limits: Limits = {}): Setup {
   return {
     ...own,
     models: from.hasRunModel ? from.models : own.models,
@@ -66,7 +66,7 @@ function takeOver(own: Setup, from: Setup): Setup {
     // The earlier agent's hooks come last, so that they see what the specialist's hooks have changed.
     hooks: [...own.hooks.filter((hooks) => !from.hooks.includes(hooks)), ...from.hooks],
     savedGrants: from.savedGrants,
-    limits: stricter(from.limits, own.limits),
+    limits: stricter(from.limits, limits),
     outputSchema: from.outputSchema ?? own.outputSchema,
     compaction: {
       ...from.compaction,
@@ -78,13 +78,13 @@ function takeOver(own: Setup, from: Setup): Setup {
 }
 
 /**
- * The lower of each limit. A limit that the specialist left at its default is ignored, so a raised limit stays raised.
+ * The lower of each limit. Only those that the specialist was given count, so a raised limit stays raised.
  * Only one budget fits here, but a turn charges the budget of every agent that has handed the conversation on.
  */
-function stricter(limits: Setup["limits"], { budget, ...own }: Setup["limits"]): Setup["limits"] {
+function stricter(limits: Setup["limits"], { budget, ...own }: Limits): Setup["limits"] {
   const result = { ...limits, budget: budget ?? limits.budget };
-  for (const [name, limit] of Object.entries(own) as [keyof typeof DEFAULT_LIMITS, number][]) {
-    if (limit !== DEFAULT_LIMITS[name]) result[name] = Math.min(limit, result[name] ?? limit);
+  for (const [name, limit] of Object.entries(own) as [keyof typeof DEFAULT_LIMITS, number | undefined][]) {
+    if (limit !== undefined) result[name] = Math.min(limit, result[name] ?? limit);
   }
   return result;
 }

@@ -178,6 +178,19 @@ describe("after a handoff", () => {
     expect(budgets[1].spent.total_tokens).toBeGreaterThan(0);
   });
 
+  test.each([
+    [{ maxSubagentDepth: 3 }, 3],
+    [{ maxSteps: 50 }, 5],
+  ])("a specialist's limit counts if it was given, even at its default: %j", async (limits, depth) => {
+    const model = scriptedModel(({ messages }) => (messages.length > 1 ? "Done." : call("deeper", { task: "Go." })));
+    let subagents = [];
+    for (let count = 0; count < 6; count++)
+      subagents = [new Agent({ name: "deeper", description: ".", model, subagents, limits: { maxSubagentDepth: 9 } })];
+    const script = [TRANSFER, call("deeper", { task: "Go." }), "Done."];
+    await team(script, { limits: { maxSubagentDepth: 5 } }, { limits, subagents }).triage.run("a");
+    expect(model.requests).toHaveLength(2 * depth);
+  });
+
   test("a specialist's cost budget refuses a run's model that has no price, beside another budget too", async () => {
     const unpriced = scriptedModel([TRANSFER, "Free?"]);
     const model = { ...scriptedModel([]), price: { input: 1, output: 1 } };
