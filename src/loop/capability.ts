@@ -4,7 +4,7 @@ import type { HistoryEntry } from "../protocol/record.js";
 import type { RunContext } from "../protocol/session.js";
 import type { MaybePromise } from "../support/async.js";
 import type { Json } from "../support/json.js";
-import type { NestableAgent, SessionInput, Tool } from "../tools/tool.js";
+import type { AssessedPart, NestableAgent, SessionInput, Tool } from "../tools/tool.js";
 import type { Workspace } from "../workspace/workspace.js";
 
 /** Gives each session of an agent tools and prompt text, and cleans up when the session closes. */
@@ -59,12 +59,16 @@ export interface Provision {
   close?(): MaybePromise<void>;
 }
 
-/** An allowed tool call, as a capability's `watchCall` sees it. */
+/** An allowed tool call, as a capability's `watchCall` sees it. Every watcher gets the same object. */
 export interface WatchedCall {
   readonly tool: Tool;
   readonly arguments: unknown;
   /** Whether the tool's assessment says that this call changes nothing. */
   readonly readsOnly: boolean;
+  /** The parts of that assessment. A file tool's part has the `path` that the call leads to. */
+  readonly parts: readonly AssessedPart[];
+  /** The sandbox of the agent that makes the call. A subagent may have its own. */
+  readonly workspace: Workspace | undefined;
 }
 
 /** The tools and instructions of one step, which a capability's `arrange` can change. */

@@ -213,6 +213,62 @@ test("a subagent's calls, calls side by side and a cancelled command are all und
   expect(tree(p.root)).toEqual(original);
 });
 
+test("an edit is undone in the file that it went to, when the model wrote a look-alike of its name", async () => {
+  const p = project({ "Ann’s/cafe\u0301.txt": "old" });
+  const original = tree(p.root);
+  const turn = await p.turn(write("Ann's/caf\u00e9.txt", "new"), write("Ann's/more.txt", "new"));
+  expect(p.text("Ann’s/cafe\u0301.txt")).toBe("new");
+  expect((await p.undo.restore(p.session, turn)).restored).toHaveLength(2);
+  expect(tree(p.root)).toEqual(original);
+});
+
+test("the edits of a subagent whose sandbox is a subfolder are recorded", async () => {
+  const root = scratch({ "docs/a": "old" });
+  const undo = checkpoints({ root, folder: scratch() });
+  const [model, sandbox] = [scriptedModel([write("a", "new"), "Done."]), hostSandbox({ root: join(root, "docs") })];
+  await using session = new Agent({
+    model: scriptedModel([call("writer", { task: "Go." }), "Done."]),
+    subagents: [new Agent({ name: "writer", description: "Writes.", model, sandbox })],
+    capabilities: [undo],
+  }).session();
+  await session.runToCompletion("Go.", { onApproval: () => "allow" });
+  expect(summary(await undo.changes(session))).toEqual(["modified docs/a"]);
+});
+
+test("a tool of one's own that is named as a file tool is watched wherever it writes", async () => {
+  const save = ({ path }) => p.byHand(`${path}.md`, "new");
+  const p = project({}, {}, () => ({ tools: [anyTool("write_file", save)] }));
+  await p.turn(call("write_file", { path: "note" }));
+  expect((await p.undo.changes(p.session)).map(({ path }) => path)).toEqual(["note.md"]);
+});
+
+test.each([
+  ["specialists", "handoffs", [call("transfer_to_a"), call("transfer_to_b")]],
+  ["subagents", "subagents", [calls(["a", { task: "Go." }], ["b", { task: "Go." }])]],
+])(
+  "%s that share the capability have each change recorded once, with or without the first agent",
+  async (_, as, steps) => {
+    for (const isShared of [false, true]) {
+      const root = scratch({});
+      const [undo, sandbox] = [checkpoints({ root, folder: scratch() }), hostSandbox({ root })];
+      const agent = (name, ...script) =>
+        new Agent({ name, description: name, model: scriptedModel(script), sandbox, capabilities: [undo] });
+      const agents = [
+        agent("a", write("a", "1"), as === "handoffs" ? call("transfer_back") : "Done."),
+        agent("b", bash("sleep 0.1"), write("b", "1"), "Done."),
+      ];
+      const model = scriptedModel([...steps, "Done."]);
+      await using session = new Agent({ model, sandbox, [as]: agents, capabilities: isShared ? [undo] : [] }).session();
+      const { id } = await session.runToCompletion("Go.", { onApproval: () => "allow" });
+      expect(fs.readdirSync(root)).toEqual(["a", "b"]);
+      await using fork = await session.fork();
+      for (const each of [session, fork]) expect(summary(await undo.changes(each))).toEqual(["added a", "added b"]);
+      await undo.restore(session, id);
+      expect(fs.readdirSync(root)).toEqual([]);
+    }
+  },
+);
+
 test("a fork can undo what it inherited, and turns that were rewound alone still count", async () => {
   const p = project({ a: "0" });
   const first = await p.turn(write("a", "1"));

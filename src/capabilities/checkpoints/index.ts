@@ -1,6 +1,6 @@
 /** Undo for files: records what each turn's tools change in a folder of the host, and puts it back on request. */
-import type { Capability } from "../../loop/capability.js";
-import { opensTurn } from "../../protocol/history.js";
+import type { Capability, WatchedCall } from "../../loop/capability.js";
+import { callsAtAnyDepth, opensTurn } from "../../protocol/history.js";
 import type { AgentSession } from "../../protocol/session.js";
 import { VibeError } from "../../support/errors.js";
 import * as is from "../../support/option-rules.js";
@@ -91,13 +91,21 @@ const RULES: Rules<CheckpointOptions> = {
  */
 export function checkpoints(options: CheckpointOptions): Checkpoints {
   checkOptions("checkpoints()", options, RULES, { required: ["root", "folder"] });
-  /** By session id. A recorder is made by the first call that may change a file. */
-  const open = new Map<string, { recorder?: Promise<Recorder> }>();
+  /**
+   * By session id. The agents of a session that list this capability share one recorder, which is made by the first
+   * call that may change a file.
+   */
+  const open = new Map<string, { agents: number; recorder?: Promise<Recorder> }>();
+  /** A call reaches its own agent's watcher, and that of each agent above it. Only the first records it. */
+  const watched = new WeakSet<WatchedCall>();
 
   async function turnsOf(session: SessionToUndo, turnId: string | undefined): Promise<Turns> {
     // A cancelled command's changes may still be on their way to the archive.
     await (await open.get(session.id)?.recorder)?.settled();
-    const turns = (await session.state()).history.filter(opensTurn).map(({ annotations }) => annotations.turn);
+    const { history } = await session.state();
+    // A subagent whose parent does not list this capability records under its own turn.
+    const nested = callsAtAnyDepth(history).flatMap(({ result }) => result.payload.state.history);
+    const turns = [...history, ...nested].filter(opensTurn).map(({ annotations }) => annotations.turn);
     const since = turnId === undefined ? 0 : turns.find(({ id }) => id === turnId)?.started_at;
     if (since !== undefined) return { sessionId: session.id, ids: turns.map(({ id }) => id), since };
     const remedy = "Restore the files before you rewind.";
@@ -106,22 +114,23 @@ export function checkpoints(options: CheckpointOptions): Checkpoints {
 
   return {
     open(context) {
-      // A subagent's calls already reach its parent's recorder.
-      if (open.has(context.sessionId)) return {};
-      const own: { recorder?: Promise<Recorder> } = {};
-      open.set(context.sessionId, own);
+      const shared = open.get(context.sessionId) ?? { agents: 0 };
+      open.set(context.sessionId, shared);
+      shared.agents++;
       return {
         async watchCall(call) {
           // Subagents and programs count as idempotent, and are skipped too. The calls that they make come here one by
           // one.
-          if (call.tool.idempotent || call.tool.answeredByHost || call.readsOnly) return undefined;
-          own.recorder ??= import("./recorder.js").then(({ Recorder }) => new Recorder(options, context));
-          return (await own.recorder).begin(call);
+          if (call.tool.idempotent || call.tool.answeredByHost || call.readsOnly || watched.has(call)) return undefined;
+          watched.add(call);
+          shared.recorder ??= import("./recorder.js").then(({ Recorder }) => new Recorder(options, context));
+          return (await shared.recorder).begin(call, context.history);
         },
         async close() {
+          if (--shared.agents > 0) return;
           open.delete(context.sessionId);
           // If the recorder could not be made, the call that needed it has already failed with that error.
-          await (await own.recorder?.catch(() => undefined))?.close();
+          await (await shared.recorder?.catch(() => undefined))?.close();
         },
       };
     },

@@ -14,8 +14,8 @@ import type { CheckpointOptions } from "./index.js";
 import { Listing } from "./listing.js";
 import { realPath, statOf } from "./versions.js";
 
-/** The tools that change one file, and the argument that names it. */
-const FILE_ARGUMENTS = new Map(Object.entries({ write_file: "path", search_replace: "file_path" }));
+/** The tools that change one file. */
+const FILE_TOOLS = ["write_file", "search_replace"];
 
 /**
  * The system does not say who wrote a file. Once a command has run for this long, the user has had time to save one
@@ -73,18 +73,25 @@ export class Recorder {
     return this.#running.size > 0;
   }
 
-  /** Resolves with the function to call once the tool has stopped. */
-  async begin({ tool, arguments: args }: WatchedCall): Promise<(() => Promise<void>) | undefined> {
-    const turn = lastOpening(this.#context.history)?.annotations.turn;
+  /** Records a call of the last turn in `history`. Resolves with the function to call once the tool has stopped. */
+  async begin(
+    { tool, arguments: args, parts, workspace }: WatchedCall,
+    history: CapabilityContext["history"],
+  ): Promise<(() => Promise<void>) | undefined> {
+    const turn = lastOpening(history)?.annotations.turn;
     if (!turn) return undefined;
-    const { command, [FILE_ARGUMENTS.get(tool.name) ?? ""]: file } = Object(args);
+    const { command } = Object(args);
+    // The arguments may not name the file that is written, since a tool takes a look-alike name for the real one.
+    const file = FILE_TOOLS.includes(tool.name) && parts[0]?.arguments.path;
+    // A subagent's sandbox may have another root. One that is not the host's may show this root under another name.
+    const bases = [...new Set([this.#root, workspace?.root ?? this.#root])];
     const watch: Watch = {
       turnFolder: this.#archive.turnFolder(this.#context.sessionId, turn),
       label: String(command ?? tool.name)
         .slice(0, MOST_LABEL_CHARS)
         .toWellFormed(),
       startedAt: Date.now(),
-      paths: typeof file === "string" ? this.#pathsDownTo(file) : undefined,
+      paths: typeof file === "string" ? bases.flatMap((base) => this.#pathsDownTo(file, base)) : undefined,
       named: (String(command).match(WRITTEN) ?? []).flatMap((text) => text.split(/[\s"']+/)),
     };
     await this.#scanFor(watch);
@@ -188,9 +195,9 @@ export class Recorder {
   }
 
   /** A file and the folders above it, which a write may create. Empty if the file is outside the roots or in `.git`. */
-  #pathsDownTo(file: string): string[] {
+  #pathsDownTo(file: string, base: string): string[] {
     const paths: string[] = [];
-    const real = realPath(isAbsolute(file) ? file : this.#root + sep + file);
+    const real = realPath(isAbsolute(file) ? file : base + sep + file);
     for (let path = real; !this.#roots.includes(path); path = dirname(path)) {
       if (path === dirname(path) || basename(path) === ".git") return [];
       paths.unshift(path);

@@ -10,6 +10,7 @@ import * as is from "../../support/option-rules.js";
 import { checkOptions, invalidConfig, type Rules } from "../../support/options.js";
 import { SCHEMA, type Schema, toJsonSchema } from "../../tools/schemas/schema.js";
 import {
+  type Assessment,
   type NestedWork,
   Parked,
   type PermissionRequest,
@@ -71,8 +72,8 @@ export class CallContext extends TurnContext implements ToolContext {
   readonly index: number;
   readonly callId: string;
   approved: ToolContext["approved"];
-  /** Whether the tool has said, for the arguments that run, that the call changes nothing. */
-  readsOnly = false;
+  /** What the tool has said of the arguments that run, if it was asked. */
+  assessment: Assessment | undefined;
   /** Whether the tool's own code has been started. */
   entered = false;
   readonly tool: Tool;

@@ -150,7 +150,7 @@ async function clearToRun(byModel: JsonObject, context: CallContext): Promise<Ar
     if (mustAsk && !context.approved) throw new Denial(undefined);
     withdrawQuestions(context);
     if (allowance) await context.saveGrant(allowance.request, allowance.answer);
-    context.readsOnly = call.assessment.readsOnly === true;
+    context.assessment = call.assessment;
     return args;
   }
 }
@@ -258,10 +258,12 @@ async function watched(
   args: unknown,
   context: CallContext,
 ): Promise<unknown> {
-  const { tool, readsOnly, signal } = context;
+  const { tool, assessment, workspace, signal } = context;
+  const { readsOnly, parts = [] } = assessment ?? {};
+  const call = { tool, arguments: args, readsOnly: readsOnly === true, parts, workspace };
   const endings: Awaited<ReturnType<NonNullable<Provision["watchCall"]>>>[] = [];
   try {
-    for (const watcher of watchers) endings.unshift(await watcher.watchCall?.({ tool, arguments: args, readsOnly }));
+    for (const watcher of watchers) endings.unshift(await watcher.watchCall?.(call));
     signal.throwIfAborted();
     return await run();
   } finally {
