@@ -31,6 +31,14 @@ test("streams thoughts and text, reports usage, and takes files and images", asy
   );
 });
 
+test("a key in a file that the editor attaches is hidden", async () => {
+  const host = await machine(["Seen."]);
+  const zed = await editor(host);
+  const resource = { uri: "file:///config.py", text: `KEY = ${host.env.MISTRAL_API_KEY}` };
+  await zed.prompt(await zed.open(), "Hi", { type: "resource", resource });
+  expect(JSON.stringify(host.body(0).messages[1])).toContain("KEY = [MISTRAL_API_KEY]");
+});
+
 test("tells a slow reply once, piece by piece, and says when it broke off", { tags: "slow" }, async () => {
   const words = Array.from({ length: 60 }, (_, n) => `word${n} `);
   const slowly = { thinking: words.join(""), text: words, delayMs: 3 };

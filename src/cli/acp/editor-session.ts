@@ -126,7 +126,7 @@ export class EditorSession implements Editor {
 
   async #answer(blocks: ContentBlock[], signal: AbortSignal): Promise<StopReason> {
     const { chat } = this;
-    const content = blocks.map(promptBlock);
+    const content = blocks.map((block) => promptBlock(block, chat.project));
     const { typed, attached } = partsOf(content);
     requireKey(chat.model);
     this.sendUpdates(...this.#warnings.splice(0).map(aside));

@@ -1,6 +1,7 @@
 /** API keys: from the environment, then the home's `.env`, then the system keyring. */
 import { join } from "node:path";
 import { VibeError } from "../../index.js";
+import { Redactor, readSecrets } from "../../support/secrets.js";
 import type { Flags } from "../flags.js";
 import { usageError, type Warning } from "../problems.js";
 import { parseDotEnv } from "./dot-env.js";
@@ -68,6 +69,11 @@ export function keyVariablesOf({ config, flags }: { config: Config; flags: Flags
     ...providers.flatMap((provider) => [provider.api_key_env_var, ...Object.values(provider.env_http_headers ?? {})]),
     ...mcp_servers.flatMap(keyNamesOf),
   ].filter((name): name is string => Boolean(name));
+}
+
+/** Hides the keys in text that the user attaches, as the agent does in what its tools read. */
+export function hideKeys(project: { config: Config; flags: Flags }, text: string): string {
+  return new Redactor(readSecrets(["MISTRAL_API_KEY", ...keyVariablesOf(project)])).hide(text);
 }
 
 function fromKeyring(account: string): string | undefined {

@@ -2,16 +2,16 @@ import { readFile, stat } from "node:fs/promises";
 import { join, posix } from "node:path";
 import {
   type CommandOptions,
-  type CommandResult,
   hostSandbox,
   isSecretPath,
   type OpenWorkspace,
+  outputText,
   type PromptBlock,
   runCommand,
 } from "../../index.js";
 import { isImageOrPdf, mediaTypeOf, SIGNATURE_BYTES } from "../../support/media-types.js";
 import { readText } from "../config/files.js";
-import { keyVariablesOf } from "../config/keys.js";
+import { hideKeys, keyVariablesOf } from "../config/keys.js";
 import { attachment, fileBlock } from "../interactive/attachments.js";
 import type { Project } from "../project.js";
 
@@ -31,8 +31,10 @@ export class Folder {
     this.#project = project;
   }
 
-  async run(command: string, options: CommandOptions): Promise<CommandResult> {
-    return runCommand(await this.#open(), command, options);
+  /** Resolves with the command's output, in which keys are hidden. */
+  async run(command: string, options: CommandOptions): Promise<string> {
+    const value = await runCommand(await this.#open(), command, options);
+    return hideKeys(this.#project, outputText({ status: "completed", value }));
   }
 
   /** The folder's files, leaving out links and hidden, ignored and secret files. */
@@ -66,7 +68,8 @@ export class Folder {
     const bytes = await readFile(file);
     const mediaType = mediaTypeOf(bytes.toString("latin1", 0, SIGNATURE_BYTES)) ?? "";
     if (isImageOrPdf(mediaType)) return [fileBlock(mediaType, bytes.toString("base64"), path)];
-    return bytes.length > MOST_TEXT_BYTES ? [] : [attachment("file", path, readText(file) ?? "")];
+    if (bytes.length > MOST_TEXT_BYTES) return [];
+    return [attachment("file", path, hideKeys(this.#project, readText(file) ?? ""))];
   }
 
   async #list(): Promise<string[]> {

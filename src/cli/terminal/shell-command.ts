@@ -1,4 +1,5 @@
-import { outputText, type TextBlock } from "../../index.js";
+import type { TextBlock } from "../../index.js";
+import { cut } from "../../support/text.js";
 import { attachment } from "../interactive/attachments.js";
 import type { Folder } from "./folder.js";
 import { plain } from "./style.js";
@@ -23,8 +24,7 @@ export async function runShellCommand(
     display.showExtra(latestRows);
   };
   try {
-    const value = await folder.run(command, { signal, onOutput, maxChars: MOST_OUTPUT_CHARS });
-    const output = outputText({ status: "completed", value });
+    const output = cut(await folder.run(command, { signal, onOutput }), MOST_OUTPUT_CHARS);
     const rows = plain(output || "No output").split("\n");
     display.print(rows.map(indented));
     return attachment("command", command, output);

@@ -223,6 +223,18 @@ test("! runs a command without the key, and the agent sees it with the next mess
   expect(t.said()).toMatch(/^Why\?.*sum 5 key=\.\nExit code 4/s);
 });
 
+test("a key in an attached file or in the output of ! is hidden, also where the output is cut", async () => {
+  const t = await terminal(["Seen."]);
+  writeFileSync(join(t.cwd, "config.py"), `KEY = "${t.env.MISTRAL_API_KEY}"\n`);
+  await t.open();
+  await t.send("!yes $(cat config.py) | head -3000; echo end$((1))");
+  await t.sees("end1");
+  await t.send("Read @config.py");
+  await t.sees("Seen.");
+  expect(t.said()).toMatch(/config.py">\nKEY = "\[MISTRAL_API_KEY]"\n.*KEY = "\[MISTRAL_API_KEY]"\nend1/s);
+  expect(t.said()).not.toMatch(/test-k|56789/);
+});
+
 test("! does not see the key that --api-key-env names", async () => {
   const t = await terminal();
   const local = ["--base-url", t.server.url, "--api-key-env", "GATEWAY"];
