@@ -1,5 +1,10 @@
 import { generateKeyPairSync } from "node:crypto";
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { Agent, hostSandbox } from "vibe-sdk";
+import { call, scriptedModel } from "vibe-sdk/testing";
 import { afterEach, beforeEach, expect, test, vi } from "vitest";
+import { scratch } from "../support/scratch";
 import { anyTool } from "../support/tools";
 import { folder } from "./folder";
 
@@ -46,4 +51,16 @@ test.each(["Qw==", "x+9aB7c=", "abcd"])("a last line as short as %s is hidden, b
   expect((await call("read_file", { path: "other" })).text).toContain(`a${last}`);
   await edit("f", "name: app", "name: shop");
   expect(text("f")).toBe(f.replace("name: app", "name: shop"));
+});
+
+test.each([
+  ["Write key: [SIGNING_KEY] to f.", KEY],
+  ["Write a placeholder to f.", "key: [SIGNING_KEY]\n"],
+])("a subagent cannot write over a key with a label that came in its task: %s", async (task, after) => {
+  const root = scratch({ f: KEY });
+  const model = scriptedModel([call("bash", { command: "echo 'key: [SIGNING_KEY]' > f" }), "Done."]);
+  const writer = new Agent({ name: "writer", description: "Writes.", model, sandbox: hostSandbox({ root }) });
+  const lead = new Agent({ model: scriptedModel([call("writer", { task }), "Done."]), tools, subagents: [writer] });
+  await lead.run("Go.", { onApproval: () => "allow" });
+  expect(readFileSync(join(root, "f"), "utf8")).toBe(after);
 });

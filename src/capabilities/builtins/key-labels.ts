@@ -2,22 +2,28 @@
  * The model sees a key as a label, such as `[MISTRAL_API_KEY]`. When it writes such text back, the label must not
  * replace the real key.
  */
+import { textOf } from "../../protocol/record.js";
 import { ToolError } from "../../protocol/tool-result.js";
 import type { Secrets } from "../../support/secrets.js";
 import type { SessionContext } from "../../tools/tool.js";
 import { latestResults } from "./call-results.js";
 
-/** Throws if `text` has a label that the model has seen in a result, since the model probably takes it for the key. */
+/** Throws if `text` has a label that the model has been shown, since the model probably takes it for the key. */
 export function refuseLabels(text: string, { secrets, history }: SessionContext): void {
-  for (const label of secrets.labelsIn(text)) {
-    for (const { state } of latestResults(history)) {
-      if (!JSON.stringify(state.output).includes(label)) continue;
-      throw new ToolError(
-        `${label} only stands for a key that is hidden from you, so writing it could lose the key. Nothing was done. ` +
-          "search_replace and write_file keep a key in the file that holds it, and cp or mv keep it too.",
-      );
-    }
-  }
+  const label = secrets.labelsIn(text).find((each) => wasShown(each, history));
+  if (!label) return;
+  throw new ToolError(
+    `${label} only stands for a key that is hidden from you, so writing it could lose the key. Nothing was done. ` +
+      "search_replace and write_file keep a key in the file that holds it, and cp or mv keep it too.",
+  );
+}
+
+/** A label comes in a result, or in a prompt: with an attached file, or in the task that a subagent is given. */
+function wasShown(label: string, history: SessionContext["history"]): boolean {
+  for (const { state } of latestResults(history)) if (JSON.stringify(state.output).includes(label)) return true;
+  return history.some(
+    ({ type, payload }) => type === "message" && payload.role === "user" && textOf(payload.content).includes(label),
+  );
 }
 
 /** Lets `revise` change a file's text as the model sees it, and then puts the file's own keys back. */
