@@ -197,6 +197,14 @@ test("a link in place of a folder leads no restore out of the root", async () =>
   expect(fs.readFileSync(join(outside, "a"), "utf8")).toBe("outside");
 });
 
+test("a folder that was moved, with a link left in its place, comes back with its files", async () => {
+  const p = project({ "lib/a": "1", "lib/deep/b": "2" });
+  const original = tree(p.root);
+  const turn = await p.turn(bash("mv lib src; ln -s src lib"));
+  await p.undo.restore(p.session, turn, { overwrite: ["lib", "src/a", "src/deep/b"] });
+  expect(tree(p.root)).toEqual(original);
+});
+
 test("a subagent's calls, calls side by side and a cancelled command are all undone", async () => {
   const model = scriptedModel([bash("echo 1 > by-helper"), "Done."]);
   const p = project({ a: "0" }, {}, (sandbox) => ({

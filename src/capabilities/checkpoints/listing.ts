@@ -1,8 +1,16 @@
 /** Finds the paths under the roots that may have changed since the last scan. It starts no program, not even git. */
 import { type Dirent, readdirSync, type Stats, statfsSync } from "node:fs";
-import { dirname, join, sep } from "node:path";
+import { join, sep } from "node:path";
 import ignore, { type Ignore } from "ignore";
-import { isUnchanged, pacer, readPlainFile, realPath, type Signature, signatureOf, statOf } from "./versions.js";
+import {
+  isUnchanged,
+  pacer,
+  readPlainFile,
+  type Signature,
+  signatureOf,
+  statOf,
+  statWithoutLinks,
+} from "./versions.js";
 
 const MOST_PATHS = 200_000;
 /** Left out whether or not an ignore file says so. */
@@ -75,9 +83,7 @@ export class Listing {
       }
     }
     for (const [path, seen] of this.#unlisted) {
-      // If a folder above the path has become a link, the file counts as gone.
-      const found = statOf(path);
-      const stats = found && realPath(dirname(path)) === dirname(path) ? found : undefined;
+      const stats = statWithoutLinks(path);
       check(seen, stats);
       if (!stats) this.#unlisted.delete(path);
       await pace();

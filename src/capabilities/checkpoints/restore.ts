@@ -5,7 +5,17 @@ import { dirname, join, relative, sep } from "node:path";
 import { messageOf } from "../../support/errors.js";
 import { Archive, type Change, MOST_DIFFED_BYTES, type Turns } from "./archive.js";
 import type { ChangedFile, CheckpointOptions, RestoreResult } from "./index.js";
-import { isFolder, isLink, isSame, pacer, read, realPath, statOf, type Version, versionOf } from "./versions.js";
+import {
+  isFolder,
+  isLink,
+  isSame,
+  pacer,
+  read,
+  realPath,
+  statWithoutLinks,
+  type Version,
+  versionOf,
+} from "./versions.js";
 
 const MOST_DIFF_MS = 250;
 const NO_COPY = "there was no room to keep its copy";
@@ -98,7 +108,7 @@ async function netChanges(archive: Archive, folders: string[], options: Checkpoi
   const changes: NetChange[] = [];
   for (const change of addUp(archive, folders)) {
     const { path, before, from, after } = change;
-    const stats = statOf(path);
+    const stats = statWithoutLinks(path);
     const now = versionOf(stats && read(path, stats, root));
     await pace();
     if (isSame(before, after) || isSame(before, now)) continue;

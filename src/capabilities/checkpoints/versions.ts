@@ -47,6 +47,12 @@ export function statOf(path: string): Stats | undefined {
   }
 }
 
+/** As `statOf`, for a path that no listing has just led to. If a folder above it has become a link, it counts as gone. */
+export function statWithoutLinks(path: string): Stats | undefined {
+  const stats = statOf(path);
+  return stats && realPath(dirname(path)) === dirname(path) ? stats : undefined;
+}
+
 /**
  * Call it before reading the file. Undefined if the file changed within the clock's last step, since it could then
  * change again without its times showing it.
