@@ -298,6 +298,26 @@ test("the copies stay within maxBytes, and a restore says which are gone", async
   ]);
 });
 
+test.each([
+  ["made", {}],
+  ["edited", { a: "old" }],
+])("the user's edit of a file that the session %s still counts after the session has moved it", async (_, files) => {
+  const p = project({ ...files, untouched: "other" });
+  const first = await p.turn(write("a", "theirs"));
+  p.byHand("a", "mine");
+  await p.turn(bash("mv a b; mv untouched c"));
+  const { restored, conflicts } = await p.undo.restore(p.session, first);
+  expect([restored, conflicts.includes("b"), p.text("b")]).toEqual([["c", "untouched"], true, "mine"]);
+});
+
+test("a moved file whose copy has made room for others is not removed unasked", async () => {
+  const p = project({ a: "only here", other: "" }, { maxBytes: 400_000 });
+  const first = await p.turn(bash("mv a b"), bash("echo . >> b"));
+  for (let count = 0; count < 12; count++) await p.turn(write("other", `${count} `.repeat(15_000)));
+  expect((await p.undo.restore(p.session, first)).conflicts).toEqual(["b"]);
+  expect(p.text("b")).toBe("only here.\n");
+});
+
 test("after any commands, each turn's restore gives the tree as that turn found it", () => {
   const path = fc.constantFrom("a", "b", "d", "d/a", "d/e", "d/e/f");
   const forms = ["echo $RANDOM > X", "rm -rf X", "mkdir -p X", "mv X Y", "cp -R X Y", "ln -s Y X", "chmod 700 X"];

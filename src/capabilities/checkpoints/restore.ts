@@ -1,5 +1,5 @@
 /** Adds up the archived changes of some turns, and undoes them. */
-import { randomUUID } from "node:crypto";
+import { hash, randomUUID } from "node:crypto";
 import * as fs from "node:fs";
 import { dirname, join, relative, sep } from "node:path";
 import { messageOf } from "../../support/errors.js";
@@ -19,6 +19,8 @@ import {
 
 const MOST_DIFF_MS = 250;
 const NO_COPY = "there was no room to keep its copy";
+/** The id of an empty file, and of every folder. */
+const EMPTY = hash("sha256", "");
 
 /** What several turns did to one path, added up. */
 interface Total extends Change {
@@ -26,6 +28,10 @@ interface Total extends Change {
   from: string;
   /** The turn folder that holds the content of `after`. */
   to: string;
+  /** The ids of the contents that the turns put there. */
+  written: string[];
+  /** The ids of the contents that somebody else put there, between two of the turns' changes. */
+  foreign: string[];
   conflict: boolean;
 }
 
@@ -92,9 +98,12 @@ function addUp(archive: Archive, folders: string[]): Total[] {
   for (const folder of folders) {
     for (const { path, before, after, during } of archive.changesIn(folder)) {
       const earlier = totals.get(path);
-      const start = earlier ?? { path, before, from: folder };
+      const start = earlier ?? { path, before, from: folder, written: [] as string[], foreign: [] as string[] };
       // It is a conflict if somebody else changed the file between two of the session's changes.
-      const conflict = earlier !== undefined && (earlier.conflict || !isSame(earlier.after, before));
+      const isForeign = earlier !== undefined && !isSame(earlier.after, before);
+      const conflict = isForeign || earlier?.conflict === true;
+      if (isForeign && before) start.foreign.push(before.id);
+      if (after && after.id !== EMPTY) start.written.push(after.id);
       totals.set(path, { ...start, after, to: folder, conflict, during: earlier?.during ?? during });
     }
   }
@@ -106,7 +115,10 @@ async function netChanges(archive: Archive, folders: string[], options: Checkpoi
   const root = realPath(options.root);
   const pace = pacer();
   const changes: NetChange[] = [];
-  for (const change of addUp(archive, folders)) {
+  const totals = addUp(archive, folders);
+  /** The contents that a restore does not bring back unasked. */
+  const atRisk = new Set(totals.flatMap(({ foreign }) => foreign));
+  for (const change of totals) {
     const { path, before, from, after } = change;
     const stats = statWithoutLinks(path);
     const now = versionOf(stats && read(path, stats, root));
@@ -117,9 +129,15 @@ async function netChanges(archive: Archive, folders: string[], options: Checkpoi
     // Bringing back a file that is gone, or removing an empty folder, loses nobody's work.
     const during = !hasOthersWork && !problem && now && !isFolder(now) ? change.during : undefined;
     const conflict = !problem && (hasOthersWork || during !== undefined);
+    if (before && (problem || hasOthersWork)) atRisk.add(before.id);
     changes.push({ ...change, shown: shownPath(path, root), now, problem, during, conflict });
   }
-  return changes;
+  // If such a content was moved, the file that it went to may be all that is left of it.
+  return changes.map((change) =>
+    change.now && !change.problem && change.written.some((id) => atRisk.has(id))
+      ? { ...change, conflict: true, during: undefined }
+      : change,
+  );
 }
 
 function shownPath(path: string, root: string): string {
