@@ -107,7 +107,7 @@ export class GuardrailRefusal extends VibeError {
  */
 export interface Hooks<Call = AnyCall> {
   inputs?: readonly SessionInput[] | undefined;
-  /** Sees each user message, steering too, before it is recorded, and any other text that a caller brings. */
+  /** Sees each user message, steering too, before it is recorded, and the other text that `HookedPrompt` lists. */
   beforeTurn?: Hook<HookedPrompt, { prompt?: Prompt }>;
   /**
    * Sees each request before it is sent. Changes apply to this request alone. If the hook takes a tool out, neither the
