@@ -60,6 +60,7 @@ const SHOWN_CODES: unknown[] = [
   ...["step_limit", "no_progress", "token_limit", "cost_limit", "time_limit", "output_truncated", "empty_reply"],
   ...["refusal", "invalid_input", "invalid_output", "tool_denied", "session_full", undefined],
 ];
+const OWN_NOTES: unknown[] = Object.values(NOTE_TYPES);
 const FAILED = "It failed on the server.";
 /** These messages take the place of a store's or a backend's own, which may name a path or a host. */
 const REFUSALS: Partial<Record<ErrorCode, string>> = {
@@ -101,7 +102,7 @@ export function conceal(this: Fields, key: string, given: unknown): unknown {
     return { ...part, annotations: undefined, ...(part.hidden === true && { error: "The tool failed." }) };
   if (isActivityError(this, key)) return { ...part, message: turnFailed(part) };
   if (hasFailed && isOutput(this, key) && !SHOWN_CODES.includes(part.code)) return { ...part, error: turnFailed(part) };
-  if ("error" in part && isNote(this, key, part)) return { ...part, error: FAILED };
+  if ("error" in part && isNote(this, key, part)) return { ...part, error: errorInNote(this, part) };
   return part;
 }
 
@@ -131,13 +132,19 @@ function isOutput(parent: Fields, key: string): boolean {
   return (key === "outcome" && "turn" in parent) || (key === "output" && "history" in parent);
 }
 
-/** Whether the field is a note about a retry, a compaction or an MCP server's start. */
+/** Whether the field is the content of any of the SDK's notes, or the details of a compaction or an MCP server. */
 function isNote(parent: Fields, key: string, part: Fields): boolean {
   return (
-    (key === "content" && parent.type === NOTE_TYPES.retry) ||
+    (key === "content" && OWN_NOTES.includes(parent.type)) ||
     (key === "compaction" && "threshold" in part) ||
     (key === "detail" && "mcp_name" in parent)
   );
+}
+
+/** The note of a turn that was retried repeats its failure, and shows as much of it as its outcome did. */
+function errorInNote({ type }: Fields, content: Fields): unknown {
+  if (type !== NOTE_TYPES.reopened) return FAILED;
+  return SHOWN_CODES.includes(content.code) ? content.error : turnFailed(content);
 }
 
 function turnFailed({ code, error }: Fields): string {

@@ -1,5 +1,5 @@
 import { Agent, memoryStore, mistral, VibeError } from "vibe-sdk";
-import { call, mistralServer } from "vibe-sdk/testing";
+import { call, mistralServer, scriptedModel } from "vibe-sdk/testing";
 import { expect, test, vi } from "vitest";
 import { outputsOf } from "../support/events.js";
 import { as, authenticate, served } from "../support/served.js";
@@ -116,12 +116,38 @@ test.each([
   expect(String(onError.mock.calls)).toContain(SECRET);
 });
 
+/** After `act`, the secret is in the store, and in nothing that the caller was sent. */
+async function expectConcealed(options, act) {
+  const script = [call("child", { task: "Help" }), "Sorry"];
+  const { agent, server, raw } = await served(script, options, { authenticate, onError() {} });
+  const streamed = await act(as(server, "ada").session({ id: "one" }));
+  const [{ id }] = await agent.store.list();
+  expect(JSON.stringify(await agent.store.read(id))).toContain("hunter2");
+  const read = await (await raw("GET /sessions/one", undefined, { "x-user": "ada" })).text();
+  for (const seen of [JSON.stringify(streamed), read]) {
+    expect(seen).toContain("Sorry");
+    expect(seen).not.toContain("hunter2");
+  }
+}
+
 test("a caller is not shown why a subagent's provider failed", async () => {
   await using provider = await mistralServer(() => ({ status: 400, message: SECRET }));
   const model = mistral({ model: "mistral-large-4", baseUrl: provider.url });
   const subagents = [new Agent({ name: "child", description: "Helps.", model })];
-  const { server } = await served([call("child", { task: "Help" }), "Sorry"], { subagents }, { authenticate });
-  expect(JSON.stringify((await as(server, "ada").run("Go")).state)).not.toContain("hunter2");
+  await expectConcealed({ subagents }, (session) => session.runToCompletion("Go"));
+});
+
+test("a caller is not shown why a subagent could not be closed", async () => {
+  const capabilities = [{ open: async () => ({ close: fail }) }];
+  const subagents = [new Agent({ name: "child", description: "Helps.", model: scriptedModel(["Hi"]), capabilities })];
+  await expectConcealed({ subagents }, (session) => session.runToCompletion("Go"));
+});
+
+test("a caller is not shown why a turn failed once it has been retried", async () => {
+  await expectConcealed({ hooks: { beforeModel: vi.fn().mockImplementationOnce(fail) } }, async (session) => {
+    expect((await session.runToCompletion("Go")).output).toMatchObject({ code: "hook_failed" });
+    return session.retry();
+  });
 });
 
 test("a caller is not shown why a tool's result was lost", async () => {
