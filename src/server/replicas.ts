@@ -1,10 +1,9 @@
 /** How servers that share a store talk to each other, through the store's mailbox. Any message may be lost. */
 
-import { type Failure, failureOf } from "../protocol/errors.js";
+import { errorFrom, type RelayedFailure, relayed } from "../models/relayed-failure.js";
 import type { BackendSession, Command, SessionEvent } from "../session/backend.js";
 import type { Mailbox, SessionStore } from "../stores/store.js";
 import { sleep } from "../support/async.js";
-import { VibeError } from "../support/errors.js";
 
 /** What one replica can ask of the one that holds a session. */
 export type SessionQuestion = { session: string } & (
@@ -26,7 +25,7 @@ export type News = { session: string } & (
 /**
  * `re` is the question's id. A reply with neither a value nor an error says that the replica does not hold the session.
  */
-type Reply = { re: number; value?: unknown; error?: Failure };
+type Reply = { re: number; value?: unknown; error?: RelayedFailure };
 type Message =
   | { id: number; question: SessionQuestion | CommonQuestion; isForAll: boolean }
   | Reply
@@ -98,7 +97,7 @@ export class Replicas {
     withinMs: number,
   ): Promise<{ from: string; value: unknown } | undefined> {
     const [first] = await this.#askUntil(holder, question, withinMs, (replies) => replies.length > 0);
-    if (first?.error) throw new VibeError(first.error.code, first.error.message);
+    if (first?.error) throw errorFrom(first.error);
     return first?.value !== undefined ? { from: first.from, value: first.value } : undefined;
   }
 
@@ -170,7 +169,7 @@ export class Replicas {
         const reply = (fields: Omit<Reply, "re">): void => this.#post(from, { re: message.id, ...fields });
         this.#answer(message.question, from).then(
           (value) => (value === undefined && message.isForAll) || reply({ value }),
-          (error: unknown) => reply({ error: failureOf(error) }),
+          (error: unknown) => reply({ error: relayed(error) }),
         );
       }
     }

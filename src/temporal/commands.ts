@@ -1,5 +1,6 @@
 /** Commands go from clients to workers through PostgreSQL, so that Temporal never sees what they say. */
 
+import type { RelayedFailure } from "../models/relayed-failure.js";
 import { type Failure, noSuchSession } from "../protocol/errors.js";
 import type { Card, Command } from "../session/backend.js";
 import type { Database } from "../stores/postgres/database.js";
@@ -9,7 +10,7 @@ import type { Lease, PostgresWriter } from "../stores/postgres/writer.js";
 import type { Keeper, Outcome } from "./workflow-types.js";
 
 /** `unopened` says that the session itself could not be opened, so that any other command would fail too. */
-export type Reply = { value?: unknown; error?: Failure; unopened?: true };
+export type Reply = { value?: unknown; error?: RelayedFailure; unopened?: true };
 
 /** The channel on which the worker `keeper` is told to begin work on a session early. See `HeadStarts`. */
 export function headStartChannel(keeper: string): string {

@@ -1,4 +1,5 @@
 import type { Client } from "@temporalio/client";
+import { errorFrom } from "../models/relayed-failure.js";
 import { noSuchSession } from "../protocol/errors.js";
 import type { Command } from "../session/backend.js";
 import { VibeError } from "../support/errors.js";
@@ -64,7 +65,7 @@ export class Dispatcher {
     try {
       posted = await this.outbox.post(target, id, command, this.#timeoutMs);
       const { value, error, unopened } = await this.#awaitReply(target, posted, id, wakeup);
-      if (error) throw new (unopened ? Unopened : VibeError)(error.code, error.message);
+      if (error) throw unopened ? new Unopened(error.code, error.message) : errorFrom(error);
       return value;
     } finally {
       stopListening();

@@ -1,6 +1,7 @@
 import { BackgroundSession } from "../agent/background-session.js";
 import type { Session } from "../agent/session.js";
-import { type Failure, failureOf } from "../protocol/errors.js";
+import { relayed } from "../models/relayed-failure.js";
+import type { Failure } from "../protocol/errors.js";
 import { isUnfinished } from "../protocol/history.js";
 import type { Activity, Command, MakeContext } from "../session/backend.js";
 import type { WorkStatus } from "../stores/postgres/log.js";
@@ -121,7 +122,7 @@ export class HostedSession {
     try {
       return { value: await this.#background.ask(command) };
     } catch (cause) {
-      const error = failureOf(cause);
+      const error = relayed(cause);
       if (isTemporary(error)) throw cause;
       return { error };
     }

@@ -1,7 +1,7 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
-import { Agent } from "vibe-sdk";
+import { Agent, ModelError } from "vibe-sdk";
 import { serve } from "vibe-sdk/server";
 import { call, scriptedModel } from "vibe-sdk/testing";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
@@ -62,6 +62,22 @@ export function replicaContract(name, place) {
       expect(said(await ended)).toEqual(["Go", "Hello world", "More", "Hello world"]);
       expect(text).toBe("Hello world\nHello world");
       expect(await chats[0].state()).toEqual(await chats[1].state());
+    });
+
+    test("neither shows a caller a provider's refusal of a command", async () => {
+      const { open } = place();
+      const [context, onError] = [vi.fn(() => ({})), vi.fn()];
+      const start = async () => {
+        const agent = new Agent({ model: haltingModel().model, hooks: { beforeTurn() {} }, store: open() });
+        const server = await serve(agent, { authenticate, context, onError });
+        onTestFinished(() => server.close({ graceMs: 0 }));
+        return chatOn(server);
+      };
+      const chats = [await start(), await start()];
+      await chats[0].send("Go");
+      context.mockRejectedValue(new ModelError("rate_limited", "Account 42 is over its quota."));
+      for (const chat of chats) await expect(chat.steer("More")).rejects.toThrow("The server failed.");
+      expect(onError.mock.calls.map(String)).toEqual(Array(2).fill("ModelError: Account 42 is over its quota."));
     });
 
     test("either cancels, forks and deletes", async () => {
