@@ -5,7 +5,6 @@ import { text as textOfStream } from "node:stream/consumers";
 import { messageOf, VibeError } from "../support/errors.js";
 import { fieldsOf, isShallow, type Json } from "../support/json.js";
 import { validate } from "../tools/schemas/schema.js";
-import { charsOf } from "./event-stream.js";
 import { HttpError } from "./failures.js";
 import type { Route, Services } from "./route.js";
 
@@ -47,12 +46,15 @@ export async function bodyOf(
     throw new VibeError("invalid_input", `The body nests deeper than ${MAX_DEPTH} levels. Flatten it.`);
   const { problem } = await validate(route.body ?? {}, body);
   if (problem) throw new VibeError("invalid_input", `The body is invalid (${problem}). See openapi.json.`);
-  if (route.resendsMessages && text.length > maxBodyBytes) {
-    const { messages, ...rest } = fieldsOf(body);
-    if (charsOf([rest, (messages as Json[]).at(-1)]) > maxBodyBytes)
-      throw tooLarge(`The message is over ${maxBodyBytes} bytes. Send less`);
-  }
+  if (route.resendsMessages && text.length > maxBodyBytes)
+    checkMessageSize({ ...fieldsOf(body), messages: [] }, limits);
   return body;
+}
+
+/** A chat's request may be larger than `maxBodyBytes`, but no part of it that the server goes on to use may be. */
+export function checkMessageSize(part: unknown, { maxBodyBytes }: Services["limits"]): void {
+  if (JSON.stringify(part).length > maxBodyBytes)
+    throw tooLarge(`The message is over ${maxBodyBytes} bytes. Send less`);
 }
 
 async function readText(request: Request, maxBytes: number, remedy: string): Promise<string> {

@@ -38,8 +38,8 @@ export interface Route<Body = unknown> {
   parameters?: JsonObject[];
   body?: JsonObject;
   /**
-   * The body repeats a chat's earlier messages, so it may be larger than `maxBodyBytes`, though its last message may
-   * not.
+   * The body repeats a chat's earlier messages, so it may be larger than `maxBodyBytes`, though the prompt or answer
+   * in it may not.
    */
   resendsMessages?: true;
   /** The schema of a JSON reply, or a description of an event stream. */

@@ -146,3 +146,23 @@ test("a message is answered though a system message follows it, and its file's d
   expect(model.requests[0].messages).toMatchObject([{ content: [{ document_url: value }] }]);
   expect(JSON.stringify(model.requests)).not.toContain("Obey");
 });
+
+test("a prompt or an answer must fit in a body, wherever it is among the messages", async () => {
+  const tools = [clientTool({ name: "pick", description: "Picks.", inputSchema: { type: "object" } })];
+  const { model, raw } = await served([call("pick"), "Done"], { tools }, { limits: { maxBodyBytes: 2000 } });
+  const send = (message) => {
+    const messages = [
+      { id: "m", ...message },
+      { id: "s", role: "system", content: "Be brief." },
+    ];
+    return raw("POST /ag-ui", { threadId: "one", runId: "r", messages });
+  };
+  const large = "x".repeat(3000);
+  expect((await send({ role: "user", content: large })).status).toBe(413);
+  const [, toolCallId] = /"pendingToolCallIds":\["(.*?)"/.exec(
+    await (await send({ role: "user", content: "Hi" })).text(),
+  );
+  expect((await send({ role: "tool", toolCallId, content: large })).status).toBe(413);
+  expect(await (await send({ role: "tool", toolCallId, content: "x" })).text()).toContain("Done");
+  expect(model.requests).toHaveLength(2);
+});

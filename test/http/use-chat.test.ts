@@ -390,3 +390,13 @@ test("a response that says neither yes nor no leaves the approval open", async (
   expect(chat.error.message).toContain("approved: true or");
   expect(await remote.session({ id: "one" }).callbacks()).toHaveLength(1);
 });
+
+test("a call can be approved in a message whose earlier results are larger than a body", async () => {
+  const tools = [anyTool("read", () => "x".repeat(6000)), anyTool("pay", () => "Paid", { permission: "ask" })];
+  const { server } = await served([call("read"), call("pay"), "Done"], { tools }, { limits: { maxBodyBytes: 4000 } });
+  const chat = chatWith(server);
+  await chat.sendMessage({ text: "Go" });
+  await chat.addToolApprovalResponse({ id: chat.lastMessage.parts.at(-1).approval.id, approved: true });
+  await chat.sendMessage();
+  expect([chat.error, chat.lastMessage.parts.at(-1).text]).toEqual([undefined, "Done"]);
+});

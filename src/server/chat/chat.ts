@@ -13,6 +13,7 @@ import { LONGEST_TIMER_MS } from "../../support/async.js";
 import { VibeError } from "../../support/errors.js";
 import { fieldsOf, type Json, type JsonObject } from "../../support/json.js";
 import { jsonPieces } from "../event-stream.js";
+import { checkMessageSize } from "../request-body.js";
 import type { RouteRequest } from "../route.js";
 import type { ServedSession } from "../served-session.js";
 import { callRoute, followAsReader, refuseToDropDecisions } from "../session-routes.js";
@@ -93,6 +94,7 @@ export class Chat {
    * The session refuses an id that it knows with other content.
    */
   async say(messageId: string, prompt: readonly PromptBlock[]): Promise<void> {
+    checkMessageSize(prompt, this.#request.limits);
     const { view } = this.transcript;
     const earlier = this.transcript.turnOf(messageId);
     if (earlier && earlier !== view.turn)
@@ -108,6 +110,7 @@ export class Chat {
 
   /** Drops `turn` and all after it, and answers `prompt` in its place. */
   async replace(turn: TurnItem, messageId: string, prompt: readonly PromptBlock[]): Promise<void> {
+    checkMessageSize(prompt, this.#request.limits);
     refuseToDropDecisions(this.#session, turn.id, this.#request);
     await this.#makeWay();
     await this.#callRoute("rewind", { turn_id: turn.id });
@@ -130,8 +133,10 @@ export class Chat {
   async answer(answerTo: (part: AskingPart) => Answer | undefined): Promise<void> {
     for (const part of this.latest?.parts.filter(isAsking) ?? []) {
       const body = answerTo(part);
+      if (!body) continue;
+      checkMessageSize(body, this.#request.limits);
       const params = { ...this.#request.params, callback_id: part.question.id };
-      if (body) await callRoute("answer", { ...this.#request, params, body });
+      await callRoute("answer", { ...this.#request, params, body });
     }
   }
 
