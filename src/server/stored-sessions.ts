@@ -14,6 +14,8 @@ import type { Sessions } from "./sessions.js";
 
 type Summary = Pick<SessionListing, "title" | "status">;
 type Asked = { id: string; request: ApprovalRequest };
+/** When a stored session was read, and when it had last been written by then. */
+type Read = { updatedAt: number; readAt: number };
 
 const TITLE_LENGTH = 120;
 const REMEMBERED_SUMMARIES = 10_000;
@@ -26,8 +28,8 @@ const CLOCK_STEP_MS = 2000;
 export class Listings {
   readonly #backend: Backend;
   readonly #sessions: Sessions;
-  readonly #summaries = new Map<string, { updatedAt: number; summary: Summary }>();
-  readonly #waiting = new Map<string, { updatedAt: number; readAt: number; asked: Asked[] }>();
+  readonly #summaries = new Map<string, Read & { summary: Summary }>();
+  readonly #waiting = new Map<string, Read & { asked: Asked[] }>();
 
   constructor(backend: Backend, sessions: Sessions) {
     this.#backend = backend;
@@ -60,10 +62,8 @@ export class Listings {
     const stored = await (this.#backend.listWaiting?.() ?? this.#backend.list());
     for (const { id: session, metadata, updated_at } of stored.reverse()) {
       if (!isWanted(metadata as Labels)) continue;
-      // A cached read counts only if it was made well after the last write. A second write soon after the first can
-      // have the same `updated_at`.
       const known = this.#waiting.get(session);
-      const isKnown = known?.updatedAt === updated_at && known.readAt - updated_at > CLOCK_STEP_MS;
+      const isKnown = known && isCurrent(known, updated_at);
       const { user } = ownerIn(metadata);
       for (const { id, request } of isKnown ? known.asked : await this.#readWaiting(session, updated_at))
         yield { id, session, ...(user && { user }), updated_at, request };
@@ -88,14 +88,20 @@ export class Listings {
     const open = this.#sessions.peek(id);
     if (open) return summarize(open.feed.latestHistory(), open.running, open.feed.view);
     const remembered = this.#summaries.get(id);
-    if (remembered?.updatedAt === updatedAt) return remembered.summary;
+    if (remembered && isCurrent(remembered, updatedAt)) return remembered.summary;
+    const readAt = Date.now();
     const history = await this.#backend.history(id).catch(() => undefined);
     // One session that cannot be read must not hide the others. Opening it gives the cause.
     if (!history) return { title: "", status: "failed" };
     const summary = summarize(history, false);
-    remember(this.#summaries, id, { updatedAt, summary });
+    remember(this.#summaries, id, { updatedAt, readAt, summary });
     return summary;
   }
+}
+
+/** A read counts only if it was made well after the last write, since a write soon after that can get the same time. */
+function isCurrent(read: Read, updatedAt: number): boolean {
+  return read.updatedAt === updatedAt && read.readAt - updatedAt > CLOCK_STEP_MS;
 }
 
 function remember<Value>(byId: Map<string, Value>, id: string, value: Value): void {

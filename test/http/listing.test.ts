@@ -1,4 +1,4 @@
-import { Agent } from "vibe-sdk";
+import { Agent, memoryStore } from "vibe-sdk";
 import { remoteAgent } from "vibe-sdk/client";
 import { serve } from "vibe-sdk/server";
 import { scriptedModel } from "vibe-sdk/testing";
@@ -15,4 +15,18 @@ test("a turn that another process runs is listed as running", async () => {
   expect(await remoteAgent({ url: second.url, token: second.token }).sessions()).toMatchObject([
     { id: "s", status: "running" },
   ]);
+});
+
+test("a listing follows two changes to which the store gave the same time", async () => {
+  const inner = memoryStore();
+  const updated_at = Date.now() + 60_000;
+  const store = { ...inner, list: async () => (await inner.list()).map((row) => ({ ...row, updated_at })) };
+  const agent = new Agent({ model: scriptedModel(["Hi"]), store });
+  await using reader = await serve(agent);
+  await using writer = await serve(agent);
+  const session = remoteAgent(writer).session({ id: "s", metadata: {} });
+  await session.state();
+  expect(await remoteAgent(reader).sessions()).toMatchObject([{ title: "" }]);
+  await session.runToCompletion("Hello");
+  expect(await remoteAgent(reader).sessions()).toMatchObject([{ title: "Hello", status: "completed" }]);
 });
