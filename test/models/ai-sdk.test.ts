@@ -1,7 +1,7 @@
 import { json } from "node:stream/consumers";
 import { createAnthropic } from "@ai-sdk/anthropic";
 import { Agent, fromAiSdk } from "vibe-sdk";
-import { afterEach, expect, test, vi } from "vitest";
+import { afterEach, expect, onTestFinished, test, vi } from "vitest";
 import { echo, generate, listen, PIXEL, user } from "../support/wire";
 
 afterEach(() => vi.unstubAllEnvs());
@@ -127,4 +127,37 @@ test("a missing key, a wrong argument and the key's variable are named", async (
   await expect(generate(model)).rejects.toMatchObject({ code: "missing_api_key" });
   expect(model.secretEnvVars).toEqual(["ANTHROPIC_API_KEY"]);
   expect(() => fromAiSdk("anthropic/claude")).toThrow("takes a language model");
+});
+
+test("an option that the provider ignores is warned of once", async () => {
+  const warn = vi.spyOn(process, "emitWarning").mockImplementation(() => {});
+  onTestFinished(() => warn.mockRestore());
+  for (const options of [{}, { seed: 1 }, { seed: 2 }]) {
+    await new Agent({ model: (await claude([answer("Hi")], options)).model }).run("Go");
+    const expected = options.seed ? [["claude-sonnet-4-5 (anthropic.messages): unsupported seed", "VibeWarning"]] : [];
+    expect(warn.mock.calls).toEqual(expected);
+  }
+});
+
+test.each([
+  [
+    { type: "unsupported-setting", setting: "topP", details: "Use temperature." },
+    "unsupported-setting topP: Use temperature.",
+  ],
+  [{ type: "unsupported-tool", tool: { name: "echo" } }, "unsupported-tool echo"],
+  [{ type: "other", message: "The key sk-very-secret is old." }, "The key [redacted] is old."],
+])("the warning %j is put into words", async (warning, words) => {
+  const warn = vi.spyOn(process, "emitWarning").mockImplementation(() => {});
+  onTestFinished(() => warn.mockRestore());
+  vi.stubEnv("OLD_API_KEY", "sk-very-secret");
+  const parts = [
+    { type: "stream-start", warnings: [warning] },
+    { type: "text-delta", id: "0", delta: "Hi" },
+    { type: "finish", finishReason: "stop", usage: {} },
+  ];
+  const doStream = async () => ({ stream: ReadableStream.from(parts) });
+  await new Agent({ model: fromAiSdk({ specificationVersion: "v2", provider: "old", modelId: "m", doStream }) }).run(
+    "Go",
+  );
+  expect(warn.mock.calls).toEqual([[`m (old): ${words}`, "VibeWarning"]]);
 });

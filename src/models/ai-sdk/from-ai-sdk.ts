@@ -35,6 +35,8 @@ const quotaIdOf = memoized((_: AiSdkModel) => crypto.randomUUID());
 /**
  * Any Vercel AI SDK language model, such as `anthropic("claude-sonnet-4-5")`, as a model for an agent.
  *
+ * Each of the provider's warnings, such as that it ignores `seed`, is emitted once as a process warning.
+ *
  * @example
  * ```ts
  * import { anthropic } from "@ai-sdk/anthropic";

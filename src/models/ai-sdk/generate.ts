@@ -87,7 +87,8 @@ async function attempt(
   const write = (part: Part): void => {
     if (part.type === "error") throw part.error;
     // The provider's package sends "stream-start" by itself, before the server has said anything.
-    if ((part.type as string) !== "stream-start") stallTimer.heard();
+    if (part.type !== "stream-start") stallTimer.heard();
+    else for (const warning of part.warnings ?? []) warnOnce(warning, caller);
     begun ||= "delta" in part;
     try {
       reply.add(part);
@@ -107,6 +108,22 @@ async function attempt(
     stopListening();
   }
   return reply.finish(options.price);
+}
+
+/** What a provider's package says of a request, such as that it left out an option. Its fields differ by version. */
+type Warning = { type: string; tool?: { name: string } } & {
+  [Field in "feature" | "setting" | "message" | "details"]?: string;
+};
+
+/** Kept for the process, since a hook may make a new model for each run. */
+const warned = new Set<string>();
+
+function warnOnce({ type, feature, setting, tool, message, details }: Warning, caller: Caller): void {
+  const subject = feature ?? setting ?? tool?.name;
+  const words = [subject && `${type} ${subject}`, message, details].filter(Boolean).join(": ") || type;
+  const text = oneLine(`${caller.model} (${caller.host}): ${words}`, caller.secrets);
+  if (!warned.has(text)) process.emitWarning(text, "VibeWarning");
+  warned.add(text);
 }
 
 /** The `ModelError` for whatever the provider's package threw. `begun` says that part of the reply had arrived. */
@@ -148,6 +165,7 @@ type Part = { providerMetadata?: Metadata } & (
   | { type: "tool-input-start"; id: string; toolName: string; providerExecuted?: boolean }
   | { type: "tool-input-delta"; id: string; delta: string }
   | { type: "tool-call"; toolCallId: string; toolName: string; input: string; providerExecuted?: boolean }
+  | { type: "stream-start"; warnings?: Warning[] }
   | { type: "error"; error: unknown }
   | Finish
 );
