@@ -1,6 +1,7 @@
+import { ModelError } from "vibe-sdk";
 import { serve } from "vibe-sdk/server";
 import { call } from "vibe-sdk/testing";
-import { expect, onTestFinished, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { as, authenticate, park } from "../../support/tenants.js";
 import { anyTool } from "../../support/tools.js";
 import { agentOf, deployment, useServers } from "./cluster.js";
@@ -29,4 +30,15 @@ test("a manager approves through a server, and another worker goes on with the c
   await max.decide((await max.approvals())[0], "allow");
   expect(JSON.stringify(await chat.resumeToCompletion())).toContain("acme/ann by max");
   expect(await max.approvals()).toEqual([]);
+});
+
+test("a provider's refusal on a worker reaches the server's log, and not its caller", async () => {
+  const { worker, client, close } = deployment(servers);
+  onTestFinished(close);
+  const context = () => Promise.reject(new ModelError("rate_limited", "Account 42 is over its quota."));
+  await worker(agentOf(["Done."]), { context });
+  const onError = vi.fn();
+  await using server = await serve(client().backend, { authenticate, onError });
+  await expect(as(server, "acme/ann").session().send("Go")).rejects.toThrow("The server failed.");
+  expect(String(onError.mock.calls)).toContain("Account 42");
 });
