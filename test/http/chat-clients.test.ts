@@ -1,13 +1,13 @@
 // @module-tag slow
 import fc from "fast-check";
 import { Agent, clientTool, ToolError } from "vibe-sdk";
-import { serve } from "vibe-sdk/server";
-import { scriptedModel } from "vibe-sdk/testing";
-import { expect, test } from "vitest";
+import { agentHandler, serve } from "vibe-sdk/server";
+import { call, scriptedModel } from "vibe-sdk/testing";
+import { expect, test, vi } from "vitest";
 import { z } from "zod";
 import { agUiWith, chatWith, outline, storedMessages } from "../support/chat-clients";
 import { propertyRuns } from "../support/property";
-import { served } from "../support/served";
+import { eventually, served } from "../support/served";
 import { anyTool } from "../support/tools";
 
 const tools = [
@@ -110,3 +110,25 @@ test("both show an imported history", async () => {
   await chat.sendMessage({ text: "More" });
   expect(outline(chat.messages)).toEqual([["Hi"], ["Hello."], ["More"], ["Again."]]);
 });
+
+test.each([
+  ["chat", { id: "one", messages: [{ id: "m", role: "user", parts: [{ type: "text", text: "Pay" }] }] }],
+  ["ag-ui", { threadId: "one", runId: "r", messages: [{ id: "m", role: "user", content: "Pay" }] }],
+])(
+  "hanging up on /%s before the reply begins stops the turn, though the host never reads that reply",
+  async (path, body) => {
+    const [pay, hangUp] = [vi.fn(), new AbortController()];
+    let reply;
+    const replied = new Promise((resolve) => (reply = resolve));
+    const model = scriptedModel(({ messages }) => (messages.length > 1 ? "Paid" : replied));
+    const agent = new Agent({ model, tools: [anyTool("pay", pay)], hooks: { beforeTurn: () => hangUp.abort() } });
+    await using handler = agentHandler(agent, { limits: { chatRejoinMs: 20 } });
+    const headers = { authorization: `Bearer ${handler.token}` };
+    const send = (to, init?) => handler.fetch(new Request(`http://localhost/${to}`, { headers, ...init }));
+    await send(path, { method: "POST", body: JSON.stringify(body), signal: hangUp.signal });
+    reply(call("pay"));
+    const outcome = async () => (await (await send("sessions/one")).json()).state.output.status;
+    await eventually(outcome).not.toBe("running");
+    expect([await outcome(), pay.mock.calls]).toEqual(["canceled", []]);
+  },
+);

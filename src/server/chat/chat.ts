@@ -9,7 +9,7 @@ import { statusOf } from "../../protocol/history.js";
 import type { QuestionItem, TurnItem } from "../../protocol/items.js";
 import type { PromptBlock } from "../../protocol/record.js";
 import { checkSessionId } from "../../session/options.js";
-import { LONGEST_TIMER_MS } from "../../support/async.js";
+import { LONGEST_TIMER_MS, onAbort } from "../../support/async.js";
 import { VibeError } from "../../support/errors.js";
 import { fieldsOf, type Json, type JsonObject } from "../../support/json.js";
 import { jsonPieces } from "../event-stream.js";
@@ -163,7 +163,10 @@ export class Chat {
       isOver = ending !== undefined;
       return framesOf(events);
     };
+    // If the client hangs up before the stream is read, its host may never read it, or cancel it.
+    const stopListening = onAbort(this.#request.request.signal, () => this.#leave(turnId));
     const start = (wake: () => void): (() => void) => {
+      stopListening();
       session.feed.flush();
       const release = followAsReader(session, wake, this.#request.onError);
       return () => {
