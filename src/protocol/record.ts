@@ -163,7 +163,10 @@ export type TaskResultEntry = {
     answered_by?: string;
     /** What the approver changed the call's arguments to. */
     edited_arguments?: JsonObject;
-    /** The arguments as a server's users see them, if a `redact` hook changes them. The call's entry has it too. */
+    /**
+     * The arguments as a server's users see them, if a `redact` hook changes them. It follows an approver's edit. The
+     * call's entry has such a copy too, of the model's arguments.
+     */
     redacted_input?: Json;
     /** How many steps in a row, up to this one, repeated earlier calls and got the same results. */
     repeats?: number;

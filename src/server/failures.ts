@@ -112,6 +112,8 @@ export function concealedOutput(output: TaskOutput): TaskOutput {
 }
 
 function redacted(part: Fields): Fields {
+  // A call's annotations also travel without their entry, in a patch.
+  if (part.edited_arguments && part.redacted_input) return { ...part, edited_arguments: part.redacted_input };
   if (!isObject(part.annotations)) return part;
   const { redacted_input: input, redacted_output: output } = part.annotations;
   if (isObject(output)) return { ...part, ...output };

@@ -1,7 +1,7 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import fc from "fast-check";
-import { Agent, fileStore } from "vibe-sdk";
+import { Agent, fileStore, RecordView } from "vibe-sdk";
 import { call, mistralServer, scriptedModel } from "vibe-sdk/testing";
 import { expect, test } from "vitest";
 import { agUiWith, chatWith, storedMessages } from "../support/chat-clients";
@@ -145,6 +145,24 @@ test("a server's users see calls redacted in a session in which nothing has fail
     expect(seen).toContain("Card [redacted]");
     expect(seen).not.toContain(card);
   }
+});
+
+test("a server's users see a call as its approver edited it, and redacted", async () => {
+  const card = "4111111111111111";
+  const refund = anyTool("refund", ({ amount }) => `Paid ${amount}`, { permission: "ask" });
+  const options = { tools: [refund], hooks: { redact: [/\d{16}/] } };
+  const { server } = await served([call("refund", { card, amount: 400 }), "Done."], options, { authenticate });
+  const chat = chatWith(server, { user: "ann" });
+  await chat.sendMessage({ text: "Refund it" });
+  const session = as(server, "ann").session({ id: chat.id });
+  const { history } = await session.resumeToCompletion({
+    onApproval: () => ({ decision: "allow", arguments: { card, amount: 20 } }),
+  });
+
+  const input = { card: "[redacted]", amount: 20 };
+  expect(new RecordView(history).items.find(({ type }) => type === "call").input).toEqual(input);
+  const { parts } = (await storedMessages(server, "ann")).at(-1);
+  expect(parts).toContainEqual(expect.objectContaining({ input, output: "Paid 20" }));
 });
 
 test("a server's users see a call's arguments and result redacted, while the tool and the model get them whole", async () => {

@@ -111,19 +111,26 @@ function needsPermissionCheck({ tool, turn, nestedHistory }: CallContext): boole
   return !tool.isExemptFromPermissions && turn.conversation.policies.some((policies) => policies.length > 0);
 }
 
+/** Notes an approver's edit. The redacted copy for a server's users follows it, even if nothing is left to redact. */
+function recordEdit(edited_arguments: JsonObject, { turn, place: { record }, index }: CallContext): void {
+  const hadCopy = record.history[index]?.annotations?.redacted_input !== undefined;
+  const redacted_input = turn.redactedForUsers(edited_arguments) ?? (hadCopy ? edited_arguments : undefined);
+  record.annotate(index, redacted_input ? { edited_arguments, redacted_input } : { edited_arguments });
+}
+
 /**
  * Checks a call with its schema, the hooks, the permissions and, if they ask, the approver. Returns the arguments to
  * run with. A denial or an edit can arrive during any of this, and makes it start again.
  */
 async function clearToRun(byModel: JsonObject, context: CallContext): Promise<Arguments> {
-  const { tool, turn, place } = context;
+  const { tool, turn } = context;
   if (!needsPermissionCheck(context)) return (await parseAndHook(byModel, context)).args;
 
   for (;;) {
     const final = finalAnswerTo(context);
     if (final?.decision === "deny") throw new Denial(await screenReason(turn, final.reason));
     const made = final ? await edited(byModel, final.request.arguments, final.arguments, tool) : byModel;
-    if (final && !sameJson(made, byModel)) place.record.annotate(context.index, { edited_arguments: copyJson(made) });
+    if (final && !sameJson(made, byModel)) recordEdit(copyJson(made), context);
 
     let { args, beforeHooks } = await parseAndHook(made, context);
     const shown = argumentsShown(context);
