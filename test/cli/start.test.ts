@@ -18,7 +18,8 @@ test("with no model and no terminal, npm start plays a labelled tour and leaves 
   tags: "slow",
 }, async () => {
   const host = await machine();
-  const { stdout } = await start(host, { ...keyless(host), TMPDIR: host.cwd });
+  // From version 22, Node itself keeps compiled code in the temporary folder.
+  const { stdout } = await start(host, { ...keyless(host), TMPDIR: host.cwd, NODE_DISABLE_COMPILE_CACHE: "1" });
   expect(stdout).toMatch(/scripted tour.*expected 10, got 7.*\+ .*item\.quantity.*ok: the total is 10/s);
   expect(stdout).not.toContain("\x1b");
   expect([...readdirSync(host.cwd), ...readdirSync(host.home)]).toEqual([]);
