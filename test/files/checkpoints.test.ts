@@ -310,6 +310,18 @@ test.each([
   expect([restored, conflicts.includes("b"), p.text("b")]).toEqual([["c", "untouched"], true, "mine"]);
 });
 
+test.each([[["mv a b; echo . >> b"]], [["echo . >> a", "mv a b"]]])(
+  "the user's edit still counts after the commands %j have both moved and changed its file",
+  async (commands) => {
+    const p = project({ a: "0" });
+    const first = await p.turn(write("a", "theirs"), write("unrelated", "new"));
+    p.byHand("a", "mine");
+    await p.turn(...commands.map(bash));
+    const { restored, conflicts } = await p.undo.restore(p.session, first);
+    expect([restored, conflicts.includes("b"), p.text("b")]).toEqual([["unrelated"], true, "mine.\n"]);
+  },
+);
+
 test("a moved file whose copy has made room for others is not removed unasked", async () => {
   const p = project({ a: "only here", other: "" }, { maxBytes: 400_000 });
   const first = await p.turn(bash("mv a b"), bash("echo . >> b"));

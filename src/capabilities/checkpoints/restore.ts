@@ -30,7 +30,7 @@ interface Total extends Change {
   to: string;
   /** The ids of the contents that the turns put there. */
   written: string[];
-  /** The ids of the contents that somebody else put there, between two of the turns' changes. */
+  /** The ids of the contents that held somebody else's work when one of the turns changed the file. */
   foreign: string[];
   conflict: boolean;
 }
@@ -100,9 +100,8 @@ function addUp(archive: Archive, folders: string[]): Total[] {
       const earlier = totals.get(path);
       const start = earlier ?? { path, before, from: folder, written: [] as string[], foreign: [] as string[] };
       // It is a conflict if somebody else changed the file between two of the session's changes.
-      const isForeign = earlier !== undefined && !isSame(earlier.after, before);
-      const conflict = isForeign || earlier?.conflict === true;
-      if (isForeign && before) start.foreign.push(before.id);
+      const conflict = earlier !== undefined && (earlier.conflict || !isSame(earlier.after, before));
+      if (conflict && before) start.foreign.push(before.id);
       if (after && after.id !== EMPTY) start.written.push(after.id);
       totals.set(path, { ...start, after, to: folder, conflict, during: earlier?.during ?? during });
     }
@@ -132,12 +131,24 @@ async function netChanges(archive: Archive, folders: string[], options: Checkpoi
     if (before && (problem || hasOthersWork)) atRisk.add(before.id);
     changes.push({ ...change, shown: shownPath(path, root), now, problem, during, conflict });
   }
-  // If such a content was moved, the file that it went to may be all that is left of it.
+  const mayBeOnlyCopy = onlyCopyTest(totals, atRisk);
   return changes.map((change) =>
-    change.now && !change.problem && change.written.some((id) => atRisk.has(id))
-      ? { ...change, conflict: true, during: undefined }
-      : change,
+    change.now && !change.problem && mayBeOnlyCopy(change) ? { ...change, conflict: true, during: undefined } : change,
   );
+}
+
+/**
+ * If a content that is at risk was moved, the file that it went to may be all that is left of it. A file that one
+ * command both moved and edited cannot be followed, so then every file that the same turn made is suspected.
+ */
+function onlyCopyTest(totals: Total[], atRisk: Set<string>): (change: Total) => boolean {
+  const allWritten = new Set(totals.flatMap(({ written }) => written));
+  const vanished = totals.filter(({ after, foreign }) => {
+    const last = foreign.at(-1);
+    return !after && last !== undefined && last !== EMPTY && !allWritten.has(last);
+  });
+  const suspectTurns = new Set(vanished.map(({ to }) => to));
+  return ({ before, from, written }) => written.some((id) => atRisk.has(id) || (!before && suspectTurns.has(from)));
 }
 
 function shownPath(path: string, root: string): string {
