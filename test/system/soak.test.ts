@@ -207,7 +207,8 @@ const descriptors = () => linksOf(readdirSync("/proc/self/fd").map((fd) => `/pro
 /** The host sandbox keeps up to 16 pipes ready for the next commands. */
 const isPipe = (target) => target.includes("/vibe-pipes-");
 const MOST_SPARE_PIPE_ENDS = 32;
-const otherDescriptors = () => descriptors().filter((target) => !isPipe(target)).length;
+/** Some builds of OpenSSL keep /dev/urandom open from its first use. */
+const otherDescriptors = () => descriptors().filter((target) => !isPipe(target) && target !== "/dev/urandom").length;
 const processesIn = (root) =>
   linksOf(readdirSync("/proc").map((pid) => `/proc/${pid}/cwd`)).filter((cwd) => cwd === root);
 
