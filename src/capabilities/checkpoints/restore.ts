@@ -148,7 +148,10 @@ function onlyCopyTest(totals: Total[], atRisk: Set<string>): (change: Total) => 
     return !after && last !== undefined && last !== EMPTY && !allWritten.has(last);
   });
   const suspectTurns = new Set(vanished.map(({ to }) => to));
-  return ({ before, from, written }) => written.some((id) => atRisk.has(id) || (!before && suspectTurns.has(from)));
+  return ({ before, from, written }) => {
+    const isNewWithContent = !before && written.length > 0;
+    return written.some((id) => atRisk.has(id)) || (isNewWithContent && suspectTurns.has(from));
+  };
 }
 
 function shownPath(path: string, root: string): string {
