@@ -4,7 +4,7 @@ import { ToolError, ToolResult } from "../protocol/tool-result.js";
 import { MODEL_IMAGE_TYPE, mediaTypeOf, SIGNATURE_BYTES } from "../support/media-types.js";
 import type { Secrets } from "../support/secrets.js";
 import { characterStart } from "./command-output.js";
-import { asBuffer, bomOf, decode, guessEncoding, iconvFor, isBinary, LEGACY, UTF_8, withLf } from "./file-text.js";
+import { asBuffer, decode, iconvFor, LEGACY, UTF_8, withLf } from "./file-text.js";
 
 export interface PageRequest {
   /** Lines to skip. */
@@ -61,11 +61,10 @@ export async function readPage(file: PagedFile, request: PageRequest, signal: Ab
       return new ToolResult({ value: { ...blank, note: "The image is attached." }, images: [image] });
     }
 
-    const bom = bomOf(head);
-    const known = bom.encoding ?? request.encoding;
-    if (isBinary(head, known)) throw new ToolError(`${path} is a binary file of ${size} bytes, not text.`);
-    const body = prepend(head.subarray(bom.length), source);
-    const text = known && known !== UTF_8 ? toUtf8(body, known) : body;
+    const start = await decode(head.subarray(0, characterStart(head, HEAD_BYTES - 1)), request.encoding);
+    if (start.isBinary) throw new ToolError(`${path} is a binary file of ${size} bytes, not text.`);
+    const known = start.bom ? start.encoding : request.encoding;
+    const text = known ? toUtf8(prepend(head, source), known) : prepend(head, source);
     const whole = size <= MOST_COUNTED_BYTES ? await take(text, 4 * MOST_COUNTED_BYTES) : undefined;
     // Text grows when it becomes UTF-8, and some files are longer than their size says.
     const isWhole = whole && whole.length < 4 * MOST_COUNTED_BYTES;
@@ -96,9 +95,8 @@ async function fillPage(
     }
     const isPartOfLine = lines === 0 && window.length > 0;
     if (isPartOfLine) end = cutInLine(window, room);
-    const bytes = window.subarray(0, end);
-    const encoding = known ?? guessEncoding(bytes);
-    const content = withLf(await decode(bytes, encoding));
+    const { bom, text, encoding } = await decode(window.subarray(0, end), known);
+    const content = withLf(bom + text);
     if (JSON.stringify(content).length > PAGE_CHARS) continue;
     const next = isPartOfLine ? { offset, column: column + end } : { offset: offset + lines };
     const more = end < window.length;

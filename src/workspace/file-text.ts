@@ -6,35 +6,32 @@ export const UTF_8 = "utf-8";
 /** Assumed for bytes that are not UTF-8. Every byte has a character in it, so none is lost. */
 export const LEGACY = "windows-1252";
 
-/** Byte order marks, in hex. UTF-32 is tried first, since its mark starts with that of UTF-16. */
-const BOMS = { fffe0000: "utf-32le", fffe: "utf-16le", feff: "utf-16be", efbbbf: UTF_8 };
-const SNIFFED_BYTES = 8192;
+const SNIFFED_CHARS = 8192;
 
-/** The byte order mark that starts `bytes`: its length, and the encoding that it names. */
-export function bomOf(bytes: Buffer): { length: number; encoding: string | undefined } {
-  const start = bytes.toString("hex", 0, 4);
-  const [hex = "", encoding] = Object.entries(BOMS).find(([hex]) => start.startsWith(hex)) ?? [];
-  return { length: hex.length / 2, encoding };
+export interface Decoded {
+  /** With its own line endings, and without the byte order mark. */
+  readonly text: string;
+  /** The byte order mark as a character, or "". */
+  readonly bom: string;
+  readonly encoding: string;
+  /** As in git, text with a NUL near its start is binary. */
+  readonly isBinary: boolean;
 }
 
-/** As in git, a file with a NUL near its start is binary. The exception is a file known to be UTF-16 or UTF-32. */
-export function isBinary(bytes: Buffer, encoding: string | undefined): boolean {
-  return !/^utf.?(16|32)/i.test(encoding ?? "") && bytes.subarray(0, SNIFFED_BYTES).includes(0);
-}
-
-export function guessEncoding(bytes: Buffer): string {
-  return isUtf8(bytes) ? UTF_8 : LEGACY;
-}
-
-export async function decode(bytes: Buffer, encoding = guessEncoding(bytes)): Promise<string> {
-  if (encoding === UTF_8) return bytes.toString();
-  return (await iconvFor(encoding)).decode(bytes, encoding, { stripBOM: false });
-}
-
-/** A whole file's text, without its byte order mark. Undefined if it is binary. */
-export async function decodeFile(bytes: Buffer): Promise<string | undefined> {
-  const { length, encoding } = bomOf(bytes);
-  return isBinary(bytes, encoding) ? undefined : decode(bytes.subarray(length), encoding);
+/**
+ * Reads bytes in the encoding that their byte order mark names, else in `stated`, else as UTF-8 if they are valid, else
+ * as Windows-1252. UTF-8 loads no library.
+ */
+export async function decode(bytes: Buffer, stated?: string): Promise<Decoded> {
+  let encoding = stated ?? UTF_8;
+  const isPlain = encoding === UTF_8 && isUtf8(bytes);
+  if (!isPlain) {
+    const sniffed = (await import("encoding-sniffer")).getEncoding(bytes, { maxBytes: 3 }).toLowerCase();
+    encoding = sniffed === LEGACY ? (stated ?? LEGACY) : sniffed;
+  }
+  const whole = isPlain ? bytes.toString() : (await iconvFor(encoding)).decode(bytes, encoding, { stripBOM: false });
+  const bom = whole.startsWith("\uFEFF") ? "\uFEFF" : "";
+  return { text: whole.slice(bom.length), bom, encoding, isBinary: whole.slice(0, SNIFFED_CHARS).includes("\0") };
 }
 
 export async function encode(text: string, encoding: string): Promise<Buffer> {

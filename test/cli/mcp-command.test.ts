@@ -1,3 +1,4 @@
+import { readFileSync } from "node:fs";
 import { resolve } from "node:path";
 import { parse } from "smol-toml";
 import { expect, test } from "vitest";
@@ -80,4 +81,15 @@ test("the list shows no argument of a command, and says what is wrong with a ser
     stdout: "a  stdio  my server\nb  http  mcp.test\n",
     stderr: expect.stringMatching(/^Warning: The MCP server "b" is left out/),
   });
+});
+
+test.each([
+  ["UTF-8 with a byte order mark", "\uFEFF", "utf8"],
+  ["UTF-16", "\uFEFF", "utf16le"],
+  ["Windows-1252", "", "latin1"],
+] as const)("a configuration in %s keeps its encoding and its CRLF", async (_, bom, encoding) => {
+  const user = await machine([], { "home/config.toml": Buffer.from(`${bom}# café\r\n`, encoding) });
+  await user.vibe(["mcp", "add", "s", "--", "true"]);
+  const text = readFileSync(`${user.home}/config.toml`, encoding);
+  expect(text.split("\r\n").slice(0, 4)).toEqual([`${bom}# café`, "", "[[mcp_servers]]", 'name = "s"']);
 });

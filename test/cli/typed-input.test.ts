@@ -57,9 +57,8 @@ test("a pipe may mix encodings or be UTF-16, and binary data is refused", async 
   const mixed = Buffer.concat([Buffer.from("-café ✓\n"), Buffer.from("+caf\xe9 \x80\n", "latin1")]);
   expect((await user.vibe(["-p"], { input: mixed })).stderr).toContain("Lines read as Windows-1252: 1");
   await user.vibe(["-p"], { input: utf16("café\n✓") });
-  await user.vibe(["-p"], { input: Buffer.from("日本語").subarray(0, 8) });
   await user.vibe(["-p"], { input: Buffer.from("\x84Fu\xdf\x93", "latin1") });
-  expect(prompts(user)).toEqual(["-café ✓\n+café €", "café\n✓", "日本\ufffd", "„Fuß“"]);
+  expect(prompts(user)).toEqual(["-café ✓\n+café €", "café\n✓", "„Fuß“"]);
   expect(await user.vibe(["-p", "x"], { input: "a\n\0" })).toMatchObject({
     code: 1,
     stderr: expect.stringContaining("standard input:2: This is not UTF-8 text: it has a NUL byte"),

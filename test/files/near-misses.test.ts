@@ -107,7 +107,7 @@ test("an edit keeps a file's mode and both kinds of link", async () => {
   expect(lstatSync(at("soft")).isSymbolicLink()).toBe(true);
 });
 
-test.each(["# -*- coding: latin-1 -*-", '<?xml version="1.0" encoding="ISO-8859-1"?>'])(
+test.each(['<meta charset="latin1">', '<?xml version="1.0" encoding="ISO-8859-1"?>'])(
   "an ASCII file that starts with %s gets no UTF-8",
   async (declaration) => {
     const { call, edit, bytes } = folder({ f: `${declaration}\nold` });
@@ -117,12 +117,11 @@ test.each(["# -*- coding: latin-1 -*-", '<?xml version="1.0" encoding="ISO-8859-
   },
 );
 
-test("a UTF-32 file is not taken for UTF-16", async () => {
-  const utf32 = (text) => Buffer.from(Uint32Array.from(`\ufeff${text}`, (each) => each.codePointAt(0)).buffer);
-  const { call, edit, bytes } = folder({ f: utf32("one\n") });
-  expect((await call("read_file", { path: "f" })).text).toBe("one\n");
-  await edit("f", "one", "two");
-  expect(bytes("f")).toEqual(utf32("two\n"));
+test("a UTF-32 file is refused, and not taken for UTF-16", async () => {
+  const f = Buffer.from(Uint32Array.from("\ufeffone\n", (each) => each.codePointAt(0)).buffer);
+  const { call, edit } = folder({ f });
+  expect((await call("read_file", { path: "f" })).error).toMatch(/binary file/);
+  expect((await edit("f", "o", "t")).error).toMatch(/binary file/);
 });
 
 test("an edit that misses because of a stray byte says so", async () => {

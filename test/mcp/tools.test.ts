@@ -172,9 +172,9 @@ test.for([
     },
   ],
   [
-    "text in a blob",
+    "Windows-1252 text in a blob",
     {
-      content: [{ type: "resource", resource: { uri: "a:b", mimeType: "text/plain", blob: "aMOp" } }],
+      content: [{ type: "resource", resource: { uri: "a:b", mimeType: "text/plain", blob: "aOk=" } }],
       _meta: { cost: 1 },
     },
     { value: "[Resource a:b]\nhé", annotations: { "mcp.meta": { cost: 1 } } },

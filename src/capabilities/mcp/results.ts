@@ -4,6 +4,7 @@ import type { Annotations, ImageBlock } from "../../protocol/record.js";
 import { ToolError, ToolResult } from "../../protocol/tool-result.js";
 import { asText, isObject, type Json, type JsonObject, parseJson } from "../../support/json.js";
 import { MODEL_IMAGE_TYPE } from "../../support/media-types.js";
+import { decode } from "../../workspace/file-text.js";
 import { Failure } from "./failure.js";
 
 const TEXT_TYPE = /^text\/|[/+](json|xml)\b/i;
@@ -16,22 +17,23 @@ class Content {
   /** What a model cannot take, such as audio. It is kept for the host. */
   readonly others: JsonObject[] = [];
 
-  add(block: Json): void {
+  async add(block: Json): Promise<void> {
     if (!isObject(block)) this.texts.push(asText(block));
     else if (block.type === "resource" && isObject(block.resource)) {
       if (typeof block.resource.uri === "string") this.texts.push(`[Resource ${block.resource.uri}]`);
-      this.add(block.resource);
+      await this.add(block.resource);
     } else if (typeof block.text === "string") this.texts.push(block.text);
-    else if (typeof (block.data ?? block.blob) === "string") this.#addBytes(block, String(block.data ?? block.blob));
+    else if (typeof (block.data ?? block.blob) === "string")
+      await this.#addBytes(block, String(block.data ?? block.blob));
     else this.texts.push(JSON.stringify(block));
   }
 
-  #addBytes(block: JsonObject, base64: string): void {
+  async #addBytes(block: JsonObject, base64: string): Promise<void> {
     const type = typeof block.mimeType === "string" ? block.mimeType : "binary";
     const bytes = Buffer.from(base64, "base64");
     if (MODEL_IMAGE_TYPE.test(type) && bytes.length > 0) {
       this.images.push({ type: "image", image_url: `data:${type.toLowerCase()};base64,${bytes.toString("base64")}` });
-    } else if (TEXT_TYPE.test(type)) this.texts.push(new TextDecoder().decode(bytes));
+    } else if (TEXT_TYPE.test(type)) this.texts.push((await decode(bytes)).text);
     else {
       this.texts.push(`[${type}, ${bytes.length} bytes, not shown]`);
       this.others.push(block);
@@ -43,14 +45,14 @@ class Content {
  * Reads the reply to `tools/call`, whose blocks are in `content`, or to `resources/read`, whose blocks are in
  * `contents`. Throws if the tool reports an error.
  */
-export function toolResultOf(reply: unknown, field: "content" | "contents"): ToolResult {
+export async function toolResultOf(reply: unknown, field: "content" | "contents"): Promise<ToolResult> {
   const { [field]: blocks, structuredContent, isError, _meta } = (isObject(reply) ? reply : {}) as JsonObject;
   const structured = structuredContent ?? undefined;
   if (!Array.isArray(blocks) && structured === undefined && !isError) {
     throw new Failure("request", `its reply has no ${field}. The call may have run`);
   }
   const content = new Content();
-  if (Array.isArray(blocks)) for (const block of blocks) content.add(block);
+  if (Array.isArray(blocks)) for (const block of blocks) await content.add(block);
   const { texts, images, others } = content;
   // Beside media, structured content tends to repeat it as base64, which the model must not be made to read.
   const returnsStructure = structured !== undefined && !isError && images.length + others.length === 0;

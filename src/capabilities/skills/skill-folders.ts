@@ -5,7 +5,7 @@ import { fileURLToPath } from "node:url";
 import { messageOf } from "../../support/errors.js";
 import { invalidConfig } from "../../support/options.js";
 import { mapInBatches } from "../../support/queues.js";
-import { decodeFile } from "../../workspace/file-text.js";
+import { decode } from "../../workspace/file-text.js";
 import { parseSkill, SkillSyntaxError } from "./parse-skill.js";
 import { isSkillFile, type LoadedSkills, type SkillDefinition } from "./skill.js";
 
@@ -61,8 +61,8 @@ async function loadFile(file: string): Promise<LoadedSkills> {
   try {
     const stats = await stat(file);
     if (!stats.isFile() || stats.size > MOST_SKILL_BYTES) throw new Error("A skill must be a file of up to 1 MiB.");
-    const text = await decodeFile(await readFile(file));
-    if (text === undefined) throw new Error("This is not text in a known encoding. Save it as UTF-8.");
+    const { text, isBinary } = await decode(await readFile(file));
+    if (isBinary) throw new Error("This is not text in a known encoding. Save it as UTF-8.");
     const directory = dirname(file);
     return { skills: [{ ...parseSkill(text, basename(directory)), directory }], problems: [] };
   } catch (error) {

@@ -1,6 +1,14 @@
 import { dirname, join } from "node:path";
 import { type HistoryEntry, type Hooks, isNote, type JsonObject, toolCallsIn, type Workspace } from "../../index.js";
-import { contains, decodeText, GUIDANCE_FILES, pathAndParents, realFolder, resolvePath } from "../config/files.js";
+import {
+  contains,
+  decode,
+  GUIDANCE_FILES,
+  pathAndParents,
+  plainText,
+  realFolder,
+  resolvePath,
+} from "../config/files.js";
 import { isDistrusted } from "../config/trust.js";
 import type { Project } from "../project.js";
 import { guidance } from "./instructions.js";
@@ -42,7 +50,7 @@ async function nestedGuidanceIn(folder: string, { root, files }: Workspace): Pro
     if ((await files.stat(file))?.kind !== "file") continue;
     if (!contains(root, await files.resolve(file))) return undefined;
     const bytes = await process.getBuiltinModule("node:stream/consumers").buffer(files.read(file));
-    return guidance(file, decodeText(bytes, file));
+    return guidance(file, plainText(decode(bytes), file));
   }
   return undefined;
 }

@@ -13,7 +13,8 @@ export const CONFIG_FOLDERS = [".vibe", ".agents"];
 export const GUIDANCE_FILES = ["AGENTS.md", "CLAUDE.md"];
 /** The prefix of the empty folder that a sandboxed run keeps inside a configuration folder. See `holdConfigFolders`. */
 export const HOLD_PREFIX = ".held-";
-const UTF_16_MARKS: Record<string, string> = { fffe: "utf-16le", feff: "utf-16be" };
+/** A line that is no comment, and is not all ASCII. */
+const ACCENTED_SETTING = /^(?!\s*#).*\P{ASCII}/u;
 
 export function vibeHome(): string {
   return resolvePath(process.env.VIBE_HOME || "~/.vibe");
@@ -68,51 +69,65 @@ export function pathAndParents(path: string): string[] {
   return parent === path ? [path] : [path, ...pathAndParents(parent)];
 }
 
-/**
- * Reads UTF-8, or UTF-16 with a byte order mark as PowerShell saves it, and turns every line ending into LF. A line in
- * another encoding is passed to `guess`. If that gives nothing, the text is refused, since a wrong guess could change
- * what a setting means.
- */
-export function decodeText(bytes: Buffer, source: string, guess?: (line: Buffer) => string | undefined): string {
+interface Decoded {
+  /** With its own line endings and byte order mark. */
+  readonly text: string;
+  readonly encoding: string;
+  /** Whether the bytes are neither UTF-8 nor marked as UTF-16. They are then read as Windows-1252. */
+  readonly isGuessed: boolean;
+}
+
+export function decode(bytes: Buffer): Decoded {
   const { isUtf8 } = process.getBuiltinModule("node:buffer");
-  const utf16 = UTF_16_MARKS[bytes.toString("hex", 0, 2)];
-  const refuse = (line: number, sign = ""): never => {
-    throw configError(`${source}:${line}: This is not UTF-8 text${sign}. Save it in the UTF-8 encoding.`);
-  };
-  const decodeLine = (latin1: string, index: number): string => {
-    const line = Buffer.from(latin1, "latin1");
-    return isUtf8(line) ? new TextDecoder().decode(line) : (guess?.(line) ?? refuse(index + 1));
-  };
-  const text =
-    utf16 || isUtf8(bytes)
-      ? new TextDecoder(utf16).decode(bytes)
-      : bytes.toString("latin1").split("\n").map(decodeLine).join("\n");
-  const nul = text.indexOf("\0");
-  if (nul >= 0) refuse(text.slice(0, nul).split("\n").length, ": it has a NUL byte, as binary data and UTF-16 do");
-  return text.replace(/\r\n?/g, "\n");
+  if (isUtf8(bytes)) return { text: bytes.toString(), encoding: "UTF-8", isGuessed: false };
+  const encoding: string = load("encoding-sniffer").getEncoding(bytes, { maxBytes: 3 });
+  const text = load("iconv-lite").decode(bytes, encoding, { stripBOM: false });
+  return { text, encoding, isGuessed: !encoding.startsWith("UTF-16") };
 }
 
-export function asWindows1252(bytes: Buffer): string {
-  // Without `stream`, some versions of Node read this encoding as Latin-1, which lacks curly quotes and the euro.
-  return new TextDecoder("windows-1252").decode(bytes, { stream: true });
+/** Loads a package at the moment of need. These two would add a third to the CPU of a run. */
+function load(name: "encoding-sniffer" | "iconv-lite") {
+  return process.getBuiltinModule("node:module").createRequire(import.meta.url)(name);
 }
 
-/** Undefined if there is no such file. Markdown and comments may be in Windows-1252, since they set nothing. */
+/**
+ * The text with LF and no byte order mark. Only Markdown and comments may be in a guessed encoding, since a wrong guess
+ * could change what a setting means.
+ */
+export function plainText({ text, isGuessed }: Omit<Decoded, "encoding">, source: string): string {
+  const plain = text.replace(/^\uFEFF/, "").replace(/\r\n?/g, "\n");
+  const isDoubtful = isGuessed && !/\.md$/i.test(source);
+  const index = plain
+    .split("\n")
+    .findIndex((line) => line.includes("\0") || (isDoubtful && ACCENTED_SETTING.test(line)));
+  if (index < 0) return plain;
+  const sign = plain.includes("\0") ? ": it has a NUL byte, as binary data and UTF-16 do" : "";
+  throw configError(`${source}:${index + 1}: This is not UTF-8 text${sign}. Save it in the UTF-8 encoding.`);
+}
+
+/** Undefined if there is no such file. */
 export function readText(path: string): string | undefined {
-  if (!fs.existsSync(path)) return undefined;
-  let bytes: Buffer;
+  const file = readDecoded(path);
+  return file && plainText(file, path);
+}
+
+function readDecoded(path: string): Decoded | undefined {
   try {
-    bytes = fs.readFileSync(path);
+    return fs.existsSync(path) ? decode(fs.readFileSync(path)) : undefined;
   } catch (error) {
     throw configError(`Cannot read ${path}: ${messageOf(error)}`);
   }
-  return decodeText(bytes, path, (line) =>
-    /\.md$/i.test(path) || /^\s*#/.test(line.toString()) ? asWindows1252(line) : undefined,
-  );
+}
+
+/** Changes the text of a user's file, and keeps its encoding, byte order mark and line ending. */
+export function rewriteText(path: string, text: string): void {
+  const old = readDecoded(path) ?? decode(Buffer.of());
+  const lines = plainText({ ...old, text }, path).replaceAll("\n", /\r\n?|\n/.exec(old.text)?.[0] ?? "\n");
+  writePrivately(path, load("iconv-lite").encode(lines, old.encoding, { addBOM: old.text.startsWith("\uFEFF") }));
 }
 
 /** Replaces a file in one step, following a link, and leaves it readable by its owner alone. */
-export function writePrivately(path: string, text: string): void {
+export function writePrivately(path: string, text: string | Buffer): void {
   const target = fs.existsSync(path) ? fs.realpathSync(path) : path;
   const draft = `${target}.${process.pid}.tmp`;
   fs.mkdirSync(dirname(target), { recursive: true, mode: 0o700 });

@@ -5,7 +5,7 @@ import { Redactor, readSecrets } from "../../support/secrets.js";
 import type { Flags } from "../flags.js";
 import { usageError, type Warning } from "../problems.js";
 import { parseDotEnv } from "./dot-env.js";
-import { readText, realFolder, writePrivately } from "./files.js";
+import { readText, realFolder, rewriteText } from "./files.js";
 import { keyNamesOf } from "./mcp-servers.js";
 import type { ConfiguredModel } from "./models.js";
 import type { Config } from "./schema.js";
@@ -56,7 +56,7 @@ export function saveKey(home: string, variable: string, given: string): string {
   const file = join(home, ".env");
   const setsIt = (line: string): boolean => parseDotEnv(line).variables.has(variable);
   const kept = (readText(file)?.trimEnd().split("\n") ?? []).filter((line) => !setsIt(line));
-  writePrivately(file, [...kept, `${variable}='${key}'`, ""].join("\n"));
+  rewriteText(file, [...kept, `${variable}='${key}'`, ""].join("\n"));
   process.env[variable] = key;
   return file;
 }

@@ -2,7 +2,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { parse, stringify } from "smol-toml";
 import { configError, usageError } from "../problems.js";
-import { readText, writePrivately } from "./files.js";
+import { readText, rewriteText } from "./files.js";
 import { LAYER, type McpServerConfig } from "./schema.js";
 import { readToml } from "./toml-file.js";
 import { asToolName } from "./tool-names.js";
@@ -17,7 +17,7 @@ export function addServer(file: string, server: McpServerConfig): void {
   if (names.some((name) => asToolName(name) === asToolName(server.name))) {
     throw usageError(`There is already a server "${server.name}". Remove it first: vibe mcp remove ${server.name}`);
   }
-  writePrivately(file, `${lines.join("\n").trimEnd()}\n\n${stringify({ mcp_servers: [server] })}`.trimStart());
+  rewriteText(file, `${lines.join("\n").trimEnd()}\n\n${stringify({ mcp_servers: [server] })}`.trimStart());
 }
 
 export function removeServer(file: string, name: string): void {
@@ -32,7 +32,7 @@ export function removeServer(file: string, name: string): void {
   if (!isDeepStrictEqual({ mcp_servers: [], ...tryParse(text) }, expected)) {
     throw configError(`Cannot find the lines of "${name}" in ${file}. Remove them in an editor.`);
   }
-  writePrivately(file, text);
+  rewriteText(file, text);
 }
 
 function withoutServer(lines: readonly string[], index: number): string[] {

@@ -1,7 +1,7 @@
 /** Where a headless run gets its prompt. */
 import type { Readable } from "node:stream";
 import { messageOf } from "../../support/errors.js";
-import { asWindows1252, decodeText } from "../config/files.js";
+import { decode, plainText } from "../config/files.js";
 import type { Flags } from "../flags.js";
 import { report, usageError, type Warning } from "../problems.js";
 
@@ -64,7 +64,7 @@ function startsSoon(stream: Readable, signal: AbortSignal): Promise<boolean> {
   });
 }
 
-/** Reads all of a stream as text. A diff can mix its files' encodings, so each line that is not UTF-8 is guessed at. */
+/** Reads all of a stream as text. */
 async function readStream(stream: Readable, source: string, signal: AbortSignal, warn: Warn): Promise<string> {
   const chunks: Buffer[] = [];
   let size = 0;
@@ -78,21 +78,17 @@ async function readStream(stream: Readable, source: string, signal: AbortSignal,
     const name = stream === process.stdin ? source : `the prompt file ${source}`;
     throw usageError(`Cannot read ${name}: ${messageOf(error)}`);
   }
-  let guessed = 0;
-  let damaged = 0;
-  const text = decodeText(Buffer.concat(chunks), source, (line) => {
-    // A line that is mostly UTF-8 has a stray byte, or was cut inside a character, as `head -c` does.
-    const asUtf8 = line.toString();
-    const validNonAscii = asUtf8.match(/[^\0-\x7f\ufffd]/g)?.length ?? 0;
-    const invalid = asUtf8.match(/\ufffd/g)?.length ?? 0;
-    if (validNonAscii > invalid) {
-      damaged++;
-      return asUtf8;
-    }
-    guessed++;
-    return asWindows1252(line);
-  });
-  if (guessed > 0) warn({ message: `${source} is not all UTF-8. Lines read as Windows-1252: ${guessed}.` });
-  if (damaged > 0) warn({ message: `${source} is not all UTF-8. Lines with a byte replaced by U+FFFD: ${damaged}.` });
-  return text.trim();
+  const bytes = Buffer.concat(chunks);
+  let { text, isGuessed } = decode(bytes);
+  if (isGuessed) {
+    // A diff mixes the encodings of its files, so each line is read by itself.
+    const lines = bytes
+      .toString("latin1")
+      .split("\n")
+      .map((line) => decode(Buffer.from(line, "latin1")));
+    const count = lines.filter((line) => line.isGuessed).length;
+    warn({ message: `${source} is not all UTF-8. Lines read as Windows-1252: ${count}.` });
+    text = lines.map((line) => line.text).join("\n");
+  }
+  return plainText({ text, isGuessed: false }, source).trim();
 }

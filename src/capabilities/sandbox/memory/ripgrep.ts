@@ -5,7 +5,7 @@
 import { posix } from "node:path";
 import { setImmediate as giveWay } from "node:timers/promises";
 import type { IFileSystem } from "just-bash";
-import { asBuffer, decodeFile } from "../../../workspace/file-text.js";
+import { asBuffer, decode } from "../../../workspace/file-text.js";
 import type { Job, JobContext } from "./job.js";
 import { hintsOf, patternOptions } from "./patterns.js";
 import { searchedFiles } from "./searched-files.js";
@@ -108,9 +108,9 @@ async function* candidateLines(
     await giveWay();
     signal.throwIfAborted();
     const bytes = await fs.readFileBuffer(posix.resolve(cwd, path)).catch(() => undefined);
-    const content = bytes && (await decodeFile(asBuffer(bytes)));
-    if (!content || !hints.test(content)) continue;
-    const texts = content.replace(/\r?\n$/, "").split(/\r?\n/);
+    const file = bytes && (await decode(asBuffer(bytes)));
+    if (!file?.text || file.isBinary || !hints.test(file.text)) continue;
+    const texts = file.text.replace(/\r?\n$/, "").split(/\r?\n/);
     for (const [index, text] of texts.entries()) {
       if (!hints.test(text)) continue;
       batch.push({ path, number: index + 1, text });

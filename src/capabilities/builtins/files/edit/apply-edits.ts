@@ -25,7 +25,7 @@ const MAYBE_ONE_CHARACTER = /^[^\p{ASCII}][^\p{Cc} -?]$/u;
  * first changes now starts.
  */
 export async function applyEdits(file: TextFile, edits: readonly Edit[]): Promise<{ text: string; lines: number[] }> {
-  checkAddition(file, edits.map(({ new_str }) => new_str).join(""));
+  await checkAddition(file, edits.map(({ new_str }) => new_str).join(""));
   const refusal: Refusal = (index, problem) => {
     const which = edits.length > 1 ? `Edit ${index + 1} of ${edits.length}: ` : "";
     return new ToolError(`${which}${problem} ${file.path} is unchanged.`);

@@ -1,61 +1,53 @@
-import { isAscii } from "node:buffer";
 import { ToolError } from "../../../../protocol/tool-result.js";
-import { bomOf, decode, encode, guessEncoding, isBinary, UTF_8, withLf } from "../../../../workspace/file-text.js";
+import { type Decoded, decode, encode, LEGACY, UTF_8, withLf } from "../../../../workspace/file-text.js";
 
 /** A file's text, and what it takes to turn a changed text back into bytes. */
-export interface TextFile {
+export interface TextFile extends Decoded {
   readonly path: string;
-  /** With its own line endings, and without its byte order mark. */
-  readonly text: string;
-  readonly bom: Buffer;
-  readonly encoding: string;
+  /** Whether the call names the encoding, or a byte order mark does. */
+  readonly isNamed: boolean;
   /** Whether `encoding` is only a guess, since the file is not UTF-8 and nothing names its encoding. */
   readonly isGuessed: boolean;
-  /** The encoding that an ASCII file says it has, if that is not UTF-8 and the call names none. */
-  readonly declared: string | undefined;
 }
 
-/** How a Python, Ruby, XML, HTML or CSS file declares its encoding. */
-const DECLARED_ENCODING = /(?:^#.*coding[:=] *|^<\?xml .*encoding=|<meta .*charset=|^@charset )["']?([\w-]+)/im;
-const DECLARATION_CHARS = 300;
+const NOT_ASCII = /\P{ASCII}/u;
 
 /** Refuses a file whose bytes would not survive the trip to text and back. */
 export async function parseTextFile(path: string, bytes: Buffer, stated: string | undefined): Promise<TextFile> {
-  const bom = bomOf(bytes);
-  const known = bom.encoding ?? stated;
-  if (isBinary(bytes, known)) throw new ToolError(`${path} is a binary file, so it cannot be changed as text.`);
-  const body = bytes.subarray(bom.length);
-  const encoding = known ?? guessEncoding(body);
-  const text = await decode(body, encoding);
-  if (known && !body.equals(await encode(text, encoding))) {
+  const file = await decode(bytes, stated);
+  const { text, bom, encoding } = file;
+  if (file.isBinary) throw new ToolError(`${path} is a binary file, so it cannot be changed as text.`);
+  const isNamed = Boolean(bom || stated);
+  if (isNamed && !bytes.equals(await encode(bom + text, encoding))) {
     throw new ToolError(`${path} is not valid ${encoding}, so an edit would damage it. Nothing was changed.`);
   }
-  const isGuessed = !known && encoding !== UTF_8;
-  const declared = known || !isAscii(body) ? undefined : declaredEncoding(text);
-  return { path, text, bom: bytes.subarray(0, bom.length), encoding, isGuessed, declared };
-}
-
-function declaredEncoding(text: string): string | undefined {
-  const name = DECLARED_ENCODING.exec(text.slice(0, DECLARATION_CHARS))?.[1];
-  return name && /^(?:iso|latin|cp\d|windows|shift|euc|gb|big5|koi)/i.test(name) ? name : undefined;
+  return { ...file, path, isNamed, isGuessed: !isNamed && encoding === LEGACY };
 }
 
 /**
  * Refuses to add anything but ASCII to a file whose encoding is in doubt. The guess of Windows-1252 is trusted if the
  * bytes above 127 mostly stand alone, as in Western text. In Shift-JIS, Cyrillic or damaged UTF-8 they come in runs.
  */
-export function checkAddition({ path, text, isGuessed, declared }: TextFile, added: string): void {
-  if (!(isGuessed || declared) || !/\P{ASCII}/u.test(added)) return;
-  if (declared) throw new ToolError(`${path} says that it is ${declared}. Pass encoding, or write only ASCII.`);
+export async function checkAddition({ path, text, isNamed, isGuessed }: TextFile, added: string): Promise<void> {
+  if (isNamed || !text || !NOT_ASCII.test(added)) return;
+  if (!NOT_ASCII.test(text)) {
+    // XML and HTML can declare an encoding that none of their bytes shows yet.
+    const { getEncoding } = await import("encoding-sniffer");
+    const declared = getEncoding(Buffer.from(text), { defaultEncoding: UTF_8 }).toLowerCase();
+    if (declared !== UTF_8)
+      throw new ToolError(`${path} says that it is ${declared}. Pass encoding, or write only ASCII.`);
+  }
+  if (!isGuessed) return;
   const runs = text.match(/\P{ASCII}+/gu) ?? [];
   if (runs.join("").length < 1.5 * runs.length) return;
   throw new ToolError(`${path} is not UTF-8, and its encoding is unclear. Pass encoding, or write only ASCII.`);
 }
 
 export async function serialize({ path, bom, encoding }: TextFile, text: string): Promise<Buffer> {
-  const body = await encode(text, encoding);
-  const stored = await decode(body, encoding);
-  if (stored === text) return Buffer.concat([bom, body]);
+  const bytes = await encode(bom + text, encoding);
+  const read = await decode(bytes, encoding);
+  const stored = (read.bom + read.text).slice(bom.length);
+  if (stored === text) return bytes;
   let at = 0;
   while (text[at] === stored[at]) at++;
   const [character] = text.slice(at, at + 2);

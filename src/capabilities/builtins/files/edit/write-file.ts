@@ -39,14 +39,14 @@ export function writeFile(workspace: Workspace): Tool {
     ),
     ...writing(workspace, {
       pathOf: ({ path }: Args) => path,
-      revise({ path: given, content, overwrite }, file, exists, context) {
+      async revise({ path: given, content, overwrite }, file, exists, context) {
         if (given.endsWith("/")) throw new ToolError(`${given} names a folder. Write a file in it, which creates it.`);
         const { path, text, bom } = file;
         if (exists && !(overwrite ?? (text === "" || hasSeenAllOf(file, context)))) {
           throw new ToolError(`${path} exists. Set overwrite, or use search_replace.`);
         }
-        checkAddition(file, content);
-        return withEndingsOf(text, bom.length > 0 ? content.replace(/^\uFEFF/, "") : content, endingOf(text));
+        await checkAddition(file, content);
+        return withEndingsOf(text, bom ? content.replace(/^\uFEFF/, "") : content, endingOf(text));
       },
       report: ({ path, bytes, existed, blocks }) => ({
         value: { path, bytes_written: bytes.length, file_existed: existed },

@@ -3,7 +3,7 @@ import { buffer } from "node:stream/consumers";
 import type { Annotations } from "../../../../protocol/record.js";
 import type { Secrets } from "../../../../support/secrets.js";
 import { PAGE_CHARS } from "../../../../workspace/file-page.js";
-import { bomOf, decode, decodeFile, guessEncoding, LEGACY } from "../../../../workspace/file-text.js";
+import { decode, LEGACY } from "../../../../workspace/file-text.js";
 import type { Workspace } from "../../../../workspace/workspace.js";
 import { joinLines } from "../../model-text.js";
 import { MOST_FILE_BYTES } from "../file-access.js";
@@ -35,7 +35,7 @@ export async function describeMatches(
   let shownUpTo = 0;
   for (const [index, match] of page.entries()) {
     const { path, number } = match;
-    const text = (await decode(match.bytes)).replace(/\r$/, "");
+    const text = (await decode(match.bytes)).text.replace(/\r$/, "");
     if (path !== page[index - 1]?.path) shownUpTo = 0;
     const isCut = CUT_END.test(text);
     if ((isCut || context > 0) && file?.path !== path) file = await linesOf(workspace, path);
@@ -69,9 +69,8 @@ async function linesOf(workspace: Workspace, path: string): Promise<FileLines> {
   const { real } = locateFound(workspace, path);
   const info = await workspace.files.stat(real);
   if (info?.kind !== "file" || info.size > MOST_FILE_BYTES) return { path, lines: [], isLegacy: false };
-  const bytes = await buffer(workspace.files.read(real));
-  const lines = (await decodeFile(bytes))?.replace(/\r?\n$/, "").split(/\r?\n/) ?? [];
-  return { path, lines, isLegacy: !bomOf(bytes).encoding && guessEncoding(bytes) === LEGACY };
+  const { text, encoding, isBinary } = await decode(await buffer(workspace.files.read(real)));
+  return { path, lines: isBinary ? [] : text.replace(/\r?\n$/, "").split(/\r?\n/), isLegacy: encoding === LEGACY };
 }
 
 function textBefore({ column, isTranscoded }: Match, line: string, isLegacy: boolean): string {
