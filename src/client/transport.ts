@@ -20,7 +20,7 @@ export interface ConnectionOptions {
   token?: string | undefined;
   /** Sent with every request. A function is called for each, so that it can renew credentials. */
   headers?: Record<string, string> | Headers | (() => MaybePromise<Record<string, string> | Headers>) | undefined;
-  /** Default: `node:http` where there is one, and otherwise the global `fetch`. */
+  /** It must stream its replies. Default: `node:http` where there is one, and otherwise the global `fetch`. */
   fetch?: Fetch | undefined;
   /**
    * How long a request waits on a server that sends nothing. It does not limit a turn. Default: 30 s. A request gets 1
@@ -245,6 +245,7 @@ class Exchange {
     try {
       return await arriving;
     } catch (cause) {
+      if (cause instanceof VibeError) throw cause;
       const reason = messageOf((cause as Error | undefined)?.cause ?? cause) || (cause as { code?: string }).code;
       const problem = `Cannot reach ${this.#server} (${reason}). Check that the server is running.`;
       throw this.#silence ?? new VibeError("network", problem, { cause });
@@ -271,6 +272,7 @@ export interface Incoming {
   read(): Promise<string | undefined>;
 }
 
+type BodySource = ReadableStreamDefaultReader<Uint8Array> | AsyncIterator<Uint8Array>;
 type Sender = (url: string, request: Outgoing, signal: AbortSignal) => Promise<Incoming>;
 
 /** In Node, `fetch` takes longer to load than all the rest of a client, and costs more for each request. */
@@ -300,6 +302,17 @@ async function sendWithFetch(url: string, request: Outgoing, signal: AbortSignal
   // Firefox's cache holds a request back for 20 seconds while another tab has the same stream open.
   const init = { ...request, cache: "no-store", redirect: "manual", signal } as const;
   const { status, headers, body } = await fetch(url, init);
-  const reader = body?.pipeThrough(new TextDecoderStream(), { signal }).getReader();
-  return { status, header: (name) => headers.get(name) ?? undefined, read: async () => (await reader?.read())?.value };
+  const header = (name: string): string | undefined => headers.get(name) ?? undefined;
+  if (body === null) return { status, header, read: async () => undefined };
+  // The body of node-fetch is a Node stream, which has no reader. Safari's has no iterator.
+  const source = (body?.getReader?.() ?? body?.[Symbol.asyncIterator]?.()) as BodySource | undefined;
+  if (!source) throw invalidConfig("This fetch does not stream its replies. Pass one that does, such as expo/fetch.");
+  if ("cancel" in source) signal.addEventListener("abort", () => source.cancel().catch(() => {}));
+  const decoder = new TextDecoder();
+  const read = async (): Promise<string | undefined> => {
+    const { value } = await ("read" in source ? source.read() : source.next());
+    signal.throwIfAborted();
+    return value && decoder.decode(value, { stream: true });
+  };
+  return { status, header, read };
 }
