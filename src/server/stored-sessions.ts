@@ -8,11 +8,13 @@ import { RecordView } from "../protocol/view.js";
 import { type Backend, ownerIn } from "../session/backend.js";
 import type { SessionListing, WaitingApproval } from "../session/server-wire.js";
 import { type Labels, publicIdOf } from "./access.js";
+import { BoundedMap } from "./bounded-map.js";
 import { charsOf } from "./event-stream.js";
 import type { Services } from "./route.js";
 import type { Sessions } from "./sessions.js";
 
 type Summary = Pick<SessionListing, "title" | "status">;
+type Stored = Awaited<ReturnType<Backend["list"]>>;
 type Asked = { id: string; request: ApprovalRequest };
 /** When a stored session was read, and when it had last been written by then. */
 type Read = { updatedAt: number; readAt: number };
@@ -23,13 +25,17 @@ const REMEMBERED_SUMMARIES = 10_000;
 const REMEMBERED_CHARS = 8192;
 /** Two writes that are this close together may get the same time from a store. */
 const CLOCK_STEP_MS = 2000;
+/** How long one list of the store serves the pages that follow each other. */
+const PAGING_MS = 5000;
 
 /** Lists sessions with their titles and statuses. A stored one is read again only once it has changed. */
 export class Listings {
   readonly #backend: Backend;
   readonly #sessions: Sessions;
-  readonly #summaries = new Map<string, Read & { summary: Summary }>();
-  readonly #waiting = new Map<string, Read & { asked: Asked[] }>();
+  readonly #summaries = new BoundedMap<Read & { summary: Summary }>(REMEMBERED_SUMMARIES);
+  readonly #waiting = new BoundedMap<Read & { asked: Asked[] }>(REMEMBERED_SUMMARIES);
+  /** By owner, the list that is being paged through, and the offset of its next page. */
+  readonly #paging = new Map<string, { owned: Stored; next: number }>();
 
   constructor(backend: Backend, sessions: Sessions) {
     this.#backend = backend;
@@ -37,10 +43,8 @@ export class Listings {
   }
 
   async list(owner: string, offset: number, limit: number): Promise<SessionListing[]> {
-    const stored = await this.#backend.list(owner);
-    const owned = stored.filter(({ metadata }) => metadata.owner === owner && !metadata.task);
     const listings: SessionListing[] = [];
-    for (const { id, created_at, updated_at, metadata, running } of owned.slice(offset, offset + limit)) {
+    for (const { id, created_at, updated_at, metadata, running } of await this.#page(owner, offset, limit)) {
       const { title, status } = await this.#summary(id, updated_at);
       const summary: Summary = { title, status: running && status !== "waiting" ? "running" : status };
       const labels = metadata as Labels;
@@ -55,6 +59,18 @@ export class Listings {
       });
     }
     return listings;
+  }
+
+  async #page(owner: string, offset: number, limit: number): Promise<Stored> {
+    let paging = this.#paging.get(owner);
+    if (offset === 0 || paging?.next !== offset) {
+      const stored = await this.#backend.list(owner);
+      if (!this.#paging.has(owner)) setTimeout(() => this.#paging.delete(owner), PAGING_MS).unref();
+      paging = { owned: stored.filter(({ metadata }) => metadata.owner === owner && !metadata.task), next: offset };
+      this.#paging.set(owner, paging);
+    }
+    paging.next += limit;
+    return paging.owned.slice(offset, paging.next);
   }
 
   /** The approvals that name roles, oldest first, in the sessions whose labels pass `isWanted`. */
@@ -80,7 +96,7 @@ export class Listings {
     const asked = new RecordView(history).questions.flatMap(({ id, approval }) =>
       approval?.roles?.length ? { id, request: approval } : [],
     );
-    if (charsOf(asked, REMEMBERED_CHARS) <= REMEMBERED_CHARS) remember(this.#waiting, id, { updatedAt, readAt, asked });
+    if (charsOf(asked, REMEMBERED_CHARS) <= REMEMBERED_CHARS) this.#waiting.set(id, { updatedAt, readAt, asked });
     return asked;
   }
 
@@ -94,7 +110,7 @@ export class Listings {
     // One session that cannot be read must not hide the others. Opening it gives the cause.
     if (!history) return { title: "", status: "failed" };
     const summary = summarize(history, false);
-    remember(this.#summaries, id, { updatedAt, readAt, summary });
+    this.#summaries.set(id, { updatedAt, readAt, summary });
     return summary;
   }
 }
@@ -102,11 +118,6 @@ export class Listings {
 /** A read counts only if it was made well after the last write, since a write soon after that can get the same time. */
 function isCurrent(read: Read, updatedAt: number): boolean {
   return read.updatedAt === updatedAt && read.readAt - updatedAt > CLOCK_STEP_MS;
-}
-
-function remember<Value>(byId: Map<string, Value>, id: string, value: Value): void {
-  byId.set(id, value);
-  if (byId.size > REMEMBERED_SUMMARIES) byId.delete(byId.keys().next().value as string);
 }
 
 function isUnreadable(error: unknown): boolean {

@@ -2,7 +2,7 @@ import { Agent, memoryStore } from "vibe-sdk";
 import { remoteAgent } from "vibe-sdk/client";
 import { serve } from "vibe-sdk/server";
 import { scriptedModel } from "vibe-sdk/testing";
-import { expect, test } from "vitest";
+import { expect, test, vi } from "vitest";
 
 test("a turn that another process runs is listed as running", async () => {
   const agent = new Agent({ model: scriptedModel([]) });
@@ -29,4 +29,18 @@ test("a listing follows two changes to which the store gave the same time", asyn
   expect(await remoteAgent(reader).sessions()).toMatchObject([{ title: "" }]);
   await session.runToCompletion("Hello");
   expect(await remoteAgent(reader).sessions()).toMatchObject([{ title: "Hello", status: "completed" }]);
+});
+
+test("pages that follow each other share one list of the store, and a first page is always new", async () => {
+  const store = memoryStore();
+  await using server = await serve(new Agent({ model: scriptedModel([]), store }));
+  const remote = remoteAgent(server);
+  const create = (id) => remote.session({ id, metadata: {} }).state();
+  for (const id of "abc") await create(id);
+  const list = vi.spyOn(store, "list");
+  const ids = [];
+  for (const offset of [0, 1, 2, 3]) ids.push(...(await remote.sessions({ offset, limit: 1 })).map(({ id }) => id));
+  expect([ids.sort(), list.mock.calls.length]).toEqual([["a", "b", "c"], 1]);
+  await create("d");
+  expect(await remote.sessions()).toHaveLength(4);
 });
