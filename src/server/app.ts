@@ -13,7 +13,7 @@ import { openApiOf } from "./openapi.js";
 import type { HandlerOptions } from "./options.js";
 import { bodyOf, type NodeBindings } from "./request-body.js";
 import type { Route, RouteRequest, Services } from "./route.js";
-import { SESSION_ROUTES } from "./session-routes.js";
+import { KEY, SESSION_ROUTES } from "./session-routes.js";
 import { TASK_ROUTES } from "./task-routes.js";
 
 const MCP_ROUTE: Route = {
@@ -21,6 +21,7 @@ const MCP_ROUTE: Route = {
   method: "post",
   path: "/mcp",
   summary: "Use the agent as an MCP server, over Streamable HTTP",
+  parameters: [KEY],
   body: OBJECT,
   reply: "A JSON-RPC response, alone or after notifications of progress.",
   handle: async (request) => (await import("./mcp.js")).answerMcpRequest(request),

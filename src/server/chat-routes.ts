@@ -5,6 +5,7 @@ import type { RunInput } from "./chat/ag-ui.js";
 import type { ChatBody } from "./chat/use-chat.js";
 import { TURNS } from "./latest-turns.js";
 import { type Route, route } from "./route.js";
+import { KEY } from "./session-routes.js";
 
 const MESSAGE = { id: { type: "string", minLength: 1, maxLength: 256 }, role: STRING };
 const UI_MESSAGE = object({ ...MESSAGE, parts: array(object({ type: STRING })) });
@@ -16,6 +17,7 @@ export const CHAT_ROUTES: Route[] = [
     method: "post",
     path: "/chat",
     summary: "Take a request of the AI SDK's useChat, whose `id` names the session",
+    parameters: [KEY],
     body: object(
       { id: STRING, messages: array(UI_MESSAGE) },
       { trigger: { enum: ["submit-message", "regenerate-message"] }, messageId: STRING, inputs: OBJECT },
@@ -50,6 +52,7 @@ export const CHAT_ROUTES: Route[] = [
     method: "post",
     path: "/ag-ui",
     summary: "Take an AG-UI run, whose `threadId` names the session",
+    parameters: [KEY],
     body: object(
       { threadId: STRING, runId: STRING, messages: array(object(MESSAGE, { toolCalls: array(OBJECT) })) },
       {

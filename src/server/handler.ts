@@ -11,6 +11,7 @@ import * as is from "../support/option-rules.js";
 import { checkOptions, invalidConfig, type Rules } from "../support/options.js";
 import { Access } from "./access.js";
 import { appOf } from "./app.js";
+import { BoundedMap } from "./bounded-map.js";
 import { conceal, concealedFailure, failureResponse } from "./failures.js";
 import { localBackend } from "./local-backend.js";
 import { OpenRequests } from "./open-requests.js";
@@ -20,6 +21,8 @@ import type { Services } from "./route.js";
 import type { ServedSession } from "./served-session.js";
 import { Sessions } from "./sessions.js";
 import { keepRecovering, Listings } from "./stored-sessions.js";
+
+const REMEMBERED_RUNS = 10_000;
 
 /** What `agentHandler` gives: a fetch handler to mount in your own server, and the means to shut it down. */
 export interface AgentHandler extends AsyncDisposable {
@@ -135,6 +138,7 @@ function createHandler(
     sessions,
     requests,
     listings: new Listings(backend, sessions),
+    runKeys: new BoundedMap(REMEMBERED_RUNS),
     replacer,
     onError,
   };
@@ -275,7 +279,7 @@ export async function serveMcpStdio(agent: Agent | Backend, options: McpStdioOpt
   // Whoever started this process is its only caller, and has the same rights as the holder of the token.
   const request = new Request("http://localhost/mcp", { headers: { authorization: `Bearer ${handler.token}` } });
   const caller = { ...(await services.access.callerOf(request)), inputs: options.inputs };
-  const connection = listenOnStdio({ ...services, request, caller });
+  const connection = listenOnStdio({ ...services, request, caller, key: undefined });
   await once(process.stdin, "end");
   await connection.close();
   await handler.close({ graceMs: 0 });

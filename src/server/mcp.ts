@@ -28,7 +28,7 @@ import type { ServedSession } from "./served-session.js";
 import { callRoute } from "./session-routes.js";
 
 /** Who calls, and the services that answer. */
-type Scope = Omit<RouteRequest<unknown>, "params" | "body" | "key">;
+type Scope = Omit<RouteRequest<unknown>, "params" | "body">;
 type Arguments = { message?: string; session_id?: string; answers?: JsonObject };
 
 const INPUTS_HEADER = "x-session-inputs";
@@ -110,7 +110,7 @@ class ToolCall {
     const { sessions, access, caller } = this.#scope;
     return sessions.use(access.addressOf(caller, this.#id), async (session) => {
       if (repeatedFor !== undefined) await this.#passOnDecisions();
-      else if (message !== undefined) await this.#callRoute("send", { prompt: message });
+      else if (message !== undefined) await this.#send(message, session);
       else await this.#passOnAnswers(answers ?? {}, session);
       await this.#untilStopped(session);
       return this.#report(session);
@@ -118,7 +118,12 @@ class ToolCall {
   }
 
   #callRoute(name: string, body: object, callback_id = ""): Promise<object> {
-    return callRoute(name, { ...this.#scope, params: { id: this.#id, callback_id }, body, key: undefined });
+    return callRoute(name, { ...this.#scope, params: { id: this.#id, callback_id }, body });
+  }
+
+  async #send(prompt: string, session: ServedSession): Promise<void> {
+    const { turn_id } = (await this.#callRoute("send", { prompt })) as { turn_id: string };
+    if (this.#scope.key) session.refuseIfOvertaken(turn_id);
   }
 
   /** Session inputs come in a header, which the client's configuration sets and its model cannot. */

@@ -14,6 +14,8 @@ export interface Services {
   requests: OpenRequests;
   limits: Limits;
   listings: Listings;
+  /** The callers and idempotency keys of the latest requests to `POST /run`. */
+  runKeys: Map<string, true>;
   replacer: Replacer;
   onError(error: unknown): void;
 }

@@ -10,7 +10,9 @@ import type { Activity, Backend, BackendOpening, BackendSession, SessionEvent } 
 import type { SessionView } from "../session/server-wire.js";
 import type { JsonObject } from "../support/json.js";
 import { type KnownSession, type Labels, publicIdOf } from "./access.js";
+import { BoundedMap } from "./bounded-map.js";
 import { charsOf, frameOf, PIECE_CHARS, type Replacer } from "./event-stream.js";
+import { HttpError } from "./failures.js";
 import { latestOf, type Wanted } from "./latest-turns.js";
 
 const REMEMBERED_REQUESTS = 64;
@@ -35,7 +37,7 @@ export class ServedSession {
   /** Another process has deleted it, or workers have refused it. */
   deleted = false;
   readonly #observer: Observer;
-  readonly #results = new Map<string, Promise<unknown>>();
+  readonly #results = new BoundedMap<Promise<unknown>>(REMEMBERED_REQUESTS);
   #holds = 0;
   #hasRun = false;
   #sawSandbox = false;
@@ -98,8 +100,14 @@ export class ServedSession {
     const result = (this.#results.get(key) as Promise<T> | undefined) ?? act();
     this.#results.set(key, result);
     result.catch(() => this.#results.delete(key));
-    if (this.#results.size > REMEMBERED_REQUESTS) this.#results.delete(this.#results.keys().next().value as string);
     return result;
+  }
+
+  /** For a repeated request whose reply tells of the latest turn, which must still be the one that it started. */
+  refuseIfOvertaken(turnId: string | undefined): void {
+    if (this.feed.latestView().turn?.id === turnId) return;
+    const problem = "The request with this Idempotency-Key was carried out, and the session has gone on since.";
+    throw new HttpError(409, "invalid_input", `${problem} Read the session, or use a new key.`);
   }
 
   view(wanted: Wanted = {}): SessionView {

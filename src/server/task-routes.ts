@@ -9,13 +9,19 @@ import { CARD, OUTPUT } from "../session/server-wire.js";
 import { VibeError } from "../support/errors.js";
 import { fieldsOf, isObject, type Json } from "../support/json.js";
 import { ANY, LIST, object, STRING } from "../support/json-schema.js";
+import { hashedId } from "./access.js";
 import { frameOf, type TextSource } from "./event-stream.js";
 import { HttpError } from "./failures.js";
 import { type Route, type RouteRequest, route } from "./route.js";
 import type { ServedSession } from "./served-session.js";
+import { KEY } from "./session-routes.js";
 
 type Given = { id?: string; input?: Json; history?: HistoryEntry[] };
 type Message = { type: string; payload?: { id?: string; state?: { output: TaskOutput } } };
+
+const ALREADY_RUN =
+  "A run with this Idempotency-Key has started already, and /run keeps no result. Use a new key to run it again, or " +
+  "/sessions for a turn that outlasts its connection.";
 
 export const TASK_ROUTES: Route[] = [
   route({
@@ -44,6 +50,7 @@ export const TASK_ROUTES: Route[] = [
     method: "post",
     path: "/run",
     summary: "Run one turn from a task state. Disconnecting cancels it, and nothing is kept",
+    parameters: [KEY],
     body: object({}, { id: STRING, input: ANY, history: LIST }),
     reply: "`history_update` and `callback_call` events, and then `task_result`. `x-session-id` names the run.",
     handle: runTask,
@@ -69,10 +76,11 @@ export const TASK_ROUTES: Route[] = [
 ];
 
 async function runTask(context: RouteRequest<Given>): Promise<Response> {
-  const { sessions, requests, access, caller, body, replacer, onError, request } = context;
+  const { sessions, requests, access, caller, body, replacer, onError, request, key, runKeys } = context;
   const task = taskOf(body);
   const prompt = promptOf(task);
   const id = crypto.randomUUID();
+  const runKey = key && hashedId([caller.id, key]);
 
   function* framesOf(events: readonly TaskEvent[]): Generator<string> {
     for (const event of events) yield* frameOf(event, replacer);
@@ -89,7 +97,12 @@ async function runTask(context: RouteRequest<Given>): Promise<Response> {
       request.signal.throwIfAborted();
       sessions.admitTurn();
       sessions.admitText(session, { prompt });
-      await session.backend.ask({ do: "send", prompt }, request);
+      if (runKey && runKeys.has(runKey)) throw new HttpError(409, "invalid_input", ALREADY_RUN);
+      if (runKey) runKeys.set(runKey, true);
+      await session.backend.ask({ do: "send", prompt }, request).catch((error: unknown) => {
+        if (runKey) runKeys.delete(runKey);
+        throw error;
+      });
     } catch (error) {
       end();
       throw error;

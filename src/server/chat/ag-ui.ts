@@ -43,13 +43,15 @@ export async function run(request: RouteRequest<RunInput>): Promise<Response> {
   if (inputs !== undefined && !isObject(inputs))
     throw new VibeError("invalid_input", "forwardedProps.inputs must be an object of session inputs.");
   const response = await Chat.use(request, threadId, prompt && { inputs }, async (chat) => {
-    const turn = last && chat.transcript.turnOf(last.id);
-    const withContext = [...(prompt ?? []), ...contextBlocks(context)];
-    if (!last || !prompt) await chat.answer((part) => answerIn(request.body, part));
-    else if (!turn) await chat.say(last.id, withContext);
-    else if (!isDeepStrictEqual(withoutContext(turn.content), prompt)) await chat.replace(turn, last.id, withContext);
-    // The same message asks for a new answer, unless its turn is unfinished: then the client has only reconnected.
-    else if (turn.outcome) await chat.regenerate(turn, last.id);
+    await chat.once(async () => {
+      const turn = last && chat.transcript.turnOf(last.id);
+      const withContext = [...(prompt ?? []), ...contextBlocks(context)];
+      if (!last || !prompt) await chat.answer((part) => answerIn(request.body, part));
+      else if (!turn) await chat.say(last.id, withContext);
+      else if (!isDeepStrictEqual(withoutContext(turn.content), prompt)) await chat.replace(turn, last.id, withContext);
+      // The same message asks for a new answer, unless its turn is unfinished: then the client has only reconnected.
+      else if (turn.outcome) await chat.regenerate(turn, last.id);
+    });
     return chat.stream(new RunEvents(chat, request.body));
   });
   if (response) return response;

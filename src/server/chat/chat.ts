@@ -12,6 +12,7 @@ import { checkSessionId } from "../../session/options.js";
 import { LONGEST_TIMER_MS, onAbort } from "../../support/async.js";
 import { VibeError } from "../../support/errors.js";
 import { fieldsOf, type Json, type JsonObject } from "../../support/json.js";
+import { hashedId } from "../access.js";
 import { jsonPieces } from "../event-stream.js";
 import { checkMessageSize } from "../request-body.js";
 import type { RouteRequest } from "../route.js";
@@ -54,8 +55,8 @@ export class Chat {
   ): Promise<T | undefined> {
     checkSessionId(id);
     given.requests.checkUnread(given.caller.id);
-    const request = { ...given, key: undefined, params: { id, callback_id: "" } };
-    if (creation) await callRoute("createSession", { ...request, body: { id, ...creation } });
+    const request = { ...given, params: { id, callback_id: "" } };
+    if (creation) await callRoute("createSession", { ...request, key: undefined, body: { id, ...creation } });
     let exists = Boolean(creation);
     try {
       return await request.sessions.use(request.access.addressOf(request.caller, id), (session) => {
@@ -87,6 +88,16 @@ export class Chat {
   get latest(): Exchange | undefined {
     const { transcript } = this;
     return transcript.turn(transcript.view.turn?.id);
+  }
+
+  /** Makes the request's change to the chat, unless the same request has made it under the same `Idempotency-Key`. */
+  async once(change: () => Promise<unknown>): Promise<void> {
+    const { key, body } = this.#request;
+    if (!key) return void (await change());
+    const turnId = await this.#session.once(`chat ${hashedId([key, JSON.stringify(body)])}`, () =>
+      change().then(() => this.transcript.view.turn?.id),
+    );
+    this.#session.refuseIfOvertaken(turnId);
   }
 
   /**

@@ -26,15 +26,17 @@ export async function submit(request: RouteRequest<ChatBody>): Promise<Response>
   const prompt = last.role === "user" ? promptFrom(last.parts.map(blockOf)) : undefined;
   const response = await Chat.use(request, id, prompt && { inputs }, async (chat) => {
     if (!prompt) return continueTurn(chat, last);
-    const turn = chat.transcript.turnOf(last.id);
-    if (turn?.outcome && !trigger && !messageId) {
-      const remedy =
-        "To edit it or regenerate its answer, have prepareSendMessagesRequest pass on trigger and messageId";
-      throw new VibeError("invalid_input", `The message "${last.id}" has been sent already. ${remedy}.`);
-    }
-    if (turn && trigger === "regenerate-message") await chat.regenerate(turn, last.id);
-    else if (turn && messageId === last.id) await chat.replace(turn, last.id, prompt);
-    else await chat.say(last.id, prompt);
+    await chat.once(async () => {
+      const turn = chat.transcript.turnOf(last.id);
+      if (turn?.outcome && !trigger && !messageId) {
+        const remedy =
+          "To edit it or regenerate its answer, have prepareSendMessagesRequest pass on trigger and messageId";
+        throw new VibeError("invalid_input", `The message "${last.id}" has been sent already. ${remedy}.`);
+      }
+      if (turn && trigger === "regenerate-message") await chat.regenerate(turn, last.id);
+      else if (turn && messageId === last.id) await chat.replace(turn, last.id, prompt);
+      else await chat.say(last.id, prompt);
+    });
     return chat.stream(new MessageStream(chat, []));
   });
   if (response) return response;
