@@ -1,6 +1,6 @@
 import { execFileSync } from "node:child_process";
 import { once } from "node:events";
-import { chmodSync, cpSync, existsSync, readFileSync, realpathSync, renameSync, writeFileSync } from "node:fs";
+import { chmodSync, existsSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import { createServer } from "node:net";
 import { join } from "node:path";
 import { build } from "esbuild";
@@ -9,6 +9,7 @@ import { sandboxConformance } from "vibe-sdk/testing";
 import { afterEach, beforeEach, describe, expect, onTestFinished, test, vi } from "vitest";
 import { openWorkspace, toolSession } from "../../support/sandbox";
 import { scratch } from "../../support/scratch";
+import { copyOfNode } from "./node-copy";
 
 beforeEach(() => {
   const settings = scratch({ config: "[user]\nname = Zoë\nemail = zoe@example.com\n" });
@@ -201,10 +202,10 @@ describe("limits", () => {
       logLevel: "error",
       outfile: join(app, "app.mjs"),
     });
-    cpSync(realpathSync(process.execPath), join(app, "node"));
+    const node = copyOfNode(app);
     for (const folder of [app, root]) chmodSync(folder, 0o777);
     const nobody = { uid: 65534, gid: 65534, cwd: app, env: { PATH: "/usr/bin:/bin", HOME: app }, encoding: "utf8" };
-    const printed = execFileSync(join(app, "node"), ["app.mjs"], nobody);
+    const printed = execFileSync(node, ["app.mjs"], nobody);
     for (const [, complaint] of EXCESSES) expect(printed).toContain(complaint);
     expect(printed).toContain("# Hidd");
   });

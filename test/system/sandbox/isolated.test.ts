@@ -1,6 +1,6 @@
 import { execFile, execFileSync } from "node:child_process";
 import { once } from "node:events";
-import { chmodSync, copyFileSync, existsSync, mkdirSync, readdirSync, readFileSync, symlinkSync } from "node:fs";
+import { chmodSync, existsSync, readdirSync, readFileSync, symlinkSync } from "node:fs";
 import { createServer } from "node:net";
 import { dirname, join } from "node:path";
 import { buffer } from "node:stream/consumers";
@@ -15,6 +15,7 @@ import { propertyRuns } from "../../support/property";
 import { realShellSuite } from "../../support/real-shell";
 import { openWorkspace, toolSession } from "../../support/sandbox";
 import { scratch } from "../../support/scratch";
+import { copyOfNode } from "./node-copy";
 
 afterEach(() => void vi.unstubAllEnvs());
 
@@ -169,16 +170,14 @@ test("any bytes cross in and out, in concurrent calls", async () => {
 
 test("a Node under the home folder works inside, and brings nothing else with it", async () => {
   const home = scratch({ ".local/share/token": "private" });
-  const node = join(home, ".local/bin/node");
-  mkdirSync(join(home, ".local/bin"));
-  copyFileSync(process.execPath, node);
+  const node = copyOfNode(join(home, ".local"));
   const program = `
     import { isolatedSandbox, runCommand } from "vibe-sdk";
     const workspace = await isolatedSandbox({ root: "${scratch()}" }).open({ secretEnvVars: [] });
     process.stdout.write((await runCommand(workspace, "node -p process.execPath; ls ${home}/.local")).stdout);`;
-  const env = { HOME: home, PATH: process.env.PATH };
+  const env = { HOME: home, PATH: "/usr/bin:/bin" };
   const { stdout } = await promisify(execFile)(node, ["--input-type=module", "-e", program], { env });
-  expect(stdout).toBe(`${node}\nbin\n`);
+  expect(stdout.replace(/lib\n$/, "")).toBe(`${node}\nbin\n`);
 });
 
 test("an app bundled without node_modules runs commands and the rg on its PATH, and is told to install just-bash", async () => {
