@@ -18,6 +18,26 @@ export function configError(message: string): VibeError {
   return new VibeError("invalid_config", message);
 }
 
+/** How the SDK's messages name its options, and what the command's user writes for each. */
+const OPTION_NAMES: [sdk: RegExp, command: string][] = [
+  [/\benvKeyNames\b/g, "env_key_names"],
+  [/\bthe key in scopedHeaders, or set oauth: \{\}/g, 'api_key_env and headers, or set auth.type = "oauth"'],
+  [/\bscopedHeaders\b/g, "headers"],
+  [/\bapiKeyEnvVar\b/g, "api_key_env_var"],
+  [/\bthe model's startTimeoutMs\b/g, "api_timeout"],
+  [/, or raise (limits\.maxRepeats if that is intended|the model's \w+TimeoutMs)/g, ""],
+  [/\blimits\.maxSteps\b/g, "--max-turns"],
+  [/\blimits\.maxTokens\b/g, "--max-tokens"],
+  [/\blimits\.maxCostUsd\b/g, "--max-price"],
+  [/(?<=model's |Set )maxTokens\b/g, "max_output_tokens"],
+  [/\b(httpMcp|stdioMcp|mistral\(\)|openaiCompatible\(\)) needs/g, "It needs"],
+];
+
+/** A message of the SDK about the coding agent, with the command's keys and flags in place of the SDK's options. */
+export function inCommandTerms(message: string): string {
+  return OPTION_NAMES.reduce((text, [sdk, command]) => text.replace(sdk, command), message);
+}
+
 /** Prints to standard error. The text may quote a file or a server, so its control characters are dropped. */
 export function report(label: "Error" | "Warning" | "Note" | "Stopped", message: string): void {
   process.stderr.write(`${label}: ${inert(message)}\n`);

@@ -21,7 +21,7 @@ import { realFolder } from "../config/files.js";
 import { requireKey } from "../config/keys.js";
 import { type Flags, VERSION } from "../flags.js";
 import { Chat } from "../interactive/chat.js";
-import { STOP_SIGNALS, usageError } from "../problems.js";
+import { inCommandTerms, STOP_SIGNALS, usageError } from "../problems.js";
 import { loadProject } from "../project.js";
 import { listSessions, sessionById } from "../sessions.js";
 import { EditorSession } from "./editor-session.js";
@@ -159,7 +159,7 @@ async function withProtocolErrors<T>(work: () => Promise<T>): Promise<T> {
   } catch (error) {
     if (error instanceof RequestError) throw error;
     const code = error instanceof VibeError ? error.code : "internal";
-    const message = messageOf(error);
+    const message = inCommandTerms(messageOf(error));
     if (code === "missing_api_key" || code === "authentication") throw RequestError.authRequired(undefined, message);
     if (code === "not_found") throw new RequestError(RequestError.resourceNotFound().code, message);
     if (code === "invalid_input") throw RequestError.invalidParams(undefined, message);

@@ -1,4 +1,5 @@
 /** The updates that an editor gets about a session: text, tool calls and plans. */
+
 import { resolve } from "node:path";
 import type { PlanEntry, SessionUpdate, ToolCall, ToolCallContent, ToolCallStatus } from "@agentclientprotocol/sdk";
 import {
@@ -15,6 +16,7 @@ import { fieldsOf } from "../../support/json.js";
 import { type Diff, type DiffLine, parseDiff } from "../../support/unified-diff.js";
 import { partsOf } from "../interactive/attachments.js";
 import { BROKE_OFF } from "../live-history.js";
+import { inCommandTerms } from "../problems.js";
 
 type ChunkKind = `${"user_message" | "agent_message" | "agent_thought"}_chunk`;
 type Unsent = { kind: ChunkKind; text: string } | { call: CallItem; isNew: boolean };
@@ -66,7 +68,7 @@ export class Updates {
       this.#unsent.delete(key);
       // The notice is needed only if the editor has already been sent some of the text.
       if (event.item.text.length > unsent.length) this.#gatherAside(key, BROKE_OFF);
-    } else if (event.type === "note") this.#gatherAside(key, noteText(event.item));
+    } else if (event.type === "note") this.#gatherAside(key, inCommandTerms(noteText(event.item) ?? ""));
     else if (loading && (event.type === "turn_start" || event.type === "user_message")) {
       const isSystem = event.item.type === "user" && event.item.source === "system";
       if (!isSystem) this.#unsent.set(key, { kind: "user_message_chunk", text: partsOf(event.item.content).typed });

@@ -2,7 +2,7 @@
 import { join } from "node:path";
 import { httpMcp, type Slots, stdioMcp } from "../../index.js";
 import { messageOf } from "../../support/errors.js";
-import type { Warning } from "../problems.js";
+import { inCommandTerms, type Warning } from "../problems.js";
 import { ownFolder, resolvePath } from "./files.js";
 import { wordsOf } from "./patterns.js";
 import type { Config, McpServerConfig } from "./schema.js";
@@ -24,7 +24,7 @@ export function mcpServers(config: Config, cwd: string, home: string, warnings: 
       try {
         return [[asToolName(server.name), connectionTo(server, cwd, home)]];
       } catch (error) {
-        warnings.push({ message: `The MCP server "${server.name}" is left out: ${messageOf(error)}` });
+        warnings.push({ message: `The MCP server "${server.name}" is left out: ${inCommandTerms(messageOf(error))}` });
         return [];
       }
     }),

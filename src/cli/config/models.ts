@@ -2,7 +2,7 @@
 import { type Model, mistral, openaiCompatible, type Price } from "../../index.js";
 import { messageOf } from "../../support/errors.js";
 import type { Flags } from "../flags.js";
-import { configError, type Warning } from "../problems.js";
+import { configError, inCommandTerms, type Warning } from "../problems.js";
 import { nameFilter } from "./patterns.js";
 import type { Config, ModelConfig, ProviderConfig } from "./schema.js";
 
@@ -184,7 +184,7 @@ function build(
   try {
     model = mistralApi ? mistral({ ...options, ...mistralApi }) : openaiCompatible({ ...options, baseUrl: api_base });
   } catch (error) {
-    throw configError(`The model "${alias}" from "${name}" cannot be used. ${messageOf(error)}`);
+    throw configError(`The model "${alias}" from "${name}" cannot be used. ${inCommandTerms(messageOf(error))}`);
   }
   const compactAt = [entry.auto_compact_threshold, config.auto_compact_threshold].find((size = -1) => size >= 0);
   const needsKey = keyVariable !== undefined && Boolean(api_base || !process.env.MISTRAL_BASE_URL);

@@ -4,7 +4,7 @@ import { type ErrorCode, type TaskOutput, VibeError } from "../../index.js";
 import { LONGEST_TIMER_MS } from "../../support/async.js";
 import { messageOf } from "../../support/errors.js";
 import type { Flags } from "../flags.js";
-import { STOP_SIGNALS, WIND_DOWN_MS } from "../problems.js";
+import { inCommandTerms, STOP_SIGNALS, WIND_DOWN_MS } from "../problems.js";
 
 const OUTCOMES = {
   finished: { exitCode: 0, stopReason: null },
@@ -84,7 +84,10 @@ export function endingOfTurn(output: TaskOutput, flags: Flags, stop: AbortSignal
 }
 
 function failure(code: ErrorCode, message: string): Ending {
-  return ending(FAILURES[code] ?? "infrastructure_failure", { message, code: ERROR_CODES[code] ?? code });
+  return ending(FAILURES[code] ?? "infrastructure_failure", {
+    message: inCommandTerms(message),
+    code: ERROR_CODES[code] ?? code,
+  });
 }
 
 /** The words with which the original starts such an error. Programs that wrap the command look for them. */

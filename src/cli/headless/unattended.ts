@@ -10,7 +10,7 @@ import {
   type Session,
   summarizeCall,
 } from "../../index.js";
-import type { Warning } from "../problems.js";
+import { inCommandTerms, type Warning } from "../problems.js";
 
 const QUOTED_CHARS = 100;
 const MOST_RETRIES = 3;
@@ -61,7 +61,7 @@ export async function warnOfNotes(session: Session, warn: (warning: Warning) => 
       const entry = patch.value as HistoryEntry;
       const [note] = entry.type === "state" ? new RecordView([entry]).items : [];
       const message = note?.type === "note" && note.done && warningOf(note);
-      if (message) warn({ message });
+      if (message) warn({ message: inCommandTerms(message) });
     }
   });
 }

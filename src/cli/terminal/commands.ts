@@ -1,10 +1,12 @@
 /** The slash commands. */
+
 import { inspectMcp, mcpStatus } from "../../index.js";
 import { inert } from "../../support/text.js";
 import { modelAliases, requireModel } from "../config/models.js";
 import { selectable } from "../config/profiles.js";
 import { BUILT_IN_SKILLS, invocableSkills } from "../interactive/attachments.js";
 import { Chat, THINKING_LEVELS } from "../interactive/chat.js";
+import { inCommandTerms } from "../problems.js";
 import { profileInForce } from "../project.js";
 import { listSessions, sessionById } from "../sessions.js";
 import type { App } from "./app.js";
@@ -198,7 +200,12 @@ async function listServers(app: App): Promise<void> {
   const known = mcpStatus(session?.history ?? []);
   const servers = known.length > 0 ? known : await inspectMcp(project.mcps);
   const states = { ok: "connected", error: "unavailable", sign_in: "needs sign-in" };
-  app.list(servers.map(({ name, status, tools, error }) => [name, `${states[status]}: ${error ?? tools.join(", ")}`]));
+  app.list(
+    servers.map(({ name, status, tools, error }) => [
+      name,
+      `${states[status]}: ${error ? inCommandTerms(error) : tools.join(", ")}`,
+    ]),
+  );
 }
 
 function listSkills(app: App): void {

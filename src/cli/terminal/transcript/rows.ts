@@ -16,6 +16,7 @@ import {
 import { fieldsOf } from "../../../support/json.js";
 import { type DiffLine, parseDiff } from "../../../support/unified-diff.js";
 import { partsOf } from "../../interactive/attachments.js";
+import { inCommandTerms } from "../../problems.js";
 import {
   accent,
   bold,
@@ -58,11 +59,11 @@ export function thinkingRows(paragraph: string, width: number): string[] {
 }
 
 export function notice(text: string, width: number): string[] {
-  return ["", ...wrap(plain(text), width, yellow("! "), yellow)];
+  return ["", ...wrap(plain(inCommandTerms(text)), width, yellow("! "), yellow)];
 }
 
 export function failure(text: string, width: number): string[] {
-  return ["", ...wrap(plain(text), width, red("✗ "), red)];
+  return ["", ...wrap(plain(inCommandTerms(text)), width, red("✗ "), red)];
 }
 
 /** What the user typed, and a label for each attachment. */
