@@ -1,7 +1,7 @@
 /** Opens a session in its store, checks its inputs and any imported history, and builds what its turns share. */
 
 import { Callbacks } from "../loop/callbacks.js";
-import { loadCalls } from "../loop/calls/load.js";
+import { editSchemaOf } from "../loop/calls/tool-pipeline.js";
 import { Conversation, missingInput } from "../loop/conversation.js";
 import { screenHistory } from "../loop/guardrails.js";
 import type { Setup } from "../loop/setup.js";
@@ -77,7 +77,7 @@ export async function claim(store: Claimable, options: ClaimOptions): Promise<Cl
     const callbacks = new Callbacks(
       record,
       () => conversation.currentSecrets(),
-      async (approval) => (await loadCalls()).editSchemaOf(approval, conversation),
+      (approval) => editSchemaOf(approval, conversation),
     );
     return { writer, record, conversation, callbacks, listeners: new Listeners(record) };
   } catch (error) {

@@ -14,10 +14,11 @@ import {
   textOf,
 } from "../protocol/record.js";
 import { VibeError } from "../support/errors.js";
-import { type Json, parseJson } from "../support/json.js";
+import { asText, type Json, parseJson } from "../support/json.js";
 import { readTypedAnswer } from "../tools/schemas/schema.js";
 import { screenText } from "./guardrails.js";
 import { runHooks } from "./hooks.js";
+import { redact } from "./redaction.js";
 import type { Turn } from "./turn.js";
 import { addFeedback } from "./turn-entries.js";
 
@@ -28,7 +29,7 @@ const REPAIR_PREFIX = "Your answer does not fit the required JSON Schema: ";
 /** Records the result of an `endsTurn` tool as a reply, so that it is screened, shown and checked like any other. */
 export async function answerWith(turn: Turn, value: Json): Promise<void> {
   const isJson = typeof value !== "string";
-  const text = await screenText(turn, await turn.redact(isJson ? JSON.stringify(value) : value, isJson), "tool");
+  const text = await screenText(turn, redact(asText(value), turn.redactions, isJson), "tool");
   const agent = turn.conversation.speaker;
   turn.record.add({
     type: "message",

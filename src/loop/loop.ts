@@ -4,7 +4,7 @@ import { lastTurnIndex, openResults, toolCallsIn } from "../protocol/history.js"
 import type { HistoryEntry, MessageEntry, TaskOutput } from "../protocol/record.js";
 import type { Json } from "../support/json.js";
 import { answerWith, conclude } from "./answer.js";
-import { loadCalls } from "./calls/load.js";
+import { runCalls } from "./calls/nested-work.js";
 import { askModel } from "./model-step.js";
 import type { RunTurn, Turn } from "./turn.js";
 import { deliverSteering, endTurn } from "./turn-entries.js";
@@ -29,7 +29,7 @@ export async function loop(turn: Turn, runTurn: RunTurn): Promise<TaskOutput | "
   for (;;) {
     signal.throwIfAborted();
     const next = whatIsNext(record.history);
-    if (next.do === "call") await (await loadCalls()).runCalls(turn, next.open, runTurn);
+    if (next.do === "call") await runCalls(turn, next.open, runTurn);
     else if (steer()) continue;
     else if (next.do === "answer") await answerWith(turn, next.value);
     else if (next.do === "conclude") {

@@ -19,13 +19,14 @@ import type { ContentBlock, MessageEntry, StepUsage, TaskCallEntry, Usage } from
 import type { TextRelay } from "../session/text-relay.js";
 import { isObject, isShallow, type Json, parseModelJson } from "../support/json.js";
 import { declare } from "../tools/define.js";
+import { repairToolName } from "../tools/repair.js";
 import { outputFormat } from "../tools/schemas/schema.js";
 import type { Tool } from "../tools/tool.js";
 import { choiceForStep, ignoredChoice, objectionTo, withNamedToolAlone } from "./answer.js";
-import { loadCalls, loadCallsFor } from "./calls/load.js";
 import { isGuarded, screenReply } from "./guardrails.js";
 import { runHooks } from "./hooks.js";
 import { refuseRuleTypos } from "./permissions/rules.js";
+import { redactJson } from "./redaction.js";
 import { newCallId, type TaskRecord } from "./task-record.js";
 import type { Preamble, Turn } from "./turn.js";
 import { addFeedback } from "./turn-entries.js";
@@ -36,8 +37,6 @@ import { addFeedback } from "./turn-entries.js";
  */
 export async function askModel(turn: Turn): Promise<void> {
   const { setup, signal, record, conversation } = turn;
-  const loading = loadCallsFor(record.history);
-  if (loading) await loading;
   if (conversation.window.hasLeftOut() && conversation.toolbox.addReadOutput()) turn.preamble = undefined;
   if (!turn.preamble || setup.capabilities.length > 0) turn.preamble = await makePreamble(turn);
   const { instructions, tools, outputSchema } = turn.preamble;
@@ -71,10 +70,7 @@ export async function askModel(turn: Turn): Promise<void> {
       throw error;
     }
     turn.steps++;
-    let { reply } = generated;
-    const callable = turn.offer?.callable ?? [];
-    if (reply.toolCalls.some((call) => !callable.some(({ name }) => name === call.name)))
-      reply = await withToolNamesRepaired(reply, callable);
+    const reply = withToolNamesRepaired(generated.reply, turn.offer?.callable ?? []);
     const usage = stepUsage(reply.usage, generated.model);
     if (setup.hooks.length > 0 || isGuarded(turn)) await finishScreened(turn, reply, usage, writer);
     else writer.finish(reply, usage, false);
@@ -104,8 +100,8 @@ async function screenRequest({ setup, context, steps }: Turn, request: ModelRequ
 }
 
 /** Repairs misspelt tool names before the reply is screened or recorded, so that hooks, rules and hosts agree. */
-async function withToolNamesRepaired(reply: ModelReply, tools: readonly Tool[]): Promise<ModelReply> {
-  const { repairToolName } = await loadCalls();
+function withToolNamesRepaired(reply: ModelReply, tools: readonly Tool[]): ModelReply {
+  if (reply.toolCalls.every((call) => tools.some(({ name }) => name === call.name))) return reply;
   return { ...reply, toolCalls: reply.toolCalls.map((call) => ({ ...call, name: repairToolName(call.name, tools) })) };
 }
 
@@ -307,7 +303,7 @@ class ReplyWriter implements RetryingSink {
     if (tool?.endsTurn) annotations = { ...annotations, ends_turn: true };
     if (route) annotations = { ...annotations, hands_to: route };
     if (route && !defect) this.#hasHandoff = true;
-    this.#record.addCall(payload, defect ? { defect } : annotations, this.#turn.redactedForUsers(payload.input));
+    this.#record.addCall(payload, defect ? { defect } : annotations, redactJson(payload.input, this.#turn.redactions));
   }
 }
 

@@ -16,8 +16,12 @@ export function redact(text: string, redactions: readonly Redaction[], isJson = 
   return redactions.reduce<string>((rest, redaction) => new Filter(redaction, isJson).pass(rest, true), text);
 }
 
-/** `value` with the matches replaced in its strings, numbers and keys, or nothing if it has none. */
+/**
+ * What a server's users see in place of a call's arguments or result: `value` with the matches replaced in its strings,
+ * numbers and keys. Undefined if it has none.
+ */
 export function redactJson(value: Json, redactions: readonly Redaction[]): Json | undefined {
+  if (redactions.length === 0) return undefined;
   const visit = (part: Json): Json => {
     if (Array.isArray(part)) return part.map(visit);
     if (isObject(part))
@@ -39,6 +43,7 @@ export async function generateRedacted(
   redactions: readonly Redaction[],
   isJson: boolean,
 ): Promise<Generated> {
+  if (redactions.length === 0) return await generate(sink);
   let text = new Channel(redactions, isJson);
   let thinking = new Channel(redactions);
   let drafts: Channel[] = [];

@@ -7,7 +7,7 @@ import type { Tool } from "../tools/tool.js";
 import type { Workspace } from "../workspace/workspace.js";
 import type { CapabilityContext, Offer, Provision } from "./capability.js";
 import { READ_OUTPUT } from "./context/pointers.js";
-import { readOutputTool } from "./context/results.js";
+import { readOutputTool } from "./context/read-output.js";
 import type { Setup } from "./setup.js";
 
 /** The open capabilities of one agent in a conversation, and the tools that they add up to. */

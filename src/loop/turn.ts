@@ -8,7 +8,6 @@ import type { ContentBlock, StoredSettings, TaskOutput, Usage } from "../protoco
 import { type TextHandlers, TextRelay, wantsText } from "../session/text-relay.js";
 import { Semaphore } from "../support/async.js";
 import { messageOf, VibeError } from "../support/errors.js";
-import type { Json } from "../support/json.js";
 import type { Redactor } from "../support/secrets.js";
 import type { Parked, SessionContext } from "../tools/tool.js";
 import type { Callbacks, Host } from "./callbacks.js";
@@ -17,11 +16,9 @@ import { requestTokens } from "./context/context-window.js";
 import type { Conversation, TurnContext } from "./conversation.js";
 import type { Hooks, Redaction } from "./hooks.js";
 import { checkPriced, checkProgress, checkSpending, checkSteps, limitsCost } from "./limits.js";
+import { generateRedacted } from "./redaction.js";
 import type { Instructions, Setup } from "./setup.js";
 import type { TaskRecord } from "./task-record.js";
-
-/** Loaded once an agent has a `redact` hook. */
-let redaction: typeof import("./redaction.js") | undefined;
 
 export interface TurnOptions {
   /** Cancels the turn. */
@@ -83,6 +80,8 @@ export class Turn {
   readonly lineage: readonly Turn[];
   /** The tool hooks of every turn in the lineage, so that a nested turn escapes no policy. */
   toolHooks: readonly Hooks[] = [];
+  /** The `redact` hooks of every turn in the lineage, nearest first. */
+  redactions: readonly Redaction[] = [];
   readonly secrets: Redactor;
   /** Limits how many calls run at once. */
   slots!: Semaphore;
@@ -103,8 +102,6 @@ export class Turn {
   readonly #textHandlers: TextHandlers | undefined;
   /** The budgets of this agent, of those that it is nested in, and of those that handed it the conversation. */
   #budgets: readonly Budget[] = [];
-  /** The redactions of every turn in the lineage, nearest first. */
-  #redactions: readonly Redaction[] = [];
   #instructions: string | undefined;
   /** The models that hooks have named by id, kept so that each is made once. */
   readonly #chosen = new Set<Model>();
@@ -153,7 +150,7 @@ export class Turn {
       }
     }
     this.toolHooks = toolHooks;
-    this.#redactions = redacting.length > 0 ? [...new Set(redacting)].flatMap(({ redact }) => redact ?? []) : [];
+    this.redactions = redacting.length > 0 ? [...new Set(redacting)].flatMap(({ redact }) => redact ?? []) : [];
     this.#budgets = budgets.sort((a, b) => a.order - b.order);
   }
 
@@ -188,34 +185,12 @@ export class Turn {
     const { keys } = this.context.context;
     const keyed = keys ? { ...request, keys: () => keys } : request;
     const ask = (into: RetryingSink) => generateWithRetries(models, keyed, into, payer);
-    const redacting = this.redacts && (await this.loadRedaction());
-    const run = () =>
-      redacting ? redacting.generateRedacted(ask, sink, this.#redactions, !!request.outputSchema) : ask(sink);
+    const run = () => generateRedacted(ask, sink, this.redactions, !!request.outputSchema);
     const generated = await (this.tracing ? this.tracing.chat(this, request, run, models[0]) : run());
     this.#count(generated.reply.usage);
     if (choice === undefined && generated.model !== models[0])
       this.models = models.slice(models.indexOf(generated.model));
     return generated;
-  }
-
-  /** Whether any agent in the lineage has a `redact` hook. */
-  get redacts(): boolean {
-    return this.#redactions.length > 0;
-  }
-
-  async loadRedaction(): Promise<NonNullable<typeof redaction>> {
-    redaction ??= await import("./redaction.js");
-    return redaction;
-  }
-
-  /** What a server's users see in place of a call's arguments or result, if that differs. Call `loadRedaction` first. */
-  redactedForUsers(value: Json): Json | undefined {
-    return this.redacts ? redaction?.redactJson(value, this.#redactions) : undefined;
-  }
-
-  /** For text that is shown as a reply, but did not come through `generate`. */
-  async redact(text: string, isJson: boolean): Promise<string> {
-    return this.redacts ? (await this.loadRedaction()).redact(text, this.#redactions, isJson) : text;
   }
 
   /** A model that the agent's options do not name must meet the same limits, and have its key hidden too. */

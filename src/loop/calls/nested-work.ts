@@ -9,6 +9,7 @@ import { invalidConfig } from "../../support/options.js";
 import { type NestedCall, type NestedWork, Parked } from "../../tools/tool.js";
 import type { Callbacks } from "../callbacks.js";
 import { checkPriced } from "../limits.js";
+import { redactJson } from "../redaction.js";
 import { type Setup, setupOf } from "../setup.js";
 import { newId } from "../task-record.js";
 import type { RunTurn, Turn, TurnEnd } from "../turn.js";
@@ -23,7 +24,6 @@ export async function runCalls(turn: Turn, indexes: readonly number[], runTurn: 
   const { record, path, signal, slots, callbacks } = turn;
   const { callable: tools } = turn.offer ?? (await turn.newOffer());
   const nest = (context: CallContext): NestedWork => new CallNesting(context, runTurn);
-  if (turn.redacts) await turn.loadRedaction();
   const place = { turn, record, path, signal, tools, slots, nest };
   if (indexes.length === 1) return await callTool(place, indexes[0] as number);
 
@@ -159,7 +159,11 @@ class CallNesting implements NestedWork {
     const withheld = place.record.call(ownIndex).annotations?.withheld;
     const defect = withheld?.includes(name) ? "This tool is not available now." : refusal;
     const annotations = defect ? { defect } : withheld && { withheld };
-    return record.addCall({ type: "child_task", id: newId(), name, input }, annotations, turn.redactedForUsers(input));
+    return record.addCall(
+      { type: "child_task", id: newId(), name, input },
+      annotations,
+      redactJson(input, turn.redactions),
+    );
   }
 
   async runAgent(agent: object, prompt: Prompt): Promise<TaskOutput> {

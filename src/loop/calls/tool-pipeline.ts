@@ -18,6 +18,7 @@ import { abandonCalls, type Conversation } from "../conversation.js";
 import { screenReason } from "../guardrails.js";
 import { type HookedCall, runHooks } from "../hooks.js";
 import { readAssessment } from "../permissions/permissions.js";
+import { redactJson } from "../redaction.js";
 import { StoreFailure } from "../task-record.js";
 import type { Turn } from "../turn.js";
 import {
@@ -53,16 +54,16 @@ async function finishCall(place: CallPlace, index: number): Promise<void> {
   const { history } = record.result(index).payload.state;
   const leftOpen = history.some((entry) => entry.generation_status === "generating");
   if (leftOpen && record.writable) abandonCalls(history, turn.conversation);
-  record.settle(index, turn.redacts ? withRedactedCopy(output, turn) : output);
+  record.settle(index, withRedactedCopy(output, turn));
   if (leftOpen) turn.callbacks.withdrawCancelled();
   await record.journal.commit();
 }
 
 /** The model and programs need the whole result, so the redacted copy for a server's users is stored beside it. */
-function withRedactedCopy(output: TaskOutput, turn: Turn): TaskOutput {
-  if (output.status !== "completed" && output.status !== "failed") return output;
+function withRedactedCopy(output: TaskOutput, { redactions }: Turn): TaskOutput {
+  if (redactions.length === 0 || (output.status !== "completed" && output.status !== "failed")) return output;
   const [field, content] = output.status === "completed" ? ["value", output.value] : ["error", output.error];
-  const redacted = turn.redactedForUsers([content, (output.annotations ?? {}) as Json]) as Json[] | undefined;
+  const redacted = redactJson([content, (output.annotations ?? {}) as Json], redactions) as Json[] | undefined;
   if (!redacted) return output;
   const redacted_output = { [field]: redacted[0], annotations: redacted[1] } as Json;
   return { ...output, annotations: { ...output.annotations, redacted_output } };
@@ -114,7 +115,7 @@ function needsPermissionCheck({ tool, turn, nestedHistory }: CallContext): boole
 /** Notes an approver's edit. The redacted copy for a server's users follows it, even if nothing is left to redact. */
 function recordEdit(edited_arguments: JsonObject, { turn, place: { record }, index }: CallContext): void {
   const hadCopy = record.history[index]?.annotations?.redacted_input !== undefined;
-  const redacted_input = turn.redactedForUsers(edited_arguments) ?? (hadCopy ? edited_arguments : undefined);
+  const redacted_input = redactJson(edited_arguments, turn.redactions) ?? (hadCopy ? edited_arguments : undefined);
   record.annotate(index, redacted_input ? { edited_arguments, redacted_input } : { edited_arguments });
 }
 

@@ -16,11 +16,10 @@ import {
 import { messageOf, VibeError } from "../../support/errors.js";
 import { asText, fieldsOf, type Json } from "../../support/json.js";
 import { cut } from "../../support/text.js";
-import { loadCallsFor } from "../calls/load.js";
+import { resultText } from "../calls/result-text.js";
 import { screenPrompt, screenText } from "../guardrails.js";
 import { runHooks } from "../hooks.js";
 import type { Turn } from "../turn.js";
-import { resultCode } from "./results.js";
 import { estimateTokens, type ResultStyle, Transcript } from "./transcript.js";
 
 /** Shares of the threshold, in tokens: the latest steps kept as they are, and the text carried forward word for word. */
@@ -35,7 +34,6 @@ export async function compact(
   const { record, setup, conversation } = turn;
   const { history } = record;
   const { window } = conversation;
-  await loadCallsFor(history);
   const threshold = window.threshold(setup);
   const previous = history.findLast(isSummary)?.payload.content;
   const from = previous?.keep_from ?? 0;
@@ -126,7 +124,7 @@ function carriedForward({ record, conversation }: Turn, end: number, maxChars: n
     if (result?.type !== "task_result") continue;
     const { annotations } = result.payload.state.output as { annotations?: Annotations };
     const redacted = forUsers ? fieldsOf(annotations?.redacted_output as Json).value : undefined;
-    const text = redacted === undefined ? resultCode.resultText(result) : asText(redacted);
+    const text = redacted === undefined ? resultText(result) : asText(redacted);
     sections.push([`The latest result of ${name}`, text]);
   }
   const filled = sections.filter(([, text]) => text);

@@ -3,11 +3,13 @@
 import { isToolCall } from "../../protocol/history.js";
 import { type HistoryEntry, thinkingOf } from "../../protocol/record.js";
 import { ToolError, ToolResult } from "../../protocol/tool-result.js";
+import { INTEGER, object, STRING } from "../../support/json-schema.js";
 import { AROUND_MATCH, firstMatches } from "../../support/text.js";
-import type { Tool } from "../../tools/tool.js";
+import type { Tool, ToolContext } from "../../tools/tool.js";
 import { resultText } from "../calls/result-text.js";
+import { READ_OUTPUT } from "./pointers.js";
 
-export type ReadOutputArgs = {
+type ReadOutputArgs = {
   id: number;
   pattern?: string;
   context?: number;
@@ -23,7 +25,24 @@ type Range = { lines: readonly string[]; start: number; column: number; room: nu
 const NOTE_CHARS = 80;
 const MOST_MATCHES = 2000;
 
-export function readOutput(args: ReadOutputArgs, { history, maxChars, toolNamed }: Source): string | ToolResult {
+export function readOutputTool(maxChars: number, toolNamed: Source["toolNamed"]): Tool {
+  return {
+    name: READ_OUTPUT,
+    description: "Read or search an earlier result in full.",
+    inputSchema: object(
+      { id: INTEGER },
+      { pattern: STRING, context: INTEGER, start_line: INTEGER, limit: INTEGER, column: INTEGER },
+    ),
+    access: "direct",
+    idempotent: true,
+    isExemptFromPermissions: true,
+    expires: true,
+    execute: async (args: ReadOutputArgs, { history }: ToolContext) =>
+      readOutput(args, { history, maxChars, toolNamed }),
+  };
+}
+
+function readOutput(args: ReadOutputArgs, { history, maxChars, toolNamed }: Source): string | ToolResult {
   const entry = history[args.id];
   const text = entry?.generation_status === "complete" ? wholeText(entry, toolNamed) : undefined;
   if (text === undefined) {

@@ -11,10 +11,11 @@ import {
 } from "../../protocol/record.js";
 import { isObject, type JsonObject } from "../../support/json.js";
 import type { Tool } from "../../tools/tool.js";
+import { remarksOn, resultText } from "../calls/result-text.js";
 import { newCallId, providerIdOf } from "../task-record.js";
 import { type Expirable, Expiry } from "./expiry.js";
 import { oldArguments, oldResult, oldText, READ_OUTPUT, sameResult } from "./pointers.js";
-import { resultCode } from "./results.js";
+import { shorten } from "./shorten.js";
 
 /** What decides how results are shown to the model. */
 export interface ResultStyle {
@@ -58,7 +59,7 @@ export class Transcript {
     this.estimatedTokens += this.#count(message);
   }
 
-  /** Catches up with `history`, up to index `end`. Call it between steps, and after `loadCallsFor`. */
+  /** Catches up with `history`, up to index `end`. Call it between steps. */
   update(history: readonly HistoryEntry[], end = history.length): readonly ModelMessage[] {
     if (this.#read >= end) return this.messages;
     let step = emptyStep();
@@ -139,7 +140,6 @@ export class Transcript {
   #pushResult({ callId, args, index, entry }: Result): void {
     const { name, state } = entry.payload;
     const { maxChars, mayExpire, toolNamed } = this.style;
-    const { remarksOn, resultText, shorten } = resultCode;
     const tool = toolNamed(name);
     const log = optionFor(tool?.foldNoise, args);
     const whole = resultText(entry, tool);
