@@ -2,8 +2,8 @@
 export type { Answer } from "./agent/agent.js";
 export type { AgentOptions } from "./agent/agent-options.js";
 export { Harness, type Slots } from "./agent/agent-options.js";
+export type { RunSettings, SessionSettings } from "./agent/assemble.js";
 export type { LocalRunOptions, Session } from "./agent/session.js";
-export type { RunSettings, SessionSettings } from "./agent/settings.js";
 export { Agent, type TypedAgent } from "./agent/typed-agent.js";
 export {
   askUserQuestion,
@@ -129,7 +129,7 @@ export type { Keys, Secrets } from "./support/secrets.js";
 export type { CallType, TypedRuns, WithApprovals } from "./tools/agent-types.js";
 export { type AiSdkTool, type AiSdkToolOptions, fromAiSdkTools } from "./tools/ai-sdk-tools.js";
 export { clientTool, sessionInput, tool } from "./tools/define.js";
-export type { Infer, InferInput, JsonSchema, Schema } from "./tools/schemas/schema.js";
+export type { Infer, InferInput, JsonSchema, Schema } from "./tools/schema.js";
 export type {
   AssessedPart,
   Assessment,

@@ -17,7 +17,7 @@ import { isObject } from "../support/json.js";
 import * as is from "../support/option-rules.js";
 import { checkOptions, type Rules } from "../support/options.js";
 import { SESSION_INPUTS } from "../tools/define.js";
-import { SCHEMA, type Schema } from "../tools/schemas/schema.js";
+import { SCHEMA, type Schema } from "../tools/schema.js";
 import type { SessionInput, Tool } from "../tools/tool.js";
 import type { Agent } from "./agent.js";
 

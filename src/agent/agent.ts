@@ -5,12 +5,13 @@ import { agentRun, type Trail } from "../session/agent-run.js";
 import { memoryStore } from "../stores/memory-store.js";
 import type { SessionStore } from "../stores/store.js";
 import { isJson, type Json } from "../support/json.js";
-import { type Infer, readTypedAnswer, type Schema } from "../tools/schemas/schema.js";
+import type { Infer, Schema } from "../tools/schema.js";
+import { readTypedAnswer } from "../tools/typed-answer.js";
 import type { AgentOptions } from "./agent-options.js";
+import type { RunSettings } from "./assemble.js";
 import { assemble } from "./assemble.js";
 import { OneOffStore } from "./claim.js";
 import { type ContextOption, Session } from "./session.js";
-import type { RunSettings } from "./settings.js";
 
 /** What `agent.run` resolves with. */
 export interface Answer<Output = unknown> extends Trail {

@@ -3,7 +3,7 @@ import type { Card } from "../session/backend.js";
 import { APPROVAL_DECISION, APPROVAL_REQUEST, PROMPT } from "../session/server-wire.js";
 import type { JsonObject } from "../support/json.js";
 import { ANY, object, STRING } from "../support/json-schema.js";
-import { type Schema, toJsonSchema } from "../tools/schemas/schema.js";
+import { type Schema, toJsonSchema } from "../tools/schema.js";
 import type { SessionInput, Tool } from "../tools/tool.js";
 import type { Agent } from "./agent.js";
 

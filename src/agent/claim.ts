@@ -20,7 +20,7 @@ import {
 import type { MaybePromise } from "../support/async.js";
 import { VibeError } from "../support/errors.js";
 import { copyJson, isJson, type JsonObject } from "../support/json.js";
-import { validate } from "../tools/schemas/schema.js";
+import { validate } from "../tools/schema.js";
 import type { SessionInput } from "../tools/tool.js";
 import { Listeners } from "./listeners.js";
 

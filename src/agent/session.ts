@@ -42,8 +42,6 @@ import type { SessionHeader } from "../stores/store.js";
 import { VibeError } from "../support/errors.js";
 import { sameJson } from "../support/json.js";
 import { checkOptions, invalidConfig } from "../support/options.js";
-import { type Claim, type Claimable, claim } from "./claim.js";
-import { importHistory } from "./imported-history.js";
 import {
   type Assembled,
   applySettings,
@@ -51,7 +49,9 @@ import {
   reassemble,
   SETTING_RULES,
   type SessionSettings,
-} from "./settings.js";
+} from "./assemble.js";
+import { type Claim, type Claimable, claim } from "./claim.js";
+import { importHistory } from "./imported-history.js";
 
 export interface ContextOption {
   /** For tools, hooks, permissions and instructions. It is never stored, so a run that resumes a turn gives it again. */

@@ -11,7 +11,7 @@ import { isObject, type Json } from "../support/json.js";
 import * as is from "../support/option-rules.js";
 import { checkOptions, type Rules } from "../support/options.js";
 import { TASK_SCHEMA } from "../tools/define.js";
-import type { Infer, Schema } from "../tools/schemas/schema.js";
+import type { Infer, Schema } from "../tools/schema.js";
 import type { Tool, ToolContext } from "../tools/tool.js";
 
 /** How a remote agent is offered to the model as a tool. */

@@ -10,7 +10,7 @@ import type { MaybePromise } from "../support/async.js";
 import { ANYTHING, COUNT, STRING } from "../support/option-rules.js";
 import { checkOptions } from "../support/options.js";
 import type { AgentTypes, InputValues, TypedRuns, TypesOf, WithApprovals } from "../tools/agent-types.js";
-import type { Schema } from "../tools/schemas/schema.js";
+import type { Schema } from "../tools/schema.js";
 import type { ToolContext } from "../tools/tool.js";
 import { type AgentTool, type AgentToolOptions, agentTool } from "./agent-tool.js";
 import { type ClientTools, Endpoint, type RemoteAgentOptions, withTools } from "./endpoint.js";

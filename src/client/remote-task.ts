@@ -16,7 +16,7 @@ import { messageOf, VibeError } from "../support/errors.js";
 import { asText, type Json } from "../support/json.js";
 import { LIST } from "../support/option-rules.js";
 import { checkOptions, type Rules } from "../support/options.js";
-import type { Schema } from "../tools/schemas/schema.js";
+import type { Schema } from "../tools/schema.js";
 import { type AgentTool, type AgentToolOptions, agentTool } from "./agent-tool.js";
 import { Endpoint, type RemoteAgentOptions, withTools } from "./endpoint.js";
 import { randomId } from "./ids.js";

@@ -5,9 +5,9 @@
 
 import type { ModelReply, ModelRequest, ToolChoice } from "../models/model.js";
 import { isReply, opensTurn, TOOL_ANSWER } from "../protocol/history.js";
-import { isNote } from "../protocol/notes.js";
 import {
   type HistoryEntry,
+  isNote,
   type MessageAnnotations,
   type MessageEntry,
   type TaskOutput,
@@ -15,7 +15,7 @@ import {
 } from "../protocol/record.js";
 import { VibeError } from "../support/errors.js";
 import { asText, type Json, parseJson } from "../support/json.js";
-import { readTypedAnswer } from "../tools/schemas/schema.js";
+import { readTypedAnswer } from "../tools/typed-answer.js";
 import { screenText } from "./guardrails.js";
 import { runHooks } from "./hooks.js";
 import { redact } from "./redaction.js";

@@ -9,7 +9,7 @@ import { isObject, type Json } from "../support/json.js";
 import * as is from "../support/option-rules.js";
 import { problemWith } from "../support/options.js";
 import type { Redactor } from "../support/secrets.js";
-import { type Schema, validate } from "../tools/schemas/schema.js";
+import { type Schema, validate } from "../tools/schema.js";
 import type { Parked } from "../tools/tool.js";
 import { Grants } from "./permissions/grants.js";
 import type { TaskRecord } from "./task-record.js";

@@ -1,6 +1,6 @@
 import { handoffRoute, openCalls, openResults, opensTurn } from "../protocol/history.js";
-import { NOTE_TYPES } from "../protocol/notes.js";
 import type { HistoryEntry, TaskResultEntry } from "../protocol/record.js";
+import { NOTE_TYPES } from "../protocol/record.js";
 import type { RunContext } from "../protocol/session.js";
 import { messageOf, VibeError } from "../support/errors.js";
 import type { Json } from "../support/json.js";

@@ -1,9 +1,16 @@
 /** Screening: `beforeTurn` hooks on text that enters a conversation, and `afterModel` hooks on what models write. */
 import type { ModelReply } from "../models/model.js";
 import { NO_USAGE, opensTurn, promptOf } from "../protocol/history.js";
-import { isNote, noteEntry } from "../protocol/notes.js";
 import { promptBlocks } from "../protocol/prompt.js";
-import { type ContentBlock, type HistoryEntry, type ImageBlock, type TaskOutput, textOf } from "../protocol/record.js";
+import {
+  type ContentBlock,
+  type HistoryEntry,
+  type ImageBlock,
+  isNote,
+  noteEntry,
+  type TaskOutput,
+  textOf,
+} from "../protocol/record.js";
 import { asText, type Json, parseJson } from "../support/json.js";
 import { TOOL_NAME } from "../tools/define.js";
 import type { SessionContext } from "../tools/tool.js";

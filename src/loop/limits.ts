@@ -3,8 +3,8 @@
 import type { Budget } from "../models/budget.js";
 import type { Model } from "../models/model.js";
 import { type CallEntries, callAt, isReply, lastOpening, lastTurnIndex } from "../protocol/history.js";
-import { isNote } from "../protocol/notes.js";
 import type { HistoryEntry, MessageEntry, Usage } from "../protocol/record.js";
+import { isNote } from "../protocol/record.js";
 import { LONGEST_TIMER_MS, onAbort } from "../support/async.js";
 import { VibeError } from "../support/errors.js";
 import { isObject, sameJson } from "../support/json.js";

@@ -14,14 +14,14 @@ import {
 } from "../models/model.js";
 import { type ModelChoice, modelsOf } from "../models/providers.js";
 import type { Generated, Retry, RetryingSink } from "../models/retry.js";
-import { noteEntry } from "../protocol/notes.js";
 import type { ContentBlock, MessageEntry, StepUsage, TaskCallEntry, Usage } from "../protocol/record.js";
+import { noteEntry } from "../protocol/record.js";
 import type { TextRelay } from "../session/text-relay.js";
 import { isObject, isShallow, type Json, parseModelJson } from "../support/json.js";
 import { declare } from "../tools/define.js";
 import { repairToolName } from "../tools/repair.js";
-import { outputFormat } from "../tools/schemas/schema.js";
 import type { Tool } from "../tools/tool.js";
+import { outputFormat } from "../tools/typed-answer.js";
 import { choiceForStep, ignoredChoice, objectionTo, withNamedToolAlone } from "./answer.js";
 import { isGuarded, screenReply } from "./guardrails.js";
 import { runHooks } from "./hooks.js";

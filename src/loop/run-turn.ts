@@ -1,8 +1,7 @@
 /** Starts or resumes a turn, keeps its time limit, and leaves the record in order however the turn stops. */
 
 import { isUnfinished, lastTurnIndex } from "../protocol/history.js";
-import { noteEntry } from "../protocol/notes.js";
-import { type ContentBlock, type TaskOutput, userEntry } from "../protocol/record.js";
+import { type ContentBlock, noteEntry, type TaskOutput, userEntry } from "../protocol/record.js";
 import { messageOf, VibeError } from "../support/errors.js";
 import { Parked } from "../tools/tool.js";
 import { abandonCalls } from "./conversation.js";

@@ -1,7 +1,7 @@
 import type { Model, ToolChoice } from "../models/model.js";
 import type { MaybePromise } from "../support/async.js";
 import { invalidConfig } from "../support/options.js";
-import type { Schema } from "../tools/schemas/schema.js";
+import type { Schema } from "../tools/schema.js";
 import type { SessionContext, SessionInput, Tool } from "../tools/tool.js";
 import type { Capability } from "./capability.js";
 import type { Hooks } from "./hooks.js";

@@ -1,8 +1,14 @@
 /** Writes to the record what is said to a turn and how it ends: feedback, steering, its outcome, and a retry. */
 
 import { lastOpening, lastTurnIndex, usageOf } from "../protocol/history.js";
-import { isNote, noteEntry } from "../protocol/notes.js";
-import { type ContentBlock, type HistoryEntry, type TaskOutput, userEntry } from "../protocol/record.js";
+import {
+  type ContentBlock,
+  type HistoryEntry,
+  isNote,
+  noteEntry,
+  type TaskOutput,
+  userEntry,
+} from "../protocol/record.js";
 import { VibeError } from "../support/errors.js";
 import type { Secrets } from "../support/secrets.js";
 import type { TaskRecord } from "./task-record.js";

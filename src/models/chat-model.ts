@@ -12,9 +12,8 @@ import {
 } from "./model.js";
 import { type ChatModelOptions, headerEntries } from "./options.js";
 import { type Caller, networkError, refusalError } from "./provider-errors.js";
-import { RequestBody } from "./request-body.js";
-import { type Shaping, wellFormed } from "./wire-messages.js";
-import { type AdjustableFields, Workarounds } from "./workarounds.js";
+import { RequestBody, type Shaping, wellFormed } from "./request-body.js";
+import { type AdjustableFields, ollamaWindow, refuseIfOllamaCut, Workarounds } from "./workarounds.js";
 
 /** How one family of servers differs from the others. */
 interface Dialect {
@@ -184,12 +183,11 @@ export function chatModel(options: ChatModelOptions, dialect: Dialect): Model {
    * on models that are loaded, and may load one again with another window.
    */
   async function refuseIfCut(request: ModelRequest, body: Buffer, { usage }: ModelReply): Promise<void> {
-    const { overflowError, overflows, runningWindow } = await import("./ollama.js");
     const status = await get("../api/ps", request).catch(() => undefined);
-    const window = runningWindow(status?.body ?? "", model);
+    const window = ollamaWindow(status?.body ?? "", model);
     if (!window) return;
     self.contextWindow = Math.min(window, contextWindow ?? window);
-    if (overflows(window, body, usage.input_tokens)) throw overflowError(model, window);
+    refuseIfOllamaCut(model, window, body, usage.input_tokens);
   }
 
   function get(route: string, request: ModelRequest | undefined): ReturnType<typeof sendWhole> {

@@ -13,7 +13,7 @@ import {
   typicalTokens,
 } from "./model.js";
 import { ReplyText } from "./reply-text.js";
-import type { Echo } from "./wire-messages.js";
+import type { Echo } from "./request-body.js";
 
 /** Only the fields that are read. Any may be missing or null. */
 type Maybe<Fields> = { [Name in keyof Fields]?: Fields[Name] | null };

@@ -1,6 +1,7 @@
+import { fieldsOf, parseJson } from "../support/json.js";
 import { EFFORT_LEVELS, nearestEffort } from "./catalog.js";
-import { ModelError, type ModelMessage, type ModelReply, type ModelRequest } from "./model.js";
-import { attachmentsOf, type Shaping } from "./wire-messages.js";
+import { ModelError, type ModelMessage, type ModelReply, type ModelRequest, typicalTokens } from "./model.js";
+import { attachmentsOf, type Shaping } from "./request-body.js";
 
 /** Request fields whose right form depends on the model, and can be learnt from its refusal. */
 export interface AdjustableFields {
@@ -163,4 +164,28 @@ function couldNotRead(kinds: string): string {
 export function attachmentProblemIn(error: string): string | undefined {
   const kinds = ["image", "document", "image or document", "document or image"];
   return kinds.map(couldNotRead).find((problem) => error.startsWith(problem));
+}
+
+/** The window that Ollama runs `model` with, by the body of `GET /api/ps`. */
+export function ollamaWindow(body: string, model: string): number | undefined {
+  const { models } = fieldsOf(parseJson(body));
+  const names = [model.toLowerCase(), `${model.toLowerCase()}:latest`];
+  const running = [models]
+    .flat()
+    .map(fieldsOf)
+    .find(({ name }) => names.includes(String(name).toLowerCase()));
+  return Number(running?.context_length) || undefined;
+}
+
+/**
+ * Ollama never refuses a request for its size. It drops messages, or the start of one, and answers from the rest. This
+ * throws the refusal that any other server would have given, which makes the loop compact the history. `counted` is how
+ * many of the request's tokens Ollama kept.
+ */
+export function refuseIfOllamaCut(model: string, contextWindow: number, body: Buffer, counted: number): void {
+  const sent = typicalTokens(String(body).replace(/;base64,[^"]*/g, "").length);
+  if (counted < contextWindow && sent <= contextWindow) return;
+  const problem = `Ollama runs ${model} with a window of ${contextWindow} tokens, and dropped a part of this request.`;
+  const remedy = "Start it with a larger OLLAMA_CONTEXT_LENGTH, such as 32768.";
+  throw new ModelError("context_overflow", `${problem} ${remedy}`, { contextWindow });
 }

@@ -48,7 +48,6 @@ export type {
   TurnItem,
   UserItem,
 } from "./items.js";
-export { isNote, type NoteContents, type NoteEntry, type NoteKind } from "./notes.js";
 export { applyPatches, type Patch } from "./patches.js";
 export {
   type Annotations,
@@ -59,7 +58,11 @@ export {
   type DocumentBlock,
   type HistoryEntry,
   type ImageBlock,
+  isNote,
   type MessageEntry,
+  type NoteContents,
+  type NoteEntry,
+  type NoteKind,
   type OpeningEntry,
   type Prompt,
   type PromptBlock,

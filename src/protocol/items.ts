@@ -1,11 +1,13 @@
 /** The items of a `RecordView`, and how each is read off its entry. */
 import type { Json, JsonObject } from "../support/json.js";
 import { APPROVAL, type ApprovalRequest, readDecision } from "./events.js";
-import { NOTE_TYPES, type NoteContents, type NoteKind } from "./notes.js";
 import {
   type CallDraft,
   type ContentBlock,
   type MessageEntry,
+  NOTE_TYPES,
+  type NoteContents,
+  type NoteKind,
   type StateEntry,
   type StepUsage,
   type TaskCallEntry,

@@ -3,9 +3,9 @@
 import { unescape as percentDecoded } from "node:querystring";
 import { cors } from "hono/cors";
 import { Hono } from "hono/tiny";
+import { queuesByKey } from "../support/async.js";
 import { VibeError } from "../support/errors.js";
 import { OBJECT } from "../support/json-schema.js";
-import { queuesByKey } from "../support/queues.js";
 import { APPROVAL_ROUTES } from "./approval-routes.js";
 import { CHAT_ROUTES } from "./chat-routes.js";
 import { concealedRefusal, failureResponse, HttpError } from "./failures.js";

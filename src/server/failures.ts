@@ -3,8 +3,8 @@
 import { ModelError } from "../models/model.js";
 import { attachmentProblemIn } from "../models/workarounds.js";
 import { failureOf } from "../protocol/errors.js";
-import { NOTE_TYPES } from "../protocol/notes.js";
 import type { TaskOutput } from "../protocol/record.js";
+import { NOTE_TYPES } from "../protocol/record.js";
 import { type ErrorCode, VibeError } from "../support/errors.js";
 import { isObject } from "../support/json.js";
 import type { ServedSession } from "./served-session.js";

@@ -21,7 +21,7 @@ import { VibeError } from "../support/errors.js";
 import { fieldsOf, isObject, type Json, type JsonObject, parseJson } from "../support/json.js";
 import { exactly, OBJECT, STRING } from "../support/json-schema.js";
 import { spelledOut } from "../support/text.js";
-import { validate } from "../tools/schemas/schema.js";
+import { validate } from "../tools/schema.js";
 import { concealedOutput, concealedRefusal, failureReply } from "./failures.js";
 import type { RouteRequest } from "./route.js";
 import type { ServedSession } from "./served-session.js";

@@ -4,7 +4,7 @@ import type { IncomingMessage } from "node:http";
 import { text as textOfStream } from "node:stream/consumers";
 import { messageOf, VibeError } from "../support/errors.js";
 import { fieldsOf, isShallow, type Json } from "../support/json.js";
-import { validate } from "../tools/schemas/schema.js";
+import { validate } from "../tools/schema.js";
 import { HttpError } from "./failures.js";
 import type { Route, Services } from "./route.js";
 

@@ -11,8 +11,8 @@ import { lastOpening, statusOf } from "../protocol/history.js";
 import type { HistoryEntry } from "../protocol/record.js";
 import type { BackendOpening, BackendSession, Command, Results, SessionEvent } from "../session/backend.js";
 import type { SessionStore, StoredSession } from "../stores/store.js";
+import { oneAtATime } from "../support/async.js";
 import { VibeError } from "../support/errors.js";
-import { oneAtATime } from "../support/queues.js";
 import { type Member, type News, PATIENCE_MS, type Replicas, type SessionQuestion } from "./replicas.js";
 
 type Listener = (event: SessionEvent) => void;

@@ -1,7 +1,7 @@
 import type { Grant } from "../protocol/events.js";
 import { findTurn, type SessionStatus, statusOf } from "../protocol/history.js";
-import { isSummary } from "../protocol/notes.js";
 import type { AnswerValue, HistoryEntry, Prompt, TurnState } from "../protocol/record.js";
+import { isSummary } from "../protocol/record.js";
 import type {
   AnswerOptions,
   CompactOptions,

@@ -8,7 +8,7 @@ import { isObject, type JsonObject, sameJson } from "../support/json.js";
 import * as is from "../support/option-rules.js";
 import { checkOptions, invalidConfig } from "../support/options.js";
 import { clientTool, tool } from "./define.js";
-import { type Schema, validate } from "./schemas/schema.js";
+import { type Schema, validate } from "./schema.js";
 import type { SessionContext, Tool, ToolContext } from "./tool.js";
 
 /** A tool that the AI SDK's `tool()` or `dynamicTool()` made. */

@@ -3,7 +3,7 @@
 import { type Json, type JsonObject, memoized } from "../support/json.js";
 import * as is from "../support/option-rules.js";
 import { checkOptions, invalidConfig, type Rules } from "../support/options.js";
-import { type Infer, type InferInput, SCHEMA, type Schema, toJsonSchema } from "./schemas/schema.js";
+import { type Infer, type InferInput, SCHEMA, type Schema, toJsonSchema } from "./schema.js";
 
 import type { SessionInput, Tool, ToolOptions } from "./tool.js";
 

@@ -9,7 +9,7 @@ import { recogniseAcrossCopies } from "../support/errors.js";
 import type { Json, JsonObject } from "../support/json.js";
 import type { Secrets } from "../support/secrets.js";
 import type { Workspace } from "../workspace/workspace.js";
-import type { Schema } from "./schemas/schema.js";
+import type { Schema } from "./schema.js";
 
 /** What tools, hooks and permission checks all know. */
 export interface SessionContext {

@@ -1,7 +1,7 @@
 /** The servers of one session. */
 
 import type { CapabilityContext, Offer, Provision } from "../../loop/capability.js";
-import { NOTE_TYPES } from "../../protocol/notes.js";
+import { NOTE_TYPES } from "../../protocol/record.js";
 import { Redactor, readSecrets } from "../../support/secrets.js";
 import type { Tool } from "../../tools/tool.js";
 import { type McpConfig, secretEnvVarsOf } from "./config.js";

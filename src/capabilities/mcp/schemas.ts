@@ -4,7 +4,7 @@
  */
 import type { StandardJSONSchemaV1, StandardSchemaV1 } from "@standard-schema/spec";
 import { isObject, type Json, type JsonObject } from "../../support/json.js";
-import { resolveReference } from "../../tools/schemas/schema.js";
+import { resolveReference } from "../../tools/schema.js";
 
 const DEEPEST = 32;
 const TYPES = ["object", "array", "string", "number", "integer", "boolean", "null"];

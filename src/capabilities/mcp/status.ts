@@ -1,6 +1,7 @@
 /** What the host learns of servers, and what they can ask of it. */
-import { isNote, type NoteContents } from "../../protocol/notes.js";
+
 import type { HistoryEntry } from "../../protocol/record.js";
+import { isNote, type NoteContents } from "../../protocol/record.js";
 import type { JsonObject } from "../../support/json.js";
 import { invalidConfig } from "../../support/options.js";
 import type { McpConfig } from "./config.js";

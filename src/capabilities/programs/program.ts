@@ -3,7 +3,7 @@
  * process, reaches the same state by replaying them, and goes on from there.
  */
 import { hash } from "node:crypto";
-import { isNote, NOTE_TYPES, type NoteContents } from "../../protocol/notes.js";
+import { isNote, NOTE_TYPES, type NoteContents } from "../../protocol/record.js";
 import { ToolError } from "../../protocol/tool-result.js";
 import { onAbort } from "../../support/async.js";
 import { cut } from "../../support/text.js";

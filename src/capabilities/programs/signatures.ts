@@ -1,9 +1,9 @@
 /** Compact TypeScript for tools, made from their schemas. */
 
 import { declarationOf } from "../../tools/define.js";
-import { toJsonSchema } from "../../tools/schemas/schema.js";
-import { comment, key, typeOf } from "../../tools/schemas/type-writer.js";
+import { toJsonSchema } from "../../tools/schema.js";
 import type { Tool } from "../../tools/tool.js";
+import { comment, key, typeOf } from "../../tools/type-writer.js";
 
 /** A member of `tools`. Unless `documented`, it leaves out the descriptions of the tool and its arguments. */
 export async function signatureOf(tool: Tool, { documented }: { documented: boolean }): Promise<string> {

@@ -1,6 +1,7 @@
 /** What a reopened session has lost, worked out from the notes in its record. */
-import { isNote, type NoteContents, type NoteEntry } from "../../protocol/notes.js";
+
 import type { HistoryEntry } from "../../protocol/record.js";
+import { isNote, type NoteContents, type NoteEntry } from "../../protocol/record.js";
 import { ToolError } from "../../protocol/tool-result.js";
 import type { Tool } from "../../tools/tool.js";
 import type { OpenWorkspace } from "./sandbox.js";

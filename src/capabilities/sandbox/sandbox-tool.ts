@@ -2,7 +2,7 @@ import type { MaybePromise } from "../../support/async.js";
 import type { JsonObject } from "../../support/json.js";
 import { invalidConfig } from "../../support/options.js";
 import { tool } from "../../tools/define.js";
-import type { Infer, InferInput, Schema } from "../../tools/schemas/schema.js";
+import type { Infer, InferInput, Schema } from "../../tools/schema.js";
 import type { SessionInput, Tool, ToolOptions } from "../../tools/tool.js";
 
 /** The second argument of a `sandboxTool`'s `execute`. */

@@ -1,6 +1,6 @@
 /** The life of a session's workspace: opening, hooks, sharing with subagents and closing. */
 import type { CapabilityContext, Provision } from "../../loop/capability.js";
-import { NOTE_TYPES } from "../../protocol/notes.js";
+import { NOTE_TYPES } from "../../protocol/record.js";
 import { messageOf, VibeError } from "../../support/errors.js";
 import type { Tool } from "../../tools/tool.js";
 import type { Workspace } from "../../workspace/workspace.js";

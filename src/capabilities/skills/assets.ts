@@ -1,7 +1,7 @@
 /** The files beside a SKILL.md. Nothing here leads outside that folder. */
 import { readdir, readFile, realpath, stat } from "node:fs/promises";
 import { join, posix, sep } from "node:path";
-import { mapInBatches } from "../../support/queues.js";
+import { mapInBatches } from "../../support/async.js";
 import type { Workspace } from "../../workspace/workspace.js";
 import { isSkillFile } from "./skill.js";
 

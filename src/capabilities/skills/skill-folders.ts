@@ -2,9 +2,9 @@
 import { readdir, readFile, stat } from "node:fs/promises";
 import { basename, dirname, join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
+import { mapInBatches } from "../../support/async.js";
 import { messageOf } from "../../support/errors.js";
 import { invalidConfig } from "../../support/options.js";
-import { mapInBatches } from "../../support/queues.js";
 import { decode } from "../../workspace/file-text.js";
 import { parseSkill, SkillSyntaxError } from "./parse-skill.js";
 import { isSkillFile, type LoadedSkills, type SkillDefinition } from "./skill.js";

@@ -4,7 +4,7 @@ import type { AnswerValue, TaskOutput } from "../../protocol/record.js";
 import { ToolError } from "../../protocol/tool-result.js";
 import type { Json } from "../../support/json.js";
 import { TASK_SCHEMA, tool } from "../../tools/define.js";
-import type { Schema } from "../../tools/schemas/schema.js";
+import type { Schema } from "../../tools/schema.js";
 import type { NestableAgent, Tool } from "../../tools/tool.js";
 
 export interface Subagent {

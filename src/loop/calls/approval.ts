@@ -4,7 +4,7 @@ import { approvalsIn } from "../../protocol/history.js";
 import type { TaskResultEntry } from "../../protocol/record.js";
 import { copyJson, isJson, isObject, type Json, type JsonObject, sameJson } from "../../support/json.js";
 import type { Redactor, Secrets } from "../../support/secrets.js";
-import { type Schema, validate } from "../../tools/schemas/schema.js";
+import { type Schema, validate } from "../../tools/schema.js";
 import { hadRolesFor } from "../callbacks.js";
 import type { CallContext } from "./call-context.js";
 

@@ -1,14 +1,14 @@
 import { APPROVAL, type ApprovalRequest, readDecision } from "../../protocol/events.js";
 import { type CallEntries, callbacksIn, NO_USAGE, usageOf } from "../../protocol/history.js";
-import { NOTE_TYPES, stateEntry } from "../../protocol/notes.js";
 import type { Annotations, HistoryEntry, TaskCallEntry, TaskOutput, Usage } from "../../protocol/record.js";
+import { NOTE_TYPES, stateEntry } from "../../protocol/record.js";
 import { ToolError } from "../../protocol/tool-result.js";
 import { LONGEST_TIMER_MS, type MaybePromise, onAbort, type Semaphore } from "../../support/async.js";
 import { messageOf } from "../../support/errors.js";
 import { type Json, type JsonObject, sameJson } from "../../support/json.js";
 import * as is from "../../support/option-rules.js";
 import { checkOptions, invalidConfig, type Rules } from "../../support/options.js";
-import { SCHEMA, type Schema, toJsonSchema } from "../../tools/schemas/schema.js";
+import { SCHEMA, type Schema, toJsonSchema } from "../../tools/schema.js";
 import {
   type Assessment,
   type NestedWork,

@@ -9,7 +9,7 @@ import { copyJson, type Json, type JsonObject, sameJson } from "../../support/js
 import type { Redactor } from "../../support/secrets.js";
 import { declarationOf } from "../../tools/define.js";
 import { describeArguments, repairArguments } from "../../tools/repair.js";
-import { type Schema, validate } from "../../tools/schemas/schema.js";
+import { type Schema, validate } from "../../tools/schema.js";
 import { type Assessment, Parked, type Tool } from "../../tools/tool.js";
 import { hadRolesFor } from "../callbacks.js";
 import type { Provision } from "../capability.js";

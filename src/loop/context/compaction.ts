@@ -4,11 +4,13 @@ import { documentText } from "../../models/documents.js";
 import { ModelError, type ModelMessage } from "../../models/model.js";
 import type { ModelChoice } from "../../models/providers.js";
 import { addUsage, lastTurnIndex, NO_USAGE } from "../../protocol/history.js";
-import { isSummary, type NoteContents, noteEntry } from "../../protocol/notes.js";
 import {
   type Annotations,
   type HistoryEntry,
+  isSummary,
   type MessageEntry,
+  type NoteContents,
+  noteEntry,
   type PromptBlock,
   textOf,
   type Usage,

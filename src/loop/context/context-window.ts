@@ -1,6 +1,6 @@
 import type { ModelError, ModelMessage, ModelRequest } from "../../models/model.js";
-import { isSummary } from "../../protocol/notes.js";
 import type { HistoryEntry } from "../../protocol/record.js";
+import { isSummary } from "../../protocol/record.js";
 import { roughChars } from "../../session/session-size.js";
 import { RecentReads } from "../../stores/recent-reads.js";
 import { memoized } from "../../support/json.js";

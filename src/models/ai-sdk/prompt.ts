@@ -1,5 +1,5 @@
 import type { AssistantMessage, ModelRequest } from "../model.js";
-import { nextRound, type Shaping, shapeRound, type WireMessage } from "../wire-messages.js";
+import { nextRound, type Shaping, shapeRound, type WireMessage } from "../request-body.js";
 import type { AiSdkModel } from "./from-ai-sdk.js";
 
 export type Metadata = Record<string, Record<string, unknown>>;

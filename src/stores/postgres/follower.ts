@@ -1,8 +1,7 @@
 import { noSuchSession } from "../../protocol/errors.js";
 import type { Patch } from "../../protocol/patches.js";
 import type { HistoryEntry } from "../../protocol/record.js";
-import { onAbort } from "../../support/async.js";
-import { oneAtATime } from "../../support/queues.js";
+import { onAbort, oneAtATime } from "../../support/async.js";
 import { PartReceiver } from "./channels.js";
 import type { Database } from "./database.js";
 import { type Delta, newsIn } from "./deltas.js";

@@ -1,5 +1,5 @@
 /** Judges the arguments of a program whose options we do not know. Any piece of a word may be a path to write. */
-import { mapInBatches } from "../../../support/queues.js";
+import { mapInBatches } from "../../../support/async.js";
 import type { PermissionChecks } from "../../../tools/tool.js";
 import { NotUnderstood } from "./options.js";
 import type { Reach } from "./reach.js";

@@ -1,8 +1,8 @@
 /** The files that a command reaches, each judged as `read_file` would judge it. */
 import { posix } from "node:path";
 import { text as readText } from "node:stream/consumers";
+import { mapInBatches } from "../../../support/async.js";
 import { matchesText } from "../../../support/matching.js";
-import { mapInBatches } from "../../../support/queues.js";
 import type { AssessedPart } from "../../../tools/tool.js";
 import type { Workspace } from "../../../workspace/workspace.js";
 import { assessLocation, type Location, locate, locationOf, namesInRoots } from "../files/path-policy.js";

@@ -3,7 +3,7 @@ import { Endpoint, readKey, sendWhole } from "../../../models/http.js";
 import { type ModelError, pricedUsage } from "../../../models/model.js";
 import { refusalError } from "../../../models/provider-errors.js";
 import { mistralBaseUrl } from "../../../models/providers.js";
-import { NOTE_TYPES } from "../../../protocol/notes.js";
+import { NOTE_TYPES } from "../../../protocol/record.js";
 import { ToolError } from "../../../protocol/tool-result.js";
 import { messageOf } from "../../../support/errors.js";
 import type { ToolContext } from "../../../tools/tool.js";

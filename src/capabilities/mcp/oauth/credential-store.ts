@@ -9,7 +9,7 @@ import type {
   StoredOAuthTokens,
 } from "@modelcontextprotocol/client";
 import { type FileLock, lock } from "../../../stores/file/file-lock.js";
-import { queuesByKey } from "../../../support/queues.js";
+import { queuesByKey } from "../../../support/async.js";
 import type { McpOAuthOptions } from "../config.js";
 
 /** What the client library learns in the course of a flow. */

@@ -1,6 +1,6 @@
 /** Keeps a workspace's container running between commands, and restarts it when a path is no longer guarded. */
 
-import { oneAtATime } from "../../../support/queues.js";
+import { oneAtATime } from "../../../support/async.js";
 import { GRACE_MS } from "../../../workspace/process-tree.js";
 import { CLOSED } from "../local/processes.js";
 import type { Container } from "./engine.js";

@@ -5,7 +5,7 @@
 
 import { buffer } from "node:stream/consumers";
 import { ToolError, ToolResult } from "../../../../protocol/tool-result.js";
-import { queuesByKey } from "../../../../support/queues.js";
+import { queuesByKey } from "../../../../support/async.js";
 import type { Assessment, SessionContext, ToolContext, ToolOptions } from "../../../../tools/tool.js";
 import type { Workspace } from "../../../../workspace/workspace.js";
 import { latestResults } from "../../call-results.js";

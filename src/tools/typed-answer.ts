@@ -1,10 +1,33 @@
-/** Repairs a typed answer that does not fit its schema, if the mistake can be read in only one way. */
-import { isObject, isShallow, type Json, parseModelJson } from "../support/json.js";
-import { outputFormat, type Schema, type TypedAnswer, validate } from "./schemas/schema.js";
-import { MAX_PARSED_DEPTH, repairValue } from "./value-repair.js";
+/** Asks for an answer that fits an `outputSchema`, and reads it. */
+
+import { isObject, isShallow, type Json, type JsonObject, memoized, parseModelJson } from "../support/json.js";
+import { MAX_PARSED_DEPTH, repairValue } from "./repair.js";
+import { type Schema, toJsonSchema, type Validation, validate } from "./schema.js";
+
+/** How the model is told of an `outputSchema`. */
+export const outputFormat: (outputSchema: Schema) => Promise<{ schema: JsonObject; instructions: string }> = memoized(
+  async (outputSchema) => {
+    const schema = await toJsonSchema(outputSchema, "input", "the agent's output");
+    return {
+      schema,
+      instructions: `Your final answer must be only JSON that fits this schema:\n${JSON.stringify(schema)}`,
+    };
+  },
+);
+
+/** A typed answer. If the reply needed a repair, `repaired` is the JSON that was validated in its place. */
+export type TypedAnswer = Validation & { repaired?: Json };
+
+/** Reads a reply as JSON that fits `schema`. Slips that have only one meaning are repaired. */
+export async function readTypedAnswer(schema: Schema, text: string): Promise<TypedAnswer> {
+  const json = parseModelJson(text);
+  const asWritten = json === undefined ? undefined : await validate(schema, json);
+  if (asWritten && asWritten.problem === undefined) return asWritten;
+  return (await repairAnswer(schema, text)) ?? asWritten ?? { problem: "it is not JSON alone" };
+}
 
 /** Gives the repaired answer, or a more useful problem than the text as written has. Otherwise gives undefined. */
-export async function repairAnswer(schema: Schema, text: string): Promise<TypedAnswer | undefined> {
+async function repairAnswer(schema: Schema, text: string): Promise<TypedAnswer | undefined> {
   const whole = parseModelJson(text);
   const fenced = whole === undefined ? jsonInFence(text) : undefined;
   const asFenced = fenced === undefined ? undefined : await validate(schema, fenced);

@@ -1,5 +1,6 @@
 /** Writes a JSON Schema as a compact TypeScript type, which models read more easily. */
-import { isObject } from "../../support/json.js";
+
+import { isObject } from "../support/json.js";
 import { resolveReference } from "./schema.js";
 
 /**

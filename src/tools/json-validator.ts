@@ -1,6 +1,6 @@
 import { type OutputUnit, type Schema, type SchemaDraft, Validator } from "@cfworker/json-schema";
 import type { StandardSchemaV1 } from "@standard-schema/spec";
-import { copyJson, isObject } from "../../support/json.js";
+import { copyJson, isObject } from "../support/json.js";
 
 /** Past this size, validation stops at a value's first fault, since a list of all its faults could fill the memory. */
 const THOROUGH_CHARS = 100_000;
