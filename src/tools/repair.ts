@@ -126,12 +126,15 @@ interface Repaired {
   unknown: Path[];
   /** The properties that only some members of a union have. Validation may choose a member that drops them. */
   atRisk: Path[];
+  /** Whether a property had another spelling of its name. */
+  hasRenamed: boolean;
 }
 
 /** `json` is the JSON Schema of `schema`. The result may still be invalid. */
 export function repairValue(schema: Schema, json: JsonObject, given: Json): Repaired {
   const repair = new Repair(json, SCHEMA_LIBRARIES.includes(schema["~standard"]?.vendor ?? ""));
-  return { repaired: repair.value([json], given, []), unknown: repair.unknown, atRisk: repair.atRisk };
+  const repaired = repair.value([json], given, []);
+  return { repaired, unknown: repair.unknown, atRisk: repair.atRisk, hasRenamed: repair.hasRenamed };
 }
 
 function takesUnlistedProperties(node: Node): boolean {
@@ -147,6 +150,7 @@ function plainName(name: string): string {
 class Repair {
   readonly unknown: Path[] = [];
   readonly atRisk: Path[] = [];
+  hasRenamed = false;
   readonly #root: Node;
   readonly #emptyIsClosed: boolean;
 
@@ -192,6 +196,7 @@ class Repair {
           continue;
         }
         name = meant;
+        this.hasRenamed = true;
       }
       const schemas = schemasOf(name);
       const meansAbsent = value === null ? !this.#acceptsNull(schemas) : this.#spellsNull(schemas, value);

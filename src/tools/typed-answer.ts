@@ -1,7 +1,7 @@
 /** Asks for an answer that fits an `outputSchema`, and reads it. */
 
 import { isObject, isShallow, type Json, type JsonObject, memoized, parseModelJson } from "../support/json.js";
-import { MAX_PARSED_DEPTH, repairValue } from "./repair.js";
+import { MAX_PARSED_DEPTH, needsNoRepair, repairValue } from "./repair.js";
 import { type Schema, toJsonSchema, type Validation, validate } from "./schema.js";
 
 /** How the model is told of an `outputSchema`. */
@@ -20,33 +20,27 @@ export type TypedAnswer = Validation & { repaired?: Json };
 
 /** Reads a reply as JSON that fits `schema`. Slips that have only one meaning are repaired. */
 export async function readTypedAnswer(schema: Schema, text: string): Promise<TypedAnswer> {
-  const json = parseModelJson(text);
-  const asWritten = json === undefined ? undefined : await validate(schema, json);
-  if (asWritten && asWritten.problem === undefined) return asWritten;
-  return (await repairAnswer(schema, text)) ?? asWritten ?? { problem: "it is not JSON alone" };
-}
-
-/** Gives the repaired answer, or a more useful problem than the text as written has. Otherwise gives undefined. */
-async function repairAnswer(schema: Schema, text: string): Promise<TypedAnswer | undefined> {
-  const whole = parseModelJson(text);
-  const fenced = whole === undefined ? jsonInFence(text) : undefined;
-  const asFenced = fenced === undefined ? undefined : await validate(schema, fenced);
-  if (asFenced && asFenced.problem === undefined) return asFenced;
-
   const { schema: json } = await outputFormat(schema);
-  let given = whole === undefined ? fenced : whole;
+  let given = parseModelJson(text);
+  if (given === undefined) given = jsonInFence(text);
+  const asWritten = given === undefined ? { problem: "it is not JSON alone" } : await validate(schema, given);
+  const fits = asWritten.problem === undefined;
+  if (fits && needsNoRepair(json, given)) return asWritten;
+
   // Asked for one of several words, a model often leaves out the quotes.
   if (given === undefined && json.enum) given = text.trim();
   const isInProse = given === undefined;
   if (isInProse) given = objectInProse(text);
-  if (given === undefined || !isShallow(given, MAX_PARSED_DEPTH)) return asFenced;
-  const { repaired, unknown } = repairValue(schema, json, given);
+  if (given === undefined || !isShallow(given, MAX_PARSED_DEPTH)) return asWritten;
+  const { repaired, unknown, hasRenamed } = repairValue(schema, json, given);
+  // An answer that fits may still have misspelt an optional field, which the schema would drop.
+  if (fits && !hasRenamed) return asWritten;
   // Dropping an unknown field could lose part of the answer. An object found in prose is not wrapped in a list, since
   // the rest of the list may be in the prose too.
-  if (unknown.length > 0 || (isInProse && !isObject(repaired))) return asFenced;
+  if (unknown.length > 0 || (isInProse && !isObject(repaired))) return asWritten;
   const result = await validate(schema, repaired);
   if (result.problem === undefined) return { ...result, repaired };
-  return isInProse ? result : asFenced;
+  return isInProse || fits ? result : asWritten;
 }
 
 function jsonInFence(text: string): Json | undefined {

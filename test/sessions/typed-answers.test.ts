@@ -70,3 +70,14 @@ test("a repaired answer keeps what JSON cannot hold", async () => {
     due: new Date("2030-01-01"),
   });
 });
+
+test.each([
+  ['{"title":"Pay","due_date":"May"}', { title: "Pay", dueDate: "May" }],
+  ['```json\n{"title":"Pay","DueDate":"May"}\n```', { title: "Pay", dueDate: "May" }],
+  ['{"title":"Pay","due_date":5}', { title: "Pay", dueDate: "June" }],
+  ['{"title":"Pay","reasoning":"Because."}', { title: "Pay" }],
+])("an optional field is not lost for its spelling: %j", async (reply, output) => {
+  const model = scriptedModel([reply, '{"title":"Pay","dueDate":"June"}']);
+  const outputSchema = z.object({ title: z.string(), dueDate: z.string().optional() });
+  expect((await new Agent({ model, outputSchema }).run("What?")).output).toEqual(output);
+});
