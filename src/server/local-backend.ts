@@ -9,7 +9,7 @@ import { headerIn } from "../stores/store.js";
 import { Replicas } from "./replicas.js";
 import { SharedSession, type Sharing } from "./shared-session.js";
 
-export type LocalOptions = Pick<Sharing, "resumes" | "onError"> & { makeContext: MakeContext | undefined };
+type LocalOptions = Pick<Sharing, "resumes" | "onError"> & { makeContext: MakeContext | undefined };
 
 export function localBackend(
   agent: Agent,

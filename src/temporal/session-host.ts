@@ -12,7 +12,7 @@ import { Inbox } from "./commands.js";
 import { HostedSession, isTemporary } from "./hosted-session.js";
 import type { Outcome, Target } from "./workflow-types.js";
 
-export interface HostOptions {
+interface HostOptions {
   agents: Readonly<Record<string, Agent>>;
   table: SessionTable;
   keepMs: number;

@@ -4,7 +4,7 @@ import { ToolError, ToolResult } from "../protocol/tool-result.js";
 import { MODEL_IMAGE_TYPE, mediaTypeOf, SIGNATURE_BYTES } from "../support/media-types.js";
 import type { Secrets } from "../support/secrets.js";
 import { characterStart } from "./command-output.js";
-import { asBuffer, decode, iconvFor, LEGACY, UTF_8, withLf } from "./file-text.js";
+import { asBuffer, countLines, decode, iconvFor, LEGACY, lineEnd, UTF_8, withLf } from "./file-text.js";
 
 export interface PageRequest {
   /** Lines to skip. */
@@ -102,17 +102,6 @@ async function fillPage(
     const more = end < window.length;
     return { content, lines_read: lines, was_truncated: more && lines !== limit, ...(more && { next }), encoding };
   }
-}
-
-/** The offset just after the line that holds `from`. */
-function lineEnd(text: Buffer, from: number): number {
-  return text.indexOf(NEWLINE, from) + 1 || text.length;
-}
-
-function countLines(text: Buffer): number {
-  let count = 0;
-  for (let at = 0; at < text.length; at = lineEnd(text, at)) count++;
-  return count;
 }
 
 /** Steps back so as to split neither a UTF-8 character nor a CRLF. */

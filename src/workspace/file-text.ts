@@ -53,3 +53,14 @@ export function asBuffer(bytes: Uint8Array): Buffer {
 export function withLf(text: string): string {
   return text.replaceAll("\r\n", "\n");
 }
+
+/** The offset just after the line that holds `from`. */
+export function lineEnd(text: string | Buffer, from: number): number {
+  return (typeof text === "string" ? text.indexOf("\n", from) : text.indexOf(10, from)) + 1 || text.length;
+}
+
+export function countLines(text: string | Buffer): number {
+  let count = 0;
+  for (let at = 0; at < text.length; at = lineEnd(text, at)) count++;
+  return count;
+}

@@ -8,7 +8,8 @@ import { hash, randomUUID } from "node:crypto";
 import * as fs from "node:fs";
 import { join, sep } from "node:path";
 import { parseJson } from "../../support/json.js";
-import { pacer, type Reading, type Version, versionOf } from "./versions.js";
+import { pacer } from "../../workspace/pacer.js";
+import { type Reading, type Version, versionOf } from "./versions.js";
 
 /** `path` is absolute. `during` is set if the user may have made the change, and names the call that was running. */
 export type Change = { path: string; before: Version; after: Version; during?: string | undefined };

@@ -2,15 +2,8 @@
 import { type Dirent, readdirSync, type Stats, statfsSync } from "node:fs";
 import { join, sep } from "node:path";
 import ignore, { type Ignore } from "ignore";
-import {
-  isUnchanged,
-  pacer,
-  readPlainFile,
-  type Signature,
-  signatureOf,
-  statOf,
-  statWithoutLinks,
-} from "./versions.js";
+import { pacer } from "../../workspace/pacer.js";
+import { isUnchanged, readPlainFile, type Signature, signatureOf, statOf, statWithoutLinks } from "./versions.js";
 
 const MOST_PATHS = 200_000;
 /** Left out whether or not an ignore file says so. */

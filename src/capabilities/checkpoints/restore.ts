@@ -3,19 +3,10 @@ import { hash, randomUUID } from "node:crypto";
 import * as fs from "node:fs";
 import { dirname, join, relative, sep } from "node:path";
 import { messageOf } from "../../support/errors.js";
+import { pacer } from "../../workspace/pacer.js";
 import { Archive, type Change, MOST_DIFFED_BYTES, type Turns } from "./archive.js";
 import type { ChangedFile, CheckpointOptions, RestoreResult } from "./index.js";
-import {
-  isFolder,
-  isLink,
-  isSame,
-  pacer,
-  read,
-  realPath,
-  statWithoutLinks,
-  type Version,
-  versionOf,
-} from "./versions.js";
+import { isFolder, isLink, isSame, read, realPath, statWithoutLinks, type Version, versionOf } from "./versions.js";
 
 const MOST_DIFF_MS = 250;
 const NO_COPY = "there was no room to keep its copy";

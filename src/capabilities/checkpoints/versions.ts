@@ -103,20 +103,6 @@ export function isSame(first: Version, second: Version): boolean {
   return first?.id === second?.id && first?.mode === second?.mode;
 }
 
-/**
- * Files are read synchronously here, which takes far less CPU time. A long loop awaits the function that this returns,
- * which lets other work run every 10 ms.
- */
-export function pacer(): () => Promise<void> | undefined {
-  let last = performance.now();
-  return () => {
-    if (performance.now() - last < 10) return undefined;
-    return new Promise<void>((resolve) => setImmediate(resolve)).then(() => {
-      last = performance.now();
-    });
-  };
-}
-
 /** Resolves the links in as much of a path as exists. */
 export function realPath(path: string): string {
   try {

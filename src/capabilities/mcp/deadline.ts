@@ -1,4 +1,4 @@
-import { LONGEST_TIMER_MS, onAbort } from "../../support/async.js";
+import { LONGEST_TIMER_MS, onAbort, sleep } from "../../support/async.js";
 import { Failure } from "./failure.js";
 
 /**
@@ -55,12 +55,7 @@ export function unlessAborted<T>(work: Promise<T>, signal: AbortSignal): Promise
 
 /** Resolves when `work` succeeds or fails, or after `ms` if that comes first. */
 export function waitAtMost(work: Promise<unknown>, ms: number): Promise<void> {
-  return new Promise((resolve) => {
-    const finish = (): void => {
-      clearTimeout(timer);
-      resolve();
-    };
-    const timer = setTimeout(finish, ms);
-    work.then(finish, finish);
-  });
+  const over = new AbortController();
+  Promise.allSettled([work]).then(() => over.abort());
+  return sleep(ms, over.signal);
 }

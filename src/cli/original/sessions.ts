@@ -9,7 +9,7 @@ import type { Project } from "../project.js";
 import { newSessionOptions } from "../sessions.js";
 import { readConversation, readObject } from "./formats.js";
 
-export interface OriginalSession {
+interface OriginalSession {
   id: string;
   folder: string;
   cwd: string;

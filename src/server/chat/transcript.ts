@@ -21,7 +21,7 @@ interface PartBase {
   step: string;
 }
 
-export interface TextPart extends PartBase {
+interface TextPart extends PartBase {
   type: "text" | "thinking";
   text: string;
   done: boolean;

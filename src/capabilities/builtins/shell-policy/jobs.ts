@@ -127,7 +127,7 @@ const ADDRESS = /:\/\/|^git@|\b(?:data|npm|jsr|github|gitlab|bitbucket|gist|git)
 const OPTION_INSIDE_A_WORD = /[=\s]--?[a-zA-Z]|^-[\w-]+\s/;
 
 /** A command with all its words known, and the folders that it may run in. */
-export interface KnownCommand {
+interface KnownCommand {
   readonly line: string;
   readonly words: readonly string[];
   readonly reaches: readonly Reach[];

@@ -1,12 +1,11 @@
 /** Finds the secret files and the git folders of a workspace, quickly enough to be asked around every command. */
 import { readdirSync } from "node:fs";
 import { relative } from "node:path";
-import { setImmediate as giveWay } from "node:timers/promises";
+import { pacer } from "../../../workspace/pacer.js";
 import { attempt, statOf } from "./host-paths.js";
 
 /** A folder that changed this recently may change again and keep the same timestamp, so its listing is not reused. */
 const SETTLED_MS = 2000;
-const LONGEST_RUN_MS = 10;
 
 export interface Findings {
   /** Every folder below the roots. */
@@ -34,7 +33,7 @@ export class Survey {
   /** Walks the roots without following links. It reads only the folders that have changed since the last walk. */
   async take(): Promise<Findings> {
     const listings = new Map<string, Listing>();
-    let lastPause = performance.now();
+    const pace = pacer();
     for (const root of this.#roots) {
       const folders = [root];
       // The loop also visits the folders that it adds.
@@ -45,9 +44,7 @@ export class Survey {
         const listing = known?.changedAt === changedAt ? known : this.#list(root, folder, changedAt);
         listings.set(folder, listing);
         for (const inner of listing.folders) folders.push(inner);
-        if (performance.now() - lastPause < LONGEST_RUN_MS) continue;
-        await giveWay();
-        lastPause = performance.now();
+        await pace();
       }
     }
     this.#listings = listings;

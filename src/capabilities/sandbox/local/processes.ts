@@ -64,7 +64,7 @@ const JOBS_POLL_MS = 1000;
 const DRAIN_MS = 50;
 const STREAMS = ["stdout", "stderr"] as const;
 
-export interface LocalProcess extends WorkspaceProcess {
+interface LocalProcess extends WorkspaceProcess {
   /** The id of the process and of its group. Unset if it did not start. */
   readonly pid?: number | undefined;
   /** Resolves when the jobs that it left in the background have ended too. */

@@ -15,7 +15,7 @@ const MOST_SHELLS_OF_A_WORKSPACE = 4;
 const IDLE_MS = 10_000;
 const KILLED = 137;
 
-export interface ShellRequest {
+interface ShellRequest {
   /** The path of just-bash. */
   readonly library: string;
   /** Identifies the workspace, so that no workspace can take every shell. */

@@ -1,5 +1,5 @@
 import type { StructuredPatchHunk } from "diff";
-import { withLf } from "../../../../workspace/file-text.js";
+import { countLines, lineEnd, withLf } from "../../../../workspace/file-text.js";
 import { linesOf } from "./text-file.js";
 
 type Block = { old_start_line: number; new_start_line: number; old_lines: string[]; new_lines: string[] };
@@ -105,16 +105,6 @@ function countChanged({ old, changed }: Stretch): number {
     if (old.slice(a, endOfA) !== changed.slice(b, endOfB)) count++;
     [a, b] = [endOfA, endOfB];
   }
-  return count;
-}
-
-function lineEnd(text: string, from: number): number {
-  return text.indexOf("\n", from) + 1 || text.length;
-}
-
-function countLines(text: string): number {
-  let count = 0;
-  for (let at = 0; at < text.length; at = lineEnd(text, at)) count++;
   return count;
 }
 
