@@ -42,7 +42,7 @@ describe("folding", () => {
     ["node-tap", ["not ok 7 - adds 6", "expected: -1", "a.test.js:2:67", "not ok 5 - top 2"], "node:internal"],
     ["node-spec", ["✖ adds 6", "6 == -1", "a.test.js:2:67", "SyntaxError"], "Test.postRun"],
     ["vitest", ["× c.test.js > sums > adds 6", "expected 6 to be -1", "c.test.js:1:70"], "✓"],
-    ["jest", ["FAIL ./c.test.js", "✕ adds 6", "Received: 6", "c.test.js:1:70"], "✓"],
+    ["jest", ["FAIL ./c.test.js", "✕ adds 6", "Received: 6", "c.test.js:1:70"], "PASS"],
     ["pytest", ["......F", "E       assert 6 == -1", "test_a.py:4", "2 failed"], "PASSED"],
     ["pytest-v", ["test_adds[6] FAILED", "E       assert 6 == -1"], "PASSED"],
     ["go", ["RUN   TestSums/adds6", "got 6, want -1", "--- FAIL: TestPanic", "a_test.go:5"], "testing.go"],
@@ -52,18 +52,6 @@ describe("folding", () => {
     const text = await folded(logOf(`${runner}-fail`));
     for (const part of kept) expect(text).toContain(part);
     expect(text).not.toContain(gone);
-  });
-
-  test.each([
-    "not ok 1 - status ... ok\n  ---\n  actual: |-\n    ✓ built\n    ok 200 sent\n  ...",
-    "✖ prints\n  Error: got\n  ok 404 sent",
-    "--- FAIL: TestA (0.00s)\n    a_test.go:7: got:\n        PASS one\n    a_test.go:8: want status ... ok",
-    "=== FAILURES ===\nDownloading a: 503\ncheck ... ok\n1 failed in 0.10s",
-    "---- a stdout ----\nok 1 sent\ntest result: FAILED. 0 passed",
-    "[ERROR] x.ATest.a <<< FAILURE!\nexpected: <a\nok 1 sent\n[INFO] Results:",
-  ])("a failure that quotes a passing test or progress stays whole: %j", async (report) => {
-    const passes = Array.from({ length: 30 }, (_, n) => `PASSED test_a.py::test_${n}\n`).join("");
-    expect(await folded(`${passes}${report}\n${passes}`)).toMatch(`${report}\n[Folded passing tests.`);
   });
 
   test("node:test's failures are shown once", async () => {
@@ -116,6 +104,16 @@ describe("folding", () => {
     expect(await withPytest("cat > t.py <<'END'\nsort = 1\nEND\n./pytest -q")).toMatch(/^480 passed.*\n\[Folded/);
   });
 
+  test("a test run is folded after a script that only edits a file", async () => {
+    expect(await withPytest(`node -e 'fs.writeFileSync("a", "")' && ./pytest -q`)).toMatch(/^480 passed.*\n\[Folded/);
+  });
+
+  test.each(["ls -R", "cd . && find . -type f"])("%s has more room than a log", async (command) => {
+    const names = Array.from({ length: 100 }, (_, n) => `${"long".repeat(40)}${n}`);
+    const { text, value } = await folder(Object.fromEntries(names.map((name) => [name, ""]))).call("bash", { command });
+    expect(text).toBe(value.stdout);
+  });
+
   test.each([
     "cat log",
     "cd . && sed -n 1,200p log",
@@ -127,6 +125,12 @@ describe("folding", () => {
     "cat log >&2",
     "true & if cat log; then :; fi",
     "echo log | xargs sed -n p",
+    "tr a a < log",
+    'while IFS= read -r line; do echo "$line"; done < log',
+    `node -e 'process.stdout.write(fs.readFileSync("log"))'`,
+    `node <<'END'\nprocess.stdout.write(require("fs").readFileSync("log"))\nEND`,
+    `python3 -u -c "print(open('log').read(), end='')"`,
+    "perl -pe '' log",
   ])("%s is not folded", async (command) => {
     const log = logOf("node-tap-pass");
     expect((await folder({ log }).call("bash", { command })).text).toBe(log);

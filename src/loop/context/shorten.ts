@@ -8,6 +8,8 @@ const SHORTEST_CLIP = 500;
 /** What the mark of a gap takes. */
 const GAP_CHARS = 30;
 const LINES_AFTER_FAILURE = 25;
+/** Python prints a traceback before its error, and Go a test's messages before its verdict. */
+const LINES_BEFORE_FAILURE = 8;
 /** Judging millions of lines would take hundreds of megabytes, and few of them can be shown. */
 const MOST_JUDGED_LINES = 100_000;
 const JUDGED_END_CHARS = 20_000;
@@ -59,7 +61,7 @@ function gapMark(first: number, last: number): string {
   return `[... lines ${first}-${last} ...]`;
 }
 
-/** The start, the end, and the failures between them, with as much of what follows each failure as fits. */
+/** The start, the end, and the failures between them, with as much of what surrounds each failure as fits. */
 function excerpt(lines: readonly Line[], maxChars: number): string {
   const clipAt = Math.max(Math.min(SHORTEST_CLIP, maxChars / 4), maxChars / lines.length - GAP_CHARS);
   const chosen = new Set<number>();
@@ -83,11 +85,11 @@ function excerpt(lines: readonly Line[], maxChars: number): string {
   choose(fromStart, 0.1);
   choose(fromEnd, 0.3);
   const failures = matching(FAILURE_MARK);
-  choose(failures, 0.7);
+  choose(withHeadings(failures, lines), 0.7);
   const shownFailures = failures.filter((at) => chosen.has(at));
-  for (let after = 1; after <= LINES_AFTER_FAILURE; after++) {
-    const following = shownFailures.map((at) => at + after);
-    choose(following, 0.9);
+  for (let step = 1; step <= LINES_AFTER_FAILURE; step++) {
+    const around = shownFailures.flatMap((at) => (step > LINES_BEFORE_FAILURE ? at + step : [at + step, at - step]));
+    choose(around, 0.9);
   }
   choose(matching(FAILURE_WORD), 0.9);
   choose(fromStart, (1 + used / maxChars) / 2);
@@ -101,6 +103,15 @@ function excerpt(lines: readonly Line[], maxChars: number): string {
     next = at + 1;
   }
   return parts.join("\n");
+}
+
+/** Each index, after that of the line under which its own is indented. A linter names the file only there. */
+function* withHeadings(indexes: readonly number[], lines: readonly Line[]): Iterable<number> {
+  let [heading, at] = [0, 0];
+  for (const index of indexes) {
+    for (; at <= index; at++) if (/^\S/.test((lines[at] as Line).text)) heading = at;
+    yield* [heading, index];
+  }
 }
 
 function clip({ number, text }: Line, maxChars: number): string {
