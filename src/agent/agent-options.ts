@@ -118,11 +118,10 @@ export interface AgentOptions<OutputSchema = unknown> extends Slots, ToolingOpti
    * Makes the answer JSON of this schema, validated and given as `output`.
    *
    * In a session's state, it is at `state.output.value.output`, where a local session types it too. A mistake that can
-   * be read in only one way is repaired, as in a tool's arguments: `"1"` for a number, null for an optional field,
-   * `due_date` for `dueDate`, or one object inside prose. `output` then has the repaired value, and `text` stays as the
-   * model wrote it. Any other answer that does not fit goes back to the model with the reason, twice at most, and then
-   * the turn fails with `invalid_output`. The schema decides what becomes of an unlisted field: `z.object` leaves it out
-   * of `output`, and `z.strictObject` sends the answer back.
+   * be read in only one way is repaired, as in a tool's arguments: `"1"` for a number, null for an optional field, or
+   * `due_date` for `dueDate`. `output` then has the repaired value, and `text` stays as the model wrote it. Any other
+   * answer that does not fit goes back to the model with the reason, twice at most, and then the turn fails with
+   * `invalid_output`. So does one with a field that the schema would drop, if an optional field beside it is missing.
    */
   outputSchema?: (OutputSchema & Schema) | undefined;
   /** Session inputs that must be given, beside those that tools and hooks list. */

@@ -3,10 +3,11 @@ import type { AnswerValue, Prompt, TurnState, Usage } from "../protocol/record.j
 import type { RunOptions, SessionOptions } from "../protocol/session.js";
 import { agentRun, type Trail } from "../session/agent-run.js";
 import { memoryStore } from "../stores/memory-store.js";
-import type { SessionStore } from "../stores/store.js";
+import { headerIn, type SessionStore } from "../stores/store.js";
+import { VibeError } from "../support/errors.js";
 import { isJson, type Json } from "../support/json.js";
 import type { Infer, Schema } from "../tools/schema.js";
-import { readTypedAnswer } from "../tools/typed-answer.js";
+import { outputFormat, readTypedAnswer } from "../tools/typed-answer.js";
 import type { AgentOptions } from "./agent-options.js";
 import type { RunSettings } from "./assemble.js";
 import { assemble } from "./assemble.js";
@@ -40,7 +41,7 @@ export class Agent<OutputSchema = unknown> {
   /** @internal */
   readonly setup: Setup;
   readonly #run = agentRun({
-    idFor: (key) => `run-${process.getBuiltinModule("node:crypto").createHash("sha256").update(key).digest("hex")}`,
+    idFor: (key) => this.#sessionIdFor(key),
     open: (options) => this.#openForRun(options),
     read: (id) => this.store.read(id),
   });
@@ -72,6 +73,13 @@ export class Agent<OutputSchema = unknown> {
     return answer as Answer<OutputOf<RunSchema>>;
   }
 
+  /** Agents may share a store and a key, so the id has the agent's name in it, unless one without it is stored. */
+  async #sessionIdFor(key: string): Promise<string> {
+    const idOf = (text: string): string => `run-${process.getBuiltinModule("node:crypto").hash("sha256", text)}`;
+    const unnamed = idOf(key);
+    return !this.name || (await headerIn(this.store, unnamed)) ? unnamed : idOf(`${this.name} ${key}`);
+  }
+
   #openForRun(options: SessionOptions): Session {
     if (this.options.store || options.id !== undefined) return new Session(this, this.store, options);
     const oneOff = new OneOffStore(this.store, () => session.history);
@@ -83,5 +91,10 @@ export class Agent<OutputSchema = unknown> {
 /** The record cannot hold a `Date` or the like, so an output that has one is parsed again from the answer's text. */
 async function typedOutput(schema: Schema, text: string, stored: Json | undefined): Promise<unknown> {
   const parsed = await readTypedAnswer(schema, text);
-  return parsed.problem !== undefined || isJson(parsed.value) ? stored : parsed.value;
+  if (parsed.problem === undefined) return isJson(parsed.value) ? stored : parsed.value;
+  // A refinement may fail only now, as one that reads the clock does. JSON Schema has none.
+  const { problem } = await readTypedAnswer((await outputFormat(schema)).schema, text);
+  if (problem === undefined) return stored;
+  const cause = `This idempotencyKey was used for an answer that does not fit this outputSchema (${problem}).`;
+  throw new VibeError("invalid_input", `${cause} Use a new key.`);
 }

@@ -40,7 +40,8 @@ export function assemble(options: AgentOptions): Setup {
   checkToolNames(tools, harness);
   const limits = withDefaults(DEFAULT_LIMITS, options.limits);
   const models = modelsOf(options.model);
-  if (limitsCost(limits)) checkPriced([...models, ...handoffs.flatMap((setup) => setup.models)]);
+  const budgets = limits.budget ? [limits.budget] : [];
+  if (limitsCost(limits, budgets)) checkPriced([...models, ...handoffs.flatMap((setup) => setup.models)]);
   const capabilities = capabilitiesOf(harness, options);
   const declared = capabilities.flatMap(({ agents = {} }) => Object.entries(agents));
   const nestedAgents = new Map(declared.map(([toolName, agent]) => [toolName, setupOf(agent)]));
@@ -69,6 +70,7 @@ export function assemble(options: AgentOptions): Setup {
       ]),
     ],
     limits,
+    budgets,
     outputSchema: options.outputSchema,
     toolErrors: options.toolErrors ?? "hide",
     compaction: { ...options.compaction, automatic: options.compaction !== false },
@@ -143,7 +145,7 @@ export function reassemble({ options: before, setup }: Assembled, changes: Sessi
 export interface RunSettings<OutputSchema = unknown> {
   /** A string is the id of one of the agent's models, or else of Mistral's. Subagents keep their own. */
   model?: ModelChoice | undefined;
-  /** Each replaces the agent's limit of that name. */
+  /** Each replaces the agent's limit of that name, except a `budget`: the run draws on the agent's too. */
   limits?: Limits | undefined;
   outputSchema?: (OutputSchema & Schema) | undefined;
 }
@@ -175,9 +177,10 @@ export async function applySettings(
     models: modelsOf(settings.model ?? base.models, base.models),
     hasRunModel: settings.model !== undefined,
     limits: withDefaults(base.limits, settings.limits),
+    budgets: base.budgets.concat(settings.limits.budget ?? []),
     outputSchema: settings.outputSchema ?? base.outputSchema,
   };
-  if (limitsCost(setup.limits)) checkPriced(setup.models);
+  if (limitsCost(setup.limits, setup.budgets)) checkPriced(setup.models);
   const keys = setup.models.flatMap((model) => model.secretEnvVars ?? []);
   return {
     settings,

@@ -77,12 +77,9 @@ function takeOver(own: Setup, from: Setup, limits: Limits = {}): Setup {
   };
 }
 
-/**
- * The lower of each limit. Only those that the specialist was given count, so a raised limit stays raised.
- * Only one budget fits here, but a turn charges the budget of every agent that has handed the conversation on.
- */
-function stricter(limits: Setup["limits"], { budget, ...own }: Limits): Setup["limits"] {
-  const result = { ...limits, budget: budget ?? limits.budget };
+/** The lower of each limit. Only those that the specialist was given count, so a raised limit stays raised. */
+function stricter(limits: Setup["limits"], { budget: _, ...own }: Limits): Setup["limits"] {
+  const result = { ...limits };
   for (const [name, limit] of Object.entries(own) as [keyof typeof DEFAULT_LIMITS, number | undefined][]) {
     if (limit !== undefined) result[name] = Math.min(limit, result[name] ?? limit);
   }

@@ -84,8 +84,8 @@ export function checkSpending({ maxTokens, maxCostUsd }: Limits, { total_tokens,
   }
 }
 
-export function limitsCost({ maxCostUsd, budget }: Limits): boolean {
-  return (maxCostUsd ?? budget?.maxCostUsd) !== undefined;
+export function limitsCost(limits: Limits, budgets: readonly Budget[]): boolean {
+  return [limits, ...budgets].some(({ maxCostUsd }) => maxCostUsd !== undefined);
 }
 
 /** Throws if a model has no price. Call it where cost is limited. */

@@ -1,3 +1,4 @@
+import type { Budget } from "../models/budget.js";
 import type { Model, ToolChoice } from "../models/model.js";
 import type { MaybePromise } from "../support/async.js";
 import { invalidConfig } from "../support/options.js";
@@ -36,6 +37,8 @@ export interface Setup {
   readonly inputs: readonly SessionInput[];
   readonly secretEnvVars: readonly string[];
   readonly limits: Limits & typeof DEFAULT_LIMITS;
+  /** The agent's budget and the run's. A turn draws on both. */
+  readonly budgets: readonly Budget[];
   readonly outputSchema: Schema | undefined;
   readonly toolErrors: "hide" | "show";
   readonly compaction: CompactionOptions & { automatic: boolean };

@@ -144,14 +144,14 @@ export class Turn {
     for (const { setup, conversation } of this.lineage) {
       toolHooks.push(...setup.hooks.filter((hooks) => hooks.beforeTool || hooks.afterTool));
       redacting.unshift(...setup.hooks.filter((hooks) => hooks.redact));
-      for (const { limits } of conversation.setups) {
-        this.limitsCost ||= limitsCost(limits);
-        if (limits.budget && !budgets.includes(limits.budget)) budgets.push(limits.budget);
+      for (const each of conversation.setups) {
+        this.limitsCost ||= limitsCost(each.limits, each.budgets);
+        budgets.push(...each.budgets);
       }
     }
     this.toolHooks = toolHooks;
     this.redactions = redacting.length > 0 ? [...new Set(redacting)].flatMap(({ redact }) => redact ?? []) : [];
-    this.#budgets = budgets.sort((a, b) => a.order - b.order);
+    this.#budgets = [...new Set(budgets)].sort((a, b) => a.order - b.order);
   }
 
   /** Call as each reply starts. Returns undefined if the run has no handler for text. */

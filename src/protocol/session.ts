@@ -110,7 +110,7 @@ export interface RunOptions {
   onCallback?: ((callback: Callback, signal: AbortSignal) => MaybePromise<Json | undefined>) | undefined;
   /**
    * A repeated send with the same key gives the first one's turn instead of a new one, and retries it if it has just
-   * failed. With `agent.run`, the key names the session.
+   * failed. With `agent.run`, the key and the agent's `name` name the session.
    */
   idempotencyKey?: string | undefined;
 }

@@ -43,7 +43,7 @@ export async function repairArguments(tool: Tool, given: JsonObject): Promise<Js
   return repaired as JsonObject;
 }
 
-function namesOf(paths: readonly Path[]): string {
+export function namesOf(paths: readonly Path[]): string {
   const names = paths.slice(0, MOST_NAMES_SHOWN).map((path) => JSON.stringify(path.join(".")));
   return names.join(" or ");
 }
@@ -124,6 +124,8 @@ interface Repaired {
   repaired: Json;
   /** The properties that the schema does not have. They are left out of `repaired`. */
   unknown: Path[];
+  /** Those of `unknown` whose object lacks a property that the schema lists, and so may be another name for it. */
+  misnamed: Path[];
   /** The properties that only some members of a union have. Validation may choose a member that drops them. */
   atRisk: Path[];
   /** Whether a property had another spelling of its name. */
@@ -134,7 +136,8 @@ interface Repaired {
 export function repairValue(schema: Schema, json: JsonObject, given: Json): Repaired {
   const repair = new Repair(json, SCHEMA_LIBRARIES.includes(schema["~standard"]?.vendor ?? ""));
   const repaired = repair.value([json], given, []);
-  return { repaired, unknown: repair.unknown, atRisk: repair.atRisk, hasRenamed: repair.hasRenamed };
+  const { unknown, misnamed, atRisk, hasRenamed } = repair;
+  return { repaired, unknown, misnamed, atRisk, hasRenamed };
 }
 
 function takesUnlistedProperties(node: Node): boolean {
@@ -149,6 +152,7 @@ function plainName(name: string): string {
 /** Walks a value and its JSON Schema together. At a union, a value is left alone if it fits any member. */
 class Repair {
   readonly unknown: Path[] = [];
+  readonly misnamed: Path[] = [];
   readonly atRisk: Path[] = [];
   hasRenamed = false;
   readonly #root: Node;
@@ -187,12 +191,14 @@ class Repair {
           continue;
         }
         if (value === null) continue;
-        const meant = meantProperty(name, listed.flatMap(Object.keys));
+        const known = listed.flatMap(Object.keys);
+        const meant = meantProperty(name, known);
         // The model may have sent the property under its right name too. Only an exact repeat can be dropped.
         const valueOfMeant = meant && (given[meant] ?? repaired.get(meant));
         if (valueOfMeant === value) continue;
         if (meant === undefined || valueOfMeant !== undefined) {
           this.unknown.push([...path, name]);
+          if (known.some((each) => !Object.hasOwn(given, each))) this.misnamed.push([...path, name]);
           continue;
         }
         name = meant;

@@ -233,7 +233,10 @@ export interface ToolOptions<Args, Result> {
    * characters would match ordinary text, so it is left in results.
    */
   secretEnvVars?: readonly string[] | undefined;
-  /** Whether a call runs, asks first or is refused. Default: it runs. */
+  /**
+   * Whether a call runs, asks first or is refused, unless the agent's `permissions` say otherwise. Default: it runs. If
+   * a function denies a call, that is final.
+   */
   permission?:
     | Decision
     | {

@@ -37,24 +37,23 @@ test("repair is bounded, and invalid output is never success", async () => {
 const ORDER = { type: "object", properties: { n: { type: "number" }, note: { type: "string" } }, required: ["n"] };
 const Order = z.object({ n: z.number(), note: z.string().optional() });
 
-test.each([
-  '{"n":"1"}',
-  '{"n":1,"note":null}',
-  'It is {"n":1}, as I see it [1].',
-  'See [the list]:\n{"n":"1"}',
-  '```json\n{"n":"1"}\n```',
-])("a slip with one meaning costs no model call: %j", async (reply) => {
-  for (const outputSchema of [ORDER, Order]) {
-    const { output, text } = await new Agent({ model: scriptedModel([reply]), outputSchema }).run("How many?");
-    expect([output, text]).toEqual([{ n: 1 }, reply]);
-  }
-});
+test.each(['{"n":"1"}', '{"n":1,"note":null}', '```json\n{"n":"1"}\n```'])(
+  "a slip with one meaning costs no model call: %j",
+  async (reply) => {
+    for (const outputSchema of [ORDER, Order]) {
+      const { output, text } = await new Agent({ model: scriptedModel([reply]), outputSchema }).run("How many?");
+      expect([output, text]).toEqual([{ n: 1 }, reply]);
+    }
+  },
+);
 
 test.each([
   [Order, '{"n":"one"}'],
   [Order, '{"n":null}'],
   [Order, '{"n":"12345678901234567890"}'],
   [Order, 'Either {"n":1} or {"n":2}.'],
+  [Order, 'I could not count them. Otherwise I would answer {"n":1}.'],
+  [Order, '{"n":1,"remark":"Urgent."}'],
   [Order, 'They are [{"n":1}, and more'],
   [ORDER, '{"n":"1","more":2}'],
   [z.array(Order), 'The first is {"n":1}.'],
@@ -66,7 +65,7 @@ test.each([
 });
 
 test("a repaired answer keeps what JSON cannot hold", async () => {
-  expect((await agentFor(scriptedModel([`Due: ${GOOD}`])).run("When?")).output).toEqual({
+  expect((await agentFor(scriptedModel([GOOD.replace("due", "Due")])).run("When?")).output).toEqual({
     due: new Date("2030-01-01"),
   });
 });
@@ -75,7 +74,8 @@ test.each([
   ['{"title":"Pay","due_date":"May"}', { title: "Pay", dueDate: "May" }],
   ['```json\n{"title":"Pay","DueDate":"May"}\n```', { title: "Pay", dueDate: "May" }],
   ['{"title":"Pay","due_date":5}', { title: "Pay", dueDate: "June" }],
-  ['{"title":"Pay","reasoning":"Because."}', { title: "Pay" }],
+  ['{"title":"Pay","deadline":"May"}', { title: "Pay", dueDate: "June" }],
+  ['{"title":"Pay","dueDate":"May","reasoning":"Because."}', { title: "Pay", dueDate: "May" }],
 ])("an optional field is not lost for its spelling: %j", async (reply, output) => {
   const model = scriptedModel([reply, '{"title":"Pay","dueDate":"June"}']);
   const outputSchema = z.object({ title: z.string(), dueDate: z.string().optional() });

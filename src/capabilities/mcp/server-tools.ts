@@ -73,7 +73,7 @@ function toolOf(
     description: [description, title].find((text) => typeof text === "string") ?? "",
     inputSchema: argumentsSchema(inputSchema),
     outputSchema: resultSchema(outputSchema),
-    permission: () => ({ decision, preview }),
+    permission: decision === "deny" ? decision : () => ({ decision, preview }),
     execute: (args: JsonObject, context: ToolContext) =>
       run(args, { context, serverName }).catch((error) => {
         if (!(error instanceof Failure)) throw error;

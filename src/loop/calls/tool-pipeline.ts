@@ -212,7 +212,7 @@ export async function editSchemaOf({ input, path }: Callback, conversation: Conv
   return editSchema(made, (input as ApprovalRequest).arguments, call.tool);
 }
 
-/** The tool's own verdict. */
+/** The tool's own verdict. Throws if it is final. */
 async function assess({ parsed }: Arguments, context: CallContext): Promise<Assessment> {
   const { tool } = context;
   const { approver } = tool;
@@ -221,6 +221,8 @@ async function assess({ parsed }: Arguments, context: CallContext): Promise<Asse
       ? await tool.permission(parsed, context)
       : (tool.permission ?? (approver ? "ask" : "allow"));
   const assessment = readAssessment(`the permission of ${tool.name}`, own);
+  // A plain "deny" is a default that rules may lift. A function has judged this very call, which a rule has not.
+  if (assessment.decision === "deny" && typeof tool.permission === "function") throw new Denial(assessment.reason);
   return approver && !assessment.approver ? { ...assessment, approver } : assessment;
 }
 
@@ -228,7 +230,7 @@ async function assess({ parsed }: Arguments, context: CallContext): Promise<Asse
 async function refuseIfDeniedAsMade(args: Arguments, context: CallContext): Promise<void> {
   // The tool may reject the very thing that a hook has fixed, such as a missing path. The rules are still asked.
   const assessment = await assess(args, context).catch((error: unknown): Assessment => {
-    if (error instanceof ToolError) return { decision: "allow" };
+    if (error instanceof ToolError && !(error instanceof Denial)) return { decision: "allow" };
     throw error;
   });
   await context.judge({ tool: context.tool.name, arguments: asJudged(args), assessment });
