@@ -29,6 +29,10 @@ export interface AgentToolOptions<Output> {
  * turn can park on them. Cancelling the turn cancels the remote agent. Each of its steps counts towards the turn's
  * usage, and it is stopped at the turn's token or cost limit. Under a cost limit, its model needs a known price.
  *
+ * A grant holds only at the remote agent, and its patterns say so, as in `edits in this folder (at pricing)`. One for the
+ * session lasts for that call of the tool, since each call has its own remote session. One with the scope `always` goes
+ * to the remote agent's `savedGrants`.
+ *
  * An approval that names roles needs them here too. The answer is passed back in this client's own name, so the remote
  * server must give this client those roles and `approvesOwn`.
  */
@@ -105,14 +109,16 @@ async function finalState(events: AsyncIterable<TaskEvent>, context: ToolContext
 }
 
 /**
- * A remote callback, as the calling agent puts it to its own host. An approval's tool is prefixed with the remote
- * agent's name, so that allowing the remote `bash` never allows the local one.
+ * A remote callback, as the calling agent puts it to its own host. Grants are kept by the names of tools and
+ * patterns, so both get the remote agent's name: allowing something there must never allow it here, or at another agent.
  */
 function asLocalCallback(callback: Callback, agent: string): { name: string; input: Json } {
   const { name, input } = callback;
   if (!isApproval(callback)) return { name, input };
   const request: ApprovalRequest = callback.input;
-  return { name, input: { ...request, tool: `${agent}/${request.tool}` } as Json };
+  // A prefix would not do, since `far/make` is also the pattern of a local script.
+  const patterns = request.patterns?.map((pattern) => `${pattern} (at ${agent})`);
+  return { name, input: { ...request, tool: `${agent}/${request.tool}`, ...(patterns && { patterns }) } as Json };
 }
 
 function resultOf(value: Json): Json {

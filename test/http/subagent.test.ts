@@ -43,6 +43,23 @@ test("a grant for its tool is no grant for the root's tool of that name", async 
   expect(onApproval.mock.calls.map(([{ tool }]) => tool)).toEqual(["far/risky", "risky"]);
 });
 
+test.each(["session", "always"])("a pattern that is allowed there (%s) holds there, and nowhere else", async (scope) => {
+  const ran = [];
+  const permission = () => ({ decision: "ask", parts: [{ arguments: {}, decision: "ask", pattern: "deploy *" }] });
+  const deploy = (where) => anyTool("deploy", () => void ran.push(where), { permission });
+  const saved = { there: [], here: [] };
+  const savingTo = (list) => ({ list: () => list, add: (patterns) => void list.push(...patterns) });
+  const { remote } = await served([call("deploy", { n: 1 }), call("deploy", { n: 2 }), "Done"], {
+    tools: [deploy("there")],
+    savedGrants: savingTo(saved.there),
+  });
+  const { options } = parentOf(remote.asTool(named), [call("deploy"), "Over"], [deploy("here")]);
+  const onApproval = vi.fn(({ tool }) => (tool === "deploy" ? "deny" : { decision: "allow", scope, similar: true }));
+  await new Agent({ ...options, savedGrants: savingTo(saved.here) }).run("Go", { onApproval });
+  expect(onApproval.mock.calls.map(([{ patterns }]) => patterns)).toEqual([["deploy * (at far)"], ["deploy *"]]);
+  expect([ran, saved]).toEqual([["there", "there"], { there: scope === "always" ? ["deploy *"] : [], here: [] }]);
+});
+
 test.each(["session", "task"])("a rejection at the root reaches the remote model (%s)", async (kind) => {
   const tools = [clientTool({ name: "pick", description: "Pick.", inputSchema: { type: "object" } })];
   const { remote, server, model } = await served([call("pick"), "Fine."], { tools });
