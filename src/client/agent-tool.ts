@@ -7,6 +7,7 @@ import { applyPatches } from "../protocol/patches.js";
 import { createTaskState, type TaskState } from "../protocol/record.js";
 import type { RunOptions } from "../protocol/session.js";
 import { ToolError, ToolResult } from "../protocol/tool-result.js";
+import { type ErrorCode, VibeError } from "../support/errors.js";
 import { isObject, type Json } from "../support/json.js";
 import * as is from "../support/option-rules.js";
 import { checkOptions, type Rules } from "../support/options.js";
@@ -34,11 +35,15 @@ export interface AgentToolOptions<Output> {
  * to the remote agent's `savedGrants`.
  *
  * An approval that names roles needs them here too. The answer is passed back in this client's own name, so the remote
- * server must give this client those roles and `approvesOwn`.
+ * server must give this client those roles and `approvesOwn`. If the server refuses an answer, such as edited arguments
+ * that do not fit, the call fails and the remote agent is cancelled.
  */
 export type AgentTool<Output> = Tool<{ task: string }, Output extends Schema ? Infer<Output, Json> : Json>;
 
 const RULES: Rules<AgentToolOptions<unknown>> = { name: is.TEXT, description: is.STRING, outputSchema: is.ANYTHING };
+
+/** How a server refuses an answer: it does not fit, or this client may not give it. */
+const REFUSALS: readonly ErrorCode[] = ["invalid_input", "forbidden"];
 
 type Remote = {
   reject(callbackId: string, error: string): Promise<unknown>;
@@ -49,7 +54,7 @@ type Delegate = (
   task: string,
   runOptions: (remote: Remote) => RunOptions,
   context: ToolContext,
-) => Promise<{ events: AsyncIterable<TaskEvent>; sessionId?: string }>;
+) => Promise<{ events: AsyncIterable<TaskEvent>; sessionId?: string; cancel?(): Promise<unknown> }>;
 
 /** `resumable` says that `delegate` finds its earlier work when it is called again for the same call. */
 export function agentTool<Output extends Schema | undefined>(
@@ -75,10 +80,13 @@ export function agentTool<Output extends Schema | undefined>(
             return undefined;
           }),
     });
-    const { events, sessionId } = await delegate(task, runOptions, context);
-    const state = await finalState(events, context).catch((error: unknown) => {
+    const { events, sessionId, cancel } = await delegate(task, runOptions, context);
+    const state = await finalState(events, context).catch(async (error: unknown) => {
       // If `context.ask` threw to park the calling turn, the remote run reports that as its cause. Rethrow it.
-      throw error instanceof RunError ? (error.cause ?? error) : error;
+      const cause = error instanceof RunError ? (error.cause ?? error) : error;
+      // A refused answer fails this call. Its question must not stay open there, for someone else to allow.
+      if (cause instanceof VibeError && REFUSALS.includes(cause.code)) await cancel?.().catch(() => {});
+      throw cause;
     });
     const { output } = state;
     const annotations = { remote: { session_id: sessionId, usage: output.usage } };

@@ -84,6 +84,9 @@ export class RemoteAgent extends Endpoint {
 
   /** The agent as a subagent. Each call gets its own remote session, which outlasts the caller's parks and restarts. */
   asTool<Output extends Schema | undefined = undefined>(options: AgentToolOptions<Output>): AgentTool<Output> {
+    const onAbandon = async (call: Pick<ToolContext, "sessionId" | "callId">): Promise<void> => {
+      await this.transport.json({ method: "POST", path: `${sessionPath(await sessionIdFor(call))}/cancel` });
+    };
     const tool = agentTool(options, true, async (task, runOptions, context) => {
       const id = await sessionIdFor(context);
       const session = this.session({ id, metadata: { parent_session: context.sessionId } });
@@ -93,11 +96,9 @@ export class RemoteAgent extends Endpoint {
           name === APPROVAL ||
           !new RecordView((await session.state()).history).questions.find((each) => each.id === id)?.holdsTurn,
       });
-      return { events: session.run(task, { ...handlers, idempotencyKey: id }), sessionId: id };
+      const events = session.run(task, { ...handlers, idempotencyKey: id });
+      return { events, sessionId: id, cancel: () => onAbandon(context) };
     });
-    const onAbandon: typeof tool.onAbandon = async (call) => {
-      await this.transport.json({ method: "POST", path: `${sessionPath(await sessionIdFor(call))}/cancel` });
-    };
     return { ...tool, onAbandon };
   }
 

@@ -43,21 +43,34 @@ test("a grant for its tool is no grant for the root's tool of that name", async 
   expect(onApproval.mock.calls.map(([{ tool }]) => tool)).toEqual(["far/risky", "risky"]);
 });
 
-test.each(["session", "always"])("a pattern that is allowed there (%s) holds there, and nowhere else", async (scope) => {
-  const ran = [];
-  const permission = () => ({ decision: "ask", parts: [{ arguments: {}, decision: "ask", pattern: "deploy *" }] });
-  const deploy = (where) => anyTool("deploy", () => void ran.push(where), { permission });
-  const saved = { there: [], here: [] };
-  const savingTo = (list) => ({ list: () => list, add: (patterns) => void list.push(...patterns) });
-  const { remote } = await served([call("deploy", { n: 1 }), call("deploy", { n: 2 }), "Done"], {
-    tools: [deploy("there")],
-    savedGrants: savingTo(saved.there),
-  });
-  const { options } = parentOf(remote.asTool(named), [call("deploy"), "Over"], [deploy("here")]);
-  const onApproval = vi.fn(({ tool }) => (tool === "deploy" ? "deny" : { decision: "allow", scope, similar: true }));
-  await new Agent({ ...options, savedGrants: savingTo(saved.here) }).run("Go", { onApproval });
-  expect(onApproval.mock.calls.map(([{ patterns }]) => patterns)).toEqual([["deploy * (at far)"], ["deploy *"]]);
-  expect([ran, saved]).toEqual([["there", "there"], { there: scope === "always" ? ["deploy *"] : [], here: [] }]);
+test.each(["session", "always"])(
+  "a pattern that is allowed there (%s) holds there, and nowhere else",
+  async (scope) => {
+    const ran = [];
+    const permission = () => ({ decision: "ask", parts: [{ arguments: {}, decision: "ask", pattern: "deploy *" }] });
+    const deploy = (where) => anyTool("deploy", () => void ran.push(where), { permission });
+    const saved = { there: [], here: [] };
+    const savingTo = (list) => ({ list: () => list, add: (patterns) => void list.push(...patterns) });
+    const { remote } = await served([call("deploy", { n: 1 }), call("deploy", { n: 2 }), "Done"], {
+      tools: [deploy("there")],
+      savedGrants: savingTo(saved.there),
+    });
+    const { options } = parentOf(remote.asTool(named), [call("deploy"), "Over"], [deploy("here")]);
+    const onApproval = vi.fn(({ tool }) => (tool === "deploy" ? "deny" : { decision: "allow", scope, similar: true }));
+    await new Agent({ ...options, savedGrants: savingTo(saved.here) }).run("Go", { onApproval });
+    expect(onApproval.mock.calls.map(([{ patterns }]) => patterns)).toEqual([["deploy * (at far)"], ["deploy *"]]);
+    expect([ran, saved]).toEqual([["there", "there"], { there: scope === "always" ? ["deploy *"] : [], here: [] }]);
+  },
+);
+
+test("an answer that it refuses fails the call, and leaves no question open there", async () => {
+  const inputSchema = z.object({ count: z.number() });
+  const tools = [anyTool("order", () => "ran", { inputSchema, permission: "ask" })];
+  const { remote } = await served([call("order", { count: 1 })], { tools });
+  const onApproval = () => ({ decision: "allow", arguments: { count: "many" } });
+  const { state } = await parentOf(remote.asTool(named)).run("Go", { onApproval });
+  expect(outputsOf(state)).toMatchObject([{ status: "failed", error: expect.stringContaining("does not fit") }]);
+  await eventually(() => remote.sessions()).toMatchObject([{ status: "canceled" }]);
 });
 
 test.each(["session", "task"])("a rejection at the root reaches the remote model (%s)", async (kind) => {
