@@ -1,7 +1,7 @@
 // Bundles src/ into dist/, as ES modules and as CommonJS. tsc adds the declarations.
 // Dependencies and peers stay imports. A development dependency that src/ uses is bundled, which keeps only the part
 // that is used, and saves loading it file by file.
-import { chmodSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { chmodSync, readdirSync, readFileSync, realpathSync, rmSync, writeFileSync } from "node:fs";
 import { builtinModules } from "node:module";
 import { basename, resolve } from "node:path";
 import { build } from "rolldown";
@@ -139,9 +139,9 @@ function chunksBy(name, debugName) {
   return { name, debugName, includeDependenciesRecursively: false };
 }
 
-/** A module of src/, and every module that it imports statically, at any depth. */
+/** A module of src/, and every module that it imports statically, at any depth. Throws if there is no such module. */
 function importsOf(entry, graph) {
-  const found = new Set([resolve("src", entry)]);
+  const found = new Set([realpathSync(resolve("src", entry))]);
   for (const id of found) for (const next of graph.getModuleInfo(id)?.importedIds ?? []) found.add(next);
   return found;
 }

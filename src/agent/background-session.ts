@@ -175,7 +175,7 @@ export class BackgroundSession implements BackendSession {
     }
     const latest = this.#latestSend;
     if (latest?.key === key && latest.prompt === sent.prompt) return latest.accepted;
-    const earlier = latest?.key === key ? undefined : this.#turnWith(key);
+    const earlier = latest?.key === key ? undefined : this.#session.turnSentWith(prompt, key);
     if (earlier) return earlier;
     throw sessionBusy();
   }

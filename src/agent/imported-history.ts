@@ -73,7 +73,7 @@ function importEntry(entry: HistoryEntry, takeResult: TakeResult): HistoryEntry[
 function importMessage(message: Message, takeResult: TakeResult): HistoryEntry[] {
   const { role, content, tool_calls: calls = message.toolCalls } = message;
   if (role === "system") return [];
-  const given = calls?.length ? (content ?? []) : (content as NonNullable<Message["content"]>);
+  const given = content === null || calls?.length ? (content ?? []) : (content as NonNullable<Message["content"]>);
   const said = (typeof given === "string" ? [{ type: "text" as const, text: given }] : given)
     .filter((block) => block.type !== "thinking")
     .filter((block) => block.type !== "text" || block.text.trim());

@@ -38,6 +38,7 @@ import {
   RUN_RULES,
   settingsIn,
 } from "../session/options.js";
+import { TextFollower, wantsText } from "../session/text-relay.js";
 import type { SessionHeader } from "../stores/store.js";
 import { VibeError } from "../support/errors.js";
 import { sameJson } from "../support/json.js";
@@ -54,7 +55,10 @@ import { type Claim, type Claimable, claim } from "./claim.js";
 import { importHistory } from "./imported-history.js";
 
 export interface ContextOption {
-  /** For tools, hooks, permissions and instructions. It is never stored, so a run that resumes a turn gives it again. */
+  /**
+   * For tools, hooks, permissions and instructions. It holds for the whole turn, unless a later run gives another. It is
+   * never stored, so after the session has been reopened, the turn goes on only if it is given again.
+   */
   context?: RunContext | undefined;
 }
 
@@ -94,6 +98,7 @@ export class Session<Value extends AnswerValue = AnswerValue> extends BaseSessio
   #claimed: Claim | undefined;
   /** The settings of the latest turn that had any. They are kept here because the record cannot hold a model object. */
   #applied: { turnId: string; settings: RunSettings } | undefined;
+  #latestContext: { turnId: string; context: RunContext | undefined } | undefined;
 
   /** @internal */
   constructor(agent: Assembled, store: Claimable, options: SessionOptions, seed?: readonly HistoryEntry[]) {
@@ -193,6 +198,12 @@ export class Session<Value extends AnswerValue = AnswerValue> extends BaseSessio
     if (isRetry || given) await record.journal.commit();
   }
 
+  /** @internal The id of the turn that was sent with `key`. Throws if that was another prompt. */
+  turnSentWith(prompt: Prompt, key: string): string | undefined {
+    const claimed = this.#claimed as Claim;
+    return openingAt(claimed.record.history, findEarlierSend(claimed, promptBlocks(prompt), key))?.annotations.turn.id;
+  }
+
   /** @internal Records, for every server to see, when a chat's last reader hung up, or null if a reader is back. */
   markUnread(since: number | null): Promise<void> {
     const { record } = this.#claimed as Claim;
@@ -231,19 +242,24 @@ export class Session<Value extends AnswerValue = AnswerValue> extends BaseSessio
     if (history[start]?.annotations?.outcome && !isRetry) {
       // The turn has ended already. If the store refused that write at the time, this is another try.
       await journal.commit();
+      if (content && wantsText(options)) new TextFollower(start + 1, options).read(history, undefined);
       return replay(turnState(history, start), queue);
     }
 
-    const context = this.makeContext ? await this.#awaitContext(claimed, run.signal) : options.context;
+    let context = this.makeContext ? await this.#awaitContext(claimed, run.signal) : options.context;
     if (!context && this.makeContext) return { state: turnState(history), paused: true };
-    if (!context && openingAt(history, start)?.annotations.has_own_keys)
-      throw invalidConfig("This turn's context had its own keys, which are never stored. Give it again to go on.");
+    const { turn, has_context } = openingAt(history, start)?.annotations ?? {};
+    const turnId = turn?.id ?? newId();
+    if (this.#latestContext?.turnId === turnId) context ??= this.#latestContext.context;
+    if (!context && has_context)
+      throw invalidConfig("This turn began with a context, which is never stored. Give it again to go on.");
+    this.#latestContext = { turnId, context };
     claimed.conversation.useContext(context);
 
     const given = settingsIn(options);
-    const opening: Opening | undefined = content && start < 0 ? { id: newId(), content, idempotencyKey } : undefined;
+    const opening: Opening | undefined = content && start < 0 ? { id: turnId, content, idempotencyKey } : undefined;
     if (opening) {
-      if (context?.keys) opening.hasOwnKeys = Object.values(context.keys).some(Boolean);
+      opening.hasContext = context && Object.keys(context).length > 0;
       journal.size.check("The prompt", content);
       if (given) opening.settings = await this.#applySettings(claimed, opening.id, given);
       claimed.listeners.turnId = opening.id;
@@ -402,10 +418,11 @@ async function endAsCanceled({ record, listeners }: Claim): Promise<void> {
 function findEarlierSend({ record, conversation }: Claim, content: ContentBlock[], key: string | undefined): number {
   if (key === undefined) return -1;
   const index = findTurn(record.history, "idempotency_key", key);
-  const earlier = openingAt(record.history, index)?.payload.content;
+  const opening = openingAt(record.history, index);
+  const earlier = opening?.payload.content;
   // If the turn failed before hooks had passed its prompt, the prompt was not recorded, and is sent afresh.
   if (earlier?.length === 0 && index === lastTurnIndex(record.history) && hasTurnFailed(record.history)) return -1;
-  const mayBeRewritten = conversation.setup.hooks.some((hooks) => hooks.beforeTurn);
+  const mayBeRewritten = !opening?.annotations.as_sent && conversation.setup.hooks.some((hooks) => hooks.beforeTurn);
   if (earlier && !mayBeRewritten && !sameJson(earlier, content)) {
     const problem = `The idempotencyKey ${JSON.stringify(key)} was used for another prompt. Use a new key.`;
     throw new VibeError("invalid_input", problem);

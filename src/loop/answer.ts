@@ -77,11 +77,8 @@ export async function conclude(turn: Turn, reply: MessageEntry): Promise<TaskOut
   const output = typed ? turn.secrets.toJson(typed.value) : toolResultIn(reply, text);
   const hooked =
     setup.hooks.length > 0 ? await runHooks(setup.hooks, "afterTurn", { text, output }, context) : undefined;
-  const feedback = hooked?.feedback;
-  if (!feedback)
-    return { status: "completed", value: output === undefined ? { response: text } : { response: text, output } };
-  addFeedback(turn, feedback);
-  return undefined;
+  if (hooked?.feedback) return sendBack(turn, hooked.feedback);
+  return { status: "completed", value: output === undefined ? { response: text } : { response: text, output } };
 }
 
 function faultOf({ annotations }: MessageEntry, text: string): VibeError | undefined {

@@ -160,7 +160,7 @@ export class Callbacks {
   }
 
   async #alreadySettled(id: string): Promise<false> {
-    if (!callsAtAnyDepth(this.#root.history).some(({ call }) => call.payload.id === id)) {
+    if (!callsAtAnyDepth(this.#root.history).some(({ call }) => isCallback(call) && call.payload.id === id)) {
       throw new VibeError(
         "not_found",
         `No callback has the id ${JSON.stringify(id)}. session.callbacks() lists the open ones.`,

@@ -143,12 +143,21 @@ export interface Hooks<Call = AnyCall> {
 /** `false` and `null` are what a condition such as `isLong && "Shorter, please."` gives, and ask for nothing. */
 const FEEDBACK = is.rule("a string", (value) => !value || typeof value === "string");
 
+const MESSAGE = is.rule(
+  '{ role: "user", content: [{ type: "text", text }] }, or a reply or a result in the form that the hook was given',
+  (value) => {
+    const { role, content, text, toolCalls, callId } = Object(value);
+    if (role === "user") return Array.isArray(content);
+    return typeof text === "string" && (role === "tool" ? typeof callId === "string" : Array.isArray(toolCalls));
+  },
+);
+
 /** What each point may change. Prompts, arguments, values and models are checked where they are used. */
 const CHANGES = {
   beforeTurn: { prompt: is.ANYTHING },
   beforeModel: {
     instructions: is.STRING,
-    messages: is.LIST,
+    messages: is.listOf(MESSAGE),
     tools: is.LIST,
     toolChoice: TOOL_CHOICE,
     model: is.ANYTHING,
@@ -210,7 +219,8 @@ function readChange(point: Point, subject: object, returned: unknown): object | 
     if (!rule && isPlain && !sameJson(given, Reflect.get(subject, name))) throw failure(`cannot change "${name}"`);
     if (!rule || given === undefined) continue;
     if (!rule.accepts(given)) throw failure(`must give ${name} as ${rule.expected}`);
-    change[name] = given;
+    // A hook that asks for nothing must not erase an earlier hook's feedback.
+    if (given || name !== "feedback") change[name] = given;
   }
   const { value, error } = change;
   if (error !== undefined) {

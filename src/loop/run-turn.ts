@@ -3,6 +3,7 @@
 import { isUnfinished, lastTurnIndex } from "../protocol/history.js";
 import { type ContentBlock, noteEntry, type TaskOutput, userEntry } from "../protocol/record.js";
 import { messageOf, VibeError } from "../support/errors.js";
+import { sameJson } from "../support/json.js";
 import { Parked } from "../tools/tool.js";
 import { abandonCalls } from "./conversation.js";
 import { screenPrompt, screenStoredHistory } from "./guardrails.js";
@@ -72,7 +73,7 @@ async function runToEnd(
 async function openAndLoop(turn: Turn, opening: Opening | undefined): ReturnType<typeof loop> {
   const { record, setup, signal, context, conversation } = turn;
   const mustScreen = opening && setup.hooks.some((hooks) => hooks.beforeTurn);
-  if (opening && !mustScreen) record.add(openingEntry(opening, opening.content));
+  if (opening && !mustScreen) record.add(openingEntry(opening));
   signal.throwIfAborted();
   await conversation.ready(signal);
   if (mustScreen) {
@@ -111,11 +112,13 @@ export async function runCompaction(options: TurnOptions, instructions: string |
   }
 }
 
-function openingEntry({ id, idempotencyKey, settings, hasOwnKeys }: Opening, content: ContentBlock[]) {
-  return userEntry(content, {
+/** With `screened`, the entry holds that in place of the prompt as it was sent. */
+function openingEntry({ id, content, idempotencyKey, settings, hasContext }: Opening, screened?: ContentBlock[]) {
+  return userEntry(screened ?? content, {
     turn: { id, started_at: Date.now(), ...(idempotencyKey && { idempotency_key: idempotencyKey }) },
     ...(settings && { settings }),
-    ...(hasOwnKeys && { has_own_keys: true }),
+    ...(hasContext && { has_context: true }),
+    ...(idempotencyKey && sameJson(screened, content) && { as_sent: true }),
   });
 }
 

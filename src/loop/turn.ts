@@ -40,7 +40,7 @@ export type Opening = {
   content: ContentBlock[];
   idempotencyKey?: string | undefined;
   settings?: StoredSettings | undefined;
-  hasOwnKeys?: boolean | undefined;
+  hasContext?: boolean | undefined;
 };
 
 export type TurnEnd =
@@ -149,7 +149,8 @@ export class Turn {
         budgets.push(...each.budgets);
       }
     }
-    this.toolHooks = toolHooks;
+    // Agents that share a harness share its hooks, which must not change a call twice.
+    this.toolHooks = [...new Set(toolHooks)];
     this.redactions = redacting.length > 0 ? [...new Set(redacting)].flatMap(({ redact }) => redact ?? []) : [];
     this.#budgets = [...new Set(budgets)].sort((a, b) => a.order - b.order);
   }

@@ -194,6 +194,8 @@ export function parseBaseUrl(baseUrl: string): URL {
 export function readKey(name: string, required: boolean, keys?: Keys): string | undefined {
   const key = keyIn(keys, name);
   if (!key && required) {
+    if (keys && name in keys)
+      throw new ModelError("missing_api_key", `The run's context.keys has no value for ${name}.`);
     throw new ModelError(
       "missing_api_key",
       `${name} is not set. Set it to your API key, or use a local model's base URL.`,

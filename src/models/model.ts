@@ -1,5 +1,6 @@
 /** What the loop needs from a model. Implement `Model` to add a provider. */
 
+import { type Failure, failureOf } from "../protocol/errors.js";
 import type { ImageBlock, PromptBlock, ThinkingBlock, Usage } from "../protocol/record.js";
 import { type ErrorCode, recogniseAcrossCopies, VibeError } from "../support/errors.js";
 import { isObject, type JsonObject } from "../support/json.js";
@@ -305,4 +306,18 @@ export function forcedChoice({ tools, toolChoice = "auto" }: ModelRequest): Excl
   const offered = tools.map(({ name }) => name).join(", ") || "none";
   const message = `The toolChoice ${JSON.stringify(toolChoice)} needs a tool that is not offered. Offered: ${offered}.`;
   throw new ModelError("invalid_config", message);
+}
+
+/**
+ * An error on its way from the process that carried out a command to the one that was asked. A provider's error stays a
+ * `ModelError`, since a server must not show its text to a caller.
+ */
+export type RelayedFailure = Failure & { isModelError?: true };
+
+export function relayed(error: unknown): RelayedFailure {
+  return { ...failureOf(error), ...(error instanceof ModelError && { isModelError: true }) };
+}
+
+export function errorFrom({ code, message, isModelError }: RelayedFailure): VibeError {
+  return new (isModelError ? ModelError : VibeError)(code, message);
 }

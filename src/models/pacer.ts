@@ -75,7 +75,7 @@ export interface Ticket {
   refused: boolean;
 }
 
-export interface Refusal {
+export interface RateRefusal {
   readonly error: ModelError;
   /** How long every request should wait, after this many rounds in a row in which nothing was accepted. */
   pauseMs(fruitlessRounds: number): number;
@@ -213,7 +213,7 @@ export class Pacer {
   }
 
   /** Ends a request. With `refusal`, the provider said that it was over its limit. */
-  leave(ticket: Ticket, refusal?: Refusal): void {
+  leave(ticket: Ticket, refusal?: RateRefusal): void {
     if (!refusal) this.#mostAtOnce = Math.max(this.#mostAtOnce, this.#underWay);
     this.#underWay--;
     ticket.refused = refusal !== undefined;
@@ -232,7 +232,7 @@ export class Pacer {
     return !this.#round.isOver && !this.#round.isFruitless;
   }
 
-  #startPause({ error, pauseMs }: Refusal): void {
+  #startPause({ error, pauseMs }: RateRefusal): void {
     const fruitlessRounds = this.#round.isFruitless ? this.#fruitlessRounds + 1 : 0;
     const ms = pauseMs(fruitlessRounds);
     this.#round.isOver = true;

@@ -1,7 +1,4 @@
-/** Turns what a server or the network reports into one line with a code and a remedy. */
-
-import { type Failure, failureOf } from "../protocol/errors.js";
-import { type ErrorCode, messageOf, VibeError } from "../support/errors.js";
+import { type ErrorCode, messageOf } from "../support/errors.js";
 import { isObject, type JsonObject, parseJson } from "../support/json.js";
 import { Redactor } from "../support/secrets.js";
 import { unicodePattern } from "../support/text.js";
@@ -183,18 +180,4 @@ function retryAfter(refusal: Refusal): number | undefined {
   if (!value) return undefined;
   const ms = Number.isNaN(Number(value)) ? Date.parse(value) - Date.now() : Number(value) * 1000;
   return ms >= 0 ? ms : undefined;
-}
-
-/**
- * An error on its way from the process that carried out a command to the one that was asked. A provider's error stays a
- * `ModelError`, since a server must not show its text to a caller.
- */
-export type RelayedFailure = Failure & { isModelError?: true };
-
-export function relayed(error: unknown): RelayedFailure {
-  return { ...failureOf(error), ...(error instanceof ModelError && { isModelError: true }) };
-}
-
-export function errorFrom({ code, message, isModelError }: RelayedFailure): VibeError {
-  return new (isModelError ? ModelError : VibeError)(code, message);
 }

@@ -10,7 +10,7 @@ import {
   type Quota,
   type ReplySink,
 } from "./model.js";
-import { type Patience, pacerOf, type Refusal } from "./pacer.js";
+import { type Patience, pacerOf, type RateRefusal } from "./pacer.js";
 
 export interface Retry {
   readonly error: ModelError;
@@ -124,7 +124,7 @@ async function sendPaced(attempt: Attempt, quota: Quota, request: ModelRequest, 
   attempt.gaveUp = true;
   const ticket = await pacer.enter(patience, isRetry, request.signal);
   attempt.gaveUp = false;
-  let refusal: Refusal | undefined;
+  let refusal: RateRefusal | undefined;
   try {
     return await model.generate(request, sink);
   } catch (error) {

@@ -1,12 +1,11 @@
 /** Queries on a history, the events that carry one, and copies of one. */
 
 import type { Json } from "../support/json.js";
-import { APPROVAL, type Callback, type TaskEvent } from "./events.js";
+import { APPROVAL, type ApprovalRequest, type Callback, type TaskEvent } from "./events.js";
 import type { Patch } from "./patches.js";
 import type {
   ContentBlock,
   HistoryEntry,
-  MessageAnnotations,
   MessageEntry,
   OpeningEntry,
   TaskCallEntry,
@@ -92,6 +91,11 @@ export function isCallApproval({ payload, annotations }: TaskCallEntry): boolean
 /** Given a call's nested history: the approvals that were asked for before the call ran. */
 export function approvalsIn(history: readonly HistoryEntry[]): CallEntries[] {
   return callbacksIn(history).filter(({ call }) => isCallApproval(call));
+}
+
+/** What an approval asks, given its result entry. */
+export function requestOf(approval: TaskResultEntry): ApprovalRequest {
+  return approval.payload.state.input as ApprovalRequest;
 }
 
 /** Every tool call and callback in `history`, each followed by those that are nested in it. */
@@ -249,11 +253,7 @@ export function statusOf(history: readonly HistoryEntry[], running: boolean): Se
 }
 
 /** The index of the message that opens the latest turn with this id or idempotency key, or -1. */
-export function findTurn(
-  history: readonly HistoryEntry[],
-  by: keyof NonNullable<MessageAnnotations["turn"]>,
-  value: string,
-): number {
+export function findTurn(history: readonly HistoryEntry[], by: "id" | "idempotency_key", value: string): number {
   return history.findLastIndex((entry) => opensTurn(entry) && entry.annotations.turn[by] === value);
 }
 

@@ -84,8 +84,10 @@ export type MessageAnnotations = Annotations & {
   turn?: { id: string; started_at: number; idempotency_key?: string };
   /** On the same message, if the turn's run had settings of its own. */
   settings?: StoredSettings;
-  /** On the same message, if the turn began with keys of its own, and so cannot go on without a `context`. */
-  has_own_keys?: true;
+  /** On the same message, if the turn began with a `context`, and so cannot go on without one. */
+  has_context?: true;
+  /** On the same message, if it has an idempotency key and the `beforeTurn` hooks left it as it was sent. */
+  as_sent?: true;
   /** On the same message: when a chat's last reader hung up, or null once one has come back. */
   unread_since?: number | null;
   /** On the same message, once the turn has ended. It then has `ended_at` too. */
@@ -162,6 +164,8 @@ export type TaskResultEntry = {
     ended_at?: number;
     /** On a callback: the id of whoever settled it, if they were named. */
     answered_by?: string;
+    /** On an approval: its grant has been added to the agent's `savedGrants`. */
+    grant_saved?: true;
     /** What the approver changed the call's arguments to. */
     edited_arguments?: JsonObject;
     /**
@@ -202,6 +206,7 @@ export type StateEntry = {
  *   turn cannot park on it.
  * - A `task_result` comes right after its call, with the call's own `state`, and `started_at` and `ended_at`.
  * - A `state` is a note for hosts.
+ * - An imported entry that has passed the `beforeTurn` hooks has the annotation `screened`.
  *
  * A generating reply's `payload.drafts` lists the calls that the model is writing, as `{ name, arguments }` with the
  * JSON text so far. They are shown and never stored, and an output guardrail holds them back.

@@ -55,7 +55,7 @@ export interface RunContext {
    *   the `envKeyNames` of a stdio server as it starts. AI SDK models and MCP sign-ins refuse one.
    * - It is hidden in results, errors and the record, as the variable's value is. Each key has its own rate limit.
    * - A session that brings a key for a `shared` MCP server gets a connection of its own.
-   * - A turn that began with keys refuses to go on without a context.
+   * - A name whose key is `undefined` has no key in this run. To use the variable, leave the name out.
    */
   readonly keys?: Keys | undefined;
   readonly [name: string]: unknown;
@@ -110,7 +110,8 @@ export interface RunOptions {
   onCallback?: ((callback: Callback, signal: AbortSignal) => MaybePromise<Json | undefined>) | undefined;
   /**
    * A repeated send with the same key gives the first one's turn instead of a new one, and retries it if it has just
-   * failed. With `agent.run`, the key and the agent's `name` name the session.
+   * failed. With `agent.run`, the key and the agent's `name` name the session. A key that was used for another prompt is
+   * refused, unless a hook rewrote the first.
    */
   idempotencyKey?: string | undefined;
 }

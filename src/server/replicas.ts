@@ -1,6 +1,6 @@
 /** How servers that share a store talk to each other, through the store's mailbox. Any message may be lost. */
 
-import { errorFrom, type RelayedFailure, relayed } from "../models/provider-errors.js";
+import { errorFrom, type RelayedFailure, relayed } from "../models/model.js";
 import type { BackendSession, Command, SessionEvent } from "../session/backend.js";
 import type { Mailbox, SessionStore } from "../stores/store.js";
 import { sleep } from "../support/async.js";

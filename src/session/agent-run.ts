@@ -6,7 +6,7 @@ import type { CallItem } from "../protocol/items.js";
 import type { AnswerValue, HistoryEntry, Prompt, TaskState, Usage } from "../protocol/record.js";
 import type { RunOptions, SessionOptions } from "../protocol/session.js";
 import { RecordView, type Step, stepsOf } from "../protocol/view.js";
-import type { MaybePromise } from "../support/async.js";
+import { type MaybePromise, queuesByKey } from "../support/async.js";
 import { messageOf } from "../support/errors.js";
 import { type Json, memoized } from "../support/json.js";
 import type { BaseSession } from "./base-session.js";
@@ -47,15 +47,13 @@ type AgentRun = (prompt: Prompt, options: RunOptions & SessionOptions) => Promis
 
 /** @internal Makes an `agent.run`: one turn in a session that is opened for it and closed after it. */
 export function agentRun(source: SessionSource): AgentRun {
-  const runsByKey = new Map<string, Promise<unknown>>();
+  // A repeated run waits until the first run has let go of the session, and then finds that run's turn in it.
+  const inQueue = queuesByKey(1);
   return async (prompt, options) => {
-    if (options.idempotencyKey === undefined) return await runOnce(source, prompt, options);
-    // A repeated run waits until the first run has let go of the session, and then finds that run's turn in it.
-    const key = `${options.id} ${options.idempotencyKey}`;
-    while (runsByKey.has(key)) await runsByKey.get(key)?.catch(() => {});
-    const running = runOnce(source, prompt, options).finally(() => runsByKey.delete(key));
-    runsByKey.set(key, running);
-    return running;
+    const run = (): Promise<RemoteAnswer> => runOnce(source, prompt, options);
+    return await (options.idempotencyKey === undefined
+      ? run()
+      : inQueue(`${options.id} ${options.idempotencyKey}`, run));
   };
 }
 

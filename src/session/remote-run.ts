@@ -4,17 +4,14 @@ import { type Callback, mayAnswer } from "../protocol/events.js";
 import {
   findTurn,
   isLive,
-  isReply,
   lastTurnIndex,
   openCallbacks,
   openingAt,
-  opensTurn,
   replacementEvent,
   resultEvent,
   turnState,
 } from "../protocol/history.js";
-import type { Patch } from "../protocol/patches.js";
-import { type HistoryEntry, textOf } from "../protocol/record.js";
+import type { HistoryEntry } from "../protocol/record.js";
 import type { RunOptions } from "../protocol/session.js";
 import { onAbort } from "../support/async.js";
 import { VibeError } from "../support/errors.js";
@@ -23,7 +20,7 @@ import type { SessionLink, SessionUpdate } from "./backend.js";
 import type { RunResult } from "./base-session.js";
 import type { EventQueue } from "./event-stream.js";
 import { consult } from "./options.js";
-import { type TextHandlers, TextRelay, wantsText } from "./text-relay.js";
+import { TextFollower, wantsText } from "./text-relay.js";
 
 interface RunToFollow extends RunOptions {
   /** Absent for the latest turn. */
@@ -194,68 +191,4 @@ export class RemoteRun {
 
 function isWholeMessage({ type, generation_status }: HistoryEntry): boolean {
   return type === "message" && generation_status === "complete";
-}
-
-/** Gives `onText` the agent's own text, once, by watching a history that grows. */
-class TextFollower {
-  readonly #newRelay: () => TextRelay;
-  #relay: TextRelay;
-  /** The relay of the last finished reply. It is kept because feedback to the model can still take that reply back. */
-  #previous: TextRelay | undefined;
-  /** The index after the last reply that was delivered whole. */
-  #done: number;
-  #index: number;
-  /** How much of the entry at `#index` was delivered. */
-  #length = 0;
-
-  constructor(from: number, handlers: TextHandlers) {
-    this.#newRelay = () => new TextRelay(handlers, this.#previous);
-    this.#relay = this.#newRelay();
-    this.#done = this.#index = from;
-  }
-
-  /** `patches` are the changes since the last call. Without them, the history was replaced and may be shorter. */
-  read(history: readonly HistoryEntry[], patches: readonly Patch[] | undefined): void {
-    if (!patches) this.#restartAt(Math.min(this.#done, history.length));
-    else if (this.#extend(patches)) return;
-    for (let entry = history[this.#index]; entry && !opensTurn(entry); entry = history[this.#index]) {
-      if (!isReply(entry)) {
-        if (entry.type === "message" && entry.annotations?.discards) this.#previous?.takeBack();
-        this.#restartAt(this.#index + 1);
-        continue;
-      }
-      const text = textOf(entry.payload.content);
-      const complete = entry.generation_status === "complete";
-      // A hook may have rewritten the finished reply, so it is read again. The relay passes on only what differs.
-      if (complete) this.#restartAt(this.#index);
-      if (text.length > this.#length) this.#relay.write(text.slice(this.#length));
-      this.#length = text.length;
-      if (!complete) return;
-      this.#relay.end();
-      this.#previous = this.#relay;
-      this.#relay = this.#newRelay();
-      this.#done = this.#index + 1;
-      this.#restartAt(this.#done);
-    }
-    const last = history[this.#done - 1];
-    const repaired = last?.type === "message" ? last.annotations?.repaired : undefined;
-    if (repaired !== undefined) this.#previous?.showRepaired(repaired);
-  }
-
-  /** A fast path for patches that only lengthen the open reply. Slicing the reply's text would copy all of it. */
-  #extend(patches: readonly Patch[]): boolean {
-    const path = `/history/${this.#index}/payload/content/0/text`;
-    if (this.#length === 0 || !patches.every((patch) => patch.op === "append" && patch.path === path)) return false;
-    for (const { value } of patches as (Patch & { op: "append" })[]) {
-      this.#length += value.length;
-      if (value) this.#relay.write(value);
-    }
-    return true;
-  }
-
-  #restartAt(index: number): void {
-    this.#relay.restart();
-    this.#index = index;
-    this.#length = 0;
-  }
 }

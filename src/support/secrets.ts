@@ -10,9 +10,9 @@ export const SHORTEST_SECRET = 12;
 /** Keys that one run was given, each by the name of the environment variable that it stands in for. */
 export type Keys = Readonly<Record<string, string | undefined>>;
 
-/** The run's own key of this name, or else the environment's. */
+/** The run's own key of this name, or else the environment's. A tenant that lacks one never gets the operator's. */
 export function keyIn(keys: Keys | undefined, name: string): string | undefined {
-  return (keys?.[name] ?? process.env[name])?.trim();
+  return (keys && Object.hasOwn(keys, name) ? keys : process.env)[name]?.trim();
 }
 
 /** The keys that these environment variables hold now, or that `keys` has in their place. */

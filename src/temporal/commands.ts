@@ -1,6 +1,6 @@
 /** Commands go from clients to workers through PostgreSQL, so that Temporal never sees what they say. */
 
-import type { RelayedFailure } from "../models/provider-errors.js";
+import type { RelayedFailure } from "../models/model.js";
 import { type Failure, noSuchSession } from "../protocol/errors.js";
 import type { Card, Command } from "../session/backend.js";
 import type { Database } from "../stores/postgres/database.js";

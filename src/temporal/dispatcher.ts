@@ -1,5 +1,5 @@
 import type { Client } from "@temporalio/client";
-import { errorFrom } from "../models/provider-errors.js";
+import { errorFrom } from "../models/model.js";
 import { noSuchSession } from "../protocol/errors.js";
 import type { Command } from "../session/backend.js";
 import { VibeError } from "../support/errors.js";

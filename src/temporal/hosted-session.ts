@@ -1,6 +1,6 @@
 import { BackgroundSession } from "../agent/background-session.js";
 import type { Session } from "../agent/session.js";
-import { relayed } from "../models/provider-errors.js";
+import { relayed } from "../models/model.js";
 import type { Failure } from "../protocol/errors.js";
 import { isUnfinished } from "../protocol/history.js";
 import type { Activity, Command, MakeContext } from "../session/backend.js";

@@ -182,6 +182,7 @@ function holds(keyword: string, demand: unknown, schema: Record<string, unknown>
       return true;
     case "type":
       if (demand === "integer") return Number.isInteger(value);
+      if (demand === "number") return Number.isFinite(value);
       if (demand === "array") return Array.isArray(value);
       return demand === "object" ? isObject(value) : value !== null && typeof value === demand;
     case "enum":

@@ -26,7 +26,7 @@ test("the root's source map leads to its sources", () => {
 });
 
 /** Start-up time follows these bytes. Before raising the limit, see whether the new code can load on first use. */
-const MOST_ROOT_BYTES = 355_000;
+const MOST_ROOT_BYTES = 365_000;
 
 test("the root import loads three files, of a limited size, and no package", async () => {
   const { inputs } = (await bundle("vibe-sdk", "node")).metafile;

@@ -130,3 +130,31 @@ describe("a chat API's messages with tool calls", () => {
     await expect(run([{ role: "user", content: "Weather?" }, message])).rejects.toThrow(problem);
   });
 });
+
+test.each([
+  { role: "user", content: "Note" },
+  { role: "system", content: "Rule" },
+])("a hook's message in another form is refused: %j", async (message) => {
+  const hooks = { beforeModel: ({ messages }) => ({ messages: [...messages, message] }) };
+  await expect(new Agent({ model: scriptedModel(["Hi."]), hooks }).run("Hi")).rejects.toThrow("must give messages as");
+});
+
+test("a result of NaN does not fit a number", async () => {
+  const outputSchema = { type: "number" };
+  const mean = tool({
+    name: "mean",
+    description: "",
+    inputSchema: { type: "object" },
+    outputSchema,
+    execute: () => Number.NaN,
+  });
+  expect((await runCall({ tools: [mean] }, "mean", {})).text).toContain("its result is invalid");
+});
+
+test("an imported reply may have no content", async () => {
+  const history = [
+    { role: "user", content: "Hi" },
+    { role: "assistant", content: null },
+  ];
+  expect((await new Agent({ model: scriptedModel(["Yes."]) }).run("There?", { history })).text).toBe("Yes.");
+});

@@ -1,7 +1,7 @@
 import { Agent, fileStore, httpMcp, mistral } from "vibe-sdk";
 import { serve } from "vibe-sdk/server";
 import { call, mistralServer, scriptedModel } from "vibe-sdk/testing";
-import { describe, expect, onTestFinished, test } from "vitest";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { toolTexts } from "../support/events.js";
 import { mcpDouble, says } from "../support/mcp-double.js";
 import { scratch } from "../support/scratch.js";
@@ -65,14 +65,34 @@ describe("a run's context", () => {
     expect(stored).not.toContain("-of-acme");
   });
 
-  test("a turn that had its own keys does not go on with the environment's", async () => {
-    const tools = [anyTool("pay", () => "paid", { permission: "ask" })];
-    await using session = new Agent({ model: scriptedModel([call("pay"), "Done."]), tools }).session();
-    const context = { keys: { MISTRAL_API_KEY: "the-tenants-own-key" } };
-    const [{ id }] = await park(session, { context });
-    await session.answer(id, "allow");
-    await expect(session.resumeToCompletion()).rejects.toThrow("Give it again");
-    expect((await session.resumeToCompletion({ context })).output.status).toBe("completed");
+  test("holds for its whole turn, and after a reopen must be given again", async () => {
+    const tools = [anyTool("pay", (_, { context }) => `dry: ${context.dryRun}`, { permission: "ask" })];
+    const model = scriptedModel([call("pay"), call("pay"), "Done.", call("pay"), "Done."]);
+    const agent = new Agent({ model, tools });
+    const context = { dryRun: true };
+    const first = agent.session({ id: "a" });
+    await first.answer((await park(first, { context }))[0].id, "allow");
+    await expect(first.resumeToCompletion()).rejects.toMatchObject({ code: "callback_pending" });
+    await first.close();
+
+    await using session = agent.session({ id: "a" });
+    const onApproval = () => "allow";
+    await expect(session.resumeToCompletion({ onApproval })).rejects.toThrow("Give it again");
+    await session.resumeToCompletion({ onApproval, context });
+    await session.runToCompletion("Again", { onApproval });
+    expect(toolTexts(model.requests.at(-1))).toEqual(["dry: true", "dry: true", "dry: undefined"]);
+  });
+
+  test("a tenant that lacks a key does not get the operator's", async () => {
+    vi.stubEnv("MISTRAL_API_KEY", "the-operators-own-key");
+    onTestFinished(() => vi.unstubAllEnvs());
+    await using api = await mistralServer(["One.", "Two."]);
+    const agent = new Agent({ model: mistral({ model: "mistral-small-latest", baseUrl: api.url }) });
+    for (const keys of [{ MISTRAL_API_KEY: undefined }, {}]) await agent.run("Hi", { context: { keys } });
+    expect(api.requests.map(({ headers }) => headers.authorization)).toEqual([
+      undefined,
+      "Bearer the-operators-own-key",
+    ]);
   });
 });
 

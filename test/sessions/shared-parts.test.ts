@@ -45,3 +45,45 @@ test.each([
   }).run("Wipe");
   expect(execute).toHaveBeenCalledTimes(runs);
 });
+
+test("hooks that an agent and its subagent share run once for each call and reply", async () => {
+  const hooks = {
+    beforeTool: ({ name, arguments: { path } }) =>
+      name === "read" ? { arguments: { path: `acme/${path}` } } : undefined,
+    afterModel: ({ text }) => ({ text: text && `${text}!` }),
+  };
+  const execute = vi.fn(() => "read");
+  const model = scriptedModel([call("read", { path: "file" }), "Read"]);
+  const reader = new Agent({ name: "reader", description: "Reads.", model, hooks, tools: [anyTool("read", execute)] });
+  const lead = new Agent({
+    model: scriptedModel([call("reader", { task: "Go" }), "Done"]),
+    hooks,
+    subagents: [reader],
+  });
+  const { toolCalls } = await lead.run("Go");
+  expect([execute.mock.calls[0][0], toolCalls[0].output.value]).toEqual([{ path: "acme/file" }, "Read!"]);
+});
+
+test("a saved grant that is revoked while its call waits stays revoked", async () => {
+  const saved = new Set();
+  const savedGrants = {
+    list: () => [...saved],
+    add: ([one]) => void saved.add(one),
+    remove: (one) => void saved.delete(one),
+  };
+  const deploy = anyTool("deploy", (_, { ask }) => ask({ name: "code", input: null }), {
+    idempotent: true,
+    permission: () => ({ decision: "ask", parts: [{ arguments: {}, decision: "ask", pattern: "deploy *" }] }),
+  });
+  await using session = new Agent({
+    model: scriptedModel([call("deploy"), "Done."]),
+    tools: [deploy],
+    savedGrants,
+  }).session();
+  const onApproval = () => ({ decision: "allow", scope: "always", similar: true });
+  const { callbacks } = await session.runToCompletion("Go", { onApproval }).catch((error) => error);
+  await expect(session.answer(callbacks[0].path[0], "1234")).rejects.toMatchObject({ code: "not_found" });
+  expect(await session.revokeGrant({ name: "deploy *", scope: "always" })).toBe(true);
+  await session.resumeToCompletion({ onCallback: () => "1234" });
+  expect(await session.grants()).toEqual([]);
+});

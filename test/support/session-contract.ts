@@ -416,6 +416,35 @@ export function sessionContract(name, host) {
       expect(said(await running)).toEqual(["Go", "", "Be brief", "Over"]);
     });
 
+    test("an answer that a hook sends back is discarded, even if a later hook asks for nothing", async () => {
+      const hooks = [{ afterTurn: ({ text }) => ({ feedback: text === "Draft." && "Again." }) }];
+      const { session } = await start(["Draft.", "Final."], {
+        hooks: [...hooks, { afterTurn: () => ({ feedback: null }) }],
+      });
+      const onDiscard = vi.fn();
+      const { output } = await session.runToCompletion("Go", { onText() {}, onDiscard });
+      expect([output.value.response, onDiscard.mock.calls]).toEqual(["Final.", [["Draft."]]]);
+    });
+
+    test("under a hook, a repeated key gives its text again, and is refused for another prompt", async () => {
+      const { wait, entered, release } = gate();
+      const hooks = { beforeTurn() {} };
+      const { session, hosted } = await start(["One.", call("wait"), "Two."], { tools: [wait], hooks });
+      await session.runToCompletion("A", { idempotencyKey: "k" });
+      await expect(session.runToCompletion("B", { idempotencyKey: "k" })).rejects.toThrow("another prompt");
+      const running = session.runToCompletion("C");
+      await entered;
+      await expect(hosted.run("B", { id: session.id, idempotencyKey: "k" })).rejects.toThrow(
+        /another prompt|already open/,
+      );
+      release();
+      await running;
+      await session.close();
+      let text = "";
+      await hosted.run("A", { id: session.id, idempotencyKey: "k", onText: (delta) => (text += delta) });
+      expect(text).toBe("One.");
+    });
+
     test("a repeated idempotency key gives the first turn", async () => {
       const { session, model } = await start(["One", "Two"]);
       const send = (prompt) => session.runToCompletion(prompt, { idempotencyKey: "clé 1" });

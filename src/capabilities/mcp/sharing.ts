@@ -44,8 +44,8 @@ function mayShare(config: McpConfig, session: Session): boolean {
   if (!config.shared || share?.hasAsked) return false;
   const question = share?.server?.lastQuestion;
   if (question && (!question.session || question.session !== sessionKeyOf(session))) return false;
-  const { keys } = session.runContext();
-  return !secretEnvVarsOf(config).some((name) => keys?.[name] !== undefined);
+  const { keys = {} } = session.runContext();
+  return !secretEnvVarsOf(config).some((name) => name in keys);
 }
 
 /** Whether the session is on the shared connection, but is no longer allowed to use it. */

@@ -1,7 +1,6 @@
 /** Asks a person about a call. The answer is final, and what was approved is what runs. */
 import { APPROVAL, type ApprovalRequest, readDecision } from "../../protocol/events.js";
-import { approvalsIn } from "../../protocol/history.js";
-import type { TaskResultEntry } from "../../protocol/record.js";
+import { approvalsIn, requestOf } from "../../protocol/history.js";
 import { copyJson, isJson, isObject, type Json, type JsonObject, sameJson } from "../../support/json.js";
 import type { Redactor, Secrets } from "../../support/secrets.js";
 import { type Schema, validate } from "../../tools/schema.js";
@@ -36,14 +35,12 @@ export function argumentsShown(context: CallContext): JsonObject | undefined {
   return first && requestOf(first.result).arguments;
 }
 
-type Allowance = { request: ApprovalRequest; answer: Json; by: string | undefined };
+type Allowance = { index: number; request: ApprovalRequest; by: string | undefined };
 
 /** The approval that this same request has had, if any. Call `finalAnswerTo` first, to rule out a denial. */
 export function allowanceOf(context: CallContext, request: ApprovalRequest): Allowance | undefined {
-  const result = findApproval(context, request, "completed")?.result;
-  const output = result?.payload.state.output;
-  if (!result || output?.status !== "completed") return undefined;
-  return { request: requestOf(result), answer: output.value, by: result.annotations?.answered_by };
+  const found = findApproval(context, request, "completed");
+  return found && { index: found.index, request: requestOf(found.result), by: found.result.annotations?.answered_by };
 }
 
 /** Asks the approver, reusing an open question if it is the same. Throws `Parked` if nobody answers. */
@@ -67,10 +64,6 @@ function findApproval(context: CallContext, request: ApprovalRequest, status: "r
       hadRolesFor(request, requestOf(result)) &&
       sameJson(requestOf(result).arguments, context.secrets.toJson(request.arguments)),
   );
-}
-
-function requestOf(approval: TaskResultEntry): ApprovalRequest {
-  return approval.payload.state.input as ApprovalRequest;
 }
 
 /**

@@ -1,5 +1,5 @@
 import { APPROVAL, type ApprovalRequest, readDecision } from "../../protocol/events.js";
-import { type CallEntries, callbacksIn, NO_USAGE, usageOf } from "../../protocol/history.js";
+import { type CallEntries, callbacksIn, NO_USAGE, requestOf, usageOf } from "../../protocol/history.js";
 import type { Annotations, HistoryEntry, TaskCallEntry, TaskOutput, Usage } from "../../protocol/record.js";
 import { NOTE_TYPES, stateEntry } from "../../protocol/record.js";
 import { ToolError } from "../../protocol/tool-result.js";
@@ -161,7 +161,7 @@ export class CallContext extends TurnContext implements ToolContext {
     }
     const answer = readDecision(output.value);
     if (answer.decision === "deny") throw new Denial(await screenReason(this.turn, answer.reason));
-    await this.saveGrant(input, output.value);
+    await this.saveGrant(index);
   };
 
   /** Throws if the permissions deny `call`. Otherwise says whether a person must be asked, and what to show them. */
@@ -186,11 +186,17 @@ export class CallContext extends TurnContext implements ToolContext {
     };
   }
 
-  /** Stores a grant with the scope `always`. One for the session needs no storing, since it is read off the record. */
-  async saveGrant({ patterns = [] }: ApprovalRequest, answer: Json): Promise<void> {
-    const decision = readDecision(answer);
-    if (decision.decision === "allow" && decision.scope === "always")
-      await this.turn.lineage[0]?.setup.savedGrants?.add(patterns);
+  /**
+   * Stores the grant of the answered approval at `index`, if its scope is `always`. That is done once, since the grant
+   * may be revoked before the call is tried again. A grant for the session is read off the record instead.
+   */
+  async saveGrant(index: number): Promise<void> {
+    const approval = this.record.result(index);
+    const { output } = approval.payload.state;
+    const answer = output.status === "completed" ? readDecision(output.value) : undefined;
+    if (answer?.decision !== "allow" || answer.scope !== "always" || approval.annotations?.grant_saved) return;
+    await this.turn.lineage[0]?.setup.savedGrants?.add(requestOf(approval).patterns ?? []);
+    this.record.annotate(index, { grant_saved: true });
   }
 
   /** Cancels a question that no longer matters. Left open, it could take a denial while the call is running. */

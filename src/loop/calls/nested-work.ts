@@ -17,6 +17,7 @@ import type { CallContext, CallPlace } from "./call-context.js";
 import { failureText, remarksOn } from "./result-text.js";
 import { callTool } from "./tool-pipeline.js";
 
+/** Less than a model's call may have, since a nested call is itself deeper in the record. */
 const MAX_ARGUMENT_DEPTH = 100;
 
 /** Runs the open calls of a step. Throws `Parked` once all that are left wait on callbacks. */

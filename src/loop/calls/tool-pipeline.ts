@@ -157,7 +157,7 @@ async function clearToRun(byModel: JsonObject, context: CallContext): Promise<Ar
     if (context.approved && by) context.approved = { ...context.approved, by };
     if (mustAsk && !context.approved) throw new Denial(undefined);
     withdrawQuestions(context);
-    if (allowance) await context.saveGrant(allowance.request, allowance.answer);
+    if (allowance) await context.saveGrant(allowance.index);
     context.assessment = call.assessment;
     return args;
   }

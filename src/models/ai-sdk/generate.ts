@@ -44,7 +44,7 @@ async function attempt(
 ): Promise<ModelReply> {
   request.signal.throwIfAborted();
   const { secretEnvVars, temperature, topP, seed, stop, providerOptions } = options;
-  const ownKey = secretEnvVars.find((name) => request.keys?.()[name] !== undefined);
+  const ownKey = secretEnvVars.find((name) => name in (request.keys?.() ?? {}));
   if (ownKey) {
     const remedy = "Make the provider with that key, and return its model from a beforeModel hook.";
     throw invalidConfig(`An AI SDK model holds its own key, and cannot use the context's ${ownKey}. ${remedy}`);

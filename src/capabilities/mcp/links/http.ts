@@ -36,7 +36,7 @@ export function httpConnect(config: HttpMcpConfig): Connect {
   return (host) => {
     // A sign-in reads these from the environment, so a value from the run's context would be ignored.
     const variables = [oauth.clientSecretEnvVar, oauth.privateKeyEnvVar, oauth.identityProvider?.idTokenEnvVar];
-    const name = variables.find((each) => each && host.keys()[each]);
+    const name = variables.find((each) => each && each in host.keys());
     if (name) throw new Failure("request", `a sign-in cannot use the context's ${name}. Send a token in scopedHeaders`);
     const store = new CredentialStore(url, oauth, host.owner);
     const authorizer = new Authorizer({ serverUrl: url, oauth, store }, Boolean(config.shared));
