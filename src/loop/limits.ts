@@ -1,7 +1,7 @@
 /** What stops a turn short of an answer: limits on its steps, spending, repeats and time, and a cancellation. */
 
 import type { Budget } from "../models/budget.js";
-import type { Model } from "../models/model.js";
+import type { Model, ToolCall } from "../models/model.js";
 import { type CallEntries, callAt, isReply, lastOpening, lastTurnIndex } from "../protocol/history.js";
 import type { HistoryEntry, MessageEntry, Usage } from "../protocol/record.js";
 import { isNote } from "../protocol/record.js";
@@ -25,7 +25,8 @@ export interface Limits {
    * Steps in a row that repeat recent calls and get the same results. The model is told from the third, and past the
    * limit the turn fails with `no_progress`. Polling starts the count again: that is a command with `sleep` in it, or a
    * call that succeeds after a second or more. A slow command that fails is polling only if it waits, as with `timeout`
-   * or `retry`. The durations that a command prints are ignored. Default: 30.
+   * or `retry`. The durations and ISO times that a command prints are ignored. Within one reply, repeats of a call past
+   * the limit do not run. Default: 30.
    */
   maxRepeats?: number | undefined;
   /** Input plus output. Past it, the turn fails with `token_limit`. */
@@ -102,7 +103,7 @@ const LONGEST_CYCLE = 10;
 const POLLING_MS = 1000;
 const SLEEPS = /\bsleep +[\d.$"]/;
 const WAITS = /\b(?:wait|watch|timeout|until|retry)\b/;
-const DURATION = /(?<![\d.])\d+\.\d+ ?m?s\b|(?<![\d.])\d+ ?ms\b|duration_ms:? [\d.]+/g;
+const PRINTED_TIME = /(?<![\d.])\d+\.\d+ ?m?s\b|(?<![\d.])\d+ ?ms\b|duration_ms:? [\d.]+|\d{4}-\d\d-\d\dT[\d:_.]+Z/g;
 
 /**
  * Counts the steps in a row that made the same calls as a recent step and got the same results. The count is stored on
@@ -123,6 +124,18 @@ export function checkProgress(record: TaskRecord, { maxRepeats }: typeof DEFAULT
     `The model repeated its calls (${last.call.payload.name}) ${repeats} times and got the same results. ` +
       "Give it more to go on, or raise limits.maxRepeats if that is intended.",
   );
+}
+
+/** The calls of one reply that repeat an earlier one of it more than `limits.maxRepeats` times. */
+export function surplusCalls(calls: readonly ToolCall[], { maxRepeats }: typeof DEFAULT_LIMITS): Set<ToolCall> {
+  if (calls.length <= maxRepeats) return new Set();
+  const counts = new Map<string, number>();
+  const repeatsOf = ({ name, arguments: args }: ToolCall): number => {
+    const earlier = counts.get(name + args) ?? 0;
+    counts.set(name + args, earlier + 1);
+    return earlier;
+  };
+  return new Set(calls.filter((call) => repeatsOf(call) > maxRepeats));
 }
 
 /** A quick test that lets most steps skip the full comparison. */
@@ -165,11 +178,11 @@ function isSameCall(a: Call, b: Call | undefined): boolean {
   return sameJson(comparable(a), comparable(b));
 }
 
-/** A call's output without what differs between runs that are otherwise the same: annotations and printed durations. */
+/** A call's output without what differs between runs that are otherwise the same: annotations and printed times. */
 function comparable({ state: { output } }: Call): object {
   const value = output.status === "completed" && output.value;
   if (!isObject(value) || typeof value.stdout !== "string") return { ...output, annotations: null };
-  const [stdout, stderr] = [value.stdout, value.stderr].map((text) => String(text).replace(DURATION, ""));
+  const [stdout, stderr] = [value.stdout, value.stderr].map((text) => String(text).replace(PRINTED_TIME, ""));
   return { ...value, stdout, stderr };
 }
 

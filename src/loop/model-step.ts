@@ -17,14 +17,14 @@ import type { Generated, Retry, RetryingSink } from "../models/retry.js";
 import type { ContentBlock, MessageEntry, StepUsage, TaskCallEntry, Usage } from "../protocol/record.js";
 import { noteEntry } from "../protocol/record.js";
 import type { TextRelay } from "../session/text-relay.js";
-import { isObject, isShallow, type Json, parseModelJson } from "../support/json.js";
 import { declare } from "../tools/define.js";
-import { repairToolName } from "../tools/repair.js";
+import { parseArguments, repairToolName } from "../tools/repair.js";
 import type { Tool } from "../tools/tool.js";
 import { outputFormat } from "../tools/typed-answer.js";
 import { choiceForStep, ignoredChoice, objectionTo, withNamedToolAlone } from "./answer.js";
 import { isGuarded, screenReply } from "./guardrails.js";
 import { runHooks } from "./hooks.js";
+import { surplusCalls } from "./limits.js";
 import { refuseRuleTypos } from "./permissions/rules.js";
 import { redactJson } from "./redaction.js";
 import { newCallId, type TaskRecord } from "./task-record.js";
@@ -149,8 +149,10 @@ async function tryToCompact(turn: Turn, keepTail: boolean): Promise<boolean> {
   return compacted;
 }
 
-/** Deeper arguments would overflow the stack of whatever reads the record. */
-const MAX_ARGUMENT_DEPTH = 200;
+const CUT_OFF = {
+  input: undefined,
+  problem: "The output limit cut this call off, so it did not run. Try again with less in one call.",
+};
 /** Each new draft makes a patch that repeats the earlier drafts, so calls past this many are shown only once whole. */
 const MAX_DRAFTS = 32;
 
@@ -250,7 +252,9 @@ class ReplyWriter implements RetryingSink {
     entry.annotations = entry.annotations ? Object.assign(annotations, entry.annotations) : annotations;
     if (ignored) entry.annotations.ignored_choice = ignored;
     this.#put(this.#textAt, entry);
-    for (const call of toolCalls) this.#addCall(call, finishReason === "length" && call === toolCalls.at(-1));
+    const surplus = surplusCalls(toolCalls, this.#turn.setup.limits);
+    for (const call of toolCalls)
+      this.#addCall(call, finishReason === "length" && call === toolCalls.at(-1), surplus.has(call));
 
     // The text is shorter than what streamed if part of it has turned out to be thinking.
     const differs = rewritten || text.length < this.#relayed;
@@ -287,14 +291,14 @@ class ReplyWriter implements RetryingSink {
     else this.#record.replace(index, entry);
   }
 
-  #addCall({ id, name, arguments: raw }: ToolCall, cutOff: boolean): void {
-    const input = cutOff ? undefined : parseArguments(raw);
+  #addCall({ id, name, arguments: raw }: ToolCall, cutOff: boolean, isSurplus: boolean): void {
+    const { input, problem } = cutOff ? CUT_OFF : parseArguments(raw);
     const payload = { type: "child_task" as const, id: newCallId(id), name, input: input ?? { raw_arguments: raw } };
     const tool = this.#turn.offer?.callable.find((each) => each.name === name);
     const route = tool && this.#turn.conversation.routeAfter(tool);
     let defect: string | undefined;
-    if (cutOff) defect = "The output limit cut this call off, so it did not run. Try again with less in one call.";
-    else if (!input) defect = "The arguments are not a valid JSON object, so the call did not run.";
+    if (problem) defect = problem;
+    else if (isSurplus) defect = "This reply has made the same call too often, so this one did not run.";
     else if (this.#withheld.includes(name)) defect = "This tool is not available now, so the call did not run.";
     else if (route && this.#hasHandoff) defect = "Only one transfer can be made at a time, so this one was not.";
     else defect = objectionTo(name, this.#choice);
@@ -310,10 +314,4 @@ class ReplyWriter implements RetryingSink {
 function stepUsage(usage: Usage, model: Model): StepUsage {
   const extra = { context_tokens: usage.input_tokens + usage.output_tokens, provider: model.provider, model: model.id };
   return Object.assign({}, usage, extra);
-}
-
-function parseArguments(raw: string): Json | undefined {
-  const value = raw.trim() ? parseModelJson(raw) : {};
-  const isValid = isObject(value) && (raw.length < 2 * MAX_ARGUMENT_DEPTH || isShallow(value, MAX_ARGUMENT_DEPTH));
-  return isValid ? value : undefined;
 }

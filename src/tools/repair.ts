@@ -4,6 +4,7 @@
  */
 
 import { ToolError } from "../protocol/tool-result.js";
+import { messageOf } from "../support/errors.js";
 import { copyJson, isObject, isShallow, type Json, type JsonObject, parseModelJson, valueAt } from "../support/json.js";
 import { declarationOf } from "./define.js";
 import { resolveReference, type Schema, validate } from "./schema.js";
@@ -20,10 +21,43 @@ const MOST_SUSPECTS = 32;
  */
 export function repairToolName(given: string, tools: readonly Tool[]): string {
   if (tools.some(({ name }) => name === given)) return given;
-  const plain = plainName(given.replace(/^(functions|tools)\./, ""));
+  const plain = plainName(given.replace(/^(functions|tools|default_api)[.:]|<\|.*/g, ""));
   const named = tools.filter(({ name }) => plainName(name) === plain);
   const meant = named.length > 0 ? named : tools.filter(({ aliases }) => aliases?.map(plainName).includes(plain));
   return meant.length === 1 && meant[0] ? meant[0].name : given;
+}
+
+/** Deeper arguments would overflow the stack of whatever reads the record. */
+const MAX_ARGUMENT_DEPTH = 200;
+const STRING_OR_LAST_COMMA = /"[^"\\]*(?:\\.[^"\\]*)*("|\\?$)|,(?=\s*[}\]])/gs;
+
+/** A call's arguments, from their text. Otherwise `problem` tells the model what is wrong. */
+export function parseArguments(text: string): { input?: JsonObject; problem?: string } {
+  let value = text.trim() ? (parseModelJson(text) ?? parseModelJson(withSlipsMended(text))) : {};
+  if (typeof value === "string") value = parseModelJson(value);
+  if (!isObject(value))
+    return { problem: `The arguments are not a valid JSON object${syntaxErrorIn(text)}, so the call did not run.` };
+  if (text.length < 2 * MAX_ARGUMENT_DEPTH || isShallow(value, MAX_ARGUMENT_DEPTH)) return { input: value };
+  return { problem: `The arguments nest over ${MAX_ARGUMENT_DEPTH} deep, so the call did not run.` };
+}
+
+/** Escapes line breaks and tabs in strings, and drops a last comma and the `{}` that some servers put first. */
+function withSlipsMended(json: string): string {
+  const escaped = (blank: string): string => JSON.stringify(blank).slice(1, -1);
+  return json.replace(/^\{\}(?=\{)/, "").replace(STRING_OR_LAST_COMMA, (token) => {
+    if (token === ",") return "";
+    // Beside a bare line break, `\n` may be an escape or may be two characters of code, so that string is left alone.
+    return /\\[^"]/.test(token) ? token : token.replace(/[\n\r\t]/g, escaped);
+  });
+}
+
+function syntaxErrorIn(json: string): string {
+  try {
+    JSON.parse(json);
+    return "";
+  } catch (error) {
+    return ` (${messageOf(error)})`;
+  }
 }
 
 /** Returns arguments that may still be invalid. Throws if the tool would never see one of them. */

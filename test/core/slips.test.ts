@@ -158,3 +158,52 @@ test("an imported reply may have no content", async () => {
   ];
   expect((await new Agent({ model: scriptedModel(["Yes."]) }).run("There?", { history })).text).toBe("Yes.");
 });
+
+describe("arguments that are not quite JSON", () => {
+  const echo = tool({
+    name: "echo",
+    description: "",
+    inputSchema: z.object({ text: z.string() }),
+    execute: (args) => args,
+  });
+
+  test.each([
+    ['{"text": "a,}\n\tb"}', "a,}\n\tb"],
+    ['{"text": "a, ]",\n}', "a, ]"],
+    [JSON.stringify('{"text": "a"}'), "a"],
+    ['{}{"text": "a"}', "a"],
+  ])("%j has one meaning", async (written, text) => {
+    expect((await runCall({ tools: [echo] }, "echo", written)).value).toEqual({ text });
+  });
+
+  test.each(['{"text": "a"}{"text": "b"}', '{"text": "C:\\dir"}', '{"text": "cut', '{"text": "a\n\\n"}'])(
+    "%j is explained",
+    async (written) => {
+      expect((await runCall({ tools: [echo] }, "echo", written)).text).toMatch(/not a valid JSON object \(.+\)/);
+    },
+  );
+
+  test.each(["default_api.echo", "echo<|channel|>commentary"])("%s is the tool's name", async (name) => {
+    expect((await runCall({ tools: [echo] }, name, { text: "a" })).value).toEqual({ text: "a" });
+  });
+});
+
+test("one reply cannot make the same call without end", async () => {
+  let runs = 0;
+  const send = tool({ name: "send", description: "", inputSchema: { type: "object" }, execute: () => ++runs });
+  const model = scriptedModel([{ calls: Array(150).fill({ name: "send" }) }, "Done."]);
+  await new Agent({ model, tools: [send], limits: { maxRepeats: 3 } }).run("Go");
+  expect(runs).toBe(4);
+});
+
+test("a command that fails alike but for the time in its log's name makes no progress", async () => {
+  let second = 10;
+  const execute = () => ({ stdout: "", stderr: `See 2030-01-31T09_00_${second++}_120Z-debug-0.log`, returncode: 1 });
+  const tools = [tool({ name: "npm", description: "", inputSchema: { type: "object" }, execute })];
+  const agent = new Agent({
+    model: scriptedModel(() => ({ calls: [{ name: "npm" }] })),
+    tools,
+    limits: { maxRepeats: 3 },
+  });
+  await expect(agent.run("Go")).rejects.toMatchObject({ code: "no_progress" });
+});

@@ -128,7 +128,7 @@ test("calls that cannot run are explained to the model", async () => {
       /no tool named "nope". Available: a/,
       /not a valid JSON/,
       /not a valid JSON/,
-      /not a valid JSON/,
+      /nest over 200 deep/,
       /output limit cut/,
     ].map((text) => expect.stringMatching(text)),
   );
