@@ -5,7 +5,7 @@ import type { HistoryEntry } from "../protocol/record.js";
 import { VibeError } from "../support/errors.js";
 import * as is from "../support/option-rules.js";
 import { checkOptions } from "../support/options.js";
-import { isListed, type SessionHeader, type SessionStore, type StoredSession } from "./store.js";
+import { checkFilter, isListed, type SessionHeader, type SessionStore, type StoredSession } from "./store.js";
 
 /** How much a `memoryStore` keeps. */
 export interface MemoryStoreOptions {
@@ -90,6 +90,7 @@ export function memoryStore(options: MemoryStoreOptions = {}): SessionStore {
       return kept && load(kept);
     },
     async list(only = {}) {
+      checkFilter(only);
       const wanted = [...shelf.sessions.values()].filter(
         (kept) => (!only.waiting || kept.waiting) && isListed(kept.header, only),
       );

@@ -3,7 +3,9 @@
 import type { Patch } from "../protocol/patches.js";
 import type { HistoryEntry } from "../protocol/record.js";
 import { VibeError } from "../support/errors.js";
-import type { JsonObject } from "../support/json.js";
+import { isObject, type JsonObject } from "../support/json.js";
+import * as is from "../support/option-rules.js";
+import { checkOptions, type Rules } from "../support/options.js";
 
 /** What is fixed when a session is created. */
 export type SessionHeader = {
@@ -93,6 +95,18 @@ export interface Mailbox {
   /** Without `to`, it goes to every process, perhaps this one too. Calls for one `to` never overlap. */
   send(to: string | undefined, message: unknown): Promise<void>;
   close(): Promise<void>;
+}
+
+const isPlainValue = (value: unknown): boolean => value === null || /^(string|number|boolean)$/.test(typeof value);
+const FILTER_RULES: Rules<ListFilter> = {
+  metadata: is.rule("an object of strings", (value) => isObject(value) && Object.values(value).every(isPlainValue)),
+  limit: is.AMOUNT,
+  waiting: is.FLAG,
+};
+
+/** A filter that is not understood would list sessions that the caller meant to leave out, such as another user's. */
+export function checkFilter(only: ListFilter): void {
+  checkOptions("store.list()", only, FILTER_RULES);
 }
 
 /** Whether a session has the `metadata` that a filter asks for. */

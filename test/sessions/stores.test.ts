@@ -80,6 +80,9 @@ describe.each([
     expect(await ids({ metadata: { team: "red" } })).toEqual(["a", "b"]);
     expect(await ids({ metadata: { team: "blue" }, limit: 1 })).toEqual(["c"]);
     expect(await ids({ limit: 2 })).toHaveLength(2);
+    await expect(ids({ team: "red" })).rejects.toThrow('store.list() has no option "team"');
+    for (const only of ["red", { metadata: "red" }, { metadata: { team: undefined } }, { limit: -1 }])
+      await expect(ids(only)).rejects.toMatchObject({ code: "invalid_config" });
   });
 });
 

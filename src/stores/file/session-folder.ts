@@ -2,6 +2,7 @@ import { SESSION_ID } from "../../session/options.js";
 import { VibeError } from "../../support/errors.js";
 import { RecentReads } from "../recent-reads.js";
 import {
+  checkFilter,
   type HistoryEnd,
   isListed,
   type ListFilter,
@@ -97,6 +98,7 @@ export class SessionFolder implements SessionStore {
 
   /** The order comes from the files' times, so a file is opened only if the list gets as far as it. */
   async list(only: ListFilter = {}): Promise<SessionSummary[]> {
+    checkFilter(only);
     const files = await this.#latestFirst(only.waiting ? WAITING : "");
     const isWhole = !only.waiting && only.limit === undefined;
     const saved = join(this.#directory, SAVED_LISTING);

@@ -5,6 +5,7 @@ import { SESSION_ID } from "../../session/options.js";
 import { VibeError } from "../../support/errors.js";
 import { RecentReads } from "../recent-reads.js";
 import {
+  checkFilter,
   type HistoryEnd,
   isListed,
   type ListFilter,
@@ -189,12 +190,14 @@ export class SessionTable implements PostgresStore {
 
   /** `running` marks those that workers are running. `mentioning` leaves out the headers without that string. */
   async list(only: Filter = {}): Promise<(SessionSummary & { running?: true })[]> {
-    const { agent, waiting, metadata = {}, mentioning = Object.values(metadata)[0] } = only;
+    const { agent, mentioning, ...filter } = only;
+    checkFilter(filter);
+    const { waiting, metadata = {} } = filter;
     const rows = await this.database.query<{ header: string; updated_at: Date; status: WorkStatus }>(
       `SELECT header, updated_at, status FROM ${this.#sessions}
        WHERE coalesce(agent = $1, true) AND coalesce(strpos(header, $2) > 0, true) ${waiting ? "AND waiting" : ""}
        ORDER BY updated_at DESC`,
-      [agent, JSON.stringify(mentioning)],
+      [agent, JSON.stringify(mentioning ?? Object.values(metadata)[0])],
     );
     const summaries = rows.map(({ header, updated_at, status }) => ({
       ...JSON.parse(header),

@@ -65,6 +65,10 @@ describe("conformance", () => {
   for (const { name, run } of storeConformance(newStore)) test(name, run);
 });
 
+test("a filter that list() does not know is refused", async () => {
+  await expect(newStore().list({ user: "bob" })).rejects.toThrow('store.list() has no option "user"');
+});
+
 test("a log of several pages is read whole, and written on", async () => {
   const [store, session] = [newStore(), header()];
   const first = await store.open(session);
