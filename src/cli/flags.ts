@@ -8,14 +8,19 @@ export const VERSION: string = manifest.version;
  * `vibe --help` lists them all. Some have more to them than it says:
  *
  * - **Input.** Up to 16 MiB can be piped in, as UTF-8, UTF-16 with a BOM, or Windows-1252. After `-p TEXT`, the command
- *   waits 3 seconds for a pipe to start, and then goes on without it, with a warning. A further argument `-` makes it
- *   wait however long that takes.
+ *   waits for the command before it in a shell's pipeline. Input that the calling program has left open gets 3 seconds
+ *   to start, and then the run goes on without it, with a warning. The two are told apart through `/proc`. Where that
+ *   is not possible, as on macOS, the command waits if standard error is a terminal. A further argument `-` makes it
+ *   wait in any case.
  * - **Limits.** `--max-turns` counts model calls, with `-p` 500 by default. `--max-price` and `--max-tokens` include
  *   subagents, and one call can overshoot them. `--time-limit` counts from the start of the process. A limit of 0
  *   allows no model call, where Mistral's own `vibe` makes one.
  * - **Models.** A resumed session keeps its model, unless `-p` runs with a `VIBE_ACTIVE_MODEL` of the same provider.
  *   `--base-url` must be passed again. On a resumed session, `--model` is taken only with `--base-url`, or if the
  *   session's own model is no longer configured, or the session has just been imported.
+ * - **Resuming.** A session keeps `--agent`, `--sandbox`, `--enabled-tools` and `--disabled-tools`, and says so. Giving
+ *   one again replaces it. It keeps no profile that auto-approves, and nothing from a run with `--disabled-tools
+ *   're:.*'`, which is how wrappers ask for one reply without tools. Other flags hold for one run.
  * - **Folders.** `--add-dir` is relative to `--workdir`, and other flags' files to where you are. `--resume` works from
  *   any folder.
  * - **`--worktree [NAME]`** works under `~/.vibe/worktrees`, on that branch or a new `vibe/...` one, until you run `git
@@ -182,6 +187,7 @@ function describeCommand(): Command {
     .option("--enabled-tools <pattern>", "offer only these tools: a glob or re:REGEX; repeatable", patterns)
     .option("--disabled-tools <pattern>", "take these tools away; repeatable", patterns)
     .option("--sandbox", "run tools in the isolated sandbox, which asks before it reaches a host")
+    .option("--no-sandbox", "run tools on the host, whatever the configuration or the session says")
     .optionsGroup("Folders and sessions:")
     .addOption(new Option("--workdir <dir>", "work in this folder").env("VIBE_CWD"))
     .option("--add-dir <dir>", "also work in, and trust, this folder; repeatable", folders)
@@ -212,7 +218,13 @@ function folders(text: string, earlier: string[] = []): string[] {
 
 /** Splits at commas, which no tool's name has. A regular expression is left whole. */
 function patterns(text: string, earlier: string[] = []): string[] {
-  return [...earlier, ...(text.startsWith("re:") ? [text] : text.split(/\s*,\s*/))];
+  if (text.startsWith("re:")) return [...earlier, text];
+  const names = text.trim().split(/\s*,\s*/);
+  if (names.some((name) => /[\s|(){}]/.test(name)))
+    throw new InvalidArgumentError(
+      "Give tools' names with commas between. To deny commands, use [tools.bash] denylist.",
+    );
+  return [...earlier, ...names];
 }
 
 function amount(text: string): number {

@@ -149,10 +149,11 @@ function readConfig(home: string, projectFolders: readonly string[], warnings: W
   return mergeLayers(user, project, ...environmentLayers());
 }
 
-function flagLayer({ enabledTools, disabledTools, autoApprove }: Flags): Config {
+function flagLayer({ enabledTools, disabledTools, autoApprove, sandbox }: Flags): Config {
   return {
     disabled_tools: disabledTools,
     ...(enabledTools && { enabled_tools: enabledTools }),
+    ...(sandbox !== undefined && { sandbox: { enabled: sandbox } }),
     ...(autoApprove && { bypass_tool_permissions: true }),
   };
 }

@@ -39,6 +39,37 @@ thinking = "low"`,
     expect(user.tools().filter((name) => /grep|search_replace|bash|process|glob/.test(name))).toEqual(["glob"]);
   });
 
+  test("a later layer's denials add to an earlier one's", { tags: "slow" }, async () => {
+    const step = calls(bash("touch a"), bash("mkdir b"), ["read_file", { path: "hr/p.csv" }]);
+    const user = await machine([step, "ok"], {
+      "home/config.toml":
+        'disabled_skills = ["one"]\ntools.bash.denylist = ["touch"]\ntools.read.denylist = ["*/hr/*"]',
+      "work/.vibe/config.toml": 'disabled_skills = ["two"]\ntools.bash.denylist = ["mkdir"]',
+      "home/agents/mine.toml": 'tools.read_file.denylist = ["*.lock"]',
+      "home/skills/one/SKILL.md": skill("one"),
+      "work/hr/p.csv": "private",
+    });
+    await user.vibe([...ask, "--trust", "--yolo", "--agent", "mine"]);
+    expect(user.results()).toEqual(Array(3).fill(expect.stringContaining("The configuration forbids it.")));
+    expect(user.system()).not.toContain("About one");
+  });
+
+  test("what the original has in its tables, and its names for tools, give no warning", async () => {
+    const user = await machine(["ok"], {
+      "home/config.toml": `strict_config = true
+disabled_tools = ["cron", "web_search", "ask_user_question", "off_search"]
+providers = [{ name = "p", api_base = "http://127.0.0.1:1", reasoning_field_name = "r", region = "" }]
+models = [{ name = "m", provider = "p", supports_images = true, auto_compact_threshold = 9 }]
+mcp_servers = [{ name = "off", transport = "stdio", command = "a", disabled = true, disabled_tools = ["b"], prompt = "c", env = { tools = "d" } }]
+connectors = [{ name = "c", disabled_tools = ["a"] }]
+session_logging.session_prefix = "session"
+tools.git_bash.denylist = ["vim"]`,
+      "home/agents/mine.toml": 'display_name = "Mine"\nsafety = "safe"',
+      "home/hooks.toml": '[[hooks]]\nname = "a"\ntype = "post_tool"\ncommand = "true"\ndescription = "b"',
+    });
+    expect(await user.vibe(ask)).toMatchObject({ code: 0, stderr: "" });
+  });
+
   test("files saved on Windows work, and a key comes from .env only if the environment has none", async () => {
     const user = await machine(["1", "2"], {}, { lenient: true });
     const windows = (text) => `\uFEFF${text.replaceAll("\n", "\r\n")}`;
@@ -105,6 +136,21 @@ describe("bad files", () => {
     ["config.toml", 'disabled_tools = ["bsh"]', /no tool "bsh".*Did you mean "bash"/],
     ["config.toml", 'tools.bsh.permission = "never"', /"bsh".*Did you mean "bash"/],
     ["hooks.toml", '[[hooks]]\nname = "a"\ntype = "pre_tool"\nmatch = "edti"\ncommand = "false"', /mean "edit"/],
+    ["config.toml", '[[models]]\nname = "a"\nactive_model = "a"', /:3: .*Move active_model above the file's first/],
+    ["config.toml", '[tools.grep]\ndisabled_tools = ["bash"]', /:2: .*Move disabled_tools above/],
+    ["config.toml", '[project_context]\ntools.bash.denylist = ["rm"]', /:2: .*Move tools above/],
+    [
+      "config.toml",
+      '[[providers]]\nname = "a"\napi_base = "b"\n[providers.extra_headers]\ndefault_agent = "plan"',
+      /:5: .*Move default_agent above/,
+    ],
+    ["agents/accept-edits.toml", "[tools.grep]\nenable_mcp = false", /:2: .*Move enable_mcp above/],
+    ["config.toml", '[tools.bash]\ndeny = ["rm"]', /:2: The key "tools.bash.deny" is unknown, so it guards nothing/],
+    ["config.toml", '[[hooks]]\nname = "a"', /:1: The key "hooks" is unknown.*hooks\.toml/],
+    ["config.toml", 'disabled_tools = ["bash, grep"]', /no tool "bash, grep"/],
+    ["config.toml", 'tools.shell.denylist = ["rm"]', /no tool "shell".*Did you mean "bash"/],
+    ["hooks.toml", '[[hooks]]\nname = "a"\ntype = "pre_tool"\nmatch = "Edit|Write"\ncommand = "false"', /re:REGEX/],
+    ["hooks.toml", '[[hooks]]\nname = "a"\ntype = "PreToolUse"\ncommand = "false"', /:3: The hook "a" will not run/],
     ["config.toml", Buffer.from("a = 1", "utf16le"), /config\.toml:1: This is not UTF-8/],
     ["config.toml", 'default_agent = "auto-approve"\nenable_auto_approve = false', /enable_auto_approve/],
     ["hooks.toml", '[[hooks]]\nname = "a"\ntype = "pre_tool"', /hooks\.toml:1: hooks\.command is missing/],

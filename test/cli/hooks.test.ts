@@ -119,13 +119,25 @@ test.each([
   expect(existsSync(`${user.cwd}/ran`)).toBe(false);
 });
 
-test("a hook is warned of if its own file has another of its name, but not if a project's replaces it", async () => {
-  const named = (name) => `[[hooks]]\nname = "${name}"\ntype = "post_agent"\ncommand = "true"\n`;
+test("hooks of one name in one file all run, and a project's replaces the home's", async () => {
+  const named = (name, word) => `[[hooks]]\nname = "${name}"\ntype = "post_agent"\ncommand = "echo ${word} >> log"\n`;
   const user = await machine(["ok"], {
-    "home/hooks.toml": named("lint") + named("lint") + named("test"),
-    "work/.vibe/hooks.toml": named("test"),
+    "home/hooks.toml": named("lint", "a") + named("lint", "b") + named("test", "c"),
+    "work/.vibe/hooks.toml": named("test", "d"),
   });
-  expect((await user.vibe([...run, "--trust"])).stderr).toMatch(
-    /^Warning: .*hooks.toml:6: The hook "lint" will not.*\n$/,
-  );
+  expect((await user.vibe([...run, "--trust"])).stderr).toBe("");
+  expect(user.read("work/log")).toBe("d\na\nb\n");
+});
+
+test.each([
+  ["", "its result is withheld"],
+  ["strict = false", "private"],
+])("a post_tool hook that fails, with %j, leaves the model with %j", async (setting, told) => {
+  const user = await machine([call("read_file", { path: "a.txt" }), "ok"], {
+    "home/hooks.toml": hook("post_tool", "cat; exit 1", setting),
+    "work/a.txt": "private",
+  });
+  await user.vibe(run);
+  expect(user.results()).toEqual([expect.stringContaining(told)]);
+  expect(user.results()[0].includes("private")).toBe(setting !== "");
 });

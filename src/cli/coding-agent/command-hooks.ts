@@ -64,13 +64,15 @@ export function commandHooks(
     } catch (error) {
       signal.throwIfAborted();
       const reason = `The hook "${hook.name}" failed: ${messageOf(error)}`;
-      const { type, strict = type === "pre_tool" } = hook;
+      const { type, strict = true } = hook;
       const denies = strict && type !== "post_agent";
-      notify(denies && !hook.strict ? `${reason}\nThe call is denied. With strict = false it would run.` : reason);
+      const effect = type === "pre_tool" ? "The call is denied" : "The result is withheld";
+      notify(denies && !hook.strict ? `${reason}\n${effect}. With strict = false it would go through.` : reason);
       if (!denies) return {};
       // A failed `post_tool` hook's output may quote the result that it was meant to withhold, so the model is not told
       // it.
-      return { decision: "deny", reason: type === "pre_tool" ? reason : `The hook "${hook.name}" withheld this.` };
+      const withheld = `The call ran, but the hook "${hook.name}" failed, so its result is withheld.`;
+      return { decision: "deny", reason: type === "pre_tool" ? reason : withheld };
     }
   }
 

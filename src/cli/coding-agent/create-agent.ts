@@ -11,14 +11,14 @@ import {
   type SkillDefinition,
 } from "../../index.js";
 import { keyVariablesOf } from "../config/keys.js";
-import { denyChanges, permissionRules } from "../config/permissions.js";
+import { askBeforeChanges, denyChanges, permissionRules } from "../config/permissions.js";
 import { FolderGrants } from "../config/saved-grants.js";
 import { isHeadless } from "../flags.js";
 import { configError, report } from "../problems.js";
 import type { Project, Selection } from "../project.js";
 import { commandHooks } from "./command-hooks.js";
 import { instructionsFor, promptNamed } from "./instructions.js";
-import { refuseMisspeltGuards } from "./misspelt-guards.js";
+import { checkToolNames } from "./misspelt-guards.js";
 import { nestedGuidance } from "./nested-guidance.js";
 import { controllingPaths, sandboxOf } from "./sandbox.js";
 import { subagentsOf } from "./subagents.js";
@@ -76,7 +76,7 @@ export function createAgent(current: () => Selection, extras: AgentExtras = {}):
     ],
     capabilities: [
       { secretEnvVars: keyVariablesOf(project), open: () => ({}) },
-      refuseMisspeltGuards(() => guardPatterns(current().project), sources),
+      checkToolNames(() => current().project, sources, hasTools(project) ? notify : undefined),
       deferRareHelpers,
       ...commands.map(({ capability }) => capability),
       ...(extras.checkpoints ? [extras.checkpoints] : []),
@@ -108,6 +108,8 @@ export function settingsOf({ project, model }: Selection, { userAnswers = "anyth
         subagents: sources.subagents,
         guarded: controllingPaths(project),
       }),
+      // Only the flag says that tools may run unasked. A configuration that has both guards gets both.
+      ...(profile.name === "ask" && config.sandbox?.enabled && !flags.sandbox ? [askBeforeChanges] : []),
     ],
     compaction: model.compactAt !== 0 && {
       threshold: model.compactAt,
@@ -119,9 +121,10 @@ export function settingsOf({ project, model }: Selection, { userAnswers = "anyth
 /** Whether the two projects' agents differ only in `settingsOf`, so that an open session can switch between them. */
 export function differOnlyInSettings(first: Project, second: Project): boolean {
   const restOf = (project: Project): string => {
-    const { mcps, hooks, trust } = project;
+    const { config, mcps, hooks, trust } = project;
     const helpers = [offeredSkills(project), subagentProfiles(project)];
-    return JSON.stringify([hasTools(project), mcps, hooks, trust.state, keyVariablesOf(project), helpers]);
+    const keys = keyVariablesOf(project);
+    return JSON.stringify([hasTools(project), config.sandbox, mcps, hooks, trust.state, keys, helpers]);
   };
   return restOf(first) === restOf(second);
 }
@@ -129,10 +132,6 @@ export function differOnlyInSettings(first: Project, second: Project): boolean {
 /** None if the `skill` tool is disabled, so that the system prompt lists no skill that cannot be loaded. */
 function offeredSkills(project: Project): readonly SkillDefinition[] {
   return toolFilterOf(project.config, sourcesOf(project))("skill") ? project.skills : [];
-}
-
-function guardPatterns({ config, hooks }: Project): string[] {
-  return [...(config.disabled_tools ?? []), ...hooks.flatMap(({ match }) => match ?? [])];
 }
 
 /** What `/rewind` and `/diff` read. A user who keeps no sessions gets no copies of their files either. */

@@ -8,9 +8,9 @@ import type { Project } from "../project.js";
 const INTERPRETER = /(^|\/)((ba|z)?sh|python[\d.]*|node|tsx|bun|ruby|perl)$/;
 
 export function sandboxOf(project: Project): Sandbox {
-  const { cwd, addedFolders, flags, home } = project;
+  const { cwd, addedFolders, config, home } = project;
   const options = { root: cwd, extraRoots: addedFolders, env: { VIBE_SESSION: "1" } };
-  if (!flags.sandbox) return hostSandbox(options);
+  if (!config.sandbox?.enabled) return hostSandbox(options);
   return {
     async open(context) {
       const folders = [cwd, ...addedFolders];

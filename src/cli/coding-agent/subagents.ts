@@ -7,7 +7,7 @@ import type { Profile } from "../config/profiles.js";
 import { asToolName } from "../config/tool-names.js";
 import type { Selection } from "../project.js";
 import { instructionsFor } from "./instructions.js";
-import { refuseMisspeltGuards } from "./misspelt-guards.js";
+import { checkToolNames } from "./misspelt-guards.js";
 import { sourcesOf, subagentProfiles, toolFilterOf } from "./tools.js";
 
 const NO_SOURCES = { servers: [], subagents: [] };
@@ -45,7 +45,7 @@ function subagentOf(profile: Profile, parentNow: () => Selection, sandbox: Sandb
     toolFilter: (tool) => offers(tool) && parentOffers(tool),
     toolErrors: "show",
     permissions: permissionRules(overrides),
-    capabilities: [refuseMisspeltGuards(() => overrides.disabled_tools ?? [], NO_SOURCES)],
+    capabilities: [checkToolNames(() => ({ config: overrides, hooks: [] }), NO_SOURCES)],
   });
 }
 

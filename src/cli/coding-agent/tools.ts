@@ -41,8 +41,8 @@ export function ownTools(project: Project, model: ConfiguredModel, userAnswers: 
 }
 
 /** The web tools run outside the sandbox, so `--sandbox` leaves them out. Only Mistral's API offers a search. */
-function webTools({ flags, config }: Project, { mistralApi }: ConfiguredModel, unattended: boolean): Tool[] {
-  const tools = flags.sandbox ? [] : [webFetch(), ...(mistralApi ? [webSearch(mistralApi)] : [])];
+function webTools({ config }: Project, { mistralApi }: ConfiguredModel, unattended: boolean): Tool[] {
+  const tools = config.sandbox?.enabled ? [] : [webFetch(), ...(mistralApi ? [webSearch(mistralApi)] : [])];
   // With nobody to ask and no rule to allow them, every call would be denied.
   return tools.filter(({ name }) => !unattended || config.bypass_tool_permissions || config.tools?.[name]);
 }

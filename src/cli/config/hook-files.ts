@@ -4,6 +4,7 @@ import type * as v from "valibot";
 import { meantName } from "../../support/matching.js";
 import { configError, type Warning } from "../problems.js";
 import { amount, listOf, pattern, table, text, toggle } from "./schema.js";
+import { reportStrayKeys } from "./stray-keys.js";
 import { readToml } from "./toml-file.js";
 
 /**
@@ -17,7 +18,7 @@ import { readToml } from "./toml-file.js";
  * | `post_agent` | | Sends the answer back, up to 3 times | |
  *
  * A `system_message` in the object is shown to the user. A hook that fails, times out or prints anything else gives a
- * warning.
+ * warning, and counts as a denial if it is `strict`.
  *
  * @reference Hooks
  */
@@ -25,7 +26,10 @@ const HOOK = table(
   {
     /** A project's hook replaces the home's of the same name. */
     name: text,
-    /** A hook of an unknown type is not run. That is a warning, or with `strict = true` an error. */
+    /**
+     * A hook of an unknown type is not run. That is an error if the type sounds like a guard's, as `PreToolUse` does,
+     * and otherwise a warning. `strict` overrides that.
+     */
     type: text,
     /** It runs on the host, in the working folder. */
     command: text,
@@ -35,38 +39,36 @@ const HOOK = table(
     match: pattern,
     /** In seconds. Default: 60. */
     timeout: amount,
-    /** Whether a tool hook's failure also counts as a denial. Default: true for `pre_tool`, and otherwise false. */
+    /** Whether a tool hook's failure also counts as a denial. Default: true. */
     strict: toggle,
   },
 );
 const HOOKS = table({}, { hooks: listOf(HOOK) });
 const TYPES = ["pre_tool", "post_tool", "post_agent"];
+/** What other agents call the hooks that can stop something, such as `PreToolUse` and `UserPromptSubmit`. */
+const GUARDING_TYPE = /^pre|before|tool|prompt|permission/i;
 
 export type HookConfig = v.InferOutput<typeof HOOK>;
 
 /**
- * Of hooks with the same name, the earliest folder's is used. A broken file is an error, since a hook may be a guard
+ * A hook replaces those of its name in later folders. A broken file is an error, since a hook may be a guard
  * that must not be skipped.
  */
 export function loadHooks(folders: readonly string[], warnings: Warning[]): HookConfig[] {
-  const hooks = new Map<string, HookConfig>();
+  const hooks: HookConfig[] = [];
   for (const source of folders.map((folder) => join(folder, "hooks.toml"))) {
     const file = readToml(source, HOOKS);
-    const namesInFile = new Set<string>();
-    for (const [index, hook] of (file?.value.hooks ?? []).entries()) {
-      const whyNotRun = (key: string, cause: string): string =>
-        `${file?.locate(["hooks", index, key])}: The hook "${hook.name}" will not run: ${cause}.`;
+    if (!file) continue;
+    const replaced = hooks.map(({ name }) => name);
+    for (const [index, hook] of (file.value.hooks ?? []).entries()) {
       if (!TYPES.includes(hook.type)) {
-        const message = whyNotRun("type", `its type must be one of ${TYPES.join(", ")}`);
-        if (hook.strict || meantName(hook.type, TYPES)) throw configError(message);
+        const cause = `its type must be one of ${TYPES.join(", ")}`;
+        const message = `${file.locate(["hooks", index, "type"])}: The hook "${hook.name}" will not run: ${cause}.`;
+        if (meantName(hook.type, TYPES) || (hook.strict ?? GUARDING_TYPE.test(hook.type))) throw configError(message);
         warnings.push({ message, source });
-      } else if (namesInFile.has(hook.name)) {
-        warnings.push({ message: whyNotRun("name", "an earlier one has that name. Rename either"), source });
-      } else {
-        namesInFile.add(hook.name);
-        if (!hooks.has(hook.name)) hooks.set(hook.name, hook);
-      }
+      } else if (!replaced.includes(hook.name)) hooks.push(hook);
     }
+    reportStrayKeys(file, warnings);
   }
-  return [...hooks.values()];
+  return hooks;
 }

@@ -3,7 +3,8 @@ import { join } from "node:path";
 import { messageOf } from "../../support/errors.js";
 import { configError, type Warning } from "../problems.js";
 import { namesIn, realFile } from "./files.js";
-import { type Config, LAYER, LAYER_KEYS, TOOL_KEYS, UNUSED_KEY, UNUSED_TOOL_KEY } from "./schema.js";
+import { type Config, LAYER, LAYER_KEYS } from "./schema.js";
+import { reportStrayKeys } from "./stray-keys.js";
 import { checked, readToml } from "./toml-file.js";
 import { toolNamed } from "./tool-names.js";
 
@@ -24,31 +25,8 @@ export function homeLayers(home: string, warnings: Warning[]): Config[] {
 export function fileLayer(file: string, warnings: Warning[], strict = false): Config {
   const toml = readToml(file, LAYER);
   if (!toml) return {};
-  for (const path of unknownKeysIn(toml.value)) {
-    const problem = `${toml.locate(path)}: The key ${JSON.stringify(path.join("."))} is unknown`;
-    if (toml.value.strict_config ?? strict) throw configError(`${problem}, and strict_config is on.`);
-    warnings.push({ message: `${problem} and has no effect.`, source: file });
-  }
-  if (toml.value.sandbox?.enabled) {
-    const message = `${toml.locate(["sandbox", "enabled"])}: sandbox.enabled has no effect. Run vibe with --sandbox.`;
-    warnings.push({ message, source: file });
-  }
-  return settingsOf(toml.value);
-}
-
-/** The path of each key, at the top or in a `[tools.NAME]` table, that is neither ours nor the original's. */
-function unknownKeysIn(layer: Config): string[][] {
-  const unknownIn = (table: object, known: object, unused: RegExp): string[] =>
-    Object.keys(table).filter((key) => !Object.hasOwn(known, key) && !unused.test(key));
-  const inTools = Object.entries(layer.tools ?? {}).flatMap(([name, table]) =>
-    unknownIn(table, TOOL_KEYS, UNUSED_TOOL_KEY).map((key) => ["tools", name, key]),
-  );
-  return [...unknownIn(layer, LAYER_KEYS, UNUSED_KEY).map((key) => [key]), ...inTools];
-}
-
-/** Drops the keys that are not settings. */
-export function settingsOf(layer: Config): Config {
-  return Object.fromEntries(Object.entries(layer).filter(([key]) => Object.hasOwn(LAYER_KEYS, key)));
+  reportStrayKeys(toml, warnings, toml.value.strict_config ?? strict);
+  return toml.value;
 }
 
 /** One layer for each `VIBE_<KEY>` variable. `__` nests, and lists and tables are JSON. */
@@ -81,16 +59,25 @@ export function mergeLayers(...layers: Config[]): Config {
 
 function overlay(base: Config, layer: Config): Config {
   return {
-    ...base,
-    ...layer,
+    ...mergeKeys(base, layer),
     providers: replaceByName(base.providers, layer.providers),
     mcp_servers: replaceByName(base.mcp_servers, layer.mcp_servers),
     models: mergeTables(base.models, layer.models),
     tools: mergeTables(base.tools, layer.tools, toolNamed),
     session_logging: { ...base.session_logging, ...layer.session_logging },
     sandbox: { ...base.sandbox, ...layer.sandbox },
-    disabled_tools: [...(base.disabled_tools ?? []), ...(layer.disabled_tools ?? [])],
   };
+}
+
+const ADDS_UP = /^(denylist|sensitive_patterns$|disabled_|(agent|skill)_paths$)/;
+
+/** The layer's values replace the base's, except in the lists that add up. */
+function mergeKeys<Table extends object>(base: Table | undefined, layer: Table): Table {
+  const merged = new Map(Object.entries(base ?? ({} as Table)));
+  for (const [key, value] of Object.entries(layer)) {
+    merged.set(key, ADDS_UP.test(key) ? [...new Set([...(value ?? []), ...(merged.get(key) ?? [])])] : value);
+  }
+  return Object.fromEntries(merged) as Table;
 }
 
 /** An entry is replaced whole, never merged, so that one layer's API key is not sent to another layer's address. */
@@ -98,14 +85,14 @@ function replaceByName<Entry extends { name: string }>(base: Entry[] = [], layer
   return [...new Map([...base, ...layer].map((entry) => [entry.name, entry])).values()];
 }
 
-function mergeTables<Table>(
+function mergeTables<Table extends object>(
   base: Record<string, Table> = {},
   layer: Record<string, Table> = {},
   keyOf: (name: string) => string = String,
 ): Record<string, Table> {
   const merged = new Map<string, Table>();
   for (const [name, table] of [base, layer].flatMap(Object.entries)) {
-    merged.set(keyOf(name), { ...merged.get(keyOf(name)), ...table });
+    merged.set(keyOf(name), mergeKeys(merged.get(keyOf(name)), table));
   }
   return Object.fromEntries(merged);
 }

@@ -99,6 +99,10 @@ function rule(tool: string, decision: Decision, args?: PermissionRule["arguments
   return { tool, decision, arguments: args, reason: decision === "deny" ? "The configuration forbids it." : question };
 }
 
+/** The `ask` profile in a sandbox, whose tools would run unasked by their own default. It goes after the other rules. */
+export const askBeforeChanges: PermissionFunction = ({ tool, assessment }) =>
+  [...WRITERS, "bash", "process_start", "process_write"].includes(tool) && !assessment.readsOnly ? "ask" : undefined;
+
 const PLAN_READERS = [...READERS, "process_list", "process_output", "web_fetch", "web_search"];
 /** These touch only the conversation. */
 const CONVERSATIONAL = ["skill", "todo", "ask_user_question"];

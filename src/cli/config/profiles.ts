@@ -5,9 +5,9 @@ import { VibeError } from "../../index.js";
 import { messageOf } from "../../support/errors.js";
 import type { Warning } from "../problems.js";
 import { namesIn } from "./files.js";
-import { settingsOf } from "./layers.js";
 import { nameFilter } from "./patterns.js";
 import { type Config, choiceOf, LAYER_KEYS, spelledRight, text } from "./schema.js";
+import { reportStrayKeys } from "./stray-keys.js";
 import { readToml } from "./toml-file.js";
 
 export interface Profile {
@@ -78,12 +78,13 @@ export function loadProfiles(
   const profiles = new Map(BUILT_IN.map((profile) => [profile.name, profile]));
   for (const [name, file] of files) {
     try {
-      const value = readToml(file, PROFILE)?.value;
-      if (!value) continue;
-      const { description = name, agent_type: type, instructions } = value;
+      const toml = readToml(file, PROFILE);
+      if (!toml) continue;
+      const { description = name, agent_type: type, instructions, ...overrides } = toml.value;
+      reportStrayKeys(toml, warnings, overrides.strict_config ?? config.strict_config);
       // A file may replace the `plan` profile, but it stays read-only, since users rely on that name.
       const readsOnly = name === "plan";
-      profiles.set(name, { name, description, type, instructions, readsOnly, overrides: settingsOf(value) });
+      profiles.set(name, { name, description, type, instructions, readsOnly, overrides });
     } catch (error) {
       if (name === wanted) throw error;
       warnings.push({ message: messageOf(error), source: file });

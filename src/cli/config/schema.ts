@@ -190,7 +190,7 @@ const mcpServer = v.pipe(
  *
  * @reference Tool rules
  */
-export const TOOL_KEYS = v.partial(
+const TOOL_KEYS = v.partial(
   v.object({
     /**
      * `always`, `ask` or `never`. On a file tool, `always` does not cover secrets, files such as git hooks and your
@@ -209,14 +209,16 @@ export const TOOL_KEYS = v.partial(
     sensitive_patterns: texts,
   }),
 ).entries;
-const toolSettings = spelledRight(v.looseObject(TOOL_KEYS));
+const toolSettings = spelledRight(v.object(TOOL_KEYS));
 
 /**
  * The keys of `config.toml`. A profile can have them too. A pattern is a glob, or `re:` and a regular expression. It
  * matches whole names, in any case.
  *
  * From one layer to the next, `models` and `tools` merge key by key. An entry of `providers` or `mcp_servers` replaces
- * the one of the same name, and `disabled_tools` adds up.
+ * the one of the same name. These lists add up, so that no layer lifts another's denial: `denylist`,
+ * `denylist_standalone`, `sensitive_patterns`, `disabled_tools`, `disabled_agents` and `disabled_skills`. So do
+ * `agent_paths` and `skill_paths`, the later layer's first.
  *
  * Files are UTF-8, or UTF-16 with a BOM, with any line endings. The keys of Mistral's own `vibe` for themes, voice,
  * telemetry, updates, connectors, Python tools and tool tuning are accepted and have no effect. Its
@@ -286,7 +288,7 @@ export const LAYER_KEYS = v.partial(
     sandbox: table(
       {},
       {
-        /** The switch of Mistral's own `vibe`. Here it has no effect, and gives a warning: use `--sandbox`. */
+        /** As `--sandbox`, but the `ask` profile still asks. `--no-sandbox` overrides it. Default: false. */
         enabled: toggle,
         /** Hosts that commands reach unasked. */
         allowed_hosts: texts,
@@ -305,29 +307,11 @@ export const LAYER_KEYS = v.partial(
   }),
 ).entries;
 
-/** One file of configuration. Unknown keys are kept in the result, so that the user can be warned of them. */
-export const LAYER = spelledRight(v.looseObject(LAYER_KEYS));
+/** One file of configuration. */
+export const LAYER = spelledRight(v.object(LAYER_KEYS));
 
 export type Config = v.InferOutput<v.ObjectSchema<typeof LAYER_KEYS, undefined>>;
 export type ProviderConfig = v.InferOutput<typeof provider>;
 export type ModelConfig = v.InferOutput<typeof model>;
 export type McpServerConfig = v.InferOutput<typeof mcpServer>;
 export type ToolSettings = v.InferOutput<typeof toolSettings>;
-
-/** Keys of the original that have no effect here: its looks, voice, telemetry, updates and tuning. */
-export const UNUSED_KEY = new RegExp(
-  `^(${[
-    "(active_)?(transcribe|tts)_\\w+|voice_mode_enabled|narrator_enabled",
-    "(routed|catalog|experimental|otel|compaction|show|include|api|output|vibe|nuage)_\\w+",
-    "enable_(telemetry|otel|update_checks|auto_update|notifications|mouse_capture|system_trust_store|connectors)",
-    "(textual_)?theme|vim_keybindings|cursor_blink|autocopy_to_clipboard|disable_welcome_banner_animation",
-    "ask_confirmation_on_exit|file_watcher_for_autocomplete|displayed_workdir|context_warnings|log_level",
-    "vision_model|utility_models|title_prompt_id|smart_approve_\\w+|installed_agents|applied_migrations",
-    "tool_paths|connectors|experiments|project_context|console_base_url|worktree_limit",
-    "enable_(model_catalog|builtin_models|sticky_prompt|user_hints|file_autocomplete|pr_monitoring)|pr_\\w+_new_prs",
-    "disable_selection_animation|collapse_turn_details|keep_awake|max_resident_sessions|worktree_copy_on_write",
-    "max_(concurrent_)?subagents|managed_shell_tools_enabled|raise_on_compaction_failure",
-  ].join("|")})$`,
-);
-export const UNUSED_TOOL_KEY =
-  /^((max|default|create)_\w+|timeout|model|shell|workdir|user_agent|exclude_patterns|codeignore_file|fuzzy_threshold)$/;

@@ -14,8 +14,11 @@ const HINTS: [sign: RegExp, hint: string][] = [
   [/"[^"]*\\[^"\\]/, "Put a Windows path in single quotes, where a backslash is no escape."],
 ];
 
-interface TomlFile<Value> {
+export interface TomlFile<Value> {
+  readonly file: string;
+  /** What the schema has read of `given`. It has no unknown keys. */
   readonly value: Value;
+  readonly given: unknown;
   /** `file:line` of the value at this path. */
   locate(path: Path): string;
 }
@@ -29,7 +32,8 @@ export function readToml<Schema extends v.GenericSchema>(
   if (text === undefined) return undefined;
   const locate = (path: Path): string => `${file}:${lineOf(text, path)}`;
   try {
-    return { value: checked(schema, parse(text), locate), locate };
+    const given = parse(text);
+    return { file, value: checked(schema, given, locate), given, locate };
   } catch (error) {
     if (!(error instanceof TomlError)) throw error;
     // The rest of the message quotes the file, which may hold a key.
