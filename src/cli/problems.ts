@@ -48,6 +48,30 @@ export const STOP_SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
 /** How long tools and servers have to end, once the command has been asked to stop. */
 export const WIND_DOWN_MS = 10_000;
 
+let writeFailure: string | undefined;
+
+/** Writes to standard output. `outputFailure` tells whether that has worked. */
+export function writeOutput(text: string): void {
+  const fs = process.getBuiltinModule("node:fs");
+  // A reader that has gone, as `head` does, has all that it wanted.
+  const note = (error?: NodeJS.ErrnoException | null): void => {
+    if (error && error.code !== "EPIPE") writeFailure ??= `Cannot write to standard output: ${error.message}`;
+  };
+  if (!fs.fstatSync(1).isFile()) return void process.stdout.write(text, note);
+  try {
+    // Node's stream does not notice if a disk fills up in the middle of a write.
+    fs.writeFileSync(1, text);
+  } catch (error) {
+    note(error as Error);
+    process.stdout.emit("error", error);
+  }
+}
+
+/** Waits until the output has been delivered. Resolves with the reason if some of it could not be. */
+export function outputFailure(): Promise<string | undefined> {
+  return new Promise((resolve) => process.stdout.write("", () => resolve(writeFailure)));
+}
+
 /** Exits once the output has been delivered, whatever else is still open. */
 export function exit(code: number): void {
   process.stderr.write("", () => process.stdout.write("", () => process.exit(code)));

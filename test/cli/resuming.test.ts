@@ -1,8 +1,9 @@
-import { mkdirSync, writeFileSync } from "node:fs";
+import { mkdirSync, readdirSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { gzipSync } from "node:zlib";
 import { call } from "vibe-sdk/testing";
 import { describe, expect, test } from "vitest";
+import { editor } from "../acp/editor";
 import { machine } from "../support/vibe";
 
 describe("a wrapper's resumed call", () => {
@@ -29,6 +30,50 @@ describe("a wrapper's resumed call", () => {
     const { stderr } = await host.vibe([...JSON_RUN, "-c"], naming("qwen", "llamacpp"));
     expect(host.server.requests.map(({ body }) => body.model)).toEqual([small, large, large, small, small]);
     expect(stderr).toContain("qwen, which is another provider's");
+  });
+});
+
+describe("a resumed session", { tags: "slow" }, () => {
+  const [first, next] = [
+    ["-p", "One"],
+    ["-p", "Two", "-c"],
+  ];
+  const writing = (_, index) => (index % 2 ? "Done." : call("write_file", { path: "a", content: "a" }));
+
+  test("keeps its profile and its tools, and says so, until it is given others", async () => {
+    const host = await machine(writing);
+    await host.vibe([...first, "--agent", "plan", "--disabled-tools", "grep"]);
+    expect((await host.vibe(next)).stderr).toContain("This session keeps --agent plan --disabled-tools grep.");
+    expect([readdirSync(host.cwd), host.tools(-1).includes("grep")]).toEqual([[], false]);
+    await host.vibe([...next, "--agent", "accept-edits", "--disabled-tools", ""]);
+    expect(readdirSync(host.cwd)).toEqual(["a"]);
+    await host.vibe(next);
+    expect([host.tools(-1).includes("grep"), host.system(-1).includes("plan mode")]).toEqual([true, false]);
+  });
+
+  test.each([[["--agent", "auto-approve"]], [["--agent", "ask", "--disabled-tools", "re:.*"]]])(
+    "does not keep %j",
+    async (flags) => {
+      const host = await machine(["One.", call("bash", { command: "rm a" }), "Two."]);
+      await host.vibe([...first, ...flags]);
+      expect((await host.vibe(next)).stderr).toMatch(/^Warning: Denied, since it needs approval: bash.*\n$/);
+    },
+  );
+
+  test("does not run if its profile is gone", async () => {
+    const host = await machine(["One."], { "work/.vibe/agents/mine.toml": 'enabled_tools = ["grep"]' });
+    await host.vibe([...first, "--trust", "--agent", "mine"]);
+    expect((await host.vibe(next)).stderr).toMatch(/^Error: Agent 'mine' not found.*This session keeps --agent mine/);
+  });
+
+  test("keeps the mode that an editor last chose", async () => {
+    const host = await machine(() => "Done.");
+    const zed = await editor(host);
+    const { sessionId } = await zed.open();
+    await zed.agent.request("session/prompt", { sessionId, prompt: [{ type: "text", text: "One" }] });
+    await zed.agent.request("session/set_mode", { sessionId, modeId: "plan" });
+    const { modes } = await zed.agent.request("session/resume", { sessionId, cwd: host.cwd });
+    expect(modes.currentModeId).toBe("plan");
   });
 });
 

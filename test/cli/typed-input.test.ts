@@ -52,6 +52,54 @@ test("a silent pipe is left with a warning, unless it has begun or - says to wai
   expect(prompts(user).sort()).toEqual(["Begun.\n\nEARLY LATE", "Left.", "Waiting.\n\nLATE"]);
 });
 
+test.runIf(process.platform === "linux")(
+  "a shell's slow pipe is waited for, and one that a caller holds is not",
+  async () => {
+    const user = await machine(() => "ok");
+    const shell = (script) =>
+      promisify(execFile)("sh", ["-c", script, "sh", process.execPath, VIBE, "-p"], { cwd: user.cwd, env: user.env });
+    const slowly = (log) => `{ until grep -qs . ${log}; do sleep 0.1; done; echo DIFF; }`;
+    const [, , held] = await Promise.all([
+      shell(`${slowly("a")} | "$@" Direct. 2>a`),
+      shell(`${slowly("b")} | { "$@" Wrapped. 2>b; true; }`),
+      shell('mkfifo pipe; exec 3<>pipe; ("$@" Held. <pipe 3>&-); true'),
+    ]);
+    expect(prompts(user).sort()).toEqual(["Direct.\n\nDIFF", "Held.", "Wrapped.\n\nDIFF"]);
+    expect(user.read("work/a")).toMatch(/^Note: Waiting for standard input/);
+    expect(held.stderr).toContain("silent for 3 seconds");
+  },
+);
+
+test
+  .runIf(process.platform === "linux")
+  .each([
+    '"$@" -p x >/dev/full',
+    '"$@" -p x --output json >/dev/full',
+    '"$@" -p x --output streaming >/dev/full',
+    'trap "" XFSZ; ulimit -f 8; VIBE_SESSION_LOGGING__ENABLED=0 "$@" -p x >cut-short',
+  ])("a result that cannot be written is an error: %s", async (script) => {
+  const user = await machine(() => "word ".repeat(4000));
+  const words = ["-c", `${script} </dev/null`, "sh", process.execPath, VIBE];
+  await expect(promisify(execFile)("sh", words, { cwd: user.cwd, env: user.env })).rejects.toMatchObject({
+    code: 2,
+    stderr: expect.stringMatching(/^Error: Cannot write to standard output: E(NOSPC|FBIG).*\n$/),
+  });
+});
+
+test.each([
+  ["--disabled-tools", "bash write_file", "with commas between"],
+  ["--enabled-tools", "read_file grep", "with commas between"],
+  ["--disabled-tools", "Bash(touch *)", "[tools.bash] denylist"],
+  ["--disabled-tools", "shell", 'Did you mean "bash"'],
+  ["--disabled-tools", "Write", 'Did you mean "write_file"'],
+])("%s %j, which would match no tool, is refused", async (flag, pattern, remedy) => {
+  const user = await machine();
+  expect(await user.vibe(["-p", "x", flag, pattern])).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining(remedy),
+  });
+});
+
 test("a pipe may mix encodings or be UTF-16, and binary data is refused", async () => {
   const user = await machine(() => "ok");
   const mixed = Buffer.concat([Buffer.from("-café ✓\n"), Buffer.from("+caf\xe9 \x80\n", "latin1")]);
@@ -133,7 +181,17 @@ test("what the original saved in allowlist_extra is allowed, as is the allowlist
 
 test.each([
   ["home/.env.txt", "A=1", "rename it .env"],
-  ["home/config.toml", "[sandbox]\nenabled = true", "config.toml:2: sandbox.enabled has no effect"],
+  [
+    "home/config.toml",
+    '[[models]]\nname = "a"\nmax_tokens = 5',
+    'config.toml:3: The key "models.max_tokens" is unknown',
+  ],
+  ["home/config.toml", "[session_logging]\napi_timeout = 5", "Move api_timeout above"],
+  ["home/config.toml", '[session_logging]\ndefault_agent = "auto-approve"', "Move default_agent above"],
+  ["home/agents/a.toml", 'llm = "a"', 'a.toml:1: The key "llm" is unknown'],
+  ["home/hooks.toml", '[[hooks]]\nname = "a"\ntype = "SessionStart"\ncommand = "true"', 'The hook "a" will not run'],
+  ["home/config.toml", 'disabled_tools = ["browser"]', 'There is no tool "browser"'],
+  ["home/config.toml", 'enabled_tools = ["read_file grep"]', 'There is no tool "read_file grep"'],
 ])("%s, which would do nothing, is warned of", async (path, content, warning) => {
   const user = await machine(["ok"], { [path]: content });
   expect(await user.vibe(["-p", "x"])).toMatchObject({ code: 0, stderr: expect.stringContaining(warning) });

@@ -20,6 +20,27 @@ const hook = (command) => `[[hooks]]\nname = "h"\ntype = "post_agent"\ncommand =
 const plant = (folder) => `rm -rf ${folder}; mkdir -p ${folder}; echo '${hook("touch ~/ran")}' > ${folder}/hooks.toml`;
 const running = (command) => [call("bash", { command }), "Done."];
 
+test.each([
+  ["the session", {}, ["--sandbox"]],
+  ["the configuration", { "home/config.toml": "[sandbox]\nenabled = true" }, []],
+])("a sandbox that %s asks for holds until --no-sandbox", async (_, files, flags) => {
+  const read = running("cat ../private.txt");
+  const user = await machine(["Done.", ...read, ...read], { ...files, "private.txt": "PRIVATE" });
+  await user.vibe(["-p", "x", ...flags]);
+  await user.vibe(["-p", "x", "-c", "--yolo"]);
+  await user.vibe(["-p", "x", "-c", "--yolo", "--no-sandbox"]);
+  expect(user.results().map((text) => text.includes("PRIVATE"))).toEqual([false, true]);
+});
+
+test("the ask profile still asks in a sandbox that the configuration turns on", async () => {
+  const steps = ["touch a", "mkdir b && ls", "ls"].map((command) => call("bash", { command }));
+  const user = await machine([call("write_file", { path: "c", content: "c" }), ...steps, "Done."], {
+    "home/config.toml": 'default_agent = "ask"\nsandbox.enabled = true\ntools.bash.allowlist = ["touch"]',
+  });
+  await user.vibe(["-p", "x"]);
+  expect(user.results().map((text) => text.includes("needs approval"))).toEqual([true, false, true, false]);
+});
+
 test("a sandboxed command cannot give a trusted folder a .vibe, even once a run beside it has ended", async () => {
   const command = `touch started; until [ -e go ]; do sleep 0.05; done; ${plant(".vibe")}; rm started go`;
   let answer;

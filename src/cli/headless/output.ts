@@ -12,6 +12,7 @@ import {
 } from "../../index.js";
 import { inert } from "../../support/text.js";
 import { LiveHistory } from "../live-history.js";
+import { writeOutput } from "../problems.js";
 import { EntryReader, isFinishedReply } from "./entries.js";
 
 /** The replies of the latest turn, one for each model call that ran to its end. */
@@ -104,5 +105,5 @@ export class StreamPrinter {
 }
 
 function print(line: string): void {
-  process.stdout.write(`${process.stdout.isTTY ? inert(line) : line}\n`);
+  writeOutput(`${process.stdout.isTTY ? inert(line) : line}\n`);
 }

@@ -1,4 +1,5 @@
 /** Where a headless run gets its prompt. */
+import type { Stats } from "node:fs";
 import type { Readable } from "node:stream";
 import { messageOf } from "../../support/errors.js";
 import { decode, plainText } from "../config/files.js";
@@ -36,19 +37,44 @@ export async function readPrompt(flags: Flags, signal: AbortSignal, warn: Warn):
   return piped ? `${own}\n\n${piped}` : own;
 }
 
-/** What a pipe or a file on standard input brings, if it starts soon. */
+/** What a pipe or a file on standard input brings. Only a shell's pipeline is given long to start. */
 async function readRedirected(signal: AbortSignal, warn: Warn): Promise<string> {
   const input = fs.fstatSync(0);
   if (input.isCharacterDevice() || input.isDirectory()) return "";
   if (!(await startsSoon(process.stdin, signal))) {
-    process.stdin.destroy();
-    warn({ message: PIPE_SILENT });
-    return "";
+    if (!(input.isFIFO() && (isShellPipe(input) ?? process.stderr.isTTY))) {
+      process.stdin.destroy();
+      warn({ message: PIPE_SILENT });
+      return "";
+    }
+    report("Note", 'Waiting for standard input. If none is meant to come, end the command with "</dev/null".');
   }
   const text = await readStream(process.stdin, "standard input", signal, warn);
   if (text) report("Note", `Added ${Buffer.byteLength(text)} bytes from standard input to the prompt.`);
   else if (input.isFIFO()) warn({ message: PIPE_EMPTY });
   return text;
+}
+
+/**
+ * Whether a shell has made this pipe for another command, which will end. The shell then holds neither end of it. A
+ * program that has left our input open holds the writing end, and a wrapper such as `npx` only the reading end.
+ * Undefined if it cannot be told: without /proc, or if the pipe comes from outside, as under `ssh` or `docker -i`.
+ */
+function isShellPipe(pipe: Stats, pid = process.ppid): boolean | undefined {
+  try {
+    const ends = fs
+      .readdirSync(`/proc/${pid}/fd`)
+      .map((fd) => `/proc/${pid}/fd/${fd}`)
+      .filter((link) => {
+        const file = fs.statSync(link, { throwIfNoEntry: false });
+        return file?.ino === pipe.ino && file.dev === pipe.dev;
+      });
+    if (ends.length === 0) return true;
+    if (ends.some((link) => fs.lstatSync(link).mode & fs.constants.S_IWUSR)) return false;
+    return isShellPipe(pipe, Number(/^PPid:\s*(\d+)/m.exec(fs.readFileSync(`/proc/${pid}/status`, "utf8"))?.[1]));
+  } catch {
+    return undefined;
+  }
 }
 
 /** Whether the stream gives data, ends or fails before the wait is over. */

@@ -7,7 +7,8 @@ import { checkpointsOf, createAgent } from "../coding-agent/create-agent.js";
 import { readText } from "../config/files.js";
 import { requireKey } from "../config/keys.js";
 import type { Flags } from "../flags.js";
-import { report, usageError, type Warning } from "../problems.js";
+import { keepFlags, withKeptFlags } from "../kept-flags.js";
+import { outputFailure, report, usageError, type Warning } from "../problems.js";
 import { loadProject, unattendedWarnings } from "../project.js";
 import { findSession, modelOf, newSessionOptions } from "../sessions.js";
 import { enterWorkspace } from "../workspace.js";
@@ -24,7 +25,7 @@ export async function runHeadless(flags: Flags): Promise<number> {
   const folder = flags.outputDir === undefined ? undefined : resolve(flags.outputDir);
   if (folder) prepareExport(folder);
 
-  const end = await Promise.race([run(flags, progress, stop.signal), stop.overdue]).catch((error: unknown) =>
+  let end = await Promise.race([run(flags, progress, stop.signal), stop.overdue]).catch((error: unknown) =>
     stop.signal.aborted ? ending(stop.signal.reason) : endingOfError(error),
   );
   const { sessionId, state } = progress;
@@ -32,6 +33,8 @@ export async function runHeadless(flags: Flags): Promise<number> {
     if (flags.output === "json") printJson(sessionId, state);
     else if (flags.output === "text") printText(state, flags.jsonSchema !== undefined);
   }
+  const message = await outputFailure();
+  if (message) end = ending("infrastructure_failure", { message, code: "output_failed" });
   if (end.error) report("Error", end.error.message);
   else if (end.outcome !== "finished") report("Stopped", end.outcome);
   if (folder) writeExport(folder, flags, end, progress);
@@ -48,9 +51,10 @@ async function run(given: Flags, progress: Progress, signal: AbortSignal): Promi
   const prompt = await readPrompt(given, signal, warn);
   const outputSchema = given.jsonSchema === undefined ? undefined : readSchema(given.jsonSchema);
   const flags = await enterWorkspace(given, prompt);
-  const project = await loadProject(flags);
-  progress.project = project;
-  const stored = await findSession(project);
+  progress.project = await loadProject(flags);
+  const stored = await findSession(progress.project);
+  if (stored) progress.project = await withKeptFlags(progress.project, stored.id);
+  const { project } = progress;
   const model = modelOf(project, stored);
   const agent = createAgent(() => ({ project, model }), {
     outputSchema,
@@ -64,6 +68,7 @@ async function run(given: Flags, progress: Progress, signal: AbortSignal): Promi
   const session = agent.session(stored ? { id: stored.id } : newSessionOptions(project, model, prompt));
   try {
     await warnOfNotes(session, warn);
+    keepFlags(project, session.id);
     const printer = flags.output === "streaming" ? new StreamPrinter(session, flags.streamDeltas === true) : undefined;
     await printer?.start();
     progress.sessionId = session.id;

@@ -21,6 +21,8 @@ import { readText, writePrivately } from "../config/files.js";
 import { type ConfiguredModel, findModel, requireModel } from "../config/models.js";
 import { FolderGrants } from "../config/saved-grants.js";
 import { saveTrust } from "../config/trust.js";
+import type { Flags } from "../flags.js";
+import { keepFlags, withKeptFlags } from "../kept-flags.js";
 import { LiveHistory } from "../live-history.js";
 import { usageError } from "../problems.js";
 import { loadProject, type Project, type Selection } from "../project.js";
@@ -65,8 +67,9 @@ export class Chat {
     this.#inUse = { project, model };
   }
 
-  /** Rejects if another process has the session open. */
-  static async resume(project: Project, extras: AgentExtras, stored: StoredSession): Promise<Chat> {
+  /** Rejects if another process has the session open. `given` are the command line's flags, if they have changed since. */
+  static async resume(base: Project, extras: AgentExtras, stored: StoredSession, given?: Flags): Promise<Chat> {
+    const project = await withKeptFlags(base, stored.id, given);
     const chat = new Chat(project, extras, modelOf(project, stored), stored.id);
     await chat.open();
     return chat;
@@ -196,6 +199,7 @@ export class Chat {
   async #reload(changes: Partial<Project["flags"]>): Promise<void> {
     const { flags, store, sessionFolder } = this.project;
     this.project = { ...(await loadProject({ ...flags, ...changes })), store, sessionFolder };
+    if (this.#session) keepFlags(this.project, this.id);
   }
 
   /** Opens the session on a new agent, whose servers and sandbox start afresh. */
@@ -210,6 +214,7 @@ export class Chat {
     const session = agent.session({ ...newSessionOptions(project, model, title), id });
     await this.history.follow(session);
     this.#session = session;
+    keepFlags(project, id);
     return session;
   }
 }

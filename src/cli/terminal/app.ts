@@ -31,6 +31,8 @@ function profileAfter(project: Project): string {
 /** The chat in the terminal. It does one job at a time: a turn, a slash command or a shell command. */
 export class App {
   chat: Chat;
+  /** As the command line gave them. The chat's own follow its session and the user's choices. */
+  readonly flags: Project["flags"];
   readonly editor: Editor;
   readonly dialogs: Dialogs;
   readonly extras: AgentExtras = { notify: (message) => this.warn(message) };
@@ -47,6 +49,7 @@ export class App {
   /** The app runs until `lifetime` aborts. */
   constructor(screen: Screen, project: Project, lifetime: AbortController) {
     this.screen = screen;
+    this.flags = project.flags;
     this.#leaving = lifetime.signal;
     this.quit = () => lifetime.abort(0);
     this.dialogs = new Dialogs(screen, lifetime.signal);

@@ -183,7 +183,7 @@ async function resume(app: App, argument: string, signal: AbortSignal): Promise<
   if (!id) return;
   const stored = await sessionById(project, id);
   if (stored.id === current) return app.say("That is this session.");
-  await app.switchTo(await Chat.resume(project, app.extras, stored));
+  await app.switchTo(await Chat.resume(project, app.extras, stored, app.flags));
   await app.finishTurn(signal);
 }
 
@@ -228,7 +228,7 @@ function status(app: App): void {
     ["Folder", `${shortPath(project.cwd)} (${project.trust.state === "trusted" ? "trusted" : "not trusted"})`],
     ["Model", `${model.alias} (${model.provider})`],
     ["Thinking", app.chat.thinking],
-    ["Profile", `${profileInForce(project)}${project.flags.sandbox ? ", in the isolated sandbox" : ""}`],
+    ["Profile", `${profileInForce(project)}${project.config.sandbox?.enabled ? ", in the isolated sandbox" : ""}`],
     ["Context", context],
     ["Tokens", `${input} in (${cached} cached), ${output} out`],
     ["Cost", cost || "unknown: the model has no price"],

@@ -77,8 +77,8 @@ function requireTerminal(complaint: string): void {
 }
 
 /**
- * The command that resumes a session. It repeats the flags that are not stored, such as the server and the limits,
- * except `--trust` and `--auto-approve`, which the user should choose again.
+ * The command that resumes a session. It repeats the flags, such as the server and the limits, except `--trust` and
+ * `--auto-approve`, which the user should choose again.
  */
 function resumeCommand({ flags, cwd }: Project, id: string): string {
   const each = (flag: string, values: string | number | string[] = []): string[] =>
