@@ -2,8 +2,8 @@
  * A reply's text and thinking as they stream. A server without the right parsers for its model leaves the model's own
  * markup for thinking and for tool calls in the text, so that is taken out here.
  */
-import { asText, isObject, parseModelJson } from "../support/json.js";
-import { ModelError, type ModelRequest, type ReplySink, type ToolCall, type ToolDeclaration } from "./model.js";
+import { CALL_OPENERS, callsIn, holdsCall, type Offer, opensCall } from "./call-markup.js";
+import { ModelError, type ModelRequest, type ReplySink, type ToolCall } from "./model.js";
 
 const THINKING_TAGS = new Map([
   ["<think>", "</think>"],
@@ -15,25 +15,23 @@ const THINKING_TAGS = new Map([
 ]);
 /** Ends thinking that has no opening tag, because the chat template put that in the prompt. */
 const LONE_CLOSER = /^<\/think>[^\S\n]*(?:\n|$)/m;
-const CALL_OPENERS = ["[TOOL_CALLS]", "<tool_call>", "<function=", "<|python_tag|>", "<｜tool▁calls▁begin｜>"];
-/** An opener that is followed by a call, and not by prose about it. */
-const CALL_START =
-  /^(?:(?:\[TOOL_CALLS\]|<tool_call>|<\|python_tag\|>)\s*(?:$|[[{<]|[\w.-]+\s*(?:$|[[{<(]))|<function=|<｜tool)/;
+/** How many characters it takes to tell a call from a sentence that starts with its opener. */
+const CALL_START_CHARS = 100;
 
 export class ReplyText {
   text = "";
   thinking = "";
   readonly #sink: ReplySink;
-  readonly #tools: readonly ToolDeclaration[];
+  readonly #offer: Offer;
   /** At the `start`, text is held back until it is clear whether it opens markup. */
   #state: "start" | "thinking" | "calls" | "answer" = "start";
   #held = "";
   /** The thinking block that the text opened, if any, and where in `thinking` it starts. */
   #block: { opener: string; closer: string; from: number } | undefined;
 
-  constructor(sink: ReplySink, { tools, toolChoice }: Pick<ModelRequest, "tools" | "toolChoice">) {
+  constructor(sink: ReplySink, { tools, toolChoice, outputSchema }: ModelRequest) {
     this.#sink = sink;
-    this.#tools = toolChoice === "none" ? [] : tools;
+    this.#offer = { tools: toolChoice === "none" ? [] : tools, outputSchema };
   }
 
   say(delta: string): void {
@@ -63,18 +61,18 @@ export class ReplyText {
       this.#held = this.#block.opener + this.thinking.slice(this.#block.from) + this.#held;
       this.thinking = this.thinking.slice(0, this.#block.from);
     }
-    const mayHoldCalls = parsed.length === 0 && !cutOff && this.#tools.length > 0;
+    const mayHoldCalls = parsed.length === 0 && !cutOff && this.#offer.tools.length > 0;
     const markup = this.#held.trim();
-    if (mayHoldCalls && this.#state === "calls" && CALL_START.test(markup) && !endsInProse(markup)) {
-      const calls = callsIn(markup, this.#tools);
-      if (!calls) throw unparsedCall();
-      return calls;
+    if (mayHoldCalls && opensCall(markup)) {
+      const calls = callsIn(markup, this.#offer.tools);
+      if (calls) return calls;
+      if (holdsCall(markup, this.#offer)) throw unparsedCall();
     }
     this.#answer(this.#held);
     if (!this.thinking) this.#takeOutUnopenedThinking();
-    // A call that follows prose may be only a quotation, so it must not run. But the model may have meant it, so the
-    // text is not accepted as an answer either.
-    if (mayHoldCalls && endsInCall(this.text, this.#tools)) throw unparsedCall();
+    // Any other call may be only an example, so it must not run. But the model may have meant it, so the text is not
+    // accepted as an answer either. If there is no text, the server may have taken the call for thinking.
+    if (mayHoldCalls && holdsCall(this.text.trim() || this.thinking.trim(), this.#offer)) throw unparsedCall();
     return parsed;
   }
 
@@ -95,7 +93,7 @@ export class ReplyText {
   #readStart(): void {
     const start = this.#held.trimStart();
     const tags = this.#block ? [] : [...THINKING_TAGS.keys()];
-    const openers = this.#tools.length > 0 ? [...tags, ...CALL_OPENERS] : tags;
+    const openers = this.#offer.tools.length > 0 ? [...tags, ...CALL_OPENERS] : tags;
     const opener = openers.find((each) => start.startsWith(each));
     const closer = THINKING_TAGS.get(opener ?? "");
     if (opener && closer) {
@@ -103,8 +101,9 @@ export class ReplyText {
       this.#state = "thinking";
       this.#held = start.slice(opener.length);
       this.#readThinking();
-    } else if (opener) this.#state = "calls";
-    else if (!openers.some((each) => each.startsWith(start))) {
+    } else if (opener && opensCall(start)) {
+      if (start.length > CALL_START_CHARS) this.#state = "calls";
+    } else if (!openers.some((each) => each.startsWith(start))) {
       this.#state = "answer";
       this.#answer(this.#block ? start : this.#held);
       this.#held = "";
@@ -141,67 +140,4 @@ function unparsedCall(): ModelError {
     "provider_error",
     "The model wrote a tool call as text, and the server's tool parser did not read it. Start vLLM with --enable-auto-tool-choice and the model's --tool-call-parser, or llama.cpp with --jinja and a chat template for tools.",
   );
-}
-
-function endsInProse(markup: string): boolean {
-  return /<\/(tool_call|function)>/.test(markup) && !/[>}\]]$/.test(markup);
-}
-
-function endsInCall(text: string, tools: readonly ToolDeclaration[]): boolean {
-  const start = Math.max(text.lastIndexOf("[TOOL_CALLS]"), text.lastIndexOf("<tool_call>"));
-  // A server that hides special tokens leaves only `name{...}` of a Mistral model's call.
-  if (start < 0 && !/^\s*[\w-]+(?:\[ARGS\])?\{/.test(text)) return false;
-  const calls = callsIn(start < 0 ? `[TOOL_CALLS]${text.trim()}` : text.slice(start).trim(), tools);
-  // An example has whitespace before it. Markup that has none was meant as a call, even if it names an unknown tool.
-  const followsProseDirectly = /\S/.test(text.charAt(start - 1));
-  return Boolean(calls?.some((call) => followsProseDirectly || tools.some(({ name }) => name === call.name)));
-}
-
-/** The calls in `markup`, if all of it reads as calls. */
-function callsIn(markup: string, tools: readonly ToolDeclaration[]): ToolCall[] | undefined {
-  const opener = CALL_OPENERS.find((each) => markup.startsWith(each)) as string;
-  const calls = markup
-    .split(opener)
-    .slice(1)
-    .flatMap((piece): unknown => {
-      const body = (opener === "<function=" ? opener + piece : piece)
-        .trim()
-        .replace(/<\/tool_call>$/, "")
-        .trim();
-      return parseModelJson(body) ?? namedCall(body) ?? taggedCall(body, tools);
-    })
-    .map((call) => {
-      if (!isObject(call) || typeof call.name !== "string") return undefined;
-      const { name, id: _id, type: _type, arguments: given, parameters, ...strays } = call;
-      const args = given ?? parameters ?? {};
-      const input = typeof args === "string" ? parseModelJson(args) : args;
-      if (!isObject(input) || Object.keys(strays).length > 0) return undefined;
-      return { id: "", name, arguments: asText(args) };
-    });
-  return calls.length > 0 && calls.every((call) => call !== undefined) ? calls : undefined;
-}
-
-/** Mistral's `name[ARGS]{...}`, whose `[ARGS]` a server may have stripped, and Llama's `<function=name>{...}`. */
-function namedCall(body: string): object | undefined {
-  const match =
-    /^([\w-]+)(?:\[CALL_ID\]\w+)?(?:\[ARGS\])?\s*(\{.*)$/s.exec(body) ??
-    /^<function=([\w-]+)>\s*(\{.*)<\/function>$/s.exec(body);
-  return match ? { name: match[1], arguments: match[2] } : undefined;
-}
-
-/** Qwen's `<function=name><parameter=key>value</parameter></function>`. Only the schema tells "1" from 1. */
-function taggedCall(body: string, tools: readonly ToolDeclaration[]): object | undefined {
-  const [, name, inside = ""] = /^<function=([\w-]+)>(.*)<\/function>$/s.exec(body) ?? [];
-  const fields = inside.split("</parameter>");
-  if (!name || fields.pop()?.trim()) return undefined;
-  const properties = tools.find((tool) => tool.name === name)?.parameters.properties;
-  const entries: [string, unknown][] = [];
-  for (const field of fields) {
-    const [, key, value = ""] = /^\s*<parameter=([\w-]+)>\n?(.*?)\n?$/s.exec(field) ?? [];
-    if (!key) return undefined;
-    const schema = isObject(properties) ? properties[key] : undefined;
-    const isText = isObject(schema) && [schema.type].flat().includes("string");
-    entries.push([key, isText ? value : (parseModelJson(value) ?? value)]);
-  }
-  return { name, arguments: Object.fromEntries(entries) };
 }

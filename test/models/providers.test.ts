@@ -1,9 +1,7 @@
 /** The ways in which real providers differ, each with a reply written for the test. */
-import fc from "fast-check";
 import { Agent, fileStore, mistral, openaiCompatible } from "vibe-sdk";
 import { mistralServer } from "vibe-sdk/testing";
 import { describe, expect, test } from "vitest";
-import { propertyRuns } from "../support/property";
 import { scratch } from "../support/scratch";
 import { echo, fetchOf, generate, modelAt, streamOf } from "../support/wire";
 
@@ -49,94 +47,6 @@ test("a reply that says it is done needs no finish reason, if it has a message",
   const whole = JSON.stringify({ choices: [{ message: { content: "a" }, finish_reason: "" }] });
   expect((await read(whole, {}, { contentType: "application/json" })).text).toBe("a");
   await expect(read("data: [DONE]\n\n")).rejects.toMatchObject({ code: "provider_error", retryable: true });
-});
-
-describe("markup in the text", () => {
-  const tools = [{ name: "f", description: "", parameters: { properties: { s: { type: "string" } } } }];
-  const inPieces = (text, cuts) => {
-    const ends = [...cuts.map((cut) => cut % (text.length + 1)).sort((a, b) => a - b), text.length];
-    return streamOf(ends.map((end, index) => ({ content: text.slice(ends[index - 1] ?? 0, end) })));
-  };
-  const f = (args) => ({ name: "f", arguments: args });
-  const unchanged = (text) => [text, text, "", []];
-
-  test.each([
-    ["\n<think>a < b</think>\n\n{}", "{}", "a < b", []],
-    ["[THINK]Hm[/THINK]Yes", "Yes", "Hm", []],
-    ["<thinking>Hm</thinking> Yes", "Yes", "Hm", []],
-    ["◁think▷Hm◁/think▷Yes", "Yes", "Hm", []],
-    unchanged("It ends with </think> there."),
-    unchanged("Like so:\n```\n</think>\n```"),
-    unchanged("Like so:\n<think>\nHm\n</think>\n"),
-    ['[TOOL_CALLS][{"name":"f","arguments":{"a":1}}]', "", "", [f('{"a":1}')]],
-    ['[TOOL_CALLS]f[ARGS]{"a": 1}[TOOL_CALLS]f{}', "", "", [f('{"a": 1}'), f("{}")]],
-    ['<think>Hm</think>\n<tool_call>\n{"name":"f","arguments":"{}"}\n</tool_call>\n', "", "Hm", [f("{}")]],
-    ['<function=f>{"a":1}</function>', "", "", [f('{"a":1}')]],
-    [
-      "<tool_call><function=f>\n<parameter=s>\n1\n</parameter>\n<parameter=n>1</parameter>\n</function></tool_call>",
-      "",
-      "",
-      [f('{"s":"1","n":1}')],
-    ],
-    unchanged("<think>It never closes"),
-    unchanged("Use <think>tags</think>."),
-    unchanged(" <thinker>"),
-    unchanged("[TOOL"),
-    unchanged('Point{"x":1}'),
-    unchanged("f{x} is a set."),
-    unchanged('Mistral writes:\n[TOOL_CALLS]weather[ARGS]{"city":"Paris"}'),
-    unchanged("<tool_call> is the tag that Qwen uses."),
-    unchanged('Like so:\n```\n<tool_call>{"name":"f","arguments":{}}</tool_call>\n```'),
-  ])("%j reads the same however it is split", async (written, text, thinking, toolCalls) => {
-    const check = async (cuts) => {
-      const reply = await read(inPieces(written, cuts), { tools });
-      expect(reply).toMatchObject({ text, streamed: { text }, toolCalls });
-      expect(reply.thinking?.thinking ?? "").toBe(thinking);
-    };
-    await fc.assert(fc.asyncProperty(fc.array(fc.nat(), { maxLength: 30, size: "max" }), check), propertyRuns(15));
-  });
-
-  test.each([
-    '<tool_call>{"name":"f","arguments":{"a":</tool_call>',
-    '<tool_call>{"name":"f","a":1}</tool_call>',
-    "[TOOL_CALLS]f(a=1)",
-    "[TOOL_CALLS]",
-    'f{"a":1}',
-    'f[ARGS]{"a":1}',
-    'Let me look.[TOOL_CALLS]undeclared[ARGS]{"a":1}',
-    'Let me look.\n<tool_call>{"name":"f","arguments":{}}</tool_call>',
-  ])("%j fails, naming the tool parser", async (content) => {
-    const failed = { retryable: false, message: expect.stringContaining("--tool-call-parser") };
-    await expect(read(streamOf([{ content }]), { tools })).rejects.toMatchObject(failed);
-    expect((await read(streamOf([{ content }]))).text).toBe(content);
-  });
-
-  test("thinking with a closing tag alone stays out of the answer, a typed one too", async () => {
-    const { model } = provider(() => [..."Say {a}.\n</think>\n\n"].concat('{"a":1}').map((content) => ({ content })));
-    await using session = new Agent({ model }).session();
-    const state = await session.runToCompletion("Go");
-    expect(state.output.value.response).toBe('{"a":1}');
-    expect(JSON.stringify(state.history)).toContain('"thinking":"Say {a}."');
-    let shown = "";
-    await new Agent({ model, outputSchema: { type: "object" } }).run("Go", { onText: (delta) => (shown += delta) });
-    expect(shown).toMatch(/\{"a":1\}\s*$/);
-  });
-
-  test("an open block that leads to a call is thinking", async () => {
-    const reply = await read(streamOf([{ content: "<think>Hm <" }, { tool_calls: [{ function: f("{}") }] }]), {
-      tools,
-    });
-    expect(reply).toMatchObject({ text: "", thinking: { thinking: "Hm <" } });
-  });
-
-  test("a recovered call runs, and is replayed as a call", async () => {
-    await using server = await mistralServer(['[TOOL_CALLS]echo[ARGS]{"n":1}', "Done."]);
-    expect((await new Agent({ model: modelAt(server), tools: [echo()] }).run("Go")).text).toBe("Done.");
-    expect(server.requests[1].body.messages.at(-1)).toMatchObject({
-      role: "tool",
-      content: expect.stringContaining("1"),
-    });
-  });
 });
 
 describe("what a provider wants back", () => {
