@@ -128,7 +128,7 @@ export type {
 export type { Keys, Secrets } from "./support/secrets.js";
 export type { CallType, TypedRuns, WithApprovals } from "./tools/agent-types.js";
 export { type AiSdkTool, type AiSdkToolOptions, fromAiSdkTools } from "./tools/ai-sdk-tools.js";
-export { clientTool, sessionInput, tool } from "./tools/define.js";
+export { clientTool, type FileEffects, sessionInput, tool } from "./tools/define.js";
 export type { Infer, InferInput, JsonSchema, Schema } from "./tools/schema.js";
 export type {
   AssessedPart,

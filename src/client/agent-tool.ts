@@ -11,7 +11,7 @@ import { type ErrorCode, VibeError } from "../support/errors.js";
 import { isObject, type Json } from "../support/json.js";
 import * as is from "../support/option-rules.js";
 import { checkOptions, type Rules } from "../support/options.js";
-import { TASK_SCHEMA } from "../tools/define.js";
+import { isOnThisMachine, TASK_SCHEMA } from "../tools/define.js";
 import type { Infer, Schema } from "../tools/schema.js";
 import type { Tool, ToolContext } from "../tools/tool.js";
 
@@ -59,7 +59,7 @@ type Delegate = (
 /** `resumable` says that `delegate` finds its earlier work when it is called again for the same call. */
 export function agentTool<Output extends Schema | undefined>(
   options: AgentToolOptions<Output>,
-  resumable: boolean,
+  { url, resumable }: { url: string; resumable: boolean },
   delegate: Delegate,
 ): AgentTool<Output> {
   checkOptions("asTool()", options, RULES, {
@@ -100,6 +100,7 @@ export function agentTool<Output extends Schema | undefined>(
     inputSchema: TASK_SCHEMA,
     outputSchema,
     idempotent: resumable,
+    changesFiles: isOnThisMachine(url),
     execute,
   } as AgentTool<Output>;
 }

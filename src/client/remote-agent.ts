@@ -87,18 +87,22 @@ export class RemoteAgent extends Endpoint {
     const onAbandon = async (call: Pick<ToolContext, "sessionId" | "callId">): Promise<void> => {
       await this.transport.json({ method: "POST", path: `${sessionPath(await sessionIdFor(call))}/cancel` });
     };
-    const tool = agentTool(options, true, async (task, runOptions, context) => {
-      const id = await sessionIdFor(context);
-      const session = this.session({ id, metadata: { parent_session: context.sessionId } });
-      const handlers = runOptions({
-        reject: (callbackId, error) => session.reject(callbackId, error),
-        canPark: async ({ id, name }) =>
-          name === APPROVAL ||
-          !new RecordView((await session.state()).history).questions.find((each) => each.id === id)?.holdsTurn,
-      });
-      const events = session.run(task, { ...handlers, idempotencyKey: id });
-      return { events, sessionId: id, cancel: () => onAbandon(context) };
-    });
+    const tool = agentTool(
+      options,
+      { url: this.transport.base, resumable: true },
+      async (task, runOptions, context) => {
+        const id = await sessionIdFor(context);
+        const session = this.session({ id, metadata: { parent_session: context.sessionId } });
+        const handlers = runOptions({
+          reject: (callbackId, error) => session.reject(callbackId, error),
+          canPark: async ({ id, name }) =>
+            name === APPROVAL ||
+            !new RecordView((await session.state()).history).questions.find((each) => each.id === id)?.holdsTurn,
+        });
+        const events = session.run(task, { ...handlers, idempotencyKey: id });
+        return { events, sessionId: id, cancel: () => onAbandon(context) };
+      },
+    );
     return { ...tool, onAbandon };
   }
 

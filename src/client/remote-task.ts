@@ -55,7 +55,7 @@ export class RemoteTask extends Endpoint {
 
   /** The task as a subagent. */
   asTool<Output extends Schema | undefined = undefined>(options: AgentToolOptions<Output>): AgentTool<Output> {
-    return agentTool(options, false, async (task, runOptions) => {
+    return agentTool(options, { url: this.transport.base, resumable: false }, async (task, runOptions) => {
       const remote = { reject: failHandler, canPark: async () => false };
       return { events: this.run(task, runOptions(remote)) };
     });

@@ -64,7 +64,7 @@ export const CONNECTION_RULES: Rules<ConnectionOptions> = {
 };
 
 export class Transport {
-  readonly #base: string;
+  readonly base: string;
   readonly #send: Sender;
   readonly #token: string | undefined;
   readonly #headers: ConnectionOptions["headers"];
@@ -73,7 +73,7 @@ export class Transport {
   #reached = false;
 
   constructor({ url, token, headers, fetch, timeoutMs = 30_000, reconnectMs = 60_000 }: ConnectionOptions) {
-    this.#base = baseOf(url);
+    this.base = baseOf(url);
     this.#token = token?.trim();
     this.#send = senderOf(fetch);
     this.#headers = headers;
@@ -134,10 +134,10 @@ export class Transport {
     signal: AbortSignal | undefined,
     read: (exchange: Exchange, reply: Incoming) => Promise<T>,
   ): Promise<T> {
-    const url = this.#base + call.path;
+    const url = this.base + call.path;
     const request = await this.#outgoing(call);
     const withinMs = this.#timeoutMs + (request.body?.length ?? 0) / SLOWEST_CHARS_PER_MS;
-    const exchange = new Exchange(this.#base, signal);
+    const exchange = new Exchange(this.base, signal);
     try {
       const reply = await exchange.start((over) => this.#send(url, request, over), withinMs);
       this.#reached = true;
@@ -161,7 +161,7 @@ export class Transport {
   }
 
   #noAgentServer(expected: string): VibeError {
-    const problem = `${this.#base} did not answer with ${expected}. Check that it is an agent server.`;
+    const problem = `${this.base} did not answer with ${expected}. Check that it is an agent server.`;
     return new VibeError("invalid_config", problem);
   }
 }

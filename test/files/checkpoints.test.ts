@@ -3,9 +3,11 @@ import * as fs from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import fc from "fast-check";
-import { Agent, checkpoints, fileStore, hostSandbox } from "vibe-sdk";
+import { Agent, checkpoints, fileStore, hostSandbox, todo } from "vibe-sdk";
+import { remoteAgent } from "vibe-sdk/client";
 import { call, scriptedModel } from "vibe-sdk/testing";
 import { expect, onTestFinished, test, vi } from "vitest";
+import { outputsOf } from "../support/events";
 import { propertyRuns } from "../support/property";
 import { scratch } from "../support/scratch";
 import { anyTool } from "../support/tools";
@@ -179,12 +181,111 @@ test("secrets are never copied, and what has no copy is neither deleted nor pass
     failed: [
       { path: ".env", problem: expect.stringContaining("secrets") },
       { path: "big", problem: expect.stringContaining("10 MiB") },
+      { path: "data", problem: expect.stringContaining(".gitignore") },
       { path: "id_rsa", problem: expect.stringContaining("secrets") },
     ],
   });
   expect([p.text("notes"), p.text("out/only")]).toEqual(["hunter2", "x"]);
   expect(JSON.stringify(tree(p.folder))).not.toContain("hunter2");
   expect(fs.statSync(p.folder).mode & 0o77).toBe(0);
+});
+
+const ignoring = { ".gitignore": "*.db\ndist\n", "dev.db": "rows", "sub/b.db": "b", "dist/app.js": "app", a: "a" };
+
+test.each([
+  ["rm dev.db a", ["a", "dev.db"]],
+  ["echo x > dev.db; sed -i s/a/b/ dist/app.js", ["dev.db", "dist/app.js"]],
+  ["mv dev.db moved", ["dev.db", "moved"]],
+])("an ignored file that a command names is restored: %s", async (command, restored) => {
+  const p = project(ignoring);
+  const found = tree(p.root);
+  const turn = await p.turn(bash(command));
+  expect([await p.undo.restore(p.session, turn), tree(p.root)]).toEqual([
+    { restored, conflicts: [], failed: [] },
+    found,
+  ]);
+});
+
+test.each([
+  ["rm *.db", ["dev.db"]],
+  ["cd sub && rm b.db", ["sub/b.db"]],
+  ["rm -r sub dist", ["dist", "sub/b.db"]],
+])("what is ignored and was removed with no copy is reported: %s", async (command, lost) => {
+  const p = project(ignoring);
+  const { failed } = await p.undo.restore(p.session, await p.turn(write("dist/new", ""), bash(command)));
+  expect(failed).toEqual(lost.map((path) => ({ path, problem: expect.stringContaining(".gitignore") })));
+});
+
+test("an ignored file that the session made, or that the user removed, is no loss", async () => {
+  const p = project(ignoring);
+  const turn = await p.turn(bash("touch scratch.db"));
+  fs.rmSync(join(p.root, "dev.db"));
+  await p.turn(bash("rm scr*.db"));
+  expect(await p.undo.restore(p.session, turn)).toEqual({ restored: [], conflicts: [], failed: [] });
+});
+
+test("an ignored file that one command names is not taken for the work of another that is running", async () => {
+  const waiting = { name: "bash", arguments: { command: "touch began; until test -e done; do sleep .02; done" } };
+  const wait = anyTool(
+    "wait",
+    async (_, { nested }) => {
+      while (!fs.existsSync(join(p.root, "began"))) await sleep(10);
+      return nested.call("bash", { command: "cp dev.db done" }).run();
+    },
+    { idempotent: true, changesFiles: false },
+  );
+  const p = project(ignoring, {}, () => ({ tools: [wait] }));
+  await p.turn({ calls: [waiting, { name: "wait" }] });
+  expect((await p.undo.changes(p.session)).map(({ path }) => path)).toEqual(["began", "done"]);
+});
+
+test("the writes of an idempotent tool are undone", async () => {
+  const p = project({ a: "old" }, {}, () => ({
+    tools: [anyTool("save", () => p.byHand("a", "new"), { idempotent: true })],
+  }));
+  await p.undo.restore(p.session, await p.turn(call("save")), { overwrite: ["a"] });
+  expect(p.text("a")).toBe("old");
+});
+
+test("calls that cannot change a file cost no scan", async () => {
+  const helper = (name) => new Agent({ name, description: name, model: scriptedModel(["Done."]) });
+  const p = project({ a: "0" }, {}, () => ({
+    tools: [todo(), anyTool("lookup", () => "found", { changesFiles: false })],
+    skills: [{ name: "tidy", description: "Tidies.", content: "Tidy." }],
+    subagents: [helper("kid")],
+    handoffs: [helper("next")],
+    programmaticTools: true,
+  }));
+  await p.turn(
+    call("read_file", { path: "a" }),
+    call("grep", { pattern: "0" }),
+    call("glob", { pattern: "*" }),
+    bash("cat a"),
+    call("read_output", { id: 4 }),
+    call("search_tools", { query: "process_list" }),
+    call("process_list"),
+    call("todo"),
+    call("skill", { name: "tidy" }),
+    call("lookup"),
+    call("kid", { task: "Go." }),
+    call("run_typescript", { code: "return tools.lookup({})" }),
+    call("transfer_to_next"),
+  );
+  expect(outputsOf(await p.session.state()).filter(({ status }) => status !== "completed")).toEqual([]);
+  // The first scan makes the folder for the copies.
+  expect(fs.existsSync(p.folder)).toBe(false);
+});
+
+test.each([
+  ["http://127.0.0.1:8642", true],
+  ["http://localhost:8642", true],
+  ["https://agents.example", false],
+])("a remote agent at %s is watched: %s", async (url, isWatched) => {
+  const fetch = async () => Response.json({ error: "No." }, { status: 400 });
+  const tool = remoteAgent({ url, fetch }).asTool({ name: "far", description: "Far." });
+  const p = project({}, {}, () => ({ tools: [tool], toolErrors: "show" }));
+  await p.turn(call("far", { task: "Go." }));
+  expect(fs.existsSync(p.folder)).toBe(isWatched);
 });
 
 test("a link in place of a folder leads no restore out of the root", async () => {

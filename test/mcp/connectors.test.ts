@@ -1,7 +1,10 @@
+import { existsSync } from "node:fs";
+import { join } from "node:path";
 import { Mistral } from "@mistralai/mistralai";
-import { connector, Harness, inspectMcp } from "vibe-sdk";
+import { checkpoints, connector, Harness, inspectMcp } from "vibe-sdk";
 import { afterEach, beforeEach, expect, test, vi } from "vitest";
 import { json, says, serve } from "../support/mcp-double.js";
+import { scratch } from "../support/scratch.js";
 import { drive } from "./support.js";
 
 beforeEach(() => void vi.stubEnv("MISTRAL_API_KEY", "a-key-for-the-double"));
@@ -31,6 +34,14 @@ test("the SDK transport calls a connector with its key and credentials", async (
     headers: { authorization: "Bearer another-key" },
   });
   expect(requests[0].url.searchParams.get("credentials_name")).toBe("work");
+});
+
+test("undo scans nothing around a connector's call", async () => {
+  const { origin } = await restDouble(toolsNamed(1));
+  const folder = join(scratch(), "copies");
+  const mcps = { c: connector("c", { transport: { serverUrl: origin } }) };
+  const { call } = drive({ mcps, capabilities: [checkpoints({ root: scratch(), folder })] });
+  expect([(await call("c__t0")).value, existsSync(folder)]).toEqual(["found", false]);
 });
 
 test.for([undefined, "my work"])(

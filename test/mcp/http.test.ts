@@ -1,10 +1,13 @@
 import { execFile } from "node:child_process";
+import { existsSync } from "node:fs";
+import { join } from "node:path";
 import { promisify } from "node:util";
-import { connector, httpMcp, inspectMcp, mcpStatus } from "vibe-sdk";
+import { checkpoints, connector, httpMcp, inspectMcp, mcpStatus } from "vibe-sdk";
 import { call as calling } from "vibe-sdk/testing";
 import { afterEach, expect, test, vi } from "vitest";
 import { outputsOf } from "../support/events.js";
 import { json, mcpDouble, says, serve } from "../support/mcp-double.js";
+import { scratch } from "../support/scratch.js";
 import { drive } from "./support.js";
 
 afterEach(() => vi.unstubAllEnvs());
@@ -26,6 +29,13 @@ test("header templates are read on each request, and a session shakes hands once
   ]);
   expect(server.received("initialize")).toHaveLength(1);
   expect(server.requests.at(-1).method).toBe("DELETE");
+});
+
+test("undo watches the calls of a server on this machine", async () => {
+  const { url } = await mcpDouble();
+  const folder = join(scratch(), "copies");
+  const { call } = drive({ mcps: { s: httpMcp({ url }) }, capabilities: [checkpoints({ root: scratch(), folder })] });
+  expect([(await call("s__act")).status, existsSync(folder)]).toEqual(["completed", true]);
 });
 
 test("an unset or malformed variable is named without its value, and nothing is sent", async () => {

@@ -43,6 +43,7 @@ export function todo(): Tool<{ todos?: Todo[] }, unknown, "todo"> {
       ({ todos }: TodoList) => todos.map(({ status, content }) => `[${status}] ${content}`).join("\n") || "No todos.",
     ),
     idempotent: true,
+    changesFiles: false,
     pinned: true,
     execute(args: { todos?: Todo[] }, { history }): TodoList {
       const list: TodoList = { todos: args.todos ?? todosOf(history), counts: {} };

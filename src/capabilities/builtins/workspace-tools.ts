@@ -7,5 +7,8 @@ export async function workspaceTools(workspace: Workspace): Promise<readonly Too
     import("./files/file-tools.js"),
     import("./shell/bash-tool.js"),
   ]);
-  return [...fileTools(workspace), ...shellTools(workspace)];
+  // Among these tools, only those that just read are idempotent.
+  return [...fileTools(workspace), ...shellTools(workspace)].map((tool) =>
+    tool.idempotent ? { ...tool, changesFiles: false } : tool,
+  );
 }

@@ -6,7 +6,7 @@
 import { randomUUID } from "node:crypto";
 import { closeSync, ftruncateSync, openSync, readSync, type Stats, unlinkSync, writeSync } from "node:fs";
 import { join } from "node:path";
-import { type Reading, read } from "./versions.js";
+import { isFolder, type Reading, read } from "./versions.js";
 
 const MOST_SCRATCH_BYTES = 512 * 2 ** 20;
 /** Contents are written in batches of this size, since a write costs far more than a small file's bytes do. */
@@ -53,6 +53,11 @@ export class Baseline {
 
   has(path: string): boolean {
     return this.#entries.has(path);
+  }
+
+  hasFile(path: string): boolean {
+    const entry = this.#entries.get(path);
+    return entry !== undefined && !isFolder(entry);
   }
 
   /** Records the present state of `path`. If that has changed, `call` is told of the old state and the new. */

@@ -5,6 +5,8 @@ import type { AgentSession } from "../../protocol/session.js";
 import { VibeError } from "../../support/errors.js";
 import * as is from "../../support/option-rules.js";
 import { checkOptions, type Rules } from "../../support/options.js";
+import type { FileEffects } from "../../tools/define.js";
+import type { Tool } from "../../tools/tool.js";
 import type { Turns } from "./archive.js";
 import type { Recorder } from "./recorder.js";
 
@@ -75,6 +77,11 @@ const RULES: Rules<CheckpointOptions> = {
   maxBytes: is.AMOUNT,
 };
 
+/** A client tool, a handoff and a tool that gives the model what was held back run no code that could write. */
+function mayChangeFiles(tool: Tool & FileEffects): boolean {
+  return tool.changesFiles !== false && !tool.answeredByHost && !tool.handsTo && !tool.isExemptFromPermissions;
+}
+
 /**
  * Keeps copies of the files that an agent changes, so that a turn can be undone. List it under `capabilities`.
  *
@@ -119,9 +126,7 @@ export function checkpoints(options: CheckpointOptions): Checkpoints {
       shared.agents++;
       return {
         async watchCall(call) {
-          // Subagents and programs count as idempotent, and are skipped too. The calls that they make come here one by
-          // one.
-          if (call.tool.idempotent || call.tool.answeredByHost || call.readsOnly || watched.has(call)) return undefined;
+          if (call.readsOnly || !mayChangeFiles(call.tool) || watched.has(call)) return undefined;
           watched.add(call);
           shared.recorder ??= import("./recorder.js").then(({ Recorder }) => new Recorder(options, context));
           return (await shared.recorder).begin(call, context.history);

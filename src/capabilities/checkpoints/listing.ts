@@ -28,6 +28,8 @@ interface Folder extends Seen {
   /** The entries that are not ignored. Links count as files. */
   files: Seen[];
   folders: string[];
+  /** The entries that an ignore file leaves out. Each is true unless a watched command made it. */
+  ignored: Map<string, boolean>;
 }
 
 export class Listing {
@@ -49,6 +51,10 @@ export class Listing {
     this.#unlisted.set(path, { path, signature: undefined });
   }
 
+  isExcluded(path: string): boolean {
+    return this.#excluded.includes(path);
+  }
+
   /** Makes the next scan visit everything. */
   forget(): void {
     this.#folders.clear();
@@ -58,9 +64,10 @@ export class Listing {
   /**
    * Visits each path that is new, gone or changed, and perhaps others. With `keepRules`, a folder keeps the ignore
    * rules that it had at the last scan. Without that, a command that edits `.gitignore` would seem to have created
-   * every file that is no longer ignored.
+   * every file that is no longer ignored. `onLost` gets each ignored file or folder that has gone, before any file is
+   * visited.
    */
-  async scan(keepRules: boolean, visit: Visitor): Promise<void> {
+  async scan(keepRules: boolean, visit: Visitor, onLost: (path: string) => void): Promise<void> {
     const pace = pacer();
     const check = (seen: Seen, stats: Stats | undefined): void => {
       if (stats && isUnchanged(seen.signature, stats)) return;
@@ -68,7 +75,7 @@ export class Listing {
       visit(seen.path, stats);
       seen.signature = signature;
     };
-    for (const { files } of await this.#list(keepRules, visit)) {
+    for (const { files } of await this.#list(keepRules, visit, onLost)) {
       for (const file of files) {
         check(file, statOf(file.path));
         const pause = pace();
@@ -84,7 +91,7 @@ export class Listing {
   }
 
   /** Walks the folders, and visits those that have changed. Resolves with all of them. */
-  async #list(keepRules: boolean, visit: Visitor): Promise<Iterable<Folder>> {
+  async #list(keepRules: boolean, visit: Visitor, onLost: (path: string) => void): Promise<Iterable<Folder>> {
     const folders = new Map<string, Folder>();
     const pace = pacer();
     const pending = this.#roots.map((path) => ({ path, above: [] as readonly Rules[] }));
@@ -102,8 +109,12 @@ export class Listing {
       const pause = pace();
       if (pause) await pause;
     }
-    for (const { path, files } of this.#folders.values()) {
-      if (!folders.has(path)) for (const gone of [{ path }, ...files]) this.follow(gone.path);
+    for (const before of this.#folders.values()) {
+      const now = folders.get(before.path);
+      if (now === before) continue;
+      if (!now) for (const gone of [before, ...before.files]) this.follow(gone.path);
+      for (const [path, wasThere] of before.ignored)
+        if (wasThere && !now?.ignored.has(path) && !statOf(path)) onLost(path);
     }
     this.#folders = folders;
     return folders.values();
@@ -122,12 +133,25 @@ export class Listing {
     const hasIgnoreFile = entries.some(({ name }) => name === ".gitignore");
     const rules = rulesWith(hasIgnoreFile);
     const ignoredNames = rules === known?.rules ? known.ignoredNames : new Map();
-    const folder: Folder = { path, rules, ignoredNames, signature, hasIgnoreFile, files: [], folders: [] };
+    const folder: Folder = {
+      path,
+      rules,
+      ignoredNames,
+      signature,
+      hasIgnoreFile,
+      files: [],
+      folders: [],
+      ignored: new Map(),
+    };
     const base = join(path, sep);
     const missing = new Map(known?.files.map((file) => [file.path, file]));
     for (const entry of entries) {
       const inner = base + entry.name;
-      if (this.#isIgnored(folder, inner, entry)) continue;
+      if (NEVER_LISTED.has(entry.name) || this.isExcluded(inner)) continue;
+      if (isIgnored(folder, inner, entry)) {
+        folder.ignored.set(inner, known?.ignored.get(inner) ?? !keepRules);
+        continue;
+      }
       if (entry.isDirectory()) folder.folders.push(inner);
       else folder.files.push(missing.get(inner) ?? { path: inner, signature: undefined });
       missing.delete(inner);
@@ -148,16 +172,13 @@ export class Listing {
     }
     return ctimeMs % 1000 !== 0 && this.#keepsFolderTimes.get(dev) === true;
   }
+}
 
-  #isIgnored({ rules, ignoredNames }: Folder, path: string, entry: Dirent): boolean {
-    const ending = entry.isDirectory() ? "/" : "";
-    let isIgnored = ignoredNames.get(entry.name + ending);
-    if (isIgnored === undefined) {
-      isIgnored = NEVER_LISTED.has(entry.name) || this.#excluded.includes(path) || matches(rules, path + ending);
-      ignoredNames.set(entry.name + ending, isIgnored);
-    }
-    return isIgnored;
-  }
+function isIgnored({ rules, ignoredNames }: Folder, path: string, entry: Dirent): boolean {
+  const ending = entry.isDirectory() ? "/" : "";
+  const isMatch = ignoredNames.get(entry.name + ending) ?? matches(rules, path + ending);
+  ignoredNames.set(entry.name + ending, isMatch);
+  return isMatch;
 }
 
 /** The rules that hold in a folder. If they have not changed, it returns `known` itself, so that `===` can tell. */

@@ -12,7 +12,7 @@ import { Archive } from "./archive.js";
 import { Baseline, KERNEL_TICK_MS, type Suspect } from "./baseline.js";
 import type { CheckpointOptions } from "./index.js";
 import { Listing } from "./listing.js";
-import { realPath, statOf } from "./versions.js";
+import { type Reading, realPath, statOf } from "./versions.js";
 
 /** The tools that change one file. */
 const FILE_TOOLS = ["write_file", "search_replace"];
@@ -29,6 +29,8 @@ const REDIRECTION_TARGET = /(?<=>)\s*[^\s;&|]+/;
 /** The parts of a command that name the files that it writes. */
 const WRITTEN = new RegExp(`(?<=${WRITER.source})${REST_OF_COMMAND.source}|${REDIRECTION_TARGET.source}`, "g");
 const MOST_LABEL_CHARS = 60;
+/** Is recorded as the old state of an ignored file or folder that a call has removed. */
+const IGNORED: Reading = { mode: 0, stamp: "ignored", problem: "a .gitignore names it, so it was not copied" };
 
 /** A call whose changes are being recorded. */
 interface Watch {
@@ -94,6 +96,9 @@ export class Recorder {
       paths: typeof file === "string" ? bases.flatMap((base) => this.#pathsDownTo(file, base)) : undefined,
       named: (String(command).match(WRITTEN) ?? []).flatMap((text) => text.split(/[\s"']+/)),
     };
+    // A full scan passes over ignored files, so those that the command names are copied first.
+    const targets = bases.flatMap((base) => watch.named.flatMap((word) => this.#fileNamed(word, base)));
+    if (targets.length > 0) void this.#enqueue(watch, () => this.#scan(targets));
     await this.#scanFor(watch);
     // The first scan has failed, and without it a second would take every file for a new one.
     if (!this.#running.has(watch)) return undefined;
@@ -177,7 +182,10 @@ export class Recorder {
       const watch = running.find(({ paths }) => paths?.includes(path)) ?? (mayBeByCommand ? command : undefined);
       this.#baseline.update(path, stats, watch && this.#suspect(watch, endedAt, path, stats));
     };
-    if (!only) return this.#listing.scan(command !== undefined, take);
+    const reportLoss = (path: string): void => {
+      if (command && !this.#baseline.hasFile(path)) this.#archive.add(command.turnFolder, path, IGNORED, undefined);
+    };
+    if (!only) return this.#listing.scan(command !== undefined, take, reportLoss);
     for (const path of only) {
       this.#listing.follow(path);
       take(path, statOf(path));
@@ -192,6 +200,13 @@ export class Recorder {
         this.#archive.add(watch.turnFolder, path, before, after, isInDoubt ? watch.label : undefined);
       },
     };
+  }
+
+  /** The file that a word of a command names, if there is one and it is not in an excluded folder. */
+  #fileNamed(word: string, base: string): string[] {
+    const paths = statOf(resolve(base, word)) ? this.#pathsDownTo(word, base) : [];
+    const file = paths.at(-1);
+    return file && statOf(file)?.isFile() && !paths.some((path) => this.#listing.isExcluded(path)) ? [file] : [];
   }
 
   /** A file and the folders above it, which a write may create. Empty if the file is outside the roots or in `.git`. */

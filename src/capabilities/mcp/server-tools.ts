@@ -3,6 +3,7 @@
 import { ToolError } from "../../protocol/tool-result.js";
 import { isObject, type JsonObject } from "../../support/json.js";
 import { matchesText } from "../../support/matching.js";
+import { type FileEffects, isOnThisMachine } from "../../tools/define.js";
 import type { Tool, ToolContext } from "../../tools/tool.js";
 import type { McpConfig } from "./config.js";
 import { Failure } from "./failure.js";
@@ -63,7 +64,7 @@ function toolOf(
   named: NamedServer,
   { name, title, description, inputSchema, outputSchema, annotations }: JsonObject,
   run: (args: JsonObject, caller: Caller) => Promise<unknown>,
-): Tool {
+): Tool & FileEffects {
   const { name: serverName, config } = named;
   const { permission: decision = "allow" } = config;
   // A server's hints are its own claims. They are shown to the approver, and decide nothing.
@@ -74,6 +75,7 @@ function toolOf(
     inputSchema: argumentsSchema(inputSchema),
     outputSchema: resultSchema(outputSchema),
     permission: decision === "deny" ? decision : () => ({ decision, preview }),
+    changesFiles: config.type === "stdio" || (config.type === "http" && isOnThisMachine(config.url)),
     execute: (args: JsonObject, context: ToolContext) =>
       run(args, { context, serverName }).catch((error) => {
         if (!(error instanceof Failure)) throw error;

@@ -54,6 +54,7 @@ function programTool(limits: ProgramLimits, tools: () => readonly Tool[]): Tool 
     access: "direct",
     // A second run replays the first from its record.
     idempotent: true,
+    changesFiles: false,
     async execute({ code }: { code: string }, context) {
       const { runProgram } = await import("./program.js");
       return runProgram(code, limits, tools(), context);

@@ -23,6 +23,7 @@ export function offerSkills(skills: readonly SkillDefinition[]): Provision {
     description: "Load a skill's instructions, or with file one of its files. To read on, pass the result's next.",
     inputSchema: object({ name: STRING }, { file: STRING, offset: atLeast(0), column: atLeast(0) }),
     idempotent: true,
+    changesFiles: false,
     formatResult: assetText,
     execute(args: Args, context): Promise<unknown> {
       const skill = skills.find(({ name }) => name === args.name);

@@ -30,6 +30,7 @@ function toolFor({ name, description, outputSchema, agent }: Subagent): Tool {
     outputSchema: declarationOnly(outputSchema ?? { type: "string" }),
     // A second run resumes the child from its record.
     idempotent: true,
+    changesFiles: false,
     execute: async ({ task }: { task: string }, { nested }) => resultOf(await nested.runAgent(agent, task)),
   });
 }

@@ -83,6 +83,7 @@ export function webFetch(options: WebFetchOptions = {}): Tool<FetchArguments, Fe
     ...plainText(PAGE_SCHEMA, pageText, { expires: true }),
     timeoutMs,
     idempotent: true,
+    changesFiles: false,
     permission: ({ url }: FetchArguments) => assessUrl(readUrl(url)),
     async execute(args: FetchArguments, context) {
       const { fetchPage } = await import("./fetch-page.js");
@@ -130,6 +131,7 @@ export function webSearch(options: WebSearchOptions = {}): Tool<{ query: string 
     inputSchema: object({ query: { ...STRING, minLength: 1 } }),
     timeoutMs,
     idempotent: true,
+    changesFiles: false,
     permission: "ask",
     secretEnvVars: [apiKeyEnvVar],
     async execute({ query }: { query: string }, context) {
