@@ -30,7 +30,7 @@ const RUNNERS: readonly { passed: RegExp; sign: RegExp }[] = [
   { passed: /^ +[✓✔√] /, sign: /^\s*[✕×] |^ *(?:Test Suites:|Test Files|\d+ passing) / },
   { passed: /^\s*PASS:? /, sign: /^\s*FAIL:? (?!\S+ \()|^Test Suites: / },
   // AVA, and many scripts
-  { passed: /^\s*[✓✔√] /, sign: /^\s*[✗✘] / },
+  { passed: /^\s*[✓✔√] /, sign: /^\s*[✗✘] |^[✕×] / },
   // pytest
   {
     passed:
