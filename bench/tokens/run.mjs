@@ -106,7 +106,9 @@ async function replay(task, agent, refetches) {
 
 const agents = [...new Set(["ours", ...values.agents.split(",")])];
 const COUNTS = ["Steps", "Rereads", "Preamble", "Fresh", "Cached", "Output", "Floor", "Bill"];
+const PARTS = ["Replies", "New", "Prompt", "Recent", "Older", "Breaks"];
 const rows = [];
+const ourParts = [];
 const totals = Object.fromEntries(agents.map((agent) => [agent, 0]));
 for (const task of tasks) {
   let first;
@@ -124,8 +126,10 @@ for (const task of tasks) {
       result.tree === first.tree ? "yes" : "NO",
     ]);
   }
+  ourParts.push([task, ...PARTS.map((part) => whole(first.parts[part.toLowerCase()]))]);
   if (refetches.size > 0) console.log(`${task}: the others skip ${refetches.size} calls that fetch old text again.`);
 }
 console.log(table(["Task", "Agent", ...COUNTS, "Ratio", "Same files"], rows));
+console.log(`\nThe parts of our bill:\n${table(["Task", ...PARTS], ourParts)}`);
 const ratios = agents.map((agent) => `${agent} ${(totals[agent] / totals[agents[0]]).toFixed(2)}x`);
 if (totals[agents[0]] > 0) console.log(`\nOver the short tasks: ${ratios.join(", ")}`);
