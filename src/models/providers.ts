@@ -98,7 +98,7 @@ export interface OpenaiCompatibleOptions extends ChatModelOptions {
  * - What comes before a `</think>` on a line of its own, which nothing opened, streams as text and is then moved to
  *   thinking.
  * - A reply that is only `[TOOL_CALLS]`, `<tool_call>` or `<function=…>` markup runs those calls, if tools were
- *   offered. Such markup that cannot be read, or follows prose, is a `provider_error` that names the server's tool
+ *   offered. Any other call in the text, unless it is quoted, is a `provider_error` that names the server's tool
  *   parser.
  * - Mistral's `reference` chunks become marks such as `[1]`, except in a typed answer.
  *
