@@ -128,7 +128,16 @@ export type {
 export type { Keys, Secrets } from "./support/secrets.js";
 export type { CallType, TypedRuns, WithApprovals } from "./tools/agent-types.js";
 export { type AiSdkTool, type AiSdkToolOptions, fromAiSdkTools } from "./tools/ai-sdk-tools.js";
-export { clientTool, type FileEffects, sessionInput, tool } from "./tools/define.js";
+export {
+  type ClientToolOptions,
+  clientTool,
+  declarationOf,
+  type FileEffects,
+  sessionInput,
+  signatureOf,
+  tool,
+} from "./tools/define.js";
+export { repairToolName } from "./tools/repair.js";
 export type { Infer, InferInput, JsonSchema, Schema } from "./tools/schema.js";
 export type {
   AssessedPart,
@@ -142,6 +151,7 @@ export type {
   Verdict,
 } from "./tools/tool.js";
 export {
+  type NestableAgent,
   type NestedCall,
   type NestedWork,
   Parked,

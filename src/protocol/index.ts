@@ -29,6 +29,7 @@ export {
 export {
   addUsage,
   type CallEntries,
+  callsAtAnyDepth,
   isReply,
   isUnfinished,
   lastTurnIndex,
@@ -60,6 +61,7 @@ export {
   type ImageBlock,
   isNote,
   type MessageEntry,
+  NOTE_TYPES,
   type NoteContents,
   type NoteEntry,
   type NoteKind,

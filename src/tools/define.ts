@@ -151,6 +151,7 @@ export function tool<
   return { ...options } as Tool<Infer<Input, Args>, InferInput<Output>, Name, InferInput<Input>, Inputs>;
 }
 
+/** The options of `clientTool`, beside its `inputSchema` and `outputSchema`. */
 export type ClientToolOptions<Args, Result> = Pick<
   ToolOptions<Args, Result>,
   "name" | "description" | "access" | "endsTurn"
@@ -207,8 +208,7 @@ export const TASK_SCHEMA = {
   required: ["task"],
 };
 
-/** A tool as a model is told of it. */
-type Declaration = { name: string; description: string; parameters: JsonObject };
+type Declaration = Awaited<ReturnType<typeof declarationOf>>;
 
 /** The declarations of these tools. The same list always gives the same array, so a model can cache its encoding. */
 export const declare: (tools: readonly Tool[]) => Promise<readonly Declaration[]> = memoized((tools) =>
@@ -220,15 +220,46 @@ export const declare: (tools: readonly Tool[]) => Promise<readonly Declaration[]
   ),
 );
 
-/** One tool's declaration with its whole `inputSchema`, even if the model is shown a shorter schema. */
-export const declarationOf: (tool: Tool) => Promise<Declaration> = memoized(
-  async ({ name, description, inputSchema }) => {
+/**
+ * A tool's name and description, with its whole `inputSchema` as JSON Schema, whichever library that is written in. Use
+ * it in a capability's `arrange` to measure, search or describe tools. The same tool always gives the same object, so
+ * do not change it.
+ *
+ * @example
+ * ```ts
+ * import { type Capability, declarationOf } from "vibe-sdk";
+ *
+ * const logSizes: Capability = {
+ *   open: () => ({
+ *     async arrange(offer) {
+ *       for (const tool of offer.shown) console.log(tool.name, JSON.stringify(await declarationOf(tool)).length);
+ *       return offer;
+ *     },
+ *   }),
+ * };
+ * ```
+ */
+export const declarationOf: (tool: Tool) => Promise<{ name: string; description: string; parameters: JsonObject }> =
+  memoized(async ({ name, description, inputSchema }) => {
     const parameters = await toJsonSchema(inputSchema, "input", `tool "${name}"`);
     if (parameters.type === "object") return { name, description, parameters };
     if (parameters.type === undefined) return { name, description, parameters: { type: "object", ...parameters } };
     throw invalidConfig(`The inputSchema of tool "${name}" must describe an object. Wrap the value in one.`);
-  },
-);
+  });
+
+/**
+ * A tool as a method in TypeScript, such as `weather(args: { city: string }): Promise<string>;`, for a model that calls
+ * tools from code. With `documented`, the descriptions of the tool and its arguments are added as comments.
+ */
+export async function signatureOf(tool: Tool, { documented = false } = {}): Promise<string> {
+  const { comment, key, typeOf } = await import("./type-writer.js");
+  const { name, description, parameters } = await declarationOf(tool);
+  // A result that JSON Schema cannot describe, such as a transformed one, is still a result.
+  const output = tool.outputSchema && (await toJsonSchema(tool.outputSchema, "output", name).catch(() => undefined));
+  const args = typeOf(parameters, documented);
+  const result = typeOf(output, true);
+  return `${documented ? comment(description) : ""}${key(name)}(${args === "{}" ? "" : `args: ${args}`}): Promise<${result}>;`;
+}
 
 const BOUND = /^(?:min|max)(?:imum|Length|Items)$/;
 

@@ -1,16 +1,64 @@
-import { cpSync } from "node:fs";
+import { cpSync, readdirSync, readFileSync } from "node:fs";
 import { createRequire } from "node:module";
-import { join } from "node:path";
+import { dirname, join, posix } from "node:path";
 import * as ours from "vibe-sdk";
 import { Agent, memoryStore } from "vibe-sdk";
 import { call, scriptedModel } from "vibe-sdk/testing";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
+import { z } from "zod";
 import { toolTexts } from "../support/events";
 import { scratch } from "../support/scratch";
 import { runCall, runCalls } from "../support/tool-calls";
 import { anyTool } from "../support/tools";
 
 const providing = (...tools) => ({ capabilities: [{ open: () => ({ tools }) }] });
+
+test("the built-in capabilities use nothing of the core that a user cannot import", () => {
+  /** These know nothing of an agent or its record: they handle files, processes, HTTP and plain JSON Schema. */
+  const helperFiles =
+    /^src\/(support\/|workspace\/|models\/(catalog|http|provider-errors)\.js|stores\/file\/file-lock\.js)/;
+  const helpers = [
+    "declaredBriefly",
+    "isOnThisMachine",
+    "mistralBaseUrl",
+    "resolveReference",
+    "TASK_SCHEMA",
+    "TOOL_NAME",
+  ];
+  /** What a file imports or exports again from other files of ours. A whole module has the name `*`. */
+  const borrowedBy = (file) =>
+    [...readFileSync(file, "utf8").matchAll(/(?:(?:\{([^{}]*)\}|\*(?: as \w+)?) from |import\()"(\.[^"]+)"/g)].flatMap(
+      ([, names = "*", from]) =>
+        names
+          .match(/(?<!as )(?:\*|\b(?!type |as )\w+)/g)
+          .map((name) => ({ name, from: posix.join(dirname(file), from) })),
+    );
+  const exported = ["src/index.ts", "src/protocol/index.ts"].flatMap(borrowedBy);
+  const used = readdirSync("src/capabilities", { recursive: true })
+    .filter((path) => path.endsWith(".ts"))
+    .flatMap((path) => borrowedBy(`src/capabilities/${path.replaceAll("\\", "/")}`))
+    .filter(({ from }) => !from.startsWith("src/capabilities/") && !helperFiles.test(from));
+  const hidden = used.filter(({ name, from }) => !exported.some((each) => each.name === name && each.from === from));
+  expect([...new Set(hidden.map(({ name }) => name))].sort()).toEqual(helpers.sort());
+});
+
+test("a capability can read the schemas of the tools that it arranges", async () => {
+  const inputSchema = z.object({ city: z.string().describe("Its name.") });
+  const weather = anyTool("get_weather", () => "sunny", { inputSchema, outputSchema: z.string() });
+  const seen = [];
+  async function arrange(offer) {
+    const [tool] = offer.shown;
+    seen.push(await ours.declarationOf(tool), await ours.signatureOf(tool), ours.repairToolName("GetWeather", [tool]));
+    return offer;
+  }
+  const model = scriptedModel(["Done."]);
+  await new Agent({ model, tools: [weather], capabilities: [{ open: () => ({ arrange }) }] }).run("Go.");
+  expect(seen).toEqual([
+    model.requests[0].tools[0],
+    "get_weather(args: { city: string }): Promise<string>;",
+    "get_weather",
+  ]);
+});
 
 describe("a tool of the user's own", () => {
   const each = anyTool(

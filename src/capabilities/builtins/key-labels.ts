@@ -2,8 +2,8 @@
  * The model sees a key as a label, such as `[MISTRAL_API_KEY]`. When it writes such text back, the label must not
  * replace the real key.
  */
-import { textOf } from "../../protocol/record.js";
 import { ToolError } from "../../protocol/tool-result.js";
+import { RecordView } from "../../protocol/view.js";
 import type { Secrets } from "../../support/secrets.js";
 import type { SessionContext } from "../../tools/tool.js";
 import { latestResults } from "./call-results.js";
@@ -21,9 +21,8 @@ export function refuseLabels(text: string, { secrets, history }: SessionContext)
 /** A label comes in a result, or in a prompt: with an attached file, or in the task that a subagent is given. */
 function wasShown(label: string, history: SessionContext["history"]): boolean {
   for (const { state } of latestResults(history)) if (JSON.stringify(state.output).includes(label)) return true;
-  return history.some(
-    ({ type, payload }) => type === "message" && payload.role === "user" && textOf(payload.content).includes(label),
-  );
+  const { items } = new RecordView(history);
+  return items.some((item) => (item.type === "turn" || item.type === "user") && item.text.includes(label));
 }
 
 /** Lets `revise` change a file's text as the model sees it, and then puts the file's own keys back. */

@@ -5,7 +5,7 @@
 import { mkdirSync, type Stats } from "node:fs";
 import { basename, dirname, isAbsolute, join, resolve, sep } from "node:path";
 import type { CapabilityContext, WatchedCall } from "../../loop/capability.js";
-import { lastOpening } from "../../protocol/history.js";
+import { opensTurn } from "../../protocol/history.js";
 import { messageOf } from "../../support/errors.js";
 import { matchesText } from "../../support/matching.js";
 import { Archive } from "./archive.js";
@@ -80,7 +80,7 @@ export class Recorder {
     { tool, arguments: args, parts, workspace }: WatchedCall,
     history: CapabilityContext["history"],
   ): Promise<(() => Promise<void>) | undefined> {
-    const turn = lastOpening(history)?.annotations.turn;
+    const turn = history.findLast(opensTurn)?.annotations.turn;
     if (!turn) return undefined;
     const { command } = Object(args);
     // The arguments may not name the file that is written, since a tool takes a look-alike name for the real one.

@@ -1,8 +1,10 @@
 /** What one server adds to a session: tools, instructions, and a report for the host. */
 
 import { hash } from "node:crypto";
-import { isCallback, openCalls } from "../../protocol/history.js";
+import { isReply } from "../../protocol/history.js";
+import type { Item } from "../../protocol/items.js";
 import type { HistoryEntry } from "../../protocol/record.js";
+import { RecordView } from "../../protocol/view.js";
 import type { Tool } from "../../tools/tool.js";
 import { validNames } from "./names.js";
 import type { Catalog } from "./server.js";
@@ -36,7 +38,8 @@ export function offerOf(named: NamedServer, history: readonly HistoryEntry[]): S
  */
 function standInsOf(named: NamedServer, history: readonly HistoryEntry[]): Tool[] {
   const { catalog, failure } = named.server;
-  const waiting = new Set(callsSigningIn(history, named.name));
+  const lastStep = new RecordView(history.slice(Math.max(history.findLastIndex(isReply), 0)));
+  const waiting = new Set(callsSigningIn(lastStep.items, named.name));
   const needsSignInToList = !catalog && failure?.kind === "sign_in";
   if (waiting.size === 0 && !needsSignInToList) return [];
   const signIn = signInTool(named);
@@ -84,11 +87,11 @@ export function reportOf({ named, standIns, tools, skipped }: ServerOffer): McpI
 }
 
 /** The names of the open calls, at any depth, that have asked for a sign-in to `server`. */
-function callsSigningIn(history: readonly HistoryEntry[], server: string): string[] {
-  const asks = (entry: HistoryEntry): boolean =>
-    isCallback(entry) && entry.payload.name === MCP_SIGN_IN && (entry.payload.input as McpSignIn).server === server;
-  return openCalls(history).flatMap(({ result }) => {
-    const { name, state } = result.payload;
-    return state.history.some(asks) ? name : callsSigningIn(state.history, server);
+function callsSigningIn(items: readonly Item[], server: string): string[] {
+  const asks = (item: Item): boolean =>
+    item.type === "question" && item.name === MCP_SIGN_IN && (item.input as McpSignIn).server === server;
+  return items.flatMap((item) => {
+    if (item.type !== "call" || item.done) return [];
+    return item.items.some(asks) ? item.name : callsSigningIn(item.items, server);
   });
 }

@@ -1,6 +1,6 @@
 /** Programs and tool search. Only this file, and the options, are loaded for an agent that needs neither. */
 import type { Capability, Provision } from "../../loop/capability.js";
-import { declare } from "../../tools/define.js";
+import { declarationOf } from "../../tools/define.js";
 import type { Tool } from "../../tools/tool.js";
 import { MAX_TOOLS, programLimits, searchOptions, type ToolingOptions, type ToolSearchOptions } from "./options.js";
 
@@ -26,7 +26,8 @@ function searchWhenNeeded({ thresholdChars }: ToolSearchOptions, load: () => Pro
       const { shown } = offer;
       if (!tooling && shown !== fitting) {
         const mayFit = shown.length <= MAX_TOOLS && !shown.some((tool) => tool.deferred);
-        if (mayFit && JSON.stringify(await declare(shown)).length <= thresholdChars) fitting = shown;
+        if (mayFit && JSON.stringify(await Promise.all(shown.map(declarationOf))).length <= thresholdChars)
+          fitting = shown;
         else tooling = await load();
       }
       return tooling ? tooling.arrange(offer, history) : offer;

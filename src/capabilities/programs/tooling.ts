@@ -1,12 +1,11 @@
 /** Decides how each tool reaches the model: declared, as a function for programs, or through search. */
 import type { Offer } from "../../loop/capability.js";
-import { declare, tool } from "../../tools/define.js";
+import { declarationOf, signatureOf, tool } from "../../tools/define.js";
 import type { Tool } from "../../tools/tool.js";
 import type { Arranging } from "./index.js";
 import { MAX_TOOLS, type ProgramLimits, type ToolSearchOptions } from "./options.js";
 import { Discoveries } from "./search/discoveries.js";
 import { searchTool } from "./search/search-tool.js";
-import { signatureOf } from "./signatures.js";
 
 /** Of the tools that a request may hold, this many are left for what search finds. */
 const ROOM_FOR_FOUND = 32;
@@ -70,7 +69,7 @@ async function layOut(offer: Offer, runner: Tool | undefined, search: ToolSearch
   // A tool that is also declared needs no second copy of its descriptions.
   const signature = (tool: Tool): Promise<string> => signatureOf(tool, { documented: !isDirect(tool) });
   const sizeOf = async (tool: Tool): Promise<number> =>
-    (isDirect(tool) ? JSON.stringify(await declare([tool])).length : 0) +
+    (isDirect(tool) ? JSON.stringify(await declarationOf(tool)).length : 0) +
     (inPrograms(tool) ? (await signature(tool)).length : 0);
 
   const usable = offer.shown.filter((tool) => isDirect(tool) || inPrograms(tool));

@@ -1,5 +1,6 @@
 /** What a reopened session has lost, worked out from the notes in its record. */
 
+import { callsAtAnyDepth } from "../../protocol/history.js";
 import type { HistoryEntry } from "../../protocol/record.js";
 import { isNote, type NoteContents, type NoteEntry } from "../../protocol/record.js";
 import { ToolError } from "../../protocol/tool-result.js";
@@ -26,22 +27,14 @@ export function pastOf(history: readonly HistoryEntry[]): Past | undefined {
   const index = history.findLastIndex(isWorkspaceNote);
   const entry = history[index];
   if (!isWorkspaceNote(entry)) return undefined;
-  const note = entry.payload.content;
-  const since = history.slice(index);
-  return { note, startedCalls: since.some(hasStarted), startedProcesses: startsProcess(since) };
-}
-
-/** `started_at` is null for a call that started and then parked. */
-function hasStarted({ type, annotations }: HistoryEntry): boolean {
-  return type === "task_result" && annotations?.started_at !== undefined;
-}
-
-function startsProcess(history: readonly HistoryEntry[]): boolean {
-  return history.some(
-    ({ type, payload, annotations }) =>
-      type === "task_result" &&
-      (payload.name === "process_start" ? annotations?.started_at : startsProcess(payload.state.history)),
+  // `started_at` is null for a call that started and then parked.
+  const started = callsAtAnyDepth(history.slice(index)).filter(
+    ({ result }) => result.annotations?.started_at !== undefined,
   );
+  const startedProcesses = started.some(
+    ({ call, result }) => call.payload.name === "process_start" && result.annotations?.started_at,
+  );
+  return { note: entry.payload.content, startedCalls: started.length > 0, startedProcesses };
 }
 
 export async function lossesSince({ note, startedProcesses }: Past, workspace: OpenWorkspace): Promise<Losses> {
@@ -82,7 +75,8 @@ export function refusingOpenCalls(
   history: readonly HistoryEntry[],
   warning: string,
 ): readonly Tool[] {
-  const stale = new Set(openCallIds(history));
+  const open = callsAtAnyDepth(history).filter(({ result }) => result.generation_status === "generating");
+  const stale = new Set(open.map(({ call }) => call.payload.id));
   if (stale.size === 0) return tools;
   return tools.map((tool) => ({
     ...tool,
@@ -91,12 +85,4 @@ export function refusingOpenCalls(
       return tool.execute(args, context);
     },
   }));
-}
-
-function openCallIds(history: readonly HistoryEntry[]): string[] {
-  return history.flatMap((entry) =>
-    entry.type === "task_result" && entry.generation_status === "generating"
-      ? [entry.payload.id, ...openCallIds(entry.payload.state.history)]
-      : [],
-  );
 }

@@ -1,6 +1,5 @@
-import { declaredBriefly, tool } from "../../../tools/define.js";
+import { declaredBriefly, signatureOf, tool } from "../../../tools/define.js";
 import type { Tool } from "../../../tools/tool.js";
-import { signatureOf } from "../signatures.js";
 import { LOADED_TOOLS } from "./discoveries.js";
 
 const DEFAULT_RESULTS = 5;

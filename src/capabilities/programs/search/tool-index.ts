@@ -1,7 +1,7 @@
 /** Ranks tools for a query by BM25 over their names, descriptions and arguments. */
 import MiniSearch from "minisearch";
 import { fieldsOf, isObject, type JsonObject } from "../../../support/json.js";
-import { declare } from "../../../tools/define.js";
+import { declarationOf } from "../../../tools/define.js";
 import type { Tool } from "../../../tools/tool.js";
 
 const FILLER = new Set("a an and are as at be by for from i in is it me my of on or that the this to with".split(" "));
@@ -38,7 +38,7 @@ async function buildIndex(tools: readonly Tool[]): Promise<MiniSearch> {
       fuzzy: (term) => (term.length > 4 ? 1 : false),
     },
   });
-  for (const [id, { name, description, parameters }] of (await declare(tools)).entries()) {
+  for (const [id, { name, description, parameters }] of (await Promise.all(tools.map(declarationOf))).entries()) {
     index.add({ id, name, description, arguments: wordsOf(parameters) });
   }
   return index;
