@@ -1,15 +1,5 @@
-/** Cuts, joins and searches long text, and makes text from outside safe to show. */
+/** Cuts and joins long text, and makes text from outside safe to show. */
 
-const SEARCH_TIMEOUT_MS = 1000;
-/** Of a long line, this much is shown on each side of a match. */
-export const AROUND_MATCH = 150;
-const POSIX_CLASSES: Record<string, string> = {
-  "[:alnum:]": "a-zA-Z0-9",
-  "[:alpha:]": "a-zA-Z",
-  "[:digit:]": "0-9",
-  "[:space:]": "\\s",
-};
-const CAPITAL = unicodePattern(String.raw`(?<!\\)\p{Lu}`);
 const PLAIN_WORD = unicodePattern(String.raw`^[\p{L}\p{N}_@%+=:,./-]+$`);
 const CONTROL = unicodePattern(String.raw`[^\P{Cc}\n\t]`, "g");
 const HIDDEN = unicodePattern(String.raw`(?![\n\t ])[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}]`, "g");
@@ -45,50 +35,6 @@ export function inOrder({ stdout, stderr }: { stdout: string; stderr: string }, 
   }
   const [out = "", err = ""] = streams;
   return text + out + (out && err && !out.endsWith("\n") ? "\n" : "") + err;
-}
-
-/**
- * Finds up to `most` matches, each as the index of its line and its column. Only a long line can have several. The
- * first line is searched from `column` on. Gives undefined if the search takes too long.
- */
-export function firstMatches(
-  lines: readonly string[],
-  pattern: string,
-  { column = 0, most }: { column?: number; most: number },
-): [at: number, offset: number][] | undefined {
-  const regex = compile(pattern);
-  const matches: [number, number][] = [];
-  const find = (): void => {
-    for (const [at, text] of lines.entries()) {
-      regex.lastIndex = at === 0 ? column : 0;
-      for (let match = regex.exec(text); match && matches.length < most; match = regex.exec(text)) {
-        matches.push([at, match.index]);
-        if (text.length <= 2 * AROUND_MATCH) break;
-        regex.lastIndex = match.index + AROUND_MATCH;
-      }
-    }
-  };
-  try {
-    // Only a timeout of `vm` can stop a pattern that backtracks without end.
-    process.getBuiltinModule("node:vm").runInNewContext("find()", { find }, { timeout: SEARCH_TIMEOUT_MS });
-  } catch {
-    return undefined;
-  }
-  return matches;
-}
-
-/**
- * Letter case matters only if the pattern has a capital. As in grep, a set may hold a class such as `[:digit:]`. A
- * pattern that is not a valid regular expression is searched for as plain text.
- */
-function compile(pattern: string): RegExp {
-  const flags = CAPITAL().test(pattern) && !pattern.startsWith("(?i)") ? "g" : "gi";
-  const source = pattern.replace(/^\(\?i\)/, "").replace(/\[:\w+:\]/g, (name) => POSIX_CLASSES[name] ?? name);
-  try {
-    return new RegExp(source, flags);
-  } catch {
-    return new RegExp(pattern.replace(/[^\w\s]/g, "\\$&"), flags);
-  }
 }
 
 /** Drops control characters, which a terminal would obey. */

@@ -123,6 +123,12 @@ describe("builds", () => {
   ])("the passing tests of %s are folded", async (_, pass) => {
     expect(await folded(`${many(pass)}\nDone`)).toMatch(/^Done\n\[Folded passing tests/);
   });
+
+  test("ticks are passing tests only beside a count of passes", async () => {
+    const report = many("✓ host§ up, disk 99%");
+    expect(await folded(report)).toBe(report);
+    expect(await folded(`${report}\n30 tests passed`)).toMatch(/^30 tests passed\n\[Folded passing tests/);
+  });
 });
 
 test("repeats are counted", async () => {

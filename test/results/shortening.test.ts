@@ -277,3 +277,25 @@ test("deferred tools are only named until one is searched for, and then come wit
   expect(JSON.stringify(model.requests[0].tools)).toContain("process_start");
   expect(processTools(model.requests[1])).toHaveLength(5);
 });
+
+test("read_output numbers the lines of a file's page as the file does", async () => {
+  const root = scratch({ "a.txt": Array.from({ length: 300 }, (_, at) => `row ${at + 1}\n`).join("") });
+  const model = scriptedModel([
+    call("read_file", { path: "a.txt", start_line: 101 }),
+    call("read_output", { id: 4, pattern: "row 120" }),
+    call("read_output", { id: 4, start_line: 150, end_line: 151, column: 1 }),
+    call("read_output", { id: 4, pattern: "row 120\\|row 121" }),
+    "Done.",
+  ]);
+  await new Agent({ model, sandbox: hostSandbox({ root }), limits: { maxToolResultChars: 600 } }).run("Read");
+  const [cut, found, range, none] = toolTexts(model.requests.at(-1));
+  const [, before, firstLeftOut] = /row (\d+)\n\[\.\.\. lines (\d+)-/.exec(cut);
+  expect(Number(firstLeftOut)).toBe(Number(before) + 1);
+  expect([found, range.split("\n", 2)]).toEqual(["120:row 120", ["row 150", "row 151"]]);
+  expect(none).toContain("write a|b");
+});
+
+test("bash takes a timeout in milliseconds", async () => {
+  const options = { sandbox: hostSandbox({ root: scratch({}) }) };
+  expect((await runCall(options, "bash", { command: "sleep 30", timeout_ms: 100 })).text).toContain("timed out");
+});

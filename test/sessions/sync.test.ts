@@ -88,7 +88,7 @@ test("a bad module or a crash is an error, not a hang", () => {
 test("a command can write to /dev/stderr", () => {
   using session = sessionSync(new URL("fixtures/sync-shell-agent.mjs", import.meta.url));
   const { response } = session.runToCompletion("echo x > /dev/stderr").output.value;
-  expect(response).toBe("x");
+  expect(response).toBe("x\n");
 });
 
 test("takes a context of plain data", () => {

@@ -1,7 +1,7 @@
 /** What the model is told of a finished call. If anything may have run, it is told so, even when the call failed. */
 import { approvalsIn, toolCallsIn } from "../../protocol/history.js";
 import type { TaskResultEntry } from "../../protocol/record.js";
-import { asText } from "../../support/json.js";
+import { asText, fieldsOf } from "../../support/json.js";
 import type { Tool } from "../../tools/tool.js";
 
 /** The whole text of a finished call, as its caller may see it. With `tool`, its `formatResult` is applied. */
@@ -17,6 +17,13 @@ export function resultText(entry: TaskResultEntry, tool?: Pick<Tool, "formatResu
     return asText(output.value);
   }
   return failureText(entry);
+}
+
+/** The number of a result's first line. In a page of a file, lines keep the numbers that they have in the file. */
+export function firstLineOf({ payload }: TaskResultEntry): number {
+  const { output } = payload.state;
+  const { offset, lines_read } = fieldsOf(output.status === "completed" ? output.value : undefined);
+  return lines_read && typeof offset === "number" ? offset + 1 : 1;
 }
 
 const MOST_CALLS_LISTED = 20;

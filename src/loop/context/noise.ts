@@ -20,17 +20,20 @@ const LONGEST_NOISE = 500;
 
 const anyOf = (...patterns: RegExp[]): RegExp => new RegExp(patterns.map(({ source }) => source).join("|"));
 
-/** How each runner marks a passing test, and a `sign` by which a log shows that this runner ran. */
-const RUNNERS: readonly { passed: RegExp; sign: RegExp }[] = [
+/**
+ * How each runner marks a passing test, and a `sign` by which a log shows that this runner ran. A mark that `isTick`
+ * may be from any script's report, so it counts only in a log that has its sign or a count of passes.
+ */
+const RUNNERS: readonly { passed: RegExp; sign: RegExp; isTick?: true }[] = [
   // TAP
   { passed: /^\s*(?:ok \d+\b|1\.\.\d+$)/, sign: /^\s*not ok\b|^# pass +\d/ },
   // node:test
   { passed: /^\s*✔ .*\([\d.]+ms\)|^[ℹ#] (?:suites \d+|(?:cancelled|skipped|todo) 0)$/, sign: /^\s*✖ |^[ℹ#] pass \d/ },
   // Jest, Vitest and Mocha
-  { passed: /^ +[✓✔√] /, sign: /^\s*[✕×] |^ *(?:Test Suites:|Test Files|\d+ passing) / },
+  { passed: /^ +[✓✔√] /, sign: /^\s*[✕×] |^ *(?:Test Suites:|Test Files|\d+ passing) /, isTick: true },
   { passed: /^\s*PASS:? /, sign: /^\s*FAIL:? (?!\S+ \()|^Test Suites: / },
   // AVA, and many scripts
-  { passed: /^\s*[✓✔√] /, sign: /^\s*[✗✘] |^[✕×] / },
+  { passed: /^\s*[✓✔√] /, sign: /^\s*[✗✘] |^[✕×] /, isTick: true },
   // pytest
   {
     passed:
@@ -52,6 +55,7 @@ const RUNNERS: readonly { passed: RegExp; sign: RegExp }[] = [
   { passed: /^(?=.* > )\S.* PASSED$/, sign: /^> Task :/ },
   { passed: /^ *\d+\/\d+ Test +#\d+: .* Passed +[\d.]+ sec$/, sign: /^Test project / },
 ];
+const COUNT_OF_PASSES = /\b\d+ (?:\w+ )?pass(?:ed|ing)\b|^[ℹ#] pass +\d/;
 /** Go and GoogleTest name a test as it starts and again as it passes. */
 const NAMED_START = /^(?:=== RUN {3}|\[ RUN {6}\] )(\S+)/;
 const NAMED_PASS = /^\s*(?:--- PASS:|\[ {7}OK \]) (\S+)/;
@@ -200,13 +204,15 @@ function asDisplayed(line: string): string {
 
 function classify(lines: readonly string[]): (Kind | undefined)[] {
   const starts = lines.map((line) => line.slice(0, LONGEST_NOISE));
-  let kinds = kindsByLine(lines, RUNNERS);
+  const hasRun = ({ sign }: (typeof RUNNERS)[number]): boolean => starts.some((line) => sign.test(line));
+  const countsPasses = starts.some((line) => COUNT_OF_PASSES.test(line));
+  const possible = RUNNERS.filter((runner) => !runner.isTick || countsPasses || hasRun(runner));
+  let kinds = kindsByLine(lines, possible);
   const isRed = starts.some(
     (line, at) => !kinds[at] && (FAILURE_MARK.test(line) || BAD_ENDING.test(line)) && !TEST_STARTS.test(line),
   );
   if (isRed) {
-    const ran = RUNNERS.filter(({ sign }) => starts.some((line) => sign.test(line)));
-    kinds = kindsByLine(lines, ran);
+    kinds = kindsByLine(lines, RUNNERS.filter(hasRun));
     keepPassesOfUnknownTests(starts, kinds);
     keepFailureReports(starts, kinds);
   }

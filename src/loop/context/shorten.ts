@@ -1,4 +1,5 @@
 /** Makes a result's text short enough to send, and tells the model how to get the rest. */
+
 import { FAILURE_MARK, FAILURE_WORD, foldNoise, type Line, lengthOfTestRun } from "./noise.js";
 import { READ_OUTPUT } from "./pointers.js";
 
@@ -15,12 +16,15 @@ const MOST_JUDGED_LINES = 100_000;
 const JUDGED_END_CHARS = 20_000;
 
 /** `log` is the tool's `foldNoise`: whether the text is a log, or only starts with one. */
-type Shortening = { id: number; maxChars: number; log: boolean | "start" };
+type Shortening = { id: number; firstLine: number; maxChars: number; log: boolean | "start" };
 
 /** `isPartial` says that the text points to `read_output`, which knows the result as `id`. */
-export function shorten(whole: string, { id, maxChars, log }: Shortening): { text: string; isPartial: boolean } {
+export function shorten(
+  whole: string,
+  { id, firstLine, maxChars, log }: Shortening,
+): { text: string; isPartial: boolean } {
   if (!log && whole.length <= maxChars) return { text: whole, isPartial: false };
-  const { lines, isSampled } = linesToJudge(whole);
+  const { lines, isSampled } = linesToJudge(whole, firstLine);
   const logLength = log === "start" ? lengthOfTestRun(lines) : log ? lines.length : 0;
   const { kept: keptOfLog, folded } = foldNoise(lines.slice(0, logLength));
   if (log === "start" && folded.length === 0 && whole.length <= maxChars) return { text: whole, isPartial: false };
@@ -35,12 +39,12 @@ export function shorten(whole: string, { id, maxChars, log }: Shortening): { tex
 }
 
 /** All lines, up to a limit. Past it, only the failures and the end, with a mark for each gap. */
-function linesToJudge(whole: string): { lines: Line[]; isSampled: boolean } {
+function linesToJudge(whole: string, firstLine: number): { lines: Line[]; isSampled: boolean } {
   const lines: Line[] = [];
-  let keptUpTo = 0;
-  let keepUntil = MOST_JUDGED_LINES;
+  let keptUpTo = firstLine - 1;
+  let keepUntil = keptUpTo + MOST_JUDGED_LINES;
   let isSampled = false;
-  for (let [at, number] = [0, 1]; at < whole.length; number++) {
+  for (let [at, number] = [0, firstLine]; at < whole.length; number++) {
     const end = whole.indexOf("\n", at) + 1 || whole.length + 1;
     const text = whole.slice(at, end - 1);
     at = end;

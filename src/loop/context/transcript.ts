@@ -11,7 +11,7 @@ import {
 } from "../../protocol/record.js";
 import { isObject, type JsonObject } from "../../support/json.js";
 import type { Tool } from "../../tools/tool.js";
-import { remarksOn, resultText } from "../calls/result-text.js";
+import { firstLineOf, remarksOn, resultText } from "../calls/result-text.js";
 import { newCallId, providerIdOf } from "../task-record.js";
 import { type Expirable, Expiry } from "./expiry.js";
 import { oldArguments, oldResult, oldText, READ_OUTPUT, sameResult } from "./pointers.js";
@@ -143,7 +143,7 @@ export class Transcript {
     const tool = toolNamed(name);
     const log = optionFor(tool?.foldNoise, args);
     const whole = resultText(entry, tool);
-    const { text, isPartial } = shorten(whole, { id: index, maxChars, log });
+    const { text, isPartial } = shorten(whole, { id: index, firstLine: firstLineOf(entry), maxChars, log });
     const remarks = remarksOn(entry);
     const output = state.output.status === "completed" ? state.output : undefined;
     const message: ToolMessage = {

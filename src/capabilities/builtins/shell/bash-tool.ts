@@ -58,6 +58,8 @@ function bashTool(workspace: Workspace): Tool {
 }
 
 function repairArguments(given: JsonObject): JsonObject {
+  const { timeout_ms, ...rest } = given;
+  if (Number(timeout_ms) > 0 && !rest.timeout_seconds) given = { ...rest, timeout_seconds: Number(timeout_ms) / 1000 };
   const timeout = Number(given.timeout);
   // Other agents count `timeout` in milliseconds. A value that is too large for seconds is taken that way.
   const inSeconds = timeout > OPTIONS.timeout_seconds.maximum && timeout % 1000 === 0 && { timeout: timeout / 1000 };
