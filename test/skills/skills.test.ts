@@ -4,7 +4,7 @@ import { pathToFileURL } from "node:url";
 import fc from "fast-check";
 import { Agent, hostSandbox, loadSkills } from "vibe-sdk";
 import { scriptedModel } from "vibe-sdk/testing";
-import { describe, expect, test } from "vitest";
+import { describe, expect, test, vi } from "vitest";
 import { stringify } from "yaml";
 import { propertyRuns } from "../support/property";
 import { scratch } from "../support/scratch";
@@ -139,6 +139,13 @@ describe("loadSkills", () => {
         ["Post to\n  #releases: now\n\n  and stop", "Post to #releases: now\nand stop"],
         ["\n\tUse when: asked", "Use when: asked"],
         ['"Reads C:\\Users"', "Reads C:\\Users"],
+        ['"Reads C:\\new\\temp"', "Reads C:\\new\\temp"],
+        ['"Reads src\\test"', "Reads src\\test"],
+        ['"One\\nTwo \\"C:\\\\bin\\""', 'One\nTwo "C:\\bin"'],
+        ['"Deploy" #now please', '"Deploy" #now please'],
+        ["Review code.\nUse when: asked\nor told", "Review code. Use when: asked or told"],
+        ["Review code.\n# a comment\nauthor: me", "Review code."],
+        ['"Review code."\nlast updated: today', "Review code."],
         ["'It's fine'", "It's fine"],
         ['"In #quotes" # a comment', "In #quotes"],
         [">-\n  Folded #1\n  text", "Folded #1 text"],
@@ -172,6 +179,31 @@ describe("loadSkills", () => {
     const { skills, problems } = await loadSkills([join(first, "absent"), first, pdfFolder()]);
     expect(skills.map(({ directory }) => directory)).toEqual([join(first, "pdf")]);
     expect(problems).toHaveLength(1);
+  });
+
+  test.each([
+    ["pdf/SKILL.md.txt", /Rename it to SKILL.md/],
+    ["pdf.md", /in a folder of its own/],
+    ["group/pdf/SKILL.md", /too deep.*add the path .*group\.$/],
+  ])("says that %s is not loaded, which fails a turn only if no skill is", async (file, message) => {
+    const root = scratch({ [file]: PDF, "README.md": PDF, "notes.md": "Notes", "off/SKILL.md.disabled": PDF });
+    expect(await loadSkills([root])).toEqual({
+      skills: [],
+      problems: [{ file: join(root, file), message: expect.stringMatching(message) }],
+    });
+    const run = (path) => new Agent({ model: scriptedModel(["Hi."]), skills: [path] }).run("Hi.");
+    await expect(run(root)).rejects.toThrow(message);
+
+    using warn = vi.spyOn(process, "emitWarning").mockImplementation(() => {});
+    const mixed = scratch({ [file]: PDF, "good/SKILL.md": PDF });
+    await run(mixed);
+    await run(mixed);
+    expect(warn.mock.calls).toEqual([[expect.stringMatching(message), "VibeWarning"]]);
+  });
+
+  test("a group of skills that has a path of its own is no problem", async () => {
+    const root = scratch({ "group/pdf/SKILL.md": PDF });
+    expect((await loadSkills([root, join(root, "group")])).problems).toEqual([]);
   });
 
   test("reads back any description and body", async () => {

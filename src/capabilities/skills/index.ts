@@ -37,7 +37,7 @@ export function skillsCapability(sources: readonly SkillSource[]): Capability {
 
 /**
  * Reads skill folders for a host that carries on past a bad one. A path that does not exist is skipped,
- * and of two skills with one name the first wins.
+ * and of two skills with one name the first wins. A misnamed or misplaced skill file is among the problems.
  */
 export async function loadSkills(paths: readonly (string | URL)[]): Promise<LoadedSkills> {
   return (await import("./skill-folders.js")).collectSkills(paths);

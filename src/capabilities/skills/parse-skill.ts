@@ -1,5 +1,5 @@
 /** Reads the text of a SKILL.md: YAML front matter, then the instructions. */
-import { type Document, parseDocument } from "yaml";
+import { type Document, isScalar, parseDocument } from "yaml";
 import { messageOf } from "../../support/errors.js";
 import { isObject, type JsonObject } from "../../support/json.js";
 import { faultOf, type SkillDefinition } from "./skill.js";
@@ -68,6 +68,11 @@ const UNQUOTED_VALUE = /^([\w-]+:\s+)([^\s"'|>{].*)$/;
 
 const PROSE_FIELD = /^(["']?(?:description|compatibility)["']?\s*:)(.*)/i;
 
+/** A comment, or a key of one word or in quotes. A line such as `Use when: …` goes on with the text above it. */
+const NEXT_FIELD = /^(?:#|(?:[^\s:]+|"[^"]*"|'[^']*')\s*:(?!\/\/))/;
+/** A path from a drive, or an escape for a character that no description has: `"src\bin"`, `"src\test"`. */
+const LITERAL_BACKSLASH = /\b[A-Z]:\\\w\w|\\(?:[0abefvLNP]|[rt]\w)/;
+
 /** Removes the first field's indent from every line, since a pasted block may be indented as a whole. */
 function outdented(front: readonly string[]): string[] {
   const indent = /^[ \t]*(?=[^\s#])/m.exec(front.join("\n"))?.[0] ?? "";
@@ -84,11 +89,10 @@ function withProseQuoted(front: readonly string[]): string[] {
     const [, key, first] = PROSE_FIELD.exec(line) ?? [];
     if (first === undefined) continue;
     let end = start + 1;
-    while (end < front.length && /^(\s|$)/.test(front[end] as string)) end++;
+    while (end < front.length && !NEXT_FIELD.test(front[end] as string)) end++;
     const value = [first, ...front.slice(start + 1, end)].join("\n").trim();
-    const isYaml = /^["'|>]/.test(value) && parseDocument(`key: ${value}`).errors.length === 0;
     const isList = !first.trim() && value.startsWith("- ");
-    if (isYaml || isList) continue;
+    if (isList || isMeantAsYaml(value)) continue;
     // As in YAML, a line break is a space, and an empty line is a line break.
     // A block that YAML refuses, for its tabs, is read in the same way without its sign.
     const paragraphs = value
@@ -104,6 +108,17 @@ function withProseQuoted(front: readonly string[]): string[] {
     lines.fill("", start, end)[start] = `${key} ${JSON.stringify(text)}`;
   }
   return lines;
+}
+
+/** Whether a value is in YAML's quotes or block form, and YAML would lose nothing that was meant as text. */
+function isMeantAsYaml(value: string): boolean {
+  if (!/^["'|>]/.test(value)) return false;
+  const document = parseDocument(`key: ${value}`);
+  const node = document.get("key", true);
+  if (document.errors.length > 0 || !isScalar(node)) return false;
+  if (value.startsWith('"') && LITERAL_BACKSLASH.test(value.replaceAll("\\\\", "/"))) return false;
+  // A comment has a space after its sign. `"Deploy" #now` is a sentence.
+  return /^[|>]/.test(value) || !/^\S/.test(node.comment ?? "");
 }
 
 /** Parses the front matter. Every scalar is read as text, so that `name: 007` stays as written. */
