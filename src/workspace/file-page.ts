@@ -48,7 +48,9 @@ const NEWLINE = 10;
 
 export async function readPage(file: PagedFile, request: PageRequest, signal: AbortSignal): Promise<ToolResult<Page>> {
   const { path, size } = file;
-  const { offset = 0, column = 0 } = request;
+  const { offset = 0 } = request;
+  // Lines count from 1, so a model that asks for column 1 means the start.
+  const column = request.column === 1 ? 0 : (request.column ?? 0);
   const blank = { path, content: "", file_size_bytes: size, offset, lines_read: 0, was_truncated: false };
   const source = buffersOf(file.chunks, signal);
   try {
@@ -70,7 +72,11 @@ export async function readPage(file: PagedFile, request: PageRequest, signal: Ab
     const isWhole = whole && whole.length < 4 * MOST_COUNTED_BYTES;
     const lines = skipLines(whole ? prepend(whole, text) : text, offset, path);
     const rest = skipBytes(file.secrets ? hideKeys(lines, file.secrets) : lines, column);
-    const { encoding, ...page } = await fillPage(await take(rest, PAGE_CHARS + 1), request, known && UTF_8);
+    const { encoding, ...page } = await fillPage(
+      await take(rest, PAGE_CHARS + 1),
+      { ...request, column },
+      known && UTF_8,
+    );
     const note = encoding === LEGACY ? `Not UTF-8, so read as ${LEGACY}. If garbled, pass encoding.` : undefined;
     const total = isWhole && page.next && { total_lines: countLines(whole) };
     return new ToolResult({ value: { ...blank, ...page, ...total, ...(note && { note }) } });
@@ -152,9 +158,11 @@ async function* hideKeys(source: Buffers, secrets: Secrets): Buffers {
 async function* skipBytes(source: Buffers, count: number): Buffers {
   let left = count;
   for await (const chunk of source) {
+    if (chunk.subarray(0, left).includes(NEWLINE)) break;
     if (left < chunk.length) yield chunk.subarray(left);
     left = Math.max(0, left - chunk.length);
   }
+  if (left > 0) throw new ToolError(`column ${count} is past the end of the line. Leave it out to read whole lines.`);
 }
 
 async function* skipLines(source: Buffers, offset: number, path: string): Buffers {

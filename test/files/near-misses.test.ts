@@ -19,6 +19,9 @@ describe("text that only looks the same", () => {
     ["trailing spaces", "a  \r\nb \r\nc\r\n", "a\nb\nc", "a\nB\nc", "a  \r\nB \r\nc\r\n"],
     ["a last line break that the file lacks", "a = 10\r\na = 1", "a = 1\n", "b\nc\n", "a = 10\r\nb\r\nc"],
     ["trailing spaces that the file lacks", "a\nb\n", "a \nb ", "a \nB ", "a\nB\n"],
+    ["a blank line with spaces, and adds a line", "a\n  \nb\n", "a\n\nb", "a\nx\n\nb", "a\nx\n  \nb\n"],
+    ["a blank line with spaces, and fills it", "a\n  \nb\n", "a\n\nb", "a\nx\nb", "a\nx\nb\n"],
+    ["trailing spaces in a last line with no break", "a \nb", "a\nb\n", "a\nc\n", "a \nc"],
   ])("an edit matches %s, and keeps what it does not change", async (_, f, old, wanted, result) => {
     const { edit, text } = folder({ f });
     expect((await edit("f", old, wanted)).status).toBe("completed");
@@ -51,6 +54,15 @@ describe("text that only looks the same", () => {
     expect(text("f")).toBe(f);
   });
 
+  test("replace_all names a look-alike that it leaves, unless that is what it writes", async () => {
+    const { edit, text } = folder({ f: "it's\nit’s\n", g: "it's\nit’s\n" });
+    expect((await edit("f", "it's", "it\nis", { replace_all: true })).value.warnings).toEqual([
+      'Not replaced: "it’s", first at line 3, only looks like old_str.',
+    ]);
+    expect(text("f")).toBe("it\nis\nit’s\n");
+    expect((await edit("g", "'", "’", { replace_all: true })).value.warnings).toEqual([]);
+  });
+
   test("a path finds the one file that looks like it, under that file's rules", async () => {
     const files = { "re\u0301sume\u0301/9.41\u202fAM.txt": "found", "it’s": "1", "it‘s": "2", "don’t": "private" };
     const permissions = [{ tool: "read_file", arguments: { path: "don’t" }, decision: "deny" }];
@@ -65,6 +77,8 @@ describe("other agents' shapes", () => {
   test.each([
     ["edit", { file_path: "f", old_string: "two", new_string: "2", replace_all: false }],
     ["search_replace", { path: "f", old_str: "two", new_str: "2" }],
+    ["str_replace", { path: "f", old_str: "two", new_str: "2" }],
+    ["MultiEdit", { file_path: "f", edits: [{ old_string: "two", new_string: "2" }] }],
     ["edit", { path: "f", edits: [{ oldText: "two", newText: "2" }] }],
     ["search_replace", { file_path: "f", content: "<<<<<<< SEARCH\ntwo\n=======\n2\n>>>>>>> REPLACE\n" }],
   ])("%s %j edits, and names the line", async (name, args) => {
@@ -78,6 +92,9 @@ describe("other agents' shapes", () => {
     { path: "f", start_line: "2", end_line: 3 },
     { path: "f", offset: 1, limit: 2 },
     { file_path: "f", offset: 2, limit: 2 },
+    { filePath: "f", offset: 2, limit: 2 },
+    { absolute_path: "f", view_range: "[2, 3]" },
+    { path: "f", line_start: 2, line_end: 3, limit: 2000, column: 1 },
   ])("read_file %j gives lines 2 and 3", async (args) => {
     expect((await folder({ f: "a\nb\nc\nd\n" }).call("read_file", args)).text).toBe("b\nc\n[Lines 2-3 of 4.]");
   });
@@ -88,6 +105,36 @@ describe("other agents' shapes", () => {
     expect((await call("grep", { pattern: "needle", use_default_ignore: false })).text).toBe("f\n1:needle");
     const todos = [{ id: "1", content: "Fix", status: "pending", priority: "high" }];
     expect((await call("todo", { action: "write", todos })).text).toBe("[pending] Fix");
+  });
+});
+
+describe("SEARCH and REPLACE blocks", () => {
+  const block = (old, wanted) => `<<<<<<< SEARCH\n${old}=======\n${wanted}>>>>>>> REPLACE\n`;
+
+  test.each([
+    ["max = 1\nx = 10\nx = 1\n", block("x = 1\n", "x = 2\n"), "max = 1\nx = 10\nx = 2\n"],
+    ["max = 1\nx = 1", block("x = 1\n", "x = 2\n"), "max = 1\nx = 2"],
+    ["a \r\nb\r\n", block("a\n", "c\n") + block("b\n", ""), "c \r\n"],
+    ["a\rb\r", block("b\n", "c\nd\n"), "a\rc\rd\r"],
+    ["Usage\n=====\nold\n", block("Usage\n=====\nold\n", "Usage\n=====\nnew\n"), "Usage\n=====\nnew\n"],
+    ["a\n", `\`\`\`\n${block("a\n", "b\n")}\`\`\``.replaceAll("\n", "\r\n"), "b\n"],
+  ])("change whole lines of %j", async (f, content, after) => {
+    const { call, text } = folder({ f });
+    expect((await call("search_replace", { file_path: "f", content })).error).toBeUndefined();
+    expect(text("f")).toBe(after);
+  });
+
+  test.each([
+    ["Title\n=======\nold\n", block("Title\n=======\nold\n", "new\n"), /one line of =======, and has 2.*old_str/],
+    ["a\n", block("a\n", "b\n=======\n"), /and has 2/],
+    ["a\nb\n", `<<<<<<< SEARCH\na\n=======\nx\n${block("b\n", "y\n")}`, /Block 1 has no REPLACE marker/],
+    ["a\n", `Do this:\n${block("a\n", "b\n")}`, /text outside/],
+    ["max = 10\n", block("x = 1\n", "x = 2\n"), /only part of line 1/],
+    ["x\ny\nx", block("x\n", "z\n"), /lines 1 and 3/],
+  ])("are refused where they could damage %j", async (f, content, message) => {
+    const { call, text } = folder({ f });
+    expect((await call("search_replace", { file_path: "f", content })).error).toMatch(message);
+    expect(text("f")).toBe(f);
   });
 });
 
@@ -191,6 +238,48 @@ describe.each([
     expect(await search(files, "grep", { ...args, use_default_ignore: "no" })).toContain('no "use_default_ignore"');
   });
 
+  const tree = { "src/deep/a.ts": "x", "b.py": "x", "c,d.md": "x", "d.md": "x", ".rc": "x", "e.rc": "x" };
+
+  test.each([
+    ...["**/*.ts,**/*.py", "*.ts|*.py", "*.{ts, py}", "*.(ts|py)", "*.a,*.b,*.c,*.ts,*.py", "b.py, src"].map((glob) => [
+      glob,
+      ["b.py", "src/deep/a.ts"],
+    ]),
+    ...["src", "src/", "./src", "deep", ".ts", "ts", "src\\deep\\*.ts", "/src/**", "*.ts,*.py,!b.*"].map((glob) => [
+      glob,
+      ["src/deep/a.ts"],
+    ]),
+    ["!src,!*.md,!*.rc", ["b.py"]],
+    ["c,d.md", ["c,d.md"]],
+    [".rc", [".rc"]],
+    ["a.py", []],
+  ])("the glob %j finds %j", async (glob, files) => {
+    expect((await runCall(optionsFor(tree), "glob", { pattern: glob })).value.files).toEqual(files);
+    const { value } = await runCall(optionsFor(tree), "grep", { pattern: "x", glob });
+    expect(value.matches).toBe(files.map((file) => `${file}:1:x`).join("\n"));
+  });
+
+  test("glob names an ignored file of the very name beside those that only end in it", async () => {
+    const files = { ".gitignore": ".env", ".env": "", "example.env": "" };
+    expect(await search(files, "glob", { pattern: ".env" })).toMatch(/^example.env\n.*hide matches: \.env\./);
+  });
+
+  test.each(["g(x)", "g(", "a[0] + $b"])("grep finds %j as plain text, and says so", async (pattern) => {
+    const files = { f: "g(x) a[0] + $b", ".ignore": "ignored", ignored: "gx" };
+    expect(await search(files, "grep", { pattern })).toMatch(/^f\n1:g.*\n\[.*as plain text/);
+  });
+
+  test.each([
+    [
+      { pattern: "hit", "-n": true, "-A": 1, "-B": 0, head_limit: 1, output_mode: "content" },
+      /^f\n1-a\n2:hit\n3-b\n\[2 in/,
+    ],
+    [{ regex: "hit", case_sensitive: true, file_pattern: ["f", "g"] }, /^f\n2:hit$/],
+    [{ pattern: "HIT.", literal: true, "-i": true }, /^f\n4:Hit\.$/],
+  ])("grep takes %j", async (args, text) => {
+    expect(await search({ f: "a\nhit\nb\nHit.\n" }, "grep", args)).toMatch(text);
+  });
+
   test("grep and glob say when ignore rules hid the only match", async () => {
     const files = { ".gitignore": "dist\n", "dist/a.js": "needle\n" };
     expect(await search(files, "grep", { pattern: "needle" })).toMatch(/Ignore rules hide matches: dist\/a.js/);
@@ -277,7 +366,7 @@ describe("slips", () => {
     ["edit", { filePath: path, oldString: "x", newString: "y", replaceAll: true }, "Edited src/a.py:1, 2"],
     ["read_file", { path, startLine: 3, endLine: 3, limit: 1 }, "        return 1\n[Lines 3-3 of 3.]"],
     ["write_file", { path: "n", contents: "" }, "Created n"],
-    ["bash", { command: "echo hi", timeout: 120_000 }, "hi"],
+    ["bash", { command: "printf hi", timeout: 120_000 }, "hi"],
   ])("%s %j is understood", async (name, args, text) => {
     expect((await folder(files).call(name, args)).text).toBe(text);
   });
@@ -288,9 +377,15 @@ describe("slips", () => {
       { path },
       "mean src/a.py?",
     ]),
+    ["edit", { path: "src\\a.py", ...swap }, "mean src/a.py?"],
+    ["read_file", { path, column: 12 }, "column 12 is past the end of the line"],
+    ["read_file", { path, start_line: 3, end_line: 1 }, "end_line 1 is before"],
+    ["read_file", { path, offset: -2 }, "not counted from the end"],
+    ["glob", { pattern: "../*.py" }, "Pass another folder as path"],
+    ["edit", { path, old_string: "\r", new_string: "" }, "keeps its line endings"],
     ["grep", { pattern: "x", path: "src/*.py" }, "use a glob"],
     ["grep", { pattern: "def\\|func" }, "write |"],
-    ["grep", { pattern: "f(x" }, "Escape a literal bracket"],
+    ["grep", { pattern: "f(y" }, "Escape a literal bracket"],
     ["edit", { path: "t.go", old_string: "    return 1", new_string: "" }, 'line 2 is indented with "\\t"'],
     ["edit", { path, old_string: "if x:\n    return 1", new_string: "" }, 'line 3 is indented with "        "'],
     ["edit", { path, old_string: "(x):\\n    if", new_string: "" }, "a backslash and an n"],

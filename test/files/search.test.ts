@@ -73,6 +73,24 @@ test("grep shows nothing that read_file would ask about or refuse", async () => 
   expect((await call("grep", { pattern: "needle", path: "people.csv" })).value.match_count).toBe(1);
 });
 
+test("a search that finds nothing names the links that it did not follow", async () => {
+  const { call, at } = folder({ "docs/deep/A.md": "needle", "lib/b.ts": "" });
+  symlinkSync("deep/A.md", at("docs/B.md"));
+  symlinkSync("lib", at("linked"));
+  expect((await call("glob", { pattern: "B.md" })).text).toContain("not followed: docs/B.md.");
+  expect((await call("glob", { pattern: "linked/*.ts" })).text).toContain("not followed: linked.");
+  expect((await call("grep", { pattern: "needle", glob: "B.md" })).text).toContain("not followed: docs/B.md.");
+  expect((await call("glob", { pattern: "C.md" })).text).toBe("No files.");
+});
+
+test("grep names a file whose NUL hid a match, unless it may not be read", async () => {
+  const permissions = [{ tool: "read_file", arguments: { path: "private" }, decision: "deny" }];
+  const long = `first\n${"hay\n".repeat(100_000)}\0first\n`;
+  const { call } = folder({ log: "needle\n\0", private: "needle\n\0", ".env": "needle\0", long }, { permissions });
+  expect((await call("grep", { pattern: "needle" })).text).toMatch(/NUL byte match: log\. .*grep -a/);
+  expect((await call("grep", { pattern: "first" })).text).toMatch(/^long\n1:first\n.*up to a NUL byte: long\./);
+});
+
 test("grep pages in a stable order, and each page reaches the model uncut", async () => {
   const files = Array.from({ length: 30 }, (_, n) => [`f${n}`, `${'"'.repeat(1000)}\n`.repeat(10)]);
   const { call } = folder(Object.fromEntries(files));

@@ -39,6 +39,48 @@ describe("write_file", () => {
     expect(statSync(at("f")).mode & 0o777).toBe(0o751);
   });
 
+  test.each([
+    ["a\r\n", "a\n", /^No byte of f changed.\nA file keeps its line endings.*command/],
+    ["a\n", "a\r\n", /^No byte of f changed.\nA file keeps its line endings/],
+    ["a\r\n", "b\n", /^Replaced f\nA file keeps its line endings/],
+    ["a\n", "b\n", /^Replaced f$/],
+  ])("says what became of %j rewritten as %j", async (f, content, told) => {
+    expect((await folder({ f }).call("write_file", { path: "f", content, overwrite: true })).text).toMatch(told);
+  });
+
+  test.each([
+    ["\xff\xfea\0", "utf-8", "\xc3\xa9", "Converted from utf-16le to utf-8."],
+    ["\xe8", "utf-8", "\xc3\xa9", "Converted from windows-1252 to utf-8."],
+    ["a", "utf-16", "\xff\xfe\xe9\0", "Converted from utf-8 to utf-16."],
+    ["\xef\xbb\xbfa", "UTF8", "\xef\xbb\xbf\xc3\xa9", undefined],
+    ["\xe8", "", "\xe9", undefined],
+  ])("replaces %j in the encoding %j", async (before, encoding, after, note) => {
+    const { call, bytes } = folder({ f: latin1(before) });
+    const { value } = await call("write_file", { path: "f", content: "é", overwrite: true, encoding });
+    expect([bytes("f"), value.note]).toEqual([latin1(after), note]);
+  });
+
+  test.each([
+    ["src\\c.ts", /backslash.*mean src\/c.ts\?/],
+    ["src/c.ts\n", /control character.*mean src\/c.ts\?/],
+    ["src/c.ts:12", /line number.*mean src\/c.ts\?/],
+    ["C:\\p\\src\\c.ts", /drive.*from the root/],
+    ["C:/p/c.ts", /drive/],
+    ["file:///p/c.ts", /URL/],
+    ["$HOME/c.ts", /variable/],
+  ])("does not create %j", async (path, message) => {
+    const { call, root } = folder({ "src/c.ts": "old" });
+    const { error, asked } = await call("write_file", { path, content: "new", overwrite: true });
+    expect(error).toMatch(message);
+    expect([asked, readdirSync(root, { recursive: true })]).toEqual([[], ["src", "src/c.ts"]]);
+  });
+
+  test.each(["a\\b/new", "a\\b/old", "app/$id.tsx", "10:30:00.log", "@types/a b.ts"])("writes %j", async (path) => {
+    const { call, text } = folder({ "a\\b/old": "" });
+    await call("write_file", { path, content: "x" });
+    expect(text(path)).toBe("x");
+  });
+
   test("bounds the diff of a large rewrite", async () => {
     const lines = (word) => Array.from({ length: 20_000 }, (_, line) => `${word} ${line}\n`).join("");
     const { call, text } = folder({ f: lines("old") });
@@ -96,6 +138,7 @@ describe("search_replace", () => {
     ["CRLF, from CRLF text", "a\r\nb\r\n", "a\r\nb", "x\r\ny", "x\r\ny\r\n"],
     ["CRLF, from a line break on", "a\r\nb\r\n", "\nb", "", "a\r\n"],
     ["LF, from CRLF text", "a\nb\n", "a\r\nb", "x\r\ny", "x\ny\n"],
+    ["CR", "a\rb\rc\r", "a\nb", "a\nx\nb", "a\rx\rb\rc\r"],
     ["mixed endings", "a\r\nb\nc\r\nd\ne\n", "a\nb\nc\n", "a\nx\nc\n", "a\r\nx\nc\r\nd\ne\n"],
     ["Windows-1252", "\xa9 \x81 1999\nb\n", "b", "é€", "\xa9 \x81 1999\n\xe9\x80\n"],
     ["UTF-16", "\xff\xfea\0\r\0\n\0b\0", "a\nb", "é\nb", "\xff\xfe\xe9\0\r\0\n\0b\0"],
@@ -112,7 +155,7 @@ describe("search_replace", () => {
     expect((await edit("f", "b", "日本")).error).toMatch(/encoding is unclear/);
     expect((await folder({ f: latin1("\xa9 b") }).edit("f", "b", "日本")).error).toMatch(/cannot hold "日"/);
     expect((await call("search_replace", { ...editOf("f", "b", "c"), encoding: "utf-8" })).error).toMatch(
-      /not valid utf-8/,
+      /not valid utf-8.*Leave out encoding/,
     );
     await call("search_replace", { ...editOf("f", "示", "日本"), encoding: "shift_jis" });
     expect(bytes("f")).toEqual(iconv.encode("表日本\nb\n", "shift_jis"));

@@ -23,6 +23,14 @@ const FAULTS: Record<string, string> = {
   ENOSPC: "cannot be written: the disk is full",
 };
 
+const MISTAKEN_NAMES: [RegExp, string][] = [
+  [/^(?:[a-z]|file|https?):(?:\\|$)/i, "starts as a drive or a URL does"],
+  [/\\/, "has a backslash, which does not separate folders here"],
+  [/\p{Cc}|^\s|\s$/u, "has a control character, or a space at one end"],
+  [/\.[a-z]\w*(?::\d+)+$/i, "ends in a line number"],
+  [/^\$\{?(?:HOME|PWD|TMPDIR)\}?$/, "is a variable, which is not expanded"],
+];
+
 /** Turns the file system's errors into ones that the model may read. */
 export async function explained<T>(path: string, work: () => Promise<T>): Promise<T> {
   try {
@@ -70,12 +78,36 @@ export async function inspect(workspace: Workspace, { real, shown }: Location): 
   return info;
 }
 
-/**
- * The error for a missing path. It suggests the path that was probably meant, if that exists and may be read without
- * asking.
- */
-async function missing(workspace: Workspace, given: string, { shown, real }: Location): Promise<ToolError> {
-  if (given.includes("*")) return new ToolError(`${shown} does not exist. A path takes no wildcards: use a glob.`);
+/** The error for a missing path. It suggests the path that was probably meant, or else gives `advice`. */
+export async function missing(
+  workspace: Workspace,
+  given: string,
+  location: Location,
+  advice = "",
+): Promise<ToolError> {
+  const hint = given.includes("*")
+    ? "A path takes no wildcards: use a glob."
+    : await suggestion(workspace, given, location);
+  return new ToolError(`${location.shown} does not exist. ${hint ?? advice}`.trim());
+}
+
+/** Throws if creating the file would make a name, for it or for a folder, that is almost surely a slip. */
+export async function refuseMistakenName(workspace: Workspace, given: string, location: Location): Promise<void> {
+  const paths = pathsOf(workspace);
+  for (let path = location.real; path !== paths.dirname(path); path = paths.dirname(path)) {
+    const name = paths.basename(path);
+    const [, slip] = MISTAKEN_NAMES.find(([pattern]) => pattern.test(name)) ?? [];
+    if (!slip) continue;
+    if (await workspace.files.stat(path).catch(() => undefined)) return;
+    const hint = (await suggestion(workspace, given, location)) ?? "Give a plain path from the root, such as src/a.ts.";
+    throw new ToolError(
+      `Not created: the name ${JSON.stringify(name)} ${slip}. ${hint} A command can make such a name.`,
+    );
+  }
+}
+
+/** Names the path that was probably meant, if that exists and may be read without asking. */
+async function suggestion(workspace: Workspace, given: string, { real }: Location): Promise<string | undefined> {
   const paths = pathsOf(workspace);
   const siblings = await workspace.files.list(paths.dirname(real)).catch(() => []);
   const inOtherCase = siblings.find(({ name }) => name.toLowerCase() === paths.basename(real).toLowerCase());
@@ -91,11 +123,9 @@ async function missing(workspace: Workspace, given: string, { shown, real }: Loc
   for (const guess of guesses) {
     const location = guess && (await locate(workspace, guess).catch(() => undefined));
     if (!location || assessLocation(workspace, location, "read").decision !== "allow") continue;
-    if (await workspace.files.stat(location.real).catch(() => undefined)) {
-      return new ToolError(`${shown} does not exist. Did you mean ${location.shown}?`);
-    }
+    if (await workspace.files.stat(location.real).catch(() => undefined)) return `Did you mean ${location.shown}?`;
   }
-  return new ToolError(`${shown} does not exist.`);
+  return undefined;
 }
 
 export function moved(path: string): ToolError {

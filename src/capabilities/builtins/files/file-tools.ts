@@ -21,5 +21,6 @@ import { grep } from "./search/grep.js";
  * ASCII while the encoding is in doubt.
  */
 export function fileTools(workspace: Workspace): Tool[] {
-  return [readFile, writeFile, searchReplace, grep, glob].map((create) => declaredBriefly(create(workspace)));
+  const tools = [readFile, writeFile, searchReplace, grep, glob].map((create) => create(workspace));
+  return tools.map((each) => (each.declaredSchema ? each : declaredBriefly(each)));
 }

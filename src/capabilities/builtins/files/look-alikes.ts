@@ -113,15 +113,27 @@ export async function lookAlikeEdits(text: string, edit: Replacement): Promise<R
   }
   if (starts.size === 0) return [];
 
-  const { diffWordsWithSpace } = await import("diff");
-  const changes = diffWordsWithSpace(old, wanted, { timeout: MOST_DIFF_MS });
+  const { diffLines, diffWordsWithSpace } = await import("diff");
+  const options = { timeout: MOST_DIFF_MS };
+  // Lines are compared first, so that a line that stays as it is keeps its own trailing spaces.
+  const changes = diffLines(old, wanted, options)?.flatMap((change, at, all) => {
+    const next = all[at + 1];
+    if (change.removed && next?.added) return diffWordsWithSpace(change.value, next.value, options) ?? [change, next];
+    return change.added && all[at - 1]?.removed ? [] : change;
+  });
   return Array.from(starts, ([spelling, start]) => {
     const inFile = (offset: number): number => file.toSource(start + quoted.toPlain(offset));
     let offset = 0;
-    const pieces = changes?.map(({ value, added, removed }) => {
+    const pieces = changes?.map(({ value, added, removed }, at) => {
       if (added) return value;
+      const from = offset;
       offset += value.length;
-      return removed ? "" : text.slice(inFile(offset - value.length), inFile(offset));
+      if (removed) return "";
+      const kept = text.slice(inFile(from), inFile(offset));
+      // The spaces of a blank line are not left behind the text that fills it.
+      const previous = changes[at - 1];
+      const isFilled = old[from - 1] === "\n" && previous?.added && !previous.value.endsWith("\n");
+      return isFilled ? kept.replace(/^[ \t]+\n/, "\n") : kept;
     });
     return { old: spelling, wanted: pieces?.join("") ?? wanted };
   });

@@ -1,4 +1,5 @@
-import type { JsonObject } from "../../../support/json.js";
+import { ToolError } from "../../../protocol/tool-result.js";
+import { type JsonObject, parseJson } from "../../../support/json.js";
 import { atLeast, BOOLEAN, INTEGER, object, STRING } from "../../../support/json-schema.js";
 import { tool } from "../../../tools/define.js";
 import type { Tool } from "../../../tools/tool.js";
@@ -9,6 +10,10 @@ import { reading } from "./file-access.js";
 
 type Args = Omit<PageRequest, "offset"> & { path: string; start_line?: number };
 
+const OTHER_NAMES = {
+  ...{ file_path: "file_path", target_file: "file_path", absolute_path: "path", view_range: "view_range" },
+  ...{ start_line: "start_line", line_start: "start_line", end_line: "end_line", line_end: "end_line" },
+};
 const RESULT_SCHEMA = object(
   { path: STRING, content: STRING, file_size_bytes: INTEGER, lines_read: INTEGER, was_truncated: BOOLEAN },
   { offset: INTEGER, total_lines: INTEGER, next: object({ offset: INTEGER }, { column: INTEGER }), note: STRING },
@@ -16,8 +21,8 @@ const RESULT_SCHEMA = object(
 
 /**
  * The `read_file` tool. `offset`, the number of lines to skip, can stand for `start_line`, and `end_line` for `limit`.
- * A line longer than a page comes in pieces, through `column`. The file is streamed, so its size does not matter.
- * Binary files other than images, pipes and devices are refused.
+ * A line longer than a page comes in pieces, through `column`: the bytes to skip, with 1 taken as the start. The file
+ * is streamed, so its size does not matter. Binary files other than images, pipes and devices are refused.
  */
 export function readFile(workspace: Workspace): Tool {
   return tool({
@@ -43,28 +48,26 @@ export function readFile(workspace: Workspace): Tool {
  * a line number. A start of 0 means the first line, and a limit or an end of 0 or -1 means the last.
  */
 function asLineRange(given: JsonObject): JsonObject {
-  const args = renamed(given, { start_line: "start_line", end_line: "end_line", view_range: "view_range" });
+  const args = renamed(given, OTHER_NAMES);
   const numberOf = (name: string): number => Number(args[name] ?? Number.NaN);
   const isAbsent = (name: string): boolean => (args[name] ?? null) === null;
-  if (
-    Array.isArray(args.view_range) &&
-    args.view_range.length === 2 &&
-    isAbsent("start_line") &&
-    isAbsent("end_line")
-  ) {
-    [args.start_line = null, args.end_line = null] = args.view_range;
+  const range = typeof args.view_range === "string" ? parseJson(args.view_range) : args.view_range;
+  if (Array.isArray(range) && range.length === 2 && isAbsent("start_line") && isAbsent("end_line")) {
+    [args.start_line = null, args.end_line = null] = range;
     delete args.view_range;
   }
   if (numberOf("start_line") === 0) args.start_line = 1;
   for (const name of ["limit", "end_line"]) if ([0, -1].includes(numberOf(name))) delete args[name];
+  if (numberOf("offset") < 0) throw new ToolError("Lines are not counted from the end. Pass start_line, from 1.");
   if (numberOf("offset") >= 0 && isAbsent("start_line")) {
     // Mistral's own command has `file_path`, and numbers its offset from 1.
     args.start_line = "file_path" in args ? Math.max(1, numberOf("offset")) : numberOf("offset") + 1;
     delete args.offset;
   }
   const count = numberOf("end_line") - (numberOf("start_line") || 1) + 1;
-  if (count > 0 && (isAbsent("limit") || numberOf("limit") === count)) {
-    args.limit = count;
+  if (count <= 0) throw new ToolError(`end_line ${args.end_line} is before the first line to read.`);
+  if (count > 0) {
+    args.limit = Math.min(count, numberOf("limit") || count);
     delete args.end_line;
   }
   if (args.encoding === "") delete args.encoding;

@@ -3,9 +3,9 @@ import { ToolError } from "../../../../protocol/tool-result.js";
 import { withLf } from "../../../../workspace/file-text.js";
 import { lookAlikeEdits } from "../look-alikes.js";
 import { findUnique } from "./find-unique.js";
-import { checkAddition, endingOf, offsetsIn, type TextFile, withEndingsOf } from "./text-file.js";
+import { checkAddition, ENDINGS_ARE_KEPT, endingOf, offsetsIn, type TextFile, withEndingsOf } from "./text-file.js";
 
-export type Edit = { old_str: string; new_str: string; replace_all?: boolean };
+export type Edit = { old_str: string; new_str: string; replace_all?: boolean; whole_lines?: boolean };
 
 /** One place to replace. The offsets count in the text with LF endings. `index` is the edit's place in the list. */
 type Match = { start: number; end: number; wanted: string; index: number };
@@ -16,6 +16,8 @@ const BATCH = 4096;
 const MOST_LINES_NAMED = 20;
 /** The most text that one pass looks for, since the search takes some hundred bytes for each character. */
 const MOST_SOUGHT_CHARS = 200_000;
+/** A longer text is not searched for look-alikes after an exact match, which could take seconds. */
+const MOST_COMPARED_CHARS = 2 ** 20;
 /** In Shift-JIS, GBK and Big5, the byte after a high one can look like a letter and be half of a character. */
 const MAYBE_ONE_CHARACTER = /^[^\p{ASCII}][^\p{Cc} -?]$/u;
 
@@ -24,7 +26,12 @@ const MAYBE_ONE_CHARACTER = /^[^\p{ASCII}][^\p{Cc} -?]$/u;
  * other edit is applied alone, to the text as the earlier edits left it. `lines` has the line on which each of the
  * first changes now starts.
  */
-export async function applyEdits(file: TextFile, edits: readonly Edit[]): Promise<{ text: string; lines: number[] }> {
+export async function applyEdits(
+  file: TextFile,
+  given: readonly Edit[],
+): Promise<{ text: string; lines: number[]; warnings: string[] }> {
+  const isCr = endingOf(file.text) === "\r";
+  const edits = isCr ? given.map((edit) => ({ ...edit, old_str: edit.old_str.replace(/\r?\n/g, "\r") })) : given;
   await checkAddition(file, edits.map(({ new_str }) => new_str).join(""));
   const refusal: Refusal = (index, problem) => {
     const which = edits.length > 1 ? `Edit ${index + 1} of ${edits.length}: ` : "";
@@ -34,15 +41,34 @@ export async function applyEdits(file: TextFile, edits: readonly Edit[]): Promis
   // Each search looks for twice as many edits as the last one applied. Otherwise a chain of edits that depend on each
   // other would search for all the remaining edits every time.
   let lookAhead = edits.length;
+  const skipped: string[] = [];
   for (let next = 0; next < edits.length; ) {
     const plain = withLf(draft.text);
     const run = independentMatches(plain, edits.slice(next, next + lookAhead), next);
     const alone = () => matchesOf({ ...file, text: plain }, edits[next] as Edit, next, refusal);
+    skipped.push(...(await lookAlikesLeftBy(edits[next] as Edit, plain)));
     draft.replace(plain, run.length > 0 ? run : await alone());
     next += run.length || 1;
     lookAhead = 2 * (run.length || 1);
   }
-  return { text: draft.text, lines: draft.changedLines() };
+  const warnings = skipped.flatMap((spelling) => {
+    const plain = withLf(draft.text);
+    const at = plain.indexOf(spelling);
+    if (at < 0) return [];
+    return `Not replaced: ${JSON.stringify(spelling)}, first at line ${lineAt(plain, at)}, only looks like old_str.`;
+  });
+  return { text: draft.text, lines: draft.changedLines(), warnings };
+}
+
+/**
+ * Other spellings of what a `replace_all` matches exactly. They are not replaced, since an edit of hyphens may not be
+ * meant for dashes.
+ */
+async function lookAlikesLeftBy({ old_str, new_str, replace_all }: Edit, plain: string): Promise<string[]> {
+  const old = withLf(old_str);
+  if (!replace_all || !/\W/.test(old) || plain.length > MOST_COMPARED_CHARS || !plain.includes(old)) return [];
+  const others = await lookAlikeEdits(plain.replaceAll(old, "\0"), { old, wanted: old });
+  return others.map((each) => each.old).filter((spelling) => !new_str.includes(spelling) && !old.includes(spelling));
 }
 
 /** The text as the edits so far have left it, and where they changed it. */
@@ -128,9 +154,9 @@ function startOfChange(old: string, wanted: string): number {
 function independentMatches(plain: string, edits: readonly Edit[], firstIndex: number): Match[] {
   const sought: string[] = [];
   let room = MOST_SOUGHT_CHARS;
-  for (const { old_str, replace_all } of edits) {
+  for (const { old_str, replace_all, whole_lines } of edits) {
     room -= old_str.length;
-    if (replace_all || room < 0) break;
+    if (replace_all || whole_lines || room < 0) break;
     sought.push(withLf(old_str));
   }
   const matches: Match[] = [];
@@ -149,28 +175,37 @@ async function matchesOf(file: TextFile, edit: Edit, index: number, refusal: Ref
   const plain = file.text;
   let [old, wanted] = [withLf(edit.old_str), edit.new_str];
   if (!old) throw refusal(index, "old_str is empty. Quote the text to replace.");
-  if (!plain.includes(old)) {
-    // A model cannot see that the last line has no line break.
-    if (old.length > 1 && `${plain}\n`.endsWith(old)) {
-      return [{ start: plain.length + 1 - old.length, end: plain.length, wanted: wanted.replace(/\r?\n$/, ""), index }];
+  // A model cannot see that the last line has no line break.
+  const text = edit.whole_lines || (old.length > 1 && !plain.includes(old)) ? withLastBreak(plain) : plain;
+  const find = (sought: string, from = 0): number => {
+    let at = text.indexOf(sought, from);
+    while (edit.whole_lines && at > 0 && !"\r\n".includes(text.charAt(at - 1))) at = text.indexOf(sought, at + 1);
+    return at;
+  };
+  if (find(old) < 0) {
+    const alike = await lookAlikeEdits(text, { old, wanted: withLf(wanted) });
+    const [meant, other] = alike.filter((each) => find(each.old) >= 0);
+    if (!meant) {
+      const inLine = edit.whole_lines ? text.indexOf(old.trim()) : -1;
+      if (inLine < 0) throw refusal(index, `old_str was not found. ${hintFor(file, old)}`);
+      throw refusal(index, `SEARCH must quote whole lines, and has only part of line ${lineAt(text, inLine)}.`);
     }
-    const [meant, other] = await lookAlikeEdits(plain, { old, wanted: withLf(wanted) });
-    if (!meant) throw refusal(index, `old_str was not found. ${hintFor(file, old)}`);
     if (other) {
-      const lines = [meant, other].map((each) => lineAt(plain, plain.indexOf(each.old))).join(" and ");
+      const lines = [meant, other].map((each) => lineAt(plain, find(each.old))).join(" and ");
       throw refusal(index, `old_str was not found, and the text at lines ${lines} only looks like it. Quote more.`);
     }
     ({ old, wanted } = meant);
   }
-  const first = plain.indexOf(old);
-  const second = edit.replace_all ? -1 : plain.indexOf(old, first + 1);
+  const first = find(old);
+  const second = edit.replace_all ? -1 : find(old, first + 1);
   if (second >= 0) {
     const lines = `${lineAt(plain, first)} and ${lineAt(plain, second)}`;
     throw refusal(index, `old_str matches more than once, first at lines ${lines}. Quote more, or set replace_all.`);
   }
   return (function* (): Generator<Match> {
-    for (let start = first; start >= 0; start = plain.indexOf(old, start + old.length)) {
-      yield { start, end: start + old.length, wanted, index };
+    for (let start = first; start >= 0; start = find(old, start + old.length)) {
+      const end = Math.min(start + old.length, plain.length);
+      yield { start, end, wanted: end < start + old.length ? wanted.replace(/\r?\n$/, "") : wanted, index };
     }
   })();
 }
@@ -182,6 +217,10 @@ function hintFor({ text, isGuessed }: TextFile, sought: string): string {
   }
   if (sought.split("\n").some((line) => /^\d+[:-]/.test(line) && !text.includes(line))) {
     return "Leave out the line numbers that a search put before the lines.";
+  }
+  if (sought.includes("\r") && !text.includes("\r")) return ENDINGS_ARE_KEPT;
+  if (text.replace(/\r\n?/g, "\n").includes(sought)) {
+    return "The file has stray carriage returns at these line breaks. Quote one line at a time.";
   }
   if (sought.includes("\\n") && text.includes(sought.replaceAll("\\n", "\n"))) {
     return "It has a backslash and an n where the file has a line break.";
@@ -204,6 +243,10 @@ function hintFor({ text, isGuessed }: TextFile, sought: string): string {
     return `Its start is at line ${line}: compare the whitespace and what follows.`;
   }
   return `Its start is at line ${line}, but line ${line + differs} is indented with ${JSON.stringify(indent)}.`;
+}
+
+function withLastBreak(text: string): string {
+  return !text || text.endsWith("\n") ? text : `${text}\n`;
 }
 
 function lineAt(text: string, offset: number): number {

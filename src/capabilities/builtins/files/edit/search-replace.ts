@@ -7,7 +7,7 @@ import { withLf } from "../../../../workspace/file-text.js";
 import type { Workspace } from "../../../../workspace/workspace.js";
 import { joinLines, plainText, renamed } from "../../model-text.js";
 import { applyEdits, type Edit } from "./apply-edits.js";
-import { hasOnlyCrlf } from "./text-file.js";
+import { ENDINGS_ARE_KEPT, hasOnlyCrlf } from "./text-file.js";
 import { writing } from "./writing.js";
 
 type Args = { file_path: string; content: Edit[]; encoding?: string };
@@ -19,11 +19,14 @@ const EDIT_FIELDS = {
   ...{ new_string: "new_str", new_text: "new_str", new: "new_str", replace: "new_str" },
   ...{ old_str: "old_str", new_str: "new_str", replace_all: "replace_all" },
 };
-const MARKED_EDIT = /^<{5,} SEARCH\r?\n(.*?)^={5,}\r?\n(.*?)^>{5,} REPLACE$/gms;
+const BLOCK = /^(<{5,}) SEARCH *\n(.*?)^>{5,} REPLACE *$/gms;
+const BLOCK_MARKER = /^(?:<{5,} SEARCH|>{5,} REPLACE) *$/m;
 
 /**
  * The `search_replace` tool. In its result, `lines` gives where each change starts, for the first 20.
  * - `edit({ file_path, old_string, new_string })`, as Mistral's own command has it, is taken as `search_replace`.
+ * - SEARCH and REPLACE blocks become edits with `whole_lines`, which match only from the start of a line. That field is
+ *   not declared to the model.
  * - An `old_str` or a path that matches nothing may match the one text that looks the same: no-break spaces, curly
  *   quotes, dashes, ellipses, decomposed accents and trailing spaces do not count. What the edit does not change keeps
  *   the file's characters.
@@ -31,13 +34,16 @@ const MARKED_EDIT = /^<{5,} SEARCH\r?\n(.*?)^={5,}\r?\n(.*?)^>{5,} REPLACE$/gms;
  *   later.
  */
 export function searchReplace(workspace: Workspace): Tool {
-  const edit = object({ old_str: STRING, new_str: STRING }, { replace_all: BOOLEAN });
-  const changedLines = new WeakMap<Args, number[]>();
-  return tool({
+  const schemaWith = (options: Record<string, JsonObject>, bounds = {}) => {
+    const edit = object({ old_str: STRING, new_str: STRING }, { replace_all: BOOLEAN, ...options });
+    return object({ file_path: STRING, content: array(edit, bounds) }, { encoding: STRING });
+  };
+  const outcomes = new WeakMap<Args, { lines: number[]; warnings: string[] }>();
+  const whole = tool({
     name: "search_replace",
-    aliases: ["edit"],
+    aliases: ["edit", "edit_file", "multi_edit", "str_replace"],
     description: "Edit a file. Each old_str must match once. Returns line numbers.",
-    inputSchema: object({ file_path: STRING, content: array(edit, { minItems: 1 }) }, { encoding: STRING }),
+    inputSchema: schemaWith({ whole_lines: BOOLEAN }, { minItems: 1 }),
     repairArguments: asEditList,
     ...plainText(
       object({ file: STRING, lines_changed: INTEGER, warnings: array(STRING) }, { lines: array(INTEGER) }),
@@ -47,25 +53,32 @@ export function searchReplace(workspace: Workspace): Tool {
     ),
     ...writing(workspace, {
       pathOf: ({ file_path }: Args) => file_path,
-      async revise(args, file, exists) {
-        if (!exists) throw new ToolError(`${file.path} does not exist. Check the path, or create it with write_file.`);
+      async revise(args, file) {
         // Converting once spares each edit the work of keeping line endings.
         const isCrlf = hasOnlyCrlf(file.text);
-        const { text, lines } = await applyEdits(isCrlf ? { ...file, text: withLf(file.text) } : file, args.content);
-        changedLines.set(args, lines);
+        const { text, ...outcome } = await applyEdits(
+          isCrlf ? { ...file, text: withLf(file.text) } : file,
+          args.content,
+        );
+        outcomes.set(args, outcome);
         return isCrlf ? text.replaceAll("\n", "\r\n") : text;
       },
-      report: ({ path, linesChanged, blocks }, args) => ({
-        value: {
-          file: path,
-          lines_changed: linesChanged,
-          lines: (linesChanged > 0 && changedLines.get(args)) || [],
-          warnings: linesChanged ? [] : ["The edits change nothing."],
-        },
-        annotations: { "mistralai.vibe.sdk.search_replace": { blocks } },
-      }),
+      report({ path, linesChanged, blocks }, args) {
+        const { lines = [], warnings = [] } = outcomes.get(args) ?? {};
+        const hasCr = args.content.some(({ old_str, new_str }) => (old_str + new_str).includes("\r"));
+        const noChange = `The edits change nothing.${hasCr ? ` ${ENDINGS_ARE_KEPT}` : ""}`;
+        return {
+          value: {
+            file: path,
+            lines_changed: linesChanged,
+            ...(linesChanged > 0 ? { lines, warnings } : { lines: [], warnings: [noChange] }),
+          },
+          annotations: { "mistralai.vibe.sdk.search_replace": { blocks } },
+        };
+      },
     }),
   });
+  return { ...whole, declaredSchema: schemaWith({}) };
 }
 
 /**
@@ -79,13 +92,7 @@ function asEditList(given: JsonObject): JsonObject {
   if (content === null && old_str !== undefined && new_str !== undefined) {
     return { ...rest, content: [{ old_str, new_str, ...(replace_all !== undefined && { replace_all }) }] };
   }
-  if (typeof content === "string" && isOnlyMarkedEdits(content)) {
-    const edits = Array.from(content.matchAll(MARKED_EDIT), ([, old = "", wanted = ""]) =>
-      // The line break before a marker belongs to the marker, unless whole lines are deleted.
-      wanted ? { old_str: old.slice(0, -1), new_str: wanted.slice(0, -1) } : { old_str: old, new_str: "" },
-    );
-    return { ...args, content: edits };
-  }
+  if (typeof content === "string" && BLOCK_MARKER.test(content)) return { ...args, content: editsIn(withLf(content)) };
   const parsed = (value: Json): Json => (typeof value === "string" && parseJson(value)) || value;
   const listed = [parsed(content)].flat().map(parsed);
   if (!listed.every(isObject)) return args;
@@ -97,8 +104,27 @@ function asEditList(given: JsonObject): JsonObject {
   return { ...others, content: [{ ...only, replace_all }] };
 }
 
-/** Whether `text` holds nothing but SEARCH and REPLACE blocks and code fences. */
-function isOnlyMarkedEdits(text: string): boolean {
-  const rest = text.replace(MARKED_EDIT, "").replace(/^```.*/gm, "");
-  return rest.trim() === "";
+/**
+ * Reads SEARCH and REPLACE blocks, with nothing but code fences around them. The text in a block may have its own lines
+ * of `=`, under a heading or in a merge conflict, so a block is refused unless only one line can be its divider.
+ */
+function editsIn(text: string): Edit[] {
+  const refusal = (problem: string): ToolError =>
+    new ToolError(`${problem} Nothing was changed. Send content as a list of { old_str, new_str }.`);
+  if (
+    text
+      .replace(BLOCK, "")
+      .replace(/^```.*/gm, "")
+      .trim()
+  ) {
+    throw refusal("There is text outside the SEARCH and REPLACE blocks, or a block lacks a marker.");
+  }
+  return Array.from(text.matchAll(BLOCK), ([, opening = "", body = ""], index) => {
+    if (BLOCK_MARKER.test(body)) throw refusal(`Block ${index + 1} has no REPLACE marker.`);
+    const exact = body.split(new RegExp(`^={${opening.length}} *\n`, "m"));
+    const sides = exact.length > 1 ? exact : body.split(/^={5,} *\n/m);
+    if (sides.length !== 2) throw refusal(`Block ${index + 1} needs one line of =======, and has ${sides.length - 1}.`);
+    const [old_str = "", new_str = ""] = sides;
+    return { old_str, new_str, whole_lines: true };
+  });
 }

@@ -8,7 +8,11 @@ export interface TextFile extends Decoded {
   readonly isNamed: boolean;
   /** Whether `encoding` is only a guess, since the file is not UTF-8 and nothing names its encoding. */
   readonly isGuessed: boolean;
+  /** The encoding that the file had, if the call converts it to `encoding`. */
+  readonly convertedFrom?: string | undefined;
 }
+
+export const ENDINGS_ARE_KEPT = "A file keeps its line endings. To convert them, use a command.";
 
 const NOT_ASCII = /\P{ASCII}/u;
 
@@ -19,9 +23,21 @@ export async function parseTextFile(path: string, bytes: Buffer, stated: string 
   if (file.isBinary) throw new ToolError(`${path} is a binary file, so it cannot be changed as text.`);
   const isNamed = Boolean(bom || stated);
   if (isNamed && !bytes.equals(await encode(bom + text, encoding))) {
-    throw new ToolError(`${path} is not valid ${encoding}, so an edit would damage it. Nothing was changed.`);
+    const remedy = bom ? "Change it with a command." : "Leave out encoding, or name the one that the file has.";
+    throw new ToolError(`${path} is not valid ${encoding}, so an edit would damage it. ${remedy}`);
   }
   return { ...file, path, isNamed, isGuessed: !isNamed && encoding === LEGACY };
+}
+
+/** As `parseTextFile`, for a file whose whole text is replaced. If the file is not in `stated`, it is converted. */
+export async function parseReplacedFile(path: string, bytes: Buffer, stated: string | undefined): Promise<TextFile> {
+  if (!stated) return parseTextFile(path, bytes, stated);
+  const { text, bom } = await decode(bytes, stated);
+  if (bytes.length > 0 && bytes.equals(await encode(bom + text, stated))) return parseTextFile(path, bytes, stated);
+  const file = await parseTextFile(path, bytes, undefined);
+  // Only a mark says which byte order plain UTF-16 has.
+  const wanted = { encoding: stated, bom: /^utf-?16$/i.test(stated) ? "\uFEFF" : "", isNamed: true, isGuessed: false };
+  return { ...file, ...wanted, convertedFrom: bytes.length > 0 ? file.encoding : undefined };
 }
 
 /**
@@ -67,7 +83,7 @@ export function endingOf(text: string): string | undefined {
     crlfLead += text[at - 1] === "\r" ? 1 : -1;
   }
   if (crlfLead > 0) return "\r\n";
-  return text.includes("\n") ? "\n" : undefined;
+  return ["\n", "\r"].find((ending) => text.includes(ending));
 }
 
 export function hasOnlyCrlf(text: string): boolean {

@@ -6,11 +6,12 @@ import type { SessionContext, Tool } from "../../../../tools/tool.js";
 import { withLf } from "../../../../workspace/file-text.js";
 import type { Workspace } from "../../../../workspace/workspace.js";
 import { latestResults } from "../../call-results.js";
-import { plainText, renamed } from "../../model-text.js";
-import { checkAddition, endingOf, type TextFile, withEndingsOf } from "./text-file.js";
+import { joinLines, plainText, renamed } from "../../model-text.js";
+import { checkAddition, ENDINGS_ARE_KEPT, endingOf, type TextFile, withEndingsOf } from "./text-file.js";
 import { writing } from "./writing.js";
 
 type Args = { path: string; content: string; overwrite?: boolean; encoding?: string };
+type Result = { path: string; file_existed: boolean; unchanged?: boolean; note?: string };
 
 /**
  * The `write_file` tool. These hold for `search_replace` too:
@@ -25,6 +26,7 @@ type Args = { path: string; content: string; overwrite?: boolean; encoding?: str
  * new_lines }] }`.
  */
 export function writeFile(workspace: Workspace): Tool {
+  const notes = new WeakMap<Args, string>();
   return tool({
     name: "write_file",
     aliases: ["write"],
@@ -32,24 +34,36 @@ export function writeFile(workspace: Workspace): Tool {
     inputSchema: object({ path: STRING, content: STRING }, { overwrite: BOOLEAN, encoding: STRING }),
     repairArguments: (given) => renamed(given, { contents: "content", file_text: "content", text: "content" }),
     ...plainText(
-      object({ path: STRING, bytes_written: INTEGER, file_existed: BOOLEAN }),
-      ({ path, file_existed }: { path: string; file_existed: boolean }) =>
-        `${file_existed ? "Replaced" : "Created"} ${path}`,
+      object({ path: STRING, bytes_written: INTEGER, file_existed: BOOLEAN }, { unchanged: BOOLEAN, note: STRING }),
+      ({ path, file_existed, unchanged, note }: Result) =>
+        joinLines(unchanged ? `No byte of ${path} changed.` : `${file_existed ? "Replaced" : "Created"} ${path}`, note),
       { expires: true },
     ),
     ...writing(workspace, {
       pathOf: ({ path }: Args) => path,
-      async revise({ path: given, content, overwrite }, file, exists, context) {
+      replacesText: true,
+      async revise(args, file, exists, context) {
+        const { path: given, content, overwrite } = args;
         if (given.endsWith("/")) throw new ToolError(`${given} names a folder. Write a file in it, which creates it.`);
         const { path, text, bom } = file;
         if (exists && !(overwrite ?? (text === "" || hasSeenAllOf(file, context)))) {
           throw new ToolError(`${path} exists. Set overwrite, or use search_replace.`);
         }
         await checkAddition(file, content);
-        return withEndingsOf(text, bom ? content.replace(/^\uFEFF/, "") : content, endingOf(text));
+        const wanted = bom ? content.replace(/^\uFEFF/, "") : content;
+        const revised = withEndingsOf(text, wanted, endingOf(text));
+        const conversion = file.convertedFrom && `Converted from ${file.convertedFrom} to ${file.encoding}.`;
+        notes.set(args, joinLines(conversion, revised !== wanted && ENDINGS_ARE_KEPT));
+        return revised;
       },
-      report: ({ path, bytes, existed, blocks }) => ({
-        value: { path, bytes_written: bytes.length, file_existed: existed },
+      report: ({ path, bytes, existed, isSame, blocks }, args) => ({
+        value: {
+          path,
+          bytes_written: bytes.length,
+          file_existed: existed,
+          ...(isSame && { unchanged: true }),
+          ...(notes.get(args) && { note: notes.get(args) }),
+        },
         annotations: { "mistralai.vibe.sdk.write_file": { blocks } },
       }),
     }),

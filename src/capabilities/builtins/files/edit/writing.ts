@@ -10,20 +10,32 @@ import type { Assessment, SessionContext, ToolContext, ToolOptions } from "../..
 import type { Workspace } from "../../../../workspace/workspace.js";
 import { latestResults } from "../../call-results.js";
 import { reviseKeepingKeys } from "../../key-labels.js";
-import { explained, inspect, locateArgument, MOST_FILE_BYTES, moved, readRequest } from "../file-access.js";
+import {
+  explained,
+  inspect,
+  locateArgument,
+  MOST_FILE_BYTES,
+  missing,
+  moved,
+  readRequest,
+  refuseMistakenName,
+} from "../file-access.js";
 import { assessLocation, type Location } from "../path-policy.js";
 import { type ChangeDescription, describeChange } from "./describe-change.js";
 import { isOwnChange, remember, revisionOf, type Transition } from "./revisions.js";
-import { parseTextFile, serialize, type TextFile } from "./text-file.js";
+import { parseReplacedFile, parseTextFile, serialize, type TextFile } from "./text-file.js";
 
 interface Change extends ChangeDescription {
   path: string;
   bytes: Buffer;
   existed: boolean;
+  isSame: boolean;
 }
 
 interface Writer<Args, Result> {
   pathOf(args: Args): string;
+  /** Whether a call gives the file's whole text, and so may create the file or change its encoding. */
+  replacesText?: boolean;
   /** The file's new text. Throws a `ToolError` if the call does not fit the file. */
   revise(args: Args, file: TextFile, exists: boolean, context: SessionContext): Promise<string> | string;
   report(change: Change, args: Args): { value: Result; annotations: Record<string, unknown> };
@@ -55,11 +67,18 @@ export function writing<Args extends { encoding?: string }, Result>(
 
   async function plan(
     args: Args,
-    { shown }: Location,
+    location: Location,
     old: Buffer | undefined,
     context: SessionContext,
   ): Promise<Change> {
-    const file = await parseTextFile(shown, old ?? Buffer.alloc(0), args.encoding);
+    const { shown } = location;
+    const given = writer.pathOf(args);
+    if (!old && !writer.replacesText) {
+      throw await missing(workspace, given, location, "Check the path, or create it with write_file.");
+    }
+    if (!old) await refuseMistakenName(workspace, given, location);
+    const parse = writer.replacesText ? parseReplacedFile : parseTextFile;
+    const file = await parse(shown, old ?? Buffer.alloc(0), args.encoding || undefined);
     const text = await reviseKeepingKeys(
       file.text,
       (seen) => writer.revise(args, { ...file, text: seen }, !!old, context),
@@ -69,7 +88,7 @@ export function writing<Args extends { encoding?: string }, Result>(
     // A diff may be cut, so keys are hidden first.
     const { secrets } = context;
     const description = await describeChange(shown, old && secrets.hide(file.text), secrets.hide(text));
-    return { path: shown, bytes, existed: !!old, ...description };
+    return { path: shown, bytes, existed: !!old, isSame: !!old?.equals(bytes), ...description };
   }
 
   async function assess(args: Args, location: Location, context: SessionContext): Promise<Assessment> {
@@ -110,7 +129,7 @@ export function writing<Args extends { encoding?: string }, Result>(
     }
     const change = (verdict.revision === current && verdict.change) || (await plan(args, location, old, context));
     context.signal.throwIfAborted();
-    if (!old?.equals(change.bytes)) await explained(shown, () => workspace.files.write(real, change.bytes));
+    if (!change.isSame) await explained(shown, () => workspace.files.write(real, change.bytes));
     const revisions: Transition = [current, revisionOf(real, change.bytes)];
     remember(workspace, revisions);
     const { value, annotations } = writer.report(change, args);

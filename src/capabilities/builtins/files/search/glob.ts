@@ -3,12 +3,14 @@ import { tool } from "../../../../tools/define.js";
 import type { Tool } from "../../../../tools/tool.js";
 import { PAGE_CHARS } from "../../../../workspace/file-page.js";
 import type { Workspace } from "../../../../workspace/workspace.js";
-import { joinLines, plainText } from "../../model-text.js";
+import { joinLines, plainText, renamed } from "../../model-text.js";
 import { reading } from "../file-access.js";
+import type { Location } from "../path-policy.js";
+import { globFilter, preferExact } from "./glob-filter.js";
 import {
-  globFilter,
   locateFound,
   noteOnIgnored,
+  noteOnLinks,
   type Remainder,
   remainder,
   remainderText,
@@ -35,29 +37,40 @@ export function glob(workspace: Workspace): Tool {
     name: "glob",
     description: "Find files by name.",
     inputSchema: object({ pattern: STRING }, { path: STRING, offset: atLeast(0), include_ignored: BOOLEAN }),
+    repairArguments: (given) => renamed(given, { glob: "pattern", glob_pattern: "pattern" }),
     ...plainText(RESULT_SCHEMA, resultText, { expires: true }),
     timeoutMs: SEARCH_TIMEOUT_MS,
     ...reading(workspace, async ({ pattern, offset = 0, include_ignored = false }: Args, target, context) => {
-      const isWanted = globFilter(workspace, target, pattern);
+      const filter = globFilter(workspace, target, pattern);
       const list = async (includeIgnored: boolean, signal: AbortSignal) => {
-        const found: string[] = [];
+        const found: Location[] = [];
         const onRecord = (record: Buffer): boolean => {
           const file = locateFound(workspace, record.toString());
-          if (isWanted(file)) found.push(file.shown);
+          if (filter.admits(file)) found.push(file);
           return found.length < MOST_GATHERED;
         };
         const options = { target, args: ["--files"], separator: "\0", includeIgnored, signal, onRecord } as const;
         const isComplete = await walk(workspace, options);
-        return { found: found.sort(), isComplete };
+        const files = preferExact(found, filter.isExact).map(({ shown }) => shown);
+        return { found: files.sort(), isComplete, hasExact: found.some(filter.isExact) };
       };
 
-      const { found, isComplete } = await list(include_ignored, context.signal);
-      if (found.length === 0 && !include_ignored) {
-        const ignored = async (signal: AbortSignal) => (await list(true, signal)).found;
-        return { files: [], was_truncated: false, ...(await noteOnIgnored(ignored, context.signal)) };
+      const { found, isComplete, hasExact } = await list(include_ignored, context.signal);
+      const ignored = async (signal: AbortSignal) => {
+        const all = await list(true, signal);
+        return all.hasExact || found.length === 0 ? all.found : [];
+      };
+      const hidden = !hasExact && !include_ignored && (await noteOnIgnored(ignored, context.signal));
+      if (found.length === 0) {
+        const isElsewhere = /^(?:\/|~\/|\.\.\/)/.test(pattern) && !pattern.startsWith(`${target.real}/`);
+        const note =
+          hidden ||
+          (await noteOnLinks(workspace, target, pattern, context.signal)) ||
+          (isElsewhere && `Only ${target.real} was searched. Pass another folder as path.`);
+        return { files: [], was_truncated: false, ...(note && { note }) };
       }
       const files = fitting(found.slice(offset, offset + PAGE_FILES));
-      return { files, ...remainder(found.length, offset, files.length, isComplete) };
+      return { files, ...remainder(found.length, offset, files.length, isComplete, hidden || undefined) };
     }),
   });
 }

@@ -7,9 +7,19 @@ import type { Workspace } from "../../../../workspace/workspace.js";
 import { plainText, renamed } from "../../model-text.js";
 import { reading, readRequest } from "../file-access.js";
 import { lookAlikePattern } from "../look-alikes.js";
+import { globFilter, preferExact } from "./glob-filter.js";
 import { AFTER_PATH, describeMatches, resultText } from "./grep-rows.js";
-import { findMatches, type Match } from "./matches.js";
-import { noteOnIgnored, remainder, SEARCH_TIMEOUT_MS, searchAgain } from "./walk.js";
+import { BINARY_ADVICE, findMatches, type Match, type Search } from "./matches.js";
+import {
+  locateFound,
+  noteNaming,
+  noteOnIgnored,
+  noteOnLinks,
+  PatternError,
+  remainder,
+  SEARCH_TIMEOUT_MS,
+  searchAgain,
+} from "./walk.js";
 
 type Args = {
   pattern: string;
@@ -21,9 +31,17 @@ type Args = {
   include_ignored?: boolean;
 };
 
+type Found = { found: Match[]; isComplete: boolean; note?: string | undefined };
+
 const MOST_CONTEXT_LINES = 100;
-const IGNORE_CASE_NAMES = ["ignore_case", "ignoreCase", "case_insensitive", "-i"];
-const NO_MATCHES = { matches: "", match_count: 0, was_truncated: false };
+/** What other agents' search tools call the arguments. */
+const OTHER_NAMES = {
+  ...{ query: "pattern", regex: "pattern", include: "glob", file_pattern: "glob", context_lines: "context" },
+  ...{ limit: "max_matches", head_limit: "max_matches", max_results: "max_matches" },
+  ...{ ignore_case: "-i", case_insensitive: "-i", case_sensitive: "case_sensitive" },
+  ...{ fixed_strings: "literal", "-F": "literal", line_numbers: "-n" },
+};
+const AS_PLAIN_TEXT = "The pattern is a regex, and as one it finds nothing. These have it as plain text.";
 const LOOKS_ALIKE = "These only look like the pattern: a space, a quote, a dash or an accent differs.";
 const RESULT_SCHEMA = object(
   { matches: { ...STRING, description: "Lines of path:line:text" }, match_count: INTEGER, was_truncated: BOOLEAN },
@@ -56,39 +74,33 @@ export function grep(workspace: Workspace): Tool {
     ...reading(workspace, async (args: Args, target, context) => {
       const { pattern, glob = "", offset = 0, max_matches = 100, include_ignored = false } = args;
       const isCovered = await context.permissions.within(readRequest("grep", args, target.shown));
-      const search = async (pattern: string, includeIgnored: boolean, signal: AbortSignal) => {
-        const { byPath, isComplete } = await findMatches({ workspace, target, pattern, glob, includeIgnored, signal });
+      const filter = globFilter(workspace, target, glob);
+      const search = async (signal: AbortSignal, changes: Partial<Search> = {}): Promise<Found> => {
+        const asked = { workspace, target, pattern, glob, includeIgnored: include_ignored, signal };
+        const { byPath, isComplete, cutShort } = await findMatches({ ...asked, ...changes });
         const found: Match[] = [];
-        for (const [path, matches] of [...byPath].sort(([a], [b]) => (a < b ? -1 : 1))) {
+        const paths = preferExact([...byPath.keys()].sort(), (path) => filter.isExact(locateFound(workspace, path)));
+        for (const path of paths) {
           if (path !== target.shown && !(await isCovered(readRequest("grep", args, path)))) continue;
-          found.push(...matches);
+          found.push(...(byPath.get(path) ?? []));
         }
-        return { found, isComplete };
+        const shown = cutShort.filter((path) => found.some((match) => match.path === path));
+        return { found, isComplete, note: noteNaming("Searched only up to a NUL byte", shown, BINARY_ADVICE) };
       };
 
-      let { found, isComplete } = await search(pattern, include_ignored, context.signal);
-      if (found.length === 0 && !include_ignored && target.kind === "directory") {
-        const ignored = async (signal: AbortSignal) =>
-          (await search(pattern, true, signal)).found.map(({ path }) => path);
-        const { note } = await noteOnIgnored(ignored, context.signal);
-        if (note) return { ...NO_MATCHES, note };
-      }
-      if (found.length === 0 && pattern.includes("\\|"))
-        return { ...NO_MATCHES, note: 'Here \\| is a literal bar. For "or", write |.' };
-      const loose = found.length === 0 ? lookAlikePattern(pattern) : pattern;
-      if (loose !== pattern) {
-        const alike = await searchAgain((signal) => search(loose, include_ignored, signal), context.signal);
-        if (alike) ({ found, isComplete } = alike);
-      }
+      const { found, isComplete, note } = await searchAsMeant(search, args, {
+        workspace,
+        target,
+        signal: context.signal,
+      });
       const page = found.slice(offset, offset + max_matches);
       const shown = await describeMatches(workspace, page, args.context ?? 0, context.secrets);
       const gotAllItAskedFor = shown.length === args.max_matches;
-      const more = remainder(found.length, offset, shown.length, isComplete);
+      const more = remainder(found.length, offset, shown.length, isComplete, note);
       const value = {
         matches: shown.join("\n"),
         match_count: shown.length,
         ...more,
-        ...(loose !== pattern && shown.length > 0 && { note: `${LOOKS_ALIKE} ${more.note ?? ""}`.trim() }),
         was_truncated: more.was_truncated && !gotAllItAskedFor,
       };
       const paths_with_times = [...new Set(page.map(({ path }) => path))].filter((path) => AFTER_PATH.test(path));
@@ -97,21 +109,72 @@ export function grep(workspace: Workspace): Tool {
   });
 }
 
+/** Searches as asked. If that finds nothing, it tries other readings of the pattern, or says what hid the matches. */
+async function searchAsMeant(
+  search: (signal: AbortSignal, changes?: Partial<Search>) => Promise<Found>,
+  { pattern, glob, include_ignored }: Args,
+  { workspace, target, signal }: Pick<Search, "workspace" | "target" | "signal">,
+): Promise<Found> {
+  const readAs = async (other: string, note: string): Promise<Found | undefined> => {
+    const result = other !== pattern && (await searchAgain((signal) => search(signal, { pattern: other }), signal));
+    return result && result.found.length > 0 ? { ...result, note } : undefined;
+  };
+  // A pattern whose only signs are dots and bars matches its own text already, and one with escapes is meant as a regex.
+  const asPlainText = () =>
+    /[()[{+?*$^]/.test(pattern) && !pattern.includes("\\") ? readAs(escaped(pattern), AS_PLAIN_TEXT) : undefined;
+  const pathsWith = (changes: Partial<Search>) => async (signal: AbortSignal) =>
+    (await search(signal, changes)).found.map(({ path }) => path);
+
+  const first = await search(signal).catch(async (error: unknown) => {
+    const plain = error instanceof PatternError && !pattern.includes("\n") && (await asPlainText());
+    if (!plain) throw error;
+    return plain;
+  });
+  if (first.found.length > 0) return first;
+  const plain = await asPlainText();
+  if (plain) return plain;
+  const isFolder = target.kind === "directory";
+  const hidden = isFolder && !include_ignored && (await noteOnIgnored(pathsWith({ includeIgnored: true }), signal));
+  if (hidden) return { ...first, note: hidden };
+  if (pattern.includes("\\|")) return { ...first, note: 'Here \\| is a literal bar. For "or", write |.' };
+  const alike = await readAs(lookAlikePattern(pattern), LOOKS_ALIKE);
+  if (alike || !isFolder) return alike ?? first;
+  // The emulation of ripgrep reads no binary file.
+  const binary = workspace.emulated ? [] : await searchAgain(pathsWith({ includeBinary: true }), signal);
+  const note = noteNaming("Files with a NUL byte match", binary ?? [], BINARY_ADVICE);
+  const namesFiles = glob && !/^!|^(?:\*\*\/)?\*/.test(glob);
+  return { ...first, note: note ?? (namesFiles ? await noteOnLinks(workspace, target, glob, signal) : undefined) };
+}
+
+/** A pattern that matches `text` itself. A flag for letter case at its start stays a flag. */
+function escaped(text: string): string {
+  return text.replace(/^\(\?-?i\)|([\\.+*?()|[\]{}^$])/g, (flag, sign?: string) => (sign ? `\\${sign}` : flag));
+}
+
 function repairArguments(given: JsonObject): JsonObject {
-  const names = { query: "pattern", include: "glob", limit: "max_matches", context_lines: "context", "-C": "context" };
-  const args = renamed(given, names);
-  const honoursIgnoreFiles = String(args.use_default_ignore).toLowerCase();
-  if (honoursIgnoreFiles === "false") args.include_ignored = true;
-  if (["true", "false"].includes(honoursIgnoreFiles)) delete args.use_default_ignore;
-  const caseFlag = IGNORE_CASE_NAMES.find((name) => String(args[name]) === "true");
-  if (caseFlag && typeof args.pattern === "string") {
-    args.pattern = `(?i)${args.pattern}`;
-    delete args[caseFlag];
+  const args = renamed(given, OTHER_NAMES);
+  /** Takes out a flag that is true or false. Any other value stays, for validation to refuse. */
+  const take = (name: string): boolean | undefined => {
+    const value = String(args[name]).toLowerCase();
+    if (value !== "true" && value !== "false") return undefined;
+    delete args[name];
+    return value === "true";
+  };
+  if (take("use_default_ignore") === false) args.include_ignored = true;
+  // A result always has the lines and their numbers.
+  take("-n");
+  if (args.output_mode === "content") delete args.output_mode;
+  if (typeof args.pattern === "string") {
+    const pattern = take("literal") ? escaped(args.pattern) : args.pattern;
+    const heedsCase = take("case_sensitive");
+    const ignoresCase = heedsCase === undefined ? take("-i") : !heedsCase;
+    args.pattern = ignoresCase === undefined ? pattern : `(?${ignoresCase ? "" : "-"}i)${pattern}`;
   }
-  // Several globs, as a list or as "*.py,*.go".
-  const globs = typeof args.glob === "string" && !args.glob.includes("{") ? args.glob.split(/[, ]+/) : args.glob;
-  if (Array.isArray(globs) && globs.length > 1 && globs.every((glob) => /^\*\.[\w.]+$/.test(String(glob)))) {
-    args.glob = `{${globs.join(",")}}`;
+  // Lines after a match, or before it, are among those around it.
+  for (const name of ["-A", "-B", "-C"].filter((name) => /^\d+$/.test(String(args[name])))) {
+    args.context = Math.max(Number(args.context) || 0, Number(args[name]));
+    delete args[name];
   }
+  if (Array.isArray(args.glob) && args.glob.every((glob) => typeof glob === "string")) args.glob = args.glob.join(",");
   return args;
 }

@@ -8,14 +8,17 @@ import { iconvFor, LEGACY } from "../../../../workspace/file-text.js";
 import { isSecretPath } from "../../../../workspace/sensitive-files.js";
 import type { FileInfo, Workspace } from "../../../../workspace/workspace.js";
 import type { Location } from "../path-policy.js";
-import { globFilter, locateFound, walk } from "./walk.js";
+import { extensionOf, globFilter } from "./glob-filter.js";
+import { locateFound, walk } from "./walk.js";
 
-interface Search {
+export interface Search {
   workspace: Workspace;
   target: Location & FileInfo;
   pattern: string;
   glob: string;
   includeIgnored: boolean;
+  /** Whether to search files that hold a NUL, which ripgrep otherwise takes for binary. */
+  includeBinary?: boolean;
   signal: AbortSignal;
 }
 
@@ -32,8 +35,11 @@ export interface Match {
 interface Matches {
   byPath: Map<string, Match[]>;
   isComplete: boolean;
+  /** The files in which ripgrep found matches, and then stopped at a NUL. */
+  cutShort: string[];
 }
 
+export const BINARY_ADVICE = "Search with a command, such as grep -a.";
 export const MOST_COLUMNS = 300;
 const MOST_GATHERED = 10_000;
 const BINARY_NOTICE = /binary file.*around offset \d+\)\r?$/;
@@ -71,33 +77,36 @@ export async function findMatches(search: Search): Promise<Matches> {
   const second = await gather(search, LEGACY, isLegacy);
   const { byPath } = first;
   for (const [path, lines] of second.byPath) byPath.set(path, inOrderOnce([...lines, ...(byPath.get(path) ?? [])]));
-  return { byPath, isComplete: second.isComplete };
+  return { ...first, isComplete: second.isComplete };
 }
 
 async function gather(search: Search, encoding: string, keeps: (line: Buffer) => boolean): Promise<Matches> {
-  const { workspace, target, pattern, glob, includeIgnored, signal } = search;
-  const isWanted = globFilter(workspace, target, glob);
+  const { workspace, target, pattern, glob, includeIgnored, includeBinary, signal } = search;
+  const { admits } = globFilter(workspace, target, glob);
   const byPath: Matches["byPath"] = new Map();
   const isTranscoded = encoding === LEGACY || Boolean(workspace.emulated);
   const reader = new MatchReader();
+  const cutShort: string[] = [];
   let count = 0;
   let lastPrinted: string | undefined;
   /** The matches in the latest file. Unset if that file is left out of the results. */
   let kept: { path: string; matches: Match[] } | undefined;
 
+  const files = [...typeFilter(glob), ...(includeBinary ? ["--text", "--max-count=1"] : [])];
   const isComplete = await walk(workspace, {
     target,
-    args: [...FORMAT, ...typeFilter(glob), "--smart-case", "--crlf", `--encoding=${encoding}`, `--regexp=${pattern}`],
+    args: [...FORMAT, ...files, "--smart-case", "--crlf", `--encoding=${encoding}`, `--regexp=${pattern}`],
     separator: "\n",
     includeIgnored,
     signal,
     onRecord(record) {
       const match = reader.read(record);
+      if (!match && kept && BINARY_NOTICE.test(record.toString())) cutShort.push(kept.path);
       if (!match || !keeps(match.line)) return true;
       if (match.path !== lastPrinted) {
         lastPrinted = match.path;
         const file = locateFound(workspace, match.path);
-        kept = isWanted(file) && !isHidden(workspace, file) ? { path: file.shown, matches: [] } : undefined;
+        kept = admits(file) && !isHidden(workspace, file) ? { path: file.shown, matches: [] } : undefined;
         if (kept) byPath.set(kept.path, kept.matches);
       }
       if (!kept) return true;
@@ -109,9 +118,9 @@ async function gather(search: Search, encoding: string, keeps: (line: Buffer) =>
     },
   });
   if (reader.metBinary && target.kind === "file") {
-    throw new ToolError(`${target.shown} matches, but it is a binary file.`);
+    throw new ToolError(`${target.shown} matches, but it is a binary file. ${BINARY_ADVICE}`);
   }
-  return { byPath, isComplete };
+  return { byPath, isComplete, cutShort };
 }
 
 /** Takes ripgrep's output a line at a time. A match is a path, a NUL and the line that matched. */
@@ -137,7 +146,7 @@ class MatchReader {
  * files.
  */
 function typeFilter(glob: string): string[] {
-  const extension = glob.startsWith("!") ? undefined : /\*\.\w+$/.exec(glob)?.[0];
+  const extension = extensionOf(glob);
   return extension ? [`--type-add=wanted:${extension}`, "--type=wanted"] : [];
 }
 

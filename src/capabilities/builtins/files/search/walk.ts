@@ -1,19 +1,21 @@
 /** Walks a workspace with ripgrep, for `grep` and `glob`. */
 
-import picomatch from "picomatch";
 import { ToolError } from "../../../../protocol/tool-result.js";
-import { onAbort } from "../../../../support/async.js";
+import { mapInBatches, onAbort } from "../../../../support/async.js";
 import { asBuffer } from "../../../../workspace/file-text.js";
 import type { Workspace } from "../../../../workspace/workspace.js";
-import { plainName } from "../look-alikes.js";
 import { type Location, locationOf, pathsOf } from "../path-policy.js";
+import { globFilter } from "./glob-filter.js";
 
 export const SEARCH_TIMEOUT_MS = 60_000;
 const SECOND_SEARCH_MS = 3000;
 const PATTERN_ADVICE = "Escape a literal bracket with \\. A pattern matches within one line, and has no look-around.";
-const MOST_IGNORED_NAMED = 3;
+const MOST_NAMED = 3;
 const IGNORE_FILE = ".vibeignore";
 const MOST_COMPLAINT_CHARS = 2000;
+
+/** ripgrep does not take the pattern as a regular expression. */
+export class PatternError extends ToolError {}
 
 interface Walk {
   target: Location;
@@ -64,8 +66,8 @@ export async function walk(
   if (isWanted && code > 1 && !/\(os error \d+\)|No files were searched/.test(complaint)) {
     // ripgrep's own advice names flags that these tools do not have.
     const problem = complaint.replace(/\n\s*Consider enabling.*/s, "").trim() || `ripgrep exited with ${code}`;
-    const advice = /regex/.test(problem) ? `\n${PATTERN_ADVICE}` : "";
-    throw new ToolError(`The search failed: ${problem}${advice}`);
+    if (/regex/.test(problem)) throw new PatternError(`The search failed: ${problem}\n${PATTERN_ADVICE}`);
+    throw new ToolError(`The search failed: ${problem}`);
   }
   return isWanted;
 }
@@ -102,57 +104,71 @@ export async function searchAgain<Found>(
 export async function noteOnIgnored(
   search: (signal: AbortSignal) => Promise<string[]>,
   signal: AbortSignal,
-): Promise<{ note?: string }> {
+): Promise<string | undefined> {
   const found = await searchAgain(search, signal);
-  if (!found) return { note: "Ignored files were not searched. Set include_ignored." };
-  const paths = [...new Set(found)];
-  if (paths.length === 0) return {};
-  const named = paths.slice(0, MOST_IGNORED_NAMED).join(", ") + (paths.length > MOST_IGNORED_NAMED ? " and more" : "");
-  return { note: `Ignore rules hide matches: ${named}. Set include_ignored.` };
-}
-
-/** The fields of a result that say whether there is more. `found` counts all the results, shown or not. */
-export function remainder(found: number, offset: number, shown: number, isComplete: boolean): Remainder {
-  if (!isComplete) return { was_truncated: true, note: "Too many to page through. Narrow the search." };
-  if (shown === 0 && found > 0) return { was_truncated: false, note: `offset is past the end: ${found} in all.` };
-  if (offset + shown >= found) return { was_truncated: false };
-  return { was_truncated: true, next: { offset: offset + shown }, note: `${found} in all.` };
-}
-
-/** A pattern without a slash matches names at any depth. Others match from `folder` or from the root. */
-export function globFilter(workspace: Workspace, folder: Location, glob: string): (file: Location) => boolean {
-  const isNegated = glob.startsWith("!");
-  const pattern = isNegated ? glob.slice(1) : glob;
-  if (!pattern) return () => true;
-  checkGlob(pattern);
-  // picomatch would take parentheses and bars for the syntax of a regular expression.
-  const escaped = asSeen(pattern).replace(/(?<!\\)[()|]/g, "\\$&");
-  const matches = picomatch(pattern.includes("/") ? escaped : `**/${escaped}`, { dot: true, noextglob: true });
-  const prefix = `${folder.shown}/`;
-  return ({ shown, real }) => {
-    const spellings = [shown.startsWith(prefix) ? shown.slice(prefix.length) : shown, shown];
-    if (pathsOf(workspace).isAbsolute(pattern)) spellings.push(real);
-    return spellings.some((spelling) => matches(asSeen(spelling))) !== isNegated;
-  };
+  if (!found) return "Ignored files were not searched. Set include_ignored.";
+  return noteNaming("Ignore rules hide matches", found, "Set include_ignored.");
 }
 
 /**
- * Spells look-alike characters in one way, so that a glob also finds names that only look like it. ASCII names need no
- * work.
+ * After a search that found nothing, a note that names the symbolic links that fit `glob` or that it leads through.
+ * ripgrep lists no link, so they are looked for in the folders that it walks.
  */
-function asSeen(name: string): string {
-  return /[^ -~]|\.{3}/.test(name) ? plainName(name) : name;
+export async function noteOnLinks(
+  workspace: Workspace,
+  target: Location,
+  glob: string,
+  signal: AbortSignal,
+): Promise<string | undefined> {
+  const paths = pathsOf(workspace);
+  const { admits } = globFilter(workspace, target, glob);
+  const isWanted = (link: Location): boolean => admits(link) || glob.split("/").includes(paths.basename(link.real));
+  const links = await searchAgain(async (signal) => {
+    const folders = new Set([target.real]);
+    const onRecord = (record: Buffer): boolean => {
+      let folder = paths.dirname(locateFound(workspace, record.toString()).real);
+      for (; folder.length > target.real.length && !folders.has(folder); folder = paths.dirname(folder))
+        folders.add(folder);
+      return true;
+    };
+    await walk(workspace, { target, args: ["--files"], separator: "\0", includeIgnored: false, signal, onRecord });
+    return mapInBatches([...folders].sort(), async (folder) => {
+      signal.throwIfAborted();
+      const entries = await workspace.files.list(folder).catch(() => []);
+      return entries.flatMap(({ name, kind }) =>
+        kind === "other" ? locationOf(workspace, paths.join(folder, name)) : [],
+      );
+    });
+  }, signal);
+  const wanted = (links ?? []).flat().filter(isWanted);
+  return noteNaming(
+    "Links are not followed",
+    wanted.map(({ shown }) => shown),
+    "Pass one as path.",
+  );
 }
 
-/** Matching backtracks, so a glob with many wildcards could stall the process. */
-function checkGlob(glob: string): void {
-  const stars = (text: string): number => text.match(/\*+/g)?.length ?? 0;
-  const starriest = (_: string, list: string): string => list.split(",").sort((a, b) => stars(b) - stars(a))[0] ?? "";
-  const groups = glob.split("{").length - 1;
-  if (glob.length <= 1000 && groups <= 8) {
-    let worst = glob;
-    for (let pass = 0; pass < groups; pass++) worst = worst.replace(/\{([^{}]*)\}/g, starriest);
-    if (worst.split("**").length <= 5 && worst.split("/").every((name) => stars(name) <= 4)) return;
-  }
-  throw new ToolError("The glob is too complex. Keep to 1,000 characters, 8 {} groups, 4 ** and 4 * in a name.");
+/** A note that names the first few of `found`. Undefined if there are none. */
+export function noteNaming(fact: string, found: readonly string[], remedy: string): string | undefined {
+  const paths = [...new Set(found)];
+  if (paths.length === 0) return undefined;
+  return `${fact}: ${paths.slice(0, MOST_NAMED).join(", ")}${paths.length > MOST_NAMED ? " and more" : ""}. ${remedy}`;
+}
+
+/**
+ * The fields of a result that say whether there is more. `found` counts all the results, shown or not. `remark` comes
+ * first in the note.
+ */
+export function remainder(
+  found: number,
+  offset: number,
+  shown: number,
+  isComplete: boolean,
+  remark?: string,
+): Remainder {
+  const note = (text: string): string => (remark ? `${remark} ${text}` : text);
+  if (!isComplete) return { was_truncated: true, note: note("Too many to page through. Narrow the search.") };
+  if (shown === 0 && found > 0) return { was_truncated: false, note: `offset is past the end: ${found} in all.` };
+  if (offset + shown >= found) return { was_truncated: false, ...(remark && { note: remark }) };
+  return { was_truncated: true, next: { offset: offset + shown }, note: note(`${found} in all.`) };
 }
