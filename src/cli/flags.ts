@@ -7,11 +7,12 @@ export const VERSION: string = manifest.version;
 /**
  * `vibe --help` lists them all. Some have more to them than it says:
  *
- * - **Input.** Up to 16 MiB can be piped in, as UTF-8, UTF-16 with a BOM, or Windows-1252. After `-p TEXT`, the command
- *   waits for the command before it in a shell's pipeline. Input that the calling program has left open gets 3 seconds
- *   to start, and then the run goes on without it, with a warning. The two are told apart through `/proc`. Where that
- *   is not possible, as on macOS, the command waits if standard error is a terminal. A further argument `-` makes it
- *   wait in any case.
+ * - **Input.** Up to 16 MiB can be piped in, as UTF-8, UTF-16 with a BOM, or Windows-1252. Blank lines around it are
+ *   dropped, and CRLF becomes LF only if every line has it. An API key in the prompt is replaced by its variable's name.
+ * - **Waiting for input.** After `-p TEXT`, `vibe` waits for the command before it in a shell's pipeline. Input that the
+ *   calling program has left open gets 3 seconds to start, and then the run goes on without it, with a warning. The two
+ *   are told apart through `/proc`. Where that is not possible, as on macOS, it waits if standard error is a terminal.
+ *   A further argument `-` makes it wait in any case.
  * - **Limits.** `--max-turns` counts model calls, with `-p` 500 by default. `--max-price` and `--max-tokens` include
  *   subagents, and one call can overshoot them. `--time-limit` counts from the start of the process. A limit of 0
  *   allows no model call, where Mistral's own `vibe` makes one.
@@ -162,8 +163,8 @@ function describeCommand(): Command {
     .option("--setup", "save an API key")
     .option("--tour", "play a short scripted session, which needs no model")
     .optionsGroup("Scripts:")
-    .option("-p, --prompt [text]", "answer one prompt and exit; what is piped in follows the text")
-    .option("--prompt-file <path>", "like -p, with the prompt from a file")
+    .option("-p, --prompt [text]", "answer one prompt and exit; what is piped in follows the text", onePrompt)
+    .option("--prompt-file <path>", "like -p, with the prompt from a file", onePrompt)
     .addOption(new Option("--output <format>", "what to print").choices(["text", "json", "streaming"]).default("text"))
     .addOption(new Option("--stream-deltas", "with streaming, also print text as it arrives").env("VIBE_STREAM_DELTAS"))
     .option("--json-schema <schema>", "answer in JSON of this schema: a file, or the schema itself")
@@ -173,7 +174,7 @@ function describeCommand(): Command {
     .option("--max-tokens <n>", "stop at this many tokens, input plus output", wholeNumber)
     .option("--time-limit <seconds>", "stop after this long", amount)
     .optionsGroup("Model:")
-    .option("--model <alias>", "a configured model, or a Mistral model id")
+    .option("--model <alias>", "a configured model, or a Mistral model id", nonEmpty)
     .option("--list-models", "list the models that your key has, with their windows")
     .option("--thinking <level>", "off, low, medium, high, ...")
     .option("--base-url <url>", "use an OpenAI-compatible server, such as http://localhost:8080/v1", nonEmpty)
@@ -204,6 +205,11 @@ function describeCommand(): Command {
  */
 export function nonEmpty(text: string): string {
   if (!text.trim()) throw new InvalidArgumentError("It is empty.");
+  return text;
+}
+
+function onePrompt(text: string, earlier?: string | true): string {
+  if (earlier && earlier !== true) throw new InvalidArgumentError("vibe takes one prompt, and has one already.");
   return text;
 }
 

@@ -1,7 +1,7 @@
 /** `vibe --list-models`. */
 import { hasKey } from "./config/keys.js";
 import type { Flags } from "./flags.js";
-import { report } from "./problems.js";
+import { report, writeOutput } from "./problems.js";
 import { loadProject, unattendedWarnings } from "./project.js";
 
 /** Prints the models that the chosen model's provider offers to its key, one a line, with the window if it is given. */
@@ -14,6 +14,6 @@ export async function runListModels(flags: Flags): Promise<number> {
   const lines = listed.map(
     ({ id, contextWindow }) => `${id.replace(/\p{C}/gu, "\ufffd")}${contextWindow ? `\t${contextWindow}` : ""}\n`,
   );
-  process.stdout.write([...new Set(lines)].sort().join(""));
+  writeOutput([...new Set(lines)].sort().join(""));
   return 0;
 }

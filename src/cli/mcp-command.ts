@@ -10,7 +10,7 @@ import { addServer, removeServer } from "./config/server-tables.js";
 import { checked } from "./config/toml-file.js";
 import { asToolName } from "./config/tool-names.js";
 import { collect } from "./flags.js";
-import { report, usageError, type Warning } from "./problems.js";
+import { report, usageError, type Warning, writeOutput } from "./problems.js";
 import { loadProject } from "./project.js";
 
 type Pairs = Record<string, string>;
@@ -41,6 +41,7 @@ export async function runMcp(argv: readonly string[]): Promise<number> {
   mcp
     .command("add")
     .description("add a server: NAME URL, or NAME -- COMMAND [ARG...]")
+    .showHelpAfterError("Put -- before a command that has flags of its own: vibe mcp add NAME -- npx -y PACKAGE")
     .argument("<name>")
     .argument("[target...]")
     .option("--url <url>", "a remote server's address")
@@ -137,6 +138,6 @@ async function list(): Promise<void> {
   if (servers.length === 0) console.log("There are no MCP servers. Add one with vibe mcp add.");
   for (const { name, transport, command, url = "", disabled } of servers) {
     const place = transport === "stdio" ? wordsOf(command)[0] : url.replace(/(?<=\/\/)[^/]*@|[?#].*/g, "");
-    console.log(inert(`${name}  ${transport}  ${place}${disabled || enable_mcp === false ? "  (disabled)" : ""}`));
+    writeOutput(inert(`${name}  ${transport}  ${place}${disabled || enable_mcp === false ? "  (disabled)" : ""}\n`));
   }
 }

@@ -57,6 +57,7 @@ export function writeOutput(text: string): void {
   const note = (error?: NodeJS.ErrnoException | null): void => {
     if (error && error.code !== "EPIPE") writeFailure ??= `Cannot write to standard output: ${error.message}`;
   };
+  if (process.stdout.listenerCount("error") === 0) process.stdout.on("error", note);
   if (!fs.fstatSync(1).isFile()) return void process.stdout.write(text, note);
   try {
     // Node's stream does not notice if a disk fills up in the middle of a write.
@@ -74,7 +75,10 @@ export function outputFailure(): Promise<string | undefined> {
 
 /** Exits once the output has been delivered, whatever else is still open. */
 export function exit(code: number): void {
-  process.stderr.write("", () => process.stdout.write("", () => process.exit(code)));
+  void outputFailure().then((failure) => {
+    if (failure && code === 0) report("Error", failure);
+    process.stderr.write("", () => process.exit(code || (failure ? 1 : 0)));
+  });
 }
 
 export function fail(error: unknown): void {

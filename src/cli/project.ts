@@ -1,7 +1,7 @@
 /** Everything that the flags, the home and the working folder say about the agent. */
 import { isAbsolute, join } from "node:path";
 import { fileStore, memoryStore, type SessionStore, type SkillDefinition } from "../index.js";
-import { exists, ownFolder, realFolder, resolvePath, vibeHome } from "./config/files.js";
+import { exists, misnamedIn, ownFolder, realFolder, resolvePath, vibeHome } from "./config/files.js";
 import { type HookConfig, loadHooks } from "./config/hook-files.js";
 import { loadDotEnv } from "./config/keys.js";
 import { environmentLayers, fileLayer, homeLayers, mergeLayers } from "./config/layers.js";
@@ -62,11 +62,16 @@ export async function loadProject(flags: SettledFlags): Promise<Project> {
   const warnings: Warning[] = [];
   loadDotEnv(home, warnings);
 
-  const trust = trustOf(cwd, home, flags.trustedFrom ?? (flags.trust ? cwd : undefined));
+  const trust = trustOf(cwd, home, flags);
   warnings.push(...trust.suspect.map(suspectFolderWarning));
   const usable = trust.folders.filter((folder) => !trust.suspect.includes(folder));
   const projectFolders = dotFoldersIn(usable, home);
   const configFolders = [...new Set([...projectFolders, ...dotFoldersIn(trustedAdditions, home), home])];
+  warnings.push(
+    ...misnamedIn(home, [".env", "AGENTS.md", "config.toml", "hooks.toml"]),
+    ...projectFolders.flatMap((folder) => misnamedIn(folder, ["config.toml", "hooks.toml"])),
+    ...trust.folders.flatMap((folder) => misnamedIn(folder, ["AGENTS.md"])),
+  );
   const baseConfig = readConfig(home, projectFolders, warnings);
 
   const wanted = flags.agent ?? (baseConfig.default_agent || "accept-edits");
@@ -114,10 +119,10 @@ export function profileInForce({ config, profile }: Project): string {
 }
 
 /** The warnings of a command that cannot ask whether to trust the folder. They also say what it has ignored there. */
-export function unattendedWarnings({ cwd, trust, warnings }: Project): Warning[] {
+export function unattendedWarnings({ trust, warnings }: Project): Warning[] {
   if (trust.ignored.length === 0) return warnings;
-  const problem = `${cwd} is not trusted; its configuration (${trust.ignored.join(", ")}) is ignored.`;
-  return [{ message: `${problem} Pass --trust to use it for this run.`, source: cwd }, ...warnings];
+  const problem = `${trust.subject} is not trusted; its configuration (${trust.ignored.join(", ")}) is ignored.`;
+  return [{ message: `${problem} Pass --trust to use it for this run.`, source: trust.subject }, ...warnings];
 }
 
 /** The `.vibe` of each folder that has one. The user's own `~/.vibe` is left out, since it is not a project's. */

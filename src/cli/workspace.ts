@@ -26,7 +26,7 @@ export async function enterWorkspace(flags: Flags, prompt = flags.initialPrompt)
   const home = vibeHome();
   const folders = enterWorktree(workdir, home, worktree, prompt);
   // A worktree holds the same files as its repository, so it is trusted just as far.
-  const trustedLevels = trustOf(workdir, home, flags.trust ? workdir : undefined).folders.length;
+  const trustedLevels = trustOf(workdir, home, flags).folders.length;
   const trustedFrom = folders.slice(0, trustedLevels).at(-1);
   return { ...settled, workdir: folders[0], worktree: undefined, trustedFrom };
 }

@@ -236,6 +236,31 @@ describe("trust", () => {
     expect(user.read("home/trusted_folders.toml")).toBe(lists);
   });
 
+  test.each([
+    ["--trust", "", ["--trust"], true],
+    ["both folders listed", 'trusted = ["~/work/app", "~/work"]', [], true],
+    ["no trust", "", [], false],
+    ["only the subfolder listed", 'trusted = ["~/work/app"]', [], false],
+    ["--trust, and the top listed as untrusted", 'untrusted = ["~/work"]', ["--trust"], false],
+  ])("in a subfolder, the repository's files are used or named: %s", async (_, lists, flags, used) => {
+    const user = await machine(["ok"], {
+      "home/trusted_folders.toml": lists,
+      "work/.git/HEAD": "",
+      "work/.vibe/config.toml": 'disabled_tools = ["bash"]',
+      "work/AGENTS.md": "PROJECT RULES",
+      "work/app/a": "",
+    });
+    const { stderr } = await user.vibe([...ask, "--workdir", "app", ...flags]);
+    expect([user.system().includes("PROJECT RULES"), !user.tools().includes("bash")]).toEqual([used, used]);
+    expect(stderr.includes("work is not trusted; its configuration (../.vibe/, ../AGENTS.md)")).toBe(!used);
+  });
+
+  test("--trust does not reach a repository that is the user's whole home", async () => {
+    const user = await machine(["ok"], { ".git/HEAD": "", "AGENTS.md": "ABOVE" });
+    expect((await user.vibe([...ask, "--trust"])).stderr).toBe("");
+    expect(user.system()).not.toContain("ABOVE");
+  });
+
   test("an untrusted folder gives no profile through a relative agent_paths", async () => {
     const user = await machine(["ok"], {
       "home/config.toml": 'agent_paths = ["agents"]',
@@ -341,6 +366,16 @@ task = { permission = "ask", allowlist = ["explore"] }`,
     expect((await user.vibe([...ask, "--agent", "ask"])).stderr).not.toContain("config.toml");
     const ran = user.results().flatMap((result, index) => (result.includes("Permission denied") ? [] : index));
     expect(ran).toEqual([0, 9]);
+  });
+
+  test("a path that is denied to one way of changing a file is denied to the other", async () => {
+    const edit = ["search_replace", { file_path: "a.lock", content: [{ old_str: "a", new_str: "b" }] }];
+    const user = await machine([calls(edit, ["write_file", { path: "b.gen", content: "b" }]), "ok"], {
+      "home/config.toml": 'tools.write_file.denylist = ["*.lock"]\ntools.edit.denylist = ["*.gen"]',
+      "work/a.lock": "a",
+    });
+    await user.vibe(ask);
+    expect(user.results()).toEqual(Array(2).fill(expect.stringContaining("The configuration forbids it.")));
   });
 
   test("commands see VIBE_SESSION and no provider's key", async () => {

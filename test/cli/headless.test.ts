@@ -55,6 +55,8 @@ describe("prompts", () => {
     [["-p", "x", "--base-url", ""], "It is empty"],
     [["-p", "x", "--add-dir", ""], "It is empty"],
     [["-p", "x", "--workdir", ""], "--workdir is empty"],
+    [["-p", "x", "--model", ""], "It is empty"],
+    [["-p", "one", "-p", "two"], "vibe takes one prompt"],
     [["-p", "fix", "it"], "Put it in quotes"],
     [["-p", "fix", "the", "bug"], "Put it in quotes"],
     [["-p", "Review this.", "-"], "Error: Standard input was empty"],

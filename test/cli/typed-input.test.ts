@@ -100,6 +100,33 @@ test.each([
   });
 });
 
+test.each([
+  [" M a.txt\nM  b.txt\n", " M a.txt\nM  b.txt"],
+  ["\n-a\n+a\r\n\n", "-a\n+a\r"],
+])("the piped text %j keeps its indent and its line endings", async (input, sent) => {
+  const user = await machine(["ok"]);
+  await user.vibe(["-p", "Review."], { input });
+  expect(prompts(user)).toEqual([`Review.\n\n${sent}`]);
+});
+
+test("a key in the prompt is not sent, stored or exported", async () => {
+  const user = await machine(["ok"], { "home/.env": "OTHER_KEY=other-0123456789" });
+  const input = `${user.env.MISTRAL_API_KEY} other-0123456789`;
+  const env = { VIBE_PROVIDERS: '[{"name":"o","api_base":"http://127.0.0.1:1","api_key_env_var":"OTHER_KEY"}]' };
+  await user.vibe(["-p", "Why?", "--output-dir", "out"], { input, env });
+  expect(prompts(user)).toEqual(["Why?\n\n[MISTRAL_API_KEY] [OTHER_KEY]"]);
+  const journal = readdirSync(`${user.home}/vibe-sdk/sessions`).find((name) => name.endsWith(".jsonl"));
+  for (const path of ["work/out/session/history.json", `home/vibe-sdk/sessions/${journal}`])
+    expect(user.read(path)).not.toContain("-0123456789");
+});
+
+test("one stray byte leaves the rest of AGENTS.md as it is", async () => {
+  const text = Buffer.concat([Buffer.from("Règle\n"), Buffer.from("caf\xe9", "latin1")]);
+  const user = await machine(["ok"], { "home/AGENTS.md": text });
+  await user.vibe(["-p", "x"]);
+  expect(user.system()).toContain("Règle\ncafé");
+});
+
 test("a pipe may mix encodings or be UTF-16, and binary data is refused", async () => {
   const user = await machine(() => "ok");
   const mixed = Buffer.concat([Buffer.from("-café ✓\n"), Buffer.from("+caf\xe9 \x80\n", "latin1")]);
@@ -181,6 +208,7 @@ test("what the original saved in allowlist_extra is allowed, as is the allowlist
 
 test.each([
   ["home/.env.txt", "A=1", "rename it .env"],
+  ["home/AGENTS.md.txt", "Be brief.", "rename it AGENTS.md"],
   [
     "home/config.toml",
     '[[models]]\nname = "a"\nmax_tokens = 5',

@@ -124,7 +124,7 @@ export function differOnlyInSettings(first: Project, second: Project): boolean {
     const { config, mcps, hooks, trust } = project;
     const helpers = [offeredSkills(project), subagentProfiles(project)];
     const keys = keyVariablesOf(project);
-    return JSON.stringify([hasTools(project), config.sandbox, mcps, hooks, trust.state, keys, helpers]);
+    return JSON.stringify([hasTools(project), config.sandbox, mcps, hooks, trust.folders, keys, helpers]);
   };
   return restOf(first) === restOf(second);
 }

@@ -2,7 +2,7 @@
 import { homedir } from "node:os";
 import { dirname, join, resolve } from "node:path";
 import { messageOf } from "../../support/errors.js";
-import { configError } from "../problems.js";
+import { configError, type Warning } from "../problems.js";
 
 // Importing node:fs as a module would load its streams and promises too.
 const fs = process.getBuiltinModule("node:fs");
@@ -13,6 +13,7 @@ export const CONFIG_FOLDERS = [".vibe", ".agents"];
 export const GUIDANCE_FILES = ["AGENTS.md", "CLAUDE.md"];
 /** The prefix of the empty folder that a sandboxed run keeps inside a configuration folder. See `holdConfigFolders`. */
 export const HOLD_PREFIX = ".held-";
+const MARKDOWN = /\.md$/i;
 /** A line that is no comment, and is not all ASCII. */
 const ACCENTED_SETTING = /^(?!\s*#).*\P{ASCII}/u;
 
@@ -63,6 +64,17 @@ export function namesIn(folder: string): string[] {
   return realFolder(folder) ? fs.readdirSync(folder).sort() : [];
 }
 
+/** Warns of each file that was surely meant to have one of these names. Notepad adds ".txt", and hides it. */
+export function misnamedIn(folder: string, names: readonly string[]): Warning[] {
+  return namesIn(folder).flatMap((given) => {
+    const meant = names.find((name) => name.toLowerCase() === given.toLowerCase().replace(/\.txt$/, ""));
+    const source = join(folder, given);
+    return meant && !exists(join(folder, meant))
+      ? { message: `${source} is not read: rename it ${meant}.`, source }
+      : [];
+  });
+}
+
 /** `path`, and then each folder above it. */
 export function pathAndParents(path: string): string[] {
   const parent = dirname(path);
@@ -77,12 +89,24 @@ interface Decoded {
   readonly isGuessed: boolean;
 }
 
-export function decode(bytes: Buffer): Decoded {
+function decode(bytes: Buffer): Decoded {
   const { isUtf8 } = process.getBuiltinModule("node:buffer");
   if (isUtf8(bytes)) return { text: bytes.toString(), encoding: "UTF-8", isGuessed: false };
   const encoding: string = load("encoding-sniffer").getEncoding(bytes, { maxBytes: 3 });
   const text = load("iconv-lite").decode(bytes, encoding, { stripBOM: false });
   return { text, encoding, isGuessed: !encoding.startsWith("UTF-16") };
+}
+
+/** For text that may mix encodings, as a diff does, or have one stray byte. Each line is then read by itself. */
+export function decodeByLine(bytes: Buffer): Omit<Decoded, "encoding"> & { guessedLines: number } {
+  const whole = decode(bytes);
+  if (!whole.isGuessed) return { ...whole, guessedLines: 0 };
+  const lines = bytes
+    .toString("latin1")
+    .split("\n")
+    .map((line) => decode(Buffer.from(line, "latin1")));
+  const guessedLines = lines.filter(({ isGuessed }) => isGuessed).length;
+  return { text: lines.map(({ text }) => text).join("\n"), isGuessed: true, guessedLines };
 }
 
 /** Loads a package at the moment of need. These two would add a third to the CPU of a run. */
@@ -96,7 +120,7 @@ function load(name: "encoding-sniffer" | "iconv-lite") {
  */
 export function plainText({ text, isGuessed }: Omit<Decoded, "encoding">, source: string): string {
   const plain = text.replace(/^\uFEFF/, "").replace(/\r\n?/g, "\n");
-  const isDoubtful = isGuessed && !/\.md$/i.test(source);
+  const isDoubtful = isGuessed && !MARKDOWN.test(source);
   const index = plain
     .split("\n")
     .findIndex((line) => line.includes("\0") || (isDoubtful && ACCENTED_SETTING.test(line)));
@@ -107,13 +131,13 @@ export function plainText({ text, isGuessed }: Omit<Decoded, "encoding">, source
 
 /** Undefined if there is no such file. */
 export function readText(path: string): string | undefined {
-  const file = readDecoded(path);
-  return file && plainText(file, path);
+  const bytes = readBytes(path);
+  return bytes && plainText((MARKDOWN.test(path) ? decodeByLine : decode)(bytes), path);
 }
 
-function readDecoded(path: string): Decoded | undefined {
+function readBytes(path: string): Buffer | undefined {
   try {
-    return fs.existsSync(path) ? decode(fs.readFileSync(path)) : undefined;
+    return fs.existsSync(path) ? fs.readFileSync(path) : undefined;
   } catch (error) {
     throw configError(`Cannot read ${path}: ${messageOf(error)}`);
   }
@@ -121,7 +145,7 @@ function readDecoded(path: string): Decoded | undefined {
 
 /** Changes the text of a user's file, and keeps its encoding, byte order mark and line ending. */
 export function rewriteText(path: string, text: string): void {
-  const old = readDecoded(path) ?? decode(Buffer.of());
+  const old = decode(readBytes(path) ?? Buffer.of());
   const lines = plainText({ ...old, text }, path).replaceAll("\n", /\r\n?|\n/.exec(old.text)?.[0] ?? "\n");
   writePrivately(path, load("iconv-lite").encode(lines, old.encoding, { addBOM: old.text.startsWith("\uFEFF") }));
 }

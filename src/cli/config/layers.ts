@@ -10,12 +10,6 @@ import { toolNamed } from "./tool-names.js";
 
 /** The home's `config.d/*.toml` in the order of their names, and then its `config.toml`. */
 export function homeLayers(home: string, warnings: Warning[]): Config[] {
-  const names = namesIn(home);
-  for (const name of [".env", "config.toml", "hooks.toml"]) {
-    if (names.includes(name) || !names.includes(`${name}.txt`)) continue;
-    const source = join(home, `${name}.txt`);
-    warnings.push({ message: `${source} is not read. Notepad adds ".txt" and hides it: rename it ${name}.`, source });
-  }
   const main = fileLayer(join(home, "config.toml"), warnings);
   const folder = join(home, "config.d");
   const fragments = namesIn(folder).filter((name) => /^[^.].*\.toml$/i.test(name) && realFile(join(folder, name)));

@@ -83,7 +83,10 @@ function listRules(tool: string, patterns: string[] = [], decision: Decision): P
   if (patterns.length === 0) return [];
   if (tool === "bash") return [rule(tool, decision, { command: patterns.map((start) => `${start.trim()} *`) })];
   if (tool === "web_fetch") return [rule(tool, decision, { url: patterns }), rule(tool, decision, { host: patterns })];
-  return [rule(tool, decision, { path: decision === "allow" ? patterns : patterns.map(acrossFolders) })];
+  if (decision === "allow") return [rule(tool, decision, { path: patterns })];
+  // Either tool can change a file, so what is kept from one is kept from both.
+  const tools = WRITERS.includes(tool) ? WRITERS : [tool];
+  return tools.map((each) => rule(each, decision, { path: patterns.map(acrossFolders) }));
 }
 
 /** In the original, `*` also matches `/`. This widens a pattern that restricts, so that it covers as much here. */

@@ -186,7 +186,8 @@ const mcpServer = v.pipe(
  * 6. The `permission` `always` or `ask`.
  * 7. The tool's own default.
  *
- * The lists hold the starts of commands for `bash`, addresses or hosts for `web_fetch`, and paths for file tools.
+ * The lists hold the starts of commands for `bash`, addresses or hosts for `web_fetch`, and paths for file tools. A path
+ * in the `denylist` or `sensitive_patterns` of `write_file` or `search_replace` counts for both.
  *
  * @reference Tool rules
  */

@@ -1,5 +1,6 @@
 /** Which folders may configure the agent. */
-import { join } from "node:path";
+import { homedir } from "node:os";
+import { join, relative } from "node:path";
 import { stringify } from "smol-toml";
 import {
   CONFIG_FOLDERS,
@@ -21,8 +22,10 @@ export interface Trust {
   readonly state: "trusted" | "untrusted" | "unknown";
   /** The working folder, then those above it as far as trust reaches. Empty unless trusted. */
   readonly folders: readonly string[];
-  /** The working folder's configuration that goes unused for lack of trust, such as `.vibe/`. */
+  /** The configuration that goes unused for lack of trust, such as `.vibe/` or the repository's `../AGENTS.md`. */
   readonly ignored: readonly string[];
+  /** The folder to trust for all of that to count: the working folder, or the top of its repository. */
+  readonly subject: string;
   /** The trusted folders whose `.vibe` goes unused, because a sandboxed command may have written it. */
   readonly suspect: readonly string[];
 }
@@ -32,29 +35,52 @@ const LISTS = table({}, { trusted: listOf(text), untrusted: listOf(text) });
 const CONFIGURATION = [...CONFIG_FOLDERS.map((name) => `${name}/`), ...GUIDANCE_FILES];
 
 /**
- * The nearest folder that is listed as trusted or untrusted decides. `forThisRun` is trusted whatever the lists say,
- * and must be the working folder or one above it.
+ * The nearest folder that is listed as trusted or untrusted decides. `--trust` trusts the working folder whatever the
+ * lists say, as `trustedFrom` does a folder above it. `--trust` also reaches the top of the repository, unless a folder
+ * on the way is listed as untrusted.
  */
-export function trustOf(cwd: string, home: string, forThisRun?: string): Trust {
+export function trustOf(
+  cwd: string,
+  home: string,
+  { trust, trustedFrom }: { trust?: boolean | undefined; trustedFrom?: string | undefined },
+): Trust {
   const { trusted, untrusted } = listedFolders(home);
   const above = pathAndParents(cwd);
   const nearest = above.find((folder) => trusted.has(folder) || untrusted.has(folder));
-
+  const forThisRun = trustedFrom ?? (trust ? cwd : undefined);
+  const inRepository = foldersInRepository(above);
+  const repository = inRepository.at(-1) ?? cwd;
+  const isWhole = (trust || trusted.has(repository)) && !inRepository.some((folder) => untrusted.has(folder));
   const top = nearest && !untrusted.has(nearest) ? nearest : forThisRun;
-  if (top) {
-    const folders = above.slice(0, above.indexOf(top) + 1);
-    // A sandbox protects only the `.vibe` at its root, so a command may have written a `.vibe` in a subfolder. That is
-    // used only if the user has trusted the subfolder itself.
-    const isTrustedItself = (folder: string): boolean => trusted.has(folder) || folder === forThisRun;
-    const suspect = folders.filter(
-      (folder) => !isTrustedItself(folder) && hasNonEmpty(folder, ".vibe") && isBeneathSandboxed(folder, home),
-    );
-    return { state: "trusted", folders, ignored: [], suspect };
-  }
-  // In the user's home folder, `.vibe` and `.agents` are the user's own configuration and not a project's.
-  const isUserHome = realFolder(join(cwd, ".vibe")) === (realFolder(home) ?? home);
-  const ignored = CONFIGURATION.filter((name) => hasNonEmpty(cwd, name) && !(isUserHome && name.endsWith("/")));
-  return { state: nearest ? "untrusted" : "unknown", folders: [], ignored, suspect: [] };
+  const folders = above.slice(0, Math.max(top ? above.indexOf(top) + 1 : 0, isWhole ? inRepository.length : 0));
+
+  // A sandbox protects only the `.vibe` at its root, so a command may have written a `.vibe` in a subfolder. That is
+  // used only if the user has trusted the subfolder itself.
+  const isTrustedItself = (folder: string): boolean => trusted.has(folder) || folder === forThisRun;
+  const suspect = folders.filter(
+    (folder) => !isTrustedItself(folder) && hasNonEmpty(folder, ".vibe") && isBeneathSandboxed(folder, home),
+  );
+  const ignored = inRepository.slice(folders.length).flatMap((folder) => {
+    // In the user's home folder, `.vibe` and `.agents` are the user's own configuration and not a project's.
+    const isUserHome = realFolder(join(folder, ".vibe")) === (realFolder(home) ?? home);
+    const names = CONFIGURATION.filter((name) => hasNonEmpty(folder, name) && !(isUserHome && name.endsWith("/")));
+    return names.map((name) => join(relative(cwd, folder), name));
+  });
+  const subject = ignored.some((path) => path.startsWith("..")) ? repository : cwd;
+  return { state: top ? "trusted" : nearest ? "untrusted" : "unknown", folders, ignored, subject, suspect };
+}
+
+/**
+ * The working folder and those above it, up to the top of its git repository. A repository does not count if it is the
+ * user's whole home, or has another owner than the working folder, as one that somebody has planted in /tmp would.
+ */
+function foldersInRepository(above: readonly string[]): readonly string[] {
+  const [cwd = "."] = above;
+  const top = above.find((folder) => exists(join(folder, ".git")));
+  const ownerOf = (path: string): number => process.getBuiltinModule("node:fs").lstatSync(path).uid;
+  const counts =
+    top && top !== realFolder(homedir()) && [top, join(top, ".git")].every((path) => ownerOf(path) === ownerOf(cwd));
+  return counts ? above.slice(0, above.indexOf(top) + 1) : [cwd];
 }
 
 /** Whether `folder`, which is inside the trusted `cwd`, is listed as untrusted, or lies beneath a folder that is. */
@@ -91,10 +117,11 @@ function sandboxMark(folder: string, home: string): string {
 }
 
 /** Remembers the user's answer, in a list of our own beside the original's. */
-export function saveTrust(folder: string, home: string, trusted: boolean): void {
+export function saveTrust({ cwd, home, trust }: { cwd: string; home: string; trust: Trust }, trusted: boolean): void {
+  const folders = [...new Set(trusted ? [cwd, trust.subject] : [cwd])];
   const lists = readLists(ownFolder(home));
   const updated = (paths: string[], add: boolean): string[] =>
-    paths.filter((path) => path !== folder).concat(add ? folder : []);
+    paths.filter((path) => !folders.includes(path)).concat(add ? folders : []);
   writePrivately(
     join(ownFolder(home), FILE),
     stringify({ trusted: updated(lists.trusted, trusted), untrusted: updated(lists.untrusted, !trusted) }),

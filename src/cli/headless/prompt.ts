@@ -2,7 +2,7 @@
 import type { Stats } from "node:fs";
 import type { Readable } from "node:stream";
 import { messageOf } from "../../support/errors.js";
-import { decode, plainText } from "../config/files.js";
+import { decodeByLine, plainText } from "../config/files.js";
 import type { Flags } from "../flags.js";
 import { report, usageError, type Warning } from "../problems.js";
 
@@ -104,17 +104,12 @@ async function readStream(stream: Readable, source: string, signal: AbortSignal,
     const name = stream === process.stdin ? source : `the prompt file ${source}`;
     throw usageError(`Cannot read ${name}: ${messageOf(error)}`);
   }
-  const bytes = Buffer.concat(chunks);
-  let { text, isGuessed } = decode(bytes);
-  if (isGuessed) {
-    // A diff mixes the encodings of its files, so each line is read by itself.
-    const lines = bytes
-      .toString("latin1")
-      .split("\n")
-      .map((line) => decode(Buffer.from(line, "latin1")));
-    const count = lines.filter((line) => line.isGuessed).length;
-    warn({ message: `${source} is not all UTF-8. Lines read as Windows-1252: ${count}.` });
-    text = lines.map((line) => line.text).join("\n");
-  }
-  return plainText({ text, isGuessed: false }, source).trim();
+  const { text, guessedLines } = decodeByLine(Buffer.concat(chunks));
+  if (guessedLines > 0) warn({ message: `${source} is not all UTF-8. Lines read as Windows-1252: ${guessedLines}.` });
+  const plain = plainText({ text, isGuessed: false }, source);
+  // Line endings that differ may be the point, as in a diff. So may the first line's indent, as in `git status -s`.
+  const kept = /(?<!\r)\n/.test(text) ? text.replace(/^\uFEFF/, "") : plain;
+  const lines = kept.split("\n");
+  const hasText = (line: string): boolean => line.trim() !== "";
+  return lines.slice(lines.findIndex(hasText), lines.findLastIndex(hasText) + 1).join("\n");
 }

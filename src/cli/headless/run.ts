@@ -5,7 +5,7 @@ import type { JsonSchema } from "../../index.js";
 import { messageOf } from "../../support/errors.js";
 import { checkpointsOf, createAgent } from "../coding-agent/create-agent.js";
 import { readText } from "../config/files.js";
-import { requireKey } from "../config/keys.js";
+import { hideKeys, requireKey } from "../config/keys.js";
 import type { Flags } from "../flags.js";
 import { keepFlags, withKeptFlags } from "../kept-flags.js";
 import { outputFailure, report, usageError, type Warning } from "../problems.js";
@@ -48,9 +48,10 @@ async function run(given: Flags, progress: Progress, signal: AbortSignal): Promi
     progress.warnings.push(warning);
     report("Warning", warning.message);
   };
-  const prompt = await readPrompt(given, signal, warn);
+  const text = await readPrompt(given, signal, warn);
   const outputSchema = given.jsonSchema === undefined ? undefined : readSchema(given.jsonSchema);
-  const flags = await enterWorkspace(given, prompt);
+  // A worktree's branch is named after the prompt, before the configuration says which other variables hold keys.
+  const flags = await enterWorkspace(given, hideKeys({ config: {}, flags: given }, text));
   progress.project = await loadProject(flags);
   const stored = await findSession(progress.project);
   if (stored) progress.project = await withKeptFlags(progress.project, stored.id);
@@ -64,6 +65,7 @@ async function run(given: Flags, progress: Progress, signal: AbortSignal): Promi
   });
   for (const warning of unattendedWarnings(project)) warn(warning);
   requireKey(model);
+  const prompt = hideKeys(project, text);
 
   const session = agent.session(stored ? { id: stored.id } : newSessionOptions(project, model, prompt));
   try {

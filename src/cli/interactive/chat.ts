@@ -145,9 +145,9 @@ export class Chat {
 
   /** Saves the answer for the working folder, and takes up or drops the folder's configuration from the next turn on. */
   async useTrust(trusted: boolean): Promise<void> {
-    const { cwd, home, profile } = this.project;
+    const { profile } = this.project;
     const wasOnDefault = this.model.alias === this.project.model.alias;
-    saveTrust(cwd, home, trusted);
+    saveTrust(this.project, trusted);
     const flags = { trust: false, trustedFrom: undefined };
     // A profile that the folder defined is gone once the folder is not trusted. A built-in one then takes its place.
     await this.#reload(flags).catch(() => this.#reload({ ...flags, agent: profile.readsOnly ? "plan" : "ask" }));

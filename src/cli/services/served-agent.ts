@@ -19,7 +19,7 @@ export function withAgentArguments(command: Command): Command {
   return command
     .argument("[module]", "a file that exports an Agent (default: the coding agent, in this folder)")
     .optionsGroup("The coding agent (see vibe --help):")
-    .option("--model <alias>", "its model")
+    .option("--model <alias>", "its model", nonEmpty)
     .option("--agent <name>", "its profile")
     .option("--workdir <dir>", "its folder", nonEmpty)
     .option("--sandbox", "isolate its tools")

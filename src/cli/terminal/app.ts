@@ -75,7 +75,7 @@ export class App {
   }
 
   submit(text: string): void {
-    const { name, argument = "" } = parseCommand(text) ?? {};
+    const { name, argument = "" } = parseCommand(/^(exit|quit|:q)$/i.test(text) ? "/exit" : text) ?? {};
     const command = COMMANDS.find((each) => each.name === name);
     if (command && argument && !command.argumentHint) {
       this.warn(`/${name} takes no argument, so it was not run.`);
@@ -88,7 +88,7 @@ export class App {
       if (command.instant) void run(this.#leaving);
       else this.enqueue(run, text);
     } else if (name && invokedSkill(this.chat.project, text).length === 0) {
-      this.warn(`There is no /${name}. /help lists the commands.`);
+      this.warn(`There is no /${name}. ${name === "undo" ? "/rewind goes back." : "/help lists the commands."}`);
       this.editor.setText(text);
     } else if (text.startsWith("!")) {
       this.enqueue((signal) => this.#runCommand(text, signal), text);

@@ -14,26 +14,26 @@ const LOCAL_SERVER = "http://127.0.0.1:8080/v1";
  * project as it is after the answer, or with undefined if the user quits.
  */
 export async function settleTrust(dialogs: Dialogs, project: Project): Promise<Project | undefined> {
-  const { cwd, home, trust, flags } = project;
+  const { trust, flags } = project;
   if (trust.state !== "unknown" || trust.ignored.length === 0) return project;
   const trusted = await askTrust(dialogs, project, "quit");
   if (trusted === undefined) return undefined;
   if (trusted === "later") return project;
-  saveTrust(cwd, home, trusted);
+  saveTrust(project, trusted);
   return loadProject(flags);
 }
 
 /** The first choice changes nothing, since people press Enter without reading. `leaving` says what Esc does. */
 export function askTrust(
   dialogs: Dialogs,
-  { cwd, trust }: Project,
+  { trust }: Project,
   leaving: string,
 ): Promise<boolean | "later" | undefined> {
   const files = trust.ignored.length > 0 ? ` (${trust.ignored.join(", ")})` : "";
   return dialogs.choose<boolean | "later">({
     title: "Trust this folder?",
     body: paragraphs(
-      cwd,
+      trust.subject,
       `Its own configuration${files} can instruct the agent, change its permissions and run programs. /trust changes your answer.`,
     ),
     choices: [
