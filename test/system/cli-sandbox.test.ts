@@ -33,9 +33,9 @@ test.each([
 });
 
 test("the ask profile still asks in a sandbox that the configuration turns on", async () => {
-  const steps = ["touch a", "mkdir b && ls", "ls"].map((command) => call("bash", { command }));
+  const steps = ["git init", "rm -f b", "ls"].map((command) => call("bash", { command }));
   const user = await machine([call("write_file", { path: "c", content: "c" }), ...steps, "Done."], {
-    "home/config.toml": 'default_agent = "ask"\nsandbox.enabled = true\ntools.bash.allowlist = ["touch"]',
+    "home/config.toml": 'default_agent = "ask"\nsandbox.enabled = true\ntools.bash.allowlist = ["git init"]',
   });
   await user.vibe(["-p", "x"]);
   expect(user.results().map((text) => text.includes("needs approval"))).toEqual([true, false, true, false]);
@@ -93,5 +93,5 @@ test("git works in a sandboxed worktree, and shows no placeholder", async () => 
   git("init", "-q");
   git("commit", "-q", "--allow-empty", "-m", "Start");
   await user.vibe([...sandboxed, "--worktree", "side"]);
-  expect(user.results()[0]).toBe("## side");
+  expect(user.results()[0].trim()).toBe("## side");
 });

@@ -105,6 +105,18 @@ test("/clear starts afresh, and /resume and --resume pick an earlier session", a
   await t.sees(/✗ .*(open|locked|in use)/);
 });
 
+test("/resume takes up the profile that a session was left on, and a bare exit leaves", async () => {
+  const t = await chat();
+  await t.turn("apples");
+  await t.send("/agent plan");
+  await t.sees("plan (read-only)");
+  await t.send("exit");
+  await t.sees("exit 0");
+  await t.open(["--resume"], { ready: "Resume a session" });
+  await t.press("Enter");
+  await t.sees(/keeps --agent plan.*plan \(read-only\)/s);
+});
+
 test("/fork leaves the original alone, /rewind drops turns, and /compact summarises", async () => {
   const t = await chat();
   await t.turn("one");

@@ -161,5 +161,5 @@ test("asks for a missing key, never shows it, and saves it privately", async () 
   await t.open(["--setup"], { env, ready: "Paste your API key" });
   await t.send("sk-second");
   await t.sees("exit 0, restored");
-  expect(t.read("home/.env")).toBe("# Mine\nOTHER=1\nVIBE_TEST_UNSET_KEY='sk-second'\n");
+  expect(t.read("home/.env")).toBe("\uFEFF# Mine\r\nOTHER=1\r\nVIBE_TEST_UNSET_KEY='sk-second'\r\n");
 });

@@ -130,6 +130,14 @@ test("commands use their arguments, or refuse them", async () => {
   await t.sees(/\/clear takes no argument.*› \/clear the table/s);
 });
 
+test("in a subfolder, the trust question covers the repository's files", async () => {
+  const t = await terminal(() => "Reply.", { "work/.git/HEAD": "", "work/AGENTS.md": "USE TABS", "work/app/a": "" });
+  await t.open(["--workdir", "app", "Hi"], { ready: /Trust this folder.*\.\.\/AGENTS\.md/s });
+  await t.press("2");
+  await t.sees("Reply.");
+  expect(t.system()).toContain("USE TABS");
+});
+
 test("Enter at the trust question saves nothing, and /trust changes the answer both ways", async () => {
   const t = await terminal((_, index) => `Reply ${index + 1}.`, {
     "work/CLAUDE.md": "USE TABS",
