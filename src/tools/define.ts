@@ -74,6 +74,7 @@ const RULES: Rules<ToolOptions<unknown, unknown> & FileEffects & Pick<Tool, "inp
   idempotent: is.FLAG,
   changesFiles: is.FLAG,
   endsTurn: is.FLAG,
+  runsApart: is.FLAG,
   pinned: is.FLAG,
   deferred: is.FLAG,
   formatResult: is.FUNCTION,

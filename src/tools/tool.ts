@@ -179,6 +179,12 @@ export interface ToolOptions<Args, Result> {
    * result passes `afterModel`, with `source: "tool"`, `outputSchema` and `afterTurn` as any answer does.
    */
   endsTurn?: boolean | undefined;
+  /**
+   * For a tool whose effect the calls beside it may depend on, such as an edit that is followed by a test. In a step, its
+   * call waits for the earlier calls of other tools, and their later calls wait for it. Calls of such tools that follow
+   * each other still run together. `write_file` and `search_replace` use this.
+   */
+  runsApart?: boolean | undefined;
   /** Its latest result survives compaction word for word: right for a plan or a to-do list. */
   pinned?: boolean | undefined;
   /**

@@ -20,14 +20,21 @@ import { callTool } from "./tool-pipeline.js";
 /** Less than a model's call may have, since a nested call is itself deeper in the record. */
 const MAX_ARGUMENT_DEPTH = 100;
 
-/** Runs the open calls of a step. Throws `Parked` once all that are left wait on callbacks. */
-export async function runCalls(turn: Turn, indexes: readonly number[], runTurn: RunTurn): Promise<void> {
+/**
+ * Runs the first of a step's `open` calls, with those after it that may run beside it. Throws `Parked` once all that are
+ * left of them wait on callbacks.
+ */
+export async function runCalls(turn: Turn, open: readonly number[], runTurn: RunTurn): Promise<void> {
   const { record, path, signal, slots, callbacks } = turn;
   const { callable: tools } = turn.offer ?? (await turn.newOffer());
   const nest = (context: CallContext): NestedWork => new CallNesting(context, runTurn);
   const place = { turn, record, path, signal, tools, slots, nest };
-  if (indexes.length === 1) return await callTool(place, indexes[0] as number);
+  if (open.length === 1) return await callTool(place, open[0] as number);
 
+  const apart = new Set(tools.filter(({ runsApart }) => runsApart).map(({ name }) => name));
+  const isApart = open.map((index) => apart.has(record.call(index).payload.name));
+  const end = isApart.indexOf(!isApart[0]);
+  const indexes = end < 0 ? open : open.slice(0, end);
   const group = new CallGroup(callbacks);
   const ends = await Promise.allSettled(indexes.map((index) => group.run(place, index)));
   const errors = ends.flatMap((end) => (end.status === "rejected" ? [end.reason] : []));

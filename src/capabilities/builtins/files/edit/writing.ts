@@ -47,7 +47,7 @@ const inQueue = queuesByKey(1);
 export function writing<Args extends { encoding?: string }, Result>(
   workspace: Workspace,
   writer: Writer<Args, Result>,
-): Pick<ToolOptions<Args, Result>, "permission" | "execute"> {
+): Pick<ToolOptions<Args, Result>, "runsApart" | "permission" | "execute"> {
   /**
    * For each call, what its permission check found: the file's real path, and the change or the refusal that the call
    * leads to.
@@ -137,6 +137,7 @@ export function writing<Args extends { encoding?: string }, Result>(
   }
 
   return {
+    runsApart: true,
     permission: (args: Args, context: SessionContext) =>
       withFileLocked(args, (location) => assess(args, location, context)),
     execute: (args, context) => withFileLocked(args, (location) => apply(args, location, context)),
