@@ -306,6 +306,11 @@ for d in "$PWD"/*/; do basename "$d"; done
 jq -c '.list[0] + 2 * 3 - 8 / 4 - 1, -.list[1] + 5 % 2, .no + .no, .no // 1 + 1, {a: 1} + {b: [.list[] * 2]}, .list[1 + 0:]' data.json
 jq -c '[.[][]?], (try (.name + 1) catch "e"), reduce .list[] as $x (0; . + $x), if .no then 1 else 2 end * 2 + 1, .no[0]' data.json
 jq -c '.list[] |= . + 1 | del(.list[0]) | .list | join("-"), contains([3]), flatten, (.[0] / 2 | floor), @tsv' data.json
+jq -nc '[null, false, -1, 2, "10", [1], [2], {a: 1}] as $v | $v[] as $a | $v | map([. < $a, . <= $a, . > $a, . >= $a])'
+jq -nc '[{v: "10"}, {v: 2}, {}] | map(select(.v > 5)), map(select(.v < -1)), map(select(.v >= 1 + 1 and .v <= 5))'
+jq -c '.list -= [1] | .list[] *= 2 | .list[0] += .list[1] | .n += 1 | .name += "!" | .no //= 2 | .f += false' data.json
+jq -c '.a.b.c = 1 | .d[0]["e-f"] += 1 | .g.h |= 2 | .[.name].i = 3 | del(.list[.g.h - 1]) | del(.name)' data.json
+jq -c 'reduce .list[] as $x ({}; .["k\($x % 2)"].sum += $x), (.no += .list == [] | .no)' data.json
 echo -2.5 12ms | awk -v f='%d %.1f%% %s\n' '{ printf f, $1, $2, $2; g[1] = "%*d|"; print sprintf(g[++i], 4, $1), i }'
 echo 'printf -2.5, b' | awk '/printf .*, b/ { printf "%" 4 "d %s\n", $2, "printf x, y" }'
 printf 'a.txt\ndata.csv\n' | while read f; do head -n 1 $f; cat "$f" | wc -l; done; o=; cat a.txt | { read x; cat $o; }
@@ -337,6 +342,12 @@ echo "'a b' c" | xargs -n1 echo
 tail -c +3 a.txt
 jq '.name + 1' data.json
 jq '{total: (1 + .missing * 2)}' data.json
+jq '.name += 1' data.json
+jq '.missing -= 1' data.json
+jq '(.list[] | select(. > 1)) |= 0' data.json
+jq 'del(.list[] | select(. > 1))' data.json
+jq 'del(.name, .list)' data.json
+jq 'del(.list[])' data.json
 jq '.missing[].a' data.json
 jq '.[0]' data.json
 jq '.name | floor' data.json

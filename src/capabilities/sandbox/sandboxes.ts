@@ -238,10 +238,12 @@ export function isolatedSandbox(options: IsolatedSandboxOptions): Sandbox {
  * - It is not bash in every detail, but the tests hold over 250 everyday commands to bash's result or to a refusal. It
  *   refuses hard links, `trap`, `/dev/stdin`, `sed -i` on a link, programs that share one input, as in
  *   `(head -1; sort) < file`, some options, and text that it would garble.
- * - `jq` fails on a wrong type in arithmetic, `.[]`, `.[0]` and most functions. It still gives `null`, `false` or
- *   nothing inside `"\(…)"`, beside a bare `if … end`, in `+=` and its kin, for `.[]` in a program that assigns or
- *   deletes, and in `has`, `first`, `last`, `reverse`, `any(…)` and rarer functions. `<` and `>` are false between
- *   two types, `path(.a[])` is wrong, `break` loses earlier results, and keys that are numbers come first.
+ * - `jq` fails on a wrong type in arithmetic, `+=` and its kin, `.[]`, `.[0]` and most functions. It refuses to assign
+ *   to or delete a path with `select`, a comma, a slice or `?`, and to delete one with `[]`.
+ * - `jq` can still give a wrong value with no error: for an operator inside `"\(…)"` or beside a bare `if … end`, for
+ *   `.[]` in a program that assigns or deletes, and in `has`, `first`, `last`, `reverse`, `any(…)` and rarer functions.
+ *   Assigning to a field of a number or a string does nothing, `|= empty` gives `null`, `path` is right only for
+ *   constant steps, `break` loses earlier results, and keys that are numbers come first.
  * - It also differs in these ways, with no error. `grep -r` skips names that start with a dot, as the model is told.
  *   `rg -A` prints no `--` between files. `sort -f` puts `_` before letters. Columns are padded differently. A script
  *   in a file may be given input that another program has read. Text is ordered as in the C locale, whatever `LANG`
