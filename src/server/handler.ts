@@ -68,6 +68,9 @@ export interface AgentHandler extends AsyncDisposable {
  *   that has just failed takes it up where it stopped.
  * - With its earlier messages, a request may be four times `maxBodyBytes`. Without them, it must fit in that limit.
  * - Messages sent with `steer` are not shown.
+ * - The user's messages just before the last that never arrived, as when the network failed, are joined to it. If that
+ *   is refused, as for a bad file, the last goes alone. The same holds for AG-UI.
+ * - A chat that has replies on the client and no session on the server is refused with `not_found`, in AG-UI too.
  *
  * A run of `POST /ag-ui` starts with a `MESSAGES_SNAPSHOT` of the record, and another takes back what a retry has
  * voided. The run's last message, other than a system or developer one, says what it asks for:

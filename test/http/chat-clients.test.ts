@@ -132,3 +132,38 @@ test.each([
     expect([await outcome(), pay.mock.calls]).toEqual(["canceled", []]);
   },
 );
+
+const user = (id, text) => ({ id, role: "user", content: text, parts: [{ type: "text", text }] });
+const assistant = (id, text) => ({ ...user(id, text), role: "assistant" });
+const heardBy = (model) => JSON.stringify(model.requests.at(-1).messages).match(/[A-Z]{3,}/g);
+/** Sends `text` from a client that already shows `messages`, and resolves with its error, if any. */
+const SENDERS = {
+  async useChat(server, messages, text) {
+    const chat = chatWith(server, { messages });
+    await chat.sendMessage({ text });
+    return chat.error;
+  },
+  agUi: (server, messages, text) =>
+    agUiWith(server, { initialMessages: [...messages, user(text, text)] })
+      .runAgent()
+      .then(
+        () => undefined,
+        (error) => error,
+      ),
+};
+
+test.each(Object.keys(SENDERS))("%s: messages that never arrived go with the next, once", async (name) => {
+  const { model, server } = await served(() => "ok", {}, { limits: { maxBodyBytes: 2000 } });
+  await SENDERS[name](server, [assistant("hi", "GREETING"), user("a", "LOST"), user("b", "ALSO")], "NEXT");
+  expect(heardBy(model)).toEqual(["LOST", "ALSO", "NEXT"]);
+  const [{ id }] = await storedMessages(server);
+  await SENDERS[name](server, [user("a", "LOST"), user(id, "NEXT")], "THIRD");
+  await SENDERS[name](server, [user("c", "HUGE".repeat(600))], "FOURTH");
+  expect(heardBy(model)).toEqual(["LOST", "ALSO", "NEXT", "THIRD", "FOURTH"]);
+});
+
+test.each(Object.keys(SENDERS))("%s: a chat whose session is gone does not start afresh", async (name) => {
+  const { model, server } = await served([]);
+  const error = await SENDERS[name](server, [user("a", "I am Bo"), assistant("b", "Hello")], "Who am I?");
+  expect([error.message, model.requests]).toEqual([expect.stringContaining("Start a new chat"), []]);
+});

@@ -42,13 +42,18 @@ export async function run(request: RouteRequest<RunInput>): Promise<Response> {
   const { inputs } = fieldsOf(forwardedProps);
   if (inputs !== undefined && !isObject(inputs))
     throw new VibeError("invalid_input", "forwardedProps.inputs must be an object of session inputs.");
+  if (prompt) await Chat.refuseIfLost(request, threadId, messages);
   const response = await Chat.use(request, threadId, prompt && { inputs }, async (chat) => {
     await chat.once(async () => {
       const turn = last && chat.transcript.turnOf(last.id);
       const withContext = [...(prompt ?? []), ...contextBlocks(context)];
+      const unheard = prompt ? chat.unheard(messages, ({ content }) => blocksOf(content)) : [];
+      const isRecorded = (blocks: PromptBlock[]): boolean =>
+        isDeepStrictEqual(withoutContext(turn?.content ?? []), blocks);
       if (!last || !prompt) await chat.answer((part) => answerIn(request.body, part));
-      else if (!turn) await chat.say(last.id, withContext);
-      else if (!isDeepStrictEqual(withoutContext(turn.content), prompt)) await chat.replace(turn, last.id, withContext);
+      else if (!turn) await chat.say(last.id, withContext, unheard);
+      else if (![prompt, [...unheard, ...prompt]].some(isRecorded))
+        await chat.replace(turn, last.id, withContext, unheard);
       // The same message asks for a new answer, unless its turn is unfinished: then the client has only reconnected.
       else if (turn.outcome) await chat.regenerate(turn, last.id);
     });

@@ -20,6 +20,9 @@ import type { ServedSession } from "../served-session.js";
 import { callRoute, followAsReader, refuseToDropDecisions } from "../session-routes.js";
 import { type AskingPart, type Change, type Exchange, isAsking, type SentParts, Transcript } from "./transcript.js";
 
+/** A message as either protocol sends it. */
+type Sent = { id: string; role: string };
+
 export type Answer = { value: Json } | { error: string };
 
 export type Ending =
@@ -69,6 +72,17 @@ export class Chat {
     }
   }
 
+  /**
+   * Refuses to start afresh a chat whose client shows earlier replies, which the model would know nothing of. A greeting
+   * before the user's first message is no reply.
+   */
+  static async refuseIfLost(request: RouteRequest<unknown>, id: string, messages: readonly Sent[]): Promise<void> {
+    const lastReply = messages.findLastIndex(({ role }) => role === "assistant");
+    const hasReply = messages.some(({ role }, at) => role === "user" && at < lastReply);
+    if (hasReply && !(await Chat.use(request, id, undefined, () => true)))
+      throw new VibeError("not_found", `The server does not have the earlier messages of "${id}". Start a new chat.`);
+  }
+
   private constructor(request: RouteRequest<unknown>, session: ServedSession) {
     this.#request = request;
     this.#session = session;
@@ -101,10 +115,31 @@ export class Chat {
   }
 
   /**
+   * The user's messages just before the last one that never arrived, as when the network failed. The client still shows
+   * them, so they go with the last. One that cannot be read is left out: it was refused at the time.
+   */
+  unheard<Message extends Sent>(
+    messages: readonly Message[],
+    blocksOf: (message: Message) => PromptBlock[],
+  ): PromptBlock[] {
+    const earlier = messages.filter(({ role }) => role !== "system" && role !== "developer").slice(0, -1);
+    if (earlier.at(-1)?.role !== "user") return [];
+    const known = new Set(this.transcript.exchanges().map(({ id }) => id));
+    const start = earlier.findLastIndex(({ id, role }) => role !== "user" || known.has(id)) + 1;
+    return earlier.slice(start).flatMap((message) => {
+      try {
+        return promptFrom(blocksOf(message));
+      } catch {
+        return [];
+      }
+    });
+  }
+
+  /**
    * Starts a turn, or joins the one that this message has already started. A new message cancels an unfinished turn.
    * The session refuses an id that it knows with other content.
    */
-  async say(messageId: string, prompt: readonly PromptBlock[]): Promise<void> {
+  async say(messageId: string, prompt: readonly PromptBlock[], unheard: readonly PromptBlock[]): Promise<void> {
     checkMessageSize(prompt, this.#request.limits);
     const { view } = this.transcript;
     const earlier = this.transcript.turnOf(messageId);
@@ -116,16 +151,33 @@ export class Chat {
     if (!earlier && view.questions.some((question) => !this.mayAnswer(question)))
       throw new VibeError("session_busy", "This chat waits for somebody else's approval. Wait for it, or cancel it.");
     if (!earlier) await this.#makeWay();
-    await this.#callRoute("send", { prompt }, messageId);
+    await this.#send(messageId, prompt, unheard);
   }
 
   /** Drops `turn` and all after it, and answers `prompt` in its place. */
-  async replace(turn: TurnItem, messageId: string, prompt: readonly PromptBlock[]): Promise<void> {
+  async replace(
+    turn: TurnItem,
+    messageId: string,
+    prompt: readonly PromptBlock[],
+    unheard: readonly PromptBlock[] = [],
+  ): Promise<void> {
     checkMessageSize(prompt, this.#request.limits);
     refuseToDropDecisions(this.#session, turn.id, this.#request);
     await this.#makeWay();
     await this.#callRoute("rewind", { turn_id: turn.id });
-    await this.#callRoute("send", { prompt }, messageId);
+    await this.#send(messageId, prompt, unheard);
+  }
+
+  /** An earlier message that is refused again, such as a bad file, must not hold up every later one. */
+  async #send(messageId: string, prompt: readonly PromptBlock[], unheard: readonly PromptBlock[]): Promise<void> {
+    try {
+      const whole = [...unheard, ...prompt];
+      if (unheard.length > 0) checkMessageSize(whole, this.#request.limits);
+      await this.#callRoute("send", { prompt: whole }, messageId);
+    } catch (error) {
+      if (unheard.length === 0 || failureOf(error).code !== "invalid_input") throw error;
+      await this.#send(messageId, prompt, []);
+    }
   }
 
   /**

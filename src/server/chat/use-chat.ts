@@ -17,13 +17,14 @@ const OLD_CLIENT_HEADER = "x-mark-discarded";
 type Message = { id: string; role: string; parts: JsonObject[] };
 export type ChatBody = { id: string; messages: Message[]; trigger?: string; messageId?: string; inputs?: JsonObject };
 
-/** Only the last message is read: the user's new one, or the assistant's, for the answers that it holds. */
+/** The last message says what to do: it is the user's new one, or the assistant's, with the answers that it holds. */
 export async function submit(request: RouteRequest<ChatBody>): Promise<Response> {
   const { id, messages, trigger, messageId, inputs } = request.body;
   const last = messages.at(-1);
   if (last?.role !== "user" && last?.role !== "assistant")
     throw new VibeError("invalid_input", "The last of the messages must be the user's or the assistant's.");
   const prompt = last.role === "user" ? promptFrom(last.parts.map(blockOf)) : undefined;
+  if (prompt) await Chat.refuseIfLost(request, id, messages);
   const response = await Chat.use(request, id, prompt && { inputs }, async (chat) => {
     if (!prompt) return continueTurn(chat, last);
     await chat.once(async () => {
@@ -33,9 +34,10 @@ export async function submit(request: RouteRequest<ChatBody>): Promise<Response>
           "To edit it or regenerate its answer, have prepareSendMessagesRequest pass on trigger and messageId";
         throw new VibeError("invalid_input", `The message "${last.id}" has been sent already. ${remedy}.`);
       }
+      const unheard = chat.unheard(messages, ({ parts }) => parts.map(blockOf));
       if (turn && trigger === "regenerate-message") await chat.regenerate(turn, last.id);
-      else if (turn && messageId === last.id) await chat.replace(turn, last.id, prompt);
-      else await chat.say(last.id, prompt);
+      else if (turn && messageId === last.id) await chat.replace(turn, last.id, prompt, unheard);
+      else await chat.say(last.id, prompt, unheard);
     });
     return chat.stream(new MessageStream(chat, []));
   });
