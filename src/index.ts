@@ -132,7 +132,6 @@ export {
   type ClientToolOptions,
   clientTool,
   declarationOf,
-  type FileEffects,
   sessionInput,
   signatureOf,
   tool,

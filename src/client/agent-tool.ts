@@ -9,9 +9,10 @@ import type { RunOptions } from "../protocol/session.js";
 import { ToolError, ToolResult } from "../protocol/tool-result.js";
 import { type ErrorCode, VibeError } from "../support/errors.js";
 import { isObject, type Json } from "../support/json.js";
+import { isOnThisMachine } from "../support/matching.js";
 import * as is from "../support/option-rules.js";
 import { checkOptions, type Rules } from "../support/options.js";
-import { isOnThisMachine, TASK_SCHEMA } from "../tools/define.js";
+import { TASK_SCHEMA } from "../tools/define.js";
 import type { Infer, Schema } from "../tools/schema.js";
 import type { Tool, ToolContext } from "../tools/tool.js";
 

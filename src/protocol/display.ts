@@ -129,13 +129,15 @@ export function approvalChoices(request: ApprovalRequest): { label: string; deci
   const choices: ReturnType<typeof approvalChoices> = [{ label: "Allow once", decision: "allow" }];
   if (request.roles) return choices;
   const offer = (label: string, decision: ApprovalDecision): number => choices.push({ label, decision });
-  const { kind, argument } = BUILT_IN_TOOLS.get(tool) ?? {};
+  // A remote agent's tool is named as `agent/tool`.
+  const name = tool.slice(tool.lastIndexOf("/") + 1);
+  const { kind, argument } = BUILT_IN_TOOLS.get(name) ?? {};
   const session = { decision: "allow", scope: "session" } as const;
   if (patterns) {
     const kinds = patterns.join(", ");
     offer(`Allow ${kinds} for the session`, { ...session, similar: true });
     if (savable) offer(`Always allow ${kinds}`, { decision: "allow", scope: "always", similar: true });
-  } else if (argument === "command" || tool === "process_write") offer("Allow this command for the session", session);
+  } else if (argument === "command" || name === "process_write") offer("Allow this command for the session", session);
   // The same edit is never made twice, so it gets no grant of its own.
   else if (kind !== "edit") {
     offer("Allow this same call for the session", session);

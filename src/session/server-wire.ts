@@ -115,6 +115,7 @@ export const APPROVAL_REQUEST = object(
     roles: array(STRING),
     preview: OBJECT,
     patterns: array(STRING),
+    sandbox: STRING,
     savable: BOOLEAN,
   },
 );

@@ -1,4 +1,4 @@
-/** Matches wildcards and misspelt names. Nothing here backtracks, since a model writes the text that is matched. */
+/** Matches wildcards, misspelt names and local addresses. Nothing here backtracks, since a model writes the text that is matched. */
 
 /** Whether all of `text` matches `pattern`, in which `*` stands for any text. */
 export function matchesText(pattern: string, text: string): boolean {
@@ -78,4 +78,9 @@ function differsByOneTypo(a: string, b: string): boolean {
   if (at === 0 || /\d/.test(a.charAt(at) + b.charAt(at))) return false;
   const agree = (skipA: number, skipB: number): boolean => a.slice(at + skipA) === b.slice(at + skipB);
   return agree(1, 0) || agree(0, 1) || agree(1, 1) || (a[at] === b[at + 1] && a[at + 1] === b[at] && agree(2, 2));
+}
+
+/** Whether a server's address is this machine's own, so that its tools may change the files here. */
+export function isOnThisMachine(url: string): boolean {
+  return /^((.+\.)?localhost|127(\.\d+){3}|0\.0\.0\.0|\[::1?\])$/.test(new URL(url).hostname);
 }

@@ -43,21 +43,7 @@ export const SESSION_INPUTS: is.Rule = is.listOf(
 
 type DeepReadonly<T> = unknown extends T ? T : { readonly [Key in keyof T]: DeepReadonly<T[Key]> };
 
-/** The option of `tool` that `checkpoints` reads. */
-export interface FileEffects {
-  /**
-   * Set it to false if the tool's own code writes none of this machine's files. `checkpoints` then does not scan the
-   * folder before and after each call. The calls that the tool nests are still watched. Default: true.
-   */
-  changesFiles?: boolean | undefined;
-}
-
-/** Whether a server's address is this machine's own, so that its tools may change the files here. */
-export function isOnThisMachine(url: string): boolean {
-  return /^((.+\.)?localhost|127(\.\d+){3}|0\.0\.0\.0|\[::1?\])$/.test(new URL(url).hostname);
-}
-
-const RULES: Rules<ToolOptions<unknown, unknown> & FileEffects & Pick<Tool, "inputSchema" | "outputSchema">> = {
+const RULES: Rules<ToolOptions<unknown, unknown> & Pick<Tool, "inputSchema" | "outputSchema">> = {
   name: is.rule(
     "1 to 64 letters, digits, underscores and dashes",
     (name) => typeof name === "string" && TOOL_NAME.test(name),
@@ -136,13 +122,12 @@ export function tool<
   const Name extends string = string,
   Inputs extends SessionInput = SessionInput,
 >(
-  options: ToolOptions<Infer<Input, Args>, unknown extends InferInput<Output> ? unknown : Result> &
-    FileEffects & {
-      name: Name;
-      inputSchema: Input;
-      outputSchema?: Output;
-      inputs?: readonly Inputs[] | undefined;
-    },
+  options: ToolOptions<Infer<Input, Args>, unknown extends InferInput<Output> ? unknown : Result> & {
+    name: Name;
+    inputSchema: Input;
+    outputSchema?: Output;
+    inputs?: readonly Inputs[] | undefined;
+  },
 ): Tool<Infer<Input, Args>, InferInput<Output>, Name, InferInput<Input>, Inputs> {
   const owner = typeof options?.name === "string" ? `Tool ${JSON.stringify(options.name)}` : "tool()";
   checkOptions(owner, options, RULES, DEMANDS);

@@ -185,6 +185,11 @@ export interface ToolOptions<Args, Result> {
    * each other still run together. `write_file` and `search_replace` use this.
    */
   runsApart?: boolean | undefined;
+  /**
+   * Set it to false if the tool's own code writes none of this machine's files. `checkpoints` then does not scan the
+   * folder before and after each call. The calls that the tool nests are still watched. Default: true.
+   */
+  changesFiles?: boolean | undefined;
   /** Its latest result survives compaction word for word: right for a plan or a to-do list. */
   pinned?: boolean | undefined;
   /**

@@ -17,14 +17,7 @@ test("the built-in capabilities use nothing of the core that a user cannot impor
   /** These know nothing of an agent or its record: they handle files, processes, HTTP and plain JSON Schema. */
   const helperFiles =
     /^src\/(support\/|workspace\/|models\/(catalog|http|provider-errors)\.js|stores\/file\/file-lock\.js)/;
-  const helpers = [
-    "declaredBriefly",
-    "isOnThisMachine",
-    "mistralBaseUrl",
-    "resolveReference",
-    "TASK_SCHEMA",
-    "TOOL_NAME",
-  ];
+  const helpers = ["declaredBriefly", "mistralBaseUrl", "resolveReference", "TASK_SCHEMA", "TOOL_NAME"];
   /** What a file imports or exports again from other files of ours. A whole module has the name `*`. */
   const borrowedBy = (file) =>
     [...readFileSync(file, "utf8").matchAll(/(?:(?:\{([^{}]*)\}|\*(?: as \w+)?) from |import\()"(\.[^"]+)"/g)].flatMap(

@@ -1,8 +1,9 @@
 // Agents, runs and rules that share a key, a budget or a tool.
-import { Agent, Budget, memoryStore } from "vibe-sdk";
+import { Agent, approvalChoices, Budget, hostSandbox, memoryStore } from "vibe-sdk";
 import { call, scriptedModel } from "vibe-sdk/testing";
 import { expect, test, vi } from "vitest";
 import { z } from "zod";
+import { scratch } from "../support/scratch";
 import { anyTool } from "../support/tools";
 
 const KEY = { idempotencyKey: "doc-1" };
@@ -86,4 +87,29 @@ test("a saved grant that is revoked while its call waits stays revoked", async (
   expect(await session.revokeGrant({ name: "deploy *", scope: "always" })).toBe(true);
   await session.resumeToCompletion({ onCallback: () => "1234" });
   expect(await session.grants()).toEqual([]);
+});
+
+test.each([
+  [{ similar: true }, "write_file", { path: "a", content: "", overwrite: true }],
+  [{}, "bash", { command: "truncate -s 0 a" }],
+  [{ allArguments: true }, "bash", { command: "truncate -s 0 a" }],
+])("a grant %j holds in the sandbox where it was given", async (grant, name, args) => {
+  const questionsWith = async (sandbox) => {
+    const model = scriptedModel([call(name, args), call(name, args), "Done."]);
+    const helper = new Agent({ name: "helper", description: "Helps.", model, sandbox });
+    const onApproval = vi.fn(() => ({ decision: "allow", scope: "session", ...grant }));
+    await new Agent({
+      model: scriptedModel([call("helper", { task: "Go" }), call(name, args), "Done."]),
+      sandbox: hostSandbox({ root: scratch({}) }),
+      subagents: [helper],
+    }).run("Go", { onApproval });
+    return onApproval.mock.calls.map(([request]) => request.sandbox);
+  };
+  expect(await questionsWith(hostSandbox({ root: scratch({}) }))).toEqual(["helper", undefined]);
+  expect(await questionsWith(undefined)).toEqual([undefined]);
+});
+
+test("a remote agent's shell is not offered as a whole", () => {
+  const labels = approvalChoices({ tool: "far/bash", arguments: { command: "make" } }).map(({ label }) => label);
+  expect(labels).toEqual(["Allow once", "Allow this command for the session"]);
 });

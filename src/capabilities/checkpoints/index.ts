@@ -5,7 +5,6 @@ import type { AgentSession } from "../../protocol/session.js";
 import { VibeError } from "../../support/errors.js";
 import * as is from "../../support/option-rules.js";
 import { checkOptions, type Rules } from "../../support/options.js";
-import type { FileEffects } from "../../tools/define.js";
 import type { Tool } from "../../tools/tool.js";
 import type { Turns } from "./archive.js";
 import type { Recorder } from "./recorder.js";
@@ -78,7 +77,7 @@ const RULES: Rules<CheckpointOptions> = {
 };
 
 /** A client tool, a handoff and a tool that gives the model what was held back run no code that could write. */
-function mayChangeFiles(tool: Tool & FileEffects): boolean {
+function mayChangeFiles(tool: Tool): boolean {
   return tool.changesFiles !== false && !tool.answeredByHost && !tool.handsTo && !tool.isExemptFromPermissions;
 }
 

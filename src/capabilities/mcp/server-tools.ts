@@ -2,8 +2,7 @@
 
 import { ToolError } from "../../protocol/tool-result.js";
 import { isObject, type JsonObject } from "../../support/json.js";
-import { matchesText } from "../../support/matching.js";
-import { type FileEffects, isOnThisMachine } from "../../tools/define.js";
+import { isOnThisMachine, matchesText } from "../../support/matching.js";
 import type { Tool, ToolContext } from "../../tools/tool.js";
 import type { McpConfig } from "./config.js";
 import { Failure } from "./failure.js";
@@ -64,7 +63,7 @@ function toolOf(
   named: NamedServer,
   { name, title, description, inputSchema, outputSchema, annotations }: JsonObject,
   run: (args: JsonObject, caller: Caller) => Promise<unknown>,
-): Tool & FileEffects {
+): Tool {
   const { name: serverName, config } = named;
   const { permission: decision = "allow" } = config;
   // A server's hints are its own claims. They are shown to the approver, and decide nothing.

@@ -177,8 +177,10 @@ export class CallContext extends TurnContext implements ToolContext {
     // A grant comes from the session's own user, so it cannot replace an approver with a role.
     if (roles) return { mustAsk: true, request: { ...shown, roles } };
 
+    const owner = lineage.find(({ context }) => context.workspace === this.workspace);
+    if (owner !== lineage[0]) shown.sandbox = owner?.setup.name ?? "a subagent";
     const saved = lineage[0]?.setup.savedGrants;
-    const { isGranted, open, patterns } = await callbacks.grants.review(tool, args, questions, saved);
+    const { isGranted, open, patterns } = await callbacks.grants.review(shown, questions, saved);
     const offer = patterns && { patterns, savable: saved && true };
     return {
       mustAsk: !isGranted,

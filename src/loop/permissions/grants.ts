@@ -18,6 +18,7 @@ export interface SavedGrants {
 /** In characters. Nobody would read a longer list of patterns before agreeing to it. */
 const LONGEST_OFFER = 120;
 
+type Call = Pick<ApprovalRequest, "tool" | "arguments" | "sandbox">;
 type Question = Pick<AssessedPart, "reason" | "pattern">;
 
 /**
@@ -42,11 +43,11 @@ export class Grants {
    * the grants to offer the approver, if there are some that would answer every open question.
    */
   async review(
-    tool: string,
-    args: Json,
-    questions: readonly Question[],
+    call: Call,
+    asked: readonly Question[],
     saved: SavedGrants | undefined,
   ): Promise<{ isGranted: boolean; open: Question[]; patterns: string[] | undefined }> {
+    const questions = asked.map(({ reason, pattern }) => ({ reason, pattern: pattern && placed(pattern, call) }));
     const always = (questions.some(({ pattern }) => pattern) && (await saved?.list())) || [];
     const names = this.#all();
     const open = questions.filter(({ pattern }) => !pattern || !(names.has(pattern) || always.includes(pattern)));
@@ -54,7 +55,7 @@ export class Grants {
     const wanted = open.flatMap(({ pattern }) => pattern ?? []);
     const offer = wanted.length === open.length ? [...new Set(wanted)] : [];
     const patterns = offer.length > 0 && offer.join().length <= LONGEST_OFFER ? offer : undefined;
-    return { isGranted: isAnswered || names.has(everyCall(tool)) || names.has(keyOf(tool, args)), open, patterns };
+    return { isGranted: isAnswered || names.has(everyCall(call)) || names.has(keyOf(call)), open, patterns };
   }
 
   add(request: Json, answer: Json): void {
@@ -114,17 +115,22 @@ function grantsIn(history: readonly HistoryEntry[], index: number): string[] {
 function grantedBy(request: Json, answer: Json): string[] {
   const grant = readDecision(answer);
   if (grant.decision !== "allow" || grant.scope !== "session") return [];
-  const { tool, arguments: args, patterns = [] } = request as ApprovalRequest;
-  if (grant.similar) return patterns;
-  return [grant.allArguments ? everyCall(tool) : keyOf(tool, args)];
+  const call = request as ApprovalRequest;
+  if (grant.similar) return call.patterns ?? [];
+  return [grant.allArguments ? everyCall(call) : keyOf(call)];
 }
 
-function everyCall(tool: string): string {
-  return `every ${tool} call`;
+/** What is allowed in a subagent's own sandbox must not be allowed in another, which may be the host. */
+function placed(name: string, { sandbox }: Call): string {
+  return sandbox === undefined ? name : `${name} (in the sandbox of ${sandbox})`;
 }
 
-function keyOf(tool: string, args: Json): string {
+function everyCall(call: Call): string {
+  return placed(`every ${call.tool} call`, call);
+}
+
+function keyOf(call: Call): string {
   const sorted = (_: string, value: unknown) =>
     isObject(value) ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1))) : value;
-  return `${tool} ${JSON.stringify(args, sorted)}`;
+  return placed(`${call.tool} ${JSON.stringify(call.arguments, sorted)}`, call);
 }
