@@ -91,7 +91,7 @@ export class Agent<OutputSchema = unknown> {
 /** The record cannot hold a `Date` or the like, so an output that has one is parsed again from the answer's text. */
 async function typedOutput(schema: Schema, text: string, stored: Json | undefined): Promise<unknown> {
   const parsed = await readTypedAnswer(schema, text);
-  if (parsed.problem === undefined) return isJson(parsed.value) ? stored : parsed.value;
+  if (parsed.problem === undefined) return isJson(parsed.value) && stored !== undefined ? stored : parsed.value;
   // A refinement may fail only now, as one that reads the clock does. JSON Schema has none.
   const { problem } = await readTypedAnswer((await outputFormat(schema)).schema, text);
   if (problem === undefined) return stored;

@@ -20,7 +20,14 @@ import {
   turnState,
 } from "../protocol/history.js";
 import { promptBlocks } from "../protocol/prompt.js";
-import type { AnswerValue, ContentBlock, HistoryEntry, Prompt, StoredSettings } from "../protocol/record.js";
+import type {
+  AnswerValue,
+  ContentBlock,
+  HistoryEntry,
+  OpeningEntry,
+  Prompt,
+  StoredSettings,
+} from "../protocol/record.js";
 import type {
   AnswerOptions,
   CompactOptions,
@@ -41,7 +48,7 @@ import {
 import { TextFollower, wantsText } from "../session/text-relay.js";
 import type { SessionHeader } from "../stores/store.js";
 import { VibeError } from "../support/errors.js";
-import { sameJson } from "../support/json.js";
+import { isJson, sameJson } from "../support/json.js";
 import { checkOptions, invalidConfig } from "../support/options.js";
 import {
   type Assembled,
@@ -158,7 +165,7 @@ export class Session<Value extends AnswerValue = AnswerValue> extends BaseSessio
     return (await this.#claim()).callbacks.grants.revoke(checked, this.#agent.setup.savedGrants);
   }
 
-  /** Hooks that screen the prompt get `context`, or else that of the latest run. */
+  /** Hooks that screen the prompt get `context`, or else the turn's. */
   async steer(prompt: Prompt, options: Pick<LocalRunOptions, "idempotencyKey" | "context"> = {}): Promise<boolean> {
     checkOptions("steer()", options, STEER_RULES);
     const { idempotencyKey } = options;
@@ -171,8 +178,9 @@ export class Session<Value extends AnswerValue = AnswerValue> extends BaseSessio
     const isWanted = (): boolean => isUnfinished(record.history) && !isRepeat();
     const { hooks } = conversation.setup;
     let content = given;
-    if (isWanted() && hooks.length > 0) {
-      const context = options.context ?? (await this.makeContext?.(claimed.writer.session));
+    if (isWanted() && hooks.some(({ beforeTurn }) => beforeTurn)) {
+      const brought = options.context ?? (await this.makeContext?.(claimed.writer.session));
+      const context = brought ?? this.#contextOf(lastOpening(record.history));
       content = await screenPrompt(given, hooks, conversation.context(new AbortController().signal, context));
     }
     if (isWanted()) {
@@ -246,20 +254,18 @@ export class Session<Value extends AnswerValue = AnswerValue> extends BaseSessio
       return replay(turnState(history, start), queue);
     }
 
-    let context = this.makeContext ? await this.#awaitContext(claimed, run.signal) : options.context;
-    if (!context && this.makeContext) return { state: turnState(history), paused: true };
-    const { turn, has_context } = openingAt(history, start)?.annotations ?? {};
-    const turnId = turn?.id ?? newId();
-    if (this.#latestContext?.turnId === turnId) context ??= this.#latestContext.context;
-    if (!context && has_context)
-      throw invalidConfig("This turn began with a context, which is never stored. Give it again to go on.");
+    const brought = this.makeContext ? await this.#awaitContext(claimed, run.signal) : options.context;
+    if (!brought && this.makeContext) return { state: turnState(history), paused: true };
+    const begun = openingAt(history, start);
+    const context = brought ?? this.#contextOf(begun);
+    const turnId = begun?.annotations.turn.id ?? newId();
     this.#latestContext = { turnId, context };
     claimed.conversation.useContext(context);
 
     const given = settingsIn(options);
     const opening: Opening | undefined = content && start < 0 ? { id: turnId, content, idempotencyKey } : undefined;
     if (opening) {
-      opening.hasContext = context && Object.keys(context).length > 0;
+      opening.hasContext = context && (!isJson(context) || Object.keys(context).length > 0);
       journal.size.check("The prompt", content);
       if (given) opening.settings = await this.#applySettings(claimed, opening.id, given);
       claimed.listeners.turnId = opening.id;
@@ -364,6 +370,14 @@ export class Session<Value extends AnswerValue = AnswerValue> extends BaseSessio
     const state = listeners.announceResult();
     listeners.warnIfUnheard(this.#agent.setup);
     return { state, paused: end.stop === "paused", cause: end.stop === "ended" ? end.cause : handlerErrors[0] };
+  }
+
+  /** The context that this object last ran the turn with. Throws if the turn began with one that is not known here. */
+  #contextOf(opening: OpeningEntry | undefined): RunContext | undefined {
+    const { turn, has_context } = opening?.annotations ?? {};
+    const context = this.#latestContext?.turnId === turn?.id ? this.#latestContext?.context : undefined;
+    if (context || !has_context) return context;
+    throw invalidConfig("This turn began with a context, which is never stored. Give it again to go on.");
   }
 
   /** Calls `makeContext`. As with a hook, the run stops waiting for it shortly after a cancellation. */

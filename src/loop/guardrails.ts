@@ -116,10 +116,12 @@ function isGuard(hooks: Hooks): boolean {
   return hooks.afterModel !== undefined && !hooks.streamUnchecked;
 }
 
-/** The `afterModel` hooks of the agents that this turn is nested in, nearest first, without those that it has too. */
-function guardsAbove({ lineage, setup: own }: Turn): Hooks[] {
-  const guards = lineage.toReversed().flatMap(({ setup }) => setup.hooks.filter(isGuard));
-  return [...new Set(guards)].filter((hooks) => !own.hooks.includes(hooks));
+/** The `afterModel` hooks of the agents that this turn is nested in, nearest first. */
+function guardsAbove({ lineage }: Turn): Hooks[] {
+  return lineage
+    .toReversed()
+    .slice(1)
+    .flatMap(({ setup }) => setup.hooks.filter(isGuard));
 }
 
 /**

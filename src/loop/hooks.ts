@@ -180,8 +180,10 @@ export async function runHooks<P extends Point>(
   subject: SubjectOf<P>,
   context: SessionContext,
 ): Promise<SubjectOf<P> & ChangeOf<P>> {
+  // Hooks that an agent and its subagent share are listed twice. They run again only on what another has changed.
+  const leftBy = new Map<Hooks, unknown>();
   for (const hooks of all) {
-    if (!hooks[point]) continue;
+    if (!hooks[point] || leftBy.get(hooks) === subject) continue;
     let returned: unknown;
     try {
       returned = await hooks[point](subject as never, context);
@@ -190,6 +192,7 @@ export async function runHooks<P extends Point>(
     }
     const change = readChange(point, subject, returned);
     if (change) subject = { ...subject, ...change };
+    leftBy.set(hooks, subject);
   }
   return subject as SubjectOf<P> & ChangeOf<P>;
 }

@@ -149,8 +149,7 @@ export class Turn {
         budgets.push(...each.budgets);
       }
     }
-    // Agents that share a harness share its hooks, which must not change a call twice.
-    this.toolHooks = [...new Set(toolHooks)];
+    this.toolHooks = toolHooks;
     this.redactions = redacting.length > 0 ? [...new Set(redacting)].flatMap(({ redact }) => redact ?? []) : [];
     this.#budgets = [...new Set(budgets)].sort((a, b) => a.order - b.order);
   }

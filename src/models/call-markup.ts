@@ -25,7 +25,7 @@ const TAG = anyOf(
 /** Calls with no tag: JSON, Python, and what is left of Mistral's and Harmony's without special tokens. */
 const UNTAGGED = anyOf(
   /^(?:\[\s*)?\{\s*(?:"type": ?"function",\s*)?"name": ?"(?<json>[\w-]+)",\s*"(?:arguments|parameters)":(?!\s*\{\s*"type": ?"object")/,
-  /(?:^\[|(?<![\s\S]))(?<python>[\w-]+)\((?=\s*\w+=|\))/,
+  /(?:^\[|(?<![\s\S]))(?<python>[\w-]+)\((?=\s*\w+=|\))(?=(?:"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|[^()"'])*\)(?:\]?$|,\s*[\w-]+\())/,
   /(?<![\w-])(?<mistral>[\w-]+)(?:\[ARGS\])?\{(?=\s*["}])/,
   /to=functions\.(?<harmony>[\w-]+)(?=[^{]{0,100}\{)/,
 );
@@ -63,6 +63,8 @@ export function holdsCall(reply: string, { tools, outputSchema }: Offer): boolea
     const { tag, json, python, mistral, harmony } = groups;
     if (isData && (index > 0 || !json)) return false;
     if (json && mayAnswerWithName) continue;
+    // No model's tag is in mixed case, as the type in `Vec<ToolCall>` is.
+    if (tag && /[a-z]/.test(tag) && /^<[A-Z]/.test(tag)) continue;
     const head = text.slice(index + found.length, index + found.length + CALL_HEAD_CHARS);
     const before = text.charAt(index - 1);
     // An example has a space before it. Markup that has none was meant as a call, even if it names an unknown tool.

@@ -55,7 +55,7 @@ export type ApprovalRequest = {
   revision?: string;
   /** The kinds of call that an answer with `similar` allows from then on, such as `npm run deploy *`. */
   patterns?: string[];
-  /** The name of the subagent in whose own sandbox the call would run. A grant then holds only there. */
+  /** If the call would run in a subagent's own sandbox: that agent's name and root. A grant then holds only there. */
   sandbox?: string;
   /** Whether the agent can keep those for later sessions, so that the scope `always` is on offer. */
   savable?: true;

@@ -86,7 +86,7 @@ export function namesOf(paths: readonly Path[]): string {
  * Which of these properties of `value` the schema drops. zod and Valibot take the first member of a union that fits,
  * and strip the properties that it does not list.
  */
-async function droppedAmong(paths: readonly Path[], schema: Schema, value: Json): Promise<Path[]> {
+export async function droppedAmong(paths: readonly Path[], schema: Schema, value: Json): Promise<Path[]> {
   if (paths.length === 0 || !schema["~standard"]) return [];
   const whole = await validate(schema, copyJson(value));
   if (whole.problem !== undefined) return [];

@@ -1,7 +1,7 @@
 /** Asks for an answer that fits an `outputSchema`, and reads it. */
 
-import { isShallow, type Json, type JsonObject, memoized, parseModelJson, valueAt } from "../support/json.js";
-import { MAX_PARSED_DEPTH, namesOf, needsNoRepair, repairValue } from "./repair.js";
+import { isShallow, type Json, type JsonObject, memoized, parseModelJson } from "../support/json.js";
+import { droppedAmong, MAX_PARSED_DEPTH, namesOf, needsNoRepair, repairValue } from "./repair.js";
 import { type Schema, toJsonSchema, type Validation, validate } from "./schema.js";
 
 /** How the model is told of an `outputSchema`. */
@@ -33,14 +33,13 @@ export async function readTypedAnswer(schema: Schema, text: string): Promise<Typ
   if (given === undefined && json.enum) given = text.trim();
   if (given === undefined || !isShallow(given, MAX_PARSED_DEPTH)) return asWritten;
   const { repaired, unknown, misnamed, hasRenamed } = repairValue(schema, json, given);
+  // `repaired` lacks the unknown fields, so it may be used only if the schema would drop them all anyway.
   if (asWritten.problem === undefined) {
     // An answer can fit and still have the wrong name for an optional field, whose value the schema then drops.
-    const dropped = misnamed.filter((path) => valueAt(asWritten.value, path) === undefined);
-    if (dropped.length > 0) return { problem: `the schema has no ${namesOf(dropped)}` };
-    if (!hasRenamed) return asWritten;
-  }
-  // Dropping an unknown field could lose part of the answer.
-  if (unknown.length > 0 && asWritten.problem !== undefined) return asWritten;
+    const lost = await droppedAmong(misnamed, schema, given);
+    if (lost.length > 0) return { problem: `the schema has no ${namesOf(lost)}` };
+    if (!hasRenamed || (await droppedAmong(unknown, schema, given)).length < unknown.length) return asWritten;
+  } else if (unknown.length > 0) return asWritten;
   const result = await validate(schema, repaired);
   return result.problem === undefined ? { ...result, repaired } : result;
 }

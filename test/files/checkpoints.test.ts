@@ -423,6 +423,12 @@ test.each([[["mv a b; echo . >> b"]], [["echo . >> a", "mv a b"]]])(
   },
 );
 
+test("the files of an ignored folder that was moved are not removed unasked", async () => {
+  const p = project({ ".gitignore": "dist\n", "dist/a": "only here" });
+  const id = await p.turn(bash("mv dist out"));
+  expect([(await p.undo.restore(p.session, id)).conflicts, p.text("out/a")]).toEqual([["out/a"], "only here"]);
+});
+
 test("a moved file whose copy has made room for others is not removed unasked", async () => {
   const p = project({ a: "only here", other: "" }, { maxBytes: 400_000 });
   const first = await p.turn(bash("mv a b"), bash("echo . >> b"));

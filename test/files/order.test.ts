@@ -45,3 +45,13 @@ test("a command waits for an edit that waits for approval, across a reopen", asy
   await session.resumeToCompletion();
   expect(told()[1]).toBe("two");
 });
+
+test("a read in the same step does not let a write replace a file unseen", async () => {
+  const calls = [
+    { name: "read_file", arguments: { path: "f" } },
+    { name: "write_file", arguments: { path: "f", content: "new" } },
+  ];
+  const { agent, root } = agentWith(calls, { permissions: [{ tool: "*", decision: "allow" }] });
+  await agent.run("Go");
+  expect(readFileSync(join(root, "f"), "utf8")).toBe("one\n");
+});

@@ -68,8 +68,8 @@ describe("a run's context", () => {
   test("holds for its whole turn, and after a reopen must be given again", async () => {
     const tools = [anyTool("pay", (_, { context }) => `dry: ${context.dryRun}`, { permission: "ask" })];
     const model = scriptedModel([call("pay"), call("pay"), "Done.", call("pay"), "Done."]);
-    const agent = new Agent({ model, tools });
-    const context = { dryRun: true };
+    const agent = new Agent({ model, tools, hooks: { beforeTurn() {} } });
+    const context = Object.create({ dryRun: true });
     const first = agent.session({ id: "a" });
     await first.answer((await park(first, { context }))[0].id, "allow");
     await expect(first.resumeToCompletion()).rejects.toMatchObject({ code: "callback_pending" });
@@ -78,6 +78,7 @@ describe("a run's context", () => {
     await using session = agent.session({ id: "a" });
     const onApproval = () => "allow";
     await expect(session.resumeToCompletion({ onApproval })).rejects.toThrow("Give it again");
+    await expect(session.steer("Also this")).rejects.toThrow("Give it again");
     await session.resumeToCompletion({ onApproval, context });
     await session.runToCompletion("Again", { onApproval });
     expect(toolTexts(model.requests.at(-1))).toEqual(["dry: true", "dry: true", "dry: undefined"]);

@@ -206,6 +206,11 @@ describe("a call or an answer", () => {
     '{"name": "save", "parameters": {"type": "object"}}',
     `{"steps": [\n${JSON_CALL}\n]}`,
     '<tools>\n<tool name="save"/>\n</tools>',
+    "Changed the return type of parse() to Vec<ToolCall>",
+    "fn parse(s: &str) -> Vec<ToolCall> {\n  todo!()\n}",
+    "save(): added a limit argument.",
+    "save(path=None) raises TypeError (line 12)",
+    "[save()](src/save.ts)",
   ])("%j is an answer", (text) => expectAnswer(text));
 
   test("a typed answer may have the shape of a call, unless its schema has no name", async () => {

@@ -47,22 +47,21 @@ test.each([
   expect(execute).toHaveBeenCalledTimes(runs);
 });
 
-test("hooks that an agent and its subagent share run once for each call and reply", async () => {
-  const hooks = {
-    beforeTool: ({ name, arguments: { path } }) =>
-      name === "read" ? { arguments: { path: `acme/${path}` } } : undefined,
-    afterModel: ({ text }) => ({ text: text && `${text}!` }),
+test("a hook that an agent and its subagent share runs once on a call, and again if another changes it", async () => {
+  const onRead = (change) => ({ beforeTool: (it) => (it.name === "read" ? change(it.arguments.path) : undefined) });
+  const prefix = onRead((path) => ({ arguments: { path: `acme/${path}` } }));
+  const guard = onRead((path) => (path.startsWith("acme/") ? { refuse: "Not that." } : undefined));
+  const pathsRead = async (shared, own) => {
+    const execute = vi.fn(() => "read");
+    const model = scriptedModel([call("read", { path: "file" }), "Read."]);
+    const tools = [anyTool("read", execute)];
+    const reader = new Agent({ name: "reader", description: "Reads.", model, hooks: [...own, shared], tools });
+    const script = [call("reader", { task: "Go" }), "Done."];
+    await new Agent({ model: scriptedModel(script), hooks: shared, subagents: [reader] }).run("Go");
+    return execute.mock.calls.map(([{ path }]) => path);
   };
-  const execute = vi.fn(() => "read");
-  const model = scriptedModel([call("read", { path: "file" }), "Read"]);
-  const reader = new Agent({ name: "reader", description: "Reads.", model, hooks, tools: [anyTool("read", execute)] });
-  const lead = new Agent({
-    model: scriptedModel([call("reader", { task: "Go" }), "Done"]),
-    hooks,
-    subagents: [reader],
-  });
-  const { toolCalls } = await lead.run("Go");
-  expect([execute.mock.calls[0][0], toolCalls[0].output.value]).toEqual([{ path: "acme/file" }, "Read!"]);
+  expect(await pathsRead(prefix, [])).toEqual(["acme/file"]);
+  expect(await pathsRead(guard, [prefix])).toEqual([]);
 });
 
 test("a saved grant that is revoked while its call waits stays revoked", async () => {
@@ -105,7 +104,10 @@ test.each([
     }).run("Go", { onApproval });
     return onApproval.mock.calls.map(([request]) => request.sandbox);
   };
-  expect(await questionsWith(hostSandbox({ root: scratch({}) }))).toEqual(["helper", undefined]);
+  expect(await questionsWith(hostSandbox({ root: scratch({}) }))).toEqual([
+    expect.stringMatching(/^helper at \S+$/),
+    undefined,
+  ]);
   expect(await questionsWith(undefined)).toEqual([undefined]);
 });
 

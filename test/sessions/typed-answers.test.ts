@@ -81,3 +81,19 @@ test.each([
   const outputSchema = z.object({ title: z.string(), dueDate: z.string().optional() });
   expect((await new Agent({ model, outputSchema }).run("What?")).output).toEqual(output);
 });
+
+test.each([
+  [
+    { type: "object", properties: { dueDate: { type: "string" } } },
+    { due_date: "May", notes: "x" },
+    { due_date: "May", notes: "x" },
+  ],
+  [
+    z.preprocess(({ deadline }) => ({ due: deadline }), z.object({ due: z.string().optional() })),
+    { deadline: "May" },
+    { due: "May" },
+  ],
+])("a field that the schema keeps or maps is no slip: %#", async (outputSchema, reply, output) => {
+  const model = scriptedModel([JSON.stringify(reply)]);
+  expect((await new Agent({ model, outputSchema }).run("When?")).output).toEqual(output);
+});

@@ -12,7 +12,7 @@ import { Archive } from "./archive.js";
 import { Baseline, KERNEL_TICK_MS, type Suspect } from "./baseline.js";
 import type { CheckpointOptions } from "./index.js";
 import { Listing } from "./listing.js";
-import { type Reading, realPath, statOf } from "./versions.js";
+import { IGNORED, realPath, statOf } from "./versions.js";
 
 /** The tools that change one file. */
 const FILE_TOOLS = ["write_file", "search_replace"];
@@ -29,8 +29,6 @@ const REDIRECTION_TARGET = /(?<=>)\s*[^\s;&|]+/;
 /** The parts of a command that name the files that it writes. */
 const WRITTEN = new RegExp(`(?<=${WRITER.source})${REST_OF_COMMAND.source}|${REDIRECTION_TARGET.source}`, "g");
 const MOST_LABEL_CHARS = 60;
-/** Is recorded as the old state of an ignored file or folder that a call has removed. */
-const IGNORED: Reading = { mode: 0, stamp: "ignored", problem: "a .gitignore names it, so it was not copied" };
 
 /** A call whose changes are being recorded. */
 interface Watch {

@@ -6,7 +6,17 @@ import { messageOf } from "../../support/errors.js";
 import { pacer } from "../../workspace/pacer.js";
 import { Archive, type Change, MOST_DIFFED_BYTES, type Turns } from "./archive.js";
 import type { ChangedFile, CheckpointOptions, RestoreResult } from "./index.js";
-import { isFolder, isLink, isSame, read, realPath, statWithoutLinks, type Version, versionOf } from "./versions.js";
+import {
+  IGNORED,
+  isFolder,
+  isLink,
+  isSame,
+  read,
+  realPath,
+  statWithoutLinks,
+  type Version,
+  versionOf,
+} from "./versions.js";
 
 const MOST_DIFF_MS = 250;
 const NO_COPY = "there was no room to keep its copy";
@@ -130,11 +140,12 @@ async function netChanges(archive: Archive, folders: string[], options: Checkpoi
 
 /**
  * If a content that is at risk was moved, the file that it went to may be all that is left of it. A file that one
- * command both moved and edited cannot be followed, so then every file that the same turn made is suspected.
+ * command both moved and edited cannot be followed, and nor can an ignored folder, so then every file that the same turn made is suspected.
  */
 function onlyCopyTest(totals: Total[], atRisk: Set<string>): (change: Total) => boolean {
   const allWritten = new Set(totals.flatMap(({ written }) => written));
-  const vanished = totals.filter(({ after, foreign }) => {
+  const vanished = totals.filter(({ before, after, foreign }) => {
+    if (before?.problem === IGNORED.problem) return true;
     const last = foreign.at(-1);
     return !after && last !== undefined && last !== EMPTY && !allWritten.has(last);
   });

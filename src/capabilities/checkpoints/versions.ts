@@ -111,3 +111,6 @@ export function realPath(path: string): string {
     return dirname(path) === path ? path : join(realPath(dirname(path)), basename(path));
   }
 }
+
+/** Is recorded as the old state of an ignored file or folder that a call has removed. */
+export const IGNORED: Reading = { mode: 0, stamp: "ignored", problem: "a .gitignore names it, so it was not copied" };

@@ -177,8 +177,9 @@ export class CallContext extends TurnContext implements ToolContext {
     // A grant comes from the session's own user, so it cannot replace an approver with a role.
     if (roles) return { mustAsk: true, request: { ...shown, roles } };
 
-    const owner = lineage.find(({ context }) => context.workspace === this.workspace);
-    if (owner !== lineage[0]) shown.sandbox = owner?.setup.name ?? "a subagent";
+    const depth = lineage.findIndex(({ context }) => context.workspace === this.workspace);
+    const names = lineage.slice(1, depth + 1).map(({ setup }) => setup.name ?? "a subagent");
+    if (depth > 0) shown.sandbox = `${names.join("/")} at ${this.workspace?.root}`;
     const saved = lineage[0]?.setup.savedGrants;
     const { isGranted, open, patterns } = await callbacks.grants.review(shown, questions, saved);
     const offer = patterns && { patterns, savable: saved && true };

@@ -1,3 +1,4 @@
+import { isReply, toolCallsIn } from "../../../../protocol/history.js";
 import { ToolError } from "../../../../protocol/tool-result.js";
 import { isObject } from "../../../../support/json.js";
 import { BOOLEAN, INTEGER, object, STRING } from "../../../../support/json-schema.js";
@@ -73,7 +74,13 @@ export function writeFile(workspace: Workspace): Tool {
 /** Whether the agent has read or written exactly this text at this path, so that replacing it loses nothing unseen. */
 function hasSeenAllOf({ path, text }: TextFile, { history }: SessionContext): boolean {
   const plain = withLf(text);
-  for (const { name, state } of latestResults(history)) {
+  // The model wrote this step's calls before it saw any of their results.
+  const ofThisStep = new Set(
+    toolCallsIn(history, history.findLastIndex(isReply) + 1).map(({ result }) => result.payload),
+  );
+  for (const result of latestResults(history)) {
+    const { name, state } = result;
+    if (name !== "write_file" && ofThisStep.has(result)) continue;
     const value = state.output.status === "completed" && state.output.value;
     if (!isObject(value) || value.path !== path) continue;
     const source = name === "write_file" ? state.input : value;
