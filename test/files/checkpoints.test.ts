@@ -176,8 +176,9 @@ test("secrets are never copied, and what has no copy is neither deleted nor pass
     bash("echo 1 >> .env; mv id_rsa notes; mv data out; mv a b; echo >> big; echo K=1 > new.env"),
   );
   expect(await p.undo.restore(p.session, turn)).toEqual({
-    restored: ["a", "b", "new.env"],
-    conflicts: ["out/only", "notes"],
+    restored: ["a"],
+    // An ignored folder is gone, so any new file may be from it.
+    conflicts: ["out/only", "notes", "new.env", "b"],
     failed: [
       { path: ".env", problem: expect.stringContaining("secrets") },
       { path: "big", problem: expect.stringContaining("10 MiB") },
