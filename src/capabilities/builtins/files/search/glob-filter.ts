@@ -14,17 +14,14 @@ interface GlobFilter {
 }
 
 const TOO_COMPLEX = "The glob is too complex. Keep to 1,000 characters, 8 {} groups, 4 ** and 4 * in a name.";
-/** A comma or a bar outside brackets, or a space after an extension. */
-const BETWEEN_GLOBS = /(?<!\\)\s*[,|]\s*(?![^{]*\}|[^[]*\])|(?<=\*\.\w+)\s+/;
+/** A comma or a bar outside square brackets, or a space after an extension. */
+const BETWEEN_GLOBS = /(?<!\\)\s*[,|]\s*(?![^[]*\])|(?<=\*\.\w+)\s+/g;
 
 /** A glob without a slash matches names at any depth. Others match from `folder` or from the root. */
 export function globFilter(workspace: Workspace, folder: Location, glob: string): GlobFilter {
   if (!glob) return { admits: () => true, isExact: () => true };
   if (glob.length > 1000) throw new ToolError(TOO_COMPLEX);
-  const listed = glob
-    .replace(/@?\(([\w.]+(?:\|[\w.]+)+)\)/g, (_, choices: string) => `{${choices.replaceAll("|", ",")}}`)
-    .replace(/\{[^{}]*\}/g, (group) => group.replace(/, +/g, ","))
-    .split(BETWEEN_GLOBS);
+  const listed = globsIn(glob);
   if (!listed.every(isSimple)) throw new ToolError(TOO_COMPLEX);
   const included = listed.filter((each) => each && !each.startsWith("!"));
   const excluded = listed.filter((each) => /^!./.test(each)).map((each) => each.slice(1));
@@ -57,7 +54,19 @@ export function preferExact<Found>(found: Found[], isExact: (each: Found) => boo
 
 /** The `*.ts` that every file of a glob fits, if there is one. */
 export function extensionOf(glob: string): string | undefined {
-  return glob.startsWith("!") || BETWEEN_GLOBS.test(glob) ? undefined : /\*\.\w+$/.exec(glob)?.[0];
+  return glob.startsWith("!") || globsIn(glob).length > 1 ? undefined : /\*\.\w+$/.exec(glob)?.[0];
+}
+
+/** Splits a list of globs. A separator inside braces, at any depth, belongs to its glob. */
+function globsIn(list: string): string[] {
+  return list
+    .replace(/@?\(([\w.]+(?:\|[\w.]+)+)\)/g, (_, choices: string) => `{${choices.replaceAll("|", ",")}}`)
+    .replace(BETWEEN_GLOBS, (separator: string, at: number, whole: string) => {
+      const before = whole.slice(0, at).replace(/\\[{}]/g, "");
+      const isInBraces = before.split("{").length > before.split("}").length;
+      return isInBraces ? separator.trim() || separator : "\0";
+    })
+    .split("\0");
 }
 
 /** A glob may be meant as a folder, as an extension, with Windows's separator, or as starting at the root. */
