@@ -113,14 +113,8 @@ export async function lookAlikeEdits(text: string, edit: Replacement): Promise<R
   }
   if (starts.size === 0) return [];
 
-  const { diffLines, diffWordsWithSpace } = await import("diff");
-  const options = { timeout: MOST_DIFF_MS };
-  // Lines are compared first, so that a line that stays as it is keeps its own trailing spaces.
-  const changes = diffLines(old, wanted, options)?.flatMap((change, at, all) => {
-    const next = all[at + 1];
-    if (change.removed && next?.added) return diffWordsWithSpace(change.value, next.value, options) ?? [change, next];
-    return change.added && all[at - 1]?.removed ? [] : change;
-  });
+  const { diffWordsWithSpace } = await import("diff");
+  const changes = diffWordsWithSpace(old, wanted, { timeout: MOST_DIFF_MS });
   return Array.from(starts, ([spelling, start]) => {
     const inFile = (offset: number): number => file.toSource(start + quoted.toPlain(offset));
     let offset = 0;
@@ -135,6 +129,37 @@ export async function lookAlikeEdits(text: string, edit: Replacement): Promise<R
       const isFilled = old[from - 1] === "\n" && previous?.added && !previous.value.endsWith("\n");
       return isFilled ? kept.replace(/^[ \t]+\n/, "\n") : kept;
     });
-    return { old: spelling, wanted: pieces?.join("") ?? wanted };
+    return { old: spelling, wanted: withKeptLines(pieces?.join("") ?? wanted, { old, wanted }, spelling) };
   });
+}
+
+/**
+ * A diff of words takes a line that moved for a new one. Gives `merged`, which has the lines of `wanted`, with the
+ * file's characters in each line that the edit keeps, at any place and indent. `spelling` is `old` as the file has it.
+ */
+function withKeptLines(merged: string, { old, wanted }: Replacement, spelling: string): string {
+  const [lines, inFile, before] = [merged.split("\n"), spelling.split("\n"), linesByText(old)];
+  for (const [text, places] of linesByText(wanted)) {
+    const sources = before.get(text);
+    // If the edit adds or removes one of several equal lines, only the diff can tell which.
+    if (sources?.length !== places.length) continue;
+    for (const [index, { at, indent }] of places.entries()) {
+      const source = sources[index] as Place;
+      const line = inFile[source.at] as string;
+      lines[at] = indent === source.indent ? line : indent + line.trimStart();
+    }
+  }
+  return lines.join("\n");
+}
+
+type Place = { at: number; indent: string };
+
+function linesByText(text: string): Map<string, Place[]> {
+  const places = new Map<string, Place[]>();
+  for (const [at, line] of text.replace(/\n$/, "").split("\n").entries()) {
+    const indent = /^\s+(?=\S)/.exec(line)?.[0] ?? "";
+    const key = line.slice(indent.length);
+    if (!places.get(key)?.push({ at, indent })) places.set(key, [{ at, indent }]);
+  }
+  return places;
 }
