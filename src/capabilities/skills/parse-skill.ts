@@ -68,10 +68,12 @@ const UNQUOTED_VALUE = /^([\w-]+:\s+)([^\s"'|>{].*)$/;
 
 const PROSE_FIELD = /^(["']?(?:description|compatibility)["']?\s*:)(.*)/i;
 
-/** A comment, or a key of one word or in quotes. A line such as `Use when: …` goes on with the text above it. */
-const NEXT_FIELD = /^(?:#|(?:[^\s:]+|"[^"]*"|'[^']*')\s*:(?!\/\/))/;
-/** A path from a drive, or an escape for a character that no description has: `"src\bin"`, `"src\test"`. */
-const LITERAL_BACKSLASH = /\b[A-Z]:\\\w\w|\\(?:[0abefvLNP]|[rt]\w)/;
+/** A comment, YAML's end mark or a key. Only a line such as `Use when: …` goes on with the text above it. */
+const NEXT_FIELD = /^(?:#|\.{3}\s*$|[^\s:]+:(?!\/\/)|(?!Use )\S.*:(?:\s|$))/;
+/** A path from drive C or D, or an escape for a character that no description has: `"src\bin"`, `"src\test"`. */
+const LITERAL_BACKSLASH = /\b[CD]:\\\w\w|\\(?:[0abefvLNP]|[rt]\w)/;
+/** An escape that no path has by chance, so its writer meant the others too. */
+const DELIBERATE_ESCAPE = /\\["\\ux\n]/;
 
 /** Removes the first field's indent from every line, since a pasted block may be indented as a whole. */
 function outdented(front: readonly string[]): string[] {
@@ -116,7 +118,7 @@ function isMeantAsYaml(value: string): boolean {
   const document = parseDocument(`key: ${value}`);
   const node = document.get("key", true);
   if (document.errors.length > 0 || !isScalar(node)) return false;
-  if (value.startsWith('"') && LITERAL_BACKSLASH.test(value.replaceAll("\\\\", "/"))) return false;
+  if (value.startsWith('"') && LITERAL_BACKSLASH.test(value) && !DELIBERATE_ESCAPE.test(value)) return false;
   // A comment has a space after its sign. `"Deploy" #now` is a sentence.
   return /^[|>]/.test(value) || !/^\S/.test(node.comment ?? "");
 }
