@@ -4,7 +4,7 @@ import { ToolError, ToolResult } from "../protocol/tool-result.js";
 import { MODEL_IMAGE_TYPE, mediaTypeOf, SIGNATURE_BYTES } from "../support/media-types.js";
 import type { Secrets } from "../support/secrets.js";
 import { characterStart } from "./command-output.js";
-import { asBuffer, countLines, decode, iconvFor, LEGACY, lineEnd, UTF_8, withLf } from "./file-text.js";
+import { asBuffer, binaryRefusal, countLines, decode, iconvFor, LEGACY, lineEnd, UTF_8, withLf } from "./file-text.js";
 
 export interface PageRequest {
   /** Lines to skip. */
@@ -64,9 +64,12 @@ export async function readPage(file: PagedFile, request: PageRequest, signal: Ab
     }
 
     const start = await decode(head.subarray(0, characterStart(head, HEAD_BYTES - 1)), request.encoding);
-    if (start.isBinary) throw new ToolError(`${path} is a binary file of ${size} bytes, not text.`);
-    const known = start.bom ? start.encoding : request.encoding;
-    const text = known ? toUtf8(prepend(head, source), known) : prepend(head, source);
+    if (start.isBinary) throw binaryRefusal(path, head, `is a binary file of ${size} bytes, not text.`);
+    const known = start.bom || request.encoding ? start.encoding : undefined;
+    const text =
+      known && known !== UTF_8
+        ? toUtf8(prepend(head, source), known)
+        : prepend(head.subarray(Buffer.byteLength(start.bom)), source);
     const whole = size <= MOST_COUNTED_BYTES ? await take(text, 4 * MOST_COUNTED_BYTES) : undefined;
     // Text grows when it becomes UTF-8, and some files are longer than their size says.
     const isWhole = whole && whole.length < 4 * MOST_COUNTED_BYTES;

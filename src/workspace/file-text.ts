@@ -6,7 +6,9 @@ export const UTF_8 = "utf-8";
 /** Assumed for bytes that are not UTF-8. Every byte has a character in it, so none is lost. */
 export const LEGACY = "windows-1252";
 
+const NAMES_UTF_8 = /^utf-?8$/i;
 const SNIFFED_CHARS = 8192;
+const UTF_32_MARKS: Record<string, string> = { fffe0000: "utf-32le", "0000feff": "utf-32be" };
 
 export interface Decoded {
   /** With its own line endings, and without the byte order mark. */
@@ -24,8 +26,10 @@ export interface Decoded {
  */
 export async function decode(bytes: Buffer, stated?: string): Promise<Decoded> {
   let encoding = stated ?? UTF_8;
-  const isPlain = encoding === UTF_8 && isUtf8(bytes);
-  if (!isPlain) {
+  const isPlain = NAMES_UTF_8.test(encoding) && isUtf8(bytes);
+  if (isPlain) encoding = UTF_8;
+  // The sniffer knows no UTF-32, and would take its mark for that of UTF-16.
+  else if (!/^utf-?32/i.test(encoding)) {
     const sniffed = (await import("encoding-sniffer")).getEncoding(bytes, { maxBytes: 3 }).toLowerCase();
     encoding = sniffed === LEGACY ? (stated ?? LEGACY) : sniffed;
   }
@@ -34,8 +38,14 @@ export async function decode(bytes: Buffer, stated?: string): Promise<Decoded> {
   return { text: whole.slice(bom.length), bom, encoding, isBinary: whole.slice(0, SNIFFED_CHARS).includes("\0") };
 }
 
+/** The error for a file that `decode` found to be binary. `problem` is what to say of it, unless it is UTF-32. */
+export function binaryRefusal(path: string, bytes: Buffer, problem: string): ToolError {
+  const marked = UTF_32_MARKS[bytes.toString("hex", 0, 4)];
+  return new ToolError(`${path} ${marked ? `starts as UTF-32 text does. Pass encoding "${marked}".` : problem}`);
+}
+
 export async function encode(text: string, encoding: string): Promise<Buffer> {
-  if (encoding === UTF_8) return Buffer.from(text);
+  if (NAMES_UTF_8.test(encoding)) return Buffer.from(text);
   return asBuffer((await iconvFor(encoding)).encode(text, encoding, { addBOM: false }));
 }
 

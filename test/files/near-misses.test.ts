@@ -1,5 +1,6 @@
 import { chmodSync, linkSync, lstatSync, statSync, symlinkSync } from "node:fs";
 import fc from "fast-check";
+import iconv from "iconv-lite";
 import { Agent, memorySandbox, todo, tool } from "vibe-sdk";
 import { call as callOf, scriptedModel } from "vibe-sdk/testing";
 import { afterEach, beforeEach, describe, expect, test, vi } from "vitest";
@@ -21,6 +22,28 @@ describe("text that only looks the same", () => {
     ["trailing spaces that the file lacks", "a\nb\n", "a \nb ", "a \nB ", "a\nB\n"],
     ["a blank line with spaces, and adds a line", "a\n  \nb\n", "a\n\nb", "a\nx\n\nb", "a\nx\n  \nb\n"],
     ["a blank line with spaces, and fills it", "a\n  \nb\n", "a\n\nb", "a\nx\nb", "a\nx\nb\n"],
+    [
+      "quotes, and indents them past a brace",
+      "p(“a”)\n}\nq(“b”)\n",
+      'p("a")\n}\nq("b")\n',
+      '}\n  p("a")\n  q("b")\n',
+      "}\n  p(“a”)\n  q(“b”)\n",
+    ],
+    [
+      "quotes, and moves and extends their line",
+      "x = “a”\ny = 1\n",
+      'x = "a"\ny = 1\n',
+      'y = 1\nx = "a" + 1\n',
+      "y = 1\nx = “a” + 1\n",
+    ],
+    [
+      "lines, and reverses them",
+      "it’s  \na — b\n“c”\n",
+      `it's\na - b\n"c"\n`,
+      `"c"\na - b\nit's\n`,
+      "“c”\na — b\nit’s  \n",
+    ],
+    ["two blank lines, and removes one", "a\n  \nb\n\nc\n", "a\n\nb\n\nc", "a\nb\n\nc", "a\nb\n\nc\n"],
     ["trailing spaces in a last line with no break", "a \nb", "a\nb\n", "a\nc\n", "a \nc"],
   ])("an edit matches %s, and keeps what it does not change", async (_, f, old, wanted, result) => {
     const { edit, text } = folder({ f });
@@ -154,21 +177,46 @@ test("an edit keeps a file's mode and both kinds of link", async () => {
   expect(lstatSync(at("soft")).isSymbolicLink()).toBe(true);
 });
 
-test.each(['<meta charset="latin1">', '<?xml version="1.0" encoding="ISO-8859-1"?>'])(
-  "an ASCII file that starts with %s gets no UTF-8",
-  async (declaration) => {
-    const { call, edit, bytes } = folder({ f: `${declaration}\nold` });
-    expect((await edit("f", "old", "é")).error).toMatch(/says that it is .*Pass encoding/);
-    await call("search_replace", { ...editOf("f", "old", "é"), encoding: "latin1" });
-    expect(bytes("f").toString("latin1")).toBe(`${declaration}\né`);
-  },
-);
+test.each([
+  "# coding: latin-1",
+  "#!/usr/bin/python\n# -*- coding: cp1252 -*-",
+  '@charset "iso-8859-15";',
+  '<!doctype html>\n<head><meta charset="latin1">',
+  '<?xml version="1.0" encoding="ISO-8859-1"?>',
+])("an ASCII file that starts with %j gets no UTF-8", async (declaration) => {
+  const { call, edit, bytes } = folder({ f: `${declaration}\nold` });
+  expect((await edit("f", "old", "é")).error).toMatch(/says that it is .*Pass encoding/);
+  await call("search_replace", { ...editOf("f", "old", "é"), encoding: "latin1" });
+  expect(bytes("f").toString("latin1")).toBe(`${declaration}\né`);
+});
 
-test("a UTF-32 file is refused, and not taken for UTF-16", async () => {
-  const f = Buffer.from(Uint32Array.from("\ufeffone\n", (each) => each.codePointAt(0)).buffer);
-  const { call, edit } = folder({ f });
-  expect((await call("read_file", { path: "f" })).error).toMatch(/binary file/);
-  expect((await edit("f", "o", "t")).error).toMatch(/binary file/);
+test.each([
+  'const page = `<meta charset="iso-8859-1">`;',
+  "# coding: utf-8",
+  "a\nb\n# coding: latin-1",
+  '<meta charset="latin1">é',
+])("a file that starts with %j gets UTF-8", async (start) => {
+  const { edit, text } = folder({ f: `${start}\nold` });
+  await edit("f", "old", "é");
+  expect(text("f")).toBe(`${start}\né`);
+});
+
+test.each(["utf-32le", "utf-32be"])("a file in %s is read and edited once that is named", async (encoding) => {
+  const { call, edit, bytes } = folder({ f: iconv.encode("\ufeffone\n", encoding) });
+  const advice = `UTF-32 text does. Pass encoding "${encoding}"`;
+  expect((await call("read_file", { path: "f" })).error).toContain(advice);
+  expect((await edit("f", "o", "t")).error).toContain(advice);
+  expect((await call("read_file", { path: "f", encoding })).text).toBe("one\n");
+  await call("search_replace", { ...editOf("f", "one", "é"), encoding });
+  expect(bytes("f")).toEqual(iconv.encode("\ufeffé\n", encoding));
+});
+
+test("an edit does not put Latin-1 among the accents of a UTF-8 file", async () => {
+  const { call, text } = folder({ f: "café\nold" });
+  const editTo = (wanted) => call("search_replace", { ...editOf("f", "old", wanted), encoding: "latin1" });
+  expect((await editTo("é")).error).toMatch(/f is UTF-8, so adding latin1 would mix.*Leave out encoding/);
+  await editTo("new");
+  expect(text("f")).toBe("café\nnew");
 });
 
 test("an edit that misses because of a stray byte says so", async () => {
@@ -251,6 +299,9 @@ describe.each([
     ]),
     ["!src,!*.md,!*.rc", ["b.py"]],
     ["c,d.md", ["c,d.md"]],
+    ["!{*.md,*.rc,src/**/*.{ts,js}}", ["b.py"]],
+    ["src/{x,b.py,{c,d}}", []],
+    ["{x, b.{js, py}},*.{x,{y,ts}}", ["b.py", "src/deep/a.ts"]],
     [".rc", [".rc"]],
     ["a.py", []],
   ])("the glob %j finds %j", async (glob, files) => {

@@ -32,7 +32,7 @@ export async function applyEdits(
 ): Promise<{ text: string; lines: number[]; warnings: string[] }> {
   const isCr = endingOf(file.text) === "\r";
   const edits = isCr ? given.map((edit) => ({ ...edit, old_str: edit.old_str.replace(/\r?\n/g, "\r") })) : given;
-  await checkAddition(file, edits.map(({ new_str }) => new_str).join(""));
+  checkAddition(file, edits.map(({ new_str }) => new_str).join(""));
   const refusal: Refusal = (index, problem) => {
     const which = edits.length > 1 ? `Edit ${index + 1} of ${edits.length}: ` : "";
     return new ToolError(`${which}${problem} ${file.path} is unchanged.`);

@@ -1,11 +1,14 @@
+import { isAscii, isUtf8 } from "node:buffer";
 import { ToolError } from "../../../../protocol/tool-result.js";
-import { type Decoded, decode, encode, LEGACY, UTF_8, withLf } from "../../../../workspace/file-text.js";
+import { binaryRefusal, type Decoded, decode, encode, LEGACY, UTF_8, withLf } from "../../../../workspace/file-text.js";
 
 /** A file's text, and what it takes to turn a changed text back into bytes. */
 export interface TextFile extends Decoded {
   readonly path: string;
   /** Whether the call names the encoding, or a byte order mark does. */
   readonly isNamed: boolean;
+  /** Whether the call names another encoding for what is plainly UTF-8. */
+  readonly isMisnamed: boolean;
   /** Whether `encoding` is only a guess, since the file is not UTF-8 and nothing names its encoding. */
   readonly isGuessed: boolean;
   /** The encoding that the file had, if the call converts it to `encoding`. */
@@ -15,43 +18,66 @@ export interface TextFile extends Decoded {
 export const ENDINGS_ARE_KEPT = "A file keeps its line endings. To convert them, use a command.";
 
 const NOT_ASCII = /\P{ASCII}/u;
+/** How the start of a Python, Ruby, XML, HTML or CSS file declares an encoding other than Unicode. */
+const DECLARED_ENCODING =
+  /^(?:(?:.*\r?\n)?#.*coding[:=] *|<\?xml .*encoding=|\s*(?=<)[\s\S]*<meta [^>]*charset=|@charset )["']?((?:iso|latin|cp\d|windows|shift|euc|gb|big5|koi)[\w-]*)/i;
+const DECLARATION_CHARS = 1024;
 
 /** Refuses a file whose bytes would not survive the trip to text and back. */
 export async function parseTextFile(path: string, bytes: Buffer, stated: string | undefined): Promise<TextFile> {
   const file = await decode(bytes, stated);
   const { text, bom, encoding } = file;
-  if (file.isBinary) throw new ToolError(`${path} is a binary file, so it cannot be changed as text.`);
+  if (file.isBinary) throw binaryRefusal(path, bytes, "is a binary file, so it cannot be changed as text.");
   const isNamed = Boolean(bom || stated);
   if (isNamed && !bytes.equals(await encode(bom + text, encoding))) {
     const remedy = bom ? "Change it with a command." : "Leave out encoding, or name the one that the file has.";
     throw new ToolError(`${path} is not valid ${encoding}, so an edit would damage it. ${remedy}`);
   }
-  return { ...file, path, isNamed, isGuessed: !isNamed && encoding === LEGACY };
+  const isMisnamed = encoding !== UTF_8 && isUtf8BeyondAscii(bytes);
+  return { ...file, path, isNamed, isMisnamed, isGuessed: !isNamed && encoding === LEGACY };
 }
 
 /** As `parseTextFile`, for a file whose whole text is replaced. If the file is not in `stated`, it is converted. */
 export async function parseReplacedFile(path: string, bytes: Buffer, stated: string | undefined): Promise<TextFile> {
   if (!stated) return parseTextFile(path, bytes, stated);
-  const { text, bom } = await decode(bytes, stated);
-  if (bytes.length > 0 && bytes.equals(await encode(bom + text, stated))) return parseTextFile(path, bytes, stated);
+  if (bytes.length > 0 && (await isIn(stated, bytes))) return parseTextFile(path, bytes, stated);
   const file = await parseTextFile(path, bytes, undefined);
-  // Only a mark says which byte order plain UTF-16 has.
-  const wanted = { encoding: stated, bom: /^utf-?16$/i.test(stated) ? "\uFEFF" : "", isNamed: true, isGuessed: false };
-  return { ...file, ...wanted, convertedFrom: bytes.length > 0 ? file.encoding : undefined };
+  // Only a mark says which byte order plain UTF-16 or UTF-32 has.
+  const bom = /^utf-?(?:16|32)$/i.test(stated) ? "\uFEFF" : "";
+  const convertedFrom = bytes.length > 0 ? file.encoding : undefined;
+  return { ...file, encoding: stated, bom, isNamed: true, isGuessed: false, convertedFrom };
+}
+
+/**
+ * Whether a file is in `encoding` already. Nearly any bytes are valid Latin-1 or UTF-16, so what the file shows of
+ * itself comes first: a mark, the sequences of UTF-8, or the lack of the NULs that a wide encoding has.
+ */
+async function isIn(encoding: string, bytes: Buffer): Promise<boolean> {
+  const own = await decode(bytes);
+  if (own.isBinary || (own.encoding === "utf-16be" && /^utf-?16$/i.test(encoding))) return true;
+  const isWide = (await encode("a", encoding)).length > 1;
+  const { bom, text } = own.bom || isWide || isUtf8BeyondAscii(bytes) ? own : await decode(bytes, encoding);
+  return bytes.equals(await encode(bom + text, encoding));
+}
+
+function isUtf8BeyondAscii(bytes: Buffer): boolean {
+  return !isAscii(bytes) && isUtf8(bytes) && !bytes.includes(0);
 }
 
 /**
  * Refuses to add anything but ASCII to a file whose encoding is in doubt. The guess of Windows-1252 is trusted if the
  * bytes above 127 mostly stand alone, as in Western text. In Shift-JIS, Cyrillic or damaged UTF-8 they come in runs.
  */
-export async function checkAddition({ path, text, isNamed, isGuessed }: TextFile, added: string): Promise<void> {
-  if (isNamed || !text || !NOT_ASCII.test(added)) return;
-  if (!NOT_ASCII.test(text)) {
-    // XML and HTML can declare an encoding that none of their bytes shows yet.
-    const { getEncoding } = await import("encoding-sniffer");
-    const declared = getEncoding(Buffer.from(text), { defaultEncoding: UTF_8 }).toLowerCase();
-    if (declared !== UTF_8)
-      throw new ToolError(`${path} says that it is ${declared}. Pass encoding, or write only ASCII.`);
+export function checkAddition({ path, text, isNamed, isMisnamed, isGuessed, encoding }: TextFile, added: string): void {
+  if (!NOT_ASCII.test(added)) return;
+  if (isMisnamed) {
+    const remedy = "Leave out encoding, or convert the whole file with write_file.";
+    throw new ToolError(`${path} is UTF-8, so adding ${encoding} would mix two encodings. ${remedy}`);
+  }
+  if (isNamed) return;
+  const declared = DECLARED_ENCODING.exec(text.slice(0, DECLARATION_CHARS))?.[1];
+  if (declared && !NOT_ASCII.test(text)) {
+    throw new ToolError(`${path} says that it is ${declared}. Pass encoding, or write only ASCII.`);
   }
   if (!isGuessed) return;
   const runs = text.match(/\P{ASCII}+/gu) ?? [];

@@ -43,14 +43,14 @@ export function writeFile(workspace: Workspace): Tool {
     ...writing(workspace, {
       pathOf: ({ path }: Args) => path,
       replacesText: true,
-      async revise(args, file, exists, context) {
+      revise(args, file, exists, context) {
         const { path: given, content, overwrite } = args;
         if (given.endsWith("/")) throw new ToolError(`${given} names a folder. Write a file in it, which creates it.`);
         const { path, text, bom } = file;
         if (exists && !(overwrite ?? (text === "" || hasSeenAllOf(file, context)))) {
           throw new ToolError(`${path} exists. Set overwrite, or use search_replace.`);
         }
-        await checkAddition(file, content);
+        checkAddition(file, content);
         const wanted = bom ? content.replace(/^\uFEFF/, "") : content;
         const revised = withEndingsOf(text, wanted, endingOf(text));
         const conversion = file.convertedFrom && `Converted from ${file.convertedFrom} to ${file.encoding}.`;

@@ -4,7 +4,7 @@
  */
 import { isUtf8 } from "node:buffer";
 import { ToolError } from "../../../../protocol/tool-result.js";
-import { iconvFor, LEGACY } from "../../../../workspace/file-text.js";
+import { LEGACY } from "../../../../workspace/file-text.js";
 import { isSecretPath } from "../../../../workspace/sensitive-files.js";
 import type { FileInfo, Workspace } from "../../../../workspace/workspace.js";
 import type { Location } from "../path-policy.js";
@@ -71,13 +71,18 @@ export async function findMatches(search: Search): Promise<Matches> {
   const first = await gather(search, "auto", () => true);
   if (!first.isComplete || workspace.emulated || !LEGACY_LETTER.test(pattern)) return first;
 
-  const iconv = await iconvFor(LEGACY);
-  // A line that ripgrep cut short may end inside a character.
-  const isLegacy = (line: Buffer): boolean => !isUtf8(iconv.encode(line.toString().replace(CUT_END, ""), LEGACY));
   const second = await gather(search, LEGACY, isLegacy);
   const { byPath } = first;
   for (const [path, lines] of second.byPath) byPath.set(path, inOrderOnce([...lines, ...(byPath.get(path) ?? [])]));
   return { ...first, isComplete: second.isComplete };
+}
+
+/** Whether a line that ripgrep read as Windows-1252 was not UTF-8 in its file. */
+function isLegacy(line: Buffer): boolean {
+  // A line that ripgrep cut short may end inside a character.
+  const text = line.toString().replace(CUT_END, "");
+  // What Windows-1252 has beyond Latin-1 is in the bytes 80 to 9F, any of which continues a character in UTF-8.
+  return !isUtf8(Buffer.from(text.replace(/[\u0100-\uffff]/g, "\x90"), "latin1"));
 }
 
 async function gather(search: Search, encoding: string, keeps: (line: Buffer) => boolean): Promise<Matches> {
