@@ -29,7 +29,8 @@ export async function decode(bytes: Buffer, stated?: string): Promise<Decoded> {
   const isPlain = NAMES_UTF_8.test(encoding) && isUtf8(bytes);
   if (isPlain) encoding = UTF_8;
   // The sniffer knows no UTF-32, and would take its mark for that of UTF-16.
-  else if (!/^utf-?32/i.test(encoding)) {
+  else if (/^utf-?32/i.test(encoding)) encoding = UTF_32_MARKS[bytes.toString("hex", 0, 4)] ?? encoding;
+  else {
     const sniffed = (await import("encoding-sniffer")).getEncoding(bytes, { maxBytes: 3 }).toLowerCase();
     encoding = sniffed === LEGACY ? (stated ?? LEGACY) : sniffed;
   }

@@ -207,7 +207,7 @@ test.each(["utf-32le", "utf-32be"])("a file in %s is read and edited once that i
   expect((await call("read_file", { path: "f" })).error).toContain(advice);
   expect((await edit("f", "o", "t")).error).toContain(advice);
   expect((await call("read_file", { path: "f", encoding })).text).toBe("one\n");
-  await call("search_replace", { ...editOf("f", "one", "é"), encoding });
+  await call("search_replace", { ...editOf("f", "one", "é"), encoding: "utf-32" });
   expect(bytes("f")).toEqual(iconv.encode("\ufeffé\n", encoding));
 });
 
