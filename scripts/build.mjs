@@ -52,8 +52,8 @@ await Promise.all([
     // Bundled CommonJS packages must import Node's modules too: `require` would not survive an app's own bundler.
     esmExternalRequirePlugin({ external: [/^node:/, ...builtinModules] }),
   ),
-  // For tools such as Jest that cannot require an ES module.
-  bundle(libraries, COMMON_JS),
+  // For tools such as Jest that cannot require an ES module. The packages for encodings are ES modules too.
+  bundle(libraries, COMMON_JS, undefined, ["encoding-sniffer", "iconv-lite"]),
   // The command starts faster as CommonJS, and faster again with a copy of its own of the part of the SDK that it uses.
   bundle(
     { "command.entry": command },
@@ -67,14 +67,14 @@ for (const name of Object.keys(libraries)) {
 for (const path of Object.values(manifest.bin)) chmodSync(path, 0o755);
 writeFileSync("dist/THIRD-PARTY-NOTICES.txt", licencesOf(bundledFiles));
 
-async function bundle(input, options, plugin) {
+async function bundle(input, options, plugin, alsoBundled = []) {
   const { output } = await build({
     input,
     // For "node", every ES module entry would import node:module, the browser's included.
     platform: options.format === "cjs" ? "node" : "neutral",
     resolve: { conditionNames: ["node"], mainFields: ["main", "module"] },
     transform: { target: "node20.19" },
-    external: staysAnImport,
+    external: (id, importer) => !alsoBundled.includes(id) && staysAnImport(id, importer),
     makeAbsoluteExternalsRelative: false,
     plugins: [embedding, ownSourcesOnly, plugin],
     preserveEntrySignatures: "allow-extension",

@@ -36,3 +36,15 @@ test("UTF-8 files load no library for encodings", async () => {
     loaded: [],
   });
 });
+
+test("other encodings work in CommonJS too", async () => {
+  const { told } = await inCommonJs(
+    { legacy: Buffer.from("\x80\n", "latin1"), wide: Buffer.from("\uFEFFa\n", "utf16le") },
+    [
+      ["read_file", { path: "legacy", encoding: "windows-1252" }],
+      ["search_replace", editOf("wide", "a", "é")],
+      ["read_file", { path: "wide" }],
+    ],
+  );
+  expect(told).toEqual(["€\n", "Edited wide:1", "é\n"]);
+});
