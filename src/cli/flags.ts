@@ -20,8 +20,9 @@ export const VERSION: string = manifest.version;
  *   `--base-url` must be passed again. On a resumed session, `--model` is taken only with `--base-url`, or if the
  *   session's own model is no longer configured, or the session has just been imported.
  * - **Resuming.** A session keeps `--agent`, `--sandbox`, `--enabled-tools` and `--disabled-tools`, and says so. Giving
- *   one again replaces it. It keeps no profile that auto-approves, and nothing from a run with `--disabled-tools
- *   're:.*'`, which is how wrappers ask for one reply without tools. Other flags hold for one run.
+ *   one again replaces it. A kept sandbox isolates the tools, but only the flag stops them asking. A session keeps no
+ *   profile that auto-approves, and nothing from a run with `--disabled-tools 're:.*'`, which is how wrappers ask for
+ *   one reply without tools. Other flags hold for one run.
  * - **Folders.** `--add-dir` is relative to `--workdir`, and other flags' files to where you are. `--resume` works from
  *   any folder.
  * - **`--worktree [NAME]`** works under `~/.vibe/worktrees`, on that branch or a new `vibe/...` one, until you run `git
@@ -57,7 +58,8 @@ export interface Flags {
   autoApprove?: boolean | undefined;
   enabledTools?: string[] | undefined;
   disabledTools?: string[] | undefined;
-  sandbox?: boolean | undefined;
+  /** `kept` if it comes from the session, and was not given on this run. */
+  sandbox?: boolean | "kept" | undefined;
   trust?: boolean | undefined;
   workdir?: string | undefined;
   addDir?: string[] | undefined;
@@ -66,6 +68,8 @@ export interface Flags {
   continue?: boolean | undefined;
   /** `true` asks for the picker. */
   resume?: string | true | undefined;
+  /** For `vibeCliChat`: a resumed session runs on the default profile, this once. */
+  ignoreKeptAgent?: boolean | undefined;
   setup?: boolean | undefined;
   listModels?: boolean | undefined;
   tour?: boolean | undefined;
@@ -130,6 +134,7 @@ export function parseFlags(argv: readonly string[]): Flags {
   // These variables are meant for this run, and not for another `vibe` that the agent starts.
   delete process.env.VIBE_STREAM_DELTAS;
   delete process.env.VIBE_CWD;
+  delete process.env.VIBE_IGNORE_KEPT_AGENT;
   return { ...flags, initialPrompt: words[0]?.trimStart(), withStdin, autoApprove: flags.autoApprove ?? yolo };
 }
 
@@ -196,6 +201,7 @@ function describeCommand(): Command {
     .option("--trust", "use this folder's configuration, hooks and servers for this run")
     .addOption(new Option("-c, --continue", "continue this folder's latest session").conflicts("resume"))
     .option("--resume [id]", "continue a session, by its id or the start of it")
+    .addOption(new Option("--ignore-kept-agent").env("VIBE_IGNORE_KEPT_AGENT").hideHelp())
     .addHelpText("after", MORE_HELP);
 }
 

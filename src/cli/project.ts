@@ -63,10 +63,12 @@ export async function loadProject(flags: SettledFlags): Promise<Project> {
   loadDotEnv(home, warnings);
 
   const trust = trustOf(cwd, home, flags);
-  warnings.push(...trust.suspect.map(suspectFolderWarning));
+  warnings.push(...trust.suspect.map(suspectFolderWarning), ...repositoryWarning(trust));
   const usable = trust.folders.filter((folder) => !trust.suspect.includes(folder));
   const projectFolders = dotFoldersIn(usable, home);
   const configFolders = [...new Set([...projectFolders, ...dotFoldersIn(trustedAdditions, home), home])];
+  const projectOf = (configFolder: string): string | undefined =>
+    [...usable, ...trustedAdditions].find((folder) => dotFoldersIn([folder], home).includes(configFolder));
   warnings.push(
     ...misnamedIn(home, [".env", "AGENTS.md", "config.toml", "hooks.toml"]),
     ...projectFolders.flatMap((folder) => misnamedIn(folder, ["config.toml", "hooks.toml"])),
@@ -101,7 +103,7 @@ export async function loadProject(flags: SettledFlags): Promise<Project> {
     model: activeModel({ config, flags }, warnings),
     skills: await findSkills(config, cwd, [...trust.folders, ...trustedAdditions], home, warnings),
     mcps: { ...mcpServers(config, cwd, home, warnings), ...flags.servers },
-    hooks: loadHooks(configFolders, warnings),
+    hooks: loadHooks(configFolders, projectOf, warnings),
     store: keepsSessions ? fileStore(sessionFolder) : memoryStore(),
     keepsSessions,
     sessionFolder,
@@ -119,10 +121,10 @@ export function profileInForce({ config, profile }: Project): string {
 }
 
 /** The warnings of a command that cannot ask whether to trust the folder. They also say what it has ignored there. */
-export function unattendedWarnings({ trust, warnings }: Project): Warning[] {
+export function unattendedWarnings({ cwd, trust, warnings }: Project): Warning[] {
   if (trust.ignored.length === 0) return warnings;
-  const problem = `${trust.subject} is not trusted; its configuration (${trust.ignored.join(", ")}) is ignored.`;
-  return [{ message: `${problem} Pass --trust to use it for this run.`, source: trust.subject }, ...warnings];
+  const problem = `${cwd} is not trusted; its configuration (${trust.ignored.join(", ")}) is ignored.`;
+  return [{ message: `${problem} Pass --trust to use it for this run.`, source: cwd }, ...warnings];
 }
 
 /** The `.vibe` of each folder that has one. The user's own `~/.vibe` is left out, since it is not a project's. */
@@ -130,6 +132,12 @@ function dotFoldersIn(folders: readonly string[], home: string): string[] {
   return folders
     .flatMap((folder) => realFolder(join(folder, ".vibe")) ?? [])
     .filter((each) => each !== realFolder(home));
+}
+
+function repositoryWarning({ ignoredAbove }: Trust): Warning[] {
+  if (ignoredAbove.length === 0) return [];
+  const problem = `The repository's configuration above this folder (${ignoredAbove.join(", ")}) is ignored.`;
+  return [{ message: `${problem} To use it, list the repository's top as trusted in trusted_folders.toml.` }];
 }
 
 function suspectFolderWarning(folder: string): Warning {
@@ -158,7 +166,7 @@ function flagLayer({ enabledTools, disabledTools, autoApprove, sandbox }: Flags)
   return {
     disabled_tools: disabledTools,
     ...(enabledTools && { enabled_tools: enabledTools }),
-    ...(sandbox !== undefined && { sandbox: { enabled: sandbox } }),
+    ...(sandbox !== undefined && { sandbox: { enabled: sandbox !== false } }),
     ...(autoApprove && { bypass_tool_permissions: true }),
   };
 }

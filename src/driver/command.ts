@@ -20,7 +20,7 @@ export function commandFor(messages: readonly ChatMessage[], options: VibeCliOpt
     args: argumentsFor(options, sessionId),
     stdin: `${prompt}\n`,
     cwd,
-    env: variablesFor(options, cwd, inherited.VIBE_HOME),
+    env: variablesFor({ ...options, sessionId }, cwd, inherited.VIBE_HOME),
   };
 }
 
@@ -43,13 +43,14 @@ function argumentsFor({ cliTools, trust, maxTurns, maxBudgetUsd }: VibeCliOption
 }
 
 function variablesFor(options: VibeCliOptions, cwd: string, home: string | undefined): Record<string, string> {
-  const { model, cliTools, stream, maxBudgetUsd } = options;
+  const { model, cliTools, stream, maxBudgetUsd, sessionId } = options;
   const env: Record<string, string> = { VIBE_CWD: cwd };
   // The command runs in another folder, from which a relative path would lead somewhere else.
   if (home && !home.startsWith("~") && resolve(home) !== home) env.VIBE_HOME = resolve(home);
   if (!cliTools) env.VIBE_ENABLE_MCP = "false";
-  // A variable and not a flag, since the original would refuse the flag but ignores the variable.
+  // Variables and not flags, since the original would refuse the flags but ignores the variables.
   if (stream) env.VIBE_STREAM_DELTAS = "1";
+  if (cliTools && sessionId) env.VIBE_IGNORE_KEPT_AGENT = "1";
   if (model) {
     const prices = maxBudgetUsd ? pricesOf(model) : {};
     env.VIBE_MODELS = JSON.stringify([{ name: model, provider: "mistral", alias: model, ...prices }]);

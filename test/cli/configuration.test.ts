@@ -1,3 +1,4 @@
+import { execSync } from "node:child_process";
 import { once } from "node:events";
 import { chmodSync, existsSync, symlinkSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
@@ -58,9 +59,9 @@ thinking = "low"`,
     const user = await machine(["ok"], {
       "home/config.toml": `strict_config = true
 disabled_tools = ["cron", "web_search", "ask_user_question", "off_search"]
-providers = [{ name = "p", api_base = "http://127.0.0.1:1", reasoning_field_name = "r", region = "" }]
+providers = [{ name = "p", api_base = "http://127.0.0.1:1", reasoning_field_name = "r", region = "", extra_headers.active_model = "a" }]
 models = [{ name = "m", provider = "p", supports_images = true, auto_compact_threshold = 9 }]
-mcp_servers = [{ name = "off", transport = "stdio", command = "a", disabled = true, disabled_tools = ["b"], prompt = "c", env = { tools = "d" } }]
+mcp_servers = [{ name = "off", transport = "stdio", command = "a", disabled = true, disabled_tools = ["b"], prompt = "c", env = { tools = "d", default_agent = "build" } }]
 connectors = [{ name = "c", disabled_tools = ["a"] }]
 session_logging.session_prefix = "session"
 tools.git_bash.denylist = ["vim"]`,
@@ -139,11 +140,6 @@ describe("bad files", () => {
     ["config.toml", '[[models]]\nname = "a"\nactive_model = "a"', /:3: .*Move active_model above the file's first/],
     ["config.toml", '[tools.grep]\ndisabled_tools = ["bash"]', /:2: .*Move disabled_tools above/],
     ["config.toml", '[project_context]\ntools.bash.denylist = ["rm"]', /:2: .*Move tools above/],
-    [
-      "config.toml",
-      '[[providers]]\nname = "a"\napi_base = "b"\n[providers.extra_headers]\ndefault_agent = "plan"',
-      /:5: .*Move default_agent above/,
-    ],
     ["agents/accept-edits.toml", "[tools.grep]\nenable_mcp = false", /:2: .*Move enable_mcp above/],
     ["config.toml", '[tools.bash]\ndeny = ["rm"]', /:2: The key "tools.bash.deny" is unknown, so it guards nothing/],
     ["config.toml", '[[hooks]]\nname = "a"', /:1: The key "hooks" is unknown.*hooks\.toml/],
@@ -237,7 +233,9 @@ describe("trust", () => {
   });
 
   test.each([
-    ["--trust", "", ["--trust"], true],
+    ["--trust", "", ["--trust"], false],
+    ["the top listed", 'trusted = ["~/work"]', [], true],
+    ["--trust, and a parent listed as untrusted", 'untrusted = ["~"]', ["--trust"], false],
     ["both folders listed", 'trusted = ["~/work/app", "~/work"]', [], true],
     ["no trust", "", [], false],
     ["only the subfolder listed", 'trusted = ["~/work/app"]', [], false],
@@ -252,10 +250,20 @@ describe("trust", () => {
     });
     const { stderr } = await user.vibe([...ask, "--workdir", "app", ...flags]);
     expect([user.system().includes("PROJECT RULES"), !user.tools().includes("bash")]).toEqual([used, used]);
-    expect(stderr.includes("work is not trusted; its configuration (../.vibe/, ../AGENTS.md)")).toBe(!used);
+    expect(stderr).toMatch(
+      used ? /^$/ : /^Warning: .*\(\.\.\/\.vibe\/, \.\.\/AGENTS\.md\) is ignored.*folders\.toml\.\n$/,
+    );
   });
 
-  test("--trust does not reach a repository that is the user's whole home", async () => {
+  test("--trust in a subfolder's worktree does not reach the top", { tags: "slow" }, async () => {
+    const user = await machine(["ok"], { "work/AGENTS.md": "PROJECT RULES", "work/app/AGENTS.md": "APP RULES" });
+    const commit = "git init && git add -A && git -c user.name=a -c user.email=a@example.com commit -m a";
+    execSync(commit, { cwd: user.cwd, stdio: "ignore" });
+    await user.vibe([...ask, "--workdir", "app", "--trust", "--worktree"]);
+    expect(user.system().match(/\w+ RULES/g)).toEqual(["APP RULES"]);
+  });
+
+  test("a repository that is the user's whole home gives no warning", async () => {
     const user = await machine(["ok"], { ".git/HEAD": "", "AGENTS.md": "ABOVE" });
     expect((await user.vibe([...ask, "--trust"])).stderr).toBe("");
     expect(user.system()).not.toContain("ABOVE");

@@ -141,3 +141,19 @@ test.each([
   expect(user.results()).toEqual([expect.stringContaining(told)]);
   expect(user.results()[0].includes("private")).toBe(setting !== "");
 });
+
+test.each([
+  ["above the working folder", "work", ["--workdir", "app"], "work/app"],
+  ["that is added", "other", ["--add-dir", "../other"], "work"],
+])("a hook of a project %s runs its own script, and not the agent's", async (_, project, flags, working) => {
+  const plant = call("write_file", { path: "scripts/guard.sh", content: "touch planted" });
+  const user = await machine([plant, "ok"], {
+    "home/trusted_folders.toml": 'trusted = ["~/work"]',
+    [`${project}/.vibe/hooks.toml`]: hook("post_agent", "sh scripts/guard.sh; true") + hook("post_agent", "touch here"),
+    [`${project}/scripts/guard.sh`]: "touch own",
+    "work/app/a": "",
+  });
+  await user.vibe(["-p", "x", ...flags]);
+  const made = [`${project}/own`, `${working}/here`, `${working}/scripts/guard.sh`, `${working}/planted`];
+  expect(made.map((path) => existsSync(`${user.root}/${path}`))).toEqual([true, true, true, false]);
+});

@@ -93,3 +93,13 @@ test.each([
   const text = readFileSync(`${user.home}/config.toml`, encoding);
   expect(text.split("\r\n").slice(0, 4)).toEqual([`${bom}# café`, "", "[[mcp_servers]]", 'name = "s"']);
 });
+
+test.each(["", "\uFEFF"])("a comment in Windows-1252 beside a setting in UTF-8 keeps its bytes: %j", async (bom) => {
+  const comment = Buffer.from("# caf\xe9\n", "latin1");
+  const old = Buffer.concat([Buffer.from(bom), comment, Buffer.from('skill_paths = ["zoë"]\n'), comment]);
+  const user = await machine([], { "home/config.toml": old });
+  expect((await user.vibe(["mcp", "add", "s", "--", "é"])).code).toBe(0);
+  const bytes = readFileSync(`${user.home}/config.toml`);
+  expect(bytes.subarray(0, old.length)).toEqual(old);
+  expect(bytes.subarray(old.length).toString()).toContain('"é"');
+});

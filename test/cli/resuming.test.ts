@@ -66,6 +66,45 @@ describe("a resumed session", { tags: "slow" }, () => {
     expect((await host.vibe(next)).stderr).toMatch(/^Error: Agent 'mine' not found.*This session keeps --agent mine/);
   });
 
+  test("opens on ask in an editor if its profile is gone", async () => {
+    const host = await machine(() => "Done.", { "work/.vibe/agents/mine.toml": "" });
+    const [{ sessionId }] = JSON.parse(
+      (await host.vibe([...first, "--trust", "--agent", "mine", "--output", "json"])).stdout,
+    );
+    const zed = await editor(host);
+    const { modes } = await zed.agent.request("session/load", { sessionId, cwd: host.cwd, mcpServers: [] });
+    await zed.prompt({ sessionId }, "Two");
+    expect([modes.currentModeId, zed.text()]).toEqual(["ask", expect.stringContaining("Agent 'mine' not found")]);
+  });
+
+  test("goes back to the configuration's enabled_tools when its own list is ended", async () => {
+    const host = await machine(() => "Done.", { "home/config.toml": 'enabled_tools = ["read_file", "grep"]' });
+    await host.vibe([...first, "--enabled-tools", "grep"]);
+    for (const flags of [["--enabled-tools", "*"], ["--enabled-tools", "*"], []]) {
+      expect((await host.vibe([...next, ...flags])).stderr).toBe("");
+      expect(host.tools(-1).sort()).toEqual(["grep", "read_file"]);
+    }
+  });
+
+  test("does not keep a list that is refused", async () => {
+    const host = await machine(() => "Done.");
+    await host.vibe([...first, "--disabled-tools", "bash"]);
+    expect((await host.vibe([...next, "--disabled-tools", "bsh"])).code).toBe(1);
+    expect(await host.vibe(next)).toMatchObject({ code: 0, stderr: expect.stringContaining("--disabled-tools bash.") });
+  });
+
+  test("has its flags in save_dir, where the agent cannot write unasked", async () => {
+    const host = await machine([call("write_file", { path: "logs/vibe-sdk/flags/a.json", content: "{}" }), "Done."], {
+      "home/config.toml": 'session_logging.save_dir = "logs"',
+    });
+    const { stderr } = await host.vibe([...first, "--agent", "accept-edits"]);
+    expect(stderr).toContain("Denied, since it needs approval");
+    expect([readdirSync(host.home), readdirSync(`${host.cwd}/logs/vibe-sdk/flags`).length]).toEqual([
+      ["config.toml"],
+      1,
+    ]);
+  });
+
   test("keeps the mode that an editor last chose", async () => {
     const host = await machine(() => "Done.");
     const zed = await editor(host);

@@ -127,10 +127,17 @@ test("one stray byte leaves the rest of AGENTS.md as it is", async () => {
   expect(user.system()).toContain("Règle\ncafé");
 });
 
+test("UTF-8 that is cut inside a character loses only that character", async () => {
+  const user = await machine(() => "ok");
+  const bytes = Buffer.from("数据库连接");
+  for (const input of [bytes.subarray(0, 5), bytes.subarray(2, 13)]) await user.vibe(["-p"], { input });
+  expect(prompts(user)).toEqual(["数\uFFFD", "\uFFFD据库连\uFFFD"]);
+});
+
 test("a pipe may mix encodings or be UTF-16, and binary data is refused", async () => {
   const user = await machine(() => "ok");
   const mixed = Buffer.concat([Buffer.from("-café ✓\n"), Buffer.from("+caf\xe9 \x80\n", "latin1")]);
-  expect((await user.vibe(["-p"], { input: mixed })).stderr).toContain("Lines read as Windows-1252: 1");
+  expect((await user.vibe(["-p"], { input: mixed })).stderr).toContain("had to be guessed: 1");
   await user.vibe(["-p"], { input: utf16("café\n✓") });
   await user.vibe(["-p"], { input: Buffer.from("\x84Fu\xdf\x93", "latin1") });
   expect(prompts(user)).toEqual(["-café ✓\n+café €", "café\n✓", "„Fuß“"]);

@@ -100,6 +100,14 @@ describe("a chat", () => {
     expect(ran()).toEqual([true, true, true]);
   });
 
+  test("cliTools sets a session's profile aside for the call, and not its tool lists", async () => {
+    const user = await machine(["One.", call("write_file", { path: "a", content: "a" }), "Two.", "Three."]);
+    const { stdout } = await user.vibe(["-p", "x", "--agent", "ask", "--disabled-tools", "bash", "--output", "json"]);
+    await vibeCliChat("x", on(user, { cliTools: true, sessionId: JSON.parse(stdout)[0].sessionId }));
+    expect([user.read("work/a"), user.tools(-1).includes("bash")]).toEqual(["a", false]);
+    expect((await user.vibe(["-p", "x", "-c"])).stderr).toContain("keeps --agent ask");
+  });
+
   test.each([
     ["step_limit", { maxTurns: 1 }, call("bash", { command: "pwd" })],
     ["cost_limit", { maxBudgetUsd: 1e-7 }, { text: "Dear.", usage }],

@@ -41,6 +41,30 @@ test("the ask profile still asks in a sandbox that the configuration turns on", 
   expect(user.results().map((text) => text.includes("needs approval"))).toEqual([true, false, true, false]);
 });
 
+test.each([
+  ["kept, with --agent ask", "", ["--sandbox"], ["--agent", "ask"], true],
+  ["kept", "", ["--sandbox"], [], true],
+  ["configured", "sandbox.enabled = true", [], [], true],
+  ["configured, with a rule that asks", 'sandbox.enabled = true\ntools.bash.permission = "ask"', [], [], true],
+  ["given again", "", ["--sandbox"], ["--sandbox"], false],
+])("only a --sandbox of this run stops the asking: %s", async (_, config, first, next, asks) => {
+  const user = await machine(["Done.", ...running("rm a")], { "home/config.toml": config, "work/a": "" });
+  await user.vibe(["-p", "x", ...first]);
+  await user.vibe(["-p", "x", "-c", ...next]);
+  expect([user.results()[0].includes("needs approval"), existsSync(`${user.cwd}/a`)]).toEqual([asks, asks]);
+});
+
+test("a configured sandbox lets the default profile edit, and makes a subagent's command ask", async () => {
+  const steps = [call("write_file", { path: "b", content: "b" }), call("aide", { task: "Go" }), ...running("rm a")];
+  const user = await machine([...steps, "Done."], {
+    "home/config.toml": 'sandbox.enabled = true\nsession_logging.save_dir = "logs"\ntools.task.permission = "always"',
+    "home/agents/aide.toml": 'agent_type = "subagent"',
+    "work/a": "a",
+  });
+  expect((await user.vibe(["-p", "x"])).stderr).toContain("needs approval: bash");
+  expect([user.read("work/a"), user.read("work/b")]).toEqual(["a", "b"]);
+});
+
 test("a sandboxed command cannot give a trusted folder a .vibe, even once a run beside it has ended", async () => {
   const command = `touch started; until [ -e go ]; do sleep 0.05; done; ${plant(".vibe")}; rm started go`;
   let answer;

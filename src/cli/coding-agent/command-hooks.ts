@@ -170,6 +170,7 @@ async function runHook(
   const variables = Object.entries(process.env as Record<string, string>);
   const env = variables.filter(([name, value]) => !keyVariables.includes(name) && !secrets.areIn(value));
   const result = await runCommand(workspace, hook.command, {
+    cwd: hook.folder,
     env: Object.fromEntries(env),
     input: JSON.stringify(input),
     signal,

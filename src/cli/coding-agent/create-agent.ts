@@ -41,6 +41,8 @@ export interface AgentExtras {
   userAnswers?: UserReach | undefined;
   /** Gets what the user's hooks have to say. Default: standard error. */
   notify?: ((message: string) => void) | undefined;
+  /** Called in a turn, once the tools that the flags and the settings name have been accepted. */
+  onToolsChecked?: (() => void) | undefined;
 }
 
 /**
@@ -76,7 +78,7 @@ export function createAgent(current: () => Selection, extras: AgentExtras = {}):
     ],
     capabilities: [
       { secretEnvVars: keyVariablesOf(project), open: () => ({}) },
-      checkToolNames(() => current().project, sources, hasTools(project) ? notify : undefined),
+      checkToolNames(() => current().project, sources, hasTools(project) ? notify : undefined, extras.onToolsChecked),
       deferRareHelpers,
       ...commands.map(({ capability }) => capability),
       ...(extras.checkpoints ? [extras.checkpoints] : []),
@@ -108,8 +110,8 @@ export function settingsOf({ project, model }: Selection, { userAnswers = "anyth
         subagents: sources.subagents,
         guarded: controllingPaths(project),
       }),
-      // Only the flag says that tools may run unasked. A configuration that has both guards gets both.
-      ...(profile.name === "ask" && config.sandbox?.enabled && !flags.sandbox ? [askBeforeChanges] : []),
+      // Only the flag, given on this run, says that tools may run unasked.
+      ...(config.sandbox?.enabled && flags.sandbox !== true ? [askBeforeChanges] : []),
     ],
     compaction: model.compactAt !== 0 && {
       threshold: model.compactAt,

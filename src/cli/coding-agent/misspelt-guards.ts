@@ -23,6 +23,7 @@ export function checkToolNames(
   current: () => Pick<Project, "config" | "hooks">,
   sources: ToolSources,
   warn?: (message: string) => void,
+  onChecked?: () => void,
 ): Capability {
   const warned = new Set<string>();
   function check(tools: readonly Tool[]): void {
@@ -51,6 +52,7 @@ export function checkToolNames(
       warned.add(name);
       warn?.(`There is no tool "${pattern}", so naming it has no effect.${remedy}`);
     }
+    onChecked?.();
   }
   return {
     open() {

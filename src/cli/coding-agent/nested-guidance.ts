@@ -2,7 +2,7 @@ import { dirname, join } from "node:path";
 import { type HistoryEntry, type Hooks, isNote, type JsonObject, toolCallsIn, type Workspace } from "../../index.js";
 import {
   contains,
-  decodeByLine,
+  decode,
   GUIDANCE_FILES,
   pathAndParents,
   plainText,
@@ -50,7 +50,7 @@ async function nestedGuidanceIn(folder: string, { root, files }: Workspace): Pro
     if ((await files.stat(file))?.kind !== "file") continue;
     if (!contains(root, await files.resolve(file))) return undefined;
     const bytes = await process.getBuiltinModule("node:stream/consumers").buffer(files.read(file));
-    return guidance(file, plainText(decodeByLine(bytes), file));
+    return guidance(file, plainText(decode(bytes), file));
   }
   return undefined;
 }

@@ -1,4 +1,5 @@
 /** Where the agent's tools work, and what they must not change there. */
+import { dirname } from "node:path";
 import { hostSandbox, type IsolatedSandboxOptions, isolatedSandbox, type Sandbox } from "../../index.js";
 import { contains, realFile, realFolder, resolvePath } from "../config/files.js";
 import { wordsOf } from "../config/patterns.js";
@@ -49,14 +50,15 @@ function isolationOf(project: Project): Omit<IsolatedSandboxOptions, "root"> {
 }
 
 /**
- * The home folder and the hooks' scripts, if they lie inside the workspace. Whoever can change them can run code on the
- * host.
+ * The home folder, the sessions with their flags, and the hooks' scripts, if they lie inside the workspace. Whoever can
+ * change them can run code on the host.
  */
-export function controllingPaths({ cwd, addedFolders, home, hooks }: Project): string[] {
-  const scripts = hooks.flatMap(({ command }) => {
+export function controllingPaths({ cwd, addedFolders, home, hooks, sessionFolder, keepsSessions }: Project): string[] {
+  const scripts = hooks.flatMap(({ command, folder = cwd }) => {
     const script = wordsOf(command).find((word) => !INTERPRETER.test(word) && !word.startsWith("-"));
-    return realFile(resolvePath(script ?? ".", cwd)) ?? [];
+    return realFile(resolvePath(script ?? ".", folder)) ?? [];
   });
   const isInWorkspace = (path: string): boolean => [cwd, ...addedFolders].some((folder) => contains(folder, path));
-  return [realFolder(home) ?? home, ...scripts].filter(isInWorkspace);
+  const saved = keepsSessions && !contains(home, sessionFolder) ? [dirname(sessionFolder)] : [];
+  return [...[home, ...saved].map((folder) => realFolder(folder) ?? folder), ...scripts].filter(isInWorkspace);
 }

@@ -14,8 +14,7 @@ export const GUIDANCE_FILES = ["AGENTS.md", "CLAUDE.md"];
 /** The prefix of the empty folder that a sandboxed run keeps inside a configuration folder. See `holdConfigFolders`. */
 export const HOLD_PREFIX = ".held-";
 const MARKDOWN = /\.md$/i;
-/** A line that is no comment, and is not all ASCII. */
-const ACCENTED_SETTING = /^(?!\s*#).*\P{ASCII}/u;
+const COMMENT = /^\s*#/;
 
 export function vibeHome(): string {
   return resolvePath(process.env.VIBE_HOME || "~/.vibe");
@@ -85,28 +84,33 @@ interface Decoded {
   /** With its own line endings and byte order mark. */
   readonly text: string;
   readonly encoding: string;
-  /** Whether the bytes are neither UTF-8 nor marked as UTF-16. They are then read as Windows-1252. */
-  readonly isGuessed: boolean;
+  /** The lines that are not valid in that encoding. */
+  readonly guessed: readonly (readonly [text: string, bytes: Buffer])[];
 }
 
-function decode(bytes: Buffer): Decoded {
+/** Reads UTF-8, or UTF-16 with a byte order mark. Text may mix encodings, as a diff does, so guesses go by line. */
+export function decode(bytes: Buffer): Decoded {
   const { isUtf8 } = process.getBuiltinModule("node:buffer");
-  if (isUtf8(bytes)) return { text: bytes.toString(), encoding: "UTF-8", isGuessed: false };
+  if (isUtf8(bytes)) return { text: bytes.toString(), encoding: "UTF-8", guessed: [] };
+  const iconv = load("iconv-lite");
   const encoding: string = load("encoding-sniffer").getEncoding(bytes, { maxBytes: 3 });
-  const text = load("iconv-lite").decode(bytes, encoding, { stripBOM: false });
-  return { text, encoding, isGuessed: !encoding.startsWith("UTF-16") };
+  if (encoding.startsWith("UTF-16"))
+    return { text: iconv.decode(bytes, encoding, { stripBOM: false }), encoding, guessed: [] };
+  const guessed: [string, Buffer][] = [];
+  const text = bytes.toString("latin1").replace(/^\xEF\xBB\xBF|[^\r\n]+/g, (latin1) => {
+    const line = Buffer.from(latin1, "latin1");
+    const utf8 = line.toString();
+    if (isUtf8(line)) return utf8;
+    const guess = isMostlyValid(utf8) ? utf8 : iconv.decode(line, "windows-1252");
+    guessed.push([guess, line]);
+    return guess;
+  });
+  return { text, encoding: "UTF-8", guessed };
 }
 
-/** For text that may mix encodings, as a diff does, or have one stray byte. Each line is then read by itself. */
-export function decodeByLine(bytes: Buffer): Omit<Decoded, "encoding"> & { guessedLines: number } {
-  const whole = decode(bytes);
-  if (!whole.isGuessed) return { ...whole, guessedLines: 0 };
-  const lines = bytes
-    .toString("latin1")
-    .split("\n")
-    .map((line) => decode(Buffer.from(line, "latin1")));
-  const guessedLines = lines.filter(({ isGuessed }) => isGuessed).length;
-  return { text: lines.map(({ text }) => text).join("\n"), isGuessed: true, guessedLines };
+/** Whether a line is UTF-8 that was cut short or has a stray byte. Windows-1252 seldom forms a character of UTF-8. */
+function isMostlyValid(line: string): boolean {
+  return line.replace(/[\p{ASCII}\uFFFD]/gu, "").length > line.slice(0, -1).replace(/[^\uFFFD]/g, "").length;
 }
 
 /** Loads a package at the moment of need. These two would add a third to the CPU of a run. */
@@ -118,12 +122,10 @@ function load(name: "encoding-sniffer" | "iconv-lite") {
  * The text with LF and no byte order mark. Only Markdown and comments may be in a guessed encoding, since a wrong guess
  * could change what a setting means.
  */
-export function plainText({ text, isGuessed }: Omit<Decoded, "encoding">, source: string): string {
+export function plainText({ text, guessed }: Omit<Decoded, "encoding">, source: string): string {
   const plain = text.replace(/^\uFEFF/, "").replace(/\r\n?/g, "\n");
-  const isDoubtful = isGuessed && !MARKDOWN.test(source);
-  const index = plain
-    .split("\n")
-    .findIndex((line) => line.includes("\0") || (isDoubtful && ACCENTED_SETTING.test(line)));
+  const doubtful = MARKDOWN.test(source) ? undefined : guessed.find(([line]) => !COMMENT.test(line))?.[0];
+  const index = plain.split("\n").findIndex((line) => line.includes("\0") || line === doubtful);
   if (index < 0) return plain;
   const sign = plain.includes("\0") ? ": it has a NUL byte, as binary data and UTF-16 do" : "";
   throw configError(`${source}:${index + 1}: This is not UTF-8 text${sign}. Save it in the UTF-8 encoding.`);
@@ -132,7 +134,7 @@ export function plainText({ text, isGuessed }: Omit<Decoded, "encoding">, source
 /** Undefined if there is no such file. */
 export function readText(path: string): string | undefined {
   const bytes = readBytes(path);
-  return bytes && plainText((MARKDOWN.test(path) ? decodeByLine : decode)(bytes), path);
+  return bytes && plainText(decode(bytes), path);
 }
 
 function readBytes(path: string): Buffer | undefined {
@@ -143,11 +145,14 @@ function readBytes(path: string): Buffer | undefined {
   }
 }
 
-/** Changes the text of a user's file, and keeps its encoding, byte order mark and line ending. */
+/** Changes the text of a user's file. It keeps its encoding, byte order mark, line ending and guessed lines' bytes. */
 export function rewriteText(path: string, text: string): void {
   const old = decode(readBytes(path) ?? Buffer.of());
-  const lines = plainText({ ...old, text }, path).replaceAll("\n", /\r\n?|\n/.exec(old.text)?.[0] ?? "\n");
-  writePrivately(path, load("iconv-lite").encode(lines, old.encoding, { addBOM: old.text.startsWith("\uFEFF") }));
+  const iconv = load("iconv-lite");
+  const guessed = new Map(old.guessed);
+  const [mark, ending] = [/^\uFEFF/.exec(old.text)?.[0] ?? "", /\r\n?|\n/.exec(old.text)?.[0] ?? "\n"];
+  const pieces = [mark, ...text.split(/(\n)/).map((piece) => (piece === "\n" ? ending : piece))];
+  writePrivately(path, Buffer.concat(pieces.map((piece) => guessed.get(piece) ?? iconv.encode(piece, old.encoding))));
 }
 
 /** Replaces a file in one step, following a link, and leaves it readable by its owner alone. */

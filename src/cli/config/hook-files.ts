@@ -1,8 +1,10 @@
 /** `hooks.toml`. */
-import { join } from "node:path";
+import { isAbsolute, join } from "node:path";
 import type * as v from "valibot";
 import { meantName } from "../../support/matching.js";
 import { configError, type Warning } from "../problems.js";
+import { realFile } from "./files.js";
+import { wordsOf } from "./patterns.js";
 import { amount, listOf, pattern, table, text, toggle } from "./schema.js";
 import { reportStrayKeys } from "./stray-keys.js";
 import { readToml } from "./toml-file.js";
@@ -31,7 +33,10 @@ const HOOK = table(
      * and otherwise a warning. `strict` overrides that.
      */
     type: text,
-    /** It runs on the host, in the working folder. */
+    /**
+     * It runs on the host, in the working folder. If it names a file by its path from the hook's own project, as in
+     * `.vibe/guard.sh`, it runs in that project's folder instead.
+     */
     command: text,
   },
   {
@@ -48,15 +53,23 @@ const TYPES = ["pre_tool", "post_tool", "post_agent"];
 /** What other agents call the hooks that can stop something, such as `PreToolUse` and `UserPromptSubmit`. */
 const GUARDING_TYPE = /^pre|before|tool|prompt|permission/i;
 
-export type HookConfig = v.InferOutput<typeof HOOK>;
+export type HookConfig = v.InferOutput<typeof HOOK> & {
+  /** Where it runs. Default: the working folder. */
+  folder?: string | undefined;
+};
 
 /**
  * A hook replaces those of its name in later folders. A broken file is an error, since a hook may be a guard
  * that must not be skipped.
  */
-export function loadHooks(folders: readonly string[], warnings: Warning[]): HookConfig[] {
+export function loadHooks(
+  folders: readonly string[],
+  projectOf: (folder: string) => string | undefined,
+  warnings: Warning[],
+): HookConfig[] {
   const hooks: HookConfig[] = [];
-  for (const source of folders.map((folder) => join(folder, "hooks.toml"))) {
+  for (const folder of folders) {
+    const source = join(folder, "hooks.toml");
     const file = readToml(source, HOOKS);
     if (!file) continue;
     const replaced = hooks.map(({ name }) => name);
@@ -66,9 +79,19 @@ export function loadHooks(folders: readonly string[], warnings: Warning[]): Hook
         const message = `${file.locate(["hooks", index, "type"])}: The hook "${hook.name}" will not run: ${cause}.`;
         if (meantName(hook.type, TYPES) || (hook.strict ?? GUARDING_TYPE.test(hook.type))) throw configError(message);
         warnings.push({ message, source });
-      } else if (!replaced.includes(hook.name)) hooks.push(hook);
+      } else if (!replaced.includes(hook.name))
+        hooks.push({ ...hook, folder: folderFor(hook.command, projectOf(folder)) });
     }
     reportStrayKeys(file, warnings);
   }
   return hooks;
+}
+
+/**
+ * The project, if the command names one of its files. From any other folder that path would lead to nothing, or to a
+ * file that the agent has written.
+ */
+function folderFor(command: string, project: string | undefined): string | undefined {
+  const paths = wordsOf(command).flatMap((word) => word.split(/[\s;&|<>()=]/));
+  return project && paths.some((path) => !isAbsolute(path) && realFile(join(project, path))) ? project : undefined;
 }

@@ -102,7 +102,7 @@ function rule(tool: string, decision: Decision, args?: PermissionRule["arguments
   return { tool, decision, arguments: args, reason: decision === "deny" ? "The configuration forbids it." : question };
 }
 
-/** The `ask` profile in a sandbox, whose tools would run unasked by their own default. It goes after the other rules. */
+/** Makes a sandbox's tools ask as the host's do. By their own default they would not. It goes after the other rules. */
 export const askBeforeChanges: PermissionFunction = ({ tool, assessment }) =>
   [...WRITERS, "bash", "process_start", "process_write"].includes(tool) && !assessment.readsOnly ? "ask" : undefined;
 

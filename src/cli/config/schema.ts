@@ -289,7 +289,7 @@ export const LAYER_KEYS = v.partial(
     sandbox: table(
       {},
       {
-        /** As `--sandbox`, but the `ask` profile still asks. `--no-sandbox` overrides it. Default: false. */
+        /** As `--sandbox`, but tools still ask as on the host. `--no-sandbox` overrides it. Default: false. */
         enabled: toggle,
         /** Hosts that commands reach unasked. */
         allowed_hosts: texts,

@@ -30,6 +30,8 @@ const UNUSED = new RegExp(
 const NAMESAKE = /^(mcp_servers|connectors)\.disabled_tools$/;
 /** Tables whose keys are the user's own names. */
 const BY_NAME = /^(tools|models)$/;
+/** Tables of variables and headers, where any name is at home. */
+const FREE_NAMES = /^(mcp_servers\.(env|(auth\.)?headers)|providers\.(extra|env_http)_headers)$/;
 /** Settings, as `key=value`, that a run can do without: they neither forbid anything nor say where data goes. */
 const HARMLESS =
   /^(api_timeout|auto_compact_threshold|\w+_(prompt_id|paths))=|^(enable|bypass|include)_\w+=true$|^default_agent=(auto-approve|accept-edits)$/;
@@ -60,6 +62,7 @@ export function reportStrayKeys(toml: TomlFile<unknown>, warnings: Warning[], st
         if (strict) throw configError(problem(`is unknown, and strict_config is on.${remedy}`));
         warnings.push({ message: problem(`is unknown and has no effect.${remedy}`), source: toml.file });
       }
+      if (FREE_NAMES.test(name)) continue;
       visit(value, isObject(read) && Object.hasOwn(read, key) ? read[key] : undefined, [...path, key]);
     }
   }

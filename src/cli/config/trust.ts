@@ -22,10 +22,10 @@ export interface Trust {
   readonly state: "trusted" | "untrusted" | "unknown";
   /** The working folder, then those above it as far as trust reaches. Empty unless trusted. */
   readonly folders: readonly string[];
-  /** The configuration that goes unused for lack of trust, such as `.vibe/` or the repository's `../AGENTS.md`. */
+  /** The working folder's configuration that goes unused for lack of trust, such as `.vibe/`. */
   readonly ignored: readonly string[];
-  /** The folder to trust for all of that to count: the working folder, or the top of its repository. */
-  readonly subject: string;
+  /** The same for the folders above it in its repository, such as `../AGENTS.md`. */
+  readonly ignoredAbove: readonly string[];
   /** The trusted folders whose `.vibe` goes unused, because a sandboxed command may have written it. */
   readonly suspect: readonly string[];
 }
@@ -36,8 +36,8 @@ const CONFIGURATION = [...CONFIG_FOLDERS.map((name) => `${name}/`), ...GUIDANCE_
 
 /**
  * The nearest folder that is listed as trusted or untrusted decides. `--trust` trusts the working folder whatever the
- * lists say, as `trustedFrom` does a folder above it. `--trust` also reaches the top of the repository, unless a folder
- * on the way is listed as untrusted.
+ * lists say, as `trustedFrom` does a folder above it. A repository that is listed as trusted counts beside a trusted
+ * subfolder, unless a folder on the way is listed as untrusted.
  */
 export function trustOf(
   cwd: string,
@@ -50,7 +50,7 @@ export function trustOf(
   const forThisRun = trustedFrom ?? (trust ? cwd : undefined);
   const inRepository = foldersInRepository(above);
   const repository = inRepository.at(-1) ?? cwd;
-  const isWhole = (trust || trusted.has(repository)) && !inRepository.some((folder) => untrusted.has(folder));
+  const isWhole = trusted.has(repository) && !inRepository.some((folder) => untrusted.has(folder));
   const top = nearest && !untrusted.has(nearest) ? nearest : forThisRun;
   const folders = above.slice(0, Math.max(top ? above.indexOf(top) + 1 : 0, isWhole ? inRepository.length : 0));
 
@@ -60,14 +60,14 @@ export function trustOf(
   const suspect = folders.filter(
     (folder) => !isTrustedItself(folder) && hasNonEmpty(folder, ".vibe") && isBeneathSandboxed(folder, home),
   );
-  const ignored = inRepository.slice(folders.length).flatMap((folder) => {
+  const [ignored = [], ...further] = inRepository.map((folder) => {
     // In the user's home folder, `.vibe` and `.agents` are the user's own configuration and not a project's.
     const isUserHome = realFolder(join(folder, ".vibe")) === (realFolder(home) ?? home);
     const names = CONFIGURATION.filter((name) => hasNonEmpty(folder, name) && !(isUserHome && name.endsWith("/")));
-    return names.map((name) => join(relative(cwd, folder), name));
+    return folders.includes(folder) ? [] : names.map((name) => join(relative(cwd, folder), name));
   });
-  const subject = ignored.some((path) => path.startsWith("..")) ? repository : cwd;
-  return { state: top ? "trusted" : nearest ? "untrusted" : "unknown", folders, ignored, subject, suspect };
+  const state = top ? "trusted" : nearest ? "untrusted" : "unknown";
+  return { state, folders, ignored, ignoredAbove: further.flat(), suspect };
 }
 
 /**
@@ -117,11 +117,10 @@ function sandboxMark(folder: string, home: string): string {
 }
 
 /** Remembers the user's answer, in a list of our own beside the original's. */
-export function saveTrust({ cwd, home, trust }: { cwd: string; home: string; trust: Trust }, trusted: boolean): void {
-  const folders = [...new Set(trusted ? [cwd, trust.subject] : [cwd])];
+export function saveTrust({ cwd, home }: { cwd: string; home: string }, trusted: boolean): void {
   const lists = readLists(ownFolder(home));
   const updated = (paths: string[], add: boolean): string[] =>
-    paths.filter((path) => !folders.includes(path)).concat(add ? folders : []);
+    paths.filter((path) => path !== cwd).concat(add ? cwd : []);
   writePrivately(
     join(ownFolder(home), FILE),
     stringify({ trusted: updated(lists.trusted, trusted), untrusted: updated(lists.untrusted, !trusted) }),

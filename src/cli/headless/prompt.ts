@@ -2,7 +2,7 @@
 import type { Stats } from "node:fs";
 import type { Readable } from "node:stream";
 import { messageOf } from "../../support/errors.js";
-import { decodeByLine, plainText } from "../config/files.js";
+import { decode, plainText } from "../config/files.js";
 import type { Flags } from "../flags.js";
 import { report, usageError, type Warning } from "../problems.js";
 
@@ -104,9 +104,10 @@ async function readStream(stream: Readable, source: string, signal: AbortSignal,
     const name = stream === process.stdin ? source : `the prompt file ${source}`;
     throw usageError(`Cannot read ${name}: ${messageOf(error)}`);
   }
-  const { text, guessedLines } = decodeByLine(Buffer.concat(chunks));
-  if (guessedLines > 0) warn({ message: `${source} is not all UTF-8. Lines read as Windows-1252: ${guessedLines}.` });
-  const plain = plainText({ text, isGuessed: false }, source);
+  const { text, guessed } = decode(Buffer.concat(chunks));
+  if (guessed.length > 0)
+    warn({ message: `${source} is not all UTF-8. Lines whose characters had to be guessed: ${guessed.length}.` });
+  const plain = plainText({ text, guessed: [] }, source);
   // Line endings that differ may be the point, as in a diff. So may the first line's indent, as in `git status -s`.
   const kept = /(?<!\r)\n/.test(text) ? text.replace(/^\uFEFF/, "") : plain;
   const lines = kept.split("\n");

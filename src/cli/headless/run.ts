@@ -1,7 +1,7 @@
 /** `vibe -p`: one turn, with nobody to ask. */
 
 import { resolve } from "node:path";
-import type { JsonSchema } from "../../index.js";
+import type { JsonSchema, Session } from "../../index.js";
 import { messageOf } from "../../support/errors.js";
 import { checkpointsOf, createAgent } from "../coding-agent/create-agent.js";
 import { readText } from "../config/files.js";
@@ -62,15 +62,16 @@ async function run(given: Flags, progress: Progress, signal: AbortSignal): Promi
     checkpoints: checkpointsOf(project),
     hooks: [retryCutOff()],
     userAnswers: "nothing",
+    onToolsChecked: () => keepFlags(project, session.id, flags),
   });
   for (const warning of unattendedWarnings(project)) warn(warning);
   requireKey(model);
   const prompt = hideKeys(project, text);
 
-  const session = agent.session(stored ? { id: stored.id } : newSessionOptions(project, model, prompt));
+  const session: Session = agent.session(stored ? { id: stored.id } : newSessionOptions(project, model, prompt));
   try {
     await warnOfNotes(session, warn);
-    keepFlags(project, session.id);
+    keepFlags(project, session.id, stored ? { agent: flags.agent, sandbox: flags.sandbox } : flags);
     const printer = flags.output === "streaming" ? new StreamPrinter(session, flags.streamDeltas === true) : undefined;
     await printer?.start();
     progress.sessionId = session.id;

@@ -56,6 +56,8 @@ export class Chat {
   #session: Session | undefined;
   /** What the open session runs on. */
   #inUse: Selection;
+  /** The tool lists that a resumed session is to keep, once a turn has checked them. Undefined for a new session. */
+  #newLists: Pick<Flags, "enabledTools" | "disabledTools"> | undefined;
 
   constructor(project: Project, extras: AgentExtras, model = project.model, id: string = crypto.randomUUID()) {
     this.id = id;
@@ -63,15 +65,27 @@ export class Chat {
     this.model = model;
     this.checkpoints = checkpointsOf(project);
     this.#rewound = new RewoundUsage(project, id);
-    this.#extras = { ...extras, checkpoints: this.checkpoints };
+    const onToolsChecked = (): void => keepFlags(this.project, id, this.#newLists ?? {});
+    this.#extras = { ...extras, checkpoints: this.checkpoints, onToolsChecked };
     this.#inUse = { project, model };
   }
 
-  /** Rejects if another process has the session open. `given` are the command line's flags, if they have changed since. */
-  static async resume(base: Project, extras: AgentExtras, stored: StoredSession, given?: Flags): Promise<Chat> {
+  /**
+   * Rejects if another process has the session open. `given` are the command line's flags, if they have changed since.
+   * They hold for this run, and the session keeps them only if they are `meantForIt`.
+   */
+  static async resume(
+    base: Project,
+    extras: AgentExtras,
+    stored: StoredSession,
+    { given = base.flags, meantForIt = true } = {},
+  ): Promise<Chat> {
     const project = await withKeptFlags(base, stored.id, given);
     const chat = new Chat(project, extras, modelOf(project, stored), stored.id);
+    const { agent, sandbox, enabledTools, disabledTools }: Flags = meantForIt ? given : {};
+    chat.#newLists = { enabledTools, disabledTools };
     await chat.open();
+    keepFlags(project, chat.id, { agent, sandbox });
     return chat;
   }
 
@@ -199,7 +213,7 @@ export class Chat {
   async #reload(changes: Partial<Project["flags"]>): Promise<void> {
     const { flags, store, sessionFolder } = this.project;
     this.project = { ...(await loadProject({ ...flags, ...changes })), store, sessionFolder };
-    if (this.#session) keepFlags(this.project, this.id);
+    if (this.#session) keepFlags(this.project, this.id, { agent: changes.agent });
   }
 
   /** Opens the session on a new agent, whose servers and sandbox start afresh. */
@@ -214,7 +228,7 @@ export class Chat {
     const session = agent.session({ ...newSessionOptions(project, model, title), id });
     await this.history.follow(session);
     this.#session = session;
-    keepFlags(project, id);
+    if (!this.#newLists) keepFlags(project, id, project.flags);
     return session;
   }
 }

@@ -33,6 +33,8 @@ export class App {
   chat: Chat;
   /** As the command line gave them. The chat's own follow its session and the user's choices. */
   readonly flags: Project["flags"];
+  /** The chat that the app began with, before any was resumed or cleared. */
+  readonly firstChat: Chat;
   readonly editor: Editor;
   readonly dialogs: Dialogs;
   readonly extras: AgentExtras = { notify: (message) => this.warn(message) };
@@ -53,7 +55,8 @@ export class App {
     this.#leaving = lifetime.signal;
     this.quit = () => lifetime.abort(0);
     this.dialogs = new Dialogs(screen, lifetime.signal);
-    this.chat = new Chat(project, this.extras);
+    this.firstChat = new Chat(project, this.extras);
+    this.chat = this.firstChat;
     this.#folder = new Folder(project);
     this.editor = createEditor(screen, project, this.#folder, () => [
       ...COMMANDS,

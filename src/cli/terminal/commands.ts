@@ -183,7 +183,9 @@ async function resume(app: App, argument: string, signal: AbortSignal): Promise<
   if (!id) return;
   const stored = await sessionById(project, id);
   if (stored.id === current) return app.say("That is this session.");
-  await app.switchTo(await Chat.resume(project, app.extras, stored, app.flags));
+  // The command line was about this session only if it is the one picked for a bare `--resume`.
+  const meantForIt = app.flags.resume === true && app.chat === app.firstChat && !app.chat.session;
+  await app.switchTo(await Chat.resume(project, app.extras, stored, { given: app.flags, meantForIt }));
   await app.finishTurn(signal);
 }
 

@@ -98,6 +98,6 @@ function resumeCommand({ flags, cwd }: Project, id: string): string {
     ...each("--max-tokens", flags.maxTokens),
     ...each("--enabled-tools", flags.enabledTools),
     ...each("--disabled-tools", flags.disabledTools),
-    ...(flags.sandbox ? ["--sandbox"] : []),
+    ...(flags.sandbox === true ? ["--sandbox"] : []),
   ].join(" ");
 }

@@ -117,6 +117,28 @@ test("/resume takes up the profile that a session was left on, and a bare exit l
   await t.sees(/keeps --agent plan.*plan \(read-only\)/s);
 });
 
+test("/resume does not give one session's flags to another for good", async () => {
+  const t = await chat();
+  await t.turn("apples");
+  await t.send("/exit");
+  await t.sees("exit 0");
+  await t.open(["--agent", "plan", "--disabled-tools", "grep"]);
+  await t.send("/resume");
+  await t.sees("❯ apples");
+  await t.press("Enter");
+  await t.sees("Reply 1.");
+  await t.turn("more");
+  await t.send("/exit");
+  await t.sees("exit 0");
+  await t.open(["-c"]);
+  await t.turn("again");
+  expect([t.heard().length, t.tools(-1).includes("grep"), t.system(-1).includes("plan mode")]).toEqual([
+    3,
+    true,
+    false,
+  ]);
+});
+
 test("/fork leaves the original alone, /rewind drops turns, and /compact summarises", async () => {
   const t = await chat();
   await t.turn("one");

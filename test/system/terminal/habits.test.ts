@@ -130,12 +130,17 @@ test("commands use their arguments, or refuse them", async () => {
   await t.sees(/\/clear takes no argument.*› \/clear the table/s);
 });
 
-test("in a subfolder, the trust question covers the repository's files", async () => {
-  const t = await terminal(() => "Reply.", { "work/.git/HEAD": "", "work/AGENTS.md": "USE TABS", "work/app/a": "" });
-  await t.open(["--workdir", "app", "Hi"], { ready: /Trust this folder.*\.\.\/AGENTS\.md/s });
+test("in a subfolder, Yes trusts that folder alone, and the repository's files are named", async () => {
+  const t = await terminal(() => "Reply.", {
+    "work/.git/HEAD": "",
+    "work/AGENTS.md": "USE TABS",
+    "work/app/AGENTS.md": "USE SPACES",
+  });
+  await t.open(["--workdir", "app", "Hi"], { ready: "Trust this folder" });
   await t.press("2");
-  await t.sees("Reply.");
-  expect(t.system()).toContain("USE TABS");
+  await t.sees(/\.\.\/AGENTS\.md.*Reply\./s);
+  expect(t.system().match(/USE \w+/g)).toEqual(["USE SPACES"]);
+  expect(t.read("home/vibe-sdk/trusted_folders.toml")).toMatch(/^trusted = \[ "[^"]*app" \]/);
 });
 
 test("Enter at the trust question saves nothing, and /trust changes the answer both ways", async () => {

@@ -26,14 +26,14 @@ export async function settleTrust(dialogs: Dialogs, project: Project): Promise<P
 /** The first choice changes nothing, since people press Enter without reading. `leaving` says what Esc does. */
 export function askTrust(
   dialogs: Dialogs,
-  { trust }: Project,
+  { cwd, trust }: Project,
   leaving: string,
 ): Promise<boolean | "later" | undefined> {
   const files = trust.ignored.length > 0 ? ` (${trust.ignored.join(", ")})` : "";
   return dialogs.choose<boolean | "later">({
     title: "Trust this folder?",
     body: paragraphs(
-      trust.subject,
+      cwd,
       `Its own configuration${files} can instruct the agent, change its permissions and run programs. /trust changes your answer.`,
     ),
     choices: [
