@@ -73,11 +73,10 @@ export class Agent<OutputSchema = unknown> {
     return answer as Answer<OutputOf<RunSchema>>;
   }
 
-  /** Agents may share a store and a key, so the id has the agent's name in it, unless one without it is stored. */
+  /** Agents may share a store and a key, so the id has the agent's name in it. Sessions stored by 0.1.0 have none. */
   async #sessionIdFor(key: string): Promise<string> {
     const idOf = (text: string): string => `run-${process.getBuiltinModule("node:crypto").hash("sha256", text)}`;
-    const unnamed = idOf(key);
-    return !this.name || (await headerIn(this.store, unnamed)) ? unnamed : idOf(`${this.name} ${key}`);
+    return (await headerIn(this.store, idOf(key)))?.id ?? idOf(JSON.stringify([this.name ?? "", key]));
   }
 
   #openForRun(options: SessionOptions): Session {

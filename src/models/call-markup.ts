@@ -25,7 +25,8 @@ const TAG = anyOf(
 /** Calls with no tag: JSON, Python, and what is left of Mistral's and Harmony's without special tokens. */
 const UNTAGGED = anyOf(
   /^(?:\[\s*)?\{\s*(?:"type": ?"function",\s*)?"name": ?"(?<json>[\w-]+)",\s*"(?:arguments|parameters)":(?!\s*\{\s*"type": ?"object")/,
-  /(?:^\[|(?<![\s\S]))(?<python>[\w-]+)\((?=\s*\w+=|\))(?=(?:"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|[^()"'])*\)(?:\]?$|,\s*[\w-]+\())/,
+  /^\[(?<listed>[\w-]+)\((?=\s*\w+=|\)(?!\]\())/,
+  /(?<![\s\S])(?<python>[\w-]+)\((?=\s*\w+=|\))(?=(?:"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|[^()"'])*\)(?: *$|,\s*[\w-]+\())/,
   /(?<![\w-])(?<mistral>[\w-]+)(?:\[ARGS\])?\{(?=\s*["}])/,
   /to=functions\.(?<harmony>[\w-]+)(?=[^{]{0,100}\{)/,
 );
@@ -60,7 +61,7 @@ export function holdsCall(reply: string, { tools, outputSchema }: Offer): boolea
   let line = { end: -1, isSentence: false };
 
   for (const { 0: found, index, groups = {} } of text.matchAll(TAG_QUOTE_OR_CALL)) {
-    const { tag, json, python, mistral, harmony } = groups;
+    const { tag, json, listed, python, mistral, harmony } = groups;
     if (isData && (index > 0 || !json)) return false;
     if (json && mayAnswerWithName) continue;
     // No model's tag is in mixed case, as the type in `Vec<ToolCall>` is.
@@ -71,7 +72,7 @@ export function holdsCall(reply: string, { tools, outputSchema }: Offer): boolea
     const isUnspaced = /^[\w.!?:]?$/.test(before);
     const looksLikeCall = tag
       ? CALL_BODY.test(head) && (isUnspaced || head.match(NAME)?.some((name) => offered.has(name)))
-      : tools.some(({ name }) => name === (json ?? python ?? mistral ?? harmony));
+      : tools.some(({ name }) => name === (json ?? listed ?? python ?? mistral ?? harmony));
     if (!looksLikeCall) continue;
     if (index > line.end) {
       const rest = /.*/.exec(text.slice(index))?.[0] ?? "";

@@ -31,6 +31,14 @@ test("streams thoughts and text, reports usage, and takes files and images", asy
   );
 });
 
+test("says when a hook sends a reply back", async () => {
+  const denyOnce = `[ -e seen ] || { touch seen; echo '{"decision":"deny","reason":"Again."}'; }`;
+  const hooks = `[[hooks]]\nname = "check"\ntype = "post_agent"\ncommand = ${JSON.stringify(denyOnce)}`;
+  const zed = await editor(await machine(["Draft", "Final"], { "home/hooks.toml": hooks }));
+  await zed.prompt(await zed.open(), "Hi");
+  expect(zed.text()).toBe("Draft\n\n> The reply above was sent back: Again.\n\nFinal");
+});
+
 test("a key in a file that the editor attaches is hidden", async () => {
   const host = await machine(["Seen."]);
   const zed = await editor(host);

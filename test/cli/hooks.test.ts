@@ -149,11 +149,17 @@ test.each([
   const plant = call("write_file", { path: "scripts/guard.sh", content: "touch planted" });
   const user = await machine([plant, "ok"], {
     "home/trusted_folders.toml": 'trusted = ["~/work"]',
-    [`${project}/.vibe/hooks.toml`]: hook("post_agent", "sh scripts/guard.sh; true") + hook("post_agent", "touch here"),
+    [`${project}/.vibe/hooks.toml`]: hook("post_agent", "cd scripts && sh guard.sh; true"),
+    "home/hooks.toml": hook("post_agent", "touch here"),
     [`${project}/scripts/guard.sh`]: "touch own",
     "work/app/a": "",
   });
   await user.vibe(["-p", "x", ...flags]);
-  const made = [`${project}/own`, `${working}/here`, `${working}/scripts/guard.sh`, `${working}/planted`];
+  const made = [
+    `${project}/scripts/own`,
+    `${working}/here`,
+    `${working}/scripts/guard.sh`,
+    `${working}/scripts/planted`,
+  ];
   expect(made.map((path) => existsSync(`${user.root}/${path}`))).toEqual([true, true, true, false]);
 });

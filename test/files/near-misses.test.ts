@@ -191,6 +191,7 @@ test.each([
 });
 
 test.each([
+  "# Notes\n# Fix encoding: Windows paths",
   'const page = `<meta charset="iso-8859-1">`;',
   "# coding: utf-8",
   "a\nb\n# coding: latin-1",

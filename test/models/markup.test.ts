@@ -163,6 +163,8 @@ describe("a call or an answer", () => {
     `I will save it.\n${qwen("store", { path: "a" })}`,
     `I will save \`a\`:\n${fence("a")}\n${HERMES}`,
     '<tool_call>{"name": "save", "arguments": {"path": "<b>a</b> and\nb"}}</tool_call>',
+    '[save(path="a", at=(48, 2))]',
+    '[save(path="a")]<|eot|>',
   ])("%j fails and runs nothing", (text) => expectFailure(text));
 
   describe.each(Object.entries({ ...READ, ...UNREAD }))("%s", (_, call) => {

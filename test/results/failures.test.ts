@@ -124,6 +124,11 @@ describe("builds", () => {
     expect(await folded(`${many(pass)}\nDone`)).toMatch(/^Done\n\[Folded passing tests/);
   });
 
+  test("a test that hangs keeps its name", async () => {
+    const log = `=== RUN   TestStuck\n${many("=== RUN   TestA§\n--- PASS: TestA§ (0.00s)")}\n[timed out]`;
+    expect(await folded(log)).toMatch(/^=== RUN {3}TestStuck\n\[timed out\]\n\[Folded passing tests/);
+  });
+
   test("ticks are passing tests only beside a count of passes", async () => {
     const report = many("✓ host§ up, disk 99%");
     expect(await folded(report)).toBe(report);

@@ -135,6 +135,14 @@ describe("folding", () => {
     const log = logOf("node-tap-pass");
     expect((await folder({ log }).call("bash", { command })).text).toBe(log);
   });
+
+  test.each(["sed -i 's/i < n/i <= n/' log && sh run.sh", "ls run.sh | xargs sh", "find . -name run.sh -exec sh {} +"])(
+    "%s is folded",
+    async (command) => {
+      const { text } = await folder({ log: logOf("node-tap-pass"), "run.sh": "cat log" }).call("bash", { command });
+      expect(text).toContain("[Folded passing tests");
+    },
+  );
 });
 
 describe("what is left out can be read back", () => {

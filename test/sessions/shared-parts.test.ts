@@ -1,4 +1,5 @@
 // Agents, runs and rules that share a key, a budget or a tool.
+import { hash } from "node:crypto";
 import { Agent, approvalChoices, Budget, hostSandbox, memoryStore } from "vibe-sdk";
 import { call, scriptedModel } from "vibe-sdk/testing";
 import { expect, test, vi } from "vitest";
@@ -8,16 +9,20 @@ import { anyTool } from "../support/tools";
 
 const KEY = { idempotencyKey: "doc-1" };
 
-test("two agents on one store each do their work once under one key", async () => {
+test("agents on one store each do their work once under one key", async () => {
   const store = memoryStore();
-  const agents = ["summary", "translation"].map((name) => new Agent({ name, store, model: scriptedModel([name]) }));
-  const answers = await Promise.all([...agents, ...agents].map((agent) => agent.run("The text", KEY)));
-  expect(answers.map(({ text }) => text)).toEqual(["summary", "translation", "summary", "translation"]);
+  const agents = [undefined, "b", "c"].map((name) => new Agent({ name, store, model: scriptedModel([name ?? "a"]) }));
+  let answers = "";
+  for (const agent of [...agents, ...agents]) answers += (await agent.run("The text", KEY)).text;
+  expect(answers).toBe("abcabc");
 });
 
 test("a run that was stored under its key alone is not done again by an agent with a name", async () => {
   const store = memoryStore();
-  await new Agent({ store, model: scriptedModel(["Done."]) }).run("Pay", KEY);
+  await new Agent({ store, model: scriptedModel(["Done."]) }).run("Pay", {
+    ...KEY,
+    id: `run-${hash("sha256", "doc-1")}`,
+  });
   expect((await new Agent({ name: "payer", store, model: scriptedModel([]) }).run("Pay", KEY)).text).toBe("Done.");
 });
 

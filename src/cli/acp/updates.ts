@@ -69,6 +69,8 @@ export class Updates {
       // The notice is needed only if the editor has already been sent some of the text.
       if (event.item.text.length > unsent.length) this.#gatherAside(key, BROKE_OFF);
     } else if (event.type === "note") this.#gatherAside(key, inCommandTerms(noteText(event.item) ?? ""));
+    else if (event.type === "user_message" && event.item.source === "feedback")
+      this.#gatherAside(key, `The reply above was sent back: ${partsOf(event.item.content).typed}`);
     else if (loading && (event.type === "turn_start" || event.type === "user_message")) {
       const isSystem = event.item.type === "user" && event.item.source === "system";
       if (!isSystem) this.#unsent.set(key, { kind: "user_message_chunk", text: partsOf(event.item.content).typed });

@@ -1,10 +1,8 @@
 /** `hooks.toml`. */
-import { isAbsolute, join } from "node:path";
+import { join } from "node:path";
 import type * as v from "valibot";
 import { meantName } from "../../support/matching.js";
 import { configError, type Warning } from "../problems.js";
-import { realFile } from "./files.js";
-import { wordsOf } from "./patterns.js";
 import { amount, listOf, pattern, table, text, toggle } from "./schema.js";
 import { reportStrayKeys } from "./stray-keys.js";
 import { readToml } from "./toml-file.js";
@@ -34,8 +32,8 @@ const HOOK = table(
      */
     type: text,
     /**
-     * It runs on the host, in the working folder. If it names a file by its path from the hook's own project, as in
-     * `.vibe/guard.sh`, it runs in that project's folder instead.
+     * It runs on the host: a project's hook in that project's folder, and the home's in the working folder. From a
+     * subfolder, a path such as `scripts/guard.sh` would lead to nothing, or to a file that the agent has written.
      */
     command: text,
   },
@@ -79,19 +77,9 @@ export function loadHooks(
         const message = `${file.locate(["hooks", index, "type"])}: The hook "${hook.name}" will not run: ${cause}.`;
         if (meantName(hook.type, TYPES) || (hook.strict ?? GUARDING_TYPE.test(hook.type))) throw configError(message);
         warnings.push({ message, source });
-      } else if (!replaced.includes(hook.name))
-        hooks.push({ ...hook, folder: folderFor(hook.command, projectOf(folder)) });
+      } else if (!replaced.includes(hook.name)) hooks.push({ ...hook, folder: projectOf(folder) });
     }
     reportStrayKeys(file, warnings);
   }
   return hooks;
-}
-
-/**
- * The project, if the command names one of its files. From any other folder that path would lead to nothing, or to a
- * file that the agent has written.
- */
-function folderFor(command: string, project: string | undefined): string | undefined {
-  const paths = wordsOf(command).flatMap((word) => word.split(/[\s;&|<>()=]/));
-  return project && paths.some((path) => !isAbsolute(path) && realFile(join(project, path))) ? project : undefined;
 }

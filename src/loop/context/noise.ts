@@ -137,7 +137,7 @@ export const FAILURE_MARK = anyOf(
   /\bpanic|^\S+\.go:\d+:\d+: |\*\*\*Failed|undefined reference/,
 );
 /** A log can be red without such a mark. */
-const BAD_ENDING = /\b[1-9]\d* fail|^\[exit(?:ed)? [1-9]/;
+const BAD_ENDING = /\b[1-9]\d* fail|^\[(?:exit(?:ed)? [1-9]|timed out)/;
 export const FAILURE_WORD = /fail|error|exception|fatal|traceback|warning/i;
 
 /** `lines` as a terminal would show them, less their noise, and what was left out. */
@@ -227,9 +227,13 @@ function classify(lines: readonly string[]): (Kind | undefined)[] {
     if (!kinds[at] && headsOnlyPasses(lines, kinds, at)) kinds[at] = "passing tests";
   }
   foldCargoTitles(lines, kinds);
-  if (isRed) keepStrayNoise(lines, kinds);
-  // With no line at all, a model cannot tell how the command ended.
-  else if (lines.every((line, at) => kinds[at] || !line)) kinds[lines.findLastIndex(Boolean)] = undefined;
+  if (isRed) {
+    keepStrayNoise(lines, kinds);
+    keepStartsOfUnpassedTests(starts, kinds);
+  } else if (lines.every((line, at) => kinds[at] || !line)) {
+    // With no line at all, a model cannot tell how the command ended.
+    kinds[lines.findLastIndex(Boolean)] = undefined;
+  }
   foldRepeatedFailures(lines, kinds);
   return kinds;
 }
@@ -267,6 +271,15 @@ function keepPassesOfUnknownTests(lines: readonly string[], kinds: (Kind | undef
   for (const [at, line] of lines.entries()) {
     const name = NAMED_PASS.exec(line)?.[1];
     if (name && !started.has(name)) kinds[at] = undefined;
+  }
+}
+
+/** Nothing else names a test that hangs. */
+function keepStartsOfUnpassedTests(lines: readonly string[], kinds: (Kind | undefined)[]): void {
+  const passed = new Set(lines.map((line) => NAMED_PASS.exec(line)?.[1]));
+  for (const [at, line] of lines.entries()) {
+    const name = NAMED_START.exec(line)?.[1];
+    if (name && !passed.has(name)) kinds[at] = undefined;
   }
 }
 

@@ -17,11 +17,14 @@ const INLINE_SCRIPT =
 const EDITS_FILE = /write_text|writeFile|["'][wa]["']\)|["']w["'],|\b(?:perl|ruby)(?: -\w+)* -[0-9lnp]*i/;
 /** Commands that list files, or only go with those. No rule folds a listing, but a log is cut sooner. */
 const LISTS = /^(?:ls|find|fd|tree|du|wc|git\b.* (?:status|ls-\w+|branch|tag))(?: |$)|^(?:(?:cd|echo|pwd)\b[^|]*)?$/;
+const RUNS_EACH = /\bxargs\b| -exec/;
+/** Quoted text, in which `<` is no redirection. */
+const QUOTED = /'[^']*'|"[^"$]*"/g;
 /** What may come before a program: a keyword, a variable, or a program that only starts another. */
 const BEFORE_PROGRAM =
   /^(?:(?:if|do|then|else|\{|sudo|env|time|command|timeout \S+|\w+=\S*)\s+|(?:ba|z)?sh -l?c ["']?)*\\?(?:\S*\/)?/;
 const RUNS_TESTS =
-  /^(?!test )(?:(?:npx|p?npm|yarn|bun|node|python[\d.]*|uv|poetry|go|cargo|make|mvnw?) (?:\S+ ){0,3})?(?:(?:--|py|vi|unit)?test|jest|mocha)\b/;
+  /^(?!test )(?:(?:npx|p?npm|yarn|bun|node|python[\d.]*|uv|poetry|go|cargo|make|mvnw?|gradlew?) (?:\S+ ){0,3})?(?:(?:--|py|vi|unit|c)?test|jest|mocha)\b/;
 /** A here-document, whose lines are text and not commands. It is read as `-`, and then the rest of its first line. */
 const HERE_DOCUMENT = /<<-? *(["']?)(\w+)\1([^\n]*)\n.*?^\t*\2$/gms;
 
@@ -31,7 +34,7 @@ const HERE_DOCUMENT = /<<-? *(["']?)(\w+)\1([^\n]*)\n.*?^\t*\2$/gms;
  */
 export function printsLog(command: string): boolean | "start" {
   const pipelines = command.replace(HERE_DOCUMENT, " -$3").split(/&&|\|\||(?<!\|)& |(?<!\\)[;\n(]/);
-  if (pipelines.every((pipeline) => LISTS.test(programOf(pipeline)))) return false;
+  if (pipelines.every((pipeline) => LISTS.test(programOf(pipeline)) && !RUNS_EACH.test(pipeline))) return false;
   const tests = pipelines.findIndex((pipeline) => RUNS_TESTS.test(programOf(pipeline)));
   const scriptsPrint = tests < 0 || !EDITS_FILE.test(command);
   const text = pipelines.findIndex((pipeline) => showsText(pipeline, scriptsPrint));
@@ -41,7 +44,8 @@ export function printsLog(command: string): boolean | "start" {
 function showsText(pipeline: string, scriptsPrint: boolean): boolean {
   return pipeline.split("|").some((stage, index) => {
     const words = programOf(stage);
-    if (HAS_FILE_PRINTED.test(words) || SELECTS_TEXT.test(words) || TAKES_FILE.test(words)) return true;
+    if (HAS_FILE_PRINTED.test(words) || SELECTS_TEXT.test(words) || TAKES_FILE.test(words.replace(QUOTED, "x")))
+      return true;
     return (index === 0 && PRINTS_FILE.test(words)) || (scriptsPrint && INLINE_SCRIPT.test(words));
   });
 }

@@ -20,7 +20,7 @@ export const ENDINGS_ARE_KEPT = "A file keeps its line endings. To convert them,
 const NOT_ASCII = /\P{ASCII}/u;
 /** How the start of a Python, Ruby, XML, HTML or CSS file declares an encoding other than Unicode. */
 const DECLARED_ENCODING =
-  /^(?:(?:.*\r?\n)?#.*coding[:=] *|<\?xml .*encoding=|\s*(?=<)[\s\S]*<meta [^>]*charset=|@charset )["']?((?:iso|latin|cp\d|windows|shift|euc|gb|big5|koi)[\w-]*)/i;
+  /^(?:(?:.*\r?\n)?#.*coding[:=] *|<\?xml .*encoding=|\s*(?=<)[\s\S]*<meta [^>]*charset=|@charset )["']?((?:(?:iso|latin|cp|windows|gb|koi)[-_]?\d|shift.?jis|euc.?[jkc]|gbk|big5)[\w-]*)/i;
 const DECLARATION_CHARS = 1024;
 
 /** Refuses a file whose bytes would not survive the trip to text and back. */
