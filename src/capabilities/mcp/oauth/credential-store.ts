@@ -10,6 +10,7 @@ import type {
 } from "@modelcontextprotocol/client";
 import { type FileLock, lock } from "../../../stores/file/file-lock.js";
 import { queuesByKey } from "../../../support/async.js";
+import { BoundedMap } from "../../../support/bounded-map.js";
 import type { McpOAuthOptions } from "../config.js";
 
 /** What the client library learns in the course of a flow. */
@@ -36,7 +37,7 @@ const MOST_IN_MEMORY = 10_000;
 /** Longer than a request to an authorization server may take. */
 const LOCK_WAIT_MS = 60_000;
 const LOCK_POLL_MS = 50;
-const inMemory = new Map<string, Credentials>();
+const inMemory = new BoundedMap<Credentials>(MOST_IN_MEMORY);
 const oneAtATime = queuesByKey(1);
 
 export class CredentialStore {
@@ -102,6 +103,5 @@ export class CredentialStore {
     }
     inMemory.delete(this.#key);
     inMemory.set(this.#key, structuredClone(credentials));
-    if (inMemory.size > MOST_IN_MEMORY) inMemory.delete(inMemory.keys().next().value as string);
   }
 }
