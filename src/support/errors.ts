@@ -81,3 +81,11 @@ export function messageOf(error: unknown): string {
   if (!message && Array.isArray(errors)) return errors.map(messageOf).join("; ");
   return typeof message === "string" ? message : String(error);
 }
+
+const warned = new Set<string>();
+
+/** Gives each warning once in a process, for a problem that every session or every run would meet again. */
+export function warnOnce(text: string): void {
+  if (!warned.has(text)) process.emitWarning(text, "VibeWarning");
+  warned.add(text);
+}

@@ -3,7 +3,7 @@ import { readdir, readFile, stat } from "node:fs/promises";
 import { basename, dirname, join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { mapInBatches } from "../../support/async.js";
-import { messageOf } from "../../support/errors.js";
+import { messageOf, warnOnce } from "../../support/errors.js";
 import { invalidConfig } from "../../support/options.js";
 import { decode } from "../../workspace/file-text.js";
 import { parseSkill, SkillSyntaxError } from "./parse-skill.js";
@@ -37,15 +37,9 @@ export async function requireSkills(paths: readonly (string | URL)[]): Promise<S
     all.push(found);
   }
   const found = merge(all);
-  for (const warning of straysOf(found).map(described)) {
-    if (!warned.has(warning)) process.emitWarning(warning, "VibeWarning");
-    warned.add(warning);
-  }
+  for (const stray of straysOf(found)) warnOnce(described(stray));
   return found.skills;
 }
-
-/** Folders are read for every session, and each warning is given once. */
-const warned = new Set<string>();
 
 function described({ file, line, message }: SkillProblem): string {
   return `${file}${line ? `:${line}` : ""}: ${message}`;

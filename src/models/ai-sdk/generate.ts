@@ -1,5 +1,5 @@
 import { onAbort } from "../../support/async.js";
-import { messageOf } from "../../support/errors.js";
+import { messageOf, warnOnce } from "../../support/errors.js";
 import { isObject, memoized } from "../../support/json.js";
 import { invalidConfig } from "../../support/options.js";
 import { StallTimer } from "../exchange.js";
@@ -88,7 +88,7 @@ async function attempt(
     if (part.type === "error") throw part.error;
     // The provider's package sends "stream-start" by itself, before the server has said anything.
     if (part.type !== "stream-start") stallTimer.heard();
-    else for (const warning of part.warnings ?? []) warnOnce(warning, caller);
+    else for (const warning of part.warnings ?? []) warnOnce(described(warning, caller));
     begun ||= "delta" in part;
     try {
       reply.add(part);
@@ -115,15 +115,10 @@ type Warning = { type: string; tool?: { name: string } } & {
   [Field in "feature" | "setting" | "message" | "details"]?: string;
 };
 
-/** Kept for the process, since a hook may make a new model for each run. */
-const warned = new Set<string>();
-
-function warnOnce({ type, feature, setting, tool, message, details }: Warning, caller: Caller): void {
+function described({ type, feature, setting, tool, message, details }: Warning, caller: Caller): string {
   const subject = feature ?? setting ?? tool?.name;
   const words = [subject && `${type} ${subject}`, message, details].filter(Boolean).join(": ") || type;
-  const text = oneLine(`${caller.model} (${caller.host}): ${words}`, caller.secrets);
-  if (!warned.has(text)) process.emitWarning(text, "VibeWarning");
-  warned.add(text);
+  return oneLine(`${caller.model} (${caller.host}): ${words}`, caller.secrets);
 }
 
 /** The `ModelError` for whatever the provider's package threw. `begun` says that part of the reply had arrived. */
