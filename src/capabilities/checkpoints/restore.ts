@@ -140,7 +140,8 @@ async function netChanges(archive: Archive, folders: string[], options: Checkpoi
 
 /**
  * If a content that is at risk was moved, the file that it went to may be all that is left of it. A file that one
- * command both moved and edited cannot be followed, and nor can an ignored folder, so then every file that the same turn made is suspected.
+ * command both moved and edited cannot be followed, and nor can an ignored folder, so then every file that the same
+ * turn made is suspected.
  */
 function onlyCopyTest(totals: Total[], atRisk: Set<string>): (change: Total) => boolean {
   const allWritten = new Set(totals.flatMap(({ written }) => written));

@@ -213,7 +213,8 @@ function classify(lines: readonly string[]): (Kind | undefined)[] {
   );
   if (isRed) {
     kinds = kindsByLine(lines, RUNNERS.filter(hasRun));
-    keepPassesOfUnknownTests(starts, kinds);
+    // A pass of a test that never started is only quoted.
+    keepUnpaired(starts, kinds, NAMED_PASS, NAMED_START);
     keepFailureReports(starts, kinds);
   }
   for (const [at, line] of lines.entries()) {
@@ -229,7 +230,8 @@ function classify(lines: readonly string[]): (Kind | undefined)[] {
   foldCargoTitles(lines, kinds);
   if (isRed) {
     keepStrayNoise(lines, kinds);
-    keepStartsOfUnpassedTests(starts, kinds);
+    // Nothing but its start names a test that hangs.
+    keepUnpaired(starts, kinds, NAMED_START, NAMED_PASS);
   } else if (lines.every((line, at) => kinds[at] || !line)) {
     // With no line at all, a model cannot tell how the command ended.
     kinds[lines.findLastIndex(Boolean)] = undefined;
@@ -266,20 +268,12 @@ function foldGoEvents(lines: readonly string[], kinds: (Kind | undefined)[]): vo
   }
 }
 
-function keepPassesOfUnknownTests(lines: readonly string[], kinds: (Kind | undefined)[]): void {
-  const started = new Set(lines.map((line) => NAMED_START.exec(line)?.[1]));
+/** Keeps each line that names a test by `mark`, unless a line also names that test by `partner`. */
+function keepUnpaired(lines: readonly string[], kinds: (Kind | undefined)[], mark: RegExp, partner: RegExp): void {
+  const paired = new Set(lines.map((line) => partner.exec(line)?.[1]));
   for (const [at, line] of lines.entries()) {
-    const name = NAMED_PASS.exec(line)?.[1];
-    if (name && !started.has(name)) kinds[at] = undefined;
-  }
-}
-
-/** Nothing else names a test that hangs. */
-function keepStartsOfUnpassedTests(lines: readonly string[], kinds: (Kind | undefined)[]): void {
-  const passed = new Set(lines.map((line) => NAMED_PASS.exec(line)?.[1]));
-  for (const [at, line] of lines.entries()) {
-    const name = NAMED_START.exec(line)?.[1];
-    if (name && !passed.has(name)) kinds[at] = undefined;
+    const name = mark.exec(line)?.[1];
+    if (name && !paired.has(name)) kinds[at] = undefined;
   }
 }
 
